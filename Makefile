@@ -1,0 +1,46 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+STUBS_VENV := .venv-stubs
+STUBS_OUT ?= .
+
+.PHONY: demo test lint test-e2e soak stubs
+
+demo: $(VENV)/has-demo
+	$(BIN)/cuefarm demo
+
+test: lint
+	$(BIN)/pytest -n 2 -m "not e2e and not soak"
+
+lint: $(VENV)/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test-e2e: $(VENV)/has-dev
+	$(BIN)/pytest -m e2e --timeout 900
+
+soak: $(VENV)/has-dev
+	$(BIN)/pytest -n 2 -m soak --timeout 0
+
+# After a change under proto/. The mapped include path makes the stubs import as cuefarm.wire.
+stubs: $(STUBS_VENV)/ready
+	PATH="$(abspath $(STUBS_VENV))/bin:$$PATH" python -m grpc_tools.protoc \
+		-Icuefarm/wire=proto/cuefarm/v1 cuefarm/wire/farm.proto cuefarm/wire/agent.proto \
+		--python_out=$(STUBS_OUT) --grpc_python_out=$(STUBS_OUT) \
+		--mypy_out=quiet:$(STUBS_OUT) --mypy_grpc_out=quiet:$(STUBS_OUT)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo "Cuefarm needs Python 3.11 or newer. Name one: make PYTHON=python3.12"; exit 1; }
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/has-%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$*]"
+	@touch $@
+
+$(STUBS_VENV)/ready: proto/generator.txt
+	$(PYTHON) -m venv $(STUBS_VENV)
+	$(STUBS_VENV)/bin/pip install --quiet --requirement $<
+	@touch $@

@@ -1,0 +1,3 @@
+from cuefarm.cli import main
+
+main()

@@ -1,0 +1,57 @@
+"""Checks on single values. What passes is safe in PostgreSQL, a terminal and a file name."""
+
+import re
+from collections.abc import Mapping
+
+from cuefarm.errors import InvalidInput
+
+MAX_NAME_BYTES = 160
+MAX_TEXT_BYTES = 100_000  # Linux refuses a single argument or variable above 128 KiB
+
+_TAG = re.compile(r"[\w.:+=-]{1,64}")
+
+
+def check_text(value: object, field: str) -> str:
+    if not isinstance(value, str):
+        raise InvalidInput(f"{field} must be text, not {value!r}. Put it in quotes.")
+    if "\0" in value:
+        raise InvalidInput(f"{field} holds a NUL character. Remove it.")
+    try:
+        size = len(value.encode())
+    except UnicodeEncodeError:
+        raise InvalidInput(f"{field} {value[:60]!r} is not valid UTF-8. Rename it.") from None
+    if size > MAX_TEXT_BYTES:
+        raise InvalidInput(f"{field} is over {MAX_TEXT_BYTES:,} bytes long. Move it into a file.")
+    return value
+
+
+def check_name(value: object, field: str) -> str:
+    name = check_text(value, field)
+    if not name.strip(" ."):
+        raise InvalidInput(f"{field} {name!r} is empty or only dots. Give it a name.")
+    if len(name.encode()) > MAX_NAME_BYTES:
+        raise InvalidInput(f"{field} {name[:30]!r}... is over {MAX_NAME_BYTES} bytes. Shorten it.")
+    if name != name.strip():
+        raise InvalidInput(f"{field} {name!r} starts or ends with a space. Remove it.")
+    if bad := re.search(r"[/\x00-\x1f\x7f-\x9f]", name):
+        raise InvalidInput(f"{field} {name!r} holds {bad[0]!r}, which names cannot. Remove it.")
+    return name
+
+
+def check_tag(tag: str) -> str:
+    if not _TAG.fullmatch(tag):
+        raise InvalidInput(f"tag {tag!r} is not valid. Use 1 to 64 letters, digits or . _ - : + =")
+    return tag
+
+
+def check_whole(value: object, field: str, low: int, high: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or not low <= value <= high:
+        raise InvalidInput(f"{field} {value!r} must be a whole number from {low:,} to {high:,}.")
+    return value
+
+
+def check_env(env: Mapping[str, str]) -> None:
+    for name, value in env.items():
+        if not check_text(name, "a name in env") or "=" in name:
+            raise InvalidInput(f"env name {name!r} is not valid. It needs a character, and no '='.")
+        check_text(value, f"env {name!r}")

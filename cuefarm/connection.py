@@ -1,0 +1,70 @@
+"""Calls to the dispatcher: with the token, repeated while it is away, and raising only our errors."""
+
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import grpc
+
+from cuefarm.config import Config
+from cuefarm.errors import Error, Unreachable
+from cuefarm.wire import farm_pb2_grpc
+from cuefarm.wire.codec import decode
+from cuefarm.wire.transport import CHANNEL_OPTIONS, error_of, token_metadata
+
+_T = TypeVar("_T")
+
+RETRY_PAUSE = 0.1
+_PATIENCE = 30.0
+_CALL_TIMEOUT = 60.0
+
+
+class Connection:
+    def __init__(self, config: Config) -> None:
+        self.address = config.address
+        self._metadata = token_metadata(config.token)
+        self._channel = grpc.insecure_channel(config.address, CHANNEL_OPTIONS)
+        self._closed = False
+        self.stub = farm_pb2_grpc.FarmStub(self._channel)
+
+    def close(self) -> None:
+        self._closed = True
+        self._channel.close()
+
+    def call(self, method: Callable[..., _T], request: object, patience: float | None = None) -> _T:
+        """Safe for commands too, since their request id makes a repeat harmless."""
+        timeout = _CALL_TIMEOUT if patience is None else patience
+        return self._persist(lambda: self._invoke(method, request, timeout), patience)
+
+    def listing(self, method: Callable[..., Any], request: object, cls: type[_T]) -> list[_T]:
+        def read_pages() -> list[_T]:
+            pages = self._invoke(method, request, _CALL_TIMEOUT)
+            return [decode(item, cls) for page in pages for item in page.items]
+
+        return self._persist(read_pages, None)
+
+    def stream(self, method: Callable[..., Any], request: object, timeout: float) -> Iterator[Any]:
+        """One try. Running out of time raises `Unreachable`, as any other silence does."""
+        replies = self._invoke(method, request, timeout)
+        try:
+            yield from replies
+        except grpc.RpcError as failure:
+            raise error_of(failure, self.address) from None
+        finally:
+            replies.cancel()
+
+    def _invoke(self, method: Callable[..., _T], request: object, timeout: float) -> _T:
+        if self._closed:
+            raise Error("This connection is closed. Use the job inside its `with connect()` block.")
+        return method(request, metadata=self._metadata, timeout=timeout)
+
+    def _persist(self, action: Callable[[], _T], patience: float | None) -> _T:
+        deadline = time.monotonic() + (_PATIENCE if patience is None else patience)
+        while True:
+            try:
+                return action()
+            except grpc.RpcError as failure:
+                error = error_of(failure, self.address)
+                if not isinstance(error, Unreachable) or time.monotonic() >= deadline:
+                    raise error from None
+            time.sleep(RETRY_PAUSE)

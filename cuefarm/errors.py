@@ -1,0 +1,38 @@
+"""Everything that Cuefarm raises. A message is one line: the cause, then the remedy."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class Error(Exception):
+    """The base of every failure."""
+
+
+class InvalidInput(Error, ValueError):
+    """A value is wrong, whatever the state of the farm."""
+
+
+class NotFound(Error, LookupError):
+    """There is no such job, layer, frame or host."""
+
+
+class Refused(Error):
+    """The request makes no sense in the farm's present state."""
+
+
+class Unauthorized(Error):
+    """The token is missing or wrong."""
+
+
+class Unreachable(Error, ConnectionError):
+    """No dispatcher answered."""
+
+
+class Timeout(Error, TimeoutError):
+    """The time allowed for a wait ran out."""
+
+
+def suggestion(typed: str, known: Iterable[str], otherwise: str) -> str:
+    """The remedy for a name that is not known: the nearest one, if any is near."""
+    nearest = difflib.get_close_matches(typed, list(known), n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else otherwise

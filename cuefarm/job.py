@@ -1,0 +1,174 @@
+"""A job as an artist describes it."""
+
+import getpass
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from cuefarm.checks import check_text
+from cuefarm.errors import InvalidInput
+from cuefarm.ranges import range_text
+from cuefarm.spec import JobSpec, LayerSpec, check_job_fields, check_layer, naming_layer
+from cuefarm.units import parse_cores, parse_size
+
+Word = str | int | float | os.PathLike[str]
+Frames = str | int | Iterable[int]
+
+
+@dataclass(frozen=True, slots=True)
+class Layer:
+    """One command over a range of frames. Made by `Job.add_layer`."""
+
+    name: str
+    _spec: LayerSpec = field(repr=False)
+
+
+class Job:
+    """What to render. Nothing happens until `Farm.submit` is given it.
+
+    A higher `priority` goes first. `cwd` defaults to the folder that the job is submitted from,
+    and `user`, the job's owner, to the caller's login.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        show: str = "default",
+        shot: str | None = None,
+        priority: int = 50,
+        paused: bool = False,
+        env: Mapping[str, Word] | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+        user: str | None = None,
+    ) -> None:
+        self.name = name
+        self.show = show
+        self.shot = shot
+        self.priority = priority
+        self.paused = paused
+        self.env = _environment(env)
+        self.cwd = cwd
+        self.user = user
+        self._layers: list[Layer] = []
+        check_job_fields(job_spec(self))
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        return tuple(self._layers)
+
+    def add_layer(
+        self,
+        name: str,
+        command: str | Sequence[Word],
+        *,
+        frames: Frames = 1,
+        chunk: int = 1,
+        cores: float | str | None = None,
+        memory: str | None = None,
+        gpus: int | None = None,
+        gpu_memory: str | None = None,
+        gpu_model: str | Iterable[str] | None = None,
+        tags: str | Iterable[str] | None = None,
+        retries: int = 2,
+        env: Mapping[str, Word] | None = None,
+    ) -> Layer:
+        """Adds a command to run for each frame. A list runs as it is, a string in the shell.
+
+        `cores`, `memory` and `gpus` are what each frame books. `gpu_memory` and `gpu_model` must
+        hold for every one of its cards, and either implies `gpus=1`.
+        """
+        with naming_layer(name):
+            if any(layer.name == name for layer in self._layers):
+                raise InvalidInput("the job already has a layer of that name. Choose another.")
+            whole_host = str(cores).strip().lower() == "all"
+            spec = LayerSpec(
+                name=name,
+                command=_command(command),
+                shell=isinstance(command, str),
+                frames=range_text(frames),
+                chunk=chunk,
+                millicores=None if cores is None or whole_host else parse_cores(cores),
+                whole_host=whole_host,
+                memory_mib=None if memory is None else parse_size(memory, "memory"),
+                gpus=int(bool(gpu_memory or gpu_model)) if gpus is None else gpus,
+                gpu_memory_mib=None if gpu_memory is None else parse_size(gpu_memory, "gpu_memory"),
+                gpu_models=text_list(gpu_model, "gpu_model"),
+                tags=text_list(tags, "tags"),
+                retries=retries,
+                env=_environment(env),
+            )
+            check_layer(spec)
+        self._layers.append(Layer(name, spec))
+        return self._layers[-1]
+
+    def __repr__(self) -> str:
+        return f"<cuefarm.Job {self.name!r}, layers {[layer.name for layer in self._layers]}>"
+
+
+def job_spec(job: Job) -> JobSpec:
+    """The job as it stands, with the defaults that depend on who submits it and from where."""
+    if not isinstance(job.paused, bool):
+        raise InvalidInput(f"paused {job.paused!r} must be True or False.")
+    return JobSpec(
+        name=job.name,
+        user=_login() if job.user is None else job.user,
+        layers=tuple(layer._spec for layer in job.layers),
+        show=job.show,
+        shot=job.shot,
+        priority=job.priority,
+        paused=job.paused,
+        env=_environment(job.env),
+        cwd=_folder(job.cwd),
+        cwd_stated=job.cwd is not None,
+    )
+
+
+def text_list(value: str | Iterable[str] | None, field: str) -> tuple[str, ...]:
+    """Items given as a list, or in one string with commas."""
+    if value is None:
+        return ()
+    texts = [value] if isinstance(value, str) or not isinstance(value, Iterable) else value
+    items = (item.strip() for text in texts for item in check_text(text, field).split(","))
+    return tuple(filter(None, items))
+
+
+def _word(value: object, field: str) -> str:
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return str(value)
+    return check_text(value, field)
+
+
+def _command(command: str | Sequence[Word]) -> tuple[str, ...]:
+    if isinstance(command, list | tuple):
+        return tuple(_word(word, "each word of the command") for word in command)
+    return (_word(command, "command"),)
+
+
+def _environment(env: Mapping[str, Word] | None) -> dict[str, str]:
+    if env is not None and not isinstance(env, Mapping):
+        raise InvalidInput(f"env {env!r} is not a mapping. Write it like {{'NAME': 'value'}}.")
+    return {name: _word(value, f"env {name!r}") for name, value in (env or {}).items()}
+
+
+def _folder(cwd: str | os.PathLike[str] | None) -> str:
+    stated = "" if cwd is None else _word(cwd, "cwd")
+    # A path for the Linux hosts must come through a Windows client unchanged.
+    if PurePosixPath(stated).is_absolute():
+        return stated
+    try:
+        return str(Path(stated).expanduser().absolute())
+    except (OSError, RuntimeError):
+        if cwd is None:
+            return ""  # the current folder was deleted; frames will use a scratch folder
+        raise InvalidInput(f"cwd {stated!r} cannot be resolved. Give a full path.") from None
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        raise InvalidInput("this account has no login name. Name the job's user.") from None

@@ -1,0 +1,133 @@
+"""What an agent and the dispatcher say to each other: agent.proto, as plain values."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+LOG_PART_BYTES = 512 * 1024
+
+
+@dataclass(frozen=True, slots=True)
+class CardOffer:
+    uuid: str
+    index: int
+    model: str
+    memory_mib: int
+    """0 where the driver does not say, as with unified memory."""
+    declared: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Inventory:
+    """What a host offers to the farm."""
+
+    millicores: int
+    memory_mib: int
+    tags: tuple[str, ...] = ()
+    cards: tuple[CardOffer, ...] = ()
+    log_root: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Hello:
+    name: str
+    identity: str
+    """Lives with the spool, so the same identity means the same memory of what was launched."""
+    inventory: Inventory
+    attempt_ids: tuple[str, ...] = ()
+    """Every attempt that is running, or has a result that is not yet acknowledged."""
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """An attempt's use so far, over its whole process tree."""
+
+    run_seconds: float | None = None
+    cpu_seconds: float | None = None
+    max_memory_mib: int | None = None
+    max_gpu_memory_mib: int | None = None
+
+
+class Outcome(StrEnum):
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    STOPPED = "stopped"
+    """Ended on the dispatcher's order."""
+    LOST = "lost"
+    """How it ended cannot be known, through no fault of the frame."""
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """Sent once all of an attempt's processes are gone, and again until it is acknowledged."""
+
+    attempt_id: str
+    outcome: Outcome
+    exit_code: int | None = None
+    reason: str | None = None
+    usage: Usage = field(default_factory=Usage)
+    log_tail: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class CardReading:
+    utilization: int | None = None
+    memory_used_mib: int | None = None
+    temperature_c: int | None = None
+    power_w: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Readings:
+    """By card UUID and by attempt id. Each replaces the last."""
+
+    cards: dict[str, CardReading] = field(default_factory=dict)
+    attempts: dict[str, Usage] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class LogPart:
+    read_id: int
+    data: bytes = b""
+    error: str | None = None
+
+
+@dataclass(slots=True)
+class Report:
+    """Agent to dispatcher. Any report is also a sign of life."""
+
+    hello: Hello | None = None
+    inventory: Inventory | None = None
+    results: list[Result] = field(default_factory=list)
+    readings: Readings | None = None
+    log_parts: list[LogPart] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    attempt_id: str
+    command: tuple[str, ...]
+    env: dict[str, str]
+    user: str
+    cwd: str
+    cwd_stated: bool
+    pinned_cores: int
+    """How many CPUs to confine it to; 0 leaves it unpinned."""
+    log_name: str
+    """A path below the agent's log root."""
+
+
+@dataclass(frozen=True, slots=True)
+class LogRead:
+    read_id: int
+    log_name: str
+    offset: int
+
+
+@dataclass(slots=True)
+class Orders:
+    """Dispatcher to agent. Launches are carried out before stops."""
+
+    launches: list[Launch] = field(default_factory=list)
+    stops: list[str] = field(default_factory=list)
+    acknowledged: list[str] = field(default_factory=list)
+    log_reads: list[LogRead] = field(default_factory=list)

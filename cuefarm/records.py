@@ -1,0 +1,98 @@
+"""What the farm tells about itself. The fields are also the keys of the CLI's --json.
+
+What is not known is None, never 0.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+FRAME_STATES = ("waiting", "depend", "running", "held", "succeeded", "dead", "eaten")
+FINISHED_JOB_STATES = ("succeeded", "failed", "killed")
+SHORT_ID = 8
+"""How many leading characters of a job's id stand for it."""
+
+
+@dataclass(frozen=True, slots=True)
+class JobInfo:
+    id: str
+    name: str
+    show: str
+    shot: str | None
+    user: str
+    state: str
+    priority: int
+    frames: dict[str, int]
+    """How many frames are in each state. A chunk counts as one."""
+    submitted_at: datetime
+    finished_at: datetime | None
+
+    @property
+    def finished(self) -> bool:
+        return self.state in FINISHED_JOB_STATES
+
+
+@dataclass(frozen=True, slots=True)
+class FrameInfo:
+    """A frame, with the figures of its latest attempt."""
+
+    layer: str
+    frame: int
+    chunk: str
+    """Every frame that it renders, as a range."""
+    state: str
+    attempts: int = 0
+    host: str | None = None
+    gpus: tuple[str, ...] = ()
+    gpu_indices: tuple[int, ...] = ()
+    exit_code: int | None = None
+    """Minus the signal's number, if a signal ended it."""
+    reason: str | None = None
+    """Why it did not succeed, where the exit code does not say."""
+    started_at: datetime | None = None
+    run_seconds: float | None = None
+    cpu_seconds: float | None = None
+    max_memory_mib: int | None = None
+    max_gpu_memory_mib: int | None = None
+    log_path: str | None = None
+    """As its host sees it."""
+
+
+@dataclass(frozen=True, slots=True)
+class HostInfo:
+    name: str
+    state: str
+    locked: bool
+    cores: float
+    cores_booked: float
+    memory_mib: int
+    memory_booked_mib: int
+    gpus: int
+    gpus_booked: float
+    tags: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class GpuInfo:
+    host: str
+    index: int
+    uuid: str
+    model: str
+    state: str
+    declared: bool
+    """Stated with `cuefarm agent --gpus`, and so not measured."""
+    share_booked: float
+    memory_mib: int | None
+    memory_booked_mib: int
+    memory_used_mib: int | None
+    utilization: int | None
+    temperature_c: int | None
+    power_w: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """Why the waiting frames of one layer have not started."""
+
+    layer: str
+    frames: int
+    reason: str

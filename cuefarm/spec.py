@@ -1,0 +1,142 @@
+"""A job as the farm receives it, in whole units, and the rules that make one valid.
+
+The client applies the rules for an early error, and the dispatcher again because it trusts nobody.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from cuefarm.checks import check_env, check_name, check_tag, check_text, check_whole
+from cuefarm.errors import InvalidInput
+from cuefarm.ranges import MAX_FRAMES, FrameRange
+from cuefarm.templates import tokens_in
+from cuefarm.units import MAX_CORES, MAX_MIB, MILLI
+
+MAX_LAYERS = 2000
+MAX_JOB_FRAMES = 10_000_000
+MAX_CHUNK = 10_000
+MAX_COMMAND_BYTES = 1_000_000
+MAX_GPUS = 64
+MAX_PRIORITY = 1_000_000
+MAX_RETRIES = 100
+
+
+@dataclass(frozen=True, slots=True)
+class LayerSpec:
+    name: str
+    command: tuple[str, ...]
+    shell: bool = False
+    frames: str = "1"
+    chunk: int = 1
+    millicores: int | None = None
+    whole_host: bool = False
+    memory_mib: int | None = None
+    gpus: int = 0
+    gpu_memory_mib: int | None = None
+    gpu_models: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    retries: int = 2
+    env: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class JobSpec:
+    name: str
+    user: str
+    layers: tuple[LayerSpec, ...]
+    show: str = "default"
+    shot: str | None = None
+    priority: int = 50
+    paused: bool = False
+    env: dict[str, str] = field(default_factory=dict)
+    cwd: str = ""
+    cwd_stated: bool = False
+
+
+def check_job(job: JobSpec) -> tuple[FrameRange, ...]:
+    """Returns each layer's frames, since checking had to read them."""
+    check_job_fields(job)
+    if not job.layers:
+        raise InvalidInput(f"job {job.name!r} has no layer. Add one with add_layer().")
+    if len(job.layers) > MAX_LAYERS:
+        raise InvalidInput(f"job {job.name!r} has over {MAX_LAYERS:,} layers. Split it.")
+    name, uses = Counter(layer.name for layer in job.layers).most_common(1)[0]
+    if uses > 1:
+        raise InvalidInput(f"job {job.name!r} has two layers named {name!r}. Rename one.")
+    ranges = []
+    total = 0
+    for layer in job.layers:
+        with naming_layer(layer.name):
+            ranges.append(check_layer(layer))
+        total += len(ranges[-1])
+        if total > MAX_JOB_FRAMES:
+            raise InvalidInput(f"job {job.name!r} has over {MAX_JOB_FRAMES:,} frames. Split it.")
+    return tuple(ranges)
+
+
+def check_job_fields(job: JobSpec) -> None:
+    check_name(job.name, "job name")
+    check_name(job.show, "show")
+    check_name(job.user, "user")
+    if job.shot is not None:
+        check_name(job.shot, "shot")
+    check_whole(job.priority, "priority", -MAX_PRIORITY, MAX_PRIORITY)
+    check_env(job.env)
+    check_text(job.cwd, "cwd")
+
+
+def check_layer(layer: LayerSpec) -> FrameRange:
+    check_name(layer.name, "name")
+    _check_command(layer)
+    _check_resources(layer)
+    check_whole(layer.retries, "retries", 0, MAX_RETRIES)
+    check_env(layer.env)
+    for alternatives in layer.tags:
+        for tag in alternatives.split("|"):
+            check_tag(tag)
+    frames = FrameRange.parse(layer.frames)
+    check_whole(layer.chunk, "chunk", 1, MAX_FRAMES)
+    longest_chunk = min(layer.chunk, len(frames))
+    if longest_chunk > MAX_CHUNK:
+        raise InvalidInput(f"chunk {layer.chunk} is too long. Use {MAX_CHUNK:,} or less.")
+    if longest_chunk > 1 and tokens_in(layer.command) - {"gpus", "step"} == {"frame"}:
+        raise InvalidInput(
+            f"with chunk {layer.chunk}, a command that uses only {{frame}} would skip frames. "
+            "Use {start} and {end}, or {frames}."
+        )
+    return frames
+
+
+@contextmanager
+def naming_layer(name: object) -> Iterator[None]:
+    """Says which layer an error is about."""
+    try:
+        yield
+    except InvalidInput as error:
+        raise InvalidInput(f"layer {str(name)[:60]!r}: {error}") from None
+
+
+def _check_command(layer: LayerSpec) -> None:
+    size = sum(len(check_text(word, "command").encode()) + 1 for word in layer.command)
+    if not layer.command or not layer.command[0].strip():
+        raise InvalidInput("the command is empty. Give a list of arguments, or a shell line.")
+    if layer.shell and len(layer.command) > 1:
+        raise InvalidInput("a shell command is a single string. Join its parts.")
+    if size > MAX_COMMAND_BYTES:
+        raise InvalidInput(f"the command is over {MAX_COMMAND_BYTES:,} bytes. Use a script.")
+
+
+def _check_resources(layer: LayerSpec) -> None:
+    if layer.millicores is not None:
+        check_whole(layer.millicores, "millicores", 1, MAX_CORES * MILLI)
+    if layer.memory_mib is not None:
+        check_whole(layer.memory_mib, "memory_mib", 1, MAX_MIB)
+    if layer.gpu_memory_mib is not None:
+        check_whole(layer.gpu_memory_mib, "gpu_memory_mib", 1, MAX_MIB)
+    check_whole(layer.gpus, "gpus", 0, MAX_GPUS)
+    for pattern in layer.gpu_models:
+        check_name(pattern, "gpu_model")
+    if not layer.gpus and (layer.gpu_memory_mib or layer.gpu_models):
+        raise InvalidInput("gpus is 0, yet gpu_memory or gpu_model is set. Drop one or the other.")
