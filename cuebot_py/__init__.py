@@ -1,0 +1,1 @@
+"""The dispatcher. Internal: programs use the cuefarm package."""

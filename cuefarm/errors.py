@@ -3,6 +3,9 @@
 import difflib
 from collections.abc import Iterable
 
+NOT_READY = "The dispatcher is not ready"
+"""How an `Unreachable` begins when the dispatcher itself sends it."""
+
 
 class Error(Exception):
     """The base of every failure."""

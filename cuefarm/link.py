@@ -3,7 +3,13 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from cuefarm.checks import check_name, check_tag, check_text, check_whole
+from cuefarm.errors import InvalidInput
+from cuefarm.units import MAX_CORES, MAX_MIB, MILLI
+
 LOG_PART_BYTES = 512 * 1024
+SILENCE_SECONDS = 30
+"""The dispatcher hangs up on an agent that has not reported for this long."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +31,20 @@ class Inventory:
     tags: tuple[str, ...] = ()
     cards: tuple[CardOffer, ...] = ()
     log_root: str = ""
+
+
+def check_inventory(inventory: Inventory) -> None:
+    check_whole(inventory.millicores, "millicores", 1, MAX_CORES * MILLI)
+    check_whole(inventory.memory_mib, "memory_mib", 1, MAX_MIB)
+    check_text(inventory.log_root, "log root")
+    for tag in inventory.tags:
+        check_tag(tag)
+    for card in inventory.cards:
+        check_text(card.uuid, "a card's UUID")
+        check_name(card.model.replace("/", " "), "a card's model")
+        check_whole(card.memory_mib, "a card's memory_mib", 0, MAX_MIB)
+    if len({card.uuid for card in inventory.cards}) < len(inventory.cards):
+        raise InvalidInput("Two cards have the same UUID. Declare them with --gpus.")
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,7 +43,6 @@ _NO_ANSWER = (
     grpc.StatusCode.DEADLINE_EXCEEDED,
     grpc.StatusCode.CANCELLED,  # what calls in flight get from a server that is stopping
 )
-NOT_READY = "The dispatcher is not ready"
 
 
 def token_metadata(token: str) -> tuple[tuple[str, str]]:
@@ -56,7 +55,7 @@ def status_of(error: errors.Error) -> grpc.StatusCode:
 
 def error_of(failure: grpc.RpcError, address: str) -> errors.Error:
     code, details = failure.code(), failure.details() or ""
-    if code in _NO_ANSWER and not details.startswith(NOT_READY):
+    if code in _NO_ANSWER and not details.startswith(errors.NOT_READY):
         return errors.Unreachable(
             f"Cannot reach the farm at {address}. Start `cuefarm server` there, or correct "
             "the address (CUEFARM_ADDRESS or CUEFARM_CONFIG)."

@@ -1,0 +1,1 @@
+"""The farm's state and rules: no I/O, no clock, no randomness."""

@@ -1,0 +1,62 @@
+"""How a layer's range divides into the chunks that run. A chunk is known by its position.
+
+Positions are stored, so the same layer must divide the same way in every release.
+"""
+
+import bisect
+from collections.abc import Iterator, Sequence
+
+from cuefarm.ranges import FrameRange
+from cuefarm.spec import LayerSpec
+from cuefarm.templates import tokens_in
+
+
+class Chunks:
+    __slots__ = ("_starts", "frames")
+
+    def __init__(self, spec: LayerSpec, frames: FrameRange) -> None:
+        self.frames = frames
+        self._starts: Sequence[int] = range(0, len(frames), spec.chunk)
+        if spec.chunk > 1 and (tokens := tokens_in(spec.command)) & {"start", "end"}:
+            any_step = "step" in tokens
+            first, *others = frames.runs
+            if others or not (any_step or abs(first.step) == 1):
+                self._starts = list(_starts_at_gaps(frames, spec.chunk, any_step))
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def __getitem__(self, position: int) -> list[int]:
+        last = position + 1 == len(self._starts)
+        stop = len(self.frames) if last else self._starts[position + 1]
+        return [self.frames[index] for index in range(self._starts[position], stop)]
+
+    def number(self, position: int) -> int:
+        """A chunk is numbered after its first frame."""
+        return self.frames[self._starts[position]]
+
+    def holding(self, wanted: FrameRange) -> list[int]:
+        """The positions, in order, of the chunks that hold any of these frames."""
+        return sorted({bisect.bisect(self._starts, index) - 1 for index in self._indices(wanted)})
+
+    def _indices(self, wanted: FrameRange) -> Iterator[int]:
+        numbers = set(wanted)
+        offset = 0
+        for run in self.frames.runs:
+            fewer = numbers if len(numbers) < len(run) else run
+            yield from (offset + run.index(n) for n in fewer if n in run and n in numbers)
+            offset += len(run)
+
+
+def _starts_at_gaps(frames: FrameRange, size: int, any_step: bool) -> Iterator[int]:
+    """For commands that render from {start} to {end}, and so everything in between."""
+    length, previous, step = size, 0, 0
+    for index, frame in enumerate(frames):
+        stride = frame - previous
+        follows = stride == step if length > 1 else any_step or abs(stride) == 1
+        if length < size and follows:
+            length, step = length + 1, stride
+        else:
+            length = 1
+            yield index
+        previous = frame

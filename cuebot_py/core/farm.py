@@ -1,0 +1,135 @@
+"""The farm's state, and the life of an attempt, from booking to result.
+
+Whatever changes the state notes it in `changes`, from which one step's rows are written, and
+whatever must happen outside goes into `effects`, which wait for the commit.
+"""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from cuebot_py.core.events import Receipt
+from cuebot_py.core.hosts import Booking, Host
+from cuebot_py.core.jobs import Attempt, FrameState, Job, Layer, Tries
+from cuebot_py.core.launches import launch_of
+from cuefarm.errors import Error
+from cuefarm.link import Orders, Outcome, Result
+
+FREE_LOSSES = 10
+"""Lost attempts spend no retry, up to this many: the frame itself may be what fells its hosts."""
+
+
+@dataclass(slots=True)
+class Changes:
+    """The dictionaries serve as ordered sets."""
+
+    submitted: list[Job] = field(default_factory=list)
+    jobs: dict[Job, None] = field(default_factory=dict)
+    layers: dict[Layer, None] = field(default_factory=dict)
+    frames: dict[tuple[Layer, int], None] = field(default_factory=dict)
+    attempts: dict[Attempt, None] = field(default_factory=dict)
+    hosts: dict[Host, None] = field(default_factory=dict)
+    cards: dict[str, None] = field(default_factory=dict)
+    receipts: list[Receipt] = field(default_factory=list)
+    expired_receipts: list[str] = field(default_factory=list)
+
+
+@dataclass(slots=True)
+class Effects:
+    orders: dict[int, Orders] = field(default_factory=dict)
+    """By link, as is `dismissals`."""
+    dismissals: dict[int, Error] = field(default_factory=dict)
+    notices: list[str] = field(default_factory=list)
+    """For the server's log."""
+
+
+class Farm:
+    def __init__(self) -> None:
+        self.jobs: dict[str, Job] = {}
+        self.hosts: dict[str, Host] = {}
+        self.attempts: dict[str, Attempt] = {}
+        """The open ones."""
+        self.card_hosts: dict[str, Host] = {}
+        self.links: dict[int, Host] = {}
+        self.receipts: dict[str, Receipt] = {}
+        """Oldest first."""
+        self.last_sequence = 0
+        self.now = datetime.min.replace(tzinfo=UTC)
+        self.changes = Changes()
+        self.effects = Effects()
+
+    def orders_for(self, host: Host) -> Orders:
+        """What is ordered for a host that is away is dropped. Its next hello makes up for it."""
+        if host.link is None:
+            return Orders()
+        return self.effects.orders.setdefault(host.link, Orders())
+
+    def attempts_on(self, host: Host) -> list[Attempt]:
+        return [self.attempts[id] for id in sorted(host.attempt_ids)]
+
+    def note_layer(self, layer: Layer) -> None:
+        self.changes.layers[layer] = None
+        self.changes.jobs[layer.job] = None
+
+    def set_frame(self, layer: Layer, position: int, state: FrameState) -> Tries:
+        self.changes.frames[layer, position] = None
+        self.note_layer(layer)
+        return layer.set_state(position, state)
+
+    def impose(self, layer: Layer, position: int, state: FrameState) -> None:
+        """A wrangler's decision. A running frame keeps its resources until its host confirms."""
+        if attempt := layer.running.get(position):
+            attempt.verdict = state
+            self.changes.attempts[attempt] = None
+            self.orders_for(attempt.host).stops.append(attempt.id)
+        else:
+            tries = self.set_frame(layer, position, state)
+            tries.failures = tries.losses = 0
+
+    def start_attempt(self, layer: Layer, host: Host, booking: Booking) -> None:
+        position = layer.next_waiting()
+        tries = self.set_frame(layer, position, FrameState.RUNNING)
+        tries.attempts += 1
+        attempt = Attempt(layer, position, tries.attempts, host, booking, self.now, host.log_root)
+        self.open_attempt(attempt)
+        self._note_attempt(attempt)
+        self.orders_for(host).launches.append(launch_of(attempt))
+
+    def open_attempt(self, attempt: Attempt) -> None:
+        self.attempts[attempt.id] = attempt
+        attempt.layer.running[attempt.position] = attempt
+        attempt.host.attempt_ids.add(attempt.id)
+        attempt.host.book(attempt.booking)
+
+    def end_attempt(self, attempt: Attempt, result: Result) -> None:
+        layer, position = attempt.layer, attempt.position
+        attempt.result, attempt.ended_at = result, self.now
+        del self.attempts[attempt.id], layer.running[position]
+        attempt.host.attempt_ids.remove(attempt.id)
+        attempt.host.release(attempt.booking)
+        self._note_attempt(attempt)
+        if attempt.verdict is not None:
+            self.impose(layer, position, attempt.verdict)
+        elif result.outcome is Outcome.SUCCEEDED:
+            self.set_frame(layer, position, FrameState.SUCCEEDED)
+        else:
+            tries = layer.tries[position]
+            if result.outcome is Outcome.FAILED or tries.losses >= FREE_LOSSES:
+                tries.failures += 1
+            else:
+                tries.losses += 1
+            spent = tries.failures > layer.spec.retries
+            self.set_frame(layer, position, FrameState.DEAD if spent else FrameState.WAITING)
+
+    def retire_finished_jobs(self) -> None:
+        """They leave memory, and are loaded again if a command names them."""
+        for job in self.changes.jobs:
+            if job.finished:
+                job.finished_at = job.finished_at or self.now
+                del self.jobs[job.id]
+            else:
+                job.finished_at = None
+
+    def _note_attempt(self, attempt: Attempt) -> None:
+        self.changes.attempts[attempt] = None
+        self.changes.hosts[attempt.host] = None
+        self.changes.cards.update((claim.card_uuid, None) for claim in attempt.booking.claims)

@@ -1,0 +1,214 @@
+"""The loop around the engine: take the queued events, step, commit, and only then act.
+
+Every failure takes one path. Memory and pending effects are dropped, agents are disconnected,
+leadership is taken again and the farm is loaded. Agents and clients repeat what they had sent.
+"""
+
+import asyncio
+import itertools
+import logging
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from typing import NamedTuple, TypeVar
+
+import sqlalchemy as sa
+
+from cuebot_py.core.events import Event, HostEvent, HostJoined, HostLeft, TimePassed
+from cuebot_py.engine import Answer, Engine, Step
+from cuebot_py.links import Link, Links
+from cuebot_py.store.database import LEASE_SECONDS, first_line
+from cuebot_py.store.writer import NotLeading, Writer
+from cuefarm.errors import NOT_READY, Error, Unreachable
+from cuefarm.link import Hello
+
+_T = TypeVar("_T")
+
+_TICK_SECONDS = 1.0
+_RETRY_SECONDS = 0.25
+_MAX_BATCH = 2000
+_SUSPICION_SECONDS = 60.0
+_OUTAGES = (NotLeading, sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError, Error)
+
+_log = logging.getLogger(__name__)
+
+
+class _Queued(NamedTuple):
+    event: Event
+    answer: asyncio.Future[Answer] | None = None
+
+
+class Dispatcher:
+    def __init__(self, writer: Writer, revive_database: Callable[[], None]) -> None:
+        self.links = Links()
+        self.leading = asyncio.Event()
+        self._writer = writer
+        self._revive_database = revive_database
+        self._thread = ThreadPoolExecutor(1, "writer")
+        self._queue: deque[_Queued] = deque()
+        self._batch: list[_Queued] = []
+        self._wake = asyncio.Event()
+        self._watchers: dict[str, list[asyncio.Event]] = {}
+        self._trouble = "it is starting"
+        self._saved_at = 0.0
+        self._suspicious_until = 0.0
+        self._barred_until: dict[str, float] = {}
+
+    async def ask(self, event: Event) -> Answer:
+        """Returns, or raises the refusal, once the event's step is committed."""
+        self._require_leading()
+        future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        self._enqueue(_Queued(event, future))
+        if isinstance(answer := await future, Error):
+            raise answer
+        return answer
+
+    def tell(self, event: Event) -> None:
+        if self.leading.is_set():
+            self._enqueue(_Queued(event))
+
+    @contextmanager
+    def join(self, hello: Hello) -> Iterator[Link]:
+        self._require_leading()
+        if time.monotonic() < self._barred_until.get(hello.name, 0):
+            raise Unreachable(f"{NOT_READY} for this host, whose last report failed. See its log.")
+        with self.links.open(hello.name) as link:
+            self.tell(HostJoined(link.id, hello))
+            try:
+                yield link
+            finally:
+                self.tell(HostLeft(link.id))
+
+    @contextmanager
+    def watch(self, job_id: str) -> Iterator[asyncio.Event]:
+        """The event is set after each commit that changes the job."""
+        changed = asyncio.Event()
+        watchers = self._watchers.setdefault(job_id, [])
+        watchers.append(changed)
+        try:
+            yield changed
+        finally:
+            watchers.remove(changed)
+            if not watchers:
+                del self._watchers[job_id]
+
+    async def run(self) -> None:
+        """Until it is cancelled."""
+        clock = asyncio.create_task(self._keep_time())
+        try:
+            while True:
+                try:
+                    await self._serve(await self._in_thread(self._load))
+                except _OUTAGES as error:
+                    self._stand_down(_describe(error))
+                except Exception:
+                    _log.exception("A step failed. The farm is loaded again.")
+                    self._find_culprit()
+                    self._stand_down("it is recovering from an internal error")
+                await asyncio.sleep(_RETRY_SECONDS)
+        finally:
+            clock.cancel()
+            self._stand_down("it is stopping")
+            with suppress(*_OUTAGES):
+                self._thread.submit(self._writer.resign).result()
+            self._thread.shutdown()
+
+    def _load(self) -> Engine:
+        self._revive_database()
+        self._writer.lead()
+        return Engine(*self._writer.load())
+
+    async def _serve(self, engine: Engine) -> None:
+        await self._step(engine)
+        self.leading.set()
+        if self._trouble != "it is starting":
+            _log.info("The dispatcher is ready again.")
+        self._trouble = ""
+        while True:
+            while not self._queue:
+                self._wake.clear()
+                await self._wake.wait()
+            most = 1 if time.monotonic() < self._suspicious_until else _MAX_BATCH
+            self._batch = [self._queue.popleft() for _ in range(min(most, len(self._queue)))]
+            await self._step(engine)
+
+    async def _step(self, engine: Engine) -> None:
+        events = [queued.event for queued in self._batch]
+        absent = engine.absent_jobs(events)
+        recalled = await self._in_thread(lambda: self._writer.recall(absent)) if absent else None
+        step = engine.step(events, datetime.now(UTC), recalled)
+        # Even without rows, only a commit shows that this dispatcher still has the right to speak.
+        speaks = step.effects.orders or any(queued.answer for queued in self._batch)
+        lease_ages = time.monotonic() - self._saved_at > LEASE_SECONDS / 4
+        if step.rows or step.expired_receipts or speaks or lease_ages:
+            await self._in_thread(lambda: self._writer.save(step.rows, step.expired_receipts))
+            self._saved_at = time.monotonic()
+        self._act(step)
+
+    def _act(self, step: Step) -> None:
+        self.links.carry_out(step.effects)
+        for queued, answer in zip(self._batch, step.answers, strict=True):
+            _answer(queued, answer)
+        self._batch = []
+        for row in step.rows.get("job_progress", ()):
+            for changed in self._watchers.get(row["job_id"], ()):
+                changed.set()
+        for notice in step.effects.notices:
+            _log.info("%s", notice)
+
+    def _find_culprit(self) -> None:
+        """Events go one by one for a while, so that a bad one fails alone, and is not repeated."""
+        self._suspicious_until = time.monotonic() + _SUSPICION_SECONDS
+        if len(self._batch) == 1:
+            [culprit] = self._batch
+            _answer(culprit, Error("The dispatcher failed on this request. Its log has the cause."))
+            if isinstance(culprit.event, HostEvent) and (link := self.links.get(culprit.event.link)):
+                self._barred_until[link.host] = self._suspicious_until
+
+    def _stand_down(self, trouble: str) -> None:
+        if trouble not in (self._trouble, "it is stopping"):
+            _log.warning("%s: %s.", NOT_READY, trouble)
+        self._trouble = trouble
+        self.leading.clear()
+        for queued in itertools.chain(self._batch, self._queue):
+            _answer(queued, self._not_ready())
+        self._batch = []
+        self._queue.clear()
+        self.links.dismiss_all(self._not_ready())
+
+    async def _keep_time(self) -> None:
+        """A tick is worth the same however late it comes, so a stall here silences no host."""
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            if not any(isinstance(queued.event, TimePassed) for queued in self._queue):
+                self.tell(TimePassed(_TICK_SECONDS))
+
+    def _enqueue(self, queued: _Queued) -> None:
+        self._queue.append(queued)
+        self._wake.set()
+
+    def _require_leading(self) -> None:
+        if not self.leading.is_set():
+            raise self._not_ready()
+
+    def _not_ready(self) -> Unreachable:
+        return Unreachable(f"{NOT_READY}: {self._trouble}.")
+
+    async def _in_thread(self, work: Callable[[], _T]) -> _T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+
+
+def _answer(queued: _Queued, answer: Answer) -> None:
+    if queued.answer and not queued.answer.done():
+        queued.answer.set_result(answer)
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, sa.exc.DBAPIError):
+        return f"its database failed ({first_line(error)})"
+    if isinstance(error, NotLeading):
+        return "another dispatcher leads this database"
+    return str(error).rstrip(".")

@@ -1,0 +1,88 @@
+"""An agent's stream: its reports become events, and its link's orders go back."""
+
+import asyncio
+import dataclasses
+import math
+from collections.abc import AsyncIterator
+
+from cuebot_py.core.events import HostReported
+from cuebot_py.dispatcher import Dispatcher
+from cuebot_py.links import Link
+from cuebot_py.rpc.guard import Context
+from cuefarm.checks import check_name
+from cuefarm.errors import NOT_READY, Error, InvalidInput, Unreachable
+from cuefarm.link import SILENCE_SECONDS, Report, Result, check_inventory
+from cuefarm.wire import agent_pb2 as pb
+from cuefarm.wire import agent_pb2_grpc
+from cuefarm.wire.codec import decode, encode
+
+_MAX_RESULT_TEXT = 16_384
+
+
+class AgentService(agent_pb2_grpc.AgentLinkServicer):
+    def __init__(self, dispatcher: Dispatcher) -> None:
+        self._dispatcher = dispatcher
+
+    async def Join(
+        self, reports: AsyncIterator[pb.Report], context: Context
+    ) -> AsyncIterator[pb.Orders]:
+        first = await _next_report(reports)
+        if not first.hello:
+            raise InvalidInput("An agent's first report must be a hello. Upgrade the agent.")
+        check_name(first.hello.name, "host name")
+        check_name(first.hello.identity, "identity")
+        check_inventory(first.hello.inventory)
+        with self._dispatcher.join(first.hello) as link:
+            self._take(link, first)
+            listener = asyncio.create_task(self._listen(link, reports))
+            try:
+                while True:
+                    yield encode(await link.next_orders(), pb.Orders)
+            finally:
+                listener.cancel()
+
+    async def _listen(self, link: Link, reports: AsyncIterator[pb.Report]) -> None:
+        try:
+            while True:
+                self._take(link, await _next_report(reports))
+        except Error as error:
+            link.send(error)
+
+    def _take(self, link: Link, report: Report) -> None:
+        if report.readings:
+            link.readings = report.readings
+        for part in report.log_parts:
+            link.deliver(part)
+        if report.inventory:
+            check_inventory(report.inventory)
+        if report.results or report.inventory:
+            results = tuple(map(_storable, report.results))
+            self._dispatcher.tell(HostReported(link.id, results, report.inventory))
+
+
+async def _next_report(reports: AsyncIterator[pb.Report]) -> Report:
+    try:
+        async with asyncio.timeout(SILENCE_SECONDS):
+            return decode(await anext(reports), Report)
+    except (TimeoutError, StopAsyncIteration):
+        raise Unreachable(f"{NOT_READY} to wait any longer for this host's report.") from None
+    except ValueError as error:
+        raise InvalidInput(f"A report cannot be read ({error}). Upgrade the server.") from None
+
+
+def _storable(result: Result) -> Result:
+    """Whatever a frame printed, its result must not be what PostgreSQL refuses."""
+
+    def text(value: str | None) -> str | None:
+        return value and value[-_MAX_RESULT_TEXT:].replace("\0", "\N{REPLACEMENT CHARACTER}")
+
+    def number(value: float | None) -> float | None:
+        return value if value is not None and math.isfinite(value) else None
+
+    usage = dataclasses.replace(
+        result.usage,
+        run_seconds=number(result.usage.run_seconds),
+        cpu_seconds=number(result.usage.cpu_seconds),
+    )
+    reason, log_tail = text(result.reason), text(result.log_tail)
+    return dataclasses.replace(result, reason=reason, log_tail=log_tail, usage=usage)

@@ -1,0 +1,1 @@
+"""Which frame goes where, and why one waits. As pure as the core."""

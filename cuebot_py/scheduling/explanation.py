@@ -1,0 +1,90 @@
+"""Why a layer's frames wait, in words for a wrangler."""
+
+from collections import defaultdict
+
+from cuebot_py.core.farm import Farm
+from cuebot_py.core.hosts import Host
+from cuebot_py.core.jobs import FrameState, Job, Layer
+from cuebot_py.scheduling.fit import Misfit, Shape, cards_of_model, misfit, present_cards
+from cuefarm.records import Wait
+from cuefarm.units import MILLI, counted, format_size
+
+_NAMED_HOSTS = 3
+
+
+def explain(farm: Farm, job: Job) -> list[Wait]:
+    return [
+        Wait(layer.spec.name, waiting, _reason(farm, layer))
+        for layer in job.layers
+        if (waiting := layer.counts[FrameState.WAITING])
+    ]
+
+
+def _reason(farm: Farm, layer: Layer) -> str:
+    if layer.job.paused or layer.paused:
+        return f"The {'job' if layer.job.paused else 'layer'} is paused. Resume it."
+    if not farm.hosts:
+        return "The farm has no host. Start `cuefarm agent` on one."
+    shape = Shape.of(layer.spec)
+    groups: dict[Misfit, list[Host]] = defaultdict(list)
+    for _, host in sorted(farm.hosts.items()):
+        problem = misfit(shape, host)
+        assert problem, f"a frame waits although it fits {host.name}"
+        groups[problem].append(host)
+    passing = [problem for problem in Misfit if problem in groups and not problem.lasting]
+    clauses = "; ".join(
+        f"{_describe(problem, shape, groups[problem])} on {_names(groups[problem])}"
+        for problem in passing or [problem for problem in Misfit if problem in groups]
+    )
+    if passing:
+        return f"No host that suits it is available: {clauses}."
+    return f"No host can run it: {clauses}. Ask for less, or add a host."
+
+
+def _describe(problem: Misfit, shape: Shape, hosts: list[Host]) -> str:
+    cores, memory = counted(shape.millicores / MILLI, "core"), format_size(shape.memory_mib)
+    cards = counted(shape.gpus, "GPU")
+    match problem:
+        case Misfit.TAGS:
+            return f"it needs the tags {', '.join(shape.tags)}, which are not all"
+        case Misfit.GPU_COUNT:
+            most = max(len(present_cards(host)) for host in hosts)
+            return f"it needs {cards}, with {f'at most {most}' if most else 'none'}"
+        case Misfit.GPU_MODEL:
+            models = sorted({card.model for host in hosts for card in present_cards(host)})
+            wanted = " or ".join(map(repr, shape.gpu_models))
+            return f"it needs {cards} matching {wanted}, with {', '.join(models)}"
+        case Misfit.GPU_MEMORY:
+            largest = format_size(max(_card_memory(shape, host) for host in hosts))
+            needed = format_size(shape.gpu_memory_mib)
+            return f"it needs {cards} with {needed} each, with at most {largest}"
+        case Misfit.CORES:
+            most = max(host.millicores.offered for host in hosts)
+            return f"it needs {cores}, with at most {most / MILLI:g}"
+        case Misfit.MEMORY:
+            most = max(host.memory_mib.offered for host in hosts)
+            return f"it needs {memory} of memory, with at most {format_size(most)}"
+        case Misfit.AWAY:
+            return "the agent is not connected"
+        case Misfit.LOCKED:
+            return "booking is locked"
+        case Misfit.STRAYS:
+            return "frames from before an outage are still being stopped"
+        case Misfit.GPUS_BUSY:
+            return f"other frames leave less than {cards} free"
+        case Misfit.CORES_BUSY:
+            left = "the whole host" if shape.whole_host else cores
+            return f"other frames leave less than {left} free"
+        case Misfit.MEMORY_BUSY:
+            return f"other frames leave less than {memory} of memory free"
+
+
+def _card_memory(shape: Shape, host: Host) -> int:
+    """The most that the host has on each of as many cards as are needed."""
+    return sorted(card.memory_mib.offered for card in cards_of_model(shape, host))[-shape.gpus]
+
+
+def _names(hosts: list[Host]) -> str:
+    names = ", ".join(host.name for host in hosts[:_NAMED_HOSTS])
+    others = len(hosts) - _NAMED_HOSTS
+    return f"{names} and {others:,} more" if others > 0 else names

@@ -1,0 +1,96 @@
+"""The server process: puts the database, the dispatcher and gRPC together, and takes them apart."""
+
+import asyncio
+import ipaddress
+import logging
+import secrets
+import signal
+import socket
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import grpc
+import sqlalchemy as sa
+
+from cuebot_py.dispatcher import Dispatcher
+from cuebot_py.rpc.agent_service import AgentService
+from cuebot_py.rpc.farm_service import FarmService
+from cuebot_py.rpc.guard import Guard
+from cuebot_py.store.database import migrate, open_database, parse_url
+from cuebot_py.store.embedded import EmbeddedPostgres
+from cuebot_py.store.writer import Writer
+from cuefarm.config import CONFIG_NAME, Config, read_config_file, split_address, write_config_file
+from cuefarm.errors import Error
+from cuefarm.folders import own_folder
+from cuefarm.wire.agent_pb2_grpc import add_AgentLinkServicer_to_server
+from cuefarm.wire.farm_pb2_grpc import add_FarmServicer_to_server
+from cuefarm.wire.transport import SERVER_OPTIONS
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_ANY_ADDRESS = ("0.0.0.0", "[::]")
+
+_log = logging.getLogger(__name__)
+
+
+def run_server(data: Path, listen: str, database_url: str | None) -> None:
+    host, port = split_address(listen)
+    url = parse_url(database_url) if database_url else None
+    for number in _STOP_SIGNALS:  # until the event loop takes over, so that start-up unwinds too
+        signal.signal(number, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        identity = stack.enter_context(own_folder(data, "server"))
+        _check_port(host, port)
+        revive: Callable[[], None] = lambda: None  # noqa: E731
+        if url is None:
+            postgres = EmbeddedPostgres(data / "postgres")
+            stack.callback(postgres.stop)
+            url, revive = postgres.url, postgres.ensure_running
+        revive()
+        database = open_database(url)
+        stack.callback(database.dispose)
+        migrate(database)
+        asyncio.run(_serve(database, Writer(database, identity), revive, data, host, port))
+
+
+async def _serve(
+    database: sa.Engine,
+    writer: Writer,
+    revive: Callable[[], None],
+    data: Path,
+    host: str,
+    port: int,
+) -> None:
+    config_path = data / CONFIG_NAME
+    earlier = read_config_file(config_path) if config_path.exists() else {}
+    token = earlier.get("token", "").strip() or secrets.token_urlsafe(32)
+    dispatcher = Dispatcher(writer, revive)
+    server = grpc.aio.server(options=SERVER_OPTIONS, interceptors=[Guard(token)])
+    add_FarmServicer_to_server(FarmService(dispatcher, database), server)
+    add_AgentLinkServicer_to_server(AgentService(dispatcher), server)
+    port = server.add_insecure_port(f"{host}:{port}")
+    address = f"{socket.gethostname() if host in _ANY_ADDRESS else host}:{port}"
+
+    dispatching = asyncio.create_task(dispatcher.run())
+    for number in _STOP_SIGNALS:
+        asyncio.get_running_loop().add_signal_handler(number, dispatching.cancel)
+    await server.start()
+    try:
+        write_config_file(config_path, Config(address, token))
+        _log.info("Listening on %s. Clients and agents need %s.", address, config_path)
+        with suppress(asyncio.CancelledError):
+            await dispatching
+    finally:
+        await server.stop(grace=0.2)
+
+
+def _check_port(host: str, port: int) -> None:
+    """gRPC would say only that it failed to bind, and not why."""
+    try:
+        family, _, _, _, address = socket.getaddrinfo(host.strip("[]"), port)[0]
+        socket.create_server(address, family=family).close()
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0]
+        raise Error(f"Cannot listen on {host}:{port}: {cause}. Change --listen.") from None
+    if not ipaddress.ip_address(address[0]).is_loopback:
+        _log.warning("Traffic is not encrypted: whoever can read it can run commands on the farm.")

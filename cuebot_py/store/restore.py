@@ -1,0 +1,109 @@
+"""Saved rows back into a farm. Counts and bookings are rebuilt by the code that live events use."""
+
+from collections import defaultdict
+from dataclasses import fields
+from typing import TypeVar
+
+from cuebot_py.core.events import Receipt
+from cuebot_py.core.farm import Farm
+from cuebot_py.core.hosts import Booking, Card, Claim, Host, HostState, Stock
+from cuebot_py.core.jobs import Attempt, FrameState, Job, Tries
+from cuebot_py.store.rows import Row, Rows
+from cuefarm.ranges import FrameRange
+from cuefarm.spec import JobSpec, LayerSpec
+
+_T = TypeVar("_T")
+
+
+def restore_farm(saved: Rows, last_sequence: int) -> Farm:
+    """From the hosts, the receipts, the unfinished jobs and their open attempts."""
+    farm = Farm()
+    farm.last_sequence = last_sequence
+    _restore_hosts(farm, saved)
+    restore_jobs(farm, saved)
+    _restore_attempts(farm, saved)
+    for row in sorted(saved["receipts"], key=lambda row: row["issued_at"]):
+        farm.receipts[row["request_id"]] = from_row(Receipt, row)
+    return farm
+
+
+def restore_jobs(farm: Farm, saved: Rows) -> None:
+    for job in jobs_from(saved).values():
+        farm.jobs[job.id] = job
+        for layer in job.layers:
+            farm.note_layer(layer)  # which is how the scheduler learns of it
+
+
+def jobs_from(saved: Rows) -> dict[str, Job]:
+    layers = defaultdict(list)
+    for row in sorted(saved["layers"], key=lambda row: row["layer_index"]):
+        layers[row["job_id"]].append(row)
+    progress = {row["job_id"]: row for row in saved["job_progress"]}
+    jobs = {row["id"]: _job(row | progress[row["id"]], layers[row["id"]]) for row in saved["jobs"]}
+    for row in saved["layer_progress"]:
+        layer = jobs[row["job_id"]].layers[row["layer_index"]]
+        layer.paused = row["paused"]
+        layer.set_untouched(FrameState.of(row["untouched"]))
+    for row in saved.get("frames", ()):
+        layer = jobs[row["job_id"]].layers[row["layer_index"]]
+        layer.set_state(row["position"], FrameState.of(row["state"]))
+        layer.tries[row["position"]] = from_row(Tries, row)
+    return jobs
+
+
+def from_row(cls: type[_T], row: Row) -> _T:
+    """A dataclass, from the columns that are named as its fields are."""
+    values = {field.name: row[field.name] for field in fields(cls)}  # type: ignore[arg-type]
+    return cls(**{name: tuple(v) if isinstance(v, list) else v for name, v in values.items()})
+
+
+def _job(row: Row, layers: list[Row]) -> Job:
+    specs = [from_row(LayerSpec, layer) for layer in layers]
+    frames = [FrameRange(range(*run) for run in layer["runs"]) for layer in layers]
+    spec = from_row(JobSpec, row | {"user": row["owner"], "layers": specs})
+    job = Job(row["id"], row["sequence"], spec, frames, row["submitted_at"])
+    job.killed, job.finished_at = row["killed"], row["finished_at"]
+    return job
+
+
+def _stock(name: str, row: Row) -> Stock:
+    return Stock(row[f"{name}_offered"], row[f"{name}_total"])
+
+
+def _restore_hosts(farm: Farm, saved: Rows) -> None:
+    for row in sorted(saved["hosts"], key=lambda row: row["name"]):
+        host = farm.hosts[row["name"]] = Host(
+            name=row["name"],
+            identity=row["identity"],
+            state=HostState(row["state"]),
+            locked=row["locked"],
+            tags=tuple(row["tags"]),
+            log_root=row["log_root"],
+            millicores=_stock("millicores", row),
+            memory_mib=_stock("memory_mib", row),
+        )
+        if host.state is HostState.UP:
+            host.state = HostState.SILENT  # until it has said what it is running
+            farm.changes.hosts[host] = None
+    for row in saved["cards"]:
+        host = farm.card_hosts[row["uuid"]] = farm.hosts[row["host"]]
+        stocks = {name: _stock(name, row) for name in ("gpu_milli", "memory_mib")}
+        host.cards[row["uuid"]] = from_row(Card, row | stocks)
+
+
+def _restore_attempts(farm: Farm, saved: Rows) -> None:
+    claims = defaultdict(list)
+    for row in sorted(saved["claims"], key=lambda row: row["card_index"]):
+        claims[row["attempt_id"]].append(from_row(Claim, row))
+    for row in saved["attempts"]:
+        attempt = Attempt(
+            layer=farm.jobs[row["job_id"]].layers[row["layer_index"]],
+            position=row["position"],
+            number=row["number"],
+            host=farm.hosts[row["host"]],
+            booking=Booking(row["millicores"], row["memory_mib"], tuple(claims[row["id"]])),
+            started_at=row["started_at"],
+            log_root=row["log_root"],
+            verdict=FrameState.of(row["verdict"]) if row["verdict"] else None,
+        )
+        farm.open_attempt(attempt)

@@ -1,0 +1,93 @@
+"""The one writer: it leads, loads, and saves each step in a transaction that checks it still leads."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import JSONB, insert
+
+from cuebot_py.store import tables as t
+from cuebot_py.store.database import LEASE_SECONDS, snapshot
+from cuebot_py.store.queries import fetch, job_rows
+from cuebot_py.store.rows import Rows
+
+_EXPIRY = sa.func.clock_timestamp() + timedelta(seconds=LEASE_SECONDS)
+
+
+class NotLeading(Exception):
+    """Another dispatcher holds the database."""
+
+
+class Writer:
+    def __init__(self, database: sa.Engine, holder: str) -> None:
+        self._database = database
+        self._holder = holder
+        self._epoch = 0
+        self._upserts = {name: _upsert(table) for name, table in t.metadata.tables.items()}
+
+    def lead(self) -> None:
+        """Waits on the row's lock, so any commit that was in doubt is settled when this returns."""
+        mine = {"holder": self._holder, "expires_at": _EXPIRY}
+        claim = (
+            insert(t.leader)
+            .values(only_row=True, epoch=1, **mine)
+            .on_conflict_do_update(
+                index_elements=["only_row"],
+                set_={"epoch": t.leader.c.epoch + 1, **mine},
+                where=(t.leader.c.holder == self._holder) | (t.leader.c.expires_at < sa.func.now()),
+            )
+            .returning(t.leader.c.epoch)
+        )
+        with self._database.begin() as connection:
+            epoch = connection.scalar(claim)
+        if epoch is None:
+            raise NotLeading
+        self._epoch = epoch
+
+    def resign(self) -> None:
+        with self._database.begin() as connection:
+            connection.execute(self._if_leading().values(expires_at=sa.func.now()))
+
+    def load(self) -> tuple[Rows, int]:
+        """What `restore_farm` takes."""
+        unfinished = sa.select(t.job_progress.c.job_id).where(t.job_progress.c.finished_at.is_(None))
+        with snapshot(self._database) as connection:
+            saved = job_rows(connection, unfinished) | {
+                "hosts": fetch(connection, t.hosts.select()),
+                "cards": fetch(connection, t.cards.select()),
+                "attempts": fetch(
+                    connection, t.attempts.select().where(t.attempts.c.ended_at.is_(None))
+                ),
+                "claims": fetch(connection, t.claims.select().where(~t.claims.c.released)),
+                "receipts": fetch(connection, t.receipts.select()),
+            }
+            return saved, connection.scalar(sa.select(sa.func.max(t.jobs.c.sequence))) or 0
+
+    def recall(self, job_ids: Sequence[str]) -> Rows:
+        with snapshot(self._database) as connection:
+            return job_rows(connection, job_ids)
+
+    def save(self, rows: Rows, expired_receipts: Sequence[str] = ()) -> None:
+        """Also renews the lease. Whether it committed is unknown if it raises."""
+        with self._database.begin() as connection:
+            if not connection.execute(self._if_leading().values(expires_at=_EXPIRY)).rowcount:
+                raise NotLeading
+            for table, listed in rows.items():
+                connection.execute(self._upserts[table], {"rows": listed})
+            if expired_receipts:
+                expired = t.receipts.c.request_id == sa.any_(sa.literal(list(expired_receipts)))
+                connection.execute(t.receipts.delete().where(expired))
+
+    def _if_leading(self) -> sa.Update:
+        return t.leader.update().where(t.leader.c.epoch == self._epoch)
+
+
+def _upsert(table: sa.Table) -> sa.TextClause:
+    """One statement and one parameter, however many rows there are."""
+    keys = ", ".join(f'"{column.name}"' for column in table.primary_key)
+    others = (column.name for column in table.columns if not column.primary_key)
+    updates = ", ".join(f'"{name}" = excluded."{name}"' for name in others)
+    return sa.text(
+        f"INSERT INTO {table.name} SELECT * FROM jsonb_populate_recordset(NULL::{table.name}, :rows)"
+        f" ON CONFLICT ({keys}) DO UPDATE SET {updates}"
+    ).bindparams(sa.bindparam("rows", type_=JSONB))
