@@ -1,0 +1,1 @@
+"""The host agent. Internal: its public face is `cuefarm agent`."""

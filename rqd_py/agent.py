@@ -1,0 +1,155 @@
+"""The agent process: it carries orders to the keeper, and results and readings back.
+
+It holds nothing that matters. After any restart, what it knows comes from the keeper.
+"""
+
+import asyncio
+import logging
+import signal
+import time
+from contextlib import suppress
+from typing import NoReturn
+
+from cuefarm.config import Config
+from cuefarm.folders import own_folder
+from cuefarm.link import Inventory, LogRead, Orders, Readings, Report
+from cuefarm.units import MILLI, counted, format_size
+from rqd_py.gpus.monitor import Monitor
+from rqd_py.keeper import linux
+from rqd_py.keeper.messages import Request
+from rqd_py.keeper_client import KeeperClient, KeeperGone, result_of, usage_of
+from rqd_py.ledger import Ledger
+from rqd_py.link import Link
+from rqd_py.logs import read_log
+from rqd_py.settings import Settings
+from rqd_py.tasks import task_for
+
+_BUSY_SAMPLE_SECONDS = 1.0
+
+_log = logging.getLogger(__name__)
+
+
+def run_agent(settings: Settings, config: Config) -> None:
+    """Until a signal asks it to stop. Frames that are running then carry on."""
+
+    async def until_signalled(identity: str) -> None:
+        running = asyncio.create_task(Agent(settings, config, identity).run())
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, running.cancel)
+        with suppress(asyncio.CancelledError):
+            await running
+
+    with own_folder(settings.data, "agent") as identity:
+        asyncio.run(until_signalled(identity))
+
+
+class Agent:
+    def __init__(self, settings: Settings, config: Config, identity: str) -> None:
+        self._settings = settings
+        self._identity = identity
+        self._cpus = linux.usable_cpus()
+        self._link = Link(config)
+        self._keeper = KeeperClient(settings.data / "agent")
+        self._monitor = Monitor()
+        self._ledger = Ledger((), ())
+        self._log_reads: set[asyncio.Task[None]] = set()
+
+    async def run(self) -> NoReturn:
+        try:
+            await self._read_cards()
+            _log.info("%s offers %s.", self._settings.name, _describe(self._inventory()))
+            while True:
+                with suppress(KeeperGone):
+                    await self._serve()
+                _log.warning("The keeper was killed. Its frames are stopped, and will run again.")
+        finally:
+            await self._monitor.close()
+            await self._keeper.detach()
+            if running := len(self._ledger.running):
+                _log.info("Leaving %s running for the next agent.", counted(running, "frame"))
+            else:
+                self._keeper.wait_for_exit()
+
+    async def _serve(self) -> None:
+        """With one keeper. The next needs a new greeting, since launches may have been lost."""
+        known = await self._keeper.attach()
+        self._ledger = Ledger(known.running, map(result_of, known.ended))
+        link = self._link.run(self._greeting, self._obey)
+        duties = [*map(asyncio.create_task, [link, self._listen(), self._sample(), self._report()])]
+        try:
+            await asyncio.gather(*duties)
+        finally:
+            for duty in duties:
+                duty.cancel()
+            await asyncio.wait(duties)
+
+    def _inventory(self) -> Inventory:
+        settings = self._settings
+        return Inventory(
+            millicores=settings.millicores or len(self._cpus) * MILLI,
+            memory_mib=settings.memory_mib or linux.memory_mib(),
+            tags=settings.tags,
+            cards=self._monitor.offers if settings.cards is None else settings.cards,
+            log_root=str(settings.log_root),
+        )
+
+    def _readings(self) -> Readings:
+        return Readings(self._monitor.readings, dict(self._ledger.running))
+
+    def _greeting(self) -> Report:
+        report = self._ledger.greeting(self._settings.name, self._identity, self._inventory())
+        report.readings = self._readings()
+        return report
+
+    async def _obey(self, orders: Orders) -> None:
+        orders = self._ledger.accept(orders)
+        tasks = []
+        if orders.launches:
+            tasks = await asyncio.to_thread(
+                lambda: [task_for(launch, self._settings, self._cpus) for launch in orders.launches]
+            )
+        self._keeper.send(Request(tasks, orders.stops, orders.acknowledged))
+        for read in orders.log_reads:
+            reading = asyncio.create_task(self._read_log(read))
+            self._log_reads.add(reading)  # the loop keeps only a weak reference
+            reading.add_done_callback(self._log_reads.discard)
+
+    async def _read_log(self, read: LogRead) -> None:
+        part = await asyncio.to_thread(read_log, self._settings.log_root, read)
+        self._link.draft().log_parts.append(part)
+
+    async def _listen(self) -> NoReturn:
+        while True:
+            news = await self._keeper.next_news()
+            self._ledger.running |= {id: usage_of(meter) for id, meter in news.running.items()}
+            for result in map(result_of, news.ended):
+                self._ledger.record(result)
+                self._link.draft().results.append(result)
+
+    async def _sample(self) -> NoReturn:
+        """Apart from `_report`, so that a card that hangs never makes the host look silent."""
+        interval = self._settings.report_seconds
+        sampled_at = time.monotonic()
+        while True:
+            await asyncio.sleep(min(interval, _BUSY_SAMPLE_SECONDS))
+            if self._ledger.running or time.monotonic() - sampled_at >= interval:
+                sampled_at, before = time.monotonic(), self._inventory()
+                await self._read_cards()
+                self._keeper.send(Request(gpu_memory_mib=self._monitor.process_memory_mib))
+                if (inventory := self._inventory()) != before:
+                    self._link.draft().inventory = inventory
+
+    async def _read_cards(self) -> None:
+        if self._settings.cards is None:
+            await self._monitor.poll()
+
+    async def _report(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(self._settings.report_seconds)
+            self._link.draft().readings = self._readings()
+
+
+def _describe(inventory: Inventory) -> str:
+    cores = counted(inventory.millicores / MILLI, "core")
+    cards = counted(len(inventory.cards), "GPU") if inventory.cards else "no GPU"
+    return f"{cores}, {format_size(inventory.memory_mib)} of memory and {cards}"

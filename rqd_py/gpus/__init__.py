@@ -1,0 +1,1 @@
+"""Finding this host's cards, and reading their load."""

@@ -1,0 +1,108 @@
+"""The keeper's loop. It serves one agent at a time, and ends when it has no agent and no frame."""
+
+import fcntl
+import os
+import select
+import signal
+import socket
+import sys
+from pathlib import Path
+
+from rqd_py.keeper import linux
+from rqd_py.keeper.messages import SOCKET_NAME, News, request_from, to_line
+from rqd_py.keeper.runs import Runs
+from rqd_py.keeper.spool import Spool
+
+_FIRST_AGENT_SECONDS = 10.0
+
+
+class _Agent:
+    """Never blocks, so that a frozen agent holds up no frame."""
+
+    def __init__(self, connection: socket.socket, everything: News) -> None:
+        connection.setblocking(False)
+        self.socket = connection
+        self.unsent = bytearray(to_line(everything))
+        self._unread = bytearray()
+
+    def receive(self) -> list[bytes]:
+        if not (data := self.socket.recv(1 << 20)):
+            raise ConnectionResetError
+        self._unread += data
+        whole = self._unread.rfind(b"\n") + 1
+        lines = bytes(self._unread[:whole]).splitlines()
+        del self._unread[:whole]
+        return lines
+
+    def send(self, news: News) -> None:
+        if news.ended or (news.running and not self.unsent):
+            self.unsent += to_line(news)
+        if self.unsent:
+            del self.unsent[: self.socket.send(self.unsent)]
+
+
+def main(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return  # another keeper has the folder
+    linux.adopt_orphans()
+    runs = Runs(Spool(folder / "spool"))
+    (folder / SOCKET_NAME).unlink(missing_ok=True)
+    with socket.create_server(
+        linux.short_path(descriptor, SOCKET_NAME), family=socket.AF_UNIX
+    ) as listener:
+        select.select([listener], [], [], _FIRST_AGENT_SECONDS)
+        _serve(listener, runs)
+
+
+def _serve(listener: socket.socket, runs: Runs) -> None:
+    deaths = _watch_children()
+    agent: _Agent | None = None
+    patience: float | None = 0
+    while agent or patience is not None:
+        sockets = [agent.socket] if agent else []
+        writing = sockets if agent and agent.unsent else []
+        ready = select.select([listener, deaths, *sockets], writing, [], patience)[0]
+        if deaths in ready:
+            deaths.recv(4096)
+        if listener in ready:
+            # What the last agent left unread is dropped, so that the new one is told the truth.
+            if agent:
+                agent.socket.close()
+            agent = _Agent(listener.accept()[0], runs.everything())
+        agent = _exchange(agent, ready, runs)
+        patience = runs.patience
+
+
+def _exchange(agent: _Agent | None, ready: list[socket.socket], runs: Runs) -> _Agent | None:
+    try:
+        for line in agent.receive() if agent and agent.socket in ready else []:
+            runs.obey(request_from(line))
+        news = runs.tend()
+        if agent:
+            agent.send(news)
+    except BlockingIOError:
+        pass
+    except ConnectionError:
+        assert agent
+        agent.socket.close()
+        return None
+    return agent
+
+
+def _watch_children() -> socket.socket:
+    """Becomes readable when a child ends."""
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+    signal.set_wakeup_fd(writer.detach(), warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda number, frame: None)
+    # Frames would inherit whatever nohup or a shell's & had made the agent ignore.
+    for number in (signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_DFL)
+    return reader
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

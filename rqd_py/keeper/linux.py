@@ -1,0 +1,160 @@
+"""Everything that the agent and the keeper need from /proc, /sys and Linux's own system calls."""
+
+import ctypes
+import functools
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+_TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
+_PAGE_BYTES = os.sysconf("SC_PAGE_SIZE")
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+class Process(NamedTuple):
+    pid: int
+    parent: int
+    session: int
+    start_ticks: int
+    """Since boot. With the pid, it names one process and not its heirs."""
+    cpu_seconds: float
+    """With that of the children it has waited for."""
+    memory_bytes: int
+    alive: bool
+
+
+def read_process(pid: int) -> Process | None:
+    try:
+        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:  # noqa: PTH123 (pathlib is slow)
+            stat = file.read().rpartition(b")")[2].split()
+        return Process(
+            pid=pid,
+            parent=int(stat[1]),
+            session=int(stat[3]),
+            start_ticks=int(stat[19]),
+            cpu_seconds=sum(map(int, stat[11:15])) / _TICKS_PER_SECOND,
+            memory_bytes=int(stat[21]) * _PAGE_BYTES,
+            # A process whose first thread has ended shows as a zombie while the others work on.
+            alive=stat[0] not in b"ZX" or int(stat[17]) > 1,
+        )
+    except (OSError, IndexError):
+        return None
+
+
+def all_processes() -> list[Process]:
+    pids = (int(name) for name in os.listdir("/proc") if name.isdigit())  # noqa: PTH208
+    return [process for pid in pids if (process := read_process(pid))]
+
+
+def variable_of(pid: int, name: str) -> str | None:
+    """From the environment that the process started with."""
+    with suppress(OSError):
+        for entry in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"):
+            key, _, value = os.fsdecode(entry).partition("=")
+            if key == name:
+                return value
+    return None
+
+
+def ticks_now() -> int:
+    return int(time.clock_gettime(time.CLOCK_BOOTTIME) * _TICKS_PER_SECOND)
+
+
+@functools.cache
+def boot_id() -> str:
+    return Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+
+
+def adopt_orphans() -> None:
+    """A descendant whose parent ends becomes a child of this process, instead of init's."""
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def short_path(folder_descriptor: int, name: str) -> str:
+    """A socket's path may have only 107 bytes, and a data folder's may have more."""
+    return f"/proc/self/fd/{folder_descriptor}/{name}"
+
+
+def memory_mib() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * _PAGE_BYTES >> 20
+
+
+def usable_cpus() -> list[int]:
+    """The threads of a core are together, and so are the cores of a socket."""
+
+    def position(cpu: int) -> tuple[int, ...]:
+        topology = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology")
+        try:
+            names = ("physical_package_id", "core_id")
+            return *(int((topology / name).read_text()) for name in names), cpu
+        except (OSError, ValueError):
+            return 0, 0, cpu
+
+    return sorted(os.sched_getaffinity(0), key=position)
+
+
+def confine_to(cpus: list[int]) -> None:
+    os.sched_setaffinity(0, cpus)
+
+
+class Cgroup:
+    """A version 2 control group. No process leaves one by forking, however it hides."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    @classmethod
+    def create(cls, name: str) -> "Cgroup | None":
+        if (parent := _cgroup_for_frames()) is None:
+            return None
+        try:
+            (parent / name).mkdir(exist_ok=True)
+        except OSError:
+            return None
+        return cls(parent / name)
+
+    def enter(self) -> None:
+        (self.path / "cgroup.procs").write_text("0")
+
+    def pids(self) -> list[int]:
+        pids: list[int] = []
+        for folder, _, _ in os.walk(self.path):
+            with suppress(OSError):
+                pids += map(int, Path(folder, "cgroup.procs").read_bytes().split())
+        return pids
+
+    def cpu_seconds(self) -> float:
+        try:
+            return int((self.path / "cpu.stat").read_text().split()[1]) / 1e6  # usage_usec
+        except (OSError, IndexError):
+            return 0
+
+    def remove(self) -> None:
+        for folder, _, _ in os.walk(self.path, topdown=False):
+            with suppress(OSError):
+                Path(folder).rmdir()
+
+
+@functools.cache
+def _cgroup_for_frames() -> Path | None:
+    """This process's own, if a trial shows that a child can move into a new one below it."""
+    try:
+        own = Path("/proc/self/cgroup").read_text().partition("0::/")[2].strip()
+        mounts = (line.split() for line in Path("/proc/self/mounts").read_text().splitlines())
+        parent = next(Path(mount[1], own) for mount in mounts if mount[2] == "cgroup2")
+        trial = Cgroup(parent / f"cuefarm-trial-{os.getpid()}")
+        trial.path.mkdir(exist_ok=True)
+    except (OSError, StopIteration):
+        return None
+    try:
+        if (child := os.fork()) == 0:
+            try:
+                trial.enter()
+                os._exit(0)
+            finally:
+                os._exit(1)
+        return None if os.waitpid(child, 0)[1] else parent
+    finally:
+        trial.remove()

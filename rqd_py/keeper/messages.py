@@ -1,0 +1,101 @@
+"""What the agent and its keeper say to each other, as lines of JSON.
+
+After an upgrade the old keeper serves the new agent until its frames end. So a field is only ever
+added, with a default, and readers pass over fields that they do not know.
+"""
+
+import json
+from dataclasses import dataclass, field, fields
+from typing import Any, TypeVar
+
+_T = TypeVar("_T")
+
+SOCKET_NAME = "keeper.sock"
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    """An attempt, with everything decided that depends on this host."""
+
+    attempt_id: str
+    command: list[str]
+    env: dict[str, str]
+    cwd: str
+    cwd_stated: bool
+    log_path: str
+    log_heading: str
+    log_limit_mib: int
+    kill_grace_seconds: float
+    use_cgroup: bool
+    pinned_cores: int = 0
+    cpus: list[int] = field(default_factory=list)
+    """Those that it may be pinned to, neighbours together."""
+    uid: int | None = None
+    gids: list[int] = field(default_factory=list)
+    """The primary group first."""
+    refusal: str | None = None
+    """Fails the attempt with this reason, and runs nothing."""
+
+
+@dataclass(slots=True)
+class Meter:
+    run_seconds: float | None = None
+    cpu_seconds: float | None = None
+    max_memory_mib: int | None = None
+    max_gpu_memory_mib: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Ending:
+    attempt_id: str
+    outcome: str
+    exit_code: int | None = None
+    reason: str | None = None
+    log_tail: str | None = None
+    meter: Meter = field(default_factory=Meter)
+
+
+@dataclass(slots=True)
+class Request:
+    start: list[Task] = field(default_factory=list)
+    stop: list[str] = field(default_factory=list)
+    forget: list[str] = field(default_factory=list)
+    gpu_memory_mib: dict[int, int] = field(default_factory=dict)
+    """By process id."""
+
+
+@dataclass(slots=True)
+class News:
+    """The first after connecting holds everything that the keeper knows."""
+
+    running: dict[str, Meter] = field(default_factory=dict)
+    ended: list[Ending] = field(default_factory=list)
+
+
+def to_line(message: object) -> bytes:
+    return json.dumps(message, default=_as_dict).encode() + b"\n"
+
+
+def request_from(line: bytes) -> Request:
+    values = json.loads(line)
+    values["start"] = [known_fields(Task, task) for task in values["start"]]
+    values["gpu_memory_mib"] = {int(pid): mib for pid, mib in values["gpu_memory_mib"].items()}
+    return known_fields(Request, values)
+
+
+def news_from(line: bytes) -> News:
+    values = json.loads(line)
+    running = {id: known_fields(Meter, meter) for id, meter in values["running"].items()}
+    return News(running, [ending_from(ending) for ending in values["ended"]])
+
+
+def ending_from(values: dict[str, Any]) -> Ending:
+    return known_fields(Ending, values | {"meter": known_fields(Meter, values["meter"])})
+
+
+def known_fields(cls: type[_T], values: dict[str, Any]) -> _T:
+    return cls(**{f.name: values[f.name] for f in fields(cls) if f.name in values})  # type: ignore[arg-type]
+
+
+def _as_dict(value: Any) -> dict[str, Any]:
+    return {f.name: getattr(value, f.name) for f in fields(value)}

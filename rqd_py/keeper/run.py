@@ -1,0 +1,169 @@
+"""One attempt on this host, from its first process until its last is gone."""
+
+import os
+import resource
+import signal
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from rqd_py.keeper import linux
+from rqd_py.keeper.log import Log
+from rqd_py.keeper.messages import Ending, Meter, Task
+from rqd_py.keeper.spawn import Child
+from rqd_py.keeper.spool import Entry, Spool
+
+
+class Run:
+    def __init__(self, attempt_id: str, kill_grace_seconds: float) -> None:
+        self.attempt_id = attempt_id
+        self.meter = Meter()
+        self.cpus: list[int] = []
+        self.cgroup: linux.Cgroup | None = None
+        self.session: int | None = None
+        self.start_ticks = linux.ticks_now()
+        self.members: dict[int, linux.Process] = {}
+        """Its processes when they were last looked for."""
+        self.inherited = False
+        """From a keeper that was killed. Its processes are no longer this one's descendants."""
+        self._child: Child | None = None
+        self._log: Log | None = None
+        self._started_at = time.monotonic()
+        self._grace = kill_grace_seconds
+        self._force_at: float | None = None
+        self._asked: set[int] = set()
+        self._reaped_cpu_seconds = 0.0
+        self._exit_code: int | None = None
+        self._outcome: str | None = None
+        self._reason: str | None = None
+
+    @classmethod
+    def start(cls, task: Task, free_cpus: list[int], spool: Spool) -> "Run":
+        run = cls(task.attempt_id, task.kill_grace_seconds)
+        if len(free_cpus) >= task.pinned_cores:
+            run.cpus = free_cpus[: task.pinned_cores]
+        try:
+            run._launch(task, spool)
+        except OSError as error:
+            where = f" ({error.filename})" if error.filename else ""
+            run.stop("failed", f"the agent could not start it: {error.strerror}{where}")
+        return run
+
+    @classmethod
+    def inherit(cls, entry: Entry) -> "Run":
+        """Its exit code went to init, so all that can be done is to make sure that it is over."""
+        run = cls(entry.attempt_id, entry.kill_grace_seconds)
+        run.inherited = True
+        run._log = Log.reopen(entry.log_path)
+        if entry.boot_id not in (linux.boot_id(), ""):
+            run.stop("lost", "its host restarted")
+            return run
+        run.cgroup = linux.Cgroup(Path(entry.cgroup)) if entry.cgroup else None
+        first = linux.read_process(entry.pid) if entry.pid else None
+        if first and first.start_ticks == entry.start_ticks:
+            run.members[first.pid] = first
+        run.stop("lost", "the keeper process on its host was killed")
+        return run
+
+    @property
+    def first_pid(self) -> int | None:
+        """Until it is reaped."""
+        return self._child.pid if self._child and self._exit_code is None else None
+
+    @property
+    def ending(self) -> bool:
+        return self._force_at is not None
+
+    def stop(self, outcome: str, reason: str | None = None) -> None:
+        """The first cause of its end is the one that is reported."""
+        if not self.ending:
+            self._outcome, self._reason = outcome, reason
+            self._force_at = time.monotonic() + self._grace
+
+    def reaped(self, pid: int, status: int, usage: resource.struct_rusage) -> None:
+        self.members.pop(pid, None)
+        self._reaped_cpu_seconds += usage.ru_utime + usage.ru_stime
+        self._note_memory(usage.ru_maxrss << 10)
+        if pid == self.first_pid:
+            self._exit_code = os.waitstatus_to_exitcode(status)
+            self.stop("failed" if self._exit_code else "succeeded")  # what it left behind
+
+    def check_log(self) -> None:
+        if self._log:
+            self._log.enforce_limit()
+            if self._log.was_cut:
+                self.stop("failed", f"its log passed the limit of {self._log.limit_mib}M")
+
+    def measure(self, gpu_memory_mib: dict[int, int]) -> None:
+        if self.inherited or not self._child:
+            return
+        members, meter = self.members.values(), self.meter
+        counted = self._reaped_cpu_seconds + sum(member.cpu_seconds for member in members)
+        exact = self.cgroup.cpu_seconds() if self.cgroup else 0
+        meter.cpu_seconds = round(max(meter.cpu_seconds or 0, exact or counted), 3)
+        meter.run_seconds = round(time.monotonic() - self._started_at, 3)
+        self._note_memory(sum(member.memory_bytes for member in members))
+        if on_cards := [gpu_memory_mib[pid] for pid in self.members if pid in gpu_memory_mib]:
+            meter.max_gpu_memory_mib = max(meter.max_gpu_memory_mib or 0, sum(on_cards))
+
+    def press(self) -> bool:
+        """Asks each process once to end, then forces it. True when none is left."""
+        assert self._force_at is not None
+        alive = [member.pid for member in self.members.values() if member.alive]
+        for pid in alive:
+            with suppress(ProcessLookupError, PermissionError):
+                if pid not in self._asked:
+                    self._asked.add(pid)
+                    os.kill(pid, signal.SIGTERM)
+                elif time.monotonic() >= self._force_at:
+                    os.kill(pid, signal.SIGKILL)
+        return not alive and self.first_pid is None
+
+    def close(self) -> Ending:
+        assert self._outcome
+        complaint = self._child.finish() if self._child else None
+        reason, tail = self._reason or complaint, None
+        if self.cgroup:
+            self.cgroup.remove()
+        if log := self._log:
+            log.enforce_limit()
+            if log.was_cut:
+                log.note(f"The log is cut here, at the agent's --log-limit of {log.limit_mib}M.")
+            log.note(_last_words(self._outcome, self._exit_code, reason))
+            tail = None if self._outcome == "succeeded" else log.tail()
+            log.close()
+        return Ending(self.attempt_id, self._outcome, self._exit_code, reason, tail, self.meter)
+
+    def _launch(self, task: Task, spool: Spool) -> None:
+        self._log = Log.create(task)
+        if task.refusal:
+            self.stop("failed", task.refusal)
+            return
+        self.cgroup = linux.Cgroup.create(f"cuefarm-{task.attempt_id}") if task.use_cgroup else None
+        # Before the fork: a process that the spool does not know of could be started twice.
+        spool.add(
+            task.attempt_id,
+            boot_id=linux.boot_id(),
+            log_path=task.log_path,
+            cgroup=self.cgroup and str(self.cgroup.path),
+            kill_grace_seconds=task.kill_grace_seconds,
+        )
+        self._child = Child(task, self._log, self.cgroup, self.cpus)
+        self.session = self._child.pid
+        if first := linux.read_process(self._child.pid):
+            self.members[first.pid] = first
+            with suppress(OSError):  # its cgroup or its marker would still give it away
+                spool.add(task.attempt_id, pid=first.pid, start_ticks=first.start_ticks)
+
+    def _note_memory(self, used_bytes: int) -> None:
+        self.meter.max_memory_mib = max(self.meter.max_memory_mib or 0, -(-used_bytes >> 20))
+
+
+def _last_words(outcome: str, exit_code: int | None, reason: str | None) -> str:
+    if reason:
+        return f"The frame {'was lost' if outcome == 'lost' else 'failed'}: {reason}."
+    if outcome == "stopped":
+        return "The frame was stopped on the dispatcher's order."
+    if exit_code is not None and exit_code < 0:
+        return f"The frame was ended by signal {-exit_code} ({signal.strsignal(-exit_code)})."
+    return f"The frame exited with code {exit_code}."

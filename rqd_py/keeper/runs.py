@@ -1,0 +1,99 @@
+"""All of this host's attempts: started at most once, watched, and kept until they are forgotten."""
+
+import os
+import sys
+import time
+
+from rqd_py.keeper.census import kill_leftovers, take_census
+from rqd_py.keeper.messages import Ending, News, Request
+from rqd_py.keeper.run import Run
+from rqd_py.keeper.spool import Spool
+
+_MEASURE_SECONDS = 1.0
+_LOG_CHECK_SECONDS = 0.2
+_ENDING_SECONDS = 0.05
+
+
+class Runs:
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
+        self._running: dict[str, Run] = {}
+        self._ended: dict[str, Ending] = {}
+        self._gpu_memory_mib: dict[int, int] = {}
+        self._measured_at = 0.0
+        self._has_children = False
+        for entry in spool.load():
+            if entry.ending:
+                self._ended[entry.attempt_id] = entry.ending
+            else:
+                self._running[entry.attempt_id] = Run.inherit(entry)
+
+    @property
+    def patience(self) -> float | None:
+        """How soon `tend` must be called again. None when nothing runs."""
+        if self._running and not any(run.ending for run in self._running.values()):
+            return _LOG_CHECK_SECONDS
+        return _ENDING_SECONDS if self._running or self._has_children else None
+
+    def everything(self) -> News:
+        return News({id: run.meter for id, run in self._running.items()}, [*self._ended.values()])
+
+    def obey(self, request: Request) -> None:
+        for task in request.start:
+            if task.attempt_id not in self._running and task.attempt_id not in self._ended:
+                taken = {cpu for run in self._running.values() for cpu in run.cpus}
+                free = [cpu for cpu in task.cpus if cpu not in taken]
+                self._running[task.attempt_id] = Run.start(task, free, self._spool)
+        for attempt_id in request.stop:
+            if run := self._running.get(attempt_id):
+                run.stop("stopped")
+        for attempt_id in request.forget:
+            if self._ended.pop(attempt_id, None):
+                self._write(attempt_id, None)
+        self._gpu_memory_mib |= request.gpu_memory_mib
+
+    def tend(self) -> News:
+        self._reap()
+        for run in self._running.values():
+            run.check_log()
+        measuring = self._gpu_memory_mib or time.monotonic() - self._measured_at >= _MEASURE_SECONDS
+        wanted = [run for run in self._running.values() if measuring or run.ending]
+        take_census(wanted, self._running)
+        news = News()
+        for run in wanted:
+            run.measure(self._gpu_memory_mib)
+            if run.ending and run.press():
+                news.ended.append(self._close(run))
+            elif measuring:
+                news.running[run.attempt_id] = run.meter
+        if measuring:
+            self._measured_at, self._gpu_memory_mib = time.monotonic(), {}
+        if self._has_children and not self._running:
+            kill_leftovers()
+        return news
+
+    def _reap(self) -> None:
+        try:
+            while (child := os.wait4(-1, os.WNOHANG))[0]:
+                for run in self._running.values():
+                    if child[0] in run.members or child[0] == run.first_pid:
+                        run.reaped(*child)
+            self._has_children = True
+        except ChildProcessError:
+            self._has_children = False
+
+    def _close(self, run: Run) -> Ending:
+        ending = self._ended[run.attempt_id] = run.close()
+        del self._running[run.attempt_id]
+        self._write(run.attempt_id, ending)
+        return ending
+
+    def _write(self, attempt_id: str, ending: Ending | None) -> None:
+        """If the disk refuses, the result is still delivered from memory."""
+        try:
+            if ending:
+                self._spool.add(attempt_id, ending=ending)
+            else:
+                self._spool.remove(attempt_id)
+        except OSError as error:
+            print(f"The spool cannot be written: {error}", file=sys.stderr, flush=True)

@@ -1,0 +1,112 @@
+"""From fork to exec. Whatever the job names is touched only after the change of user.
+
+The child imports nothing, since its new user may not be able to read this Python's files.
+"""
+
+import errno
+import os
+import shutil
+import signal
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+from rqd_py.keeper import linux
+from rqd_py.keeper.log import Log, note_line
+from rqd_py.keeper.messages import Task
+
+MARKER = "CUEFARM_ATTEMPT_ID"
+
+# As shells have them.
+_CANNOT_RUN = 126
+_NOT_FOUND = 127
+
+
+class _CannotStart(Exception):
+    def __init__(self, reason: str, exit_code: int = _CANNOT_RUN) -> None:
+        self.reason = reason
+        self.exit_code = exit_code
+
+
+class Child:
+    """The keeper does not wait for the exec, which a dead file server can hold up for good."""
+
+    def __init__(self, task: Task, log: Log, cgroup: linux.Cgroup | None, cpus: list[int]) -> None:
+        self._scratch = Path(tempfile.gettempdir(), f"cuefarm-{os.urandom(8).hex()}")
+        self._complaints, pipe = os.pipe2(os.O_CLOEXEC | os.O_NONBLOCK)
+        try:
+            self.pid = os.fork()
+            if self.pid == 0:
+                self._become(task, log, cgroup, cpus, pipe)
+        except OSError:
+            os.close(self._complaints)
+            raise
+        finally:
+            os.close(pipe)
+
+    def finish(self) -> str | None:
+        """Once it has ended: why it never reached its command, if so."""
+        with suppress(OSError):
+            self._scratch.rmdir()  # fails, as it should, if the frame left anything there
+        with open(self._complaints, "rb", buffering=0) as pipe:
+            return (pipe.read() or b"").decode(errors="replace") or None
+
+    def _become(
+        self, task: Task, log: Log, cgroup: linux.Cgroup | None, cpus: list[int], pipe: int
+    ) -> NoReturn:
+        exit_code = _CANNOT_RUN
+        try:
+            _isolate(task, log, cgroup, cpus)
+            self._enter_folder(task)
+            _execute(task)
+        except _CannotStart as failure:
+            exit_code = failure.exit_code
+            os.write(pipe, failure.reason.encode(errors="replace"))
+        except Exception as error:
+            os.write(pipe, f"it could not be started: {error}".encode(errors="replace"))
+        finally:
+            os._exit(exit_code)
+
+    def _enter_folder(self, task: Task) -> None:
+        try:
+            os.chdir(task.cwd)
+        except OSError as error:
+            trouble = f"its folder {task.cwd!r} cannot be entered on this host ({error.strerror})"
+            if task.cwd_stated:
+                raise _CannotStart(f"{trouble}; mount it there, or change the job's cwd") from None
+            self._scratch.mkdir(mode=0o700)
+            os.chdir(self._scratch)
+            os.write(1, note_line(f"It runs in the scratch folder {self._scratch}, as {trouble}."))
+
+
+def _isolate(task: Task, log: Log, cgroup: linux.Cgroup | None, cpus: list[int]) -> None:
+    os.setsid()
+    os.dup2(log.descriptor, 1)
+    os.dup2(log.descriptor, 2)
+    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    if cgroup:
+        cgroup.enter()
+    if cpus:
+        linux.confine_to(cpus)
+    if task.uid is not None:
+        os.setgroups(task.gids)
+        os.setgid(task.gids[0])
+        os.setuid(task.uid)
+
+
+def _execute(task: Task) -> None:
+    name = task.command[0]
+    program = name if "/" in name else shutil.which(name, path=task.env.get("PATH", os.defpath))
+    try:
+        if program is None:
+            raise FileNotFoundError
+        os.execve(program, task.command, task.env | {MARKER: task.attempt_id})
+    except OSError as error:
+        if program and (error.errno != errno.ENOENT or Path(program).exists()):
+            reason = f"{name!r} cannot be run ({error.strerror}); check its mode and its #! line"
+            raise _CannotStart(reason) from None
+        remedy = "give a shell line as one string" if " " in name else "give its full path"
+        reason = f"the command {name!r} was not found on this host; install it, or {remedy}"
+        raise _CannotStart(reason, _NOT_FOUND) from None

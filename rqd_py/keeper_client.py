@@ -1,0 +1,95 @@
+"""The agent's end of the keeper's socket. It finds the keeper that is running, or starts one."""
+
+import asyncio
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from cuefarm.errors import Error
+from cuefarm.link import Outcome, Result, Usage
+from rqd_py.keeper import linux
+from rqd_py.keeper.messages import SOCKET_NAME, Ending, Meter, News, Request, news_from, to_line
+from rqd_py.tasks import own_environment
+
+_MAX_LINE_BYTES = 1 << 28
+_RETRY_SECONDS = 0.02
+_EXIT_SECONDS = 5.0
+
+
+class KeeperGone(Exception):
+    """It was killed. The next one knows from the spool what this one had started."""
+
+
+class KeeperClient:
+    def __init__(self, folder: Path) -> None:
+        folder.mkdir(mode=0o700, exist_ok=True)
+        self._folder = folder
+        self._descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        self._child: subprocess.Popen[bytes] | None = None
+        self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
+
+    async def attach(self) -> News:
+        """Returns everything that the keeper knows."""
+        path = linux.short_path(self._descriptor, SOCKET_NAME)
+        started = False
+        while True:
+            with suppress(OSError, KeeperGone):
+                await self.detach()
+                self._streams = await asyncio.open_unix_connection(path, limit=_MAX_LINE_BYTES)
+                return await self.next_news()
+            if self._child is None or self._child.poll() is not None:
+                if started and self._child and self._child.returncode > 0:
+                    raise Error(f"The keeper cannot start. See {self._folder / 'keeper.log'}.")
+                self._child, started = self._start(), True
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    async def detach(self) -> None:
+        if self._streams:
+            writer, self._streams = self._streams[1], None
+            writer.close()
+            with suppress(OSError, TimeoutError):
+                await asyncio.wait_for(writer.wait_closed(), _EXIT_SECONDS)
+
+    def wait_for_exit(self) -> None:
+        """A keeper with no agent and no frame ends by itself."""
+        if self._child:
+            with suppress(subprocess.TimeoutExpired):
+                self._child.wait(_EXIT_SECONDS)
+
+    def send(self, request: Request) -> None:
+        if self._streams and request != Request():
+            self._streams[1].write(to_line(request))
+
+    async def next_news(self) -> News:
+        assert self._streams
+        try:
+            return news_from(await self._streams[0].readuntil())
+        except (asyncio.IncompleteReadError, ConnectionError):
+            raise KeeperGone from None
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        with (self._folder / "keeper.log").open("ab") as log:
+            return subprocess.Popen(
+                # UTF-8 whatever the locale, so that commands and paths arrive intact.
+                [sys.executable, "-X", "utf8", "-m", "rqd_py.keeper", self._folder],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd="/",
+                env=own_environment(),
+                start_new_session=True,
+            )
+
+
+def usage_of(meter: Meter) -> Usage:
+    return Usage(**asdict(meter))
+
+
+def result_of(ending: Ending) -> Result:
+    # A path that is not UTF-8 can be named in a reason, and protobuf would refuse it.
+    reason = ending.reason and ending.reason.encode(errors="replace").decode()
+    outcome, usage = Outcome(ending.outcome), usage_of(ending.meter)
+    return Result(ending.attempt_id, outcome, ending.exit_code, reason, usage, ending.log_tail)

@@ -1,0 +1,35 @@
+"""The attempts that this host answers for. Pure, so that the simulation runs the real rules.
+
+An attempt is entered when it is launched, and struck out only when its result is acknowledged.
+In between, a repeated launch does nothing.
+"""
+
+from collections.abc import Iterable
+
+from cuefarm.link import Hello, Inventory, Orders, Report, Result, Usage
+
+
+class Ledger:
+    def __init__(self, running: Iterable[str], results: Iterable[Result]) -> None:
+        self.running = dict.fromkeys(running, Usage())
+        self.results = {result.attempt_id: result for result in results}
+
+    def greeting(self, name: str, identity: str, inventory: Inventory) -> Report:
+        """The first report on each connection."""
+        hello = Hello(name, identity, inventory, (*self.running, *self.results))
+        return Report(hello=hello, results=[*self.results.values()])
+
+    def accept(self, orders: Orders) -> Orders:
+        """Returns the part of the orders that is still to be carried out."""
+        launches = []
+        for launch in orders.launches:
+            if launch.attempt_id not in self.running and launch.attempt_id not in self.results:
+                self.running[launch.attempt_id] = Usage()
+                launches.append(launch)
+        stops = [id for id in orders.stops if id in self.running]
+        acknowledged = [id for id in orders.acknowledged if self.results.pop(id, None)]
+        return Orders(launches, stops, acknowledged, orders.log_reads)
+
+    def record(self, result: Result) -> None:
+        self.running.pop(result.attempt_id, None)
+        self.results[result.attempt_id] = result

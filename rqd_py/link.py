@@ -1,0 +1,73 @@
+"""The agent's one stream to the dispatcher. It dials again, with jitter, for as long as it takes."""
+
+import asyncio
+import logging
+import random
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import NoReturn
+
+import grpc
+
+from cuefarm.config import Config
+from cuefarm.errors import InvalidInput, Refused, Unauthorized
+from cuefarm.link import Orders, Report
+from cuefarm.wire import agent_pb2 as pb
+from cuefarm.wire.agent_pb2_grpc import AgentLinkStub
+from cuefarm.wire.codec import decode, encode
+from cuefarm.wire.transport import CHANNEL_OPTIONS, error_of, token_metadata
+
+_FIRST_PAUSE_SECONDS = 0.2
+_LONGEST_PAUSE_SECONDS = 4.0
+
+_log = logging.getLogger(__name__)
+
+
+class Link:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._draft = Report()
+        self._has_draft = asyncio.Event()
+
+    def draft(self) -> Report:
+        """The next report, to add to. It is dropped if the stream breaks: a greeting says it all."""
+        self._has_draft.set()
+        return self._draft
+
+    async def run(
+        self, greeting: Callable[[], Report], obey: Callable[[Orders], Awaitable[None]]
+    ) -> NoReturn:
+        """Raises what trying again cannot cure."""
+        pause, trouble = _FIRST_PAUSE_SECONDS, None
+        while True:
+            try:
+                async with grpc.aio.insecure_channel(self._config.address, CHANNEL_OPTIONS) as wire:
+                    reports = self._reports(greeting())
+                    metadata = token_metadata(self._config.token)
+                    async for orders in AgentLinkStub(wire).Join(reports, metadata=metadata):
+                        if trouble != "":
+                            _log.info("Joined the farm at %s.", self._config.address)
+                            pause, trouble = _FIRST_PAUSE_SECONDS, ""
+                        await obey(decode(orders, Orders))
+            except grpc.RpcError as failure:
+                error = error_of(failure, self._config.address)
+                if isinstance(error, Unauthorized | Refused | InvalidInput):
+                    raise error from None
+                if str(error) != trouble:
+                    trouble = str(error)
+                    _log.warning("%s The agent keeps trying, and its frames carry on.", trouble)
+            await asyncio.sleep(random.uniform(pause / 2, pause))
+            pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+
+    def _reports(self, greeting: Report) -> AsyncIterator[pb.Report]:
+        # A new event, so that a broken stream's reader can never take a report from this one.
+        has_draft = self._has_draft = asyncio.Event()
+        self._draft = Report()
+
+        async def reports() -> AsyncIterator[pb.Report]:
+            yield encode(greeting, pb.Report)
+            while await has_draft.wait() and has_draft is self._has_draft:
+                has_draft.clear()
+                report, self._draft = self._draft, Report()
+                yield encode(report, pb.Report)
+
+        return reports()

@@ -1,0 +1,24 @@
+"""How an agent was told to run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from cuefarm.link import CardOffer
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    data: Path
+    name: str
+    millicores: int | None
+    """None, here and for memory and cards, means whatever the machine has."""
+    memory_mib: int | None
+    cards: tuple[CardOffer, ...] | None
+    tags: tuple[str, ...]
+    allow_root: bool
+    pass_env: tuple[str, ...]
+    log_root: Path
+    log_limit_mib: int
+    kill_grace_seconds: float
+    report_seconds: float
+    use_cgroups: bool

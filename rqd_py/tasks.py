@@ -1,0 +1,87 @@
+"""A launch becomes a task for the keeper: as whom it runs, with what environment and on which CPUs."""
+
+import fnmatch
+import os
+import pwd
+import shlex
+
+from cuefarm.link import Launch
+from cuefarm.units import MILLI
+from rqd_py.keeper.messages import Task
+from rqd_py.settings import Settings
+
+_ALWAYS_PASSED = ("PATH", "LANG", "LANGUAGE", "LC_*", "TZ")
+_SHOWN_COMMAND = 2000
+
+
+def own_environment() -> dict[str, str]:
+    """For the agent's children: without its token, or the way to it."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("CUEFARM_")}
+
+
+def task_for(launch: Launch, settings: Settings, cpus: list[int]) -> Task:
+    """May wait on the studio's directory of users."""
+    is_root = os.geteuid() == 0
+    account = _account(launch.user if is_root else os.geteuid())
+    switches = account if is_root and account and account.pw_uid != 0 else None
+    oversubscribed = (settings.millicores or 0) > len(cpus) * MILLI
+    return Task(
+        attempt_id=launch.attempt_id,
+        command=list(launch.command),
+        env=_base_environment(settings, account) | launch.env,
+        cwd=launch.cwd,
+        cwd_stated=launch.cwd_stated,
+        log_path=str(settings.log_root / launch.log_name),
+        log_heading=_heading(launch, settings.name),
+        log_limit_mib=settings.log_limit_mib,
+        kill_grace_seconds=settings.kill_grace_seconds,
+        use_cgroup=settings.use_cgroups,
+        pinned_cores=launch.pinned_cores,
+        cpus=cpus if launch.pinned_cores and not oversubscribed else [],
+        uid=switches.pw_uid if switches else None,
+        gids=_groups(switches) if switches else [],
+        refusal=_refusal(launch.user, account, settings) if is_root else None,
+    )
+
+
+def _account(name_or_uid: str | int) -> pwd.struct_passwd | None:
+    try:
+        return (
+            pwd.getpwnam(name_or_uid) if isinstance(name_or_uid, str) else pwd.getpwuid(name_or_uid)
+        )
+    except KeyError:
+        return None
+
+
+def _groups(account: pwd.struct_passwd) -> list[int]:
+    return list(dict.fromkeys([account.pw_gid, *os.getgrouplist(account.pw_name, account.pw_gid)]))
+
+
+def _refusal(user: str, account: pwd.struct_passwd | None, settings: Settings) -> str | None:
+    if account is None:
+        return f"its owner {user!r} has no account on {settings.name}; make one there"
+    if account.pw_uid == 0 and not settings.allow_root:
+        return (
+            f"{settings.name} does not run root's jobs; submit as another user, or start its "
+            "agent with --allow-root"
+        )
+    return None
+
+
+def _base_environment(settings: Settings, account: pwd.struct_passwd | None) -> dict[str, str]:
+    patterns = (*_ALWAYS_PASSED, *settings.pass_env)
+    env = {"PATH": os.defpath} | {
+        name: value
+        for name, value in own_environment().items()
+        if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+    }
+    if account:
+        env |= {"HOME": account.pw_dir, "USER": account.pw_name, "LOGNAME": account.pw_name}
+    return env
+
+
+def _heading(launch: Launch, host: str) -> str:
+    indices = launch.env.get("CUE_GPU_CORES")
+    cards = f", GPU {indices}" if indices else ""
+    command = shlex.join(launch.command).replace("\n", "\\n")[:_SHOWN_COMMAND]
+    return f"Attempt {launch.env.get('CUE_ATTEMPT')} on {host}{cards}: {command}"
