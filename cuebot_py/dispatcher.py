@@ -165,7 +165,9 @@ class Dispatcher:
         if len(self._batch) == 1:
             [culprit] = self._batch
             _answer(culprit, Error("The dispatcher failed on this request. Its log has the cause."))
-            if isinstance(culprit.event, HostEvent) and (link := self.links.get(culprit.event.link)):
+            if isinstance(culprit.event, HostEvent) and (
+                link := self.links.get(culprit.event.link)
+            ):
                 self._barred_until[link.host] = self._suspicious_until
 
     def _stand_down(self, trouble: str) -> None:

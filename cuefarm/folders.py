@@ -12,7 +12,9 @@ from cuefarm.errors import Error, InvalidInput
 
 def require_linux(role: str) -> None:
     if sys.platform != "linux":
-        raise Error(f"The {role} runs only on Linux. From here, use the client against a Linux farm.")
+        raise Error(
+            f"The {role} runs only on Linux. From here, use the client against a Linux farm."
+        )
 
 
 @contextmanager
@@ -24,7 +26,9 @@ def own_folder(folder: Path, role: str) -> Iterator[str]:
         folder.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(folder / f"{role}.id", os.O_RDWR | os.O_CREAT, 0o600)
     except OSError as error:
-        message = f"Cannot use the data folder {folder}: {error.strerror}. Name another with --data."
+        message = (
+            f"Cannot use the data folder {folder}: {error.strerror}. Name another with --data."
+        )
         raise InvalidInput(message) from None
     with open(descriptor, "r+") as file:
         try:

@@ -36,7 +36,9 @@ def read_log(
 ) -> Iterator[str]:
     frame = most_telling(job.frames(layer=layer, frames=number))
     last_only = attempt is not None or not follow
-    attempt = max(frame.attempts, 1) if attempt is None else check_whole(attempt, "attempt", 1, 10**9)
+    attempt = (
+        max(frame.attempts, 1) if attempt is None else check_whole(attempt, "attempt", 1, 10**9)
+    )
     anything_read = False
     while True:
         if attempt <= frame.attempts:

@@ -9,18 +9,10 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from cuefarm.errors import Unreachable
-from cuefarm.records import FRAME_STATES, JobInfo, Wait
+from cuefarm.records import JobInfo, Wait, frame_counts, frames_done
 
 _LINE_SECONDS = 2.0
 _EXPLAIN_AFTER_SECONDS = 2.0
-
-
-def frames_done(job: JobInfo) -> int:
-    return job.frames["succeeded"] + job.frames["eaten"]
-
-
-def frame_counts(job: JobInfo) -> str:
-    return ", ".join(f"{job.frames[state]:,} {state}" for state in FRAME_STATES if job.frames[state])
 
 
 class JobProgress:

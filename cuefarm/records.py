@@ -31,6 +31,16 @@ class JobInfo:
         return self.state in FINISHED_JOB_STATES
 
 
+def frames_done(job: JobInfo) -> int:
+    return job.frames["succeeded"] + job.frames["eaten"]
+
+
+def frame_counts(job: JobInfo) -> str:
+    return ", ".join(
+        f"{job.frames[state]:,} {state}" for state in FRAME_STATES if job.frames[state]
+    )
+
+
 @dataclass(frozen=True, slots=True)
 class FrameInfo:
     """A frame, with the figures of its latest attempt."""
@@ -96,3 +106,5 @@ class Wait:
     layer: str
     frames: int
     reason: str
+    never_fits: bool = False
+    """No host of the farm could run them, even if it were idle."""

@@ -51,7 +51,9 @@ def obey(farm: Farm, command: Command) -> Receipt:
 
 def expire_receipts(farm: Farm) -> None:
     cutoff = farm.now - RECEIPT_LIFE
-    for receipt in list(itertools.takewhile(lambda r: r.issued_at < cutoff, farm.receipts.values())):
+    for receipt in list(
+        itertools.takewhile(lambda r: r.issued_at < cutoff, farm.receipts.values())
+    ):
         del farm.receipts[receipt.request_id]
         farm.changes.expired_receipts.append(receipt.request_id)
 

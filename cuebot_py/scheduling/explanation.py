@@ -14,10 +14,15 @@ _NAMED_HOSTS = 3
 
 def explain(farm: Farm, job: Job) -> list[Wait]:
     return [
-        Wait(layer.spec.name, waiting, _reason(farm, layer))
+        Wait(layer.spec.name, waiting, _reason(farm, layer), _never_fits(farm, layer))
         for layer in job.layers
         if (waiting := layer.counts[FrameState.WAITING])
     ]
+
+
+def _never_fits(farm: Farm, layer: Layer) -> bool:
+    shape = Shape.of(layer.spec)
+    return all((problem := misfit(shape, host)) and problem.lasting for host in farm.hosts.values())
 
 
 def _reason(farm: Farm, layer: Layer) -> str:

@@ -50,7 +50,9 @@ class Writer:
 
     def load(self) -> tuple[Rows, int]:
         """What `restore_farm` takes."""
-        unfinished = sa.select(t.job_progress.c.job_id).where(t.job_progress.c.finished_at.is_(None))
+        unfinished = sa.select(t.job_progress.c.job_id).where(
+            t.job_progress.c.finished_at.is_(None)
+        )
         with snapshot(self._database) as connection:
             saved = job_rows(connection, unfinished) | {
                 "hosts": fetch(connection, t.hosts.select()),

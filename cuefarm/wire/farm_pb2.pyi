@@ -395,17 +395,21 @@ class Wait(google.protobuf.message.Message):
     LAYER_FIELD_NUMBER: builtins.int
     FRAMES_FIELD_NUMBER: builtins.int
     REASON_FIELD_NUMBER: builtins.int
+    NEVER_FITS_FIELD_NUMBER: builtins.int
     layer: builtins.str
     frames: builtins.int
     reason: builtins.str
+    never_fits: builtins.bool
+    """No host of the farm could run them, even if it were idle."""
     def __init__(
         self,
         *,
         layer: builtins.str = ...,
         frames: builtins.int = ...,
         reason: builtins.str = ...,
+        never_fits: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["frames", b"frames", "layer", b"layer", "reason", b"reason"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["frames", b"frames", "layer", b"layer", "never_fits", b"never_fits", "reason", b"reason"]) -> None: ...
 
 global___Wait = Wait
 

@@ -1,0 +1,88 @@
+"""The `cuefarm` command. Whatever goes wrong becomes one line and an exit status here."""
+
+import importlib
+import io
+import sys
+from typing import NoReturn
+
+import click
+
+from cuefarm.errors import Error, InvalidInput, suggestion
+
+_ENTRY_POINTS = "cuefarm.commands"
+_MODULES = {
+    "demo": ("demo",),
+    "local": ("up",),
+    "submit": ("run",),
+    "follow": ("wait", "logs", "why"),
+    "listings": ("jobs", "frames", "hosts", "gpus"),
+    "wrangle": ("pause", "resume", "kill", "retry", "eat", "host"),
+}
+_COMMANDS = {name: module for module, names in _MODULES.items() for name in names}
+_BAD_INPUT = 2
+_INTERRUPTED = 130
+
+
+class _LazyGroup(click.Group):
+    """Loads a command only when it is called. The server and the agent add theirs by entry point."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        from importlib.metadata import entry_points
+
+        return [*_COMMANDS, *sorted(entry_points(group=_ENTRY_POINTS).names)]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        command: click.Command
+        if cmd_name in _COMMANDS:
+            command = getattr(
+                importlib.import_module(f"{__name__}.{_COMMANDS[cmd_name]}"), cmd_name
+            )
+            return command
+        from importlib.metadata import entry_points
+
+        for entry in entry_points(group=_ENTRY_POINTS, name=cmd_name):
+            command = entry.load()
+            return command
+        remedy = suggestion(cmd_name, self.list_commands(ctx), "`cuefarm --help` lists them.")
+        raise InvalidInput(f"There is no command {cmd_name!r}. {remedy}")
+
+
+@click.group(
+    cls=_LazyGroup,
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "show_default": True,
+        "max_content_width": 100,
+    },
+)
+@click.version_option(package_name="cuefarm", message="cuefarm %(version)s")
+def cli() -> None:
+    """A render farm that books GPUs like CPU cores.
+
+    \b
+      cuefarm up
+      cuefarm run --frames 1-24 --gpus 1 --wait -- blender -b shot.blend -f {frame}
+    """
+
+
+def main() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a log may hold what this terminal cannot show
+    try:
+        sys.exit(cli.main(prog_name="cuefarm", standalone_mode=False) or 0)
+    except Error as error:
+        _fail(str(error), _BAD_INPUT if isinstance(error, InvalidInput) else 1)
+    except click.UsageError as error:
+        message = error.format_message()
+        if message.startswith("Usage:"):  # a group, called without a command
+            click.echo(message, err=True)
+            sys.exit(_BAD_INPUT)
+        command = error.ctx.command_path if error.ctx else "cuefarm"
+        _fail(f"{message} See `{command} --help`.", _BAD_INPUT)
+    except click.Abort:
+        sys.exit(_INTERRUPTED)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    click.echo(f"cuefarm: {' '.join(message.splitlines())}", err=True)
+    sys.exit(status)

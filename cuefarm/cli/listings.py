@@ -1,0 +1,116 @@
+"""The commands that list jobs, frames, hosts and cards."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import click
+
+from cuefarm.cli.options import frames_option, job_argument, layer_option
+from cuefarm.cli.output import json_option, show
+from cuefarm.client import connect
+from cuefarm.records import SHORT_ID, FrameInfo, GpuInfo, HostInfo, JobInfo, frames_done
+from cuefarm.units import format_duration, format_size
+
+_T = TypeVar("_T")
+
+_NO_HOST = "The farm has no host. Start `cuefarm agent` on one."
+
+
+@click.command()
+@click.option("--all", "everything", is_flag=True, help="Finished jobs too.")
+@json_option
+def jobs(everything: bool, as_json: bool) -> None:
+    """List the unfinished jobs, oldest first."""
+    if_none = "There is no job." if everything else "No job is unfinished. --all shows the others."
+    with connect() as farm:
+        show(farm.jobs(all=everything), as_json, _job_row, if_none)
+
+
+@click.command()
+@job_argument
+@layer_option
+@frames_option
+@json_option
+def frames(job: str, layer: str | None, frames: str | None, as_json: bool) -> None:
+    """List a job's frames, with what their latest attempts used."""
+    with connect() as farm:
+        show(farm.job(job).frames(layer=layer, frames=frames), as_json, _frame_row, "")
+
+
+@click.command()
+@json_option
+def hosts(as_json: bool) -> None:
+    """List the hosts, with how much of each is booked."""
+    with connect() as farm:
+        show(farm.hosts(), as_json, _host_row, _NO_HOST)
+
+
+@click.command()
+@json_option
+def gpus(as_json: bool) -> None:
+    """List every card, with its booking and its load."""
+    with connect() as farm:
+        show(farm.gpus(), as_json, _gpu_row, "No host has a GPU.")
+
+
+def _job_row(job: JobInfo) -> dict[str, object]:
+    return {
+        "ID": job.id[:SHORT_ID],
+        "NAME": job.name,
+        "SHOW": job.show,
+        "USER": job.user,
+        "STATE": job.state,
+        ">PRIORITY": job.priority,
+        ">DONE": f"{frames_done(job)}/{sum(job.frames.values())}",
+        ">RUNNING": job.frames["running"],
+        ">DEAD": job.frames["dead"],
+        "SUBMITTED": f"{job.submitted_at.astimezone():%Y-%m-%d %H:%M}",
+    }
+
+
+def _frame_row(frame: FrameInfo) -> dict[str, object]:
+    return {
+        "LAYER": frame.layer,
+        ">FRAME": frame.chunk,
+        "STATE": frame.state,
+        ">ATTEMPTS": frame.attempts,
+        "HOST": frame.host,
+        "GPUS": ",".join(map(str, frame.gpu_indices)) or None,
+        ">TIME": _if_known(format_duration, frame.run_seconds),
+        ">CPU TIME": _if_known(format_duration, frame.cpu_seconds),
+        ">MEMORY": _if_known(format_size, frame.max_memory_mib),
+        ">GPU MEMORY": _if_known(format_size, frame.max_gpu_memory_mib),
+        ">EXIT": frame.exit_code,
+        "REASON": frame.reason or "",
+    }
+
+
+def _host_row(host: HostInfo) -> dict[str, object]:
+    return {
+        "NAME": host.name,
+        "STATE": f"{host.state}, locked" if host.locked else host.state,
+        ">CORES": f"{host.cores_booked:g}/{host.cores:g}",
+        ">MEMORY": f"{format_size(host.memory_booked_mib)}/{format_size(host.memory_mib)}",
+        ">GPUS": f"{host.gpus_booked:g}/{host.gpus}",
+        "TAGS": ",".join(host.tags),
+    }
+
+
+def _gpu_row(gpu: GpuInfo) -> dict[str, object]:
+    return {
+        "HOST": gpu.host,
+        ">GPU": gpu.index,
+        "MODEL": gpu.model,
+        "STATE": f"{gpu.state}, declared" if gpu.declared else gpu.state,
+        ">BOOKED": f"{gpu.share_booked:.0%}",
+        ">LOAD": _if_known("{}%".format, gpu.utilization),
+        ">MEMORY": _if_known(format_size, gpu.memory_mib),
+        ">USED": _if_known(format_size, gpu.memory_used_mib),
+        ">TEMP": _if_known("{}C".format, gpu.temperature_c),
+        ">POWER": _if_known("{}W".format, gpu.power_w),
+        "UUID": None if gpu.declared else gpu.uuid,
+    }
+
+
+def _if_known(format: Callable[[_T], str], value: _T | None) -> str | None:
+    return None if value is None else format(value)
