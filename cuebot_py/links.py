@@ -1,4 +1,4 @@
-"""The agents that are connected: their outboxes, and what bypasses the engine: readings and logs."""
+"""The connected agents: their outboxes, and the readings and logs that bypass the engine."""
 
 import asyncio
 import itertools
@@ -32,7 +32,7 @@ class Link:
 
     async def read_log(self, log_name: str, offset: int) -> LogPart:
         read_id = next(self._read_ids)
-        reply = self._reads[read_id] = asyncio.get_running_loop().create_future()
+        reply = self._reads[read_id] = asyncio.Future[LogPart]()
         self.send(Orders(log_reads=[LogRead(read_id, log_name, offset)]))
         try:
             return await asyncio.wait_for(reply, _LOG_READ_SECONDS)

@@ -168,7 +168,7 @@ class SubmittedJob:
         return self._wrangle(self._stub.RetryFrames, layer, frames)
 
     def eat(self, *, layer: str | None = None, frames: Frames | None = None) -> int:
-        """Gives up the dead frames, or the given `frames` unless they succeeded. Returns how many."""
+        """Gives up the dead frames, or the given `frames` unless done. Returns how many."""
         return self._wrangle(self._stub.EatFrames, layer, frames)
 
     def _watch(self, seconds: float) -> Iterator[JobInfo | None]:

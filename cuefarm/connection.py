@@ -1,4 +1,4 @@
-"""Calls to the dispatcher: with the token, repeated while it is away, and raising only our errors."""
+"""Calls to the dispatcher: with the token, repeated while it is away, raising only our errors."""
 
 import time
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""The data folder of a server or an agent: used by one process at a time, with a lasting identity."""
+"""A server's or an agent's data folder: used by one process at a time, with a lasting identity."""
 
 import os
 import sys
@@ -30,7 +30,7 @@ def own_folder(folder: Path, role: str) -> Iterator[str]:
             f"Cannot use the data folder {folder}: {error.strerror}. Name another with --data."
         )
         raise InvalidInput(message) from None
-    with open(descriptor, "r+") as file:
+    with os.fdopen(descriptor, "r+") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

@@ -1,4 +1,4 @@
-"""Frame ranges. fileseq reads the text; the result is kept as runs, so that length costs nothing."""
+"""Frame ranges. fileseq reads the text; the result is kept as runs, so length costs nothing."""
 
 import bisect
 import itertools
@@ -88,9 +88,9 @@ def _format_run(run: range) -> str:
 
 
 def _parse_part(text: str, part: str, room: int) -> FrameRange:
-    import fileseq  # slow to import, and most commands read no range
+    from fileseq.frameset import FrameSet  # slow to import, and most commands read no range
 
-    match = fileseq.FrameSet.FRANGE_RE.match(part) if len(part) < 100 else None
+    match = FrameSet.FRANGE_RE.match(part) if len(part) < 100 else None
     if not match:
         raise _refusal(text, "is not a range. Write it like 1-100, 1-100x5 or 1,5,9.")
     if "." in part:
@@ -105,7 +105,7 @@ def _parse_part(text: str, part: str, room: int) -> FrameRange:
     # Measured before fileseq expands anything.
     if abs(last - first) // (abs(step) if kind == "x" else 1) >= room:
         raise _refusal(text, f"has more than {MAX_FRAMES:,} frames. Split the layer.")
-    frames = fileseq.FrameSet(part)
+    frames = FrameSet(part)
     if kind in (":", "y"):
         return FrameRange.of(map(int, frames))
     stride = abs(step) if first <= last else -abs(step)

@@ -13,7 +13,7 @@ MAX_MIB = 2**30
 MAX_CORES = 100_000
 
 _SIZE = re.compile(r"(\d{1,18}(?:\.\d{0,18})?|\.\d{1,18})\s*(?:([kmgt])(?:i?b|i)?)?", re.I | re.A)
-_MIB_PER_UNIT = {"k": Fraction(1, 1024), "m": 1, "g": 1024, "t": 1024**2}
+_MIB_PER_UNIT: dict[str, Fraction | int] = {"k": Fraction(1, 1024), "m": 1, "g": 1024, "t": 1024**2}
 
 
 def parse_size(value: object, field: str) -> int:

@@ -1,10 +1,10 @@
-"""The agent's one stream to the dispatcher. It dials again, with jitter, for as long as it takes."""
+"""The agent's one stream to the dispatcher. It dials again, with jitter, until it is back."""
 
 import asyncio
 import logging
 import random
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn, cast
 
 import grpc
 
@@ -15,6 +15,9 @@ from cuefarm.wire import agent_pb2 as pb
 from cuefarm.wire.agent_pb2_grpc import AgentLinkStub
 from cuefarm.wire.codec import decode, encode
 from cuefarm.wire.transport import CHANNEL_OPTIONS, error_of, token_metadata
+
+if TYPE_CHECKING:
+    from cuefarm.wire.agent_pb2_grpc import AgentLinkAsyncStub
 
 _FIRST_PAUSE_SECONDS = 0.2
 _LONGEST_PAUSE_SECONDS = 4.0
@@ -29,7 +32,7 @@ class Link:
         self._has_draft = asyncio.Event()
 
     def draft(self) -> Report:
-        """The next report, to add to. It is dropped if the stream breaks: a greeting says it all."""
+        """The next report, to add to. If the stream breaks, the next greeting makes up for it."""
         self._has_draft.set()
         return self._draft
 
@@ -43,7 +46,8 @@ class Link:
                 async with grpc.aio.insecure_channel(self._config.address, CHANNEL_OPTIONS) as wire:
                     reports = self._reports(greeting())
                     metadata = token_metadata(self._config.token)
-                    async for orders in AgentLinkStub(wire).Join(reports, metadata=metadata):
+                    stub = cast("AgentLinkAsyncStub", AgentLinkStub(wire))
+                    async for orders in stub.Join(reports, metadata=metadata):
                         if trouble != "":
                             _log.info("Joined the farm at %s.", self._config.address)
                             pause, trouble = _FIRST_PAUSE_SECONDS, ""

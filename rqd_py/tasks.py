@@ -1,4 +1,4 @@
-"""A launch becomes a task for the keeper: as whom it runs, with what environment and on which CPUs."""
+"""A launch becomes a task for the keeper: its user, its environment and its CPUs."""
 
 import fnmatch
 import os

@@ -62,7 +62,7 @@ class EmbeddedPostgres:
 
     def stop(self) -> None:
         if pid := self._server_pid():
-            with suppress(ProcessLookupError), open(os.pidfd_open(pid)) as process:
+            with suppress(ProcessLookupError), os.fdopen(os.pidfd_open(pid)) as process:
                 signal.pidfd_send_signal(process.fileno(), signal.SIGINT)  # "fast shutdown"
                 if not select.select([process], [], [], _STOP_SECONDS)[0]:
                     _log.warning("PostgreSQL is still stopping, as process %d.", pid)

@@ -1,4 +1,4 @@
-"""The one writer: it leads, loads, and saves each step in a transaction that checks it still leads."""
+"""The one writer: it leads, loads, and saves each step in a transaction that checks the lead."""
 
 from collections.abc import Sequence
 from datetime import timedelta
@@ -90,6 +90,7 @@ def _upsert(table: sa.Table) -> sa.TextClause:
     others = (column.name for column in table.columns if not column.primary_key)
     updates = ", ".join(f'"{name}" = excluded."{name}"' for name in others)
     return sa.text(
-        f"INSERT INTO {table.name} SELECT * FROM jsonb_populate_recordset(NULL::{table.name}, :rows)"
+        f"INSERT INTO {table.name}"
+        f" SELECT * FROM jsonb_populate_recordset(NULL::{table.name}, :rows)"
         f" ON CONFLICT ({keys}) DO UPDATE SET {updates}"
     ).bindparams(sa.bindparam("rows", type_=JSONB))

@@ -3,7 +3,7 @@
 import importlib
 import io
 import sys
-from typing import NoReturn
+from typing import NoReturn, cast
 
 import click
 
@@ -24,7 +24,7 @@ _INTERRUPTED = 130
 
 
 class _LazyGroup(click.Group):
-    """Loads a command only when it is called. The server and the agent add theirs by entry point."""
+    """Loads a command only when it is called. Other packages add theirs by entry point."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         from importlib.metadata import entry_points
@@ -32,17 +32,13 @@ class _LazyGroup(click.Group):
         return [*_COMMANDS, *sorted(entry_points(group=_ENTRY_POINTS).names)]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
-        command: click.Command
-        if cmd_name in _COMMANDS:
-            command = getattr(
-                importlib.import_module(f"{__name__}.{_COMMANDS[cmd_name]}"), cmd_name
-            )
-            return command
+        if module := _COMMANDS.get(cmd_name):
+            commands = importlib.import_module(f"{__name__}.{module}")
+            return cast(click.Command, getattr(commands, cmd_name))
         from importlib.metadata import entry_points
 
         for entry in entry_points(group=_ENTRY_POINTS, name=cmd_name):
-            command = entry.load()
-            return command
+            return cast(click.Command, entry.load())
         remedy = suggestion(cmd_name, self.list_commands(ctx), "`cuefarm --help` lists them.")
         raise InvalidInput(f"There is no command {cmd_name!r}. {remedy}")
 

@@ -49,7 +49,7 @@ class Child:
         """Once it has ended: why it never reached its command, if so."""
         with suppress(OSError):
             self._scratch.rmdir()  # fails, as it should, if the frame left anything there
-        with open(self._complaints, "rb", buffering=0) as pipe:
+        with os.fdopen(self._complaints, "rb", buffering=0) as pipe:
             return (pipe.read() or b"").decode(errors="replace") or None
 
     def _become(
