@@ -38,12 +38,12 @@ def _reason(farm: Farm, layer: Layer) -> str:
         groups[problem].append(host)
     passing = [problem for problem in Misfit if problem in groups and not problem.lasting]
     clauses = "; ".join(
-        f"{_describe(problem, shape, groups[problem])} on {_names(groups[problem])}"
-        for problem in passing or [problem for problem in Misfit if problem in groups]
+        f"{_describe(problem, shape, groups[problem])} ({_names(groups[problem])})"
+        for problem in passing or [problem for problem in reversed(Misfit) if problem in groups]
     )
     if passing:
-        return f"No host that suits it is available: {clauses}."
-    return f"No host can run it: {clauses}. Ask for less, or add a host."
+        return f"The hosts that suit it are not available: {clauses}."
+    return f"It can never fit: {clauses}. Ask for less, or add a host."
 
 
 def _describe(problem: Misfit, shape: Shape, hosts: list[Host]) -> str:
@@ -51,28 +51,30 @@ def _describe(problem: Misfit, shape: Shape, hosts: list[Host]) -> str:
     cards = counted(shape.gpus, "GPU")
     match problem:
         case Misfit.TAGS:
-            return f"it needs the tags {', '.join(shape.tags)}, which are not all"
+            return f"it needs the tag{'s' if shape.tags[1:] else ''} {', '.join(shape.tags)}"
         case Misfit.GPU_COUNT:
             most = max(len(present_cards(host)) for host in hosts)
-            return f"it needs {cards}, with {f'at most {most}' if most else 'none'}"
+            return f"it needs {cards}, and {f'the most is {most}' if most else 'there is none'}"
         case Misfit.GPU_MODEL:
             models = sorted({card.model for host in hosts for card in present_cards(host)})
             wanted = " or ".join(map(repr, shape.gpu_models))
-            return f"it needs {cards} matching {wanted}, with {', '.join(models)}"
+            return f"it needs {cards} matching {wanted}, and the models are {', '.join(models)}"
         case Misfit.GPU_MEMORY:
             largest = format_size(max(_card_memory(shape, host) for host in hosts))
             needed = format_size(shape.gpu_memory_mib)
-            return f"it needs {cards} with {needed} each, with at most {largest}"
+            if shape.gpus == 1:
+                return f"it needs {needed} on a card, and the largest has {largest}"
+            return f"it needs {shape.gpus} cards of {needed}, and the best set has {largest} each"
         case Misfit.CORES:
             most = max(host.millicores.offered for host in hosts)
-            return f"it needs {cores}, with at most {most / MILLI:g}"
+            return f"it needs {cores}, and the most is {most / MILLI:g}"
         case Misfit.MEMORY:
             most = max(host.memory_mib.offered for host in hosts)
-            return f"it needs {memory} of memory, with at most {format_size(most)}"
+            return f"it needs {memory} of memory, and the most is {format_size(most)}"
         case Misfit.AWAY:
-            return "the agent is not connected"
+            return "not connected"
         case Misfit.LOCKED:
-            return "booking is locked"
+            return "locked"
         case Misfit.STRAYS:
             return "frames from before an outage are still being stopped"
         case Misfit.GPUS_BUSY:

@@ -1,0 +1,49 @@
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("needs", "lack"),
+    [
+        ({"gpu_memory": "80G"}, "it needs 80G on a card, and the largest has 48G"),
+        ({"gpus": 2, "gpu_memory": "24G"}, "it needs 2 cards of 24G, and the best set has 8G each"),
+        ({"gpus": 3}, "it needs 3 GPUs, and the most is 2"),
+        ({"gpu_model": "*H100*"}, "it needs 1 GPU matching '*H100*', and the models are RTX"),
+        ({"cores": 9}, "it needs 9 cores, and the most is 8"),
+        ({"memory": "1T"}, "it needs 1T of memory, and the most is 64G"),
+        ({"tags": "maya"}, "it needs the tag maya"),
+    ],
+)
+def test_a_layer_that_can_never_fit_says_what_is_lacking(rig, needs, lack):
+    rig.join("render01", cards=[8, 48])
+    [wait] = rig.why(rig.submit(frames="1-5", **needs))
+    assert wait.reason.startswith(f"It can never fit: {lack}")
+    assert "render01" in wait.reason
+    assert (wait.frames, wait.never_fits) == (5, True)
+
+
+def test_the_largest_card_is_the_largest_of_the_whole_farm(rig):
+    rig.join("a", cards=[16])
+    rig.join("b", cards=[48])
+    rig.join("c")
+    assert "the largest has 48G" in rig.why(rig.submit(gpu_memory="80G"))[0].reason
+
+
+def test_a_passing_wait_names_only_the_hosts_that_could_run_it(rig):
+    rig.join("cpu")
+    for host in ("busy", "locked", "away"):
+        rig.join(host, cards=[24])
+    rig.lock("locked")
+    rig.leave("away")
+    [wait] = rig.why(rig.submit(frames="1-3", gpus=1))
+    assert wait.reason == (
+        "The hosts that suit it are not available: not connected (away); locked (locked); "
+        "other frames leave less than 1 GPU free (busy)."
+    )
+    assert (wait.frames, wait.never_fits) == (2, False)
+
+
+def test_an_empty_farm_and_a_pause_are_reasons_too(rig):
+    job = rig.submit()
+    assert "no host" in rig.why(job)[0].reason
+    rig.pause(job)
+    assert "paused" in rig.why(job)[0].reason

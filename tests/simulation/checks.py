@@ -1,0 +1,126 @@
+"""The promises, held against the simulated processes and the saved rows, not the engine's view."""
+
+from collections import Counter
+
+from cuebot_py.core import events
+from cuebot_py.scheduling.explanation import explain
+from cuefarm.link import Outcome
+from tests.support.memory_store import check_loads_back
+
+
+def cards_of(launch):
+    return set(filter(None, launch.env["CUDA_VISIBLE_DEVICES"].split(",")))
+
+
+class Witness:
+    def __init__(self, store):
+        self.store = store
+        self.machines = []
+        self.outcomes = {}
+        self.started = set()
+        self.requested = {}
+        """By job name, the layers as the artist asked for them."""
+        self.acknowledged_jobs = {}
+        self.wrangled_jobs = set()
+
+    def starting(self, machine, launch):
+        attempt = self._attempt(launch.attempt_id)
+        assert attempt, "an attempt started before it was stored"
+        assert launch.attempt_id not in self.started, "an attempt started twice"
+        self.started.add(launch.attempt_id)
+        if self._given_up(launch.attempt_id):
+            return  # the order was under way when its host was cut off
+        neighbours = [process.launch for process in machine.processes.values()]
+        for neighbour in neighbours:
+            assert not cards_of(neighbour) & cards_of(launch), "two processes are on one card"
+        hardware = machine.hardware
+        needs = [self._layer(each) for each in [launch, *neighbours]]
+        cores = [hardware.millicores if n.whole_host else n.millicores or 1000 for n in needs]
+        assert len(cores) == 1 or sum(cores) <= hardware.millicores, "cores are overbooked"
+        assert sum(n.memory_mib or 256 for n in needs) <= hardware.memory_mib, "memory is overbooked"
+        cards = [card for card in hardware.cards if card.uuid in cards_of(launch)]
+        assert len(cards) == needs[0].gpus, "a frame got the wrong number of cards"
+        assert all(card.memory_mib >= (needs[0].gpu_memory_mib or 0) for card in cards)
+
+    def stopping(self, attempt_id):
+        wrangled = self._attempt(attempt_id)["job_id"] in self.wrangled_jobs
+        assert wrangled or self._given_up(attempt_id), "a frame was stopped for no reason"
+
+    def forgetting(self, attempt_id):
+        assert self._attempt(attempt_id)["ended_at"], "a result was dropped before it was stored"
+
+    def answered(self, command, answer):
+        if isinstance(command, events.SubmitJob):
+            self.acknowledged_jobs[command.spec.name] = answer.job_id
+        elif isinstance(command, events.LockHost) and not isinstance(answer, Exception):
+            assert (command.request_id,) in self.store.tables["receipts"]
+
+    def check_saved(self):
+        names = Counter(row["name"] for row in self.store.rows("jobs"))
+        assert set(names.values()) <= {1}, "a job was stored twice"
+        for job_id in self.acknowledged_jobs.values():
+            assert (job_id,) in self.store.tables["jobs"], "an acknowledged job is gone"
+        self._check_books()
+        self._check_attempts()
+
+    def check_memory(self, engine):
+        check_loads_back(engine, self.store)
+        for job in engine.farm.jobs.values():
+            waiting = [layer.spec.name for layer in job.layers if 0 in layer.states]
+            assert [wait.layer for wait in explain(engine.farm, job) if wait.reason] == waiting
+
+    def check_at_rest(self):
+        assert all(row["finished_at"] for row in self.store.rows("job_progress")), "a job is stuck"
+        assert all(row["ended_at"] for row in self.store.rows("attempts")), "an attempt is open"
+        assert set(self.acknowledged_jobs) == set(self.requested), "a submission was lost"
+        for machine in self.machines:
+            held = machine.processes, machine.spool, machine.ledger.running, machine.ledger.results
+            assert not any(held), "a host never let go of an attempt"
+
+    def _check_books(self):
+        booked = Counter()
+        for row in self.store.rows("attempts"):
+            for stock in () if row["ended_at"] else ("millicores", "memory_mib"):
+                booked[row["host"], stock] += row[stock]
+        for row in self.store.rows("claims"):
+            for stock in () if row["released"] else ("gpu_milli", "memory_mib"):
+                booked[row["card_uuid"], stock] += row[stock]
+        for table, key, share in (("hosts", "name", "millicores"), ("cards", "uuid", "gpu_milli")):
+            for row in self.store.rows(table):
+                for stock in (share, "memory_mib"):
+                    assert row[f"{stock}_booked"] == booked[row[key], stock], "the books leak"
+                    assert row[f"{stock}_booked"] <= row[f"{stock}_total"], "overbooked"
+
+    def _check_attempts(self):
+        alive = {id for machine in self.machines for id in machine.processes}
+        by_frame = {}
+        for row in self.store.rows("attempts"):
+            frame = row["job_id"], row["layer_index"], row["position"]
+            by_frame.setdefault(frame, []).append(row)
+            if row["ended_at"] and not self._given_up(row["id"]):
+                assert row["id"] not in alive, "resources came back while a process held them"
+                assert row["outcome"] == self.outcomes.get(row["id"], Outcome.LOST)
+        for frame, attempts in by_frame.items():
+            *earlier, last = attempts
+            state = self.store.tables["frames"][frame]["state"]
+            assert all(row["ended_at"] for row in earlier), "a frame has two current attempts"
+            assert (state == "running") == (not last["ended_at"])
+            if state == "succeeded":
+                assert self.outcomes[last["id"]] is Outcome.SUCCEEDED, "a false success"
+            if frame[0] not in self.wrangled_jobs:
+                self._check_retries(frame, state, [row["outcome"] for row in attempts])
+
+    def _check_retries(self, frame, state, outcomes):
+        retries = self.store.tables["layers"][frame[:2]]["retries"]
+        assert "succeeded" not in outcomes[:-1], "a frame ran again after it had succeeded"
+        if outcomes.count("lost") < 10:
+            assert (state == "dead") == (outcomes.count("failed") > retries), "retries miscounted"
+
+    def _attempt(self, attempt_id):
+        return self.store.tables["attempts"].get((attempt_id,))
+
+    def _given_up(self, attempt_id):
+        return "silent" in (self._attempt(attempt_id)["reason"] or "")
+
+    def _layer(self, launch):
+        return self.requested[launch.env["CUE_JOB"]][launch.env["CUE_LAYER"]]

@@ -1,0 +1,112 @@
+"""A simulated host: its real processes, a keeper that does as it is told, and the real ledger."""
+
+from collections import deque
+from dataclasses import dataclass, field, replace
+
+from cuefarm.link import Launch, Outcome, Report, Result
+from rqd_py.ledger import Ledger
+
+
+@dataclass
+class Process:
+    launch: Launch
+    doom: Outcome | None = None
+    """How it will end, once something has set about ending it."""
+
+
+@dataclass
+class Stream:
+    """In order, but either end may go without the other noticing for a while."""
+
+    link: int
+    reports: deque = field(default_factory=deque)
+    orders: deque = field(default_factory=deque)
+    agent_listens: bool = True
+    dispatcher_listens: bool = True
+
+
+class Machine:
+    def __init__(self, name, inventory, witness):
+        self.name = name
+        self.hardware = self.inventory = inventory
+        self.processes = {}
+        self.spool = {}
+        self.ledger = None
+        self.stream = None
+        self.to_keeper = deque()
+        self.from_keeper = deque()
+        self._witness = witness
+
+    def start_agent(self):
+        self.ledger = Ledger(self.processes, self.spool.values())
+
+    def kill_agent(self):
+        self.hang_up()
+        self.ledger = None
+        self.to_keeper.clear()
+        self.from_keeper.clear()
+
+    def kill_keeper(self):
+        self.kill_agent()
+        for process in self.processes.values():
+            process.doom = Outcome.LOST
+
+    def reboot(self, rng):
+        self.kill_keeper()
+        while self.processes:
+            self.end_process(next(iter(self.processes)), Outcome.LOST)
+        self.change_offer(rng)
+
+    def change_offer(self, rng):
+        """Some of the hardware, with the cards in a new order."""
+        cards = [card for card in self.hardware.cards if rng.random() < 0.8]
+        rng.shuffle(cards)
+        self.inventory = replace(
+            self.hardware,
+            millicores=rng.choice([1000, self.hardware.millicores]),
+            cards=tuple(replace(card, index=index) for index, card in enumerate(cards)),
+        )
+        self.report(Report(inventory=self.inventory))
+
+    def dial(self, link):
+        self.hang_up()
+        self.stream = Stream(link)
+        self.report(self.ledger.greeting(self.name, self.name, self.inventory))
+        return self.stream
+
+    def hang_up(self):
+        if self.stream:
+            self.stream.agent_listens = False
+            self.stream = None
+
+    def report(self, report):
+        if self.stream:
+            self.stream.reports.append(report)
+
+    def take_orders(self, orders):
+        self.to_keeper.append(self.ledger.accept(orders))
+
+    def keeper_obeys(self):
+        orders = self.to_keeper.popleft()
+        for launch in orders.launches:
+            self._witness.starting(self, launch)
+            self.processes[launch.attempt_id] = Process(launch)
+        for attempt_id in orders.stops:
+            if process := self.processes.get(attempt_id):
+                self._witness.stopping(attempt_id)
+                process.doom = process.doom or Outcome.STOPPED
+        for attempt_id in orders.acknowledged:
+            self._witness.forgetting(attempt_id)
+            del self.spool[attempt_id]
+
+    def end_process(self, attempt_id, outcome):
+        outcome = self.processes.pop(attempt_id).doom or outcome
+        self._witness.outcomes[attempt_id] = outcome
+        self.spool[attempt_id] = Result(attempt_id, outcome)
+        if self.ledger:
+            self.from_keeper.append(self.spool[attempt_id])
+
+    def agent_hears_keeper(self):
+        result = self.from_keeper.popleft()
+        self.ledger.record(result)
+        self.report(Report(results=[result]))

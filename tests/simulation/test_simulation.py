@@ -1,0 +1,122 @@
+import pytest
+
+from cuebot_py.core import commands, presence
+from cuebot_py.core.farm import Farm
+from cuebot_py.scheduling import fit, placement
+from cuefarm.link import Outcome, Result
+from rqd_py.ledger import Ledger
+from tests.simulation.world import World
+
+TURNS = 1500
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_the_promises_hold_through_faults_and_every_job_finishes(seed):
+    world = World(seed)
+    world.run(TURNS)
+    assert world.witness.started
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("first_seed", range(1000, 6000, 100))
+def test_the_promises_hold_for_many_more_seeds(first_seed):
+    for seed in range(first_seed, first_seed + 100):
+        print("seed", seed)
+        World(seed).run(TURNS * 2)
+
+
+def act_on_a_doubtful_commit(patch):
+    commit = World.commit
+    patch.setattr(World, "commit", lambda world, step: commit(world, step) or True)
+    patch.setattr("tests.simulation.checks.check_loads_back", lambda engine, store: None)
+    patch.setattr("tests.simulation.checks.Witness._check_books", lambda witness: None)
+    patch.setattr("tests.simulation.checks.Witness._check_attempts", lambda witness: None)
+
+
+def launch_whatever_is_ordered(patch):
+    accept = Ledger.accept
+
+    def careless(ledger, orders):
+        accepted = accept(ledger, orders)
+        accepted.launches = orders.launches
+        return accepted
+
+    patch.setattr(Ledger, "accept", careless)
+
+
+def ignore_receipts(patch):
+    obey = commands.obey
+
+    def forgetful(farm, command):
+        farm.receipts.pop(command.request_id, None)
+        return obey(farm, command)
+
+    patch.setattr(commands, "obey", forgetful)
+
+
+def book_beside_strays(patch):
+    reconcile = presence._reconcile
+
+    def hasty(farm, host, known):
+        reconcile(farm, host, known)
+        host.strays = set()
+        farm.orders_for(host).stops.clear()
+
+    patch.setattr(presence, "_reconcile", hasty)
+
+
+def release_when_the_kill_is_sent(patch):
+    impose = Farm.impose
+
+    def hasty(farm, layer, position, state):
+        impose(farm, layer, position, state)
+        if attempt := layer.running.get(position):
+            farm.end_attempt(attempt, Result(attempt.id, Outcome.STOPPED))
+
+    patch.setattr(Farm, "impose", hasty)
+
+
+def take_busy_cards(patch):
+    patch.setattr(placement, "free_cards", fit.suitable_cards)
+
+
+def forget_to_save_a_lock(patch):
+    def unsaved(farm, command):
+        if host := farm.hosts.get(command.host):
+            host.locked = command.locked
+
+    patch.setattr(commands, "_lock", unsaved)
+
+
+def never_resend_results(patch):
+    greeting = Ledger.greeting
+
+    def terse(*arguments):
+        report = greeting(*arguments)
+        report.results = []
+        return report
+
+    patch.setattr(Ledger, "greeting", terse)
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "complaint"),
+    [
+        (act_on_a_doubtful_commit, "before it was stored|acknowledged job is gone"),
+        (launch_whatever_is_ordered, "started twice"),
+        (ignore_receipts, "stored twice"),
+        (book_beside_strays, "on one card|overbooked"),
+        (release_when_the_kill_is_sent, "came back while a process held them"),
+        (take_busy_cards, "overbooked"),
+        (forget_to_save_a_lock, "does not load back"),
+        (never_resend_results, "stuck"),
+    ],
+)
+def test_the_checks_notice_a_broken_guard(monkeypatch, sabotage, complaint):
+    def run_many():
+        for seed in range(60):
+            World(seed).run(TURNS)
+
+    sabotage(monkeypatch)
+    with pytest.raises(AssertionError, match=complaint):
+        run_many()

@@ -1,0 +1,239 @@
+"""A farm in which anything may happen next, chosen by a seed. The engine and ledger are real."""
+
+import itertools
+import random
+from dataclasses import replace
+from datetime import timedelta
+
+import cuefarm
+from cuebot_py.core import events
+from cuebot_py.engine import Engine
+from cuefarm.link import Outcome, Report
+from cuefarm.ranges import FrameRange
+from tests.simulation.checks import Witness
+from tests.simulation.machine import Machine
+from tests.support.memory_store import MemoryStore, run_step
+from tests.support.rig import START, inventory, submission
+
+HOSTS = {
+    "big": {"cores": 6, "memory_gib": 16, "cards": [8, 24, 24, 48], "tags": ["maya"]},
+    "small": {"cores": 2, "memory_gib": 4, "cards": [16]},
+    "cpu": {"cores": 3, "memory_gib": 8, "tags": ["maya"]},
+}
+NEEDS = [
+    {},
+    {"cores": 0.5, "memory": "3G"},
+    {"cores": 2, "tags": "maya"},
+    {"cores": "all"},
+    {"gpus": 1},
+    {"gpu_memory": "20G"},
+    {"gpus": 3, "cores": 2},
+]
+MOST_JOBS = 10
+
+
+class World:
+    def __init__(self, seed):
+        self.rng = random.Random(seed)
+        self.store = MemoryStore()
+        self.witness = Witness(self.store)
+        self.machines = [Machine(n, inventory(n, **HOSTS[n]), self.witness) for n in HOSTS]
+        self.witness.machines = self.machines
+        self.now = START
+        self.engine = None
+        self.queue = []
+        self.streams = []
+        self.unanswered = []
+        self.faulty = True
+        self._numbers = itertools.count(1)
+
+    def run(self, turns):
+        # Each seed leaves some faults out, so that the others get to act in peace.
+        faults = [fault for fault in self._faults() if self.rng.random() < 0.6]
+        for _ in range(turns):
+            chance = self.rng.random()
+            if chance < 0.04 and faults:
+                self.rng.choice(faults)(self.rng.choice(self.machines))
+            elif chance < 0.08 or not (moves := self._moves()):
+                self.rng.choice([self._submit, self._wrangle])()
+            else:
+                self.rng.choice(moves)()
+        self._heal()
+        self.witness.check_at_rest()
+
+    def commit(self, step):
+        """True if the dispatcher learns that it committed."""
+        chance = self.rng.random() if self.faulty else 1
+        if chance > 0.015:
+            self.store.save(step.rows, step.expired_receipts)
+        return chance > 0.03
+
+    def _heal(self):
+        self.faulty = False
+        self._settle()
+        for machine in self.machines:
+            machine.inventory = machine.hardware
+            machine.report(Report(inventory=machine.inventory))
+            self._send(events.LockHost(self._request_id(), machine.name, False))
+        for job_id in self.witness.acknowledged_jobs.values():
+            self._send(events.PauseJob(self._request_id(), job_id, None, False))
+        self._settle()
+
+    def _settle(self):
+        for _ in range(50_000):
+            if not (moves := self._moves()):
+                return
+            self.rng.choice(moves)()
+        raise AssertionError("the farm never comes to rest")
+
+    def _moves(self):
+        """What can happen next without anything going wrong."""
+        moves = [self._start_dispatcher] if not self.engine else [self._step] * bool(self.queue)
+        for stream in self.streams:
+            if stream.reports or not stream.agent_listens:
+                moves.append(lambda stream=stream: self._hear(stream))
+        for machine in self.machines:
+            moves += self._moves_of(machine)
+        return moves
+
+    def _moves_of(self, machine):
+        stream = machine.stream
+        possible = [
+            (not machine.ledger, machine.start_agent),
+            (machine.ledger and not stream and self.engine, lambda: self._dial(machine)),
+            (stream and stream.orders, lambda: self._deliver_orders(machine)),
+            (stream and not stream.dispatcher_listens, machine.hang_up),
+            (machine.to_keeper, machine.keeper_obeys),
+            (machine.from_keeper, machine.agent_hears_keeper),
+            (machine.processes, lambda: self._end_process(machine)),
+        ]
+        return [move for condition, move in possible if condition]
+
+    def _faults(self):
+        return [
+            Machine.kill_agent,
+            Machine.kill_keeper,
+            Machine.hang_up,
+            lambda machine: machine.reboot(self.rng),
+            lambda machine: machine.change_offer(self.rng),
+            lambda machine: self._kill_dispatcher(),
+            lambda machine: self._pass_time(100),
+            self._cut_off,
+        ]
+
+    def _start_dispatcher(self):
+        self.engine = Engine(*self.store.load())
+        # A repeated submission is given a new id by the server, like any other.
+        self.unanswered = [
+            replace(command, new_id=f"job-{next(self._numbers)}")
+            if isinstance(command, events.SubmitJob)
+            else command
+            for command in self.unanswered
+        ]
+        self.queue = [events.TimePassed(0), *self.unanswered]
+
+    def _kill_dispatcher(self):
+        self.engine, self.queue = None, []
+        for stream in list(self.streams):
+            self._drop(stream)
+
+    def _step(self):
+        size = self.rng.randint(1, len(self.queue))
+        batch, self.queue = self.queue[:size], self.queue[size:]
+        step = run_step(self.engine, self.store, batch, self.now)
+        if self.commit(step):
+            self.witness.check_memory(self.engine)
+            self._act(batch, step)
+        else:
+            self._kill_dispatcher()
+        self.witness.check_saved()
+
+    def _act(self, batch, step):
+        for stream in list(self.streams):
+            if stream.link in step.effects.dismissals:
+                self._drop(stream)
+            elif orders := step.effects.orders.get(stream.link):
+                stream.orders.append(orders)
+        for event, answer in zip(batch, step.answers, strict=True):
+            if event in self.unanswered:
+                self.unanswered.remove(event)
+                self.witness.answered(event, answer)
+
+    def _dial(self, machine):
+        self.streams.append(machine.dial(next(self._numbers)))
+
+    def _hear(self, stream):
+        if not stream.agent_listens and (not stream.reports or self.rng.random() < 0.3):
+            self._drop(stream)
+            return
+        report = stream.reports.popleft()
+        if report.hello:
+            self._tell(events.HostJoined(stream.link, report.hello))
+        for _ in range(self._repeats()):
+            self._tell(events.HostReported(stream.link, (*report.results,), report.inventory))
+
+    def _deliver_orders(self, machine):
+        orders = machine.stream.orders.popleft()
+        for _ in range(self._repeats()):
+            machine.take_orders(orders)
+
+    def _repeats(self):
+        return 2 if self.faulty and self.rng.random() < 0.1 else 1
+
+    def _drop(self, stream):
+        stream.dispatcher_listens = False
+        self.streams.remove(stream)
+        self._tell(events.HostLeft(stream.link))
+
+    def _cut_off(self, machine):
+        """For longer than the grace period."""
+        if machine.stream in self.streams:
+            self._drop(machine.stream)
+        self._pass_time(400)
+
+    def _pass_time(self, seconds):
+        self.now += timedelta(seconds=1)  # receipts must outlast the clients' retries
+        self._tell(events.TimePassed(seconds))
+
+    def _end_process(self, machine):
+        if not self.faulty or self.rng.random() < 0.3:  # so that frames live through faults
+            outcome = Outcome.FAILED if self.rng.random() < 0.25 else Outcome.SUCCEEDED
+            machine.end_process(self.rng.choice(list(machine.processes)), outcome)
+
+    def _submit(self):
+        rng, name = self.rng, f"job{len(self.witness.requested)}"
+        if len(self.witness.requested) < MOST_JOBS:
+            job = cuefarm.Job(name, priority=rng.choice([10, 50]), user="ann", cwd="/show")
+            for layer in ("a", "b")[: rng.randint(1, 2)]:
+                division = {"frames": f"1-{rng.randint(1, 6)}", "chunk": rng.choice([1, 1, 2])}
+                job.add_layer(layer, "x", retries=rng.randint(0, 2), **division, **rng.choice(NEEDS))
+            command = submission(job, next(self._numbers))
+            self.witness.requested[name] = {layer.name: layer for layer in command.spec.layers}
+            self._send(command)
+
+    def _wrangle(self):
+        rng, request = self.rng, self._request_id()
+        # Half of the jobs are left alone, and so can be held to stricter rules.
+        jobs = list(self.witness.acknowledged_jobs.values())[::2]
+        layer = rng.choice([None, None, "a", "b"])
+        if not jobs or rng.random() < 0.15:
+            self._send(events.LockHost(request, rng.choice(list(HOSTS)), rng.random() < 0.4))
+        elif rng.random() < 0.25:
+            self._send(events.PauseJob(request, rng.choice(jobs), layer, rng.random() < 0.4))
+        else:
+            kinds = [events.KillFrames, events.RetryFrames, events.RetryFrames, events.EatFrames]
+            frames = rng.choice([None, FrameRange.of(rng.sample(range(1, 8), 2))])
+            command = rng.choice(kinds)(request, rng.choice(jobs), layer, frames)
+            self.witness.wrangled_jobs.add(command.job_id)
+            self._send(command)
+
+    def _send(self, command):
+        self.unanswered.append(command)
+        self._tell(command)
+
+    def _tell(self, event):
+        if self.engine:
+            self.queue.append(event)
+
+    def _request_id(self):
+        return f"request-{next(self._numbers)}"

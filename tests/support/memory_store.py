@@ -1,0 +1,80 @@
+"""Saved rows in dictionaries, for driving the pure engine. tests/store holds it to the real one."""
+
+import copy
+
+from cuebot_py.engine import Engine
+from cuebot_py.store.tables import metadata
+
+KEYS = {name: [c.name for c in table.primary_key] for name, table in metadata.tables.items()}
+
+
+class MemoryStore:
+    def __init__(self):
+        self.tables = {name: {} for name in KEYS}
+
+    def rows(self, table):
+        return list(self.tables[table].values())
+
+    def save(self, rows, expired_receipts=()):
+        for table, listed in rows.items():
+            keys = [tuple(row[key] for key in KEYS[table]) for row in listed]
+            assert len(set(keys)) == len(keys), "PostgreSQL would refuse one row twice in an upsert"
+            self.tables[table].update(zip(keys, copy.deepcopy(listed), strict=True))
+        for request_id in expired_receipts:
+            del self.tables["receipts"][request_id,]
+
+    def recall(self, job_ids):
+        tables = ("job_progress", "layers", "layer_progress", "frames")
+        saved = {t: [row for row in self.rows(t) if row["job_id"] in job_ids] for t in tables}
+        return saved | {"jobs": [row for row in self.rows("jobs") if row["id"] in job_ids]}
+
+    def load(self):
+        unfinished = {row["job_id"] for row in self.rows("job_progress") if not row["finished_at"]}
+        saved = self.recall(unfinished) | {
+            "hosts": self.rows("hosts"),
+            "cards": self.rows("cards"),
+            "attempts": [row for row in self.rows("attempts") if not row["ended_at"]],
+            "claims": [row for row in self.rows("claims") if not row["released"]],
+            "receipts": self.rows("receipts"),
+        }
+        return saved, max((row["sequence"] for row in self.rows("jobs")), default=0)
+
+
+def run_step(engine, store, events, now):
+    """Not yet saved."""
+    absent = engine.absent_jobs(events)
+    return engine.step(events, now, store.recall(absent) if absent else None)
+
+
+def check_loads_back(engine, store):
+    loaded = describe(Engine(*store.load()).farm)
+    assert loaded == describe(engine.farm), "what was saved does not load back as what is in memory"
+
+
+def describe(farm):
+    """Everything that must outlive the dispatcher, read without the code that saves it."""
+    return {
+        "sequence": farm.last_sequence,
+        "receipts": farm.receipts,
+        "cards": {uuid: host.name for uuid, host in farm.card_hosts.items()},
+        "hosts": {
+            name: (
+                *(h.identity, h.state == "down", h.locked, h.tags, h.log_root),
+                *(h.millicores, h.memory_mib, h.cards, h.attempt_ids),
+            )
+            for name, h in farm.hosts.items()
+        },
+        "jobs": {
+            id: (j.spec, j.sequence, j.paused, j.killed, j.submitted_at, j.finished_at)
+            for id, j in farm.jobs.items()
+        },
+        "layers": {
+            (id, x.index): (x.paused, x.states, x.counts, x.tries, x.untouched, [*x.chunks.frames])
+            for id, job in farm.jobs.items()
+            for x in job.layers
+        },
+        "attempts": {
+            id: (a.host.name, a.booking, a.verdict, a.started_at, a.log_root)
+            for id, a in farm.attempts.items()
+        },
+    }

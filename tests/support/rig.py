@@ -1,0 +1,126 @@
+"""The dispatcher's rules without processes. Every step is saved, and checked to load back."""
+
+import itertools
+import uuid
+from datetime import UTC, datetime, timedelta
+
+import cuefarm
+from cuebot_py.core import events
+from cuebot_py.engine import Engine
+from cuebot_py.store.restore import jobs_from
+from cuefarm.job import job_spec
+from cuefarm.link import CardOffer, Hello, Inventory, Outcome, Result
+from cuefarm.ranges import FrameRange
+from cuefarm.spec import check_job
+from tests.support.memory_store import MemoryStore, check_loads_back, run_step
+
+START = datetime(2030, 1, 1, tzinfo=UTC)
+
+
+def inventory(host, cores=8, memory_gib=64, cards=(), tags=()):
+    """A card is its memory in GiB, or its model and that."""
+    kinds = [card if isinstance(card, tuple) else ("RTX", card) for card in cards]
+    offers = [CardOffer(f"GPU-{host}-{i}", i, m, gib * 1024) for i, (m, gib) in enumerate(kinds)]
+    return Inventory(int(cores * 1000), memory_gib * 1024, tuple(tags), tuple(offers), "/logs")
+
+
+def submission(job, number):
+    spec = job_spec(job)
+    job_id = str(uuid.UUID(int=number << 96))
+    return events.SubmitJob(f"submit-{number}", job_id, spec, check_job(spec))
+
+
+class Rig:
+    def __init__(self, store=None):
+        self.store = store or MemoryStore()
+        self.now = START
+        self.links = {}
+        self.launched = []
+        self.running = {}
+        """By attempt id: the host and the launch."""
+        self.stops = []
+        self.dismissals = {}
+        self._numbers = itertools.count(1)
+        self.restart()
+
+    @property
+    def farm(self):
+        return self.engine.farm
+
+    def restart(self):
+        self.engine = Engine(*self.store.load())
+        self.step()
+
+    def step(self, *happened):
+        step = self.last_step = run_step(self.engine, self.store, happened, self.now)
+        self.store.save(step.rows, step.expired_receipts)
+        check_loads_back(self.engine, self.store)
+        self.dismissals |= step.effects.dismissals
+        for link, orders in step.effects.orders.items():
+            self.stops += orders.stops
+            self.launched += orders.launches
+            host = self.farm.links[link].name
+            self.running |= {launch.attempt_id: (host, launch) for launch in orders.launches}
+        if step.answers and isinstance(step.answers[-1], Exception):
+            raise step.answers[-1]
+        return step.answers[-1] if step.answers else None
+
+    def join(self, host="a", *, identity=None, knows=None, offering=None, **resources):
+        link = self.links[host] = next(self._numbers)
+        knows = [id for id, (h, _) in self.running.items() if h == host] if knows is None else knows
+        hello = Hello(host, identity or host, offering or inventory(host, **resources), (*knows,))
+        self.step(events.HostJoined(link, hello))
+        return link
+
+    def leave(self, host="a"):
+        self.step(events.HostLeft(self.links[host]))
+
+    def pass_time(self, seconds):
+        self.now += timedelta(seconds=seconds)
+        self.step(events.TimePassed(seconds))
+
+    def submit(self, command="render", *, job=None, priority=50, **layer):
+        if job is None:
+            job = cuefarm.Job("job", priority=priority, user="ann", cwd="/show")
+            job.add_layer("main", command, **layer)
+        return self.step(submission(job, next(self._numbers))).job_id
+
+    def finish(self, launch=None, outcome=Outcome.SUCCEEDED):
+        """The oldest attempt, unless one is given."""
+        attempt_id = launch.attempt_id if launch else next(iter(self.running))
+        host, _ = self.running.pop(attempt_id)
+        self.step(events.HostReported(self.links[host], (Result(attempt_id, outcome),)))
+
+    def finish_all(self):
+        while self.running:
+            self.finish()
+
+    def wrangle(self, command, job_id, frames=None, layer=None):
+        frames = frames and FrameRange.parse(frames)
+        return self.step(command(self._request_id(), job_id, layer, frames)).frames
+
+    def pause(self, job_id, paused=True, layer=None):
+        self.step(events.PauseJob(self._request_id(), job_id, layer, paused))
+
+    def lock(self, host, locked=True):
+        self.step(events.LockHost(self._request_id(), host, locked))
+
+    def why(self, job_id):
+        return self.step(events.ExplainJob(job_id))
+
+    def job(self, job_id):
+        """As it was saved."""
+        return jobs_from(self.store.recall([job_id]))[job_id]
+
+    def states(self, job_id, layer=0):
+        found = self.job(job_id).layers[layer]
+        return [found.state(position).word for position in range(len(found.states))]
+
+    def visible_cards(self):
+        return [launch.env["CUDA_VISIBLE_DEVICES"] for _, launch in self.running.values()]
+
+    def hosts_used(self):
+        return [host for host, _ in self.running.values()]
+
+    def _request_id(self):
+        return f"request-{next(self._numbers)}"
