@@ -10,7 +10,7 @@ demo: $(VENV)/has-demo
 	$(BIN)/cuefarm demo
 
 test: lint
-	$(BIN)/pytest -n 2 -m "not e2e and not soak"
+	$(BIN)/pytest -n 2 --dist loadfile -m "not e2e and not soak"
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""One frame of the demo: a glass ball and a gold one circle in the Cornell box.
+"""One frame of the demo: two balls circle in the Cornell box.
 
 Run as a script, with the frame's number, the number of frames and the picture's path.
 """
@@ -11,14 +11,20 @@ from typing import Any
 import mitsuba as mi
 
 _PIXELS = 256
-_SAMPLES = {"scalar_rgb": 32, "cuda_ad_rgb": 1024}
+_SAMPLES = {"scalar_rgb": 16, "cuda_ad_rgb": 1024}
 _FLOOR = -1.0
 _RADIUS = 0.33
 _ORBIT = 0.5
 
 
-def _ball(angle: float, height: float, surface: dict[str, Any]) -> dict[str, Any]:
+def _ball(angle: float, height: float, colour: list[float]) -> dict[str, Any]:
     centre = [_ORBIT * math.cos(angle), _FLOOR + _RADIUS + height, _ORBIT * math.sin(angle)]
+    # Glass or metal would throw caustics, which are only speckles with so few samples.
+    surface = {
+        "type": "roughplastic",
+        "alpha": 0.2,
+        "diffuse_reflectance": {"type": "rgb", "value": colour},
+    }
     return {"type": "sphere", "center": centre, "radius": _RADIUS, "bsdf": surface}
 
 
@@ -28,10 +34,10 @@ def render(variant: str, phase: float, path: str) -> None:
     scene = mi.cornell_box()
     del scene["small-box"], scene["large-box"]
     scene["sensor"]["film"].update(width=_PIXELS, height=_PIXELS)
+    scene["sensor"]["sampler"] = {"type": "ldsampler"}
     angle = math.tau * phase
-    gold = {"type": "roughconductor", "material": "Au", "alpha": 0.2}
-    scene["gold"] = _ball(angle, 0.6 * abs(math.sin(angle)), gold)
-    scene["glass"] = _ball(angle + math.pi, 0, {"type": "dielectric"})
+    scene["yellow"] = _ball(angle, 0.6 * abs(math.sin(angle)), [0.9, 0.7, 0.1])
+    scene["blue"] = _ball(angle + math.pi, 0, [0.05, 0.25, 0.9])
     picture = mi.render(mi.load_dict(scene), spp=_SAMPLES[variant])
     mi.util.write_bitmap(path, picture, write_async=False)
     print(f"Rendered {path} with {variant}.")

@@ -1,6 +1,7 @@
 """Saved rows in dictionaries, for driving the pure engine. tests/store holds it to the real one."""
 
 import copy
+from dataclasses import replace
 
 from cuebot_py.engine import Engine
 from cuebot_py.store.tables import metadata
@@ -65,7 +66,7 @@ def describe(farm):
             for name, h in farm.hosts.items()
         },
         "jobs": {
-            id: (j.spec, j.sequence, j.paused, j.killed, j.submitted_at, j.finished_at)
+            id: (replace(j.spec, paused=j.paused), j.sequence, j.killed, j.submitted_at, j.finished_at)
             for id, j in farm.jobs.items()
         },
         "layers": {

@@ -1,0 +1,77 @@
+"""Scripts the fake libnvidia-ml: its cards, their load and processes, and its errors."""
+
+import subprocess
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tests.support.needs import need_program
+
+HANG = -1
+NOT_SUPPORTED = 3
+DRIVER_NOT_LOADED = 9
+NO_SUCH_FUNCTION = 13
+GPU_LOST = 15
+VERSION_MISMATCH = 18
+UNKNOWN = 999
+
+
+def compile_library(folder):
+    source = Path(__file__).with_name("fake_nvml.c")
+    command = [need_program("cc"), "-shared", "-fPIC", "-Wall", source]
+    subprocess.run([*command, "-o", folder / "libnvidia-ml.so.1"], check=True)
+    return folder
+
+
+@dataclass
+class Card:
+    uuid: str
+    name: str = "NVIDIA RTX 4090"
+    memory_mib: int = 24 * 1024
+    used_mib: int = 0
+    reserved_mib: int = 300
+    utilization: int = 0
+    temperature: int = 35
+    power_w: int = 20
+    compute: dict = field(default_factory=dict)
+    """MiB by pid, or None where the driver would not say."""
+    graphics: dict = field(default_factory=dict)
+    failures: dict = field(default_factory=dict)
+    """An error code by the name of a call in fake_nvml.c."""
+
+    def values(self):
+        def pairs(processes):
+            sizes = {pid: 2**64 - 1 if mib is None else mib << 20 for pid, mib in processes.items()}
+            return " ".join(f"{pid} {size}" for pid, size in sizes.items())
+
+        return {
+            "uuid": self.uuid,
+            "name": self.name,
+            "total": self.memory_mib << 20,
+            "used": self.used_mib << 20,
+            "reserved": self.reserved_mib << 20,
+            "utilization": self.utilization,
+            "temperature": self.temperature,
+            "power_mw": self.power_w * 1000,
+            "compute": pairs(self.compute),
+            "graphics": pairs(self.graphics),
+        } | {f"fail.{call}": code for call, code in self.failures.items()}
+
+
+class FakeDriver:
+    """Change `cards` or `failures`, then call `apply`."""
+
+    def __init__(self, library_folder, state, count):
+        self.cards = [Card(f"GPU-{index:08}-{state.stem}") for index in range(count)]
+        self.failures = {}
+        self.env = {"LD_LIBRARY_PATH": str(library_folder), "FAKE_NVML_STATE": str(state)}
+        self._state = state
+        self.apply()
+
+    def apply(self):
+        lines = [f"-1.count {len(self.cards)}"]
+        lines += [f"-1.fail.{call} {code}" for call, code in self.failures.items()]
+        for index, card in enumerate(self.cards):
+            lines += [f"{index}.{key} {value}" for key, value in card.values().items()]
+        draft = self._state.with_suffix(".new")
+        draft.write_text("\n".join(lines) + "\n")
+        draft.replace(self._state)
