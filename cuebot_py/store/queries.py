@@ -18,6 +18,7 @@ from cuefarm.records import FRAME_STATES, SHORT_ID, GpuInfo, HostInfo, JobInfo
 from cuefarm.units import MILLI
 
 _ID_DIGITS = 32
+_CANDIDATES = 5
 _JOBS = t.jobs.join(t.job_progress)
 _UNFINISHED = t.job_progress.c.finished_at.is_(None)
 
@@ -39,13 +40,13 @@ def find_job(connection: sa.Connection, id_or_name: str) -> str:
     """The id. A name means the one unfinished job that has it, else the newest."""
     newest_first = sa.select(t.jobs.c.id).select_from(_JOBS).order_by(t.jobs.c.sequence.desc())
     named = newest_first.where(t.jobs.c.name == id_or_name)
-    searches = [named.where(_UNFINISHED), named.limit(1)]
+    searches = [named.where(_UNFINISHED).limit(_CANDIDATES), named.limit(1)]
     digits = id_or_name.lower().replace("-", "")
     if re.fullmatch(rf"[0-9a-f]{{{SHORT_ID},{_ID_DIGITS}}}", digits):
         low, high = (digits.ljust(_ID_DIGITS, filler) for filler in "0f")
-        searches.insert(0, newest_first.where(t.jobs.c.id.between(low, high)))
+        searches.insert(0, newest_first.where(t.jobs.c.id.between(low, high)).limit(_CANDIDATES))
     for search in searches:
-        ids: Sequence[str] = connection.scalars(search.limit(5)).all()
+        ids: Sequence[str] = connection.scalars(search).all()
         if len(ids) > 1:
             raise Refused(f"Several jobs match {id_or_name!r}. Give an id: {', '.join(ids)}.")
         if ids:

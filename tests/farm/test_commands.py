@@ -64,7 +64,7 @@ def test_what_is_not_known_is_null(shared):
 
 def test_hosts_show_what_is_booked(shared, tmp_path):
     job = shared.submit(gated(), cwd=tmp_path, cores=2.5, memory="3G")
-    assert shared.cli("hosts").stdout.splitlines()[1].split() == "a up 2.5/16 3G/64G 0/0".split()  # noqa: SIM905
+    assert shared.cli("hosts").stdout.split()[-5:] == ["a", "up", "2.5/16", "3G/64G", "0/0"]
     with pytest.raises(cuefarm.Timeout):
         job.wait(timeout=0)
     job.kill()
@@ -86,7 +86,9 @@ def test_a_name_means_the_unfinished_job_else_the_newest_and_never_a_guess(share
 @pytest.mark.parametrize("method", METHODS)
 def test_every_call_needs_the_token(shared, method, token):
     with grpc.insecure_channel(shared.address) as channel:
-        replies = channel.stream_stream(method)(iter([b""]), metadata=token and token_metadata(token))
+        replies = channel.stream_stream(method)(
+            iter([b""]), metadata=token and token_metadata(token)
+        )
         with pytest.raises(grpc.RpcError) as failure:
             next(replies)
     assert failure.value.code() is grpc.StatusCode.UNAUTHENTICATED

@@ -77,6 +77,7 @@ def test_one_failing_card_leaves_the_other_bookable_and_returns_by_itself(studio
 def test_pinning_follows_the_uuid_when_a_reboot_reorders_the_cards(studio, make_driver):
     driver = make_driver(2)
     driver.cards[1].memory_mib = 48 * 1024
+    driver.apply()
     large = driver.cards[1].uuid
     agent = studio.add_agent(driver=driver)
     show_card = "echo $CUDA_VISIBLE_DEVICES $CUE_GPU_CORES"
@@ -144,6 +145,8 @@ def test_a_real_card_is_found_pinned_and_measured(real_driver, studio):
 
     job = studio.submit([sys.executable, "-c", USE_CUDA], gpus=1)
     [uuid] = until(lambda: job.frames()[0].gpus)
-    until(lambda: any(g.uuid == uuid and (g.memory_used_mib or 0) >= 512 for g in studio.farm.gpus()))
+    until(
+        lambda: any(g.uuid == uuid and (g.memory_used_mib or 0) >= 512 for g in studio.farm.gpus())
+    )
     assert f"\ncards 1\n{uuid}\n" in "".join(job.log())
     until(lambda: (job.frames()[0].max_gpu_memory_mib or 0) >= 512)

@@ -37,7 +37,9 @@ class Witness:
         needs = [self._layer(each) for each in [launch, *neighbours]]
         cores = [hardware.millicores if n.whole_host else n.millicores or 1000 for n in needs]
         assert len(cores) == 1 or sum(cores) <= hardware.millicores, "cores are overbooked"
-        assert sum(n.memory_mib or 256 for n in needs) <= hardware.memory_mib, "memory is overbooked"
+        assert sum(n.memory_mib or 256 for n in needs) <= hardware.memory_mib, (
+            "memory is overbooked"
+        )
         cards = [card for card in hardware.cards if card.uuid in cards_of(launch)]
         assert len(cards) == needs[0].gpus, "a frame got the wrong number of cards"
         assert all(card.memory_mib >= (needs[0].gpu_memory_mib or 0) for card in cards)

@@ -28,6 +28,7 @@ def test_the_promises_hold_for_many_more_seeds(first_seed):
 def act_on_a_doubtful_commit(patch):
     commit = World.commit
     patch.setattr(World, "commit", lambda world, step: commit(world, step) or True)
+    # These would notice first, and hide whether the checks on processes do.
     patch.setattr("tests.simulation.checks.check_loads_back", lambda engine, store: None)
     patch.setattr("tests.simulation.checks.Witness._check_books", lambda witness: None)
     patch.setattr("tests.simulation.checks.Witness._check_attempts", lambda witness: None)

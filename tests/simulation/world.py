@@ -13,7 +13,7 @@ from cuefarm.ranges import FrameRange
 from tests.simulation.checks import Witness
 from tests.simulation.machine import Machine
 from tests.support.memory_store import MemoryStore, run_step
-from tests.support.rig import START, inventory, submission
+from tests.support.rig import START, inventory, new_job_id, submission
 
 HOSTS = {
     "big": {"cores": 6, "memory_gib": 16, "cards": [8, 24, 24, 48], "tags": ["maya"]},
@@ -125,7 +125,7 @@ class World:
         self.engine = Engine(*self.store.load())
         # A repeated submission is given a new id by the server, like any other.
         self.unanswered = [
-            replace(command, new_id=f"job-{next(self._numbers)}")
+            replace(command, new_id=new_job_id(next(self._numbers)))
             if isinstance(command, events.SubmitJob)
             else command
             for command in self.unanswered
@@ -206,7 +206,9 @@ class World:
             job = cuefarm.Job(name, priority=rng.choice([10, 50]), user="ann", cwd="/show")
             for layer in ("a", "b")[: rng.randint(1, 2)]:
                 division = {"frames": f"1-{rng.randint(1, 6)}", "chunk": rng.choice([1, 1, 2])}
-                job.add_layer(layer, "x", retries=rng.randint(0, 2), **division, **rng.choice(NEEDS))
+                job.add_layer(
+                    layer, "x", retries=rng.randint(0, 2), **division, **rng.choice(NEEDS)
+                )
             command = submission(job, next(self._numbers))
             self.witness.requested[name] = {layer.name: layer for layer in command.spec.layers}
             self._send(command)

@@ -1,4 +1,4 @@
-"""Saved rows in dictionaries, for driving the pure engine. tests/store holds it to the real one."""
+"""Saved rows in dictionaries, for driving the pure engine. It stands in for `Writer`."""
 
 import copy
 from dataclasses import replace
@@ -66,7 +66,13 @@ def describe(farm):
             for name, h in farm.hosts.items()
         },
         "jobs": {
-            id: (replace(j.spec, paused=j.paused), j.sequence, j.killed, j.submitted_at, j.finished_at)
+            id: (
+                replace(j.spec, paused=j.paused),
+                j.sequence,
+                j.killed,
+                j.submitted_at,
+                j.finished_at,
+            )
             for id, j in farm.jobs.items()
         },
         "layers": {

@@ -24,14 +24,19 @@ def inventory(host, cores=8, memory_gib=64, cards=(), tags=()):
     return Inventory(int(cores * 1000), memory_gib * 1024, tuple(tags), tuple(offers), "/logs")
 
 
+def new_job_id(number):
+    return str(uuid.UUID(int=number << 96))
+
+
 def submission(job, number):
     spec = job_spec(job)
-    job_id = str(uuid.UUID(int=number << 96))
+    job_id = new_job_id(number)
     return events.SubmitJob(f"submit-{number}", job_id, spec, check_job(spec))
 
 
 class Rig:
     def __init__(self, store=None):
+        """The store may be the real `Writer`."""
         self.store = store or MemoryStore()
         self.now = START
         self.links = {}
@@ -52,7 +57,7 @@ class Rig:
         self.step()
 
     def step(self, *happened):
-        step = self.last_step = run_step(self.engine, self.store, happened, self.now)
+        step = run_step(self.engine, self.store, happened, self.now)
         self.store.save(step.rows, step.expired_receipts)
         check_loads_back(self.engine, self.store)
         self.dismissals |= step.effects.dismissals

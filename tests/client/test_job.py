@@ -1,0 +1,58 @@
+from pathlib import Path
+
+import pytest
+
+import cuefarm
+from cuefarm.job import job_spec
+from cuefarm.spec import JobSpec, check_job
+from cuefarm.wire import farm_pb2
+from cuefarm.wire.codec import decode, encode
+
+
+def test_a_job_crosses_the_wire_whole():
+    job = cuefarm.Job("é", show="dune", shot="010", priority=-3, env={"A": 1}, cwd="/show")
+    needs = {"cores": 0.5, "memory": "1G", "gpu_model": "*A100*, *H100*", "tags": ["a|b"]}
+    job.add_layer("beauty", ["render", Path("/a b"), 3], frames=range(1, 10, 2), **needs)
+    job.add_layer("movie", "make movie", cores="all")
+    spec = job_spec(job)
+    assert decode(encode(spec, farm_pb2.JobSpec), JobSpec) == spec
+    beauty = spec.layers[0]
+    assert (beauty.command, beauty.frames, beauty.gpus) == (("render", "/a b", "3"), "1-9x2", 1)
+
+
+@pytest.mark.parametrize(
+    ("fields", "problem"),
+    [
+        ({"command": []}, "the command is empty"),
+        ({"command": ["a\0"]}, "NUL"),
+        ({"command": [None]}, "must be text"),
+        ({"command": "render {frame}", "frames": "1-9", "chunk": 3}, "would skip frames"),
+        ({"gpus": 1.5}, "gpus 1.5"),
+        ({"gpus": 0, "gpu_memory": "8G"}, "gpus is 0"),
+        ({"memory": 16}, "no unit"),
+        ({"chunk": 0}, "chunk 0"),
+        ({"retries": -1}, "retries -1"),
+        ({"tags": "two words"}, "tag 'two words'"),
+        ({"env": {"A=B": "c"}}, "env name"),
+    ],
+)
+def test_a_wrong_layer_is_refused_by_name_and_not_added(fields, problem):
+    job = cuefarm.Job("job")
+    with pytest.raises(cuefarm.InvalidInput, match=f"^layer 'beauty': .*{problem}"):
+        job.add_layer("beauty", **{"command": "render"} | fields)
+    assert job.layers == ()
+
+
+@pytest.mark.parametrize("name", ["", "..", "a/b", "a\nb", " a", "x" * 161, 7, "\udc82"])
+def test_a_name_that_is_unsafe_as_a_file_name_is_refused(name):
+    with pytest.raises(cuefarm.InvalidInput, match=r"^job name"):
+        cuefarm.Job(name)
+
+
+def test_a_job_needs_a_layer_and_its_layers_need_different_names():
+    job = cuefarm.Job("job")
+    with pytest.raises(cuefarm.InvalidInput, match="has no layer"):
+        check_job(job_spec(job))
+    job.add_layer("beauty", "render")
+    with pytest.raises(cuefarm.InvalidInput, match="already has a layer"):
+        job.add_layer("beauty", "render")
