@@ -56,7 +56,7 @@ def install(folder, *requirements):
 def test_the_demo_runs_from_an_install_and_leaves_nothing_behind(
     source, repository, wheel, tmp_path
 ):
-    url = wheel.as_uri() if source == "wheel" else f"git+{repository.as_uri()}"
+    url = wheel.as_uri() if source == "wheel" else f"git+file://localhost{repository}"
     cuefarm = install(tmp_path, "-c", ROOT / "constraints.txt", f"cuefarm[demo] @ {url}")
     (scratch := tmp_path / "scratch").mkdir()
     run(cuefarm, "demo", "--frames", "3", cwd=tmp_path, env=os.environ | {"TMPDIR": str(scratch)})

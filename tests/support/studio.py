@@ -18,7 +18,7 @@ CUEFARM = [sys.executable, "-m", "cuefarm"]
 
 
 def gated(then="true"):
-    """A shell line that notes its pid, and runs until the test makes the file `open` or `open.N`."""
+    """A shell line that notes its pid, and runs until the test makes `open` or `open.FRAME`."""
     return (
         "echo $$ >> pid.{frame}; "
         f"until [ -e open ] || [ -e open.{{frame}} ]; do sleep 0.05; done; {then}"
