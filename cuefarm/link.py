@@ -74,6 +74,8 @@ class Outcome(StrEnum):
     """Ended on the dispatcher's order."""
     LOST = "lost"
     """How it ended cannot be known, through no fault of the frame."""
+    REFUSED = "refused"
+    """This host cannot run it, and another may."""
 
 
 @dataclass(frozen=True, slots=True)

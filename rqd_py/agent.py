@@ -59,9 +59,10 @@ class Agent:
             await self._read_cards()
             _log.info("%s offers %s.", self._settings.name, _describe(self._inventory()))
             while True:
-                with suppress(KeeperGone):
+                try:
                     await self._serve()
-                _log.warning("The keeper was killed. Its frames are stopped, and will run again.")
+                except KeeperGone as trouble:
+                    _log.warning("%s", trouble)
         finally:
             await self._monitor.close()
             await self._keeper.detach()

@@ -35,7 +35,9 @@ from rqd_py.settings import Settings
     type=click.Path(file_okay=False, path_type=Path),
     help="Where frames' logs go.  [default: logs in the data folder]",
 )
-@click.option("--log-limit", metavar="SIZE", default="1G", help="A frame that logs more fails.")
+@click.option(
+    "--log-limit", metavar="SIZE", default="1G", help="A frame that logs more is stopped."
+)
 @click.option(
     "--kill-grace",
     metavar="SECONDS",

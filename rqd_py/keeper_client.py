@@ -1,6 +1,7 @@
 """The agent's end of the keeper's socket. It finds the keeper that is running, or starts one."""
 
 import asyncio
+import logging
 import os
 import subprocess
 import sys
@@ -11,16 +12,28 @@ from pathlib import Path
 from cuefarm.errors import Error
 from cuefarm.link import Outcome, Result, Usage
 from rqd_py.keeper import linux
-from rqd_py.keeper.messages import SOCKET_NAME, Ending, Meter, News, Request, news_from, to_line
+from rqd_py.keeper.messages import (
+    PULSE_SECONDS,
+    SOCKET_NAME,
+    Ending,
+    Meter,
+    News,
+    Request,
+    news_from,
+    to_line,
+)
 from rqd_py.tasks import own_environment
 
 _MAX_LINE_BYTES = 1 << 28
 _RETRY_SECONDS = 0.02
 _EXIT_SECONDS = 5.0
+_SILENCE_SECONDS = 5 * PULSE_SECONDS
+
+_log = logging.getLogger(__name__)
 
 
 class KeeperGone(Exception):
-    """It was killed. The next one knows from the spool what this one had started."""
+    """It was killed, or is stuck. The next one knows from the spool what it had started."""
 
 
 class KeeperClient:
@@ -39,7 +52,7 @@ class KeeperClient:
             with suppress(OSError, KeeperGone):
                 await self.detach()
                 self._streams = await asyncio.open_unix_connection(path, limit=_MAX_LINE_BYTES)
-                return await self.next_news()
+                return await self._first_news()
             if self._child is None or self._child.poll() is not None:
                 if started and self._child and self._child.returncode > 0:
                     raise Error(f"The keeper cannot start. See {self._folder / 'keeper.log'}.")
@@ -64,11 +77,26 @@ class KeeperClient:
             self._streams[1].write(to_line(request))
 
     async def next_news(self) -> News:
+        try:
+            return await asyncio.wait_for(self._read(), _SILENCE_SECONDS)
+        except TimeoutError:
+            raise KeeperGone("The keeper is stuck, so this host leaves the farm for now.") from None
+
+    async def _first_news(self) -> News:
+        warning = "Waiting for the keeper in %s. Check the log folder's disk, or kill the keeper."
+        loop = asyncio.get_running_loop()
+        reminder = loop.call_later(_EXIT_SECONDS, _log.warning, warning, self._folder)
+        try:
+            return await self._read()
+        finally:
+            reminder.cancel()
+
+    async def _read(self) -> News:
         assert self._streams
         try:
             return news_from(await self._streams[0].readuntil())
         except (asyncio.IncompleteReadError, ConnectionError):
-            raise KeeperGone from None
+            raise KeeperGone("The keeper was killed. Its frames will run again.") from None
 
     def _start(self) -> subprocess.Popen[bytes]:
         with (self._folder / "keeper.log").open("ab") as log:

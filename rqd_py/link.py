@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import random
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, NoReturn, cast
 
 import grpc
@@ -43,11 +44,8 @@ class Link:
         pause, trouble = _FIRST_PAUSE_SECONDS, None
         while True:
             try:
-                async with grpc.aio.insecure_channel(self._config.address, CHANNEL_OPTIONS) as wire:
-                    reports = self._reports(greeting())
-                    metadata = token_metadata(self._config.token)
-                    stub = cast("AgentLinkAsyncStub", AgentLinkStub(wire))
-                    async for orders in stub.Join(reports, metadata=metadata):
+                async with self._dial(greeting) as stream:
+                    async for orders in stream:
                         if trouble != "":
                             _log.info("Joined the farm at %s.", self._config.address)
                             pause, trouble = _FIRST_PAUSE_SECONDS, ""
@@ -62,16 +60,26 @@ class Link:
             await asyncio.sleep(random.uniform(pause / 2, pause))
             pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
 
-    def _reports(self, greeting: Report) -> AsyncIterator[pb.Report]:
-        # A new event, so that a broken stream's reader can never take a report from this one.
-        has_draft = self._has_draft = asyncio.Event()
-        self._draft = Report()
+    @asynccontextmanager
+    async def _dial(
+        self, greeting: Callable[[], Report]
+    ) -> AsyncIterator[AsyncIterable[pb.Orders]]:
+        closed = False
 
         async def reports() -> AsyncIterator[pb.Report]:
-            yield encode(greeting, pb.Report)
-            while await has_draft.wait() and has_draft is self._has_draft:
+            yield first
+            while await has_draft.wait() and not closed:
                 has_draft.clear()
                 report, self._draft = self._draft, Report()
                 yield encode(report, pb.Report)
 
-        return reports()
+        # A new event, so that a broken stream's reader can never take a report from this one.
+        has_draft = self._has_draft = asyncio.Event()
+        first, self._draft = encode(greeting(), pb.Report), Report()
+        try:
+            async with grpc.aio.insecure_channel(self._config.address, CHANNEL_OPTIONS) as wire:
+                stub = cast("AgentLinkAsyncStub", AgentLinkStub(wire))
+                yield stub.Join(reports(), metadata=token_metadata(self._config.token))
+        finally:
+            closed = True
+            has_draft.set()  # or gRPC's task that reads `reports` would wait for ever

@@ -55,7 +55,8 @@ def status_of(error: errors.Error) -> grpc.StatusCode:
 
 def error_of(failure: grpc.RpcError, address: str) -> errors.Error:
     code, details = failure.code(), failure.details() or ""
-    if code in _NO_ANSWER and not details.startswith(errors.NOT_READY):
+    cut_short = code is grpc.StatusCode.INTERNAL and "from Core" in details  # while writing
+    if (code in _NO_ANSWER or cut_short) and not details.startswith(errors.NOT_READY):
         return errors.Unreachable(
             f"Cannot reach the farm at {address}. Start `cuefarm server` there, or correct "
             "the address (CUEFARM_ADDRESS or CUEFARM_CONFIG)."

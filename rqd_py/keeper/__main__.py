@@ -6,10 +6,11 @@ import select
 import signal
 import socket
 import sys
+import time
 from pathlib import Path
 
 from rqd_py.keeper import linux
-from rqd_py.keeper.messages import SOCKET_NAME, News, request_from, to_line
+from rqd_py.keeper.messages import PULSE_SECONDS, SOCKET_NAME, News, request_from, to_line
 from rqd_py.keeper.runs import Runs
 from rqd_py.keeper.spool import Spool
 
@@ -24,6 +25,7 @@ class _Agent:
         self.socket = connection
         self.unsent = bytearray(to_line(everything))
         self._unread = bytearray()
+        self._told_at = time.monotonic()
 
     def receive(self) -> list[bytes]:
         if not (data := self.socket.recv(1 << 20)):
@@ -35,8 +37,10 @@ class _Agent:
         return lines
 
     def send(self, news: News) -> None:
-        if news.ended or (news.running and not self.unsent):
+        due = news.running or time.monotonic() - self._told_at >= PULSE_SECONDS
+        if news.ended or (due and not self.unsent):
             self.unsent += to_line(news)
+            self._told_at = time.monotonic()
         if self.unsent:
             del self.unsent[: self.socket.send(self.unsent)]
 
@@ -62,9 +66,7 @@ def _serve(listener: socket.socket, runs: Runs) -> None:
     agent: _Agent | None = None
     patience: float | None = 0
     while agent or patience is not None:
-        sockets = [agent.socket] if agent else []
-        writing = sockets if agent and agent.unsent else []
-        ready = select.select([listener, deaths, *sockets], writing, [], patience)[0]
+        ready = _wait([listener, deaths], agent, PULSE_SECONDS if patience is None else patience)
         if deaths in ready:
             deaths.recv(4096)
         if listener in ready:
@@ -74,6 +76,16 @@ def _serve(listener: socket.socket, runs: Runs) -> None:
             agent = _Agent(listener.accept()[0], runs.everything())
         agent = _exchange(agent, ready, runs)
         patience = runs.patience
+
+
+def _wait(others: list[socket.socket], agent: _Agent | None, seconds: float) -> list[socket.socket]:
+    """Returns the readable ones. With poll, since select fails on a descriptor above 1023."""
+    sockets = {each.fileno(): each for each in [*others, *([agent.socket] if agent else [])]}
+    poll = select.poll()
+    for descriptor, each in sockets.items():
+        writing = agent and each is agent.socket and agent.unsent
+        poll.register(descriptor, select.POLLIN | (select.POLLOUT if writing else 0))
+    return [sockets[each] for each, event in poll.poll(seconds * 1000) if event != select.POLLOUT]
 
 
 def _exchange(agent: _Agent | None, ready: list[socket.socket], runs: Runs) -> _Agent | None:

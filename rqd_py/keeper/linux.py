@@ -16,6 +16,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 class Process(NamedTuple):
     pid: int
     parent: int
+    group: int
     session: int
     start_ticks: int
     """Since boot. With the pid, it names one process and not its heirs."""
@@ -32,6 +33,7 @@ def read_process(pid: int) -> Process | None:
         return Process(
             pid=pid,
             parent=int(stat[1]),
+            group=int(stat[2]),
             session=int(stat[3]),
             start_ticks=int(stat[19]),
             cpu_seconds=sum(map(int, stat[11:15])) / _TICKS_PER_SECOND,
@@ -124,6 +126,10 @@ class Cgroup:
             with suppress(OSError):
                 pids += map(int, Path(folder, "cgroup.procs").read_bytes().split())
         return pids
+
+    def kill(self) -> None:
+        with suppress(OSError):  # Linux has had this file since 5.14
+            (self.path / "cgroup.kill").write_text("1")
 
     def cpu_seconds(self) -> float:
         try:

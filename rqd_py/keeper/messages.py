@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 _T = TypeVar("_T")
 
 SOCKET_NAME = "keeper.sock"
+PULSE_SECONDS = 3.0
+"""The keeper sends news this often, even if there is none."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +36,7 @@ class Task:
     gids: list[int] = field(default_factory=list)
     """The primary group first."""
     refusal: str | None = None
-    """Fails the attempt with this reason, and runs nothing."""
+    """Why this host does not run it."""
 
 
 @dataclass(slots=True)

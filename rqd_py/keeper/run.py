@@ -31,7 +31,9 @@ class Run:
         self._started_at = time.monotonic()
         self._grace = kill_grace_seconds
         self._force_at: float | None = None
-        self._asked: set[int] = set()
+        self._asked = False
+        self._first_group: int | None = None
+        """Until it is empty, after which its number could be anyone's."""
         self._reaped_cpu_seconds = 0.0
         self._exit_code: int | None = None
         self._outcome: str | None = None
@@ -46,7 +48,7 @@ class Run:
             run._launch(task, spool)
         except OSError as error:
             where = f" ({error.filename})" if error.filename else ""
-            run.stop("failed", f"the agent could not start it: {error.strerror}{where}")
+            run.stop("refused", f"the agent could not start it: {error.strerror}{where}")
         return run
 
     @classmethod
@@ -107,17 +109,20 @@ class Run:
             meter.max_gpu_memory_mib = max(meter.max_gpu_memory_mib or 0, sum(on_cards))
 
     def press(self) -> bool:
-        """Asks each process once to end, then forces it. True when none is left."""
+        """Asks once, so that a trap can clean up, and later forces. True when nothing is left."""
         assert self._force_at is not None
-        alive = [member.pid for member in self.members.values() if member.alive]
-        for pid in alive:
-            with suppress(ProcessLookupError, PermissionError):
-                if pid not in self._asked:
-                    self._asked.add(pid)
-                    os.kill(pid, signal.SIGTERM)
-                elif time.monotonic() >= self._force_at:
-                    os.kill(pid, signal.SIGKILL)
-        return not alive and self.first_pid is None
+        alive = [member for member in self.members.values() if member.alive]
+        if not self._asked:
+            self._asked = True
+            self._signal(alive, signal.SIGTERM)
+        elif time.monotonic() >= self._force_at:
+            if self.cgroup:
+                self.cgroup.kill()
+            self._signal(alive, signal.SIGKILL)
+        if alive or self.first_pid:
+            return False
+        # A process that forks and exits in a loop is in no census.
+        return not (self.cgroup.pids() if self.cgroup else self._first_group_lives())
 
     def close(self) -> Ending:
         assert self._outcome
@@ -135,10 +140,10 @@ class Run:
         return Ending(self.attempt_id, self._outcome, self._exit_code, reason, tail, self.meter)
 
     def _launch(self, task: Task, spool: Spool) -> None:
-        self._log = Log.create(task)
-        if task.refusal:
-            self.stop("failed", task.refusal)
+        if task.refusal:  # with no log, since a lack of descriptors is one of the reasons
+            self.stop("refused", task.refusal)
             return
+        self._log = Log.create(task)
         self.cgroup = linux.Cgroup.create(f"cuefarm-{task.attempt_id}") if task.use_cgroup else None
         # Before the fork: a process that the spool does not know of could be started twice.
         spool.add(
@@ -149,11 +154,29 @@ class Run:
             kill_grace_seconds=task.kill_grace_seconds,
         )
         self._child = Child(task, self._log, self.cgroup, self.cpus)
-        self.session = self._child.pid
+        self.session = self._first_group = self._child.pid
         if first := linux.read_process(self._child.pid):
             self.members[first.pid] = first
             with suppress(OSError):  # its cgroup or its marker would still give it away
                 spool.add(task.attempt_id, pid=first.pid, start_ticks=first.start_ticks)
+
+    def _signal(self, alive: list[linux.Process], number: int) -> None:
+        """By group, which no fork outruns. A child is in the keeper's until it has left it."""
+        targets = {m.pid if m.group == os.getpgrp() else -m.group for m in alive}
+        if self._first_group and self._first_group_lives():
+            targets.add(-self._first_group)
+        for target in targets:
+            with suppress(ProcessLookupError, PermissionError):
+                os.kill(target, number)
+
+    def _first_group_lives(self) -> bool:
+        try:
+            if self._first_group:
+                os.killpg(self._first_group, 0)
+        except (ProcessLookupError, PermissionError):
+            self._first_group = self.first_pid
+            return False
+        return bool(self._first_group)
 
     def _note_memory(self, used_bytes: int) -> None:
         self.meter.max_memory_mib = max(self.meter.max_memory_mib or 0, -(-used_bytes >> 20))
@@ -161,7 +184,7 @@ class Run:
 
 def _last_words(outcome: str, exit_code: int | None, reason: str | None) -> str:
     if reason:
-        return f"The frame {'was lost' if outcome == 'lost' else 'failed'}: {reason}."
+        return f"The frame {outcome if outcome == 'failed' else f'was {outcome}'}: {reason}."
     if outcome == "stopped":
         return "The frame was stopped on the dispatcher's order."
     if exit_code is not None and exit_code < 0:

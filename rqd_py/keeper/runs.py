@@ -3,20 +3,24 @@
 import os
 import sys
 import time
+from dataclasses import replace
 
 from rqd_py.keeper.census import kill_leftovers, take_census
 from rqd_py.keeper.messages import Ending, News, Request
 from rqd_py.keeper.run import Run
+from rqd_py.keeper.spawn import make_room_for_frames
 from rqd_py.keeper.spool import Spool
 
 _MEASURE_SECONDS = 1.0
 _LOG_CHECK_SECONDS = 0.2
 _ENDING_SECONDS = 0.05
+_NO_ROOM = "the agent has reached its limit on open files; raise it with ulimit -n"
 
 
 class Runs:
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
+        self._room = make_room_for_frames()
         self._running: dict[str, Run] = {}
         self._ended: dict[str, Ending] = {}
         self._gpu_memory_mib: dict[int, int] = {}
@@ -41,6 +45,8 @@ class Runs:
     def obey(self, request: Request) -> None:
         for task in request.start:
             if task.attempt_id not in self._running and task.attempt_id not in self._ended:
+                if len(self._running) >= self._room:
+                    task = replace(task, refusal=_NO_ROOM)
                 taken = {cpu for run in self._running.values() for cpu in run.cpus}
                 free = [cpu for cpu in task.cpus if cpu not in taken]
                 self._running[task.attempt_id] = Run.start(task, free, self._spool)

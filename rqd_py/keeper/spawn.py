@@ -5,6 +5,7 @@ The child imports nothing, since its new user may not be able to read this Pytho
 
 import errno
 import os
+import resource
 import shutil
 import signal
 import tempfile
@@ -21,6 +22,17 @@ MARKER = "CUEFARM_ATTEMPT_ID"
 # As shells have them.
 _CANNOT_RUN = 126
 _NOT_FOUND = 127
+
+_GIVEN_FILE_LIMITS = resource.getrlimit(resource.RLIMIT_NOFILE)
+_FILES_PER_FRAME = 2
+_SPARE_FILES = 32
+
+
+def make_room_for_frames() -> int:
+    """Lifts the keeper's limit on open files. Returns how many frames it can then hold."""
+    most = _GIVEN_FILE_LIMITS[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    return (most - _SPARE_FILES) // _FILES_PER_FRAME
 
 
 class _CannotStart(Exception):
@@ -94,6 +106,8 @@ def _isolate(task: Task, log: Log, cgroup: linux.Cgroup | None, cpus: list[int])
         os.setgroups(task.gids)
         os.setgid(task.gids[0])
         os.setuid(task.uid)
+    # Last, since nothing can be opened below this limit while the keeper's files are open.
+    resource.setrlimit(resource.RLIMIT_NOFILE, _GIVEN_FILE_LIMITS)
 
 
 def _execute(task: Task) -> None:
@@ -105,8 +119,9 @@ def _execute(task: Task) -> None:
         os.execve(program, task.command, task.env | {MARKER: task.attempt_id})
     except OSError as error:
         if program and (error.errno != errno.ENOENT or Path(program).exists()):
-            reason = f"{name!r} cannot be run ({error.strerror}); check its mode and its #! line"
-            raise _CannotStart(reason) from None
+            too_long = error.errno == errno.E2BIG
+            remedy = "shorten the command or env" if too_long else "check its mode and its #! line"
+            raise _CannotStart(f"{name!r} cannot be run ({error.strerror}); {remedy}") from None
         remedy = "give a shell line as one string" if " " in name else "give its full path"
         reason = f"the command {name!r} was not found on this host; install it, or {remedy}"
         raise _CannotStart(reason, _NOT_FOUND) from None

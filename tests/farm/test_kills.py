@@ -22,7 +22,7 @@ def host(request, tmp_path_factory):
 
 
 def test_a_kill_is_polite_first(host, tmp_path):
-    job = host.submit("trap 'touch saved; exit 0' TERM; " + gated(), cwd=tmp_path)
+    job = host.submit("trap 'sleep 0.5 && touch saved; exit 0' TERM; " + gated(), cwd=tmp_path)
     number_in(tmp_path / "pid.1")
     job.kill()
     assert job.wait(60).state == "killed"
@@ -66,3 +66,14 @@ def test_memory_is_summed_over_the_tree_while_it_runs(host, tmp_path):
     job.kill()
     job.wait(60)
     assert 200 <= job.frames()[0].max_memory_mib < 300
+
+
+def test_a_tree_that_keeps_changing_its_pids_is_killed_too(host, tmp_path):
+    (tmp_path / "hop").write_text("trap '' TERM; echo >> hops; sh hop &")
+    job = host.submit("sh hop; " + gated(), cwd=tmp_path)
+    number_in(tmp_path / "pid.1")
+    job.kill()
+    job.wait(60)
+    (tmp_path / "hops").unlink()
+    host.run(["true"])
+    assert not (tmp_path / "hops").exists()
