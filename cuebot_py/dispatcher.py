@@ -7,9 +7,10 @@ leadership is taken again and the farm is loaded. Agents and clients repeat what
 import asyncio
 import itertools
 import logging
+import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -54,6 +55,8 @@ class Dispatcher:
         self._watchers: dict[str, list[asyncio.Event]] = {}
         self._trouble = "it is starting"
         self._saved_at = 0.0
+        self._stalls_at = math.inf
+        """When the writer's present call will have taken too long."""
         self._suspicious_until = 0.0
         self._barred_until: dict[str, float] = {}
 
@@ -62,9 +65,20 @@ class Dispatcher:
         self._require_leading()
         future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         self._enqueue(_Queued(event, future))
-        if isinstance(answer := await future, Error):
+        if isinstance(answer := await self.unless_stalled(future), Error):
             raise answer
         return answer
+
+    async def unless_stalled(self, work: Awaitable[_T]) -> _T:
+        """A frozen database fails no call, so callers would blame the network."""
+        future = asyncio.ensure_future(work)
+        try:
+            while not (await asyncio.wait([future], timeout=_TICK_SECONDS))[0]:
+                if time.monotonic() > self._stalls_at:
+                    raise Unreachable(f"{NOT_READY}: its database does not answer.")
+            return future.result()
+        finally:
+            future.cancel()
 
     def tell(self, event: Event) -> None:
         if self.leading.is_set():
@@ -200,7 +214,14 @@ class Dispatcher:
         return Unreachable(f"{NOT_READY}: {self._trouble}.")
 
     async def _in_thread(self, work: Callable[[], _T]) -> _T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+        loop = asyncio.get_running_loop()
+        self._stalls_at = time.monotonic() + LEASE_SECONDS
+        warning = loop.call_later(LEASE_SECONDS, _log.warning, "The database is slow to answer.")
+        try:
+            return await loop.run_in_executor(self._thread, work)
+        finally:
+            warning.cancel()
+            self._stalls_at = math.inf
 
 
 def _answer(queued: _Queued, answer: Answer) -> None:

@@ -74,7 +74,7 @@ class Engine:
             case HostLeft():
                 presence.host_left(self.farm, event)
             case TimePassed():
-                presence.count_silence(self.farm, event.seconds)
+                presence.time_passed(self.farm, event.seconds)
                 commands.expire_receipts(self.farm)
             case ExplainJob():
                 pass

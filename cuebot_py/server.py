@@ -3,9 +3,11 @@
 import asyncio
 import ipaddress
 import logging
+import os
 import secrets
 import signal
 import socket
+import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -28,6 +30,7 @@ from cuefarm.wire.farm_pb2_grpc import add_FarmServicer_to_server
 from cuefarm.wire.transport import SERVER_OPTIONS
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_STOP_SECONDS = 15
 _ANY_ADDRESS = ("0.0.0.0", "[::]")
 
 _log = logging.getLogger(__name__)
@@ -50,13 +53,16 @@ def run_server(data: Path, listen: str, database_url: str | None) -> None:
         database = open_database(url)
         stack.callback(database.dispose)
         migrate(database)
-        asyncio.run(_serve(database, Writer(database, identity), revive, data, host, port))
+        overdue = threading.Timer(_STOP_SECONDS, _abandon)
+        stack.callback(overdue.cancel)
+        dispatcher = Dispatcher(Writer(database, identity), revive)
+        asyncio.run(_serve(database, dispatcher, overdue, data, host, port))
 
 
 async def _serve(
     database: sa.Engine,
-    writer: Writer,
-    revive: Callable[[], None],
+    dispatcher: Dispatcher,
+    overdue: threading.Timer,
     data: Path,
     host: str,
     port: int,
@@ -64,16 +70,20 @@ async def _serve(
     config_path = data / CONFIG_NAME
     earlier = read_config_file(config_path) if config_path.exists() else {}
     token = earlier.get("token", "").strip() or secrets.token_urlsafe(32)
-    dispatcher = Dispatcher(writer, revive)
     server = grpc.aio.server(options=SERVER_OPTIONS, interceptors=[Guard(token)])
     add_FarmServicer_to_server(FarmService(dispatcher, database), server)
     add_AgentLinkServicer_to_server(AgentService(dispatcher), server)
     port = server.add_insecure_port(f"{host}:{port}")
     address = f"{socket.gethostname() if host in _ANY_ADDRESS else host}:{port}"
 
+    def stop() -> None:
+        if not overdue.is_alive():
+            overdue.start()
+        dispatching.cancel()
+
     dispatching = asyncio.create_task(dispatcher.run())
     for number in _STOP_SIGNALS:
-        asyncio.get_running_loop().add_signal_handler(number, dispatching.cancel)
+        asyncio.get_running_loop().add_signal_handler(number, stop)
     await server.start()
     try:
         write_config_file(config_path, Config(address, token))
@@ -82,6 +92,12 @@ async def _serve(
             await dispatching
     finally:
         await server.stop(grace=0.2)
+
+
+def _abandon() -> None:
+    """A thread that waits on a frozen database cannot be interrupted. A crash is safe."""
+    _log.warning("Stopping without the database, which does not answer.")
+    os._exit(1)
 
 
 def _check_port(host: str, port: int) -> None:

@@ -50,6 +50,12 @@ def check_whole(value: object, field: str, low: int, high: int) -> int:
     return value
 
 
+def check_seconds(value: object, field: str) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not value >= 0:
+        raise InvalidInput(f"{field} {value!r} must be a number of seconds, 0 or more.")
+    return value
+
+
 def check_env(env: Mapping[str, str]) -> None:
     for name, value in env.items():
         if not check_text(name, "a name in env") or "=" in name:

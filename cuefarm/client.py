@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
-from cuefarm.checks import check_text
+from cuefarm.checks import check_seconds, check_text
 from cuefarm.config import load_config
 from cuefarm.connection import RETRY_PAUSE, Connection
 from cuefarm.errors import InvalidInput, Timeout, Unreachable
@@ -39,7 +39,9 @@ def connect(
     """
     connection = Connection(load_config(address, token, Path(config) if config else None))
     try:
-        connection.call(connection.stub.Ping, pb.PingRequest(), patience=timeout)
+        connection.call(
+            connection.stub.Ping, pb.PingRequest(), patience=check_seconds(timeout, "timeout")
+        )
     except BaseException:
         connection.close()
         raise
@@ -64,6 +66,8 @@ class Farm:
 
     def submit(self, job: Job) -> "SubmittedJob":
         """The job is stored when this returns."""
+        if not isinstance(job, Job):
+            raise InvalidInput(f"{job!r} is not a job. Make one with cuefarm.Job().")
         spec = job_spec(job)
         check_job(spec)
         request = pb.SubmitJobRequest(request_id=_request_id(), job=encode(spec, pb.JobSpec))
@@ -130,7 +134,9 @@ class SubmittedJob:
                 from cuefarm.progress import JobProgress  # rich is slow to import
 
                 display = stack.enter_context(JobProgress(self.name, self.why))
-            for info in self._watch(math.inf if timeout is None else timeout):
+            for info in self._watch(
+                math.inf if timeout is None else check_seconds(timeout, "timeout")
+            ):
                 if display:
                     display.show(info)
                 if info and info.finished:

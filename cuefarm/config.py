@@ -9,6 +9,7 @@ from pathlib import Path
 
 import platformdirs
 
+from cuefarm.checks import check_text
 from cuefarm.errors import InvalidInput, Unauthorized, suggestion
 
 DEFAULT_PORT = 8450
@@ -33,6 +34,8 @@ def load_config(
     address: str | None = None, token: str | None = None, path: Path | None = None
 ) -> Config:
     """Arguments override the environment, which overrides the file."""
+    for name, value in (("address", address), ("token", token)):
+        check_text(value or "", name)
     address = address or os.environ.get("CUEFARM_ADDRESS")
     token = token or os.environ.get("CUEFARM_TOKEN")
     if not (address and token) and (path := path or _find_file()):
@@ -72,6 +75,8 @@ def read_config_file(path: Path) -> dict[str, str]:
             raise InvalidInput(f"{path}: unknown key {key!r}. {remedy}")
         if not isinstance(value, str):
             raise InvalidInput(f"{path}: {key} must be text. Put it in quotes.")
+        if not value.strip():
+            raise InvalidInput(f"{path}: {key} is empty. Fill it in, or remove the line.")
     return values
 
 

@@ -16,7 +16,7 @@ _T = TypeVar("_T")
 
 RETRY_PAUSE = 0.1
 _PATIENCE = 30.0
-_CALL_TIMEOUT = 60.0
+_LISTING_TIMEOUT = 600.0  # a million frames take a while; pings notice a dead server sooner
 
 
 class Connection:
@@ -33,12 +33,12 @@ class Connection:
 
     def call(self, method: Callable[..., _T], request: object, patience: float | None = None) -> _T:
         """Safe for commands too, since their request id makes a repeat harmless."""
-        timeout = _CALL_TIMEOUT if patience is None else patience
+        timeout = _PATIENCE if patience is None else patience
         return self._persist(lambda: self._invoke(method, request, timeout), patience)
 
     def listing(self, method: Callable[..., Any], request: object, cls: type[_T]) -> list[_T]:
         def read_pages() -> list[_T]:
-            pages = self._invoke(method, request, _CALL_TIMEOUT)
+            pages = self._invoke(method, request, _LISTING_TIMEOUT)
             return [decode(item, cls) for page in pages for item in page.items]
 
         return self._persist(read_pages, None)

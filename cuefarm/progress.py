@@ -13,6 +13,7 @@ from cuefarm.records import JobInfo, Wait, frame_counts, frames_done
 
 _LINE_SECONDS = 2.0
 _EXPLAIN_AFTER_SECONDS = 2.0
+_NAME_WIDTH = 20
 
 
 class JobProgress:
@@ -29,7 +30,7 @@ class JobProgress:
             console=self._console,
             redirect_stdout=False,
         )
-        self._task = self._bar.add_task(name, total=None, status="")
+        self._task = self._bar.add_task(_shortened(name), total=None, status="")
         self._status = ""
         self._printed_at = 0.0
         self._busy_at = time.monotonic()
@@ -69,3 +70,8 @@ class JobProgress:
 
     def _say(self, line: str) -> None:
         self._console.print(line, soft_wrap=True)
+
+
+def _shortened(name: str) -> str:
+    """Leaves room for the bar in 80 columns."""
+    return name if len(name) <= _NAME_WIDTH else f"{name[: _NAME_WIDTH - 3]}..."

@@ -52,6 +52,11 @@ class FrameRange:
             raise _refusal(text, "holds no frame. Write it like 1-100, 1-100x5 or 1,5,9.")
         return parts[0] if len(parts) == 1 else cls.of(itertools.chain(*parts))
 
+    @property
+    def ascends(self) -> bool:
+        ends = [frame for run in self.runs for frame in (run[0], run[-1])]
+        return ends == sorted(ends)
+
     def __len__(self) -> int:
         return self._offsets[-1]
 

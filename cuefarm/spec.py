@@ -101,11 +101,8 @@ def check_layer(layer: LayerSpec) -> FrameRange:
     longest_chunk = min(layer.chunk, len(frames))
     if longest_chunk > MAX_CHUNK:
         raise InvalidInput(f"chunk {layer.chunk} is too long. Use {MAX_CHUNK:,} or less.")
-    if longest_chunk > 1 and tokens_in(layer.command) - {"gpus", "step"} == {"frame"}:
-        raise InvalidInput(
-            f"with chunk {layer.chunk}, a command that uses only {{frame}} would skip frames. "
-            "Use {start} and {end}, or {frames}."
-        )
+    if longest_chunk > 1:
+        _check_covers_chunk(layer, frames)
     return frames
 
 
@@ -126,6 +123,17 @@ def _check_command(layer: LayerSpec) -> None:
         raise InvalidInput("a shell command is a single string. Join its parts.")
     if size > MAX_COMMAND_BYTES:
         raise InvalidInput(f"the command is over {MAX_COMMAND_BYTES:,} bytes. Use a script.")
+
+
+def _check_covers_chunk(layer: LayerSpec, frames: FrameRange) -> None:
+    tokens = tokens_in(layer.command) - {"gpus", "step"}
+    spans = {"start", "end"} <= tokens or (tokens == {"frame", "end"} and frames.ascends)
+    if tokens and tokens <= {"frame", "start", "end"} and not spans:
+        used = " and ".join(f"{{{token}}}" for token in sorted(tokens, reverse=True))
+        raise InvalidInput(
+            f"with chunk {layer.chunk}, a command that uses only {used} would skip frames. "
+            "Use {start} and {end}, or {frames}."
+        )
 
 
 def _check_resources(layer: LayerSpec) -> None:

@@ -2,6 +2,9 @@
 
 from alembic import context
 
-context.configure(connection=context.config.attributes["connection"])
+# Not Alembic's default table, which another program in the same database may be using.
+context.configure(
+    connection=context.config.attributes["connection"], version_table="cuefarm_version"
+)
 with context.begin_transaction():
     context.run_migrations()

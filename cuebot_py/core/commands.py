@@ -90,7 +90,7 @@ def _wrangle(farm: Farm, command: FramesCommand) -> int:
     else:
         found = job.positions(command.layer, command.frames)
         count = sum(_move(farm, layer, found[layer], if_named, state) for layer in found)
-    if state is FrameState.DEAD and command.layer is None and command.frames is None:
+    if state is FrameState.DEAD and count and command.layer is None and command.frames is None:
         job.killed = True
     elif state is FrameState.WAITING and count:
         job.killed, job.finished_at = False, None

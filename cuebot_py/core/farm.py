@@ -52,7 +52,11 @@ class Farm:
         self.links: dict[int, Host] = {}
         self.receipts: dict[str, Receipt] = {}
         """Oldest first."""
+        self.refused_at: dict[tuple[Layer, str], float] = {}
+        """By layer and host, on `clock`."""
         self.last_sequence = 0
+        self.clock = 0.0
+        """The seconds for which this dispatcher has been listening."""
         self.now = datetime.min.replace(tzinfo=UTC)
         self.changes = Changes()
         self.effects = Effects()
@@ -111,6 +115,10 @@ class Farm:
             self.impose(layer, position, attempt.verdict)
         elif result.outcome is Outcome.SUCCEEDED:
             self.set_frame(layer, position, FrameState.SUCCEEDED)
+        elif result.outcome is Outcome.REFUSED:
+            layer.refusals[attempt.host.name] = result.reason or "it gave no reason"
+            self.refused_at[layer, attempt.host.name] = self.clock
+            self.set_frame(layer, position, FrameState.WAITING)
         else:
             tries = layer.tries[position]
             if result.outcome is Outcome.FAILED or tries.losses >= FREE_LOSSES:

@@ -97,6 +97,8 @@ class Host:
     silent_seconds: float = 0
     strays: set[str] = field(default_factory=set)
     """Attempts that the farm gave up while the host was away. They still hold its resources."""
+    contested: list[CardOffer] = field(default_factory=list)
+    """Cards that it offers and another host has."""
 
     def book(self, booking: Booking) -> None:
         for stock, amount in self._amounts(booking):

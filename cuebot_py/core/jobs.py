@@ -43,8 +43,8 @@ class Tries:
 
 class Layer:
     __slots__ = (
-        "_first_waiting", "chunks", "counts", "index", "job", "paused", "running", "spec",
-        "states", "tries", "untouched",
+        "_first_waiting", "chunks", "counts", "index", "job", "paused", "refusals", "running",
+        "spec", "states", "tries", "untouched",
     )  # fmt: skip
 
     def __init__(self, job: "Job", index: int, spec: LayerSpec, frames: FrameRange) -> None:
@@ -59,6 +59,8 @@ class Layer:
         self.untouched = FrameState.WAITING
         """The state of every frame that has no `Tries`."""
         self.running: dict[int, Attempt] = {}
+        self.refusals: dict[str, str] = {}
+        """By host, why it lately refused a frame. Not stored: the host would say it again."""
         self._first_waiting = 0
 
     @property

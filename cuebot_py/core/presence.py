@@ -3,17 +3,23 @@
 from cuebot_py.core.events import HostJoined, HostLeft, HostReported
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Card, Host, HostState
+from cuebot_py.core.jobs import Layer
 from cuebot_py.core.launches import launch_of
 from cuefarm.errors import NOT_READY, Error, Refused, Unreachable
-from cuefarm.link import Inventory, Outcome, Result
+from cuefarm.link import CardOffer, Hello, Inventory, Outcome, Result
 from cuefarm.units import counted, format_duration
 
 GRACE_SECONDS = 300
 """How long a silent host's frames are left to it."""
+REFUSAL_SECONDS = 300
+"""How long a layer keeps off a host that refused it, unless the host's agent restarts."""
 
 
 def host_joined(farm: Farm, event: HostJoined) -> None:
     hello = event.hello
+    if refusal := _refuse_new_name(farm, hello):
+        farm.effects.dismissals[event.link] = refusal
+        return
     host = farm.hosts.setdefault(hello.name, Host(hello.name, hello.identity))
     if host.identity != hello.identity and (refusal := _refuse_namesake(host)):
         farm.effects.dismissals[event.link] = refusal
@@ -28,6 +34,7 @@ def host_joined(farm: Farm, event: HostJoined) -> None:
     host.identity, host.link, host.state = hello.identity, event.link, HostState.UP
     _take_stock(farm, host, hello.inventory)
     _reconcile(farm, host, set(hello.attempt_ids))
+    _forget_refusals(farm, [key for key in farm.refused_at if key[1] == host.name])
     farm.effects.notices.append(f"Host {host.name} joined.")
 
 
@@ -50,15 +57,27 @@ def host_left(farm: Farm, event: HostLeft) -> None:
     if host := farm.links.pop(event.link, None):
         host.link, host.state, host.silent_seconds = None, HostState.SILENT, 0
         farm.changes.hosts[host] = None
-        farm.effects.notices.append(f"Host {host.name} has gone silent.")
+        farm.effects.notices.append(f"Host {host.name} is no longer connected.")
 
 
-def count_silence(farm: Farm, seconds: float) -> None:
+def time_passed(farm: Farm, seconds: float) -> None:
+    farm.clock += seconds
     for host in farm.hosts.values():
         if host.state is HostState.SILENT:
             host.silent_seconds += seconds
             if host.silent_seconds >= GRACE_SECONDS:
                 _give_up(farm, host)
+        elif host.state is HostState.UP and host.contested:
+            host.contested = [offer for offer in host.contested if not _take(farm, host, offer)]
+    old = farm.clock - REFUSAL_SECONDS
+    _forget_refusals(farm, [key for key, at in farm.refused_at.items() if at <= old])
+
+
+def _forget_refusals(farm: Farm, keys: list[tuple[Layer, str]]) -> None:
+    for layer, host in keys:
+        del farm.refused_at[layer, host], layer.refusals[host]
+        if farm.jobs.get(layer.job.id) is layer.job:
+            farm.note_layer(layer)
 
 
 def _give_up(farm: Farm, host: Host) -> None:
@@ -70,6 +89,17 @@ def _give_up(farm: Farm, host: Host) -> None:
     reason = f"its host was silent for {format_duration(GRACE_SECONDS)}"
     for attempt in farm.attempts_on(host):
         farm.end_attempt(attempt, Result(attempt.id, Outcome.LOST, reason=reason))
+
+
+def _refuse_new_name(farm: Farm, hello: Hello) -> Error | None:
+    """Under it, the frames that the agent is running would be stopped as strays."""
+    for attempt in filter(None, map(farm.attempts.get, hello.attempt_ids)):
+        if (name := attempt.host.name) != hello.name:
+            return Refused(
+                f"This data folder has frames on the farm as {name!r}. Start with --name {name}, "
+                "and rename the host once it is locked and idle."
+            )
+    return None
 
 
 def _refuse_namesake(host: Host) -> Error | None:
@@ -90,19 +120,27 @@ def _take_stock(farm: Farm, host: Host, inventory: Inventory) -> None:
     host.memory_mib.offer(inventory.memory_mib)
     for card in host.cards.values():
         card.missing = True
-    for offer in inventory.cards:
-        owner = farm.card_hosts.get(offer.uuid, host)
-        if owner is not host:
-            card = owner.cards[offer.uuid]
-            if card.gpu_milli.booked or not (card.missing or owner.state is HostState.DOWN):
-                notice = f"Card {offer.uuid} belongs to {owner.name}, so {host.name} goes without."
-                farm.effects.notices.append(notice)
-                continue
-            del owner.cards[offer.uuid]
-        farm.card_hosts[offer.uuid] = host
-        host.cards.setdefault(offer.uuid, Card(offer.uuid)).offer(offer)
+    host.contested = [offer for offer in inventory.cards if not _take(farm, host, offer)]
+    for offer in host.contested:
+        owner = farm.card_hosts[offer.uuid].name
+        farm.effects.notices.append(f"{host.name} goes without {offer.uuid} while {owner} has it.")
     farm.changes.hosts[host] = None
     farm.changes.cards.update(dict.fromkeys(host.cards))
+
+
+def _take(farm: Farm, host: Host, offer: CardOffer) -> bool:
+    """False while another host has the card."""
+    owner = farm.card_hosts.get(offer.uuid, host)
+    card = owner.cards.get(offer.uuid) or Card(offer.uuid)
+    if owner is not host:
+        if card.gpu_milli.booked or not (card.missing or owner.link is None):
+            return False
+        del owner.cards[offer.uuid]
+        farm.changes.hosts[owner] = None
+    farm.card_hosts[offer.uuid], host.cards[offer.uuid] = host, card
+    card.offer(offer)
+    farm.changes.hosts[host] = farm.changes.cards[offer.uuid] = None
+    return True
 
 
 def _reconcile(farm: Farm, host: Host, known: set[str]) -> None:

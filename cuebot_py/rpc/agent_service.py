@@ -3,7 +3,7 @@
 import asyncio
 import dataclasses
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 
 from cuebot_py.core.events import HostReported
 from cuebot_py.dispatcher import Dispatcher
@@ -15,6 +15,7 @@ from cuefarm.link import SILENCE_SECONDS, Report, Result, check_inventory
 from cuefarm.wire import agent_pb2 as pb
 from cuefarm.wire import agent_pb2_grpc
 from cuefarm.wire.codec import decode, encode
+from cuefarm.wire.transport import MAX_MESSAGE_BYTES
 
 _MAX_RESULT_TEXT = 16_384
 
@@ -37,7 +38,8 @@ class AgentService(agent_pb2_grpc.AgentLinkServicer):
             listener = asyncio.create_task(self._listen(link, reports))
             try:
                 while True:
-                    yield encode(await link.next_orders(), pb.Orders)
+                    for message in _in_pieces(encode(await link.next_orders(), pb.Orders)):
+                        yield message
             finally:
                 listener.cancel()
 
@@ -58,6 +60,14 @@ class AgentService(agent_pb2_grpc.AgentLinkServicer):
         if report.results or report.inventory:
             results = tuple(map(_storable, report.results))
             self._dispatcher.tell(HostReported(link.id, results, report.inventory))
+
+
+def _in_pieces(orders: pb.Orders) -> Iterator[pb.Orders]:
+    """One step's launches can be more than a message may hold."""
+    if orders.ByteSize() > MAX_MESSAGE_BYTES // 4:
+        yield from (pb.Orders(launches=[launch]) for launch in orders.launches)
+        del orders.launches[:]
+    yield orders
 
 
 async def _next_report(reports: AsyncIterator[pb.Report]) -> Report:

@@ -125,7 +125,9 @@ class FarmService(farm_pb2_grpc.FarmServicer):
             part = await link.read_log(place.log_name, offset)
             if part.error is None:
                 return pb.LogText(data=part.data, ended=place.ended)
-            trouble = f"{place.log_root}/{place.log_name} on {place.host}: {part.error}"
+            moved = place.log_root != place.present_log_root
+            cause = f"its agent now serves only {place.present_log_root}" if moved else part.error
+            trouble = f"{place.log_root}/{place.log_name} on {place.host}: {cause}"
         else:
             trouble = f"its host, {place.host}, is not connected"
         tail = (place.log_tail or "").encode()
@@ -153,7 +155,7 @@ class FarmService(farm_pb2_grpc.FarmServicer):
             with snapshot(self._database) as connection:
                 return query(connection, *args, **kwargs)
 
-        return await asyncio.to_thread(read)
+        return await self._dispatcher.unless_stalled(asyncio.to_thread(read))
 
 
 async def _pages(records: Iterable[object], message_type: type[_M]) -> AsyncIterator[list[_M]]:

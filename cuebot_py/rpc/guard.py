@@ -46,7 +46,10 @@ class Guard(grpc.aio.ServerInterceptor):
                 async for reply in replies:
                     # Not yielded: gRPC would leave a generator that it abandons to the collector,
                     # and a host would count as connected until then.
-                    await context.write(reply)
+                    try:
+                        await context.write(reply)
+                    except grpc.aio.InternalError:  # the caller has gone
+                        return
 
         return handler._replace(**{kind: stream if handler.response_streaming else unary})
 

@@ -21,7 +21,7 @@ def explain(farm: Farm, job: Job) -> list[Wait]:
 
 
 def _never_fits(farm: Farm, layer: Layer) -> bool:
-    shape = Shape.of(layer.spec)
+    shape = Shape.of(layer)
     return all((problem := misfit(shape, host)) and problem.lasting for host in farm.hosts.values())
 
 
@@ -30,7 +30,7 @@ def _reason(farm: Farm, layer: Layer) -> str:
         return f"The {'job' if layer.job.paused else 'layer'} is paused. Resume it."
     if not farm.hosts:
         return "The farm has no host. Start `cuefarm agent` on one."
-    shape = Shape.of(layer.spec)
+    shape = Shape.of(layer)
     groups: dict[Misfit, list[Host]] = defaultdict(list)
     for _, host in sorted(farm.hosts.items()):
         problem = misfit(shape, host)
@@ -38,7 +38,7 @@ def _reason(farm: Farm, layer: Layer) -> str:
         groups[problem].append(host)
     passing = [problem for problem in Misfit if problem in groups and not problem.lasting]
     clauses = "; ".join(
-        f"{_describe(problem, shape, groups[problem])} ({_names(groups[problem])})"
+        f"{_describe(problem, layer, groups[problem])} ({_names(groups[problem])})"
         for problem in passing or [problem for problem in reversed(Misfit) if problem in groups]
     )
     if passing:
@@ -46,7 +46,8 @@ def _reason(farm: Farm, layer: Layer) -> str:
     return f"It can never fit: {clauses}. Ask for less, or add a host."
 
 
-def _describe(problem: Misfit, shape: Shape, hosts: list[Host]) -> str:
+def _describe(problem: Misfit, layer: Layer, hosts: list[Host]) -> str:
+    shape = Shape.of(layer)
     cores, memory = counted(shape.millicores / MILLI, "core"), format_size(shape.memory_mib)
     cards = counted(shape.gpus, "GPU")
     match problem:
@@ -77,6 +78,8 @@ def _describe(problem: Misfit, shape: Shape, hosts: list[Host]) -> str:
             return "locked"
         case Misfit.STRAYS:
             return "frames from before an outage are still being stopped"
+        case Misfit.REFUSED:
+            return f"refused, as {layer.refusals[hosts[0].name]}"
         case Misfit.GPUS_BUSY:
             return f"other frames leave less than {cards} free"
         case Misfit.CORES_BUSY:

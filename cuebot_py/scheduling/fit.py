@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from cuebot_py.core.hosts import Card, Host, HostState
-from cuefarm.spec import LayerSpec
+from cuebot_py.core.jobs import Layer
 from cuefarm.units import MILLI
 
 DEFAULT_MEMORY_MIB = 256
@@ -23,9 +23,11 @@ class Shape:
     gpu_memory_mib: int
     gpu_models: tuple[str, ...]
     tags: tuple[str, ...]
+    refused_by: frozenset[str]
 
     @classmethod
-    def of(cls, spec: LayerSpec) -> "Shape":
+    def of(cls, layer: Layer) -> "Shape":
+        spec = layer.spec
         return cls(
             millicores=1 if spec.whole_host else spec.millicores or MILLI,
             whole_host=spec.whole_host,
@@ -34,6 +36,7 @@ class Shape:
             gpu_memory_mib=spec.gpu_memory_mib or 0,
             gpu_models=spec.gpu_models,
             tags=spec.tags,
+            refused_by=frozenset(layer.refusals),
         )
 
 
@@ -49,6 +52,7 @@ class Misfit(Enum):
     AWAY = auto()
     LOCKED = auto()
     STRAYS = auto()
+    REFUSED = auto()
     GPUS_BUSY = auto()
     CORES_BUSY = auto()
     MEMORY_BUSY = auto()
@@ -102,6 +106,8 @@ def _hindrance(shape: Shape, host: Host) -> Misfit | None:
         return Misfit.LOCKED
     if host.strays:
         return Misfit.STRAYS
+    if host.name in shape.refused_by:
+        return Misfit.REFUSED
     if shape.gpus and len(free_cards(shape, host)) < shape.gpus:
         return Misfit.GPUS_BUSY
     if host.millicores.free < shape.millicores or (shape.whole_host and host.attempt_ids):

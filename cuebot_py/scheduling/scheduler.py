@@ -43,15 +43,17 @@ class Scheduler:
                     heapq.heappush(heads, (_rank(self._queues[shape][0]), shape))
 
     def _requeue(self, layer: Layer) -> None:
-        if layer.wants_hosts and layer not in self._shapes:
-            shape = self._shapes[layer] = Shape.of(layer.spec)
-            bisect.insort(self._queues.setdefault(shape, []), layer, key=_rank)
-        elif not layer.wants_hosts and layer in self._shapes:
-            shape = self._shapes.pop(layer)
-            queue = self._queues[shape]
-            del queue[bisect.bisect_left(queue, _rank(layer), key=_rank)]
+        old, new = self._shapes.get(layer), Shape.of(layer) if layer.wants_hosts else None
+        if old == new:
+            return
+        if old:
+            queue = self._queues[old]
+            del self._shapes[layer], queue[bisect.bisect_left(queue, _rank(layer), key=_rank)]
             if not queue:
-                del self._queues[shape]
+                del self._queues[old]
+        if new:
+            self._shapes[layer] = new
+            bisect.insort(self._queues.setdefault(new, []), layer, key=_rank)
 
 
 def _rank(layer: Layer) -> _Rank:

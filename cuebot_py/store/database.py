@@ -28,6 +28,7 @@ _SETTINGS = {
 def parse_url(text: str) -> sa.URL:
     try:
         url = sa.make_url(text)
+        open_database(url)  # which reads the options after the ?
     except (sa.exc.ArgumentError, ValueError):
         url = None
     if url is None or url.get_backend_name() not in ("postgresql", "postgres"):

@@ -61,7 +61,8 @@ class EmbeddedPostgres:
             time.sleep(0.05)
 
     def stop(self) -> None:
-        if pid := self._server_pid():
+        # A child that is still starting has not written its pid yet.
+        if pid := self._child.pid if self._child and self._child_runs() else self._server_pid():
             with suppress(ProcessLookupError), os.fdopen(os.pidfd_open(pid)) as process:
                 signal.pidfd_send_signal(process.fileno(), signal.SIGINT)  # "fast shutdown"
                 if not select.select([process], [], [], _STOP_SECONDS)[0]:
@@ -88,7 +89,8 @@ class EmbeddedPostgres:
         draft = self._folder / "draft"
         shutil.rmtree(draft, ignore_errors=True)
         options = ["--username", _ROLE, "--auth", "trust", "--encoding", "UTF8", "--locale", "C"]
-        if self._spawn(programs / "initdb", *options, f"{self._short_path}/draft").wait():
+        self._child = self._spawn(programs / "initdb", *options, f"{self._short_path}/draft")
+        if self._child.wait():
             raise Error(f"PostgreSQL could not create its files: {self._last_complaint()}")
         draft.rename(self._cluster)
         os.fsync(self._descriptor)

@@ -21,6 +21,7 @@ from cuefarm.records import FrameInfo
 class LogPlace:
     host: str
     log_root: str
+    present_log_root: str
     log_name: str
     ended: bool
     log_tail: str | None
@@ -54,7 +55,8 @@ def find_log(
 ) -> LogPlace:
     query = (
         sa.select(t.attempts, t.attempts.c.ended_at.is_not(None).label("ended"))
-        .join(t.layers)
+        .add_columns(t.hosts.c.log_root.label("present_log_root"))
+        .select_from(t.attempts.join(t.layers).join(t.hosts))
         .where(t.attempts.c.job_id == find_job(connection, id_or_name), t.layers.c.name == layer)
         .where(t.attempts.c.frame == frame, t.attempts.c.number == attempt)
     )

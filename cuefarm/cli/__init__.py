@@ -3,6 +3,7 @@
 import importlib
 import io
 import sys
+from contextlib import suppress
 from typing import NoReturn, cast
 
 import click
@@ -75,6 +76,10 @@ def main() -> NoReturn:
             sys.exit(_BAD_INPUT)
         command = error.ctx.command_path if error.ctx else "cuefarm"
         _fail(f"{message} See `{command} --help`.", _BAD_INPUT)
+    except OSError as error:
+        with suppress(OSError):  # or the interpreter would try to flush it again
+            sys.stdout.close()
+        _fail(f"{error.strerror}: {error.filename or 'the output cannot be written'}.", 1)
     except click.Abort:
         sys.exit(_INTERRUPTED)
 

@@ -1,5 +1,6 @@
 """A whole farm on this machine: `cuefarm up`, and what the demo runs on."""
 
+import ctypes
 import os
 import signal
 import subprocess
@@ -18,6 +19,7 @@ from cuefarm.config import CONFIG_NAME, default_data_folder, read_config_file
 from cuefarm.folders import require_linux
 
 _POLL_SECONDS = 0.05
+_PR_SET_PDEATHSIG = 1
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
@@ -48,7 +50,10 @@ class LocalFarm:
     def start(self, arguments: Sequence[str | Path], env: dict[str, str]) -> None:
         # In a session of its own, so that Ctrl-C stops the agent first and the server last.
         child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "cuefarm", *arguments], env=env, start_new_session=True
+            [sys.executable, "-P", "-m", "cuefarm", *arguments],
+            env=env,
+            start_new_session=True,
+            preexec_fn=_end_with_parent,
         )
         self._children.append(child)
         self._stack.callback(child.wait)
@@ -85,6 +90,10 @@ def local_farm(data: Path, listen: str, agent_options: Sequence[str]) -> Iterato
         local.farm = stack.enter_context(connect(config["address"], config["token"], timeout=30))
         local.wait_until(lambda: any(host.state == "up" for host in local.farm.hosts()))
         yield local
+
+
+def _end_with_parent() -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
 
 
 def _written_at(path: Path) -> int | None:

@@ -32,6 +32,7 @@ def test_arguments_override_the_environment_which_overrides_the_file(path, monke
     [
         ('tokn = "a"', "Did you mean 'token'"),
         ("token = secret", "line 1"),
+        ('token = "a"\naddress = ""', "address is empty"),
         ("token = 5", "must be text"),
         ('token = "a"\naddress = "http://farm"', "Write it like 127.0.0.1:8450"),
     ],

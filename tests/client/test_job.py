@@ -27,6 +27,8 @@ def test_a_job_crosses_the_wire_whole():
         ({"command": ["a\0"]}, "NUL"),
         ({"command": [None]}, "must be text"),
         ({"command": "render {frame}", "frames": "1-9", "chunk": 3}, "would skip frames"),
+        ({"command": "render {start}", "frames": "1-9", "chunk": 3}, "would skip frames"),
+        ({"command": "render {frame} {end}", "frames": "9-1", "chunk": 3}, "would skip frames"),
         ({"gpus": 1.5}, "gpus 1.5"),
         ({"gpus": 0, "gpu_memory": "8G"}, "gpus is 0"),
         ({"memory": 16}, "no unit"),

@@ -5,6 +5,7 @@ import stat
 import subprocess
 
 import grpc
+import psutil
 import pytest
 
 import cuefarm
@@ -134,3 +135,21 @@ def test_up_runs_a_farm_until_it_is_interrupted(shared, tmp_path):
     assert up.returncode == 0
     until(lambda: not is_alive(number_in(tmp_path / "keeper")))
     assert not (data / "postgres/cluster/postmaster.pid").exists()
+
+
+def test_the_farm_of_a_killed_up_stops_too(shared, tmp_path):
+    command = [*CUEFARM, "up", "--data", tmp_path, "--listen", "127.0.0.1:0"]
+    with subprocess.Popen(command, env=shared.env, stderr=subprocess.PIPE, text=True) as up:
+        assert any("The farm is up" in line for line in up.stderr)
+        family = psutil.Process(up.pid).children(recursive=True)
+        up.kill()
+        until(lambda: not any(is_alive(process.pid) for process in family))
+
+
+def test_values_of_the_wrong_type_get_our_own_errors(shared):
+    job = shared.submit(["true"])
+    calls = [lambda: job.wait("5"), lambda: shared.farm.submit("x"), lambda: cuefarm.connect(8450)]
+    for call in calls:
+        with pytest.raises(cuefarm.InvalidInput):
+            call()
+    job.wait(60)

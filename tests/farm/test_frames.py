@@ -1,6 +1,7 @@
 """What a frame gets, and what is reported of it."""
 
 import os
+import resource
 import signal
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ import pytest
 import cuefarm
 from tests.support.needs import as_root
 from tests.support.studio import gated
-from tests.support.waiting import number_in
+from tests.support.waiting import number_in, until
 
 USE_RESOURCES = """
 import time
@@ -119,6 +120,32 @@ def test_the_folder_is_entered_with_the_owners_rights(shared, tmp_path):
 @pytest.mark.parametrize(("user", "remedy"), [("root", "--allow-root"), ("no-one", "no account")])
 def test_a_root_agent_refuses_root_and_strangers(studio, user, remedy):
     studio.add_agent(allow_root=False)
-    frame, _ = studio.run("touch ran", user=user)
-    assert (frame.state, remedy in frame.reason) == ("dead", True)
+    job = studio.submit("touch ran", user=user, retries=0)
+    assert remedy in until(job.why)[0].reason
     assert not (studio.folder / "ran").exists()
+
+
+def test_a_host_that_cannot_write_logs_costs_a_job_nothing(studio):
+    studio.add_agent("a", "--log-root", str(studio.folder / "nfs"))
+    (studio.folder / "nfs" / "default").touch()
+    job = studio.submit(["true"], frames="1-3", retries=0)
+    until(lambda: "Not a directory" in str(job.why()))
+    studio.add_agent("b")
+    assert job.wait(60).state == "succeeded"
+
+
+@pytest.mark.parametrize(("limits", "most"), [((64, 4096), 60), ((64, 64), 16)])
+def test_the_limit_on_open_files_is_lifted_for_the_keeper_alone_or_named(studio, limits, most):
+    agent = studio.add_agent(wait=False)
+    agent.stop()
+    agent.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, limits))
+    job = studio.submit("ulimit -n > limit.{frame}; exec sleep 600", frames="1-60", cores=0.1)
+    assert number_in(studio.folder / f"limit.{most}") == 64
+    until(lambda: job.info().frames["running"] == most)
+    assert ("ulimit -n" in str(job.why())) == (most < 60)
+
+
+def test_launches_that_would_not_fit_one_message_all_arrive(studio):
+    studio.add_agent()
+    env = {f"V{number}": "x" * 100_000 for number in range(10)}
+    assert studio.submit(["true"], frames="1-70", cores=0.1, env=env).wait(120).state == "succeeded"

@@ -70,3 +70,15 @@ def test_the_last_lines_of_a_failure_outlive_its_host(studio):
     text = "".join(job.log())
     assert "Only the last lines" in text
     assert "500\nout of textures\n" in text
+
+
+def test_a_log_under_an_earlier_log_root_is_said_to_be_so(studio):
+    agent = studio.add_agent()
+    job = studio.submit(["true"])
+    job.wait(60)
+    agent.stop()
+    agent.arguments += ["--log-root", str(studio.folder / "nfs")]
+    agent.start()
+    until(lambda: agent.output().count("Joined") == 2)
+    with pytest.raises(cuefarm.NotFound, match=r"now serves only .*nfs"):
+        list(job.log())

@@ -3,11 +3,12 @@
 import os
 import random
 import signal
+from contextlib import suppress
 
 import psutil
 import pytest
 
-from tests.support.studio import gated
+from tests.support.studio import Daemon, gated
 from tests.support.waiting import is_alive, number_in, until
 
 
@@ -142,3 +143,20 @@ def test_nothing_stays_booked_after_a_thousand_successes_failures_and_kills(stud
     for job in jobs:
         assert (job.info().frames["succeeded"], job.info().frames["dead"]) == (175, 75)
     studio.assert_nothing_booked()
+
+
+@pytest.mark.parametrize("program", ["initdb", "postgres"])
+def test_a_server_that_is_stopped_while_it_starts_leaves_no_postgresql(tmp_path, program):
+    server = Daemon(["server", "--listen", "127.0.0.1:0"], tmp_path / "server", None)
+    server.start()
+    children = psutil.Process(server.process.pid).children
+
+    def started():
+        with suppress(psutil.NoSuchProcess):
+            return [c for c in children() if c.name() == program and len(c.cmdline()) > 2]
+
+    try:
+        [child] = server.wait_for(started)
+    finally:
+        server.stop()
+    assert not is_alive(child.pid)

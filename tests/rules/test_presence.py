@@ -3,7 +3,7 @@ from dataclasses import replace
 import cuefarm
 from cuebot_py.core.events import HostReported, KillFrames
 from cuebot_py.core.farm import FREE_LOSSES
-from cuebot_py.core.presence import GRACE_SECONDS
+from cuebot_py.core.presence import GRACE_SECONDS, REFUSAL_SECONDS
 from cuefarm.link import Outcome, Result
 from tests.support.rig import inventory
 
@@ -143,3 +143,41 @@ def test_a_new_data_folder_waits_until_the_old_ones_frames_are_given_up(rig):
     rig.pass_time(GRACE_SECONDS)
     rig.join(identity="another", knows=[])
     assert [launch.env["CUE_ATTEMPT"] for launch in rig.launched] == ["1", "2"]
+
+
+def test_a_renamed_host_keeps_its_cards_but_may_not_abandon_its_frames(rig):
+    offering = inventory("x", cards=[24])
+    rig.join("old", offering=offering)
+    rig.submit(gpus=1)
+    rig.leave("old")
+    link = rig.join("new", identity="old", offering=offering, knows=[*rig.running])
+    assert "--name old" in str(rig.dismissals[link])
+    rig.join("old", offering=offering)
+    rig.finish()
+    rig.leave("old")
+    rig.join("new", identity="old", offering=offering)
+    rig.submit(gpus=1)
+    assert (rig.hosts_used(), rig.stops) == (["new"], [])
+
+
+def test_a_card_that_two_hosts_offer_moves_once_its_owner_lets_go(rig):
+    for host in "ab":
+        rig.join(host, offering=inventory("machine", cards=[24]))
+    rig.leave("a")
+    rig.submit(gpus=1)
+    rig.pass_time(1)
+    assert rig.hosts_used() == ["b"]
+
+
+def test_a_refusal_spends_no_retry_and_keeps_only_that_layer_off_for_a_while(rig):
+    rig.join(cores=1)
+    refused = rig.submit(retries=0)
+    rig.finish(outcome=Outcome.REFUSED)
+    assert "refused" in rig.why(refused)[0].reason
+    assert rig.states(rig.submit(retries=0)) == ["running"]
+    rig.finish()
+    for relief in (lambda: rig.pass_time(REFUSAL_SECONDS), rig.join):
+        assert rig.states(refused) == ["waiting"]
+        relief()
+        rig.finish(outcome=Outcome.REFUSED)
+    assert len(rig.launched) == 4

@@ -20,7 +20,7 @@ CATALOGUE = [
 def schema_of(database):
     with database.connect() as connection:
         rows = [tuple(row) for query in CATALOGUE for row in connection.execute(sa.text(query))]
-    return {row for row in rows if row[0] != "alembic_version"}
+    return {row for row in rows if row[0] != "cuefarm_version"}
 
 
 def test_the_migrations_produce_the_declared_schema(database, make_database):
@@ -31,7 +31,7 @@ def test_the_migrations_produce_the_declared_schema(database, make_database):
 
 def test_a_database_from_a_newer_release_is_left_alone(database):
     with database.begin() as connection:
-        connection.execute(sa.text("UPDATE alembic_version SET version_num = '9999'"))
+        connection.execute(sa.text("UPDATE cuefarm_version SET version_num = '9999'"))
     with pytest.raises(cuefarm.Error, match="A newer Cuefarm wrote this database"):
         migrate(database)
 

@@ -33,10 +33,12 @@ class Daemon:
         self.process = None
         self._log = data.with_suffix(".log")
 
-    def start(self):
+    def start(self, **options):
         with self._log.open("a") as log:
             command = [*CUEFARM, *self.arguments, "--data", self.data]
-            self.process = subprocess.Popen(command, env=self.env, stdout=log, stderr=log)
+            self.process = subprocess.Popen(
+                command, env=self.env, stdout=log, stderr=log, **options
+            )
 
     def stop(self, number=signal.SIGTERM):
         self.process.send_signal(number)
