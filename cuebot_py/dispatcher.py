@@ -18,13 +18,14 @@ from typing import NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
+from cuebot_py.core.cards import loads_of
 from cuebot_py.core.events import Event, HostEvent, HostJoined, HostLeft, TimePassed
 from cuebot_py.engine import Answer, Engine, Step
 from cuebot_py.links import Link, Links
 from cuebot_py.store.database import LEASE_SECONDS, first_line
 from cuebot_py.store.writer import NotLeading, Writer
 from cuefarm.errors import NOT_READY, Error, Unreachable
-from cuefarm.link import Hello
+from cuefarm.link import CardReading, Hello
 
 _T = TypeVar("_T")
 
@@ -47,6 +48,7 @@ class Dispatcher:
         self.links = Links()
         self.leading = asyncio.Event()
         self._writer = writer
+        self._engine: Engine | None = None
         self._revive_database = revive_database
         self._thread = ThreadPoolExecutor(1, "writer")
         self._queue: deque[_Queued] = deque()
@@ -84,13 +86,20 @@ class Dispatcher:
         if self.leading.is_set():
             self._enqueue(_Queued(event))
 
+    def loads(self) -> dict[str, tuple[int, str]]:
+        return loads_of(self._engine.farm) if self._engine else {}
+
+    def prometheus_urls(self) -> set[str]:
+        pools = self._engine.farm.pools.values() if self._engine else ()
+        return {pool.prometheus for pool in pools if pool.prometheus}
+
     @contextmanager
-    def join(self, hello: Hello) -> Iterator[Link]:
+    def join(self, hello: Hello, readings: dict[str, CardReading]) -> Iterator[Link]:
         self._require_leading()
         if time.monotonic() < self._barred_until.get(hello.name, 0):
             raise Unreachable(f"{NOT_READY} for this host, whose last report failed. See its log.")
         with self.links.open(hello.name) as link:
-            self.tell(HostJoined(link.id, hello))
+            self.tell(HostJoined(link.id, hello, readings))
             try:
                 yield link
             finally:
@@ -137,6 +146,7 @@ class Dispatcher:
 
     async def _serve(self, engine: Engine) -> None:
         await self._step(engine)
+        self._engine = engine
         self.leading.set()
         if self._trouble != "it is starting":
             _log.info("The dispatcher is ready again.")
@@ -188,6 +198,7 @@ class Dispatcher:
         if trouble not in (self._trouble, "it is stopping"):
             _log.warning("%s: %s.", NOT_READY, trouble)
         self._trouble = trouble
+        self._engine = None
         self.leading.clear()
         for queued in itertools.chain(self._batch, self._queue):
             _answer(queued, self._not_ready())

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from cuebot_py.core import commands, presence
+from cuebot_py.core import cards, commands, presence
 from cuebot_py.core.events import (
     AboutJob,
     Event,
@@ -12,6 +12,7 @@ from cuebot_py.core.events import (
     HostJoined,
     HostLeft,
     HostReported,
+    LoadMeasured,
     Receipt,
     TimePassed,
 )
@@ -42,7 +43,7 @@ class Engine:
 
     def __init__(self, saved: Rows, last_sequence: int) -> None:
         self.farm = restore_farm(saved, last_sequence)
-        self._scheduler = Scheduler()
+        self.scheduler = Scheduler()
 
     def absent_jobs(self, events: Sequence[Event]) -> list[str]:
         """The finished jobs that these events name, which `step` needs the rows of."""
@@ -55,11 +56,11 @@ class Engine:
         if recalled:
             restore_jobs(farm, recalled)
         answers = [self._apply(event) for event in events]
-        self._scheduler.place(farm)
+        self.scheduler.place(farm)
         # After placement, so that no frame is explained that is about to start.
         for index, event in enumerate(events):
             if isinstance(event, ExplainJob):
-                answers[index] = explain(farm, farm.jobs[event.job_id])
+                answers[index] = explain(self.scheduler, farm.jobs[event.job_id])
         farm.retire_finished_jobs()
         step = Step(changed_rows(farm), farm.changes.expired_receipts, farm.effects, answers)
         farm.changes, farm.effects = Changes(), Effects()
@@ -73,6 +74,8 @@ class Engine:
                 presence.host_reported(self.farm, event)
             case HostLeft():
                 presence.host_left(self.farm, event)
+            case LoadMeasured():
+                cards.take_load(self.farm, event)
             case TimePassed():
                 presence.time_passed(self.farm, event.seconds)
                 commands.expire_receipts(self.farm)

@@ -16,6 +16,7 @@ import grpc
 import sqlalchemy as sa
 
 from cuebot_py.dispatcher import Dispatcher
+from cuebot_py.prometheus import poll_prometheus
 from cuebot_py.rpc.agent_service import AgentService
 from cuebot_py.rpc.farm_service import FarmService
 from cuebot_py.rpc.guard import Guard
@@ -42,7 +43,7 @@ def run_server(data: Path, listen: str, database_url: str | None) -> None:
     for number in _STOP_SIGNALS:  # until the event loop takes over, so that start-up unwinds too
         signal.signal(number, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        identity = stack.enter_context(own_folder(data, "server"))
+        identity = stack.enter_context(own_folder(data, "server", None))
         _check_port(host, port)
         revive: Callable[[], None] = lambda: None  # noqa: E731
         if url is None:
@@ -84,6 +85,7 @@ async def _serve(
     dispatching = asyncio.create_task(dispatcher.run())
     for number in _STOP_SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, stop)
+    polling = asyncio.create_task(poll_prometheus(dispatcher))
     await server.start()
     try:
         write_config_file(config_path, Config(address, token))
@@ -91,6 +93,7 @@ async def _serve(
         with suppress(asyncio.CancelledError):
             await dispatching
     finally:
+        polling.cancel()
         await server.stop(grace=0.2)
 
 

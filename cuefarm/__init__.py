@@ -3,7 +3,7 @@
 The names in `__all__` are the public API. Submodules are internal.
 """
 
-from cuefarm.client import Farm, Host, SubmittedJob, connect
+from cuefarm.client import Farm, SubmittedJob, connect
 from cuefarm.errors import (
     Error,
     InvalidInput,
@@ -13,13 +13,15 @@ from cuefarm.errors import (
     Unauthorized,
     Unreachable,
 )
+from cuefarm.handles import Gpu, Host, Pool, Service
 from cuefarm.job import Job, Layer
-from cuefarm.records import FrameInfo, GpuInfo, HostInfo, JobInfo, Wait
+from cuefarm.records import FrameInfo, GpuInfo, HostInfo, JobInfo, PoolInfo, ServiceInfo, Wait
 
 __all__ = [
     "Error",
     "Farm",
     "FrameInfo",
+    "Gpu",
     "GpuInfo",
     "Host",
     "HostInfo",
@@ -28,7 +30,11 @@ __all__ = [
     "JobInfo",
     "Layer",
     "NotFound",
+    "Pool",
+    "PoolInfo",
     "Refused",
+    "Service",
+    "ServiceInfo",
     "SubmittedJob",
     "Timeout",
     "Unauthorized",

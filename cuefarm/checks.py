@@ -1,9 +1,9 @@
 """Checks on single values. What passes is safe in PostgreSQL, a terminal and a file name."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 
-from cuefarm.errors import InvalidInput
+from cuefarm.errors import InvalidInput, suggestion
 
 MAX_NAME_BYTES = 160
 MAX_TEXT_BYTES = 100_000  # Linux refuses a single argument or variable above 128 KiB
@@ -54,6 +54,23 @@ def check_seconds(value: object, field: str) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not value >= 0:
         raise InvalidInput(f"{field} {value!r} must be a number of seconds, 0 or more.")
     return value
+
+
+def check_choice(value: object, field: str, choices: Collection[str]) -> str:
+    choice = check_text(value, field).strip().lower().replace("_", "-")
+    if choice not in choices:
+        remedy = suggestion(choice, choices, f"Choose from {', '.join(choices)}.")
+        raise InvalidInput(f"{field} {value!r} is not known. {remedy}")
+    return choice
+
+
+def text_list(value: str | Iterable[str] | None, field: str) -> tuple[str, ...]:
+    """Items given as a list, or in one string with commas."""
+    if value is None:
+        return ()
+    texts = [value] if isinstance(value, str) or not isinstance(value, Iterable) else value
+    items = (item.strip() for text in texts for item in check_text(text, field).split(","))
+    return tuple(filter(None, items))
 
 
 def check_env(env: Mapping[str, str]) -> None:

@@ -1,22 +1,22 @@
-"""A connection to a farm, and handles on its jobs and hosts."""
+"""A connection to a farm, and handles on its jobs."""
 
 import math
 import os
 import time
-import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Self
 
-from cuefarm.checks import check_seconds, check_text
+from cuefarm.checks import check_name, check_seconds, check_text, check_whole
 from cuefarm.config import load_config
-from cuefarm.connection import RETRY_PAUSE, Connection
+from cuefarm.connection import RETRY_PAUSE, Connection, new_request_id
 from cuefarm.errors import InvalidInput, Timeout, Unreachable
+from cuefarm.handles import Gpu, Host, Pool, Service, find_gpu
 from cuefarm.job import Frames, Job, job_spec
 from cuefarm.logs import read_log
 from cuefarm.ranges import range_text
-from cuefarm.records import FrameInfo, GpuInfo, HostInfo, JobInfo, Wait
+from cuefarm.records import FrameInfo, GpuInfo, HostInfo, JobInfo, PoolInfo, ServiceInfo, Wait
 from cuefarm.spec import check_job
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import decode, encode
@@ -70,7 +70,7 @@ class Farm:
             raise InvalidInput(f"{job!r} is not a job. Make one with cuefarm.Job().")
         spec = job_spec(job)
         check_job(spec)
-        request = pb.SubmitJobRequest(request_id=_request_id(), job=encode(spec, pb.JobSpec))
+        request = pb.SubmitJobRequest(request_id=new_request_id(), job=encode(spec, pb.JobSpec))
         if request.ByteSize() > MAX_JOB_BYTES:
             raise InvalidInput(f"job {job.name!r} is over {MAX_JOB_BYTES >> 20} MiB. Split it.")
         receipt = self._connection.call(self._stub.SubmitJob, request)
@@ -97,6 +97,26 @@ class Farm:
 
     def gpus(self) -> list[GpuInfo]:
         return self._connection.listing(self._stub.ListGpus, pb.ListHostsRequest(), GpuInfo)
+
+    def gpu(self, uuid_or_host: str, index: int | None = None) -> Gpu:
+        """A card, by its UUID or by its host and its index there."""
+        index = None if index is None else check_whole(index, "index", 0, 10**6)
+        found = find_gpu(self._connection, check_text(uuid_or_host, "gpu"), index)
+        return Gpu(self._connection, found.uuid)
+
+    def pool(self, name: str) -> Pool:
+        """It need not exist yet: `set` makes it."""
+        return Pool(self._connection, check_name(name, "pool"))
+
+    def pools(self) -> list[PoolInfo]:
+        return self._connection.listing(self._stub.ListPools, pb.Empty(), PoolInfo)
+
+    def service(self, name: str) -> Service:
+        """It need not exist yet: `set` makes it."""
+        return Service(self._connection, check_name(name, "service"))
+
+    def services(self) -> list[ServiceInfo]:
+        return self._connection.listing(self._stub.ListServices, pb.Empty(), ServiceInfo)
 
 
 class SubmittedJob:
@@ -196,7 +216,7 @@ class SubmittedJob:
 
     def _set_paused(self, layer: str | None, paused: bool) -> None:
         request = pb.PauseJobRequest(
-            request_id=_request_id(), job=self.id, layer=_layer(layer), paused=paused
+            request_id=new_request_id(), job=self.id, layer=_layer(layer), paused=paused
         )
         self._connection.call(self._stub.PauseJob, request)
 
@@ -204,39 +224,9 @@ class SubmittedJob:
         self, method: Callable[..., pb.Receipt], layer: str | None, frames: Frames | None
     ) -> int:
         request = pb.FramesRequest(
-            request_id=_request_id(), job=self.id, layer=_layer(layer), frames=_frames(frames)
+            request_id=new_request_id(), job=self.id, layer=_layer(layer), frames=_frames(frames)
         )
         return self._connection.call(method, request).frames
-
-
-class Host:
-    """A machine of the farm."""
-
-    def __init__(self, connection: Connection, name: str) -> None:
-        self._connection = connection
-        self.name = name
-
-    def __repr__(self) -> str:
-        return f"<cuefarm.Host {self.name!r}>"
-
-    def info(self) -> HostInfo:
-        request = pb.ListHostsRequest(host=self.name)
-        return self._connection.listing(self._connection.stub.ListHosts, request, HostInfo)[0]
-
-    def lock(self) -> None:
-        """Books nothing more on it. Running frames go on."""
-        self._set_locked(True)
-
-    def unlock(self) -> None:
-        self._set_locked(False)
-
-    def _set_locked(self, locked: bool) -> None:
-        request = pb.LockHostRequest(request_id=_request_id(), host=self.name, locked=locked)
-        self._connection.call(self._connection.stub.LockHost, request)
-
-
-def _request_id() -> str:
-    return uuid.uuid4().hex
 
 
 def _layer(layer: str | None) -> str | None:

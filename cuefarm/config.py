@@ -11,6 +11,7 @@ import platformdirs
 
 from cuefarm.checks import check_text
 from cuefarm.errors import InvalidInput, Unauthorized, suggestion
+from cuefarm.files import read_text
 
 DEFAULT_PORT = 8450
 DEFAULT_ADDRESS = f"127.0.0.1:{DEFAULT_PORT}"
@@ -60,13 +61,9 @@ def split_address(address: str) -> tuple[str, int]:
 
 
 def read_config_file(path: Path) -> dict[str, str]:
+    text = read_text(path, "Check CUEFARM_CONFIG.")
     try:
-        data = path.read_bytes()
-        # Windows editors and PowerShell's > write these marks.
-        utf16 = data[:2] in (b"\xff\xfe", b"\xfe\xff")
-        values = tomllib.loads(data.decode("utf-16" if utf16 else "utf-8-sig"))
-    except OSError as error:
-        raise InvalidInput(f"Cannot read {path}: {error.strerror}. Check CUEFARM_CONFIG.") from None
+        values = tomllib.loads(text)
     except ValueError as error:
         raise InvalidInput(f'{path}: {error}. Write each line like token = "...".') from None
     for key, value in values.items():

@@ -1,6 +1,7 @@
 """Calls to the dispatcher: with the token, repeated while it is away, raising only our errors."""
 
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -68,3 +69,7 @@ class Connection:
                 if not isinstance(error, Unreachable) or time.monotonic() >= deadline:
                     raise error from None
             time.sleep(RETRY_PAUSE)
+
+
+def new_request_id() -> str:
+    return uuid.uuid4().hex

@@ -16,7 +16,7 @@ class InvalidInput(Error, ValueError):
 
 
 class NotFound(Error, LookupError):
-    """There is no such job, layer, frame or host."""
+    """There is no such job, layer, frame, host, card, pool or service."""
 
 
 class Refused(Error):
@@ -39,3 +39,9 @@ def suggestion(typed: str, known: Iterable[str], otherwise: str) -> str:
     """The remedy for a name that is not known: the nearest one, if any is near."""
     nearest = difflib.get_close_matches(typed, list(known), n=1)
     return f"Did you mean {nearest[0]!r}?" if nearest else otherwise
+
+
+def no_such(kind: str, name: str, known: Iterable[str]) -> NotFound:
+    command = "hosts" if kind == "host" else f"{kind} list"
+    remedy = suggestion(name, known, f"`cuefarm {command}` lists them.")
+    return NotFound(f"There is no {kind} {name!r}. {remedy}")

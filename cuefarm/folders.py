@@ -1,8 +1,11 @@
 """A server's or an agent's data folder: used by one process at a time, with a lasting identity."""
 
 import os
+import shutil
 import sys
+import time
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,25 +21,46 @@ def require_linux(role: str) -> None:
 
 
 @contextmanager
-def own_folder(folder: Path, role: str) -> Iterator[str]:
-    """Yields the identity that this role has in this folder."""
+def own_folder(folder: Path, role: str, remedy_if_corrupt: str | None) -> Iterator[str]:
+    """Yields the identity that this role has here. With no remedy, a corrupt one is replaced."""
     import fcntl  # not on Windows, where the client runs too
 
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(folder / f"{role}.id", os.O_RDWR | os.O_CREAT, 0o600)
+        descriptor = os.open(path := folder / f"{role}.id", os.O_RDWR | os.O_CREAT, 0o600)
     except OSError as error:
         message = (
             f"Cannot use the data folder {folder}: {error.strerror}. Name another with --data."
         )
         raise InvalidInput(message) from None
-    with os.fdopen(descriptor, "r+") as file:
+    with os.fdopen(descriptor, "r+b") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise Error(f"Another {role} is using {folder}. Stop it, or give --data.") from None
-        if not (identity := file.read().strip()):
+        stored = file.read()
+        identity = stored[:32].decode("ascii", "replace")
+        if stored != _with_checksum(identity):
+            if stored and remedy_if_corrupt:
+                raise corrupt_state(role, str(path), remedy_if_corrupt)
+            if stored:
+                set_aside(folder, path)
             identity = uuid.uuid4().hex
-            print(identity, file=file, flush=True)
-            os.fsync(file.fileno())
+            os.pwrite(descriptor, _with_checksum(identity), 0)
+            file.truncate(len(_with_checksum(identity)))
+            os.fsync(descriptor)
         yield identity
+
+
+def corrupt_state(role: str, files: str, remedy: str) -> Error:
+    return Error(f"The {role}'s state is corrupt: the checksum of {files} fails. {remedy}")
+
+
+def set_aside(folder: Path, damaged: Path) -> Path:
+    """Keeps a copy, for whoever looks for the cause."""
+    (kept := folder / "corrupt").mkdir(mode=0o700, exist_ok=True)
+    return Path(shutil.copyfile(damaged, kept / f"{damaged.name}.{time.time_ns()}"))
+
+
+def _with_checksum(identity: str) -> bytes:
+    return b"%s %08x\n" % (identity.encode(), zlib.crc32(identity.encode()))

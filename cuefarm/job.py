@@ -3,14 +3,14 @@
 import getpass
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path, PurePosixPath
 
 from cuefarm.checks import check_text
 from cuefarm.errors import InvalidInput
+from cuefarm.needs import parse_needs
 from cuefarm.ranges import range_text
 from cuefarm.spec import JobSpec, LayerSpec, check_job_fields, check_layer, naming_layer
-from cuefarm.units import parse_cores, parse_size
 
 Word = str | int | float | os.PathLike[str]
 Frames = str | int | Iterable[int]
@@ -67,35 +67,47 @@ class Job:
         chunk: int = 1,
         cores: float | str | None = None,
         memory: str | None = None,
-        gpus: int | None = None,
+        gpus: float | str | None = None,
+        gpu_share: float | str | None = None,
         gpu_memory: str | None = None,
         gpu_model: str | Iterable[str] | None = None,
+        gpu_link: str | None = None,
+        service: str | None = None,
+        units: int = 1,
+        pool: str | None = None,
         tags: str | Iterable[str] | None = None,
         retries: int = 2,
         env: Mapping[str, Word] | None = None,
     ) -> Layer:
         """Adds a command to run for each frame. A list runs as it is, a string in the shell.
 
-        `cores`, `memory` and `gpus` are what each frame books. `gpu_memory` and `gpu_model` must
-        hold for every one of its cards, and either implies `gpus=1`.
+        `cores`, `memory` and `gpus` are what each frame books. Its cards are its alone, unless
+        `gpus` is below 1 or `gpu_share` is given. The other GPU fields hold for each card, and
+        imply `gpus=1`. What is not given comes from `units` of the `service`, if one is named.
         """
         with naming_layer(name):
             if any(layer.name == name for layer in self._layers):
                 raise InvalidInput("the job already has a layer of that name. Choose another.")
-            whole_host = str(cores).strip().lower() == "all"
+            needs = parse_needs(
+                cores=cores,
+                memory=memory,
+                gpus=gpus,
+                gpu_share=gpu_share,
+                gpu_memory=gpu_memory,
+                gpu_model=gpu_model,
+                gpu_link=gpu_link,
+                tags=tags,
+            )
             spec = LayerSpec(
                 name=name,
                 command=_command(command),
                 shell=isinstance(command, str),
                 frames=range_text(frames),
                 chunk=chunk,
-                millicores=None if cores is None or whole_host else parse_cores(cores),
-                whole_host=whole_host,
-                memory_mib=None if memory is None else parse_size(memory, "memory"),
-                gpus=int(bool(gpu_memory or gpu_model)) if gpus is None else gpus,
-                gpu_memory_mib=None if gpu_memory is None else parse_size(gpu_memory, "gpu_memory"),
-                gpu_models=text_list(gpu_model, "gpu_model"),
-                tags=text_list(tags, "tags"),
+                **asdict(needs),
+                service=service,
+                units=units,
+                pool=pool,
                 retries=retries,
                 env=_environment(env),
             )
@@ -123,15 +135,6 @@ def job_spec(job: Job) -> JobSpec:
         cwd=_folder(job.cwd),
         cwd_stated=job.cwd is not None,
     )
-
-
-def text_list(value: str | Iterable[str] | None, field: str) -> tuple[str, ...]:
-    """Items given as a list, or in one string with commas."""
-    if value is None:
-        return ()
-    texts = [value] if isinstance(value, str) or not isinstance(value, Iterable) else value
-    items = (item.strip() for text in texts for item in check_text(text, field).split(","))
-    return tuple(filter(None, items))
 
 
 def _word(value: object, field: str) -> str:

@@ -3,10 +3,12 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from cuefarm.checks import check_name, check_tag, check_text, check_whole
+from cuefarm.checks import check_env, check_name, check_tag, check_text, check_whole
 from cuefarm.errors import InvalidInput
 from cuefarm.units import MAX_CORES, MAX_MIB, MILLI
 
+DEFAULT_POOL = "default"
+CUDA_VARIABLE = "CUDA_VISIBLE_DEVICES"
 LOG_PART_BYTES = 512 * 1024
 SILENCE_SECONDS = 30
 """The dispatcher hangs up on an agent that has not reported for this long."""
@@ -20,6 +22,24 @@ class CardOffer:
     memory_mib: int
     """0 where the driver does not say, as with unified memory."""
     declared: bool = False
+    mig: bool = False
+    """An instance has the index of the card that it is a part of."""
+    shareable: bool = True
+    """False where the driver allows the card only one process."""
+    distances: tuple[int, ...] = ()
+    """To the host's cards, by their index. See `GPU_LINKS`."""
+    nics: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Mps:
+    """A running CUDA MPS daemon."""
+
+    pipe_folder: str
+    user: str | None
+    """The only owner whose frames it can serve, if there is such a one."""
+    one_user: bool
+    """The agent runs all frames as itself, so the daemon serves every owner's at once."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,12 +51,21 @@ class Inventory:
     tags: tuple[str, ...] = ()
     cards: tuple[CardOffer, ...] = ()
     log_root: str = ""
+    pool: str = DEFAULT_POOL
+    gpu_variable: str = CUDA_VARIABLE
+    mps: Mps | None = None
+    faults: dict[str, str] = field(default_factory=dict)
+    """By card UUID, for as long as the agent knows of them. A new fault has a new text."""
 
 
 def check_inventory(inventory: Inventory) -> None:
     check_whole(inventory.millicores, "millicores", 1, MAX_CORES * MILLI)
     check_whole(inventory.memory_mib, "memory_mib", 1, MAX_MIB)
     check_text(inventory.log_root, "log root")
+    check_name(inventory.pool, "pool")
+    check_env({inventory.gpu_variable: inventory.mps.pipe_folder if inventory.mps else ""})
+    for text in (*inventory.faults.values(), *(n for card in inventory.cards for n in card.nics)):
+        check_text(text, "a card's fault or NIC")
     for tag in inventory.tags:
         check_tag(tag)
     for card in inventory.cards:
@@ -65,6 +94,7 @@ class Usage:
     cpu_seconds: float | None = None
     max_memory_mib: int | None = None
     max_gpu_memory_mib: int | None = None
+    flags: tuple[str, ...] = ()
 
 
 class Outcome(StrEnum):
@@ -76,6 +106,17 @@ class Outcome(StrEnum):
     """How it ended cannot be known, through no fault of the frame."""
     REFUSED = "refused"
     """This host cannot run it, and another may."""
+    EVICTED = "evicted"
+    """Its agent stopped it, for using more of a shared card's memory than it had booked."""
+
+
+@dataclass(frozen=True, slots=True)
+class Shortage:
+    """The figures of an eviction."""
+
+    used_mib: int
+    room_mib: int
+    """What the card has for frames, less what programs outside the farm use."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +129,7 @@ class Result:
     reason: str | None = None
     usage: Usage = field(default_factory=Usage)
     log_tail: str | None = None
+    shortage: Shortage | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +138,7 @@ class CardReading:
     memory_used_mib: int | None = None
     temperature_c: int | None = None
     power_w: int | None = None
+    memory_unbooked_mib: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -136,6 +179,8 @@ class Launch:
     """How many CPUs to confine it to; 0 leaves it unpinned."""
     log_name: str
     """A path below the agent's log root."""
+    claims: dict[str, int]
+    """The memory booked on each of its cards, by UUID."""
 
 
 @dataclass(frozen=True, slots=True)

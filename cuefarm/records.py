@@ -63,6 +63,8 @@ class FrameInfo:
     cpu_seconds: float | None = None
     max_memory_mib: int | None = None
     max_gpu_memory_mib: int | None = None
+    flags: tuple[str, ...] = ()
+    """`unbooked_gpu`: it used a card that it did not book. `unused_gpu`: the other way round."""
     log_path: str | None = None
     """As its host sees it."""
 
@@ -70,6 +72,7 @@ class FrameInfo:
 @dataclass(frozen=True, slots=True)
 class HostInfo:
     name: str
+    pool: str
     state: str
     locked: bool
     cores: float
@@ -90,6 +93,14 @@ class GpuInfo:
     state: str
     declared: bool
     """Stated with `cuefarm agent --gpus`, and so not measured."""
+    mig: bool
+    locked: bool
+    fault: str | None
+    """Why it is quarantined."""
+    nics: tuple[str, ...]
+    tenants: int
+    sharing: str | None
+    """`exclusive`; `enforced`, if MPS caps every tenant; `booked`, if not; None while idle."""
     share_booked: float
     memory_mib: int | None
     memory_booked_mib: int
@@ -97,6 +108,40 @@ class GpuInfo:
     utilization: int | None
     temperature_c: int | None
     power_w: int | None
+    memory_unbooked_mib: int | None
+    """In use outside any booking, as by an artist's viewport, and so not bookable."""
+    load: int | None
+    """The utilisation that placement assumes, in percent. Work that was just placed counts."""
+    load_source: str | None
+    """`nvml`, `prometheus` or `bookings`."""
+
+
+@dataclass(frozen=True, slots=True)
+class PoolInfo:
+    name: str
+    policy: str = "pack"
+    card_policy: str = "pack"
+    compute: str = "fixed-share"
+    max_tenants: int = 16
+    slices: int | None = None
+    card_memory_mib: int | None = None
+    target_load: int = 40
+    risk_margin: float = 1.0
+    prometheus: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ServiceInfo:
+    name: str
+    cores: float | None
+    memory_mib: int | None
+    gpus: int
+    gpu_share: float | None
+    """0 where it shares by memory alone."""
+    gpu_memory_mib: int | None
+    gpu_models: tuple[str, ...]
+    gpu_link: str | None
+    tags: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)

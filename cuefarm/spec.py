@@ -8,35 +8,31 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from cuefarm.checks import check_env, check_name, check_tag, check_text, check_whole
+from cuefarm.checks import check_env, check_name, check_text, check_whole
 from cuefarm.errors import InvalidInput
+from cuefarm.needs import Needs, check_needs
 from cuefarm.ranges import MAX_FRAMES, FrameRange
 from cuefarm.templates import tokens_in
-from cuefarm.units import MAX_CORES, MAX_MIB, MILLI
 
 MAX_LAYERS = 2000
 MAX_JOB_FRAMES = 10_000_000
 MAX_CHUNK = 10_000
 MAX_COMMAND_BYTES = 1_000_000
-MAX_GPUS = 64
+MAX_UNITS = 1000
 MAX_PRIORITY = 1_000_000
 MAX_RETRIES = 100
 
 
 @dataclass(frozen=True, slots=True)
-class LayerSpec:
+class LayerSpec(Needs):
     name: str
     command: tuple[str, ...]
     shell: bool = False
     frames: str = "1"
     chunk: int = 1
-    millicores: int | None = None
-    whole_host: bool = False
-    memory_mib: int | None = None
-    gpus: int = 0
-    gpu_memory_mib: int | None = None
-    gpu_models: tuple[str, ...] = ()
-    tags: tuple[str, ...] = ()
+    service: str | None = None
+    units: int = 1
+    pool: str | None = None
     retries: int = 2
     env: dict[str, str] = field(default_factory=dict)
 
@@ -93,9 +89,6 @@ def check_layer(layer: LayerSpec) -> FrameRange:
     _check_resources(layer)
     check_whole(layer.retries, "retries", 0, MAX_RETRIES)
     check_env(layer.env)
-    for alternatives in layer.tags:
-        for tag in alternatives.split("|"):
-            check_tag(tag)
     frames = FrameRange.parse(layer.frames)
     check_whole(layer.chunk, "chunk", 1, MAX_FRAMES)
     longest_chunk = min(layer.chunk, len(frames))
@@ -137,14 +130,9 @@ def _check_covers_chunk(layer: LayerSpec, frames: FrameRange) -> None:
 
 
 def _check_resources(layer: LayerSpec) -> None:
-    if layer.millicores is not None:
-        check_whole(layer.millicores, "millicores", 1, MAX_CORES * MILLI)
-    if layer.memory_mib is not None:
-        check_whole(layer.memory_mib, "memory_mib", 1, MAX_MIB)
-    if layer.gpu_memory_mib is not None:
-        check_whole(layer.gpu_memory_mib, "gpu_memory_mib", 1, MAX_MIB)
-    check_whole(layer.gpus, "gpus", 0, MAX_GPUS)
-    for pattern in layer.gpu_models:
-        check_name(pattern, "gpu_model")
-    if not layer.gpus and (layer.gpu_memory_mib or layer.gpu_models):
-        raise InvalidInput("gpus is 0, yet gpu_memory or gpu_model is set. Drop one or the other.")
+    check_needs(layer, complete=layer.service is None)
+    for name in ("service", "pool"):
+        if (value := getattr(layer, name)) is not None:
+            check_name(value, name)
+    if check_whole(layer.units, "units", 1, MAX_UNITS) > 1 and layer.service is None:
+        raise InvalidInput("units counts a service, and none is named. Name one.")

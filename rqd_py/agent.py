@@ -12,16 +12,17 @@ from typing import NoReturn
 
 from cuefarm.config import Config
 from cuefarm.folders import own_folder
-from cuefarm.link import Inventory, LogRead, Orders, Readings, Report
+from cuefarm.link import Inventory, LogRead, Orders, Outcome, Readings, Report, Result
 from cuefarm.units import MILLI, counted, format_size
-from rqd_py.gpus.monitor import Monitor
-from rqd_py.keeper import linux
+from rqd_py.card_watch import CardWatch
+from rqd_py.hardware import Hardware
 from rqd_py.keeper.messages import Request
 from rqd_py.keeper_client import KeeperClient, KeeperGone, result_of, usage_of
 from rqd_py.ledger import Ledger
 from rqd_py.link import Link
 from rqd_py.logs import read_log
 from rqd_py.settings import Settings
+from rqd_py.state import SKIP_REMEDY, check_spool
 from rqd_py.tasks import task_for
 
 _BUSY_SAMPLE_SECONDS = 1.0
@@ -39,7 +40,9 @@ def run_agent(settings: Settings, config: Config) -> None:
         with suppress(asyncio.CancelledError):
             await running
 
-    with own_folder(settings.data, "agent") as identity:
+    skip = settings.skip_corrupt_state
+    with own_folder(settings.data, "agent", None if skip else SKIP_REMEDY) as identity:
+        check_spool(settings.data, skip_corrupt=skip)
         asyncio.run(until_signalled(identity))
 
 
@@ -47,24 +50,28 @@ class Agent:
     def __init__(self, settings: Settings, config: Config, identity: str) -> None:
         self._settings = settings
         self._identity = identity
-        self._cpus = linux.usable_cpus()
+        self._hardware = Hardware(settings)
+        self._inventory = Inventory(0, 0)
         self._link = Link(config)
         self._keeper = KeeperClient(settings.data / "agent")
-        self._monitor = Monitor()
+        self._watch = CardWatch(self._hardware.monitor)
+        self._failures: list[Result] = []
+        """Held until the cards have been read again, since a card's fault must be told first."""
+        self._has_failures = asyncio.Event()
         self._ledger = Ledger((), ())
         self._log_reads: set[asyncio.Task[None]] = set()
 
     async def run(self) -> NoReturn:
         try:
-            await self._read_cards()
-            _log.info("%s offers %s.", self._settings.name, _describe(self._inventory()))
+            self._inventory = await self._hardware.survey()
+            _log.info("%s offers %s.", self._settings.name, _describe(self._inventory))
             while True:
                 try:
                     await self._serve()
                 except KeeperGone as trouble:
                     _log.warning("%s", trouble)
         finally:
-            await self._monitor.close()
+            await self._hardware.monitor.close()
             await self._keeper.detach()
             if running := len(self._ledger.running):
                 _log.info("Leaving %s running for the next agent.", counted(running, "frame"))
@@ -75,6 +82,9 @@ class Agent:
         """With one keeper. The next needs a new greeting, since launches may have been lost."""
         known = await self._keeper.attach()
         self._ledger = Ledger(known.running, map(result_of, known.ended))
+        self._failures = []
+        self._watch.samples()
+        self._watch.review(known.running)  # so that the greeting says what memory is not bookable
         link = self._link.run(self._greeting, self._obey)
         duties = [*map(asyncio.create_task, [link, self._listen(), self._sample(), self._report()])]
         try:
@@ -84,21 +94,11 @@ class Agent:
                 duty.cancel()
             await asyncio.wait(duties)
 
-    def _inventory(self) -> Inventory:
-        settings = self._settings
-        return Inventory(
-            millicores=settings.millicores or len(self._cpus) * MILLI,
-            memory_mib=settings.memory_mib or linux.memory_mib(),
-            tags=settings.tags,
-            cards=self._monitor.offers if settings.cards is None else settings.cards,
-            log_root=str(settings.log_root),
-        )
-
     def _readings(self) -> Readings:
-        return Readings(self._monitor.readings, dict(self._ledger.running))
+        return Readings(self._watch.readings, dict(self._ledger.running))
 
     def _greeting(self) -> Report:
-        report = self._ledger.greeting(self._settings.name, self._identity, self._inventory())
+        report = self._ledger.greeting(self._settings.name, self._identity, self._inventory)
         report.readings = self._readings()
         return report
 
@@ -107,7 +107,9 @@ class Agent:
         tasks = []
         if orders.launches:
             tasks = await asyncio.to_thread(
-                lambda: [task_for(launch, self._settings, self._cpus) for launch in orders.launches]
+                lambda: [
+                    task_for(launch, self._settings, self._hardware) for launch in orders.launches
+                ]
             )
         self._keeper.send(Request(tasks, orders.stops, orders.acknowledged))
         for read in orders.log_reads:
@@ -123,26 +125,38 @@ class Agent:
         while True:
             news = await self._keeper.next_news()
             self._ledger.running |= {id: usage_of(meter) for id, meter in news.running.items()}
-            for result in map(result_of, news.ended):
-                self._ledger.record(result)
-                self._link.draft().results.append(result)
+            if news.sampled:
+                self._keeper.send(Request(evict=self._watch.review(news.running)))
+            for ending in news.ended:
+                result = result_of(ending)
+                if result.outcome is Outcome.FAILED and ending.meter.claims:
+                    self._failures.append(result)
+                    self._has_failures.set()
+                else:
+                    self._record(result)
+
+    def _record(self, result: Result) -> None:
+        self._ledger.record(result)
+        self._link.draft().results.append(result)
 
     async def _sample(self) -> NoReturn:
         """Apart from `_report`, so that a card that hangs never makes the host look silent."""
         interval = self._settings.report_seconds
         sampled_at = time.monotonic()
         while True:
-            await asyncio.sleep(min(interval, _BUSY_SAMPLE_SECONDS))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(
+                    self._has_failures.wait(), min(interval, _BUSY_SAMPLE_SECONDS)
+                )
+            self._has_failures.clear()
             if self._ledger.running or time.monotonic() - sampled_at >= interval:
-                sampled_at, before = time.monotonic(), self._inventory()
-                await self._read_cards()
-                self._keeper.send(Request(gpu_memory_mib=self._monitor.process_memory_mib))
-                if (inventory := self._inventory()) != before:
-                    self._link.draft().inventory = inventory
-
-    async def _read_cards(self) -> None:
-        if self._settings.cards is None:
-            await self._monitor.poll()
+                sampled_at, failures, self._failures = time.monotonic(), self._failures, []
+                if (inventory := await self._hardware.survey()) != self._inventory:
+                    self._inventory = self._link.draft().inventory = inventory
+                if self._hardware.monitor.readings:
+                    self._keeper.send(Request(samples=self._watch.samples()))
+                for result in failures:
+                    self._record(result)
 
     async def _report(self) -> NoReturn:
         while True:

@@ -1,73 +1,106 @@
-"""`cuefarm agent`."""
+"""`cuefarm agent` and `cuefarm doctor`, which take the same options."""
 
+import logging
+import os
+import re
 import socket
+import sys
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
-from cuefarm.checks import check_name, check_tag, check_text
+from cuefarm.checks import check_name, check_tag, check_text, text_list
 from cuefarm.cli.daemons import data_option, needs_extra, start_logging
+from cuefarm.cli.output import json_option, show
 from cuefarm.config import load_config
 from cuefarm.errors import InvalidInput
-from cuefarm.job import text_list
-from cuefarm.link import SILENCE_SECONDS
+from cuefarm.link import CUDA_VARIABLE, DEFAULT_POOL, SILENCE_SECONDS
 from cuefarm.units import parse_cores, parse_size
 from rqd_py.gpus.declared import parse_cards
+from rqd_py.gpus.monitor import SERIOUS_XIDS
 from rqd_py.settings import Settings
+
+_OPTIONS = [
+    data_option,
+    click.option("--name", help="The host's name on the farm.  [default: its host name]"),
+    click.option("--cores", metavar="N", help="Cores to offer.  [default: all]"),
+    click.option("--memory", metavar="SIZE", help="Memory to offer.  [default: all]"),
+    click.option(
+        "--gpus", metavar="SPEC", help="Declare the cards instead of asking NVML, or 'none'."
+    ),
+    click.option(
+        "--gpu-variable",
+        metavar="NAME",
+        default=CUDA_VARIABLE,
+        help="What pins declared cards, such as HIP_VISIBLE_DEVICES.",
+    ),
+    click.option("--pool", metavar="NAME", default=DEFAULT_POOL, help="Made if it is new."),
+    click.option("--tags", metavar="A,B", multiple=True, help="Tags that layers can ask for."),
+    click.option("--allow-root", is_flag=True, help="As root, run jobs that root owns."),
+    click.option(
+        "--pass-env",
+        metavar="NAME,...",
+        multiple=True,
+        help="Variables of the agent that frames get too. A name may hold *.",
+    ),
+    click.option(
+        "--log-root",
+        type=click.Path(file_okay=False, path_type=Path),
+        help="Where frames' logs go.  [default: logs in the data folder]",
+    ),
+    click.option(
+        "--log-limit", metavar="SIZE", default="1G", help="A frame that logs more is stopped."
+    ),
+    click.option(
+        "--kill-grace",
+        metavar="SECONDS",
+        type=click.FloatRange(0, 3600),
+        default=10,
+        help="From SIGTERM to SIGKILL.",
+    ),
+    click.option(
+        "--report-interval",
+        metavar="SECONDS",
+        type=click.FloatRange(0.05, SILENCE_SECONDS / 2),
+        default=5,
+        help="Between reports of usage.",
+    ),
+    click.option("--no-cgroups", is_flag=True, help="Find frames' processes by descent alone."),
+    click.option(
+        "--rdma-nics",
+        metavar="NAME,...",
+        multiple=True,
+        help="Give each frame the nearest of these, such as 'mlx5_*'.",
+    ),
+    click.option(
+        "--serious-xids",
+        metavar="N,...",
+        default=",".join(map(str, SERIOUS_XIDS)),
+        help="These quarantine a card.",
+    ),
+    click.option(
+        "--deny-other-gpus",
+        is_flag=True,
+        help="As root, keep frames from other cards' device files.",
+    ),
+    click.option(
+        "--skip-corrupt-state", is_flag=True, help="Set damaged state aside, and rebuild it."
+    ),
+    click.option("--sysroot", type=click.Path(path_type=Path), default="/", hidden=True),
+]
+
+
+def _agent_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
 
 
 @click.command()
-@data_option
-@click.option("--name", help="The host's name on the farm.  [default: its host name]")
-@click.option("--cores", metavar="N", help="Cores to offer.  [default: all]")
-@click.option("--memory", metavar="SIZE", help="Memory to offer.  [default: all]")
-@click.option("--gpus", metavar="SPEC", help="Declare the cards instead of asking NVML, or 'none'.")
-@click.option("--tags", metavar="A,B", multiple=True, help="Tags that layers can ask for.")
-@click.option("--allow-root", is_flag=True, help="As root, run jobs that root owns.")
-@click.option(
-    "--pass-env",
-    metavar="NAME,...",
-    multiple=True,
-    help="Variables of the agent that frames get too. A name may hold *.",
-)
-@click.option(
-    "--log-root",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Where frames' logs go.  [default: logs in the data folder]",
-)
-@click.option(
-    "--log-limit", metavar="SIZE", default="1G", help="A frame that logs more is stopped."
-)
-@click.option(
-    "--kill-grace",
-    metavar="SECONDS",
-    type=click.FloatRange(0, 3600),
-    default=10,
-    help="From SIGTERM to SIGKILL.",
-)
-@click.option(
-    "--report-interval",
-    metavar="SECONDS",
-    type=click.FloatRange(0.05, SILENCE_SECONDS / 2),
-    default=5,
-    help="Between reports of usage.",
-)
-@click.option("--no-cgroups", is_flag=True, help="Find frames' processes by descent alone.")
-def agent(
-    data: Path,
-    name: str | None,
-    cores: str | None,
-    memory: str | None,
-    gpus: str | None,
-    tags: tuple[str, ...],
-    allow_root: bool,
-    pass_env: tuple[str, ...],
-    log_root: Path | None,
-    log_limit: str,
-    kill_grace: float,
-    report_interval: float,
-    no_cgroups: bool,
-) -> None:
+@_agent_options
+def agent(**options: Any) -> None:
     """Run frames on this host.
 
     It finds the farm as clients do. Frames carry on when it stops, and the next agent with the
@@ -81,6 +114,54 @@ def agent(
         import pynvml  # noqa: F401 (the probe needs it, and would fail less clearly)
 
         from rqd_py.agent import run_agent
+    settings, config = _settings(**options), load_config()
+    _make_log_root(settings.log_root)
+    start_logging()
+    run_agent(settings, config)
+
+
+@click.command()
+@_agent_options
+@json_option
+def doctor(as_json: bool, **options: Any) -> None:
+    """Say what this host offers, and why a card is missing.
+
+    Run it as the agent's user, with the agent's options. It changes nothing, and exits with 1 if
+    it finds a problem.
+
+    \b
+      cuefarm doctor --rdma-nics 'mlx5_*'
+    """
+    with needs_extra("agent"):
+        import pynvml  # noqa: F401
+
+        from rqd_py.doctor import examine
+    logging.disable()  # the findings say it all
+    findings = examine(_settings(**options))
+    show(findings, as_json, lambda f: {"WHAT": f.subject, "STATE": f.state, "DETAIL": f.detail}, "")
+    sys.exit(any(finding.state == "problem" for finding in findings))
+
+
+def _settings(
+    *,
+    data: Path,
+    name: str | None,
+    cores: str | None,
+    memory: str | None,
+    gpus: str | None,
+    gpu_variable: str,
+    pool: str,
+    tags: tuple[str, ...],
+    pass_env: tuple[str, ...],
+    log_root: Path | None,
+    log_limit: str,
+    kill_grace: float,
+    report_interval: float,
+    no_cgroups: bool,
+    rdma_nics: tuple[str, ...],
+    serious_xids: str,
+    **as_given: Any,
+) -> Settings:
     name = check_name(socket.gethostname() if name is None else name, "--name")
     settings = Settings(
         data=data,
@@ -88,19 +169,40 @@ def agent(
         millicores=None if cores is None else parse_cores(cores),
         memory_mib=None if memory is None else parse_size(memory, "--memory"),
         cards=None if gpus is None else parse_cards(gpus, name),
+        gpu_variable=gpu_variable,
+        pool=check_name(pool, "--pool"),
         tags=tuple(map(check_tag, text_list(tags, "--tags"))),
-        allow_root=allow_root,
         pass_env=text_list(pass_env, "--pass-env"),
         log_root=(log_root or data / "logs").absolute(),
         log_limit_mib=parse_size(log_limit, "--log-limit"),
         kill_grace_seconds=kill_grace,
         report_seconds=report_interval,
         use_cgroups=not no_cgroups,
+        rdma_nics=text_list(rdma_nics, "--rdma-nics"),
+        serious_xids=_xids(serious_xids),
+        **as_given,
     )
-    config = load_config()
-    _make_log_root(settings.log_root)
-    start_logging()
-    run_agent(settings, config)
+    _check_gpu_options(settings)
+    return settings
+
+
+def _xids(text: str) -> tuple[int, ...]:
+    items = () if text.strip().lower() == "none" else text_list(text, "--serious-xids")
+    if not all(re.fullmatch(r"[0-9]{1,4}", item) for item in items):
+        raise InvalidInput(f"--serious-xids {text!r} is not valid. Write it like 48,79 or none.")
+    return tuple(map(int, items))
+
+
+def _check_gpu_options(settings: Settings) -> None:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", settings.gpu_variable):
+        raise InvalidInput("--gpu-variable must be a name, such as HIP_VISIBLE_DEVICES.")
+    if settings.gpu_variable != CUDA_VARIABLE and not settings.cards:
+        raise InvalidInput("--gpu-variable is for declared cards. Declare them with --gpus.")
+    if settings.cards and (settings.deny_other_gpus or settings.rdma_nics):
+        option = "--deny-other-gpus" if settings.deny_other_gpus else "--rdma-nics"
+        raise InvalidInput(f"{option} needs NVML to say where each card is. Drop it, or --gpus.")
+    if settings.deny_other_gpus and os.geteuid() != 0:
+        raise InvalidInput("--deny-other-gpus needs root. Drop it, or run the agent as root.")
 
 
 def _make_log_root(log_root: Path) -> None:

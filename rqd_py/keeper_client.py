@@ -6,11 +6,12 @@ import os
 import subprocess
 import sys
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 
 from cuefarm.errors import Error
-from cuefarm.link import Outcome, Result, Usage
+from cuefarm.link import Outcome, Result, Shortage, Usage
+from rqd_py.children import own_environment
+from rqd_py.gpus.tenants import flags_of
 from rqd_py.keeper import linux
 from rqd_py.keeper.messages import (
     PULSE_SECONDS,
@@ -22,7 +23,6 @@ from rqd_py.keeper.messages import (
     news_from,
     to_line,
 )
-from rqd_py.tasks import own_environment
 
 _MAX_LINE_BYTES = 1 << 28
 _RETRY_SECONDS = 0.02
@@ -112,12 +112,20 @@ class KeeperClient:
             )
 
 
-def usage_of(meter: Meter) -> Usage:
-    return Usage(**asdict(meter))
+def usage_of(meter: Meter, *, ended: bool = False) -> Usage:
+    times, peaks = (
+        (meter.run_seconds, meter.cpu_seconds),
+        (meter.max_memory_mib, meter.max_gpu_memory_mib),
+    )
+    return Usage(*times, *peaks, flags_of(meter, ended=ended))
 
 
 def result_of(ending: Ending) -> Result:
     # A path that is not UTF-8 can be named in a reason, and protobuf would refuse it.
     reason = ending.reason and ending.reason.encode(errors="replace").decode()
-    outcome, usage = Outcome(ending.outcome), usage_of(ending.meter)
-    return Result(ending.attempt_id, outcome, ending.exit_code, reason, usage, ending.log_tail)
+    outcome, usage = Outcome(ending.outcome), usage_of(ending.meter, ended=True)
+    eviction = ending.eviction
+    shortage = Shortage(eviction.used_mib, eviction.room_mib) if eviction else None
+    return Result(
+        ending.attempt_id, outcome, ending.exit_code, reason, usage, ending.log_tail, shortage
+    )

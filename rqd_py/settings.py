@@ -22,3 +22,11 @@ class Settings:
     kill_grace_seconds: float
     report_seconds: float
     use_cgroups: bool
+    pool: str
+    gpu_variable: str
+    rdma_nics: tuple[str, ...]
+    serious_xids: tuple[int, ...]
+    deny_other_gpus: bool
+    skip_corrupt_state: bool
+    sysroot: Path
+    """Where /sys, /dev and /proc/self/cgroup are read from."""

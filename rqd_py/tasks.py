@@ -1,4 +1,4 @@
-"""A launch becomes a task for the keeper: its user, its environment and its CPUs."""
+"""A launch becomes a task for the keeper: its user, its environment, CPUs and devices."""
 
 import fnmatch
 import os
@@ -7,6 +7,8 @@ import shlex
 
 from cuefarm.link import Launch
 from cuefarm.units import MILLI
+from rqd_py.children import own_environment
+from rqd_py.hardware import Hardware
 from rqd_py.keeper.messages import Task
 from rqd_py.settings import Settings
 
@@ -14,17 +16,15 @@ _ALWAYS_PASSED = ("PATH", "LANG", "LANGUAGE", "LC_*", "TZ")
 _SHOWN_COMMAND = 2000
 
 
-def own_environment() -> dict[str, str]:
-    """For the agent's children: without its token, or the way to it."""
-    return {name: value for name, value in os.environ.items() if not name.startswith("CUEFARM_")}
-
-
-def task_for(launch: Launch, settings: Settings, cpus: list[int]) -> Task:
+def task_for(launch: Launch, settings: Settings, hardware: Hardware) -> Task:
     """May wait on the studio's directory of users."""
     is_root = os.geteuid() == 0
     account = _account(launch.user if is_root else os.geteuid())
     switches = account if is_root and account and account.pw_uid != 0 else None
-    oversubscribed = (settings.millicores or 0) > len(cpus) * MILLI
+    oversubscribed = hardware.millicores.amount > len(hardware.cpus) * MILLI
+    devices = hardware.devices_of(launch.claims)
+    near = {cpu for device in devices for cpu in device.cpus}
+    cpus = sorted(hardware.cpus, key=lambda cpu: cpu not in near)
     return Task(
         attempt_id=launch.attempt_id,
         command=list(launch.command),
@@ -40,6 +40,10 @@ def task_for(launch: Launch, settings: Settings, cpus: list[int]) -> Task:
         cpus=cpus if launch.pinned_cores and not oversubscribed else [],
         uid=switches.pw_uid if switches else None,
         gids=_groups(switches) if switches else [],
+        claims=launch.claims,
+        denied_devices=hardware.sysfs.other_cards_files(devices)
+        if settings.deny_other_gpus
+        else [],
         refusal=_refusal(launch.user, account, settings) if is_root else None,
     )
 

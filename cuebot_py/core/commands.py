@@ -1,13 +1,19 @@
 """What artists and wranglers can do. A command that is refused has changed nothing."""
 
 import itertools
+from dataclasses import replace
 from datetime import timedelta
 
+from cuebot_py.core.cards import clear_card, lock_card
 from cuebot_py.core.events import (
+    ChangeSettings,
+    ClearGpu,
     Command,
+    DeleteSettings,
     EatFrames,
     FramesCommand,
     KillFrames,
+    LockGpu,
     LockHost,
     PauseJob,
     Receipt,
@@ -15,9 +21,11 @@ from cuebot_py.core.events import (
     SubmitJob,
 )
 from cuebot_py.core.farm import Farm
-from cuebot_py.core.hosts import no_such_host
 from cuebot_py.core.jobs import FrameState, Job, Layer
-from cuefarm.errors import Refused
+from cuebot_py.core.services import with_service
+from cuebot_py.core.settings import change_settings, delete_settings
+from cuefarm.errors import Refused, no_such
+from cuefarm.spec import JobSpec, naming_layer
 
 RECEIPT_LIFE = timedelta(hours=1)
 
@@ -43,6 +51,14 @@ def obey(farm: Farm, command: Command) -> Receipt:
             frames = _wrangle(farm, command)
         case LockHost():
             _lock(farm, command)
+        case LockGpu():
+            lock_card(farm, command)
+        case ClearGpu():
+            clear_card(farm, command)
+        case ChangeSettings():
+            change_settings(farm, command)
+        case DeleteSettings():
+            delete_settings(farm, command)
     receipt = Receipt(command.request_id, farm.now, job_id, frames)
     farm.receipts[receipt.request_id] = receipt
     farm.changes.receipts.append(receipt)
@@ -59,12 +75,23 @@ def expire_receipts(farm: Farm) -> None:
 
 
 def _submit(farm: Farm, command: SubmitJob) -> str:
+    spec = _resolved(farm, command.spec)
     farm.last_sequence += 1
-    job = Job(command.new_id, farm.last_sequence, command.spec, command.frames, farm.now)
+    job = Job(command.new_id, farm.last_sequence, spec, command.frames, farm.now)
     farm.jobs[job.id] = job
     farm.changes.submitted.append(job)
     _note_job(farm, job)
     return job.id
+
+
+def _resolved(farm: Farm, spec: JobSpec) -> JobSpec:
+    layers = []
+    for layer in spec.layers:
+        if layer.pool is not None and layer.pool not in farm.pools:
+            raise no_such("pool", layer.pool, farm.pools)
+        with naming_layer(layer.name):
+            layers.append(with_service(layer, farm.services))
+    return replace(spec, layers=tuple(layers))
 
 
 def _pause(farm: Farm, command: PauseJob) -> None:
@@ -124,7 +151,7 @@ def _intended_state(layer: Layer, position: int) -> FrameState:
 def _lock(farm: Farm, command: LockHost) -> None:
     host = farm.hosts.get(command.host)
     if not host:
-        raise no_such_host(command.host, farm.hosts)
+        raise no_such("host", command.host, farm.hosts)
     host.locked = command.locked
     farm.changes.hosts[host] = None
 

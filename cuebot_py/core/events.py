@@ -1,9 +1,9 @@
 """Everything that can happen to the farm. Commands are imperative, and the rest is past tense."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
-from cuefarm.link import Hello, Inventory, Result
+from cuefarm.link import CardReading, Hello, Inventory, Result
 from cuefarm.ranges import FrameRange
 from cuefarm.spec import JobSpec
 
@@ -62,6 +62,34 @@ class LockHost:
 
 
 @dataclass(frozen=True, slots=True)
+class LockGpu:
+    request_id: str
+    uuid: str
+    locked: bool
+
+
+@dataclass(frozen=True, slots=True)
+class ClearGpu:
+    request_id: str
+    uuid: str
+
+
+@dataclass(frozen=True, slots=True)
+class ChangeSettings:
+    request_id: str
+    kind: str
+    name: str
+    settings: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class DeleteSettings:
+    request_id: str
+    kind: str
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
 class ExplainJob:
     job_id: str
 
@@ -71,6 +99,7 @@ class HostJoined:
     link: int
     """Numbers the connection, so that what an old one still delivers can be told apart."""
     hello: Hello
+    readings: dict[str, CardReading] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +107,7 @@ class HostReported:
     link: int
     results: tuple[Result, ...] = ()
     inventory: Inventory | None = None
+    readings: dict[str, CardReading] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,13 +116,32 @@ class HostLeft:
 
 
 @dataclass(frozen=True, slots=True)
+class LoadMeasured:
+    """Cards' utilisation, as one Prometheus server has it."""
+
+    prometheus: str
+    by_uuid: dict[str, float]
+    by_place: dict[tuple[str, int], float]
+    """By host name, without its domain, and index."""
+
+
+@dataclass(frozen=True, slots=True)
 class TimePassed:
     seconds: float
     """Counts only time in which the dispatcher was listening."""
 
 
-Command = SubmitJob | PauseJob | FramesCommand | LockHost
+Command = (
+    SubmitJob
+    | PauseJob
+    | FramesCommand
+    | LockHost
+    | LockGpu
+    | ClearGpu
+    | ChangeSettings
+    | DeleteSettings
+)
 HostEvent = HostJoined | HostReported | HostLeft
-Event = Command | ExplainJob | HostEvent | TimePassed
+Event = Command | ExplainJob | HostEvent | LoadMeasured | TimePassed
 AboutJob = PauseJob | FramesCommand | ExplainJob
 """The events whose job must be in memory."""

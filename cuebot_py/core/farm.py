@@ -4,18 +4,25 @@ Whatever changes the state notes it in `changes`, from which one step's rows are
 whatever must happen outside goes into `effects`, which wait for the commit.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from cuebot_py.core.events import Receipt
 from cuebot_py.core.hosts import Booking, Host
 from cuebot_py.core.jobs import Attempt, FrameState, Job, Layer, Tries
 from cuebot_py.core.launches import launch_of
+from cuebot_py.core.mps import can_cap
 from cuefarm.errors import Error
-from cuefarm.link import Orders, Outcome, Result
+from cuefarm.link import DEFAULT_POOL, Orders, Outcome, Result, Shortage
+from cuefarm.needs import Needs
+from cuefarm.records import PoolInfo
+from cuefarm.settings import parse_pool, parse_service
 
 FREE_LOSSES = 10
 """Lost attempts spend no retry, up to this many: the frame itself may be what fells its hosts."""
+
+_GROWTH = 1.25
+_MOST_OF_A_CARD = 0.9
 
 
 @dataclass(slots=True)
@@ -29,6 +36,9 @@ class Changes:
     attempts: dict[Attempt, None] = field(default_factory=dict)
     hosts: dict[Host, None] = field(default_factory=dict)
     cards: dict[str, None] = field(default_factory=dict)
+    measured: dict[Host, None] = field(default_factory=dict)
+    """Hosts with new readings, which need no row."""
+    settings: dict[tuple[str, str], None] = field(default_factory=dict)
     receipts: list[Receipt] = field(default_factory=list)
     expired_receipts: list[str] = field(default_factory=list)
 
@@ -50,6 +60,10 @@ class Farm:
         """The open ones."""
         self.card_hosts: dict[str, Host] = {}
         self.links: dict[int, Host] = {}
+        self.settings: dict[tuple[str, str], dict[str, str]] = {}
+        """By kind and name, as they were typed. The next two are what they mean."""
+        self.pools: dict[str, PoolInfo] = {}
+        self.services: dict[str, Needs] = {}
         self.receipts: dict[str, Receipt] = {}
         """Oldest first."""
         self.refused_at: dict[tuple[Layer, str], float] = {}
@@ -60,6 +74,19 @@ class Farm:
         self.now = datetime.min.replace(tzinfo=UTC)
         self.changes = Changes()
         self.effects = Effects()
+        self.configure("pool", DEFAULT_POOL, {})
+
+    def configure(self, kind: str, name: str, settings: dict[str, str] | None) -> None:
+        """None deletes. Settings that are not valid raise, and change nothing."""
+        if settings is None:
+            del self.settings[kind, name], (self.pools if kind == "pool" else self.services)[name]
+        else:
+            if kind == "pool":
+                self.pools[name] = parse_pool(name, settings)
+            else:
+                self.services[name] = parse_service(settings)
+            self.settings[kind, name] = settings
+        self.changes.settings[kind, name] = None
 
     def orders_for(self, host: Host) -> Orders:
         """What is ordered for a host that is away is dropped. Its next hello makes up for it."""
@@ -83,19 +110,27 @@ class Farm:
         """A wrangler's decision. A running frame keeps its resources until its host confirms."""
         if attempt := layer.running.get(position):
             attempt.verdict = state
-            self.changes.attempts[attempt] = None
-            self.orders_for(attempt.host).stops.append(attempt.id)
+            self._stop(attempt)
         else:
             tries = self.set_frame(layer, position, state)
             tries.failures = tries.losses = 0
 
+    def recall(self, attempt: Attempt, reason: str) -> None:
+        attempt.recall = reason
+        self._stop(attempt)
+
     def start_attempt(self, layer: Layer, host: Host, booking: Booking) -> None:
+        neighbours = map(self.attempts.__getitem__, host.attempt_ids)
+        if can_cap(host, self.pools[host.pool], booking, layer.job.spec.user, neighbours):
+            booking = replace(booking, capped=True)
         position = layer.next_waiting()
         tries = self.set_frame(layer, position, FrameState.RUNNING)
         tries.attempts += 1
         attempt = Attempt(layer, position, tries.attempts, host, booking, self.now, host.log_root)
         self.open_attempt(attempt)
         self._note_attempt(attempt)
+        for claim in booking.claims:
+            host.cards[claim.card_uuid].load.placed[attempt.id] = self.clock, claim.gpu_milli
         self.orders_for(host).launches.append(launch_of(attempt))
 
     def open_attempt(self, attempt: Attempt) -> None:
@@ -106,10 +141,16 @@ class Farm:
 
     def end_attempt(self, attempt: Attempt, result: Result) -> None:
         layer, position = attempt.layer, attempt.position
+        if attempt.recall and result.outcome not in (Outcome.SUCCEEDED, Outcome.LOST):
+            result = replace(result, outcome=Outcome.LOST, reason=attempt.recall)
         attempt.result, attempt.ended_at = result, self.now
         del self.attempts[attempt.id], layer.running[position]
         attempt.host.attempt_ids.remove(attempt.id)
         attempt.host.release(attempt.booking)
+        for claim in attempt.booking.claims:
+            attempt.host.cards[claim.card_uuid].load.placed.pop(attempt.id, None)
+        if result.shortage and attempt.booking.claims:
+            self._raise_gpu_memory(attempt, result.shortage)
         self._note_attempt(attempt)
         if attempt.verdict is not None:
             self.impose(layer, position, attempt.verdict)
@@ -136,6 +177,20 @@ class Farm:
                 del self.jobs[job.id]
             else:
                 job.finished_at = None
+
+    def _raise_gpu_memory(self, attempt: Attempt, shortage: Shortage) -> None:
+        """For the whole layer, whose other frames are likely to need as much."""
+        layer, host = attempt.layer, attempt.host
+        cards = (host.cards[claim.card_uuid] for claim in attempt.booking.claims)
+        allowed = (card.allocatable_mib(self.pools[host.pool]) for card in cards)
+        most = int(min(shortage.room_mib, *allowed) * _MOST_OF_A_CARD)
+        wanted = int(shortage.used_mib * _GROWTH)
+        layer.outgrew_sharing |= wanted > most
+        layer.raised_gpu_memory_mib = max(layer.raised_gpu_memory_mib, min(wanted, most))
+
+    def _stop(self, attempt: Attempt) -> None:
+        self.changes.attempts[attempt] = None
+        self.orders_for(attempt.host).stops.append(attempt.id)
 
     def _note_attempt(self, attempt: Attempt) -> None:
         self.changes.attempts[attempt] = None

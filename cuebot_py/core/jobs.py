@@ -43,8 +43,8 @@ class Tries:
 
 class Layer:
     __slots__ = (
-        "_first_waiting", "chunks", "counts", "index", "job", "paused", "refusals", "running",
-        "spec", "states", "tries", "untouched",
+        "_first_waiting", "chunks", "counts", "index", "job", "outgrew_sharing", "paused",
+        "raised_gpu_memory_mib", "refusals", "running", "spec", "states", "tries", "untouched",
     )  # fmt: skip
 
     def __init__(self, job: "Job", index: int, spec: LayerSpec, frames: FrameRange) -> None:
@@ -53,6 +53,9 @@ class Layer:
         self.spec = spec
         self.chunks = Chunks(spec, frames)
         self.paused = False
+        self.raised_gpu_memory_mib = 0
+        """What its frames book since one of them was evicted from a shared card."""
+        self.outgrew_sharing = False
         self.states = bytearray(len(self.chunks))
         self.counts = dict.fromkeys(FrameState, 0) | {FrameState.WAITING: len(self.chunks)}
         self.tries: dict[int, Tries] = {}
@@ -166,9 +169,15 @@ class Attempt:
     log_root: str
     verdict: FrameState | None = None
     """What a wrangler made of the frame. It takes effect once the processes are gone."""
+    recall: str | None = None
+    """Why the farm is stopping it. Unless it succeeds first, it runs again for free."""
     result: Result | None = None
     ended_at: datetime | None = None
     id: str = field(init=False)
+
+    @property
+    def must_stop(self) -> bool:
+        return self.verdict is not None or self.recall is not None
 
     def __post_init__(self) -> None:
         self.id = f"{self.layer.job.id}.{self.layer.index}.{self.position}.{self.number}"

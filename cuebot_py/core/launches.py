@@ -3,27 +3,32 @@
 import math
 
 from cuebot_py.core.jobs import Attempt
-from cuefarm.link import Launch
+from cuebot_py.core.mps import mps_variables
+from cuefarm.link import CUDA_VARIABLE, Launch
 from cuefarm.records import SHORT_ID
 from cuefarm.templates import expand
 from cuefarm.units import MILLI
 
 _KIB_PER_MIB = 1024
+_NO_CARD = "-1"
+"""Other vendors' runtimes may take an empty list as no restriction."""
 
 
 def launch_of(attempt: Attempt) -> Launch:
     layer, job = attempt.layer.spec, attempt.layer.job.spec
-    command = expand(layer.command, attempt.layer.chunks[attempt.position], layer.gpus)
+    command = expand(layer.command, attempt.layer.chunks[attempt.position], layer.cards)
     stated_cores, fraction = divmod(layer.millicores or 0, MILLI)
+    defaults = _nics(attempt, "NCCL_IB_HCA", "=")  # with =, mlx5_1 does not match mlx5_10
     return Launch(
         attempt_id=attempt.id,
         command=("/bin/sh", "-c", *command) if layer.shell else command,
-        env=job.env | layer.env | _identity(attempt) | _resources(attempt),
+        env=defaults | job.env | layer.env | _identity(attempt) | _resources(attempt),
         user=job.user,
         cwd=job.cwd,
         cwd_stated=job.cwd_stated,
         pinned_cores=0 if fraction else stated_cores,
         log_name=log_name(attempt),
+        claims={claim.card_uuid: claim.memory_mib for claim in attempt.booking.claims},
     )
 
 
@@ -50,18 +55,29 @@ def _identity(attempt: Attempt) -> dict[str, str]:
 
 def _resources(attempt: Attempt) -> dict[str, str]:
     booking = attempt.booking
-    claims = booking.claims
+    claims, variable = booking.claims, attempt.host.gpu_variable
     cards = [attempt.host.cards[claim.card_uuid] for claim in claims]
     # A declared card's real UUID is not known.
     visible = [str(card.index) if card.declared else card.uuid for card in cards]
-    smallest_claim = min((claim.memory_mib for claim in claims), default=0)
+    gpu_memory_mib = min((claim.memory_mib for claim in claims), default=0)
+    if claims and claims[0].exclusive:
+        gpu_memory_mib = attempt.layer.spec.gpu_memory_mib or gpu_memory_mib
     return {
-        "CUDA_VISIBLE_DEVICES": ",".join(visible),
+        CUDA_VARIABLE: "",
+        variable: ",".join(visible) or ("" if variable == CUDA_VARIABLE else _NO_CARD),
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
         "CUE_GPU_CORES": ",".join(str(card.index) for card in cards),
         "CUE_GPUS": str(len(claims)),
         "CUE_GPU_SHARE": f"{claims[0].gpu_milli / MILLI if claims else 0:g}",
-        "CUE_GPU_MEMORY": str((attempt.layer.spec.gpu_memory_mib or smallest_claim) * _KIB_PER_MIB),
+        "CUE_GPU_MEMORY": str(gpu_memory_mib * _KIB_PER_MIB),
         "CUE_MEMORY": str(booking.memory_mib * _KIB_PER_MIB),
         "CUE_THREADS": str(math.ceil(booking.millicores / MILLI)),
+        **_nics(attempt, "CUE_RDMA_NICS"),
+        **mps_variables(attempt.host, booking),
     }
+
+
+def _nics(attempt: Attempt, variable: str, prefix: str = "") -> dict[str, str]:
+    cards = (attempt.host.cards[claim.card_uuid] for claim in attempt.booking.claims)
+    nics = sorted({nic for card in cards for nic in card.nics})
+    return {variable: prefix + ",".join(nics)} if nics else {}

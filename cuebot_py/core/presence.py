@@ -1,5 +1,6 @@
 """Hosts joining, reporting and falling silent, and squaring their attempts with the farm's."""
 
+from cuebot_py.core.cards import take_faults, take_readings
 from cuebot_py.core.events import HostJoined, HostLeft, HostReported
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Card, Host, HostState
@@ -21,7 +22,7 @@ def host_joined(farm: Farm, event: HostJoined) -> None:
         farm.effects.dismissals[event.link] = refusal
         return
     host = farm.hosts.setdefault(hello.name, Host(hello.name, hello.identity))
-    if host.identity != hello.identity and (refusal := _refuse_namesake(host)):
+    if host.identity != hello.identity and (refusal := _refuse_namesake(host, hello)):
         farm.effects.dismissals[event.link] = refusal
         return
     if host.link is not None:
@@ -33,6 +34,7 @@ def host_joined(farm: Farm, event: HostJoined) -> None:
     farm.links[event.link] = host
     host.identity, host.link, host.state = hello.identity, event.link, HostState.UP
     _take_stock(farm, host, hello.inventory)
+    take_readings(farm, host, event.readings)
     _reconcile(farm, host, set(hello.attempt_ids))
     _forget_refusals(farm, [key for key in farm.refused_at if key[1] == host.name])
     farm.effects.notices.append(f"Host {host.name} joined.")
@@ -44,6 +46,7 @@ def host_reported(farm: Farm, event: HostReported) -> None:
         return
     if event.inventory:
         _take_stock(farm, host, event.inventory)
+    take_readings(farm, host, event.readings)
     for result in event.results:
         if result.attempt_id in host.attempt_ids:
             farm.end_attempt(farm.attempts[result.attempt_id], result)
@@ -102,11 +105,11 @@ def _refuse_new_name(farm: Farm, hello: Hello) -> Error | None:
     return None
 
 
-def _refuse_namesake(host: Host) -> Error | None:
-    """Another identity knows nothing of the frames that run under this name."""
+def _refuse_namesake(host: Host, hello: Hello) -> Error | None:
+    """Another identity may know nothing of the frames that run under this name."""
     if host.link is not None:
         return Refused(f"A host named {host.name!r} is already up. Choose another with --name.")
-    if host.attempt_ids:
+    if not host.attempt_ids <= set(hello.attempt_ids):
         return Unreachable(
             f"{NOT_READY} for this host: an agent with another data folder was running frames "
             f"as {host.name!r}. It has {format_duration(GRACE_SECONDS)} to return."
@@ -115,7 +118,10 @@ def _refuse_namesake(host: Host) -> Error | None:
 
 
 def _take_stock(farm: Farm, host: Host, inventory: Inventory) -> None:
-    host.tags, host.log_root = inventory.tags, inventory.log_root
+    host.tags, host.log_root, host.pool = inventory.tags, inventory.log_root, inventory.pool
+    host.gpu_variable, host.mps = inventory.gpu_variable, inventory.mps
+    if host.pool not in farm.pools:
+        farm.configure("pool", host.pool, {})
     host.millicores.offer(inventory.millicores)
     host.memory_mib.offer(inventory.memory_mib)
     for card in host.cards.values():
@@ -124,6 +130,7 @@ def _take_stock(farm: Farm, host: Host, inventory: Inventory) -> None:
     for offer in host.contested:
         owner = farm.card_hosts[offer.uuid].name
         farm.effects.notices.append(f"{host.name} goes without {offer.uuid} while {owner} has it.")
+    take_faults(farm, host, inventory.faults)
     farm.changes.hosts[host] = None
     farm.changes.cards.update(dict.fromkeys(host.cards))
 
@@ -133,7 +140,7 @@ def _take(farm: Farm, host: Host, offer: CardOffer) -> bool:
     owner = farm.card_hosts.get(offer.uuid, host)
     card = owner.cards.get(offer.uuid) or Card(offer.uuid)
     if owner is not host:
-        if card.gpu_milli.booked or not (card.missing or owner.link is None):
+        if card.tenants or not (card.missing or owner.link is None):
             return False
         del owner.cards[offer.uuid]
         farm.changes.hosts[owner] = None
@@ -151,9 +158,9 @@ def _reconcile(farm: Farm, host: Host, known: set[str]) -> None:
     for attempt in farm.attempts_on(host):
         cards_gone = any(host.cards[claim.card_uuid].missing for claim in attempt.booking.claims)
         if attempt.id in known:
-            if attempt.verdict is not None:
+            if attempt.must_stop:
                 orders.stops.append(attempt.id)
-        elif attempt.verdict is not None or cards_gone:
+        elif attempt.must_stop or cards_gone:
             farm.end_attempt(attempt, Result(attempt.id, Outcome.LOST, reason="it never started"))
         else:
             orders.launches.append(launch_of(attempt))

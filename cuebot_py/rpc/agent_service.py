@@ -11,7 +11,7 @@ from cuebot_py.links import Link
 from cuebot_py.rpc.guard import Context
 from cuefarm.checks import check_name
 from cuefarm.errors import NOT_READY, Error, InvalidInput, Unreachable
-from cuefarm.link import SILENCE_SECONDS, Report, Result, check_inventory
+from cuefarm.link import SILENCE_SECONDS, CardReading, Report, Result, check_inventory
 from cuefarm.wire import agent_pb2 as pb
 from cuefarm.wire import agent_pb2_grpc
 from cuefarm.wire.codec import decode, encode
@@ -33,7 +33,7 @@ class AgentService(agent_pb2_grpc.AgentLinkServicer):
         check_name(first.hello.name, "host name")
         check_name(first.hello.identity, "identity")
         check_inventory(first.hello.inventory)
-        with self._dispatcher.join(first.hello) as link:
+        with self._dispatcher.join(first.hello, _card_readings(first)) as link:
             self._take(link, first)
             listener = asyncio.create_task(self._listen(link, reports))
             try:
@@ -57,9 +57,15 @@ class AgentService(agent_pb2_grpc.AgentLinkServicer):
             link.deliver(part)
         if report.inventory:
             check_inventory(report.inventory)
-        if report.results or report.inventory:
+        if report.results or report.inventory or _card_readings(report):
             results = tuple(map(_storable, report.results))
-            self._dispatcher.tell(HostReported(link.id, results, report.inventory))
+            self._dispatcher.tell(
+                HostReported(link.id, results, report.inventory, _card_readings(report))
+            )
+
+
+def _card_readings(report: Report) -> dict[str, CardReading]:
+    return report.readings.cards if report.readings else {}
 
 
 def _in_pieces(orders: pb.Orders) -> Iterator[pb.Orders]:
@@ -93,6 +99,7 @@ def _storable(result: Result) -> Result:
         result.usage,
         run_seconds=number(result.usage.run_seconds),
         cpu_seconds=number(result.usage.cpu_seconds),
+        flags=tuple(flag for flag in result.usage.flags if flag.isidentifier()),
     )
     reason, log_tail = text(result.reason), text(result.log_tail)
     return dataclasses.replace(result, reason=reason, log_tail=log_tail, usage=usage)

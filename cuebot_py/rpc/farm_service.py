@@ -15,9 +15,10 @@ from cuebot_py.dispatcher import Dispatcher
 from cuebot_py.rpc.guard import Context
 from cuebot_py.store import frame_queries, queries
 from cuebot_py.store.database import snapshot
-from cuefarm.checks import check_name, check_text, check_whole
+from cuefarm.checks import check_choice, check_name, check_text, check_whole
 from cuefarm.errors import InvalidInput
 from cuefarm.ranges import FrameRange
+from cuefarm.settings import KINDS
 from cuefarm.spec import JobSpec, check_job
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire import farm_pb2_grpc
@@ -64,6 +65,21 @@ class FarmService(farm_pb2_grpc.FarmServicer):
 
     async def LockHost(self, request: pb.LockHostRequest, context: Context) -> pb.Receipt:
         return await self._obey(events.LockHost(_id_of(request), request.host, request.locked))
+
+    async def LockGpu(self, request: pb.LockGpuRequest, context: Context) -> pb.Receipt:
+        return await self._obey(events.LockGpu(_id_of(request), request.uuid, request.locked))
+
+    async def ClearGpu(self, request: pb.ClearGpuRequest, context: Context) -> pb.Receipt:
+        return await self._obey(events.ClearGpu(_id_of(request), request.uuid))
+
+    async def ChangeSettings(self, request: pb.SettingsRequest, context: Context) -> pb.Receipt:
+        settings = {key: check_text(request.settings[key], key) for key in sorted(request.settings)}
+        return await self._obey(
+            events.ChangeSettings(_id_of(request), *_subject(request), settings)
+        )
+
+    async def DeleteSettings(self, request: pb.SettingsRequest, context: Context) -> pb.Receipt:
+        return await self._obey(events.DeleteSettings(_id_of(request), *_subject(request)))
 
     async def GetJob(self, request: pb.JobRequest, context: Context) -> pb.JobInfo:
         return encode(await self._read(queries.get_job, _job(request)), pb.JobInfo)
@@ -112,10 +128,20 @@ class FarmService(farm_pb2_grpc.FarmServicer):
     async def ListGpus(
         self, request: pb.ListHostsRequest, context: Context
     ) -> AsyncIterator[pb.GpuPage]:
-        readings = self._dispatcher.links.readings()
-        gpus = await self._read(queries.list_gpus, _optional(request, "host"), readings)
+        live = self._dispatcher.links.readings(), self._dispatcher.loads()
+        gpus = await self._read(queries.list_gpus, _optional(request, "host"), *live)
         async for page in _pages(gpus, pb.GpuInfo):
             yield pb.GpuPage(items=page)
+
+    async def ListPools(self, request: pb.Empty, context: Context) -> AsyncIterator[pb.PoolPage]:
+        async for page in _pages(await self._read(queries.list_pools), pb.PoolInfo):
+            yield pb.PoolPage(items=page)
+
+    async def ListServices(
+        self, request: pb.Empty, context: Context
+    ) -> AsyncIterator[pb.ServicePage]:
+        async for page in _pages(await self._read(queries.list_services), pb.ServiceInfo):
+            yield pb.ServicePage(items=page)
 
     async def ReadLog(self, request: pb.ReadLogRequest, context: Context) -> pb.LogText:
         offset = check_whole(request.offset, "offset", 0, 2**62)
@@ -167,6 +193,10 @@ async def _pages(records: Iterable[object], message_type: type[_M]) -> AsyncIter
 def _id_of(request: Any) -> str:
     """A caller that gives none gets no protection from repeats."""
     return check_name(request.request_id or uuid.uuid4().hex, "request_id")
+
+
+def _subject(request: pb.SettingsRequest) -> tuple[str, str]:
+    return check_choice(request.kind, "kind", KINDS), check_name(request.name, "name")
 
 
 def _job(request: Any) -> str:

@@ -1,122 +1,171 @@
-"""Whether a frame fits a host. Placement and the explanation of a wait both ask here."""
+"""Whether a frame fits a host. Placement, packing and the explanation of a wait all ask here.
+
+Each condition is a mask over (shapes, cards, hosts), with a 1 for each axis that it ignores.
+"""
 
 import fnmatch
-import functools
-from dataclasses import dataclass
+from collections.abc import Iterator
 from enum import Enum, auto
 
-from cuebot_py.core.hosts import Card, Host, HostState
-from cuebot_py.core.jobs import Layer
+import numpy as np
+
+from cuebot_py.scheduling.shape import Shapes, Tenancy
+from cuebot_py.scheduling.table import Mask, Numbers, View
+from cuebot_py.scheduling.topology import tightest_distance
 from cuefarm.units import MILLI
 
-DEFAULT_MEMORY_MIB = 256
-
-
-@dataclass(frozen=True, slots=True)
-class Shape:
-    """What a frame needs of a host. Layers of one shape fit the same hosts."""
-
-    millicores: int
-    whole_host: bool
-    memory_mib: int
-    gpus: int
-    gpu_memory_mib: int
-    gpu_models: tuple[str, ...]
-    tags: tuple[str, ...]
-    refused_by: frozenset[str]
-
-    @classmethod
-    def of(cls, layer: Layer) -> "Shape":
-        spec = layer.spec
-        return cls(
-            millicores=1 if spec.whole_host else spec.millicores or MILLI,
-            whole_host=spec.whole_host,
-            memory_mib=spec.memory_mib or DEFAULT_MEMORY_MIB,
-            gpus=spec.gpus,
-            gpu_memory_mib=spec.gpu_memory_mib or 0,
-            gpu_models=spec.gpu_models,
-            tags=spec.tags,
-            refused_by=frozenset(layer.refusals),
-        )
+_SLICE_SLACK_MILLI = 5
+"""So that 0.67 is two of three slices."""
+_TENTHS_SPREAD = 1
+"""Of a card's memory. Outside use up to this, such as a desktop's, shrinks every share alike."""
+_TENTHS_ENOUGH = 9
+"""Of a share's memory. That use wavers, and the last share of a card must still fit."""
 
 
 class Misfit(Enum):
-    """In the order of checking: what the host lacks for good, then what will pass."""
+    """In the order of blame: what the host lacks for good, then what will pass."""
 
+    POOL = auto()
     TAGS = auto()
     GPU_COUNT = auto()
     GPU_MODEL = auto()
     GPU_MEMORY = auto()
+    GPU_SHARING = auto()
+    GPU_LINK = auto()
     CORES = auto()
     MEMORY = auto()
     AWAY = auto()
     LOCKED = auto()
     STRAYS = auto()
     REFUSED = auto()
+    GPUS_OUT = auto()
     GPUS_BUSY = auto()
+    GPU_MEMORY_BUSY = auto()
+    GPU_LINK_BUSY = auto()
     CORES_BUSY = auto()
     MEMORY_BUSY = auto()
+    HEADROOM = auto()
 
     @property
     def lasting(self) -> bool:
         return self.value < Misfit.AWAY.value
 
 
-def misfit(shape: Shape, host: Host) -> Misfit | None:
-    return _lack(shape, host) or _hindrance(shape, host)
+Condition = tuple[Misfit, Mask]
 
 
-def present_cards(host: Host) -> list[Card]:
-    return [card for card in host.cards.values() if not card.missing]
+def fitting_cards(shapes: Shapes, view: View) -> Mask:
+    """(shapes, cards, hosts)"""
+    return _all(card_conditions(shapes, view))
 
 
-def cards_of_model(shape: Shape, host: Host) -> list[Card]:
-    return [card for card in present_cards(host) if _is_model(card.model, shape.gpu_models)]
+def fitting_hosts(shapes: Shapes, view: View, cards: Mask) -> Mask:
+    """(shapes, 1, hosts), given the cards that fit."""
+    return _all(host_conditions(shapes, view)) & have_enough(shapes, view, cards)
 
 
-def suitable_cards(shape: Shape, host: Host) -> list[Card]:
-    """Each card must have the memory by itself."""
-    cards = cards_of_model(shape, host)
-    return [card for card in cards if card.memory_mib.offered >= shape.gpu_memory_mib]
+def misfits(shapes: Shapes, view: View) -> Iterator[Condition]:
+    """For each misfit, the hosts that are free of it. Slower than the two above."""
+    yield from host_conditions(shapes, view)
+    cards = np.ones((1, 1, 1), bool)
+    for misfit, mask in card_conditions(shapes, view):
+        cards = cards & mask
+        yield misfit, cards.sum(axis=1, keepdims=True) >= shapes.gpus
+        if misfit is Misfit.GPU_SHARING:
+            yield Misfit.GPU_LINK, have_enough(shapes, view, cards)
+    yield Misfit.GPU_LINK_BUSY, have_enough(shapes, view, cards)
 
 
-def free_cards(shape: Shape, host: Host) -> list[Card]:
-    return [card for card in suitable_cards(shape, host) if not card.gpu_milli.booked]
+def host_conditions(shapes: Shapes, view: View) -> Iterator[Condition]:
+    hosts, table = view.hosts, view.table
+    yield Misfit.POOL, table.pool_names.answers(_is_pool, shapes.pools)[:, None, hosts.pool]
+    yield Misfit.TAGS, table.tag_sets.answers(_has_tags, shapes.tags)[:, None, hosts.tags]
+    yield Misfit.CORES, hosts.millicores >= shapes.millicores
+    yield Misfit.MEMORY, hosts.memory_mib >= shapes.memory_mib
+    yield Misfit.AWAY, hosts.up == 1
+    yield Misfit.LOCKED, hosts.locked == 0
+    yield Misfit.STRAYS, hosts.strays == 0
+    if shapes.refused:
+        willing = np.ones((len(shapes.each), 1, len(view)), bool)
+        for index in shapes.refused:
+            rows = [table.rows[name] for name in shapes.each[index].refused_by]
+            willing[index] = np.isin(hosts.row, rows, invert=True)
+        yield Misfit.REFUSED, willing
+    millicores = np.maximum(shapes.millicores, shapes.whole_host * hosts.millicores)
+    yield Misfit.CORES_BUSY, hosts.millicores_free >= millicores
+    yield Misfit.MEMORY_BUSY, hosts.memory_free >= shapes.memory_mib
 
 
-def _lack(shape: Shape, host: Host) -> Misfit | None:
-    if any(set(either.split("|")).isdisjoint(host.tags) for either in shape.tags):
-        return Misfit.TAGS
-    if shape.gpus and len(suitable_cards(shape, host)) < shape.gpus:
-        if len(present_cards(host)) < shape.gpus:
-            return Misfit.GPU_COUNT
-        enough = len(cards_of_model(shape, host)) >= shape.gpus
-        return Misfit.GPU_MEMORY if enough else Misfit.GPU_MODEL
-    if host.millicores.offered < shape.millicores:
-        return Misfit.CORES
-    if host.memory_mib.offered < shape.memory_mib:
-        return Misfit.MEMORY
-    return None
+def card_conditions(shapes: Shapes, view: View) -> Iterator[Condition]:
+    """A host needs enough cards that meet them all. Each card must have the memory by itself."""
+    cards, alone = view.cards, shapes.gpu_milli == MILLI
+    # CUDA gives a process only one MIG instance.
+    yield Misfit.GPU_COUNT, (cards.present == 1) & ((cards.mig == 0) | (shapes.gpus <= 1))
+    yield Misfit.GPU_MODEL, view.table.models.answers(_is_model, shapes.gpu_models)[:, cards.model]
+    yield Misfit.GPU_MEMORY, cards.memory_mib >= shapes.gpu_memory_mib
+    yield Misfit.GPU_SHARING, alone | (cards.shareable == 1)
+    yield Misfit.GPUS_OUT, cards.healthy == 1
+
+    milli = np.maximum(milli_to_book(shapes, view), 1)
+    seated = cards.milli_free * (cards.tenants < view.hosts.max_tenants)
+    room = np.stack([seated * (cards.tenants == 0), seated, seated])
+    yield Misfit.GPUS_BUSY, room[shapes.tenancy] >= milli
+
+    free, shared_out = memory_free(view), memory_to_share(view)
+    enough = free >= shapes.gpu_memory_mib
+    by_share = shapes.tenancy == Tenancy.MEMORY_BY_SHARE
+    if by_share.any() and shared_out.any():
+        covered = free * 10 * MILLI >= milli * shared_out * _TENTHS_ENOUGH
+        enough &= covered | ~by_share.reshape(-1, 1, 1)
+    yield Misfit.GPU_MEMORY_BUSY, enough
 
 
-def _hindrance(shape: Shape, host: Host) -> Misfit | None:
-    if host.state is not HostState.UP:
-        return Misfit.AWAY
-    if host.locked:
-        return Misfit.LOCKED
-    if host.strays:
-        return Misfit.STRAYS
-    if host.name in shape.refused_by:
-        return Misfit.REFUSED
-    if shape.gpus and len(free_cards(shape, host)) < shape.gpus:
-        return Misfit.GPUS_BUSY
-    if host.millicores.free < shape.millicores or (shape.whole_host and host.attempt_ids):
-        return Misfit.CORES_BUSY
-    if host.memory_mib.free < shape.memory_mib:
-        return Misfit.MEMORY_BUSY
-    return None
+def have_enough(shapes: Shapes, view: View, cards: Mask) -> Mask:
+    """The hosts with as many of these cards as are needed, and as close together."""
+    enough: Mask = cards.sum(axis=1, keepdims=True) >= shapes.gpus
+    for index in shapes.linked:
+        shape = shapes.each[index]
+        for host in np.flatnonzero(enough[index]):
+            candidates = view.table.cards[view.hosts.row[host]]
+            distance = tightest_distance(candidates, cards[index, :, host], shape.gpus)
+            enough[index, 0, host] = distance <= shape.distance
+    return enough
 
 
-@functools.lru_cache(maxsize=4096)
-def _is_model(model: str, patterns: tuple[str, ...]) -> bool:
+def milli_to_book(shapes: Shapes, view: View) -> Numbers:
+    """Of each card. A pool with slices rounds it up to whole ones."""
+    slices = view.hosts.slices
+    if not slices.any():
+        return shapes.gpu_milli
+    count = np.maximum(-((_SLICE_SLACK_MILLI - shapes.gpu_milli) * slices // MILLI), 1)
+    return np.where(slices, count * MILLI // np.maximum(slices, 1), shapes.gpu_milli)
+
+
+def memory_free(view: View) -> Numbers:
+    cards = view.cards
+    return np.maximum(cards.memory_mib - cards.memory_booked - cards.memory_unbooked, 0)
+
+
+def memory_to_share(view: View) -> Numbers:
+    """A frame that states no memory books its share of this."""
+    whole = view.cards.memory_mib
+    return whole - np.minimum(view.cards.memory_unbooked, whole * _TENTHS_SPREAD // 10)
+
+
+def _all(conditions: Iterator[Condition]) -> Mask:
+    result = next(conditions)[1]
+    for _, mask in conditions:
+        result = result & mask
+    return result
+
+
+def _is_pool(wanted: str | None, pool: str) -> bool:
+    return wanted in (None, pool)
+
+
+def _has_tags(wanted: tuple[str, ...], tags: frozenset[str]) -> bool:
+    return not any(tags.isdisjoint(either.split("|")) for either in wanted)
+
+
+def _is_model(patterns: tuple[str, ...], model: str) -> bool:
     return not patterns or any(fnmatch.fnmatchcase(model.lower(), p.lower()) for p in patterns)

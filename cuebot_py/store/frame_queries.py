@@ -73,7 +73,7 @@ def _touched(connection: sa.Connection, layer: Layer, positions: Sequence[int]) 
         sa.select(
             *t.frames.c["position", "state", "attempts"],
             *t.attempts.c["id", "host", "exit_code", "reason", "started_at", "run_seconds"],
-            *t.attempts.c["cpu_seconds", "max_memory_mib", "max_gpu_memory_mib"],
+            *t.attempts.c["cpu_seconds", "max_memory_mib", "max_gpu_memory_mib", "flags"],
             (t.attempts.c.log_root + "/" + t.attempts.c.log_name).label("log_path"),
             _of_claims("card_uuid").label("gpus"),
             _of_claims("card_index").label("gpu_indices"),
@@ -98,7 +98,7 @@ def _frame(
     if row is None:
         return FrameInfo(name, numbers[0], chunk, layer.untouched.word)
     row |= {"layer": name, "frame": numbers[0], "chunk": chunk}
-    row |= {key: row[key] or () for key in ("gpus", "gpu_indices")}
+    row |= {key: row[key] or () for key in ("gpus", "gpu_indices", "flags")}
     of_host = readings.get(row["host"]) if row["state"] == "running" else None
     if usage := of_host and of_host.attempts.get(row["id"]):
         row |= asdict(usage)

@@ -1,4 +1,4 @@
-"""Listings of jobs, hosts and cards. They read what is committed, and never wait for the writer."""
+"""Listings of jobs, hosts, cards and settings. They read commits, and never wait for a step."""
 
 import re
 from collections import Counter, defaultdict
@@ -8,13 +8,21 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from cuebot_py.core.hosts import no_such_host
 from cuebot_py.store import tables as t
 from cuebot_py.store.restore import from_row
 from cuebot_py.store.rows import Row, Rows
-from cuefarm.errors import NotFound, Refused, suggestion
+from cuefarm.errors import NotFound, Refused, no_such, suggestion
 from cuefarm.link import CardReading, Readings
-from cuefarm.records import FRAME_STATES, SHORT_ID, GpuInfo, HostInfo, JobInfo
+from cuefarm.records import (
+    FRAME_STATES,
+    SHORT_ID,
+    GpuInfo,
+    HostInfo,
+    JobInfo,
+    PoolInfo,
+    ServiceInfo,
+)
+from cuefarm.settings import parse_pool, parse_service
 from cuefarm.units import MILLI
 
 _ID_DIGITS = 32
@@ -34,6 +42,11 @@ def job_rows(
     tables = [t.job_progress, t.layers, t.layer_progress, *([t.frames] if frames else [])]
     keys = [t.jobs.c.id, *(table.c.job_id for table in tables)]
     return {k.table.name: fetch(connection, k.table.select().where(k.in_(ids))) for k in keys}
+
+
+def settings_rows(connection: sa.Connection, kind: str | None = None) -> list[Row]:
+    query = t.settings.select().where(t.settings.c.settings.is_not(None)).order_by("name")
+    return fetch(connection, query if kind is None else query.where(t.settings.c.kind == kind))
 
 
 def find_job(connection: sa.Connection, id_or_name: str) -> str:
@@ -71,14 +84,41 @@ def list_hosts(connection: sa.Connection, name: str | None) -> list[HostInfo]:
     query = t.hosts.select().order_by(t.hosts.c.name)
     rows = fetch(connection, query if name is None else query.where(t.hosts.c.name == name))
     if name is not None and not rows:
-        raise no_such_host(name, connection.scalars(sa.select(t.hosts.c.name)))
+        raise no_such("host", name, connection.scalars(sa.select(t.hosts.c.name)))
     return [_host(row, cards[row["name"]]) for row in rows]
 
 
 def list_gpus(
-    connection: sa.Connection, host: str | None, readings: Mapping[str, Readings]
+    connection: sa.Connection,
+    host: str | None,
+    readings: Mapping[str, Readings],
+    loads: Mapping[str, tuple[int, str]],
 ) -> list[GpuInfo]:
-    return [_gpu(row, readings.get(row["host"]) or Readings()) for row in _cards(connection, host)]
+    """`loads` has each card's, with its source."""
+    if host is not None:
+        list_hosts(connection, host)  # raises NotFound
+    return [
+        _gpu(row, readings.get(row["host"]) or Readings(), *loads.get(row["uuid"], (None, None)))
+        for row in _cards(connection, host)
+    ]
+
+
+def list_pools(connection: sa.Connection) -> list[PoolInfo]:
+    return [parse_pool(row["name"], row["settings"]) for row in settings_rows(connection, "pool")]
+
+
+def list_services(connection: sa.Connection) -> list[ServiceInfo]:
+    return [_service(row) for row in settings_rows(connection, "service")]
+
+
+def _service(row: Row) -> ServiceInfo:
+    needs = parse_service(row["settings"])
+    derived = {
+        "cores": needs.millicores and needs.millicores / MILLI,
+        "gpus": needs.cards,
+        "gpu_share": needs.gpu_milli and needs.gpu_milli / MILLI,
+    }
+    return from_row(ServiceInfo, row | asdict(needs) | derived)
 
 
 def _jobs(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list[JobInfo]:
@@ -106,23 +146,36 @@ def _cards(connection: sa.Connection, host: str | None) -> list[Row]:
 def _host(row: Row, cards: list[Row]) -> HostInfo:
     return HostInfo(
         name=row["name"],
+        pool=row["pool"],
         state=row["state"],
         locked=row["locked"],
         cores=row["millicores_total"] / MILLI,
         cores_booked=row["millicores_booked"] / MILLI,
         memory_mib=row["memory_mib_total"],
         memory_booked_mib=row["memory_mib_booked"],
-        gpus=sum(1 for card in cards if card["gpu_milli_booked"] or not card["missing"]),
+        gpus=sum(1 for card in cards if card["tenants"] or not card["missing"]),
         gpus_booked=sum(card["gpu_milli_booked"] for card in cards) / MILLI,
         tags=tuple(row["tags"]),
     )
 
 
-def _gpu(row: Row, readings: Readings) -> GpuInfo:
+def _gpu(row: Row, readings: Readings, load: int | None, load_source: str | None) -> GpuInfo:
+    states = {"quarantined": row["fault"], "missing": row["missing"], "locked": row["locked"]}
     derived = {
-        "state": "missing" if row["missing"] else "ok",
+        "state": next(filter(states.get, states), "ok"),
+        "sharing": _sharing(row),
+        "load": load,
+        "load_source": load_source,
         "share_booked": row["gpu_milli_booked"] / MILLI,
         "memory_mib": row["memory_mib_total"] or None,
         "memory_booked_mib": row["memory_mib_booked"],
     }
     return from_row(GpuInfo, row | derived | asdict(readings.cards.get(row["uuid"], CardReading())))
+
+
+def _sharing(row: Row) -> str | None:
+    if not row["tenants"]:
+        return None
+    if row["tenants"] == 1 and row["gpu_milli_booked"] == MILLI:
+        return "exclusive"
+    return "enforced" if row["capped_tenants"] == row["tenants"] else "booked"

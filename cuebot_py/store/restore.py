@@ -1,6 +1,7 @@
 """Saved rows back into a farm. Counts and bookings are rebuilt by the code that live events use."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import fields
 from typing import TypeVar
 
@@ -8,7 +9,7 @@ from cuebot_py.core.events import Receipt
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Booking, Card, Claim, Host, HostState, Stock
 from cuebot_py.core.jobs import Attempt, FrameState, Job, Tries
-from cuebot_py.store.rows import Row, Rows
+from cuebot_py.store.rows import CARD_COLUMNS, Row, Rows
 from cuefarm.ranges import FrameRange
 from cuefarm.spec import JobSpec, LayerSpec
 
@@ -16,9 +17,11 @@ _T = TypeVar("_T")
 
 
 def restore_farm(saved: Rows, last_sequence: int) -> Farm:
-    """From the hosts, the receipts, the unfinished jobs and their open attempts."""
+    """From the settings, the hosts, the receipts, the unfinished jobs and their open attempts."""
     farm = Farm()
     farm.last_sequence = last_sequence
+    for row in saved["settings"]:
+        farm.configure(row["kind"], row["name"], row["settings"])
     _restore_hosts(farm, saved)
     restore_jobs(farm, saved)
     _restore_attempts(farm, saved)
@@ -42,7 +45,8 @@ def jobs_from(saved: Rows) -> dict[str, Job]:
     jobs = {row["id"]: _job(row | progress[row["id"]], layers[row["id"]]) for row in saved["jobs"]}
     for row in saved["layer_progress"]:
         layer = jobs[row["job_id"]].layers[row["layer_index"]]
-        layer.paused = row["paused"]
+        layer.paused, layer.outgrew_sharing = row["paused"], row["outgrew_sharing"]
+        layer.raised_gpu_memory_mib = row["raised_gpu_memory_mib"]
         layer.set_untouched(FrameState.of(row["untouched"]))
     for row in saved.get("frames", ()):
         layer = jobs[row["job_id"]].layers[row["layer_index"]]
@@ -53,8 +57,11 @@ def jobs_from(saved: Rows) -> dict[str, Job]:
 
 def from_row(cls: type[_T], row: Row) -> _T:
     """A dataclass, from the columns that are named as its fields are."""
-    values = {field.name: row[field.name] for field in fields(cls)}  # type: ignore[arg-type]
-    return cls(**{name: tuple(v) if isinstance(v, list) else v for name, v in values.items()})
+    return cls(**_values(row, (field.name for field in fields(cls))))  # type: ignore[arg-type]
+
+
+def _values(row: Row, columns: Iterable[str]) -> Row:
+    return {name: tuple(v) if isinstance(v := row[name], list) else v for name in columns}
 
 
 def _job(row: Row, layers: list[Row]) -> Job:
@@ -77,6 +84,7 @@ def _restore_hosts(farm: Farm, saved: Rows) -> None:
             identity=row["identity"],
             state=HostState(row["state"]),
             locked=row["locked"],
+            pool=row["pool"],
             tags=tuple(row["tags"]),
             log_root=row["log_root"],
             millicores=_stock("millicores", row),
@@ -84,11 +92,11 @@ def _restore_hosts(farm: Farm, saved: Rows) -> None:
         )
         if host.state is HostState.UP:
             host.state = HostState.SILENT  # until it has said what it is running
-            farm.changes.hosts[host] = None
+        farm.changes.hosts[host] = None  # which is also how the scheduler learns of it
     for row in saved["cards"]:
         host = farm.card_hosts[row["uuid"]] = farm.hosts[row["host"]]
         stocks = {name: _stock(name, row) for name in ("gpu_milli", "memory_mib")}
-        host.cards[row["uuid"]] = from_row(Card, row | stocks)
+        host.cards[row["uuid"]] = Card(**_values(row | stocks, [*CARD_COLUMNS, *stocks]))
 
 
 def _restore_attempts(farm: Farm, saved: Rows) -> None:
@@ -101,9 +109,12 @@ def _restore_attempts(farm: Farm, saved: Rows) -> None:
             position=row["position"],
             number=row["number"],
             host=farm.hosts[row["host"]],
-            booking=Booking(row["millicores"], row["memory_mib"], tuple(claims[row["id"]])),
+            booking=Booking(
+                row["millicores"], row["memory_mib"], tuple(claims[row["id"]]), row["capped"]
+            ),
             started_at=row["started_at"],
             log_root=row["log_root"],
             verdict=FrameState.of(row["verdict"]) if row["verdict"] else None,
+            recall=row["recall"],
         )
         farm.open_attempt(attempt)

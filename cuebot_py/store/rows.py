@@ -8,11 +8,16 @@ from cuebot_py.core.hosts import Card, Host, Stock
 from cuebot_py.core.jobs import Attempt, Job, Layer
 from cuebot_py.core.launches import log_name
 from cuefarm.link import Usage
-from cuefarm.units import MILLI
 
 Row = dict[str, Any]
 Rows = dict[str, list[Row]]
 """By table."""
+
+CARD_COLUMNS = (
+    "uuid", "index", "model", "declared", "mig", "shareable", "distances", "nics", "missing",
+    "locked", "fault", "reported_fault",
+)  # fmt: skip
+"""The fields of a card that are saved and restored as they are."""
 
 
 def changed_rows(farm: Farm) -> Rows:
@@ -25,6 +30,7 @@ def changed_rows(farm: Farm) -> Rows:
         "layers": [_layer(layer) for job in changes.submitted for layer in job.layers],
         "layer_progress": [_layer_progress(layer) for layer in changes.layers],
         "frames": [_frame(*frame) for frame in changes.frames],
+        "settings": [_settings(farm, *key) for key in changes.settings],
         "hosts": [_host(host) for host in changes.hosts],
         "cards": [_card(host, host.cards[uuid]) for host, uuid in card_hosts],
         "attempts": [_attempt(attempt) for attempt in changes.attempts],
@@ -76,6 +82,8 @@ def _layer_progress(layer: Layer) -> Row:
         "paused": layer.paused,
         "untouched": layer.untouched.word,
         "counts": {state.word: count for state, count in layer.counts.items()},
+        "raised_gpu_memory_mib": layer.raised_gpu_memory_mib,
+        "outgrew_sharing": layer.outgrew_sharing,
     }
 
 
@@ -88,6 +96,10 @@ def _frame(layer: Layer, position: int) -> Row:
         "failures": tries.failures,
         "losses": tries.losses,
     }
+
+
+def _settings(farm: Farm, kind: str, name: str) -> Row:
+    return {"kind": kind, "name": name, "settings": farm.settings.get((kind, name))}
 
 
 def _stock(name: str, stock: Stock) -> Row:
@@ -104,6 +116,7 @@ def _host(host: Host) -> Row:
         "identity": host.identity,
         "state": host.state.value,
         "locked": host.locked,
+        "pool": host.pool,
         "tags": host.tags,
         "log_root": host.log_root,
         **_stock("millicores", host.millicores),
@@ -113,12 +126,8 @@ def _host(host: Host) -> Row:
 
 def _card(host: Host, card: Card) -> Row:
     return {
-        "uuid": card.uuid,
         "host": host.name,
-        "index": card.index,
-        "model": card.model,
-        "declared": card.declared,
-        "missing": card.missing,
+        **{name: getattr(card, name) for name in (*CARD_COLUMNS, "tenants", "capped_tenants")},
         **_stock("gpu_milli", card.gpu_milli),
         **_stock("memory_mib", card.memory_mib),
     }
@@ -134,10 +143,12 @@ def _attempt(attempt: Attempt) -> Row:
         "host": attempt.host.name,
         "millicores": attempt.booking.millicores,
         "memory_mib": attempt.booking.memory_mib,
+        "capped": attempt.booking.capped,
         "log_root": attempt.log_root,
         "log_name": log_name(attempt),
         "started_at": attempt.started_at,
         "verdict": None if attempt.verdict is None else attempt.verdict.word,
+        "recall": attempt.recall,
         "ended_at": attempt.ended_at,
         "outcome": result and result.outcome.value,
         "exit_code": result and result.exit_code,
@@ -150,6 +161,5 @@ def _attempt(attempt: Attempt) -> Row:
 def _claims(attempt: Attempt) -> list[Row]:
     shared = {"attempt_id": attempt.id, "released": attempt.result is not None}
     return [
-        shared | asdict(claim) | {"exclusive": claim.gpu_milli == MILLI}
-        for claim in attempt.booking.claims
+        shared | asdict(claim) | {"exclusive": claim.exclusive} for claim in attempt.booking.claims
     ]

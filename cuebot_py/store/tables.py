@@ -101,8 +101,13 @@ layers = Table(
     _required("whole_host", Boolean),
     Column("memory_mib", Integer),
     _required("gpus", Integer),
+    Column("gpu_milli", Integer),
     Column("gpu_memory_mib", Integer),
     _required("gpu_models", ARRAY(Text)),
+    Column("gpu_link", Text),
+    Column("service", Text),
+    _required("units", Integer),
+    Column("pool", Text),
     _required("tags", ARRAY(Text)),
     _required("retries", Integer),
     _required("env", JSONB),
@@ -116,6 +121,8 @@ layer_progress = Table(
     _required("paused", Boolean),
     _required("untouched", Text),
     _required("counts", JSONB),
+    _required("raised_gpu_memory_mib", Integer),
+    _required("outgrew_sharing", Boolean),
     _of_layer(),
 )
 
@@ -133,6 +140,15 @@ frames = Table(
     _of_layer(),
 )
 
+# Of pools and services, as they were typed. One that was deleted has NULL.
+settings = Table(
+    "settings",
+    metadata,
+    _key("kind", Text),
+    _key("name", Text),
+    Column("settings", JSONB),
+)
+
 hosts = Table(
     "hosts",
     metadata,
@@ -140,6 +156,7 @@ hosts = Table(
     _required("identity", Text),
     _required("state", Text),
     _required("locked", Boolean),
+    _required("pool", Text),
     _required("tags", ARRAY(Text)),
     _required("log_root", Text),
     *_stock("hosts", "millicores"),
@@ -154,7 +171,16 @@ cards = Table(
     _required("index", Integer),
     _required("model", Text),
     _required("declared", Boolean),
+    _required("mig", Boolean),
+    _required("shareable", Boolean),
+    _required("distances", ARRAY(Integer)),
+    _required("nics", ARRAY(Text)),
     _required("missing", Boolean),
+    _required("locked", Boolean),
+    Column("fault", Text),
+    Column("reported_fault", Text),
+    _required("tenants", Integer),
+    _required("capped_tenants", Integer),
     *_stock("cards", "gpu_milli"),
     *_stock("cards", "memory_mib"),
 )
@@ -171,10 +197,12 @@ attempts = Table(
     _required("host", Text, ForeignKey("hosts.name")),
     _required("millicores", Integer),
     _required("memory_mib", Integer),
+    _required("capped", Boolean),
     _required("log_root", Text),
     _required("log_name", Text),
     _required("started_at", _TIME),
     Column("verdict", Text),
+    Column("recall", Text),
     Column("ended_at", _TIME),
     Column("outcome", Text),
     Column("exit_code", Integer),
@@ -184,6 +212,7 @@ attempts = Table(
     Column("cpu_seconds", Double),
     Column("max_memory_mib", Integer),
     Column("max_gpu_memory_mib", Integer),
+    _required("flags", ARRAY(Text)),
     _of_layer(),
     Index("attempts_by_frame", "job_id", "layer_index", "frame", "number", unique=True),
     Index(

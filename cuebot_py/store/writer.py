@@ -8,7 +8,7 @@ from sqlalchemy.dialects.postgresql import JSONB, insert
 
 from cuebot_py.store import tables as t
 from cuebot_py.store.database import LEASE_SECONDS, snapshot
-from cuebot_py.store.queries import fetch, job_rows
+from cuebot_py.store.queries import fetch, job_rows, settings_rows
 from cuebot_py.store.rows import Rows
 
 _EXPIRY = sa.func.clock_timestamp() + timedelta(seconds=LEASE_SECONDS)
@@ -55,6 +55,7 @@ class Writer:
         )
         with snapshot(self._database) as connection:
             saved = job_rows(connection, unfinished) | {
+                "settings": settings_rows(connection),
                 "hosts": fetch(connection, t.hosts.select()),
                 "cards": fetch(connection, t.cards.select()),
                 "attempts": fetch(

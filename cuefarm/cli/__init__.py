@@ -17,7 +17,8 @@ _MODULES = {
     "submit": ("run",),
     "follow": ("wait", "logs", "why"),
     "listings": ("jobs", "frames", "hosts", "gpus"),
-    "wrangle": ("pause", "resume", "kill", "retry", "eat", "host"),
+    "wrangle": ("pause", "resume", "kill", "retry", "eat"),
+    "manage": ("host", "gpu", "pool", "service"),
 }
 _COMMANDS = {name: module for module, names in _MODULES.items() for name in names}
 _BAD_INPUT = 2

@@ -25,9 +25,10 @@ listen_option = click.option(
 
 
 @contextmanager
-def needs_extra(name: str) -> Iterator[None]:
+def needs_extra(name: str, *, any_system: bool = False) -> Iterator[None]:
     """Around the imports that only this extra provides."""
-    require_linux(name)
+    if not any_system:
+        require_linux(name)
     try:
         yield
     except ModuleNotFoundError as error:

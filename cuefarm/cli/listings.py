@@ -1,18 +1,15 @@
 """The commands that list jobs, frames, hosts and cards."""
 
-from collections.abc import Callable
-from typing import TypeVar
-
 import click
 
 from cuefarm.cli.options import frames_option, job_argument, layer_option
-from cuefarm.cli.output import json_option, show
+from cuefarm.cli.output import if_known, json_option, say, show
 from cuefarm.client import connect
 from cuefarm.records import SHORT_ID, FrameInfo, GpuInfo, HostInfo, JobInfo, frames_done
 from cuefarm.units import format_duration, format_size
 
-_T = TypeVar("_T")
-
+_FLAGS = {"unbooked_gpu": "used a GPU that it did not book", "unused_gpu": "never used its GPU"}
+_SHARING = {"booked": "booked only"}
 _NO_HOST = "The farm has no host. Start `cuefarm agent` on one."
 
 
@@ -48,9 +45,16 @@ def hosts(as_json: bool) -> None:
 @click.command()
 @json_option
 def gpus(as_json: bool) -> None:
-    """List every card, with its booking and its load."""
+    """List every card, with its booking and its load.
+
+    SHARES is "enforced" where CUDA MPS caps every frame on the card, and "booked only" where
+    nothing keeps a frame from using more than its share.
+    """
     with connect() as farm:
-        show(farm.gpus(), as_json, _gpu_row, "No host has a GPU.")
+        show(listed := farm.gpus(), as_json, _gpu_row, "No host has a GPU.")
+    for gpu in listed:
+        if gpu.fault and not as_json:
+            say(f"GPU {gpu.index} of {gpu.host} is quarantined: {gpu.fault}.")
 
 
 def _job_row(job: JobInfo) -> dict[str, object]:
@@ -76,18 +80,19 @@ def _frame_row(frame: FrameInfo) -> dict[str, object]:
         ">ATTEMPTS": frame.attempts,
         "HOST": frame.host,
         "GPUS": ",".join(map(str, frame.gpu_indices)) or None,
-        ">TIME": _if_known(format_duration, frame.run_seconds),
-        ">CPU TIME": _if_known(format_duration, frame.cpu_seconds),
-        ">MEMORY": _if_known(format_size, frame.max_memory_mib),
-        ">GPU MEMORY": _if_known(format_size, frame.max_gpu_memory_mib),
+        ">TIME": if_known(format_duration, frame.run_seconds),
+        ">CPU TIME": if_known(format_duration, frame.cpu_seconds),
+        ">MEMORY": if_known(format_size, frame.max_memory_mib),
+        ">GPU MEMORY": if_known(format_size, frame.max_gpu_memory_mib),
         ">EXIT": frame.exit_code,
-        "REASON": frame.reason or "",
+        "NOTE": "; ".join(filter(None, [frame.reason, *(_FLAGS.get(f, f) for f in frame.flags)])),
     }
 
 
 def _host_row(host: HostInfo) -> dict[str, object]:
     return {
         "NAME": host.name,
+        "POOL": host.pool,
         "STATE": f"{host.state}, locked" if host.locked else host.state,
         ">CORES": f"{host.cores_booked:g}/{host.cores:g}",
         ">MEMORY": f"{format_size(host.memory_booked_mib)}/{format_size(host.memory_mib)}",
@@ -103,14 +108,12 @@ def _gpu_row(gpu: GpuInfo) -> dict[str, object]:
         "MODEL": gpu.model,
         "STATE": f"{gpu.state}, declared" if gpu.declared else gpu.state,
         ">BOOKED": f"{gpu.share_booked:.0%}",
-        ">LOAD": _if_known("{}%".format, gpu.utilization),
-        ">MEMORY": _if_known(format_size, gpu.memory_mib),
-        ">USED": _if_known(format_size, gpu.memory_used_mib),
-        ">TEMP": _if_known("{}C".format, gpu.temperature_c),
-        ">POWER": _if_known("{}W".format, gpu.power_w),
+        ">FRAMES": gpu.tenants,
+        "SHARES": gpu.sharing and _SHARING.get(gpu.sharing, gpu.sharing),
+        ">LOAD": if_known("{}%".format, gpu.utilization),
+        ">MEMORY": if_known(format_size, gpu.memory_mib),
+        ">USED": if_known(format_size, gpu.memory_used_mib),
+        ">TEMP": if_known("{}C".format, gpu.temperature_c),
+        ">POWER": if_known("{}W".format, gpu.power_w),
         "UUID": None if gpu.declared else gpu.uuid,
     }
-
-
-def _if_known(format: Callable[[_T], str], value: _T | None) -> str | None:
-    return None if value is None else format(value)

@@ -16,8 +16,8 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print an arr
 _COLOURS = {
     "green": ("succeeded", "up", "ok"),
     "cyan": ("running",),
-    "yellow": ("paused", "held", "silent"),
-    "red": ("failed", "killed", "dead", "down", "missing"),
+    "yellow": ("paused", "held", "silent", "locked"),
+    "red": ("failed", "killed", "dead", "down", "missing", "quarantined", "problem"),
 }
 _COLOUR_OF = {state: colour for colour, states in _COLOURS.items() for state in states}
 
@@ -36,6 +36,10 @@ def show(
         _print_table([row(record) for record in records])
     else:
         say(if_none)
+
+
+def if_known(format: Callable[[_T], str], value: _T | None) -> str | None:
+    return None if value is None else format(value)
 
 
 def _jsonable(value: Any) -> object:

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from cuefarm.cli.follow import wait_for_success
+from cuefarm.cli.options import needs_options
 from cuefarm.cli.output import say
 from cuefarm.client import SubmittedJob, connect
 from cuefarm.errors import InvalidInput, Unreachable
@@ -28,12 +29,10 @@ _JOB_FIELDS = ("show", "shot", "priority", "paused", "cwd", "user")
 @click.option("--layer", metavar="NAME", default="main", help="The layer's name.")
 @click.option("--frames", metavar="RANGE", help="Such as 1-100, 1-100x5 or 1,5,9.  [default: 1]")
 @click.option("--chunk", type=int, help="Frames per attempt.  [default: 1]")
-@click.option("--cores", metavar="N", help="A number, or 'all'.  [default: 1, unpinned]")
-@click.option("--memory", metavar="SIZE", help="Such as 16G.  [default: 256M]")
-@click.option("--gpus", type=int, help="Whole cards for each frame.")
-@click.option("--gpu-memory", metavar="SIZE", help="Needed on each card.")
-@click.option("--gpu-model", metavar="PATTERN", multiple=True, help="Such as '*A100*'.")
-@click.option("--tags", metavar="A,B", multiple=True, help="The host needs all. 'a|b' is either.")
+@needs_options
+@click.option("--service", metavar="NAME", help="A preset for the fields above.")
+@click.option("--units", type=int, help="How many of the service.  [default: 1]")
+@click.option("--pool", metavar="NAME", help="Where to run.  [default: anywhere]")
 @click.option("--retries", type=int, help="Extra attempts after a failure.  [default: 2]")
 @click.option("--wait", is_flag=True, help="Show progress, and exit with 0 only if it succeeds.")
 @click.argument("command", nargs=-1, required=True)

@@ -1,4 +1,4 @@
-"""The commands that change a job or a host."""
+"""The commands that change a job."""
 
 import click
 
@@ -67,29 +67,6 @@ def eat(job: str, layer: str | None, frames: str | None) -> None:
         count = (found := farm.job(job)).eat(layer=layer, frames=frames)
     hint = "" if count or frames else _NONE_DEAD
     say(f"Ate {counted(count, 'frame')} of {_subject(found.name, layer)}.{hint}")
-
-
-@click.group()
-def host() -> None:
-    """Lock or unlock a host."""
-
-
-@host.command()
-@click.argument("name", metavar="HOST")
-def lock(name: str) -> None:
-    """Book nothing more on it. Running frames go on."""
-    with connect() as farm:
-        farm.host(name).lock()
-    say(f"Locked {name}.")
-
-
-@host.command()
-@click.argument("name", metavar="HOST")
-def unlock(name: str) -> None:
-    """Book frames on it again."""
-    with connect() as farm:
-        farm.host(name).unlock()
-    say(f"Unlocked {name}.")
 
 
 def _subject(job: str, layer: str | None) -> str:

@@ -86,18 +86,44 @@ global___Hello = Hello
 class Inventory(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class FaultsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     MILLICORES_FIELD_NUMBER: builtins.int
     MEMORY_MIB_FIELD_NUMBER: builtins.int
     TAGS_FIELD_NUMBER: builtins.int
     CARDS_FIELD_NUMBER: builtins.int
     LOG_ROOT_FIELD_NUMBER: builtins.int
+    POOL_FIELD_NUMBER: builtins.int
+    GPU_VARIABLE_FIELD_NUMBER: builtins.int
+    MPS_FIELD_NUMBER: builtins.int
+    FAULTS_FIELD_NUMBER: builtins.int
     millicores: builtins.int
     memory_mib: builtins.int
     log_root: builtins.str
+    pool: builtins.str
+    gpu_variable: builtins.str
     @property
     def tags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
     def cards(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___CardOffer]: ...
+    @property
+    def mps(self) -> global___Mps: ...
+    @property
+    def faults(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
     def __init__(
         self,
         *,
@@ -106,10 +132,39 @@ class Inventory(google.protobuf.message.Message):
         tags: collections.abc.Iterable[builtins.str] | None = ...,
         cards: collections.abc.Iterable[global___CardOffer] | None = ...,
         log_root: builtins.str = ...,
+        pool: builtins.str = ...,
+        gpu_variable: builtins.str = ...,
+        mps: global___Mps | None = ...,
+        faults: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["cards", b"cards", "log_root", b"log_root", "memory_mib", b"memory_mib", "millicores", b"millicores", "tags", b"tags"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_mps", b"_mps", "mps", b"mps"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_mps", b"_mps", "cards", b"cards", "faults", b"faults", "gpu_variable", b"gpu_variable", "log_root", b"log_root", "memory_mib", b"memory_mib", "millicores", b"millicores", "mps", b"mps", "pool", b"pool", "tags", b"tags"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_mps", b"_mps"]) -> typing.Literal["mps"] | None: ...
 
 global___Inventory = Inventory
+
+@typing.final
+class Mps(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PIPE_FOLDER_FIELD_NUMBER: builtins.int
+    USER_FIELD_NUMBER: builtins.int
+    ONE_USER_FIELD_NUMBER: builtins.int
+    pipe_folder: builtins.str
+    user: builtins.str
+    one_user: builtins.bool
+    def __init__(
+        self,
+        *,
+        pipe_folder: builtins.str = ...,
+        user: builtins.str | None = ...,
+        one_user: builtins.bool = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_user", b"_user", "user", b"user"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_user", b"_user", "one_user", b"one_user", "pipe_folder", b"pipe_folder", "user", b"user"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_user", b"_user"]) -> typing.Literal["user"] | None: ...
+
+global___Mps = Mps
 
 @typing.final
 class CardOffer(google.protobuf.message.Message):
@@ -120,11 +175,21 @@ class CardOffer(google.protobuf.message.Message):
     MODEL_FIELD_NUMBER: builtins.int
     MEMORY_MIB_FIELD_NUMBER: builtins.int
     DECLARED_FIELD_NUMBER: builtins.int
+    MIG_FIELD_NUMBER: builtins.int
+    SHAREABLE_FIELD_NUMBER: builtins.int
+    DISTANCES_FIELD_NUMBER: builtins.int
+    NICS_FIELD_NUMBER: builtins.int
     uuid: builtins.str
     index: builtins.int
     model: builtins.str
     memory_mib: builtins.int
     declared: builtins.bool
+    mig: builtins.bool
+    shareable: builtins.bool
+    @property
+    def distances(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
+    @property
+    def nics(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
@@ -133,8 +198,12 @@ class CardOffer(google.protobuf.message.Message):
         model: builtins.str = ...,
         memory_mib: builtins.int = ...,
         declared: builtins.bool = ...,
+        mig: builtins.bool = ...,
+        shareable: builtins.bool = ...,
+        distances: collections.abc.Iterable[builtins.int] | None = ...,
+        nics: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["declared", b"declared", "index", b"index", "memory_mib", b"memory_mib", "model", b"model", "uuid", b"uuid"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["declared", b"declared", "distances", b"distances", "index", b"index", "memory_mib", b"memory_mib", "mig", b"mig", "model", b"model", "nics", b"nics", "shareable", b"shareable", "uuid", b"uuid"]) -> None: ...
 
 global___CardOffer = CardOffer
 
@@ -146,10 +215,13 @@ class Usage(google.protobuf.message.Message):
     CPU_SECONDS_FIELD_NUMBER: builtins.int
     MAX_MEMORY_MIB_FIELD_NUMBER: builtins.int
     MAX_GPU_MEMORY_MIB_FIELD_NUMBER: builtins.int
+    FLAGS_FIELD_NUMBER: builtins.int
     run_seconds: builtins.float
     cpu_seconds: builtins.float
     max_memory_mib: builtins.int
     max_gpu_memory_mib: builtins.int
+    @property
+    def flags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
@@ -157,9 +229,10 @@ class Usage(google.protobuf.message.Message):
         cpu_seconds: builtins.float | None = ...,
         max_memory_mib: builtins.int | None = ...,
         max_gpu_memory_mib: builtins.int | None = ...,
+        flags: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_run_seconds", b"_run_seconds", "cpu_seconds", b"cpu_seconds", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "run_seconds", b"run_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_run_seconds", b"_run_seconds", "cpu_seconds", b"cpu_seconds", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "run_seconds", b"run_seconds"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_run_seconds", b"_run_seconds", "cpu_seconds", b"cpu_seconds", "flags", b"flags", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "run_seconds", b"run_seconds"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cpu_seconds", b"_cpu_seconds"]) -> typing.Literal["cpu_seconds"] | None: ...
     @typing.overload
@@ -181,6 +254,7 @@ class Result(google.protobuf.message.Message):
     REASON_FIELD_NUMBER: builtins.int
     USAGE_FIELD_NUMBER: builtins.int
     LOG_TAIL_FIELD_NUMBER: builtins.int
+    SHORTAGE_FIELD_NUMBER: builtins.int
     attempt_id: builtins.str
     outcome: builtins.str
     exit_code: builtins.int
@@ -188,6 +262,8 @@ class Result(google.protobuf.message.Message):
     log_tail: builtins.str
     @property
     def usage(self) -> global___Usage: ...
+    @property
+    def shortage(self) -> global___Shortage: ...
     def __init__(
         self,
         *,
@@ -197,17 +273,38 @@ class Result(google.protobuf.message.Message):
         reason: builtins.str | None = ...,
         usage: global___Usage | None = ...,
         log_tail: builtins.str | None = ...,
+        shortage: global___Shortage | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_exit_code", b"_exit_code", "_log_tail", b"_log_tail", "_reason", b"_reason", "exit_code", b"exit_code", "log_tail", b"log_tail", "reason", b"reason", "usage", b"usage"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_exit_code", b"_exit_code", "_log_tail", b"_log_tail", "_reason", b"_reason", "attempt_id", b"attempt_id", "exit_code", b"exit_code", "log_tail", b"log_tail", "outcome", b"outcome", "reason", b"reason", "usage", b"usage"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_exit_code", b"_exit_code", "_log_tail", b"_log_tail", "_reason", b"_reason", "_shortage", b"_shortage", "exit_code", b"exit_code", "log_tail", b"log_tail", "reason", b"reason", "shortage", b"shortage", "usage", b"usage"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_exit_code", b"_exit_code", "_log_tail", b"_log_tail", "_reason", b"_reason", "_shortage", b"_shortage", "attempt_id", b"attempt_id", "exit_code", b"exit_code", "log_tail", b"log_tail", "outcome", b"outcome", "reason", b"reason", "shortage", b"shortage", "usage", b"usage"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_exit_code", b"_exit_code"]) -> typing.Literal["exit_code"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_log_tail", b"_log_tail"]) -> typing.Literal["log_tail"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_reason", b"_reason"]) -> typing.Literal["reason"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_shortage", b"_shortage"]) -> typing.Literal["shortage"] | None: ...
 
 global___Result = Result
+
+@typing.final
+class Shortage(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    USED_MIB_FIELD_NUMBER: builtins.int
+    ROOM_MIB_FIELD_NUMBER: builtins.int
+    used_mib: builtins.int
+    room_mib: builtins.int
+    def __init__(
+        self,
+        *,
+        used_mib: builtins.int = ...,
+        room_mib: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["room_mib", b"room_mib", "used_mib", b"used_mib"]) -> None: ...
+
+global___Shortage = Shortage
 
 @typing.final
 class CardReading(google.protobuf.message.Message):
@@ -217,10 +314,12 @@ class CardReading(google.protobuf.message.Message):
     MEMORY_USED_MIB_FIELD_NUMBER: builtins.int
     TEMPERATURE_C_FIELD_NUMBER: builtins.int
     POWER_W_FIELD_NUMBER: builtins.int
+    MEMORY_UNBOOKED_MIB_FIELD_NUMBER: builtins.int
     utilization: builtins.int
     memory_used_mib: builtins.int
     temperature_c: builtins.int
     power_w: builtins.int
+    memory_unbooked_mib: builtins.int
     def __init__(
         self,
         *,
@@ -228,9 +327,12 @@ class CardReading(google.protobuf.message.Message):
         memory_used_mib: builtins.int | None = ...,
         temperature_c: builtins.int | None = ...,
         power_w: builtins.int | None = ...,
+        memory_unbooked_mib: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_memory_used_mib", b"_memory_used_mib", "_power_w", b"_power_w", "_temperature_c", b"_temperature_c", "_utilization", b"_utilization", "memory_used_mib", b"memory_used_mib", "power_w", b"power_w", "temperature_c", b"temperature_c", "utilization", b"utilization"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_memory_used_mib", b"_memory_used_mib", "_power_w", b"_power_w", "_temperature_c", b"_temperature_c", "_utilization", b"_utilization", "memory_used_mib", b"memory_used_mib", "power_w", b"power_w", "temperature_c", b"temperature_c", "utilization", b"utilization"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_memory_unbooked_mib", b"_memory_unbooked_mib", "_memory_used_mib", b"_memory_used_mib", "_power_w", b"_power_w", "_temperature_c", b"_temperature_c", "_utilization", b"_utilization", "memory_unbooked_mib", b"memory_unbooked_mib", "memory_used_mib", b"memory_used_mib", "power_w", b"power_w", "temperature_c", b"temperature_c", "utilization", b"utilization"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_memory_unbooked_mib", b"_memory_unbooked_mib", "_memory_used_mib", b"_memory_used_mib", "_power_w", b"_power_w", "_temperature_c", b"_temperature_c", "_utilization", b"_utilization", "memory_unbooked_mib", b"memory_unbooked_mib", "memory_used_mib", b"memory_used_mib", "power_w", b"power_w", "temperature_c", b"temperature_c", "utilization", b"utilization"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_memory_unbooked_mib", b"_memory_unbooked_mib"]) -> typing.Literal["memory_unbooked_mib"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_memory_used_mib", b"_memory_used_mib"]) -> typing.Literal["memory_used_mib"] | None: ...
     @typing.overload
@@ -369,6 +471,22 @@ class Launch(google.protobuf.message.Message):
         ) -> None: ...
         def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
+    @typing.final
+    class ClaimsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.int
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.int = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     ATTEMPT_ID_FIELD_NUMBER: builtins.int
     COMMAND_FIELD_NUMBER: builtins.int
     ENV_FIELD_NUMBER: builtins.int
@@ -377,6 +495,7 @@ class Launch(google.protobuf.message.Message):
     CWD_STATED_FIELD_NUMBER: builtins.int
     PINNED_CORES_FIELD_NUMBER: builtins.int
     LOG_NAME_FIELD_NUMBER: builtins.int
+    CLAIMS_FIELD_NUMBER: builtins.int
     attempt_id: builtins.str
     user: builtins.str
     cwd: builtins.str
@@ -387,6 +506,8 @@ class Launch(google.protobuf.message.Message):
     def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
     def env(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
+    @property
+    def claims(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]: ...
     def __init__(
         self,
         *,
@@ -398,8 +519,9 @@ class Launch(google.protobuf.message.Message):
         cwd_stated: builtins.bool = ...,
         pinned_cores: builtins.int = ...,
         log_name: builtins.str = ...,
+        claims: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["attempt_id", b"attempt_id", "command", b"command", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "env", b"env", "log_name", b"log_name", "pinned_cores", b"pinned_cores", "user", b"user"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["attempt_id", b"attempt_id", "claims", b"claims", "command", b"command", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "env", b"env", "log_name", b"log_name", "pinned_cores", b"pinned_cores", "user", b"user"]) -> None: ...
 
 global___Launch = Launch
 

@@ -18,6 +18,16 @@ import typing
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
 
 @typing.final
+class Empty(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___Empty = Empty
+
+@typing.final
 class PingRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -139,6 +149,11 @@ class LayerSpec(google.protobuf.message.Message):
     TAGS_FIELD_NUMBER: builtins.int
     RETRIES_FIELD_NUMBER: builtins.int
     ENV_FIELD_NUMBER: builtins.int
+    GPU_MILLI_FIELD_NUMBER: builtins.int
+    GPU_LINK_FIELD_NUMBER: builtins.int
+    SERVICE_FIELD_NUMBER: builtins.int
+    UNITS_FIELD_NUMBER: builtins.int
+    POOL_FIELD_NUMBER: builtins.int
     name: builtins.str
     shell: builtins.bool
     frames: builtins.str
@@ -148,8 +163,16 @@ class LayerSpec(google.protobuf.message.Message):
     whole_host: builtins.bool
     memory_mib: builtins.int
     gpus: builtins.int
+    """Absent: the service's, else 1 if another GPU field is present."""
     gpu_memory_mib: builtins.int
     retries: builtins.int
+    gpu_milli: builtins.int
+    """Thousandths of each card. Absent: the cards are not shared. 0: shared by memory alone."""
+    gpu_link: builtins.str
+    service: builtins.str
+    units: builtins.int
+    """From 1."""
+    pool: builtins.str
     @property
     def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The arguments; or, with `shell`, one line for /bin/sh."""
@@ -171,21 +194,36 @@ class LayerSpec(google.protobuf.message.Message):
         millicores: builtins.int | None = ...,
         whole_host: builtins.bool = ...,
         memory_mib: builtins.int | None = ...,
-        gpus: builtins.int = ...,
+        gpus: builtins.int | None = ...,
         gpu_memory_mib: builtins.int | None = ...,
         gpu_models: collections.abc.Iterable[builtins.str] | None = ...,
         tags: collections.abc.Iterable[builtins.str] | None = ...,
         retries: builtins.int = ...,
         env: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        gpu_milli: builtins.int | None = ...,
+        gpu_link: builtins.str | None = ...,
+        service: builtins.str | None = ...,
+        units: builtins.int = ...,
+        pool: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_gpu_memory_mib", b"_gpu_memory_mib", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "gpu_memory_mib", b"gpu_memory_mib", "memory_mib", b"memory_mib", "millicores", b"millicores"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_gpu_memory_mib", b"_gpu_memory_mib", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "chunk", b"chunk", "command", b"command", "env", b"env", "frames", b"frames", "gpu_memory_mib", b"gpu_memory_mib", "gpu_models", b"gpu_models", "gpus", b"gpus", "memory_mib", b"memory_mib", "millicores", b"millicores", "name", b"name", "retries", b"retries", "shell", b"shell", "tags", b"tags", "whole_host", b"whole_host"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_service", b"_service", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpus", b"gpus", "memory_mib", b"memory_mib", "millicores", b"millicores", "pool", b"pool", "service", b"service"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_service", b"_service", "chunk", b"chunk", "command", b"command", "env", b"env", "frames", b"frames", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpu_models", b"gpu_models", "gpus", b"gpus", "memory_mib", b"memory_mib", "millicores", b"millicores", "name", b"name", "pool", b"pool", "retries", b"retries", "service", b"service", "shell", b"shell", "tags", b"tags", "units", b"units", "whole_host", b"whole_host"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_gpu_link", b"_gpu_link"]) -> typing.Literal["gpu_link"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_gpu_memory_mib", b"_gpu_memory_mib"]) -> typing.Literal["gpu_memory_mib"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_gpu_milli", b"_gpu_milli"]) -> typing.Literal["gpu_milli"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_gpus", b"_gpus"]) -> typing.Literal["gpus"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_memory_mib", b"_memory_mib"]) -> typing.Literal["memory_mib"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_millicores", b"_millicores"]) -> typing.Literal["millicores"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_pool", b"_pool"]) -> typing.Literal["pool"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_service", b"_service"]) -> typing.Literal["service"] | None: ...
 
 global___LayerSpec = LayerSpec
 
@@ -286,6 +324,90 @@ class LockHostRequest(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["host", b"host", "locked", b"locked", "request_id", b"request_id"]) -> None: ...
 
 global___LockHostRequest = LockHostRequest
+
+@typing.final
+class LockGpuRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    UUID_FIELD_NUMBER: builtins.int
+    LOCKED_FIELD_NUMBER: builtins.int
+    request_id: builtins.str
+    uuid: builtins.str
+    locked: builtins.bool
+    """False unlocks."""
+    def __init__(
+        self,
+        *,
+        request_id: builtins.str = ...,
+        uuid: builtins.str = ...,
+        locked: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["locked", b"locked", "request_id", b"request_id", "uuid", b"uuid"]) -> None: ...
+
+global___LockGpuRequest = LockGpuRequest
+
+@typing.final
+class ClearGpuRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    UUID_FIELD_NUMBER: builtins.int
+    request_id: builtins.str
+    uuid: builtins.str
+    def __init__(
+        self,
+        *,
+        request_id: builtins.str = ...,
+        uuid: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["request_id", b"request_id", "uuid", b"uuid"]) -> None: ...
+
+global___ClearGpuRequest = ClearGpuRequest
+
+@typing.final
+class SettingsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class SettingsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    KIND_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    SETTINGS_FIELD_NUMBER: builtins.int
+    request_id: builtins.str
+    kind: builtins.str
+    """"pool" or "service"."""
+    name: builtins.str
+    @property
+    def settings(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """Only those to change, as they are typed on the command line. "none" restores a default."""
+
+    def __init__(
+        self,
+        *,
+        request_id: builtins.str = ...,
+        kind: builtins.str = ...,
+        name: builtins.str = ...,
+        settings: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["kind", b"kind", "name", b"name", "request_id", b"request_id", "settings", b"settings"]) -> None: ...
+
+global___SettingsRequest = SettingsRequest
 
 @typing.final
 class Receipt(google.protobuf.message.Message):
@@ -508,6 +630,7 @@ class FrameInfo(google.protobuf.message.Message):
     MAX_MEMORY_MIB_FIELD_NUMBER: builtins.int
     MAX_GPU_MEMORY_MIB_FIELD_NUMBER: builtins.int
     LOG_PATH_FIELD_NUMBER: builtins.int
+    FLAGS_FIELD_NUMBER: builtins.int
     layer: builtins.str
     frame: builtins.int
     chunk: builtins.str
@@ -526,6 +649,8 @@ class FrameInfo(google.protobuf.message.Message):
     def gpus(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
     def gpu_indices(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
+    @property
+    def flags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
@@ -545,9 +670,10 @@ class FrameInfo(google.protobuf.message.Message):
         max_memory_mib: builtins.int | None = ...,
         max_gpu_memory_mib: builtins.int | None = ...,
         log_path: builtins.str | None = ...,
+        flags: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_exit_code", b"_exit_code", "_host", b"_host", "_log_path", b"_log_path", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "_started_at", b"_started_at", "cpu_seconds", b"cpu_seconds", "exit_code", b"exit_code", "host", b"host", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_exit_code", b"_exit_code", "_host", b"_host", "_log_path", b"_log_path", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "_started_at", b"_started_at", "attempts", b"attempts", "chunk", b"chunk", "cpu_seconds", b"cpu_seconds", "exit_code", b"exit_code", "frame", b"frame", "gpu_indices", b"gpu_indices", "gpus", b"gpus", "host", b"host", "layer", b"layer", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at", "state", b"state"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_exit_code", b"_exit_code", "_host", b"_host", "_log_path", b"_log_path", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "_started_at", b"_started_at", "attempts", b"attempts", "chunk", b"chunk", "cpu_seconds", b"cpu_seconds", "exit_code", b"exit_code", "flags", b"flags", "frame", b"frame", "gpu_indices", b"gpu_indices", "gpus", b"gpus", "host", b"host", "layer", b"layer", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at", "state", b"state"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cpu_seconds", b"_cpu_seconds"]) -> typing.Literal["cpu_seconds"] | None: ...
     @typing.overload
@@ -616,6 +742,7 @@ class HostInfo(google.protobuf.message.Message):
     GPUS_FIELD_NUMBER: builtins.int
     GPUS_BOOKED_FIELD_NUMBER: builtins.int
     TAGS_FIELD_NUMBER: builtins.int
+    POOL_FIELD_NUMBER: builtins.int
     name: builtins.str
     state: builtins.str
     locked: builtins.bool
@@ -625,6 +752,7 @@ class HostInfo(google.protobuf.message.Message):
     memory_booked_mib: builtins.int
     gpus: builtins.int
     gpus_booked: builtins.float
+    pool: builtins.str
     @property
     def tags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
@@ -640,8 +768,9 @@ class HostInfo(google.protobuf.message.Message):
         gpus: builtins.int = ...,
         gpus_booked: builtins.float = ...,
         tags: collections.abc.Iterable[builtins.str] | None = ...,
+        pool: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["cores", b"cores", "cores_booked", b"cores_booked", "gpus", b"gpus", "gpus_booked", b"gpus_booked", "locked", b"locked", "memory_booked_mib", b"memory_booked_mib", "memory_mib", b"memory_mib", "name", b"name", "state", b"state", "tags", b"tags"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cores", b"cores", "cores_booked", b"cores_booked", "gpus", b"gpus", "gpus_booked", b"gpus_booked", "locked", b"locked", "memory_booked_mib", b"memory_booked_mib", "memory_mib", b"memory_mib", "name", b"name", "pool", b"pool", "state", b"state", "tags", b"tags"]) -> None: ...
 
 global___HostInfo = HostInfo
 
@@ -678,6 +807,15 @@ class GpuInfo(google.protobuf.message.Message):
     UTILIZATION_FIELD_NUMBER: builtins.int
     TEMPERATURE_C_FIELD_NUMBER: builtins.int
     POWER_W_FIELD_NUMBER: builtins.int
+    MIG_FIELD_NUMBER: builtins.int
+    LOCKED_FIELD_NUMBER: builtins.int
+    FAULT_FIELD_NUMBER: builtins.int
+    NICS_FIELD_NUMBER: builtins.int
+    TENANTS_FIELD_NUMBER: builtins.int
+    SHARING_FIELD_NUMBER: builtins.int
+    MEMORY_UNBOOKED_MIB_FIELD_NUMBER: builtins.int
+    LOAD_FIELD_NUMBER: builtins.int
+    LOAD_SOURCE_FIELD_NUMBER: builtins.int
     host: builtins.str
     index: builtins.int
     uuid: builtins.str
@@ -691,6 +829,16 @@ class GpuInfo(google.protobuf.message.Message):
     utilization: builtins.int
     temperature_c: builtins.int
     power_w: builtins.int
+    mig: builtins.bool
+    locked: builtins.bool
+    fault: builtins.str
+    tenants: builtins.int
+    sharing: builtins.str
+    memory_unbooked_mib: builtins.int
+    load: builtins.int
+    load_source: builtins.str
+    @property
+    def nics(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
@@ -707,15 +855,34 @@ class GpuInfo(google.protobuf.message.Message):
         utilization: builtins.int | None = ...,
         temperature_c: builtins.int | None = ...,
         power_w: builtins.int | None = ...,
+        mig: builtins.bool = ...,
+        locked: builtins.bool = ...,
+        fault: builtins.str | None = ...,
+        nics: collections.abc.Iterable[builtins.str] | None = ...,
+        tenants: builtins.int = ...,
+        sharing: builtins.str | None = ...,
+        memory_unbooked_mib: builtins.int | None = ...,
+        load: builtins.int | None = ...,
+        load_source: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_memory_mib", b"_memory_mib", "_memory_used_mib", b"_memory_used_mib", "_power_w", b"_power_w", "_temperature_c", b"_temperature_c", "_utilization", b"_utilization", "memory_mib", b"memory_mib", "memory_used_mib", b"memory_used_mib", "power_w", b"power_w", "temperature_c", b"temperature_c", "utilization", b"utilization"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_memory_mib", b"_memory_mib", "_memory_used_mib", b"_memory_used_mib", "_power_w", b"_power_w", "_temperature_c", b"_temperature_c", "_utilization", b"_utilization", "declared", b"declared", "host", b"host", "index", b"index", "memory_booked_mib", b"memory_booked_mib", "memory_mib", b"memory_mib", "memory_used_mib", b"memory_used_mib", "model", b"model", "power_w", b"power_w", "share_booked", b"share_booked", "state", b"state", "temperature_c", b"temperature_c", "utilization", b"utilization", "uuid", b"uuid"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_fault", b"_fault", "_load", b"_load", "_load_source", b"_load_source", "_memory_mib", b"_memory_mib", "_memory_unbooked_mib", b"_memory_unbooked_mib", "_memory_used_mib", b"_memory_used_mib", "_power_w", b"_power_w", "_sharing", b"_sharing", "_temperature_c", b"_temperature_c", "_utilization", b"_utilization", "fault", b"fault", "load", b"load", "load_source", b"load_source", "memory_mib", b"memory_mib", "memory_unbooked_mib", b"memory_unbooked_mib", "memory_used_mib", b"memory_used_mib", "power_w", b"power_w", "sharing", b"sharing", "temperature_c", b"temperature_c", "utilization", b"utilization"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_fault", b"_fault", "_load", b"_load", "_load_source", b"_load_source", "_memory_mib", b"_memory_mib", "_memory_unbooked_mib", b"_memory_unbooked_mib", "_memory_used_mib", b"_memory_used_mib", "_power_w", b"_power_w", "_sharing", b"_sharing", "_temperature_c", b"_temperature_c", "_utilization", b"_utilization", "declared", b"declared", "fault", b"fault", "host", b"host", "index", b"index", "load", b"load", "load_source", b"load_source", "locked", b"locked", "memory_booked_mib", b"memory_booked_mib", "memory_mib", b"memory_mib", "memory_unbooked_mib", b"memory_unbooked_mib", "memory_used_mib", b"memory_used_mib", "mig", b"mig", "model", b"model", "nics", b"nics", "power_w", b"power_w", "share_booked", b"share_booked", "sharing", b"sharing", "state", b"state", "temperature_c", b"temperature_c", "tenants", b"tenants", "utilization", b"utilization", "uuid", b"uuid"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_fault", b"_fault"]) -> typing.Literal["fault"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_load", b"_load"]) -> typing.Literal["load"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_load_source", b"_load_source"]) -> typing.Literal["load_source"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_memory_mib", b"_memory_mib"]) -> typing.Literal["memory_mib"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_memory_unbooked_mib", b"_memory_unbooked_mib"]) -> typing.Literal["memory_unbooked_mib"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_memory_used_mib", b"_memory_used_mib"]) -> typing.Literal["memory_used_mib"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_power_w", b"_power_w"]) -> typing.Literal["power_w"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_sharing", b"_sharing"]) -> typing.Literal["sharing"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_temperature_c", b"_temperature_c"]) -> typing.Literal["temperature_c"] | None: ...
     @typing.overload
@@ -738,6 +905,139 @@ class GpuPage(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
 
 global___GpuPage = GpuPage
+
+@typing.final
+class PoolInfo(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    POLICY_FIELD_NUMBER: builtins.int
+    CARD_POLICY_FIELD_NUMBER: builtins.int
+    COMPUTE_FIELD_NUMBER: builtins.int
+    MAX_TENANTS_FIELD_NUMBER: builtins.int
+    SLICES_FIELD_NUMBER: builtins.int
+    CARD_MEMORY_MIB_FIELD_NUMBER: builtins.int
+    TARGET_LOAD_FIELD_NUMBER: builtins.int
+    RISK_MARGIN_FIELD_NUMBER: builtins.int
+    PROMETHEUS_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    policy: builtins.str
+    card_policy: builtins.str
+    compute: builtins.str
+    max_tenants: builtins.int
+    slices: builtins.int
+    card_memory_mib: builtins.int
+    target_load: builtins.int
+    risk_margin: builtins.float
+    prometheus: builtins.str
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        policy: builtins.str = ...,
+        card_policy: builtins.str = ...,
+        compute: builtins.str = ...,
+        max_tenants: builtins.int = ...,
+        slices: builtins.int | None = ...,
+        card_memory_mib: builtins.int | None = ...,
+        target_load: builtins.int = ...,
+        risk_margin: builtins.float = ...,
+        prometheus: builtins.str | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_card_memory_mib", b"_card_memory_mib", "_prometheus", b"_prometheus", "_slices", b"_slices", "card_memory_mib", b"card_memory_mib", "prometheus", b"prometheus", "slices", b"slices"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_card_memory_mib", b"_card_memory_mib", "_prometheus", b"_prometheus", "_slices", b"_slices", "card_memory_mib", b"card_memory_mib", "card_policy", b"card_policy", "compute", b"compute", "max_tenants", b"max_tenants", "name", b"name", "policy", b"policy", "prometheus", b"prometheus", "risk_margin", b"risk_margin", "slices", b"slices", "target_load", b"target_load"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_card_memory_mib", b"_card_memory_mib"]) -> typing.Literal["card_memory_mib"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_prometheus", b"_prometheus"]) -> typing.Literal["prometheus"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_slices", b"_slices"]) -> typing.Literal["slices"] | None: ...
+
+global___PoolInfo = PoolInfo
+
+@typing.final
+class PoolPage(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: builtins.int
+    @property
+    def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___PoolInfo]: ...
+    def __init__(
+        self,
+        *,
+        items: collections.abc.Iterable[global___PoolInfo] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+
+global___PoolPage = PoolPage
+
+@typing.final
+class ServiceInfo(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    CORES_FIELD_NUMBER: builtins.int
+    MEMORY_MIB_FIELD_NUMBER: builtins.int
+    GPUS_FIELD_NUMBER: builtins.int
+    GPU_SHARE_FIELD_NUMBER: builtins.int
+    GPU_MEMORY_MIB_FIELD_NUMBER: builtins.int
+    GPU_MODELS_FIELD_NUMBER: builtins.int
+    GPU_LINK_FIELD_NUMBER: builtins.int
+    TAGS_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    cores: builtins.float
+    memory_mib: builtins.int
+    gpus: builtins.int
+    gpu_share: builtins.float
+    gpu_memory_mib: builtins.int
+    gpu_link: builtins.str
+    @property
+    def gpu_models(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def tags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        cores: builtins.float | None = ...,
+        memory_mib: builtins.int | None = ...,
+        gpus: builtins.int = ...,
+        gpu_share: builtins.float | None = ...,
+        gpu_memory_mib: builtins.int | None = ...,
+        gpu_models: collections.abc.Iterable[builtins.str] | None = ...,
+        gpu_link: builtins.str | None = ...,
+        tags: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cores", b"_cores", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_memory_mib", b"_memory_mib", "cores", b"cores", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_share", b"gpu_share", "memory_mib", b"memory_mib"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cores", b"_cores", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_memory_mib", b"_memory_mib", "cores", b"cores", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_models", b"gpu_models", "gpu_share", b"gpu_share", "gpus", b"gpus", "memory_mib", b"memory_mib", "name", b"name", "tags", b"tags"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_cores", b"_cores"]) -> typing.Literal["cores"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_gpu_link", b"_gpu_link"]) -> typing.Literal["gpu_link"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_gpu_memory_mib", b"_gpu_memory_mib"]) -> typing.Literal["gpu_memory_mib"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_gpu_share", b"_gpu_share"]) -> typing.Literal["gpu_share"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_memory_mib", b"_memory_mib"]) -> typing.Literal["memory_mib"] | None: ...
+
+global___ServiceInfo = ServiceInfo
+
+@typing.final
+class ServicePage(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: builtins.int
+    @property
+    def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ServiceInfo]: ...
+    def __init__(
+        self,
+        *,
+        items: collections.abc.Iterable[global___ServiceInfo] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+
+global___ServicePage = ServicePage
 
 @typing.final
 class ReadLogRequest(google.protobuf.message.Message):

@@ -49,6 +49,26 @@ class FarmStub(object):
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.LockHostRequest.SerializeToString,
                 response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
                 )
+        self.LockGpu = channel.unary_unary(
+                '/cuefarm.v1.Farm/LockGpu',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.LockGpuRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+                )
+        self.ClearGpu = channel.unary_unary(
+                '/cuefarm.v1.Farm/ClearGpu',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.ClearGpuRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+                )
+        self.ChangeSettings = channel.unary_unary(
+                '/cuefarm.v1.Farm/ChangeSettings',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.SettingsRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+                )
+        self.DeleteSettings = channel.unary_unary(
+                '/cuefarm.v1.Farm/DeleteSettings',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.SettingsRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+                )
         self.GetJob = channel.unary_unary(
                 '/cuefarm.v1.Farm/GetJob',
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.JobRequest.SerializeToString,
@@ -83,6 +103,16 @@ class FarmStub(object):
                 '/cuefarm.v1.Farm/ListGpus',
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.ListHostsRequest.SerializeToString,
                 response_deserializer=cuefarm_dot_wire_dot_farm__pb2.GpuPage.FromString,
+                )
+        self.ListPools = channel.unary_stream(
+                '/cuefarm.v1.Farm/ListPools',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.PoolPage.FromString,
+                )
+        self.ListServices = channel.unary_stream(
+                '/cuefarm.v1.Farm/ListServices',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.ServicePage.FromString,
                 )
         self.ReadLog = channel.unary_unary(
                 '/cuefarm.v1.Farm/ReadLog',
@@ -138,6 +168,30 @@ class FarmServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def LockGpu(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ClearGpu(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ChangeSettings(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteSettings(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetJob(self, request, context):
         """Queries. Lists arrive in pages.
         """
@@ -177,6 +231,18 @@ class FarmServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ListGpus(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListPools(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListServices(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -226,6 +292,26 @@ def add_FarmServicer_to_server(servicer, server):
                     request_deserializer=cuefarm_dot_wire_dot_farm__pb2.LockHostRequest.FromString,
                     response_serializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.SerializeToString,
             ),
+            'LockGpu': grpc.unary_unary_rpc_method_handler(
+                    servicer.LockGpu,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.LockGpuRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.SerializeToString,
+            ),
+            'ClearGpu': grpc.unary_unary_rpc_method_handler(
+                    servicer.ClearGpu,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.ClearGpuRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.SerializeToString,
+            ),
+            'ChangeSettings': grpc.unary_unary_rpc_method_handler(
+                    servicer.ChangeSettings,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.SettingsRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.SerializeToString,
+            ),
+            'DeleteSettings': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteSettings,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.SettingsRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.SerializeToString,
+            ),
             'GetJob': grpc.unary_unary_rpc_method_handler(
                     servicer.GetJob,
                     request_deserializer=cuefarm_dot_wire_dot_farm__pb2.JobRequest.FromString,
@@ -260,6 +346,16 @@ def add_FarmServicer_to_server(servicer, server):
                     servicer.ListGpus,
                     request_deserializer=cuefarm_dot_wire_dot_farm__pb2.ListHostsRequest.FromString,
                     response_serializer=cuefarm_dot_wire_dot_farm__pb2.GpuPage.SerializeToString,
+            ),
+            'ListPools': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListPools,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.Empty.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.PoolPage.SerializeToString,
+            ),
+            'ListServices': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListServices,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.Empty.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.ServicePage.SerializeToString,
             ),
             'ReadLog': grpc.unary_unary_rpc_method_handler(
                     servicer.ReadLog,
@@ -396,6 +492,74 @@ class Farm(object):
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 
     @staticmethod
+    def LockGpu(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/LockGpu',
+            cuefarm_dot_wire_dot_farm__pb2.LockGpuRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ClearGpu(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/ClearGpu',
+            cuefarm_dot_wire_dot_farm__pb2.ClearGpuRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ChangeSettings(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/ChangeSettings',
+            cuefarm_dot_wire_dot_farm__pb2.SettingsRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def DeleteSettings(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/DeleteSettings',
+            cuefarm_dot_wire_dot_farm__pb2.SettingsRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
     def GetJob(request,
             target,
             options=(),
@@ -511,6 +675,40 @@ class Farm(object):
         return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListGpus',
             cuefarm_dot_wire_dot_farm__pb2.ListHostsRequest.SerializeToString,
             cuefarm_dot_wire_dot_farm__pb2.GpuPage.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ListPools(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListPools',
+            cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.PoolPage.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ListServices(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListServices',
+            cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.ServicePage.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 

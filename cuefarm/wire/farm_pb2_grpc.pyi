@@ -62,6 +62,26 @@ class FarmStub:
         cuefarm.wire.farm_pb2.Receipt,
     ]
 
+    LockGpu: grpc.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.LockGpuRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    ClearGpu: grpc.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.ClearGpuRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    ChangeSettings: grpc.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.SettingsRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    DeleteSettings: grpc.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.SettingsRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
     GetJob: grpc.UnaryUnaryMultiCallable[
         cuefarm.wire.farm_pb2.JobRequest,
         cuefarm.wire.farm_pb2.JobInfo,
@@ -97,6 +117,16 @@ class FarmStub:
     ListGpus: grpc.UnaryStreamMultiCallable[
         cuefarm.wire.farm_pb2.ListHostsRequest,
         cuefarm.wire.farm_pb2.GpuPage,
+    ]
+
+    ListPools: grpc.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.Empty,
+        cuefarm.wire.farm_pb2.PoolPage,
+    ]
+
+    ListServices: grpc.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.Empty,
+        cuefarm.wire.farm_pb2.ServicePage,
     ]
 
     ReadLog: grpc.UnaryUnaryMultiCallable[
@@ -143,6 +173,26 @@ class FarmAsyncStub:
         cuefarm.wire.farm_pb2.Receipt,
     ]
 
+    LockGpu: grpc.aio.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.LockGpuRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    ClearGpu: grpc.aio.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.ClearGpuRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    ChangeSettings: grpc.aio.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.SettingsRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    DeleteSettings: grpc.aio.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.SettingsRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
     GetJob: grpc.aio.UnaryUnaryMultiCallable[
         cuefarm.wire.farm_pb2.JobRequest,
         cuefarm.wire.farm_pb2.JobInfo,
@@ -178,6 +228,16 @@ class FarmAsyncStub:
     ListGpus: grpc.aio.UnaryStreamMultiCallable[
         cuefarm.wire.farm_pb2.ListHostsRequest,
         cuefarm.wire.farm_pb2.GpuPage,
+    ]
+
+    ListPools: grpc.aio.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.Empty,
+        cuefarm.wire.farm_pb2.PoolPage,
+    ]
+
+    ListServices: grpc.aio.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.Empty,
+        cuefarm.wire.farm_pb2.ServicePage,
     ]
 
     ReadLog: grpc.aio.UnaryUnaryMultiCallable[
@@ -239,6 +299,34 @@ class FarmServicer(metaclass=abc.ABCMeta):
     ) -> typing.Union[cuefarm.wire.farm_pb2.Receipt, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Receipt]]: ...
 
     @abc.abstractmethod
+    def LockGpu(
+        self,
+        request: cuefarm.wire.farm_pb2.LockGpuRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[cuefarm.wire.farm_pb2.Receipt, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Receipt]]: ...
+
+    @abc.abstractmethod
+    def ClearGpu(
+        self,
+        request: cuefarm.wire.farm_pb2.ClearGpuRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[cuefarm.wire.farm_pb2.Receipt, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Receipt]]: ...
+
+    @abc.abstractmethod
+    def ChangeSettings(
+        self,
+        request: cuefarm.wire.farm_pb2.SettingsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[cuefarm.wire.farm_pb2.Receipt, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Receipt]]: ...
+
+    @abc.abstractmethod
+    def DeleteSettings(
+        self,
+        request: cuefarm.wire.farm_pb2.SettingsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[cuefarm.wire.farm_pb2.Receipt, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Receipt]]: ...
+
+    @abc.abstractmethod
     def GetJob(
         self,
         request: cuefarm.wire.farm_pb2.JobRequest,
@@ -288,6 +376,20 @@ class FarmServicer(metaclass=abc.ABCMeta):
         request: cuefarm.wire.farm_pb2.ListHostsRequest,
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.GpuPage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.GpuPage]]: ...
+
+    @abc.abstractmethod
+    def ListPools(
+        self,
+        request: cuefarm.wire.farm_pb2.Empty,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.PoolPage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.PoolPage]]: ...
+
+    @abc.abstractmethod
+    def ListServices(
+        self,
+        request: cuefarm.wire.farm_pb2.Empty,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.ServicePage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.ServicePage]]: ...
 
     @abc.abstractmethod
     def ReadLog(

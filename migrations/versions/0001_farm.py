@@ -1,4 +1,4 @@
-"""Jobs, layers, frames and attempts; hosts and cards; receipts; the leader."""
+"""Jobs, layers, frames and attempts; hosts and cards; settings; receipts; the leader."""
 
 from alembic import op
 
@@ -11,6 +11,7 @@ CREATE TABLE hosts (
     identity TEXT NOT NULL,
     state TEXT NOT NULL,
     locked BOOLEAN NOT NULL,
+    pool TEXT NOT NULL,
     tags TEXT[] NOT NULL,
     log_root TEXT NOT NULL,
     millicores_offered INTEGER NOT NULL,
@@ -34,7 +35,7 @@ CREATE TABLE jobs (
     env JSONB NOT NULL,
     cwd TEXT NOT NULL,
     cwd_stated BOOLEAN NOT NULL,
-    submitted_at TIMESTAMPTZ NOT NULL,
+    submitted_at TIMESTAMP WITH TIME ZONE NOT NULL,
     PRIMARY KEY (id)
 );
 CREATE INDEX jobs_by_name ON jobs (name, sequence);
@@ -44,17 +45,24 @@ CREATE TABLE leader (
     only_row BOOLEAN NOT NULL,
     epoch BIGINT NOT NULL,
     holder TEXT NOT NULL,
-    expires_at TIMESTAMPTZ NOT NULL,
+    expires_at TIMESTAMP WITH TIME ZONE NOT NULL,
     PRIMARY KEY (only_row),
     CONSTRAINT leader_is_one_row CHECK (only_row)
 );
 
 CREATE TABLE receipts (
     request_id TEXT NOT NULL,
-    issued_at TIMESTAMPTZ NOT NULL,
+    issued_at TIMESTAMP WITH TIME ZONE NOT NULL,
     job_id UUID,
     frames INTEGER NOT NULL,
     PRIMARY KEY (request_id)
+);
+
+CREATE TABLE settings (
+    kind TEXT NOT NULL,
+    name TEXT NOT NULL,
+    settings JSONB,
+    PRIMARY KEY (kind, name)
 );
 
 CREATE TABLE cards (
@@ -63,7 +71,16 @@ CREATE TABLE cards (
     index INTEGER NOT NULL,
     model TEXT NOT NULL,
     declared BOOLEAN NOT NULL,
+    mig BOOLEAN NOT NULL,
+    shareable BOOLEAN NOT NULL,
+    distances INTEGER[] NOT NULL,
+    nics TEXT[] NOT NULL,
     missing BOOLEAN NOT NULL,
+    locked BOOLEAN NOT NULL,
+    fault TEXT,
+    reported_fault TEXT,
+    tenants INTEGER NOT NULL,
+    capped_tenants INTEGER NOT NULL,
     gpu_milli_offered INTEGER NOT NULL,
     gpu_milli_total INTEGER NOT NULL,
     gpu_milli_booked INTEGER NOT NULL,
@@ -82,12 +99,11 @@ CREATE TABLE job_progress (
     priority INTEGER NOT NULL,
     paused BOOLEAN NOT NULL,
     killed BOOLEAN NOT NULL,
-    finished_at TIMESTAMPTZ,
+    finished_at TIMESTAMP WITH TIME ZONE,
     PRIMARY KEY (job_id),
     FOREIGN KEY(job_id) REFERENCES jobs (id)
 );
-CREATE INDEX jobs_unfinished ON job_progress (job_id)
-    WHERE finished_at IS NULL;
+CREATE INDEX jobs_unfinished ON job_progress (job_id) WHERE finished_at IS NULL;
 
 CREATE TABLE layers (
     job_id UUID NOT NULL,
@@ -102,8 +118,13 @@ CREATE TABLE layers (
     whole_host BOOLEAN NOT NULL,
     memory_mib INTEGER,
     gpus INTEGER NOT NULL,
+    gpu_milli INTEGER,
     gpu_memory_mib INTEGER,
     gpu_models TEXT[] NOT NULL,
+    gpu_link TEXT,
+    service TEXT,
+    units INTEGER NOT NULL,
+    pool TEXT,
     tags TEXT[] NOT NULL,
     retries INTEGER NOT NULL,
     env JSONB NOT NULL,
@@ -121,11 +142,13 @@ CREATE TABLE attempts (
     host TEXT NOT NULL,
     millicores INTEGER NOT NULL,
     memory_mib INTEGER NOT NULL,
+    capped BOOLEAN NOT NULL,
     log_root TEXT NOT NULL,
     log_name TEXT NOT NULL,
-    started_at TIMESTAMPTZ NOT NULL,
+    started_at TIMESTAMP WITH TIME ZONE NOT NULL,
     verdict TEXT,
-    ended_at TIMESTAMPTZ,
+    recall TEXT,
+    ended_at TIMESTAMP WITH TIME ZONE,
     outcome TEXT,
     exit_code INTEGER,
     reason TEXT,
@@ -134,13 +157,14 @@ CREATE TABLE attempts (
     cpu_seconds DOUBLE PRECISION,
     max_memory_mib INTEGER,
     max_gpu_memory_mib INTEGER,
+    flags TEXT[] NOT NULL,
     PRIMARY KEY (id),
     FOREIGN KEY(job_id, layer_index) REFERENCES layers (job_id, layer_index),
     FOREIGN KEY(host) REFERENCES hosts (name)
 );
 CREATE UNIQUE INDEX attempts_by_frame ON attempts (job_id, layer_index, frame, number);
-CREATE UNIQUE INDEX one_open_attempt_per_frame ON attempts (job_id, layer_index, position)
-    WHERE ended_at IS NULL;
+CREATE UNIQUE INDEX one_open_attempt_per_frame ON attempts (job_id, layer_index, position) WHERE
+        ended_at IS NULL;
 
 CREATE TABLE frames (
     job_id UUID NOT NULL,
@@ -160,6 +184,8 @@ CREATE TABLE layer_progress (
     paused BOOLEAN NOT NULL,
     untouched TEXT NOT NULL,
     counts JSONB NOT NULL,
+    raised_gpu_memory_mib INTEGER NOT NULL,
+    outgrew_sharing BOOLEAN NOT NULL,
     PRIMARY KEY (job_id, layer_index),
     FOREIGN KEY(job_id, layer_index) REFERENCES layers (job_id, layer_index)
 );
@@ -175,8 +201,8 @@ CREATE TABLE claims (
     PRIMARY KEY (attempt_id, card_uuid),
     FOREIGN KEY(attempt_id) REFERENCES attempts (id)
 );
-CREATE UNIQUE INDEX one_exclusive_claim_per_card ON claims (card_uuid)
-    WHERE exclusive AND NOT released;
+CREATE UNIQUE INDEX one_exclusive_claim_per_card ON claims (card_uuid) WHERE exclusive AND NOT
+        released;
 """
 
 

@@ -1,108 +1,113 @@
 """The cards as the probe last saw them. One bad card hides no other, and a blip drops none."""
 
-import asyncio
-import json
-import logging
-import sys
-import time
-from collections import Counter
-from contextlib import suppress
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from typing import Any
 
 from cuefarm.link import CardOffer, CardReading
-from rqd_py.tasks import own_environment
+from rqd_py.gpus.probe_client import CALL_SECONDS, ProbeClient
 
-_CALL_SECONDS = 20.0  # without persistence mode, NVML takes seconds to start on a large host
-_REST_SECONDS = 60.0
+SERIOUS_XIDS = (48, 62, 64, 74, 79, 95, 119, 120, 140, 143)
+"""Those for which NVIDIA's catalogue has the card reset or repaired, and not a program restarted.
+
+109 is left out, as in NVIDIA's Kubernetes plugin: a long kernel can cause it.
+"""
 _MISSES_ALLOWED = 2
 
-_log = logging.getLogger(__name__)
+
+@dataclass(slots=True)
+class Device:
+    """A physical card."""
+
+    uuid: str
+    index: int
+    offers: list[CardOffer]
+    """Itself, or its MIG instances."""
+    bus_id: str | None = None
+    minor: int | None = None
+    cpus: list[int] = field(default_factory=list)
+    """The nearest."""
+    misses: int = 0
 
 
 class Monitor:
-    def __init__(self, call_seconds: float = _CALL_SECONDS) -> None:
+    def __init__(
+        self, serious_xids: Collection[int] = SERIOUS_XIDS, call_seconds: float = CALL_SECONDS
+    ) -> None:
+        self.devices: dict[str, Device] = {}
+        self.faults: dict[str, str] = {}
+        """The latest of each card. Like the next two, by the UUID that it is offered under."""
         self.readings: dict[str, CardReading] = {}
-        """By UUID, of the cards that answered the last poll."""
-        self.process_memory_mib: dict[int, int] = {}
-        """By process id, over all cards."""
-        self._call_seconds = call_seconds
-        self._offers: dict[str, CardOffer] = {}
-        self._misses = Counter[str]()
-        """Polls in a row, for every card ever seen."""
-        self._child: asyncio.subprocess.Process | None = None
-        self._resting_until: dict[str, float] = {}
-        self._troubles: dict[str, str | None] = {}
-
-    @property
-    def offers(self) -> tuple[CardOffer, ...]:
-        return tuple(sorted(self._offers.values(), key=lambda offer: (offer.index, offer.uuid)))
+        """Of the cards that answered the last poll."""
+        self.processes: dict[str, dict[int, int | None]] = {}
+        """MiB by process id, for the cards whose driver lists them."""
+        self.troubles: dict[int | None, str] = {}
+        """Why a card offers nothing, by index. Under None, why none does."""
+        self.permitted: list[int] = []
+        """The indices of the cards that this process may open, in the order that CUDA counts."""
+        self._serious_xids = serious_xids
+        self._probe = ProbeClient(call_seconds)
+        self._memory_faults: dict[str, str | None] = {}
+        self._links: list[list[int]] = []
+        self._linked: list[tuple[int, str]] = []
 
     async def poll(self) -> None:
-        count = (await self._ask("count")).get("count", 0)
-        answers = [await self._ask(str(index)) for index in range(count)]
-        if not count:
+        counted = await self._probe.ask("count")
+        answers = [await self._probe.ask(str(index)) for index in range(counted.get("count", 0))]
+        xids = (await self._probe.ask("xids")).get("xids", ()) if answers else ()
+        if not answers:
             await self.close()  # a new process gets a fresh start with the driver
-        self.readings, process_memory = {}, Counter[int]()
-        for answer in answers:
-            if "offer" in answer:
-                offer = CardOffer(**answer["offer"])
-                self._offers[offer.uuid] = offer
-                self.readings[offer.uuid] = CardReading(**answer["reading"])
-                process_memory.update(dict(answer["processes"]))
-        self.process_memory_mib = dict(process_memory)
-        lost = [index for index, answer in enumerate(answers) if answer.get("lost")]
-        for offer in self.offers:
-            answered = offer.uuid in self.readings
-            self._misses[offer.uuid] = 0 if answered else self._misses[offer.uuid] + 1
-            if not answered and (offer.index in lost or self._misses[offer.uuid] > _MISSES_ALLOWED):
-                del self._offers[offer.uuid]
+        answered = [(index, each["uuid"]) for index, each in enumerate(answers) if "uuid" in each]
+        if not set(answered) <= set(self._linked):
+            links = await self._probe.ask("links")
+            self._links, self._linked = links.get("links", []), answered if "links" in links else []
+        # Nothing is awaited from here on, so that nobody sees half of a poll.
+        self.troubles = {None: counted["error"]} if "error" in counted else {}
+        self.permitted = [index for index, each in enumerate(answers) if not each.get("forbidden")]
+        self.readings, self.processes = {}, {}
+        for device in self.devices.values():
+            device.misses += 1
+        for index, answer in enumerate(answers):
+            if trouble := answer.get("error") or answer["unusable"]:
+                self.troubles[index] = trouble
+            if "uuid" in answer:
+                self._take(index, answer)
+        self._drop_the_silent(
+            [index for index, each in enumerate(answers) if each.get("lost")], xids
+        )
 
     async def close(self) -> None:
-        if child := self._child:
-            self._child = None
-            # One that is stuck in the driver may never end, so it is not waited for long.
-            with suppress(ProcessLookupError, TimeoutError):
-                child.kill()
-                await asyncio.wait_for(child.communicate(), 1)
+        await self._probe.close()
 
-    async def _ask(self, question: str) -> dict[str, Any]:
-        if time.monotonic() < self._resting_until.get(question, 0):
-            return {}
-        try:
-            async with asyncio.timeout(self._call_seconds):
-                answer = await self._exchange(question)
-        except (OSError, ValueError) as error:
-            await self.close()
-            hung = isinstance(error, TimeoutError)
-            answer = {"error": "no answer in time" if hung else "the probe ended", "hung": hung}
-        # A host that never had a card is not worth a new process every few seconds.
-        if answer.get("hung") or (answer.get("no_driver") and not self._misses):
-            self._resting_until[question] = time.monotonic() + _REST_SECONDS
-        self._log_change(question, answer)
-        return answer
+    def _take(self, index: int, answer: dict[str, Any]) -> None:
+        distances = tuple(self._links[index]) if index < len(self._links) > 1 else ()
+        offers = [
+            replace(CardOffer(**part["offer"]), distances=distances) for part in answer["parts"]
+        ]
+        device = Device(answer["uuid"], index, offers, **answer["site"])
+        self.devices[device.uuid] = device
+        for offer, part in zip(offers, answer["parts"], strict=True):
+            self.readings[offer.uuid] = CardReading(**part["reading"])
+            if part["processes"] is not None:
+                self.processes[offer.uuid] = dict(part["processes"])
+        if (fault := answer["memory_fault"]) and fault != self._memory_faults.get(device.uuid):
+            self._blame(device, fault)
+        self._memory_faults[device.uuid] = fault
 
-    async def _exchange(self, question: str) -> dict[str, Any]:
-        self._child = self._child or await asyncio.create_subprocess_exec(
-            *(sys.executable, "-m", "rqd_py.gpus.probe"),
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            cwd="/",
-            env=own_environment(),
-            start_new_session=True,
-            limit=1 << 22,
-        )
-        assert self._child.stdin
-        assert self._child.stdout
-        self._child.stdin.write(f"{question}\n".encode())
-        return dict(json.loads(await self._child.stdout.readline()))
+    def _drop_the_silent(self, lost: list[int], xids: Collection[tuple[str, int]]) -> None:
+        for device in list(self.devices.values()):
+            serious = [
+                xid for uuid, xid in xids if uuid == device.uuid and xid in self._serious_xids
+            ]
+            is_lost = device.misses and device.index in lost
+            if serious or is_lost:
+                cause = f"Xid {serious[0]}" if serious else "NVML lost it"
+                self._blame(device, f"{cause} at {datetime.now().astimezone():%Y-%m-%d %H:%M:%S}")
+            if is_lost or device.misses > _MISSES_ALLOWED:
+                del self.devices[device.uuid]
 
-    def _log_change(self, question: str, answer: dict[str, Any]) -> None:
-        trouble, subject = answer.get("error"), "NVML" if question == "count" else f"GPU {question}"
-        if trouble != self._troubles.get(question):
-            if answer.get("no_driver"):
-                _log.info("No NVIDIA driver was found, so this host takes only CPU frames.")
-            elif trouble:
-                _log.warning("%s cannot be read: %s.", subject, trouble)
-            else:
-                _log.info("%s can be read again.", subject)
-        self._troubles[question] = trouble
+    def _blame(self, device: Device, fault: str) -> None:
+        # The dispatcher takes a text that it has seen before for a fault that it has dealt with.
+        for offer in device.offers:
+            self.faults[offer.uuid] = fault + ", again" * (self.faults.get(offer.uuid) == fault)

@@ -1,15 +1,20 @@
 """The child process that calls NVML, where a sick card can hang a call without harm.
 
-It answers each line of its input, `count` or a card's index, with a line of JSON.
+It answers each line of its input with a line of JSON. The questions are `count`, a card's index,
+`links`, and `xids`, which are those since it was last asked.
 """
 
+import ctypes
 import functools
 import json
+import os
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import pynvml as nvml
+
+from cuefarm.needs import FAR, GPU_LINKS
 
 _T = TypeVar("_T")
 
@@ -21,17 +26,29 @@ _UNSUPPORTED = (
     nvml.NVML_ERROR_FUNCTION_NOT_FOUND,
     nvml.NVML_ERROR_ARGUMENT_VERSION_MISMATCH,
 )
+_MOST_EVENTS = 1000
+_CPUS_PER_WORD = 64
+
+_handles: dict[int, object] = {}
+"""By index, of the cards that last answered."""
+_uuids: dict[int | None, str] = {}
+"""By the address of the handle, since a card that fell off the bus cannot be asked."""
 
 
 def answer(question: str) -> dict[str, Any]:
     try:
         _initialise()
-        return {"count": nvml.nvmlDeviceGetCount()} if question == "count" else _card(int(question))
+        if question.isdigit():
+            return _card(int(question))
+        return {
+            question: {"count": nvml.nvmlDeviceGetCount, "links": _links, "xids": _xids}[question]()
+        }
     except nvml.NVMLError as error:
         return {
             "error": str(error),
             "no_driver": error.value in _NO_DRIVER,
             "lost": error.value in _LOST,
+            "forbidden": error.value == nvml.NVML_ERROR_NO_PERMISSION,
         }
 
 
@@ -41,7 +58,47 @@ def _initialise() -> None:
 
 
 def _card(index: int) -> dict[str, Any]:
+    """Its `parts` are what can be booked: its MIG instances, or else itself."""
+    _handles.pop(index, None)
     handle = nvml.nvmlDeviceGetHandleByIndex(index)
+    uuid = nvml.nvmlDeviceGetUUID(handle)
+    _watch(handle, uuid)
+    mig_mode = _if_known(lambda: nvml.nvmlDeviceGetMigMode(handle)[0])
+    mig = mig_mode == nvml.NVML_DEVICE_MIG_ENABLE
+    compute_mode = _if_known(lambda: nvml.nvmlDeviceGetComputeMode(handle))
+    sensors = {
+        "temperature_c": _if_known(
+            lambda: nvml.nvmlDeviceGetTemperature(handle, nvml.NVML_TEMPERATURE_GPU)
+        ),
+        "power_w": _if_known(lambda: round(nvml.nvmlDeviceGetPowerUsage(handle) / 1000)),
+    }
+    offer = {"index": index, "mig": mig, "shareable": not compute_mode}
+    parts = [_part(each, offer, sensors) for each in (_instances(handle) if mig else [handle])]
+    prohibited = compute_mode == nvml.NVML_COMPUTEMODE_PROHIBITED
+    found = {
+        "uuid": uuid,
+        "parts": [] if prohibited else parts,
+        "unusable": _why_unusable(prohibited, bool(parts)),
+        "site": _site(handle),
+        "memory_fault": _memory_fault(handle),
+    }
+    _handles[index] = handle
+    return found
+
+
+def _why_unusable(prohibited: bool, has_parts: bool) -> str | None:
+    if prohibited:
+        return "its compute mode is Prohibited; set it with nvidia-smi -c DEFAULT"
+    return None if has_parts else "MIG is on, and it has no instance; make some, or turn MIG off"
+
+
+def _instances(handle: object) -> list[object]:
+    slots = range(nvml.nvmlDeviceGetMaxMigDeviceCount(handle))
+    find = functools.partial(nvml.nvmlDeviceGetMigDeviceHandleByIndex, handle)
+    return [found for slot in slots if (found := _if_known(functools.partial(find, slot)))]
+
+
+def _part(handle: object, offer: dict[str, Any], sensors: dict[str, Any]) -> dict[str, Any]:
     memory = _first_supported(
         # The first version counts the driver's own reserve as used.
         lambda: nvml.nvmlDeviceGetMemoryInfo(handle, version=nvml.nvmlMemory_v2),
@@ -49,35 +106,109 @@ def _card(index: int) -> dict[str, Any]:
     )
     total = memory.total if memory else 0
     return {
-        "offer": {
+        "offer": offer
+        | {
             "uuid": nvml.nvmlDeviceGetUUID(handle),
-            "index": index,
             "model": _if_known(lambda: nvml.nvmlDeviceGetName(handle).strip()) or "unknown",
             "memory_mib": total >> 20,
         },
-        "reading": {
+        "reading": sensors
+        | {
             "utilization": _if_known(lambda: nvml.nvmlDeviceGetUtilizationRates(handle).gpu),
             "memory_used_mib": memory.used >> 20 if memory and total else None,
-            "temperature_c": _if_known(
-                lambda: nvml.nvmlDeviceGetTemperature(handle, nvml.NVML_TEMPERATURE_GPU)
-            ),
-            "power_w": _if_known(lambda: round(nvml.nvmlDeviceGetPowerUsage(handle) / 1000)),
         },
-        "processes": list(_process_memory_mib(handle).items()),
+        "processes": _processes(handle),
     }
 
 
-def _process_memory_mib(handle: object) -> dict[int, int]:
-    """A process that both computes and draws is in both lists, with the same memory."""
-    used = {}
-    for kind in ("Compute", "Graphics"):
+def _processes(handle: object) -> list[tuple[int, int | None]] | None:
+    """Pids and MiB. One that both computes and draws is in two lists, with the same memory."""
+    used, told = {}, False
+    for kind in ("Compute", "Graphics", "MPSCompute"):
         # By version, because the plain names raise another class of error on older drivers.
         names = (f"nvmlDeviceGet{kind}RunningProcesses_{version}" for version in ("v3", "v2"))
         calls = (functools.partial(getattr(nvml, n), handle) for n in names if hasattr(nvml, n))
-        for process in _if_known(functools.partial(_first_supported, *calls)) or ():
-            if process.usedGpuMemory is not None:
-                used[process.pid] = process.usedGpuMemory >> 20
-    return used
+        listed = _if_known(functools.partial(_first_supported, *calls))
+        told |= kind == "Compute" and listed is not None
+        for process in listed or ():
+            used[process.pid] = process.usedGpuMemory and process.usedGpuMemory >> 20
+    return list(used.items()) if told or used else None
+
+
+def _site(handle: object) -> dict[str, Any]:
+    """Where it sits in the machine."""
+    pci = _if_known(lambda: nvml.nvmlDeviceGetPciInfo(handle))
+    size = -(-os.sysconf("SC_NPROCESSORS_CONF") // _CPUS_PER_WORD)
+    words = _if_known(lambda: list(nvml.nvmlDeviceGetCpuAffinity(handle, size))) or []
+    mask = sum(word << _CPUS_PER_WORD * n for n, word in enumerate(words))
+    return {
+        # As sysfs writes it.
+        "bus_id": pci and f"{pci.domain:04x}:{pci.bus:02x}:{pci.device:02x}.0",
+        "minor": _if_known(lambda: nvml.nvmlDeviceGetMinorNumber(handle)),
+        "cpus": [cpu for cpu in range(mask.bit_length()) if mask >> cpu & 1],
+    }
+
+
+def _memory_fault(handle: object) -> str | None:
+    kind = nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, nvml.NVML_VOLATILE_ECC
+    if errors := _if_known(lambda: nvml.nvmlDeviceGetTotalEccErrors(handle, *kind)):
+        return f"uncorrectable ECC errors, {errors} since the driver was loaded"
+    if _if_known(lambda: nvml.nvmlDeviceGetRemappedRows(handle)[3]):
+        return "a bad row of its memory could not be remapped"
+    return None
+
+
+def _links() -> list[list[int]]:
+    """The distance from each card to each, by index."""
+    indices = range(max(_handles, default=-1) + 1)
+    return [
+        [_distance(_handles.get(a), _handles.get(b)) * (a != b) for b in indices] for a in indices
+    ]
+
+
+def _distance(one: object, other: object) -> int:
+    if not (one and other) or one is other:
+        return FAR
+    status = _if_known(
+        lambda: nvml.nvmlDeviceGetP2PStatus(one, other, nvml.NVML_P2P_CAPS_INDEX_NVLINK)
+    )
+    if status == nvml.NVML_P2P_STATUS_OK:
+        return GPU_LINKS.index("nvlink")
+    level = _if_known(lambda: nvml.nvmlDeviceGetTopologyCommonAncestor(one, other))
+    if level is None or level > nvml.NVML_TOPOLOGY_NODE:
+        return FAR
+    return GPU_LINKS.index("switch" if level <= nvml.NVML_TOPOLOGY_MULTIPLE else "numa")
+
+
+@functools.cache
+def _event_set() -> object:
+    return _if_known(nvml.nvmlEventSetCreate)
+
+
+def _watch(handle: object, uuid: str) -> None:
+    if _uuids.get(_address(handle)) != uuid and (events := _event_set()):
+        _if_known(
+            lambda: nvml.nvmlDeviceRegisterEvents(
+                handle, nvml.nvmlEventTypeXidCriticalError, events
+            )
+        )
+        _uuids[_address(handle)] = uuid
+
+
+def _xids() -> list[tuple[str, int]]:
+    found = []
+    for _ in range(_MOST_EVENTS if _uuids else 0):
+        try:
+            event = nvml.nvmlEventSetWait_v2(_event_set(), 0)
+        except nvml.NVMLError:  # a time-out, when none is left
+            break
+        if uuid := _uuids.get(_address(event.device)):
+            found.append((uuid, event.eventData))
+    return found
+
+
+def _address(handle: Any) -> int | None:
+    return ctypes.cast(handle, ctypes.c_void_p).value
 
 
 def _first_supported(*calls: Callable[[], _T]) -> _T | None:

@@ -37,7 +37,7 @@ class _Agent:
         return lines
 
     def send(self, news: News) -> None:
-        due = news.running or time.monotonic() - self._told_at >= PULSE_SECONDS
+        due = news.running or news.sampled or time.monotonic() - self._told_at >= PULSE_SECONDS
         if news.ended or (due and not self.unsent):
             self.unsent += to_line(news)
             self._told_at = time.monotonic()

@@ -10,10 +10,11 @@ import signal
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
+from pathlib import Path
 
 from rqd_py.keeper import linux
 from rqd_py.keeper.run import Run
-from rqd_py.keeper.spawn import MARKER
+from rqd_py.keeper.spawn import MARKER, SPOOL_MARKER
 
 
 def take_census(wanted: Collection[Run], runs: dict[str, Run]) -> None:
@@ -32,6 +33,13 @@ def kill_leftovers() -> None:
         if process.parent == os.getpid():
             with suppress(OSError):
                 os.kill(process.pid, signal.SIGKILL)
+
+
+def marked_attempts(spool: Path) -> set[str]:
+    """Of the live processes that a keeper with this spool started."""
+    pids = (process.pid for process in linux.all_processes())
+    ours = (pid for pid in pids if linux.variable_of(pid, SPOOL_MARKER) == str(spool))
+    return {id for pid in ours if (id := linux.variable_of(pid, MARKER)) and "/" not in id}
 
 
 def _trace_descent(runs: dict[str, Run]) -> None:

@@ -60,8 +60,12 @@ def variable_of(pid: int, name: str) -> str | None:
     return None
 
 
+def seconds_since_boot() -> float:
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
 def ticks_now() -> int:
-    return int(time.clock_gettime(time.CLOCK_BOOTTIME) * _TICKS_PER_SECOND)
+    return int(seconds_since_boot() * _TICKS_PER_SECOND)
 
 
 @functools.cache
@@ -102,7 +106,7 @@ def confine_to(cpus: list[int]) -> None:
 
 
 class Cgroup:
-    """A version 2 control group. No process leaves one by forking, however it hides."""
+    """A control group. No process leaves one by forking, however it hides."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -116,6 +120,11 @@ class Cgroup:
         except OSError:
             return None
         return cls(parent / name)
+
+    @classmethod
+    def find(cls, name: str) -> "Cgroup | None":
+        parent = own_cgroup()
+        return cls(parent / name) if parent and (parent / name).is_dir() else None
 
     def enter(self) -> None:
         (self.path / "cgroup.procs").write_text("0")
@@ -144,15 +153,31 @@ class Cgroup:
 
 
 @functools.cache
+def own_cgroup(controller: str = "") -> Path | None:
+    """Version 2's, or that of a version 1 controller."""
+    try:
+        groups = (line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines())
+        own = next(path for _, controllers, path in groups if controller in controllers.split(","))
+        for line in Path("/proc/self/mountinfo").read_text().splitlines():
+            (*_, top, point), (kind, _, options) = line.split()[:5], line.split()[-3:]
+            wanted = kind == "cgroup" and controller in options.split(",")
+            # A container may have only its own part of the tree mounted.
+            if (wanted if controller else kind == "cgroup2") and Path(own).is_relative_to(top):
+                return Path(point, Path(own).relative_to(top))
+    except (OSError, StopIteration):
+        pass
+    return None
+
+
+@functools.cache
 def _cgroup_for_frames() -> Path | None:
     """This process's own, if a trial shows that a child can move into a new one below it."""
+    if not (parent := own_cgroup()):
+        return None
+    trial = Cgroup(parent / f"cuefarm-trial-{os.getpid()}")
     try:
-        own = Path("/proc/self/cgroup").read_text().partition("0::/")[2].strip()
-        mounts = (line.split() for line in Path("/proc/self/mounts").read_text().splitlines())
-        parent = next(Path(mount[1], own) for mount in mounts if mount[2] == "cgroup2")
-        trial = Cgroup(parent / f"cuefarm-trial-{os.getpid()}")
         trial.path.mkdir(exist_ok=True)
-    except (OSError, StopIteration):
+    except OSError:
         return None
     try:
         if (child := os.fork()) == 0:

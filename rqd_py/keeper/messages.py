@@ -35,6 +35,9 @@ class Task:
     uid: int | None = None
     gids: list[int] = field(default_factory=list)
     """The primary group first."""
+    claims: dict[str, int] = field(default_factory=dict)
+    denied_devices: list[list[int]] = field(default_factory=list)
+    """Major and minor numbers."""
     refusal: str | None = None
     """Why this host does not run it."""
 
@@ -45,6 +48,31 @@ class Meter:
     cpu_seconds: float | None = None
     max_memory_mib: int | None = None
     max_gpu_memory_mib: int | None = None
+    claims: dict[str, int] = field(default_factory=dict)
+    """The memory that it booked, by card UUID. The keeper holds it for the next agent."""
+    on_cards: dict[str, int] = field(default_factory=dict)
+    """The memory that it used at the last sample."""
+    cards_used: list[str] = field(default_factory=list)
+    samples: dict[str, int] = field(default_factory=dict)
+    """For each of its own cards, how often a use of it would have been seen."""
+    ending: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class CardSample:
+    uuid: str
+    processes: list[list[int]]
+    """Pairs of process id and MiB."""
+    legible: bool
+    """All of those ids mean something here."""
+
+
+@dataclass(frozen=True, slots=True)
+class Eviction:
+    attempt_id: str
+    reason: str
+    used_mib: int
+    room_mib: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +83,7 @@ class Ending:
     reason: str | None = None
     log_tail: str | None = None
     meter: Meter = field(default_factory=Meter)
+    eviction: Eviction | None = None
 
 
 @dataclass(slots=True)
@@ -62,8 +91,8 @@ class Request:
     start: list[Task] = field(default_factory=list)
     stop: list[str] = field(default_factory=list)
     forget: list[str] = field(default_factory=list)
-    gpu_memory_mib: dict[int, int] = field(default_factory=dict)
-    """By process id."""
+    evict: list[Eviction] = field(default_factory=list)
+    samples: list[CardSample] | None = None
 
 
 @dataclass(slots=True)
@@ -72,6 +101,8 @@ class News:
 
     running: dict[str, Meter] = field(default_factory=dict)
     ended: list[Ending] = field(default_factory=list)
+    sampled: bool = False
+    """It answers a request's samples, and `running` is complete."""
 
 
 def to_line(message: object) -> bytes:
@@ -80,19 +111,24 @@ def to_line(message: object) -> bytes:
 
 def request_from(line: bytes) -> Request:
     values = json.loads(line)
-    values["start"] = [known_fields(Task, task) for task in values["start"]]
-    values["gpu_memory_mib"] = {int(pid): mib for pid, mib in values["gpu_memory_mib"].items()}
+    for key, cls in (("start", Task), ("evict", Eviction), ("samples", CardSample)):
+        if values.get(key):
+            values[key] = [known_fields(cls, item) for item in values[key]]
     return known_fields(Request, values)
 
 
 def news_from(line: bytes) -> News:
     values = json.loads(line)
     running = {id: known_fields(Meter, meter) for id, meter in values["running"].items()}
-    return News(running, [ending_from(ending) for ending in values["ended"]])
+    return News(
+        running, [ending_from(ending) for ending in values["ended"]], values.get("sampled", False)
+    )
 
 
 def ending_from(values: dict[str, Any]) -> Ending:
-    return known_fields(Ending, values | {"meter": known_fields(Meter, values["meter"])})
+    parts: dict[str, type[Any]] = {"meter": Meter, "eviction": Eviction}
+    read = {key: known_fields(cls, values[key]) for key, cls in parts.items() if values.get(key)}
+    return known_fields(Ending, values | read)
 
 
 def known_fields(cls: type[_T], values: dict[str, Any]) -> _T:

@@ -5,12 +5,13 @@ import resource
 import signal
 import time
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from rqd_py.keeper import linux
+from rqd_py.keeper import devices, linux
 from rqd_py.keeper.log import Log
-from rqd_py.keeper.messages import Ending, Meter, Task
-from rqd_py.keeper.spawn import Child
+from rqd_py.keeper.messages import CardSample, Ending, Eviction, Meter, Task
+from rqd_py.keeper.spawn import MARKER, SPOOL_MARKER, Child
 from rqd_py.keeper.spool import Entry, Spool
 
 
@@ -26,6 +27,9 @@ class Run:
         """Its processes when they were last looked for."""
         self.inherited = False
         """From a keeper that was killed. Its processes are no longer this one's descendants."""
+        self._cgroup_name = f"cuefarm-{attempt_id}"
+        self._devices_cgroup: linux.Cgroup | None = None
+        self._eviction: Eviction | None = None
         self._child: Child | None = None
         self._log: Log | None = None
         self._started_at = time.monotonic()
@@ -42,6 +46,7 @@ class Run:
     @classmethod
     def start(cls, task: Task, free_cpus: list[int], spool: Spool) -> "Run":
         run = cls(task.attempt_id, task.kill_grace_seconds)
+        run.meter.claims = task.claims
         if len(free_cpus) >= task.pinned_cores:
             run.cpus = free_cpus[: task.pinned_cores]
         try:
@@ -60,7 +65,12 @@ class Run:
         if entry.boot_id not in (linux.boot_id(), ""):
             run.stop("lost", "its host restarted")
             return run
-        run.cgroup = linux.Cgroup(Path(entry.cgroup)) if entry.cgroup else None
+        run.cgroup = (
+            linux.Cgroup(Path(entry.cgroup))
+            if entry.cgroup
+            else linux.Cgroup.find(run._cgroup_name)
+        )
+        run._devices_cgroup = devices.version_1(run._cgroup_name)
         first = linux.read_process(entry.pid) if entry.pid else None
         if first and first.start_ticks == entry.start_ticks:
             run.members[first.pid] = first
@@ -81,6 +91,12 @@ class Run:
         if not self.ending:
             self._outcome, self._reason = outcome, reason
             self._force_at = time.monotonic() + self._grace
+            self.meter.ending = True
+
+    def evict(self, eviction: Eviction) -> None:
+        if not self.ending:
+            self._eviction = eviction
+            self.stop("evicted", eviction.reason)
 
     def reaped(self, pid: int, status: int, usage: resource.struct_rusage) -> None:
         self.members.pop(pid, None)
@@ -96,7 +112,7 @@ class Run:
             if self._log.was_cut:
                 self.stop("failed", f"its log passed the limit of {self._log.limit_mib}M")
 
-    def measure(self, gpu_memory_mib: dict[int, int]) -> None:
+    def measure(self, samples: list[CardSample] | None) -> None:
         if self.inherited or not self._child:
             return
         members, meter = self.members.values(), self.meter
@@ -105,8 +121,8 @@ class Run:
         meter.cpu_seconds = round(max(meter.cpu_seconds or 0, exact or counted), 3)
         meter.run_seconds = round(time.monotonic() - self._started_at, 3)
         self._note_memory(sum(member.memory_bytes for member in members))
-        if on_cards := [gpu_memory_mib[pid] for pid in self.members if pid in gpu_memory_mib]:
-            meter.max_gpu_memory_mib = max(meter.max_gpu_memory_mib or 0, sum(on_cards))
+        if samples is not None:
+            self._note_cards(samples)
 
     def press(self) -> bool:
         """Asks once, so that a trap can clean up, and later forces. True when nothing is left."""
@@ -128,8 +144,8 @@ class Run:
         assert self._outcome
         complaint = self._child.finish() if self._child else None
         reason, tail = self._reason or complaint, None
-        if self.cgroup:
-            self.cgroup.remove()
+        for cgroup in self._cgroups():
+            cgroup.remove()
         if log := self._log:
             log.enforce_limit()
             if log.was_cut:
@@ -137,14 +153,24 @@ class Run:
             log.note(_last_words(self._outcome, self._exit_code, reason))
             tail = None if self._outcome == "succeeded" else log.tail()
             log.close()
-        return Ending(self.attempt_id, self._outcome, self._exit_code, reason, tail, self.meter)
+        return Ending(
+            self.attempt_id,
+            self._outcome,
+            self._exit_code,
+            reason,
+            tail,
+            self.meter,
+            self._eviction,
+        )
 
     def _launch(self, task: Task, spool: Spool) -> None:
         if task.refusal:  # with no log, since a lack of descriptors is one of the reasons
             self.stop("refused", task.refusal)
             return
         self._log = Log.create(task)
-        self.cgroup = linux.Cgroup.create(f"cuefarm-{task.attempt_id}") if task.use_cgroup else None
+        self.cgroup = linux.Cgroup.create(self._cgroup_name) if task.use_cgroup else None
+        if task.denied_devices:
+            self._devices_cgroup = devices.deny(task.denied_devices, self.cgroup, self._cgroup_name)
         # Before the fork: a process that the spool does not know of could be started twice.
         spool.add(
             task.attempt_id,
@@ -153,12 +179,18 @@ class Run:
             cgroup=self.cgroup and str(self.cgroup.path),
             kill_grace_seconds=task.kill_grace_seconds,
         )
-        self._child = Child(task, self._log, self.cgroup, self.cpus)
+        marked = replace(
+            task, env=task.env | {MARKER: task.attempt_id, SPOOL_MARKER: str(spool.folder)}
+        )
+        self._child = Child(marked, self._log, self._cgroups(), self.cpus)
         self.session = self._first_group = self._child.pid
         if first := linux.read_process(self._child.pid):
             self.members[first.pid] = first
             with suppress(OSError):  # its cgroup or its marker would still give it away
                 spool.add(task.attempt_id, pid=first.pid, start_ticks=first.start_ticks)
+
+    def _cgroups(self) -> list[linux.Cgroup]:
+        return [cgroup for cgroup in (self.cgroup, self._devices_cgroup) if cgroup]
 
     def _signal(self, alive: list[linux.Process], number: int) -> None:
         """By group, which no fork outruns. A child is in the keeper's until it has left it."""
@@ -177,6 +209,18 @@ class Run:
             self._first_group = self.first_pid
             return False
         return bool(self._first_group)
+
+    def _note_cards(self, samples: list[CardSample]) -> None:
+        meter = self.meter
+        meter.on_cards = {}
+        for sample in samples:
+            if mine := [mib for pid, mib in sample.processes if pid in self.members]:
+                meter.on_cards[sample.uuid] = sum(mine)
+            if sample.legible and sample.uuid in meter.claims:
+                meter.samples[sample.uuid] = meter.samples.get(sample.uuid, 0) + 1
+        meter.cards_used = sorted({*meter.cards_used, *meter.on_cards})
+        if used := sum(meter.on_cards.values()):
+            meter.max_gpu_memory_mib = max(meter.max_gpu_memory_mib or 0, used)
 
     def _note_memory(self, used_bytes: int) -> None:
         self.meter.max_memory_mib = max(self.meter.max_memory_mib or 0, -(-used_bytes >> 20))

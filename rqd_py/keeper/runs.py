@@ -5,11 +5,11 @@ import sys
 import time
 from dataclasses import replace
 
-from rqd_py.keeper.census import kill_leftovers, take_census
-from rqd_py.keeper.messages import Ending, News, Request
+from rqd_py.keeper.census import kill_leftovers, marked_attempts, take_census
+from rqd_py.keeper.messages import CardSample, Ending, News, Request
 from rqd_py.keeper.run import Run
 from rqd_py.keeper.spawn import make_room_for_frames
-from rqd_py.keeper.spool import Spool
+from rqd_py.keeper.spool import Entry, Spool
 
 _MEASURE_SECONDS = 1.0
 _LOG_CHECK_SECONDS = 0.2
@@ -23,10 +23,13 @@ class Runs:
         self._room = make_room_for_frames()
         self._running: dict[str, Run] = {}
         self._ended: dict[str, Ending] = {}
-        self._gpu_memory_mib: dict[int, int] = {}
+        self._samples: list[CardSample] | None = None
         self._measured_at = 0.0
         self._has_children = False
-        for entry in spool.load():
+        entries = {entry.attempt_id: entry for entry in spool.load()}
+        # Live processes count even if their file is gone, or their cards would be booked again.
+        unlisted = {id: Entry(id) for id in marked_attempts(spool.folder)}
+        for entry in (unlisted | entries).values():
             if entry.ending:
                 self._ended[entry.attempt_id] = entry.ending
             else:
@@ -56,24 +59,28 @@ class Runs:
         for attempt_id in request.forget:
             if self._ended.pop(attempt_id, None):
                 self._write(attempt_id, None)
-        self._gpu_memory_mib |= request.gpu_memory_mib
+        for eviction in request.evict:
+            if run := self._running.get(eviction.attempt_id):
+                run.evict(eviction)
+        if request.samples is not None:
+            self._samples = request.samples
 
     def tend(self) -> News:
         self._reap()
         for run in self._running.values():
             run.check_log()
-        measuring = self._gpu_memory_mib or time.monotonic() - self._measured_at >= _MEASURE_SECONDS
+        news = News(sampled=self._samples is not None)
+        measuring = news.sampled or time.monotonic() - self._measured_at >= _MEASURE_SECONDS
         wanted = [run for run in self._running.values() if measuring or run.ending]
         take_census(wanted, self._running)
-        news = News()
         for run in wanted:
-            run.measure(self._gpu_memory_mib)
+            run.measure(self._samples)
             if run.ending and run.press():
                 news.ended.append(self._close(run))
             elif measuring:
                 news.running[run.attempt_id] = run.meter
         if measuring:
-            self._measured_at, self._gpu_memory_mib = time.monotonic(), {}
+            self._measured_at, self._samples = time.monotonic(), None
         if self._has_children and not self._running:
             kill_leftovers()
         return news

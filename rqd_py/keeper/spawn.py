@@ -18,6 +18,8 @@ from rqd_py.keeper.log import Log, note_line
 from rqd_py.keeper.messages import Task
 
 MARKER = "CUEFARM_ATTEMPT_ID"
+SPOOL_MARKER = "CUEFARM_SPOOL"
+"""Tells this keeper's frames from those of another on the same machine."""
 
 # As shells have them.
 _CANNOT_RUN = 126
@@ -44,13 +46,13 @@ class _CannotStart(Exception):
 class Child:
     """The keeper does not wait for the exec, which a dead file server can hold up for good."""
 
-    def __init__(self, task: Task, log: Log, cgroup: linux.Cgroup | None, cpus: list[int]) -> None:
+    def __init__(self, task: Task, log: Log, cgroups: list[linux.Cgroup], cpus: list[int]) -> None:
         self._scratch = Path(tempfile.gettempdir(), f"cuefarm-{os.urandom(8).hex()}")
         self._complaints, pipe = os.pipe2(os.O_CLOEXEC | os.O_NONBLOCK)
         try:
             self.pid = os.fork()
             if self.pid == 0:
-                self._become(task, log, cgroup, cpus, pipe)
+                self._become(task, log, cgroups, cpus, pipe)
         except OSError:
             os.close(self._complaints)
             raise
@@ -65,11 +67,11 @@ class Child:
             return (pipe.read() or b"").decode(errors="replace") or None
 
     def _become(
-        self, task: Task, log: Log, cgroup: linux.Cgroup | None, cpus: list[int], pipe: int
+        self, task: Task, log: Log, cgroups: list[linux.Cgroup], cpus: list[int], pipe: int
     ) -> NoReturn:
         exit_code = _CANNOT_RUN
         try:
-            _isolate(task, log, cgroup, cpus)
+            _isolate(task, log, cgroups, cpus)
             self._enter_folder(task)
             _execute(task)
         except _CannotStart as failure:
@@ -92,13 +94,13 @@ class Child:
             os.write(1, note_line(f"It runs in the scratch folder {self._scratch}, as {trouble}."))
 
 
-def _isolate(task: Task, log: Log, cgroup: linux.Cgroup | None, cpus: list[int]) -> None:
+def _isolate(task: Task, log: Log, cgroups: list[linux.Cgroup], cpus: list[int]) -> None:
     os.setsid()
     os.dup2(log.descriptor, 1)
     os.dup2(log.descriptor, 2)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
-    if cgroup:
+    for cgroup in cgroups:
         cgroup.enter()
     if cpus:
         linux.confine_to(cpus)
@@ -116,7 +118,7 @@ def _execute(task: Task) -> None:
     try:
         if program is None:
             raise FileNotFoundError
-        os.execve(program, task.command, task.env | {MARKER: task.attempt_id})
+        os.execve(program, task.command, task.env)
     except OSError as error:
         if program and (error.errno != errno.ENOENT or Path(program).exists()):
             too_long = error.errno == errno.E2BIG

@@ -6,11 +6,14 @@ again is right.
 """
 
 import json
+import time
 import zlib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from rqd_py.keeper import linux
 from rqd_py.keeper.messages import Ending, ending_from, known_fields, to_line
 
 FORMAT = 1
@@ -30,28 +33,45 @@ class Entry:
 
 class Spool:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
         folder.mkdir(exist_ok=True)
 
     def add(self, attempt_id: str, **values: object) -> None:
         line = to_line({"format": FORMAT} | values)
-        with (self._folder / attempt_id).open("ab") as file:
+        with (self.folder / attempt_id).open("ab") as file:
             file.write(b"%08x %s" % (zlib.crc32(line), line))
 
     def remove(self, attempt_id: str) -> None:
-        (self._folder / attempt_id).unlink(missing_ok=True)
+        (self.folder / attempt_id).unlink(missing_ok=True)
 
     def load(self) -> list[Entry]:
-        return [_read(path) for path in sorted(self._folder.iterdir())]
+        return [_read(path) for path in sorted(self.folder.iterdir())]
+
+    def damaged(self) -> list[Path]:
+        """A file from before the host started is expected to be torn, and stands for no process."""
+        found, booted_at = [], time.time() - linux.seconds_since_boot()
+        for path in sorted(self.folder.iterdir()):
+            with suppress(FileNotFoundError):  # a keeper may be at work
+                data = path.read_bytes()
+                if b"".join(_sound_lines(data)) != data and path.stat().st_mtime > booted_at:
+                    found.append(path)
+        return found
+
+    def keep_sound_lines(self, attempt_id: str) -> None:
+        path = self.folder / attempt_id
+        path.write_bytes(b"".join(_sound_lines(path.read_bytes())))
+
+
+def _sound_lines(data: bytes) -> list[bytes]:
+    lines = data.splitlines(keepends=True)
+    return [line for line in lines if line[9:] and line[:9] == b"%08x " % zlib.crc32(line[9:])]
 
 
 def _read(path: Path) -> Entry:
     """A damaged line is passed over. At worst the attempt then counts as lost, and runs again."""
     values: dict[str, Any] = {"attempt_id": path.name}
-    for record in path.read_bytes().splitlines(keepends=True):
-        checksum, _, line = record.partition(b" ")
-        if line and checksum == b"%08x" % zlib.crc32(line):
-            values |= json.loads(line)
+    for line in _sound_lines(path.read_bytes()):
+        values |= json.loads(line[9:])
     if "ending" in values:
         values["ending"] = ending_from(values["ending"])
     return known_fields(Entry, values)

@@ -1,3 +1,4 @@
+import os
 import subprocess
 
 from rqd_py.keeper import linux
@@ -35,3 +36,14 @@ def test_a_process_is_recognised_only_by_its_boot_its_pid_and_its_start():
         assert recognised(boot, start)
         assert not recognised("an earlier boot", start)
         assert not recognised(boot, start - 1)
+
+
+def test_a_torn_file_is_corrupt_unless_a_power_cut_can_explain_it(tmp_path):
+    spool = Spool(tmp_path)
+    spool.add("x", boot_id="b")
+    assert spool.damaged() == []
+    with (tmp_path / "x").open("ab") as file:
+        file.write(b"\0\0\0")
+    assert spool.damaged() == [tmp_path / "x"]
+    os.utime(tmp_path / "x", (0, 0))
+    assert spool.damaged() == []

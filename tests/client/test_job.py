@@ -17,7 +17,7 @@ def test_a_job_crosses_the_wire_whole():
     spec = job_spec(job)
     assert decode(encode(spec, farm_pb2.JobSpec), JobSpec) == spec
     beauty = spec.layers[0]
-    assert (beauty.command, beauty.frames, beauty.gpus) == (("render", "/a b", "3"), "1-9x2", 1)
+    assert (beauty.command, beauty.frames, beauty.cards) == (("render", "/a b", "3"), "1-9x2", 1)
 
 
 @pytest.mark.parametrize(
@@ -30,6 +30,15 @@ def test_a_job_crosses_the_wire_whole():
         ({"command": "render {start}", "frames": "1-9", "chunk": 3}, "would skip frames"),
         ({"command": "render {frame} {end}", "frames": "9-1", "chunk": 3}, "would skip frames"),
         ({"gpus": 1.5}, "gpus 1.5"),
+        ({"gpus": 0.5, "gpu_share": 0.5}, "already a share"),
+        ({"gpus": True}, "gpus True is not valid"),
+        ({"gpus": -1}, "gpus -1 is not valid"),
+        ({"gpu_share": 1}, "above 0 and below 1"),
+        ({"gpu_share": 0}, "above 0 and below 1"),
+        ({"gpu_share": "half"}, "Write it like 0.25"),
+        ({"gpu_share": "memory"}, "gpu_memory, which is not set"),
+        ({"gpus": 2, "gpu_link": "nvlnk"}, "Did you mean 'nvlink'"),
+        ({"units": 2}, "none is named"),
         ({"gpus": 0, "gpu_memory": "8G"}, "gpus is 0"),
         ({"memory": 16}, "no unit"),
         ({"chunk": 0}, "chunk 0"),

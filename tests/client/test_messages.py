@@ -27,7 +27,7 @@ def env(tmp_path):
         ("run --frames 1- -- true", 2, "frames '1-' is not a range"),
         ("run --gpu-memory 20 -- true", 2, "Write 20M or 20G"),
         ("run --name a/b -- true", 2, "job name 'a/b'"),
-        ("run --gpus many -- true", 2, "--gpus"),
+        ("run --gpus many -- true", 2, "gpus 'many'"),
         ("run", 2, "Missing argument 'COMMAND...'"),
         ("jbos", 2, "Did you mean 'jobs'?"),
         ("jobs", 1, "Cannot reach the farm at 127.0.0.1:"),

@@ -65,7 +65,14 @@ def test_what_is_not_known_is_null(shared):
 
 def test_hosts_show_what_is_booked(shared, tmp_path):
     job = shared.submit(gated(), cwd=tmp_path, cores=2.5, memory="3G")
-    assert shared.cli("hosts").stdout.split()[-5:] == ["a", "up", "2.5/16", "3G/64G", "0/0"]
+    assert shared.cli("hosts").stdout.split()[-6:] == [
+        "a",
+        "default",
+        "up",
+        "2.5/16",
+        "3G/64G",
+        "0/0",
+    ]
     with pytest.raises(cuefarm.Timeout):
         job.wait(timeout=0)
     job.kill()
@@ -101,7 +108,7 @@ def test_the_token_is_kept_private(shared):
 
 
 def test_the_dispatcher_checks_a_job_for_itself(shared):
-    layer = farm_pb2.LayerSpec(name="..", command=["true"], frames="1", chunk=1)
+    layer = farm_pb2.LayerSpec(name="..", command=["true"], frames="1", chunk=1, units=1)
     job = farm_pb2.JobSpec(name="job", show="show", user="ann", layers=[layer])
     connection = shared.farm._connection
     with pytest.raises(cuefarm.InvalidInput, match="only dots"):

@@ -52,7 +52,7 @@ def test_a_cards_load_and_a_frames_gpu_memory_reach_the_listings(studio, make_dr
     assert (listed["utilization"], listed["memory_used_mib"]) == (87, 9000)
     assert (listed["share_booked"], listed["temperature_c"]) == (1, 71)
     row = studio.cli("gpus").stdout.splitlines()[1].split()
-    assert row[-7:] == ["100%", "87%", "24G", "8.7G", "71C", "310W", card.uuid]
+    assert row[-9:] == ["100%", "1", "exclusive", "87%", "24G", "8.7G", "71C", "310W", card.uuid]
     until(lambda: job.frames()[0].max_gpu_memory_mib == 4096)
     (studio.folder / "open").touch()
     job.wait(60)

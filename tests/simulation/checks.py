@@ -22,6 +22,8 @@ class Witness:
         """By job name, the layers as the artist asked for them."""
         self.acknowledged_jobs = {}
         self.wrangled_jobs = set()
+        self.broken_cards = set()
+        self._seen_attempts = set()
 
     def starting(self, machine, launch):
         attempt = self._attempt(launch.attempt_id)
@@ -31,9 +33,11 @@ class Witness:
         if self._given_up(launch.attempt_id):
             return  # the order was under way when its host was cut off
         neighbours = [process.launch for process in machine.processes.values()]
-        for neighbour in neighbours:
-            assert not cards_of(neighbour) & cards_of(launch), "two processes are on one card"
         hardware = machine.hardware
+        for card in hardware.cards:
+            self._check_tenants(
+                card, [e for e in [launch, *neighbours] if card.uuid in cards_of(e)]
+            )
         needs = [self._layer(each) for each in [launch, *neighbours]]
         cores = [hardware.millicores if n.whole_host else n.millicores or 1000 for n in needs]
         assert len(cores) == 1 or sum(cores) <= hardware.millicores, "cores are overbooked"
@@ -41,12 +45,28 @@ class Witness:
             "memory is overbooked"
         )
         cards = [card for card in hardware.cards if card.uuid in cards_of(launch)]
-        assert len(cards) == needs[0].gpus, "a frame got the wrong number of cards"
+        assert len(cards) == needs[0].cards, "a frame got the wrong number of cards"
         assert all(card.memory_mib >= (needs[0].gpu_memory_mib or 0) for card in cards)
+        if needs[0].gpu_link:
+            assert cards[0].distances[cards[1].index] == 0, "a frame's cards lack their link"
+
+    def _check_tenants(self, card, launches):
+        needs = [self._layer(launch) for launch in launches]
+        if len(needs) > 1:
+            assert all(n.gpu_milli is not None for n in needs), "two processes are on one card"
+            assert sum(n.gpu_milli for n in needs) <= 1000, "a card's compute is overbooked"
+            memory = [
+                max(n.gpu_memory_mib or 0, e.claims[card.uuid])
+                for n, e in zip(needs, launches, strict=True)
+            ]
+            assert sum(memory) <= card.memory_mib, "a card's memory is overbooked"
 
     def stopping(self, attempt_id):
         wrangled = self._attempt(attempt_id)["job_id"] in self.wrangled_jobs
-        assert wrangled or self._given_up(attempt_id), "a frame was stopped for no reason"
+        broken = any(
+            (attempt_id, uuid) in self.store.tables["claims"] for uuid in self.broken_cards
+        )
+        assert wrangled or broken or self._given_up(attempt_id), "a frame was stopped for no reason"
 
     def forgetting(self, attempt_id):
         assert self._attempt(attempt_id)["ended_at"], "a result was dropped before it was stored"
@@ -63,13 +83,14 @@ class Witness:
         for job_id in self.acknowledged_jobs.values():
             assert (job_id,) in self.store.tables["jobs"], "an acknowledged job is gone"
         self._check_books()
+        self._check_closed_cards()
         self._check_attempts()
 
     def check_memory(self, engine):
         check_loads_back(engine, self.store)
         for job in engine.farm.jobs.values():
             waiting = [layer.spec.name for layer in job.layers if 0 in layer.states]
-            assert [wait.layer for wait in explain(engine.farm, job) if wait.reason] == waiting
+            assert [wait.layer for wait in explain(engine.scheduler, job) if wait.reason] == waiting
 
     def check_at_rest(self):
         assert all(row["finished_at"] for row in self.store.rows("job_progress")), "a job is stuck"
@@ -93,6 +114,16 @@ class Witness:
                     assert row[f"{stock}_booked"] == booked[row[key], stock], "the books leak"
                     assert row[f"{stock}_booked"] <= row[f"{stock}_total"], "overbooked"
 
+    def _check_closed_cards(self):
+        cards = {row["uuid"]: row for row in self.store.rows("cards")}
+        for claim in self.store.rows("claims"):
+            if not claim["released"]:
+                card, attempt = cards[claim["card_uuid"]], self._attempt(claim["attempt_id"])
+                assert attempt["recall"] or not card["fault"], "a frame stays on a bad card"
+                is_new = attempt["id"] not in self._seen_attempts
+                assert not (is_new and card["locked"]), "a locked card was booked"
+        self._seen_attempts = {row["id"] for row in self.store.rows("attempts")}
+
     def _check_attempts(self):
         alive = {id for machine in self.machines for id in machine.processes}
         by_frame = {}
@@ -101,7 +132,9 @@ class Witness:
             by_frame.setdefault(frame, []).append(row)
             if row["ended_at"] and not self._given_up(row["id"]):
                 assert row["id"] not in alive, "resources came back while a process held them"
-                assert row["outcome"] == self.outcomes.get(row["id"], Outcome.LOST)
+                real = self.outcomes.get(row["id"], Outcome.LOST)
+                excused = row["recall"] and real is not Outcome.SUCCEEDED
+                assert row["outcome"] == (Outcome.LOST if excused else real)
         for frame, attempts in by_frame.items():
             *earlier, last = attempts
             state = self.store.tables["frames"][frame]["state"]
@@ -115,7 +148,7 @@ class Witness:
     def _check_retries(self, frame, state, outcomes):
         retries = self.store.tables["layers"][frame[:2]]["retries"]
         assert "succeeded" not in outcomes[:-1], "a frame ran again after it had succeeded"
-        if outcomes.count("lost") < 10:
+        if outcomes.count("lost") + outcomes.count("evicted") < 10:
             assert (state == "dead") == (outcomes.count("failed") > retries), "retries miscounted"
 
     def _attempt(self, attempt_id):

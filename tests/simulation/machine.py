@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, field, replace
 
-from cuefarm.link import Launch, Outcome, Report, Result
+from cuefarm.link import Launch, Outcome, Report, Result, Shortage
 from rqd_py.ledger import Ledger
 
 
@@ -33,6 +33,7 @@ class Machine:
         self.spool = {}
         self.ledger = None
         self.stream = None
+        self.readings = None
         self.to_keeper = deque()
         self.from_keeper = deque()
         self._witness = witness
@@ -64,14 +65,40 @@ class Machine:
         self.inventory = replace(
             self.hardware,
             millicores=rng.choice([1000, self.hardware.millicores]),
-            cards=tuple(replace(card, index=index) for index, card in enumerate(cards)),
+            cards=tuple(
+                replace(
+                    card,
+                    index=index,
+                    distances=card.distances
+                    and tuple(card.distances[other.index] for other in cards),
+                )
+                for index, card in enumerate(cards)
+            ),
         )
         self.report(Report(inventory=self.inventory))
+
+    def break_card(self, rng, fault):
+        if self.inventory.cards:
+            uuid = rng.choice(self.inventory.cards).uuid
+            self._witness.broken_cards.add(uuid)
+            self.inventory = replace(self.inventory, faults=self.inventory.faults | {uuid: fault})
+            self.report(Report(inventory=self.inventory))
+
+    def evict(self, rng):
+        shared = [p for p in self.processes.values() if p.launch.env["CUE_GPU_SHARE"] == "0.3"]
+        if shared:
+            process = rng.choice(shared)
+            process.doom = process.doom or Outcome.EVICTED
+
+    def read(self, readings):
+        self.readings = readings
+        self.report(Report(readings=readings))
 
     def dial(self, link):
         self.hang_up()
         self.stream = Stream(link)
-        self.report(self.ledger.greeting(self.name, self.name, self.inventory))
+        greeting = self.ledger.greeting(self.name, self.name, self.inventory)
+        self.report(replace(greeting, readings=self.readings))
         return self.stream
 
     def hang_up(self):
@@ -102,7 +129,8 @@ class Machine:
     def end_process(self, attempt_id, outcome):
         outcome = self.processes.pop(attempt_id).doom or outcome
         self._witness.outcomes[attempt_id] = outcome
-        self.spool[attempt_id] = Result(attempt_id, outcome)
+        shortage = Shortage(9000, 16000) if outcome is Outcome.EVICTED else None
+        self.spool[attempt_id] = Result(attempt_id, outcome, shortage=shortage)
         if self.ledger:
             self.from_keeper.append(self.spool[attempt_id])
 

@@ -1,8 +1,8 @@
 import pytest
 
-from cuebot_py.core import commands, presence
+from cuebot_py.core import cards, commands, presence
 from cuebot_py.core.farm import Farm
-from cuebot_py.scheduling import fit, placement
+from cuebot_py.scheduling import fit
 from cuefarm.link import Outcome, Result
 from rqd_py.ledger import Ledger
 from tests.simulation.world import World
@@ -77,8 +77,29 @@ def release_when_the_kill_is_sent(patch):
     patch.setattr(Farm, "impose", hasty)
 
 
+def _ignore(patch, *ignored):
+    conditions = fit.card_conditions
+
+    def fewer(*arguments):
+        return (each for each in conditions(*arguments) if each[0] not in ignored)
+
+    patch.setattr(fit, "card_conditions", fewer)
+
+
 def take_busy_cards(patch):
-    patch.setattr(placement, "free_cards", fit.suitable_cards)
+    _ignore(patch, fit.Misfit.GPUS_BUSY)
+
+
+def take_cards_without_the_memory(patch):
+    _ignore(patch, fit.Misfit.GPU_MEMORY_BUSY)
+
+
+def take_locked_cards(patch):
+    _ignore(patch, fit.Misfit.GPUS_OUT)
+
+
+def leave_frames_on_a_bad_card(patch):
+    patch.setattr(cards, "_quarantine", lambda farm, host, card, why: setattr(card, "fault", why))
 
 
 def forget_to_save_a_lock(patch):
@@ -109,6 +130,9 @@ def never_resend_results(patch):
         (book_beside_strays, "on one card|overbooked"),
         (release_when_the_kill_is_sent, "came back while a process held them"),
         (take_busy_cards, "overbooked"),
+        (take_cards_without_the_memory, "overbooked"),
+        (take_locked_cards, "locked card was booked|stays on a bad card"),
+        (leave_frames_on_a_bad_card, "stays on a bad card"),
         (forget_to_save_a_lock, "does not load back"),
         (never_resend_results, "stuck"),
     ],

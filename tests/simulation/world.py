@@ -7,17 +7,25 @@ from datetime import timedelta
 
 import cuefarm
 from cuebot_py.core import events
+from cuebot_py.core.presence import REFUSAL_SECONDS
 from cuebot_py.engine import Engine
-from cuefarm.link import Outcome, Report
+from cuefarm.link import CardReading, Outcome, Readings, Report
 from cuefarm.ranges import FrameRange
+from cuefarm.settings import POLICIES
 from tests.simulation.checks import Witness
 from tests.simulation.machine import Machine
 from tests.support.memory_store import MemoryStore, run_step
 from tests.support.rig import START, inventory, new_job_id, submission
 
 HOSTS = {
-    "big": {"cores": 6, "memory_gib": 16, "cards": [8, 24, 24, 48], "tags": ["maya"]},
-    "small": {"cores": 2, "memory_gib": 4, "cards": [16]},
+    "big": {
+        "cores": 6,
+        "memory_gib": 16,
+        "cards": [8, 24, 24, 48],
+        "tags": ["maya"],
+        "distance": lambda a, b: 0 if a // 2 == b // 2 else 2,
+    },
+    "small": {"cores": 2, "memory_gib": 4, "cards": [16], "pool": "desks"},
     "cpu": {"cores": 3, "memory_gib": 8, "tags": ["maya"]},
 }
 NEEDS = [
@@ -28,6 +36,15 @@ NEEDS = [
     {"gpus": 1},
     {"gpu_memory": "20G"},
     {"gpus": 3, "cores": 2},
+    {"gpus": 2, "gpu_link": "nvlink"},
+    {"gpus": 0.3, "cores": 0.5},
+    {"gpus": 2, "gpu_share": 0.5, "gpu_memory": "5G"},
+    {"gpu_share": "memory", "gpu_memory": "10G", "cores": 0.5},
+]
+SETTINGS = [
+    *({"policy": policy} for policy in POLICIES),
+    *({"slices": count} for count in ("2", "3", "none")),
+    *({"max_tenants": count} for count in ("2", "none")),
 ]
 MOST_JOBS = 10
 
@@ -55,7 +72,9 @@ class World:
             if chance < 0.04 and faults:
                 self.rng.choice(faults)(self.rng.choice(self.machines))
             elif chance < 0.08 or not (moves := self._moves()):
-                self.rng.choice([self._submit, self._wrangle])()
+                self.rng.choice(
+                    [self._submit, self._submit, self._wrangle, self._wrangle, self._run_cards]
+                )()
             else:
                 self.rng.choice(moves)()
         self._heal()
@@ -74,9 +93,15 @@ class World:
         for machine in self.machines:
             machine.inventory = machine.hardware
             machine.report(Report(inventory=machine.inventory))
+            self._read_cards(machine, unbooked_mib=0)
             self._send(events.LockHost(self._request_id(), machine.name, False))
         for job_id in self.witness.acknowledged_jobs.values():
             self._send(events.PauseJob(self._request_id(), job_id, None, False))
+        self._settle()
+        for card in self.store.rows("cards"):
+            self._send(events.LockGpu(self._request_id(), card["uuid"], False))
+            self._send(events.ClearGpu(self._request_id(), card["uuid"]))
+        self._pass_time(REFUSAL_SECONDS)
         self._settle()
 
     def _settle(self):
@@ -119,6 +144,9 @@ class World:
             lambda machine: self._kill_dispatcher(),
             lambda machine: self._pass_time(100),
             self._cut_off,
+            lambda machine: machine.break_card(self.rng, f"fault {next(self._numbers)}"),
+            lambda machine: self._read_cards(machine, self.rng.choice([0, 500, 6000])),
+            lambda machine: machine.evict(self.rng),
         ]
 
     def _start_dispatcher(self):
@@ -170,7 +198,10 @@ class World:
         if report.hello:
             self._tell(events.HostJoined(stream.link, report.hello))
         for _ in range(self._repeats()):
-            self._tell(events.HostReported(stream.link, (*report.results,), report.inventory))
+            readings = report.readings.cards if report.readings else {}
+            self._tell(
+                events.HostReported(stream.link, (*report.results,), report.inventory, readings)
+            )
 
     def _deliver_orders(self, machine):
         orders = machine.stream.orders.popleft()
@@ -198,6 +229,8 @@ class World:
     def _end_process(self, machine):
         if not self.faulty or self.rng.random() < 0.3:  # so that frames live through faults
             outcome = Outcome.FAILED if self.rng.random() < 0.25 else Outcome.SUCCEEDED
+            if self.faulty and self.rng.random() < 0.03:
+                outcome = Outcome.REFUSED
             machine.end_process(self.rng.choice(list(machine.processes)), outcome)
 
     def _submit(self):
@@ -228,6 +261,25 @@ class World:
             command = rng.choice(kinds)(request, rng.choice(jobs), layer, frames)
             self.witness.wrangled_jobs.add(command.job_id)
             self._send(command)
+
+    def _run_cards(self):
+        rng, request = self.rng, self._request_id()
+        uuid = rng.choice([card.uuid for each in self.machines for card in each.hardware.cards])
+        commands = [
+            events.LockGpu(request, uuid, rng.random() < 0.3),
+            events.ClearGpu(request, uuid),
+            events.ChangeSettings(
+                request, "pool", rng.choice(["default", "desks"]), rng.choice(SETTINGS)
+            ),
+        ]
+        self._send(rng.choice(commands))
+
+    def _read_cards(self, machine, unbooked_mib):
+        readings = {
+            card.uuid: CardReading(self.rng.randint(0, 100), memory_unbooked_mib=unbooked_mib)
+            for card in machine.hardware.cards
+        }
+        machine.read(Readings(readings))
 
     def _send(self, command):
         self.unanswered.append(command)

@@ -13,8 +13,11 @@ typedef unsigned long long bytes;
 typedef struct { bytes total, free, used; } Memory;
 typedef struct { unsigned version; bytes total, reserved, free, used; } Memory2;
 typedef struct { unsigned pid; bytes used; unsigned gpu_instance, compute_instance; } Process;
+typedef struct { char legacy_id[16]; unsigned domain, bus, device, ids[2]; char id[32]; } Pci;
+typedef struct { void *device; bytes kind, data; unsigned gpu_instance, compute_instance; } Event;
 
-enum { OK = 0, INVALID = 2, UNSUPPORTED = 3, TOO_SMALL = 7, WRONG_VERSION = 25, DRIVER = -1 };
+enum { OK = 0, INVALID = 2, UNSUPPORTED = 3, NOT_FOUND = 6, TOO_SMALL = 7, TIMEOUT = 10 };
+enum { WRONG_VERSION = 25, DRIVER = -1, XID_EVENT = 8 };
 
 static char value[4096];
 
@@ -121,3 +124,84 @@ PROCESS_LIST(Compute, "compute", v2)
 PROCESS_LIST(Compute, "compute", v3)
 PROCESS_LIST(Graphics, "graphics", v2)
 PROCESS_LIST(Graphics, "graphics", v3)
+PROCESS_LIST(MPSCompute, "mps", v3)
+
+#define READING(call, key) \
+    int nvmlDeviceGet##call(void *handle, unsigned *out) { return reading(CARD, key, out); }
+READING(MinorNumber, "minor")
+READING(ComputeMode, "compute_mode")
+READING(MaxMigDeviceCount, "mig_slots")
+
+int nvmlDeviceGetMigMode(void *handle, unsigned *current, unsigned *pending) {
+    *current = *pending = 1;
+    return lookup(CARD, "mig_slots") ? OK : UNSUPPORTED;
+}
+
+/* An instance is scripted as the card 100 * (its parent + 1) + its slot. */
+int nvmlDeviceGetMigDeviceHandleByIndex(void *handle, unsigned slot, void **out) {
+    long instance = 100 * (CARD + 1) + slot;
+    *out = (void *)(instance + 1);
+    return lookup(instance, "uuid") ? OK : NOT_FOUND;
+}
+
+int nvmlDeviceGetPciInfo_v3(void *handle, Pci *out) {
+    memset(out, 0, sizeof *out);
+    return reading(CARD, "bus", &out->bus);
+}
+
+int nvmlDeviceGetCpuAffinity(void *handle, unsigned words, bytes *out) {
+    memset(out, 0, words * sizeof *out);
+    return (*out = number(CARD, "cpus")) ? OK : UNSUPPORTED;
+}
+
+static int pair(void *handle, const char *name, void *other, unsigned *out) {
+    char key[64];
+    snprintf(key, sizeof key, "%s.%ld", name, (long)other - 1);
+    return reading(CARD, key, out);
+}
+
+int nvmlDeviceGetTopologyCommonAncestor(void *handle, void *other, unsigned *out) {
+    return pair(handle, "ancestor", other, out);
+}
+
+int nvmlDeviceGetP2PStatus(void *handle, void *other, int capability, unsigned *out) {
+    return capability == 2 ? pair(handle, "nvlink", other, out) : INVALID;
+}
+
+int nvmlDeviceGetTotalEccErrors(void *handle, int uncorrected, int aggregate, bytes *out) {
+    *out = uncorrected && !aggregate ? number(CARD, "ecc") : 1000;
+    return lookup(CARD, "ecc") ? OK : UNSUPPORTED;
+}
+
+int nvmlDeviceGetRemappedRows(void *handle, unsigned *a, unsigned *b, unsigned *c, unsigned *out) {
+    *a = *b = *c = 1;
+    return reading(CARD, "remap_failed", out);
+}
+
+/* The driver's key "xid.N" is its Nth event, as "CARD CODE". A new set sees none of the past. */
+static int next_event;
+static bytes registered;
+
+int nvmlEventSetCreate(void **set) {
+    next_event = number(DRIVER, "xids");
+    *set = &registered;
+    return OK;
+}
+
+int nvmlDeviceRegisterEvents(void *handle, bytes kinds, void *set) {
+    if (kinds & XID_EVENT) registered |= 1ull << CARD;
+    return OK;
+}
+
+int nvmlEventSetWait_v2(void *set, Event *out, unsigned timeout) {
+    char key[32];
+    long card;
+    while (snprintf(key, sizeof key, "xid.%d", next_event), lookup(DRIVER, key)) {
+        next_event++;
+        sscanf(value, "%ld %llu", &card, &out->data);
+        out->device = (void *)(card + 1);
+        out->kind = XID_EVENT;
+        if (registered >> card & 1) return OK;
+    }
+    return TIMEOUT;
+}

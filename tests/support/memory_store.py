@@ -32,6 +32,7 @@ class MemoryStore:
     def load(self):
         unfinished = {row["job_id"] for row in self.rows("job_progress") if not row["finished_at"]}
         saved = self.recall(unfinished) | {
+            "settings": [row for row in self.rows("settings") if row["settings"] is not None],
             "hosts": self.rows("hosts"),
             "cards": self.rows("cards"),
             "attempts": [row for row in self.rows("attempts") if not row["ended_at"]],
@@ -57,10 +58,11 @@ def describe(farm):
     return {
         "sequence": farm.last_sequence,
         "receipts": farm.receipts,
+        "settings": (farm.settings, farm.pools, farm.services),
         "cards": {uuid: host.name for uuid, host in farm.card_hosts.items()},
         "hosts": {
             name: (
-                *(h.identity, h.state == "down", h.locked, h.tags, h.log_root),
+                *(h.identity, h.state == "down", h.locked, h.pool, h.tags, h.log_root),
                 *(h.millicores, h.memory_mib, h.cards, h.attempt_ids),
             )
             for name, h in farm.hosts.items()
@@ -76,12 +78,21 @@ def describe(farm):
             for id, j in farm.jobs.items()
         },
         "layers": {
-            (id, x.index): (x.paused, x.states, x.counts, x.tries, x.untouched, [*x.chunks.frames])
+            (id, x.index): (
+                x.paused,
+                x.states,
+                x.counts,
+                x.tries,
+                x.untouched,
+                [*x.chunks.frames],
+                x.raised_gpu_memory_mib,
+                x.outgrew_sharing,
+            )
             for id, job in farm.jobs.items()
             for x in job.layers
         },
         "attempts": {
-            id: (a.host.name, a.booking, a.verdict, a.started_at, a.log_root)
+            id: (a.host.name, a.booking, a.verdict, a.recall, a.started_at, a.log_root)
             for id, a in farm.attempts.items()
         },
     }

@@ -1,5 +1,6 @@
 """Scripts the fake libnvidia-ml: its cards, their load and processes, and its errors."""
 
+import itertools
 import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,11 +9,15 @@ from tests.support.needs import need_program
 
 HANG = -1
 NOT_SUPPORTED = 3
+NO_PERMISSION = 4
 DRIVER_NOT_LOADED = 9
 NO_SUCH_FUNCTION = 13
 GPU_LOST = 15
 VERSION_MISMATCH = 18
 UNKNOWN = 999
+
+SWITCH, NUMA_NODE, SYSTEM = 10, 40, 50
+PROHIBITED, EXCLUSIVE_PROCESS = 2, 3
 
 
 def compile_library(folder):
@@ -37,6 +42,11 @@ class Card:
     graphics: dict = field(default_factory=dict)
     failures: dict = field(default_factory=dict)
     """An error code by the name of a call in fake_nvml.c."""
+    mps: dict = field(default_factory=dict)
+    instances: list | None = None
+    """Cards, or None for an empty slot. A list turns MIG on."""
+    more: dict = field(default_factory=dict)
+    """Any other key of fake_nvml.c."""
 
     def values(self):
         def pairs(processes):
@@ -54,6 +64,9 @@ class Card:
             "power_mw": self.power_w * 1000,
             "compute": pairs(self.compute),
             "graphics": pairs(self.graphics),
+            "mps": pairs(self.mps),
+            **({} if self.instances is None else {"mig_slots": 7}),
+            **self.more,
         } | {f"fail.{call}": code for call, code in self.failures.items()}
 
 
@@ -62,15 +75,34 @@ class FakeDriver:
 
     def __init__(self, library_folder, state, count):
         self.cards = [Card(f"GPU-{index:08}-{state.stem}") for index in range(count)]
+        for index, card in enumerate(self.cards):
+            card.more = {"minor": index, "bus": 16 + index, "compute_mode": 0}
         self.failures = {}
+        self.xids = []
+        """Pairs of a card's index and a code."""
         self.env = {"LD_LIBRARY_PATH": str(library_folder), "FAKE_NVML_STATE": str(state)}
         self._state = state
+        self.apply()
+
+    def wire(self, ancestor, nvlinks=()):
+        """`ancestor` gives the PCIe level of two indices."""
+        for a, b in itertools.permutations(range(len(self.cards)), 2):
+            linked = (a, b) in nvlinks or (b, a) in nvlinks
+            self.cards[a].more |= {
+                f"ancestor.{b}": ancestor(a, b),
+                f"nvlink.{b}": 0 if linked else 5,
+            }
         self.apply()
 
     def apply(self):
         lines = [f"-1.count {len(self.cards)}"]
         lines += [f"-1.fail.{call} {code}" for call, code in self.failures.items()]
+        lines += [f"-1.xids {len(self.xids)}"]
+        lines += [f"-1.xid.{n} {card} {code}" for n, (card, code) in enumerate(self.xids)]
+        numbered = dict(enumerate(self.cards))
         for index, card in enumerate(self.cards):
+            numbered |= dict(enumerate(card.instances or (), 100 * (index + 1)))
+        for index, card in ((index, card) for index, card in numbered.items() if card):
             lines += [f"{index}.{key} {value}" for key, value in card.values().items()]
         draft = self._state.with_suffix(".new")
         draft.write_text("\n".join(lines) + "\n")

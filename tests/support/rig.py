@@ -2,6 +2,7 @@
 
 import itertools
 import uuid
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import cuefarm
@@ -9,19 +10,25 @@ from cuebot_py.core import events
 from cuebot_py.engine import Engine
 from cuebot_py.store.restore import jobs_from
 from cuefarm.job import job_spec
-from cuefarm.link import CardOffer, Hello, Inventory, Outcome, Result
+from cuefarm.link import CardOffer, CardReading, Hello, Inventory, Outcome, Result
 from cuefarm.ranges import FrameRange
+from cuefarm.settings import setting_text
 from cuefarm.spec import check_job
 from tests.support.memory_store import MemoryStore, check_loads_back, run_step
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 
 
-def inventory(host, cores=8, memory_gib=64, cards=(), tags=()):
-    """A card is its memory in GiB, or its model and that."""
+def inventory(host, cores=8, memory_gib=64, cards=(), tags=(), distance=None, **more):
+    """A card is its memory in GiB, or its model and that. `distance` takes two indices."""
     kinds = [card if isinstance(card, tuple) else ("RTX", card) for card in cards]
     offers = [CardOffer(f"GPU-{host}-{i}", i, m, gib * 1024) for i, (m, gib) in enumerate(kinds)]
-    return Inventory(int(cores * 1000), memory_gib * 1024, tuple(tags), tuple(offers), "/logs")
+    if distance:
+        offers = [
+            replace(a, distances=tuple(distance(a.index, b.index) * (a != b) for b in offers))
+            for a in offers
+        ]
+    return Inventory(int(cores * 1000), memory_gib * 1024, (*tags,), (*offers,), "/logs", **more)
 
 
 def new_job_id(number):
@@ -61,11 +68,14 @@ class Rig:
         self.store.save(step.rows, step.expired_receipts)
         check_loads_back(self.engine, self.store)
         self.dismissals |= step.effects.dismissals
+        launches = {}
         for link, orders in step.effects.orders.items():
             self.stops += orders.stops
-            self.launched += orders.launches
             host = self.farm.links[link].name
-            self.running |= {launch.attempt_id: (host, launch) for launch in orders.launches}
+            launches |= {launch.attempt_id: (host, launch) for launch in orders.launches}
+        in_order = {id: launches[id] for id in self.farm.attempts if id in launches}
+        self.launched += [launch for _, launch in in_order.values()]
+        self.running |= in_order
         if step.answers and isinstance(step.answers[-1], Exception):
             raise step.answers[-1]
         return step.answers[-1] if step.answers else None
@@ -84,17 +94,17 @@ class Rig:
         self.now += timedelta(seconds=seconds)
         self.step(events.TimePassed(seconds))
 
-    def submit(self, command="render", *, job=None, priority=50, **layer):
+    def submit(self, command="render", *, job=None, priority=50, user="ann", **layer):
         if job is None:
-            job = cuefarm.Job("job", priority=priority, user="ann", cwd="/show")
+            job = cuefarm.Job("job", priority=priority, user=user, cwd="/show")
             job.add_layer("main", command, **layer)
         return self.step(submission(job, next(self._numbers))).job_id
 
-    def finish(self, launch=None, outcome=Outcome.SUCCEEDED):
+    def finish(self, launch=None, outcome=Outcome.SUCCEEDED, **more):
         """The oldest attempt, unless one is given."""
         attempt_id = launch.attempt_id if launch else next(iter(self.running))
         host, _ = self.running.pop(attempt_id)
-        self.step(events.HostReported(self.links[host], (Result(attempt_id, outcome),)))
+        self.step(events.HostReported(self.links[host], (Result(attempt_id, outcome, **more),)))
 
     def finish_all(self):
         while self.running:
@@ -109,6 +119,32 @@ class Rig:
 
     def lock(self, host, locked=True):
         self.step(events.LockHost(self._request_id(), host, locked))
+
+    def command(self, kind, *arguments):
+        self.step(kind(self._request_id(), *arguments))
+
+    def configure(self, name="default", kind="pool", **settings):
+        texts = {key: setting_text(value, key) for key, value in settings.items()}
+        self.command(events.ChangeSettings, kind, name, texts)
+
+    def read(self, host, *loads, unbooked_gib=0):
+        """A utilisation for each of its cards."""
+        readings = {
+            f"GPU-{host}-{index}": CardReading(load, memory_unbooked_mib=int(unbooked_gib * 1024))
+            for index, load in enumerate(loads)
+        }
+        self.step(events.HostReported(self.links[host], readings=readings))
+
+    def offer(self, host, **resources):
+        self.step(events.HostReported(self.links[host], inventory=inventory(host, **resources)))
+
+    def try_out(self, **layer):
+        """The cards that one such frame gets. It then ends."""
+        before = len(self.launched)
+        self.submit(**layer)
+        [launch] = self.launched[before:]
+        self.finish(launch)
+        return launch.env["CUDA_VISIBLE_DEVICES"]
 
     def why(self, job_id):
         return self.step(events.ExplainJob(job_id))

@@ -1,0 +1,77 @@
+"""What happens to single cards: readings, faults, and a wrangler's locks."""
+
+from collections.abc import Mapping
+
+from cuebot_py.core.events import ClearGpu, LoadMeasured, LockGpu
+from cuebot_py.core.farm import Farm
+from cuebot_py.core.hosts import Card, Host
+from cuefarm.errors import NotFound, Refused
+from cuefarm.link import CardReading
+
+
+def take_readings(farm: Farm, host: Host, readings: Mapping[str, CardReading]) -> None:
+    trusts_agent = not farm.pools[host.pool].prometheus
+    for uuid, reading in readings.items():
+        if card := host.cards.get(uuid):
+            if trusts_agent and reading.utilization is not None:
+                card.load.measure(reading.utilization, "nvml", farm.clock)
+            card.unbooked_mib = reading.memory_unbooked_mib or 0
+            farm.changes.measured[host] = None
+
+
+def take_load(farm: Farm, event: LoadMeasured) -> None:
+    for host in farm.hosts.values():
+        if farm.pools[host.pool].prometheus == event.prometheus:
+            for card in host.cards.values():
+                place = host.name.partition(".")[0], card.index
+                # Only a declared card has no UUID to go by.
+                load = event.by_place.get(place) if card.declared else event.by_uuid.get(card.uuid)
+                if load is not None:
+                    card.load.measure(load, "prometheus", farm.clock)
+                    farm.changes.measured[host] = None
+
+
+def loads_of(farm: Farm) -> dict[str, tuple[int, str]]:
+    """By UUID: the percentage that placement assumes, and where it comes from."""
+    return {
+        card.uuid: (min(round(card.load.expected(farm.clock)), 100), card.load.source)
+        if card.load.is_fresh(farm.clock)
+        else (round(card.gpu_milli.booked / 10), "bookings")
+        for host in farm.hosts.values()
+        for card in host.cards.values()
+    }
+
+
+def take_faults(farm: Farm, host: Host, faults: Mapping[str, str]) -> None:
+    for card in host.cards.values():
+        fault = faults.get(card.uuid)
+        if fault and fault != card.reported_fault:
+            _quarantine(farm, host, card, fault)
+        card.reported_fault = fault
+
+
+def lock_card(farm: Farm, command: LockGpu) -> None:
+    _to_change(farm, command.uuid).locked = command.locked
+
+
+def clear_card(farm: Farm, command: ClearGpu) -> None:
+    card = _to_change(farm, command.uuid)
+    if not card.fault:
+        remedy = " It is locked: unlock it." if card.locked else ""
+        raise Refused(f"GPU {card.uuid} is not quarantined.{remedy}")
+    card.fault = None
+
+
+def _quarantine(farm: Farm, host: Host, card: Card, fault: str) -> None:
+    card.fault = fault
+    farm.effects.notices.append(f"GPU {card.index} of {host.name} is quarantined: {fault}.")
+    for attempt in farm.attempts_on(host):
+        if any(claim.card_uuid == card.uuid for claim in attempt.booking.claims):
+            farm.recall(attempt, f"its GPU {card.index} was quarantined: {fault}")
+
+
+def _to_change(farm: Farm, uuid: str) -> Card:
+    if not (host := farm.card_hosts.get(uuid)):
+        raise NotFound(f"There is no GPU {uuid!r}. `cuefarm gpus` lists them.")
+    farm.changes.hosts[host] = farm.changes.cards[uuid] = None
+    return host.cards[uuid]

@@ -1,0 +1,1 @@
+"""`cuefarm simulate`: the placement code, on a farm and a workload that files describe."""

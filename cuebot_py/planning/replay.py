@@ -1,0 +1,42 @@
+"""Tasks arrive one at a time, are placed as the dispatcher would place them, and never leave."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from cuebot_py.core.hosts import Host
+from cuebot_py.planning.workload import Task
+from cuebot_py.scheduling.packing import Mix
+from cuebot_py.scheduling.placement import place
+from cuebot_py.scheduling.shape import Shapes
+from cuebot_py.scheduling.table import Table
+from cuefarm.records import PoolInfo
+
+
+@dataclass(frozen=True, slots=True)
+class Arrival:
+    task: Task
+    host: str | None = None
+    """None if it was dropped."""
+    cards: tuple[int, ...] = ()
+
+
+def replay(hosts: Sequence[Host], tasks: Sequence[Task], pool: PoolInfo) -> list[Arrival]:
+    """Books the hosts. The policy knows the mix of the tasks, and not their order."""
+    table = Table()
+    for host in hosts:
+        table.refresh(host, pool)
+    counts = Counter(task.shape for task in tasks)
+    mix = Mix(counts)
+    hopeful = {shape: Shapes([shape]) for shape in counts}
+    arrivals = []
+    for task in tasks:
+        if task.shape in hopeful and (found := place(hopeful[task.shape], table.view(), mix)):
+            host, booking = found
+            host.book(booking)
+            table.refresh(host, pool)
+            arrivals.append(Arrival(task, host.name, tuple(c.card_index for c in booking.claims)))
+        else:
+            hopeful.pop(task.shape, None)  # nothing leaves, so it will never fit again
+            arrivals.append(Arrival(task))
+    return arrivals

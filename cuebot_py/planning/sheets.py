@@ -1,0 +1,77 @@
+"""CSV files as spreadsheets save them. A fault is reported with its file, line and column."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from cuefarm.errors import InvalidInput
+from cuefarm.files import read_text
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    where: str
+    cells: dict[str, str]
+
+    def text(self, column: str) -> str:
+        if not self.cells.get(column):
+            raise self.fault(f"{column} is empty. Fill it in.")
+        return self.cells[column]
+
+    def number(self, column: str, low: int, high: int) -> int:
+        text = self.text(column)
+        if not (match := re.fullmatch(r"([0-9]{1,12})(\.0{1,2})?", text)) or not (
+            low <= int(match[1]) <= high
+        ):
+            raise self.fault(f"{column} {text!r} must be a plain whole number, {low} to {high}.")
+        return int(match[1])
+
+    def fault(self, message: str) -> InvalidInput:
+        return InvalidInput(f"{self.where}: {message}")
+
+
+def read_sheet(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[Line]:
+    """The first of the `required` columns names the lines. Unknown columns are passed over."""
+    rows = _rows(path)
+    _, heading = next(rows, (0, []))
+    columns = [re.sub(r"[\s-]+", "_", name.lower()) for name in heading]
+    for column in required:
+        if column not in columns:
+            raise InvalidInput(
+                f"{path} has no column {column!r}. Its first line must name {', '.join(required)}."
+            )
+    for column in (*required, *optional):
+        if columns.count(column) > 1:
+            raise InvalidInput(f"{path} has two columns named {column!r}. Remove one.")
+    lines, names = [], Counter[str]()
+    for number, cells in rows:
+        lines.append(
+            line := Line(f"{path}, line {number}", dict(zip(columns, cells, strict=False)))
+        )
+        if any(cells[len(columns) :]) or len(cells) < len(list(filter(None, columns))):
+            raise line.fault(f"it has {len(cells)} cells, and the heading has {len(columns)}.")
+        names[name := line.text(required[0])] += 1
+        if names[name] > 1:
+            raise line.fault(f"{required[0]} {name!r} was used before. Rename one.")
+    if not lines:
+        raise InvalidInput(f"{path} has only its heading. Add a line for each entry.")
+    return lines
+
+
+def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+    text = read_text(path)
+    heading = text.lstrip().partition("\n")[0]
+    delimiter = max(",;\t", key=heading.count)
+    stream = io.StringIO(text, newline=None)
+    reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True, strict=True)
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if any(cells) and not cells[0].lower().startswith("sep="):
+                yield reader.line_num, cells
+    except csv.Error as error:
+        raise InvalidInput(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None

@@ -1,0 +1,82 @@
+"""What a frame needs of a host. Layers of one shape fit the same hosts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from cuebot_py.core.jobs import Layer
+from cuebot_py.scheduling.table import Numbers
+from cuefarm.needs import BY_MEMORY, FAR, GPU_LINKS
+from cuefarm.units import MILLI
+
+DEFAULT_MEMORY_MIB = 256
+
+
+class Tenancy(IntEnum):
+    ALONE = 0
+    STATED_MEMORY = 1
+    MEMORY_BY_SHARE = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Shape:
+    millicores: int
+    memory_mib: int
+    whole_host: bool = False
+    gpus: int = 0
+    gpu_milli: int = MILLI
+    gpu_memory_mib: int = 0
+    gpu_models: tuple[str, ...] = ()
+    distance: int = FAR
+    """The most that any two of its cards may be apart."""
+    pool: str | None = None
+    tags: tuple[str, ...] = ()
+    refused_by: frozenset[str] = frozenset()
+
+    @classmethod
+    def of(cls, layer: Layer) -> "Shape":
+        spec = layer.spec
+        return cls(
+            millicores=1 if spec.whole_host else spec.millicores or MILLI,
+            memory_mib=spec.memory_mib or DEFAULT_MEMORY_MIB,
+            whole_host=spec.whole_host,
+            gpus=spec.cards,
+            gpu_milli=MILLI if spec.gpu_milli is None or layer.outgrew_sharing else spec.gpu_milli,
+            gpu_memory_mib=max(spec.gpu_memory_mib or 0, layer.raised_gpu_memory_mib),
+            gpu_models=spec.gpu_models,
+            distance=GPU_LINKS.index(spec.gpu_link) if spec.gpu_link and spec.cards > 1 else FAR,
+            pool=spec.pool,
+            tags=spec.tags,
+            refused_by=frozenset(layer.refusals),
+        )
+
+    @property
+    def tenancy(self) -> Tenancy:
+        if self.gpu_milli == MILLI:
+            return Tenancy.ALONE
+        stated = self.gpu_memory_mib or self.gpu_milli == BY_MEMORY
+        return Tenancy.STATED_MEMORY if stated else Tenancy.MEMORY_BY_SHARE
+
+
+class Shapes:
+    """Several, side by side. Each field is shaped (shapes, 1, 1), to meet (cards, hosts)."""
+
+    def __init__(self, shapes: Sequence[Shape]) -> None:
+        def column(field: str) -> Numbers:
+            return np.array([getattr(shape, field) for shape in shapes], int).reshape(-1, 1, 1)
+
+        self.each = shapes
+        self.millicores = column("millicores")
+        self.memory_mib = column("memory_mib")
+        self.whole_host = column("whole_host")
+        self.gpus = column("gpus")
+        self.gpu_milli = column("gpu_milli")
+        self.gpu_memory_mib = column("gpu_memory_mib")
+        self.tenancy = column("tenancy").ravel()
+        self.gpu_models = tuple(shape.gpu_models for shape in shapes)
+        self.pools = tuple(shape.pool for shape in shapes)
+        self.tags = tuple(shape.tags for shape in shapes)
+        self.linked = [row for row, shape in enumerate(shapes) if shape.distance < FAR]
+        self.refused = [row for row, shape in enumerate(shapes) if shape.refused_by]

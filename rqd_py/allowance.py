@@ -1,0 +1,86 @@
+"""How much of the machine this agent was given, by a container, systemd or Slurm."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from cuefarm.link import CUDA_VARIABLE, CardOffer
+from cuefarm.units import MILLI
+from rqd_py.keeper import linux
+
+
+class Limit(NamedTuple):
+    amount: int
+    source: str
+
+
+def millicores_limit(root: Path) -> Limit:
+    limits = [Limit(len(linux.usable_cpus()) * MILLI, "the CPUs that it may run on")]
+    for folder in _cgroups(root, "cpu"):
+        version_1 = _numbers(folder / "cpu.cfs_quota_us") + _numbers(folder / "cpu.cfs_period_us")
+        match _numbers(folder / "cpu.max") or version_1:
+            case [quota, period]:
+                limits.append(Limit(max(quota * MILLI // period, 1), "its cgroup's CPU quota"))
+    if cpus := _slurm("CPUS_ON_NODE"):
+        limits.append(Limit(cpus * MILLI, "its Slurm allocation"))
+    return min(limits, key=lambda limit: limit.amount)
+
+
+def memory_limit(root: Path) -> Limit:
+    limits = [Limit(linux.memory_mib(), "the machine's memory")]
+    for folder in _cgroups(root, "memory"):
+        for size in _numbers(folder / "memory.max") or _numbers(folder / "memory.limit_in_bytes"):
+            limits.append(Limit(max(size >> 20, 1), "its cgroup's memory limit"))
+    if mib := _slurm("MEM_PER_NODE") or _slurm("MEM_PER_CPU") * _slurm("CPUS_ON_NODE"):
+        limits.append(Limit(mib, "its Slurm allocation"))
+    return min(limits, key=lambda limit: limit.amount)
+
+
+def given_cards(
+    offers: Sequence[CardOffer], permitted: Sequence[int], parents: Mapping[str, str], variable: str
+) -> list[CardOffer]:
+    """Those that the agent's own `variable` names, by number or by the start of a UUID.
+
+    Numbers count the `permitted` cards. `parents` has each offer's physical card.
+    """
+    listed = os.environ.get(variable)
+    if listed is None:
+        # Slurm sets the variable for every job that has a card.
+        return [] if "SLURM_JOB_ID" in os.environ and variable == CUDA_VARIABLE else list(offers)
+    given: set[str] = set()
+    for item in map(str.strip, listed.split(",")):
+        if item.isdecimal() and int(item) < len(permitted):
+            given |= {offer.uuid for offer in offers if offer.index == permitted[int(item)]}
+        elif item.startswith(("GPU-", "MIG-")):
+            uuids = (offer.uuid for offer in offers)
+            given |= {u for u in uuids if u.startswith(item) or parents.get(u, "").startswith(item)}
+        else:
+            break  # as CUDA does
+    return [offer for offer in offers if offer.uuid in given]
+
+
+def _cgroups(root: Path, controller: str) -> Iterator[Path]:
+    """This process's own, and each above it, since any of them can set the limit."""
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if not controllers or controller in controllers.split(","):
+                top = root / "sys/fs/cgroup" / (controllers and controller)
+                own = Path(path.lstrip("/"))
+                yield from (top / part for part in (own, *own.parents))
+
+
+def _numbers(path: Path) -> list[int]:
+    """None where there is no limit, which is written as "max" or -1."""
+    try:
+        words = path.read_text().split()
+    except OSError:
+        return []
+    return list(map(int, words)) if all(map(str.isdecimal, words)) else []
+
+
+def _slurm(name: str) -> int:
+    text = os.environ.get(f"SLURM_{name}", "")
+    return int(text) if text.isdecimal() else 0

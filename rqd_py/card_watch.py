@@ -1,0 +1,62 @@
+"""Joins NVML's readings to what the keeper knows of the frames."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import replace
+
+from cuefarm.link import CardReading
+from rqd_py.gpus.monitor import Monitor
+from rqd_py.gpus.tenants import Occupancy, eviction, unbooked_mib
+from rqd_py.keeper.messages import CardSample, Eviction, Meter
+
+
+class CardWatch:
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
+        self._cards: list[Occupancy] = []
+        self._unbooked: dict[str, tuple[int, int]] = {}
+        """The last two figures. One alone is too high if a process came or went between looks."""
+
+    @property
+    def readings(self) -> dict[str, CardReading]:
+        return {
+            uuid: replace(
+                reading, memory_unbooked_mib=min(self._unbooked.get(uuid, ()), default=None)
+            )
+            for uuid, reading in self._monitor.readings.items()
+        }
+
+    def samples(self) -> list[CardSample]:
+        """After a poll. The keeper answers them with the meters for `review`."""
+        monitor = self._monitor
+        samples = [
+            CardSample(
+                uuid, [[pid, mib or 0] for pid, mib in used.items()], all(map(_exists, used))
+            )
+            for uuid, used in monitor.processes.items()
+        ]
+        legible = {
+            s.uuid for s in samples if s.legible and None not in monitor.processes[s.uuid].values()
+        }
+        self._cards = [
+            Occupancy(offer.uuid, offer.index, offer.memory_mib, used, offer.uuid in legible)
+            for device in monitor.devices.values()
+            for offer in device.offers
+            if (used := monitor.readings.get(offer.uuid, CardReading()).memory_used_mib) is not None
+        ]
+        return samples
+
+    def review(self, meters: Mapping[str, Meter]) -> list[Eviction]:
+        for card in self._cards:
+            latest = unbooked_mib(card, meters)
+            self._unbooked[card.uuid] = self._unbooked.get(card.uuid, (latest,))[-1], latest
+        return [found for card in self._cards if (found := eviction(card, meters))]
+
+
+def _exists(pid: int) -> bool:
+    """Inside a container, the driver may give the host's process ids."""
+    try:
+        os.getpgid(pid)
+    except (OSError, OverflowError):
+        return False
+    return pid > 0

@@ -1,0 +1,83 @@
+"""What Linux knows about the cards and NVML does not: near NICs, device files, and strays."""
+
+import fnmatch
+import os
+import re
+import stat
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from rqd_py.gpus.monitor import Device
+
+_NVIDIA = "0x10de"
+_DISPLAY_CLASS = "0x03"
+
+
+class Sysfs:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._pci = root / "sys/bus/pci/devices"
+
+    def nics(self, patterns: Collection[str]) -> list[str]:
+        names = (path.name for path in self._root.glob("sys/class/infiniband/*"))
+        return sorted(n for n in names if any(fnmatch.fnmatchcase(n, each) for each in patterns))
+
+    def nearest_nics(
+        self, devices: Sequence[Device], nics: Sequence[str]
+    ) -> dict[str, tuple[str, ...]]:
+        """By the card's UUID. Cards that are equally near the same NICs divide them up."""
+        groups = defaultdict(list)
+        for device in devices:
+            if device.bus_id and nics:
+                nearness = {nic: self._nearness(device.bus_id, nic) for nic in nics}
+                nearest = tuple(nic for nic in nics if nearness[nic] == max(nearness.values()))
+                groups[nearest].append(device.uuid)
+        return {
+            uuid: _portion(nearest, position, len(uuids))
+            for nearest, uuids in groups.items()
+            for position, uuid in enumerate(uuids)
+        }
+
+    def other_cards_files(self, own: Collection[Device]) -> list[list[int]]:
+        """The major and minor numbers of the device files of every NVIDIA card but these."""
+        spared = {f"nvidia{device.minor}" for device in own}
+        names = (path.name for path in self._root.glob("dev/nvidia[0-9]*"))
+        files = [name for name in names if re.fullmatch(r"nvidia\d+", name) and name not in spared]
+        for bus_id in self.nvidia_cards().keys() - {device.bus_id for device in own}:
+            files += [f"dri/{path.name}" for path in self._pci.glob(f"{bus_id}/drm/*")]
+        numbers = []
+        for name in sorted(files):
+            with suppress(OSError):
+                if stat.S_ISCHR((status := (self._root / "dev" / name).stat()).st_mode):
+                    numbers.append([os.major(status.st_rdev), os.minor(status.st_rdev)])
+        return numbers
+
+    def nvidia_cards(self) -> dict[str, str | None]:
+        """By bus id, with the kernel driver that has each."""
+        return {
+            path.name: (path / "driver").resolve().name if (path / "driver").exists() else None
+            for path in sorted(self._pci.glob("*"))
+            if _read(path / "vendor") == _NVIDIA
+            and _read(path / "class").startswith(_DISPLAY_CLASS)
+        }
+
+    def _nearness(self, bus_id: str, nic: str) -> tuple[bool, int]:
+        """The same NUMA node, then the longest shared path of PCIe bridges."""
+        card = (self._pci / bus_id).resolve()
+        adapter = (self._root / "sys/class/infiniband" / nic / "device").resolve()
+        shared = os.path.commonpath([card, adapter])
+        return _read(card / "numa_node") == _read(adapter / "numa_node"), shared.count("/")
+
+
+def _portion(items: tuple[str, ...], position: int, takers: int) -> tuple[str, ...]:
+    start = position * len(items) // takers
+    return items[start : max((position + 1) * len(items) // takers, start + 1)]
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except OSError:
+        return ""

@@ -1,0 +1,64 @@
+"""What the frames on a card use of its memory, against what they booked. Pure."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from cuefarm.units import format_size
+from rqd_py.keeper.messages import Eviction, Meter
+
+_SHORT = 0.05
+_TIGHT = 0.1
+_SAMPLES_ONCE_ENDED = 3
+_SAMPLES_WHILE_RUNNING = 120  # a frame loads its scene before it opens a card
+
+
+@dataclass(frozen=True, slots=True)
+class Occupancy:
+    uuid: str
+    index: int
+    total_mib: int
+    used_mib: int
+    legible: bool
+    """False where the driver does not say whose memory it is, as in some containers."""
+
+
+def unbooked_mib(card: Occupancy, meters: Mapping[str, Meter]) -> int:
+    """In use by programs outside the farm, or by frames beyond their bookings."""
+    accounted = 0
+    for meter in _tenants(card, meters).values():
+        booked = meter.claims[card.uuid]
+        accounted += min(meter.on_cards.get(card.uuid) or booked * (not card.legible), booked)
+    return max(card.used_mib - accounted, 0)
+
+
+def eviction(card: Occupancy, meters: Mapping[str, Meter]) -> Eviction | None:
+    """Of the frame that is furthest over its booking, if the card is shared and runs short."""
+    tenants = _tenants(card, meters)
+    if len(tenants) < 2 or any(meter.ending for meter in tenants.values()):
+        return None
+    used = {id: meter.on_cards.get(card.uuid, 0) for id, meter in tenants.items()}
+    over = {id: used[id] - meter.claims[card.uuid] for id, meter in tenants.items()}
+    free, owed = card.total_mib - card.used_mib, -sum(min(mib, 0) for mib in over.values())
+    short = free < card.total_mib * _SHORT or free < min(card.total_mib * _TIGHT, owed)
+    worst = max(over, key=over.__getitem__)
+    if not short or over[worst] <= 0:
+        return None
+    reason = (
+        f"shared GPU {card.index} ran short of memory, and it used {format_size(used[worst])} "
+        f"where it had booked {format_size(used[worst] - over[worst])}"
+    )
+    return Eviction(worst, reason, used[worst], free + sum(used.values()))
+
+
+def flags_of(meter: Meter, *, ended: bool) -> tuple[str, ...]:
+    enough = _SAMPLES_ONCE_ENDED if ended else _SAMPLES_WHILE_RUNNING
+    watched = {uuid for uuid, count in meter.samples.items() if count >= enough}
+    flags = {
+        "unbooked_gpu": set(meter.cards_used) - set(meter.claims),
+        "unused_gpu": watched - set(meter.cards_used),
+    }
+    return tuple(flag for flag, cards in flags.items() if cards)
+
+
+def _tenants(card: Occupancy, meters: Mapping[str, Meter]) -> dict[str, Meter]:
+    return {id: meter for id, meter in meters.items() if card.uuid in meter.claims}

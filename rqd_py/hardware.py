@@ -1,0 +1,61 @@
+"""What this host offers: what was found, within what the agent was given or told."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from cuefarm.link import CardOffer, Inventory
+from rqd_py.allowance import Limit, given_cards, memory_limit, millicores_limit
+from rqd_py.gpus.monitor import Device, Monitor
+from rqd_py.gpus.mps import find_mps
+from rqd_py.gpus.sysfs import Sysfs
+from rqd_py.keeper import linux
+from rqd_py.settings import Settings
+
+
+class Hardware:
+    def __init__(self, settings: Settings) -> None:
+        def stated(amount: int | None, option: str) -> Limit | None:
+            return None if amount is None else Limit(amount, option)
+
+        self.monitor = Monitor(settings.serious_xids)
+        self.sysfs = Sysfs(settings.sysroot)
+        self.cpus = linux.usable_cpus()
+        self.millicores = stated(settings.millicores, "--cores") or millicores_limit(
+            settings.sysroot
+        )
+        self.memory = stated(settings.memory_mib, "--memory") or memory_limit(settings.sysroot)
+        self._settings = settings
+        self._nics: dict[str, tuple[str, ...]] = {}
+        self._nics_were_for: list[str] = []
+
+    async def survey(self) -> Inventory:
+        settings = self._settings
+        if settings.cards is None:
+            await self.monitor.poll()
+        return Inventory(
+            millicores=self.millicores.amount,
+            memory_mib=self.memory.amount,
+            tags=settings.tags,
+            cards=tuple(self._cards()),
+            log_root=str(settings.log_root),
+            pool=settings.pool,
+            gpu_variable=settings.gpu_variable,
+            mps=find_mps() if self.monitor.devices else None,
+            faults=dict(self.monitor.faults),
+        )
+
+    def devices_of(self, uuids: Collection[str]) -> list[Device]:
+        devices = list(self.monitor.devices.values())  # in one go, since a thread calls this
+        return [each for each in devices if any(offer.uuid in uuids for offer in each.offers)]
+
+    def _cards(self) -> list[CardOffer]:
+        variable = self._settings.gpu_variable
+        if (declared := self._settings.cards) is not None:
+            return given_cards(declared, range(len(declared)), {}, variable)
+        devices = sorted(self.monitor.devices.values(), key=lambda device: device.index)
+        if (uuids := [device.uuid for device in devices]) != self._nics_were_for:
+            nics = self.sysfs.nics(self._settings.rdma_nics)
+            self._nics, self._nics_were_for = self.sysfs.nearest_nics(devices, nics), uuids
+        parents = {offer.uuid: device.uuid for device in devices for offer in device.offers}
+        offers = [replace(o, nics=self._nics.get(d.uuid, ())) for d in devices for o in d.offers]
+        return given_cards(offers, self.monitor.permitted, parents, variable)

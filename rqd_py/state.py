@@ -1,0 +1,26 @@
+"""Checking the spool before it is believed."""
+
+import logging
+from pathlib import Path
+
+from cuefarm.folders import corrupt_state, set_aside
+from cuefarm.units import counted
+from rqd_py.keeper.spool import Spool
+
+SKIP_REMEDY = "Check the disk, then start with --skip-corrupt-state to rebuild it."
+
+_log = logging.getLogger(__name__)
+
+
+def check_spool(data: Path, *, skip_corrupt: bool) -> None:
+    """A damaged file keeps its name and its sound lines, so its attempt is never started again."""
+    if not (folder := data / "agent" / "spool").is_dir():
+        return
+    spool = Spool(folder)
+    damaged = spool.damaged()
+    if damaged and not skip_corrupt:
+        others = f" and {counted(len(damaged) - 1, 'other file')}" * (len(damaged) > 1)
+        raise corrupt_state("agent", f"{damaged[0]}{others}", SKIP_REMEDY)
+    for path in damaged:
+        _log.warning("%s is corrupt. It is set aside as %s.", path, set_aside(data, path))
+        spool.keep_sound_lines(path.name)

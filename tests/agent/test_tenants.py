@@ -1,0 +1,43 @@
+from rqd_py.gpus.tenants import Occupancy, eviction, flags_of, unbooked_mib
+from rqd_py.keeper.messages import Meter
+
+
+def card(used, legible=True):
+    return Occupancy("x", 0, 1000, used, legible)
+
+
+def tenants(**booked_and_used):
+    return {
+        id: Meter(claims={"x": booked}, on_cards={"x": used} if used else {})
+        for id, (booked, used) in booked_and_used.items()
+    }
+
+
+def test_the_furthest_over_goes_and_not_the_largest():
+    found = eviction(card(980), tenants(large=(600, 650), small=(100, 280)))
+    assert (found.attempt_id, found.used_mib, found.room_mib) == ("small", 280, 950)
+
+
+def test_a_tight_card_is_short_once_a_neighbour_could_not_get_what_it_booked():
+    assert eviction(card(920), tenants(a=(500, 820), b=(100, 100))) is None
+    assert eviction(card(920), tenants(a=(500, 820), b=(500, 100))).attempt_id == "a"
+
+
+def test_nobody_goes_who_is_alone_or_within_their_booking_or_while_another_is_leaving():
+    assert eviction(card(1000), tenants(a=(100, 1000))) is None
+    assert eviction(card(1000), tenants(a=(400, 400), b=(400, 400))) is None
+    both = tenants(a=(100, 500), b=(100, 500))
+    both["a"].ending = True
+    assert eviction(card(1000), both) is None
+
+
+def test_memory_whose_owner_is_unknown_is_put_down_to_the_bookings_first():
+    assert unbooked_mib(card(500), tenants(a=(400, 0))) == 500
+    assert unbooked_mib(card(500, legible=False), tenants(a=(400, 0))) == 100
+
+
+def test_a_frame_is_not_called_idle_on_too_few_looks():
+    meter = Meter(claims={"x": 1}, samples={"x": 2})
+    assert flags_of(meter, ended=True) == ()
+    meter.samples["x"] = 3
+    assert (flags_of(meter, ended=True), flags_of(meter, ended=False)) == (("unused_gpu",), ())
