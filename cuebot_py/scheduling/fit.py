@@ -4,6 +4,7 @@ Each condition is a mask over (shapes, cards, hosts), with a 1 for each axis tha
 """
 
 import fnmatch
+import functools
 from collections.abc import Iterator
 from enum import Enum, auto
 
@@ -55,13 +56,13 @@ Condition = tuple[Misfit, Mask]
 
 
 def fitting_cards(shapes: Shapes, view: View) -> Mask:
-    """(shapes, cards, hosts)"""
     return _all(card_conditions(shapes, view))
 
 
 def fitting_hosts(shapes: Shapes, view: View, cards: Mask) -> Mask:
     """(shapes, 1, hosts), given the cards that fit."""
-    return _all(host_conditions(shapes, view)) & have_enough(shapes, view, cards)
+    fitting = _all(host_conditions(shapes, view)) & have_enough(shapes, view, cards)
+    return _for_each(shapes, fitting)
 
 
 def misfits(shapes: Shapes, view: View) -> Iterator[Condition]:
@@ -99,30 +100,35 @@ def host_conditions(shapes: Shapes, view: View) -> Iterator[Condition]:
 def card_conditions(shapes: Shapes, view: View) -> Iterator[Condition]:
     """A host needs enough cards that meet them all. Each card must have the memory by itself."""
     cards, alone = view.cards, shapes.gpu_milli == MILLI
-    # CUDA gives a process only one MIG instance.
-    yield Misfit.GPU_COUNT, (cards.present == 1) & ((cards.mig == 0) | (shapes.gpus <= 1))
+    countable = cards.present[None] == 1
+    if cards.mig.any():  # CUDA gives a process only one instance
+        countable = countable & ((cards.mig == 0) | (shapes.gpus <= 1))
+    yield Misfit.GPU_COUNT, countable
     yield Misfit.GPU_MODEL, view.table.models.answers(_is_model, shapes.gpu_models)[:, cards.model]
     yield Misfit.GPU_MEMORY, cards.memory_mib >= shapes.gpu_memory_mib
-    yield Misfit.GPU_SHARING, alone | (cards.shareable == 1)
+    shareable = cards.shareable == cards.present
+    yield Misfit.GPU_SHARING, shareable if shareable.all() else shareable | alone
     yield Misfit.GPUS_OUT, cards.healthy == 1
 
     milli = np.maximum(milli_to_book(shapes, view), 1)
     seated = cards.milli_free * (cards.tenants < view.hosts.max_tenants)
-    room = np.stack([seated * (cards.tenants == 0), seated, seated])
-    yield Misfit.GPUS_BUSY, room[shapes.tenancy] >= milli
+    most = np.array([seated * (cards.tenants == 0), seated, seated], np.int16)  # by tenancy
+    yield Misfit.GPUS_BUSY, most[shapes.tenancy] >= milli.astype(np.int16)
 
-    free, shared_out = memory_free(view), memory_to_share(view)
-    enough = free >= shapes.gpu_memory_mib
-    by_share = shapes.tenancy == Tenancy.MEMORY_BY_SHARE
-    if by_share.any() and shared_out.any():
-        covered = free * 10 * MILLI >= milli * shared_out * _TENTHS_ENOUGH
-        enough &= covered | ~by_share.reshape(-1, 1, 1)
-    yield Misfit.GPU_MEMORY_BUSY, enough
+    if cards.memory_mib.any():
+        free = memory_free(view)
+        # The largest share whose memory is free, for frames that state none.
+        covered = free * 10 * MILLI // np.maximum(memory_to_share(view) * _TENTHS_ENOUGH, 1)
+        by_share = (shapes.tenancy == Tenancy.MEMORY_BY_SHARE).reshape(-1, 1, 1)
+        enough = np.where(cards.memory_mib, covered, MILLI) >= milli * by_share
+        yield Misfit.GPU_MEMORY_BUSY, enough & (free >= shapes.gpu_memory_mib)
 
 
 def have_enough(shapes: Shapes, view: View, cards: Mask) -> Mask:
     """The hosts with as many of these cards as are needed, and as close together."""
-    enough: Mask = cards.sum(axis=1, keepdims=True) >= shapes.gpus
+    enough: Mask = cards.sum(axis=1, keepdims=True, dtype=np.int16) >= shapes.gpus
+    if shapes.linked:
+        enough, cards = _for_each(shapes, enough).copy(), _for_each(shapes, cards)
     for index in shapes.linked:
         shape = shapes.each[index]
         for host in np.flatnonzero(enough[index]):
@@ -153,10 +159,12 @@ def memory_to_share(view: View) -> Numbers:
 
 
 def _all(conditions: Iterator[Condition]) -> Mask:
-    result = next(conditions)[1]
-    for _, mask in conditions:
-        result = result & mask
-    return result
+    """The small ones first, which spares most of the work."""
+    return functools.reduce(np.logical_and, sorted((mask for _, mask in conditions), key=np.size))
+
+
+def _for_each(shapes: Shapes, mask: Mask) -> Mask:
+    return mask if len(mask) == len(shapes.each) else mask.repeat(len(shapes.each), axis=0)
 
 
 def _is_pool(wanted: str | None, pool: str) -> bool:

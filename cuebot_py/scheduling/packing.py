@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from cuebot_py.scheduling.fit import fitting_cards, fitting_hosts, memory_free
+from cuebot_py.scheduling.fit import fitting_cards, fitting_hosts
 from cuebot_py.scheduling.options import Options
 from cuebot_py.scheduling.shape import DEFAULT_MEMORY_MIB, Shape, Shapes
 from cuebot_py.scheduling.table import Numbers, Reals, View
@@ -18,7 +18,7 @@ from cuefarm.units import MILLI
 
 _FED_WEIGHT = 0.4
 _MOST_SHAPES = 96
-_MOST_REMEMBERED = 500_000
+_SLOTS = 1 << 18
 _WHOLE_CARD = Shape(MILLI, DEFAULT_MEMORY_MIB, gpus=1)
 
 
@@ -33,28 +33,27 @@ class Mix:
         weights.append(sum(weights) // len(weights) if weights else 1)
         self._shapes = Shapes([*common, _WHOLE_CARD])
         self._weights = np.array(weights) / sum(weights)
-        self._losses: dict[Shape, dict[int, float]] = {}
-        self._remembered = 0
+        # A cache in which each key has one slot, so that thousands are looked up at once.
+        self._keys, self._losses = np.zeros(_SLOTS, np.int64), np.zeros(_SLOTS)
 
     def loss(self, options: Options) -> Reals:
         """In thousandths of a card. Hosts in one state lose alike, and few change at a time."""
-        if self._remembered > _MOST_REMEMBERED:
-            self._losses, self._remembered = {}, 0
-        known = self._losses.setdefault(options.shape, {})
-        unique, first, inverse = np.unique(_fingerprints(options), True, True)
-        keys = unique.tolist()
-        if new := [position for position, key in enumerate(keys) if key not in known]:
-            unknown = options.take(first[new])
-            losses = self._worth(options.view.take(unknown.hosts)) - self._worth(unknown.outcomes())
-            known.update(zip(unique[new].tolist(), losses.round(6).tolist(), strict=True))
-            self._remembered += len(new)
-        return np.array([known[key] for key in keys])[inverse]
+        keys = _fingerprints(options) ^ hash(options.shape)
+        slots = keys % _SLOTS
+        losses = self._losses[slots]
+        if (missed := np.flatnonzero(self._keys[slots] != keys)).size:
+            _, first, inverse = np.unique(keys[missed], return_index=True, return_inverse=True)
+            new = options.take(missed[first])
+            worked_out = self._worth(options.view.take(new.hosts)) - self._worth(new.outcomes())
+            losses[missed] = worked_out.round(6)[inverse]
+            self._keys[slots[missed]], self._losses[slots[missed]] = keys[missed], losses[missed]
+        return losses
 
     def _worth(self, view: View) -> Reals:
         shapes, hosts = self._shapes, view.hosts
         cards = fitting_cards(shapes, view)
-        usable = np.einsum("sch,ch->sh", cards, room(view))[:, None]
-        usable *= fitting_hosts(shapes, view, cards)
+        usable = (cards * room(view).astype(np.int16)).sum(axis=1, keepdims=True, dtype=np.int32)
+        usable = usable * fitting_hosts(shapes, view, cards)
         frames = np.minimum(
             hosts.millicores_free / shapes.millicores.clip(1),
             hosts.memory_free / shapes.memory_mib.clip(1),
@@ -68,6 +67,8 @@ def room(view: View) -> Numbers:
     """The thousandths that are left of each card: of its compute or its memory, if that is less."""
     cards = view.cards
     known = cards.memory_mib > 0
+    if not known.any():
+        return cards.milli_free * cards.healthy
     by_memory = (cards.memory_mib - cards.memory_booked) * MILLI // np.maximum(cards.memory_mib, 1)
     return (
         np.where(known, np.clip(by_memory, 0, cards.milli_free), cards.milli_free) * cards.healthy
@@ -75,10 +76,8 @@ def room(view: View) -> Numbers:
 
 
 def _fingerprints(options: Options) -> Numbers:
-    cards, chosen = options.view.cards, (options.cards, options.hosts)
-    of_cards = np.zeros_like(options.cards)
-    for column in (cards.model, cards.tenants, cards.milli_free, memory_free(options.view)):
-        of_cards = (of_cards + column[chosen] + 1) * 0x2545F4914F6CDD1D  # may wrap, as hashes do
-        of_cards ^= of_cards >> 29
-    result: Numbers = options.view.hosts.fingerprint[options.hosts] + of_cards.sum(axis=0)
-    return result
+    view = options.view
+    if not len(options.cards):
+        return view.hosts.fingerprint[options.hosts]
+    of_sets: Numbers = view.cards.fingerprint[options.cards, options.hosts].sum(axis=0)  # may wrap
+    return of_sets

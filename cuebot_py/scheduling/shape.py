@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
@@ -61,11 +62,18 @@ class Shape:
 
 
 class Shapes:
-    """Several, side by side. Each field is shaped (shapes, 1, 1), to meet (cards, hosts)."""
+    """Several, side by side. Each number is shaped (shapes, 1, 1), to meet (cards, hosts).
+
+    A field on which they all agree is kept once, so that it is tested once.
+    """
 
     def __init__(self, shapes: Sequence[Shape]) -> None:
+        def values(field: str) -> tuple[Any, ...]:
+            listed = tuple(getattr(shape, field) for shape in shapes)
+            return listed[:1] if len(set(listed)) == 1 else listed
+
         def column(field: str) -> Numbers:
-            return np.array([getattr(shape, field) for shape in shapes], int).reshape(-1, 1, 1)
+            return np.array(values(field), int).reshape(-1, 1, 1)
 
         self.each = shapes
         self.millicores = column("millicores")
@@ -75,8 +83,8 @@ class Shapes:
         self.gpu_milli = column("gpu_milli")
         self.gpu_memory_mib = column("gpu_memory_mib")
         self.tenancy = column("tenancy").ravel()
-        self.gpu_models = tuple(shape.gpu_models for shape in shapes)
-        self.pools = tuple(shape.pool for shape in shapes)
-        self.tags = tuple(shape.tags for shape in shapes)
+        self.gpu_models: tuple[tuple[str, ...], ...] = values("gpu_models")
+        self.pools: tuple[str | None, ...] = values("pool")
+        self.tags: tuple[tuple[str, ...], ...] = values("tags")
         self.linked = [row for row, shape in enumerate(shapes) if shape.distance < FAR]
         self.refused = [row for row, shape in enumerate(shapes) if shape.refused_by]

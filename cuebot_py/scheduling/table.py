@@ -56,6 +56,8 @@ class CardColumns(NamedTuple):
     """What the pool lets frames book of it."""
     memory_booked: Numbers
     memory_unbooked: Numbers
+    fingerprint: Numbers
+    """Of its own state and its host's."""
 
 
 class Catalogue(Generic[_V]):
@@ -140,7 +142,9 @@ class Table:
         self._hosts[:, row] = (*of_host, row, fingerprint)
         self._cards[:, len(cards) :, row] = 0
         if cards:
-            self._cards[:, : len(cards), row].T[:] = of_cards
+            self._cards[:, : len(cards), row].T[:] = [
+                (*c, hash((c, fingerprint))) for c in of_cards
+            ]
             self._loads[:, : len(cards), row].T[:] = [self._load_of(card) for card in cards]
         return bool(fingerprint != before)
 

@@ -61,11 +61,12 @@ def test_the_next_slice_goes_to_the_host_that_prometheus_finds_less_loaded(
     take_a_slice_of_each(studio)
 
     def set_loads(loads):
-        exporter.metrics = (
-            "# TYPE DCGM_FI_DEV_GPU_UTIL gauge\n"
-            f'DCGM_FI_DEV_GPU_UTIL{{gpu="5",UUID="{driver.cards[0].uuid}",hostname="x"}} {loads["a"]}\n'
-            f'DCGM_FI_DEV_GPU_UTIL{{gpu="0",UUID="GPU-b",Hostname="b.studio.test"}} {loads["b"]}\n'
-        )
+        labels = {
+            "a": f'gpu="5",UUID="{driver.cards[0].uuid}",hostname="x"',
+            "b": 'gpu="0",UUID="GPU-b",Hostname="b.studio.test"',
+        }
+        lines = (f"DCGM_FI_DEV_GPU_UTIL{{{labels[host]}}} {loads[host]}\n" for host in loads)
+        exporter.metrics = "# TYPE DCGM_FI_DEV_GPU_UTIL gauge\n" + "".join(lines)
 
     check_slices_follow_the_load(studio, set_loads, "prometheus")
 

@@ -1,7 +1,6 @@
 """What a frame gets, and what is reported of it."""
 
 import os
-import resource
 import signal
 import sys
 from pathlib import Path
@@ -135,11 +134,11 @@ def test_a_host_that_cannot_write_logs_costs_a_job_nothing(studio):
     assert job.wait(60).state == "succeeded"
 
 
-@pytest.mark.parametrize(("limits", "most"), [((64, 4096), 60), ((64, 64), 16)])
+@pytest.mark.parametrize(("limits", "most"), [("64:1024", 60), ("64:64", 16)])
 def test_the_limit_on_open_files_is_lifted_for_the_keeper_alone_or_named(studio, limits, most):
     agent = studio.add_agent(wait=False)
     agent.stop()
-    agent.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, limits))
+    agent.start("prlimit", f"--nofile={limits}")
     job = studio.submit("ulimit -n > limit.{frame}; exec sleep 600", frames="1-60", cores=0.1)
     assert number_in(studio.folder / f"limit.{most}") == 64
     until(lambda: job.info().frames["running"] == most)

@@ -116,8 +116,8 @@ def test_a_file_is_read_however_a_spreadsheet_saved_it(tmp_path, data):
         ("b,8000", "b,8.000", "line 3: cpu_milli '8.000' must be a plain whole number"),
         ("b,8000", "b,8,000", "line 3: it has 6 cells"),
         ("b,8000", "b,", "line 3: cpu_milli is empty"),
-        ("b,", "a,", "line 3: sn 'a' was used before"),
-        ("b,", '"b,', "Check its quotes"),
+        ("b,8", "a,8", "line 3: sn 'a' was used before"),
+        ("b,8", '"b,8', "Check its quotes"),
     ],
 )
 def test_a_fault_is_named_with_its_line(tmp_path, old, new, problem):

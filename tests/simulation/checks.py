@@ -75,7 +75,9 @@ class Witness:
         if isinstance(command, events.SubmitJob):
             self.acknowledged_jobs[command.spec.name] = answer.job_id
         elif isinstance(command, events.LockHost) and not isinstance(answer, Exception):
-            assert (command.request_id,) in self.store.tables["receipts"]
+            assert (command.request_id,) in self.store.tables["receipts"], (
+                "answered before it was stored"
+            )
 
     def check_saved(self):
         names = Counter(row["name"] for row in self.store.rows("jobs"))

@@ -33,12 +33,10 @@ class Daemon:
         self.process = None
         self._log = data.with_suffix(".log")
 
-    def start(self, **options):
+    def start(self, *wrapper):
         with self._log.open("a") as log:
-            command = [*CUEFARM, *self.arguments, "--data", self.data]
-            self.process = subprocess.Popen(
-                command, env=self.env, stdout=log, stderr=log, **options
-            )
+            command = [*wrapper, *CUEFARM, *self.arguments, "--data", self.data]
+            self.process = subprocess.Popen(command, env=self.env, stdout=log, stderr=log)
 
     def stop(self, number=signal.SIGTERM):
         self.process.send_signal(number)
