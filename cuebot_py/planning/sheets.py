@@ -11,6 +11,10 @@ from pathlib import Path
 from cuefarm.errors import InvalidInput
 from cuefarm.files import read_text
 
+# Not 8.000, which may be eight thousand.
+_NUMBER = re.compile(r"[0-9]{1,12}(\.0{1,2})?|[0-9](\.[0-9]{1,15})?[eE]\+?[0-9]{1,2}")
+_SUMS = ("total", "totals", "sum", "grand total")
+
 
 @dataclass(frozen=True, slots=True)
 class Line:
@@ -24,11 +28,9 @@ class Line:
 
     def number(self, column: str, low: int, high: int) -> int:
         text = self.text(column)
-        if not (match := re.fullmatch(r"([0-9]{1,12})(\.0{1,2})?", text)) or not (
-            low <= int(match[1]) <= high
-        ):
+        if not _NUMBER.fullmatch(text) or float(text) % 1 or not low <= float(text) <= high:
             raise self.fault(f"{column} {text!r} must be a plain whole number, {low} to {high}.")
-        return int(match[1])
+        return int(float(text))
 
     def fault(self, message: str) -> InvalidInput:
         return InvalidInput(f"{self.where}: {message}")
@@ -55,6 +57,8 @@ def read_sheet(path: Path, required: Sequence[str], optional: Sequence[str] = ()
         if any(cells[len(columns) :]) or len(cells) < len(list(filter(None, columns))):
             raise line.fault(f"it has {len(cells)} cells, and the heading has {len(columns)}.")
         names[name := line.text(required[0])] += 1
+        if name.lower() in _SUMS:
+            raise line.fault(f"{name!r} looks like a sum of the other lines. Remove or rename it.")
         if names[name] > 1:
             raise line.fault(f"{required[0]} {name!r} was used before. Rename one.")
     if not lines:
