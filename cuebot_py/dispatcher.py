@@ -10,7 +10,7 @@ import logging
 import math
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -24,6 +24,8 @@ from cuebot_py.engine import Answer, Engine, Step
 from cuebot_py.links import Link, Links
 from cuebot_py.store.database import LEASE_SECONDS, first_line
 from cuebot_py.store.writer import NotLeading, Writer
+from cuebot_py.watchers import Watchers
+from cuebot_py.webhook import Webhook
 from cuefarm.errors import NOT_READY, Error, Unreachable
 from cuefarm.link import CardReading, Hello
 
@@ -46,6 +48,7 @@ class _Queued(NamedTuple):
 class Dispatcher:
     def __init__(self, writer: Writer, revive_database: Callable[[], None]) -> None:
         self.links = Links()
+        self.watchers = Watchers()
         self.leading = asyncio.Event()
         self._writer = writer
         self._engine: Engine | None = None
@@ -54,7 +57,7 @@ class Dispatcher:
         self._queue: deque[_Queued] = deque()
         self._batch: list[_Queued] = []
         self._wake = asyncio.Event()
-        self._watchers: dict[str, list[asyncio.Event]] = {}
+        self._webhook = Webhook()
         self._trouble = "it is starting"
         self._saved_at = 0.0
         self._stalls_at = math.inf
@@ -86,8 +89,12 @@ class Dispatcher:
         if self.leading.is_set():
             self._enqueue(_Queued(event))
 
-    def loads(self) -> dict[str, tuple[int, str]]:
-        return loads_of(self._engine.farm) if self._engine else {}
+    def loads(self, hosts: Collection[str] | None) -> dict[str, tuple[int, str]]:
+        return loads_of(self._engine.farm, hosts) if self._engine else {}
+
+    def frame_states(self, job_id: str) -> list[bytes] | None:
+        job = self._engine.farm.jobs.get(job_id) if self._engine else None
+        return [bytes(layer.states) for layer in job.layers] if job else None
 
     def prometheus_urls(self) -> set[str]:
         pools = self._engine.farm.pools.values() if self._engine else ()
@@ -104,19 +111,6 @@ class Dispatcher:
                 yield link
             finally:
                 self.tell(HostLeft(link.id))
-
-    @contextmanager
-    def watch(self, job_id: str) -> Iterator[asyncio.Event]:
-        """The event is set after each commit that changes the job."""
-        changed = asyncio.Event()
-        watchers = self._watchers.setdefault(job_id, [])
-        watchers.append(changed)
-        try:
-            yield changed
-        finally:
-            watchers.remove(changed)
-            if not watchers:
-                del self._watchers[job_id]
 
     async def run(self) -> None:
         """Until it is cancelled."""
@@ -162,7 +156,9 @@ class Dispatcher:
     async def _step(self, engine: Engine) -> None:
         events = [queued.event for queued in self._batch]
         absent = engine.absent_jobs(events)
-        recalled = await self._in_thread(lambda: self._writer.recall(absent)) if absent else None
+        recalled = (
+            await self._in_thread(lambda: self._writer.recall(*absent)) if any(absent) else None
+        )
         step = engine.step(events, datetime.now(UTC), recalled)
         # Even without rows, only a commit shows that this dispatcher still has the right to speak.
         speaks = step.effects.orders or any(queued.answer for queued in self._batch)
@@ -171,15 +167,14 @@ class Dispatcher:
             await self._in_thread(lambda: self._writer.save(step.rows, step.expired_receipts))
             self._saved_at = time.monotonic()
         self._act(step)
+        self._webhook.committed(engine.farm.own_settings.webhook, step.rows)
 
     def _act(self, step: Step) -> None:
         self.links.carry_out(step.effects)
         for queued, answer in zip(self._batch, step.answers, strict=True):
             _answer(queued, answer)
         self._batch = []
-        for row in step.rows.get("job_progress", ()):
-            for changed in self._watchers.get(row["job_id"], ()):
-                changed.set()
+        self.watchers.committed(step.rows)
         for notice in step.effects.notices:
             _log.info("%s", notice)
 
@@ -205,6 +200,7 @@ class Dispatcher:
         self._batch = []
         self._queue.clear()
         self.links.dismiss_all(self._not_ready())
+        self.watchers.end_all(self._not_ready())
 
     async def _keep_time(self) -> None:
         """A tick is worth the same however late it comes, so a stall here silences no host."""

@@ -5,26 +5,20 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from cuebot_py.core import cards, commands, presence
-from cuebot_py.core.events import (
-    AboutJob,
-    Event,
-    ExplainJob,
-    HostJoined,
-    HostLeft,
-    HostReported,
-    LoadMeasured,
-    Receipt,
-    TimePassed,
-)
+from cuebot_py.core import events as ev
+from cuebot_py.core.black_holes import look_for_black_holes
+from cuebot_py.core.events import Event, Receipt, Submitted
 from cuebot_py.core.farm import Changes, Effects
-from cuebot_py.scheduling.explanation import explain
+from cuebot_py.core.submission import draft_job
+from cuebot_py.scheduling.explanation import explain, never_fits, why_not_now
 from cuebot_py.scheduling.scheduler import Scheduler
+from cuebot_py.scheduling.shape import Shape
 from cuebot_py.store.restore import restore_farm, restore_jobs
 from cuebot_py.store.rows import Rows, changed_rows
 from cuefarm.errors import Error
 from cuefarm.records import Wait
 
-Answer = Receipt | list[Wait] | Error | None
+Answer = Receipt | Submitted | list[Wait] | Error | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,14 +35,15 @@ class Step:
 class Engine:
     """If a step raises, or its commit is in doubt, the engine must be dropped and loaded anew."""
 
-    def __init__(self, saved: Rows, last_sequence: int) -> None:
-        self.farm = restore_farm(saved, last_sequence)
+    def __init__(self, saved: Rows, last_sequence: int, last_entry: int) -> None:
+        self.farm = restore_farm(saved, last_sequence, last_entry)
         self.scheduler = Scheduler()
 
-    def absent_jobs(self, events: Sequence[Event]) -> list[str]:
-        """The finished jobs that these events name, which `step` needs the rows of."""
-        named = (event.job_id for event in events if isinstance(event, AboutJob))
-        return sorted({job_id for job_id in named if job_id not in self.farm.jobs})
+    def absent_jobs(self, events: Sequence[Event]) -> tuple[list[str], list[str]]:
+        """What `step` needs the rows of: finished jobs, and the jobs that depend on some others."""
+        named = {job_id for event in events for job_id in ev.jobs_named_by(event)}
+        redone = {e.job_id for e in events if isinstance(e, ev.RetryFrames) and e.dependants}
+        return sorted(named - self.farm.jobs.keys()), sorted(redone)
 
     def step(self, events: Sequence[Event], now: datetime, recalled: Rows | None = None) -> Step:
         farm = self.farm
@@ -56,11 +51,12 @@ class Engine:
         if recalled:
             restore_jobs(farm, recalled)
         answers = [self._apply(event) for event in events]
+        if farm.changes.attempts or any(isinstance(event, ev.TimePassed) for event in events):
+            look_for_black_holes(farm)
+        farm.settle()
         self.scheduler.place(farm)
         # After placement, so that no frame is explained that is about to start.
-        for index, event in enumerate(events):
-            if isinstance(event, ExplainJob):
-                answers[index] = explain(self.scheduler, farm.jobs[event.job_id])
+        answers = [self._look(*pair) for pair in zip(events, answers, strict=True)]
         farm.retire_finished_jobs()
         step = Step(changed_rows(farm), farm.changes.expired_receipts, farm.effects, answers)
         farm.changes, farm.effects = Changes(), Effects()
@@ -68,22 +64,40 @@ class Engine:
 
     def _apply(self, event: Event) -> Answer:
         match event:
-            case HostJoined():
+            case ev.HostJoined():
                 presence.host_joined(self.farm, event)
-            case HostReported():
+            case ev.HostReported():
                 presence.host_reported(self.farm, event)
-            case HostLeft():
+            case ev.HostLeft():
                 presence.host_left(self.farm, event)
-            case LoadMeasured():
+            case ev.LoadMeasured():
                 cards.take_load(self.farm, event)
-            case TimePassed():
+            case ev.TimePassed():
                 presence.time_passed(self.farm, event.seconds)
                 commands.expire_receipts(self.farm)
-            case ExplainJob():
-                pass
-            case _:
+            case ev.Command():
                 try:
                     return commands.obey(self.farm, event)
                 except Error as refusal:
                     return refusal
         return None
+
+    def _look(self, event: Event, answer: Answer) -> Answer:
+        farm, scheduler = self.farm, self.scheduler
+        if isinstance(event, ev.ExplainJob):
+            return explain(farm, scheduler, farm.jobs[event.job_id])
+        if isinstance(event, ev.CheckJob):
+            try:
+                job = draft_job(farm, "", event.spec, event.frames)
+            except Error as refusal:
+                return refusal
+            return [
+                wait for layer in job.layers if (wait := why_not_now(farm, scheduler, layer, False))
+            ]
+        if isinstance(event, ev.SubmitJob | ev.ResubmitJob) and isinstance(answer, Receipt):
+            layers = new.layers if (new := farm.jobs.get(answer.job_id or "")) else []
+            # One layer speaks for all of its shape, and a shape that has started needs no look.
+            shapes = {Shape.of(layer): layer for layer in reversed(layers) if not layer.running}
+            waits = (never_fits(farm, scheduler, layer) for layer in reversed(shapes.values()))
+            return Submitted(answer, list(filter(None, waits)))
+        return answer

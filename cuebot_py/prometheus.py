@@ -61,7 +61,7 @@ async def _poll(dispatcher: Dispatcher, url: str) -> NoReturn:
 def _fetch(url: str) -> LoadMeasured:
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     query = urllib.parse.urlencode({"query": _QUERY})
-    with direct.open(f"{url}/api/v1/query?{query}", timeout=_POLL_SECONDS) as reply:
+    with direct.open(f"{url.rstrip('/')}/api/v1/query?{query}", timeout=_POLL_SECONDS) as reply:
         series = json.load(reply)["data"]["result"]
     event = LoadMeasured(url, {}, {})
     for one in series:

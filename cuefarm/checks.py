@@ -64,6 +64,26 @@ def check_choice(value: object, field: str, choices: Collection[str]) -> str:
     return choice
 
 
+def parse_whole(text: str, field: str) -> int:
+    if not re.fullmatch(r"[+-]?[0-9]{1,12}", text.strip()):
+        raise InvalidInput(f"{field} {text!r} must be a whole number.")
+    return int(text)
+
+
+def parse_flag(text: str, field: str) -> bool:
+    return check_choice(text, field, ("yes", "no", "true", "false", "on", "off")) in (
+        "yes",
+        "true",
+        "on",
+    )
+
+
+def check_flag(value: object, field: str) -> bool:
+    if not isinstance(value, bool):
+        raise InvalidInput(f"{field} {value!r} must be True or False.")
+    return value
+
+
 def text_list(value: str | Iterable[str] | None, field: str) -> tuple[str, ...]:
     """Items given as a list, or in one string with commas."""
     if value is None:

@@ -1,5 +1,6 @@
 """Calls to the dispatcher: with the token, repeated while it is away, raising only our errors."""
 
+import getpass
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -11,7 +12,7 @@ from cuefarm.config import Config
 from cuefarm.errors import Error, Unreachable
 from cuefarm.wire import farm_pb2_grpc
 from cuefarm.wire.codec import decode
-from cuefarm.wire.transport import CHANNEL_OPTIONS, error_of, token_metadata
+from cuefarm.wire.transport import CHANNEL_OPTIONS, USER_HEADER, error_of, token_metadata
 
 _T = TypeVar("_T")
 
@@ -23,7 +24,7 @@ _LISTING_TIMEOUT = 600.0  # a million frames take a while; pings notice a dead s
 class Connection:
     def __init__(self, config: Config) -> None:
         self.address = config.address
-        self._metadata = token_metadata(config.token)
+        self._metadata = (*token_metadata(config.token), (USER_HEADER, _login()))
         self._channel = grpc.insecure_channel(config.address, CHANNEL_OPTIONS)
         self._closed = False
         self.stub = farm_pb2_grpc.FarmStub(self._channel)
@@ -33,9 +34,13 @@ class Connection:
         self._channel.close()
 
     def call(self, method: Callable[..., _T], request: object, patience: float | None = None) -> _T:
-        """Safe for commands too, since their request id makes a repeat harmless."""
         timeout = _PATIENCE if patience is None else patience
         return self._persist(lambda: self._invoke(method, request, timeout), patience)
+
+    def command(self, method: Callable[..., _T], request: Any) -> _T:
+        """The request id makes a repeat harmless."""
+        request.request_id = uuid.uuid4().hex
+        return self.call(method, request)
 
     def listing(self, method: Callable[..., Any], request: object, cls: type[_T]) -> list[_T]:
         def read_pages() -> list[_T]:
@@ -44,7 +49,9 @@ class Connection:
 
         return self._persist(read_pages, None)
 
-    def stream(self, method: Callable[..., Any], request: object, timeout: float) -> Iterator[Any]:
+    def stream(
+        self, method: Callable[..., Any], request: object, timeout: float | None
+    ) -> Iterator[Any]:
         """One try. Running out of time raises `Unreachable`, as any other silence does."""
         replies = self._invoke(method, request, timeout)
         try:
@@ -54,7 +61,7 @@ class Connection:
         finally:
             replies.cancel()
 
-    def _invoke(self, method: Callable[..., _T], request: object, timeout: float) -> _T:
+    def _invoke(self, method: Callable[..., _T], request: object, timeout: float | None) -> _T:
         if self._closed:
             raise Error("This connection is closed. Use the job inside its `with connect()` block.")
         return method(request, metadata=self._metadata, timeout=timeout)
@@ -71,5 +78,8 @@ class Connection:
             time.sleep(RETRY_PAUSE)
 
 
-def new_request_id() -> str:
-    return uuid.uuid4().hex
+def _login() -> bytes:
+    try:
+        return getpass.getuser().encode(errors="replace")
+    except (KeyError, OSError):
+        return b""

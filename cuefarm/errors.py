@@ -16,7 +16,7 @@ class InvalidInput(Error, ValueError):
 
 
 class NotFound(Error, LookupError):
-    """There is no such job, layer, frame, host, card, pool or service."""
+    """There is no such job, layer, frame, host or other part of the farm."""
 
 
 class Refused(Error):
@@ -33,6 +33,10 @@ class Unreachable(Error, ConnectionError):
 
 class Timeout(Error, TimeoutError):
     """The time allowed for a wait ran out."""
+
+
+class NeverFitsWarning(UserWarning):
+    """A job was stored with a layer that no host of the farm could run."""
 
 
 def suggestion(typed: str, known: Iterable[str], otherwise: str) -> str:

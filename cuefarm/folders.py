@@ -40,7 +40,7 @@ def own_folder(folder: Path, role: str, remedy_if_corrupt: str | None) -> Iterat
             raise Error(f"Another {role} is using {folder}. Stop it, or give --data.") from None
         stored = file.read()
         identity = stored[:32].decode("ascii", "replace")
-        if stored != _with_checksum(identity):
+        if not is_sound(stored):
             if stored and remedy_if_corrupt:
                 raise corrupt_state(role, str(path), remedy_if_corrupt)
             if stored:
@@ -50,6 +50,10 @@ def own_folder(folder: Path, role: str, remedy_if_corrupt: str | None) -> Iterat
             file.truncate(len(_with_checksum(identity)))
             os.fsync(descriptor)
         yield identity
+
+
+def is_sound(stored_identity: bytes) -> bool:
+    return stored_identity == _with_checksum(stored_identity[:32].decode("ascii", "replace"))
 
 
 def corrupt_state(role: str, files: str, remedy: str) -> Error:

@@ -1,14 +1,26 @@
-"""Handles on the parts of a farm that wranglers run: hosts, cards, pools and services."""
+"""Handles on the parts of a farm that wranglers run: hosts, cards, pools, shows and so on."""
 
+from collections.abc import Iterable, Mapping
 from typing import ClassVar, TypeVar
 
-from cuefarm.connection import Connection, new_request_id
+from cuefarm.checks import check_name, check_text, check_whole
+from cuefarm.connection import Connection
 from cuefarm.errors import NotFound, Refused, no_such
-from cuefarm.records import GpuInfo, HostInfo, PoolInfo, ServiceInfo
-from cuefarm.settings import setting_text
+from cuefarm.link import DEFAULT_POOL
+from cuefarm.records import (
+    GpuInfo,
+    HistoryEntry,
+    HostInfo,
+    LimitInfo,
+    PoolInfo,
+    ServiceInfo,
+    ShowInfo,
+)
+from cuefarm.settings import setting_texts
+from cuefarm.units import parse_duration
 from cuefarm.wire import farm_pb2 as pb
 
-_Info = TypeVar("_Info", PoolInfo, ServiceInfo)
+_Info = TypeVar("_Info", PoolInfo, ServiceInfo, LimitInfo, ShowInfo)
 
 
 class _Named:
@@ -35,9 +47,47 @@ class Host(_Named):
     def unlock(self) -> None:
         self._set_locked(False)
 
-    def _set_locked(self, locked: bool) -> None:
-        request = pb.LockHostRequest(request_id=new_request_id(), host=self.name, locked=locked)
-        self._connection.call(self._stub.LockHost, request)
+    def drain(self, *, now: bool = False) -> None:
+        """Locks it, so that it empties. With `now`, its frames leave at once, spending no retry."""
+        self._set_locked(True, recall=bool(now))
+
+    def set(self, **settings: object) -> None:
+        """`pool` overrides its agent's, and `tags` add to its agent's. None undoes either."""
+        change_settings(self._connection, "host", self.name, settings)
+
+    def clear(self) -> None:
+        """Ends its quarantine."""
+        self._connection.command(self._stub.ClearHost, pb.HostCommand(host=self.name))
+
+    def remove(self) -> None:
+        """Takes a host whose agent has stopped off the farm. Its frames run again elsewhere."""
+        self._connection.command(self._stub.RemoveHost, pb.HostCommand(host=self.name))
+
+    def reclaim(self, *, gpus: Iterable[int] = (), duration: str | None = None) -> None:
+        """Takes it, or only these cards, for its owner. Frames leave at once, spending no retry."""
+        listed = gpus if isinstance(gpus, Iterable) else [gpus]
+        request = pb.ReclaimHostRequest(
+            host=self.name,
+            reclaimed=True,
+            gpus=[check_whole(index, "gpu", 0, 10**6) for index in listed],
+            seconds=None if duration is None else parse_duration(duration, "duration"),
+        )
+        self._connection.command(self._stub.ReclaimHost, request)
+
+    def lend(self) -> None:
+        """Undoes `reclaim`."""
+        self._connection.command(self._stub.ReclaimHost, pb.ReclaimHostRequest(host=self.name))
+
+    def comment(self, text: str) -> None:
+        request = pb.CommentRequest(host=self.name, text=check_text(text, "comment"))
+        self._connection.command(self._stub.Comment, request)
+
+    def history(self, count: int = 100) -> list[HistoryEntry]:
+        return read_history(self._connection, count, host=self.name)
+
+    def _set_locked(self, locked: bool, recall: bool = False) -> None:
+        request = pb.LockHostRequest(host=self.name, locked=locked, recall=recall)
+        self._connection.command(self._stub.LockHost, request)
 
 
 class Gpu:
@@ -63,12 +113,12 @@ class Gpu:
 
     def clear(self) -> None:
         """Ends its quarantine. A new fault starts another."""
-        request = pb.ClearGpuRequest(request_id=new_request_id(), uuid=self.uuid)
-        self._connection.call(self._stub.ClearGpu, request)
+        request = pb.ClearGpuRequest(uuid=self.uuid)
+        self._connection.command(self._stub.ClearGpu, request)
 
     def _set_locked(self, locked: bool) -> None:
-        request = pb.LockGpuRequest(request_id=new_request_id(), uuid=self.uuid, locked=locked)
-        self._connection.call(self._stub.LockGpu, request)
+        request = pb.LockGpuRequest(uuid=self.uuid, locked=locked)
+        self._connection.command(self._stub.LockGpu, request)
 
 
 def find_gpu(connection: Connection, uuid_or_host: str, index: int | None) -> GpuInfo:
@@ -91,15 +141,11 @@ class _Settable(_Named):
 
     def set(self, **settings: object) -> None:
         """Makes it if it is new, and changes only what is given. None restores a default."""
-        texts = {key: setting_text(value, key) for key, value in settings.items()}
-        request = pb.SettingsRequest(
-            request_id=new_request_id(), kind=self._KIND, name=self.name, settings=texts
-        )
-        self._connection.call(self._stub.ChangeSettings, request)
+        change_settings(self._connection, self._KIND, self.name, settings)
 
     def delete(self) -> None:
-        request = pb.SettingsRequest(request_id=new_request_id(), kind=self._KIND, name=self.name)
-        self._connection.call(self._stub.DeleteSettings, request)
+        request = pb.SettingsRequest(kind=self._KIND, name=self.name)
+        self._connection.command(self._stub.DeleteSettings, request)
 
     def _among(self, listed: list[_Info]) -> _Info:
         for info in listed:
@@ -125,3 +171,43 @@ class Service(_Settable):
     def info(self) -> ServiceInfo:
         listed = self._connection.listing(self._stub.ListServices, pb.Empty(), ServiceInfo)
         return self._among(listed)
+
+
+class Limit(_Settable):
+    """A number of `seats`, such as a licence's, counted `per` "frame" or "host"."""
+
+    _KIND = "limit"
+
+    def info(self) -> LimitInfo:
+        return self._among(self._connection.listing(self._stub.ListLimits, pb.Empty(), LimitInfo))
+
+
+class Show(_Settable):
+    """What jobs belong to, and what shares the farm."""
+
+    _KIND = "show"
+
+    def set(self, *, pool: object = DEFAULT_POOL, **settings: object) -> None:
+        """Its guaranteed `cores` and `gpus` in one pool, and its `max_cores` and `max_gpus`."""
+        pool = check_name(pool, "pool")
+        super().set(**{f"{pool}/{key}": value for key, value in settings.items()})
+
+    def info(self) -> list[ShowInfo]:
+        """One for each pool that it subscribes to or is using."""
+        listed = self._connection.listing(self._stub.ListShows, pb.Empty(), ShowInfo)
+        self._among(listed)
+        return [info for info in listed if info.name == self.name]
+
+
+def change_settings(
+    connection: Connection, kind: str, name: str, settings: Mapping[str, object]
+) -> None:
+    request = pb.SettingsRequest(kind=kind, name=name, settings=setting_texts(settings))
+    connection.command(connection.stub.ChangeSettings, request)
+
+
+def read_history(
+    connection: Connection, count: int, job: str | None = None, host: str | None = None
+) -> list[HistoryEntry]:
+    request = pb.ListHistoryRequest(job=job, host=host, count=check_whole(count, "count", 1, 10**6))
+    return connection.listing(connection.stub.ListHistory, request, HistoryEntry)

@@ -2,33 +2,47 @@
 
 import getpass
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path, PurePosixPath
 
-from cuefarm.checks import check_text
+from cuefarm.checks import check_text, text_list
+from cuefarm.dependency import After, AwaitableLayer, Dependency, dependency_specs
 from cuefarm.errors import InvalidInput
 from cuefarm.needs import parse_needs
-from cuefarm.ranges import range_text
-from cuefarm.spec import JobSpec, LayerSpec, check_job_fields, check_layer, naming_layer
+from cuefarm.ranges import Frames, range_text
+from cuefarm.spec import (
+    DependencySpec,
+    JobSpec,
+    LayerSpec,
+    check_dependency,
+    check_job_fields,
+    check_layer,
+    naming_layer,
+)
+from cuefarm.units import parse_cap, parse_duration
 
 Word = str | int | float | os.PathLike[str]
-Frames = str | int | Iterable[int]
 
 
 @dataclass(frozen=True, slots=True)
-class Layer:
+class Layer(AwaitableLayer):
     """One command over a range of frames. Made by `Job.add_layer`."""
 
     name: str
     _spec: LayerSpec = field(repr=False)
+    _job: "Job" = field(repr=False)
+
+    def _dependency(self) -> Dependency:
+        return Dependency(DependencySpec(on_layer=self.name), self._job)
 
 
 class Job:
     """What to render. Nothing happens until `Farm.submit` is given it.
 
     A higher `priority` goes first. `cwd` defaults to the folder that the job is submitted from,
-    and `user`, the job's owner, to the caller's login.
+    and `user`, the job's owner, to the caller's login. `max_cores` and `max_gpus` cap what it
+    holds at once. A `rush` job goes before all others, and may preempt them.
     """
 
     def __init__(
@@ -42,6 +56,11 @@ class Job:
         env: Mapping[str, Word] | None = None,
         cwd: str | os.PathLike[str] | None = None,
         user: str | None = None,
+        max_cores: float | None = None,
+        max_gpus: float | None = None,
+        rush: bool = False,
+        auto_eat: bool = False,
+        after: After = None,
     ) -> None:
         self.name = name
         self.show = show
@@ -51,6 +70,11 @@ class Job:
         self.env = _environment(env)
         self.cwd = cwd
         self.user = user
+        self.max_cores = max_cores
+        self.max_gpus = max_gpus
+        self.rush = rush
+        self.auto_eat = auto_eat
+        self._dependencies = dependency_specs(after, None)
         self._layers: list[Layer] = []
         check_job_fields(job_spec(self))
 
@@ -76,7 +100,15 @@ class Job:
         units: int = 1,
         pool: str | None = None,
         tags: str | Iterable[str] | None = None,
+        limits: str | Iterable[str] | None = None,
         retries: int = 2,
+        timeout: str | None = None,
+        log_timeout: str | None = None,
+        outputs: Word | Sequence[Word] = (),
+        check_outputs: bool = False,
+        after: After = None,
+        sequential: bool = False,
+        order: str = "forward",
         env: Mapping[str, Word] | None = None,
     ) -> Layer:
         """Adds a command to run for each frame. A list runs as it is, a string in the shell.
@@ -100,7 +132,7 @@ class Job:
             )
             spec = LayerSpec(
                 name=name,
-                command=_command(command),
+                command=_words(command, "command"),
                 shell=isinstance(command, str),
                 frames=range_text(frames),
                 chunk=chunk,
@@ -108,11 +140,22 @@ class Job:
                 service=service,
                 units=units,
                 pool=pool,
+                limits=tuple(sorted(set(text_list(limits, "limits")))),
                 retries=retries,
+                timeout_seconds=_if_given(parse_duration, timeout, "timeout"),
+                log_timeout_seconds=_if_given(parse_duration, log_timeout, "log_timeout"),
+                outputs=_words(outputs, "outputs"),
+                check_outputs=check_outputs,
+                sequential=sequential,
+                order=order,
                 env=_environment(env),
             )
             check_layer(spec)
-        self._layers.append(Layer(name, spec))
+            dependencies = dependency_specs(after, name, self)
+            for dependency in dependencies:
+                check_dependency(dependency)
+        self._dependencies += dependencies
+        self._layers.append(Layer(name, spec, self))
         return self._layers[-1]
 
     def __repr__(self) -> str:
@@ -121,8 +164,6 @@ class Job:
 
 def job_spec(job: Job) -> JobSpec:
     """The job as it stands, with the defaults that depend on who submits it and from where."""
-    if not isinstance(job.paused, bool):
-        raise InvalidInput(f"paused {job.paused!r} must be True or False.")
     return JobSpec(
         name=job.name,
         user=_login() if job.user is None else job.user,
@@ -134,6 +175,11 @@ def job_spec(job: Job) -> JobSpec:
         env=_environment(job.env),
         cwd=_folder(job.cwd),
         cwd_stated=job.cwd is not None,
+        max_millicores=_if_given(parse_cap, job.max_cores, "max_cores"),
+        max_gpu_milli=_if_given(parse_cap, job.max_gpus, "max_gpus"),
+        rush=job.rush,
+        auto_eat=job.auto_eat,
+        dependencies=tuple(job._dependencies),
     )
 
 
@@ -145,10 +191,14 @@ def _word(value: object, field: str) -> str:
     return check_text(value, field)
 
 
-def _command(command: str | Sequence[Word]) -> tuple[str, ...]:
-    if isinstance(command, list | tuple):
-        return tuple(_word(word, "each word of the command") for word in command)
-    return (_word(command, "command"),)
+def _words(value: Word | Sequence[Word], field: str) -> tuple[str, ...]:
+    if isinstance(value, list | tuple):
+        return tuple(_word(word, f"each word of {field}") for word in value)
+    return (_word(value, field),)
+
+
+def _if_given(parse: Callable[[object, str], int], value: object, field: str) -> int | None:
+    return None if value is None else parse(value, field)
 
 
 def _environment(env: Mapping[str, Word] | None) -> dict[str, str]:

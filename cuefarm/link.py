@@ -43,6 +43,15 @@ class Mps:
 
 
 @dataclass(frozen=True, slots=True)
+class Reclaim:
+    """A workstation's owner wants it back."""
+
+    reason: str
+    cards: tuple[str, ...] = ()
+    """Only these, by UUID. With none, the whole host."""
+
+
+@dataclass(frozen=True, slots=True)
 class Inventory:
     """What a host offers to the farm."""
 
@@ -56,6 +65,7 @@ class Inventory:
     mps: Mps | None = None
     faults: dict[str, str] = field(default_factory=dict)
     """By card UUID, for as long as the agent knows of them. A new fault has a new text."""
+    reclaim: Reclaim | None = None
 
 
 def check_inventory(inventory: Inventory) -> None:
@@ -66,6 +76,8 @@ def check_inventory(inventory: Inventory) -> None:
     check_env({inventory.gpu_variable: inventory.mps.pipe_folder if inventory.mps else ""})
     for text in (*inventory.faults.values(), *(n for card in inventory.cards for n in card.nics)):
         check_text(text, "a card's fault or NIC")
+    for text in (inventory.reclaim.reason, *inventory.reclaim.cards) if inventory.reclaim else ():
+        check_text(text, "an owner's claim")
     for tag in inventory.tags:
         check_tag(tag)
     for card in inventory.cards:
@@ -95,6 +107,7 @@ class Usage:
     max_memory_mib: int | None = None
     max_gpu_memory_mib: int | None = None
     flags: tuple[str, ...] = ()
+    gpu_seconds: float | None = None
 
 
 class Outcome(StrEnum):
@@ -107,7 +120,9 @@ class Outcome(StrEnum):
     REFUSED = "refused"
     """This host cannot run it, and another may."""
     EVICTED = "evicted"
-    """Its agent stopped it, for using more of a shared card's memory than it had booked."""
+    """Memory ran short, on a shared card or on the host, and it used more than it had booked."""
+    RECALLED = "recalled"
+    """The farm took its resources back. No agent reports this."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,8 +130,7 @@ class Shortage:
     """The figures of an eviction."""
 
     used_mib: int
-    room_mib: int
-    """What the card has for frames, less what programs outside the farm use."""
+    on_card: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -181,6 +195,11 @@ class Launch:
     """A path below the agent's log root."""
     claims: dict[str, int]
     """The memory booked on each of its cards, by UUID."""
+    memory_mib: int
+    timeout_seconds: int | None
+    log_timeout_seconds: int | None
+    required_files: tuple[str, ...]
+    """It has failed if it exits with 0 and one of these is missing or empty."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -67,6 +67,9 @@ def parse_needs(
     )
 
 
+NEEDS_KEYS = tuple(parse_needs.__kwdefaults__ or ())
+
+
 def check_needs(needs: Needs, *, complete: bool = True) -> None:
     """They are not `complete` while a service has yet to fill them in."""
     for field, low, high in (
@@ -101,7 +104,7 @@ def _parse_gpus(gpus: object, share: object) -> tuple[int | None, int | None]:
             f"gpus {gpus} is not whole. For a part of each of several cards, set gpu_share."
         )
     if share is not None:
-        raise InvalidInput(f"gpus {gpus} is already a share. Drop gpu_share, or make gpus whole.")
+        raise InvalidInput(f"gpus {gpus} is already a share. Unset gpu_share, or make gpus whole.")
     return 1, _parse_share(gpus)
 
 

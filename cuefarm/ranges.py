@@ -12,6 +12,8 @@ MAX_FRAME_NUMBER = 999_999_999
 _MAX_TEXT = 100_000
 _MAX_INTERLEAVE = 1000
 
+Frames = str | int | Iterable[int]
+
 
 class FrameRange:
     """Distinct whole frames, in the order in which they were written."""
@@ -71,7 +73,7 @@ class FrameRange:
         return ",".join(map(_format_run, self.runs))
 
 
-def range_text(frames: str | int | Iterable[int]) -> str:
+def range_text(frames: Frames) -> str:
     """The text of a range that a script gave in any of the forms it may use."""
     if isinstance(frames, range):
         return _format_run(frames) if frames else ""

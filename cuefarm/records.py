@@ -25,6 +25,13 @@ class JobInfo:
     """How many frames are in each state. A chunk counts as one."""
     submitted_at: datetime
     finished_at: datetime | None
+    expected_at: datetime | None
+    """When it should finish, at its present pace. None until a frame has succeeded."""
+    cores_booked: float
+    gpus_booked: float
+    max_cores: float | None
+    max_gpus: float | None
+    rush: bool
 
     @property
     def finished(self) -> bool:
@@ -75,6 +82,12 @@ class HostInfo:
     pool: str
     state: str
     locked: bool
+    draining: bool
+    """Locked, with frames still on it."""
+    fault: str | None
+    """Why it is quarantined."""
+    reclaimed: str | None
+    """Why its owner has it, or some of its cards."""
     cores: float
     cores_booked: float
     memory_mib: int
@@ -128,6 +141,7 @@ class PoolInfo:
     target_load: int = 40
     risk_margin: float = 1.0
     prometheus: str | None = None
+    preempt: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,3 +167,102 @@ class Wait:
     reason: str
     never_fits: bool = False
     """No host of the farm could run them, even if it were idle."""
+
+
+@dataclass(frozen=True, slots=True)
+class ShowInfo:
+    """A show in one pool: what it is guaranteed there, its ceiling, and what it holds."""
+
+    name: str
+    pool: str
+    cores: float
+    gpus: float
+    max_cores: float | None
+    max_gpus: float | None
+    cores_booked: float
+    gpus_booked: float
+
+
+@dataclass(frozen=True, slots=True)
+class LimitInfo:
+    name: str
+    seats: int
+    per: str = "frame"
+    seats_used: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class FarmSettings:
+    new_shows: bool = True
+    reserve_after_seconds: int = 600
+    webhook: str | None = None
+    """Clients get only its server's name."""
+
+
+@dataclass(frozen=True, slots=True)
+class DependencyInfo:
+    number: int
+    layer: str | None
+    frames: str | None
+    on_job: str
+    on_job_id: str
+    on_layer: str | None
+    on_frames: str | None
+    when: str
+    offset: int
+    on: str
+    satisfied: bool
+    """By a wrangler, so that it holds nothing back."""
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    """The dead frames of one layer that died of one cause."""
+
+    id: str
+    """The same in every layer that has this cause."""
+    layer: str
+    count: int
+    frames: str
+    cause: str
+    exit_code: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class HistoryEntry:
+    number: int
+    at: datetime
+    kind: str
+    """`command`, `comment`, `job_finished` or `quarantine`."""
+    user: str | None
+    """None for what the farm did by itself."""
+    job_id: str | None
+    host: str | None
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class UsageInfo:
+    """What it is not grouped by is None."""
+
+    show: str | None
+    user: str | None
+    day: str | None
+    core_hours_booked: float
+    core_hours_used: float | None
+    gpu_hours_booked: float
+    gpu_hours_used: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Changes:
+    """The present state of whatever changed since the last one."""
+
+    snapshot: bool
+    """It has every unfinished job, host and card, and replaces all that came before."""
+    jobs: tuple[JobInfo, ...]
+    hosts: tuple[HostInfo, ...]
+    gpus: tuple[GpuInfo, ...]
+    history: tuple[HistoryEntry, ...]
+    last_entry: int
+    """The number of the newest history entry so far."""

@@ -8,11 +8,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from cuefarm.checks import check_env, check_name, check_text, check_whole
+from cuefarm.checks import check_env, check_flag, check_name, check_text, check_whole
 from cuefarm.errors import InvalidInput
 from cuefarm.needs import Needs, check_needs
-from cuefarm.ranges import MAX_FRAMES, FrameRange
+from cuefarm.ranges import MAX_FRAME_NUMBER, MAX_FRAMES, FrameRange
 from cuefarm.templates import tokens_in
+from cuefarm.units import MAX_CAP, MAX_SECONDS, MILLI
 
 MAX_LAYERS = 2000
 MAX_JOB_FRAMES = 10_000_000
@@ -21,6 +22,9 @@ MAX_COMMAND_BYTES = 1_000_000
 MAX_UNITS = 1000
 MAX_PRIORITY = 1_000_000
 MAX_RETRIES = 100
+MAX_CHECKED_FILES = 2000
+MAX_DEPENDENCIES = 10_000
+ORDERS = ("forward", "reverse", "preview")
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,8 +37,29 @@ class LayerSpec(Needs):
     service: str | None = None
     units: int = 1
     pool: str | None = None
+    limits: tuple[str, ...] = ()
     retries: int = 2
+    timeout_seconds: int | None = None
+    log_timeout_seconds: int | None = None
+    outputs: tuple[str, ...] = ()
+    check_outputs: bool = False
+    sequential: bool = False
+    order: str = "forward"
     env: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class DependencySpec:
+    """None means the whole job or the whole layer, and for `on_job` the same job."""
+
+    layer: str | None = None
+    frames: str | None = None
+    on_job: str | None = None
+    on_layer: str | None = None
+    on_frames: str | None = None
+    when: str = "all"
+    offset: int = 0
+    on: str = "success"
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +74,11 @@ class JobSpec:
     env: dict[str, str] = field(default_factory=dict)
     cwd: str = ""
     cwd_stated: bool = False
+    max_millicores: int | None = None
+    max_gpu_milli: int | None = None
+    rush: bool = False
+    auto_eat: bool = False
+    dependencies: tuple[DependencySpec, ...] = ()
 
 
 def check_job(job: JobSpec) -> tuple[FrameRange, ...]:
@@ -81,6 +111,31 @@ def check_job_fields(job: JobSpec) -> None:
     check_whole(job.priority, "priority", -MAX_PRIORITY, MAX_PRIORITY)
     check_env(job.env)
     check_text(job.cwd, "cwd")
+    for cap in (job.max_millicores, job.max_gpu_milli):
+        check_whole(cap or 0, "a cap in thousandths", 0, MAX_CAP * MILLI)
+    for flag in ("paused", "rush", "auto_eat"):
+        check_flag(getattr(job, flag), flag)
+    if len(job.dependencies) > MAX_DEPENDENCIES:
+        raise InvalidInput(f"it has over {MAX_DEPENDENCIES:,} dependencies. Use each_frame().")
+    for dependency in job.dependencies:
+        check_dependency(dependency)
+
+
+def check_dependency(spec: DependencySpec) -> None:
+    for name in (spec.layer, spec.on_job, spec.on_layer):
+        check_text(name or "", "a dependency's job or layer")
+    for frames in (spec.frames, spec.on_frames):
+        if frames is not None:
+            FrameRange.parse(frames)
+    check_whole(spec.offset, "offset", -MAX_FRAME_NUMBER, MAX_FRAME_NUMBER)
+    if spec.when not in ("all", "each_frame", "any_frame"):
+        raise InvalidInput(f"when {spec.when!r} is none of all, each_frame and any_frame.")
+    if spec.on not in ("success", "any"):
+        raise InvalidInput(f"on {spec.on!r} is neither 'success' nor 'any'.")
+    if spec.on_layer is None and (not spec.on_job or spec.on_frames or spec.when != "all"):
+        raise InvalidInput("a dependency on frames, or within a job, needs a layer. Name one.")
+    if spec.offset and spec.when != "each_frame":
+        raise InvalidInput("offset goes with each_frame. Drop it, or set when to that.")
 
 
 def check_layer(layer: LayerSpec) -> FrameRange:
@@ -89,11 +144,14 @@ def check_layer(layer: LayerSpec) -> FrameRange:
     _check_resources(layer)
     check_whole(layer.retries, "retries", 0, MAX_RETRIES)
     check_env(layer.env)
+    _check_conduct(layer)
     frames = FrameRange.parse(layer.frames)
     check_whole(layer.chunk, "chunk", 1, MAX_FRAMES)
     longest_chunk = min(layer.chunk, len(frames))
     if longest_chunk > MAX_CHUNK:
         raise InvalidInput(f"chunk {layer.chunk} is too long. Use {MAX_CHUNK:,} or less.")
+    if layer.check_outputs and longest_chunk * len(layer.outputs) > MAX_CHECKED_FILES:
+        raise InvalidInput(f"a chunk has over {MAX_CHECKED_FILES:,} outputs to check. Shorten it.")
     if longest_chunk > 1:
         _check_covers_chunk(layer, frames)
     return frames
@@ -127,6 +185,20 @@ def _check_covers_chunk(layer: LayerSpec, frames: FrameRange) -> None:
             f"with chunk {layer.chunk}, a command that uses only {used} would skip frames. "
             "Use {start} and {end}, or {frames}."
         )
+
+
+def _check_conduct(layer: LayerSpec) -> None:
+    for seconds in (layer.timeout_seconds, layer.log_timeout_seconds):
+        check_whole(1 if seconds is None else seconds, "a timeout in seconds", 1, MAX_SECONDS)
+    for name in layer.limits:
+        check_name(name, "limit")
+    for pattern in layer.outputs:
+        check_text(pattern, "outputs")
+    check_flag(layer.sequential, "sequential")
+    if check_flag(layer.check_outputs, "check_outputs") and not layer.outputs:
+        raise InvalidInput("check_outputs has nothing to check. List the files in outputs.")
+    if layer.order not in ORDERS:
+        raise InvalidInput(f"order {layer.order!r} is none of {', '.join(ORDERS)}.")
 
 
 def _check_resources(layer: LayerSpec) -> None:

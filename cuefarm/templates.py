@@ -24,10 +24,13 @@ def tokens_in(texts: Iterable[str]) -> set[str]:
     }
 
 
-def expand(texts: Iterable[str], chunk: Sequence[int], gpus: int) -> tuple[str, ...]:
+def expand(
+    texts: Iterable[str], chunk: Sequence[int], gpus: int, frame: int | None = None
+) -> tuple[str, ...]:
+    frame = chunk[0] if frame is None else frame
     as_range = str(FrameRange.of(chunk))
     values: dict[str, int | str] = {
-        "frame": chunk[0],
+        "frame": frame,
         # Renderers count upwards, whichever way the range was written.
         "start": min(chunk),
         "end": max(chunk),
@@ -35,8 +38,8 @@ def expand(texts: Iterable[str], chunk: Sequence[int], gpus: int) -> tuple[str, 
         "frames": as_range,
         # CUDA renumbers the visible cards from 0.
         "gpus": ",".join(map(str, range(gpus))),
-        "IFRAME": chunk[0],
-        "ZFRAME": f"{chunk[0]:04}",
+        "IFRAME": frame,
+        "ZFRAME": f"{frame:04}",
         "FRAME_START": chunk[0],
         "FRAME_END": chunk[-1],
         "FRAMESPEC": as_range,

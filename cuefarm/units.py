@@ -11,9 +11,15 @@ MILLI = 1000
 
 MAX_MIB = 2**30
 MAX_CORES = 100_000
+MAX_SECONDS = 365 * 86_400
+MAX_CAP = 2_000_000
 
 _SIZE = re.compile(r"(\d{1,18}(?:\.\d{0,18})?|\.\d{1,18})\s*(?:([kmgt])(?:i?b|i)?)?", re.I | re.A)
 _MIB_PER_UNIT: dict[str, Fraction | int] = {"k": Fraction(1, 1024), "m": 1, "g": 1024, "t": 1024**2}
+_DURATION_PART = re.compile(
+    r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(days?|hours?|hrs?|minutes?|mins?|seconds?|secs?|[dhms])"
+)
+_SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 def parse_size(value: object, field: str) -> int:
@@ -39,6 +45,37 @@ def parse_cores(value: object) -> int:
     if not 0 < millicores <= MAX_CORES * MILLI:
         raise InvalidInput(f"cores {value!r} is out of range. Give 0.001 to {MAX_CORES}.")
     return millicores
+
+
+def parse_cap(value: object, field: str) -> int:
+    """Thousandths of the cores or the cards that something may hold."""
+    try:
+        milli = round(float(str(value)) * MILLI)
+    except (ValueError, OverflowError):
+        milli = -1
+    if not 0 <= milli <= MAX_CAP * MILLI:
+        raise InvalidInput(f"{field} {value!r} must be a number from 0 to {MAX_CAP:,}.")
+    return milli
+
+
+def parse_duration(value: object, field: str) -> int:
+    """Seconds, rounded up."""
+    text = "".join(str(value).lower().split())
+    if clock := re.fullmatch(r"([0-9]{1,4}):([0-5][0-9]):([0-5][0-9])", text):
+        text = "{}h{}m{}s".format(*clock.groups())
+    parts = _DURATION_PART.findall(text)
+    if not parts or _DURATION_PART.sub("", text):
+        raise InvalidInput(f"{field} {value!r} is not a duration. Write it like 90s, 2h or 1h30m.")
+    seconds = math.ceil(
+        sum(Fraction(number) * _SECONDS_PER_UNIT[unit[0]] for number, unit in parts)
+    )
+    if not 0 < seconds <= MAX_SECONDS:
+        raise InvalidInput(f"{field} {value!r} is out of range. Give 1s to 365d.")
+    return seconds
+
+
+def whole_units(milli: int | None) -> float | None:
+    return None if milli is None else milli / MILLI
 
 
 def format_size(mib: int) -> str:

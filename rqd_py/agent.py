@@ -8,6 +8,7 @@ import logging
 import signal
 import time
 from contextlib import suppress
+from dataclasses import replace
 from typing import NoReturn
 
 from cuefarm.config import Config
@@ -21,6 +22,7 @@ from rqd_py.keeper_client import KeeperClient, KeeperGone, result_of, usage_of
 from rqd_py.ledger import Ledger
 from rqd_py.link import Link
 from rqd_py.logs import read_log
+from rqd_py.memory_watch import MemoryWatch
 from rqd_py.settings import Settings
 from rqd_py.state import SKIP_REMEDY, check_spool
 from rqd_py.tasks import task_for
@@ -55,6 +57,7 @@ class Agent:
         self._link = Link(config)
         self._keeper = KeeperClient(settings.data / "agent")
         self._watch = CardWatch(self._hardware.monitor)
+        self._memory = MemoryWatch(settings.sysroot, self._hardware.memory.amount)
         self._failures: list[Result] = []
         """Held until the cards have been read again, since a card's fault must be told first."""
         self._has_failures = asyncio.Event()
@@ -127,7 +130,11 @@ class Agent:
             self._ledger.running |= {id: usage_of(meter) for id, meter in news.running.items()}
             if news.sampled:
                 self._keeper.send(Request(evict=self._watch.review(news.running)))
+            if news.running:
+                self._keeper.send(Request(evict=self._memory.eviction(news.running)))
             for ending in news.ended:
+                if kill := self._memory.killed_for_memory(ending):
+                    ending = replace(ending, outcome="evicted", reason=kill.reason, eviction=kill)
                 result = result_of(ending)
                 if result.outcome is Outcome.FAILED and ending.meter.claims:
                     self._failures.append(result)

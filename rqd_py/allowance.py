@@ -33,7 +33,8 @@ def memory_limit(root: Path) -> Limit:
     for folder in _cgroups(root, "memory"):
         for size in _numbers(folder / "memory.max") or _numbers(folder / "memory.limit_in_bytes"):
             limits.append(Limit(max(size >> 20, 1), "its cgroup's memory limit"))
-    if mib := _slurm("MEM_PER_NODE") or _slurm("MEM_PER_CPU") * _slurm("CPUS_ON_NODE"):
+    each = (_slurm(f"MEM_PER_{unit}") * _slurm(f"{unit}S_ON_NODE") for unit in ("CPU", "GPU"))
+    if mib := _slurm("MEM_PER_NODE") or max(each):
         limits.append(Limit(mib, "its Slurm allocation"))
     return min(limits, key=lambda limit: limit.amount)
 
@@ -46,9 +47,11 @@ def given_cards(
     Numbers count the `permitted` cards. `parents` has each offer's physical card.
     """
     listed = os.environ.get(variable)
+    if variable != CUDA_VARIABLE:  # frames do not inherit this one, so theirs must name its cards
+        listed = os.environ.get("ROCR_VISIBLE_DEVICES", listed)
     if listed is None:
         # Slurm sets the variable for every job that has a card.
-        return [] if "SLURM_JOB_ID" in os.environ and variable == CUDA_VARIABLE else list(offers)
+        return [] if "SLURM_JOB_ID" in os.environ else list(offers)
     given: set[str] = set()
     for item in map(str.strip, listed.split(",")):
         if item.isdecimal() and int(item) < len(permitted):

@@ -1,19 +1,25 @@
 """Joins NVML's readings to what the keeper knows of the frames."""
 
 import os
+import time
 from collections.abc import Mapping
 from dataclasses import replace
 
 from cuefarm.link import CardReading
 from rqd_py.gpus.monitor import Monitor
-from rqd_py.gpus.tenants import Occupancy, eviction, unbooked_mib
+from rqd_py.gpus.tenants import Occupancy, eviction, tenants_of, unbooked_mib
 from rqd_py.keeper.messages import CardSample, Eviction, Meter
+
+_SETTLE_SECONDS = 3.0
+"""After a frame leaves a card, the driver goes on counting its memory for a moment."""
 
 
 class CardWatch:
     def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
         self._cards: list[Occupancy] = []
+        self._tenants: dict[str, dict[str, Meter]] = {}
+        self._settled_at: dict[str, float] = {}
         self._unbooked: dict[str, tuple[int, int]] = {}
         """The last two figures. One alone is too high if a process came or went between looks."""
 
@@ -31,7 +37,10 @@ class CardWatch:
         monitor = self._monitor
         samples = [
             CardSample(
-                uuid, [[pid, mib or 0] for pid, mib in used.items()], all(map(_exists, used))
+                uuid,
+                [[pid, mib or 0] for pid, mib in used.items()],
+                all(map(_exists, used)),
+                self._busy(uuid),
             )
             for uuid, used in monitor.processes.items()
         ]
@@ -50,7 +59,18 @@ class CardWatch:
         for card in self._cards:
             latest = unbooked_mib(card, meters)
             self._unbooked[card.uuid] = self._unbooked.get(card.uuid, (latest,))[-1], latest
-        return [found for card in self._cards if (found := eviction(card, meters))]
+            tenants = tenants_of(card, meters)
+            if self._tenants.get(card.uuid, {}).keys() - tenants.keys():
+                self._settled_at[card.uuid] = time.monotonic() + _SETTLE_SECONDS
+            self._tenants[card.uuid] = tenants
+        settled = (c for c in self._cards if self._settled_at.get(c.uuid, 0) < time.monotonic())
+        return [found for card in settled if (found := eviction(card, meters))]
+
+    def _busy(self, uuid: str) -> float | None:
+        """Divided evenly, since most drivers do not say whose work it was."""
+        utilization = self._monitor.readings[uuid].utilization
+        users = sum(uuid in meter.on_cards for meter in self._tenants.get(uuid, {}).values())
+        return None if utilization is None else utilization / 100 / max(users, 1)
 
 
 def _exists(pid: int) -> bool:

@@ -5,7 +5,6 @@ import os
 import re
 import socket
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,13 +12,16 @@ import click
 
 from cuefarm.checks import check_name, check_tag, check_text, text_list
 from cuefarm.cli.daemons import data_option, needs_extra, start_logging
+from cuefarm.cli.options import with_options
 from cuefarm.cli.output import json_option, show
 from cuefarm.config import load_config
 from cuefarm.errors import InvalidInput
 from cuefarm.link import CUDA_VARIABLE, DEFAULT_POOL, SILENCE_SECONDS
-from cuefarm.units import parse_cores, parse_size
+from cuefarm.units import parse_cores, parse_duration, parse_size
 from rqd_py.gpus.declared import parse_cards
 from rqd_py.gpus.monitor import SERIOUS_XIDS
+from rqd_py.owner import parse_hours
+from rqd_py.paths import parse_path_map
 from rqd_py.settings import Settings
 
 _OPTIONS = [
@@ -88,18 +90,33 @@ _OPTIONS = [
     click.option(
         "--skip-corrupt-state", is_flag=True, help="Set damaged state aside, and rebuild it."
     ),
+    click.option(
+        "--owner-hours",
+        metavar="WHEN",
+        multiple=True,
+        help="Take no frames then, such as 'Mon-Fri 9:00-18:30'.",
+    ),
+    click.option(
+        "--owner-idle",
+        metavar="TIME",
+        help="Take frames only when keyboard and mouse rest this long.",
+    ),
+    click.option(
+        "--owner-gpu",
+        metavar="INDEX",
+        type=int,
+        multiple=True,
+        help="The two above take only this card.",
+    ),
+    click.option(
+        "--map-path", metavar="THEIRS=OURS", multiple=True, help="Rewrite a path prefix in frames."
+    ),
     click.option("--sysroot", type=click.Path(path_type=Path), default="/", hidden=True),
 ]
 
 
-def _agent_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
-
-
 @click.command()
-@_agent_options
+@with_options(_OPTIONS)
 def agent(**options: Any) -> None:
     """Run frames on this host.
 
@@ -121,7 +138,7 @@ def agent(**options: Any) -> None:
 
 
 @click.command()
-@_agent_options
+@with_options(_OPTIONS)
 @json_option
 def doctor(as_json: bool, **options: Any) -> None:
     """Say what this host offers, and why a card is missing.
@@ -160,6 +177,10 @@ def _settings(
     no_cgroups: bool,
     rdma_nics: tuple[str, ...],
     serious_xids: str,
+    owner_hours: tuple[str, ...],
+    owner_idle: str | None,
+    owner_gpu: tuple[int, ...],
+    map_path: tuple[str, ...],
     **as_given: Any,
 ) -> Settings:
     name = check_name(socket.gethostname() if name is None else name, "--name")
@@ -180,6 +201,12 @@ def _settings(
         use_cgroups=not no_cgroups,
         rdma_nics=text_list(rdma_nics, "--rdma-nics"),
         serious_xids=_xids(serious_xids),
+        owner_hours=tuple(map(parse_hours, text_list(owner_hours, "--owner-hours"))),
+        owner_idle_seconds=None
+        if owner_idle is None
+        else parse_duration(owner_idle, "--owner-idle"),
+        owner_gpus=owner_gpu,
+        path_map=parse_path_map(map_path),
         **as_given,
     )
     _check_gpu_options(settings)
@@ -201,6 +228,8 @@ def _check_gpu_options(settings: Settings) -> None:
     if settings.cards and (settings.deny_other_gpus or settings.rdma_nics):
         option = "--deny-other-gpus" if settings.deny_other_gpus else "--rdma-nics"
         raise InvalidInput(f"{option} needs NVML to say where each card is. Drop it, or --gpus.")
+    if settings.owner_gpus and not (settings.owner_hours or settings.owner_idle_seconds):
+        raise InvalidInput("--owner-gpu does not say when. Add --owner-hours or --owner-idle.")
     if settings.deny_other_gpus and os.geteuid() != 0:
         raise InvalidInput("--deny-other-gpus needs root. Drop it, or run the agent as root.")
 

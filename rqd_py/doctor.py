@@ -7,12 +7,13 @@ from dataclasses import dataclass
 
 from cuefarm.client import connect
 from cuefarm.errors import Error
+from cuefarm.folders import corrupt_state, is_sound
 from cuefarm.link import CardOffer, Inventory
 from cuefarm.needs import FAR, GPU_LINKS
 from cuefarm.units import MILLI, counted, format_size
 from rqd_py.hardware import Hardware
 from rqd_py.settings import Settings
-from rqd_py.state import check_spool
+from rqd_py.state import SKIP_REMEDY, check_spool
 
 # By a phrase in NVML's message.
 _REMEDIES = {
@@ -74,8 +75,8 @@ def _offered(card: CardOffer, inventory: Inventory) -> Finding:
 def _not_offered(settings: Settings, inventory: Inventory, hardware: Hardware) -> Iterator[Finding]:
     monitor, on_bus = hardware.monitor, hardware.sysfs.nvidia_cards()
     found = settings.cards or [offer for each in monitor.devices.values() for offer in each.offers]
-    given = os.environ.get(settings.gpu_variable)
-    cause = "its Slurm job has no GPU" if given is None else f"{settings.gpu_variable} is {given!r}"
+    given = os.environ.get(settings.gpu_variable, os.environ.get("ROCR_VISIBLE_DEVICES"))
+    cause = "its Slurm job has no GPU" if given is None else f"the agent was given only {given!r}"
     for card in found:
         if card.uuid not in {offered.uuid for offered in inventory.cards}:
             yield Finding(f"GPU {card.index}", "note", f"{card.model} is not offered, as {cause}")
@@ -112,6 +113,8 @@ def _sharing(settings: Settings, inventory: Inventory, hardware: Hardware) -> It
 def _state(settings: Settings) -> Iterator[Finding]:
     try:
         check_spool(settings.data, skip_corrupt=False)
+        if (path := settings.data / "agent.id").exists() and not is_sound(path.read_bytes()):
+            raise corrupt_state("agent", str(path), SKIP_REMEDY)
     except Error as error:
         yield Finding("State", "problem", str(error))
     except OSError as error:

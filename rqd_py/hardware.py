@@ -2,13 +2,15 @@
 
 from collections.abc import Collection
 from dataclasses import replace
+from datetime import datetime
 
-from cuefarm.link import CardOffer, Inventory
+from cuefarm.link import CardOffer, Inventory, Reclaim
 from rqd_py.allowance import Limit, given_cards, memory_limit, millicores_limit
 from rqd_py.gpus.monitor import Device, Monitor
 from rqd_py.gpus.mps import find_mps
 from rqd_py.gpus.sysfs import Sysfs
 from rqd_py.keeper import linux
+from rqd_py.owner import Activity
 from rqd_py.settings import Settings
 
 
@@ -25,6 +27,7 @@ class Hardware:
         )
         self.memory = stated(settings.memory_mib, "--memory") or memory_limit(settings.sysroot)
         self._settings = settings
+        self._activity = Activity(settings.sysroot) if settings.owner_idle_seconds else None
         self._nics: dict[str, tuple[str, ...]] = {}
         self._nics_were_for: list[str] = []
 
@@ -32,21 +35,34 @@ class Hardware:
         settings = self._settings
         if settings.cards is None:
             await self.monitor.poll()
+        cards = tuple(self._cards())
         return Inventory(
             millicores=self.millicores.amount,
             memory_mib=self.memory.amount,
             tags=settings.tags,
-            cards=tuple(self._cards()),
+            cards=cards,
             log_root=str(settings.log_root),
             pool=settings.pool,
             gpu_variable=settings.gpu_variable,
             mps=find_mps() if self.monitor.devices else None,
             faults=dict(self.monitor.faults),
+            reclaim=self._reclaim(cards),
         )
 
     def devices_of(self, uuids: Collection[str]) -> list[Device]:
         devices = list(self.monitor.devices.values())  # in one go, since a thread calls this
         return [each for each in devices if any(offer.uuid in uuids for offer in each.offers)]
+
+    def _reclaim(self, cards: tuple[CardOffer, ...]) -> Reclaim | None:
+        settings, now = self._settings, datetime.now().astimezone()
+        if self._activity and self._activity.idle_seconds() < (settings.owner_idle_seconds or 0):
+            reason = "its owner was at it lately"
+        elif any(hours.include(now) for hours in settings.owner_hours):
+            reason = "these are its owner's hours"
+        else:
+            return None
+        theirs = tuple(card.uuid for card in cards if card.index in settings.owner_gpus)
+        return Reclaim(reason, theirs)
 
     def _cards(self) -> list[CardOffer]:
         variable = self._settings.gpu_variable

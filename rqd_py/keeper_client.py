@@ -117,7 +117,7 @@ def usage_of(meter: Meter, *, ended: bool = False) -> Usage:
         (meter.run_seconds, meter.cpu_seconds),
         (meter.max_memory_mib, meter.max_gpu_memory_mib),
     )
-    return Usage(*times, *peaks, flags_of(meter, ended=ended))
+    return Usage(*times, *peaks, flags_of(meter, ended=ended), meter.gpu_seconds)
 
 
 def result_of(ending: Ending) -> Result:
@@ -125,7 +125,7 @@ def result_of(ending: Ending) -> Result:
     reason = ending.reason and ending.reason.encode(errors="replace").decode()
     outcome, usage = Outcome(ending.outcome), usage_of(ending.meter, ended=True)
     eviction = ending.eviction
-    shortage = Shortage(eviction.used_mib, eviction.room_mib) if eviction else None
+    shortage = Shortage(eviction.used_mib, eviction.on_card) if eviction else None
     return Result(
         ending.attempt_id, outcome, ending.exit_code, reason, usage, ending.log_tail, shortage
     )

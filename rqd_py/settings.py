@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cuefarm.link import CardOffer
+from rqd_py.owner import Hours
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,5 +29,9 @@ class Settings:
     serious_xids: tuple[int, ...]
     deny_other_gpus: bool
     skip_corrupt_state: bool
+    owner_hours: tuple[Hours, ...]
+    owner_idle_seconds: int | None
+    owner_gpus: tuple[int, ...]
+    path_map: dict[str, str]
     sysroot: Path
-    """Where /sys, /dev and /proc/self/cgroup are read from."""
+    """Where /sys, /dev and the machine's figures in /proc are read from."""

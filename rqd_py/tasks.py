@@ -10,6 +10,7 @@ from cuefarm.units import MILLI
 from rqd_py.children import own_environment
 from rqd_py.hardware import Hardware
 from rqd_py.keeper.messages import Task
+from rqd_py.paths import with_paths_mapped
 from rqd_py.settings import Settings
 
 _ALWAYS_PASSED = ("PATH", "LANG", "LANGUAGE", "LC_*", "TZ")
@@ -18,6 +19,7 @@ _SHOWN_COMMAND = 2000
 
 def task_for(launch: Launch, settings: Settings, hardware: Hardware) -> Task:
     """May wait on the studio's directory of users."""
+    launch = with_paths_mapped(launch, settings.path_map)
     is_root = os.geteuid() == 0
     account = _account(launch.user if is_root else os.geteuid())
     switches = account if is_root and account and account.pw_uid != 0 else None
@@ -41,6 +43,10 @@ def task_for(launch: Launch, settings: Settings, hardware: Hardware) -> Task:
         uid=switches.pw_uid if switches else None,
         gids=_groups(switches) if switches else [],
         claims=launch.claims,
+        memory_mib=launch.memory_mib,
+        timeout_seconds=launch.timeout_seconds,
+        log_timeout_seconds=launch.log_timeout_seconds,
+        required_files=list(launch.required_files),
         denied_devices=hardware.sysfs.other_cards_files(devices)
         if settings.deny_other_gpus
         else [],

@@ -1,8 +1,8 @@
 """What happens to single cards: readings, faults, and a wrangler's locks."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
-from cuebot_py.core.events import ClearGpu, LoadMeasured, LockGpu
+from cuebot_py.core.events import ClearGpu, Done, LoadMeasured, LockGpu
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Card, Host
 from cuefarm.errors import NotFound, Refused
@@ -31,13 +31,13 @@ def take_load(farm: Farm, event: LoadMeasured) -> None:
                     farm.changes.measured[host] = None
 
 
-def loads_of(farm: Farm) -> dict[str, tuple[int, str]]:
+def loads_of(farm: Farm, hosts: Collection[str] | None) -> dict[str, tuple[int, str]]:
     """By UUID: the percentage that placement assumes, and where it comes from."""
     return {
         card.uuid: (min(round(card.load.expected(farm.clock)), 100), card.load.source)
         if card.load.is_fresh(farm.clock)
         else (round(card.gpu_milli.booked / 10), "bookings")
-        for host in farm.hosts.values()
+        for host in filter(None, map(farm.hosts.get, farm.hosts if hosts is None else hosts))
         for card in host.cards.values()
     }
 
@@ -50,21 +50,28 @@ def take_faults(farm: Farm, host: Host, faults: Mapping[str, str]) -> None:
         card.reported_fault = fault
 
 
-def lock_card(farm: Farm, command: LockGpu) -> None:
-    _to_change(farm, command.uuid).locked = command.locked
+def lock_card(farm: Farm, command: LockGpu) -> Done:
+    (card := _to_change(farm, command.uuid)).locked = command.locked
+    return _done(farm, "Locked" if card.locked else "Unlocked", card)
 
 
-def clear_card(farm: Farm, command: ClearGpu) -> None:
+def clear_card(farm: Farm, command: ClearGpu) -> Done:
     card = _to_change(farm, command.uuid)
     if not card.fault:
         remedy = " It is locked: unlock it." if card.locked else ""
         raise Refused(f"GPU {card.uuid} is not quarantined.{remedy}")
     card.fault = None
+    return _done(farm, "Ended the quarantine of", card)
+
+
+def _done(farm: Farm, verb: str, card: Card) -> Done:
+    return Done(f"{verb} GPU {card.index} ({card.uuid}).", host=farm.card_hosts[card.uuid].name)
 
 
 def _quarantine(farm: Farm, host: Host, card: Card, fault: str) -> None:
     card.fault = fault
-    farm.effects.notices.append(f"GPU {card.index} of {host.name} is quarantined: {fault}.")
+    text = f"GPU {card.index} of {host.name} is quarantined: {fault}."
+    farm.record("quarantine", text, host=host.name)
     for attempt in farm.attempts_on(host):
         if any(claim.card_uuid == card.uuid for claim in attempt.booking.claims):
             farm.recall(attempt, f"its GPU {card.index} was quarantined: {fault}")

@@ -12,32 +12,32 @@ from cuefarm.templates import tokens_in
 
 
 class Chunks:
-    __slots__ = ("_starts", "frames")
+    __slots__ = ("frames", "starts")
 
     def __init__(self, spec: LayerSpec, frames: FrameRange) -> None:
         self.frames = frames
-        self._starts: Sequence[int] = range(0, len(frames), spec.chunk)
+        self.starts: Sequence[int] = range(0, len(frames), spec.chunk)
         if spec.chunk > 1 and (tokens := tokens_in(spec.command)) & {"start", "end"}:
             any_step = "step" in tokens
             first, *others = frames.runs
             if others or not (any_step or abs(first.step) == 1):
-                self._starts = list(_starts_at_gaps(frames, spec.chunk, any_step))
+                self.starts = list(_starts_at_gaps(frames, spec.chunk, any_step))
 
     def __len__(self) -> int:
-        return len(self._starts)
+        return len(self.starts)
 
     def __getitem__(self, position: int) -> list[int]:
-        last = position + 1 == len(self._starts)
-        stop = len(self.frames) if last else self._starts[position + 1]
-        return [self.frames[index] for index in range(self._starts[position], stop)]
+        last = position + 1 == len(self.starts)
+        stop = len(self.frames) if last else self.starts[position + 1]
+        return [self.frames[index] for index in range(self.starts[position], stop)]
 
     def number(self, position: int) -> int:
         """A chunk is numbered after its first frame."""
-        return self.frames[self._starts[position]]
+        return self.frames[self.starts[position]]
 
     def holding(self, wanted: FrameRange) -> list[int]:
         """The positions, in order, of the chunks that hold any of these frames."""
-        return sorted({bisect.bisect(self._starts, index) - 1 for index in self._indices(wanted)})
+        return sorted({bisect.bisect(self.starts, index) - 1 for index in self._indices(wanted)})
 
     def _indices(self, wanted: FrameRange) -> Iterator[int]:
         numbers = set(wanted)

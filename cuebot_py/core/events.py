@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
 from cuefarm.link import CardReading, Hello, Inventory, Result
 from cuefarm.ranges import FrameRange
-from cuefarm.spec import JobSpec
+from cuefarm.records import Wait
+from cuefarm.spec import DependencySpec, JobSpec
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,28 +20,71 @@ class Receipt:
     frames: int = 0
 
 
+class Submitted(NamedTuple):
+    receipt: Receipt
+    warnings: list[Wait]
+
+
+class Done(NamedTuple):
+    """What a command did, for its receipt and the history."""
+
+    text: str
+    job_id: str | None = None
+    host: str | None = None
+    frames: int = 0
+
+
 @dataclass(frozen=True, slots=True)
-class SubmitJob:
+class Command:
     request_id: str
+    user: str = field(default="", kw_only=True)
+
+
+@dataclass(frozen=True, slots=True)
+class SubmitJob(Command):
     new_id: str
     spec: JobSpec
     frames: tuple[FrameRange, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class PauseJob:
-    request_id: str
+class JobCommand(Command):
     job_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class ResubmitJob(JobCommand):
+    new_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class PauseJob(JobCommand):
     layer: str | None
     paused: bool
 
 
 @dataclass(frozen=True, slots=True)
-class FramesCommand:
-    request_id: str
-    job_id: str
+class EditJob(JobCommand):
+    layer: str | None
+    edits: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class AddDependencies(JobCommand):
+    dependencies: tuple[DependencySpec, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class ReleaseDependency(JobCommand):
+    number: int | None
+    drop: bool
+
+
+@dataclass(frozen=True, slots=True)
+class FramesCommand(JobCommand):
     layer: str | None = None
     frames: FrameRange | None = None
+    dependants: bool = False
 
 
 class KillFrames(FramesCommand):
@@ -54,37 +99,62 @@ class EatFrames(FramesCommand):
     __slots__ = ()
 
 
+class MarkFramesDone(FramesCommand):
+    __slots__ = ()
+
+
 @dataclass(frozen=True, slots=True)
-class LockHost:
-    request_id: str
+class Comment(Command):
+    job_id: str | None
+    host: str | None
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class LockHost(Command):
     host: str
     locked: bool
+    recall: bool = False
 
 
 @dataclass(frozen=True, slots=True)
-class LockGpu:
-    request_id: str
+class ClearHost(Command):
+    host: str
+
+
+@dataclass(frozen=True, slots=True)
+class RemoveHost(Command):
+    host: str
+
+
+@dataclass(frozen=True, slots=True)
+class ReclaimHost(Command):
+    host: str
+    reclaimed: bool
+    gpus: tuple[int, ...] = ()
+    seconds: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class LockGpu(Command):
     uuid: str
     locked: bool
 
 
 @dataclass(frozen=True, slots=True)
-class ClearGpu:
-    request_id: str
+class ClearGpu(Command):
     uuid: str
 
 
 @dataclass(frozen=True, slots=True)
-class ChangeSettings:
-    request_id: str
+class ChangeSettings(Command):
     kind: str
     name: str
     settings: dict[str, str]
 
 
 @dataclass(frozen=True, slots=True)
-class DeleteSettings:
-    request_id: str
+class DeleteSettings(Command):
     kind: str
     name: str
 
@@ -92,6 +162,12 @@ class DeleteSettings:
 @dataclass(frozen=True, slots=True)
 class ExplainJob:
     job_id: str
+
+
+@dataclass(frozen=True, slots=True)
+class CheckJob:
+    spec: JobSpec
+    frames: tuple[FrameRange, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,17 +207,15 @@ class TimePassed:
     """Counts only time in which the dispatcher was listening."""
 
 
-Command = (
-    SubmitJob
-    | PauseJob
-    | FramesCommand
-    | LockHost
-    | LockGpu
-    | ClearGpu
-    | ChangeSettings
-    | DeleteSettings
-)
 HostEvent = HostJoined | HostReported | HostLeft
-Event = Command | ExplainJob | HostEvent | LoadMeasured | TimePassed
-AboutJob = PauseJob | FramesCommand | ExplainJob
-"""The events whose job must be in memory."""
+Event = Command | ExplainJob | CheckJob | HostEvent | LoadMeasured | TimePassed
+
+
+def jobs_named_by(event: Event) -> list[str]:
+    """Those that must be in memory for it."""
+    named = [event.job_id] if isinstance(event, JobCommand | ExplainJob) else []
+    if isinstance(event, SubmitJob | CheckJob):
+        named += filter(None, (each.on_job for each in event.spec.dependencies))
+    elif isinstance(event, AddDependencies):
+        named += filter(None, (each.on_job for each in event.dependencies))
+    return named

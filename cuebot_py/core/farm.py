@@ -6,23 +6,37 @@ whatever must happen outside goes into `effects`, which wait for the commit.
 
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from typing import Any, NamedTuple
 
+from cuebot_py.core.dependencies import Dependencies
 from cuebot_py.core.events import Receipt
-from cuebot_py.core.hosts import Booking, Host
-from cuebot_py.core.jobs import Attempt, FrameState, Job, Layer, Tries
+from cuebot_py.core.holdings import Holdings
+from cuebot_py.core.hosts import Booking, Host, HostState
+from cuebot_py.core.jobs import Attempt, FrameState, Job, Layer, Rule, Tries
 from cuebot_py.core.launches import launch_of
+from cuebot_py.core.lessons import learn_from_success, raise_gpu_memory, raise_memory
 from cuebot_py.core.mps import can_cap
-from cuefarm.errors import Error
-from cuefarm.link import DEFAULT_POOL, Orders, Outcome, Result, Shortage
+from cuefarm.errors import Error, no_such
+from cuefarm.link import DEFAULT_POOL, Orders, Outcome, Result
 from cuefarm.needs import Needs
-from cuefarm.records import PoolInfo
-from cuefarm.settings import parse_pool, parse_service
+from cuefarm.records import FarmSettings, HistoryEntry, LimitInfo, PoolInfo
+from cuefarm.settings import FARM, PARSERS, HostSettings, Subscription
 
 FREE_LOSSES = 10
 """Lost attempts spend no retry, up to this many: the frame itself may be what fells its hosts."""
+QUICK_SECONDS = 30
+"""A failure sooner than this may be its host's."""
 
-_GROWTH = 1.25
-_MOST_OF_A_CARD = 0.9
+_MOST_STRIKES = 20_000
+_BLAMELESS = (Outcome.REFUSED, Outcome.RECALLED)
+
+
+class Strike(NamedTuple):
+    """A quick failure."""
+
+    layer: Layer
+    position: int
+    at: float
 
 
 @dataclass(slots=True)
@@ -30,6 +44,8 @@ class Changes:
     """The dictionaries serve as ordered sets."""
 
     submitted: list[Job] = field(default_factory=list)
+    specs: dict[Layer, None] = field(default_factory=dict)
+    rules: dict[Rule, None] = field(default_factory=dict)
     jobs: dict[Job, None] = field(default_factory=dict)
     layers: dict[Layer, None] = field(default_factory=dict)
     frames: dict[tuple[Layer, int], None] = field(default_factory=dict)
@@ -39,6 +55,7 @@ class Changes:
     measured: dict[Host, None] = field(default_factory=dict)
     """Hosts with new readings, which need no row."""
     settings: dict[tuple[str, str], None] = field(default_factory=dict)
+    history: list[HistoryEntry] = field(default_factory=list)
     receipts: list[Receipt] = field(default_factory=list)
     expired_receipts: list[str] = field(default_factory=list)
 
@@ -55,38 +72,75 @@ class Effects:
 class Farm:
     def __init__(self) -> None:
         self.jobs: dict[str, Job] = {}
+        """The unfinished ones, and those that they depend on."""
         self.hosts: dict[str, Host] = {}
         self.attempts: dict[str, Attempt] = {}
         """The open ones."""
         self.card_hosts: dict[str, Host] = {}
         self.links: dict[int, Host] = {}
+        self.dependencies = Dependencies()
+        self.holdings = Holdings()
         self.settings: dict[tuple[str, str], dict[str, str]] = {}
-        """By kind and name, as they were typed. The next two are what they mean."""
-        self.pools: dict[str, PoolInfo] = {}
-        self.services: dict[str, Needs] = {}
+        """By kind and name, as they were typed. What they mean follows."""
+        self._meanings: dict[str, dict[str, Any]] = {kind: {} for kind in PARSERS}
+        self.pools: dict[str, PoolInfo] = self._meanings["pool"]
+        self.services: dict[str, Needs] = self._meanings["service"]
+        self.shows: dict[str, dict[str, Subscription]] = self._meanings["show"]
+        self.limits: dict[str, LimitInfo] = self._meanings["limit"]
+        self.host_settings: dict[str, HostSettings] = self._meanings["host"]
         self.receipts: dict[str, Receipt] = {}
         """Oldest first."""
         self.refused_at: dict[tuple[Layer, str], float] = {}
         """By layer and host, on `clock`."""
+        self.streaks: dict[Host, list[Strike]] = {}
+        """Since each host's last success. Not stored."""
         self.last_sequence = 0
+        self.last_entry = 0
         self.clock = 0.0
         """The seconds for which this dispatcher has been listening."""
         self.now = datetime.min.replace(tzinfo=UTC)
         self.changes = Changes()
         self.effects = Effects()
         self.configure("pool", DEFAULT_POOL, {})
+        self.configure(FARM, FARM, {})
+
+    @property
+    def own_settings(self) -> FarmSettings:
+        settings: FarmSettings = self._meanings[FARM][FARM]
+        return settings
 
     def configure(self, kind: str, name: str, settings: dict[str, str] | None) -> None:
         """None deletes. Settings that are not valid raise, and change nothing."""
         if settings is None:
-            del self.settings[kind, name], (self.pools if kind == "pool" else self.services)[name]
+            del self.settings[kind, name], self._meanings[kind][name]
         else:
-            if kind == "pool":
-                self.pools[name] = parse_pool(name, settings)
-            else:
-                self.services[name] = parse_service(settings)
+            self._meanings[kind][name] = PARSERS[kind](name, settings)
             self.settings[kind, name] = settings
         self.changes.settings[kind, name] = None
+
+    def require(self, kind: str, name: str | None) -> None:
+        if name is not None and name not in self._meanings[kind]:
+            raise no_such(kind, name, self._meanings[kind])
+
+    def host_named(self, name: str) -> Host:
+        if (host := self.hosts.get(name)) and host.state is not HostState.REMOVED:
+            return host
+        present = (each.name for each in self.hosts.values() if each.state is not HostState.REMOVED)
+        raise no_such("host", name, present)
+
+    def record(
+        self,
+        kind: str,
+        text: str,
+        user: str = "",
+        job_id: str | None = None,
+        host: str | None = None,
+    ) -> None:
+        self.last_entry += 1
+        entry = HistoryEntry(self.last_entry, self.now, kind, user or None, job_id, host, text)
+        self.changes.history.append(entry)
+        if kind == "quarantine":
+            self.effects.notices.append(text)
 
     def orders_for(self, host: Host) -> Orders:
         """What is ordered for a host that is away is dropped. Its next hello makes up for it."""
@@ -97,6 +151,10 @@ class Farm:
     def attempts_on(self, host: Host) -> list[Attempt]:
         return [self.attempts[id] for id in sorted(host.attempt_ids)]
 
+    def note_job(self, job: Job) -> None:
+        for layer in job.layers:
+            self.note_layer(layer)
+
     def note_layer(self, layer: Layer) -> None:
         self.changes.layers[layer] = None
         self.changes.jobs[layer.job] = None
@@ -105,6 +163,11 @@ class Farm:
         self.changes.frames[layer, position] = None
         self.note_layer(layer)
         return layer.set_state(position, state)
+
+    def settle(self) -> None:
+        """Holds back or releases the frames that depend on what has changed."""
+        for layer in self.dependencies.settle(self.changes.layers):
+            self.note_layer(layer)
 
     def impose(self, layer: Layer, position: int, state: FrameState) -> None:
         """A wrangler's decision. A running frame keeps its resources until its host confirms."""
@@ -116,17 +179,20 @@ class Farm:
             tries.failures = tries.losses = 0
 
     def recall(self, attempt: Attempt, reason: str) -> None:
-        attempt.recall = reason
-        self._stop(attempt)
+        if attempt.recall is None:
+            attempt.recall = reason
+            self._stop(attempt)
 
     def start_attempt(self, layer: Layer, host: Host, booking: Booking) -> None:
         neighbours = map(self.attempts.__getitem__, host.attempt_ids)
         if can_cap(host, self.pools[host.pool], booking, layer.job.spec.user, neighbours):
             booking = replace(booking, capped=True)
-        position = layer.next_waiting()
+        position = layer.next_waiting(host.name)
         tries = self.set_frame(layer, position, FrameState.RUNNING)
         tries.attempts += 1
-        attempt = Attempt(layer, position, tries.attempts, host, booking, self.now, host.log_root)
+        attempt = Attempt(
+            layer, position, tries.attempts, host, booking, self.now, host.log_root, host.pool
+        )
         self.open_attempt(attempt)
         self._note_attempt(attempt)
         for claim in booking.claims:
@@ -138,55 +204,90 @@ class Farm:
         attempt.layer.running[attempt.position] = attempt
         attempt.host.attempt_ids.add(attempt.id)
         attempt.host.book(attempt.booking)
+        self.holdings.count(attempt, 1)
 
     def end_attempt(self, attempt: Attempt, result: Result) -> None:
-        layer, position = attempt.layer, attempt.position
-        if attempt.recall and result.outcome not in (Outcome.SUCCEEDED, Outcome.LOST):
-            result = replace(result, outcome=Outcome.LOST, reason=attempt.recall)
-        attempt.result, attempt.ended_at = result, self.now
+        layer, position, host = attempt.layer, attempt.position, attempt.host
+        attempt.result, attempt.ended_at = self._interpret(attempt, result), self.now
         del self.attempts[attempt.id], layer.running[position]
-        attempt.host.attempt_ids.remove(attempt.id)
-        attempt.host.release(attempt.booking)
+        host.attempt_ids.remove(attempt.id)
+        host.release(attempt.booking)
+        self.holdings.count(attempt, -1)
         for claim in attempt.booking.claims:
-            attempt.host.cards[claim.card_uuid].load.placed.pop(attempt.id, None)
-        if result.shortage and attempt.booking.claims:
-            self._raise_gpu_memory(attempt, result.shortage)
+            host.cards[claim.card_uuid].load.placed.pop(attempt.id, None)
         self._note_attempt(attempt)
         if attempt.verdict is not None:
             self.impose(layer, position, attempt.verdict)
-        elif result.outcome is Outcome.SUCCEEDED:
-            self.set_frame(layer, position, FrameState.SUCCEEDED)
-        elif result.outcome is Outcome.REFUSED:
-            layer.refusals[attempt.host.name] = result.reason or "it gave no reason"
-            self.refused_at[layer, attempt.host.name] = self.clock
-            self.set_frame(layer, position, FrameState.WAITING)
         else:
-            tries = layer.tries[position]
-            if result.outcome is Outcome.FAILED or tries.losses >= FREE_LOSSES:
-                tries.failures += 1
-            else:
-                tries.losses += 1
-            spent = tries.failures > layer.spec.retries
-            self.set_frame(layer, position, FrameState.DEAD if spent else FrameState.WAITING)
+            self.set_frame(layer, position, self._state_after(attempt, attempt.result))
+
+    def end_streak(self, host: Host) -> None:
+        for strike in self.streaks.pop(host, ()):
+            self.changes.jobs[strike.layer.job] = None  # which may now leave memory
 
     def retire_finished_jobs(self) -> None:
-        """They leave memory, and are loaded again if a command names them."""
+        """They leave memory once nothing needs them, and are loaded when a command names them."""
+        finished = []
         for job in self.changes.jobs:
-            if job.finished:
-                job.finished_at = job.finished_at or self.now
-                del self.jobs[job.id]
-            else:
+            if not job.finished:
                 job.finished_at = None
+                continue
+            finished.append(job)
+            if not job.finished_at:
+                job.finished_at = self.now
+                self.record("job_finished", _last_words(job), job_id=job.id)
+        struck = {s.layer.job for each in self.streaks.values() for s in each} if finished else ()
+        while finished:
+            job = finished.pop()
+            if job.id in self.jobs and job not in struck and not self.dependencies.is_awaited(job):
+                del self.jobs[job.id]
+                self.dependencies.leave(job)
+                awaited = filter(None, map(self.jobs.get, sorted(job.awaited_ids)))
+                finished += [each for each in awaited if each.finished]
 
-    def _raise_gpu_memory(self, attempt: Attempt, shortage: Shortage) -> None:
-        """For the whole layer, whose other frames are likely to need as much."""
+    def _interpret(self, attempt: Attempt, result: Result) -> Result:
+        """What the farm knows of the cause, and the agent does not."""
+        if result.outcome in (Outcome.SUCCEEDED, Outcome.LOST):
+            return result
+        if attempt.recall:
+            # A frame that breaks cards must not get to tour the farm for free.
+            broke = any(attempt.host.cards[c.card_uuid].fault for c in attempt.booking.claims)
+            outcome = Outcome.LOST if broke else Outcome.RECALLED
+            return replace(result, outcome=outcome, reason=attempt.recall)
+        if attempt.host.fault and result.outcome is Outcome.FAILED:
+            return replace(result, outcome=Outcome.LOST, reason="its host was quarantined")
+        if result.shortage and result.shortage.on_card:
+            raise_gpu_memory(attempt, result.shortage, self.pools)
+        elif result.shortage and not raise_memory(attempt, result.shortage, self.hosts.values()):
+            return replace(result, outcome=Outcome.FAILED, reason="no host has the memory for it")
+        return result
+
+    def _state_after(self, attempt: Attempt, result: Result) -> FrameState:
         layer, host = attempt.layer, attempt.host
-        cards = (host.cards[claim.card_uuid] for claim in attempt.booking.claims)
-        allowed = (card.allocatable_mib(self.pools[host.pool]) for card in cards)
-        most = int(min(shortage.room_mib, *allowed) * _MOST_OF_A_CARD)
-        wanted = int(shortage.used_mib * _GROWTH)
-        layer.outgrew_sharing |= wanted > most
-        layer.raised_gpu_memory_mib = max(layer.raised_gpu_memory_mib, min(wanted, most))
+        tries = layer.tries[attempt.position]
+        if result.outcome is Outcome.SUCCEEDED:
+            learn_from_success(attempt, result, self.now)
+            self.end_streak(host)
+            return FrameState.SUCCEEDED
+        if result.outcome is Outcome.REFUSED:
+            layer.refusals[host.name] = result.reason or "it gave no reason"
+            self.refused_at[layer, host.name] = self.clock
+        elif result.outcome is Outcome.FAILED:
+            quick = (result.usage.run_seconds or 0) < QUICK_SECONDS
+            first_host = tries.failed_on in (None, host.name)
+            if quick and first_host and len(self.streaks.get(host, ())) < _MOST_STRIKES:
+                self.streaks.setdefault(host, []).append(
+                    Strike(layer, attempt.position, self.clock)
+                )
+            tries.failures, tries.failed_on = tries.failures + 1, host.name
+        elif result.outcome is not Outcome.RECALLED:
+            if tries.losses < FREE_LOSSES:
+                tries.losses += 1
+                return FrameState.WAITING
+            tries.failures += 1
+        if tries.failures <= layer.spec.retries or result.outcome in _BLAMELESS:
+            return FrameState.WAITING
+        return FrameState.EATEN if layer.job.spec.auto_eat else FrameState.DEAD
 
     def _stop(self, attempt: Attempt) -> None:
         self.changes.attempts[attempt] = None
@@ -196,3 +297,11 @@ class Farm:
         self.changes.attempts[attempt] = None
         self.changes.hosts[attempt.host] = None
         self.changes.cards.update((claim.card_uuid, None) for claim in attempt.booking.claims)
+
+
+def _last_words(job: Job) -> str:
+    total = sum(len(layer.states) for layer in job.layers)
+    dead = sum(layer.counts[FrameState.DEAD] for layer in job.layers)
+    ending = {"failed": f"failed, with {dead} of {total} frames dead", "killed": "was killed"}
+    who = f"Job {job.spec.name!r} of {job.spec.user}, in show {job.spec.show},"
+    return f"{who} {ending.get(job.state, job.state)}."

@@ -1,10 +1,11 @@
 """Hosts and their cards: what each offers, and how much of it is booked."""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import StrEnum
 
 from cuebot_py.core.load import Load
-from cuefarm.link import CUDA_VARIABLE, DEFAULT_POOL, CardOffer, Mps
+from cuefarm.link import CUDA_VARIABLE, DEFAULT_POOL, CardOffer, Mps, Reclaim
 from cuefarm.records import PoolInfo
 from cuefarm.units import MILLI
 
@@ -106,11 +107,42 @@ class Booking:
     capped: bool = False
     """Whether CUDA MPS holds it to its claims."""
 
+    @property
+    def gpu_milli(self) -> int:
+        return sum(claim.gpu_milli for claim in self.claims)
+
+
+@dataclass(slots=True)
+class Amount:
+    """A sum of bookings."""
+
+    millicores: int = 0
+    memory_mib: int = 0
+    gpu_milli: int = 0
+
+    def add(self, booking: Booking, sign: int) -> None:
+        self.millicores += sign * booking.millicores
+        self.memory_mib += sign * booking.memory_mib
+        self.gpu_milli += sign * booking.gpu_milli
+
+    def of(self, on_cards: bool) -> int:
+        return self.gpu_milli if on_cards else self.millicores
+
+    def has_room(
+        self, millicores: int, gpu_milli: int, most_cores: int | None, most_gpus: int | None
+    ) -> bool:
+        """For so much more, under these caps."""
+        return (most_cores is None or self.millicores + millicores <= most_cores) and (
+            most_gpus is None or not gpu_milli or self.gpu_milli + gpu_milli <= most_gpus
+        )
+
 
 class HostState(StrEnum):
     UP = "up"
     SILENT = "silent"
     DOWN = "down"
+    REMOVED = "removed"
+    """Its row stays, for the sake of its attempts' history."""
 
 
 @dataclass(slots=True, eq=False)
@@ -121,11 +153,21 @@ class Host:
     locked: bool = False
     pool: str = DEFAULT_POOL
     tags: tuple[str, ...] = ()
+    agent_pool: str = DEFAULT_POOL
+    agent_tags: tuple[str, ...] = ()
+    """The two above are these, with a wrangler's settings on top."""
+    fault: str | None = None
+    """It is quarantined until a wrangler clears this."""
+    reclaim: Reclaim | None = None
+    reclaimed_until: datetime | None = None
+    agent_reclaim: Reclaim | None = None
+    """By the owner's hours or activity, where the other is by command."""
     log_root: str = ""
     millicores: Stock = field(default_factory=Stock)
     memory_mib: Stock = field(default_factory=Stock)
     cards: dict[str, Card] = field(default_factory=dict)
     attempt_ids: set[str] = field(default_factory=set)
+    gpu_frames: Amount = field(default_factory=Amount)
 
     # The rest is not stored: it starts afresh with each connection.
     link: int | None = None
@@ -136,6 +178,10 @@ class Host:
     """Attempts that the farm gave up while the host was away. They still hold its resources."""
     contested: list[CardOffer] = field(default_factory=list)
     """Cards that it offers and another host has."""
+
+    @property
+    def reclaims(self) -> list[Reclaim]:
+        return [each for each in (self.reclaim, self.agent_reclaim) if each]
 
     def book(self, booking: Booking) -> None:
         for stock, amount in self._amounts(booking):
@@ -148,6 +194,8 @@ class Host:
         self._count_tenant(booking, -1)
 
     def _count_tenant(self, booking: Booking, change: int) -> None:
+        if booking.claims:
+            self.gpu_frames.add(booking, change)
         for claim in booking.claims:
             card = self.cards[claim.card_uuid]
             card.tenants += change

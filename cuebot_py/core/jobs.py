@@ -4,17 +4,20 @@ A frame is one byte in its layer until something happens to it alone. Only then 
 `Tries`, and a row in the database.
 """
 
-from collections.abc import Collection, Sequence
+import itertools
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import IntEnum
 
 from cuebot_py.core.chunks import Chunks
-from cuebot_py.core.hosts import Booking, Host
+from cuebot_py.core.hosts import Amount, Booking, Host
 from cuefarm.errors import NotFound, suggestion
 from cuefarm.link import Result
 from cuefarm.ranges import FrameRange
-from cuefarm.spec import JobSpec, LayerSpec
+from cuefarm.spec import DependencySpec, JobSpec, LayerSpec
+
+_FRAMES_TRIED_FOR_A_HOST = 50
 
 
 class FrameState(IntEnum):
@@ -23,14 +26,25 @@ class FrameState(IntEnum):
     SUCCEEDED = 2
     DEAD = 3
     EATEN = 4
+    # These two are worked out from the rules, and are stored as WAITING.
+    DEPEND = 5
+    STRANDED = 6
+    """All that it still depends on is dead, or stranded too."""
 
     @property
     def word(self) -> str:
-        return self.name.lower()
+        return "depend" if self is FrameState.STRANDED else self.name.lower()
+
+    @property
+    def stored(self) -> str:
+        return "waiting" if self in UNSTARTED else self.word
 
     @classmethod
     def of(cls, word: str) -> "FrameState":
         return cls[word.upper()]
+
+
+UNSTARTED = frozenset({FrameState.WAITING, FrameState.DEPEND, FrameState.STRANDED})
 
 
 @dataclass(slots=True)
@@ -39,12 +53,26 @@ class Tries:
     failures: int = 0
     """Since it was submitted or last retried by hand, as is `losses`."""
     losses: int = 0
+    failed_on: str | None = None
+    """The host of its last failure."""
+
+
+@dataclass(slots=True)
+class Lessons:
+    """What a layer's finished attempts have shown."""
+
+    memory_mib: int = 0
+    gpu_memory_mib: int = 0
+    """The least that its frames now book, whatever it states."""
+    outgrew_sharing: bool = False
+    successes: int = 0
+    success_seconds: float = 0
 
 
 class Layer:
     __slots__ = (
-        "_first_waiting", "chunks", "counts", "index", "job", "outgrew_sharing", "paused",
-        "raised_gpu_memory_mib", "refusals", "running", "spec", "states", "tries", "untouched",
+        "chunks", "counts", "index", "job", "lessons", "paused", "refusals", "running", "spec",
+        "states", "tries", "untouched",
     )  # fmt: skip
 
     def __init__(self, job: "Job", index: int, spec: LayerSpec, frames: FrameRange) -> None:
@@ -53,18 +81,15 @@ class Layer:
         self.spec = spec
         self.chunks = Chunks(spec, frames)
         self.paused = False
-        self.raised_gpu_memory_mib = 0
-        """What its frames book since one of them was evicted from a shared card."""
-        self.outgrew_sharing = False
+        self.lessons = Lessons()
         self.states = bytearray(len(self.chunks))
         self.counts = dict.fromkeys(FrameState, 0) | {FrameState.WAITING: len(self.chunks)}
         self.tries: dict[int, Tries] = {}
         self.untouched = FrameState.WAITING
-        """The state of every frame that has no `Tries`."""
+        """The stored state of every frame that has no `Tries`."""
         self.running: dict[int, Attempt] = {}
         self.refusals: dict[str, str] = {}
         """By host, why it lately refused a frame. Not stored: the host would say it again."""
-        self._first_waiting = 0
 
     @property
     def wants_hosts(self) -> bool:
@@ -73,36 +98,64 @@ class Layer:
     def state(self, position: int) -> FrameState:
         return FrameState(self.states[position])
 
-    def next_waiting(self) -> int:
-        self._first_waiting = self.states.index(FrameState.WAITING, self._first_waiting)
-        return self._first_waiting
+    def next_waiting(self, host: str | None = None) -> int:
+        """The first in the layer's order, but not one that last failed on `host` if others wait."""
+        if not self.tries or host is None:
+            return next(self._waiting())
+        for position in itertools.islice(self._waiting(), _FRAMES_TRIED_FOR_A_HOST):
+            if position not in self.tries or self.tries[position].failed_on != host:
+                return position
+        return next(self._waiting())
 
     def set_state(self, position: int, state: FrameState) -> Tries:
         self.counts[self.state(position)] -= 1
         self.counts[state] += 1
         self.states[position] = state
-        if state is FrameState.WAITING:
-            self._first_waiting = min(self._first_waiting, position)
         return self.tries.setdefault(position, Tries())
+
+    def set_states(self, states: bytearray) -> None:
+        self.states, self.counts = states, {state: states.count(state) for state in FrameState}
 
     def set_untouched(self, state: FrameState) -> int:
         """Moves all frames that have no `Tries` at once. Returns how many."""
-        moved = len(self.states) - len(self.tries)
         states = bytearray([state]) * len(self.states)
         for position in self.tries:
             states[position] = self.states[position]
-        self.counts[self.untouched] -= moved
-        self.counts[state] += moved
-        self.states, self.untouched, self._first_waiting = states, state, 0
-        return moved
+        self.set_states(states)
+        self.untouched = state
+        return len(self.states) - len(self.tries)
 
     def touched_in(self, states: Collection[FrameState]) -> list[int]:
         return sorted(position for position in self.tries if self.states[position] in states)
 
+    def _waiting(self) -> Iterator[int]:
+        states, waiting, count = self.states, FrameState.WAITING, len(self.states)
+        if self.spec.order == "preview":
+            yield from (each for each in (0, count // 2, count - 1) if states[each] == waiting)
+        if self.spec.order == "reverse":
+            while (count := states.rfind(waiting, 0, count)) >= 0:
+                yield count
+        else:
+            position = -1
+            while (position := states.find(waiting, position + 1)) >= 0:
+                yield position
+
+
+@dataclass(slots=True, eq=False)
+class Rule:
+    """A dependency. In `spec`, `on_job` is an id, or None for the rule's own job."""
+
+    job: "Job"
+    number: int
+    spec: DependencySpec
+    state: str = "active"
+    """Or `satisfied`, or `dropped`."""
+
 
 class Job:
     __slots__ = (
-        "finished_at", "id", "killed", "layers", "paused", "sequence", "spec", "submitted_at",
+        "finished_at", "held", "id", "killed", "layers", "paused", "rules", "sequence", "spec",
+        "submitted_at",
     )  # fmt: skip
 
     def __init__(
@@ -116,6 +169,8 @@ class Job:
         self.finished_at: datetime | None = None
         self.paused = spec.paused
         self.killed = False
+        self.held = Amount()
+        self.rules: list[Rule] = []
         self.layers = [
             Layer(self, index, *parts)
             for index, parts in enumerate(zip(spec.layers, frames, strict=True))
@@ -123,7 +178,7 @@ class Job:
 
     @property
     def finished(self) -> bool:
-        return not (self._has(FrameState.RUNNING) or self._has(FrameState.WAITING))
+        return not self._has(FrameState.RUNNING, FrameState.WAITING, FrameState.DEPEND)
 
     @property
     def state(self) -> str:
@@ -134,6 +189,11 @@ class Job:
         if self.paused:
             return "paused"
         return "running" if self._has(FrameState.RUNNING) else "queued"
+
+    @property
+    def awaited_ids(self) -> set[str]:
+        """Of the other jobs that it depends on."""
+        return {r.spec.on_job for r in self.rules if r.spec.on_job and r.state == "active"}
 
     def layers_named(self, name: str | None) -> list[Layer]:
         """All of them, for None."""
@@ -154,8 +214,8 @@ class Job:
             raise NotFound(f"{where} has no frame {str(frames)[:60]}. It has {has[:100]}.")
         return found
 
-    def _has(self, state: FrameState) -> bool:
-        return any(layer.counts[state] for layer in self.layers)
+    def _has(self, *states: FrameState) -> bool:
+        return any(layer.counts[state] for layer in self.layers for state in states)
 
 
 @dataclass(slots=True, eq=False)
@@ -167,6 +227,8 @@ class Attempt:
     booking: Booking
     started_at: datetime
     log_root: str
+    pool: str
+    """Its host's when it started, which is the pool that its show is charged in."""
     verdict: FrameState | None = None
     """What a wrangler made of the frame. It takes effect once the processes are gone."""
     recall: str | None = None

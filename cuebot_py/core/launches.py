@@ -16,8 +16,12 @@ _NO_CARD = "-1"
 
 def launch_of(attempt: Attempt) -> Launch:
     layer, job = attempt.layer.spec, attempt.layer.job.spec
-    command = expand(layer.command, attempt.layer.chunks[attempt.position], layer.cards)
-    stated_cores, fraction = divmod(layer.millicores or 0, MILLI)
+    chunk, cards = attempt.layer.chunks[attempt.position], len(attempt.booking.claims)
+    command = expand(layer.command, chunk, cards)
+    stated_cores, fraction = divmod(attempt.booking.millicores if layer.millicores else 0, MILLI)
+    checked = layer.outputs if layer.check_outputs else ()
+    # {frame} stands for each frame of a chunk here, and the other tokens for the chunk.
+    files = (expand(checked, chunk, cards, frame) for frame in chunk if checked)
     defaults = _nics(attempt, "NCCL_IB_HCA", "=")  # with =, mlx5_1 does not match mlx5_10
     return Launch(
         attempt_id=attempt.id,
@@ -29,6 +33,10 @@ def launch_of(attempt: Attempt) -> Launch:
         pinned_cores=0 if fraction else stated_cores,
         log_name=log_name(attempt),
         claims={claim.card_uuid: claim.memory_mib for claim in attempt.booking.claims},
+        memory_mib=attempt.booking.memory_mib,
+        timeout_seconds=layer.timeout_seconds,
+        log_timeout_seconds=layer.log_timeout_seconds,
+        required_files=tuple(dict.fromkeys(path for paths in files for path in paths)),
     )
 
 
@@ -61,7 +69,8 @@ def _resources(attempt: Attempt) -> dict[str, str]:
     visible = [str(card.index) if card.declared else card.uuid for card in cards]
     gpu_memory_mib = min((claim.memory_mib for claim in claims), default=0)
     if claims and claims[0].exclusive:
-        gpu_memory_mib = attempt.layer.spec.gpu_memory_mib or gpu_memory_mib
+        free = min(max(card.memory_mib.offered - card.unbooked_mib, 0) for card in cards)
+        gpu_memory_mib = attempt.layer.spec.gpu_memory_mib or free
     return {
         CUDA_VARIABLE: "",
         variable: ",".join(visible) or ("" if variable == CUDA_VARIABLE else _NO_CARD),

@@ -3,6 +3,7 @@
 from cuebot_py.core.cards import take_faults, take_readings
 from cuebot_py.core.events import HostJoined, HostLeft, HostReported
 from cuebot_py.core.farm import Farm
+from cuebot_py.core.host_commands import apply_settings, honour_owner, take_back_frames
 from cuebot_py.core.hosts import Card, Host, HostState
 from cuebot_py.core.jobs import Layer
 from cuebot_py.core.launches import launch_of
@@ -66,6 +67,8 @@ def host_left(farm: Farm, event: HostLeft) -> None:
 def time_passed(farm: Farm, seconds: float) -> None:
     farm.clock += seconds
     for host in farm.hosts.values():
+        if host.reclaimed_until and host.reclaimed_until <= farm.now:
+            host.reclaim = host.reclaimed_until = farm.changes.hosts[host] = None
         if host.state is HostState.SILENT:
             host.silent_seconds += seconds
             if host.silent_seconds >= GRACE_SECONDS:
@@ -84,14 +87,11 @@ def _forget_refusals(farm: Farm, keys: list[tuple[Layer, str]]) -> None:
 
 
 def _give_up(farm: Farm, host: Host) -> None:
-    """Its books are cleared, but nothing is booked on it until its strays are gone."""
     host.state = HostState.DOWN
     farm.changes.hosts[host] = None
     requeued = counted(len(host.attempt_ids), "frame")
     farm.effects.notices.append(f"Host {host.name} is down. Took back {requeued}.")
-    reason = f"its host was silent for {format_duration(GRACE_SECONDS)}"
-    for attempt in farm.attempts_on(host):
-        farm.end_attempt(attempt, Result(attempt.id, Outcome.LOST, reason=reason))
+    take_back_frames(farm, host, f"its host was silent for {format_duration(GRACE_SECONDS)}")
 
 
 def _refuse_new_name(farm: Farm, hello: Hello) -> Error | None:
@@ -118,10 +118,11 @@ def _refuse_namesake(host: Host, hello: Hello) -> Error | None:
 
 
 def _take_stock(farm: Farm, host: Host, inventory: Inventory) -> None:
-    host.tags, host.log_root, host.pool = inventory.tags, inventory.log_root, inventory.pool
+    host.agent_tags, host.agent_pool = inventory.tags, inventory.pool
+    host.log_root, host.agent_reclaim = inventory.log_root, inventory.reclaim
     host.gpu_variable, host.mps = inventory.gpu_variable, inventory.mps
-    if host.pool not in farm.pools:
-        farm.configure("pool", host.pool, {})
+    apply_settings(farm, host)
+    honour_owner(farm, host)
     host.millicores.offer(inventory.millicores)
     host.memory_mib.offer(inventory.memory_mib)
     for card in host.cards.values():

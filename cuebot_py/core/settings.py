@@ -1,37 +1,54 @@
-"""Making, changing and deleting pools and services."""
+"""Making, changing and deleting pools, services, shows and limits."""
 
-from cuebot_py.core.events import ChangeSettings, DeleteSettings
+from cuebot_py.core.events import ChangeSettings, DeleteSettings, Done
 from cuebot_py.core.farm import Farm
-from cuefarm.errors import Refused, no_such
+from cuebot_py.core.host_commands import apply_settings
+from cuefarm.errors import InvalidInput, Refused
 from cuefarm.link import DEFAULT_POOL
-from cuefarm.settings import UNSET, check_keys
+from cuefarm.settings import FARM, check_keys, is_unset, without_secret
 
 
-def change_settings(farm: Farm, command: ChangeSettings) -> None:
-    check_keys(command.kind, command.settings)
-    merged = farm.settings.get((command.kind, command.name), {}) | command.settings
-    kept = {key: text for key, text in merged.items() if text.strip().lower() not in (UNSET, "")}
-    farm.configure(command.kind, command.name, kept)
-    for host in farm.hosts.values():
-        if (command.kind, command.name) == ("pool", host.pool):
-            farm.changes.hosts[host] = None
-
-
-def delete_settings(farm: Farm, command: DeleteSettings) -> None:
+def change_settings(farm: Farm, command: ChangeSettings) -> Done:
     kind, name = command.kind, command.name
-    if (kind, name) not in farm.settings:
-        raise no_such(kind, name, [known for of, known in farm.settings if of == kind])
+    check_keys(kind, command.settings)
+    merged = farm.settings.get((kind, name), {}) | command.settings
+    kept = {key: text for key, text in merged.items() if not is_unset(text)}
+    if kind == FARM and name != FARM:
+        raise InvalidInput(f"The farm's own settings have the name {FARM!r}.")
+    if kind == "host":
+        farm.host_named(name)
+        farm.require("pool", kept.get("pool"))
+    for key in kept if kind == "show" else ():
+        farm.require("pool", key.rpartition("/")[0])
+    farm.configure(kind, name, kept)
+    for host in farm.hosts.values():
+        if (kind, name) in (("pool", host.pool), ("host", host.name)):
+            apply_settings(farm, host)
+    shown = {k: without_secret(v) if k == "webhook" else v for k, v in command.settings.items()}
+    changes = ", ".join(f"{key} to {text}" for key, text in shown.items()) or "nothing"
+    subject = "the farm" if kind == FARM else f"{kind} {name!r}"
+    return Done(f"Set {changes}, in {subject}.", host=name if kind == "host" else None)
+
+
+def delete_settings(farm: Farm, command: DeleteSettings) -> Done:
+    kind, name = command.kind, command.name
+    farm.require(kind, name)
+    if kind in (FARM, "host") or (kind, name) == ("pool", DEFAULT_POOL):
+        raise Refused(f"{name!r} cannot be deleted. Set its settings to 'none' instead.")
+    for job in (job for job in farm.jobs.values() if not job.finished):
+        pools = (("pool", layer.spec.pool) for layer in job.layers)
+        if (kind, name) in (("show", job.spec.show), *pools):
+            raise Refused(f"Job {job.spec.name!r} waits in {kind} {name!r}. Kill the job first.")
     if kind == "pool":
         _check_pool_is_unused(farm, name)
     farm.configure(kind, name, None)
+    return Done(f"Deleted {kind} {name!r}.")
 
 
 def _check_pool_is_unused(farm: Farm, name: str) -> None:
-    if name == DEFAULT_POOL:
-        raise Refused("The default pool cannot be deleted. Set its settings to 'none' instead.")
     for host in farm.hosts.values():
         if host.pool == name:
-            raise Refused(f"Host {host.name} is in pool {name!r}. Restart it with another --pool.")
-    for job in farm.jobs.values():
-        if any(layer.spec.pool == name for layer in job.layers):
-            raise Refused(f"Job {job.spec.name!r} waits for pool {name!r}. Kill the job first.")
+            raise Refused(f"Host {host.name} is in pool {name!r}. Move it with `cuefarm host set`.")
+    for show, subscriptions in farm.shows.items():
+        if name in subscriptions:
+            raise Refused(f"Show {show!r} has a share of pool {name!r}. Set it to 'none' first.")

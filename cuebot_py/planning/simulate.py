@@ -78,6 +78,8 @@ def _check_options(
         raise InvalidInput(f"--demand {demand:g} must be above 0 and at most 10. 130% is 1.3.")
     if demand is None and seed is not None:
         raise InvalidInput("--seed does nothing while tasks arrive in file order. Add --demand.")
+    if outputs[1] and outputs[1].suffix.lower() not in ("", ".png", ".svg", ".pdf", ".jpg"):
+        raise InvalidInput(f"--plot {outputs[1]} is no kind of picture. Use .png, .svg or .pdf.")
     taken = {path.resolve() for path in inputs}
     for path in filter(None, outputs):
         if path.resolve() in taken:
@@ -153,6 +155,5 @@ def _write_placements(path: Path, arrivals: Sequence[Arrival]) -> None:
 def _writing(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError) as error:  # the latter for an unknown kind of picture
-        cause = error.strerror if isinstance(error, OSError) else error
-        raise InvalidInput(f"Cannot write {path}: {cause}.") from None
+    except OSError as error:
+        raise InvalidInput(f"Cannot write {path}: {error.strerror}.") from None

@@ -99,6 +99,7 @@ def _storable(result: Result) -> Result:
         result.usage,
         run_seconds=number(result.usage.run_seconds),
         cpu_seconds=number(result.usage.cpu_seconds),
+        gpu_seconds=number(result.usage.gpu_seconds),
         flags=tuple(flag for flag in result.usage.flags if flag.isidentifier()),
     )
     reason, log_tail = text(result.reason), text(result.log_tail)

@@ -1,152 +1,154 @@
-"""The clients' calls. Commands go to the dispatcher, and listings to the database."""
+"""The clients' calls that read. With those that command, they make up the service."""
 
 import asyncio
 import importlib.metadata
-import itertools
-import uuid
-from collections.abc import AsyncIterator, Callable, Iterable
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from collections.abc import AsyncIterator, Collection
+from datetime import date
 
 import sqlalchemy as sa
-from google.protobuf.message import Message
 
-from cuebot_py.core import events
-from cuebot_py.dispatcher import Dispatcher
+from cuebot_py.rpc.command_service import CommandCalls
 from cuebot_py.rpc.guard import Context
-from cuebot_py.store import frame_queries, queries
-from cuebot_py.store.database import snapshot
-from cuefarm.checks import check_choice, check_name, check_text, check_whole
+from cuebot_py.rpc.reading import frames_of, job_of, optional, pages
+from cuebot_py.store import frame_queries, queries, reports
+from cuefarm.checks import check_choice, check_text, check_whole
 from cuefarm.errors import InvalidInput
-from cuefarm.ranges import FrameRange
-from cuefarm.settings import KINDS
-from cuefarm.spec import JobSpec, check_job
+from cuefarm.records import Changes
 from cuefarm.wire import farm_pb2 as pb
-from cuefarm.wire import farm_pb2_grpc
-from cuefarm.wire.codec import decode, encode
-from cuefarm.wire.transport import MAX_JOB_BYTES
+from cuefarm.wire.codec import encode
 
-_P = ParamSpec("_P")
-_T = TypeVar("_T")
-_M = TypeVar("_M", bound=Message)
-
-_PAGE_SIZE = 1000
+_VERSION = importlib.metadata.version("cuefarm")
 _WATCH_PAUSE = 0.05
+_ENTRIES_PER_MESSAGE = 5000
 
 
-class FarmService(farm_pb2_grpc.FarmServicer):
-    def __init__(self, dispatcher: Dispatcher, database: sa.Engine) -> None:
-        self._dispatcher = dispatcher
-        self._database = database
-        self._version = importlib.metadata.version("cuefarm")
-
+class FarmService(CommandCalls):
     async def Ping(self, request: pb.PingRequest, context: Context) -> pb.PingReply:
-        return pb.PingReply(version=self._version)
-
-    async def SubmitJob(self, request: pb.SubmitJobRequest, context: Context) -> pb.Receipt:
-        if request.ByteSize() > MAX_JOB_BYTES:
-            raise InvalidInput(f"The job is over {MAX_JOB_BYTES >> 20} MiB. Split it.")
-        spec = decode(request.job, JobSpec)
-        frames = await asyncio.to_thread(check_job, spec)
-        return await self._obey(events.SubmitJob(_id_of(request), str(uuid.uuid4()), spec, frames))
-
-    async def PauseJob(self, request: pb.PauseJobRequest, context: Context) -> pb.Receipt:
-        job_id = await self._read(queries.find_job, _job(request))
-        layer = _optional(request, "layer")
-        return await self._obey(events.PauseJob(_id_of(request), job_id, layer, request.paused))
-
-    async def KillFrames(self, request: pb.FramesRequest, context: Context) -> pb.Receipt:
-        return await self._wrangle(events.KillFrames, request)
-
-    async def RetryFrames(self, request: pb.FramesRequest, context: Context) -> pb.Receipt:
-        return await self._wrangle(events.RetryFrames, request)
-
-    async def EatFrames(self, request: pb.FramesRequest, context: Context) -> pb.Receipt:
-        return await self._wrangle(events.EatFrames, request)
-
-    async def LockHost(self, request: pb.LockHostRequest, context: Context) -> pb.Receipt:
-        return await self._obey(events.LockHost(_id_of(request), request.host, request.locked))
-
-    async def LockGpu(self, request: pb.LockGpuRequest, context: Context) -> pb.Receipt:
-        return await self._obey(events.LockGpu(_id_of(request), request.uuid, request.locked))
-
-    async def ClearGpu(self, request: pb.ClearGpuRequest, context: Context) -> pb.Receipt:
-        return await self._obey(events.ClearGpu(_id_of(request), request.uuid))
-
-    async def ChangeSettings(self, request: pb.SettingsRequest, context: Context) -> pb.Receipt:
-        settings = {key: check_text(request.settings[key], key) for key in sorted(request.settings)}
-        return await self._obey(
-            events.ChangeSettings(_id_of(request), *_subject(request), settings)
-        )
-
-    async def DeleteSettings(self, request: pb.SettingsRequest, context: Context) -> pb.Receipt:
-        return await self._obey(events.DeleteSettings(_id_of(request), *_subject(request)))
+        return pb.PingReply(version=_VERSION)
 
     async def GetJob(self, request: pb.JobRequest, context: Context) -> pb.JobInfo:
-        return encode(await self._read(queries.get_job, _job(request)), pb.JobInfo)
+        return encode(await self._read(queries.get_job, job_of(request)), pb.JobInfo)
+
+    async def GetSettings(self, request: pb.Empty, context: Context) -> pb.FarmSettings:
+        return encode(await self._read(reports.get_settings), pb.FarmSettings)
 
     async def WatchJob(self, request: pb.JobRequest, context: Context) -> AsyncIterator[pb.JobInfo]:
-        job_id = await self._read(queries.find_job, _job(request))
-        with self._dispatcher.watch(job_id) as changed:
+        job_id = await self._job_id(request)
+        with self._dispatcher.watchers.open(job_id) as watcher:
             while True:
-                changed.clear()
                 job = await self._read(queries.get_job, job_id)
                 yield encode(job, pb.JobInfo)
                 if job.finished:
                     return
                 await asyncio.sleep(_WATCH_PAUSE)  # a busy job's changes come together
-                await changed.wait()
+                await watcher.next()
 
-    async def ExplainJob(self, request: pb.JobRequest, context: Context) -> pb.Waits:
-        job = await self._read(queries.get_job, _job(request))
-        waits = [] if job.finished else await self._dispatcher.ask(events.ExplainJob(job.id))
-        assert isinstance(waits, list)
-        return pb.Waits(items=[encode(wait, pb.Wait) for wait in waits])
+    async def Watch(self, request: pb.WatchRequest, context: Context) -> AsyncIterator[pb.Changes]:
+        last_entry = request.after_entry if request.HasField("after_entry") else None
+        changed: tuple[set[str], set[str]] | None = None
+        with self._dispatcher.watchers.open() as watcher:
+            while True:
+                changes = await self._read(
+                    _changes, changed, last_entry, self._live(changed and changed[1])
+                )
+                if changes.snapshot or changes.jobs or changes.hosts or changes.history:
+                    yield await asyncio.to_thread(encode, changes, pb.Changes)
+                if len(changes.history) == _ENTRIES_PER_MESSAGE:
+                    watcher.note(set(), set())
+                await asyncio.sleep(_WATCH_PAUSE)
+                changed, last_entry = await watcher.next(), changes.last_entry
 
     async def ListJobs(
         self, request: pb.ListJobsRequest, context: Context
     ) -> AsyncIterator[pb.JobPage]:
         jobs = await self._read(queries.list_jobs, request.include_finished)
-        async for page in _pages(jobs, pb.JobInfo):
-            yield pb.JobPage(items=page)
+        async for page in pages(jobs, pb.JobPage, pb.JobInfo):
+            yield page
 
     async def ListFrames(
         self, request: pb.ListFramesRequest, context: Context
     ) -> AsyncIterator[pb.FramePage]:
-        selection = _job(request), _optional(request, "layer"), await _frames(request)
-        readings = self._dispatcher.links.readings()
-        frames = await self._read(frame_queries.list_frames, *selection, readings)
-        async for page in _pages(frames, pb.FrameInfo):
-            yield pb.FramePage(items=page)
+        job_id = await self._job_id(request)
+        selection = job_id, optional(request, "layer"), await frames_of(request)
+        live = self._dispatcher.links.readings(), self._dispatcher.frame_states(job_id)
+        frames = await self._read(frame_queries.list_frames, *selection, *live)
+        async for page in pages(frames, pb.FramePage, pb.FrameInfo):
+            yield page
+
+    async def ListFailures(
+        self, request: pb.JobRequest, context: Context
+    ) -> AsyncIterator[pb.FailurePage]:
+        failures = await self._read(frame_queries.list_failures, job_of(request))
+        async for page in pages(failures, pb.FailurePage, pb.Failure):
+            yield page
+
+    async def ListDependencies(
+        self, request: pb.JobRequest, context: Context
+    ) -> AsyncIterator[pb.DependencyPage]:
+        rules = await self._read(reports.list_dependencies, job_of(request))
+        async for page in pages(rules, pb.DependencyPage, pb.DependencyInfo):
+            yield page
 
     async def ListHosts(
         self, request: pb.ListHostsRequest, context: Context
     ) -> AsyncIterator[pb.HostPage]:
-        hosts = await self._read(queries.list_hosts, _optional(request, "host"))
-        async for page in _pages(hosts, pb.HostInfo):
-            yield pb.HostPage(items=page)
+        hosts = await self._read(queries.list_hosts, optional(request, "host"))
+        async for page in pages(hosts, pb.HostPage, pb.HostInfo):
+            yield page
 
     async def ListGpus(
         self, request: pb.ListHostsRequest, context: Context
     ) -> AsyncIterator[pb.GpuPage]:
-        live = self._dispatcher.links.readings(), self._dispatcher.loads()
-        gpus = await self._read(queries.list_gpus, _optional(request, "host"), *live)
-        async for page in _pages(gpus, pb.GpuInfo):
-            yield pb.GpuPage(items=page)
+        host = optional(request, "host")
+        gpus = await self._read(
+            queries.list_gpus, host, self._live(None if host is None else [host])
+        )
+        async for page in pages(gpus, pb.GpuPage, pb.GpuInfo):
+            yield page
 
     async def ListPools(self, request: pb.Empty, context: Context) -> AsyncIterator[pb.PoolPage]:
-        async for page in _pages(await self._read(queries.list_pools), pb.PoolInfo):
-            yield pb.PoolPage(items=page)
+        async for page in pages(await self._read(reports.list_pools), pb.PoolPage, pb.PoolInfo):
+            yield page
 
     async def ListServices(
         self, request: pb.Empty, context: Context
     ) -> AsyncIterator[pb.ServicePage]:
-        async for page in _pages(await self._read(queries.list_services), pb.ServiceInfo):
-            yield pb.ServicePage(items=page)
+        async for page in pages(
+            await self._read(reports.list_services), pb.ServicePage, pb.ServiceInfo
+        ):
+            yield page
+
+    async def ListShows(self, request: pb.Empty, context: Context) -> AsyncIterator[pb.ShowPage]:
+        async for page in pages(await self._read(reports.list_shows), pb.ShowPage, pb.ShowInfo):
+            yield page
+
+    async def ListLimits(self, request: pb.Empty, context: Context) -> AsyncIterator[pb.LimitPage]:
+        async for page in pages(await self._read(reports.list_limits), pb.LimitPage, pb.LimitInfo):
+            yield page
+
+    async def ListHistory(
+        self, request: pb.ListHistoryRequest, context: Context
+    ) -> AsyncIterator[pb.HistoryPage]:
+        subject = optional(request, "job"), optional(request, "host")
+        count = check_whole(request.count, "count", 1, 10**6)
+        entries = await self._read(reports.list_history, *subject, count)
+        async for page in pages(entries, pb.HistoryPage, pb.HistoryEntry):
+            yield page
+
+    async def ListUsage(
+        self, request: pb.ListUsageRequest, context: Context
+    ) -> AsyncIterator[pb.UsagePage]:
+        by = [check_choice(each, "by", reports.USAGE_GROUPS) for each in request.by]
+        days = _day(request, "since"), _day(request, "until")
+        async for page in pages(
+            await self._read(reports.list_usage, by, *days), pb.UsagePage, pb.UsageInfo
+        ):
+            yield page
 
     async def ReadLog(self, request: pb.ReadLogRequest, context: Context) -> pb.LogText:
         offset = check_whole(request.offset, "offset", 0, 2**62)
         attempt = check_text(request.layer, "layer"), request.frame, request.attempt
-        place = await self._read(frame_queries.find_log, _job(request), *attempt)
+        place = await self._read(frame_queries.find_log, job_of(request), *attempt)
         if link := self._dispatcher.links.of_host(place.host):
             part = await link.read_log(place.log_name, offset)
             if part.error is None:
@@ -159,54 +161,34 @@ class FarmService(farm_pb2_grpc.FarmServicer):
         tail = (place.log_tail or "").encode()
         return pb.LogText(data=tail, ended=place.ended, unavailable=trouble)
 
-    async def _wrangle(
-        self, command: type[events.FramesCommand], request: pb.FramesRequest
-    ) -> pb.Receipt:
-        job_id = await self._read(queries.find_job, _job(request))
-        layer, frames = _optional(request, "layer"), await _frames(request)
-        return await self._obey(command(_id_of(request), job_id, layer, frames))
-
-    async def _obey(self, command: events.Command) -> pb.Receipt:
-        receipt = await self._dispatcher.ask(command)
-        assert isinstance(receipt, events.Receipt)
-        return pb.Receipt(job_id=receipt.job_id, frames=receipt.frames)
-
-    async def _read(
-        self,
-        query: Callable[Concatenate[sa.Connection, _P], _T],
-        *args: _P.args,
-        **kwargs: _P.kwargs,
-    ) -> _T:
-        def read() -> _T:
-            with snapshot(self._database) as connection:
-                return query(connection, *args, **kwargs)
-
-        return await self._dispatcher.unless_stalled(asyncio.to_thread(read))
+    def _live(self, hosts: Collection[str] | None) -> queries.Live:
+        return queries.Live(self._dispatcher.links.readings(), self._dispatcher.loads(hosts))
 
 
-async def _pages(records: Iterable[object], message_type: type[_M]) -> AsyncIterator[list[_M]]:
-    messages = (encode(record, message_type) for record in records)
-    while page := await asyncio.to_thread(lambda: list(itertools.islice(messages, _PAGE_SIZE))):
-        yield page
+def _changes(
+    connection: sa.Connection,
+    changed: tuple[set[str], set[str]] | None,
+    last_entry: int | None,
+    live: queries.Live,
+) -> Changes:
+    job_ids, names = changed or (None, None)
+    if last_entry is None:
+        last_entry = queries.last_entry(connection)
+    history = reports.history_after(connection, last_entry, _ENTRIES_PER_MESSAGE)
+    hosts, gpus = queries.hosts_and_gpus(connection, names, live)
+    jobs = (
+        queries.list_jobs(connection, False)
+        if job_ids is None
+        else queries.jobs_with(connection, job_ids)
+    )
+    last_entry = history[-1].number if history else last_entry
+    return Changes(changed is None, (*jobs,), (*hosts,), (*gpus,), (*history,), last_entry)
 
 
-def _id_of(request: Any) -> str:
-    """A caller that gives none gets no protection from repeats."""
-    return check_name(request.request_id or uuid.uuid4().hex, "request_id")
-
-
-def _subject(request: pb.SettingsRequest) -> tuple[str, str]:
-    return check_choice(request.kind, "kind", KINDS), check_name(request.name, "name")
-
-
-def _job(request: Any) -> str:
-    return check_text(request.job, "job")
-
-
-def _optional(request: Any, field: str) -> str | None:
-    return check_text(getattr(request, field), field) if request.HasField(field) else None
-
-
-async def _frames(request: Any) -> FrameRange | None:
-    text = _optional(request, "frames")
-    return None if text is None else await asyncio.to_thread(FrameRange.parse, text)
+def _day(request: pb.ListUsageRequest, field: str) -> date | None:
+    try:
+        return (
+            None if (text := optional(request, field)) is None else date.fromisoformat(text.strip())
+        )
+    except ValueError:
+        raise InvalidInput(f"{field} {text!r} is not a day. Write it like 2030-01-31.") from None

@@ -10,7 +10,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from cuebot_py.scheduling.shape import Shapes, Tenancy
+from cuebot_py.scheduling.shape import Shapes
 from cuebot_py.scheduling.table import Mask, Numbers, View
 from cuebot_py.scheduling.topology import tightest_distance
 from cuefarm.units import MILLI
@@ -21,6 +21,8 @@ _TENTHS_SPREAD = 1
 """Of a card's memory. Outside use up to this, such as a desktop's, shrinks every share alike."""
 _TENTHS_ENOUGH = 9
 """Of a share's memory. That use wavers, and the last share of a card must still fit."""
+_ENOUGH_ALONE = MILLI // 2 * 100 // ((10 - _TENTHS_SPREAD) * _TENTHS_ENOUGH)
+"""The share that comes to half of a card, which a frame that takes it whole must find free."""
 
 
 class Misfit(Enum):
@@ -37,9 +39,15 @@ class Misfit(Enum):
     MEMORY = auto()
     AWAY = auto()
     LOCKED = auto()
+    QUARANTINED = auto()
+    RECLAIMED = auto()
     STRAYS = auto()
     REFUSED = auto()
     GPUS_OUT = auto()
+    JOB_CAP = auto()
+    CEILING = auto()
+    LIMIT = auto()
+    RESERVED = auto()
     GPUS_BUSY = auto()
     GPU_MEMORY_BUSY = auto()
     GPU_LINK_BUSY = auto()
@@ -85,11 +93,13 @@ def host_conditions(shapes: Shapes, view: View) -> Iterator[Condition]:
     yield Misfit.MEMORY, hosts.memory_mib >= shapes.memory_mib
     yield Misfit.AWAY, hosts.up == 1
     yield Misfit.LOCKED, hosts.locked == 0
+    yield Misfit.QUARANTINED, hosts.quarantined == 0
+    yield Misfit.RECLAIMED, hosts.reclaimed == 0
     yield Misfit.STRAYS, hosts.strays == 0
     if shapes.refused:
         willing = np.ones((len(shapes.each), 1, len(view)), bool)
         for index in shapes.refused:
-            rows = [table.rows[name] for name in shapes.each[index].refused_by]
+            rows = [table.rows.get(name, -1) for name in shapes.each[index].refused_by]
             willing[index] = np.isin(hosts.row, rows, invert=True)
         yield Misfit.REFUSED, willing
     millicores = np.maximum(shapes.millicores, shapes.whole_host * hosts.millicores)
@@ -110,17 +120,19 @@ def card_conditions(shapes: Shapes, view: View) -> Iterator[Condition]:
     yield Misfit.GPU_SHARING, shareable if shareable.all() else shareable | alone
     yield Misfit.GPUS_OUT, cards.healthy == 1
 
-    milli = np.maximum(milli_to_book(shapes, view), 1)
-    seated = cards.milli_free * (cards.tenants < view.hosts.max_tenants)
-    most = np.array([seated * (cards.tenants == 0), seated, seated], np.int16)  # by tenancy
-    yield Misfit.GPUS_BUSY, most[shapes.tenancy] >= milli.astype(np.int16)
+    milli, empty = milli_to_book(shapes, view), cards.tenants == 0
+    # A share that rounds up to a whole card needs an empty one too.
+    taken_whole = (cards.tenants == 1) & (cards.milli_free == 0)
+    has_seat = (cards.tenants < view.hosts.max_tenants) & ~taken_whole
+    most = np.where(has_seat, np.minimum(cards.milli_free, MILLI - 1 + empty), -1)
+    yield Misfit.GPUS_BUSY, most.astype(np.int16) >= milli.astype(np.int16)
 
     if cards.memory_mib.any():
         free = memory_free(view)
-        # The largest share whose memory is free, for frames that state none.
+        # For frames that state no memory: the largest share whose memory is free.
         covered = free * 10 * MILLI // np.maximum(memory_to_share(view) * _TENTHS_ENOUGH, 1)
-        by_share = (shapes.tenancy == Tenancy.MEMORY_BY_SHARE).reshape(-1, 1, 1)
-        enough = np.where(cards.memory_mib, covered, MILLI) >= milli * by_share
+        unstated = (shapes.gpu_memory_mib == 0) * np.where(milli == MILLI, _ENOUGH_ALONE, milli)
+        enough = np.where(cards.memory_mib, covered, MILLI) >= unstated
         yield Misfit.GPU_MEMORY_BUSY, enough & (free >= shapes.gpu_memory_mib)
 
 

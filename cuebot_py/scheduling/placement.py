@@ -16,16 +16,18 @@ from cuefarm.records import PoolInfo
 from cuefarm.units import MILLI
 
 
-def place(
-    shapes: Shapes, view: View, mix: Mix, allowed: Mask | None = None
-) -> tuple[Host, Booking] | None:
-    """For the one shape in `shapes`. `allowed` rules out some of the view's hosts."""
+def place(shapes: Shapes, view: View, mix: Mix) -> tuple[Host, Booking] | None:
+    """For the one shape in `shapes`, on any of the view's hosts."""
     cards = fitting_cards(shapes, view)
-    hosts = fitting_hosts(shapes, view, cards)[0, 0]
-    positions = np.flatnonzero(hosts if allowed is None else hosts & allowed)
-    if not len(positions):
-        return None
-    host = _best_host(shapes, view, cards[0], positions, mix)
+    hosts = np.flatnonzero(fitting_hosts(shapes, view, cards))
+    return choose(shapes, view, cards, hosts, mix) if hosts.size else None
+
+
+def choose(
+    shapes: Shapes, view: View, cards: Mask, hosts: Numbers, mix: Mix
+) -> tuple[Host, Booking]:
+    """Among these positions in the view, given the cards that fit."""
+    host = _best_host(shapes, view, cards[0], hosts, mix)
     chosen = _best_cards(shapes, view.take(np.array([host])), cards[0, :, host], mix)
     return view.table.hosts[view.hosts.row[host]], _booking(chosen)
 

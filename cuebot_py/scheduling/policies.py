@@ -18,6 +18,10 @@ from cuefarm.records import PoolInfo
 
 Cost = Callable[[Options], NDArray[Any]]
 
+_SIZE_STEP = 1.15
+_CROWDED = 4
+"""One part in this."""
+
 
 def target_load_score(load: Reals, target: float) -> Reals:
     """Rises to 100 at the target, then drops to the target's value and falls to 0."""
@@ -39,6 +43,8 @@ class Judge:
     """Whether loads are those of whole hosts, or only of the cards that the frame would get."""
 
     def costs(self, policy: str, on_cards: bool) -> Iterator[Cost]:
+        if on_cards:
+            yield _crowded
         if policy == "spread":
             if on_cards:
                 yield from (_minus(_share_of_host_free), _minus(_card_room), self._card_load)
@@ -50,7 +56,7 @@ class Judge:
             yield from (_minus(self._risk), self._card_load)
         # Small cards first, and idle cards' hosts last, keep the scarce ones for those in need.
         yield from (self.mix.loss, _card_memory, _host_room, _card_room, self._card_load)
-        yield from (_unbooked_memory, _cores_free)
+        yield _cores_free
 
     def _card_load(self, options: Options) -> Reals:
         """In whole percent, so that noise leaves a tie to be broken by what follows."""
@@ -82,11 +88,15 @@ def _minus(cost: Cost) -> Cost:
 
 
 def _card_memory(options: Options) -> Any:
-    return options.view.cards.memory_mib[options.cards, options.hosts].sum(axis=0)
+    """In steps from the smallest, since cards that are sold as one size differ a little."""
+    sizes = options.view.cards.memory_mib[options.cards, options.hosts].sum(axis=0) + 1
+    return np.log(sizes / sizes.min()) // np.log(_SIZE_STEP)
 
 
-def _unbooked_memory(options: Options) -> Any:
-    return options.view.cards.memory_unbooked[options.cards, options.hosts].sum(axis=0) // 1024
+def _crowded(options: Options) -> Any:
+    """A program outside the farm has a good part of the card, and may want more."""
+    cards, chosen = options.view.cards, (options.cards, options.hosts)
+    return (cards.memory_unbooked[chosen] * _CROWDED > cards.memory_mib[chosen]).sum(axis=0)
 
 
 def _card_room(options: Options) -> Any:

@@ -1,5 +1,6 @@
 """What a frame needs of a host. Layers of one shape fit the same hosts."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -34,22 +35,26 @@ class Shape:
     """The most that any two of its cards may be apart."""
     pool: str | None = None
     tags: tuple[str, ...] = ()
+    limits: tuple[str, ...] = ()
     refused_by: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, layer: Layer) -> "Shape":
-        spec = layer.spec
+        spec, lessons = layer.spec, layer.lessons
         return cls(
             millicores=1 if spec.whole_host else spec.millicores or MILLI,
-            memory_mib=spec.memory_mib or DEFAULT_MEMORY_MIB,
+            memory_mib=max(spec.memory_mib or DEFAULT_MEMORY_MIB, lessons.memory_mib),
             whole_host=spec.whole_host,
             gpus=spec.cards,
-            gpu_milli=MILLI if spec.gpu_milli is None or layer.outgrew_sharing else spec.gpu_milli,
-            gpu_memory_mib=max(spec.gpu_memory_mib or 0, layer.raised_gpu_memory_mib),
+            gpu_milli=MILLI
+            if spec.gpu_milli is None or lessons.outgrew_sharing
+            else spec.gpu_milli,
+            gpu_memory_mib=max(spec.gpu_memory_mib or 0, lessons.gpu_memory_mib),
             gpu_models=spec.gpu_models,
             distance=GPU_LINKS.index(spec.gpu_link) if spec.gpu_link and spec.cards > 1 else FAR,
             pool=spec.pool,
             tags=spec.tags,
+            limits=spec.limits,
             refused_by=frozenset(layer.refusals),
         )
 
@@ -82,9 +87,13 @@ class Shapes:
         self.gpus = column("gpus")
         self.gpu_milli = column("gpu_milli")
         self.gpu_memory_mib = column("gpu_memory_mib")
-        self.tenancy = column("tenancy").ravel()
         self.gpu_models: tuple[tuple[str, ...], ...] = values("gpu_models")
         self.pools: tuple[str | None, ...] = values("pool")
         self.tags: tuple[tuple[str, ...], ...] = values("tags")
         self.linked = [row for row, shape in enumerate(shapes) if shape.distance < FAR]
         self.refused = [row for row, shape in enumerate(shapes) if shape.refused_by]
+
+
+@functools.lru_cache(maxsize=1024)
+def side_by_side(*shapes: Shape) -> Shapes:
+    return Shapes(shapes)

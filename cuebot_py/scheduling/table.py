@@ -4,7 +4,7 @@ It is a copy. `refresh` must be called for each host that changes.
 """
 
 import math
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from cuebot_py.core.hosts import Card, Host, HostState
 from cuebot_py.core.load import FRESH_SECONDS
 from cuefarm.records import PoolInfo
+from cuefarm.units import MILLI
 
 Numbers = NDArray[np.int64]
 Reals = NDArray[np.float64]
@@ -32,11 +33,15 @@ class HostColumns(NamedTuple):
     max_tenants: Numbers
     up: Numbers
     locked: Numbers
+    quarantined: Numbers
+    reclaimed: Numbers
     strays: Numbers
     millicores: Numbers
     millicores_free: Numbers
     memory_mib: Numbers
     memory_free: Numbers
+    gpu_frames_millicores: Numbers
+    gpu_frames_memory_mib: Numbers
     row: Numbers
     fingerprint: Numbers
     """Equal for hosts that are in the same state."""
@@ -103,6 +108,18 @@ class View:
         hosts, cards = (array.take(positions, axis=-1) for array in self._arrays)
         return View(self.table, hosts, cards)
 
+    def emptied(self) -> "View":
+        """As it would be if every frame had ended."""
+        view = self.take(np.arange(len(self)))
+        hosts, cards = view.hosts, view.cards
+        hosts.millicores_free[:], hosts.memory_free[:] = hosts.millicores, hosts.memory_mib
+        cards.tenants[:], cards.memory_booked[:], cards.milli_free[:] = 0, 0, cards.present * MILLI
+        return view
+
+    def in_pool(self, name: str) -> Mask:
+        inside: Mask = self.hosts.pool == self.table.pool_names.number(name)
+        return inside
+
 
 class Table:
     def __init__(self) -> None:
@@ -124,6 +141,8 @@ class Table:
         cards = sorted((c for c in host.cards.values() if not c.missing), key=lambda c: c.place)
         row = self._make_room(host, pool, len(cards))
         self.pools[row], self.cards[row] = pool, cards
+        reclaims = host.reclaims
+        owners = {uuid for each in reclaims for uuid in each.cards}
         of_host = (
             self.pool_names.number(host.pool),
             self.tag_sets.number(frozenset(host.tags)),
@@ -131,13 +150,17 @@ class Table:
             pool.max_tenants,
             host.state is HostState.UP,
             host.locked,
+            bool(host.fault),
+            any(not each.cards for each in reclaims),
             bool(host.strays),
             host.millicores.offered,
             host.millicores.free,
             host.memory_mib.offered,
             host.memory_mib.free,
+            host.gpu_frames.millicores,
+            host.gpu_frames.memory_mib,
         )
-        of_cards = [self._columns_of(card, pool) for card in cards]
+        of_cards = [self._columns_of(card, pool, card.uuid in owners) for card in cards]
         fingerprint, before = hash((of_host, *sorted(of_cards))), self._hosts[-1, row]
         self._hosts[:, row] = (*of_host, row, fingerprint)
         self._cards[:, len(cards) :, row] = 0
@@ -148,10 +171,10 @@ class Table:
             self._loads[:, : len(cards), row].T[:] = [self._load_of(card) for card in cards]
         return bool(fingerprint != before)
 
-    def view(self, rows: Iterable[int] | None = None) -> View:
+    def view(self, rows: Sequence[int] | Numbers | None = None) -> View:
         count = len(self.hosts)
         whole = View(self, self._hosts[:, :count], self._cards[:, :, :count])
-        return whole if rows is None else whole.take(np.fromiter(rows, np.int64))
+        return whole if rows is None else whole.take(np.asarray(rows, np.int64))
 
     def loads(self, view: View) -> tuple[Reals, Reals]:
         """Each card's load and its standard deviation, in percent: measured, or else booked."""
@@ -161,13 +184,13 @@ class Table:
         present = view.cards.present
         return np.where(fresh, expected, booked) * present, deviation * fresh * present
 
-    def _columns_of(self, card: Card, pool: PoolInfo) -> tuple[int, ...]:
+    def _columns_of(self, card: Card, pool: PoolInfo, reclaimed: bool) -> tuple[int, ...]:
         return (
             True,
             self.models.number(card.model),
             card.mig,
             card.shareable,
-            not (card.locked or card.fault),
+            not (card.locked or card.fault or reclaimed),
             card.tenants,
             card.gpu_milli.free,
             card.allocatable_mib(pool),

@@ -1,10 +1,10 @@
-"""Listings of jobs, hosts, cards and settings. They read commits, and never wait for a step."""
+"""Listings of jobs, hosts and cards. They read commits, and never wait for a step."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
@@ -19,16 +19,29 @@ from cuefarm.records import (
     GpuInfo,
     HostInfo,
     JobInfo,
-    PoolInfo,
-    ServiceInfo,
 )
-from cuefarm.settings import parse_pool, parse_service
-from cuefarm.units import MILLI
+from cuefarm.units import MILLI, whole_units
 
 _ID_DIGITS = 32
 _CANDIDATES = 5
+_IN_THOUSANDTHS = {
+    "cores_booked": "millicores_held",
+    "gpus_booked": "gpu_milli_held",
+    "max_cores": "max_millicores",
+    "max_gpus": "max_gpu_milli",
+}
 _JOBS = t.jobs.join(t.job_progress)
+_PRESENT = t.hosts.c.state != "removed"
 _UNFINISHED = t.job_progress.c.finished_at.is_(None)
+
+
+class Live(NamedTuple):
+    """What only the dispatcher's memory has."""
+
+    readings: Mapping[str, Readings]
+    """By host."""
+    loads: Mapping[str, tuple[int, str]]
+    """By card, with its source."""
 
 
 def fetch(connection: sa.Connection, query: sa.Executable) -> list[Row]:
@@ -39,7 +52,13 @@ def job_rows(
     connection: sa.Connection, ids: Sequence[str] | sa.Select[Any], *, frames: bool = True
 ) -> Rows:
     """What `jobs_from` takes."""
-    tables = [t.job_progress, t.layers, t.layer_progress, *([t.frames] if frames else [])]
+    tables = [
+        t.job_progress,
+        t.layers,
+        t.layer_progress,
+        t.dependencies,
+        *([t.frames] if frames else []),
+    ]
     keys = [t.jobs.c.id, *(table.c.job_id for table in tables)]
     return {k.table.name: fetch(connection, k.table.select().where(k.in_(ids))) for k in keys}
 
@@ -47,6 +66,10 @@ def job_rows(
 def settings_rows(connection: sa.Connection, kind: str | None = None) -> list[Row]:
     query = t.settings.select().where(t.settings.c.settings.is_not(None)).order_by("name")
     return fetch(connection, query if kind is None else query.where(t.settings.c.kind == kind))
+
+
+def last_entry(connection: sa.Connection) -> int:
+    return connection.scalar(sa.select(sa.func.max(t.history.c.number))) or 0
 
 
 def find_job(connection: sa.Connection, id_or_name: str) -> str:
@@ -77,48 +100,42 @@ def list_jobs(connection: sa.Connection, include_finished: bool) -> list[JobInfo
     return _jobs(connection, sa.true() if include_finished else _UNFINISHED)
 
 
+def jobs_with(connection: sa.Connection, ids: Collection[str]) -> list[JobInfo]:
+    listed = sa.cast(sa.literal(list(ids), sa.ARRAY(sa.Text)), sa.ARRAY(sa.Uuid))
+    return _jobs(connection, t.jobs.c.id == sa.any_(listed)) if ids else []
+
+
 def list_hosts(connection: sa.Connection, name: str | None) -> list[HostInfo]:
+    return _present(connection, name, None)[0]
+
+
+def list_gpus(connection: sa.Connection, host: str | None, live: Live) -> list[GpuInfo]:
+    return _present(connection, host, live)[1]
+
+
+def hosts_and_gpus(
+    connection: sa.Connection, names: Collection[str] | None, live: Live | None
+) -> tuple[list[HostInfo], list[GpuInfo]]:
+    """Hosts that were removed are there only if they are named. Cards are there with `live`."""
+    wanted = _PRESENT
+    if names is not None:
+        wanted = t.hosts.c.name == sa.any_(sa.literal(list(names), sa.ARRAY(sa.Text)))
+    rows = fetch(connection, t.hosts.select().where(wanted).order_by(t.hosts.c.name))
+    query = t.cards.select().join(t.hosts).where(wanted, _PRESENT)
     cards = defaultdict(list)
-    for card in _cards(connection, name):
+    for card in fetch(connection, query.order_by(*t.cards.c["missing", "index", "uuid"])):
         cards[card["host"]].append(card)
-    query = t.hosts.select().order_by(t.hosts.c.name)
-    rows = fetch(connection, query if name is None else query.where(t.hosts.c.name == name))
-    if name is not None and not rows:
-        raise no_such("host", name, connection.scalars(sa.select(t.hosts.c.name)))
-    return [_host(row, cards[row["name"]]) for row in rows]
+    gpus = [_gpu(card, row, live) for row in rows for card in cards[row["name"]] if live]
+    return [_host(row, cards[row["name"]]) for row in rows], gpus
 
 
-def list_gpus(
-    connection: sa.Connection,
-    host: str | None,
-    readings: Mapping[str, Readings],
-    loads: Mapping[str, tuple[int, str]],
-) -> list[GpuInfo]:
-    """`loads` has each card's, with its source."""
-    if host is not None:
-        list_hosts(connection, host)  # raises NotFound
-    return [
-        _gpu(row, readings.get(row["host"]) or Readings(), *loads.get(row["uuid"], (None, None)))
-        for row in _cards(connection, host)
-    ]
-
-
-def list_pools(connection: sa.Connection) -> list[PoolInfo]:
-    return [parse_pool(row["name"], row["settings"]) for row in settings_rows(connection, "pool")]
-
-
-def list_services(connection: sa.Connection) -> list[ServiceInfo]:
-    return [_service(row) for row in settings_rows(connection, "service")]
-
-
-def _service(row: Row) -> ServiceInfo:
-    needs = parse_service(row["settings"])
-    derived = {
-        "cores": needs.millicores and needs.millicores / MILLI,
-        "gpus": needs.cards,
-        "gpu_share": needs.gpu_milli and needs.gpu_milli / MILLI,
-    }
-    return from_row(ServiceInfo, row | asdict(needs) | derived)
+def _present(
+    connection: sa.Connection, name: str | None, live: Live | None
+) -> tuple[list[HostInfo], list[GpuInfo]]:
+    hosts, gpus = hosts_and_gpus(connection, None if name is None else [name], live)
+    if name is not None and not any(host.state != "removed" for host in hosts):
+        raise no_such("host", name, connection.scalars(sa.select(t.hosts.c.name).where(_PRESENT)))
+    return hosts, gpus
 
 
 def _jobs(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list[JobInfo]:
@@ -127,7 +144,7 @@ def _jobs(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list[
     )
     query = sa.select(
         *t.jobs.c["id", "name", "show", "shot", "submitted_at"],
-        *t.job_progress.c["state", "priority", "finished_at"],
+        t.job_progress,
         t.jobs.c.owner.label("user"),
         counts.scalar_subquery().label("frames"),
     )
@@ -135,20 +152,24 @@ def _jobs(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list[
     for row in rows:
         total = sum(map(Counter, row["frames"]), Counter[str]())
         row["frames"] = {state: total[state] for state in FRAME_STATES}
+        for name, column in _IN_THOUSANDTHS.items():
+            row[name] = whole_units(row[column])
     return [from_row(JobInfo, row) for row in rows]
 
 
-def _cards(connection: sa.Connection, host: str | None) -> list[Row]:
-    query = t.cards.select().order_by(*t.cards.c["host", "missing", "index", "uuid"])
-    return fetch(connection, query if host is None else query.where(t.cards.c.host == host))
+def _reclaims(host: Row) -> list[Row]:
+    return [each for each in (host["reclaim"], host["agent_reclaim"]) if each]
 
 
 def _host(row: Row, cards: list[Row]) -> HostInfo:
     return HostInfo(
         name=row["name"],
         pool=row["pool"],
-        state=row["state"],
+        state="quarantined" if row["fault"] and row["state"] == "up" else row["state"],
         locked=row["locked"],
+        draining=row["locked"] and row["millicores_booked"] > 0,
+        fault=row["fault"],
+        reclaimed="; ".join(each["reason"] for each in _reclaims(row)) or None,
         cores=row["millicores_total"] / MILLI,
         cores_booked=row["millicores_booked"] / MILLI,
         memory_mib=row["memory_mib_total"],
@@ -159,8 +180,14 @@ def _host(row: Row, cards: list[Row]) -> HostInfo:
     )
 
 
-def _gpu(row: Row, readings: Readings, load: int | None, load_source: str | None) -> GpuInfo:
-    states = {"quarantined": row["fault"], "missing": row["missing"], "locked": row["locked"]}
+def _gpu(row: Row, host: Row, live: Live) -> GpuInfo:
+    readings = live.readings.get(row["host"]) or Readings()
+    load, load_source = live.loads.get(row["uuid"], (None, None))
+    states = {
+        "quarantined": row["fault"],
+        "missing": row["missing"],
+        "locked": row["locked"] or any(row["uuid"] in each["cards"] for each in _reclaims(host)),
+    }
     derived = {
         "state": next(filter(states.get, states), "ok"),
         "sharing": _sharing(row),

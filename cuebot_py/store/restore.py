@@ -8,18 +8,19 @@ from typing import TypeVar
 from cuebot_py.core.events import Receipt
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Booking, Card, Claim, Host, HostState, Stock
-from cuebot_py.core.jobs import Attempt, FrameState, Job, Tries
-from cuebot_py.store.rows import CARD_COLUMNS, Row, Rows
+from cuebot_py.core.jobs import Attempt, FrameState, Job, Lessons, Rule, Tries
+from cuebot_py.store.rows import CARD_COLUMNS, HOST_COLUMNS, Row, Rows
+from cuefarm.link import Reclaim
 from cuefarm.ranges import FrameRange
-from cuefarm.spec import JobSpec, LayerSpec
+from cuefarm.spec import DependencySpec, JobSpec, LayerSpec
 
 _T = TypeVar("_T")
 
 
-def restore_farm(saved: Rows, last_sequence: int) -> Farm:
-    """From the settings, the hosts, the receipts, the unfinished jobs and their open attempts."""
+def restore_farm(saved: Rows, last_sequence: int, last_entry: int) -> Farm:
+    """From the settings, the hosts, the receipts, the open attempts, and the jobs in memory."""
     farm = Farm()
-    farm.last_sequence = last_sequence
+    farm.last_sequence, farm.last_entry = last_sequence, last_entry
     for row in saved["settings"]:
         farm.configure(row["kind"], row["name"], row["settings"])
     _restore_hosts(farm, saved)
@@ -31,10 +32,13 @@ def restore_farm(saved: Rows, last_sequence: int) -> Farm:
 
 
 def restore_jobs(farm: Farm, saved: Rows) -> None:
-    for job in jobs_from(saved).values():
-        farm.jobs[job.id] = job
-        for layer in job.layers:
-            farm.note_layer(layer)  # which is how the scheduler learns of it
+    """The rows must include every job that these depend on. Jobs in memory stay as they are."""
+    jobs = {id: job for id, job in jobs_from(saved).items() if id not in farm.jobs}
+    farm.jobs |= jobs
+    for job in sorted(jobs.values(), key=lambda job: job.sequence):
+        farm.dependencies.enter(job, farm.jobs)
+        farm.note_job(job)  # which is how the scheduler learns of it
+    farm.settle()
 
 
 def jobs_from(saved: Rows) -> dict[str, Job]:
@@ -45,13 +49,15 @@ def jobs_from(saved: Rows) -> dict[str, Job]:
     jobs = {row["id"]: _job(row | progress[row["id"]], layers[row["id"]]) for row in saved["jobs"]}
     for row in saved["layer_progress"]:
         layer = jobs[row["job_id"]].layers[row["layer_index"]]
-        layer.paused, layer.outgrew_sharing = row["paused"], row["outgrew_sharing"]
-        layer.raised_gpu_memory_mib = row["raised_gpu_memory_mib"]
+        layer.paused, layer.lessons = row["paused"], Lessons(**row["lessons"])
         layer.set_untouched(FrameState.of(row["untouched"]))
     for row in saved.get("frames", ()):
         layer = jobs[row["job_id"]].layers[row["layer_index"]]
         layer.set_state(row["position"], FrameState.of(row["state"]))
         layer.tries[row["position"]] = from_row(Tries, row)
+    for row in sorted(saved["dependencies"], key=lambda row: row["number"]):
+        job = jobs[row["job_id"]]
+        job.rules.append(Rule(job, row["number"], from_row(DependencySpec, row), row["state"]))
     return jobs
 
 
@@ -67,7 +73,7 @@ def _values(row: Row, columns: Iterable[str]) -> Row:
 def _job(row: Row, layers: list[Row]) -> Job:
     specs = [from_row(LayerSpec, layer) for layer in layers]
     frames = [FrameRange(range(*run) for run in layer["runs"]) for layer in layers]
-    spec = from_row(JobSpec, row | {"user": row["owner"], "layers": specs})
+    spec = from_row(JobSpec, row | {"user": row["owner"], "layers": specs, "dependencies": ()})
     job = Job(row["id"], row["sequence"], spec, frames, row["submitted_at"])
     job.killed, job.finished_at = row["killed"], row["finished_at"]
     return job
@@ -80,13 +86,10 @@ def _stock(name: str, row: Row) -> Stock:
 def _restore_hosts(farm: Farm, saved: Rows) -> None:
     for row in sorted(saved["hosts"], key=lambda row: row["name"]):
         host = farm.hosts[row["name"]] = Host(
-            name=row["name"],
-            identity=row["identity"],
+            **_values(row, HOST_COLUMNS),
             state=HostState(row["state"]),
-            locked=row["locked"],
-            pool=row["pool"],
-            tags=tuple(row["tags"]),
-            log_root=row["log_root"],
+            reclaim=row["reclaim"] and from_row(Reclaim, row["reclaim"]),
+            agent_reclaim=row["agent_reclaim"] and from_row(Reclaim, row["agent_reclaim"]),
             millicores=_stock("millicores", row),
             memory_mib=_stock("memory_mib", row),
         )
@@ -103,7 +106,7 @@ def _restore_attempts(farm: Farm, saved: Rows) -> None:
     claims = defaultdict(list)
     for row in sorted(saved["claims"], key=lambda row: row["card_index"]):
         claims[row["attempt_id"]].append(from_row(Claim, row))
-    for row in saved["attempts"]:
+    for row in sorted(saved["attempts"], key=lambda row: row["started_at"]):
         attempt = Attempt(
             layer=farm.jobs[row["job_id"]].layers[row["layer_index"]],
             position=row["position"],
@@ -114,6 +117,7 @@ def _restore_attempts(farm: Farm, saved: Rows) -> None:
             ),
             started_at=row["started_at"],
             log_root=row["log_root"],
+            pool=row["pool"],
             verdict=FrameState.of(row["verdict"]) if row["verdict"] else None,
             recall=row["recall"],
         )

@@ -1,23 +1,30 @@
 """The farm's changes as rows. Pure, like its inverse in restore.py, so simulations use both."""
 
+from collections import Counter
 from dataclasses import asdict
+from datetime import datetime
 from typing import Any
 
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Card, Host, Stock
-from cuebot_py.core.jobs import Attempt, Job, Layer
+from cuebot_py.core.jobs import Attempt, Job, Layer, Rule
 from cuebot_py.core.launches import log_name
+from cuebot_py.core.lessons import expected_end
 from cuefarm.link import Usage
 
 Row = dict[str, Any]
 Rows = dict[str, list[Row]]
 """By table."""
 
+HOST_COLUMNS = (
+    "name", "identity", "locked", "pool", "tags", "agent_pool", "agent_tags", "fault",
+    "reclaimed_until", "log_root",
+)  # fmt: skip
 CARD_COLUMNS = (
     "uuid", "index", "model", "declared", "mig", "shareable", "distances", "nics", "missing",
     "locked", "fault", "reported_fault",
 )  # fmt: skip
-"""The fields of a card that are saved and restored as they are."""
+"""These are the fields that are saved and restored as they are."""
 
 
 def changed_rows(farm: Farm) -> Rows:
@@ -26,15 +33,17 @@ def changed_rows(farm: Farm) -> Rows:
     card_hosts = ((farm.card_hosts[uuid], uuid) for uuid in changes.cards)
     rows = {
         "jobs": [_job(job) for job in changes.submitted],
-        "job_progress": [_job_progress(job) for job in changes.jobs],
-        "layers": [_layer(layer) for job in changes.submitted for layer in job.layers],
+        "job_progress": [_job_progress(job, farm.now) for job in changes.jobs],
+        "layers": [_layer(layer) for layer in changes.specs],
         "layer_progress": [_layer_progress(layer) for layer in changes.layers],
+        "dependencies": [_rule(rule) for rule in changes.rules],
         "frames": [_frame(*frame) for frame in changes.frames],
         "settings": [_settings(farm, *key) for key in changes.settings],
         "hosts": [_host(host) for host in changes.hosts],
         "cards": [_card(host, host.cards[uuid]) for host, uuid in card_hosts],
         "attempts": [_attempt(attempt) for attempt in changes.attempts],
         "claims": [row for attempt in changes.attempts for row in _claims(attempt)],
+        "history": [asdict(entry) for entry in changes.history],
         "receipts": [asdict(receipt) for receipt in changes.receipts],
     }
     return {table: listed for table, listed in rows.items() if listed}
@@ -56,13 +65,20 @@ def _job(job: Job) -> Row:
     }
 
 
-def _job_progress(job: Job) -> Row:
+def _job_progress(job: Job, now: datetime) -> Row:
     return {
         "job_id": job.id,
         "state": job.state,
         "priority": job.spec.priority,
         "paused": job.paused,
         "killed": job.killed,
+        "max_millicores": job.spec.max_millicores,
+        "max_gpu_milli": job.spec.max_gpu_milli,
+        "rush": job.spec.rush,
+        "auto_eat": job.spec.auto_eat,
+        "millicores_held": job.held.millicores,
+        "gpu_milli_held": job.held.gpu_milli,
+        "expected_at": expected_end(job, now),
         "finished_at": job.finished_at,
     }
 
@@ -78,23 +94,30 @@ def _layer(layer: Layer) -> Row:
 
 
 def _layer_progress(layer: Layer) -> Row:
+    counts = Counter[str]()
+    for state, count in layer.counts.items():
+        counts[state.word] += count
     return _layer_key(layer) | {
         "paused": layer.paused,
         "untouched": layer.untouched.word,
-        "counts": {state.word: count for state, count in layer.counts.items()},
-        "raised_gpu_memory_mib": layer.raised_gpu_memory_mib,
-        "outgrew_sharing": layer.outgrew_sharing,
+        "counts": dict(counts),
+        "lessons": asdict(layer.lessons),
     }
+
+
+def _rule(rule: Rule) -> Row:
+    return {"job_id": rule.job.id, "number": rule.number, "state": rule.state} | asdict(rule.spec)
 
 
 def _frame(layer: Layer, position: int) -> Row:
     tries = layer.tries[position]
     return _layer_key(layer) | {
         "position": position,
-        "state": layer.state(position).word,
+        "state": layer.state(position).stored,
         "attempts": tries.attempts,
         "failures": tries.failures,
         "losses": tries.losses,
+        "failed_on": tries.failed_on,
     }
 
 
@@ -112,13 +135,10 @@ def _stock(name: str, stock: Stock) -> Row:
 
 def _host(host: Host) -> Row:
     return {
-        "name": host.name,
-        "identity": host.identity,
+        **{name: getattr(host, name) for name in HOST_COLUMNS},
         "state": host.state.value,
-        "locked": host.locked,
-        "pool": host.pool,
-        "tags": host.tags,
-        "log_root": host.log_root,
+        "reclaim": host.reclaim and asdict(host.reclaim),
+        "agent_reclaim": host.agent_reclaim and asdict(host.agent_reclaim),
         **_stock("millicores", host.millicores),
         **_stock("memory_mib", host.memory_mib),
     }
@@ -144,6 +164,7 @@ def _attempt(attempt: Attempt) -> Row:
         "millicores": attempt.booking.millicores,
         "memory_mib": attempt.booking.memory_mib,
         "capped": attempt.booking.capped,
+        "pool": attempt.pool,
         "log_root": attempt.log_root,
         "log_name": log_name(attempt),
         "started_at": attempt.started_at,

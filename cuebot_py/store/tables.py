@@ -82,6 +82,13 @@ job_progress = Table(
     _required("priority", Integer),
     _required("paused", Boolean),
     _required("killed", Boolean),
+    Column("max_millicores", Integer),
+    Column("max_gpu_milli", Integer),
+    _required("rush", Boolean),
+    _required("auto_eat", Boolean),
+    _required("millicores_held", BigInteger),
+    _required("gpu_milli_held", BigInteger),
+    Column("expected_at", _TIME),
     Column("finished_at", _TIME),
     Index("jobs_unfinished", "job_id", postgresql_where=text("finished_at IS NULL")),
 )
@@ -109,7 +116,14 @@ layers = Table(
     _required("units", Integer),
     Column("pool", Text),
     _required("tags", ARRAY(Text)),
+    _required("limits", ARRAY(Text)),
     _required("retries", Integer),
+    Column("timeout_seconds", Integer),
+    Column("log_timeout_seconds", Integer),
+    _required("outputs", ARRAY(Text)),
+    _required("check_outputs", Boolean),
+    _required("sequential", Boolean),
+    _required("order", Text),
     _required("env", JSONB),
 )
 
@@ -121,12 +135,30 @@ layer_progress = Table(
     _required("paused", Boolean),
     _required("untouched", Text),
     _required("counts", JSONB),
-    _required("raised_gpu_memory_mib", Integer),
-    _required("outgrew_sharing", Boolean),
+    _required("lessons", JSONB),
     _of_layer(),
 )
 
-# A frame without a row here is in its layer's `untouched` state.
+# Rules, and never an edge for each frame. A NULL `on_job` is the rule's own job.
+dependencies = Table(
+    "dependencies",
+    metadata,
+    _key("job_id", _ID, ForeignKey("jobs.id")),
+    _key("number", Integer),
+    _required("state", Text),
+    Column("layer", Text),
+    Column("frames", Text),
+    Column("on_job", _ID, ForeignKey("jobs.id")),
+    Column("on_layer", Text),
+    Column("on_frames", Text),
+    _required("when", Text),
+    _required("offset", Integer),
+    _required("on", Text),
+    Index("dependencies_by_awaited_job", "on_job"),
+)
+
+# A frame without a row here is in its layer's `untouched` state. One that a dependency holds back
+# is stored as waiting.
 frames = Table(
     "frames",
     metadata,
@@ -137,10 +169,11 @@ frames = Table(
     _required("attempts", Integer),
     _required("failures", Integer),
     _required("losses", Integer),
+    Column("failed_on", Text),
     _of_layer(),
 )
 
-# Of pools and services, as they were typed. One that was deleted has NULL.
+# Of pools, services, shows, limits, hosts and the farm, as they were typed. NULL once deleted.
 settings = Table(
     "settings",
     metadata,
@@ -158,6 +191,12 @@ hosts = Table(
     _required("locked", Boolean),
     _required("pool", Text),
     _required("tags", ARRAY(Text)),
+    _required("agent_pool", Text),
+    _required("agent_tags", ARRAY(Text)),
+    Column("fault", Text),
+    Column("reclaim", JSONB),
+    Column("reclaimed_until", _TIME),
+    Column("agent_reclaim", JSONB),
     _required("log_root", Text),
     *_stock("hosts", "millicores"),
     *_stock("hosts", "memory_mib"),
@@ -198,6 +237,7 @@ attempts = Table(
     _required("millicores", Integer),
     _required("memory_mib", Integer),
     _required("capped", Boolean),
+    _required("pool", Text),
     _required("log_root", Text),
     _required("log_name", Text),
     _required("started_at", _TIME),
@@ -210,6 +250,7 @@ attempts = Table(
     Column("log_tail", Text),
     Column("run_seconds", Double),
     Column("cpu_seconds", Double),
+    Column("gpu_seconds", Double),
     Column("max_memory_mib", Integer),
     Column("max_gpu_memory_mib", Integer),
     _required("flags", ARRAY(Text)),
@@ -240,6 +281,20 @@ claims = Table(
         unique=True,
         postgresql_where=text("exclusive AND NOT released"),
     ),
+)
+
+history = Table(
+    "history",
+    metadata,
+    _key("number", BigInteger),
+    _required("at", _TIME),
+    _required("kind", Text),
+    Column("user", Text),
+    Column("job_id", _ID),
+    Column("host", Text),
+    _required("text", Text),
+    Index("history_by_job", "job_id", "number"),
+    Index("history_by_host", "host", "number"),
 )
 
 receipts = Table(

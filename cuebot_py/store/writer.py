@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from datetime import timedelta
+from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import JSONB, insert
 
 from cuebot_py.store import tables as t
 from cuebot_py.store.database import LEASE_SECONDS, snapshot
-from cuebot_py.store.queries import fetch, job_rows, settings_rows
+from cuebot_py.store.queries import fetch, job_rows, last_entry, settings_rows
 from cuebot_py.store.rows import Rows
 
 _EXPIRY = sa.func.clock_timestamp() + timedelta(seconds=LEASE_SECONDS)
@@ -48,13 +49,13 @@ class Writer:
         with self._database.begin() as connection:
             connection.execute(self._if_leading().values(expires_at=sa.func.now()))
 
-    def load(self) -> tuple[Rows, int]:
+    def load(self) -> tuple[Rows, int, int]:
         """What `restore_farm` takes."""
         unfinished = sa.select(t.job_progress.c.job_id).where(
             t.job_progress.c.finished_at.is_(None)
         )
         with snapshot(self._database) as connection:
-            saved = job_rows(connection, unfinished) | {
+            saved = job_rows(connection, _with_awaited(unfinished)) | {
                 "settings": settings_rows(connection),
                 "hosts": fetch(connection, t.hosts.select()),
                 "cards": fetch(connection, t.cards.select()),
@@ -64,11 +65,21 @@ class Writer:
                 "claims": fetch(connection, t.claims.select().where(~t.claims.c.released)),
                 "receipts": fetch(connection, t.receipts.select()),
             }
-            return saved, connection.scalar(sa.select(sa.func.max(t.jobs.c.sequence))) or 0
+            last_sequence = connection.scalar(sa.select(sa.func.max(t.jobs.c.sequence))) or 0
+            return saved, last_sequence, last_entry(connection)
 
-    def recall(self, job_ids: Sequence[str]) -> Rows:
+    def recall(self, job_ids: Sequence[str], with_dependants: Sequence[str] = ()) -> Rows:
+        """The first jobs, the finished dependants of the others, and all that those depend on."""
+        progress, rules = t.job_progress.c, t.dependencies.c
+        below = _closure(
+            sa.select(progress.job_id).where(progress.job_id.in_(with_dependants)),
+            rules.on_job,
+            rules.job_id,
+        )
+        finished = progress.job_id.in_(below) & progress.finished_at.is_not(None)
+        wanted = sa.select(progress.job_id).where(progress.job_id.in_(job_ids) | finished)
         with snapshot(self._database) as connection:
-            return job_rows(connection, job_ids)
+            return job_rows(connection, connection.scalars(_with_awaited(wanted)).all())
 
     def save(self, rows: Rows, expired_receipts: Sequence[str] = ()) -> None:
         """Also renews the lease. Whether it committed is unknown if it raises."""
@@ -83,6 +94,20 @@ class Writer:
 
     def _if_leading(self) -> sa.Update:
         return t.leader.update().where(t.leader.c.epoch == self._epoch)
+
+
+def _with_awaited(jobs: sa.Select[Any]) -> sa.Select[Any]:
+    return _closure(jobs, t.dependencies.c.job_id, t.dependencies.c.on_job)
+
+
+def _closure(
+    jobs: sa.Select[Any], source: sa.Column[Any], target: sa.Column[Any]
+) -> sa.Select[Any]:
+    """These jobs, and all that active dependencies lead to from them."""
+    found = jobs.cte(recursive=True)
+    step = sa.select(target).join(found, source == found.c.job_id)
+    step = step.where(t.dependencies.c.state == "active", target.is_not(None))
+    return sa.select(found.union(step).c.job_id)
 
 
 def _upsert(table: sa.Table) -> sa.TextClause:

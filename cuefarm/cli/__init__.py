@@ -3,6 +3,7 @@
 import importlib
 import io
 import sys
+import warnings
 from contextlib import suppress
 from typing import NoReturn, cast
 
@@ -14,11 +15,14 @@ _ENTRY_POINTS = "cuefarm.commands"
 _MODULES = {
     "demo": ("demo",),
     "local": ("up",),
-    "submit": ("run",),
-    "follow": ("wait", "logs", "why"),
+    "submit": ("submit", "run", "resubmit"),
+    "follow": ("wait", "logs", "why", "failures"),
     "listings": ("jobs", "frames", "hosts", "gpus"),
-    "wrangle": ("pause", "resume", "kill", "retry", "eat"),
-    "manage": ("host", "gpu", "pool", "service"),
+    "wrangle": ("pause", "resume", "kill", "retry", "eat", "done", "edit"),
+    "depend": ("depend",),
+    "machines": ("host", "gpu", "nimby"),
+    "manage": ("pool", "service", "show", "limit", "settings"),
+    "records": ("comment", "history", "usage", "watch"),
 }
 _COMMANDS = {name: module for module, names in _MODULES.items() for name in names}
 _BAD_INPUT = 2
@@ -66,6 +70,7 @@ def cli() -> None:
 def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a log may hold what this terminal cannot show
+    warnings.showwarning = lambda message, *_, **__: click.echo(message, err=True)
     try:
         sys.exit(cli.main(prog_name="cuefarm", standalone_mode=False) or 0)
     except Error as error:

@@ -1,13 +1,17 @@
 """The commands that follow one job."""
 
 import sys
+import textwrap
 
 import click
 
 from cuefarm.cli.options import job_argument, layer_option
 from cuefarm.cli.output import json_option, say, show
-from cuefarm.client import SubmittedJob, connect
-from cuefarm.records import SHORT_ID, frame_counts
+from cuefarm.client import connect
+from cuefarm.records import SHORT_ID, Failure, frame_counts
+from cuefarm.submitted import SubmittedJob
+
+_CAUSES_SHOWN = 3
 
 
 @click.command()
@@ -52,15 +56,41 @@ def why(job: str, as_json: bool) -> None:
         )
 
 
+@click.command()
+@job_argument
+@json_option
+def failures(job: str, as_json: bool) -> None:
+    """List a job's dead frames by cause. `cuefarm retry JOB --cause ID` retries one group."""
+    with connect() as farm:
+        groups = (found := farm.job(job)).failures()
+    total = sum(group.count for group in groups)
+    show(
+        groups,
+        as_json,
+        lambda group: _failure_row(group, total),
+        f"No frame of {found.name!r} is dead.",
+    )
+
+
+def _failure_row(group: Failure, total: int) -> dict[str, object]:
+    return {
+        "ID": group.id,
+        ">DEAD": f"{group.count} of {total}",
+        "LAYER": group.layer,
+        "FRAMES": textwrap.shorten(group.frames.replace(",", ", "), 30, placeholder="..."),
+        ">EXIT": group.exit_code,
+        "CAUSE": group.cause,
+    }
+
+
 def wait_for_success(job: SubmittedJob, timeout: float | None = None) -> None:
-    """Exits with status 1, and the first failure, unless the job succeeds."""
+    """Exits with status 1, and the commonest failures, unless the job succeeds."""
     info = job.wait(timeout, progress=True)
     if info.state == "succeeded":
         return
     say(f"Job {job.name!r} {'was killed' if info.state == 'killed' else info.state}.")
-    dead = (frame for frame in job.frames() if frame.state == "dead" and frame.attempts)
-    if info.state == "failed" and (frame := next(dead, None)):
-        cause = frame.reason or f"exit code {frame.exit_code}"
-        say(f"Frame {frame.frame} of layer {frame.layer!r} died on {frame.host}: {cause}.")
-        say(f"Its log: cuefarm logs {job.id[:SHORT_ID]}")
+    if info.state == "failed":
+        for group in job.failures()[:_CAUSES_SHOWN]:
+            say(f"{group.count} of {info.frames['dead']} dead, in {group.layer!r}: {group.cause}")
+        say(f"A log: cuefarm logs {job.id[:SHORT_ID]}")
     sys.exit(1)

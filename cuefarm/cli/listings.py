@@ -1,5 +1,7 @@
 """The commands that list jobs, frames, hosts and cards."""
 
+from datetime import UTC, datetime
+
 import click
 
 from cuefarm.cli.options import frames_option, job_argument, layer_option
@@ -68,8 +70,16 @@ def _job_row(job: JobInfo) -> dict[str, object]:
         ">DONE": f"{frames_done(job)}/{sum(job.frames.values())}",
         ">RUNNING": job.frames["running"],
         ">DEAD": job.frames["dead"],
+        ">CORES": f"{job.cores_booked:g}",
+        ">GPUS": f"{job.gpus_booked:g}",
+        ">LEFT": if_known(_time_left, job.expected_at),
         "SUBMITTED": f"{job.submitted_at.astimezone():%Y-%m-%d %H:%M}",
     }
+
+
+def _time_left(expected_at: datetime) -> str:
+    seconds = (expected_at - datetime.now(UTC)).total_seconds()
+    return format_duration(seconds) if seconds > 0 else "overdue"
 
 
 def _frame_row(frame: FrameInfo) -> dict[str, object]:
@@ -90,14 +100,16 @@ def _frame_row(frame: FrameInfo) -> dict[str, object]:
 
 
 def _host_row(host: HostInfo) -> dict[str, object]:
+    lock = host.locked and ("draining" if host.draining else "locked")
     return {
         "NAME": host.name,
         "POOL": host.pool,
-        "STATE": f"{host.state}, locked" if host.locked else host.state,
+        "STATE": f"{host.state}, {lock}" if lock else host.state,
         ">CORES": f"{host.cores_booked:g}/{host.cores:g}",
         ">MEMORY": f"{format_size(host.memory_booked_mib)}/{format_size(host.memory_mib)}",
         ">GPUS": f"{host.gpus_booked:g}/{host.gpus}",
         "TAGS": ",".join(host.tags),
+        "NOTE": "; ".join(filter(None, [host.fault, host.reclaimed])),
     }
 
 

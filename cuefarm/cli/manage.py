@@ -1,83 +1,18 @@
-"""The commands that change hosts, cards, pools and services."""
+"""The commands that change pools, services, shows, limits and the farm's settings."""
 
 from collections.abc import Callable
 from typing import Any
 
 import click
 
-from cuefarm.cli.options import needs_options
-from cuefarm.cli.output import if_known, json_option, say, show
+from cuefarm.cli.options import given, needs_options
+from cuefarm.cli.output import if_known, json_option, say
+from cuefarm.cli.output import show as print_records
 from cuefarm.client import Farm, connect
-from cuefarm.handles import Gpu
-from cuefarm.records import PoolInfo, ServiceInfo
+from cuefarm.link import DEFAULT_POOL
+from cuefarm.records import FarmSettings, LimitInfo, PoolInfo, ServiceInfo, ShowInfo
 from cuefarm.settings import POLICIES
-from cuefarm.units import format_size
-
-
-@click.group()
-def host() -> None:
-    """Lock or unlock a host."""
-
-
-@host.command("lock")
-@click.argument("name", metavar="HOST")
-def lock_host(name: str) -> None:
-    """Book nothing more on it. Running frames go on."""
-    with connect() as farm:
-        farm.host(name).lock()
-    say(f"Locked {name}.")
-
-
-@host.command("unlock")
-@click.argument("name", metavar="HOST")
-def unlock_host(name: str) -> None:
-    """Book frames on it again."""
-    with connect() as farm:
-        farm.host(name).unlock()
-    say(f"Unlocked {name}.")
-
-
-@click.group()
-def gpu() -> None:
-    """Lock, unlock or clear one card, named by its host and index or by its UUID.
-
-    \b
-      cuefarm gpu lock render01 3
-      cuefarm gpu clear GPU-5fd4e1a2-0c47-d1e9-8b6a-3f2c9e7d1b05
-    """
-
-
-def _card_arguments(command: Callable[..., None]) -> Callable[..., None]:
-    command = click.argument("index", type=int, required=False)(command)
-    return click.argument("name", metavar="HOST|UUID")(command)
-
-
-@gpu.command("lock")
-@_card_arguments
-def lock_gpu(name: str, index: int | None) -> None:
-    """Book nothing more on it. Running frames go on."""
-    _change_gpu(name, index, Gpu.lock)
-
-
-@gpu.command("unlock")
-@_card_arguments
-def unlock_gpu(name: str, index: int | None) -> None:
-    """Book frames on it again."""
-    _change_gpu(name, index, Gpu.unlock)
-
-
-@gpu.command("clear")
-@_card_arguments
-def clear_gpu(name: str, index: int | None) -> None:
-    """End its quarantine."""
-    _change_gpu(name, index, Gpu.clear)
-
-
-def _change_gpu(name: str, index: int | None, change: Callable[[Gpu], None]) -> None:
-    with connect() as farm:
-        change(found := farm.gpu(name, index))
-        info = found.info()
-    say(f"GPU {info.index} of {info.host} is now {info.state}.")
+from cuefarm.units import format_duration, format_size
 
 
 @click.group()
@@ -90,7 +25,7 @@ def pool() -> None:
 def list_pools(as_json: bool) -> None:
     """List the pools and their settings."""
     with connect() as farm:
-        show(farm.pools(), as_json, _pool_row, "")
+        print_records(farm.pools(), as_json, _pool_row, "")
 
 
 @pool.command("set")
@@ -104,6 +39,7 @@ def list_pools(as_json: bool) -> None:
 @click.option("--target-load", metavar="PERCENT", help="For target-load.  [default: 40]")
 @click.option("--risk-margin", metavar="N", help="For risk-balance.  [default: 1]")
 @click.option("--prometheus", metavar="URL", help="Read load there, instead of from the agents.")
+@click.option("--preempt", metavar="yes|no", help="Take back borrowed capacity.  [default: no]")
 def set_pool(name: str, **settings: Any) -> None:
     """Make a pool, or change the settings given. The value 'none' restores a default.
 
@@ -111,8 +47,8 @@ def set_pool(name: str, **settings: Any) -> None:
       cuefarm pool set default --slices 3 --policy risk-balance
     """
     with connect() as farm:
-        farm.pool(name).set(**_given(settings))
-        show([farm.pool(name).info()], False, _pool_row, "")
+        farm.pool(name).set(**given(settings))
+        print_records([farm.pool(name).info()], False, _pool_row, "")
 
 
 @pool.command("delete")
@@ -132,7 +68,7 @@ def service() -> None:
 def list_services(as_json: bool) -> None:
     """List the services."""
     with connect() as farm:
-        show(farm.services(), as_json, _service_row, "There is no service.")
+        print_records(farm.services(), as_json, _service_row, "There is no service.")
 
 
 @service.command("set")
@@ -146,8 +82,8 @@ def set_service(name: str, **settings: Any) -> None:
       cuefarm run --service redshift --units 2 -- render.sh {frame}
     """
     with connect() as farm:
-        farm.service(name).set(**_given(settings))
-        show([farm.service(name).info()], False, _service_row, "")
+        farm.service(name).set(**given(settings))
+        print_records([farm.service(name).info()], False, _service_row, "")
 
 
 @service.command("delete")
@@ -157,14 +93,98 @@ def delete_service(name: str) -> None:
     _delete(Farm.service, name)
 
 
+@click.group()
+def show() -> None:
+    """List shows, or set what each is guaranteed in a pool."""
+
+
+@show.command("list")
+@json_option
+def list_shows(as_json: bool) -> None:
+    """List each show in each pool, with what it holds there."""
+    with connect() as farm:
+        print_records(farm.shows(), as_json, _show_row, "There is no show yet.")
+
+
+@show.command("set")
+@click.argument("name")
+@click.option("--pool", default=DEFAULT_POOL, help="Where these apply.")
+@click.option("--cores", metavar="N", help="Guaranteed.")
+@click.option("--gpus", metavar="N", help="Guaranteed.")
+@click.option("--max-cores", metavar="N", help="The ceiling, borrowed capacity included.")
+@click.option("--max-gpus", metavar="N", help="Likewise.")
+def set_show(name: str, **settings: Any) -> None:
+    """Make a show, or change its share of a pool. The value 'none' clears a figure.
+
+    \b
+      cuefarm show set dune --gpus 60 --max-gpus 90
+    """
+    with connect() as farm:
+        farm.show(name).set(**given(settings))
+        print_records(farm.show(name).info(), False, _show_row, "")
+
+
+@show.command("delete")
+@click.argument("name")
+def delete_show(name: str) -> None:
+    """Delete a show that has no unfinished job. Its history stays."""
+    _delete(Farm.show, name)
+
+
+@click.group()
+def limit() -> None:
+    """List, change or delete limits, such as licences."""
+
+
+@limit.command("list")
+@json_option
+def list_limits(as_json: bool) -> None:
+    """List the limits, with the seats in use."""
+    with connect() as farm:
+        print_records(farm.limits(), as_json, _limit_row, "There is no limit.")
+
+
+@limit.command("set")
+@click.argument("name")
+@click.option("--seats", metavar="N", help="How many there are.")
+@click.option("--per", metavar="frame|host", help="What takes a seat.  [default: frame]")
+def set_limit(name: str, **settings: Any) -> None:
+    """Make a limit, or change it. Running frames go on.
+
+    \b
+      cuefarm limit set nuke --seats 10 --per host
+    """
+    with connect() as farm:
+        farm.limit(name).set(**given(settings))
+        print_records([farm.limit(name).info()], False, _limit_row, "")
+
+
+@limit.command("delete")
+@click.argument("name")
+def delete_limit(name: str) -> None:
+    """Delete a limit. Layers that name it run without one."""
+    _delete(Farm.limit, name)
+
+
+@click.command()
+@click.option("--new-shows", metavar="yes|no", help="Make a show on its first job.  [default: yes]")
+@click.option(
+    "--reserve-after", metavar="TIME", help="A large frame's wait for a host.  [default: 10m]"
+)
+@click.option("--webhook", metavar="URL", help="Told of finished jobs and quarantines.")
+@json_option
+def settings(as_json: bool, **changes: Any) -> None:
+    """Show the farm's own settings, or change those given. The value 'none' restores a default."""
+    with connect() as farm:
+        if given(changes):
+            farm.configure(**given(changes))
+        print_records([farm.settings()], as_json, _settings_row, "")
+
+
 def _delete(handle: Callable[[Farm, str], Any], name: str) -> None:
     with connect() as farm:
         handle(farm, name).delete()
     say(f"Deleted {name}.")
-
-
-def _given(settings: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in settings.items() if value not in (None, ())}
 
 
 def _pool_row(info: PoolInfo) -> dict[str, object]:
@@ -177,6 +197,7 @@ def _pool_row(info: PoolInfo) -> dict[str, object]:
         ">TENANTS": info.max_tenants,
         ">SLICES": info.slices,
         ">CARD MEMORY": if_known(format_size, info.card_memory_mib),
+        "PREEMPT": "yes" if info.preempt else "no",
         "LOAD FROM": info.prometheus or "agents",
     }
 
@@ -192,4 +213,29 @@ def _service_row(info: ServiceInfo) -> dict[str, object]:
         "MODEL": ",".join(info.gpu_models) or None,
         "LINK": info.gpu_link,
         "TAGS": ",".join(info.tags),
+    }
+
+
+def _show_row(info: ShowInfo) -> dict[str, object]:
+    return {
+        "SHOW": info.name,
+        "POOL": info.pool,
+        ">CORES HELD": f"{info.cores_booked:g}",
+        ">GUARANTEED": f"{info.cores:g}",
+        ">MOST": if_known("{:g}".format, info.max_cores),
+        ">GPUS HELD": f"{info.gpus_booked:g}",
+        ">GUARANTEED ": f"{info.gpus:g}",
+        ">MOST ": if_known("{:g}".format, info.max_gpus),
+    }
+
+
+def _limit_row(info: LimitInfo) -> dict[str, object]:
+    return {"NAME": info.name, "PER": info.per, ">SEATS": f"{info.seats_used}/{info.seats}"}
+
+
+def _settings_row(info: FarmSettings) -> dict[str, object]:
+    return {
+        "NEW SHOWS": "yes" if info.new_shows else "no",
+        "RESERVE AFTER": format_duration(info.reserve_after_seconds),
+        "WEBHOOK": info.webhook,
     }

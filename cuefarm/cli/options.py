@@ -1,6 +1,7 @@
 """Options that several commands take."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import click
 
@@ -22,7 +23,37 @@ _NEEDS = [
 ]
 
 
-def needs_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_NEEDS):
-        command = option(command)
-    return command
+_EDITABLE = [
+    click.option("--priority", type=int, help="Higher goes first in its show.  [default: 50]"),
+    click.option("--max-cores", metavar="N", help="The most that the job holds at once."),
+    click.option("--max-gpus", metavar="N", help="Likewise."),
+    click.option("--rush/--no-rush", default=None, help="Go first, and preempt where pools allow."),
+    click.option("--auto-eat/--no-auto-eat", default=None, help="Eat frames that would die."),
+    *_NEEDS,
+    click.option("--pool", metavar="NAME", help="Where to run.  [default: anywhere]"),
+    click.option("--retries", type=int, help="Extra attempts after a failure.  [default: 2]"),
+    click.option("--timeout", metavar="TIME", help="Fail a frame that runs longer, such as 2h."),
+    click.option("--log-timeout", metavar="TIME", help="Fail a frame that logs nothing for this."),
+    click.option("--order", help="forward, reverse, or preview: first, middle and last go first."),
+]
+
+_Command = Callable[..., None]
+
+
+def with_options(
+    options: Sequence[Callable[[_Command], _Command]],
+) -> Callable[[_Command], _Command]:
+    def decorate(command: _Command) -> _Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+needs_options = with_options(_NEEDS)
+editable_options = with_options(_EDITABLE)
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in options.items() if value not in (None, ())}

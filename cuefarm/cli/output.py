@@ -16,7 +16,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print an arr
 _COLOURS = {
     "green": ("succeeded", "up", "ok"),
     "cyan": ("running",),
-    "yellow": ("paused", "held", "silent", "locked"),
+    "yellow": ("paused", "held", "silent", "locked", "reclaimed", "depend"),
     "red": ("failed", "killed", "dead", "down", "missing", "quarantined", "problem"),
 }
 _COLOUR_OF = {state: colour for colour, states in _COLOURS.items() for state in states}
@@ -31,7 +31,7 @@ def show(
 ) -> None:
     """A row's keys are the headings. One that starts with > heads numbers, and aligns right."""
     if as_json:
-        click.echo(json.dumps(records, default=_jsonable, indent=2))
+        click.echo(json.dumps(records, default=jsonable, indent=2))
     elif records:
         _print_table([row(record) for record in records])
     else:
@@ -42,7 +42,7 @@ def if_known(format: Callable[[_T], str], value: _T | None) -> str | None:
     return None if value is None else format(value)
 
 
-def _jsonable(value: Any) -> object:
+def jsonable(value: Any) -> object:
     return value.isoformat() if isinstance(value, datetime) else asdict(value)
 
 
@@ -54,7 +54,7 @@ def _print_table(rows: Sequence[Mapping[str, object]]) -> None:
 
 
 def _column(heading: str, values: list[object]) -> list[str]:
-    texts = [heading.lstrip(">"), *("-" if value is None else str(value) for value in values)]
+    texts = [heading.strip("> "), *("-" if value is None else str(value) for value in values)]
     width = max(map(cell_len, texts))
     cells = []
     for text in texts:

@@ -1,27 +1,60 @@
-"""`cuefarm run`."""
+"""The commands that submit a job."""
 
 import os
 import re
-from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import click
 
 from cuefarm.cli.follow import wait_for_success
-from cuefarm.cli.options import needs_options
+from cuefarm.cli.options import editable_options, given, job_argument
 from cuefarm.cli.output import say
-from cuefarm.client import SubmittedJob, connect
-from cuefarm.errors import InvalidInput, Unreachable
+from cuefarm.client import connect
+from cuefarm.dependency import Dependency
+from cuefarm.errors import InvalidInput
 from cuefarm.job import Job
+from cuefarm.job_file import read_job_file
+from cuefarm.spec import DependencySpec
 
-_JOB_FIELDS = ("show", "shot", "priority", "paused", "cwd", "user")
+_JOB_FIELDS = (
+    "show", "shot", "priority", "paused", "cwd", "user", "max_cores", "max_gpus", "rush",
+    "auto_eat",
+)  # fmt: skip
+
+_wait_option = click.option(
+    "--wait", is_flag=True, help="Show progress, and exit with 0 only if it succeeds."
+)
+_dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Only check it. Exit with 1 if a layer could never run."
+)
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@_wait_option
+@_dry_run_option
+def submit(file: Path, wait: bool, dry_run: bool) -> None:
+    """Submit a job file in YAML, JSON or TOML, and print the job's id.
+
+    \b
+      cuefarm submit lighting.yaml --dry-run
+    """
+    _submit(read_job_file(file), wait, dry_run)
+
+
+@click.command()
+@job_argument
+def resubmit(job: str) -> None:
+    """Submit a copy of a job, and print the copy's id."""
+    with connect() as farm:
+        click.echo(farm.job(job).resubmit().id)
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option("--name", help="The job's name.  [default: the program's]")
 @click.option("--show", help="[default: default]")
 @click.option("--shot")
-@click.option("--priority", type=int, help="Higher goes first.  [default: 50]")
 @click.option("--paused", is_flag=True, help="Start nothing until `cuefarm resume`.")
 @click.option("--env", metavar="NAME=VALUE", multiple=True, help="NAME alone takes your value.")
 @click.option("--cwd", metavar="DIR", help="Where frames run.  [default: here]")
@@ -29,19 +62,25 @@ _JOB_FIELDS = ("show", "shot", "priority", "paused", "cwd", "user")
 @click.option("--layer", metavar="NAME", default="main", help="The layer's name.")
 @click.option("--frames", metavar="RANGE", help="Such as 1-100, 1-100x5 or 1,5,9.  [default: 1]")
 @click.option("--chunk", type=int, help="Frames per attempt.  [default: 1]")
-@needs_options
-@click.option("--service", metavar="NAME", help="A preset for the fields above.")
+@editable_options
+@click.option("--service", metavar="NAME", help="A preset of resources.")
 @click.option("--units", type=int, help="How many of the service.  [default: 1]")
-@click.option("--pool", metavar="NAME", help="Where to run.  [default: anywhere]")
-@click.option("--retries", type=int, help="Extra attempts after a failure.  [default: 2]")
-@click.option("--wait", is_flag=True, help="Show progress, and exit with 0 only if it succeeds.")
+@click.option("--limits", metavar="A,B", multiple=True, help="Licences that each frame needs.")
+@click.option("--outputs", metavar="PATH", multiple=True, help="Such as out.{frame:04}.exr.")
+@click.option("--check-outputs", is_flag=True, help="Fail a frame that does not write them.")
+@click.option("--sequential", is_flag=True, help="Each frame waits for the one before.")
+@click.option("--after", metavar="JOB", multiple=True, help="Wait for this job.")
+@_wait_option
+@_dry_run_option
 @click.argument("command", nargs=-1, required=True)
 def run(
     command: tuple[str, ...],
     name: str | None,
     layer: str,
     env: tuple[str, ...],
+    after: tuple[str, ...],
     wait: bool,
+    dry_run: bool,
     **fields: Any,
 ) -> None:
     """Submit one command as a job, and print the job's id.
@@ -52,20 +91,30 @@ def run(
       cuefarm run --frames 1-24 --gpu-memory 20G -- blender -b shot.blend -f {frame}
       cuefarm run --frames 1-100 --chunk 10 --wait -- 'render -s {start} -e {end} | tee log'
     """
-    given = {field: value for field, value in fields.items() if value not in (None, ())}
-    of_job = {field: given.pop(field) for field in _JOB_FIELDS if field in given}
+    of_layer = given(fields)
+    of_job = {field: of_layer.pop(field) for field in _JOB_FIELDS if field in of_layer}
+    of_job["after"] = [Dependency(DependencySpec(on_job=each)) for each in after]
     line = _shell_line(command)
     program = os.path.basename((line or command[0]).strip().partition(" ")[0])  # noqa: PTH119
     default_name = re.sub(r"[^\w.+-]+", "_", program).strip("._")[:40] or "command"
     job = Job(default_name if name is None else name, env=dict(map(_variable, env)), **of_job)
-    job.add_layer(layer, line or command, **given)
+    job.add_layer(layer, line or command, **of_layer)
+    _submit(job, wait, dry_run)
+
+
+def _submit(job: Job, wait: bool, dry_run: bool) -> None:
     with connect() as farm:
+        if dry_run:
+            waits = farm.check(job)
+            for each in waits:
+                verb = "never start" if each.never_fits else "wait"
+                say(f"Layer {each.layer!r} would {verb}. {each.reason}")
+            say(f"Job {job.name!r} is valid, and was not submitted.")
+            raise SystemExit(any(each.never_fits for each in waits))
         submitted = farm.submit(job)
         click.echo(submitted.id)
         if wait:
             wait_for_success(submitted)
-        else:
-            _warn_if_stuck(submitted)
 
 
 def _shell_line(command: tuple[str, ...]) -> str | None:
@@ -79,10 +128,3 @@ def _variable(text: str) -> tuple[str, str]:
     if not equals and name not in os.environ:
         raise InvalidInput(f"--env {text!r} has no value, and is not set here. Write {name}=VALUE.")
     return name, value if equals else os.environ[name]
-
-
-def _warn_if_stuck(job: SubmittedJob) -> None:
-    with suppress(Unreachable):  # the job is stored, so this must not look like a failure
-        for wait in job.why():
-            if wait.never_fits:
-                say(f"The job is queued, but cannot start. {wait.reason}")

@@ -1,8 +1,10 @@
 """The commands that change a job."""
 
+from typing import Any
+
 import click
 
-from cuefarm.cli.options import frames_option, job_argument, layer_option
+from cuefarm.cli.options import editable_options, frames_option, given, job_argument, layer_option
 from cuefarm.cli.output import say
 from cuefarm.client import connect
 from cuefarm.units import counted
@@ -45,14 +47,16 @@ def kill(job: str, layer: str | None, frames: str | None) -> None:
 @job_argument
 @layer_option
 @frames_option
-def retry(job: str, layer: str | None, frames: str | None) -> None:
+@click.option("--cause", metavar="ID", help="Only one group of `cuefarm failures`.")
+@click.option("--dependants", is_flag=True, help="Also redo what depends on them.")
+def retry(job: str, layer: str | None, frames: str | None, **more: Any) -> None:
     """Run the dead frames again, or those given, whatever their state.
 
     \b
       cuefarm retry lighting --layer beauty --frames 1001-1005
     """
     with connect() as farm:
-        count = (found := farm.job(job)).retry(layer=layer, frames=frames)
+        count = (found := farm.job(job)).retry(layer=layer, frames=frames, **more)
     hint = "" if count or frames else _NONE_DEAD
     say(f"Retrying {counted(count, 'frame')} of {_subject(found.name, layer)}.{hint}")
 
@@ -67,6 +71,34 @@ def eat(job: str, layer: str | None, frames: str | None) -> None:
         count = (found := farm.job(job)).eat(layer=layer, frames=frames)
     hint = "" if count or frames else _NONE_DEAD
     say(f"Ate {counted(count, 'frame')} of {_subject(found.name, layer)}.{hint}")
+
+
+@click.command()
+@job_argument
+@layer_option
+@frames_option
+def done(job: str, layer: str | None, frames: str | None) -> None:
+    """Count the dead frames, or those given, as succeeded: for frames rendered by hand."""
+    with connect() as farm:
+        count = (found := farm.job(job)).mark_done(layer=layer, frames=frames)
+    hint = "" if count or frames else _NONE_DEAD
+    say(f"Marked {counted(count, 'frame')} of {_subject(found.name, layer)} done.{hint}")
+
+
+@click.command()
+@job_argument
+@layer_option
+@editable_options
+def edit(job: str, layer: str | None, **fields: Any) -> None:
+    """Change a job, for the frames that start from now on. The value 'none' restores a default.
+
+    \b
+      cuefarm edit lighting --priority 80 --max-gpus 16
+      cuefarm edit lighting --layer beauty --gpu-memory 24G --order preview
+    """
+    with connect() as farm:
+        (found := farm.job(job)).edit(layer=layer, **given(fields))
+    say(f"Changed {_subject(found.name, layer)}.")
 
 
 def _subject(job: str, layer: str | None) -> str:

@@ -111,6 +111,7 @@ class Inventory(google.protobuf.message.Message):
     GPU_VARIABLE_FIELD_NUMBER: builtins.int
     MPS_FIELD_NUMBER: builtins.int
     FAULTS_FIELD_NUMBER: builtins.int
+    RECLAIM_FIELD_NUMBER: builtins.int
     millicores: builtins.int
     memory_mib: builtins.int
     log_root: builtins.str
@@ -124,6 +125,8 @@ class Inventory(google.protobuf.message.Message):
     def mps(self) -> global___Mps: ...
     @property
     def faults(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
+    @property
+    def reclaim(self) -> global___Reclaim: ...
     def __init__(
         self,
         *,
@@ -136,12 +139,35 @@ class Inventory(google.protobuf.message.Message):
         gpu_variable: builtins.str = ...,
         mps: global___Mps | None = ...,
         faults: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        reclaim: global___Reclaim | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_mps", b"_mps", "mps", b"mps"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_mps", b"_mps", "cards", b"cards", "faults", b"faults", "gpu_variable", b"gpu_variable", "log_root", b"log_root", "memory_mib", b"memory_mib", "millicores", b"millicores", "mps", b"mps", "pool", b"pool", "tags", b"tags"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_mps", b"_mps", "_reclaim", b"_reclaim", "mps", b"mps", "reclaim", b"reclaim"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_mps", b"_mps", "_reclaim", b"_reclaim", "cards", b"cards", "faults", b"faults", "gpu_variable", b"gpu_variable", "log_root", b"log_root", "memory_mib", b"memory_mib", "millicores", b"millicores", "mps", b"mps", "pool", b"pool", "reclaim", b"reclaim", "tags", b"tags"]) -> None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_mps", b"_mps"]) -> typing.Literal["mps"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_reclaim", b"_reclaim"]) -> typing.Literal["reclaim"] | None: ...
 
 global___Inventory = Inventory
+
+@typing.final
+class Reclaim(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REASON_FIELD_NUMBER: builtins.int
+    CARDS_FIELD_NUMBER: builtins.int
+    reason: builtins.str
+    @property
+    def cards(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        reason: builtins.str = ...,
+        cards: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cards", b"cards", "reason", b"reason"]) -> None: ...
+
+global___Reclaim = Reclaim
 
 @typing.final
 class Mps(google.protobuf.message.Message):
@@ -216,10 +242,12 @@ class Usage(google.protobuf.message.Message):
     MAX_MEMORY_MIB_FIELD_NUMBER: builtins.int
     MAX_GPU_MEMORY_MIB_FIELD_NUMBER: builtins.int
     FLAGS_FIELD_NUMBER: builtins.int
+    GPU_SECONDS_FIELD_NUMBER: builtins.int
     run_seconds: builtins.float
     cpu_seconds: builtins.float
     max_memory_mib: builtins.int
     max_gpu_memory_mib: builtins.int
+    gpu_seconds: builtins.float
     @property
     def flags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
@@ -230,11 +258,14 @@ class Usage(google.protobuf.message.Message):
         max_memory_mib: builtins.int | None = ...,
         max_gpu_memory_mib: builtins.int | None = ...,
         flags: collections.abc.Iterable[builtins.str] | None = ...,
+        gpu_seconds: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_run_seconds", b"_run_seconds", "cpu_seconds", b"cpu_seconds", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "run_seconds", b"run_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_run_seconds", b"_run_seconds", "cpu_seconds", b"cpu_seconds", "flags", b"flags", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "run_seconds", b"run_seconds"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_gpu_seconds", b"_gpu_seconds", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_run_seconds", b"_run_seconds", "cpu_seconds", b"cpu_seconds", "gpu_seconds", b"gpu_seconds", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "run_seconds", b"run_seconds"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_gpu_seconds", b"_gpu_seconds", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_run_seconds", b"_run_seconds", "cpu_seconds", b"cpu_seconds", "flags", b"flags", "gpu_seconds", b"gpu_seconds", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "run_seconds", b"run_seconds"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cpu_seconds", b"_cpu_seconds"]) -> typing.Literal["cpu_seconds"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_gpu_seconds", b"_gpu_seconds"]) -> typing.Literal["gpu_seconds"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_gpu_memory_mib", b"_max_gpu_memory_mib"]) -> typing.Literal["max_gpu_memory_mib"] | None: ...
     @typing.overload
@@ -293,16 +324,16 @@ class Shortage(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     USED_MIB_FIELD_NUMBER: builtins.int
-    ROOM_MIB_FIELD_NUMBER: builtins.int
+    ON_CARD_FIELD_NUMBER: builtins.int
     used_mib: builtins.int
-    room_mib: builtins.int
+    on_card: builtins.bool
     def __init__(
         self,
         *,
         used_mib: builtins.int = ...,
-        room_mib: builtins.int = ...,
+        on_card: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["room_mib", b"room_mib", "used_mib", b"used_mib"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["on_card", b"on_card", "used_mib", b"used_mib"]) -> None: ...
 
 global___Shortage = Shortage
 
@@ -496,18 +527,27 @@ class Launch(google.protobuf.message.Message):
     PINNED_CORES_FIELD_NUMBER: builtins.int
     LOG_NAME_FIELD_NUMBER: builtins.int
     CLAIMS_FIELD_NUMBER: builtins.int
+    MEMORY_MIB_FIELD_NUMBER: builtins.int
+    TIMEOUT_SECONDS_FIELD_NUMBER: builtins.int
+    LOG_TIMEOUT_SECONDS_FIELD_NUMBER: builtins.int
+    REQUIRED_FILES_FIELD_NUMBER: builtins.int
     attempt_id: builtins.str
     user: builtins.str
     cwd: builtins.str
     cwd_stated: builtins.bool
     pinned_cores: builtins.int
     log_name: builtins.str
+    memory_mib: builtins.int
+    timeout_seconds: builtins.int
+    log_timeout_seconds: builtins.int
     @property
     def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
     def env(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
     @property
     def claims(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]: ...
+    @property
+    def required_files(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
@@ -520,8 +560,17 @@ class Launch(google.protobuf.message.Message):
         pinned_cores: builtins.int = ...,
         log_name: builtins.str = ...,
         claims: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
+        memory_mib: builtins.int = ...,
+        timeout_seconds: builtins.int | None = ...,
+        log_timeout_seconds: builtins.int | None = ...,
+        required_files: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["attempt_id", b"attempt_id", "claims", b"claims", "command", b"command", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "env", b"env", "log_name", b"log_name", "pinned_cores", b"pinned_cores", "user", b"user"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds", "_timeout_seconds", b"_timeout_seconds", "log_timeout_seconds", b"log_timeout_seconds", "timeout_seconds", b"timeout_seconds"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds", "_timeout_seconds", b"_timeout_seconds", "attempt_id", b"attempt_id", "claims", b"claims", "command", b"command", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "env", b"env", "log_name", b"log_name", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "pinned_cores", b"pinned_cores", "required_files", b"required_files", "timeout_seconds", b"timeout_seconds", "user", b"user"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds"]) -> typing.Literal["log_timeout_seconds"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_timeout_seconds", b"_timeout_seconds"]) -> typing.Literal["timeout_seconds"] | None: ...
 
 global___Launch = Launch
 

@@ -3,7 +3,8 @@
 isort:skip_file
 What clients say to the dispatcher.
 
-Every call carries the metadata "authorization: Bearer <token>". States are lower-case strings,
+Every call carries the metadata "authorization: Bearer <token>", and may name the caller for
+the history in "cuefarm-user-bin", as UTF-8. States are lower-case strings,
 so that an old client can show a state added later. Times are seconds since the Unix epoch.
 An optional field that is absent means "not known".
 """
@@ -82,6 +83,11 @@ class JobSpec(google.protobuf.message.Message):
     CWD_FIELD_NUMBER: builtins.int
     CWD_STATED_FIELD_NUMBER: builtins.int
     LAYERS_FIELD_NUMBER: builtins.int
+    MAX_MILLICORES_FIELD_NUMBER: builtins.int
+    MAX_GPU_MILLI_FIELD_NUMBER: builtins.int
+    RUSH_FIELD_NUMBER: builtins.int
+    AUTO_EAT_FIELD_NUMBER: builtins.int
+    DEPENDENCIES_FIELD_NUMBER: builtins.int
     name: builtins.str
     show: builtins.str
     shot: builtins.str
@@ -91,10 +97,16 @@ class JobSpec(google.protobuf.message.Message):
     cwd: builtins.str
     cwd_stated: builtins.bool
     """A stated folder that a host lacks fails the frame; an unstated one falls back to scratch."""
+    max_millicores: builtins.int
+    max_gpu_milli: builtins.int
+    rush: builtins.bool
+    auto_eat: builtins.bool
     @property
     def env(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
     @property
     def layers(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___LayerSpec]: ...
+    @property
+    def dependencies(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___DependencySpec]: ...
     def __init__(
         self,
         *,
@@ -108,12 +120,73 @@ class JobSpec(google.protobuf.message.Message):
         cwd: builtins.str = ...,
         cwd_stated: builtins.bool = ...,
         layers: collections.abc.Iterable[global___LayerSpec] | None = ...,
+        max_millicores: builtins.int | None = ...,
+        max_gpu_milli: builtins.int | None = ...,
+        rush: builtins.bool = ...,
+        auto_eat: builtins.bool = ...,
+        dependencies: collections.abc.Iterable[global___DependencySpec] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_shot", b"_shot", "shot", b"shot"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_shot", b"_shot", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "env", b"env", "layers", b"layers", "name", b"name", "paused", b"paused", "priority", b"priority", "shot", b"shot", "show", b"show", "user", b"user"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_max_gpu_milli", b"_max_gpu_milli", "_max_millicores", b"_max_millicores", "_shot", b"_shot", "max_gpu_milli", b"max_gpu_milli", "max_millicores", b"max_millicores", "shot", b"shot"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_max_gpu_milli", b"_max_gpu_milli", "_max_millicores", b"_max_millicores", "_shot", b"_shot", "auto_eat", b"auto_eat", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "dependencies", b"dependencies", "env", b"env", "layers", b"layers", "max_gpu_milli", b"max_gpu_milli", "max_millicores", b"max_millicores", "name", b"name", "paused", b"paused", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "user", b"user"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_max_gpu_milli", b"_max_gpu_milli"]) -> typing.Literal["max_gpu_milli"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_max_millicores", b"_max_millicores"]) -> typing.Literal["max_millicores"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_shot", b"_shot"]) -> typing.Literal["shot"] | None: ...
 
 global___JobSpec = JobSpec
+
+@typing.final
+class DependencySpec(google.protobuf.message.Message):
+    """What waits, and what for. An absent layer or range means all, and an absent job the same one."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LAYER_FIELD_NUMBER: builtins.int
+    FRAMES_FIELD_NUMBER: builtins.int
+    ON_JOB_FIELD_NUMBER: builtins.int
+    ON_LAYER_FIELD_NUMBER: builtins.int
+    ON_FRAMES_FIELD_NUMBER: builtins.int
+    WHEN_FIELD_NUMBER: builtins.int
+    OFFSET_FIELD_NUMBER: builtins.int
+    ON_FIELD_NUMBER: builtins.int
+    layer: builtins.str
+    frames: builtins.str
+    on_job: builtins.str
+    on_layer: builtins.str
+    on_frames: builtins.str
+    when: builtins.str
+    """"all", "each_frame" or "any_frame"."""
+    offset: builtins.int
+    on: builtins.str
+    """"success" or "any"."""
+    def __init__(
+        self,
+        *,
+        layer: builtins.str | None = ...,
+        frames: builtins.str | None = ...,
+        on_job: builtins.str | None = ...,
+        on_layer: builtins.str | None = ...,
+        on_frames: builtins.str | None = ...,
+        when: builtins.str = ...,
+        offset: builtins.int = ...,
+        on: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_frames", b"_frames", "_layer", b"_layer", "_on_frames", b"_on_frames", "_on_job", b"_on_job", "_on_layer", b"_on_layer", "frames", b"frames", "layer", b"layer", "on_frames", b"on_frames", "on_job", b"on_job", "on_layer", b"on_layer"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_frames", b"_frames", "_layer", b"_layer", "_on_frames", b"_on_frames", "_on_job", b"_on_job", "_on_layer", b"_on_layer", "frames", b"frames", "layer", b"layer", "offset", b"offset", "on", b"on", "on_frames", b"on_frames", "on_job", b"on_job", "on_layer", b"on_layer", "when", b"when"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_frames", b"_frames"]) -> typing.Literal["frames"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_layer", b"_layer"]) -> typing.Literal["layer"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_on_frames", b"_on_frames"]) -> typing.Literal["on_frames"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_on_job", b"_on_job"]) -> typing.Literal["on_job"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_on_layer", b"_on_layer"]) -> typing.Literal["on_layer"] | None: ...
+
+global___DependencySpec = DependencySpec
 
 @typing.final
 class LayerSpec(google.protobuf.message.Message):
@@ -154,6 +227,13 @@ class LayerSpec(google.protobuf.message.Message):
     SERVICE_FIELD_NUMBER: builtins.int
     UNITS_FIELD_NUMBER: builtins.int
     POOL_FIELD_NUMBER: builtins.int
+    LIMITS_FIELD_NUMBER: builtins.int
+    TIMEOUT_SECONDS_FIELD_NUMBER: builtins.int
+    LOG_TIMEOUT_SECONDS_FIELD_NUMBER: builtins.int
+    OUTPUTS_FIELD_NUMBER: builtins.int
+    CHECK_OUTPUTS_FIELD_NUMBER: builtins.int
+    SEQUENTIAL_FIELD_NUMBER: builtins.int
+    ORDER_FIELD_NUMBER: builtins.int
     name: builtins.str
     shell: builtins.bool
     frames: builtins.str
@@ -173,6 +253,12 @@ class LayerSpec(google.protobuf.message.Message):
     units: builtins.int
     """From 1."""
     pool: builtins.str
+    timeout_seconds: builtins.int
+    log_timeout_seconds: builtins.int
+    check_outputs: builtins.bool
+    sequential: builtins.bool
+    order: builtins.str
+    """"forward", "reverse" or "preview"."""
     @property
     def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The arguments; or, with `shell`, one line for /bin/sh."""
@@ -183,6 +269,10 @@ class LayerSpec(google.protobuf.message.Message):
     def tags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
     def env(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
+    @property
+    def limits(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def outputs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
@@ -205,9 +295,16 @@ class LayerSpec(google.protobuf.message.Message):
         service: builtins.str | None = ...,
         units: builtins.int = ...,
         pool: builtins.str | None = ...,
+        limits: collections.abc.Iterable[builtins.str] | None = ...,
+        timeout_seconds: builtins.int | None = ...,
+        log_timeout_seconds: builtins.int | None = ...,
+        outputs: collections.abc.Iterable[builtins.str] | None = ...,
+        check_outputs: builtins.bool = ...,
+        sequential: builtins.bool = ...,
+        order: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_service", b"_service", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpus", b"gpus", "memory_mib", b"memory_mib", "millicores", b"millicores", "pool", b"pool", "service", b"service"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_service", b"_service", "chunk", b"chunk", "command", b"command", "env", b"env", "frames", b"frames", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpu_models", b"gpu_models", "gpus", b"gpus", "memory_mib", b"memory_mib", "millicores", b"millicores", "name", b"name", "pool", b"pool", "retries", b"retries", "service", b"service", "shell", b"shell", "tags", b"tags", "units", b"units", "whole_host", b"whole_host"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpus", b"gpus", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "pool", b"pool", "service", b"service", "timeout_seconds", b"timeout_seconds"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "check_outputs", b"check_outputs", "chunk", b"chunk", "command", b"command", "env", b"env", "frames", b"frames", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpu_models", b"gpu_models", "gpus", b"gpus", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "name", b"name", "order", b"order", "outputs", b"outputs", "pool", b"pool", "retries", b"retries", "sequential", b"sequential", "service", b"service", "shell", b"shell", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "units", b"units", "whole_host", b"whole_host"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_gpu_link", b"_gpu_link"]) -> typing.Literal["gpu_link"] | None: ...
     @typing.overload
@@ -217,6 +314,8 @@ class LayerSpec(google.protobuf.message.Message):
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_gpus", b"_gpus"]) -> typing.Literal["gpus"] | None: ...
     @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds"]) -> typing.Literal["log_timeout_seconds"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_memory_mib", b"_memory_mib"]) -> typing.Literal["memory_mib"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_millicores", b"_millicores"]) -> typing.Literal["millicores"] | None: ...
@@ -224,6 +323,8 @@ class LayerSpec(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_pool", b"_pool"]) -> typing.Literal["pool"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_service", b"_service"]) -> typing.Literal["service"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_timeout_seconds", b"_timeout_seconds"]) -> typing.Literal["timeout_seconds"] | None: ...
 
 global___LayerSpec = LayerSpec
 
@@ -282,10 +383,13 @@ class FramesRequest(google.protobuf.message.Message):
     JOB_FIELD_NUMBER: builtins.int
     LAYER_FIELD_NUMBER: builtins.int
     FRAMES_FIELD_NUMBER: builtins.int
+    DEPENDANTS_FIELD_NUMBER: builtins.int
     request_id: builtins.str
     job: builtins.str
     layer: builtins.str
     frames: builtins.str
+    dependants: builtins.bool
+    """For a retry: also run again whatever depends on these frames."""
     def __init__(
         self,
         *,
@@ -293,9 +397,10 @@ class FramesRequest(google.protobuf.message.Message):
         job: builtins.str = ...,
         layer: builtins.str | None = ...,
         frames: builtins.str | None = ...,
+        dependants: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_frames", b"_frames", "_layer", b"_layer", "frames", b"frames", "layer", b"layer"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_frames", b"_frames", "_layer", b"_layer", "frames", b"frames", "job", b"job", "layer", b"layer", "request_id", b"request_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_frames", b"_frames", "_layer", b"_layer", "dependants", b"dependants", "frames", b"frames", "job", b"job", "layer", b"layer", "request_id", b"request_id"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_frames", b"_frames"]) -> typing.Literal["frames"] | None: ...
     @typing.overload
@@ -304,24 +409,223 @@ class FramesRequest(google.protobuf.message.Message):
 global___FramesRequest = FramesRequest
 
 @typing.final
+class JobCommand(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    JOB_FIELD_NUMBER: builtins.int
+    request_id: builtins.str
+    job: builtins.str
+    def __init__(
+        self,
+        *,
+        request_id: builtins.str = ...,
+        job: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["job", b"job", "request_id", b"request_id"]) -> None: ...
+
+global___JobCommand = JobCommand
+
+@typing.final
+class EditJobRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class EditsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    JOB_FIELD_NUMBER: builtins.int
+    LAYER_FIELD_NUMBER: builtins.int
+    EDITS_FIELD_NUMBER: builtins.int
+    request_id: builtins.str
+    job: builtins.str
+    layer: builtins.str
+    @property
+    def edits(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """As they are typed on the command line. "none" restores a default."""
+
+    def __init__(
+        self,
+        *,
+        request_id: builtins.str = ...,
+        job: builtins.str = ...,
+        layer: builtins.str | None = ...,
+        edits: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_layer", b"_layer", "layer", b"layer"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_layer", b"_layer", "edits", b"edits", "job", b"job", "layer", b"layer", "request_id", b"request_id"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_layer", b"_layer"]) -> typing.Literal["layer"] | None: ...
+
+global___EditJobRequest = EditJobRequest
+
+@typing.final
+class AddDependenciesRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    JOB_FIELD_NUMBER: builtins.int
+    DEPENDENCIES_FIELD_NUMBER: builtins.int
+    request_id: builtins.str
+    job: builtins.str
+    @property
+    def dependencies(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___DependencySpec]: ...
+    def __init__(
+        self,
+        *,
+        request_id: builtins.str = ...,
+        job: builtins.str = ...,
+        dependencies: collections.abc.Iterable[global___DependencySpec] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["dependencies", b"dependencies", "job", b"job", "request_id", b"request_id"]) -> None: ...
+
+global___AddDependenciesRequest = AddDependenciesRequest
+
+@typing.final
+class ReleaseDependencyRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    JOB_FIELD_NUMBER: builtins.int
+    NUMBER_FIELD_NUMBER: builtins.int
+    DROP_FIELD_NUMBER: builtins.int
+    request_id: builtins.str
+    job: builtins.str
+    number: builtins.int
+    """Absent: all of the job's."""
+    drop: builtins.bool
+    """False satisfies it, which leaves it listed."""
+    def __init__(
+        self,
+        *,
+        request_id: builtins.str = ...,
+        job: builtins.str = ...,
+        number: builtins.int | None = ...,
+        drop: builtins.bool = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_number", b"_number", "number", b"number"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_number", b"_number", "drop", b"drop", "job", b"job", "number", b"number", "request_id", b"request_id"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_number", b"_number"]) -> typing.Literal["number"] | None: ...
+
+global___ReleaseDependencyRequest = ReleaseDependencyRequest
+
+@typing.final
+class CommentRequest(google.protobuf.message.Message):
+    """On a job or on a host."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    JOB_FIELD_NUMBER: builtins.int
+    HOST_FIELD_NUMBER: builtins.int
+    TEXT_FIELD_NUMBER: builtins.int
+    request_id: builtins.str
+    job: builtins.str
+    host: builtins.str
+    text: builtins.str
+    def __init__(
+        self,
+        *,
+        request_id: builtins.str = ...,
+        job: builtins.str | None = ...,
+        host: builtins.str | None = ...,
+        text: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_host", b"_host", "_job", b"_job", "host", b"host", "job", b"job"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_host", b"_host", "_job", b"_job", "host", b"host", "job", b"job", "request_id", b"request_id", "text", b"text"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_host", b"_host"]) -> typing.Literal["host"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_job", b"_job"]) -> typing.Literal["job"] | None: ...
+
+global___CommentRequest = CommentRequest
+
+@typing.final
+class HostCommand(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    HOST_FIELD_NUMBER: builtins.int
+    request_id: builtins.str
+    host: builtins.str
+    def __init__(
+        self,
+        *,
+        request_id: builtins.str = ...,
+        host: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["host", b"host", "request_id", b"request_id"]) -> None: ...
+
+global___HostCommand = HostCommand
+
+@typing.final
+class ReclaimHostRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    HOST_FIELD_NUMBER: builtins.int
+    RECLAIMED_FIELD_NUMBER: builtins.int
+    GPUS_FIELD_NUMBER: builtins.int
+    SECONDS_FIELD_NUMBER: builtins.int
+    request_id: builtins.str
+    host: builtins.str
+    reclaimed: builtins.bool
+    """False gives it back to the farm."""
+    seconds: builtins.int
+    @property
+    def gpus(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """Only the cards with these indices. With none, the whole host."""
+
+    def __init__(
+        self,
+        *,
+        request_id: builtins.str = ...,
+        host: builtins.str = ...,
+        reclaimed: builtins.bool = ...,
+        gpus: collections.abc.Iterable[builtins.int] | None = ...,
+        seconds: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_seconds", b"_seconds", "seconds", b"seconds"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_seconds", b"_seconds", "gpus", b"gpus", "host", b"host", "reclaimed", b"reclaimed", "request_id", b"request_id", "seconds", b"seconds"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_seconds", b"_seconds"]) -> typing.Literal["seconds"] | None: ...
+
+global___ReclaimHostRequest = ReclaimHostRequest
+
+@typing.final
 class LockHostRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     REQUEST_ID_FIELD_NUMBER: builtins.int
     HOST_FIELD_NUMBER: builtins.int
     LOCKED_FIELD_NUMBER: builtins.int
+    RECALL_FIELD_NUMBER: builtins.int
     request_id: builtins.str
     host: builtins.str
     locked: builtins.bool
     """False unlocks."""
+    recall: builtins.bool
+    """Also moves its frames elsewhere, at no cost in retries."""
     def __init__(
         self,
         *,
         request_id: builtins.str = ...,
         host: builtins.str = ...,
         locked: builtins.bool = ...,
+        recall: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["host", b"host", "locked", b"locked", "request_id", b"request_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["host", b"host", "locked", b"locked", "recall", b"recall", "request_id", b"request_id"]) -> None: ...
 
 global___LockHostRequest = LockHostRequest
 
@@ -391,11 +695,13 @@ class SettingsRequest(google.protobuf.message.Message):
     SETTINGS_FIELD_NUMBER: builtins.int
     request_id: builtins.str
     kind: builtins.str
-    """"pool" or "service"."""
+    """"pool", "service", "show", "limit", "host", or "farm", whose name is "farm"."""
     name: builtins.str
     @property
     def settings(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
-        """Only those to change, as they are typed on the command line. "none" restores a default."""
+        """Only those to change, as they are typed on the command line. "none" restores a default.
+        A show's keys are POOL/SETTING.
+        """
 
     def __init__(
         self,
@@ -415,17 +721,23 @@ class Receipt(google.protobuf.message.Message):
 
     JOB_ID_FIELD_NUMBER: builtins.int
     FRAMES_FIELD_NUMBER: builtins.int
+    WARNINGS_FIELD_NUMBER: builtins.int
     job_id: builtins.str
     frames: builtins.int
     """How many frames the command touched."""
+    @property
+    def warnings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Wait]:
+        """For a new job: the layers that no host could ever run."""
+
     def __init__(
         self,
         *,
         job_id: builtins.str | None = ...,
         frames: builtins.int = ...,
+        warnings: collections.abc.Iterable[global___Wait] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_job_id", b"_job_id", "job_id", b"job_id"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_job_id", b"_job_id", "frames", b"frames", "job_id", b"job_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_job_id", b"_job_id", "frames", b"frames", "job_id", b"job_id", "warnings", b"warnings"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_job_id", b"_job_id"]) -> typing.Literal["job_id"] | None: ...
 
 global___Receipt = Receipt
@@ -476,6 +788,12 @@ class JobInfo(google.protobuf.message.Message):
     FRAMES_FIELD_NUMBER: builtins.int
     SUBMITTED_AT_FIELD_NUMBER: builtins.int
     FINISHED_AT_FIELD_NUMBER: builtins.int
+    EXPECTED_AT_FIELD_NUMBER: builtins.int
+    CORES_BOOKED_FIELD_NUMBER: builtins.int
+    GPUS_BOOKED_FIELD_NUMBER: builtins.int
+    MAX_CORES_FIELD_NUMBER: builtins.int
+    MAX_GPUS_FIELD_NUMBER: builtins.int
+    RUSH_FIELD_NUMBER: builtins.int
     id: builtins.str
     name: builtins.str
     show: builtins.str
@@ -485,6 +803,12 @@ class JobInfo(google.protobuf.message.Message):
     priority: builtins.int
     submitted_at: builtins.float
     finished_at: builtins.float
+    expected_at: builtins.float
+    cores_booked: builtins.float
+    gpus_booked: builtins.float
+    max_cores: builtins.float
+    max_gpus: builtins.float
+    rush: builtins.bool
     @property
     def frames(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]: ...
     def __init__(
@@ -500,11 +824,23 @@ class JobInfo(google.protobuf.message.Message):
         frames: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
         submitted_at: builtins.float = ...,
         finished_at: builtins.float | None = ...,
+        expected_at: builtins.float | None = ...,
+        cores_booked: builtins.float = ...,
+        gpus_booked: builtins.float = ...,
+        max_cores: builtins.float | None = ...,
+        max_gpus: builtins.float | None = ...,
+        rush: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_finished_at", b"_finished_at", "_shot", b"_shot", "finished_at", b"finished_at", "shot", b"shot"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_finished_at", b"_finished_at", "_shot", b"_shot", "finished_at", b"finished_at", "frames", b"frames", "id", b"id", "name", b"name", "priority", b"priority", "shot", b"shot", "show", b"show", "state", b"state", "submitted_at", b"submitted_at", "user", b"user"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "expected_at", b"expected_at", "finished_at", b"finished_at", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "shot", b"shot"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "cores_booked", b"cores_booked", "expected_at", b"expected_at", "finished_at", b"finished_at", "frames", b"frames", "gpus_booked", b"gpus_booked", "id", b"id", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "name", b"name", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "state", b"state", "submitted_at", b"submitted_at", "user", b"user"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_expected_at", b"_expected_at"]) -> typing.Literal["expected_at"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_finished_at", b"_finished_at"]) -> typing.Literal["finished_at"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_max_cores", b"_max_cores"]) -> typing.Literal["max_cores"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_max_gpus", b"_max_gpus"]) -> typing.Literal["max_gpus"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_shot", b"_shot"]) -> typing.Literal["shot"] | None: ...
 
@@ -743,6 +1079,9 @@ class HostInfo(google.protobuf.message.Message):
     GPUS_BOOKED_FIELD_NUMBER: builtins.int
     TAGS_FIELD_NUMBER: builtins.int
     POOL_FIELD_NUMBER: builtins.int
+    DRAINING_FIELD_NUMBER: builtins.int
+    FAULT_FIELD_NUMBER: builtins.int
+    RECLAIMED_FIELD_NUMBER: builtins.int
     name: builtins.str
     state: builtins.str
     locked: builtins.bool
@@ -753,6 +1092,9 @@ class HostInfo(google.protobuf.message.Message):
     gpus: builtins.int
     gpus_booked: builtins.float
     pool: builtins.str
+    draining: builtins.bool
+    fault: builtins.str
+    reclaimed: builtins.str
     @property
     def tags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
@@ -769,8 +1111,16 @@ class HostInfo(google.protobuf.message.Message):
         gpus_booked: builtins.float = ...,
         tags: collections.abc.Iterable[builtins.str] | None = ...,
         pool: builtins.str = ...,
+        draining: builtins.bool = ...,
+        fault: builtins.str | None = ...,
+        reclaimed: builtins.str | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["cores", b"cores", "cores_booked", b"cores_booked", "gpus", b"gpus", "gpus_booked", b"gpus_booked", "locked", b"locked", "memory_booked_mib", b"memory_booked_mib", "memory_mib", b"memory_mib", "name", b"name", "pool", b"pool", "state", b"state", "tags", b"tags"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_fault", b"_fault", "_reclaimed", b"_reclaimed", "fault", b"fault", "reclaimed", b"reclaimed"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_fault", b"_fault", "_reclaimed", b"_reclaimed", "cores", b"cores", "cores_booked", b"cores_booked", "draining", b"draining", "fault", b"fault", "gpus", b"gpus", "gpus_booked", b"gpus_booked", "locked", b"locked", "memory_booked_mib", b"memory_booked_mib", "memory_mib", b"memory_mib", "name", b"name", "pool", b"pool", "reclaimed", b"reclaimed", "state", b"state", "tags", b"tags"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_fault", b"_fault"]) -> typing.Literal["fault"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_reclaimed", b"_reclaimed"]) -> typing.Literal["reclaimed"] | None: ...
 
 global___HostInfo = HostInfo
 
@@ -920,6 +1270,7 @@ class PoolInfo(google.protobuf.message.Message):
     TARGET_LOAD_FIELD_NUMBER: builtins.int
     RISK_MARGIN_FIELD_NUMBER: builtins.int
     PROMETHEUS_FIELD_NUMBER: builtins.int
+    PREEMPT_FIELD_NUMBER: builtins.int
     name: builtins.str
     policy: builtins.str
     card_policy: builtins.str
@@ -930,6 +1281,7 @@ class PoolInfo(google.protobuf.message.Message):
     target_load: builtins.int
     risk_margin: builtins.float
     prometheus: builtins.str
+    preempt: builtins.bool
     def __init__(
         self,
         *,
@@ -943,9 +1295,10 @@ class PoolInfo(google.protobuf.message.Message):
         target_load: builtins.int = ...,
         risk_margin: builtins.float = ...,
         prometheus: builtins.str | None = ...,
+        preempt: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_card_memory_mib", b"_card_memory_mib", "_prometheus", b"_prometheus", "_slices", b"_slices", "card_memory_mib", b"card_memory_mib", "prometheus", b"prometheus", "slices", b"slices"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_card_memory_mib", b"_card_memory_mib", "_prometheus", b"_prometheus", "_slices", b"_slices", "card_memory_mib", b"card_memory_mib", "card_policy", b"card_policy", "compute", b"compute", "max_tenants", b"max_tenants", "name", b"name", "policy", b"policy", "prometheus", b"prometheus", "risk_margin", b"risk_margin", "slices", b"slices", "target_load", b"target_load"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_card_memory_mib", b"_card_memory_mib", "_prometheus", b"_prometheus", "_slices", b"_slices", "card_memory_mib", b"card_memory_mib", "card_policy", b"card_policy", "compute", b"compute", "max_tenants", b"max_tenants", "name", b"name", "policy", b"policy", "preempt", b"preempt", "prometheus", b"prometheus", "risk_margin", b"risk_margin", "slices", b"slices", "target_load", b"target_load"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_card_memory_mib", b"_card_memory_mib"]) -> typing.Literal["card_memory_mib"] | None: ...
     @typing.overload
@@ -1038,6 +1391,470 @@ class ServicePage(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
 
 global___ServicePage = ServicePage
+
+@typing.final
+class ShowInfo(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    POOL_FIELD_NUMBER: builtins.int
+    CORES_FIELD_NUMBER: builtins.int
+    GPUS_FIELD_NUMBER: builtins.int
+    MAX_CORES_FIELD_NUMBER: builtins.int
+    MAX_GPUS_FIELD_NUMBER: builtins.int
+    CORES_BOOKED_FIELD_NUMBER: builtins.int
+    GPUS_BOOKED_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    pool: builtins.str
+    cores: builtins.float
+    gpus: builtins.float
+    max_cores: builtins.float
+    max_gpus: builtins.float
+    cores_booked: builtins.float
+    gpus_booked: builtins.float
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        pool: builtins.str = ...,
+        cores: builtins.float = ...,
+        gpus: builtins.float = ...,
+        max_cores: builtins.float | None = ...,
+        max_gpus: builtins.float | None = ...,
+        cores_booked: builtins.float = ...,
+        gpus_booked: builtins.float = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "max_cores", b"max_cores", "max_gpus", b"max_gpus"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "cores", b"cores", "cores_booked", b"cores_booked", "gpus", b"gpus", "gpus_booked", b"gpus_booked", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "name", b"name", "pool", b"pool"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_max_cores", b"_max_cores"]) -> typing.Literal["max_cores"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_max_gpus", b"_max_gpus"]) -> typing.Literal["max_gpus"] | None: ...
+
+global___ShowInfo = ShowInfo
+
+@typing.final
+class ShowPage(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: builtins.int
+    @property
+    def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ShowInfo]: ...
+    def __init__(
+        self,
+        *,
+        items: collections.abc.Iterable[global___ShowInfo] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+
+global___ShowPage = ShowPage
+
+@typing.final
+class LimitInfo(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    SEATS_FIELD_NUMBER: builtins.int
+    PER_FIELD_NUMBER: builtins.int
+    SEATS_USED_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    seats: builtins.int
+    per: builtins.str
+    seats_used: builtins.int
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        seats: builtins.int = ...,
+        per: builtins.str = ...,
+        seats_used: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "per", b"per", "seats", b"seats", "seats_used", b"seats_used"]) -> None: ...
+
+global___LimitInfo = LimitInfo
+
+@typing.final
+class LimitPage(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: builtins.int
+    @property
+    def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___LimitInfo]: ...
+    def __init__(
+        self,
+        *,
+        items: collections.abc.Iterable[global___LimitInfo] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+
+global___LimitPage = LimitPage
+
+@typing.final
+class FarmSettings(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NEW_SHOWS_FIELD_NUMBER: builtins.int
+    RESERVE_AFTER_SECONDS_FIELD_NUMBER: builtins.int
+    WEBHOOK_FIELD_NUMBER: builtins.int
+    new_shows: builtins.bool
+    reserve_after_seconds: builtins.int
+    webhook: builtins.str
+    def __init__(
+        self,
+        *,
+        new_shows: builtins.bool = ...,
+        reserve_after_seconds: builtins.int = ...,
+        webhook: builtins.str | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_webhook", b"_webhook", "webhook", b"webhook"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_webhook", b"_webhook", "new_shows", b"new_shows", "reserve_after_seconds", b"reserve_after_seconds", "webhook", b"webhook"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_webhook", b"_webhook"]) -> typing.Literal["webhook"] | None: ...
+
+global___FarmSettings = FarmSettings
+
+@typing.final
+class DependencyInfo(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NUMBER_FIELD_NUMBER: builtins.int
+    LAYER_FIELD_NUMBER: builtins.int
+    FRAMES_FIELD_NUMBER: builtins.int
+    ON_JOB_FIELD_NUMBER: builtins.int
+    ON_JOB_ID_FIELD_NUMBER: builtins.int
+    ON_LAYER_FIELD_NUMBER: builtins.int
+    ON_FRAMES_FIELD_NUMBER: builtins.int
+    WHEN_FIELD_NUMBER: builtins.int
+    OFFSET_FIELD_NUMBER: builtins.int
+    ON_FIELD_NUMBER: builtins.int
+    SATISFIED_FIELD_NUMBER: builtins.int
+    number: builtins.int
+    layer: builtins.str
+    frames: builtins.str
+    on_job: builtins.str
+    on_job_id: builtins.str
+    on_layer: builtins.str
+    on_frames: builtins.str
+    when: builtins.str
+    offset: builtins.int
+    on: builtins.str
+    satisfied: builtins.bool
+    def __init__(
+        self,
+        *,
+        number: builtins.int = ...,
+        layer: builtins.str | None = ...,
+        frames: builtins.str | None = ...,
+        on_job: builtins.str = ...,
+        on_job_id: builtins.str = ...,
+        on_layer: builtins.str | None = ...,
+        on_frames: builtins.str | None = ...,
+        when: builtins.str = ...,
+        offset: builtins.int = ...,
+        on: builtins.str = ...,
+        satisfied: builtins.bool = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_frames", b"_frames", "_layer", b"_layer", "_on_frames", b"_on_frames", "_on_layer", b"_on_layer", "frames", b"frames", "layer", b"layer", "on_frames", b"on_frames", "on_layer", b"on_layer"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_frames", b"_frames", "_layer", b"_layer", "_on_frames", b"_on_frames", "_on_layer", b"_on_layer", "frames", b"frames", "layer", b"layer", "number", b"number", "offset", b"offset", "on", b"on", "on_frames", b"on_frames", "on_job", b"on_job", "on_job_id", b"on_job_id", "on_layer", b"on_layer", "satisfied", b"satisfied", "when", b"when"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_frames", b"_frames"]) -> typing.Literal["frames"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_layer", b"_layer"]) -> typing.Literal["layer"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_on_frames", b"_on_frames"]) -> typing.Literal["on_frames"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_on_layer", b"_on_layer"]) -> typing.Literal["on_layer"] | None: ...
+
+global___DependencyInfo = DependencyInfo
+
+@typing.final
+class DependencyPage(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: builtins.int
+    @property
+    def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___DependencyInfo]: ...
+    def __init__(
+        self,
+        *,
+        items: collections.abc.Iterable[global___DependencyInfo] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+
+global___DependencyPage = DependencyPage
+
+@typing.final
+class Failure(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    LAYER_FIELD_NUMBER: builtins.int
+    COUNT_FIELD_NUMBER: builtins.int
+    FRAMES_FIELD_NUMBER: builtins.int
+    CAUSE_FIELD_NUMBER: builtins.int
+    EXIT_CODE_FIELD_NUMBER: builtins.int
+    id: builtins.str
+    layer: builtins.str
+    count: builtins.int
+    frames: builtins.str
+    cause: builtins.str
+    exit_code: builtins.int
+    def __init__(
+        self,
+        *,
+        id: builtins.str = ...,
+        layer: builtins.str = ...,
+        count: builtins.int = ...,
+        frames: builtins.str = ...,
+        cause: builtins.str = ...,
+        exit_code: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_exit_code", b"_exit_code", "cause", b"cause", "count", b"count", "exit_code", b"exit_code", "frames", b"frames", "id", b"id", "layer", b"layer"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_exit_code", b"_exit_code"]) -> typing.Literal["exit_code"] | None: ...
+
+global___Failure = Failure
+
+@typing.final
+class FailurePage(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: builtins.int
+    @property
+    def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Failure]: ...
+    def __init__(
+        self,
+        *,
+        items: collections.abc.Iterable[global___Failure] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+
+global___FailurePage = FailurePage
+
+@typing.final
+class ListHistoryRequest(google.protobuf.message.Message):
+    """The newest `count` entries, oldest first."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: builtins.int
+    HOST_FIELD_NUMBER: builtins.int
+    COUNT_FIELD_NUMBER: builtins.int
+    job: builtins.str
+    host: builtins.str
+    count: builtins.int
+    def __init__(
+        self,
+        *,
+        job: builtins.str | None = ...,
+        host: builtins.str | None = ...,
+        count: builtins.int = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_host", b"_host", "_job", b"_job", "host", b"host", "job", b"job"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_host", b"_host", "_job", b"_job", "count", b"count", "host", b"host", "job", b"job"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_host", b"_host"]) -> typing.Literal["host"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_job", b"_job"]) -> typing.Literal["job"] | None: ...
+
+global___ListHistoryRequest = ListHistoryRequest
+
+@typing.final
+class HistoryEntry(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NUMBER_FIELD_NUMBER: builtins.int
+    AT_FIELD_NUMBER: builtins.int
+    KIND_FIELD_NUMBER: builtins.int
+    USER_FIELD_NUMBER: builtins.int
+    JOB_ID_FIELD_NUMBER: builtins.int
+    HOST_FIELD_NUMBER: builtins.int
+    TEXT_FIELD_NUMBER: builtins.int
+    number: builtins.int
+    at: builtins.float
+    kind: builtins.str
+    user: builtins.str
+    job_id: builtins.str
+    host: builtins.str
+    text: builtins.str
+    def __init__(
+        self,
+        *,
+        number: builtins.int = ...,
+        at: builtins.float = ...,
+        kind: builtins.str = ...,
+        user: builtins.str | None = ...,
+        job_id: builtins.str | None = ...,
+        host: builtins.str | None = ...,
+        text: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_host", b"_host", "_job_id", b"_job_id", "_user", b"_user", "host", b"host", "job_id", b"job_id", "user", b"user"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_host", b"_host", "_job_id", b"_job_id", "_user", b"_user", "at", b"at", "host", b"host", "job_id", b"job_id", "kind", b"kind", "number", b"number", "text", b"text", "user", b"user"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_host", b"_host"]) -> typing.Literal["host"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_job_id", b"_job_id"]) -> typing.Literal["job_id"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_user", b"_user"]) -> typing.Literal["user"] | None: ...
+
+global___HistoryEntry = HistoryEntry
+
+@typing.final
+class HistoryPage(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: builtins.int
+    @property
+    def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___HistoryEntry]: ...
+    def __init__(
+        self,
+        *,
+        items: collections.abc.Iterable[global___HistoryEntry] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+
+global___HistoryPage = HistoryPage
+
+@typing.final
+class ListUsageRequest(google.protobuf.message.Message):
+    """`by` takes "show", "user" and "day". Days are in UTC, as YYYY-MM-DD, and both ends count."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    BY_FIELD_NUMBER: builtins.int
+    SINCE_FIELD_NUMBER: builtins.int
+    UNTIL_FIELD_NUMBER: builtins.int
+    since: builtins.str
+    until: builtins.str
+    @property
+    def by(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        by: collections.abc.Iterable[builtins.str] | None = ...,
+        since: builtins.str | None = ...,
+        until: builtins.str | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_since", b"_since", "_until", b"_until", "since", b"since", "until", b"until"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_since", b"_since", "_until", b"_until", "by", b"by", "since", b"since", "until", b"until"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_since", b"_since"]) -> typing.Literal["since"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_until", b"_until"]) -> typing.Literal["until"] | None: ...
+
+global___ListUsageRequest = ListUsageRequest
+
+@typing.final
+class UsageInfo(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SHOW_FIELD_NUMBER: builtins.int
+    USER_FIELD_NUMBER: builtins.int
+    DAY_FIELD_NUMBER: builtins.int
+    CORE_HOURS_BOOKED_FIELD_NUMBER: builtins.int
+    CORE_HOURS_USED_FIELD_NUMBER: builtins.int
+    GPU_HOURS_BOOKED_FIELD_NUMBER: builtins.int
+    GPU_HOURS_USED_FIELD_NUMBER: builtins.int
+    show: builtins.str
+    user: builtins.str
+    day: builtins.str
+    core_hours_booked: builtins.float
+    core_hours_used: builtins.float
+    gpu_hours_booked: builtins.float
+    gpu_hours_used: builtins.float
+    def __init__(
+        self,
+        *,
+        show: builtins.str | None = ...,
+        user: builtins.str | None = ...,
+        day: builtins.str | None = ...,
+        core_hours_booked: builtins.float = ...,
+        core_hours_used: builtins.float | None = ...,
+        gpu_hours_booked: builtins.float = ...,
+        gpu_hours_used: builtins.float | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_core_hours_used", b"_core_hours_used", "_day", b"_day", "_gpu_hours_used", b"_gpu_hours_used", "_show", b"_show", "_user", b"_user", "core_hours_used", b"core_hours_used", "day", b"day", "gpu_hours_used", b"gpu_hours_used", "show", b"show", "user", b"user"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_core_hours_used", b"_core_hours_used", "_day", b"_day", "_gpu_hours_used", b"_gpu_hours_used", "_show", b"_show", "_user", b"_user", "core_hours_booked", b"core_hours_booked", "core_hours_used", b"core_hours_used", "day", b"day", "gpu_hours_booked", b"gpu_hours_booked", "gpu_hours_used", b"gpu_hours_used", "show", b"show", "user", b"user"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_core_hours_used", b"_core_hours_used"]) -> typing.Literal["core_hours_used"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_day", b"_day"]) -> typing.Literal["day"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_gpu_hours_used", b"_gpu_hours_used"]) -> typing.Literal["gpu_hours_used"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_show", b"_show"]) -> typing.Literal["show"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_user", b"_user"]) -> typing.Literal["user"] | None: ...
+
+global___UsageInfo = UsageInfo
+
+@typing.final
+class UsagePage(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: builtins.int
+    @property
+    def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___UsageInfo]: ...
+    def __init__(
+        self,
+        *,
+        items: collections.abc.Iterable[global___UsageInfo] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+
+global___UsagePage = UsagePage
+
+@typing.final
+class WatchRequest(google.protobuf.message.Message):
+    """With `after_entry`, the history goes on from there. Without it, from now."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    AFTER_ENTRY_FIELD_NUMBER: builtins.int
+    after_entry: builtins.int
+    def __init__(
+        self,
+        *,
+        after_entry: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_after_entry", b"_after_entry", "after_entry", b"after_entry"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_after_entry", b"_after_entry", "after_entry", b"after_entry"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_after_entry", b"_after_entry"]) -> typing.Literal["after_entry"] | None: ...
+
+global___WatchRequest = WatchRequest
+
+@typing.final
+class Changes(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SNAPSHOT_FIELD_NUMBER: builtins.int
+    JOBS_FIELD_NUMBER: builtins.int
+    HOSTS_FIELD_NUMBER: builtins.int
+    GPUS_FIELD_NUMBER: builtins.int
+    HISTORY_FIELD_NUMBER: builtins.int
+    LAST_ENTRY_FIELD_NUMBER: builtins.int
+    snapshot: builtins.bool
+    last_entry: builtins.int
+    @property
+    def jobs(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___JobInfo]: ...
+    @property
+    def hosts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___HostInfo]: ...
+    @property
+    def gpus(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___GpuInfo]: ...
+    @property
+    def history(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___HistoryEntry]: ...
+    def __init__(
+        self,
+        *,
+        snapshot: builtins.bool = ...,
+        jobs: collections.abc.Iterable[global___JobInfo] | None = ...,
+        hosts: collections.abc.Iterable[global___HostInfo] | None = ...,
+        gpus: collections.abc.Iterable[global___GpuInfo] | None = ...,
+        history: collections.abc.Iterable[global___HistoryEntry] | None = ...,
+        last_entry: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["gpus", b"gpus", "history", b"history", "hosts", b"hosts", "jobs", b"jobs", "last_entry", b"last_entry", "snapshot", b"snapshot"]) -> None: ...
+
+global___Changes = Changes
 
 @typing.final
 class ReadLogRequest(google.protobuf.message.Message):

@@ -44,6 +44,51 @@ class FarmStub(object):
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.FramesRequest.SerializeToString,
                 response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
                 )
+        self.MarkFramesDone = channel.unary_unary(
+                '/cuefarm.v1.Farm/MarkFramesDone',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.FramesRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+                )
+        self.EditJob = channel.unary_unary(
+                '/cuefarm.v1.Farm/EditJob',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.EditJobRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+                )
+        self.ResubmitJob = channel.unary_unary(
+                '/cuefarm.v1.Farm/ResubmitJob',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.JobCommand.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+                )
+        self.AddDependencies = channel.unary_unary(
+                '/cuefarm.v1.Farm/AddDependencies',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.AddDependenciesRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+                )
+        self.ReleaseDependency = channel.unary_unary(
+                '/cuefarm.v1.Farm/ReleaseDependency',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.ReleaseDependencyRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+                )
+        self.Comment = channel.unary_unary(
+                '/cuefarm.v1.Farm/Comment',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.CommentRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+                )
+        self.ClearHost = channel.unary_unary(
+                '/cuefarm.v1.Farm/ClearHost',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.HostCommand.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+                )
+        self.RemoveHost = channel.unary_unary(
+                '/cuefarm.v1.Farm/RemoveHost',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.HostCommand.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+                )
+        self.ReclaimHost = channel.unary_unary(
+                '/cuefarm.v1.Farm/ReclaimHost',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.ReclaimHostRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+                )
         self.LockHost = channel.unary_unary(
                 '/cuefarm.v1.Farm/LockHost',
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.LockHostRequest.SerializeToString,
@@ -83,6 +128,51 @@ class FarmStub(object):
                 '/cuefarm.v1.Farm/ExplainJob',
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.JobRequest.SerializeToString,
                 response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Waits.FromString,
+                )
+        self.CheckJob = channel.unary_unary(
+                '/cuefarm.v1.Farm/CheckJob',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.SubmitJobRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Waits.FromString,
+                )
+        self.Watch = channel.unary_stream(
+                '/cuefarm.v1.Farm/Watch',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.WatchRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Changes.FromString,
+                )
+        self.GetSettings = channel.unary_unary(
+                '/cuefarm.v1.Farm/GetSettings',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.FarmSettings.FromString,
+                )
+        self.ListDependencies = channel.unary_stream(
+                '/cuefarm.v1.Farm/ListDependencies',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.JobRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.DependencyPage.FromString,
+                )
+        self.ListFailures = channel.unary_stream(
+                '/cuefarm.v1.Farm/ListFailures',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.JobRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.FailurePage.FromString,
+                )
+        self.ListHistory = channel.unary_stream(
+                '/cuefarm.v1.Farm/ListHistory',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.ListHistoryRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.HistoryPage.FromString,
+                )
+        self.ListUsage = channel.unary_stream(
+                '/cuefarm.v1.Farm/ListUsage',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.ListUsageRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.UsagePage.FromString,
+                )
+        self.ListShows = channel.unary_stream(
+                '/cuefarm.v1.Farm/ListShows',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.ShowPage.FromString,
+                )
+        self.ListLimits = channel.unary_stream(
+                '/cuefarm.v1.Farm/ListLimits',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.LimitPage.FromString,
                 )
         self.ListJobs = channel.unary_stream(
                 '/cuefarm.v1.Farm/ListJobs',
@@ -162,6 +252,60 @@ class FarmServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def MarkFramesDone(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def EditJob(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ResubmitJob(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def AddDependencies(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReleaseDependency(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Comment(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ClearHost(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RemoveHost(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReclaimHost(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def LockHost(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -207,6 +351,62 @@ class FarmServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ExplainJob(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CheckJob(self, request, context):
+        """What the job's layers would wait for, if it were submitted now. Stores nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Watch(self, request, context):
+        """Sends a snapshot, and then whatever changes. A slow reader gets fewer messages, not later ones.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetSettings(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListDependencies(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListFailures(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListHistory(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListUsage(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListShows(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListLimits(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -287,6 +487,51 @@ def add_FarmServicer_to_server(servicer, server):
                     request_deserializer=cuefarm_dot_wire_dot_farm__pb2.FramesRequest.FromString,
                     response_serializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.SerializeToString,
             ),
+            'MarkFramesDone': grpc.unary_unary_rpc_method_handler(
+                    servicer.MarkFramesDone,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.FramesRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.SerializeToString,
+            ),
+            'EditJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.EditJob,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.EditJobRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.SerializeToString,
+            ),
+            'ResubmitJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.ResubmitJob,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.JobCommand.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.SerializeToString,
+            ),
+            'AddDependencies': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddDependencies,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.AddDependenciesRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.SerializeToString,
+            ),
+            'ReleaseDependency': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReleaseDependency,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.ReleaseDependencyRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.SerializeToString,
+            ),
+            'Comment': grpc.unary_unary_rpc_method_handler(
+                    servicer.Comment,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.CommentRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.SerializeToString,
+            ),
+            'ClearHost': grpc.unary_unary_rpc_method_handler(
+                    servicer.ClearHost,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.HostCommand.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.SerializeToString,
+            ),
+            'RemoveHost': grpc.unary_unary_rpc_method_handler(
+                    servicer.RemoveHost,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.HostCommand.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.SerializeToString,
+            ),
+            'ReclaimHost': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReclaimHost,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.ReclaimHostRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.SerializeToString,
+            ),
             'LockHost': grpc.unary_unary_rpc_method_handler(
                     servicer.LockHost,
                     request_deserializer=cuefarm_dot_wire_dot_farm__pb2.LockHostRequest.FromString,
@@ -326,6 +571,51 @@ def add_FarmServicer_to_server(servicer, server):
                     servicer.ExplainJob,
                     request_deserializer=cuefarm_dot_wire_dot_farm__pb2.JobRequest.FromString,
                     response_serializer=cuefarm_dot_wire_dot_farm__pb2.Waits.SerializeToString,
+            ),
+            'CheckJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.CheckJob,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.SubmitJobRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.Waits.SerializeToString,
+            ),
+            'Watch': grpc.unary_stream_rpc_method_handler(
+                    servicer.Watch,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.WatchRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.Changes.SerializeToString,
+            ),
+            'GetSettings': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetSettings,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.Empty.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.FarmSettings.SerializeToString,
+            ),
+            'ListDependencies': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListDependencies,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.JobRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.DependencyPage.SerializeToString,
+            ),
+            'ListFailures': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListFailures,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.JobRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.FailurePage.SerializeToString,
+            ),
+            'ListHistory': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListHistory,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.ListHistoryRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.HistoryPage.SerializeToString,
+            ),
+            'ListUsage': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListUsage,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.ListUsageRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.UsagePage.SerializeToString,
+            ),
+            'ListShows': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListShows,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.Empty.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.ShowPage.SerializeToString,
+            ),
+            'ListLimits': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListLimits,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.Empty.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.LimitPage.SerializeToString,
             ),
             'ListJobs': grpc.unary_stream_rpc_method_handler(
                     servicer.ListJobs,
@@ -475,6 +765,159 @@ class Farm(object):
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 
     @staticmethod
+    def MarkFramesDone(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/MarkFramesDone',
+            cuefarm_dot_wire_dot_farm__pb2.FramesRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def EditJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/EditJob',
+            cuefarm_dot_wire_dot_farm__pb2.EditJobRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ResubmitJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/ResubmitJob',
+            cuefarm_dot_wire_dot_farm__pb2.JobCommand.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def AddDependencies(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/AddDependencies',
+            cuefarm_dot_wire_dot_farm__pb2.AddDependenciesRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ReleaseDependency(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/ReleaseDependency',
+            cuefarm_dot_wire_dot_farm__pb2.ReleaseDependencyRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def Comment(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/Comment',
+            cuefarm_dot_wire_dot_farm__pb2.CommentRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ClearHost(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/ClearHost',
+            cuefarm_dot_wire_dot_farm__pb2.HostCommand.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def RemoveHost(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/RemoveHost',
+            cuefarm_dot_wire_dot_farm__pb2.HostCommand.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ReclaimHost(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/ReclaimHost',
+            cuefarm_dot_wire_dot_farm__pb2.ReclaimHostRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
     def LockHost(request,
             target,
             options=(),
@@ -607,6 +1050,159 @@ class Farm(object):
         return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/ExplainJob',
             cuefarm_dot_wire_dot_farm__pb2.JobRequest.SerializeToString,
             cuefarm_dot_wire_dot_farm__pb2.Waits.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def CheckJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/CheckJob',
+            cuefarm_dot_wire_dot_farm__pb2.SubmitJobRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.Waits.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def Watch(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/Watch',
+            cuefarm_dot_wire_dot_farm__pb2.WatchRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.Changes.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def GetSettings(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/GetSettings',
+            cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.FarmSettings.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ListDependencies(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListDependencies',
+            cuefarm_dot_wire_dot_farm__pb2.JobRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.DependencyPage.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ListFailures(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListFailures',
+            cuefarm_dot_wire_dot_farm__pb2.JobRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.FailurePage.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ListHistory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListHistory',
+            cuefarm_dot_wire_dot_farm__pb2.ListHistoryRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.HistoryPage.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ListUsage(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListUsage',
+            cuefarm_dot_wire_dot_farm__pb2.ListUsageRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.UsagePage.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ListShows(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListShows',
+            cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.ShowPage.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ListLimits(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListLimits',
+            cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.LimitPage.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 

@@ -3,7 +3,8 @@
 isort:skip_file
 What clients say to the dispatcher.
 
-Every call carries the metadata "authorization: Bearer <token>". States are lower-case strings,
+Every call carries the metadata "authorization: Bearer <token>", and may name the caller for
+the history in "cuefarm-user-bin", as UTF-8. States are lower-case strings,
 so that an old client can show a state added later. Times are seconds since the Unix epoch.
 An optional field that is absent means "not known".
 """
@@ -57,6 +58,51 @@ class FarmStub:
         cuefarm.wire.farm_pb2.Receipt,
     ]
 
+    MarkFramesDone: grpc.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.FramesRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    EditJob: grpc.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.EditJobRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    ResubmitJob: grpc.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.JobCommand,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    AddDependencies: grpc.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.AddDependenciesRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    ReleaseDependency: grpc.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.ReleaseDependencyRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    Comment: grpc.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.CommentRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    ClearHost: grpc.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.HostCommand,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    RemoveHost: grpc.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.HostCommand,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    ReclaimHost: grpc.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.ReclaimHostRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
     LockHost: grpc.UnaryUnaryMultiCallable[
         cuefarm.wire.farm_pb2.LockHostRequest,
         cuefarm.wire.farm_pb2.Receipt,
@@ -97,6 +143,53 @@ class FarmStub:
     ExplainJob: grpc.UnaryUnaryMultiCallable[
         cuefarm.wire.farm_pb2.JobRequest,
         cuefarm.wire.farm_pb2.Waits,
+    ]
+
+    CheckJob: grpc.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.SubmitJobRequest,
+        cuefarm.wire.farm_pb2.Waits,
+    ]
+    """What the job's layers would wait for, if it were submitted now. Stores nothing."""
+
+    Watch: grpc.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.WatchRequest,
+        cuefarm.wire.farm_pb2.Changes,
+    ]
+    """Sends a snapshot, and then whatever changes. A slow reader gets fewer messages, not later ones."""
+
+    GetSettings: grpc.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.Empty,
+        cuefarm.wire.farm_pb2.FarmSettings,
+    ]
+
+    ListDependencies: grpc.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.JobRequest,
+        cuefarm.wire.farm_pb2.DependencyPage,
+    ]
+
+    ListFailures: grpc.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.JobRequest,
+        cuefarm.wire.farm_pb2.FailurePage,
+    ]
+
+    ListHistory: grpc.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.ListHistoryRequest,
+        cuefarm.wire.farm_pb2.HistoryPage,
+    ]
+
+    ListUsage: grpc.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.ListUsageRequest,
+        cuefarm.wire.farm_pb2.UsagePage,
+    ]
+
+    ListShows: grpc.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.Empty,
+        cuefarm.wire.farm_pb2.ShowPage,
+    ]
+
+    ListLimits: grpc.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.Empty,
+        cuefarm.wire.farm_pb2.LimitPage,
     ]
 
     ListJobs: grpc.UnaryStreamMultiCallable[
@@ -168,6 +261,51 @@ class FarmAsyncStub:
         cuefarm.wire.farm_pb2.Receipt,
     ]
 
+    MarkFramesDone: grpc.aio.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.FramesRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    EditJob: grpc.aio.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.EditJobRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    ResubmitJob: grpc.aio.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.JobCommand,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    AddDependencies: grpc.aio.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.AddDependenciesRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    ReleaseDependency: grpc.aio.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.ReleaseDependencyRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    Comment: grpc.aio.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.CommentRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    ClearHost: grpc.aio.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.HostCommand,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    RemoveHost: grpc.aio.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.HostCommand,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    ReclaimHost: grpc.aio.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.ReclaimHostRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
     LockHost: grpc.aio.UnaryUnaryMultiCallable[
         cuefarm.wire.farm_pb2.LockHostRequest,
         cuefarm.wire.farm_pb2.Receipt,
@@ -208,6 +346,53 @@ class FarmAsyncStub:
     ExplainJob: grpc.aio.UnaryUnaryMultiCallable[
         cuefarm.wire.farm_pb2.JobRequest,
         cuefarm.wire.farm_pb2.Waits,
+    ]
+
+    CheckJob: grpc.aio.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.SubmitJobRequest,
+        cuefarm.wire.farm_pb2.Waits,
+    ]
+    """What the job's layers would wait for, if it were submitted now. Stores nothing."""
+
+    Watch: grpc.aio.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.WatchRequest,
+        cuefarm.wire.farm_pb2.Changes,
+    ]
+    """Sends a snapshot, and then whatever changes. A slow reader gets fewer messages, not later ones."""
+
+    GetSettings: grpc.aio.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.Empty,
+        cuefarm.wire.farm_pb2.FarmSettings,
+    ]
+
+    ListDependencies: grpc.aio.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.JobRequest,
+        cuefarm.wire.farm_pb2.DependencyPage,
+    ]
+
+    ListFailures: grpc.aio.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.JobRequest,
+        cuefarm.wire.farm_pb2.FailurePage,
+    ]
+
+    ListHistory: grpc.aio.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.ListHistoryRequest,
+        cuefarm.wire.farm_pb2.HistoryPage,
+    ]
+
+    ListUsage: grpc.aio.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.ListUsageRequest,
+        cuefarm.wire.farm_pb2.UsagePage,
+    ]
+
+    ListShows: grpc.aio.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.Empty,
+        cuefarm.wire.farm_pb2.ShowPage,
+    ]
+
+    ListLimits: grpc.aio.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.Empty,
+        cuefarm.wire.farm_pb2.LimitPage,
     ]
 
     ListJobs: grpc.aio.UnaryStreamMultiCallable[
@@ -292,6 +477,69 @@ class FarmServicer(metaclass=abc.ABCMeta):
     ) -> typing.Union[cuefarm.wire.farm_pb2.Receipt, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Receipt]]: ...
 
     @abc.abstractmethod
+    def MarkFramesDone(
+        self,
+        request: cuefarm.wire.farm_pb2.FramesRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[cuefarm.wire.farm_pb2.Receipt, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Receipt]]: ...
+
+    @abc.abstractmethod
+    def EditJob(
+        self,
+        request: cuefarm.wire.farm_pb2.EditJobRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[cuefarm.wire.farm_pb2.Receipt, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Receipt]]: ...
+
+    @abc.abstractmethod
+    def ResubmitJob(
+        self,
+        request: cuefarm.wire.farm_pb2.JobCommand,
+        context: _ServicerContext,
+    ) -> typing.Union[cuefarm.wire.farm_pb2.Receipt, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Receipt]]: ...
+
+    @abc.abstractmethod
+    def AddDependencies(
+        self,
+        request: cuefarm.wire.farm_pb2.AddDependenciesRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[cuefarm.wire.farm_pb2.Receipt, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Receipt]]: ...
+
+    @abc.abstractmethod
+    def ReleaseDependency(
+        self,
+        request: cuefarm.wire.farm_pb2.ReleaseDependencyRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[cuefarm.wire.farm_pb2.Receipt, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Receipt]]: ...
+
+    @abc.abstractmethod
+    def Comment(
+        self,
+        request: cuefarm.wire.farm_pb2.CommentRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[cuefarm.wire.farm_pb2.Receipt, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Receipt]]: ...
+
+    @abc.abstractmethod
+    def ClearHost(
+        self,
+        request: cuefarm.wire.farm_pb2.HostCommand,
+        context: _ServicerContext,
+    ) -> typing.Union[cuefarm.wire.farm_pb2.Receipt, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Receipt]]: ...
+
+    @abc.abstractmethod
+    def RemoveHost(
+        self,
+        request: cuefarm.wire.farm_pb2.HostCommand,
+        context: _ServicerContext,
+    ) -> typing.Union[cuefarm.wire.farm_pb2.Receipt, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Receipt]]: ...
+
+    @abc.abstractmethod
+    def ReclaimHost(
+        self,
+        request: cuefarm.wire.farm_pb2.ReclaimHostRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[cuefarm.wire.farm_pb2.Receipt, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Receipt]]: ...
+
+    @abc.abstractmethod
     def LockHost(
         self,
         request: cuefarm.wire.farm_pb2.LockHostRequest,
@@ -348,6 +596,71 @@ class FarmServicer(metaclass=abc.ABCMeta):
         request: cuefarm.wire.farm_pb2.JobRequest,
         context: _ServicerContext,
     ) -> typing.Union[cuefarm.wire.farm_pb2.Waits, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Waits]]: ...
+
+    @abc.abstractmethod
+    def CheckJob(
+        self,
+        request: cuefarm.wire.farm_pb2.SubmitJobRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[cuefarm.wire.farm_pb2.Waits, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Waits]]:
+        """What the job's layers would wait for, if it were submitted now. Stores nothing."""
+
+    @abc.abstractmethod
+    def Watch(
+        self,
+        request: cuefarm.wire.farm_pb2.WatchRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.Changes], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.Changes]]:
+        """Sends a snapshot, and then whatever changes. A slow reader gets fewer messages, not later ones."""
+
+    @abc.abstractmethod
+    def GetSettings(
+        self,
+        request: cuefarm.wire.farm_pb2.Empty,
+        context: _ServicerContext,
+    ) -> typing.Union[cuefarm.wire.farm_pb2.FarmSettings, collections.abc.Awaitable[cuefarm.wire.farm_pb2.FarmSettings]]: ...
+
+    @abc.abstractmethod
+    def ListDependencies(
+        self,
+        request: cuefarm.wire.farm_pb2.JobRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.DependencyPage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.DependencyPage]]: ...
+
+    @abc.abstractmethod
+    def ListFailures(
+        self,
+        request: cuefarm.wire.farm_pb2.JobRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.FailurePage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.FailurePage]]: ...
+
+    @abc.abstractmethod
+    def ListHistory(
+        self,
+        request: cuefarm.wire.farm_pb2.ListHistoryRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.HistoryPage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.HistoryPage]]: ...
+
+    @abc.abstractmethod
+    def ListUsage(
+        self,
+        request: cuefarm.wire.farm_pb2.ListUsageRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.UsagePage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.UsagePage]]: ...
+
+    @abc.abstractmethod
+    def ListShows(
+        self,
+        request: cuefarm.wire.farm_pb2.Empty,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.ShowPage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.ShowPage]]: ...
+
+    @abc.abstractmethod
+    def ListLimits(
+        self,
+        request: cuefarm.wire.farm_pb2.Empty,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.LimitPage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.LimitPage]]: ...
 
     @abc.abstractmethod
     def ListJobs(

@@ -7,6 +7,7 @@ from cuefarm import errors
 MAX_MESSAGE_BYTES = 64 * 1024 * 1024
 MAX_JOB_BYTES = 4 * 1024 * 1024
 TOKEN_HEADER = "authorization"
+USER_HEADER = "cuefarm-user-bin"
 
 _COMMON_OPTIONS = [
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),

@@ -1,4 +1,4 @@
-"""Jobs, layers, frames and attempts; hosts and cards; settings; receipts; the leader."""
+"""Jobs, layers, frames and attempts; hosts and cards; settings; history; views for reports."""
 
 from alembic import op
 
@@ -6,6 +6,19 @@ revision = "0001"
 down_revision = None
 
 _SCHEMA = """
+CREATE TABLE history (
+    number BIGINT NOT NULL,
+    at TIMESTAMP WITH TIME ZONE NOT NULL,
+    kind TEXT NOT NULL,
+    "user" TEXT,
+    job_id UUID,
+    host TEXT,
+    text TEXT NOT NULL,
+    PRIMARY KEY (number)
+);
+CREATE INDEX history_by_host ON history (host, number);
+CREATE INDEX history_by_job ON history (job_id, number);
+
 CREATE TABLE hosts (
     name TEXT NOT NULL,
     identity TEXT NOT NULL,
@@ -13,6 +26,12 @@ CREATE TABLE hosts (
     locked BOOLEAN NOT NULL,
     pool TEXT NOT NULL,
     tags TEXT[] NOT NULL,
+    agent_pool TEXT NOT NULL,
+    agent_tags TEXT[] NOT NULL,
+    fault TEXT,
+    reclaim JSONB,
+    reclaimed_until TIMESTAMP WITH TIME ZONE,
+    agent_reclaim JSONB,
     log_root TEXT NOT NULL,
     millicores_offered INTEGER NOT NULL,
     millicores_total INTEGER NOT NULL,
@@ -93,12 +112,37 @@ CREATE TABLE cards (
     FOREIGN KEY(host) REFERENCES hosts (name)
 );
 
+CREATE TABLE dependencies (
+    job_id UUID NOT NULL,
+    number INTEGER NOT NULL,
+    state TEXT NOT NULL,
+    layer TEXT,
+    frames TEXT,
+    on_job UUID,
+    on_layer TEXT,
+    on_frames TEXT,
+    "when" TEXT NOT NULL,
+    "offset" INTEGER NOT NULL,
+    "on" TEXT NOT NULL,
+    PRIMARY KEY (job_id, number),
+    FOREIGN KEY(job_id) REFERENCES jobs (id),
+    FOREIGN KEY(on_job) REFERENCES jobs (id)
+);
+CREATE INDEX dependencies_by_awaited_job ON dependencies (on_job);
+
 CREATE TABLE job_progress (
     job_id UUID NOT NULL,
     state TEXT NOT NULL,
     priority INTEGER NOT NULL,
     paused BOOLEAN NOT NULL,
     killed BOOLEAN NOT NULL,
+    max_millicores INTEGER,
+    max_gpu_milli INTEGER,
+    rush BOOLEAN NOT NULL,
+    auto_eat BOOLEAN NOT NULL,
+    millicores_held BIGINT NOT NULL,
+    gpu_milli_held BIGINT NOT NULL,
+    expected_at TIMESTAMP WITH TIME ZONE,
     finished_at TIMESTAMP WITH TIME ZONE,
     PRIMARY KEY (job_id),
     FOREIGN KEY(job_id) REFERENCES jobs (id)
@@ -126,7 +170,14 @@ CREATE TABLE layers (
     units INTEGER NOT NULL,
     pool TEXT,
     tags TEXT[] NOT NULL,
+    limits TEXT[] NOT NULL,
     retries INTEGER NOT NULL,
+    timeout_seconds INTEGER,
+    log_timeout_seconds INTEGER,
+    outputs TEXT[] NOT NULL,
+    check_outputs BOOLEAN NOT NULL,
+    sequential BOOLEAN NOT NULL,
+    "order" TEXT NOT NULL,
     env JSONB NOT NULL,
     PRIMARY KEY (job_id, layer_index),
     FOREIGN KEY(job_id) REFERENCES jobs (id)
@@ -143,6 +194,7 @@ CREATE TABLE attempts (
     millicores INTEGER NOT NULL,
     memory_mib INTEGER NOT NULL,
     capped BOOLEAN NOT NULL,
+    pool TEXT NOT NULL,
     log_root TEXT NOT NULL,
     log_name TEXT NOT NULL,
     started_at TIMESTAMP WITH TIME ZONE NOT NULL,
@@ -155,6 +207,7 @@ CREATE TABLE attempts (
     log_tail TEXT,
     run_seconds DOUBLE PRECISION,
     cpu_seconds DOUBLE PRECISION,
+    gpu_seconds DOUBLE PRECISION,
     max_memory_mib INTEGER,
     max_gpu_memory_mib INTEGER,
     flags TEXT[] NOT NULL,
@@ -174,6 +227,7 @@ CREATE TABLE frames (
     attempts INTEGER NOT NULL,
     failures INTEGER NOT NULL,
     losses INTEGER NOT NULL,
+    failed_on TEXT,
     PRIMARY KEY (job_id, layer_index, position),
     FOREIGN KEY(job_id, layer_index) REFERENCES layers (job_id, layer_index)
 );
@@ -184,8 +238,7 @@ CREATE TABLE layer_progress (
     paused BOOLEAN NOT NULL,
     untouched TEXT NOT NULL,
     counts JSONB NOT NULL,
-    raised_gpu_memory_mib INTEGER NOT NULL,
-    outgrew_sharing BOOLEAN NOT NULL,
+    lessons JSONB NOT NULL,
     PRIMARY KEY (job_id, layer_index),
     FOREIGN KEY(job_id, layer_index) REFERENCES layers (job_id, layer_index)
 );
@@ -206,5 +259,40 @@ CREATE UNIQUE INDEX one_exclusive_claim_per_card ON claims (card_uuid) WHERE exc
 """
 
 
+_VIEWS = """
+CREATE VIEW attempt_report AS
+SELECT a.id, a.job_id, j.name AS job, j.show, j.shot, j.owner, l.name AS layer, a.frame,
+    a.number AS attempt, a.host, a.pool, a.started_at, a.ended_at, a.outcome, a.exit_code,
+    a.millicores / 1000.0::float8 AS cores, a.memory_mib,
+    (SELECT coalesce(sum(c.gpu_milli), 0) / 1000.0::float8 FROM claims c WHERE c.attempt_id = a.id)
+        AS gpus,
+    a.cpu_seconds, a.gpu_seconds, a.max_memory_mib, a.max_gpu_memory_mib
+FROM attempts a
+JOIN jobs j ON j.id = a.job_id
+JOIN layers l ON (l.job_id, l.layer_index) = (a.job_id, a.layer_index);
+
+CREATE VIEW usage_by_day AS
+SELECT r.show, r.owner, midnight::date AS day,
+    sum(r.cores * part.seconds) / 3600 AS core_hours_booked,
+    sum(r.cpu_seconds * part.seconds / part.whole) / 3600 AS core_hours_used,
+    sum(r.gpus * part.seconds) / 3600 AS gpu_hours_booked,
+    sum(r.gpu_seconds * part.seconds / part.whole) / 3600 AS gpu_hours_used
+FROM attempt_report r,
+    LATERAL (
+        SELECT r.started_at AT TIME ZONE 'UTC' AS began,
+            greatest(coalesce(r.ended_at, now()), r.started_at + interval '1 microsecond')
+                AT TIME ZONE 'UTC' AS ended
+    ) span,
+    generate_series(date_trunc('day', began), ended, interval '1 day') midnight,
+    LATERAL (
+        SELECT extract(epoch FROM ended - began)::float8 AS whole,
+            extract(
+                epoch FROM least(ended, midnight + interval '1 day') - greatest(began, midnight)
+            )::float8 AS seconds
+    ) part
+GROUP BY r.show, r.owner, midnight;
+"""
+
+
 def upgrade() -> None:
-    op.execute(_SCHEMA)
+    op.execute(_SCHEMA + _VIEWS)

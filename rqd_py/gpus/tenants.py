@@ -25,7 +25,7 @@ class Occupancy:
 def unbooked_mib(card: Occupancy, meters: Mapping[str, Meter]) -> int:
     """In use by programs outside the farm, or by frames beyond their bookings."""
     accounted = 0
-    for meter in _tenants(card, meters).values():
+    for meter in tenants_of(card, meters).values():
         booked = meter.claims[card.uuid]
         accounted += min(meter.on_cards.get(card.uuid) or booked * (not card.legible), booked)
     return max(card.used_mib - accounted, 0)
@@ -33,7 +33,7 @@ def unbooked_mib(card: Occupancy, meters: Mapping[str, Meter]) -> int:
 
 def eviction(card: Occupancy, meters: Mapping[str, Meter]) -> Eviction | None:
     """Of the frame that is furthest over its booking, if the card is shared and runs short."""
-    tenants = _tenants(card, meters)
+    tenants = tenants_of(card, meters)
     if len(tenants) < 2 or any(meter.ending for meter in tenants.values()):
         return None
     used = {id: meter.on_cards.get(card.uuid, 0) for id, meter in tenants.items()}
@@ -47,7 +47,7 @@ def eviction(card: Occupancy, meters: Mapping[str, Meter]) -> Eviction | None:
         f"shared GPU {card.index} ran short of memory, and it used {format_size(used[worst])} "
         f"where it had booked {format_size(used[worst] - over[worst])}"
     )
-    return Eviction(worst, reason, used[worst], free + sum(used.values()))
+    return Eviction(worst, reason, used[worst])
 
 
 def flags_of(meter: Meter, *, ended: bool) -> tuple[str, ...]:
@@ -60,5 +60,5 @@ def flags_of(meter: Meter, *, ended: bool) -> tuple[str, ...]:
     return tuple(flag for flag, cards in flags.items() if cards)
 
 
-def _tenants(card: Occupancy, meters: Mapping[str, Meter]) -> dict[str, Meter]:
+def tenants_of(card: Occupancy, meters: Mapping[str, Meter]) -> dict[str, Meter]:
     return {id: meter for id, meter in meters.items() if card.uuid in meter.claims}

@@ -1,6 +1,7 @@
 """An attempt's log. The frame writes to it directly, and the keeper only adds notes and caps it."""
 
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,6 +21,8 @@ class Log:
         self.descriptor = descriptor
         self.limit_mib = limit_mib
         self.was_cut = False
+        self._size = 0
+        self.grew_at = time.monotonic()
 
     @classmethod
     def create(cls, task: Task) -> "Log":
@@ -49,7 +52,9 @@ class Log:
     def enforce_limit(self) -> None:
         """Keeps the head, which is where the cause of a flood is."""
         with suppress(OSError):
-            if self.limit_mib and os.fstat(self.descriptor).st_size > self.limit_mib << 20:
+            if (size := os.fstat(self.descriptor).st_size) != self._size:
+                self._size, self.grew_at = size, time.monotonic()
+            if self.limit_mib and size > self.limit_mib << 20:
                 self.was_cut = True
                 os.ftruncate(self.descriptor, self.limit_mib << 20)
 

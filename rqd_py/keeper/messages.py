@@ -36,6 +36,10 @@ class Task:
     gids: list[int] = field(default_factory=list)
     """The primary group first."""
     claims: dict[str, int] = field(default_factory=dict)
+    memory_mib: int = 0
+    timeout_seconds: int | None = None
+    log_timeout_seconds: int | None = None
+    required_files: list[str] = field(default_factory=list)
     denied_devices: list[list[int]] = field(default_factory=list)
     """Major and minor numbers."""
     refusal: str | None = None
@@ -56,6 +60,9 @@ class Meter:
     samples: dict[str, int] = field(default_factory=dict)
     """For each of its own cards, how often a use of it would have been seen."""
     ending: bool = False
+    memory_mib: int = 0
+    booked_memory_mib: int = 0
+    gpu_seconds: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +72,8 @@ class CardSample:
     """Pairs of process id and MiB."""
     legible: bool
     """All of those ids mean something here."""
+    busy: float | None = None
+    """The part of the time that the card worked for each frame that uses it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +81,7 @@ class Eviction:
     attempt_id: str
     reason: str
     used_mib: int
-    room_mib: int
+    on_card: bool = True
 
 
 @dataclass(frozen=True, slots=True)

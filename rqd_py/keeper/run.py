@@ -33,6 +33,8 @@ class Run:
         self._child: Child | None = None
         self._log: Log | None = None
         self._started_at = time.monotonic()
+        self._timeouts: tuple[int | None, int | None] = None, None
+        self._sampled_at = self._started_at
         self._grace = kill_grace_seconds
         self._force_at: float | None = None
         self._asked = False
@@ -46,7 +48,8 @@ class Run:
     @classmethod
     def start(cls, task: Task, free_cpus: list[int], spool: Spool) -> "Run":
         run = cls(task.attempt_id, task.kill_grace_seconds)
-        run.meter.claims = task.claims
+        run.meter.claims, run.meter.booked_memory_mib = task.claims, task.memory_mib
+        run._timeouts = task.timeout_seconds, task.log_timeout_seconds
         if len(free_cpus) >= task.pinned_cores:
             run.cpus = free_cpus[: task.pinned_cores]
         try:
@@ -106,11 +109,16 @@ class Run:
             self._exit_code = os.waitstatus_to_exitcode(status)
             self.stop("failed" if self._exit_code else "succeeded")  # what it left behind
 
-    def check_log(self) -> None:
+    def check_limits(self) -> None:
+        now, (timeout, log_timeout) = time.monotonic(), self._timeouts
+        if timeout and now - self._started_at > timeout:
+            self.stop("failed", f"it ran past its timeout of {timeout} s")
         if self._log:
             self._log.enforce_limit()
             if self._log.was_cut:
                 self.stop("failed", f"its log passed the limit of {self._log.limit_mib}M")
+            elif log_timeout and now - self._log.grew_at > log_timeout:
+                self.stop("failed", f"it logged nothing for its log_timeout of {log_timeout} s")
 
     def measure(self, samples: list[CardSample] | None) -> None:
         if self.inherited or not self._child:
@@ -120,7 +128,8 @@ class Run:
         exact = self.cgroup.cpu_seconds() if self.cgroup else 0
         meter.cpu_seconds = round(max(meter.cpu_seconds or 0, exact or counted), 3)
         meter.run_seconds = round(time.monotonic() - self._started_at, 3)
-        self._note_memory(sum(member.memory_bytes for member in members))
+        self._note_memory(used := sum(member.memory_bytes for member in members))
+        meter.memory_mib = used >> 20
         if samples is not None:
             self._note_cards(samples)
 
@@ -144,6 +153,8 @@ class Run:
         assert self._outcome
         complaint = self._child.finish() if self._child else None
         reason, tail = self._reason or complaint, None
+        if complaint and self._outcome == "succeeded":
+            self._outcome = "failed"
         for cgroup in self._cgroups():
             cgroup.remove()
         if log := self._log:
@@ -213,11 +224,17 @@ class Run:
     def _note_cards(self, samples: list[CardSample]) -> None:
         meter = self.meter
         meter.on_cards = {}
+        seconds = (now := time.monotonic()) - self._sampled_at
+        self._sampled_at = now
         for sample in samples:
             if mine := [mib for pid, mib in sample.processes if pid in self.members]:
                 meter.on_cards[sample.uuid] = sum(mine)
             if sample.legible and sample.uuid in meter.claims:
                 meter.samples[sample.uuid] = meter.samples.get(sample.uuid, 0) + 1
+                if sample.busy is not None:
+                    meter.gpu_seconds = (meter.gpu_seconds or 0) + sample.busy * seconds * bool(
+                        mine
+                    )
         meter.cards_used = sorted({*meter.cards_used, *meter.on_cards})
         if used := sum(meter.on_cards.values()):
             meter.max_gpu_memory_mib = max(meter.max_gpu_memory_mib or 0, used)

@@ -68,7 +68,7 @@ class Runs:
     def tend(self) -> News:
         self._reap()
         for run in self._running.values():
-            run.check_log()
+            run.check_limits()
         news = News(sampled=self._samples is not None)
         measuring = news.sampled or time.monotonic() - self._measured_at >= _MEASURE_SECONDS
         wanted = [run for run in self._running.values() if measuring or run.ending]

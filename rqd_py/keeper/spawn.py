@@ -37,7 +37,7 @@ def make_room_for_frames() -> int:
     return (most - _SPARE_FILES) // _FILES_PER_FRAME
 
 
-class _CannotStart(Exception):
+class _Complaint(Exception):
     def __init__(self, reason: str, exit_code: int = _CANNOT_RUN) -> None:
         self.reason = reason
         self.exit_code = exit_code
@@ -60,7 +60,7 @@ class Child:
             os.close(pipe)
 
     def finish(self) -> str | None:
-        """Once it has ended: why it never reached its command, if so."""
+        """Once it has ended: why it never reached its command, or what it failed to write."""
         with suppress(OSError):
             self._scratch.rmdir()  # fails, as it should, if the frame left anything there
         with os.fdopen(self._complaints, "rb", buffering=0) as pipe:
@@ -73,8 +73,10 @@ class Child:
         try:
             _isolate(task, log, cgroups, cpus)
             self._enter_folder(task)
+            if task.required_files and (command := os.fork()):
+                _supervise(command, task, pipe)
             _execute(task)
-        except _CannotStart as failure:
+        except _Complaint as failure:
             exit_code = failure.exit_code
             os.write(pipe, failure.reason.encode(errors="replace"))
         except Exception as error:
@@ -88,7 +90,7 @@ class Child:
         except OSError as error:
             trouble = f"its folder {task.cwd!r} cannot be entered on this host ({error.strerror})"
             if task.cwd_stated:
-                raise _CannotStart(f"{trouble}; mount it there, or change the job's cwd") from None
+                raise _Complaint(f"{trouble}; mount it there, or change the job's cwd") from None
             self._scratch.mkdir(mode=0o700)
             os.chdir(self._scratch)
             os.write(1, note_line(f"It runs in the scratch folder {self._scratch}, as {trouble}."))
@@ -112,6 +114,28 @@ def _isolate(task: Task, log: Log, cgroups: list[linux.Cgroup], cpus: list[int])
     resource.setrlimit(resource.RLIMIT_NOFILE, _GIVEN_FILE_LIMITS)
 
 
+def _supervise(command: int, task: Task, pipe: int) -> NoReturn:
+    """Ends as the command does. It looks for the files as their owner, where it may hang."""
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    os.closerange(3, pipe)
+    os.closerange(pipe + 1, _GIVEN_FILE_LIMITS[1])
+    exit_code = os.waitstatus_to_exitcode(os.waitpid(command, 0)[1])
+    if exit_code < 0:
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        with suppress(OSError):  # SIGKILL has no handler
+            signal.signal(-exit_code, signal.SIG_DFL)
+        os.kill(os.getpid(), -exit_code)
+    for path in task.required_files if exit_code == 0 else ():
+        try:
+            trouble = None if Path(path).stat().st_size else "is empty"
+        except OSError as error:
+            trouble = "is missing" if error.errno == errno.ENOENT else f"fails ({error.strerror})"
+        if trouble:
+            raise _Complaint(f"it exited with 0, but its output {path[-1000:]!r} {trouble}", 0)
+    os._exit(exit_code)
+
+
 def _execute(task: Task) -> None:
     name = task.command[0]
     program = name if "/" in name else shutil.which(name, path=task.env.get("PATH", os.defpath))
@@ -123,7 +147,7 @@ def _execute(task: Task) -> None:
         if program and (error.errno != errno.ENOENT or Path(program).exists()):
             too_long = error.errno == errno.E2BIG
             remedy = "shorten the command or env" if too_long else "check its mode and its #! line"
-            raise _CannotStart(f"{name!r} cannot be run ({error.strerror}); {remedy}") from None
+            raise _Complaint(f"{name!r} cannot be run ({error.strerror}); {remedy}") from None
         remedy = "give a shell line as one string" if " " in name else "give its full path"
         reason = f"the command {name!r} was not found on this host; install it, or {remedy}"
-        raise _CannotStart(reason, _NOT_FOUND) from None
+        raise _Complaint(reason, _NOT_FOUND) from None

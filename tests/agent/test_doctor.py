@@ -66,7 +66,7 @@ def test_in_slurm_only_the_allocation_is_offered(doctor):
         "512M, going by its Slurm allocation",
     )
     assert offered(findings) == ["GPU 0", "GPU 2"]
-    assert "as CUDA_VISIBLE_DEVICES is" in findings["GPU 1"]
+    assert "was given only '2,GPU-00000000'" in findings["GPU 1"]
     assert offered(doctor(**job)) == offered(doctor(CUDA_VISIBLE_DEVICES="")) == []
 
 
@@ -110,3 +110,16 @@ def test_four_of_eight_cards_bring_two_of_four_nics(root):
     devices = [Device(str(index), index, [], f"0000:{index:02x}:00.0") for index in range(8)]
     nearest = Sysfs(root.path).nearest_nics(devices, ["n0", "n1", "n2", "n3"])
     assert " ".join("+".join(nearest[each.uuid]) for each in devices) == "n1 n1 n0 n0 n2 n2 n3 n3"
+
+
+def test_a_corrupt_identity_is_a_problem(doctor, tmp_path):
+    (tmp_path / "agent.id").write_text("garbage")
+    assert "--skip-corrupt-state" in doctor(status=1)["State"]
+
+
+def test_slurm_can_give_memory_by_the_card_and_another_vendors_cards(doctor):
+    job = {"SLURM_JOB_ID": "7", "SLURM_MEM_PER_GPU": "512", "SLURM_GPUS_ON_NODE": "1"}
+    options = ["--gpus", "MI300:192G*3", "--gpu-variable", "HIP_VISIBLE_DEVICES"]
+    findings = doctor(*options, **job, ROCR_VISIBLE_DEVICES="2")
+    assert [name for name, detail in findings.items() if "declared" in detail] == ["GPU 2"]
+    assert findings["Memory"].startswith("512M")

@@ -1,3 +1,6 @@
+from cuefarm.link import CardOffer, CardReading
+from rqd_py.card_watch import CardWatch
+from rqd_py.gpus.monitor import Device, Monitor
 from rqd_py.gpus.tenants import Occupancy, eviction, flags_of, unbooked_mib
 from rqd_py.keeper.messages import Meter
 
@@ -15,7 +18,7 @@ def tenants(**booked_and_used):
 
 def test_the_furthest_over_goes_and_not_the_largest():
     found = eviction(card(980), tenants(large=(600, 650), small=(100, 280)))
-    assert (found.attempt_id, found.used_mib, found.room_mib) == ("small", 280, 950)
+    assert (found.attempt_id, found.used_mib) == ("small", 280)
 
 
 def test_a_tight_card_is_short_once_a_neighbour_could_not_get_what_it_booked():
@@ -41,3 +44,14 @@ def test_a_frame_is_not_called_idle_on_too_few_looks():
     assert flags_of(meter, ended=True) == ()
     meter.samples["x"] = 3
     assert (flags_of(meter, ended=True), flags_of(meter, ended=False)) == (("unused_gpu",), ())
+
+
+def test_memory_that_a_frame_has_just_left_behind_costs_no_neighbour_its_place():
+    monitor = Monitor()
+    monitor.devices["x"] = Device("x", 0, [CardOffer("x", 0, "RTX", 1000)])
+    monitor.readings["x"] = CardReading(memory_used_mib=990)
+    watch, all_three = CardWatch(monitor), tenants(a=(250, 200), b=(250, 260), c=(250, 530))
+    watch.samples()
+    assert [each.attempt_id for each in watch.review(all_three)] == ["c"]
+    del all_three["c"]
+    assert watch.review(all_three) == []

@@ -108,7 +108,9 @@ def test_the_token_is_kept_private(shared):
 
 
 def test_the_dispatcher_checks_a_job_for_itself(shared):
-    layer = farm_pb2.LayerSpec(name="..", command=["true"], frames="1", chunk=1, units=1)
+    layer = farm_pb2.LayerSpec(
+        name="..", command=["true"], frames="1", chunk=1, units=1, order="forward"
+    )
     job = farm_pb2.JobSpec(name="job", show="show", user="ann", layers=[layer])
     connection = shared.farm._connection
     with pytest.raises(cuefarm.InvalidInput, match="only dots"):

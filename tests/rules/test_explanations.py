@@ -1,5 +1,7 @@
 import pytest
 
+import cuefarm
+
 
 @pytest.mark.parametrize(
     ("needs", "lack"),
@@ -28,18 +30,37 @@ def test_the_largest_card_is_the_largest_of_the_whole_farm(rig):
     assert "the largest has 48G" in rig.why(rig.submit(gpu_memory="80G"))[0].reason
 
 
-def test_a_passing_wait_names_only_the_hosts_that_could_run_it(rig):
-    rig.join("cpu")
-    for host in ("busy", "locked", "away"):
+def test_a_wait_counts_the_hosts_for_each_cause_and_says_what_would_start_now(rig):
+    for host in ("s1", "s2", "s3", "s4"):
         rig.join(host, cards=[24])
+    for host in ("busy", "locked", "away"):
+        rig.join(host, cards=[48])
     rig.lock("locked")
     rig.leave("away")
-    [wait] = rig.why(rig.submit(frames="1-3", gpus=1))
+    [wait] = rig.why(rig.submit(frames="1-3", gpu_memory="40G"))
     assert wait.reason == (
-        "The hosts that suit it are not available: not connected (away); locked (locked); "
-        "other frames leave less than 1 GPU free (busy)."
+        "No host can take it now: not connected (away); locked (locked); other frames leave less "
+        "than 1 GPU free (busy); it needs 40G on a card, and the largest has 24G (4 hosts: s1, s2, "
+        "s3, ...). With 24G of GPU memory it would start now. `cuefarm host unlock` puts a host "
+        "back."
     )
     assert (wait.frames, wait.never_fits) == (2, False)
+
+
+def test_submission_warns_of_a_layer_that_can_never_fit_even_behind_a_dependency(rig):
+    rig.join(cards=[48])
+    job = cuefarm.Job("job")
+    job.add_layer("huge", "x", gpu_memory="80G", after=job.add_layer("fine", "x"))
+    job_id = rig.submit(job=job)
+    assert [(w.layer, "largest has 48G" in w.reason) for w in rig.warnings] == [("huge", True)]
+    [wait] = rig.why(job_id)
+    assert ("waits for layer 'fine'" in wait.reason, wait.never_fits) == (True, True)
+
+
+def test_a_full_farm_says_how_much_of_higher_priority_is_ahead(rig):
+    rig.join(cores=1)
+    rig.submit(frames="1-8", priority=90)
+    assert "7 frames of higher priority" in rig.why(rig.submit())[0].reason
 
 
 def test_an_empty_farm_and_a_pause_are_reasons_too(rig):

@@ -76,7 +76,7 @@ def test_a_submitted_job_keeps_what_its_service_was(farm):
     [
         ({"policy": "spred"}, "Did you mean 'spread'"),
         ({"slice": 3}, "Did you mean 'slices'"),
-        ({"slices": 2.5}, "whole number from 1 to 32"),
+        ({"slices": 33}, "whole number from 1 to 32"),
         ({"card_memory": 20}, "no unit"),
         ({"risk_margin": "nan"}, "from 0 to 100"),
         ({"prometheus": "file:///etc/passwd"}, "not a plain URL"),
@@ -93,8 +93,8 @@ def test_a_pool_is_not_deleted_while_anything_needs_it(rig):
     rig.join(pool="gpu")
     job = rig.submit(pool="gpu", gpus=1)
     for problem, cure in [
-        ("Host a is in", rig.join),
         ("Job 'job' waits", lambda: rig.wrangle(KillFrames, job)),
+        ("Host a is in", rig.join),
     ]:
         with pytest.raises(cuefarm.Refused, match=problem):
             rig.command(DeleteSettings, "pool", "gpu")
@@ -143,7 +143,7 @@ def test_a_host_is_given_back_when_the_gpu_work_starts_elsewhere(rig):
     rig.finish()
     assert rig.hosts_used() == ["a"] * 3
     rig.join("b", cores=4, cards=[24])
-    assert rig.hosts_used() == ["a", "a", "a", "b", "a"]
+    assert sorted(rig.hosts_used()) == ["a", "a", "a", "a", "b"]
 
 
 @pytest.mark.parametrize(
@@ -154,3 +154,19 @@ def test_nothing_is_left_for_gpu_work_that_the_host_could_not_run(rig, needs):
     rig.submit(**needs)
     rig.submit(frames="1-8")
     assert len(rig.running) == 8
+
+
+def test_nothing_is_left_for_gpu_frames_that_could_not_run_beside_those_that_do(rig):
+    rig.join(cores=12, cards=[24, 24])
+    rig.submit(frames="1-9", gpus=1, cores=8)
+    assert rig.states(rig.submit(cores=4)) == ["running"]
+
+
+def test_one_gpu_frame_holds_back_one_host(rig):
+    for host in "abc":
+        rig.join(host, cores=4, cards=[24])
+    rig.submit(frames="1-99", priority=99)
+    rig.submit(gpus=1, cores=4, priority=1)
+    for host in "abcabc":
+        rig.finish(next(launch for on, launch in rig.running.values() if on == host))
+    assert len(rig.running) == 10

@@ -105,9 +105,9 @@ def test_a_desktops_small_and_wavering_use_costs_no_share(rig):
 def test_an_evicted_frame_runs_again_with_more_and_spends_no_retry(rig):
     rig.join(cards=[24])
     job = rig.submit(gpus=0.25, gpu_memory="4G", retries=0)
-    rig.finish(outcome=Outcome.EVICTED, shortage=Shortage(12 * GIB, 24 * GIB))
+    rig.finish(outcome=Outcome.EVICTED, shortage=Shortage(12 * GIB))
     assert booked(rig.launched[-1]) == (0.25, 15 * GIB)
-    rig.finish(outcome=Outcome.EVICTED, shortage=Shortage(21 * GIB, 24 * GIB))
+    rig.finish(outcome=Outcome.EVICTED, shortage=Shortage(21 * GIB))
     assert (booked(rig.launched[-1])[0], rig.states(job)) == (1, ["running"])
 
 
@@ -158,3 +158,30 @@ def test_whether_a_share_is_capped(rig, compute, mps, gpus, capped):
     rig.join(cards=[24], mps=mps)
     rig.submit(gpus=gpus)
     assert (LIMIT in rig.launched[0].env) == capped
+
+
+def test_a_share_that_rounds_up_to_the_whole_card_needs_an_empty_one(rig):
+    rig.join(cards=[24])
+    rig.submit(gpu_share="memory", gpu_memory="2G")
+    rig.configure(slices=3)
+    assert rig.states(rig.submit(gpus=0.75)) == ["waiting"]
+
+
+def test_sharing_by_memory_needs_none_of_the_compute(rig):
+    rig.join(cards=[24])
+    rig.submit(frames="1-2", gpus=0.5, gpu_memory="2G")
+    assert rig.states(rig.submit(gpu_share="memory", gpu_memory="2G")) == ["running"]
+
+
+@pytest.mark.parametrize("policy", ["pack", "spread"])
+def test_a_frame_that_states_no_memory_keeps_off_a_card_that_a_viewport_fills(rig, policy):
+    rig.configure(policy=policy)
+    rig.join("a", cards=[24])
+    rig.join("b", cards=[48])
+    rig.read("a", 0, unbooked_gib=8)
+    assert rig.try_out(gpus=1) == "GPU-b-0"
+    rig.read("a", 0, unbooked_gib=13)
+    job = rig.submit(frames="1-2", gpus=1)
+    assert "less than half of a card's memory" in rig.why(job)[0].reason
+    rig.read("a", 0, unbooked_gib=8)
+    assert booked(rig.launched[-1]) == (1, 16 * GIB)

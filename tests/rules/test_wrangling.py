@@ -27,6 +27,7 @@ def test_a_bare_retry_runs_only_the_dead_frames_with_fresh_retries(rig):
     job = rig.submit(frames="1-2", retries=1)
     for outcome in (Outcome.SUCCEEDED, Outcome.FAILED, Outcome.FAILED):
         rig.finish(outcome=outcome)
+    rig.pass_time(601)
     assert job not in rig.farm.jobs
     assert rig.wrangle(RetryFrames, job) == 1
     rig.finish(outcome=Outcome.FAILED)

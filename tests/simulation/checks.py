@@ -1,10 +1,12 @@
 """The promises, held against the simulated processes and the saved rows, not the engine's view."""
 
+import re
 from collections import Counter
 
 from cuebot_py.core import events
 from cuebot_py.scheduling.explanation import explain
 from cuefarm.link import Outcome
+from tests.simulation.starts import check_starts
 from tests.support.memory_store import check_loads_back
 
 
@@ -23,6 +25,7 @@ class Witness:
         self.acknowledged_jobs = {}
         self.wrangled_jobs = set()
         self.broken_cards = set()
+        self.redone = False
         self._seen_attempts = set()
 
     def starting(self, machine, launch):
@@ -62,18 +65,19 @@ class Witness:
             assert sum(memory) <= card.memory_mib, "a card's memory is overbooked"
 
     def stopping(self, attempt_id):
-        wrangled = self._attempt(attempt_id)["job_id"] in self.wrangled_jobs
-        broken = any(
-            (attempt_id, uuid) in self.store.tables["claims"] for uuid in self.broken_cards
-        )
-        assert wrangled or broken or self._given_up(attempt_id), "a frame was stopped for no reason"
+        attempt = self._attempt(attempt_id)
+        claims = self.store.tables["claims"]
+        broken = any((attempt_id, uuid) in claims for uuid in self.broken_cards)
+        taken_back = re.search("preempted|workstation|drained", attempt["recall"] or "")
+        wanted = self._is_wrangled(attempt["job_id"]) or broken or taken_back
+        assert wanted or self._given_up(attempt_id), "a frame was stopped for no reason"
 
     def forgetting(self, attempt_id):
         assert self._attempt(attempt_id)["ended_at"], "a result was dropped before it was stored"
 
     def answered(self, command, answer):
         if isinstance(command, events.SubmitJob):
-            self.acknowledged_jobs[command.spec.name] = answer.job_id
+            self.acknowledged_jobs[command.spec.name] = answer.receipt.job_id
         elif isinstance(command, events.LockHost) and not isinstance(answer, Exception):
             assert (command.request_id,) in self.store.tables["receipts"], (
                 "answered before it was stored"
@@ -85,14 +89,22 @@ class Witness:
         for job_id in self.acknowledged_jobs.values():
             assert (job_id,) in self.store.tables["jobs"], "an acknowledged job is gone"
         self._check_books()
+        fresh = [r for r in self.store.rows("attempts") if r["id"] not in self._seen_attempts]
+        check_starts(self.store, fresh)
         self._check_closed_cards()
         self._check_attempts()
 
     def check_memory(self, engine):
         check_loads_back(engine, self.store)
         for job in engine.farm.jobs.values():
-            waiting = [layer.spec.name for layer in job.layers if 0 in layer.states]
-            assert [wait.layer for wait in explain(engine.scheduler, job) if wait.reason] == waiting
+            explained = Counter()
+            for wait in explain(engine.farm, engine.scheduler, job):
+                explained[wait.layer] += wait.frames * bool(wait.reason)
+            for layer in job.layers:
+                unstarted = sum(
+                    layer.state(n).stored == "waiting" for n in range(len(layer.states))
+                )
+                assert explained[layer.spec.name] == unstarted, "a frame waits with no reason"
 
     def check_at_rest(self):
         assert all(row["finished_at"] for row in self.store.rows("job_progress")), "a job is stuck"
@@ -135,23 +147,32 @@ class Witness:
             if row["ended_at"] and not self._given_up(row["id"]):
                 assert row["id"] not in alive, "resources came back while a process held them"
                 real = self.outcomes.get(row["id"], Outcome.LOST)
-                excused = row["recall"] and real is not Outcome.SUCCEEDED
-                assert row["outcome"] == (Outcome.LOST if excused else real)
+                excused = row["recall"] or row["reason"] == "its host was quarantined"
+                excused = excused and real is not Outcome.SUCCEEDED
+                assert row["outcome"] in (("lost", "recalled") if excused else (real,)), (
+                    "a result was made up"
+                )
         for frame, attempts in by_frame.items():
             *earlier, last = attempts
             state = self.store.tables["frames"][frame]["state"]
             assert all(row["ended_at"] for row in earlier), "a frame has two current attempts"
             assert (state == "running") == (not last["ended_at"])
-            if state == "succeeded":
-                assert self.outcomes[last["id"]] is Outcome.SUCCEEDED, "a false success"
-            if frame[0] not in self.wrangled_jobs:
+            if not self._is_wrangled(frame[0]):
+                succeeded = self.outcomes.get(last["id"]) is Outcome.SUCCEEDED
+                assert succeeded or state != "succeeded", "a false success"
                 self._check_retries(frame, state, [row["outcome"] for row in attempts])
 
     def _check_retries(self, frame, state, outcomes):
         retries = self.store.tables["layers"][frame[:2]]["retries"]
         assert "succeeded" not in outcomes[:-1], "a frame ran again after it had succeeded"
         if outcomes.count("lost") + outcomes.count("evicted") < 10:
-            assert (state == "dead") == (outcomes.count("failed") > retries), "retries miscounted"
+            spent = outcomes.count("failed") > retries
+            refunds = any("quickly failed" in row["text"] for row in self.store.rows("history"))
+            assert (state == "dead") == spent or (spent and refunds), "retries miscounted"
+
+    def _is_wrangled(self, job_id):
+        awaits = any(r["job_id"] == job_id and r["on_job"] for r in self.store.rows("dependencies"))
+        return job_id in self.wrangled_jobs or (self.redone and awaits)
 
     def _attempt(self, attempt_id):
         return self.store.tables["attempts"].get((attempt_id,))

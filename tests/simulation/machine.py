@@ -129,7 +129,7 @@ class Machine:
     def end_process(self, attempt_id, outcome):
         outcome = self.processes.pop(attempt_id).doom or outcome
         self._witness.outcomes[attempt_id] = outcome
-        shortage = Shortage(9000, 16000) if outcome is Outcome.EVICTED else None
+        shortage = Shortage(9000) if outcome is Outcome.EVICTED else None
         self.spool[attempt_id] = Result(attempt_id, outcome, shortage=shortage)
         if self.ledger:
             self.from_keeper.append(self.spool[attempt_id])

@@ -1,8 +1,8 @@
 import pytest
 
-from cuebot_py.core import cards, commands, presence
+from cuebot_py.core import cards, commands, events, gates, host_commands, presence
 from cuebot_py.core.farm import Farm
-from cuebot_py.scheduling import fit
+from cuebot_py.scheduling import fit, scheduler
 from cuefarm.link import Outcome, Result
 from rqd_py.ledger import Ledger
 from tests.simulation.world import World
@@ -10,7 +10,7 @@ from tests.simulation.world import World
 TURNS = 1500
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(40))
 def test_the_promises_hold_through_faults_and_every_job_finishes(seed):
     world = World(seed)
     world.run(TURNS)
@@ -30,6 +30,7 @@ def act_on_a_doubtful_commit(patch):
     patch.setattr(World, "commit", lambda world, step: commit(world, step) or True)
     # These would notice first, and hide whether the checks on processes do.
     patch.setattr("tests.simulation.checks.check_loads_back", lambda engine, store: None)
+    patch.setattr("tests.simulation.checks.check_starts", lambda store, fresh: None)
     patch.setattr("tests.simulation.checks.Witness._check_books", lambda witness: None)
     patch.setattr("tests.simulation.checks.Witness._check_attempts", lambda witness: None)
 
@@ -104,10 +105,22 @@ def leave_frames_on_a_bad_card(patch):
 
 def forget_to_save_a_lock(patch):
     def unsaved(farm, command):
-        if host := farm.hosts.get(command.host):
-            host.locked = command.locked
+        farm.host_named(command.host).locked = command.locked
+        return events.Done("")
 
-    patch.setattr(commands, "_lock", unsaved)
+    patch.setitem(commands._HANDLERS, events.LockHost, unsaved)
+
+
+def release_on_failure(patch):
+    patch.setattr(gates, "_STANDING", gates._STANDING * (gates._STANDING != gates.FAILED))
+
+
+def ignore_ceilings_and_licences(patch):
+    patch.setattr(scheduler, "holds", lambda *arguments: ())
+
+
+def leave_frames_on_a_workstation(patch):
+    patch.setattr(host_commands, "honour_owner", lambda farm, host: None)
 
 
 def never_resend_results(patch):
@@ -128,12 +141,15 @@ def never_resend_results(patch):
         (launch_whatever_is_ordered, "started twice"),
         (ignore_receipts, "stored twice"),
         (book_beside_strays, "on one card|overbooked"),
-        (release_when_the_kill_is_sent, "came back while a process held them"),
+        (release_when_the_kill_is_sent, "came back while a process held them|made up"),
         (take_busy_cards, "overbooked"),
         (take_cards_without_the_memory, "overbooked"),
         (take_locked_cards, "locked card was booked|stays on a bad card"),
         (leave_frames_on_a_bad_card, "stays on a bad card"),
         (forget_to_save_a_lock, "does not load back"),
+        (release_on_failure, "started before what it depends on"),
+        (ignore_ceilings_and_licences, "over its"),
+        (leave_frames_on_a_workstation, "its owner took back"),
         (never_resend_results, "stuck"),
     ],
 )

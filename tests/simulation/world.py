@@ -12,6 +12,7 @@ from cuebot_py.engine import Engine
 from cuefarm.link import CardReading, Outcome, Readings, Report
 from cuefarm.ranges import FrameRange
 from cuefarm.settings import POLICIES
+from cuefarm.spec import DependencySpec
 from tests.simulation.checks import Witness
 from tests.simulation.machine import Machine
 from tests.support.memory_store import MemoryStore, run_step
@@ -40,12 +41,17 @@ NEEDS = [
     {"gpus": 0.3, "cores": 0.5},
     {"gpus": 2, "gpu_share": 0.5, "gpu_memory": "5G"},
     {"gpu_share": "memory", "gpu_memory": "10G", "cores": 0.5},
+    {"gpus": 0.75},
+    {"limits": "frames"},
+    {"limits": ["hosts", "frames"], "cores": 0.5},
 ]
 SETTINGS = [
     *({"policy": policy} for policy in POLICIES),
     *({"slices": count} for count in ("2", "3", "none")),
     *({"max_tenants": count} for count in ("2", "none")),
+    *({"preempt": answer} for answer in ("yes", "yes", "no")),
 ]
+SHARES = ["default/gpus", "default/cores", "desks/gpus", "default/max_cores", "default/max_gpus"]
 MOST_JOBS = 10
 
 
@@ -63,6 +69,9 @@ class World:
         self.unanswered = []
         self.faulty = True
         self._numbers = itertools.count(1)
+        self._configure("limit", "frames", seats="2")
+        self._configure("limit", "hosts", seats="1", per="host")
+        self._configure("farm", "farm", reserve_after="50s")
 
     def run(self, turns):
         # Each seed leaves some faults out, so that the others get to act in peace.
@@ -73,7 +82,14 @@ class World:
                 self.rng.choice(faults)(self.rng.choice(self.machines))
             elif chance < 0.08 or not (moves := self._moves()):
                 self.rng.choice(
-                    [self._submit, self._submit, self._wrangle, self._wrangle, self._run_cards]
+                    [
+                        self._submit,
+                        self._submit,
+                        self._wrangle,
+                        self._wrangle,
+                        self._run_cards,
+                        self._run_farm,
+                    ]
                 )()
             else:
                 self.rng.choice(moves)()
@@ -101,8 +117,32 @@ class World:
         for card in self.store.rows("cards"):
             self._send(events.LockGpu(self._request_id(), card["uuid"], False))
             self._send(events.ClearGpu(self._request_id(), card["uuid"]))
+        for show in "ab":
+            self._configure("show", show, **dict.fromkeys(SHARES, "none"))
+        for machine in self.machines:
+            self._send(events.ReclaimHost(self._request_id(), machine.name, False))
         self._pass_time(REFUSAL_SECONDS)
-        self._settle()
+        # Failures go on, so hosts are quarantined and awaited jobs fail while it heals.
+        for _ in range(30):
+            self._settle()
+            unfinished = [r for r in self.store.rows("job_progress") if not r["finished_at"]]
+            for row in self.store.rows("hosts"):
+                if row["fault"]:
+                    self._send(events.ClearHost(self._request_id(), row["name"]))
+            for rule in self.store.rows("dependencies") if unfinished else ():
+                awaited = self.store.tables["job_progress"].get((rule["on_job"],))
+                if (
+                    awaited
+                    and rule["state"] == "active"
+                    and awaited["state"] in ("failed", "killed")
+                ):
+                    self._send(
+                        events.ReleaseDependency(
+                            self._request_id(), rule["job_id"], rule["number"], False
+                        )
+                    )
+            if not self.unanswered:
+                return
 
     def _settle(self):
         for _ in range(50_000):
@@ -236,15 +276,56 @@ class World:
     def _submit(self):
         rng, name = self.rng, f"job{len(self.witness.requested)}"
         if len(self.witness.requested) < MOST_JOBS:
-            job = cuefarm.Job(name, priority=rng.choice([10, 50]), user="ann", cwd="/show")
-            for layer in ("a", "b")[: rng.randint(1, 2)]:
+            caps = rng.choice([{}, {}, {"max_cores": 6}, {"max_gpus": 3}, {"rush": True}])
+            owner = {"user": rng.choice(["ann", "bob", "cy"]), "show": rng.choice("ab")}
+            earlier = rng.choice([None, None, *self.witness.acknowledged_jobs.values()][:4])
+            after = earlier and cuefarm.Dependency(DependencySpec(on_job=earlier))
+            job = cuefarm.Job(
+                name, priority=rng.choice([10, 50]), cwd="/show", after=after, **caps, **owner
+            )
+            for layer in "abc"[: rng.randint(1, 3)]:
                 division = {"frames": f"1-{rng.randint(1, 6)}", "chunk": rng.choice([1, 1, 2])}
+                division |= {"sequential": rng.random() < 0.2, "after": self._awaited(job)}
                 job.add_layer(
                     layer, "x", retries=rng.randint(0, 2), **division, **rng.choice(NEEDS)
                 )
             command = submission(job, next(self._numbers))
             self.witness.requested[name] = {layer.name: layer for layer in command.spec.layers}
             self._send(command)
+
+    def _awaited(self, job):
+        if job.layers and self.rng.random() < 0.7:
+            layer = self.rng.choice(job.layers)
+            ways = [
+                layer,
+                layer.each_frame(),
+                layer.each_frame(),
+                layer.any_frame(),
+                layer.frame(1),
+            ]
+            return cuefarm.after(
+                self.rng.choice(ways), on=self.rng.choice(["success", "success", "any"])
+            )
+        return None
+
+    def _run_farm(self):
+        rng, request, host = self.rng, self._request_id(), self.rng.choice(list(HOSTS))
+        jobs = list(self.witness.acknowledged_jobs.values())
+        commands = [
+            events.ChangeSettings(
+                request, "show", rng.choice("ab"), {rng.choice(SHARES): rng.choice("123")}
+            ),
+            events.ReclaimHost(request, host, rng.random() < 0.4, rng.choice([(), (0,)])),
+            events.LockHost(request, host, True, recall=True),
+            events.ClearHost(request, host),
+        ]
+        if jobs:
+            edits = rng.choice([{"priority": "70"}, {"order": "preview"}, {"order": "reverse"}])
+            commands.append(events.EditJob(request, rng.choice(jobs), None, edits))
+        self._send(rng.choice(commands))
+
+    def _configure(self, kind, name, **settings):
+        self._send(events.ChangeSettings(self._request_id(), kind, name, settings))
 
     def _wrangle(self):
         rng, request = self.rng, self._request_id()
@@ -256,10 +337,19 @@ class World:
         elif rng.random() < 0.25:
             self._send(events.PauseJob(request, rng.choice(jobs), layer, rng.random() < 0.4))
         else:
-            kinds = [events.KillFrames, events.RetryFrames, events.RetryFrames, events.EatFrames]
+            kinds = [
+                events.KillFrames,
+                events.RetryFrames,
+                events.RetryFrames,
+                events.EatFrames,
+                events.MarkFramesDone,
+            ]
             frames = rng.choice([None, FrameRange.of(rng.sample(range(1, 8), 2))])
             command = rng.choice(kinds)(request, rng.choice(jobs), layer, frames)
             self.witness.wrangled_jobs.add(command.job_id)
+            if isinstance(command, events.RetryFrames) and rng.random() < 0.3:
+                command = replace(command, dependants=True)
+                self.witness.redone = True
             self._send(command)
 
     def _run_cards(self):

@@ -10,7 +10,8 @@ from tests.support.rig import Rig
 # From the catalogue, because Alembic's own comparison overlooks checks and partial indexes.
 CATALOGUE = [
     """SELECT table_name, column_name, udt_name, is_nullable, column_default
-       FROM information_schema.columns WHERE table_schema = 'public'""",
+       FROM information_schema.columns NATURAL JOIN information_schema.tables
+       WHERE table_schema = 'public' AND table_type = 'BASE TABLE'""",
     """SELECT conrelid::regclass::text, conname, pg_get_constraintdef(oid)
        FROM pg_constraint WHERE connamespace = 'public'::regnamespace""",
     "SELECT tablename, indexdef FROM pg_indexes WHERE schemaname = 'public'",

@@ -24,10 +24,20 @@ class MemoryStore:
         for request_id in expired_receipts:
             del self.tables["receipts"][request_id,]
 
-    def recall(self, job_ids):
-        tables = ("job_progress", "layers", "layer_progress", "frames")
+    def recall(self, job_ids, with_dependants=()):
+        finished = {row["job_id"] for row in self.rows("job_progress") if row["finished_at"]}
+        below = self._closure(with_dependants, "on_job", "job_id") & finished
+        job_ids = self._closure({*job_ids, *below}, "job_id", "on_job")
+        tables = ("job_progress", "layers", "layer_progress", "frames", "dependencies")
         saved = {t: [row for row in self.rows(t) if row["job_id"] in job_ids] for t in tables}
         return saved | {"jobs": [row for row in self.rows("jobs") if row["id"] in job_ids]}
+
+    def _closure(self, job_ids, source, target):
+        rules = [r for r in self.rows("dependencies") if r["state"] == "active" and r["on_job"]]
+        found = set(job_ids)
+        while more := {rule[target] for rule in rules if rule[source] in found} - found:
+            found |= more
+        return found
 
     def load(self):
         unfinished = {row["job_id"] for row in self.rows("job_progress") if not row["finished_at"]}
@@ -39,60 +49,81 @@ class MemoryStore:
             "claims": [row for row in self.rows("claims") if not row["released"]],
             "receipts": self.rows("receipts"),
         }
-        return saved, max((row["sequence"] for row in self.rows("jobs")), default=0)
+        return (
+            saved,
+            max((row["sequence"] for row in self.rows("jobs")), default=0),
+            len(self.tables["history"]),
+        )
 
 
 def run_step(engine, store, events, now):
     """Not yet saved."""
     absent = engine.absent_jobs(events)
-    return engine.step(events, now, store.recall(absent) if absent else None)
+    return engine.step(events, now, store.recall(*absent) if any(absent) else None)
 
 
 def check_loads_back(engine, store):
-    loaded = describe(Engine(*store.load()).farm)
-    assert loaded == describe(engine.farm), "what was saved does not load back as what is in memory"
+    loaded = Engine(*store.load()).farm
+    kept = [job for id, job in engine.farm.jobs.items() if id in loaded.jobs or not job.finished]
+    same = describe(loaded) == describe(engine.farm, kept)
+    assert same, "what was saved does not load back as what is in memory"
 
 
-def describe(farm):
+def describe(farm, jobs=None):
     """Everything that must outlive the dispatcher, read without the code that saves it."""
+    jobs = farm.jobs.values() if jobs is None else jobs
     return {
-        "sequence": farm.last_sequence,
+        "sequence": (farm.last_sequence, farm.last_entry),
         "receipts": farm.receipts,
         "settings": (farm.settings, farm.pools, farm.services),
         "cards": {uuid: host.name for uuid, host in farm.card_hosts.items()},
         "hosts": {
             name: (
-                *(h.identity, h.state == "down", h.locked, h.pool, h.tags, h.log_root),
+                *(
+                    h.identity,
+                    h.state == "down",
+                    h.state == "removed",
+                    h.fault,
+                    h.reclaims,
+                    h.reclaimed_until,
+                    h.agent_pool,
+                    h.agent_tags,
+                    h.locked,
+                    h.pool,
+                    h.tags,
+                    h.log_root,
+                ),
                 *(h.millicores, h.memory_mib, h.cards, h.attempt_ids),
             )
             for name, h in farm.hosts.items()
         },
         "jobs": {
-            id: (
+            j.id: (
+                [(rule.spec, rule.state) for rule in j.rules],
+                j.held,
                 replace(j.spec, paused=j.paused),
                 j.sequence,
                 j.killed,
                 j.submitted_at,
                 j.finished_at,
             )
-            for id, j in farm.jobs.items()
+            for j in jobs
         },
         "layers": {
-            (id, x.index): (
+            (job.id, x.index): (
                 x.paused,
                 x.states,
                 x.counts,
                 x.tries,
                 x.untouched,
                 [*x.chunks.frames],
-                x.raised_gpu_memory_mib,
-                x.outgrew_sharing,
+                x.lessons,
             )
-            for id, job in farm.jobs.items()
+            for job in jobs
             for x in job.layers
         },
         "attempts": {
-            id: (a.host.name, a.booking, a.verdict, a.recall, a.started_at, a.log_root)
+            id: (a.host.name, a.booking, a.pool, a.verdict, a.recall, a.started_at, a.log_root)
             for id, a in farm.attempts.items()
         },
     }

@@ -2,21 +2,24 @@
 
 import itertools
 import uuid
+from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import cuefarm
 from cuebot_py.core import events
+from cuebot_py.core.farm import Farm
 from cuebot_py.engine import Engine
-from cuebot_py.store.restore import jobs_from
+from cuebot_py.store.restore import restore_jobs
 from cuefarm.job import job_spec
 from cuefarm.link import CardOffer, CardReading, Hello, Inventory, Outcome, Result
 from cuefarm.ranges import FrameRange
-from cuefarm.settings import setting_text
+from cuefarm.settings import setting_texts
 from cuefarm.spec import check_job
 from tests.support.memory_store import MemoryStore, check_loads_back, run_step
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
+JOB_FIELDS = ("name", "show", "user", "priority", "max_cores", "max_gpus", "rush", "auto_eat")
 
 
 def inventory(host, cores=8, memory_gib=64, cards=(), tags=(), distance=None, **more):
@@ -42,9 +45,10 @@ def submission(job, number):
 
 
 class Rig:
-    def __init__(self, store=None):
+    def __init__(self, store=None, check=True):
         """The store may be the real `Writer`."""
         self.store = store or MemoryStore()
+        self.check = check
         self.now = START
         self.links = {}
         self.launched = []
@@ -66,7 +70,8 @@ class Rig:
     def step(self, *happened):
         step = run_step(self.engine, self.store, happened, self.now)
         self.store.save(step.rows, step.expired_receipts)
-        check_loads_back(self.engine, self.store)
+        if self.check:
+            check_loads_back(self.engine, self.store)
         self.dismissals |= step.effects.dismissals
         launches = {}
         for link, orders in step.effects.orders.items():
@@ -94,11 +99,19 @@ class Rig:
         self.now += timedelta(seconds=seconds)
         self.step(events.TimePassed(seconds))
 
-    def submit(self, command="render", *, job=None, priority=50, user="ann", **layer):
+    def submit(self, command="render", *, job=None, **fields):
         if job is None:
-            job = cuefarm.Job("job", priority=priority, user=user, cwd="/show")
-            job.add_layer("main", command, **layer)
-        return self.step(submission(job, next(self._numbers))).job_id
+            of_job = {key: fields.pop(key) for key in JOB_FIELDS if key in fields}
+            job = cuefarm.Job(**{"name": "job", "user": "ann", "cwd": "/show"} | of_job)
+            job.add_layer("main", command, **fields)
+        receipt, self.warnings = self.step(submission(job, next(self._numbers)))
+        return receipt.job_id
+
+    def edit(self, job_id, layer=None, **fields):
+        self.command(events.EditJob, job_id, layer, setting_texts(fields))
+
+    def share(self, show, pool="default", **sizes):
+        self.configure(show, "show", **{f"{pool}/{key}": size for key, size in sizes.items()})
 
     def finish(self, launch=None, outcome=Outcome.SUCCEEDED, **more):
         """The oldest attempt, unless one is given."""
@@ -110,9 +123,9 @@ class Rig:
         while self.running:
             self.finish()
 
-    def wrangle(self, command, job_id, frames=None, layer=None):
+    def wrangle(self, command, job_id, frames=None, layer=None, dependants=False):
         frames = frames and FrameRange.parse(frames)
-        return self.step(command(self._request_id(), job_id, layer, frames)).frames
+        return self.step(command(self._request_id(), job_id, layer, frames, dependants)).frames
 
     def pause(self, job_id, paused=True, layer=None):
         self.step(events.PauseJob(self._request_id(), job_id, layer, paused))
@@ -124,7 +137,7 @@ class Rig:
         self.step(kind(self._request_id(), *arguments))
 
     def configure(self, name="default", kind="pool", **settings):
-        texts = {key: setting_text(value, key) for key, value in settings.items()}
+        texts = setting_texts(settings)
         self.command(events.ChangeSettings, kind, name, texts)
 
     def read(self, host, *loads, unbooked_gib=0):
@@ -151,7 +164,9 @@ class Rig:
 
     def job(self, job_id):
         """As it was saved."""
-        return jobs_from(self.store.recall([job_id]))[job_id]
+        farm = Farm()
+        restore_jobs(farm, self.store.recall([job_id]))
+        return farm.jobs[job_id]
 
     def states(self, job_id, layer=0):
         found = self.job(job_id).layers[layer]
@@ -159,6 +174,23 @@ class Rig:
 
     def visible_cards(self):
         return [launch.env["CUDA_VISIBLE_DEVICES"] for _, launch in self.running.values()]
+
+    def frames_running(self):
+        """As LAYER.FRAME."""
+        envs = (launch.env for _, launch in self.running.values())
+        return [f"{env['CUE_LAYER']}.{env['CUE_IFRAME']}" for env in envs]
+
+    def end(self, frame, outcome=Outcome.SUCCEEDED):
+        _, launch = list(self.running.values())[self.frames_running().index(frame)]
+        self.finish(launch, outcome)
+
+    def count(self, variable):
+        """The running frames, by a variable of their environment."""
+        return Counter(launch.env[variable] for _, launch in self.running.values())
+
+    def obey_stops(self):
+        for attempt_id in [each for each in self.running if each in self.stops]:
+            self.finish(self.running[attempt_id][1], Outcome.STOPPED)
 
     def hosts_used(self):
         return [host for host, _ in self.running.values()]

@@ -119,8 +119,8 @@ class Studio:
     def host_state(self, name="a"):
         return {host.name: host.state for host in self.farm.hosts()}.get(name)
 
-    def submit(self, command, *, cwd=None, user=None, name="job", **layer):
-        job = cuefarm.Job(name, cwd=cwd or self.folder, user=user or getpass.getuser())
+    def submit(self, command, *, cwd=None, user=None, name="job", show="default", **layer):
+        job = cuefarm.Job(name, cwd=cwd or self.folder, user=user or getpass.getuser(), show=show)
         job.add_layer("main", command, **layer)
         return self.farm.submit(job)
 

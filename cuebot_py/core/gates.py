@@ -1,0 +1,136 @@
+"""What a dependency rule means for one layer. Each question is put to all its frames at once."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cuebot_py.core.jobs import UNSTARTED, FrameState, Job, Layer, Rule
+from cuefarm.errors import InvalidInput
+from cuefarm.ranges import FrameRange
+
+Codes = NDArray[np.uint8]
+Positions = NDArray[np.intp]
+StatesOf = Callable[[Layer], Codes]
+
+# How an awaited frame stands, and so a gate. Of several, the highest counts.
+OPEN, FAILED, PENDING = 0, 1, 2
+
+_STANDING = np.full(len(FrameState), PENDING, np.uint8)
+_STANDING[[FrameState.SUCCEEDED, FrameState.EATEN]] = OPEN
+_STANDING[[FrameState.DEAD, FrameState.STRANDED]] = FAILED
+_IS_UNSTARTED = np.array([state in UNSTARTED for state in FrameState])
+_STATE_BEHIND = np.array([FrameState.WAITING, FrameState.STRANDED, FrameState.DEPEND], np.uint8)
+
+
+def states_of(layer: Layer) -> Codes:
+    return np.frombuffer(layer.states, np.uint8)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Gate:
+    rule: Rule | None
+    """None for that of a sequential layer."""
+    layer: Layer
+    awaited: Sequence[Layer]
+    held: Positions | None = None
+    """The frames behind it, if not all."""
+    on: Positions | None = None
+    """The frames that they wait for, if not all."""
+    paired: bool = False
+    """Each of `held` waits only for the one beside it in `on`."""
+
+    def standing(self, states: StatesOf = states_of) -> Codes:
+        """For each frame of the layer."""
+        result = np.zeros(len(self.layer.states), np.uint8)
+        if self.rule is None:
+            # A frame that has not started stands as the last one before it that has.
+            own = states(self.layer)
+            started = np.maximum.accumulate(np.arange(len(own)) * ~_IS_UNSTARTED[own])
+            behind_dead = own[started] == FrameState.DEAD
+            result[1:] = np.where(behind_dead, FAILED, _STANDING[own])[:-1]
+            return result
+        theirs = self.awaited_standing(states)
+        if self.rule.spec.on == "any":
+            theirs[theirs == FAILED] = OPEN
+        elif self.rule.spec.on_job:  # another job can be mended, so this one stays in the queue
+            theirs[theirs == FAILED] = PENDING
+        if self.paired:
+            assert self.held is not None
+            for level in (FAILED, PENDING):
+                result[self.held[theirs == level]] = level
+        elif not (self.rule.spec.when == "any_frame" and theirs.min() == OPEN):
+            result[slice(None) if self.held is None else self.held] = theirs.max()
+        return result
+
+    def awaited_standing(self, states: StatesOf = states_of) -> Codes:
+        theirs = np.concatenate([states(layer) for layer in self.awaited])
+        return _STANDING.take(theirs if self.on is None else theirs[self.on])
+
+    def reached_from(self, layer: Layer, positions: Positions) -> Positions:
+        """The frames behind it that depend on these frames of an awaited layer."""
+        everything = np.arange(len(self.layer.states))
+        if self.rule is None:
+            return everything[positions.min() + 1 :]
+        hit = np.ones(1, bool) if self.on is None else np.isin(self.on, positions)
+        held = everything if self.held is None else self.held
+        return held[hit] if self.paired else held if hit.any() else held[:0]
+
+
+def gated_states(layer: Layer, gates: Sequence[Gate], states: StatesOf = states_of) -> Codes:
+    own = states(layer)
+    standing = np.zeros(len(own), np.uint8)
+    for gate in gates:
+        np.maximum(standing, gate.standing(states), out=standing)
+    return np.where(_IS_UNSTARTED[own], _STATE_BEHIND[standing], own)
+
+
+def gates_of(rule: Rule, awaited_job: Job) -> Iterator[Gate]:
+    """Raises if the rule names what is not there, or could never hold anything back."""
+    spec = rule.spec
+    awaited, on = awaited_job.layers_named(spec.on_layer), None
+    if spec.on_frames is not None:
+        on = np.array(
+            awaited_job.positions(spec.on_layer, FrameRange.parse(spec.on_frames))[awaited[0]]
+        )
+    held: dict[Layer, Positions | None] = dict.fromkeys(rule.job.layers_named(spec.layer))
+    if spec.frames is not None:
+        found = rule.job.positions(spec.layer, FrameRange.parse(spec.frames))
+        held = {layer: np.array(positions) for layer, positions in found.items()}
+    if spec.when != "each_frame":
+        yield from (Gate(rule, layer, awaited, only, on) for layer, only in held.items())
+        return
+    gates = [_paired(rule, layer, awaited[0], only, on) for layer, only in held.items()]
+    if not any(gate.held is not None and gate.held.size for gate in gates):
+        mine = ", ".join(str(layer.chunks.frames) for layer in held)[:60]
+        raise InvalidInput(
+            f"each_frame with offset {spec.offset} matches none of frames {mine} to those of "
+            f"{spec.on_layer!r}, which are {str(awaited[0].chunks.frames)[:60]}. Change the offset."
+        )
+    yield from gates
+
+
+def _paired(
+    rule: Rule, layer: Layer, awaited: Layer, only: Positions | None, on: Positions | None
+) -> Gate:
+    (numbers, mine), (their_numbers, theirs) = (
+        _frames_and_chunks(layer),
+        _frames_and_chunks(awaited),
+    )
+    _, left, right = np.intersect1d(numbers + rule.spec.offset, their_numbers, True, True)
+    mine, theirs = mine[left], theirs[right]
+    keep = np.ones(len(mine), bool)
+    for positions, wanted in ((mine, only), (theirs, on)):
+        keep &= True if wanted is None else np.isin(positions, wanted)
+    return Gate(rule, layer, [awaited], mine[keep], theirs[keep], paired=True)
+
+
+def _frames_and_chunks(layer: Layer) -> tuple[Positions, Positions]:
+    """Every frame number, and the position of the chunk that renders it."""
+    chunks = layer.chunks
+    numbers = np.concatenate([np.arange(r.start, r.stop, r.step) for r in chunks.frames.runs])
+    indices = np.arange(len(numbers))
+    if isinstance(chunks.starts, range):
+        return numbers, indices // chunks.starts.step
+    return numbers, np.searchsorted(chunks.starts, indices, "right") - 1

@@ -1,0 +1,96 @@
+"""What wranglers, and the owners of workstations, do to a host."""
+
+from datetime import timedelta
+
+from cuebot_py.core import events
+from cuebot_py.core.events import Done
+from cuebot_py.core.farm import Farm
+from cuebot_py.core.hosts import Host, HostState
+from cuefarm.errors import NotFound, Refused
+from cuefarm.link import DEFAULT_POOL, Outcome, Reclaim, Result
+from cuefarm.settings import HostSettings
+from cuefarm.units import format_duration
+
+
+def lock(farm: Farm, command: events.LockHost) -> Done:
+    host = _to_change(farm, command.host)
+    host.locked = command.locked
+    if command.locked and command.recall:
+        for attempt in farm.attempts_on(host):
+            farm.recall(attempt, "its host was drained")
+        return Done("Locked it, and moved its frames.", host=host.name)
+    return Done("Locked it." if host.locked else "Unlocked it.", host=host.name)
+
+
+def clear(farm: Farm, command: events.ClearHost) -> Done:
+    host = _to_change(farm, command.host)
+    if not host.fault:
+        raise Refused(f"{host.name} is not quarantined. For one of its cards, use `gpu clear`.")
+    host.fault = None
+    return Done("Ended its quarantine.", host=host.name)
+
+
+def remove(farm: Farm, command: events.RemoveHost) -> Done:
+    host = _to_change(farm, command.host)
+    if host.link is not None:
+        raise Refused(f"{host.name} is connected, and would join again. Stop its agent first.")
+    take_back_frames(farm, host, "its host was removed")
+    host.state, host.locked, host.fault = HostState.REMOVED, False, None
+    host.reclaim, host.reclaimed_until, host.agent_reclaim = None, None, None
+    host.agent_pool, host.agent_tags = DEFAULT_POOL, ()
+    host.memory_mib.offer(0)
+    for card in host.cards.values():
+        card.missing = True
+        farm.changes.cards[card.uuid] = None
+    if host.name in farm.host_settings:
+        farm.configure("host", host.name, None)
+    apply_settings(farm, host)
+    return Done("Removed it.", host=host.name)
+
+
+def reclaim(farm: Farm, command: events.ReclaimHost) -> Done:
+    host = _to_change(farm, command.host)
+    if not command.reclaimed:
+        host.reclaim = host.reclaimed_until = None
+        return Done("Lent it to the farm.", host=host.name)
+    present = [card for card in host.cards.values() if not card.missing]
+    for index in sorted(set(command.gpus) - {card.index for card in present}):
+        raise NotFound(f"There is no GPU {index} on {host.name}. `cuefarm gpus` lists them.")
+    kept = host.reclaim.cards if host.reclaim and command.gpus else ()
+    cards = [card for card in present if card.index in command.gpus or card.uuid in kept]
+    what = f"GPU {','.join(sorted({str(card.index) for card in cards}))}" if cards else "it"
+    time = f" for {format_duration(command.seconds)}" if command.seconds else ""
+    reason = f"{command.user or 'its owner'} took {what} back{time}"
+    host.reclaim = Reclaim(reason, tuple(card.uuid for card in cards))
+    host.reclaimed_until = (
+        farm.now + timedelta(seconds=command.seconds) if command.seconds else None
+    )
+    honour_owner(farm, host)
+    return Done(f"Took {what} back from the farm{time}.", host=host.name)
+
+
+def honour_owner(farm: Farm, host: Host) -> None:
+    for claim in host.reclaims:
+        for attempt in farm.attempts_on(host):
+            if not claim.cards or any(c.card_uuid in claim.cards for c in attempt.booking.claims):
+                farm.recall(attempt, f"its host is a workstation, and {claim.reason}")
+
+
+def apply_settings(farm: Farm, host: Host) -> None:
+    settings = farm.host_settings.get(host.name, HostSettings())
+    host.pool = settings.pool or host.agent_pool
+    host.tags = tuple(dict.fromkeys(host.agent_tags + settings.tags))
+    if host.pool not in farm.pools:
+        farm.configure("pool", host.pool, {})
+    farm.changes.hosts[host] = None
+
+
+def take_back_frames(farm: Farm, host: Host, reason: str) -> None:
+    """Its books are cleared. If it returns, nothing is booked on it until these are gone."""
+    for attempt in farm.attempts_on(host):
+        farm.end_attempt(attempt, Result(attempt.id, Outcome.LOST, reason=reason))
+
+
+def _to_change(farm: Farm, name: str) -> Host:
+    farm.changes.hosts[host := farm.host_named(name)] = None
+    return host

@@ -1,0 +1,53 @@
+"""How shows stand against their guarantees. A GPU frame goes by GPUs, and any other by cores."""
+
+from cuebot_py.core.farm import Farm
+from cuebot_py.scheduling.shape import Shape
+from cuefarm.settings import Subscription
+from cuefarm.units import MILLI
+
+_NO_SUBSCRIPTION = Subscription()
+
+
+def subscription(farm: Farm, show: str, pool: str) -> Subscription:
+    return farm.shows.get(show, {}).get(pool, _NO_SUBSCRIPTION)
+
+
+def guarantee(farm: Farm, show: str, pool: str, on_cards: bool) -> int:
+    share = subscription(farm, show, pool)
+    return share.gpu_milli if on_cards else share.millicores
+
+
+def excess(farm: Farm, show: str, pool: str, on_cards: bool) -> int:
+    """What it has borrowed there. Below 0, what it is still owed."""
+    return farm.holdings.of_shows[show][pool].of(on_cards) - guarantee(farm, show, pool, on_cards)
+
+
+def guaranteed_pools(farm: Farm) -> list[str]:
+    shares = (each for subscriptions in farm.shows.values() for each in subscriptions.items())
+    return sorted({pool for pool, share in shares if share.millicores or share.gpu_milli})
+
+
+def standing(farm: Farm, show: str, pool: str | None, on_cards: bool) -> float:
+    """The lowest is served first: in a pool by how much of its guarantee it lacks, and with no
+    pool by what it has borrowed, in proportion to its guarantees."""
+    if pool is not None:
+        return excess(farm, show, pool, on_cards) / guarantee(farm, show, pool, on_cards)
+    borrowed = sum(
+        max(excess(farm, show, each, on_cards), 0) for each in [*farm.holdings.of_shows[show]]
+    )
+    return borrowed / (_guaranteed(farm, show, on_cards) or _smallest_guarantee(farm, on_cards))
+
+
+def is_below_ceiling(farm: Farm, show: str, pool: str, shape: Shape) -> bool:
+    share, held = subscription(farm, show, pool), farm.holdings.of_shows[show][pool]
+    needs = shape.millicores, shape.gpus * shape.gpu_milli
+    return held.has_room(*needs, share.max_millicores, share.max_gpu_milli)
+
+
+def _guaranteed(farm: Farm, show: str, on_cards: bool) -> int:
+    return sum(guarantee(farm, show, pool, on_cards) for pool in farm.shows.get(show, ()))
+
+
+def _smallest_guarantee(farm: Farm, on_cards: bool) -> int:
+    """A show without one borrows as that show does."""
+    return min(filter(None, (_guaranteed(farm, s, on_cards) for s in farm.shows)), default=MILLI)

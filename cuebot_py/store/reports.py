@@ -1,0 +1,147 @@
+"""Queries about the past and about settings: history, usage, shows, limits and dependencies."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from dataclasses import asdict, replace
+from datetime import date
+
+import sqlalchemy as sa
+
+from cuebot_py.store import tables as t
+from cuebot_py.store.queries import fetch, find_job, list_hosts, settings_rows
+from cuebot_py.store.restore import from_row
+from cuefarm.link import DEFAULT_POOL
+from cuefarm.records import (
+    DependencyInfo,
+    FarmSettings,
+    HistoryEntry,
+    LimitInfo,
+    PoolInfo,
+    ServiceInfo,
+    ShowInfo,
+    UsageInfo,
+)
+from cuefarm.settings import (
+    FARM,
+    Subscription,
+    parse_farm,
+    parse_limit,
+    parse_pool,
+    parse_service,
+    parse_show,
+    without_secret,
+)
+from cuefarm.units import MILLI, whole_units
+
+USAGE_GROUPS = {"show": "show", "user": "owner", "day": "day"}
+"""With the view's column for each."""
+
+_HOURS = ("core_hours_booked", "core_hours_used", "gpu_hours_booked", "gpu_hours_used")
+_USAGE = sa.table("usage_by_day", *map(sa.column, (*USAGE_GROUPS.values(), *_HOURS)))
+_OPEN = t.attempts.c.ended_at.is_(None)
+
+
+def list_pools(connection: sa.Connection) -> list[PoolInfo]:
+    return [parse_pool(row["name"], row["settings"]) for row in settings_rows(connection, "pool")]
+
+
+def list_services(connection: sa.Connection) -> list[ServiceInfo]:
+    services = []
+    for row in settings_rows(connection, "service"):
+        needs = parse_service(row["name"], row["settings"])
+        derived = {
+            "cores": whole_units(needs.millicores),
+            "gpus": needs.cards,
+            "gpu_share": whole_units(needs.gpu_milli),
+        }
+        services.append(from_row(ServiceInfo, row | asdict(needs) | derived))
+    return services
+
+
+def get_settings(connection: sa.Connection) -> FarmSettings:
+    stored = {row["name"]: row["settings"] for row in settings_rows(connection, FARM)}
+    settings = parse_farm(FARM, stored.get(FARM, {}))
+    return replace(settings, webhook=settings.webhook and without_secret(settings.webhook))
+
+
+def list_shows(connection: sa.Connection) -> list[ShowInfo]:
+    of_attempt = t.claims.c.attempt_id == t.attempts.c.id
+    gpu_milli = sa.select(sa.func.sum(t.claims.c.gpu_milli)).where(of_attempt).scalar_subquery()
+    sums = sa.func.sum(t.attempts.c.millicores), sa.func.coalesce(sa.func.sum(gpu_milli), 0)
+    query = (
+        sa.select(t.jobs.c.show, t.attempts.c.pool, *sums)
+        .join_from(t.attempts, t.jobs, t.attempts.c.job_id == t.jobs.c.id)
+        .where(_OPEN)
+        .group_by(t.jobs.c.show, t.attempts.c.pool)
+    )
+    held: dict[str, dict[str, list[float]]] = defaultdict(dict)
+    for show, pool, *amounts in connection.execute(query):
+        held[show][pool] = [int(amount) / MILLI for amount in amounts]
+    shows = []
+    for row in settings_rows(connection, "show"):
+        name, shares = row["name"], parse_show(row["name"], row["settings"])
+        for pool in sorted({*shares, *held[name]}) or [DEFAULT_POOL]:
+            share = shares.get(pool, Subscription())
+            sizes = share.millicores / MILLI, share.gpu_milli / MILLI
+            ceilings = whole_units(share.max_millicores), whole_units(share.max_gpu_milli)
+            shows.append(ShowInfo(name, pool, *sizes, *ceilings, *held[name].get(pool, [0, 0])))
+    return shows
+
+
+def list_limits(connection: sa.Connection) -> list[LimitInfo]:
+    limits = []
+    for row in settings_rows(connection, "limit"):
+        limit = parse_limit(row["name"], row["settings"])
+        seat = t.attempts.c.host.distinct() if limit.per == "host" else t.attempts.c.id
+        naming = sa.literal(limit.name) == sa.any_(t.layers.c.limits)
+        query = sa.select(sa.func.count(seat)).join_from(t.attempts, t.layers).where(_OPEN, naming)
+        limits.append(replace(limit, seats_used=connection.scalar(query) or 0))
+    return limits
+
+
+def list_dependencies(connection: sa.Connection, id_or_name: str) -> list[DependencyInfo]:
+    rules = t.dependencies.c
+    query = (
+        sa.select(t.dependencies, t.jobs.c.id.label("on_job_id"), t.jobs.c.name)
+        .join(t.jobs, t.jobs.c.id == sa.func.coalesce(rules.on_job, rules.job_id))
+        .where(rules.job_id == find_job(connection, id_or_name), rules.state != "dropped")
+        .order_by(rules.number)
+    )
+    return [
+        from_row(DependencyInfo, r | {"on_job": r["name"], "satisfied": r["state"] == "satisfied"})
+        for r in fetch(connection, query)
+    ]
+
+
+def list_history(
+    connection: sa.Connection, job: str | None, host: str | None, count: int
+) -> list[HistoryEntry]:
+    query = t.history.select().order_by(t.history.c.number.desc()).limit(count)
+    if job is not None:
+        query = query.where(t.history.c.job_id == find_job(connection, job))
+    if host is not None:
+        query = query.where(t.history.c.host == list_hosts(connection, host)[0].name)
+    return [from_row(HistoryEntry, row) for row in reversed(fetch(connection, query))]
+
+
+def history_after(connection: sa.Connection, number: int, count: int) -> list[HistoryEntry]:
+    query = t.history.select().where(t.history.c.number > number).order_by(t.history.c.number)
+    return [from_row(HistoryEntry, row) for row in fetch(connection, query.limit(count))]
+
+
+def list_usage(
+    connection: sa.Connection, by: Collection[str], since: date | None, until: date | None
+) -> list[UsageInfo]:
+    groups = [_USAGE.c[column].label(name) for name, column in USAGE_GROUPS.items() if name in by]
+    sums = (sa.func.sum(_USAGE.c[name]).label(name) for name in _HOURS)
+    query = (
+        sa.select(*groups, *sums).group_by(*groups).order_by(*groups).having(sa.func.count() > 0)
+    )
+    query = query.where(_USAGE.c.day.between(since or date.min, until or date.max))
+    records = []
+    for row in fetch(connection, query):
+        row |= {name: str(row[name]) if name in row else None for name in USAGE_GROUPS}
+        records.append(
+            UsageInfo(**row | {name: row[name] and round(row[name], 6) for name in _HOURS})
+        )
+    return records

@@ -1,0 +1,93 @@
+"""`cuefarm depend`."""
+
+import click
+
+from cuefarm.cli.options import frames_option, job_argument, layer_option
+from cuefarm.cli.output import json_option, say, show
+from cuefarm.client import connect
+from cuefarm.dependency import Dependency
+from cuefarm.records import DependencyInfo
+from cuefarm.spec import DependencySpec
+
+_number_argument = click.argument("number", type=int, required=False)
+
+
+@click.group()
+def depend() -> None:
+    """List, add, satisfy or drop what a job waits for."""
+
+
+@depend.command("list")
+@job_argument
+@json_option
+def list_dependencies(job: str, as_json: bool) -> None:
+    """List a job's dependencies, with their numbers."""
+    with connect() as farm:
+        show(farm.job(job).dependencies(), as_json, _row, "It depends on nothing.")
+
+
+@depend.command()
+@job_argument
+@layer_option
+@frames_option
+@click.option("--on-job", metavar="JOB", help="[default: the same job]")
+@click.option("--on-layer", metavar="NAME")
+@click.option("--on-frames", metavar="RANGE")
+@click.option("--when", type=click.Choice(["all", "each_frame", "any_frame"]), default="all")
+@click.option("--offset", type=int, default=0, help="Frame N waits for frame N + this.")
+@click.option("--any-outcome", is_flag=True, help="A failure releases it too.")
+def add(
+    job: str,
+    layer: str | None,
+    frames: str | None,
+    on_job: str | None,
+    on_layer: str | None,
+    on_frames: str | None,
+    when: str,
+    offset: int,
+    any_outcome: bool,
+) -> None:
+    """Make a job, a layer or some frames wait.
+
+    \b
+      cuefarm depend add comp --on-job lighting --on-layer beauty --when each_frame
+    """
+    on = "any" if any_outcome else "success"
+    spec = DependencySpec(layer, frames, on_job, on_layer, on_frames, when, offset, on)
+    with connect() as farm:
+        (found := farm.job(job)).depend(Dependency(spec), layer=layer)
+        show(found.dependencies(), False, _row, "")
+
+
+@depend.command()
+@job_argument
+@_number_argument
+def satisfy(job: str, number: int | None) -> None:
+    """Count one dependency, or all, as met."""
+    with connect() as farm:
+        farm.job(job).satisfy(number)
+    say("Satisfied.")
+
+
+@depend.command()
+@job_argument
+@_number_argument
+def drop(job: str, number: int | None) -> None:
+    """Remove one dependency, or all."""
+    with connect() as farm:
+        farm.job(job).drop(number)
+    say("Dropped.")
+
+
+def _row(info: DependencyInfo) -> dict[str, object]:
+    return {
+        ">NUMBER": info.number,
+        "LAYER": info.layer,
+        "FRAMES": info.frames,
+        "ON JOB": info.on_job,
+        "ON LAYER": info.on_layer,
+        "ON FRAMES": info.on_frames,
+        "WHEN": f"{info.when} {info.offset:+}" if info.offset else info.when,
+        "OUTCOME": info.on,
+        "NOTE": "satisfied by hand" * info.satisfied,
+    }

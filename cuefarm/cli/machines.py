@@ -1,0 +1,161 @@
+"""The commands that change hosts and cards."""
+
+import socket
+import time
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from cuefarm.cli.options import given
+from cuefarm.cli.output import say
+from cuefarm.client import connect
+from cuefarm.handles import Gpu
+
+_POLL_SECONDS = 0.5
+
+
+@click.group()
+def host() -> None:
+    """Lock, drain, change, clear or remove a host."""
+
+
+@host.command("lock")
+@click.argument("name", metavar="HOST")
+def lock_host(name: str) -> None:
+    """Book nothing more on it. Running frames go on."""
+    with connect() as farm:
+        farm.host(name).lock()
+    say(f"Locked {name}.")
+
+
+@host.command("unlock")
+@click.argument("name", metavar="HOST")
+def unlock_host(name: str) -> None:
+    """Book frames on it again."""
+    with connect() as farm:
+        farm.host(name).unlock()
+    say(f"Unlocked {name}.")
+
+
+@host.command("drain")
+@click.argument("name", metavar="HOST")
+@click.option("--now", is_flag=True, help="Move its frames elsewhere. They spend no retry.")
+@click.option("--wait", is_flag=True, help="Return only when it is empty.")
+def drain_host(name: str, now: bool, wait: bool) -> None:
+    """Lock it, so that it empties. `unlock` puts it back to work.
+
+    \b
+      cuefarm host drain render01 --wait && ssh render01 reboot
+    """
+    with connect() as farm:
+        (found := farm.host(name)).drain(now=now)
+        while (draining := found.info().draining) and wait:
+            time.sleep(_POLL_SECONDS)
+    say(f"{name} is {'draining' if draining else 'empty'}.")
+
+
+@host.command("set")
+@click.argument("name", metavar="HOST")
+@click.option("--pool", metavar="NAME", help="Instead of its agent's.")
+@click.option("--tags", metavar="A,B", multiple=True, help="Besides its agent's.")
+def set_host(name: str, **settings: Any) -> None:
+    """Move it to a pool, or tag it. The value 'none' undoes either."""
+    with connect() as farm:
+        (found := farm.host(name)).set(**given(settings))
+        info = found.info()
+    say(f"{name} is in pool {info.pool}, with the tags: {', '.join(info.tags) or 'none'}.")
+
+
+@host.command("clear")
+@click.argument("name", metavar="HOST")
+def clear_host(name: str) -> None:
+    """End its quarantine."""
+    with connect() as farm:
+        farm.host(name).clear()
+    say(f"Cleared {name}.")
+
+
+@host.command("remove")
+@click.argument("name", metavar="HOST")
+def remove_host(name: str) -> None:
+    """Take a host whose agent has stopped off the farm. Its history stays."""
+    with connect() as farm:
+        farm.host(name).remove()
+    say(f"Removed {name}.")
+
+
+@click.group()
+def nimby() -> None:
+    """Take your workstation back from the farm, or lend it again."""
+
+
+_own_host = click.option("--host", "name", metavar="HOST", help="[default: this machine]")
+
+
+@nimby.command("on")
+@_own_host
+@click.option("--gpu", "gpus", metavar="INDEX", type=int, multiple=True, help="Only this card.")
+@click.option("--for", "duration", metavar="TIME", help="Then lend it again.  [default: for good]")
+def nimby_on(name: str | None, gpus: tuple[int, ...], duration: str | None) -> None:
+    """Take it back. Its frames leave at once, and spend no retry.
+
+    \b
+      cuefarm nimby on --gpu 0 --for 2h
+    """
+    with connect() as farm:
+        (found := farm.host(name or socket.gethostname())).reclaim(gpus=gpus, duration=duration)
+        say(f"{found.name}: {found.info().reclaimed}.")
+
+
+@nimby.command("off")
+@_own_host
+def nimby_off(name: str | None) -> None:
+    """Lend it to the farm again."""
+    with connect() as farm:
+        (found := farm.host(name or socket.gethostname())).lend()
+        still = found.info().reclaimed
+    say(f"{found.name} is lent, but not now: {still}." if still else f"{found.name} is lent.")
+
+
+@click.group()
+def gpu() -> None:
+    """Lock, unlock or clear one card, named by its host and index or by its UUID.
+
+    \b
+      cuefarm gpu lock render01 3
+      cuefarm gpu clear GPU-5fd4e1a2-0c47-d1e9-8b6a-3f2c9e7d1b05
+    """
+
+
+def _card_arguments(command: Callable[..., None]) -> Callable[..., None]:
+    command = click.argument("index", type=int, required=False)(command)
+    return click.argument("name", metavar="HOST|UUID")(command)
+
+
+@gpu.command("lock")
+@_card_arguments
+def lock_gpu(name: str, index: int | None) -> None:
+    """Book nothing more on it. Running frames go on."""
+    _change_gpu(name, index, Gpu.lock)
+
+
+@gpu.command("unlock")
+@_card_arguments
+def unlock_gpu(name: str, index: int | None) -> None:
+    """Book frames on it again."""
+    _change_gpu(name, index, Gpu.unlock)
+
+
+@gpu.command("clear")
+@_card_arguments
+def clear_gpu(name: str, index: int | None) -> None:
+    """End its quarantine."""
+    _change_gpu(name, index, Gpu.clear)
+
+
+def _change_gpu(name: str, index: int | None, change: Callable[[Gpu], None]) -> None:
+    with connect() as farm:
+        change(found := farm.gpu(name, index))
+        info = found.info()
+    say(f"GPU {info.index} of {info.host} is now {info.state}.")

@@ -1,0 +1,103 @@
+"""The commands about what has happened: comments, history, usage, and changes as they come."""
+
+import csv
+import json
+import sys
+from dataclasses import asdict, fields
+
+import click
+
+from cuefarm.cli.output import if_known, json_option, jsonable, show
+from cuefarm.client import Farm, connect
+from cuefarm.errors import InvalidInput
+from cuefarm.handles import Host
+from cuefarm.records import SHORT_ID, HistoryEntry, UsageInfo
+from cuefarm.submitted import SubmittedJob
+
+_GROUPS = ("show", "user", "day")
+
+_host_option = click.option("--host", "is_host", is_flag=True, help="The name is a host's.")
+
+
+@click.command()
+@click.argument("name", metavar="JOB|HOST")
+@click.argument("text")
+@_host_option
+def comment(name: str, text: str, is_host: bool) -> None:
+    """Leave a note on a job or a host. `cuefarm history` shows it.
+
+    \b
+      cuefarm comment --host render07 'Fan replaced. Watch its temperature.'
+    """
+    with connect() as farm:
+        _subject(farm, name, is_host).comment(text)
+
+
+@click.command()
+@click.argument("name", metavar="[JOB|HOST]", required=False)
+@_host_option
+@click.option("--count", type=int, default=100, help="How many of the newest.")
+@json_option
+def history(name: str | None, is_host: bool, count: int, as_json: bool) -> None:
+    """List who did what, comments, finished jobs and quarantines."""
+    with connect() as farm:
+        entries = (farm if name is None else _subject(farm, name, is_host)).history(count)
+    show(entries, as_json, _history_row, "Nothing has happened yet.")
+
+
+@click.command()
+@click.option("--by", metavar="A,B", default=",".join(_GROUPS), help="What to group by.")
+@click.option("--since", metavar="YYYY-MM-DD", help="The first day, in UTC.")
+@click.option("--until", metavar="YYYY-MM-DD", help="The last.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
+@json_option
+def usage(by: str, since: str | None, until: str | None, as_csv: bool, as_json: bool) -> None:
+    """Sum core-hours and GPU-hours, booked against used.
+
+    \b
+      cuefarm usage --by show --since 2030-01-01 --csv
+    """
+    if as_csv and as_json:
+        raise InvalidInput("--csv and --json are two formats. Give one.")
+    with connect() as farm:
+        records = farm.usage(by, since=since, until=until)
+    if as_csv:
+        writer = csv.DictWriter(
+            sys.stdout, [f.name for f in fields(UsageInfo)], lineterminator="\n"
+        )
+        writer.writeheader()
+        writer.writerows(map(asdict, records))
+    else:
+        show(records, as_json, _usage_row, "Nothing ran then.")
+
+
+@click.command()
+def watch() -> None:
+    """Print a line of JSON for a snapshot of the farm, and one for each change, until Ctrl-C."""
+    with connect() as farm:
+        for changes in farm.watch():
+            click.echo(json.dumps(changes, default=jsonable))
+
+
+def _subject(farm: Farm, name: str, is_host: bool) -> Host | SubmittedJob:
+    return farm.host(name) if is_host else farm.job(name)
+
+
+def _history_row(entry: HistoryEntry) -> dict[str, object]:
+    return {
+        "WHEN": f"{entry.at.astimezone():%Y-%m-%d %H:%M:%S}",
+        "WHO": entry.user,
+        "JOB": entry.job_id and entry.job_id[:SHORT_ID],
+        "HOST": entry.host,
+        "WHAT": entry.text if entry.text.isprintable() else repr(entry.text),
+    }
+
+
+def _usage_row(info: UsageInfo) -> dict[str, object]:
+    hours = "{:.2f}".format
+    return {name.upper(): value for name in _GROUPS if (value := getattr(info, name))} | {
+        ">CORE-HOURS": hours(info.core_hours_booked),
+        ">USED": if_known(hours, info.core_hours_used),
+        ">GPU-HOURS": hours(info.gpu_hours_booked),
+        ">USED ": if_known(hours, info.gpu_hours_used),
+    }

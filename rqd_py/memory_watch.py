@@ -1,0 +1,64 @@
+"""The host's own memory: who must leave when it runs short, and whom the kernel killed for it."""
+
+import re
+import signal
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+from cuefarm.units import format_size
+from rqd_py.keeper import linux
+from rqd_py.keeper.messages import Ending, Eviction, Meter
+
+_SHORT = 0.05
+_KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)  # the latter through a shell
+_KILL_SECONDS = 30
+
+
+class MemoryWatch:
+    def __init__(self, root: Path, offered_mib: int) -> None:
+        self._root = root
+        self._offered_mib = offered_mib
+        self._kills = self._figure("vmstat", "oom_kill")
+        self._killed_at: float | None = None
+
+    def eviction(self, meters: Mapping[str, Meter]) -> list[Eviction]:
+        """Of the frame that is furthest over its booking. One at a time."""
+        self._note_kills()
+        over = {id: meter.memory_mib - meter.booked_memory_mib for id, meter in meters.items()}
+        if max(over.values(), default=0) <= 0 or any(meter.ending for meter in meters.values()):
+            return []
+        # Sums count shared pages many times, so they decide only where the kernel's figure cannot.
+        limited = self._offered_mib < linux.memory_mib()
+        over_limit = limited and sum(m.memory_mib for m in meters.values()) > self._offered_mib
+        available, total = (self._figure("meminfo", f"Mem{k}:") for k in ("Available", "Total"))
+        if not (over_limit or available < total * _SHORT):
+            return []
+        worst = max(over, key=over.__getitem__)
+        used, booked = meters[worst].memory_mib, meters[worst].booked_memory_mib
+        reason = (
+            f"its host ran short of memory, and it used {format_size(used)} "
+            f"where it had booked {format_size(booked)}"
+        )
+        return [Eviction(worst, reason, used, on_card=False)]
+
+    def killed_for_memory(self, ending: Ending) -> Eviction | None:
+        """The kernel counts its kills, and does not say whose they were."""
+        if ending.outcome != "failed" or ending.reason or ending.exit_code not in _KILLED:
+            return None
+        self._note_kills()
+        if self._killed_at is None or time.monotonic() - self._killed_at > _KILL_SECONDS:
+            return None
+        used = ending.meter.max_memory_mib or 0
+        return Eviction(ending.attempt_id, "the kernel killed it for memory", used, on_card=False)
+
+    def _note_kills(self) -> None:
+        if (kills := self._figure("vmstat", "oom_kill")) != self._kills:
+            self._kills, self._killed_at = kills, time.monotonic()
+
+    def _figure(self, file: str, name: str) -> int:
+        try:
+            found = re.search(rf"^{name}\s+(\d+)", (self._root / "proc" / file).read_text(), re.M)
+        except OSError:
+            return 0
+        return int(found[1]) if found else 0

@@ -1,0 +1,79 @@
+"""Whether a workstation's owner wants it: in their hours, or while they are at the keyboard."""
+
+import os
+import re
+import struct
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from cuefarm.errors import InvalidInput
+
+_DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_MINUTES_A_DAY = 24 * 60
+_HOURS = re.compile(
+    r"(?:([a-z]{3,9})(?: ?- ?([a-z]{3,9}))? )?(\d\d?)(?::([0-5]\d))? ?- ?(\d\d?)(?::([0-5]\d))?",
+    re.A,
+)
+_EVENT = struct.Struct("llHHi")
+_BY_HAND = (1, 2)
+"""Keys and buttons, and a mouse's movement. Sensors and switches send other kinds of event."""
+
+
+@dataclass(frozen=True, slots=True)
+class Hours:
+    days: frozenset[int]
+    start: int
+    minutes: int
+
+    def include(self, moment: datetime) -> bool:
+        """Hours that pass midnight belong to the day on which they begin."""
+        since_start = moment.hour * 60 + moment.minute - self.start
+        day = (moment.weekday() - (since_start < 0)) % len(_DAYS)
+        return day in self.days and since_start % _MINUTES_A_DAY < self.minutes
+
+
+def parse_hours(text: str) -> Hours:
+    match = _HOURS.fullmatch(" ".join(text.lower().replace("\N{EN DASH}", "-").split()))
+    if match:
+        names = match[1] or _DAYS[0], match[2] or match[1] or _DAYS[-1]
+        days = [n for name in names for n, day in enumerate(_DAYS) if day.startswith(name)]
+        start, end = (int(match[n]) * 60 + int(match[n + 1] or 0) for n in (3, 5))
+        if len(days) == len(names) and start < _MINUTES_A_DAY >= end and start != end:
+            span = range(days[0], days[0] + (days[1] - days[0]) % len(_DAYS) + 1)
+            minutes = (end - start) % _MINUTES_A_DAY or _MINUTES_A_DAY
+            return Hours(frozenset(day % len(_DAYS) for day in span), start, minutes)
+    raise InvalidInput(f"--owner-hours {text!r} is not valid. Write it like 'Mon-Fri 9:00-18:30'.")
+
+
+class Activity:
+    """Looks only at the kind of each input event, and never at which key it was."""
+
+    def __init__(self, root: Path) -> None:
+        self._folder = root / "dev/input"
+        self._open: dict[Path, int] = {}
+        self._seen_at = time.monotonic()  # nothing is known of the time before
+        self.idle_seconds()
+        if not self._open:
+            raise InvalidInput(
+                f"--owner-idle cannot read {self._folder}/event*. Add this user to group input."
+            )
+
+    def idle_seconds(self) -> float:
+        present = set(self._folder.glob("event*"))
+        for path in present - self._open.keys():
+            with suppress(OSError):
+                self._open[path] = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        for path, descriptor in list(self._open.items()):
+            try:
+                while data := os.read(descriptor, _EVENT.size * 1024):
+                    whole = data[: len(data) - len(data) % _EVENT.size]
+                    if any(kind in _BY_HAND for _, _, kind, _, _ in _EVENT.iter_unpack(whole)):
+                        self._seen_at = time.monotonic()
+            except BlockingIOError:
+                pass
+            except OSError:  # unplugged
+                os.close(self._open.pop(path))
+        return time.monotonic() - self._seen_at

@@ -1,0 +1,48 @@
+"""The pipeline example, and every block of code in the two guides, against a real farm."""
+
+import re
+import subprocess
+import sys
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+pytestmark = pytest.mark.e2e
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_pipeline_runs_in_order_and_denoises_while_it_still_renders(studio):
+    studio.add_agent("a", "--cores", "3")
+    example = [sys.executable, ROOT / "examples/pipeline.py", studio.folder / "out"]
+    subprocess.run(example, env=studio.env, check=True)
+    frames = studio.farm.job("fountain").frames()
+    assert {frame.attempts for frame in frames} == {1}
+    start = {(f.layer, f.frame): f.started_at for f in frames}
+    end = {(f.layer, f.frame): f.started_at + timedelta(seconds=f.run_seconds) for f in frames}
+    for n in range(1, 13):
+        chunk = "render", n - (n + 1) % 2
+        assert n == 1 or end["simulate", n - 1] <= start["simulate", n]
+        assert end["simulate", n] <= start[chunk] < end[chunk] <= start["denoise", n]
+        assert end["denoise", n] <= start["movie", 1] < start["clean", 1]
+    assert start["denoise", 1] < start["render", 11]
+    with Image.open(studio.folder / "out/fountain.gif") as movie:
+        assert movie.n_frames == 12
+    assert not list(studio.folder.glob("out/drops.*"))
+
+
+@pytest.mark.parametrize("guide", ["artists.md", "wranglers.md"])
+def test_a_guides_examples_run(studio, guide):
+    studio.add_agent("render01", "--gpus", "RTX 4090:24G*2")
+    studio.add_agent("desk07", "--gpus", "RTX 4090:24G")
+    env = studio.env | {"PATH": f"{Path(sys.executable).parent}:{studio.env['PATH']}"}
+    blocks = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs" / guide).read_text(), re.M | re.S)
+    assert len(blocks) > 4
+    for language, code in blocks:
+        if language == "yaml":  # its first line is a comment with its name
+            (studio.folder / code.split()[1]).write_text(code)
+        elif language != "text":
+            command = {"sh": ["sh", "-ec"], "python": [sys.executable, "-c"]}[language]
+            subprocess.run([*command, code], env=env, cwd=studio.folder, check=True, timeout=120)

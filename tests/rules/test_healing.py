@@ -1,0 +1,202 @@
+from datetime import timedelta
+
+import pytest
+
+import cuefarm
+from cuebot_py.core import events
+from cuebot_py.core.causes import cause_of
+from cuebot_py.core.farm import FREE_LOSSES
+from cuefarm.link import Outcome, Reclaim, Shortage, Usage
+
+GIB = 1024
+
+
+def fail_on(rig, host, times):
+    for _ in range(times):
+        if launch := next((each for on, each in rig.running.values() if on == host), None):
+            rig.finish(launch, Outcome.FAILED, usage=Usage(run_seconds=1))
+
+
+def memory_gib(launch):
+    return launch.memory_mib / GIB
+
+
+def test_a_retry_goes_to_another_host_and_the_first_gets_another_frame(rig):
+    rig.join("a", cores=1)
+    rig.submit(frames="1-2")
+    fail_on(rig, "a", 1)
+    assert rig.frames_running() == ["main.2"]
+    rig.lock("a")
+    rig.finish()
+    rig.lock("a", False)
+    assert rig.hosts_used() == ["a"], "with no other, the same host will do"
+    rig.join("b", cores=8)
+    fail_on(rig, "a", 1)
+    assert rig.hosts_used() == ["b"]
+
+
+def test_a_host_that_fails_every_frame_in_a_second_is_taken_out_and_the_retries_come_back(rig):
+    jobs = [rig.submit(frames="1-10", retries=0) for _ in range(2)]
+    rig.join("good", cores=2)
+    rig.join("hole", cores=2)
+    fail_on(rig, "hole", 100)
+    assert rig.states(jobs[0]).count("dead") == 9, "nothing shows yet that the jobs are sound"
+    rig.pass_time(31)
+    assert "hole is quarantined" in rig.store.rows("history")[-1]["text"]
+    assert "quarantined (hole)" in rig.why(jobs[0])[0].reason
+    rig.finish_all()
+    assert [rig.job(job).state for job in jobs] == ["succeeded"] * 2
+    rig.command(events.ClearHost, "hole")
+    rig.submit(frames="1-4")
+    assert "hole" in rig.hosts_used()
+
+
+def test_small_jobs_of_several_people_are_brought_back_too(rig):
+    rig.join("good", cores=1)
+    rig.submit()
+    rig.join("hole", cores=1)
+    jobs = [rig.submit(user=user, retries=0) for user in ("ann", "bob", "cy", "di", "ed")]
+    fail_on(rig, "hole", 5)
+    assert {rig.job(job).state for job in jobs} == {"queued"}
+
+
+def test_broken_jobs_take_no_host_out(rig):
+    for host in "ab":
+        rig.join(host, cores=2)
+    for _ in range(4):
+        rig.submit(frames="1-10")
+    while rig.running:
+        rig.finish(outcome=Outcome.FAILED)
+    assert not any(host.fault for host in rig.farm.hosts.values())
+
+
+def test_a_fault_that_all_hosts_have_takes_out_only_a_few(rig):
+    for host in "abc":
+        rig.join(host, cores=2)
+    for user in ("ann", "bob", "cy"):
+        rig.submit(frames="1-20", user=user, retries=0)
+    while rig.running:
+        rig.finish(outcome=Outcome.FAILED)
+    assert sum(bool(host.fault) for host in rig.farm.hosts.values()) == 1
+
+
+def test_a_frame_killed_for_memory_gets_more_until_no_host_has_more(rig):
+    rig.join(memory_gib=16)
+    job = rig.submit(memory="4G", retries=0)
+    while rig.running:
+        rig.finish(outcome=Outcome.EVICTED, shortage=Shortage(8 * GIB, on_card=False))
+    assert list(map(memory_gib, rig.launched)) == [4, 10, 13, 16]
+    assert rig.states(job) == ["dead"]
+
+
+@pytest.mark.parametrize(("stated", "later"), [(None, 11), ("2G", 2)])
+def test_only_a_layer_that_states_no_memory_learns_it(rig, stated, later):
+    rig.join(cores=1)
+    rig.submit(frames="1-3", memory=stated)
+    for peak in (10, 1):
+        rig.finish(usage=Usage(max_memory_mib=peak * GIB))
+    assert list(map(memory_gib, rig.launched[1:])) == [later, later]
+
+
+def test_auto_eat_gives_up_a_frame_that_would_die(rig):
+    rig.join()
+    job = rig.submit(auto_eat=True, retries=0)
+    rig.finish(outcome=Outcome.FAILED)
+    assert (rig.states(job), rig.job(job).state) == (["eaten"], "succeeded")
+
+
+def test_an_owner_takes_back_one_card_or_the_host_and_no_retry_is_ever_spent(rig):
+    rig.join(cards=[24, 24])
+    job = rig.submit(frames="1-2", gpus=1, retries=0)
+    rig.command(events.ReclaimHost, "a", True, (1,), 600)
+    rig.obey_stops()
+    assert rig.visible_cards() == ["GPU-a-0"]
+    rig.pass_time(600)
+    for _ in range(FREE_LOSSES + 2):
+        assert len(rig.running) == 2
+        rig.offer("a", cards=[24, 24], reclaim=Reclaim("busy"))
+        rig.obey_stops()
+        assert "its owner is using it" in rig.why(job)[0].reason
+        rig.offer("a", cards=[24, 24])
+
+
+def test_a_wranglers_pool_and_tags_stand_through_restarts_of_both_sides(rig):
+    rig.join(tags=["own"])
+    rig.configure("gpu")
+    rig.configure("a", "host", pool="gpu", tags="extra")
+    rig.restart()
+    rig.join(tags=["own"])
+    assert rig.states(rig.submit(pool="gpu", tags="own,extra")) == ["running"]
+    rig.configure("a", "host", pool=None)
+    rig.finish()
+    assert rig.farm.holdings.of_shows["default"]["gpu"].millicores == 0
+
+
+def test_a_host_is_removed_only_once_it_is_away_and_can_come_back(rig):
+    rig.join(cards=[24])
+    job = rig.submit(gpus=1, retries=0)
+    with pytest.raises(cuefarm.Refused, match="Stop its agent"):
+        rig.command(events.RemoveHost, "a")
+    rig.leave()
+    rig.command(events.RemoveHost, "a")
+    assert "no host" in rig.why(job)[0].reason
+    rig.join(cards=[24], knows=[])
+    assert rig.states(job) == ["running"]
+
+
+def test_edits_apply_to_the_frames_that_start_afterwards(rig):
+    rig.join(cores=1, cards=[24], tags=["x"])
+    job = rig.submit(frames="1-9", gpu_memory="80G")
+    rig.edit(job, gpu_memory="8G", gpu_share=0.5, tags="x", order="preview")
+    for _ in range(3):
+        rig.finish()
+    rig.edit(job, gpus=0, order="reverse")
+    rig.finish()
+    started = [(int(each.env["CUE_IFRAME"]), each.env["CUE_GPU_SHARE"]) for each in rig.launched]
+    assert started == [(1, "0.5"), (5, "0.5"), (9, "0.5"), (2, "0.5"), (8, "0")]
+
+
+@pytest.mark.parametrize(
+    ("edits", "problem"),
+    [
+        ({"prority": 1}, "Did you mean 'priority'"),
+        ({"priority": 1, "retries": -1}, "retries -1"),
+        ({"priority": 1, "pool": "x"}, "no pool 'x'"),
+        ({"gpus": 1}, "the job has several"),
+        ({}, "Nothing was given"),
+    ],
+)
+def test_a_wrong_edit_changes_nothing(rig, edits, problem):
+    job = cuefarm.Job("job")
+    for name in "ab":
+        job.add_layer(name, "x")
+    job_id = rig.submit(job=job)
+    with pytest.raises(cuefarm.Error, match=problem):
+        rig.edit(job_id, **edits)
+    assert rig.job(job_id).spec.priority == 50
+
+
+def test_a_jobs_estimate_goes_by_its_finished_frames_and_its_pace(rig):
+    rig.join(cores=2)
+    rig.submit(frames="1-10")
+    assert rig.store.rows("job_progress")[0]["expected_at"] is None
+    rig.pass_time(100)
+    for _ in range(2):
+        rig.finish(usage=Usage(run_seconds=100))
+    assert rig.store.rows("job_progress")[0]["expected_at"] == rig.now + timedelta(seconds=400)
+
+
+@pytest.mark.parametrize(
+    ("exit_code", "tail", "cause"),
+    [
+        (
+            1,
+            "load\n\x1b[31mERROR: cannot open wood.tx\x1b[0m\nbye\n[cuefarm] failed",
+            "ERROR: cannot open wood.tx",
+        ),
+        (-11, "rendering\n", "signal 11 (Segmentation fault)"),
+        (3, "", "exit code 3, and it printed nothing"),
+    ],
+)
+def test_a_cause_is_the_last_complaint_or_else_the_exit(exit_code, tail, cause):
+    assert cause_of(exit_code, None, tail) == cause

@@ -1,0 +1,105 @@
+"""What must hold when a frame starts, worked out frame by frame from the saved rows alone."""
+
+from collections import Counter
+
+DONE = ("succeeded", "eaten")
+
+
+def check_starts(store, fresh):
+    running = [row for row in store.rows("attempts") if not row["ended_at"]]
+    _check_owners(store, running)
+    for attempt in fresh:
+        _check_dependencies(store, attempt)
+        _check_amounts(store, attempt, running)
+        _check_limits(store, attempt, running)
+
+
+def _chunks(layer):
+    frames = [frame for run in layer["runs"] for frame in range(*run)]
+    return [frames[n : n + layer["chunk"]] for n in range(0, len(frames), layer["chunk"])]
+
+
+def _states(store, layer):
+    """By frame number."""
+    key = layer["job_id"], layer["layer_index"]
+    untouched = {"state": store.tables["layer_progress"][key]["untouched"]}
+    return {
+        frame: store.tables["frames"].get((*key, position), untouched)["state"]
+        for position, chunk in enumerate(_chunks(layer))
+        for frame in chunk
+    }
+
+
+def _check_dependencies(store, attempt):
+    layer = store.tables["layers"][attempt["job_id"], attempt["layer_index"]]
+    chunks, position = _chunks(layer), attempt["position"]
+    complaint = "a frame started before what it depends on"
+    if layer["sequential"] and position:
+        assert _states(store, layer)[chunks[position - 1][0]] in DONE, complaint
+    for rule in store.rows("dependencies"):
+        ours = rule["job_id"] == layer["job_id"] and rule["layer"] in (None, layer["name"])
+        if not ours or rule["state"] != "active":
+            continue
+        states = [
+            state
+            for other in store.rows("layers")
+            if other["job_id"] == (rule["on_job"] or rule["job_id"])
+            and rule["on_layer"] in (None, other["name"])
+            for frame, state in _states(store, other).items()
+            if rule["on_frames"] in (None, str(frame))
+            and (rule["when"] != "each_frame" or frame - rule["offset"] in chunks[position])
+        ]
+        if rule["when"] == "any_frame" and any(state in DONE for state in states):
+            continue
+        if rule["on"] == "success":
+            assert all(state in DONE for state in states), complaint
+        elif "dead" not in states or rule["when"] != "any_frame":
+            # One that still waits may be stranded behind a dead frame, which is an outcome too.
+            hopeless = any(row["state"] == "dead" for row in store.rows("frames"))
+            hopeless |= any(row["untouched"] == "dead" for row in store.rows("layer_progress"))
+            settled = [s in (*DONE, "dead") or (s == "waiting" and hopeless) for s in states]
+            assert (any if rule["when"] == "any_frame" else all)(settled), complaint
+
+
+def _gpu_milli(store, attempt):
+    return sum(c["gpu_milli"] for c in store.rows("claims") if c["attempt_id"] == attempt["id"])
+
+
+def _check_amounts(store, attempt, running):
+    def show_of(row):
+        return store.tables["jobs"][row["job_id"],]["show"]
+
+    progress = store.tables["job_progress"][attempt["job_id"],]
+    share = store.tables["settings"]["show", show_of(attempt)]["settings"]
+    ceilings = (share.get(f"{attempt['pool']}/max_{unit}") for unit in ("cores", "gpus"))
+    of_job = [row for row in running if row["job_id"] == attempt["job_id"]]
+    of_show = [r for r in running if (show_of(r), r["pool"]) == (show_of(attempt), attempt["pool"])]
+    for rows, millicores, gpu_milli in [
+        (of_job, progress["max_millicores"], progress["max_gpu_milli"]),
+        (of_show, *(each and int(each) * 1000 for each in ceilings)),
+    ]:
+        if millicores is not None:
+            assert sum(row["millicores"] for row in rows) <= millicores, "over its cores"
+        if gpu_milli is not None and _gpu_milli(store, attempt):
+            assert sum(_gpu_milli(store, row) for row in rows) <= gpu_milli, "over its GPUs"
+
+
+def _check_limits(store, attempt, running):
+    def limits_of(row):
+        return store.tables["layers"][row["job_id"], row["layer_index"]]["limits"]
+
+    for name in limits_of(attempt):
+        limit = store.tables["settings"]["limit", name]["settings"]
+        hosts = Counter(row["host"] for row in running if name in limits_of(row))
+        used = len(hosts) if limit.get("per") == "host" else hosts.total()
+        assert used <= int(limit["seats"]), "a limit is over its seats"
+
+
+def _check_owners(store, running):
+    for attempt in running:
+        if claim := store.tables["hosts"][attempt["host"],]["reclaim"]:
+            on_card = any(
+                (attempt["id"], uuid) in store.tables["claims"] for uuid in claim["cards"]
+            )
+            stays = (on_card or not claim["cards"]) and not attempt["recall"]
+            assert not stays, "a frame stays on what its owner took back"
