@@ -10,7 +10,7 @@ from cuebot_py.core.black_holes import look_for_black_holes
 from cuebot_py.core.events import Event, Receipt, Submitted
 from cuebot_py.core.farm import Changes, Effects
 from cuebot_py.core.submission import draft_job
-from cuebot_py.scheduling.explanation import explain, never_fits, why_not_now
+from cuebot_py.scheduling.explanation import explain, foresee, never_fits
 from cuebot_py.scheduling.scheduler import Scheduler
 from cuebot_py.scheduling.shape import Shape
 from cuebot_py.store.restore import restore_farm, restore_jobs
@@ -91,9 +91,7 @@ class Engine:
                 job = draft_job(farm, "", event.spec, event.frames)
             except Error as refusal:
                 return refusal
-            return [
-                wait for layer in job.layers if (wait := why_not_now(farm, scheduler, layer, False))
-            ]
+            return foresee(farm, scheduler, job)
         if isinstance(event, ev.SubmitJob | ev.ResubmitJob) and isinstance(answer, Receipt):
             layers = new.layers if (new := farm.jobs.get(answer.job_id or "")) else []
             # One layer speaks for all of its shape, and a shape that has started needs no look.

@@ -46,8 +46,8 @@ def _post(url: str, entry: Row) -> str | None:
     # Slack shows `text`, reads < and & in it as markup, and passes over the other keys.
     text = entry["text"].replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     body = json.dumps(entry | {"text": text, "at": entry["at"].isoformat()}).encode()
-    request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
     try:
+        request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
         urllib.request.urlopen(request, timeout=_CALL_SECONDS).close()
     except (OSError, ValueError, http.client.HTTPException) as error:
         return str(getattr(error, "reason", None) or type(error).__name__)

@@ -15,6 +15,7 @@ from cuefarm.job import Job
 from cuefarm.ranges import range_text
 from cuefarm.spec import DependencySpec, naming_layer
 
+_NO_NAME = 'in "<unicode string>",'
 _WHOLE = ("priority", "chunk", "retries", "units", "offset")
 _FLAGS = ("paused", "rush", "auto_eat", "check_outputs", "sequential")
 _AFTER_KEYS = ("job", "layer", "frame", "when", "offset", "on", "frames")
@@ -47,7 +48,9 @@ def _parse(path: Path) -> object:
         # This loader makes no guesses: 010 and no stay as they were typed.
         return yaml.load(text, yaml.BaseLoader)
     except (ValueError, RecursionError, yaml.YAMLError) as error:
-        raise InvalidInput(f"{path}: {' '.join(str(error).split())}") from None
+        raise InvalidInput(
+            f"{path}: {' '.join(str(error).replace(_NO_NAME, '').split())}"
+        ) from None
 
 
 def _parameters(function: Callable[..., object]) -> list[str]:

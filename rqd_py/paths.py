@@ -7,6 +7,9 @@ from dataclasses import replace
 from cuefarm.errors import InvalidInput
 from cuefarm.link import Launch
 
+# Not inside another path, unless straight after an option such as -I, or after file://.
+_PATH_START = r"(?<![\w./~})-])|(?<=^-\w)|(?<=\s-\w)|(?<=file://)"
+
 
 def parse_path_map(items: Iterable[str]) -> dict[str, str]:
     mapping = {}
@@ -23,7 +26,7 @@ def with_paths_mapped(launch: Launch, mapping: dict[str, str]) -> Launch:
     if not mapping:
         return launch
     longest_first = "|".join(map(re.escape, sorted(mapping, key=len, reverse=True)))
-    prefix = re.compile(rf"(?<![\w./~}})-])(?:{longest_first})(?![\w.+-])")
+    prefix = re.compile(rf"(?:{_PATH_START})(?:{longest_first})(?![\w.+-])")
 
     def mapped(text: str) -> str:
         return prefix.sub(lambda match: mapping[match[0]], text)

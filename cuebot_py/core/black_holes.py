@@ -1,8 +1,10 @@
 """A host that fails whatever it is given, and fast, would eat every retry on the farm.
 
 Broken jobs look the same from one host, so it is blamed only for jobs that work elsewhere, or
-that several people submitted.
+that several people submitted. With one such job, only that layer keeps off it.
 """
+
+from collections import defaultdict
 
 from cuebot_py.core.farm import QUICK_SECONDS, Farm, Strike
 from cuebot_py.core.hosts import Host, HostState
@@ -21,6 +23,8 @@ def look_for_black_holes(farm: Farm) -> None:
             farm.end_streak(host)
         elif len(strikes) >= _STRIKES and _is_to_blame(farm, host, strikes) and _can_spare(farm):
             _quarantine(farm, host, strikes)
+        elif len(strikes) >= _STRIKES:
+            _protect_layers(farm, host, strikes)
 
 
 def _is_to_blame(farm: Farm, host: Host, strikes: list[Strike]) -> bool:
@@ -32,7 +36,21 @@ def _is_to_blame(farm: Farm, host: Host, strikes: list[Strike]) -> bool:
 
 def _works_elsewhere(farm: Farm, host: Host, layer: Layer) -> bool:
     ages = (farm.now - a.started_at for a in layer.running.values() if a.host is not host)
-    return bool(layer.lessons.successes) or any(a.total_seconds() > QUICK_SECONDS for a in ages)
+    others = (farm.hosts[name] for name in layer.succeeded_on if name != host.name)
+    return any(each.state is HostState.UP and not each.fault for each in others) or any(
+        age.total_seconds() > QUICK_SECONDS for age in ages
+    )
+
+
+def _protect_layers(farm: Farm, host: Host, strikes: list[Strike]) -> None:
+    by_layer = defaultdict(list)
+    for strike in strikes:
+        if not strike.forgiven and strike.layer.tries[strike.position].failed_on == host.name:
+            by_layer[strike.layer].append(strike)
+    for layer, its_own in by_layer.items():
+        if len(its_own) >= _STRIKES and _works_elsewhere(farm, host, layer):
+            farm.keep_off(layer, host, "it fails its frames at once, though they work elsewhere")
+            _forgive(farm, its_own)
 
 
 def _can_spare(farm: Farm) -> bool:
@@ -47,11 +65,16 @@ def _quarantine(farm: Farm, host: Host, strikes: list[Strike]) -> None:
     host.fault = f"it quickly failed {len(strikes)} frames in a row, of {jobs} jobs"
     farm.changes.hosts[host] = None
     farm.record("quarantine", f"Host {host.name} is quarantined: {host.fault}.", host=host.name)
-    for strike in strikes:
+    _forgive(farm, strikes)
+    farm.end_streak(host)
+
+
+def _forgive(farm: Farm, strikes: list[Strike]) -> None:
+    for strike in (each for each in strikes if not each.forgiven):
+        strike.forgiven = True
         layer, position = strike.layer, strike.position
         tries, state = layer.tries[position], layer.state(position)
         if tries.failures:  # or a wrangler has decided about it since
             tries.failures -= 1
             given_up = state in (FrameState.DEAD, FrameState.EATEN) and not layer.job.killed
             farm.set_frame(layer, position, FrameState.WAITING if given_up else state)
-    farm.end_streak(host)

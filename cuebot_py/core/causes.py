@@ -3,13 +3,17 @@
 import re
 import signal
 import zlib
+from collections.abc import Collection
 
 KILLED = "it was killed by a wrangler"
 
 _COMPLAINT = re.compile(
     r"error|fatal|exception|fail|cannot|can't|could not|unable|denied|not found|no such|missing"
-    r"|invalid|out of memory|abort|fault",
+    r"|invalid|out of memory|abort|corrupt",
     re.IGNORECASE,
+)
+_SUMMARY = re.compile(
+    r"\b\d+ errors?\b|\bexit(ing|ed)?\b|\b(render|job|task) failed\W*$", re.IGNORECASE
 )
 _NOISE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x1f\x7f-\x9f]")
 _FIGURES = re.compile(r"0x[0-9a-f]+|[0-9]+", re.IGNORECASE)
@@ -21,16 +25,24 @@ def cause_of(exit_code: int | None, reason: str | None, log_tail: str | None) ->
         return reason
     lines = (_NOISE.sub("", line).strip() for line in (log_tail or "").splitlines())
     printed = [line for line in lines if line and not line.startswith("[cuefarm]")]
-    if complaint := next(filter(_COMPLAINT.search, reversed(printed)), None):
-        return complaint[:_LONGEST]
-    if exit_code is not None and -exit_code in signal.valid_signals():
+    # A program that aborts has just said why. One that is cut down has not.
+    if exit_code and -exit_code in signal.valid_signals() - {signal.SIGABRT}:
         return f"signal {-exit_code} ({signal.strsignal(-exit_code)})"
-    return printed[-1][:_LONGEST] if printed else f"exit code {exit_code}, and it printed nothing"
+    complaints = list(filter(_COMPLAINT.search, printed))
+    telling = [line for line in complaints if not _SUMMARY.search(line)] or complaints or printed
+    return telling[-1][:_LONGEST] if telling else f"exit code {exit_code}, and it printed nothing"
 
 
 def pattern_of(cause: str) -> str:
     """Causes that differ only in frame numbers, times and addresses are one."""
     return _FIGURES.sub("#", cause)
+
+
+def common_text(causes: Collection[str]) -> str:
+    """Of causes with one pattern, with a # only where they differ."""
+    columns = zip(*map(_FIGURES.findall, causes), strict=False)
+    figures = (each[0] if len(set(each)) == 1 else "#" for each in columns)
+    return _FIGURES.sub(lambda _: next(figures, "#"), next(iter(causes)))
 
 
 def group_id(exit_code: int | None, pattern: str) -> str:

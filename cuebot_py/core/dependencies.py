@@ -31,10 +31,11 @@ class Dependencies:
         gates = (gate for layer in job.layers for gate in self._watching.get(layer, ()))
         return any(gate.layer.job is not job for gate in gates)
 
-    def check(self, rules: Iterable[Rule], jobs: Mapping[str, Job], job: Job) -> None:
-        """Raises if these cannot be added to the job's rules."""
-        entered = any(self.holding(layer) for layer in job.layers)
-        self._refuse_cycles([*_gates(rules, jobs), *([] if entered else _sequences(job))], job)
+    def check(self, rules: Iterable[Rule], jobs: Mapping[str, Job], job: Job) -> list[Gate]:
+        """Their gates. Raises if these cannot be added to the job's rules, and changes nothing."""
+        gates = list(_gates(rules, jobs))
+        self._refuse_cycles(gates, job)
+        return gates
 
     def enter(self, job: Job, jobs: Mapping[str, Job]) -> None:
         """Afresh, from its rules. The jobs that it awaits must be in `jobs`."""
@@ -107,8 +108,9 @@ class Dependencies:
         # Layers may wait for each other, as long as no frame waits for itself.
         if _cycle_in(gates) and (stuck := _never_released(gates)):
             cycle = _cycle_in({layer: gates[layer] for layer in stuck}) or stuck[:1] * 2
+            across_jobs = any(layer.job is not job for layer in cycle)
             names = (
-                repr(layer.spec.name) + f" of job {layer.job.spec.name!r}" * (layer.job is not job)
+                repr(layer.spec.name) + f" of job {layer.job.spec.name!r}" * across_jobs
                 for layer in cycle
             )
             raise InvalidInput(f"That makes a cycle: {' waits for '.join(names)}. Remove a link.")

@@ -6,7 +6,7 @@ whatever must happen outside goes into `effects`, which wait for the commit.
 
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from cuebot_py.core.dependencies import Dependencies
 from cuebot_py.core.events import Receipt
@@ -31,12 +31,14 @@ _MOST_STRIKES = 20_000
 _BLAMELESS = (Outcome.REFUSED, Outcome.RECALLED)
 
 
-class Strike(NamedTuple):
+@dataclass(slots=True)
+class Strike:
     """A quick failure."""
 
     layer: Layer
     position: int
     at: float
+    forgiven: bool = False
 
 
 @dataclass(slots=True)
@@ -183,7 +185,7 @@ class Farm:
             attempt.recall = reason
             self._stop(attempt)
 
-    def start_attempt(self, layer: Layer, host: Host, booking: Booking) -> None:
+    def start_attempt(self, layer: Layer, host: Host, booking: Booking) -> Attempt:
         neighbours = map(self.attempts.__getitem__, host.attempt_ids)
         if can_cap(host, self.pools[host.pool], booking, layer.job.spec.user, neighbours):
             booking = replace(booking, capped=True)
@@ -198,6 +200,7 @@ class Farm:
         for claim in booking.claims:
             host.cards[claim.card_uuid].load.placed[attempt.id] = self.clock, claim.gpu_milli
         self.orders_for(host).launches.append(launch_of(attempt))
+        return attempt
 
     def open_attempt(self, attempt: Attempt) -> None:
         self.attempts[attempt.id] = attempt
@@ -220,6 +223,11 @@ class Farm:
             self.impose(layer, position, attempt.verdict)
         else:
             self.set_frame(layer, position, self._state_after(attempt, attempt.result))
+
+    def keep_off(self, layer: Layer, host: Host, reason: str) -> None:
+        """For a while."""
+        layer.refusals[host.name], self.refused_at[layer, host.name] = reason, self.clock
+        self.note_layer(layer)
 
     def end_streak(self, host: Host) -> None:
         for strike in self.streaks.pop(host, ()):
@@ -270,8 +278,7 @@ class Farm:
             self.end_streak(host)
             return FrameState.SUCCEEDED
         if result.outcome is Outcome.REFUSED:
-            layer.refusals[host.name] = result.reason or "it gave no reason"
-            self.refused_at[layer, host.name] = self.clock
+            self.keep_off(layer, host, result.reason or "it gave no reason")
         elif result.outcome is Outcome.FAILED:
             quick = (result.usage.run_seconds or 0) < QUICK_SECONDS
             first_host = tries.failed_on in (None, host.name)

@@ -45,11 +45,7 @@ class Gate:
         """For each frame of the layer."""
         result = np.zeros(len(self.layer.states), np.uint8)
         if self.rule is None:
-            # A frame that has not started stands as the last one before it that has.
-            own = states(self.layer)
-            started = np.maximum.accumulate(np.arange(len(own)) * ~_IS_UNSTARTED[own])
-            behind_dead = own[started] == FrameState.DEAD
-            result[1:] = np.where(behind_dead, FAILED, _STANDING[own])[:-1]
+            result[1:] = _STANDING[states(self.layer)[:-1]]
             return result
         theirs = self.awaited_standing(states)
         if self.rule.spec.on == "any":
@@ -82,8 +78,21 @@ def gated_states(layer: Layer, gates: Sequence[Gate], states: StatesOf = states_
     own = states(layer)
     standing = np.zeros(len(own), np.uint8)
     for gate in gates:
-        np.maximum(standing, gate.standing(states), out=standing)
+        if gate.rule:
+            np.maximum(standing, gate.standing(states), out=standing)
+    if layer.spec.sequential:
+        standing = _in_sequence(own, standing)
     return np.where(_IS_UNSTARTED[own], _STATE_BEHIND[standing], own)
+
+
+def _in_sequence(own: Codes, standing: Codes) -> Codes:
+    """Each run of unstarted frames goes as its first does, so that no news moves frame by frame."""
+    positions, started = np.arange(len(own)), ~_IS_UNSTARTED[own]
+    firsts = np.maximum.accumulate((positions + 1) * started).clip(max=len(own) - 1)
+    of_first = np.maximum(standing[firsts], _STANDING[own[firsts - 1]] * (firsts > 0))
+    pending = np.cumsum(standing == PENDING)
+    stranded = (of_first == FAILED) & (pending == pending[firsts])
+    return np.where(stranded | (positions == firsts), of_first, PENDING).astype(np.uint8)
 
 
 def gates_of(rule: Rule, awaited_job: Job) -> Iterator[Gate]:

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 
 from cuebot_py.core.hosts import Amount
 from cuebot_py.core.jobs import Attempt
-from cuefarm.records import LimitInfo
 
 
 class Holdings:
@@ -22,7 +21,3 @@ class Holdings:
             self.seats[name][host] += sign
             if not self.seats[name][host]:
                 del self.seats[name][host]
-
-    def is_full(self, limit: LimitInfo) -> bool:
-        seats = self.seats[limit.name]
-        return (len(seats) if limit.per == "host" else seats.total()) >= limit.seats

@@ -56,15 +56,18 @@ def reclaim(farm: Farm, command: events.ReclaimHost) -> Done:
     present = [card for card in host.cards.values() if not card.missing]
     for index in sorted(set(command.gpus) - {card.index for card in present}):
         raise NotFound(f"There is no GPU {index} on {host.name}. `cuefarm gpus` lists them.")
-    kept = host.reclaim.cards if host.reclaim and command.gpus else ()
-    cards = [card for card in present if card.index in command.gpus or card.uuid in kept]
+    # A second command adds to the first, in cards and in time.
+    earlier = host.reclaim
+    whole = not command.gpus or (earlier and not earlier.cards)
+    kept = earlier.cards if earlier else ()
+    cards = [] if whole else [c for c in present if c.index in command.gpus or c.uuid in kept]
+    ends = [farm.now + timedelta(seconds=command.seconds) if command.seconds else None]
+    ends += [host.reclaimed_until] * bool(earlier)
+    until = host.reclaimed_until = None if None in ends else max(filter(None, ends))
     what = f"GPU {','.join(sorted({str(card.index) for card in cards}))}" if cards else "it"
-    time = f" for {format_duration(command.seconds)}" if command.seconds else ""
+    time = f" for {format_duration((until - farm.now).total_seconds())}" if until else ""
     reason = f"{command.user or 'its owner'} took {what} back{time}"
     host.reclaim = Reclaim(reason, tuple(card.uuid for card in cards))
-    host.reclaimed_until = (
-        farm.now + timedelta(seconds=command.seconds) if command.seconds else None
-    )
     honour_owner(farm, host)
     return Done(f"Took {what} back from the farm{time}.", host=host.name)
 

@@ -1,6 +1,9 @@
 """Hosts and their cards: what each offers, and how much of it is booked."""
 
-from dataclasses import dataclass, field
+import fnmatch
+import operator
+from collections.abc import Collection
+from dataclasses import astuple, dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
@@ -91,6 +94,8 @@ class Claim:
     card_index: int
     gpu_milli: int
     memory_mib: int
+    weight_milli: int
+    """What it counts as in shares, caps and reports. With no compute, its part of the memory."""
 
     @property
     def exclusive(self) -> bool:
@@ -109,7 +114,7 @@ class Booking:
 
     @property
     def gpu_milli(self) -> int:
-        return sum(claim.gpu_milli for claim in self.claims)
+        return sum(claim.weight_milli for claim in self.claims)
 
 
 @dataclass(slots=True)
@@ -124,6 +129,9 @@ class Amount:
         self.millicores += sign * booking.millicores
         self.memory_mib += sign * booking.memory_mib
         self.gpu_milli += sign * booking.gpu_milli
+
+    def __add__(self, other: "Amount") -> "Amount":
+        return Amount(*map(operator.add, astuple(self), astuple(other)))
 
     def of(self, on_cards: bool) -> int:
         return self.gpu_milli if on_cards else self.millicores
@@ -207,3 +215,11 @@ class Host:
             card = self.cards[claim.card_uuid]
             amounts += [(card.gpu_milli, claim.gpu_milli), (card.memory_mib, claim.memory_mib)]
         return amounts
+
+
+def has_tags(wanted: tuple[str, ...], tags: Collection[str]) -> bool:
+    return all(any(tag in tags for tag in either.split("|")) for either in wanted)
+
+
+def is_model(patterns: tuple[str, ...], model: str) -> bool:
+    return not patterns or any(fnmatch.fnmatchcase(model.lower(), p.lower()) for p in patterns)

@@ -67,7 +67,8 @@ def wrangle(farm: Farm, command: events.FramesCommand) -> Done:
             moved[layer] += [n for n in range(len(layer.states)) if n not in layer.tries]
     if command.dependants and move.to is FrameState.WAITING:
         for layer, positions in farm.dependencies.dependants(moved).items():
-            count += len(_move(farm, layer, positions, _STARTED - {FrameState.EATEN}, move.to))
+            if layer.job is job or not layer.job.killed:
+                count += len(_move(farm, layer, positions, _STARTED - {FrameState.EATEN}, move.to))
     if count and move.to is FrameState.DEAD and command.layer is None and command.frames is None:
         job.killed = True
     elif count and move.to is FrameState.WAITING:

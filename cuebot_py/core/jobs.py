@@ -72,7 +72,7 @@ class Lessons:
 class Layer:
     __slots__ = (
         "chunks", "counts", "index", "job", "lessons", "paused", "refusals", "running", "spec",
-        "states", "tries", "untouched",
+        "states", "succeeded_on", "tries", "untouched",
     )  # fmt: skip
 
     def __init__(self, job: "Job", index: int, spec: LayerSpec, frames: FrameRange) -> None:
@@ -90,6 +90,8 @@ class Layer:
         self.running: dict[int, Attempt] = {}
         self.refusals: dict[str, str] = {}
         """By host, why it lately refused a frame. Not stored: the host would say it again."""
+        self.succeeded_on: set[str] = set()
+        """Hosts. Not stored either."""
 
     @property
     def wants_hosts(self) -> bool:

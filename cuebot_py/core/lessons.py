@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 
-from cuebot_py.core.hosts import Host
+from cuebot_py.core.hosts import Host, HostState, has_tags, is_model
 from cuebot_py.core.jobs import Attempt, FrameState, Job
 from cuefarm.link import Result, Shortage
 from cuefarm.records import PoolInfo
@@ -19,6 +19,7 @@ _LEAST_LEFT = 0.05
 def learn_from_success(attempt: Attempt, result: Result, now: datetime) -> None:
     layer, lessons = attempt.layer, attempt.layer.lessons
     lessons.successes += 1
+    layer.succeeded_on.add(attempt.host.name)
     lessons.success_seconds += max(
         result.usage.run_seconds or (now - attempt.started_at).total_seconds(), 0
     )
@@ -38,12 +39,31 @@ def raise_gpu_memory(attempt: Attempt, shortage: Shortage, pools: Mapping[str, P
 
 
 def raise_memory(attempt: Attempt, shortage: Shortage, hosts: Iterable[Host]) -> bool:
-    """False if it already had all that any host has."""
+    """False if it already had all that any host for it has."""
     had, lessons = attempt.booking.memory_mib, attempt.layer.lessons
     wanted = _rounded_up(int(max(shortage.used_mib, had) * _GROWTH))
-    more = min(wanted, max(host.memory_mib.offered for host in hosts))
+    more = min(
+        wanted, max((h.memory_mib.offered for h in hosts if _suits(h, attempt)), default=had)
+    )
     lessons.memory_mib = max(lessons.memory_mib, more)
     return more > had
+
+
+def _suits(host: Host, attempt: Attempt) -> bool:
+    spec = attempt.layer.spec
+    cards = [
+        card
+        for card in host.cards.values()
+        if not card.missing and is_model(spec.gpu_models, card.model)
+        if card.memory_mib.offered >= (spec.gpu_memory_mib or 0)
+    ]
+    return (
+        host.state is HostState.UP
+        and spec.pool in (None, host.pool)
+        and has_tags(spec.tags, host.tags)
+        and len(cards) >= spec.cards
+        and host.millicores.offered >= (spec.millicores or 0)
+    )
 
 
 def expected_end(job: Job, now: datetime) -> datetime | None:

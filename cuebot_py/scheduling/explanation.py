@@ -7,18 +7,22 @@ import numpy as np
 
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.gates import FAILED, OPEN, PENDING, Gate, states_of
-from cuebot_py.core.hosts import HostState
+from cuebot_py.core.hosts import Amount, HostState
 from cuebot_py.core.jobs import FrameState, Job, Layer
 from cuebot_py.scheduling.fit import Misfit, misfits
 from cuebot_py.scheduling.scheduler import Scheduler
 from cuebot_py.scheduling.shape import Shape, Shapes
+from cuebot_py.scheduling.shares import place_in_line
 from cuebot_py.scheduling.table import View
-from cuebot_py.scheduling.wording import REMEDIES, Case, describe, hosts_of
+from cuebot_py.scheduling.wording import REMEDIES, Case, describe, hosts_of, share_held
 from cuefarm.needs import FAR
 from cuefarm.records import SHORT_ID, Wait
 from cuefarm.units import MILLI, counted, format_size
 
+NO_REASON = "Nothing holds it back, which is a fault in Cuefarm. Pause and resume the job."
+
 _GATES_NAMED = 3
+_BUSY = [misfit for misfit in Misfit if misfit.name.endswith("_BUSY")]
 
 
 def explain(farm: Farm, scheduler: Scheduler, job: Job) -> list[Wait]:
@@ -28,12 +32,20 @@ def explain(farm: Farm, scheduler: Scheduler, job: Job) -> list[Wait]:
         if held := layer.counts[FrameState.DEPEND] + layer.counts[FrameState.STRANDED]:
             lacking = never_fits(farm, scheduler, layer)
             reasons = [*_dependencies(farm, layer), *([lacking.reason] if lacking else [])]
+            reasons += ["It is paused too."] * (job.paused or layer.paused)
             waits.append(Wait(layer.spec.name, held, " ".join(reasons), bool(lacking)))
         if layer.counts[FrameState.WAITING]:
-            wait = why_not_now(farm, scheduler, layer)
-            assert wait, f"layer {layer.spec.name!r} waits, although it could start"
-            waits.append(wait)
+            ready = Wait(layer.spec.name, layer.counts[FrameState.WAITING], NO_REASON)
+            waits.append(why_not_now(farm, scheduler, layer) or ready)
     return waits
+
+
+def foresee(farm: Farm, scheduler: Scheduler, job: Job) -> list[Wait]:
+    """For a job that is not on the farm. That its layers wait for each other is no news."""
+    gates = farm.dependencies.check([r for r in job.rules if r.spec.on_job], farm.jobs, job)
+    closed = (gate for gate in gates if gate.standing().any())
+    waits = [Wait(gate.layer.spec.name, len(gate.layer.states), _gate(gate)) for gate in closed]
+    return [*waits, *filter(None, (why_not_now(farm, scheduler, layer) for layer in job.layers))]
 
 
 def never_fits(farm: Farm, scheduler: Scheduler, layer: Layer) -> Wait | None:
@@ -41,7 +53,8 @@ def never_fits(farm: Farm, scheduler: Scheduler, layer: Layer) -> Wait | None:
     suited = np.ones(len(view), bool)
     for misfit, mask in misfits(Shapes([Shape.of(layer)]), view):
         suited &= mask.ravel() | (not misfit.lasting)
-    return None if suited.any() else why_not_now(farm, scheduler, layer, heed_pause=False)
+    possible = suited.any() and not _over_its_cap(layer.job, Shape.of(layer))
+    return None if possible else why_not_now(farm, scheduler, layer, heed_pause=False)
 
 
 def why_not_now(
@@ -51,6 +64,7 @@ def why_not_now(
     shape, frames = Shape.of(layer), layer.counts[FrameState.WAITING]
     groups, fits = _blame(farm, scheduler, layer.job, shape)
     never = not fits and all(misfit.lasting for misfit in groups)
+    never |= _over_its_cap(layer.job, shape)
     if heed_pause and (layer.job.paused or layer.paused):
         reason = f"The {'job' if layer.job.paused else 'layer'} is paused. Resume it."
     elif fits:
@@ -60,17 +74,27 @@ def why_not_now(
     else:
         # What will pass, and then what lasts, the nearest miss first.
         order = sorted(groups, key=lambda misfit: (misfit.lasting, -misfit.value * misfit.lasting))
-        cases = [Case(farm, scheduler.reservations, layer, shape, groups[each]) for each in order]
+        cases = [
+            Case(farm, scheduler.reservations.against(layer.job, shape), layer, shape, groups[each])
+            for each in order
+        ]
         clauses = [
             f"{describe(m, case)} ({hosts_of(case.view)})"
             for m, case in zip(order, cases, strict=True)
         ]
         remedies = [*_lesser_requests(farm, scheduler, layer.job, shape)][:2]
         remedies += [REMEDIES[misfit] for misfit in order if misfit in REMEDIES][:2]
-        otherwise = "Ask for less, or add a host." if never else _in_turn(scheduler, layer, shape)
+        if never:
+            remedies = remedies or ["Ask for less, or add a host."]
+        elif not groups.keys().isdisjoint(_BUSY):
+            remedies.append(_in_turn(farm, scheduler, layer.job, shape))
         opening = "It can never fit" if never else "No host can take it now"
-        reason = f"{opening}: {'; '.join(clauses)}. {' '.join(remedies) or otherwise}"
+        reason = f"{opening}: {'; '.join(clauses)}. {' '.join(remedies)}".strip()
     return Wait(layer.spec.name, frames, reason, never)
+
+
+def _over_its_cap(job: Job, shape: Shape) -> bool:
+    return not Amount().has_room(*shape.least, job.spec.max_millicores, job.spec.max_gpu_milli)
 
 
 def _present_hosts(scheduler: Scheduler) -> View:
@@ -127,11 +151,19 @@ def _lesser_requests(farm: Farm, scheduler: Scheduler, job: Job, shape: Shape) -
             yield f"Without its {name} it would start now."
 
 
-def _in_turn(scheduler: Scheduler, layer: Layer, shape: Shape) -> str:
-    job = layer.job
-    for row, reservation in scheduler.reservations.items():
-        if (reservation.ticket.job, reservation.ticket.shape) == (job, shape):
-            return f"{scheduler.table.hosts[row].name} is being cleared for it."
+def _in_turn(farm: Farm, scheduler: Scheduler, job: Job, shape: Shape) -> str:
+    for reservation in scheduler.reservations.by_row.values():
+        if reservation.is_for(job, shape):
+            return f"{reservation.promise.host.name} is being cleared for it."
+    on_cards, ours = shape.gpus > 0, job.spec.show
+    rivals = {show for show, other in scheduler.queues.frames if (other.gpus > 0) == on_cards}
+    places = {show: place_in_line(farm, show, on_cards) for show in rivals | {ours}}
+    first = min(sorted(places), key=places.__getitem__)
+    if places[first] < places[ours] and not job.spec.rush:
+        return (
+            f"Shares put show {first!r} first: it {share_held(farm, first, on_cards)}, and "
+            f"{ours!r} {share_held(farm, ours, on_cards)}. `cuefarm show set` changes them."
+        )
     tickets = (
         t for queue in scheduler.queues.by_show.get(job.spec.show, {}).values() for t in queue
     )
@@ -172,7 +204,10 @@ def _gate(gate: Gate) -> str:
     progress = f"{pending} of {counted(len(standing), 'frame')} to go"
     text = f"It waits for {' of '.join(what)}{how}: {progress}"
     if not failed or spec.on == "any":
-        return text + (", and that is paused." if theirs.paused and theirs is not job else ".")
+        paused = (theirs.paused and theirs is not job) or any(
+            layer.paused for layer in gate.awaited
+        )
+        return text + (", and that is paused." if paused else ".")
     fate = "were killed" if theirs.killed else "are dead, or wait for dead ones"
-    satisfy = f"cuefarm depend satisfy {job.id[:SHORT_ID]} {gate.rule.number}"
+    satisfy = f"cuefarm depend satisfy {job.id[:SHORT_ID] or 'JOB'} {gate.rule.number}"
     return f"{text}, and {failed} {fate}. Retry or eat those, or run `{satisfy}`."

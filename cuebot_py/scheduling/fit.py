@@ -3,20 +3,18 @@
 Each condition is a mask over (shapes, cards, hosts), with a 1 for each axis that it ignores.
 """
 
-import fnmatch
 import functools
 from collections.abc import Iterator
 from enum import Enum, auto
 
 import numpy as np
 
-from cuebot_py.scheduling.shape import Shapes
+from cuebot_py.core.hosts import has_tags, is_model
+from cuebot_py.scheduling.shape import SLICE_SLACK_MILLI, Shapes
 from cuebot_py.scheduling.table import Mask, Numbers, View
 from cuebot_py.scheduling.topology import tightest_distance
 from cuefarm.units import MILLI
 
-_SLICE_SLACK_MILLI = 5
-"""So that 0.67 is two of three slices."""
 _TENTHS_SPREAD = 1
 """Of a card's memory. Outside use up to this, such as a desktop's, shrinks every share alike."""
 _TENTHS_ENOUGH = 9
@@ -88,7 +86,7 @@ def misfits(shapes: Shapes, view: View) -> Iterator[Condition]:
 def host_conditions(shapes: Shapes, view: View) -> Iterator[Condition]:
     hosts, table = view.hosts, view.table
     yield Misfit.POOL, table.pool_names.answers(_is_pool, shapes.pools)[:, None, hosts.pool]
-    yield Misfit.TAGS, table.tag_sets.answers(_has_tags, shapes.tags)[:, None, hosts.tags]
+    yield Misfit.TAGS, table.tag_sets.answers(has_tags, shapes.tags)[:, None, hosts.tags]
     yield Misfit.CORES, hosts.millicores >= shapes.millicores
     yield Misfit.MEMORY, hosts.memory_mib >= shapes.memory_mib
     yield Misfit.AWAY, hosts.up == 1
@@ -114,7 +112,7 @@ def card_conditions(shapes: Shapes, view: View) -> Iterator[Condition]:
     if cards.mig.any():  # CUDA gives a process only one instance
         countable = countable & ((cards.mig == 0) | (shapes.gpus <= 1))
     yield Misfit.GPU_COUNT, countable
-    yield Misfit.GPU_MODEL, view.table.models.answers(_is_model, shapes.gpu_models)[:, cards.model]
+    yield Misfit.GPU_MODEL, view.table.models.answers(is_model, shapes.gpu_models)[:, cards.model]
     yield Misfit.GPU_MEMORY, cards.memory_mib >= shapes.gpu_memory_mib
     shareable = cards.shareable == cards.present
     yield Misfit.GPU_SHARING, shareable if shareable.all() else shareable | alone
@@ -155,7 +153,7 @@ def milli_to_book(shapes: Shapes, view: View) -> Numbers:
     slices = view.hosts.slices
     if not slices.any():
         return shapes.gpu_milli
-    count = np.maximum(-((_SLICE_SLACK_MILLI - shapes.gpu_milli) * slices // MILLI), 1)
+    count = np.maximum(-((SLICE_SLACK_MILLI - 1 - shapes.gpu_milli) * slices // MILLI), 1)
     return np.where(slices, count * MILLI // np.maximum(slices, 1), shapes.gpu_milli)
 
 
@@ -181,11 +179,3 @@ def _for_each(shapes: Shapes, mask: Mask) -> Mask:
 
 def _is_pool(wanted: str | None, pool: str) -> bool:
     return wanted in (None, pool)
-
-
-def _has_tags(wanted: tuple[str, ...], tags: frozenset[str]) -> bool:
-    return not any(tags.isdisjoint(either.split("|")) for either in wanted)
-
-
-def _is_model(patterns: tuple[str, ...], model: str) -> bool:
-    return not patterns or any(fnmatch.fnmatchcase(model.lower(), p.lower()) for p in patterns)

@@ -1,56 +1,106 @@
 """What keeps a frame off a host that it fits: caps, ceilings and limits."""
 
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from cuebot_py.core.farm import Farm
-from cuebot_py.core.hosts import Amount
+from cuebot_py.core.hosts import Amount, Host
 from cuebot_py.core.jobs import Job
 from cuebot_py.scheduling.fit import Condition, Misfit, milli_to_book
 from cuebot_py.scheduling.shape import Shape, side_by_side
-from cuebot_py.scheduling.table import Mask, View
+from cuebot_py.scheduling.table import Mask, Numbers, View
+from cuefarm.needs import BY_MEMORY
 from cuefarm.records import LimitInfo
+from cuefarm.settings import Subscription
+from cuefarm.spec import JobSpec
+from cuefarm.units import MILLI
 
 
-def holds(farm: Farm, job: Job, shape: Shape, view: View) -> Iterator[Condition]:
+class Promise(NamedTuple):
+    """A frame that is to start on a host, and already counts against what bounds it."""
+
+    job: Job
+    shape: Shape
+    host: Host
+    amount: Amount
+
+
+@dataclass(frozen=True, slots=True)
+class Held:
+    """What counts against one job's frames."""
+
+    by_job: Amount
+    by_show: Mapping[str, Amount]
+    seats: Mapping[str, Counter[str]]
+
+    @classmethod
+    def nothing(cls) -> "Held":
+        return cls(Amount(), defaultdict(Amount), defaultdict(Counter))
+
+    @classmethod
+    def now(cls, farm: Farm, job: Job, promises: Iterable[Promise] = ()) -> "Held":
+        held = cls(job.held, farm.holdings.of_shows[job.spec.show], farm.holdings.seats)
+        for other, shape, host, amount in promises:
+            if other is job:
+                held = replace(held, by_job=held.by_job + amount)
+            if other.spec.show == job.spec.show:
+                more = {host.pool: held.by_show[host.pool] + amount}
+                held = replace(held, by_show=defaultdict(Amount, {**held.by_show, **more}))
+            if taken := {name: held.seats[name] + Counter([host.name]) for name in shape.limits}:
+                held = replace(held, seats=defaultdict(Counter, {**held.seats, **taken}))
+        return held
+
+
+def holds(farm: Farm, job: Job, shape: Shape, view: View, held: Held) -> Iterator[Condition]:
     """By host, like the conditions of `fit`. Those that cannot apply are left out."""
-    spec = job.spec
-    if spec.max_millicores is not None or spec.max_gpu_milli is not None:
-        yield (
-            Misfit.JOB_CAP,
-            _has_room(job.held, shape, view, spec.max_millicores, spec.max_gpu_milli),
-        )
-    below_ceiling = None
-    for pool, share in farm.shows.get(spec.show, {}).items():
-        if share.max_millicores is not None or share.max_gpu_milli is not None:
-            held = farm.holdings.of_shows[spec.show][pool]
-            mask = _has_room(held, shape, view, share.max_millicores, share.max_gpu_milli)
-            mask |= ~view.in_pool(pool)
-            below_ceiling = mask if below_ceiling is None else below_ceiling & mask
-    if below_ceiling is not None:
-        yield Misfit.CEILING, below_ceiling
-    if full := full_limits(farm, shape):
+    if is_capped(job.spec):
+        yield Misfit.JOB_CAP, _has_room(held.by_job, job.spec, shape, view)
+    ceilings = [
+        _has_room(held.by_show[pool], share, shape, view) | ~view.in_pool(pool)
+        for pool, share in farm.shows.get(job.spec.show, {}).items()
+        if is_capped(share)
+    ]
+    if ceilings:
+        yield Misfit.CEILING, np.logical_and.reduce(ceilings)
+    if full := full_limits(farm, shape, held.seats):
         seated = np.ones(len(view), bool)
         for limit in full:
-            hosts = farm.holdings.seats[limit.name] if limit.per == "host" else ()
+            hosts = held.seats[limit.name] if limit.per == "host" else ()
             seated &= np.isin(view.hosts.row, [view.table.rows[name] for name in hosts])
         yield Misfit.LIMIT, seated
 
 
-def full_limits(farm: Farm, shape: Shape) -> list[LimitInfo]:
+def is_capped(most: JobSpec | Subscription) -> bool:
+    return most.max_millicores is not None or most.max_gpu_milli is not None
+
+
+def full_limits(farm: Farm, shape: Shape, seats: Mapping[str, Counter[str]]) -> list[LimitInfo]:
+    def used(limit: LimitInfo) -> int:
+        return len(seats[limit.name]) if limit.per == "host" else seats[limit.name].total()
+
     limits = filter(None, map(farm.limits.get, shape.limits))
-    return [limit for limit in limits if farm.holdings.is_full(limit)]
+    return [limit for limit in limits if used(limit) >= limit.seats]
 
 
-def _has_room(
-    held: Amount, shape: Shape, view: View, millicores: int | None, gpu_milli: int | None
-) -> Mask:
-    room = np.ones(len(view), bool)
-    if millicores is not None:
-        wanted = view.hosts.millicores if shape.whole_host else shape.millicores
-        room &= held.millicores + wanted <= millicores
-    if gpu_milli is not None and shape.gpus:
-        each = milli_to_book(side_by_side(shape), view).ravel()
-        room &= held.gpu_milli + np.maximum(shape.gpus * each, 1) <= gpu_milli
+def sizes(shape: Shape, view: View) -> tuple[Numbers, Numbers]:
+    """By host, the most that a frame would count as: millicores, and thousandths of cards."""
+    millicores = np.maximum(view.hosts.millicores * shape.whole_host, shape.millicores)
+    each = np.broadcast_to(milli_to_book(side_by_side(shape), view).ravel(), len(view))
+    if shape.gpu_milli == BY_MEMORY:
+        memory, wanted = view.cards.memory_mib, shape.gpu_memory_mib
+        part = np.where(memory >= wanted, -(-wanted * MILLI // memory.clip(1)), 0).max(axis=0)
+        each = np.where(each, each, part)
+    return millicores, shape.gpus * each
+
+
+def _has_room(held: Amount, most: JobSpec | Subscription, shape: Shape, view: View) -> Mask:
+    room, (millicores, gpu_milli) = np.ones(len(view), bool), sizes(shape, view)
+    if most.max_millicores is not None:
+        room &= held.millicores + millicores <= most.max_millicores
+    if most.max_gpu_milli is not None and shape.gpus:
+        room &= held.gpu_milli + gpu_milli <= most.max_gpu_milli
     return room

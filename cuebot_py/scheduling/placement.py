@@ -115,7 +115,8 @@ def _booking(option: Options) -> Booking:
     def claim(card: Card, memory_mib: int) -> Claim:
         # All of the memory, whatever the pool allows, so that the database refuses any neighbour.
         memory_mib = card.memory_mib.offered if milli == MILLI else memory_mib
-        return Claim(card.uuid, card.index, milli, memory_mib)
+        weight = milli or -(-memory_mib * MILLI // card.allocatable_mib(table.pools[row]))
+        return Claim(card.uuid, card.index, milli, memory_mib, weight)
 
     cards = [table.cards[row][position] for position in option.cards[:, 0]]
     claims = tuple(map(claim, cards, option.memory_mib()[:, 0].tolist()))

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 
 from cuebot_py.core.jobs import FrameState, Job, Layer
 from cuebot_py.scheduling.shape import Shape
-from cuefarm.units import MILLI
 
 Rank = tuple[bool, int, int, int, int]
 
@@ -55,7 +54,10 @@ class Queues:
         if tickets := {shape: ticket for shape, ticket in tickets.items() if ticket.layers}:
             self._tickets[job] = tickets
         for ticket in tickets.values():
-            if _has_room(job, ticket.shape):
+            # `holds` has the last word, host by host.
+            if job.held.has_room(
+                *ticket.shape.least, job.spec.max_millicores, job.spec.max_gpu_milli
+            ):
                 self._enqueue(ticket)
             else:
                 ticket.since = clock
@@ -86,11 +88,3 @@ class Queues:
 def rank_of(ticket: Ticket) -> Rank:
     assert ticket.rank
     return ticket.rank
-
-
-def _has_room(job: Job, shape: Shape) -> bool:
-    """For the least that the shape can book. `holds` has the last word, host by host."""
-    gpu_milli = shape.gpus * (shape.gpu_milli if shape.gpu_milli == MILLI else shape.gpu_milli // 2)
-    return job.held.has_room(
-        shape.millicores, gpu_milli, job.spec.max_millicores, job.spec.max_gpu_milli
-    )

@@ -1,54 +1,180 @@
-"""A large frame that small ones keep overtaking gets a host, which then takes nothing else."""
+"""Hosts that are being cleared for one frame: by waiting, or by preempting what is on them.
 
+A reserved frame counts against its caps and limits at once, or others would use those up. None of
+this is stored, so a restart begins each wait again.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 
 import numpy as np
 
 from cuebot_py.core.farm import Farm
-from cuebot_py.core.hosts import Booking
-from cuebot_py.scheduling.fit import misfits
-from cuebot_py.scheduling.holds import holds
+from cuebot_py.core.hosts import Amount, Booking
+from cuebot_py.core.jobs import Attempt, Job
+from cuebot_py.scheduling.fit import Misfit, misfits
+from cuebot_py.scheduling.holds import Held, Promise, holds, sizes
 from cuebot_py.scheduling.packing import room
-from cuebot_py.scheduling.queues import Ticket
+from cuebot_py.scheduling.preemption import find_victims
+from cuebot_py.scheduling.queues import Ticket, rank_of
 from cuebot_py.scheduling.shape import Shape, side_by_side
-from cuebot_py.scheduling.table import Mask, View
+from cuebot_py.scheduling.shares import guarantee
+from cuebot_py.scheduling.table import Mask, Table, View
+
+_HOSTS_PER_DRAIN = 10
+_SEARCHES_PER_TICK = 4
+"""Each looks at every host."""
+_PREEMPTIONS_PER_TICK = 32
 
 
 @dataclass(frozen=True, slots=True)
 class Reservation:
     ticket: Ticket
-    preempting: bool = False
-    """Frames are being stopped for it, so it is not for long."""
+    promise: Promise
+    preempting: bool
+
+    def is_for(self, job: Job, shape: Shape) -> bool:
+        return (self.ticket.job, self.ticket.shape) == (job, shape)
 
 
-def would_fit_if_empty(farm: Farm, ticket: Ticket, view: View) -> Mask:
+class Reservations:
+    def __init__(self, table: Table) -> None:
+        self.by_row: dict[int, Reservation] = {}
+        self._table = table
+        self._searched_at: dict[Ticket, float] = {}
+        self._drained_for: set[str] = set()
+        """Attempts. Preempting one would only start its drain again."""
+
+    def against(self, job: Job, shape: Shape) -> dict[int, Reservation]:
+        """Those that this job's frames must respect. A rush job waits for no drain."""
+        return {
+            row: each
+            for row, each in self.by_row.items()
+            if not each.is_for(job, shape) and (each.preempting or not job.spec.rush)
+        }
+
+    def note_start(self, ticket: Ticket, attempt: Attempt) -> None:
+        for row, each in list(self.by_row.items()):
+            if each.ticket is ticket and (each.promise.host is attempt.host or not each.preempting):
+                del self.by_row[row]
+                if not each.preempting:
+                    self._drained_for.add(attempt.id)
+
+    def end_hopeless(self, farm: Farm) -> None:
+        for row, each in list(self.by_row.items()):
+            ticket = each.ticket
+            held = Held.now(farm, ticket.job) if each.preempting else Held.nothing()
+            if not (ticket.rank and _fits_if_empty(farm, ticket, self._table.view([row]), held)[0]):
+                del self.by_row[row]
+
+    def end_spent(self, farm: Farm) -> bool:
+        """Those whose victims have gone, and whose frame has still not started."""
+        before = len(self.by_row)
+        for row, each in list(self.by_row.items()):
+            attempts = farm.attempts_on(each.promise.host)
+            if each.preempting and not any(attempt.must_stop for attempt in attempts):
+                del self.by_row[row]
+        return len(self.by_row) < before
+
+    def make_room(self, farm: Farm, heads: list[Ticket]) -> None:
+        """Tickets take turns at the searches, so that a hopeless one keeps no other from them."""
+        self._drained_for &= farm.attempts.keys() if self._drained_for else set()
+        self._searched_at = {t: self._searched_at[t] for t in heads if t in self._searched_at}
+        searches = 0
+        for ticket in sorted(heads, key=lambda t: (self._searched_at.get(t, -1), rank_of(t))):
+            searched = self._preempt(farm, ticket)
+            if self._drain(farm, ticket) or searched:
+                self._searched_at[ticket] = farm.clock
+                if (searches := searches + 1) == _SEARCHES_PER_TICK:
+                    break
+
+    def _preempt(self, farm: Farm, ticket: Ticket) -> bool:
+        """True if it searched."""
+        job, on_cards, searched = ticket.job, ticket.shape.gpus > 0, False
+        for _ in range(_PREEMPTIONS_PER_TICK):
+            coming = {row: each for row, each in self.by_row.items() if each.preempting}
+            held = Held.now(farm, job, [each.promise for each in coming.values()])
+            owed = {
+                pool: guarantee(farm, job.spec.show, pool, on_cards)
+                - held.by_show[pool].of(on_cards)
+                for pool, settings in farm.pools.items()
+                if settings.preempt
+            }
+            owed = {pool: amount for pool, amount in owed.items() if job.spec.rush or amount > 0}
+            if not owed or sum(each.ticket is ticket for each in coming.values()) >= ticket.frames:
+                break
+            searched, view = True, self._without(self.against(job, ticket.shape) | coming)
+            size = sizes(ticket.shape, view)[on_cards]
+            within = [view.in_pool(pool) & ((size <= owed[pool]) | job.spec.rush) for pool in owed]
+            hosts = np.logical_or.reduce(within) & _fits_if_empty(farm, ticket, view, held)
+            spared = set() if job.spec.rush else self._drained_for
+            if not (found := find_victims(farm, ticket, view.take(np.flatnonzero(hosts)), spared)):
+                break
+            for victim in found[1]:
+                farm.recall(victim, f"it was preempted for job {job.spec.name!r}")
+            self._reserve(ticket, found[0], preempting=True)
+        return searched
+
+    def _drain(self, farm: Farm, ticket: Ticket) -> bool:
+        """True if it searched."""
+        draining = sum(not each.preempting for each in self.by_row.values())
+        if (
+            farm.clock - ticket.since < farm.own_settings.reserve_after_seconds
+            or draining >= max(len(self._table.hosts) // _HOSTS_PER_DRAIN, 1)
+            or any(each.ticket is ticket for each in self.by_row.values())
+        ):
+            return False
+        if (row := next(_overtaken_on(farm, ticket, self._without(self.by_row)), None)) is not None:
+            self._reserve(ticket, row, preempting=False)
+        return True
+
+    def _reserve(self, ticket: Ticket, row: int, preempting: bool) -> None:
+        millicores, gpu_milli = sizes(ticket.shape, self._table.view([row]))
+        amount = Amount(int(millicores[0]), 0, int(gpu_milli[0]))
+        promise = Promise(ticket.job, ticket.shape, self._table.hosts[row], amount)
+        self.by_row[row] = Reservation(ticket, promise, preempting)
+
+    def _without(self, rows: dict[int, Reservation]) -> View:
+        return self._table.view(np.setdiff1d(np.arange(len(self._table.hosts)), [*rows]))
+
+
+def _fits_if_empty(farm: Farm, ticket: Ticket, view: View, held: Held) -> Mask:
     empty, suited = view.emptied(), np.ones(len(view), bool)
-    shapes = side_by_side(ticket.shape)
-    for _, mask in [*misfits(shapes, empty), *holds(farm, ticket.job, ticket.shape, empty)]:
+    bounds = holds(farm, ticket.job, ticket.shape, empty, held)
+    for _, mask in [*misfits(side_by_side(ticket.shape), empty), *bounds]:
         suited &= mask.ravel()
     return suited
 
 
-def host_to_drain(farm: Farm, ticket: Ticket, view: View) -> int | None:
-    """The row of the emptiest host on which a smaller frame has overtaken it."""
-    view = view.take(np.flatnonzero(would_fit_if_empty(farm, ticket, view)))
+def _overtaken_on(farm: Farm, ticket: Ticket, view: View) -> Iterator[int]:
+    """The rows of the hosts on which a smaller frame has overtaken it, the emptiest first."""
+    job, shape = ticket.job, ticket.shape
+    view = view.take(np.flatnonzero(_fits_if_empty(farm, ticket, view, Held.nothing())))
+    bounds = dict(holds(farm, job, shape, view, Held.now(farm, job)))
     waiting_since = farm.now - timedelta(seconds=farm.clock - ticket.since)
-    free = view.hosts.millicores_free, room(view).sum(axis=0) * bool(ticket.shape.gpus)
-    for row in view.hosts.row[np.lexsort([-each for each in free])].tolist():
-        for attempt in map(farm.attempts.__getitem__, view.table.hosts[row].attempt_ids):
-            if attempt.started_at > waiting_since and _is_smaller(attempt.booking, ticket.shape):
-                return int(row)
-    return None
+    free = view.hosts.millicores_free, room(view).sum(axis=0) * bool(shape.gpus)
+    for position in np.lexsort([-each for each in free]):
+        row = int(view.hosts.row[position])
+        binding = {misfit for misfit, mask in bounds.items() if not mask[position]}
+        for attempt in farm.attempts_on(view.table.hosts[row]):
+            # A bound that others use up is no reason to drain this frame's host.
+            shared = {
+                Misfit.JOB_CAP: attempt.layer.job is job,
+                Misfit.CEILING: attempt.layer.job.spec.show == job.spec.show,
+                Misfit.LIMIT: not set(shape.limits).isdisjoint(attempt.layer.spec.limits),
+            }
+            overtook = attempt.started_at > waiting_since and _is_smaller(attempt.booking, shape)
+            if overtook and all(map(shared.get, binding)):
+                yield row
 
 
 def _is_smaller(booking: Booking, shape: Shape) -> bool:
     """If not, its end alone would make room, and the order of the queue decides who gets it."""
-    claims = booking.claims
     return (
         shape.whole_host
         or booking.millicores < shape.millicores
         or booking.memory_mib < shape.memory_mib
         or booking.gpu_milli < shape.gpus * shape.gpu_milli
-        or any(claim.memory_mib < shape.gpu_memory_mib for claim in claims)
+        or any(claim.memory_mib < shape.gpu_memory_mib for claim in booking.claims)
     )

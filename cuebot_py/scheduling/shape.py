@@ -14,6 +14,8 @@ from cuefarm.needs import BY_MEMORY, FAR, GPU_LINKS
 from cuefarm.units import MILLI
 
 DEFAULT_MEMORY_MIB = 256
+SLICE_SLACK_MILLI = 6
+"""The most by which slices round a share down, so that 0.67 is two of three."""
 
 
 class Tenancy(IntEnum):
@@ -57,6 +59,16 @@ class Shape:
             limits=spec.limits,
             refused_by=frozenset(layer.refusals),
         )
+
+    @property
+    def least(self) -> tuple[int, int]:
+        """The millicores and thousandths of cards that it counts as at least, on any host."""
+        each = (
+            self.gpu_milli
+            if self.gpu_milli == MILLI
+            else max(self.gpu_milli - SLICE_SLACK_MILLI, 1)
+        )
+        return self.millicores, self.gpus * each
 
     @property
     def tenancy(self) -> Tenancy:

@@ -35,19 +35,24 @@ def standing(farm: Farm, show: str, pool: str | None, on_cards: bool) -> float:
     borrowed = sum(
         max(excess(farm, show, each, on_cards), 0) for each in [*farm.holdings.of_shows[show]]
     )
-    return borrowed / (_guaranteed(farm, show, on_cards) or _smallest_guarantee(farm, on_cards))
+    return borrowed / (guaranteed(farm, show, on_cards) or _smallest_guarantee(farm, on_cards))
+
+
+def place_in_line(farm: Farm, show: str, on_cards: bool) -> float:
+    """Over all pools. It is below 0 for a show that is owed something."""
+    owed = (p for p in farm.shows.get(show, ()) if excess(farm, show, p, on_cards) < 0)
+    return min(standing(farm, show, pool, on_cards) for pool in [*owed, None])
 
 
 def is_below_ceiling(farm: Farm, show: str, pool: str, shape: Shape) -> bool:
     share, held = subscription(farm, show, pool), farm.holdings.of_shows[show][pool]
-    needs = shape.millicores, shape.gpus * shape.gpu_milli
-    return held.has_room(*needs, share.max_millicores, share.max_gpu_milli)
+    return held.has_room(*shape.least, share.max_millicores, share.max_gpu_milli)
 
 
-def _guaranteed(farm: Farm, show: str, on_cards: bool) -> int:
+def guaranteed(farm: Farm, show: str, on_cards: bool) -> int:
     return sum(guarantee(farm, show, pool, on_cards) for pool in farm.shows.get(show, ()))
 
 
 def _smallest_guarantee(farm: Farm, on_cards: bool) -> int:
     """A show without one borrows as that show does."""
-    return min(filter(None, (_guaranteed(farm, s, on_cards) for s in farm.shows)), default=MILLI)
+    return min(filter(None, (guaranteed(farm, s, on_cards) for s in farm.shows)), default=MILLI)

@@ -9,16 +9,18 @@ from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Amount, Host
 from cuebot_py.core.jobs import Layer
 from cuebot_py.scheduling.fit import Misfit, card_conditions
-from cuebot_py.scheduling.holds import full_limits
+from cuebot_py.scheduling.holds import Held, full_limits
 from cuebot_py.scheduling.reservations import Reservation
 from cuebot_py.scheduling.shape import Shape, Shapes, Tenancy
-from cuebot_py.scheduling.shares import subscription
+from cuebot_py.scheduling.shares import guaranteed, subscription
 from cuebot_py.scheduling.table import View
 from cuefarm.settings import Subscription
 from cuefarm.spec import JobSpec
 from cuefarm.units import MILLI, counted, format_size
 
 REMEDIES = {
+    Misfit.AWAY: "Check its agent.",
+    Misfit.RECLAIMED: "`cuefarm hosts` says why.",
     Misfit.LOCKED: "`cuefarm host unlock` puts a host back.",
     Misfit.QUARANTINED: "`cuefarm host clear` ends a quarantine.",
     Misfit.GPUS_OUT: "`cuefarm gpus` says why each is out.",
@@ -59,6 +61,12 @@ def hosts_of(view: View) -> str:
     return listed if len(names) == 1 else f"{len(names):,} hosts: {listed}"
 
 
+def share_held(farm: Farm, show: str, on_cards: bool) -> str:
+    held = sum(amount.of(on_cards) for amount in farm.holdings.of_shows[show].values())
+    amount = counted(held / MILLI, "GPU" if on_cards else "core")
+    return f"holds {amount} with {guaranteed(farm, show, on_cards) / MILLI:g} guaranteed"
+
+
 def describe(misfit: Misfit, case: Case) -> str:
     return (
         _PLAIN.get(misfit)
@@ -97,17 +105,22 @@ def _of_hosts(misfit: Misfit, case: Case) -> str | None:
 
 def _of_holds(misfit: Misfit, case: Case) -> str | None:
     farm, job = case.farm, case.layer.job
+    held = Held.now(farm, job, [each.promise for each in case.reservations.values()])
+    kept = " (counting a frame that has a host reserved)" * (held != Held.now(farm, job))
     match misfit:
         case Misfit.JOB_CAP:
-            return f"the job holds {_against(job.held, job.spec)}"
+            return f"the job holds {_against(held.by_job, job.spec)}{kept}"
         case Misfit.CEILING:
             show, pool = job.spec.show, case.hosts[0].pool
-            share, held = subscription(farm, show, pool), farm.holdings.of_shows[show][pool]
-            return f"in pool {pool!r}, show {show!r} holds {_against(held, share)}"
+            amounts = _against(held.by_show[pool], subscription(farm, show, pool))
+            return f"in pool {pool!r}, show {show!r} holds {amounts}{kept}"
         case Misfit.LIMIT:
-            return " and ".join(
-                f"limit {each.name!r} has no seat left of its {each.seats}, one to a {each.per}"
-                for each in full_limits(farm, case.shape)
+            return (
+                " and ".join(
+                    f"limit {each.name!r} has no seat left of its {each.seats}, one to a {each.per}"
+                    for each in full_limits(farm, case.shape, held.seats)
+                )
+                + kept
             )
         case Misfit.RESERVED:
             other = case.reservations[case.view.hosts.row[0]].ticket.job

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, replace
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import aggregate_order_by
 
-from cuebot_py.core.causes import KILLED, cause_of, group_id, pattern_of
+from cuebot_py.core.causes import KILLED, cause_of, common_text, group_id, pattern_of
 from cuebot_py.core.jobs import FrameState, Layer
 from cuebot_py.store import tables as t
 from cuebot_py.store.queries import fetch, find_job, job_rows
@@ -87,7 +87,7 @@ def list_failures(connection: sa.Connection, id_or_name: str) -> list[Failure]:
             layer=layer.spec.name,
             count=len(causes),
             frames=str(FrameRange.of(causes)),
-            cause=pattern if len(set(causes.values())) > 1 else next(iter(causes.values())),
+            cause=common_text(causes.values()),
             exit_code=exit_code,
         )
         for (layer, exit_code, pattern), causes in groups.items()

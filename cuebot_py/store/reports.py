@@ -66,7 +66,7 @@ def get_settings(connection: sa.Connection) -> FarmSettings:
 
 def list_shows(connection: sa.Connection) -> list[ShowInfo]:
     of_attempt = t.claims.c.attempt_id == t.attempts.c.id
-    gpu_milli = sa.select(sa.func.sum(t.claims.c.gpu_milli)).where(of_attempt).scalar_subquery()
+    gpu_milli = sa.select(sa.func.sum(t.claims.c.weight_milli)).where(of_attempt).scalar_subquery()
     sums = sa.func.sum(t.attempts.c.millicores), sa.func.coalesce(sa.func.sum(gpu_milli), 0)
     query = (
         sa.select(t.jobs.c.show, t.attempts.c.pool, *sums)

@@ -273,6 +273,7 @@ claims = Table(
     _required("card_index", Integer),
     _required("gpu_milli", Integer),
     _required("memory_mib", Integer),
+    _required("weight_milli", Integer),
     _required("exclusive", Boolean),
     _required("released", Boolean),
     Index(

@@ -249,6 +249,7 @@ CREATE TABLE claims (
     card_index INTEGER NOT NULL,
     gpu_milli INTEGER NOT NULL,
     memory_mib INTEGER NOT NULL,
+    weight_milli INTEGER NOT NULL,
     exclusive BOOLEAN NOT NULL,
     released BOOLEAN NOT NULL,
     PRIMARY KEY (attempt_id, card_uuid),
@@ -264,8 +265,8 @@ CREATE VIEW attempt_report AS
 SELECT a.id, a.job_id, j.name AS job, j.show, j.shot, j.owner, l.name AS layer, a.frame,
     a.number AS attempt, a.host, a.pool, a.started_at, a.ended_at, a.outcome, a.exit_code,
     a.millicores / 1000.0::float8 AS cores, a.memory_mib,
-    (SELECT coalesce(sum(c.gpu_milli), 0) / 1000.0::float8 FROM claims c WHERE c.attempt_id = a.id)
-        AS gpus,
+    (SELECT coalesce(sum(c.weight_milli), 0) FROM claims c WHERE c.attempt_id = a.id)
+        / 1000.0::float8 AS gpus,
     a.cpu_seconds, a.gpu_seconds, a.max_memory_mib, a.max_gpu_memory_mib
 FROM attempts a
 JOIN jobs j ON j.id = a.job_id

@@ -128,7 +128,9 @@ def _supervise(command: int, task: Task, pipe: int) -> NoReturn:
         os.kill(os.getpid(), -exit_code)
     for path in task.required_files if exit_code == 0 else ():
         try:
-            trouble = None if Path(path).stat().st_size else "is empty"
+            file = Path(path)
+            filled = any(file.iterdir()) if file.is_dir() else file.stat().st_size
+            trouble = None if filled else "is empty"
         except OSError as error:
             trouble = "is missing" if error.errno == errno.ENOENT else f"fails ({error.strerror})"
         if trouble:

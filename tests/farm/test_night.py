@@ -35,6 +35,7 @@ def test_a_frame_that_keeps_logging_outlives_its_log_timeout(shared):
         ("echo > f.1; echo > f.2", 0, None),
         ("echo > f.1", 0, "it exited with 0, but its output 'f.2' is missing"),
         ("echo > f.1; touch f.2", 0, "it exited with 0, but its output 'f.2' is empty"),
+        ("echo > f.1; mkdir f.2", 0, "it exited with 0, but its output 'f.2' is empty"),
         ("exit 3", 3, None),
         ("kill -SEGV $$", -signal.SIGSEGV, None),
     ],
@@ -139,11 +140,11 @@ def test_an_owner_keeps_a_card_in_their_hours_and_takes_the_rest_with_a_command(
 
 def test_paths_are_mapped_on_a_host_that_mounts_storage_elsewhere(studio, tmp_path):
     studio.add_agent("a", "--map-path", f"/no/show={tmp_path}")
-    command = "echo $PWD $SCENE /no/show/a /no/shows /old/no/show | tee /no/show/out"
+    command = "echo $PWD $SCENE -I/no/show/a /no/shows /old/no/show | tee /no/show/out"
     checked = {"outputs": "/no/show/out", "check_outputs": True}
     frame, [line] = studio.run(command, cwd="/no/show", env={"SCENE": "x:/no/show"}, **checked)
     assert frame.state == "succeeded"
-    assert line.replace(str(tmp_path), "@") == "@ x:@ @/a /no/shows /old/no/show"
+    assert line.replace(str(tmp_path), "@") == "@ x:@ -I@/a /no/shows /old/no/show"
 
 
 def test_a_host_is_drained_stopped_and_removed(studio):

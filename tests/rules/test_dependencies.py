@@ -3,6 +3,7 @@ import pytest
 import cuefarm
 from cuebot_py.core import events
 from cuebot_py.core.events import EatFrames, KillFrames, MarkFramesDone, RetryFrames
+from cuebot_py.core.jobs import FrameState
 from cuefarm.link import Outcome
 from cuefarm.spec import DependencySpec
 
@@ -155,7 +156,7 @@ def test_a_cycle_is_refused_by_name_and_changes_nothing(rig, job):
     second = rig.submit(name="other", after=on(on_job=first, on_layer="b"))
     with pytest.raises(cuefarm.InvalidInput, match="cycle") as refusal:
         rig.command(events.AddDependencies, first, (DependencySpec("a", on_job=second),))
-    assert "'a' waits for 'main' of job 'other' waits for 'b' waits for 'a'" in str(refusal.value)
+    assert "'a' of job 'job' waits for 'main' of job 'other' waits for 'b' of" in str(refusal.value)
     assert len(rig.job(first).rules) == 1
 
 
@@ -188,3 +189,21 @@ def test_a_hundred_thousand_dependent_frames_need_one_rule_and_no_frame_row(rig)
     job.add_layer("b", "x", frames="1-100000", after=a.each_frame())
     assert rig.wrangle(KillFrames, rig.submit(job=job)) == 200_000
     assert (len(rig.store.rows("dependencies")), rig.store.rows("frames")) == (1, [])
+
+
+def test_a_failure_strands_a_long_sequence_in_one_pass(rig, job):
+    job.add_layer("a", "x", frames="1-5000", sequential=True, after=job.add_layer("prep", "x"))
+    job_id = rig.submit(job=job)
+    prep, sequence = rig.farm.jobs[job_id].layers
+    prep.set_state(0, FrameState.DEAD)
+    assert rig.farm.dependencies.settle([prep]) == [sequence]
+    assert sequence.counts[FrameState.STRANDED] == 5000
+
+
+def test_redoing_dependants_leaves_a_killed_job_dead(rig, job):
+    first = rig.submit()
+    second = rig.submit(after=on(on_job=first))
+    rig.wrangle(KillFrames, second)
+    rig.finish()
+    rig.wrangle(RetryFrames, first, "1", dependants=True)
+    assert rig.job(second).state == "killed"

@@ -1,6 +1,9 @@
 import pytest
 
 import cuefarm
+from cuebot_py.core.events import CheckJob
+from cuefarm.spec import DependencySpec
+from tests.support.rig import submission
 
 
 @pytest.mark.parametrize(
@@ -41,8 +44,8 @@ def test_a_wait_counts_the_hosts_for_each_cause_and_says_what_would_start_now(ri
     assert wait.reason == (
         "No host can take it now: not connected (away); locked (locked); other frames leave less "
         "than 1 GPU free (busy); it needs 40G on a card, and the largest has 24G (4 hosts: s1, s2, "
-        "s3, ...). With 24G of GPU memory it would start now. `cuefarm host unlock` puts a host "
-        "back."
+        "s3, ...). With 24G of GPU memory it would start now. Check its agent. `cuefarm host "
+        "unlock` puts a host back. It takes its turn as frames end."
     )
     assert (wait.frames, wait.never_fits) == (2, False)
 
@@ -68,3 +71,27 @@ def test_an_empty_farm_and_a_pause_are_reasons_too(rig):
     assert "no host" in rig.why(job)[0].reason
     rig.pause(job)
     assert "paused" in rig.why(job)[0].reason
+
+
+def test_a_show_that_shares_put_behind_another_is_told_so(rig):
+    rig.share("a", cores=8)
+    rig.join(cores=4)
+    rig.submit(show="a", frames="1-99")
+    reason = rig.why(rig.submit(show="b", priority=99))[0].reason
+    assert "Shares put show 'a' first: it holds 4 cores with 8 guaranteed" in reason
+
+
+def test_a_frame_larger_than_its_jobs_cap_is_warned_of(rig):
+    rig.join()
+    rig.submit(cores=4, max_cores=2)
+    assert "against max_cores 2" in rig.warnings[0].reason
+
+
+def test_a_dry_run_names_the_job_that_it_would_wait_for(rig):
+    rig.join()
+    awaited = cuefarm.Dependency(DependencySpec(on_job=rig.submit(name="first")))
+    job = cuefarm.Job("second", after=awaited)
+    job.add_layer("a", "x")
+    command = submission(job, 99)
+    [wait] = rig.step(CheckJob(command.spec, command.frames))
+    assert ("waits for job 'first'" in wait.reason, len(rig.store.rows("jobs"))) == (True, 1)

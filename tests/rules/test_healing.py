@@ -195,8 +195,36 @@ def test_a_jobs_estimate_goes_by_its_finished_frames_and_its_pace(rig):
             "ERROR: cannot open wood.tx",
         ),
         (-11, "rendering\n", "signal 11 (Segmentation fault)"),
+        (1, "using default camera\nthe scene has no light", "the scene has no light"),
+        (1, "no licence: denied\nRender finished with 1 errors", "no licence: denied"),
         (3, "", "exit code 3, and it printed nothing"),
     ],
 )
 def test_a_cause_is_the_last_complaint_or_else_the_exit(exit_code, tail, cause):
     assert cause_of(exit_code, None, tail) == cause
+
+
+def test_a_lone_job_keeps_off_a_host_that_fails_it_and_gets_its_retries_back(rig):
+    job = rig.submit(frames="1-30", retries=0)
+    rig.join("good", cores=1)
+    rig.finish()
+    rig.join("hole", cores=1)
+    fail_on(rig, "hole", 100)
+    assert ("dead" in rig.states(job), "work elsewhere" in rig.why(job)[0].reason) == (False, True)
+    assert rig.farm.hosts["hole"].fault is None
+
+
+def test_memory_is_not_raised_beyond_the_hosts_that_the_layer_can_use(rig):
+    rig.join("gpu", memory_gib=64, cards=[24])
+    rig.join("large", memory_gib=512)
+    rig.submit(gpus=1)
+    rig.finish(outcome=Outcome.EVICTED, shortage=Shortage(60 * GIB, on_card=False))
+    assert memory_gib(rig.launched[1]) == 64
+
+
+def test_an_owners_second_command_never_gives_back_what_the_first_took(rig):
+    rig.join(cards=[24, 24])
+    rig.command(events.ReclaimHost, "a", True)
+    rig.command(events.ReclaimHost, "a", True, (1,), 60)
+    rig.pass_time(100)
+    assert rig.states(rig.submit()) == ["waiting"]

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 import cuefarm
 from cuebot_py.core.events import KillFrames
+from cuebot_py.scheduling.explanation import NO_REASON
 from cuefarm.link import Outcome
 from tests.support.rig import Rig
 
@@ -104,8 +105,18 @@ def test_every_frame_that_waits_has_a_reason_and_none_that_could_be_booked_waits
                 states = model.rig.states(job_id, index)
                 unstarted = states.count("waiting") + states.count("depend")
                 reasons = [wait for wait in waits if wait.layer == str(index)]
-                assert sum(wait.frames for wait in reasons if wait.reason) == unstarted
+                assert sum(w.frames for w in reasons if w.reason != NO_REASON) == unstarted
+                for wait in reasons:
+                    assert ("paused" in wait.reason) == (job_id in model.paused)
+                    assert ("waits for layer" in wait.reason) == ("depend" in states)
+                    assert model.locked or "locked" not in wait.reason
+                    assert "limits" in need or "limit" not in wait.reason
                 if unstarted and (hosts := model.hosts_for(job_id, index)):
                     # The one rule that the model leaves out, within its bounds.
                     assert "kept for idle cards" in reasons[0].reason
                     assert (need["gpus"], "c" in hosts) == (0, False)
+                    assert any(
+                        other["gpus"] and "waiting" in model.rig.states(other_id, n)
+                        for other_id, (_, _, both) in model.jobs.items()
+                        for n, other in enumerate(both)
+                    )

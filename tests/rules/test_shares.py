@@ -31,7 +31,9 @@ class Night:
             self.clock += 5
             rig.pass_time(5)
             while self._ends and self._ends[0][0] <= self.clock:
-                rig.finish(rig.running[heapq.heappop(self._ends)[1]][1])
+                if running := rig.running.get(heapq.heappop(self._ends)[1]):
+                    rig.finish(running[1])
+            rig.obey_stops()
             held += rig.count("CUE_SHOW")
         return {show: 100 * count / held.total() for show, count in held.items()}
 
@@ -76,7 +78,7 @@ def test_no_host_is_reserved_for_a_frame_that_only_waits_its_turn(rig):
     for _ in range(4):
         rig.pass_time(600)
         rig.finish()
-    assert (rig.states(low), rig.engine.scheduler.reservations) == (["waiting"], {})
+    assert (rig.states(low), rig.engine.scheduler.reservations.by_row) == (["waiting"], {})
 
 
 def test_a_reservation_ends_with_the_job_that_it_was_for(rig):
@@ -218,3 +220,103 @@ def test_only_the_frames_that_are_in_the_way_are_preempted(rig):
     rig.submit(gpu_memory="40G", rush=True)
     rig.pass_time(1)
     assert rig.stops == [rig.launched[0].attempt_id]
+
+
+@pytest.mark.parametrize("bound", [{"limits": "seats"}, {"limits": "hosts"}, {"show": "capped"}])
+def test_a_large_frame_is_not_starved_of_a_licence_or_of_room_under_a_ceiling(bound):
+    night = Night(hosts=2)
+    rig = night.rig
+    rig.configure("farm", "farm", reserve_after="1m")
+    rig.configure("seats", "limit", seats=12)
+    rig.configure("hosts", "limit", seats=1, per="host")
+    rig.share("capped", max_gpus=12)
+    rig.submit(frames=ENDLESS, gpus=1, priority=90, **bound)
+    rig.submit(name="large", gpus=8, **bound)
+    night.run(300, until=lambda: rig.count("CUE_JOB")["large"])
+    assert rig.count("CUE_JOB")["large"] == 1
+
+
+def test_no_host_is_drained_for_a_frame_that_only_lacks_a_licence(rig):
+    rig.configure("nuke", "limit", seats=1)
+    rig.join(cores=8)
+    rig.submit(limits="nuke")
+    rig.submit(frames=ENDLESS)
+    rig.submit(cores=4, limits="nuke")
+    for _ in range(3):
+        rig.pass_time(400)
+        rig.finish(rig.launched[-1])
+    assert len(rig.running) == 8
+
+
+def test_a_frame_that_a_host_was_drained_for_is_not_then_preempted():
+    night = Night(hosts=1)
+    rig = night.rig
+    rig.configure("farm", "farm", reserve_after="1m")
+    rig.configure(preempt=True)
+    rig.share("a", gpus=2)
+    rig.submit(show="a", frames=ENDLESS, gpus=1)
+    large = rig.submit(show="b", gpus=8)
+    night.run(300)
+    assert (rig.states(large), rig.stops) == (["succeeded"], [])
+
+
+def test_a_rush_job_waits_for_no_drain(rig):
+    rig.join(cores=4)
+    rig.submit(frames=ENDLESS)
+    rig.submit(cores=4)
+    for _ in range(2):
+        rig.pass_time(400)
+        rig.finish()
+    assert (len(rig.running), rig.states(rig.submit(rush=True))) == (3, ["running"])
+
+
+@pytest.mark.parametrize(
+    ("share", "needs"),
+    [({"cores": 2}, {"cores": "all"}), ({"gpus": 1}, {"gpu_share": "memory", "gpu_memory": "20G"})],
+)
+def test_frames_of_a_whole_host_or_of_memory_alone_count_for_what_they_take(rig, share, needs):
+    rig.configure(preempt=True)
+    rig.share("a", **share)
+    for host in "xyz":
+        rig.join(host, cores=2, cards=[24])
+    rig.submit(show="b", frames=ENDLESS, gpus=1, cores=2)
+    rig.submit(show="a", frames=ENDLESS, **needs)
+    for _ in range(3):
+        rig.pass_time(1)
+        rig.obey_stops()
+    assert (rig.count("CUE_SHOW"), len(rig.stops)) == ({"a": 1, "b": 2}, 1)
+
+
+def test_a_large_frame_that_is_mostly_borrowed_can_be_taken_back(rig):
+    rig.configure(preempt=True)
+    rig.share("a", gpus=7)
+    rig.share("b", gpus=1)
+    rig.join(cards=[24] * 8)
+    rig.submit(show="b", gpus=8)
+    rig.submit(show="a", gpus=1, frames=ENDLESS)
+    rig.pass_time(1)
+    rig.obey_stops()
+    assert rig.count("CUE_SHOW") == {"a": 8}
+
+
+def test_nothing_is_stopped_for_a_frame_that_only_headroom_keeps_off(rig):
+    rig.configure(preempt=True)
+    rig.share("a", cores=4)
+    rig.join(cores=8, cards=[24])
+    rig.submit(cores=5)
+    rig.submit(gpus=1, cores=4)
+    job = rig.submit(show="a")
+    rig.pass_time(1)
+    assert (rig.states(job), rig.stops) == (["running"], [])
+
+
+def test_headroom_is_given_up_once_a_jobs_cap_holds_its_gpu_frame_back(rig):
+    rig.join("a", cores=8, cards=[24])
+    rig.submit(cores=5)
+    job = cuefarm.Job("capped", max_cores=4)
+    job.add_layer("gpu", "x", gpus=1, cores=4)
+    job.add_layer("cpu", "x", frames="1-2", tags="t")
+    rig.submit(job=job)
+    other = rig.submit(cores=2)
+    rig.join("b", cores=1, tags=["t"])
+    assert rig.states(other) == ["running"]

@@ -4,9 +4,9 @@ import re
 from collections import Counter
 
 from cuebot_py.core import events
-from cuebot_py.scheduling.explanation import explain
+from cuebot_py.scheduling.explanation import NO_REASON, explain
 from cuefarm.link import Outcome
-from tests.simulation.starts import check_starts
+from tests.simulation.starts import check_preemptions, check_starts
 from tests.support.memory_store import check_loads_back
 
 
@@ -26,6 +26,7 @@ class Witness:
         self.wrangled_jobs = set()
         self.broken_cards = set()
         self.redone = False
+        self._recalled = set()
         self._seen_attempts = set()
 
     def starting(self, machine, launch):
@@ -91,15 +92,21 @@ class Witness:
         self._check_books()
         fresh = [r for r in self.store.rows("attempts") if r["id"] not in self._seen_attempts]
         check_starts(self.store, fresh)
+        recalled = [row for row in self.store.rows("attempts") if row["recall"]]
+        check_preemptions(self.store, [row for row in recalled if row["id"] not in self._recalled])
+        self._recalled = {row["id"] for row in recalled}
         self._check_closed_cards()
         self._check_attempts()
 
     def check_memory(self, engine):
         check_loads_back(engine, self.store)
+        self._check_reasons(engine)
+
+    def _check_reasons(self, engine):
         for job in engine.farm.jobs.values():
             explained = Counter()
             for wait in explain(engine.farm, engine.scheduler, job):
-                explained[wait.layer] += wait.frames * bool(wait.reason)
+                explained[wait.layer] += wait.frames * (wait.reason != NO_REASON)
             for layer in job.layers:
                 unstarted = sum(
                     layer.state(n).stored == "waiting" for n in range(len(layer.states))
@@ -167,7 +174,8 @@ class Witness:
         assert "succeeded" not in outcomes[:-1], "a frame ran again after it had succeeded"
         if outcomes.count("lost") + outcomes.count("evicted") < 10:
             spent = outcomes.count("failed") > retries
-            refunds = any("quickly failed" in row["text"] for row in self.store.rows("history"))
+            refunds = self.store.tables["frames"][frame]["failures"] < outcomes.count("failed")
+            refunds &= sum(row["outcome"] == "failed" for row in self.store.rows("attempts")) >= 5
             assert (state == "dead") == spent or (spent and refunds), "retries miscounted"
 
     def _is_wrangled(self, job_id):

@@ -14,6 +14,29 @@ def check_starts(store, fresh):
         _check_limits(store, attempt, running)
 
 
+def check_preemptions(store, recalled):
+    def borrowed(job, pool, unit):
+        share = store.tables["settings"]["show", job["show"]]["settings"]
+        of_show = {row["id"] for row in store.rows("jobs") if row["show"] == job["show"]}
+        running = [r for r in store.rows("attempts") if not r["ended_at"] and r["pool"] == pool]
+        sizes = (
+            r["millicores"] if unit == "cores" else _gpu_milli(store, r)
+            for r in running
+            if r["job_id"] in of_show
+        )
+        return sum(sizes) - 1000 * int(share.get(f"{pool}/{unit}", 0))
+
+    for victim in (row for row in recalled if "preempted" in row["recall"]):
+        theirs = store.tables["jobs"][victim["job_id"],]
+        [ours] = (job for job in store.rows("jobs") if repr(job["name"]) in victim["recall"])
+        rush = [store.tables["job_progress"][job["id"],]["rush"] for job in (theirs, ours)]
+        pool, unit = victim["pool"], "gpus" if _gpu_milli(store, victim) else "cores"
+        complaint = "a frame was preempted without right"
+        assert store.tables["settings"]["pool", pool]["settings"]["preempt"] == "yes", complaint
+        assert (borrowed(theirs, pool, unit) > 0, rush[0]) == (True, False), complaint
+        assert rush[1] or min(borrowed(ours, pool, u) for u in ("cores", "gpus")) < 0, complaint
+
+
 def _chunks(layer):
     frames = [frame for run in layer["runs"] for frame in range(*run)]
     return [frames[n : n + layer["chunk"]] for n in range(0, len(frames), layer["chunk"])]
@@ -62,7 +85,7 @@ def _check_dependencies(store, attempt):
 
 
 def _gpu_milli(store, attempt):
-    return sum(c["gpu_milli"] for c in store.rows("claims") if c["attempt_id"] == attempt["id"])
+    return sum(c["weight_milli"] for c in store.rows("claims") if c["attempt_id"] == attempt["id"])
 
 
 def _check_amounts(store, attempt, running):

@@ -71,6 +71,7 @@ class World:
         self._numbers = itertools.count(1)
         self._configure("limit", "frames", seats="2")
         self._configure("limit", "hosts", seats="1", per="host")
+        self._configure("pool", "default", preempt=self.rng.choice(["yes", "no"]))
         self._configure("farm", "farm", reserve_after="50s")
 
     def run(self, turns):
@@ -78,7 +79,9 @@ class World:
         faults = [fault for fault in self._faults() if self.rng.random() < 0.6]
         for _ in range(turns):
             chance = self.rng.random()
-            if chance < 0.04 and faults:
+            if chance > 0.98:
+                self._pass_time(30)
+            elif chance < 0.04 and faults:
                 self.rng.choice(faults)(self.rng.choice(self.machines))
             elif chance < 0.08 or not (moves := self._moves()):
                 self.rng.choice(
