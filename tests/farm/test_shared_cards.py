@@ -117,7 +117,7 @@ def test_pools_and_services_are_run_from_the_command_line_and_outlive_a_restart(
     left = host.gpus - host.gpus_booked, host.cores - host.cores_booked
     assert (*left, host.memory_mib - host.memory_booked_mib) == (2, 6, 30 * GIB)
 
-    assert "Host a is in pool" in studio.cli("pool", "delete", "gpu", status=1).stderr
+    assert "Kill the job first" in studio.cli("pool", "delete", "gpu", status=1).stderr
     assert "1 to 32" in studio.cli("pool", "set", "gpu", "--slices", "0", status=2).stderr
     studio.cli("service", "delete", "sku")
     assert "no service 'sku'" in studio.cli("run", *options, "--", "true", status=1).stderr

@@ -144,6 +144,7 @@ def never_resend_results(patch):
     patch.setattr(Ledger, "greeting", terse)
 
 
+@pytest.mark.e2e
 @pytest.mark.parametrize(
     ("sabotage", "complaint"),
     [
