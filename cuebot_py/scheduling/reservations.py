@@ -79,7 +79,7 @@ class Reservations:
 
     def make_room(self, farm: Farm, heads: list[Ticket]) -> None:
         """Tickets take turns at the searches, so that a hopeless one keeps no other from them."""
-        self._drained_for &= farm.attempts.keys() if self._drained_for else set()
+        self._drained_for = {id for id in self._drained_for if id in farm.attempts}
         self._searched_at = {t: self._searched_at[t] for t in heads if t in self._searched_at}
         searches = 0
         for ticket in sorted(heads, key=lambda t: (self._searched_at.get(t, -1), rank_of(t))):
