@@ -18,16 +18,17 @@ from typing import NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
-from cuebot_py.core.cards import loads_of
 from cuebot_py.core.events import Event, HostEvent, HostJoined, HostLeft, TimePassed
+from cuebot_py.core.live import LiveCard, live_cards, sample_of
 from cuebot_py.engine import Answer, Engine, Step
 from cuebot_py.links import Link, Links
+from cuebot_py.recent import SAMPLE_SECONDS, Recent
 from cuebot_py.store.database import LEASE_SECONDS, first_line
 from cuebot_py.store.writer import NotLeading, Writer
 from cuebot_py.watchers import Watchers
 from cuebot_py.webhook import Webhook
 from cuefarm.errors import NOT_READY, Error, Unreachable
-from cuefarm.link import CardReading, Hello
+from cuefarm.link import CardReading, Hello, Readings
 
 _T = TypeVar("_T")
 
@@ -49,6 +50,7 @@ class Dispatcher:
     def __init__(self, writer: Writer, revive_database: Callable[[], None]) -> None:
         self.links = Links()
         self.watchers = Watchers()
+        self.recent = Recent()
         self.leading = asyncio.Event()
         self._writer = writer
         self._engine: Engine | None = None
@@ -89,8 +91,22 @@ class Dispatcher:
         if self.leading.is_set():
             self._enqueue(_Queued(event))
 
-    def loads(self, hosts: Collection[str] | None) -> dict[str, tuple[int, str]]:
-        return loads_of(self._engine.farm, hosts) if self._engine else {}
+    def take_readings(self, link: Link, readings: Readings) -> None:
+        earlier, link.readings = link.readings.cards, readings
+        self.recent.add_readings(readings.cards, time.time())
+        intruded = [
+            uuid
+            for uuid, card in readings.cards.items()
+            if card.intruders != (earlier[uuid].intruders if uuid in earlier else ())
+        ]
+        self.watchers.measured(readings.cards, intruded)
+
+    def live_cards(self, uuids: Collection[str] | None) -> dict[str, LiveCard]:
+        return live_cards(self._engine.farm, self.links.readings, uuids) if self._engine else {}
+
+    def cards_of(self, host: str) -> list[str]:
+        found = self._engine.farm.hosts.get(host) if self._engine else None
+        return list(found.cards) if found else []
 
     def frame_states(self, job_id: str) -> list[bytes] | None:
         job = self._engine.farm.jobs.get(job_id) if self._engine else None
@@ -204,8 +220,10 @@ class Dispatcher:
 
     async def _keep_time(self) -> None:
         """A tick is worth the same however late it comes, so a stall here silences no host."""
-        while True:
+        for tick in itertools.count():
             await asyncio.sleep(_TICK_SECONDS)
+            if self._engine and tick % SAMPLE_SECONDS == 0:
+                self.recent.samples.append(sample_of(self._engine.farm))
             if not any(isinstance(queued.event, TimePassed) for queued in self._queue):
                 self.tell(TimePassed(_TICK_SECONDS))
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from cuebot_py.core.farm import Effects
@@ -30,10 +30,10 @@ class Link:
             raise message
         return message
 
-    async def read_log(self, log_name: str, offset: int) -> LogPart:
+    async def read_log(self, log_name: str, offset: int, length: int | None) -> LogPart:
         read_id = next(self._read_ids)
         reply = self._reads[read_id] = asyncio.Future[LogPart]()
-        self.send(Orders(log_reads=[LogRead(read_id, log_name, offset)]))
+        self.send(Orders(log_reads=[LogRead(read_id, log_name, offset, length)]))
         try:
             return await asyncio.wait_for(reply, _LOG_READ_SECONDS)
         except TimeoutError:
@@ -70,8 +70,9 @@ class Links:
     def of_host(self, host: str) -> Link | None:
         return self._accepted.get(host)
 
-    def readings(self) -> dict[str, Readings]:
-        """By host."""
+    @property
+    def readings(self) -> Mapping[str, Readings]:
+        """By host. A copy, so that another thread may read it."""
         return {host: link.readings for host, link in self._accepted.items()}
 
     def carry_out(self, effects: Effects) -> None:

@@ -1,63 +1,92 @@
 """Who follows the farm's changes. A watcher holds only names, so a slow one costs little."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 
 from cuebot_py.store.rows import Rows
 from cuefarm.errors import Error
 
 
+@dataclass(slots=True)
+class Changed:
+    jobs: set[str] = field(default_factory=set)
+    hosts: set[str] = field(default_factory=set)
+    cards: set[str] = field(default_factory=set)
+    measured: set[str] = field(default_factory=set)
+    """Cards with new readings. These wake nobody."""
+    frames: set[tuple[int, int]] = field(default_factory=set)
+    """Only for a watcher of one job: each frame's layer and position."""
+
+
 class Watcher:
     def __init__(self, job_id: str | None) -> None:
-        self._job_id = job_id
-        self._jobs: set[str] = set()
-        self._hosts: set[str] = set()
+        self.job_id = job_id
+        self.changed = Changed()
         self._error: Error | None = None
         self._woken = asyncio.Event()
 
-    async def next(self) -> tuple[set[str], set[str]]:
-        """The ids of the jobs and the names of the hosts that have changed since the last call."""
-        await self._woken.wait()
+    async def next(self, patience: float | None = None) -> Changed:
+        """What has changed since the last call. After `patience` seconds, that may be nothing."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                await self._woken.wait()
         self._woken.clear()
         if self._error:
             raise self._error
-        changed, self._jobs, self._hosts = (self._jobs, self._hosts), set(), set()
+        changed, self.changed = self.changed, Changed()
         return changed
 
-    def note(self, jobs: set[str], hosts: set[str]) -> None:
-        if self._job_id is None:
-            self._jobs |= jobs
-            self._hosts |= hosts
-        if self._job_id is None or self._job_id in jobs:
-            self._woken.set()
+    def wake(self) -> None:
+        self._woken.set()
 
     def end(self, error: Error) -> None:
         self._error = error
-        self._woken.set()
+        self.wake()
 
 
 class Watchers:
     def __init__(self) -> None:
-        self._open: set[Watcher] = set()
+        self._of_farm: set[Watcher] = set()
+        self._of_job: dict[str, set[Watcher]] = {}
 
     @contextmanager
     def open(self, job_id: str | None = None) -> Iterator[Watcher]:
         """On one job, or on everything."""
-        self._open.add(watcher := Watcher(job_id))
+        others = self._of_farm if job_id is None else self._of_job.setdefault(job_id, set())
+        others.add(watcher := Watcher(job_id))
         try:
             yield watcher
         finally:
-            self._open.remove(watcher)
+            others.remove(watcher)
+            if job_id is not None and not others:
+                del self._of_job[job_id]
 
     def committed(self, rows: Rows) -> None:
-        if rows and self._open:
-            jobs = {row["job_id"] for row in rows.get("job_progress", ())}
-            hosts = {row["name"] for row in rows.get("hosts", ())}
-            for watcher in self._open:
-                watcher.note(jobs, hosts)
+        jobs = {row["job_id"] for row in rows.get("job_progress", ())}
+        for watcher in self._of_farm if rows else ():
+            watcher.changed.jobs |= jobs
+            watcher.changed.hosts.update(row["name"] for row in rows.get("hosts", ()))
+            watcher.changed.cards.update(row["uuid"] for row in rows.get("cards", ()))
+            watcher.wake()
+        for job_id in jobs & self._of_job.keys():
+            own = (row for row in rows.get("frames", ()) if row["job_id"] == job_id)
+            frames = {(row["layer_index"], row["position"]) for row in own}
+            for watcher in self._of_job[job_id]:
+                watcher.changed.jobs.add(job_id)
+                watcher.changed.frames |= frames
+                watcher.wake()
+
+    def measured(self, cards: Collection[str], changed: Collection[str]) -> None:
+        """Some readings change more of a card than its figures."""
+        for watcher in self._of_farm:
+            watcher.changed.measured.update(cards)
+            watcher.changed.cards.update(changed)
+            if changed:
+                watcher.wake()
 
     def end_all(self, error: Error) -> None:
         """When a commit is in doubt, so are the changes that they were told of."""
-        for watcher in self._open:
+        for watcher in self._of_farm.union(*self._of_job.values()):
             watcher.end(error)

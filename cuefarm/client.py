@@ -1,17 +1,15 @@
 """A connection to a farm."""
 
 import os
-import time
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 from typing import Self
 
 from cuefarm.checks import check_name, check_seconds, check_text, check_whole, text_list
-from cuefarm.config import load_config
-from cuefarm.connection import RETRY_PAUSE, Connection
-from cuefarm.errors import InvalidInput, Unreachable
+from cuefarm.config import load_config, write_own_config
+from cuefarm.connection import Connection
+from cuefarm.errors import InvalidInput
 from cuefarm.handles import (
     Gpu,
     Host,
@@ -26,6 +24,7 @@ from cuefarm.handles import (
 from cuefarm.job import Job, job_spec
 from cuefarm.records import (
     Changes,
+    FarmSample,
     FarmSettings,
     GpuInfo,
     HistoryEntry,
@@ -85,6 +84,14 @@ class Farm:
     def close(self) -> None:
         self._connection.close()
 
+    @property
+    def address(self) -> str:
+        return self._connection.address
+
+    def remember(self) -> Path:
+        """Makes this the farm that the user's programs find. Returns the file that says so."""
+        return write_own_config(self._connection.config)
+
     def submit(self, job: Job) -> SubmittedJob:
         """The job is stored when this returns. A layer that no host could run gives a warning."""
         receipt = self._connection.command(self._stub.SubmitJob, _submission(job))
@@ -101,9 +108,10 @@ class Farm:
         found = self._connection.call(self._stub.GetJob, request)
         return SubmittedJob(self._connection, found.id, found.name)
 
-    def jobs(self, *, all: bool = False) -> list[JobInfo]:
-        """The unfinished jobs, or all of them, oldest first."""
-        request = pb.ListJobsRequest(include_finished=all)
+    def jobs(self, *, all: bool = False, finished_since: datetime | None = None) -> list[JobInfo]:
+        """The unfinished jobs, with all the others or those that finished lately. Oldest first."""
+        since = _seconds(finished_since, "finished_since")
+        request = pb.ListJobsRequest(include_finished=all, finished_since=since)
         return self._connection.listing(self._stub.ListJobs, request, JobInfo)
 
     def host(self, name: str) -> "Host":
@@ -176,15 +184,27 @@ class Farm:
         request = pb.ListUsageRequest(by=text_list(by, "by"), since=first, until=last)
         return self._connection.listing(self._stub.ListUsage, request, UsageInfo)
 
-    def watch(self) -> Iterator[Changes]:
-        """Yields a snapshot, and then what changes, for ever. An outage ends in a new snapshot."""
-        request = pb.WatchRequest()
-        while True:
-            with suppress(Unreachable):
-                for message in self._connection.stream(self._stub.Watch, request, None):
-                    request.after_entry = message.last_entry
-                    yield decode(message, Changes)
-            time.sleep(RETRY_PAUSE)
+    def samples(self, after: datetime | None = None) -> list[FarmSample]:
+        """Utilisation and queue, every 5 seconds for 12 hours, but not from before a restart."""
+        request = pb.ListSamplesRequest(after=_seconds(after, "after"))
+        return self._connection.listing(self._stub.ListSamples, request, FarmSample)
+
+    def watch(self, *, readings: bool = False, reconnect: bool = True) -> Iterator[Changes]:
+        """Yields a snapshot, and then what changes, for ever.
+
+        `readings` adds the cards', and yields at least once a second. An outage ends in a new
+        snapshot, or without `reconnect` raises `Unreachable`.
+        """
+        request = pb.WatchRequest(readings=bool(readings))
+        for message in self._connection.follow(self._stub.Watch, request, reconnect):
+            request.after_entry = message.last_entry
+            yield decode(message, Changes)
+
+
+def _seconds(moment: datetime | None, field: str) -> float | None:
+    if moment is not None and not isinstance(moment, datetime):
+        raise InvalidInput(f"{field} {moment!r} is not a time. Give a datetime.")
+    return None if moment is None else moment.timestamp()
 
 
 def _submission(job: Job) -> pb.SubmitJobRequest:

@@ -10,7 +10,7 @@ from pathlib import Path
 import platformdirs
 
 from cuefarm.checks import check_text
-from cuefarm.errors import InvalidInput, Unauthorized, suggestion
+from cuefarm.errors import Error, InvalidInput, Unauthorized, suggestion
 from cuefarm.files import read_text
 
 DEFAULT_PORT = 8450
@@ -88,9 +88,22 @@ def write_config_file(path: Path, config: Config) -> None:
     draft.replace(path)
 
 
+def write_own_config(config: Config) -> Path:
+    path = _own_folder() / CONFIG_NAME
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_config_file(path, config)
+    except OSError as error:
+        raise Error(f"Cannot write {path}: {error.strerror}. Set CUEFARM_CONFIG instead.") from None
+    return path
+
+
+def _own_folder() -> Path:
+    return platformdirs.user_config_path("cuefarm", appauthor=False)
+
+
 def _find_file() -> Path | None:
     if named := os.environ.get("CUEFARM_CONFIG"):
         return Path(named)
-    folders = platformdirs.user_config_path("cuefarm", appauthor=False), default_data_folder()
-    paths = (folder / CONFIG_NAME for folder in folders)
+    paths = (folder / CONFIG_NAME for folder in (_own_folder(), default_data_folder()))
     return next((path for path in paths if os.access(path, os.F_OK)), None)

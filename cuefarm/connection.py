@@ -23,6 +23,7 @@ _LISTING_TIMEOUT = 600.0  # a million frames take a while; pings notice a dead s
 
 class Connection:
     def __init__(self, config: Config) -> None:
+        self.config = config
         self.address = config.address
         self._metadata = (*token_metadata(config.token), (USER_HEADER, _login()))
         self._channel = grpc.insecure_channel(config.address, CHANNEL_OPTIONS)
@@ -60,6 +61,16 @@ class Connection:
             raise error_of(failure, self.address) from None
         finally:
             replies.cancel()
+
+    def follow(self, method: Callable[..., Any], request: object, reconnect: bool) -> Iterator[Any]:
+        """A stream that has no end."""
+        while True:
+            try:
+                yield from self.stream(method, request, None)
+            except Unreachable:
+                if not reconnect:
+                    raise
+            time.sleep(RETRY_PAUSE)
 
     def _invoke(self, method: Callable[..., _T], request: object, timeout: float | None) -> _T:
         if self._closed:

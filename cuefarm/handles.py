@@ -8,7 +8,9 @@ from cuefarm.connection import Connection
 from cuefarm.errors import NotFound, Refused, no_such
 from cuefarm.link import DEFAULT_POOL
 from cuefarm.records import (
+    AttemptInfo,
     GpuInfo,
+    GpuReading,
     HistoryEntry,
     HostInfo,
     LimitInfo,
@@ -39,6 +41,13 @@ class Host(_Named):
     def info(self) -> HostInfo:
         request = pb.ListHostsRequest(host=self.name)
         return self._connection.listing(self._stub.ListHosts, request, HostInfo)[0]
+
+    def attempts(self, *, ended: int = 0) -> list[AttemptInfo]:
+        """Those that run on it, and so many of the newest that have `ended`. Oldest first."""
+        request = pb.ListHostAttemptsRequest(
+            host=self.name, ended=check_whole(ended, "ended", 0, 10**6)
+        )
+        return self._connection.listing(self._stub.ListHostAttempts, request, AttemptInfo)
 
     def lock(self) -> None:
         """Books nothing more on it. Running frames go on."""
@@ -103,6 +112,11 @@ class Gpu:
 
     def info(self) -> GpuInfo:
         return find_gpu(self._connection, self.uuid, None)
+
+    def readings(self) -> list[GpuReading]:
+        """The last 180, oldest first, but not from before a restart of the dispatcher."""
+        request = pb.ListReadingsRequest(uuid=self.uuid)
+        return self._connection.listing(self._stub.ListReadings, request, GpuReading)
 
     def lock(self) -> None:
         """Books nothing more on it. Running frames go on."""

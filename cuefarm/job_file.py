@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os
 import tomllib
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -21,8 +22,9 @@ _FLAGS = ("paused", "rush", "auto_eat", "check_outputs", "sequential")
 _AFTER_KEYS = ("job", "layer", "frame", "when", "offset", "on", "frames")
 
 
-def read_job_file(path: Path) -> Job:
-    document = _parse(path)
+def read_job_file(path: str | os.PathLike[str]) -> Job:
+    """Reads YAML, or by its suffix JSON or TOML."""
+    document = _parse(Path(path))
     try:
         fields = _fields(document, "the job", [*_parameters(Job), "layers"], ["name", "layers"])
         layers = _listed(fields.pop("layers"))

@@ -153,6 +153,8 @@ class CardReading:
     temperature_c: int | None = None
     power_w: int | None = None
     memory_unbooked_mib: int | None = None
+    intruders: tuple[str, ...] = ()
+    """The attempts that have a process on it, and no claim."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,6 +170,8 @@ class LogPart:
     read_id: int
     data: bytes = b""
     error: str | None = None
+    size: int = 0
+    """Of the whole log."""
 
 
 @dataclass(slots=True)
@@ -207,6 +211,7 @@ class LogRead:
     read_id: int
     log_name: str
     offset: int
+    length: int | None = None
 
 
 @dataclass(slots=True)

@@ -49,6 +49,42 @@ def frame_counts(job: JobInfo) -> str:
 
 
 @dataclass(frozen=True, slots=True)
+class LayerInfo:
+    """Resources are as stated for each frame, with the service's filled in."""
+
+    name: str
+    command: tuple[str, ...]
+    range: str
+    chunk: int
+    frames: dict[str, int]
+    """How many frames are in each state."""
+    paused: bool
+    cores: float | None
+    whole_host: bool
+    memory_mib: int | None
+    gpus: int
+    gpu_share: float | None
+    """0 where it shares by memory alone."""
+    gpu_memory_mib: int | None
+    gpu_models: tuple[str, ...]
+    gpu_link: str | None
+    tags: tuple[str, ...]
+    pool: str | None
+    service: str | None
+    limits: tuple[str, ...]
+    retries: int
+    timeout_seconds: int | None
+    log_timeout_seconds: int | None
+    order: str
+    sequential: bool
+    outputs: tuple[str, ...]
+    mean_seconds: float | None
+    """Of the attempts that succeeded."""
+    learned_memory_mib: int | None
+    """The least that its frames now book, from what earlier ones used."""
+
+
+@dataclass(frozen=True, slots=True)
 class FrameInfo:
     """A frame, with the figures of its latest attempt."""
 
@@ -77,6 +113,56 @@ class FrameInfo:
 
 
 @dataclass(frozen=True, slots=True)
+class AttemptInfo:
+    """One run of a frame: what it booked, and then the figures that `FrameInfo` has."""
+
+    job_id: str
+    job: str
+    layer: str
+    frame: int
+    number: int
+    host: str
+    cores: float
+    memory_mib: int
+    gpus: tuple[str, ...]
+    gpu_indices: tuple[int, ...]
+    started_at: datetime
+    ended_at: datetime | None
+    outcome: str | None
+    """None while it runs."""
+    exit_code: int | None
+    reason: str | None
+    run_seconds: float | None
+    cpu_seconds: float | None
+    max_memory_mib: int | None
+    max_gpu_memory_mib: int | None
+    flags: tuple[str, ...]
+    log_path: str
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """A file that a frame should write, as its host sees it."""
+
+    layer: str
+    frame: int
+    path: str
+
+
+@dataclass(frozen=True, slots=True)
+class LogText:
+    """A piece of an attempt's log."""
+
+    data: bytes
+    size: int
+    """Of the whole log so far."""
+    ended: bool
+    """The log will not grow."""
+    unavailable: str | None
+    """Why the file cannot be read. `data` then has the stored last lines, if there are any."""
+
+
+@dataclass(frozen=True, slots=True)
 class HostInfo:
     name: str
     pool: str
@@ -95,6 +181,30 @@ class HostInfo:
     gpus: int
     gpus_booked: float
     tags: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class GpuFrame:
+    """A running frame, and what it has booked of one card."""
+
+    job_id: str
+    job: str
+    layer: str
+    frame: int
+    share: float
+    memory_mib: int
+    started_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class GpuReading:
+    uuid: str
+    at: datetime
+    utilization: int | None
+    memory_used_mib: int | None
+    temperature_c: int | None
+    power_w: int | None
+    memory_unbooked_mib: int | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -127,6 +237,10 @@ class GpuInfo:
     """The utilisation that placement assumes, in percent. Work that was just placed counts."""
     load_source: str | None
     """`nvml`, `prometheus` or `bookings`."""
+    frames: tuple[GpuFrame, ...] = ()
+    """Its tenants."""
+    intruders: tuple[GpuFrame, ...] = ()
+    """Frames that are using it without having booked it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -255,6 +369,22 @@ class UsageInfo:
 
 
 @dataclass(frozen=True, slots=True)
+class FarmSample:
+    """The whole farm at one moment. Only hosts that are up count."""
+
+    at: datetime
+    cores: float
+    cores_booked: float
+    gpus: int
+    gpus_booked: float
+    gpus_used: float | None
+    """The sum of the measured cards' utilisation, in cards."""
+    frames_running: int
+    frames_waiting: int
+    """Those that wait only for a host."""
+
+
+@dataclass(frozen=True, slots=True)
 class Changes:
     """The present state of whatever changed since the last one."""
 
@@ -266,3 +396,24 @@ class Changes:
     history: tuple[HistoryEntry, ...]
     last_entry: int
     """The number of the newest history entry so far."""
+    readings: tuple[GpuReading, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class FramesInState:
+    layer: str
+    state: str
+    frames: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class JobChanges:
+    """The present state of whatever changed in one job."""
+
+    snapshot: bool
+    """It has every layer and every frame's state, and replaces all that came before."""
+    job: JobInfo
+    layers: tuple[LayerInfo, ...]
+    states: tuple[FramesInState, ...]
+    frames: tuple[FrameInfo, ...]
+    """The figures of frames that have run. After a snapshot they come a few at a time."""

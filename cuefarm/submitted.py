@@ -12,14 +12,20 @@ from cuefarm.connection import RETRY_PAUSE, Connection
 from cuefarm.dependency import After, AwaitableLayer, Dependency, dependency_specs
 from cuefarm.errors import InvalidInput, NeverFitsWarning, NotFound, Timeout, Unreachable
 from cuefarm.handles import read_history
+from cuefarm.link import LOG_PART_BYTES
 from cuefarm.logs import read_log
-from cuefarm.ranges import Frames, range_text
+from cuefarm.ranges import MAX_FRAME_NUMBER, Frames, range_text
 from cuefarm.records import (
+    AttemptInfo,
     DependencyInfo,
     Failure,
     FrameInfo,
     HistoryEntry,
+    JobChanges,
     JobInfo,
+    LayerInfo,
+    LogText,
+    Output,
     Wait,
 )
 from cuefarm.settings import setting_texts
@@ -56,9 +62,30 @@ class SubmittedJob:
     def info(self) -> JobInfo:
         return decode(self._connection.call(self._stub.GetJob, pb.JobRequest(job=self.id)), JobInfo)
 
+    def layers(self) -> list[LayerInfo]:
+        request = pb.JobRequest(job=self.id)
+        return self._connection.listing(self._stub.ListLayers, request, LayerInfo)
+
     def frames(self, *, layer: str | None = None, frames: Frames | None = None) -> list[FrameInfo]:
-        request = pb.ListFramesRequest(job=self.id, layer=_layer(layer), frames=_frames(frames))
+        request = self._selection(layer, frames)
         return self._connection.listing(self._stub.ListFrames, request, FrameInfo)
+
+    def attempts(
+        self, *, layer: str | None = None, frames: Frames | None = None
+    ) -> list[AttemptInfo]:
+        request = self._selection(layer, frames)
+        return self._connection.listing(self._stub.ListAttempts, request, AttemptInfo)
+
+    def outputs(self, *, layer: str | None = None, frames: Frames | None = None) -> list[Output]:
+        """The layers' `outputs`, filled in. The files need not exist yet."""
+        request = self._selection(layer, frames)
+        return self._connection.listing(self._stub.ListOutputs, request, Output)
+
+    def watch(self, *, reconnect: bool = True) -> Iterator[JobChanges]:
+        """As `Farm.watch`, for this job's layers and frames. It yields at least once a second."""
+        request = pb.JobRequest(job=self.id)
+        for message in self._connection.follow(self._stub.WatchFrames, request, reconnect):
+            yield decode(message, JobChanges)
 
     def why(self) -> list[Wait]:
         """For each layer that has waiting frames, what they wait for."""
@@ -99,6 +126,20 @@ class SubmittedJob:
         `follow` waits for more, through retries, until the frame has ended.
         """
         return read_log(self._connection, self, layer, frame, attempt, follow)
+
+    def read_log(
+        self, layer: str, frame: int, attempt: int, *, offset: int = 0, length: int = LOG_PART_BYTES
+    ) -> LogText:
+        """Bytes from anywhere in a log, at most 512 KiB of them, and the log's size."""
+        request = pb.ReadLogRequest(
+            job=self.id,
+            layer=_layer(layer) or "",
+            frame=check_whole(frame, "frame", -MAX_FRAME_NUMBER, MAX_FRAME_NUMBER),
+            attempt=check_whole(attempt, "attempt", 1, 10**9),
+            offset=check_whole(offset, "offset", 0, 2**62),
+            length=check_whole(length, "length", 0, LOG_PART_BYTES),
+        )
+        return decode(self._connection.call(self._stub.ReadLog, request), LogText)
 
     def pause(self, *, layer: str | None = None) -> None:
         """Starts no more frames. Running ones go on."""
@@ -191,6 +232,9 @@ class SubmittedJob:
 
     def _dependency(self) -> Dependency:
         return Dependency(DependencySpec(on_job=self.id))
+
+    def _selection(self, layer: str | None, frames: Frames | None) -> pb.ListFramesRequest:
+        return pb.ListFramesRequest(job=self.id, layer=_layer(layer), frames=_frames(frames))
 
     def _release(self, number: int | None, drop: bool) -> None:
         number = None if number is None else check_whole(number, "number", 1, 10**9)

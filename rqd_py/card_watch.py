@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from cuefarm.link import CardReading
 from rqd_py.gpus.monitor import Monitor
-from rqd_py.gpus.tenants import Occupancy, eviction, tenants_of, unbooked_mib
+from rqd_py.gpus.tenants import Occupancy, eviction, intruders_on, tenants_of, unbooked_mib
 from rqd_py.keeper.messages import CardSample, Eviction, Meter
 
 _SETTLE_SECONDS = 3.0
@@ -19,6 +19,7 @@ class CardWatch:
         self._monitor = monitor
         self._cards: list[Occupancy] = []
         self._tenants: dict[str, dict[str, Meter]] = {}
+        self._intruders: dict[str, tuple[str, ...]] = {}
         self._settled_at: dict[str, float] = {}
         self._unbooked: dict[str, tuple[int, int]] = {}
         """The last two figures. One alone is too high if a process came or went between looks."""
@@ -27,7 +28,9 @@ class CardWatch:
     def readings(self) -> dict[str, CardReading]:
         return {
             uuid: replace(
-                reading, memory_unbooked_mib=min(self._unbooked.get(uuid, ()), default=None)
+                reading,
+                memory_unbooked_mib=min(self._unbooked.get(uuid, ()), default=None),
+                intruders=self._intruders.get(uuid, ()),
             )
             for uuid, reading in self._monitor.readings.items()
         }
@@ -63,6 +66,7 @@ class CardWatch:
             if self._tenants.get(card.uuid, {}).keys() - tenants.keys():
                 self._settled_at[card.uuid] = time.monotonic() + _SETTLE_SECONDS
             self._tenants[card.uuid] = tenants
+            self._intruders[card.uuid] = intruders_on(card, meters)
         settled = (c for c in self._cards if self._settled_at.get(c.uuid, 0) < time.monotonic())
         return [found for card in settled if (found := eviction(card, meters))]
 

@@ -13,8 +13,12 @@ def read_log(log_root: Path, read: LogRead) -> LogPart:
         if not path.is_relative_to(log_root.resolve()):
             return LogPart(read.read_id, error="it is outside the log folder")
         with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-            if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            status = os.fstat(file.fileno())
+            if not stat.S_ISREG(status.st_mode):
                 return LogPart(read.read_id, error="it is not a plain file")
-            return LogPart(read.read_id, os.pread(file.fileno(), LOG_PART_BYTES, read.offset))
+            length = LOG_PART_BYTES if read.length is None else min(read.length, LOG_PART_BYTES)
+            data = os.pread(file.fileno(), length, read.offset)
+            size = max(status.st_size, read.offset + len(data) if data else 0)  # it may have grown
+            return LogPart(read.read_id, data, size=size)
     except OSError as error:
         return LogPart(read.read_id, error=error.strerror)

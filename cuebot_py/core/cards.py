@@ -1,6 +1,6 @@
 """What happens to single cards: readings, faults, and a wrangler's locks."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from cuebot_py.core.events import ClearGpu, Done, LoadMeasured, LockGpu
 from cuebot_py.core.farm import Farm
@@ -29,17 +29,6 @@ def take_load(farm: Farm, event: LoadMeasured) -> None:
                 if load is not None:
                     card.load.measure(load, "prometheus", farm.clock)
                     farm.changes.measured[host] = None
-
-
-def loads_of(farm: Farm, hosts: Collection[str] | None) -> dict[str, tuple[int, str]]:
-    """By UUID: the percentage that placement assumes, and where it comes from."""
-    return {
-        card.uuid: (min(round(card.load.expected(farm.clock)), 100), card.load.source)
-        if card.load.is_fresh(farm.clock)
-        else (round(card.gpu_milli.booked / 10), "bookings")
-        for host in filter(None, map(farm.hosts.get, farm.hosts if hosts is None else hosts))
-        for card in host.cards.values()
-    }
 
 
 def take_faults(farm: Farm, host: Host, faults: Mapping[str, str]) -> None:

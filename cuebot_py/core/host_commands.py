@@ -50,6 +50,7 @@ def remove(farm: Farm, command: events.RemoveHost) -> Done:
 
 def reclaim(farm: Farm, command: events.ReclaimHost) -> Done:
     host = _to_change(farm, command.host)
+    farm.changes.cards.update(dict.fromkeys(host.cards))  # they show as locked while reclaimed
     if not command.reclaimed:
         host.reclaim = host.reclaimed_until = None
         return Done("Lent it to the farm.", host=host.name)

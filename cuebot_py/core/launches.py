@@ -2,7 +2,7 @@
 
 import math
 
-from cuebot_py.core.jobs import Attempt
+from cuebot_py.core.jobs import Attempt, Layer
 from cuebot_py.core.mps import mps_variables
 from cuefarm.link import CUDA_VARIABLE, Launch
 from cuefarm.records import SHORT_ID
@@ -19,9 +19,6 @@ def launch_of(attempt: Attempt) -> Launch:
     chunk, cards = attempt.layer.chunks[attempt.position], len(attempt.booking.claims)
     command = expand(layer.command, chunk, cards)
     stated_cores, fraction = divmod(attempt.booking.millicores if layer.millicores else 0, MILLI)
-    checked = layer.outputs if layer.check_outputs else ()
-    # {frame} stands for each frame of a chunk here, and the other tokens for the chunk.
-    files = (expand(checked, chunk, cards, frame) for frame in chunk if checked)
     defaults = _nics(attempt, "NCCL_IB_HCA", "=")  # with =, mlx5_1 does not match mlx5_10
     return Launch(
         attempt_id=attempt.id,
@@ -36,8 +33,19 @@ def launch_of(attempt: Attempt) -> Launch:
         memory_mib=attempt.booking.memory_mib,
         timeout_seconds=layer.timeout_seconds,
         log_timeout_seconds=layer.log_timeout_seconds,
-        required_files=tuple(dict.fromkeys(path for paths in files for path in paths)),
+        required_files=tuple(
+            outputs_of(attempt.layer, attempt.position) if layer.check_outputs else ()
+        ),
     )
+
+
+def outputs_of(layer: Layer, position: int) -> dict[str, int]:
+    """The paths that a chunk should write, each with a frame that it belongs to."""
+    chunk, spec = layer.chunks[position], layer.spec
+    # {frame} stands for each frame of a chunk here, and the other tokens for the chunk.
+    return {
+        path: frame for frame in chunk for path in expand(spec.outputs, chunk, spec.cards, frame)
+    }
 
 
 def log_name(attempt: Attempt) -> str:

@@ -69,6 +69,7 @@ def time_passed(farm: Farm, seconds: float) -> None:
     for host in farm.hosts.values():
         if host.reclaimed_until and host.reclaimed_until <= farm.now:
             host.reclaim = host.reclaimed_until = farm.changes.hosts[host] = None
+            farm.changes.cards.update(dict.fromkeys(host.cards))
         if host.state is HostState.SILENT:
             host.silent_seconds += seconds
             if host.silent_seconds >= GRACE_SECONDS:

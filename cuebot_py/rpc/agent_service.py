@@ -52,7 +52,7 @@ class AgentService(agent_pb2_grpc.AgentLinkServicer):
 
     def _take(self, link: Link, report: Report) -> None:
         if report.readings:
-            link.readings = report.readings
+            self._dispatcher.take_readings(link, report.readings)
         for part in report.log_parts:
             link.deliver(part)
         if report.inventory:

@@ -1,28 +1,25 @@
-"""The clients' calls that read. With those that command, they make up the service."""
+"""The clients' calls that read. With those that command or watch, they make up the service."""
 
-import asyncio
 import importlib.metadata
-from collections.abc import AsyncIterator, Collection
-from datetime import date
-
-import sqlalchemy as sa
+from collections.abc import AsyncIterator
+from datetime import UTC, date, datetime
+from typing import Any
 
 from cuebot_py.rpc.command_service import CommandCalls
 from cuebot_py.rpc.guard import Context
 from cuebot_py.rpc.reading import frames_of, job_of, optional, pages
-from cuebot_py.store import frame_queries, queries, reports
+from cuebot_py.rpc.watch_service import WatchCalls
+from cuebot_py.store import attempt_queries, frame_queries, host_queries, queries, reports
 from cuefarm.checks import check_choice, check_text, check_whole
 from cuefarm.errors import InvalidInput
-from cuefarm.records import Changes
+from cuefarm.link import LOG_PART_BYTES
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import encode
 
 _VERSION = importlib.metadata.version("cuefarm")
-_WATCH_PAUSE = 0.05
-_ENTRIES_PER_MESSAGE = 5000
 
 
-class FarmService(CommandCalls):
+class FarmService(CommandCalls, WatchCalls):
     async def Ping(self, request: pb.PingRequest, context: Context) -> pb.PingReply:
         return pb.PingReply(version=_VERSION)
 
@@ -32,47 +29,68 @@ class FarmService(CommandCalls):
     async def GetSettings(self, request: pb.Empty, context: Context) -> pb.FarmSettings:
         return encode(await self._read(reports.get_settings), pb.FarmSettings)
 
-    async def WatchJob(self, request: pb.JobRequest, context: Context) -> AsyncIterator[pb.JobInfo]:
-        job_id = await self._job_id(request)
-        with self._dispatcher.watchers.open(job_id) as watcher:
-            while True:
-                job = await self._read(queries.get_job, job_id)
-                yield encode(job, pb.JobInfo)
-                if job.finished:
-                    return
-                await asyncio.sleep(_WATCH_PAUSE)  # a busy job's changes come together
-                await watcher.next()
-
-    async def Watch(self, request: pb.WatchRequest, context: Context) -> AsyncIterator[pb.Changes]:
-        last_entry = request.after_entry if request.HasField("after_entry") else None
-        changed: tuple[set[str], set[str]] | None = None
-        with self._dispatcher.watchers.open() as watcher:
-            while True:
-                changes = await self._read(
-                    _changes, changed, last_entry, self._live(changed and changed[1])
-                )
-                if changes.snapshot or changes.jobs or changes.hosts or changes.history:
-                    yield await asyncio.to_thread(encode, changes, pb.Changes)
-                if len(changes.history) == _ENTRIES_PER_MESSAGE:
-                    watcher.note(set(), set())
-                await asyncio.sleep(_WATCH_PAUSE)
-                changed, last_entry = await watcher.next(), changes.last_entry
-
     async def ListJobs(
         self, request: pb.ListJobsRequest, context: Context
     ) -> AsyncIterator[pb.JobPage]:
-        jobs = await self._read(queries.list_jobs, request.include_finished)
+        since = _time(request, "finished_since")
+        jobs = await self._read(queries.list_jobs, request.include_finished, since)
         async for page in pages(jobs, pb.JobPage, pb.JobInfo):
             yield page
 
     async def ListFrames(
         self, request: pb.ListFramesRequest, context: Context
     ) -> AsyncIterator[pb.FramePage]:
-        job_id = await self._job_id(request)
-        selection = job_id, optional(request, "layer"), await frames_of(request)
-        live = self._dispatcher.links.readings(), self._dispatcher.frame_states(job_id)
-        frames = await self._read(frame_queries.list_frames, *selection, *live)
+        selected = await self._selection(request)
+        states = self._dispatcher.frame_states(next(iter(selected)).job.id)
+        readings = self._dispatcher.links.readings
+        frames = await self._read(frame_queries.frames_at, selected, readings, states)
         async for page in pages(frames, pb.FramePage, pb.FrameInfo):
+            yield page
+
+    async def ListLayers(
+        self, request: pb.JobRequest, context: Context
+    ) -> AsyncIterator[pb.LayerPage]:
+        layers = await self._read(frame_queries.list_layers, await self._job_id(request))
+        async for page in pages(layers, pb.LayerPage, pb.LayerInfo):
+            yield page
+
+    async def ListAttempts(
+        self, request: pb.ListFramesRequest, context: Context
+    ) -> AsyncIterator[pb.AttemptPage]:
+        selected, readings = await self._selection(request), self._dispatcher.links.readings
+        attempts = await self._read(attempt_queries.attempts_at, selected, readings)
+        async for page in pages(attempts, pb.AttemptPage, pb.AttemptInfo):
+            yield page
+
+    async def ListHostAttempts(
+        self, request: pb.ListHostAttemptsRequest, context: Context
+    ) -> AsyncIterator[pb.AttemptPage]:
+        wanted = check_text(request.host, "host"), check_whole(request.ended, "ended", 0, 10**6)
+        readings = self._dispatcher.links.readings
+        attempts = await self._read(attempt_queries.attempts_on, *wanted, readings)
+        async for page in pages(attempts, pb.AttemptPage, pb.AttemptInfo):
+            yield page
+
+    async def ListOutputs(
+        self, request: pb.ListFramesRequest, context: Context
+    ) -> AsyncIterator[pb.OutputPage]:
+        outputs = frame_queries.outputs_at(await self._selection(request))
+        async for page in pages(outputs, pb.OutputPage, pb.Output):
+            yield page
+
+    async def ListReadings(
+        self, request: pb.ListReadingsRequest, context: Context
+    ) -> AsyncIterator[pb.ReadingPage]:
+        readings = self._dispatcher.recent.readings(request.uuid)
+        async for page in pages(readings, pb.ReadingPage, pb.GpuReading):
+            yield page
+
+    async def ListSamples(
+        self, request: pb.ListSamplesRequest, context: Context
+    ) -> AsyncIterator[pb.SamplePage]:
+        after = _time(request, "after")
+        samples = [s for s in self._dispatcher.recent.samples if after is None or s.at > after]
+        async for page in pages(samples, pb.SamplePage, pb.FarmSample):
             yield page
 
     async def ListFailures(
@@ -92,7 +110,7 @@ class FarmService(CommandCalls):
     async def ListHosts(
         self, request: pb.ListHostsRequest, context: Context
     ) -> AsyncIterator[pb.HostPage]:
-        hosts = await self._read(queries.list_hosts, optional(request, "host"))
+        hosts = await self._read(host_queries.list_hosts, optional(request, "host"))
         async for page in pages(hosts, pb.HostPage, pb.HostInfo):
             yield page
 
@@ -100,9 +118,10 @@ class FarmService(CommandCalls):
         self, request: pb.ListHostsRequest, context: Context
     ) -> AsyncIterator[pb.GpuPage]:
         host = optional(request, "host")
-        gpus = await self._read(
-            queries.list_gpus, host, self._live(None if host is None else [host])
+        live = self._dispatcher.live_cards(
+            None if host is None else self._dispatcher.cards_of(host)
         )
+        gpus = await self._read(host_queries.list_gpus, host, live)
         async for page in pages(gpus, pb.GpuPage, pb.GpuInfo):
             yield page
 
@@ -147,12 +166,14 @@ class FarmService(CommandCalls):
 
     async def ReadLog(self, request: pb.ReadLogRequest, context: Context) -> pb.LogText:
         offset = check_whole(request.offset, "offset", 0, 2**62)
+        length = request.length if request.HasField("length") else LOG_PART_BYTES
+        check_whole(length, "length", 0, 2**31)
         attempt = check_text(request.layer, "layer"), request.frame, request.attempt
-        place = await self._read(frame_queries.find_log, job_of(request), *attempt)
+        place = await self._read(attempt_queries.find_log, job_of(request), *attempt)
         if link := self._dispatcher.links.of_host(place.host):
-            part = await link.read_log(place.log_name, offset)
+            part = await link.read_log(place.log_name, offset, length)
             if part.error is None:
-                return pb.LogText(data=part.data, ended=place.ended)
+                return pb.LogText(data=part.data, size=part.size, ended=place.ended)
             moved = place.log_root != place.present_log_root
             cause = f"its agent now serves only {place.present_log_root}" if moved else part.error
             trouble = f"{place.log_root}/{place.log_name} on {place.host}: {cause}"
@@ -161,28 +182,17 @@ class FarmService(CommandCalls):
         tail = (place.log_tail or "").encode()
         return pb.LogText(data=tail, ended=place.ended, unavailable=trouble)
 
-    def _live(self, hosts: Collection[str] | None) -> queries.Live:
-        return queries.Live(self._dispatcher.links.readings(), self._dispatcher.loads(hosts))
+    async def _selection(self, request: pb.ListFramesRequest) -> frame_queries.Selection:
+        wanted = job_of(request), optional(request, "layer"), await frames_of(request)
+        return await self._read(frame_queries.select_frames, *wanted)
 
 
-def _changes(
-    connection: sa.Connection,
-    changed: tuple[set[str], set[str]] | None,
-    last_entry: int | None,
-    live: queries.Live,
-) -> Changes:
-    job_ids, names = changed or (None, None)
-    if last_entry is None:
-        last_entry = queries.last_entry(connection)
-    history = reports.history_after(connection, last_entry, _ENTRIES_PER_MESSAGE)
-    hosts, gpus = queries.hosts_and_gpus(connection, names, live)
-    jobs = (
-        queries.list_jobs(connection, False)
-        if job_ids is None
-        else queries.jobs_with(connection, job_ids)
-    )
-    last_entry = history[-1].number if history else last_entry
-    return Changes(changed is None, (*jobs,), (*hosts,), (*gpus,), (*history,), last_entry)
+def _time(request: pb.ListJobsRequest | pb.ListSamplesRequest, field: Any) -> datetime | None:
+    try:
+        given = request.HasField(field)
+        return datetime.fromtimestamp(getattr(request, field), UTC) if given else None
+    except (ValueError, OverflowError, OSError):
+        raise InvalidInput(f"{field} is not a time. Give seconds since 1970.") from None
 
 
 def _day(request: pb.ListUsageRequest, field: str) -> date | None:

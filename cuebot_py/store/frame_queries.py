@@ -1,22 +1,29 @@
-"""Listings of a job's frames, most of which may have no row, of its failures, and of its logs."""
+"""Listings of a job's layers, its failures, and its frames, most of which may have no row."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
+from pathlib import PurePosixPath
 
+import numpy as np
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import aggregate_order_by
 
 from cuebot_py.core.causes import KILLED, cause_of, common_text, group_id, pattern_of
-from cuebot_py.core.jobs import FrameState, Layer
+from cuebot_py.core.jobs import FrameState, Job, Layer, Lessons
+from cuebot_py.core.launches import outputs_of
 from cuebot_py.store import tables as t
-from cuebot_py.store.queries import fetch, find_job, job_rows
+from cuebot_py.store.attempt_queries import ATTEMPT_COLUMNS, with_usage
+from cuebot_py.store.queries import among, fetch, find_job, job_rows, needs_row
 from cuebot_py.store.restore import from_row, jobs_from
 from cuebot_py.store.rows import Row
-from cuefarm.errors import NotFound
 from cuefarm.link import Readings
+from cuefarm.needs import Needs
 from cuefarm.ranges import FrameRange
-from cuefarm.records import Failure, FrameInfo
+from cuefarm.records import FRAME_STATES, Failure, FrameInfo, LayerInfo, Output
+
+Selection = Mapping[Layer, Sequence[int]]
+"""Positions."""
 
 _LATEST = sa.and_(
     *(t.attempts.c[key.name] == key for key in t.frames.primary_key),
@@ -24,21 +31,29 @@ _LATEST = sa.and_(
 )
 
 
-@dataclass(frozen=True, slots=True)
-class LogPlace:
-    host: str
-    log_root: str
-    present_log_root: str
-    log_name: str
-    ended: bool
-    log_tail: str | None
+def load_job(connection: sa.Connection, job_id: str) -> Job:
+    """Without its frames' rows."""
+    return jobs_from(job_rows(connection, [job_id], frames=False))[job_id]
 
 
-def list_frames(
+def select_frames(
+    connection: sa.Connection, id_or_name: str, layer_name: str | None, frames: FrameRange | None
+) -> Selection:
+    job = load_job(connection, find_job(connection, id_or_name))
+    if frames is None:
+        return {layer: range(len(layer.chunks)) for layer in job.layers_named(layer_name)}
+    return job.positions(layer_name, frames)
+
+
+def list_layers(connection: sa.Connection, job_id: str) -> list[LayerInfo]:
+    query = sa.select(t.layers, *t.layer_progress.c["paused", "counts", "lessons"])
+    query = query.join_from(t.layers, t.layer_progress).where(t.layers.c.job_id == job_id)
+    return list(map(_layer, fetch(connection, query.order_by(t.layers.c.layer_index))))
+
+
+def frames_at(
     connection: sa.Connection,
-    job_id: str,
-    layer_name: str | None,
-    frames: FrameRange | None,
+    selected: Selection,
     readings: Mapping[str, Readings],
     states: Sequence[bytes] | None,
 ) -> Iterator[FrameInfo]:
@@ -46,22 +61,47 @@ def list_frames(
 
     `states` has each layer's, if the job is in memory. Only they say which frames depend.
     """
-    job = jobs_from(job_rows(connection, [job_id], frames=False))[job_id]
-    selected: Mapping[Layer, Sequence[int]]
-    if frames is None:
-        selected = {layer: range(len(layer.chunks)) for layer in job.layers_named(layer_name)}
-    else:
-        selected = job.positions(layer_name, frames)
     rows = {layer: _touched(connection, layer, selected[layer]) for layer in selected}
 
     def record(layer: Layer, position: int) -> FrameInfo:
         frame = _frame(layer, position, rows[layer].get(position), readings)
         held_back = (
-            states[layer.index][position] >= FrameState.DEPEND if states else job.finished_at
+            states[layer.index][position] >= FrameState.DEPEND if states else layer.job.finished_at
         )
         return replace(frame, state="depend") if frame.state == "waiting" and held_back else frame
 
     return (record(layer, each) for layer, positions in selected.items() for each in positions)
+
+
+def stored_states(connection: sa.Connection, job_id: str) -> list[bytes]:
+    """Each layer's. In a finished job, whatever still waits is held back by a dependency."""
+    job = load_job(connection, job_id)
+    states = [bytearray(layer.states) for layer in job.layers]
+    columns = t.frames.c.layer_index, t.frames.c.state
+    query = sa.select(*columns, sa.func.array_agg(t.frames.c.position)).group_by(*columns)
+    for index, word, positions in connection.execute(query.where(t.frames.c.job_id == job.id)):
+        np.frombuffer(states[index], np.uint8)[positions] = FrameState.of(word)
+    waiting = bytes([FrameState.DEPEND if job.finished_at else FrameState.WAITING])
+    return [bytes(each).replace(bytes([FrameState.WAITING]), waiting) for each in states]
+
+
+def attempted(connection: sa.Connection, job_id: str) -> list[tuple[int, int]]:
+    """The layer and position of each frame that has run."""
+    positions = sa.func.array_agg(aggregate_order_by(t.frames.c.position, t.frames.c.position))
+    query = (
+        sa.select(t.frames.c.layer_index, positions)
+        .where(t.frames.c.job_id == job_id, t.frames.c.attempts > 0)
+        .group_by(t.frames.c.layer_index)
+        .order_by(t.frames.c.layer_index)
+    )
+    return [(index, each) for index, listed in connection.execute(query) for each in listed]
+
+
+def outputs_at(selected: Selection) -> Iterator[Output]:
+    for layer, positions in selected.items():
+        for position in positions if layer.spec.outputs else ():
+            for path, frame in outputs_of(layer, position).items():
+                yield Output(layer.spec.name, frame, str(PurePosixPath(layer.job.spec.cwd, path)))
 
 
 def list_failures(connection: sa.Connection, id_or_name: str) -> list[Failure]:
@@ -95,42 +135,30 @@ def list_failures(connection: sa.Connection, id_or_name: str) -> list[Failure]:
     return sorted(failures, key=lambda failure: -failure.count)
 
 
-def find_log(
-    connection: sa.Connection, id_or_name: str, layer: str, frame: int, attempt: int
-) -> LogPlace:
-    query = (
-        sa.select(t.attempts, t.attempts.c.ended_at.is_not(None).label("ended"))
-        .add_columns(t.hosts.c.log_root.label("present_log_root"))
-        .select_from(t.attempts.join(t.layers).join(t.hosts))
-        .where(t.attempts.c.job_id == find_job(connection, id_or_name), t.layers.c.name == layer)
-        .where(t.attempts.c.frame == frame, t.attempts.c.number == attempt)
-    )
-    for row in fetch(connection, query):
-        return from_row(LogPlace, row)
-    raise NotFound(f"Frame {frame} of layer {layer!r} has had no attempt {attempt}.")
+def _layer(row: Row) -> LayerInfo:
+    lessons = Lessons(**row["lessons"])
+    derived = {
+        "range": row["frames"],
+        "frames": {state: row["counts"].get(state, 0) for state in FRAME_STATES},
+        "mean_seconds": lessons.success_seconds / lessons.successes if lessons.successes else None,
+        "learned_memory_mib": lessons.memory_mib or None,
+    }
+    return from_row(LayerInfo, row | needs_row(from_row(Needs, row)) | derived)
 
 
 def _touched(connection: sa.Connection, layer: Layer, positions: Sequence[int]) -> dict[int, Row]:
     """The frames that have a row, each with its latest attempt."""
+    everything = len(positions) == len(layer.chunks)
     query = (
         sa.select(
             *t.frames.c["position", "state", "attempts"],
-            *t.attempts.c["id", "host", "exit_code", "reason", "started_at", "run_seconds"],
-            *t.attempts.c["cpu_seconds", "max_memory_mib", "max_gpu_memory_mib", "flags"],
-            (t.attempts.c.log_root + "/" + t.attempts.c.log_name).label("log_path"),
-            _of_claims("card_uuid").label("gpus"),
-            _of_claims("card_index").label("gpu_indices"),
+            *ATTEMPT_COLUMNS,
         )
         .select_from(t.frames.outerjoin(t.attempts, _LATEST))
         .where(t.frames.c.job_id == layer.job.id, t.frames.c.layer_index == layer.index)
-        .where(t.frames.c.position.between(positions[0], positions[-1]))
+        .where(sa.true() if everything else among(t.frames.c.position, positions))
     )
     return {row["position"]: row for row in fetch(connection, query)}
-
-
-def _of_claims(column: str) -> sa.ScalarSelect[list[object]]:
-    listed = sa.func.array_agg(aggregate_order_by(t.claims.c[column], t.claims.c.card_index))
-    return sa.select(listed).where(t.claims.c.attempt_id == t.attempts.c.id).scalar_subquery()
 
 
 def _frame(
@@ -141,8 +169,4 @@ def _frame(
     if row is None:
         return FrameInfo(name, numbers[0], chunk, layer.untouched.word)
     row |= {"layer": name, "frame": numbers[0], "chunk": chunk}
-    row |= {key: row[key] or () for key in ("gpus", "gpu_indices", "flags")}
-    of_host = readings.get(row["host"]) if row["state"] == "running" else None
-    if usage := of_host and of_host.attempts.get(row["id"]):
-        row |= asdict(usage)
-    return from_row(FrameInfo, row)
+    return from_row(FrameInfo, with_usage(row, readings))

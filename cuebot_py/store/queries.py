@@ -1,26 +1,25 @@
-"""Listings of jobs, hosts and cards. They read commits, and never wait for a step."""
+"""Listings of jobs, and what all listings share. They read commits, and never wait for a step."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import asdict
-from typing import Any, NamedTuple
+from datetime import datetime
+from typing import Any
 
 import sqlalchemy as sa
 
 from cuebot_py.store import tables as t
 from cuebot_py.store.restore import from_row
 from cuebot_py.store.rows import Row, Rows
-from cuefarm.errors import NotFound, Refused, no_such, suggestion
-from cuefarm.link import CardReading, Readings
+from cuefarm.errors import NotFound, Refused, suggestion
+from cuefarm.needs import Needs
 from cuefarm.records import (
     FRAME_STATES,
     SHORT_ID,
-    GpuInfo,
-    HostInfo,
     JobInfo,
 )
-from cuefarm.units import MILLI, whole_units
+from cuefarm.units import whole_units
 
 _ID_DIGITS = 32
 _CANDIDATES = 5
@@ -31,17 +30,12 @@ _IN_THOUSANDTHS = {
     "max_gpus": "max_gpu_milli",
 }
 _JOBS = t.jobs.join(t.job_progress)
-_PRESENT = t.hosts.c.state != "removed"
 _UNFINISHED = t.job_progress.c.finished_at.is_(None)
 
 
-class Live(NamedTuple):
-    """What only the dispatcher's memory has."""
-
-    readings: Mapping[str, Readings]
-    """By host."""
-    loads: Mapping[str, tuple[int, str]]
-    """By card, with its source."""
+def among(column: sa.ColumnElement[Any], values: Collection[object]) -> sa.ColumnElement[bool]:
+    """One parameter, however many values there are."""
+    return column == sa.any_(sa.literal(list(values), sa.ARRAY(column.type)))
 
 
 def fetch(connection: sa.Connection, query: sa.Executable) -> list[Row]:
@@ -66,6 +60,15 @@ def job_rows(
 def settings_rows(connection: sa.Connection, kind: str | None = None) -> list[Row]:
     query = t.settings.select().where(t.settings.c.settings.is_not(None)).order_by("name")
     return fetch(connection, query if kind is None else query.where(t.settings.c.kind == kind))
+
+
+def needs_row(needs: Needs) -> Row:
+    """In the units of the records."""
+    return asdict(needs) | {
+        "cores": whole_units(needs.millicores),
+        "gpus": needs.cards,
+        "gpu_share": whole_units(needs.gpu_milli),
+    }
 
 
 def last_entry(connection: sa.Connection) -> int:
@@ -96,46 +99,15 @@ def get_job(connection: sa.Connection, id_or_name: str) -> JobInfo:
     return _jobs(connection, t.jobs.c.id == find_job(connection, id_or_name))[0]
 
 
-def list_jobs(connection: sa.Connection, include_finished: bool) -> list[JobInfo]:
-    return _jobs(connection, sa.true() if include_finished else _UNFINISHED)
+def list_jobs(
+    connection: sa.Connection, include_finished: bool, since: datetime | None = None
+) -> list[JobInfo]:
+    lately = sa.false() if since is None else t.job_progress.c.finished_at >= since
+    return _jobs(connection, sa.true() if include_finished else _UNFINISHED | lately)
 
 
 def jobs_with(connection: sa.Connection, ids: Collection[str]) -> list[JobInfo]:
-    listed = sa.cast(sa.literal(list(ids), sa.ARRAY(sa.Text)), sa.ARRAY(sa.Uuid))
-    return _jobs(connection, t.jobs.c.id == sa.any_(listed)) if ids else []
-
-
-def list_hosts(connection: sa.Connection, name: str | None) -> list[HostInfo]:
-    return _present(connection, name, None)[0]
-
-
-def list_gpus(connection: sa.Connection, host: str | None, live: Live) -> list[GpuInfo]:
-    return _present(connection, host, live)[1]
-
-
-def hosts_and_gpus(
-    connection: sa.Connection, names: Collection[str] | None, live: Live | None
-) -> tuple[list[HostInfo], list[GpuInfo]]:
-    """Hosts that were removed are there only if they are named. Cards are there with `live`."""
-    wanted = _PRESENT
-    if names is not None:
-        wanted = t.hosts.c.name == sa.any_(sa.literal(list(names), sa.ARRAY(sa.Text)))
-    rows = fetch(connection, t.hosts.select().where(wanted).order_by(t.hosts.c.name))
-    query = t.cards.select().join(t.hosts).where(wanted, _PRESENT)
-    cards = defaultdict(list)
-    for card in fetch(connection, query.order_by(*t.cards.c["missing", "index", "uuid"])):
-        cards[card["host"]].append(card)
-    gpus = [_gpu(card, row, live) for row in rows for card in cards[row["name"]] if live]
-    return [_host(row, cards[row["name"]]) for row in rows], gpus
-
-
-def _present(
-    connection: sa.Connection, name: str | None, live: Live | None
-) -> tuple[list[HostInfo], list[GpuInfo]]:
-    hosts, gpus = hosts_and_gpus(connection, None if name is None else [name], live)
-    if name is not None and not any(host.state != "removed" for host in hosts):
-        raise no_such("host", name, connection.scalars(sa.select(t.hosts.c.name).where(_PRESENT)))
-    return hosts, gpus
+    return _jobs(connection, among(t.jobs.c.id, ids)) if ids else []
 
 
 def _jobs(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list[JobInfo]:
@@ -155,54 +127,3 @@ def _jobs(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list[
         for name, column in _IN_THOUSANDTHS.items():
             row[name] = whole_units(row[column])
     return [from_row(JobInfo, row) for row in rows]
-
-
-def _reclaims(host: Row) -> list[Row]:
-    return [each for each in (host["reclaim"], host["agent_reclaim"]) if each]
-
-
-def _host(row: Row, cards: list[Row]) -> HostInfo:
-    return HostInfo(
-        name=row["name"],
-        pool=row["pool"],
-        state="quarantined" if row["fault"] and row["state"] == "up" else row["state"],
-        locked=row["locked"],
-        draining=row["locked"] and row["millicores_booked"] > 0,
-        fault=row["fault"],
-        reclaimed="; ".join(each["reason"] for each in _reclaims(row)) or None,
-        cores=row["millicores_total"] / MILLI,
-        cores_booked=row["millicores_booked"] / MILLI,
-        memory_mib=row["memory_mib_total"],
-        memory_booked_mib=row["memory_mib_booked"],
-        gpus=sum(1 for card in cards if card["tenants"] or not card["missing"]),
-        gpus_booked=sum(card["gpu_milli_booked"] for card in cards) / MILLI,
-        tags=tuple(row["tags"]),
-    )
-
-
-def _gpu(row: Row, host: Row, live: Live) -> GpuInfo:
-    readings = live.readings.get(row["host"]) or Readings()
-    load, load_source = live.loads.get(row["uuid"], (None, None))
-    states = {
-        "quarantined": row["fault"],
-        "missing": row["missing"],
-        "locked": row["locked"] or any(row["uuid"] in each["cards"] for each in _reclaims(host)),
-    }
-    derived = {
-        "state": next(filter(states.get, states), "ok"),
-        "sharing": _sharing(row),
-        "load": load,
-        "load_source": load_source,
-        "share_booked": row["gpu_milli_booked"] / MILLI,
-        "memory_mib": row["memory_mib_total"] or None,
-        "memory_booked_mib": row["memory_mib_booked"],
-    }
-    return from_row(GpuInfo, row | derived | asdict(readings.cards.get(row["uuid"], CardReading())))
-
-
-def _sharing(row: Row) -> str | None:
-    if not row["tenants"]:
-        return None
-    if row["tenants"] == 1 and row["gpu_milli_booked"] == MILLI:
-        return "exclusive"
-    return "enforced" if row["capped_tenants"] == row["tenants"] else "booked"

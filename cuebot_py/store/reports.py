@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import date
 
 import sqlalchemy as sa
 
 from cuebot_py.store import tables as t
-from cuebot_py.store.queries import fetch, find_job, list_hosts, settings_rows
+from cuebot_py.store.host_queries import list_hosts
+from cuebot_py.store.queries import fetch, find_job, needs_row, settings_rows
 from cuebot_py.store.restore import from_row
 from cuefarm.link import DEFAULT_POOL
 from cuefarm.records import (
@@ -49,12 +50,7 @@ def list_services(connection: sa.Connection) -> list[ServiceInfo]:
     services = []
     for row in settings_rows(connection, "service"):
         needs = parse_service(row["name"], row["settings"])
-        derived = {
-            "cores": whole_units(needs.millicores),
-            "gpus": needs.cards,
-            "gpu_share": whole_units(needs.gpu_milli),
-        }
-        services.append(from_row(ServiceInfo, row | asdict(needs) | derived))
+        services.append(from_row(ServiceInfo, row | needs_row(needs)))
     return services
 
 

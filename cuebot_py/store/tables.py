@@ -91,6 +91,7 @@ job_progress = Table(
     Column("expected_at", _TIME),
     Column("finished_at", _TIME),
     Index("jobs_unfinished", "job_id", postgresql_where=text("finished_at IS NULL")),
+    Index("jobs_by_end", "finished_at"),
 )
 
 layers = Table(
@@ -222,6 +223,7 @@ cards = Table(
     _required("capped_tenants", Integer),
     *_stock("cards", "gpu_milli"),
     *_stock("cards", "memory_mib"),
+    Index("cards_by_host", "host"),
 )
 
 attempts = Table(
@@ -256,6 +258,7 @@ attempts = Table(
     _required("flags", ARRAY(Text)),
     _of_layer(),
     Index("attempts_by_frame", "job_id", "layer_index", "frame", "number", unique=True),
+    Index("attempts_by_host", "host", "ended_at"),
     Index(
         "one_open_attempt_per_frame",
         *("job_id", "layer_index", "position"),

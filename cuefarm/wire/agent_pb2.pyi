@@ -346,11 +346,14 @@ class CardReading(google.protobuf.message.Message):
     TEMPERATURE_C_FIELD_NUMBER: builtins.int
     POWER_W_FIELD_NUMBER: builtins.int
     MEMORY_UNBOOKED_MIB_FIELD_NUMBER: builtins.int
+    INTRUDERS_FIELD_NUMBER: builtins.int
     utilization: builtins.int
     memory_used_mib: builtins.int
     temperature_c: builtins.int
     power_w: builtins.int
     memory_unbooked_mib: builtins.int
+    @property
+    def intruders(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
@@ -359,9 +362,10 @@ class CardReading(google.protobuf.message.Message):
         temperature_c: builtins.int | None = ...,
         power_w: builtins.int | None = ...,
         memory_unbooked_mib: builtins.int | None = ...,
+        intruders: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_memory_unbooked_mib", b"_memory_unbooked_mib", "_memory_used_mib", b"_memory_used_mib", "_power_w", b"_power_w", "_temperature_c", b"_temperature_c", "_utilization", b"_utilization", "memory_unbooked_mib", b"memory_unbooked_mib", "memory_used_mib", b"memory_used_mib", "power_w", b"power_w", "temperature_c", b"temperature_c", "utilization", b"utilization"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_memory_unbooked_mib", b"_memory_unbooked_mib", "_memory_used_mib", b"_memory_used_mib", "_power_w", b"_power_w", "_temperature_c", b"_temperature_c", "_utilization", b"_utilization", "memory_unbooked_mib", b"memory_unbooked_mib", "memory_used_mib", b"memory_used_mib", "power_w", b"power_w", "temperature_c", b"temperature_c", "utilization", b"utilization"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_memory_unbooked_mib", b"_memory_unbooked_mib", "_memory_used_mib", b"_memory_used_mib", "_power_w", b"_power_w", "_temperature_c", b"_temperature_c", "_utilization", b"_utilization", "intruders", b"intruders", "memory_unbooked_mib", b"memory_unbooked_mib", "memory_used_mib", b"memory_used_mib", "power_w", b"power_w", "temperature_c", b"temperature_c", "utilization", b"utilization"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_memory_unbooked_mib", b"_memory_unbooked_mib"]) -> typing.Literal["memory_unbooked_mib"] | None: ...
     @typing.overload
@@ -438,18 +442,21 @@ class LogPart(google.protobuf.message.Message):
     READ_ID_FIELD_NUMBER: builtins.int
     DATA_FIELD_NUMBER: builtins.int
     ERROR_FIELD_NUMBER: builtins.int
+    SIZE_FIELD_NUMBER: builtins.int
     read_id: builtins.int
     data: builtins.bytes
     error: builtins.str
+    size: builtins.int
     def __init__(
         self,
         *,
         read_id: builtins.int = ...,
         data: builtins.bytes = ...,
         error: builtins.str | None = ...,
+        size: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_error", b"_error", "error", b"error"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_error", b"_error", "data", b"data", "error", b"error", "read_id", b"read_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_error", b"_error", "data", b"data", "error", b"error", "read_id", b"read_id", "size", b"size"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_error", b"_error"]) -> typing.Literal["error"] | None: ...
 
 global___LogPart = LogPart
@@ -581,16 +588,21 @@ class LogRead(google.protobuf.message.Message):
     READ_ID_FIELD_NUMBER: builtins.int
     LOG_NAME_FIELD_NUMBER: builtins.int
     OFFSET_FIELD_NUMBER: builtins.int
+    LENGTH_FIELD_NUMBER: builtins.int
     read_id: builtins.int
     log_name: builtins.str
     offset: builtins.int
+    length: builtins.int
     def __init__(
         self,
         *,
         read_id: builtins.int = ...,
         log_name: builtins.str = ...,
         offset: builtins.int = ...,
+        length: builtins.int | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["log_name", b"log_name", "offset", b"offset", "read_id", b"read_id"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_length", b"_length", "length", b"length"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_length", b"_length", "length", b"length", "log_name", b"log_name", "offset", b"offset", "read_id", b"read_id"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_length", b"_length"]) -> typing.Literal["length"] | None: ...
 
 global___LogRead = LogRead

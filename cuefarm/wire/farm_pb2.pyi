@@ -892,13 +892,19 @@ class ListJobsRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     INCLUDE_FINISHED_FIELD_NUMBER: builtins.int
+    FINISHED_SINCE_FIELD_NUMBER: builtins.int
     include_finished: builtins.bool
+    finished_since: builtins.float
+    """Includes the jobs that finished at or after this time."""
     def __init__(
         self,
         *,
         include_finished: builtins.bool = ...,
+        finished_since: builtins.float | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["include_finished", b"include_finished"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_finished_since", b"_finished_since", "finished_since", b"finished_since"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_finished_since", b"_finished_since", "finished_since", b"finished_since", "include_finished", b"include_finished"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_finished_since", b"_finished_since"]) -> typing.Literal["finished_since"] | None: ...
 
 global___ListJobsRequest = ListJobsRequest
 
@@ -1048,6 +1054,379 @@ class FramePage(google.protobuf.message.Message):
 global___FramePage = FramePage
 
 @typing.final
+class LayerInfo(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class FramesEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.int
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.int = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    NAME_FIELD_NUMBER: builtins.int
+    COMMAND_FIELD_NUMBER: builtins.int
+    RANGE_FIELD_NUMBER: builtins.int
+    CHUNK_FIELD_NUMBER: builtins.int
+    FRAMES_FIELD_NUMBER: builtins.int
+    PAUSED_FIELD_NUMBER: builtins.int
+    CORES_FIELD_NUMBER: builtins.int
+    WHOLE_HOST_FIELD_NUMBER: builtins.int
+    MEMORY_MIB_FIELD_NUMBER: builtins.int
+    GPUS_FIELD_NUMBER: builtins.int
+    GPU_SHARE_FIELD_NUMBER: builtins.int
+    GPU_MEMORY_MIB_FIELD_NUMBER: builtins.int
+    GPU_MODELS_FIELD_NUMBER: builtins.int
+    GPU_LINK_FIELD_NUMBER: builtins.int
+    TAGS_FIELD_NUMBER: builtins.int
+    POOL_FIELD_NUMBER: builtins.int
+    SERVICE_FIELD_NUMBER: builtins.int
+    LIMITS_FIELD_NUMBER: builtins.int
+    RETRIES_FIELD_NUMBER: builtins.int
+    TIMEOUT_SECONDS_FIELD_NUMBER: builtins.int
+    LOG_TIMEOUT_SECONDS_FIELD_NUMBER: builtins.int
+    ORDER_FIELD_NUMBER: builtins.int
+    SEQUENTIAL_FIELD_NUMBER: builtins.int
+    OUTPUTS_FIELD_NUMBER: builtins.int
+    MEAN_SECONDS_FIELD_NUMBER: builtins.int
+    LEARNED_MEMORY_MIB_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    range: builtins.str
+    chunk: builtins.int
+    paused: builtins.bool
+    cores: builtins.float
+    whole_host: builtins.bool
+    memory_mib: builtins.int
+    gpus: builtins.int
+    gpu_share: builtins.float
+    gpu_memory_mib: builtins.int
+    gpu_link: builtins.str
+    pool: builtins.str
+    service: builtins.str
+    retries: builtins.int
+    timeout_seconds: builtins.int
+    log_timeout_seconds: builtins.int
+    order: builtins.str
+    sequential: builtins.bool
+    mean_seconds: builtins.float
+    learned_memory_mib: builtins.int
+    @property
+    def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def frames(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]: ...
+    @property
+    def gpu_models(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def tags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def limits(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def outputs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        command: collections.abc.Iterable[builtins.str] | None = ...,
+        range: builtins.str = ...,
+        chunk: builtins.int = ...,
+        frames: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
+        paused: builtins.bool = ...,
+        cores: builtins.float | None = ...,
+        whole_host: builtins.bool = ...,
+        memory_mib: builtins.int | None = ...,
+        gpus: builtins.int = ...,
+        gpu_share: builtins.float | None = ...,
+        gpu_memory_mib: builtins.int | None = ...,
+        gpu_models: collections.abc.Iterable[builtins.str] | None = ...,
+        gpu_link: builtins.str | None = ...,
+        tags: collections.abc.Iterable[builtins.str] | None = ...,
+        pool: builtins.str | None = ...,
+        service: builtins.str | None = ...,
+        limits: collections.abc.Iterable[builtins.str] | None = ...,
+        retries: builtins.int = ...,
+        timeout_seconds: builtins.int | None = ...,
+        log_timeout_seconds: builtins.int | None = ...,
+        order: builtins.str = ...,
+        sequential: builtins.bool = ...,
+        outputs: collections.abc.Iterable[builtins.str] | None = ...,
+        mean_seconds: builtins.float | None = ...,
+        learned_memory_mib: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cores", b"_cores", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "cores", b"cores", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_share", b"gpu_share", "learned_memory_mib", b"learned_memory_mib", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "pool", b"pool", "service", b"service", "timeout_seconds", b"timeout_seconds"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cores", b"_cores", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "chunk", b"chunk", "command", b"command", "cores", b"cores", "frames", b"frames", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_models", b"gpu_models", "gpu_share", b"gpu_share", "gpus", b"gpus", "learned_memory_mib", b"learned_memory_mib", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "name", b"name", "order", b"order", "outputs", b"outputs", "paused", b"paused", "pool", b"pool", "range", b"range", "retries", b"retries", "sequential", b"sequential", "service", b"service", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "whole_host", b"whole_host"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_cores", b"_cores"]) -> typing.Literal["cores"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_gpu_link", b"_gpu_link"]) -> typing.Literal["gpu_link"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_gpu_memory_mib", b"_gpu_memory_mib"]) -> typing.Literal["gpu_memory_mib"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_gpu_share", b"_gpu_share"]) -> typing.Literal["gpu_share"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_learned_memory_mib", b"_learned_memory_mib"]) -> typing.Literal["learned_memory_mib"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds"]) -> typing.Literal["log_timeout_seconds"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_mean_seconds", b"_mean_seconds"]) -> typing.Literal["mean_seconds"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_memory_mib", b"_memory_mib"]) -> typing.Literal["memory_mib"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_pool", b"_pool"]) -> typing.Literal["pool"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_service", b"_service"]) -> typing.Literal["service"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_timeout_seconds", b"_timeout_seconds"]) -> typing.Literal["timeout_seconds"] | None: ...
+
+global___LayerInfo = LayerInfo
+
+@typing.final
+class LayerPage(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: builtins.int
+    @property
+    def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___LayerInfo]: ...
+    def __init__(
+        self,
+        *,
+        items: collections.abc.Iterable[global___LayerInfo] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+
+global___LayerPage = LayerPage
+
+@typing.final
+class FramesInState(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LAYER_FIELD_NUMBER: builtins.int
+    STATE_FIELD_NUMBER: builtins.int
+    FRAMES_FIELD_NUMBER: builtins.int
+    layer: builtins.str
+    state: builtins.str
+    @property
+    def frames(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
+    def __init__(
+        self,
+        *,
+        layer: builtins.str = ...,
+        state: builtins.str = ...,
+        frames: collections.abc.Iterable[builtins.int] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["frames", b"frames", "layer", b"layer", "state", b"state"]) -> None: ...
+
+global___FramesInState = FramesInState
+
+@typing.final
+class JobChanges(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SNAPSHOT_FIELD_NUMBER: builtins.int
+    JOB_FIELD_NUMBER: builtins.int
+    LAYERS_FIELD_NUMBER: builtins.int
+    STATES_FIELD_NUMBER: builtins.int
+    FRAMES_FIELD_NUMBER: builtins.int
+    snapshot: builtins.bool
+    @property
+    def job(self) -> global___JobInfo: ...
+    @property
+    def layers(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___LayerInfo]: ...
+    @property
+    def states(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___FramesInState]: ...
+    @property
+    def frames(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___FrameInfo]: ...
+    def __init__(
+        self,
+        *,
+        snapshot: builtins.bool = ...,
+        job: global___JobInfo | None = ...,
+        layers: collections.abc.Iterable[global___LayerInfo] | None = ...,
+        states: collections.abc.Iterable[global___FramesInState] | None = ...,
+        frames: collections.abc.Iterable[global___FrameInfo] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["job", b"job"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["frames", b"frames", "job", b"job", "layers", b"layers", "snapshot", b"snapshot", "states", b"states"]) -> None: ...
+
+global___JobChanges = JobChanges
+
+@typing.final
+class ListHostAttemptsRequest(google.protobuf.message.Message):
+    """Every running attempt, and the newest `ended` of the others."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    HOST_FIELD_NUMBER: builtins.int
+    ENDED_FIELD_NUMBER: builtins.int
+    host: builtins.str
+    ended: builtins.int
+    def __init__(
+        self,
+        *,
+        host: builtins.str = ...,
+        ended: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["ended", b"ended", "host", b"host"]) -> None: ...
+
+global___ListHostAttemptsRequest = ListHostAttemptsRequest
+
+@typing.final
+class AttemptInfo(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    JOB_ID_FIELD_NUMBER: builtins.int
+    JOB_FIELD_NUMBER: builtins.int
+    LAYER_FIELD_NUMBER: builtins.int
+    FRAME_FIELD_NUMBER: builtins.int
+    NUMBER_FIELD_NUMBER: builtins.int
+    HOST_FIELD_NUMBER: builtins.int
+    CORES_FIELD_NUMBER: builtins.int
+    MEMORY_MIB_FIELD_NUMBER: builtins.int
+    GPUS_FIELD_NUMBER: builtins.int
+    GPU_INDICES_FIELD_NUMBER: builtins.int
+    STARTED_AT_FIELD_NUMBER: builtins.int
+    ENDED_AT_FIELD_NUMBER: builtins.int
+    OUTCOME_FIELD_NUMBER: builtins.int
+    EXIT_CODE_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    RUN_SECONDS_FIELD_NUMBER: builtins.int
+    CPU_SECONDS_FIELD_NUMBER: builtins.int
+    MAX_MEMORY_MIB_FIELD_NUMBER: builtins.int
+    MAX_GPU_MEMORY_MIB_FIELD_NUMBER: builtins.int
+    FLAGS_FIELD_NUMBER: builtins.int
+    LOG_PATH_FIELD_NUMBER: builtins.int
+    job_id: builtins.str
+    job: builtins.str
+    layer: builtins.str
+    frame: builtins.int
+    number: builtins.int
+    host: builtins.str
+    cores: builtins.float
+    memory_mib: builtins.int
+    started_at: builtins.float
+    ended_at: builtins.float
+    outcome: builtins.str
+    exit_code: builtins.int
+    reason: builtins.str
+    run_seconds: builtins.float
+    cpu_seconds: builtins.float
+    max_memory_mib: builtins.int
+    max_gpu_memory_mib: builtins.int
+    log_path: builtins.str
+    @property
+    def gpus(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def gpu_indices(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
+    @property
+    def flags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        job_id: builtins.str = ...,
+        job: builtins.str = ...,
+        layer: builtins.str = ...,
+        frame: builtins.int = ...,
+        number: builtins.int = ...,
+        host: builtins.str = ...,
+        cores: builtins.float = ...,
+        memory_mib: builtins.int = ...,
+        gpus: collections.abc.Iterable[builtins.str] | None = ...,
+        gpu_indices: collections.abc.Iterable[builtins.int] | None = ...,
+        started_at: builtins.float = ...,
+        ended_at: builtins.float | None = ...,
+        outcome: builtins.str | None = ...,
+        exit_code: builtins.int | None = ...,
+        reason: builtins.str | None = ...,
+        run_seconds: builtins.float | None = ...,
+        cpu_seconds: builtins.float | None = ...,
+        max_memory_mib: builtins.int | None = ...,
+        max_gpu_memory_mib: builtins.int | None = ...,
+        flags: collections.abc.Iterable[builtins.str] | None = ...,
+        log_path: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_ended_at", b"_ended_at", "_exit_code", b"_exit_code", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_outcome", b"_outcome", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "cpu_seconds", b"cpu_seconds", "ended_at", b"ended_at", "exit_code", b"exit_code", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "outcome", b"outcome", "reason", b"reason", "run_seconds", b"run_seconds"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_ended_at", b"_ended_at", "_exit_code", b"_exit_code", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_outcome", b"_outcome", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "cores", b"cores", "cpu_seconds", b"cpu_seconds", "ended_at", b"ended_at", "exit_code", b"exit_code", "flags", b"flags", "frame", b"frame", "gpu_indices", b"gpu_indices", "gpus", b"gpus", "host", b"host", "job", b"job", "job_id", b"job_id", "layer", b"layer", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "memory_mib", b"memory_mib", "number", b"number", "outcome", b"outcome", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_cpu_seconds", b"_cpu_seconds"]) -> typing.Literal["cpu_seconds"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_ended_at", b"_ended_at"]) -> typing.Literal["ended_at"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_exit_code", b"_exit_code"]) -> typing.Literal["exit_code"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_max_gpu_memory_mib", b"_max_gpu_memory_mib"]) -> typing.Literal["max_gpu_memory_mib"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_max_memory_mib", b"_max_memory_mib"]) -> typing.Literal["max_memory_mib"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_outcome", b"_outcome"]) -> typing.Literal["outcome"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_reason", b"_reason"]) -> typing.Literal["reason"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_run_seconds", b"_run_seconds"]) -> typing.Literal["run_seconds"] | None: ...
+
+global___AttemptInfo = AttemptInfo
+
+@typing.final
+class AttemptPage(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: builtins.int
+    @property
+    def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___AttemptInfo]: ...
+    def __init__(
+        self,
+        *,
+        items: collections.abc.Iterable[global___AttemptInfo] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+
+global___AttemptPage = AttemptPage
+
+@typing.final
+class Output(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LAYER_FIELD_NUMBER: builtins.int
+    FRAME_FIELD_NUMBER: builtins.int
+    PATH_FIELD_NUMBER: builtins.int
+    layer: builtins.str
+    frame: builtins.int
+    path: builtins.str
+    def __init__(
+        self,
+        *,
+        layer: builtins.str = ...,
+        frame: builtins.int = ...,
+        path: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["frame", b"frame", "layer", b"layer", "path", b"path"]) -> None: ...
+
+global___Output = Output
+
+@typing.final
+class OutputPage(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: builtins.int
+    @property
+    def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Output]: ...
+    def __init__(
+        self,
+        *,
+        items: collections.abc.Iterable[global___Output] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+
+global___OutputPage = OutputPage
+
+@typing.final
 class ListHostsRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -1166,6 +1545,8 @@ class GpuInfo(google.protobuf.message.Message):
     MEMORY_UNBOOKED_MIB_FIELD_NUMBER: builtins.int
     LOAD_FIELD_NUMBER: builtins.int
     LOAD_SOURCE_FIELD_NUMBER: builtins.int
+    FRAMES_FIELD_NUMBER: builtins.int
+    INTRUDERS_FIELD_NUMBER: builtins.int
     host: builtins.str
     index: builtins.int
     uuid: builtins.str
@@ -1189,6 +1570,10 @@ class GpuInfo(google.protobuf.message.Message):
     load_source: builtins.str
     @property
     def nics(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def frames(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___GpuFrame]: ...
+    @property
+    def intruders(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___GpuFrame]: ...
     def __init__(
         self,
         *,
@@ -1214,9 +1599,11 @@ class GpuInfo(google.protobuf.message.Message):
         memory_unbooked_mib: builtins.int | None = ...,
         load: builtins.int | None = ...,
         load_source: builtins.str | None = ...,
+        frames: collections.abc.Iterable[global___GpuFrame] | None = ...,
+        intruders: collections.abc.Iterable[global___GpuFrame] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_fault", b"_fault", "_load", b"_load", "_load_source", b"_load_source", "_memory_mib", b"_memory_mib", "_memory_unbooked_mib", b"_memory_unbooked_mib", "_memory_used_mib", b"_memory_used_mib", "_power_w", b"_power_w", "_sharing", b"_sharing", "_temperature_c", b"_temperature_c", "_utilization", b"_utilization", "fault", b"fault", "load", b"load", "load_source", b"load_source", "memory_mib", b"memory_mib", "memory_unbooked_mib", b"memory_unbooked_mib", "memory_used_mib", b"memory_used_mib", "power_w", b"power_w", "sharing", b"sharing", "temperature_c", b"temperature_c", "utilization", b"utilization"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_fault", b"_fault", "_load", b"_load", "_load_source", b"_load_source", "_memory_mib", b"_memory_mib", "_memory_unbooked_mib", b"_memory_unbooked_mib", "_memory_used_mib", b"_memory_used_mib", "_power_w", b"_power_w", "_sharing", b"_sharing", "_temperature_c", b"_temperature_c", "_utilization", b"_utilization", "declared", b"declared", "fault", b"fault", "host", b"host", "index", b"index", "load", b"load", "load_source", b"load_source", "locked", b"locked", "memory_booked_mib", b"memory_booked_mib", "memory_mib", b"memory_mib", "memory_unbooked_mib", b"memory_unbooked_mib", "memory_used_mib", b"memory_used_mib", "mig", b"mig", "model", b"model", "nics", b"nics", "power_w", b"power_w", "share_booked", b"share_booked", "sharing", b"sharing", "state", b"state", "temperature_c", b"temperature_c", "tenants", b"tenants", "utilization", b"utilization", "uuid", b"uuid"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_fault", b"_fault", "_load", b"_load", "_load_source", b"_load_source", "_memory_mib", b"_memory_mib", "_memory_unbooked_mib", b"_memory_unbooked_mib", "_memory_used_mib", b"_memory_used_mib", "_power_w", b"_power_w", "_sharing", b"_sharing", "_temperature_c", b"_temperature_c", "_utilization", b"_utilization", "declared", b"declared", "fault", b"fault", "frames", b"frames", "host", b"host", "index", b"index", "intruders", b"intruders", "load", b"load", "load_source", b"load_source", "locked", b"locked", "memory_booked_mib", b"memory_booked_mib", "memory_mib", b"memory_mib", "memory_unbooked_mib", b"memory_unbooked_mib", "memory_used_mib", b"memory_used_mib", "mig", b"mig", "model", b"model", "nics", b"nics", "power_w", b"power_w", "share_booked", b"share_booked", "sharing", b"sharing", "state", b"state", "temperature_c", b"temperature_c", "tenants", b"tenants", "utilization", b"utilization", "uuid", b"uuid"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_fault", b"_fault"]) -> typing.Literal["fault"] | None: ...
     @typing.overload
@@ -1239,6 +1626,185 @@ class GpuInfo(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_utilization", b"_utilization"]) -> typing.Literal["utilization"] | None: ...
 
 global___GpuInfo = GpuInfo
+
+@typing.final
+class GpuFrame(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    JOB_ID_FIELD_NUMBER: builtins.int
+    JOB_FIELD_NUMBER: builtins.int
+    LAYER_FIELD_NUMBER: builtins.int
+    FRAME_FIELD_NUMBER: builtins.int
+    SHARE_FIELD_NUMBER: builtins.int
+    MEMORY_MIB_FIELD_NUMBER: builtins.int
+    STARTED_AT_FIELD_NUMBER: builtins.int
+    job_id: builtins.str
+    job: builtins.str
+    layer: builtins.str
+    frame: builtins.int
+    share: builtins.float
+    memory_mib: builtins.int
+    started_at: builtins.float
+    def __init__(
+        self,
+        *,
+        job_id: builtins.str = ...,
+        job: builtins.str = ...,
+        layer: builtins.str = ...,
+        frame: builtins.int = ...,
+        share: builtins.float = ...,
+        memory_mib: builtins.int = ...,
+        started_at: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["frame", b"frame", "job", b"job", "job_id", b"job_id", "layer", b"layer", "memory_mib", b"memory_mib", "share", b"share", "started_at", b"started_at"]) -> None: ...
+
+global___GpuFrame = GpuFrame
+
+@typing.final
+class ListReadingsRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    UUID_FIELD_NUMBER: builtins.int
+    uuid: builtins.str
+    def __init__(
+        self,
+        *,
+        uuid: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["uuid", b"uuid"]) -> None: ...
+
+global___ListReadingsRequest = ListReadingsRequest
+
+@typing.final
+class GpuReading(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    UUID_FIELD_NUMBER: builtins.int
+    AT_FIELD_NUMBER: builtins.int
+    UTILIZATION_FIELD_NUMBER: builtins.int
+    MEMORY_USED_MIB_FIELD_NUMBER: builtins.int
+    TEMPERATURE_C_FIELD_NUMBER: builtins.int
+    POWER_W_FIELD_NUMBER: builtins.int
+    MEMORY_UNBOOKED_MIB_FIELD_NUMBER: builtins.int
+    uuid: builtins.str
+    at: builtins.float
+    utilization: builtins.int
+    memory_used_mib: builtins.int
+    temperature_c: builtins.int
+    power_w: builtins.int
+    memory_unbooked_mib: builtins.int
+    def __init__(
+        self,
+        *,
+        uuid: builtins.str = ...,
+        at: builtins.float = ...,
+        utilization: builtins.int | None = ...,
+        memory_used_mib: builtins.int | None = ...,
+        temperature_c: builtins.int | None = ...,
+        power_w: builtins.int | None = ...,
+        memory_unbooked_mib: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_memory_unbooked_mib", b"_memory_unbooked_mib", "_memory_used_mib", b"_memory_used_mib", "_power_w", b"_power_w", "_temperature_c", b"_temperature_c", "_utilization", b"_utilization", "memory_unbooked_mib", b"memory_unbooked_mib", "memory_used_mib", b"memory_used_mib", "power_w", b"power_w", "temperature_c", b"temperature_c", "utilization", b"utilization"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_memory_unbooked_mib", b"_memory_unbooked_mib", "_memory_used_mib", b"_memory_used_mib", "_power_w", b"_power_w", "_temperature_c", b"_temperature_c", "_utilization", b"_utilization", "at", b"at", "memory_unbooked_mib", b"memory_unbooked_mib", "memory_used_mib", b"memory_used_mib", "power_w", b"power_w", "temperature_c", b"temperature_c", "utilization", b"utilization", "uuid", b"uuid"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_memory_unbooked_mib", b"_memory_unbooked_mib"]) -> typing.Literal["memory_unbooked_mib"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_memory_used_mib", b"_memory_used_mib"]) -> typing.Literal["memory_used_mib"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_power_w", b"_power_w"]) -> typing.Literal["power_w"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_temperature_c", b"_temperature_c"]) -> typing.Literal["temperature_c"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_utilization", b"_utilization"]) -> typing.Literal["utilization"] | None: ...
+
+global___GpuReading = GpuReading
+
+@typing.final
+class ReadingPage(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: builtins.int
+    @property
+    def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___GpuReading]: ...
+    def __init__(
+        self,
+        *,
+        items: collections.abc.Iterable[global___GpuReading] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+
+global___ReadingPage = ReadingPage
+
+@typing.final
+class ListSamplesRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    AFTER_FIELD_NUMBER: builtins.int
+    after: builtins.float
+    def __init__(
+        self,
+        *,
+        after: builtins.float | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_after", b"_after", "after", b"after"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_after", b"_after", "after", b"after"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_after", b"_after"]) -> typing.Literal["after"] | None: ...
+
+global___ListSamplesRequest = ListSamplesRequest
+
+@typing.final
+class FarmSample(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    AT_FIELD_NUMBER: builtins.int
+    CORES_FIELD_NUMBER: builtins.int
+    CORES_BOOKED_FIELD_NUMBER: builtins.int
+    GPUS_FIELD_NUMBER: builtins.int
+    GPUS_BOOKED_FIELD_NUMBER: builtins.int
+    GPUS_USED_FIELD_NUMBER: builtins.int
+    FRAMES_RUNNING_FIELD_NUMBER: builtins.int
+    FRAMES_WAITING_FIELD_NUMBER: builtins.int
+    at: builtins.float
+    cores: builtins.float
+    cores_booked: builtins.float
+    gpus: builtins.int
+    gpus_booked: builtins.float
+    gpus_used: builtins.float
+    frames_running: builtins.int
+    frames_waiting: builtins.int
+    def __init__(
+        self,
+        *,
+        at: builtins.float = ...,
+        cores: builtins.float = ...,
+        cores_booked: builtins.float = ...,
+        gpus: builtins.int = ...,
+        gpus_booked: builtins.float = ...,
+        gpus_used: builtins.float | None = ...,
+        frames_running: builtins.int = ...,
+        frames_waiting: builtins.int = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_gpus_used", b"_gpus_used", "gpus_used", b"gpus_used"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_gpus_used", b"_gpus_used", "at", b"at", "cores", b"cores", "cores_booked", b"cores_booked", "frames_running", b"frames_running", "frames_waiting", b"frames_waiting", "gpus", b"gpus", "gpus_booked", b"gpus_booked", "gpus_used", b"gpus_used"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_gpus_used", b"_gpus_used"]) -> typing.Literal["gpus_used"] | None: ...
+
+global___FarmSample = FarmSample
+
+@typing.final
+class SamplePage(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: builtins.int
+    @property
+    def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___FarmSample]: ...
+    def __init__(
+        self,
+        *,
+        items: collections.abc.Iterable[global___FarmSample] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+
+global___SamplePage = SamplePage
 
 @typing.final
 class GpuPage(google.protobuf.message.Message):
@@ -1810,14 +2376,18 @@ class WatchRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     AFTER_ENTRY_FIELD_NUMBER: builtins.int
+    READINGS_FIELD_NUMBER: builtins.int
     after_entry: builtins.int
+    readings: builtins.bool
+    """Also the cards' readings, and a message at least once a second."""
     def __init__(
         self,
         *,
         after_entry: builtins.int | None = ...,
+        readings: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_after_entry", b"_after_entry", "after_entry", b"after_entry"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_after_entry", b"_after_entry", "after_entry", b"after_entry"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_after_entry", b"_after_entry", "after_entry", b"after_entry", "readings", b"readings"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_after_entry", b"_after_entry"]) -> typing.Literal["after_entry"] | None: ...
 
 global___WatchRequest = WatchRequest
@@ -1832,6 +2402,7 @@ class Changes(google.protobuf.message.Message):
     GPUS_FIELD_NUMBER: builtins.int
     HISTORY_FIELD_NUMBER: builtins.int
     LAST_ENTRY_FIELD_NUMBER: builtins.int
+    READINGS_FIELD_NUMBER: builtins.int
     snapshot: builtins.bool
     last_entry: builtins.int
     @property
@@ -1842,6 +2413,8 @@ class Changes(google.protobuf.message.Message):
     def gpus(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___GpuInfo]: ...
     @property
     def history(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___HistoryEntry]: ...
+    @property
+    def readings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___GpuReading]: ...
     def __init__(
         self,
         *,
@@ -1851,8 +2424,9 @@ class Changes(google.protobuf.message.Message):
         gpus: collections.abc.Iterable[global___GpuInfo] | None = ...,
         history: collections.abc.Iterable[global___HistoryEntry] | None = ...,
         last_entry: builtins.int = ...,
+        readings: collections.abc.Iterable[global___GpuReading] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["gpus", b"gpus", "history", b"history", "hosts", b"hosts", "jobs", b"jobs", "last_entry", b"last_entry", "snapshot", b"snapshot"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["gpus", b"gpus", "history", b"history", "hosts", b"hosts", "jobs", b"jobs", "last_entry", b"last_entry", "readings", b"readings", "snapshot", b"snapshot"]) -> None: ...
 
 global___Changes = Changes
 
@@ -1865,12 +2439,15 @@ class ReadLogRequest(google.protobuf.message.Message):
     FRAME_FIELD_NUMBER: builtins.int
     ATTEMPT_FIELD_NUMBER: builtins.int
     OFFSET_FIELD_NUMBER: builtins.int
+    LENGTH_FIELD_NUMBER: builtins.int
     job: builtins.str
     layer: builtins.str
     frame: builtins.int
     attempt: builtins.int
     """From 1."""
     offset: builtins.int
+    length: builtins.int
+    """The most bytes to send. The server may send fewer."""
     def __init__(
         self,
         *,
@@ -1879,8 +2456,11 @@ class ReadLogRequest(google.protobuf.message.Message):
         frame: builtins.int = ...,
         attempt: builtins.int = ...,
         offset: builtins.int = ...,
+        length: builtins.int | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["attempt", b"attempt", "frame", b"frame", "job", b"job", "layer", b"layer", "offset", b"offset"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_length", b"_length", "length", b"length"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_length", b"_length", "attempt", b"attempt", "frame", b"frame", "job", b"job", "layer", b"layer", "length", b"length", "offset", b"offset"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_length", b"_length"]) -> typing.Literal["length"] | None: ...
 
 global___ReadLogRequest = ReadLogRequest
 
@@ -1891,21 +2471,25 @@ class LogText(google.protobuf.message.Message):
     DATA_FIELD_NUMBER: builtins.int
     ENDED_FIELD_NUMBER: builtins.int
     UNAVAILABLE_FIELD_NUMBER: builtins.int
+    SIZE_FIELD_NUMBER: builtins.int
     data: builtins.bytes
     """Empty at the end of what has been written so far."""
     ended: builtins.bool
     """The attempt had ended before this read, so the log will not grow."""
     unavailable: builtins.str
     """Why the file cannot be read. `data` then holds the stored last lines, if there are any."""
+    size: builtins.int
+    """Of the whole log so far, in bytes."""
     def __init__(
         self,
         *,
         data: builtins.bytes = ...,
         ended: builtins.bool = ...,
         unavailable: builtins.str | None = ...,
+        size: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_unavailable", b"_unavailable", "unavailable", b"unavailable"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_unavailable", b"_unavailable", "data", b"data", "ended", b"ended", "unavailable", b"unavailable"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_unavailable", b"_unavailable", "data", b"data", "ended", b"ended", "size", b"size", "unavailable", b"unavailable"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_unavailable", b"_unavailable"]) -> typing.Literal["unavailable"] | None: ...
 
 global___LogText = LogText

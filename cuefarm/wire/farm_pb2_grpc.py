@@ -139,6 +139,11 @@ class FarmStub(object):
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.WatchRequest.SerializeToString,
                 response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Changes.FromString,
                 )
+        self.WatchFrames = channel.unary_stream(
+                '/cuefarm.v1.Farm/WatchFrames',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.JobRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.JobChanges.FromString,
+                )
         self.GetSettings = channel.unary_unary(
                 '/cuefarm.v1.Farm/GetSettings',
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
@@ -183,6 +188,36 @@ class FarmStub(object):
                 '/cuefarm.v1.Farm/ListFrames',
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.ListFramesRequest.SerializeToString,
                 response_deserializer=cuefarm_dot_wire_dot_farm__pb2.FramePage.FromString,
+                )
+        self.ListLayers = channel.unary_stream(
+                '/cuefarm.v1.Farm/ListLayers',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.JobRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.LayerPage.FromString,
+                )
+        self.ListAttempts = channel.unary_stream(
+                '/cuefarm.v1.Farm/ListAttempts',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.ListFramesRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.AttemptPage.FromString,
+                )
+        self.ListHostAttempts = channel.unary_stream(
+                '/cuefarm.v1.Farm/ListHostAttempts',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.ListHostAttemptsRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.AttemptPage.FromString,
+                )
+        self.ListOutputs = channel.unary_stream(
+                '/cuefarm.v1.Farm/ListOutputs',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.ListFramesRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.OutputPage.FromString,
+                )
+        self.ListReadings = channel.unary_stream(
+                '/cuefarm.v1.Farm/ListReadings',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.ListReadingsRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.ReadingPage.FromString,
+                )
+        self.ListSamples = channel.unary_stream(
+                '/cuefarm.v1.Farm/ListSamples',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.ListSamplesRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.SamplePage.FromString,
                 )
         self.ListHosts = channel.unary_stream(
                 '/cuefarm.v1.Farm/ListHosts',
@@ -370,6 +405,13 @@ class FarmServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def WatchFrames(self, request, context):
+        """The same for one job, with its layers and frames. It goes on after the job has finished.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetSettings(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -419,6 +461,42 @@ class FarmServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def ListFrames(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListLayers(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListAttempts(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListHostAttempts(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListOutputs(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListReadings(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSamples(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -582,6 +660,11 @@ def add_FarmServicer_to_server(servicer, server):
                     request_deserializer=cuefarm_dot_wire_dot_farm__pb2.WatchRequest.FromString,
                     response_serializer=cuefarm_dot_wire_dot_farm__pb2.Changes.SerializeToString,
             ),
+            'WatchFrames': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchFrames,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.JobRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.JobChanges.SerializeToString,
+            ),
             'GetSettings': grpc.unary_unary_rpc_method_handler(
                     servicer.GetSettings,
                     request_deserializer=cuefarm_dot_wire_dot_farm__pb2.Empty.FromString,
@@ -626,6 +709,36 @@ def add_FarmServicer_to_server(servicer, server):
                     servicer.ListFrames,
                     request_deserializer=cuefarm_dot_wire_dot_farm__pb2.ListFramesRequest.FromString,
                     response_serializer=cuefarm_dot_wire_dot_farm__pb2.FramePage.SerializeToString,
+            ),
+            'ListLayers': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListLayers,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.JobRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.LayerPage.SerializeToString,
+            ),
+            'ListAttempts': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListAttempts,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.ListFramesRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.AttemptPage.SerializeToString,
+            ),
+            'ListHostAttempts': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListHostAttempts,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.ListHostAttemptsRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.AttemptPage.SerializeToString,
+            ),
+            'ListOutputs': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListOutputs,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.ListFramesRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.OutputPage.SerializeToString,
+            ),
+            'ListReadings': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListReadings,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.ListReadingsRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.ReadingPage.SerializeToString,
+            ),
+            'ListSamples': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListSamples,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.ListSamplesRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.SamplePage.SerializeToString,
             ),
             'ListHosts': grpc.unary_stream_rpc_method_handler(
                     servicer.ListHosts,
@@ -1088,6 +1201,23 @@ class Farm(object):
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 
     @staticmethod
+    def WatchFrames(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/WatchFrames',
+            cuefarm_dot_wire_dot_farm__pb2.JobRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.JobChanges.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
     def GetSettings(request,
             target,
             options=(),
@@ -1237,6 +1367,108 @@ class Farm(object):
         return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListFrames',
             cuefarm_dot_wire_dot_farm__pb2.ListFramesRequest.SerializeToString,
             cuefarm_dot_wire_dot_farm__pb2.FramePage.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ListLayers(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListLayers',
+            cuefarm_dot_wire_dot_farm__pb2.JobRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.LayerPage.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ListAttempts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListAttempts',
+            cuefarm_dot_wire_dot_farm__pb2.ListFramesRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.AttemptPage.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ListHostAttempts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListHostAttempts',
+            cuefarm_dot_wire_dot_farm__pb2.ListHostAttemptsRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.AttemptPage.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ListOutputs(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListOutputs',
+            cuefarm_dot_wire_dot_farm__pb2.ListFramesRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.OutputPage.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ListReadings(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListReadings',
+            cuefarm_dot_wire_dot_farm__pb2.ListReadingsRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.ReadingPage.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ListSamples(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListSamples',
+            cuefarm_dot_wire_dot_farm__pb2.ListSamplesRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.SamplePage.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 

@@ -157,6 +157,12 @@ class FarmStub:
     ]
     """Sends a snapshot, and then whatever changes. A slow reader gets fewer messages, not later ones."""
 
+    WatchFrames: grpc.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.JobRequest,
+        cuefarm.wire.farm_pb2.JobChanges,
+    ]
+    """The same for one job, with its layers and frames. It goes on after the job has finished."""
+
     GetSettings: grpc.UnaryUnaryMultiCallable[
         cuefarm.wire.farm_pb2.Empty,
         cuefarm.wire.farm_pb2.FarmSettings,
@@ -200,6 +206,36 @@ class FarmStub:
     ListFrames: grpc.UnaryStreamMultiCallable[
         cuefarm.wire.farm_pb2.ListFramesRequest,
         cuefarm.wire.farm_pb2.FramePage,
+    ]
+
+    ListLayers: grpc.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.JobRequest,
+        cuefarm.wire.farm_pb2.LayerPage,
+    ]
+
+    ListAttempts: grpc.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.ListFramesRequest,
+        cuefarm.wire.farm_pb2.AttemptPage,
+    ]
+
+    ListHostAttempts: grpc.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.ListHostAttemptsRequest,
+        cuefarm.wire.farm_pb2.AttemptPage,
+    ]
+
+    ListOutputs: grpc.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.ListFramesRequest,
+        cuefarm.wire.farm_pb2.OutputPage,
+    ]
+
+    ListReadings: grpc.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.ListReadingsRequest,
+        cuefarm.wire.farm_pb2.ReadingPage,
+    ]
+
+    ListSamples: grpc.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.ListSamplesRequest,
+        cuefarm.wire.farm_pb2.SamplePage,
     ]
 
     ListHosts: grpc.UnaryStreamMultiCallable[
@@ -360,6 +396,12 @@ class FarmAsyncStub:
     ]
     """Sends a snapshot, and then whatever changes. A slow reader gets fewer messages, not later ones."""
 
+    WatchFrames: grpc.aio.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.JobRequest,
+        cuefarm.wire.farm_pb2.JobChanges,
+    ]
+    """The same for one job, with its layers and frames. It goes on after the job has finished."""
+
     GetSettings: grpc.aio.UnaryUnaryMultiCallable[
         cuefarm.wire.farm_pb2.Empty,
         cuefarm.wire.farm_pb2.FarmSettings,
@@ -403,6 +445,36 @@ class FarmAsyncStub:
     ListFrames: grpc.aio.UnaryStreamMultiCallable[
         cuefarm.wire.farm_pb2.ListFramesRequest,
         cuefarm.wire.farm_pb2.FramePage,
+    ]
+
+    ListLayers: grpc.aio.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.JobRequest,
+        cuefarm.wire.farm_pb2.LayerPage,
+    ]
+
+    ListAttempts: grpc.aio.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.ListFramesRequest,
+        cuefarm.wire.farm_pb2.AttemptPage,
+    ]
+
+    ListHostAttempts: grpc.aio.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.ListHostAttemptsRequest,
+        cuefarm.wire.farm_pb2.AttemptPage,
+    ]
+
+    ListOutputs: grpc.aio.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.ListFramesRequest,
+        cuefarm.wire.farm_pb2.OutputPage,
+    ]
+
+    ListReadings: grpc.aio.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.ListReadingsRequest,
+        cuefarm.wire.farm_pb2.ReadingPage,
+    ]
+
+    ListSamples: grpc.aio.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.ListSamplesRequest,
+        cuefarm.wire.farm_pb2.SamplePage,
     ]
 
     ListHosts: grpc.aio.UnaryStreamMultiCallable[
@@ -614,6 +686,14 @@ class FarmServicer(metaclass=abc.ABCMeta):
         """Sends a snapshot, and then whatever changes. A slow reader gets fewer messages, not later ones."""
 
     @abc.abstractmethod
+    def WatchFrames(
+        self,
+        request: cuefarm.wire.farm_pb2.JobRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.JobChanges], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.JobChanges]]:
+        """The same for one job, with its layers and frames. It goes on after the job has finished."""
+
+    @abc.abstractmethod
     def GetSettings(
         self,
         request: cuefarm.wire.farm_pb2.Empty,
@@ -675,6 +755,48 @@ class FarmServicer(metaclass=abc.ABCMeta):
         request: cuefarm.wire.farm_pb2.ListFramesRequest,
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.FramePage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.FramePage]]: ...
+
+    @abc.abstractmethod
+    def ListLayers(
+        self,
+        request: cuefarm.wire.farm_pb2.JobRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.LayerPage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.LayerPage]]: ...
+
+    @abc.abstractmethod
+    def ListAttempts(
+        self,
+        request: cuefarm.wire.farm_pb2.ListFramesRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.AttemptPage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.AttemptPage]]: ...
+
+    @abc.abstractmethod
+    def ListHostAttempts(
+        self,
+        request: cuefarm.wire.farm_pb2.ListHostAttemptsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.AttemptPage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.AttemptPage]]: ...
+
+    @abc.abstractmethod
+    def ListOutputs(
+        self,
+        request: cuefarm.wire.farm_pb2.ListFramesRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.OutputPage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.OutputPage]]: ...
+
+    @abc.abstractmethod
+    def ListReadings(
+        self,
+        request: cuefarm.wire.farm_pb2.ListReadingsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.ReadingPage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.ReadingPage]]: ...
+
+    @abc.abstractmethod
+    def ListSamples(
+        self,
+        request: cuefarm.wire.farm_pb2.ListSamplesRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.SamplePage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.SamplePage]]: ...
 
     @abc.abstractmethod
     def ListHosts(

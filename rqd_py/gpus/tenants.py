@@ -62,3 +62,8 @@ def flags_of(meter: Meter, *, ended: bool) -> tuple[str, ...]:
 
 def tenants_of(card: Occupancy, meters: Mapping[str, Meter]) -> dict[str, Meter]:
     return {id: meter for id, meter in meters.items() if card.uuid in meter.claims}
+
+
+def intruders_on(card: Occupancy, meters: Mapping[str, Meter]) -> tuple[str, ...]:
+    users = {id for id, meter in meters.items() if card.uuid in meter.on_cards}
+    return tuple(sorted(users - tenants_of(card, meters).keys()))

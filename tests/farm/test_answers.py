@@ -92,7 +92,7 @@ def test_a_watch_gives_a_snapshot_then_changes_and_loses_no_history_in_an_outage
     assert (first.snapshot, [job.id for job in first.jobs]) == (True, [waiting.id])
     studio.add_agent("a", "--gpus", "RTX:24G")
     done = next(c for c in stream if any(job.state == "succeeded" for job in c.jobs))
-    assert (done.snapshot, [gpu.host for gpu in done.gpus]) == (False, ["a"])
+    assert (done.snapshot, [host.name for host in done.hosts]) == (False, ["a"])
     studio.server.kill()
     studio.server.start()
     waiting.comment("Made while nobody was watching.")

@@ -1,0 +1,79 @@
+"""What readers are told from memory, because no row has it."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+from cuebot_py.core.farm import Farm
+from cuebot_py.core.hosts import Card, Claim, Host, HostState
+from cuebot_py.core.jobs import Attempt, FrameState
+from cuefarm.link import CardReading, Readings
+from cuefarm.records import FarmSample, GpuFrame
+from cuefarm.units import MILLI
+
+
+class LiveCard(NamedTuple):
+    reading: CardReading = CardReading()
+    load: int | None = None
+    """The percentage that placement assumes."""
+    load_source: str | None = None
+    frames: tuple[GpuFrame, ...] = ()
+    intruders: tuple[GpuFrame, ...] = ()
+
+
+def live_cards(
+    farm: Farm, readings: Mapping[str, Readings], uuids: Collection[str] | None
+) -> dict[str, LiveCard]:
+    """By UUID. `readings` is by host."""
+    by_host: dict[Host, list[str]] = {}
+    for uuid in farm.card_hosts if uuids is None else uuids:
+        if host := farm.card_hosts.get(uuid):
+            by_host.setdefault(host, []).append(uuid)
+    live = {}
+    for host, wanted in by_host.items():
+        tenants: dict[str, list[GpuFrame]] = {uuid: [] for uuid in wanted}
+        for attempt in farm.attempts_on(host):
+            for claim in attempt.booking.claims:
+                if claim.card_uuid in tenants:
+                    tenants[claim.card_uuid].append(_frame(attempt, claim))
+        measured = readings[host.name].cards if host.name in readings else {}
+        for uuid in wanted:
+            reading = measured.get(uuid) or CardReading()
+            strangers = filter(None, map(farm.attempts.get, reading.intruders))
+            intruders = tuple(_frame(attempt, None) for attempt in strangers)
+            load = _load(farm, host.cards[uuid])
+            live[uuid] = LiveCard(reading, *load, tuple(tenants[uuid]), intruders)
+    return live
+
+
+def sample_of(farm: Farm) -> FarmSample:
+    hosts = [host for host in farm.hosts.values() if host.state is HostState.UP]
+    cards = [card for host in hosts for card in host.cards.values() if not card.missing]
+    loads = [card.load.latest for card in cards if card.load.is_fresh(farm.clock)]
+    layers = (layer for job in farm.jobs.values() for layer in job.layers if layer.wants_hosts)
+    return FarmSample(
+        at=farm.now,
+        cores=_whole(host.millicores.offered for host in hosts),
+        cores_booked=_whole(host.millicores.booked for host in hosts),
+        gpus=len(cards),
+        gpus_booked=_whole(host.gpu_frames.gpu_milli for host in hosts),
+        gpus_used=sum(loads) / 100 if loads else None,
+        frames_running=len(farm.attempts),
+        frames_waiting=sum(layer.counts[FrameState.WAITING] for layer in layers),
+    )
+
+
+def _whole(thousandths: Iterable[int]) -> float:
+    return sum(thousandths) / MILLI
+
+
+def _load(farm: Farm, card: Card) -> tuple[int, str]:
+    if card.load.is_fresh(farm.clock):
+        return min(round(card.load.expected(farm.clock)), 100), card.load.source
+    return round(card.gpu_milli.booked / 10), "bookings"
+
+
+def _frame(attempt: Attempt, claim: Claim | None) -> GpuFrame:
+    layer, job = attempt.layer, attempt.layer.job
+    booked = (claim.gpu_milli / MILLI, claim.memory_mib) if claim else (0.0, 0)
+    frame = layer.chunks.number(attempt.position)
+    return GpuFrame(job.id, job.spec.name, layer.spec.name, frame, *booked, attempt.started_at)

@@ -1,0 +1,101 @@
+"""What one watcher of a job's frames has been sent, and so what to send it next.
+
+States go as lists of frame numbers, so that killing 100,000 frames is one small message. The
+figures of frames that have run follow in portions, those of changed frames first.
+"""
+
+import itertools
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import sqlalchemy as sa
+from numpy.typing import NDArray
+
+from cuebot_py.core.jobs import FrameState, Job, Layer
+from cuebot_py.store import frame_queries, queries
+from cuebot_py.watchers import Changed
+from cuefarm.link import Readings
+from cuefarm.records import FramesInState, JobChanges, LayerInfo
+
+_PORTION = 500
+_RUNNING_PORTION = 200
+"""Running frames whose usage is sent again, in turn, each time that it is due."""
+_NO_STATE = 255
+
+_Place = tuple[int, int]
+
+
+class JobFeed:
+    def __init__(self, connection: sa.Connection, job_id: str) -> None:
+        self._job: Job = frame_queries.load_job(connection, job_id)
+        self._numbers = [_numbers(layer) for layer in self._job.layers]
+        self._states: Sequence[bytes] = [bytes([_NO_STATE]) * len(each) for each in self._numbers]
+        self._layers: dict[str, LayerInfo] = {}
+        self._owed: deque[_Place] = deque(frame_queries.attempted(connection, job_id))
+        self._running: Iterator[_Place] = iter(())
+
+    @property
+    def owes(self) -> bool:
+        return bool(self._owed)
+
+    def next(
+        self,
+        connection: sa.Connection,
+        changed: Changed,
+        usage_is_due: bool,
+        readings: Mapping[str, Readings],
+        states: Sequence[bytes] | None,
+    ) -> JobChanges:
+        """`states` has each layer's, if the job is in memory."""
+        job_id, snapshot = self._job.id, not self._layers
+        layers, moves = [], []
+        if snapshot or changed.jobs:
+            listed = frame_queries.list_layers(connection, job_id)
+            layers = [each for each in listed if self._layers.get(each.name) != each]
+            self._layers = {each.name: each for each in listed}
+            moves = list(self._moves(states or frame_queries.stored_states(connection, job_id)))
+        self._owed.extendleft(changed.frames)
+        # A snapshot is not kept waiting for figures.
+        places = {
+            self._owed.popleft() for _ in range(min(len(self._owed), _PORTION * (not snapshot)))
+        }
+        if usage_is_due:
+            places.update(self._next_running())
+        selected = defaultdict(list)
+        for index, position in sorted(places):
+            selected[self._job.layers[index]].append(position)
+        frames = frame_queries.frames_at(connection, selected, readings, self._states)
+        [job] = queries.jobs_with(connection, [job_id])
+        ran = tuple(frame for frame in frames if frame.attempts)
+        return JobChanges(snapshot, job, tuple(layers), tuple(moves), ran)
+
+    def _moves(self, states: Sequence[bytes]) -> Iterator[FramesInState]:
+        earlier, self._states = self._states, states
+        for layer, numbers, old, new in zip(
+            self._job.layers, self._numbers, earlier, states, strict=True
+        ):
+            if old != new:
+                codes = np.frombuffer(new, np.uint8)
+                moved = codes != np.frombuffer(old, np.uint8)
+                for code in np.unique(codes[moved]):
+                    frames = tuple(numbers[moved & (codes == code)].tolist())
+                    yield FramesInState(layer.spec.name, FrameState(code).word, frames)
+
+    def _next_running(self) -> list[_Place]:
+        if places := list(itertools.islice(self._running, _RUNNING_PORTION)):
+            return places
+        self._running = (
+            (index, position)
+            for index, states in enumerate(self._states)
+            for position in np.flatnonzero(
+                np.frombuffer(states, np.uint8) == FrameState.RUNNING
+            ).tolist()
+        )
+        return list(itertools.islice(self._running, _RUNNING_PORTION))
+
+
+def _numbers(layer: Layer) -> NDArray[np.int64]:
+    """Of each chunk."""
+    runs = [np.arange(run.start, run.stop, run.step) for run in layer.chunks.frames.runs]
+    return np.concatenate(runs)[np.fromiter(layer.chunks.starts, np.intp)]

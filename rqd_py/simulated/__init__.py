@@ -1,0 +1,1 @@
+"""Hosts that exist only as connections, for demos and benchmarks. They run no command."""

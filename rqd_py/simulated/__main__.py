@@ -1,0 +1,65 @@
+"""Joins simulated hosts to the configured farm, each on a connection of its own.
+
+python -m rqd_py.simulated --group sim-rtx 20 32 128G 'RTX 4090:24G*4'
+"""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import replace
+
+import click
+
+from cuefarm.config import Config, load_config
+from cuefarm.link import Inventory
+from cuefarm.units import parse_cores, parse_size
+from rqd_py.gpus.declared import declared_cards
+from rqd_py.simulated.host import SimulatedHost
+
+LABEL = "simulated"
+"""Their pool and their tag."""
+
+_JOIN_PAUSE_SECONDS = 0.003
+
+_Group = tuple[str, int, str, str, str]
+
+
+@click.command()
+@click.option(
+    "--group",
+    "groups",
+    metavar="PREFIX COUNT CORES MEMORY GPUS",
+    type=(str, int, str, str, str),
+    multiple=True,
+    required=True,
+)
+@click.option("--report-interval", metavar="SECONDS", type=float, default=10.0)
+def main(groups: tuple[_Group, ...], report_interval: float) -> None:
+    async def run() -> None:
+        config = load_config()
+        async with asyncio.TaskGroup() as tasks:
+            for host in (host for group in groups for host in _hosts(group, config)):
+                tasks.create_task(host.run(report_interval))
+                await asyncio.sleep(_JOIN_PAUSE_SECONDS)
+
+    asyncio.run(run())
+
+
+def _hosts(group: _Group, config: Config) -> Iterator[SimulatedHost]:
+    prefix, count, cores, memory, gpus = group
+    for number in range(1, count + 1):
+        name = f"{prefix}-{number:0{max(len(str(count)), 2)}}"
+        cards = tuple(
+            replace(
+                card,
+                uuid=f"SIM-{name}-{card.index}",
+                model=f"Simulated {card.model}",
+                declared=False,
+            )
+            for card in declared_cards(gpus, name)
+        )
+        sizes = parse_cores(cores), parse_size(memory, "memory")
+        yield SimulatedHost(name, Inventory(*sizes, (LABEL,), cards, "/simulated", LABEL), config)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+"""One simulated host. It speaks through the real agent's link and ledger."""
+
+import asyncio
+import random
+import time
+from dataclasses import replace
+
+from cuefarm.config import Config
+from cuefarm.link import (
+    CardOffer,
+    CardReading,
+    Inventory,
+    LogPart,
+    LogRead,
+    Orders,
+    Readings,
+    Report,
+    Usage,
+)
+from rqd_py.ledger import Ledger
+from rqd_py.link import Link
+from rqd_py.simulated.render import Render
+
+_LOGS_KEPT = 200
+_STRAY_MIB = 3000
+
+
+class SimulatedHost:
+    def __init__(self, name: str, inventory: Inventory, config: Config) -> None:
+        self._name = name
+        self._inventory = inventory
+        self._link = Link(config)
+        self._ledger = Ledger((), ())
+        self._running: dict[str, tuple[Render, asyncio.TimerHandle]] = {}
+        self._by_log: dict[str, Render] = {}
+
+    async def run(self, report_seconds: float) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._link.run(self._greeting, self._obey))
+            await asyncio.sleep(random.uniform(0, report_seconds))
+            while True:
+                self._link.draft().readings = self._readings()
+                await asyncio.sleep(report_seconds)
+
+    def _greeting(self) -> Report:
+        report = self._ledger.greeting(self._name, self._name, self._inventory)
+        report.readings = self._readings()
+        return report
+
+    async def _obey(self, orders: Orders) -> None:
+        orders, loop = self._ledger.accept(orders), asyncio.get_running_loop()
+        for launch in orders.launches:
+            render = self._by_log[launch.log_name] = Render(launch, time.monotonic())
+            timer = loop.call_later(render.seconds, self._end, launch.attempt_id, False)
+            self._running[launch.attempt_id] = render, timer
+            if len(self._by_log) > _LOGS_KEPT:
+                del self._by_log[next(iter(self._by_log))]
+        for attempt_id in orders.stops:
+            self._end(attempt_id, True)
+        for read in orders.log_reads:
+            self._link.draft().log_parts.append(self._read_log(read))
+
+    def _end(self, attempt_id: str, stopped: bool) -> None:
+        if attempt_id in self._running:
+            render, timer = self._running.pop(attempt_id)
+            timer.cancel()
+            if render.quirk == "break":
+                faults = dict.fromkeys(render.launch.claims, "Xid 79: it has fallen off the bus")
+                self._inventory = replace(self._inventory, faults=self._inventory.faults | faults)
+                self._link.draft().inventory = self._inventory
+            self._ledger.record(result := render.end(time.monotonic(), stopped=stopped))
+            self._link.draft().results.append(result)
+
+    def _read_log(self, read: LogRead) -> LogPart:
+        if not (render := self._by_log.get(read.log_name)):
+            return LogPart(read.read_id, error="a simulated host keeps only its latest logs")
+        log = render.log(time.monotonic()).encode()
+        return LogPart(read.read_id, log[read.offset :][: read.length], size=len(log))
+
+    def _readings(self) -> Readings:
+        now = time.monotonic()
+        usage: dict[str, Usage] = {id: each.usage(now) for id, (each, _) in self._running.items()}
+        return Readings({card.uuid: self._reading(card) for card in self._inventory.cards}, usage)
+
+    def _reading(self, card: CardOffer) -> CardReading:
+        renders = [render for render, _ in self._running.values()]
+        tenants = [each for each in renders if card.uuid in each.launch.claims]
+        strays = [each for each in renders if each.quirk == "stray" and card.index == 0]
+        intruders = tuple(each.launch.attempt_id for each in strays if each not in tenants)
+        load = sum(each.load() for each in tenants) + 30 * len(intruders)
+        load = min(round(load * random.uniform(0.94, 1.04)), 100)
+        used = sum(each.memory_on(card.uuid) for each in tenants) + _STRAY_MIB * len(intruders)
+        return CardReading(
+            utilization=load,
+            memory_used_mib=min(used, card.memory_mib),
+            temperature_c=34 + card.index + load * 2 // 5,
+            power_w=25 + load * 3,
+            memory_unbooked_mib=_STRAY_MIB * len(intruders),
+            intruders=intruders,
+        )

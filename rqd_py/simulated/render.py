@@ -1,0 +1,100 @@
+"""A pretended render: how long it takes, what it uses, what it logs and how it ends.
+
+The layer's environment is its script.
+
+SIM_SECONDS     the usual time of a frame; a few take far longer
+SIM_MEMORY_MIB  what it needs, and fails without
+SIM_FAIL_EVERY  each frame whose number this divides fails, saying SIM_ERROR
+SIM_GPU         `idle` never uses its card, `stray` also uses one that it did not book, and
+                `break` makes its card report a fault
+"""
+
+import random
+from dataclasses import dataclass, field
+
+from cuefarm.link import Launch, Outcome, Result, Usage
+
+_TILES = 40
+_OUTLIER_CHANCE = 0.02
+
+
+@dataclass(slots=True)
+class Render:
+    launch: Launch
+    started_at: float
+    seconds: float = field(init=False)
+    memory_mib: int = field(init=False)
+    error: str | None = None
+    ended_at: float | None = None
+
+    def __post_init__(self) -> None:
+        env, booked = self.launch.env, self.launch.memory_mib
+        luck = random.Random(self.launch.attempt_id)
+        outlier = 3 if luck.random() < _OUTLIER_CHANCE else 1
+        self.seconds = float(env.get("SIM_SECONDS", 10)) * luck.lognormvariate(0, 0.15) * outlier
+        needed = int(env.get("SIM_MEMORY_MIB", 0))
+        usual = min(needed or booked // 2, booked) * luck.uniform(0.9, 1)
+        self.memory_mib = min(int(usual * outlier), booked)
+        if needed > booked:
+            self.error = f"out of memory: cannot allocate {needed} MiB for the scene"
+        elif (every := int(env.get("SIM_FAIL_EVERY", 0))) and int(env["CUE_IFRAME"]) % every == 0:
+            self.error = env.get("SIM_ERROR", "it was told to fail")
+        if self.error:
+            self.seconds /= 3
+
+    @property
+    def quirk(self) -> str | None:
+        return self.launch.env.get("SIM_GPU")
+
+    def memory_on(self, uuid: str) -> int:
+        return (
+            0 if self.quirk == "idle" else self.launch.claims[uuid] * self._percent(55, 90) // 100
+        )
+
+    def load(self) -> float:
+        """On each of its cards, in percent."""
+        share = float(self.launch.env["CUE_GPU_SHARE"]) or 0.25
+        return 0 if self.quirk == "idle" else self._percent(78, 97) * share
+
+    def usage(self, now: float) -> Usage:
+        seconds = (self.ended_at or now) - self.started_at
+        flag = {"idle": "unused_gpu", "stray": "unbooked_gpu"}.get(self.quirk or "")
+        return Usage(
+            run_seconds=seconds,
+            cpu_seconds=seconds * int(self.launch.env["CUE_THREADS"]) * 0.8,
+            max_memory_mib=self.memory_mib,
+            max_gpu_memory_mib=max(map(self.memory_on, self.launch.claims), default=None),
+            flags=(flag,) if flag else (),
+            gpu_seconds=seconds * len(self.launch.claims) * self.load() / 100 or None,
+        )
+
+    def end(self, now: float, *, stopped: bool) -> Result:
+        self.ended_at = now
+        id, usage = self.launch.attempt_id, self.usage(now)
+        if stopped:
+            self.error = None
+            return Result(id, Outcome.STOPPED, -15, usage=usage)
+        if self.error:
+            return Result(id, Outcome.FAILED, 1, usage=usage, log_tail=self.log(now)[-1000:])
+        return Result(id, Outcome.SUCCEEDED, 0, usage=usage)
+
+    def log(self, now: float) -> str:
+        env, elapsed = self.launch.env, (self.ended_at or now) - self.started_at
+        lines = [
+            "[cuefarm] This host is simulated. It runs nothing, and makes this log up.",
+            f"[cuefarm] Frame {env['CUE_IFRAME']} of {env['CUE_LAYER']}, attempt {env['CUE_ATTEMPT']}",
+            f"00:00 Loading {env['CUE_JOB']}",
+            "00:00 WARNING: 3 textures have no mip maps",
+        ]
+        for tile in range(1, _TILES // (3 if self.error else 1) + 1):
+            if (at := tile * self.seconds / _TILES) <= elapsed:
+                memory = self.memory_mib * (_TILES + tile) // (2 * _TILES)
+                lines.append(
+                    f"{at // 60:02.0f}:{int(at % 60):02} Tile {tile}/{_TILES}, {memory} MiB"
+                )
+        if self.ended_at and self.error:
+            lines.append(f"ERROR: {self.error}")
+        return "\n".join(lines) + "\n"
+
+    def _percent(self, low: int, high: int) -> int:
+        return low + hash(self.launch.attempt_id) % (high - low)
