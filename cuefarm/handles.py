@@ -136,7 +136,7 @@ class Gpu:
 
 
 def find_gpu(connection: Connection, uuid_or_host: str, index: int | None) -> GpuInfo:
-    request = pb.ListHostsRequest(host=None if index is None else uuid_or_host)
+    request = pb.ListHostsRequest(**{"uuid" if index is None else "host": uuid_or_host})
     gpus = connection.listing(connection.stub.ListGpus, request, GpuInfo)
     found = [gpu for gpu in gpus if (gpu.uuid == uuid_or_host or gpu.index == index)]
     # A card that was replaced leaves its index to the new one.

@@ -32,6 +32,7 @@ class JobInfo:
     max_cores: float | None
     max_gpus: float | None
     rush: bool
+    auto_eat: bool = False
 
     @property
     def finished(self) -> bool:

@@ -117,11 +117,12 @@ class FarmService(CommandCalls, WatchCalls):
     async def ListGpus(
         self, request: pb.ListHostsRequest, context: Context
     ) -> AsyncIterator[pb.GpuPage]:
-        host = optional(request, "host")
-        live = self._dispatcher.live_cards(
-            None if host is None else self._dispatcher.cards_of(host)
-        )
-        gpus = await self._read(host_queries.list_gpus, host, live)
+        dispatcher, host = self._dispatcher, optional(request, "host")
+        if (uuid := optional(request, "uuid")) is not None:
+            gpus = await self._read(host_queries.gpus_with, [uuid], dispatcher.live_cards([uuid]))
+        else:
+            live = dispatcher.live_cards(None if host is None else dispatcher.cards_of(host))
+            gpus = await self._read(host_queries.list_gpus, host, live)
         async for page in pages(gpus, pb.GpuPage, pb.GpuInfo):
             yield page
 

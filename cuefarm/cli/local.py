@@ -1,6 +1,5 @@
 """A whole farm on this machine: `cuefarm up`, and what the demo runs on."""
 
-import ctypes
 import os
 import signal
 import subprocess
@@ -19,7 +18,12 @@ from cuefarm.config import CONFIG_NAME, default_data_folder, read_config_file
 from cuefarm.folders import require_linux
 
 _POLL_SECONDS = 0.05
-_PR_SET_PDEATHSIG = 1
+# Not done between fork and exec, which aborts a process that has gRPC's threads.
+_END_WITH_PARENT = (
+    "import ctypes, os, signal, sys; PR_SET_PDEATHSIG = 1;"
+    "ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0);"
+    "os.execv(sys.argv[1], sys.argv[1:])"
+)
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
@@ -43,21 +47,27 @@ def up(data: Path, listen: str, agent_options: tuple[str, ...]) -> None:
 class LocalFarm:
     farm: Farm
 
-    def __init__(self, stack: ExitStack) -> None:
+    def __init__(self, stack: ExitStack, config: Path) -> None:
         self._stack = stack
         self._children: list[subprocess.Popen[bytes]] = []
+        others = ("CUEFARM_ADDRESS", "CUEFARM_TOKEN", "CUEFARM_DATABASE")
+        self._env = {name: value for name, value in os.environ.items() if name not in others}
+        self._env["CUEFARM_CONFIG"] = str(config)
 
-    def start(self, arguments: Sequence[str | Path], env: dict[str, str]) -> None:
+    def start(
+        self, arguments: Sequence[str | Path], *, module: str = "cuefarm", is_vital: bool = True
+    ) -> subprocess.Popen[bytes]:
+        command = [sys.executable, "-P", "-m", module, *arguments]
         # In a session of its own, so that Ctrl-C stops the agent first and the server last.
         child = subprocess.Popen(
-            [sys.executable, "-P", "-m", "cuefarm", *arguments],
-            env=env,
+            [sys.executable, "-I", "-c", _END_WITH_PARENT, *command],
+            env=self._env,
             start_new_session=True,
-            preexec_fn=_end_with_parent,
         )
-        self._children.append(child)
+        self._children += [child] * is_vital
         self._stack.callback(child.wait)
         self._stack.callback(child.terminate)
+        return child
 
     def wait_until(self, condition: Callable[[], object]) -> None:
         """Exits if the server or the agent does, which will have said why."""
@@ -77,23 +87,16 @@ def local_farm(data: Path, listen: str, agent_options: Sequence[str]) -> Iterato
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     path = data / CONFIG_NAME
-    others = ("CUEFARM_ADDRESS", "CUEFARM_TOKEN", "CUEFARM_DATABASE")
-    env = {name: value for name, value in os.environ.items() if name not in others}
     with ExitStack() as stack:
-        local = LocalFarm(stack)
+        local = LocalFarm(stack, path)
         earlier = _written_at(path)
-        local.start(["server", "--data", data, "--listen", listen], env)
+        local.start(["server", "--data", data, "--listen", listen])
         local.wait_until(lambda: _written_at(path) != earlier)
-        agent = ["agent", "--data", str(data), "--allow-root", *agent_options]
-        local.start(agent, env | {"CUEFARM_CONFIG": str(path)})
+        local.start(["agent", "--data", str(data), "--allow-root", *agent_options])
         config = read_config_file(path)
         local.farm = stack.enter_context(connect(config["address"], config["token"], timeout=30))
         local.wait_until(lambda: any(host.state == "up" for host in local.farm.hosts()))
         yield local
-
-
-def _end_with_parent() -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM, 0, 0, 0)
 
 
 def _written_at(path: Path) -> int | None:

@@ -794,6 +794,7 @@ class JobInfo(google.protobuf.message.Message):
     MAX_CORES_FIELD_NUMBER: builtins.int
     MAX_GPUS_FIELD_NUMBER: builtins.int
     RUSH_FIELD_NUMBER: builtins.int
+    AUTO_EAT_FIELD_NUMBER: builtins.int
     id: builtins.str
     name: builtins.str
     show: builtins.str
@@ -809,6 +810,7 @@ class JobInfo(google.protobuf.message.Message):
     max_cores: builtins.float
     max_gpus: builtins.float
     rush: builtins.bool
+    auto_eat: builtins.bool
     @property
     def frames(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]: ...
     def __init__(
@@ -830,9 +832,10 @@ class JobInfo(google.protobuf.message.Message):
         max_cores: builtins.float | None = ...,
         max_gpus: builtins.float | None = ...,
         rush: builtins.bool = ...,
+        auto_eat: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "expected_at", b"expected_at", "finished_at", b"finished_at", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "shot", b"shot"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "cores_booked", b"cores_booked", "expected_at", b"expected_at", "finished_at", b"finished_at", "frames", b"frames", "gpus_booked", b"gpus_booked", "id", b"id", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "name", b"name", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "state", b"state", "submitted_at", b"submitted_at", "user", b"user"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "auto_eat", b"auto_eat", "cores_booked", b"cores_booked", "expected_at", b"expected_at", "finished_at", b"finished_at", "frames", b"frames", "gpus_booked", b"gpus_booked", "id", b"id", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "name", b"name", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "state", b"state", "submitted_at", b"submitted_at", "user", b"user"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_expected_at", b"_expected_at"]) -> typing.Literal["expected_at"] | None: ...
     @typing.overload
@@ -1431,15 +1434,22 @@ class ListHostsRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     HOST_FIELD_NUMBER: builtins.int
+    UUID_FIELD_NUMBER: builtins.int
     host: builtins.str
+    uuid: builtins.str
+    """For ListGpus: only this card, if there is such a one."""
     def __init__(
         self,
         *,
         host: builtins.str | None = ...,
+        uuid: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_host", b"_host", "host", b"host"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_host", b"_host", "host", b"host"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_host", b"_host", "_uuid", b"_uuid", "host", b"host", "uuid", b"uuid"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_host", b"_host", "_uuid", b"_uuid", "host", b"host", "uuid", b"uuid"]) -> None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_host", b"_host"]) -> typing.Literal["host"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_uuid", b"_uuid"]) -> typing.Literal["uuid"] | None: ...
 
 global___ListHostsRequest = ListHostsRequest
 

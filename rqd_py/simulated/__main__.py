@@ -12,7 +12,7 @@ import click
 from cuefarm.config import Config, load_config
 from cuefarm.link import Inventory
 from cuefarm.units import parse_cores, parse_size
-from rqd_py.gpus.declared import declared_cards
+from rqd_py.gpus.declared import parse_cards
 from rqd_py.simulated.host import SimulatedHost
 
 LABEL = "simulated"
@@ -55,7 +55,7 @@ def _hosts(group: _Group, config: Config) -> Iterator[SimulatedHost]:
                 model=f"Simulated {card.model}",
                 declared=False,
             )
-            for card in declared_cards(gpus, name)
+            for card in parse_cards(gpus, name)
         )
         sizes = parse_cores(cores), parse_size(memory, "memory")
         yield SimulatedHost(name, Inventory(*sizes, (LABEL,), cards, "/simulated", LABEL), config)

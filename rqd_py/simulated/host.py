@@ -85,8 +85,11 @@ class SimulatedHost:
     def _reading(self, card: CardOffer) -> CardReading:
         renders = [render for render, _ in self._running.values()]
         tenants = [each for each in renders if card.uuid in each.launch.claims]
-        strays = [each for each in renders if each.quirk == "stray" and card.index == 0]
-        intruders = tuple(each.launch.attempt_id for each in strays if each not in tenants)
+        intruders = tuple(
+            each.launch.attempt_id
+            for each in renders
+            if each.quirk == "stray" and card.uuid == self._card_after(each)
+        )
         load = sum(each.load() for each in tenants) + 30 * len(intruders)
         load = min(round(load * random.uniform(0.94, 1.04)), 100)
         used = sum(each.memory_on(card.uuid) for each in tenants) + _STRAY_MIB * len(intruders)
@@ -97,4 +100,10 @@ class SimulatedHost:
             power_w=25 + load * 3,
             memory_unbooked_mib=_STRAY_MIB * len(intruders),
             intruders=intruders,
+        )
+
+    def _card_after(self, render: Render) -> str | None:
+        """The first that it did not book."""
+        return next(
+            (c.uuid for c in self._inventory.cards if c.uuid not in render.launch.claims), None
         )

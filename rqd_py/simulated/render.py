@@ -82,8 +82,7 @@ class Render:
         env, elapsed = self.launch.env, (self.ended_at or now) - self.started_at
         lines = [
             "[cuefarm] This host is simulated. It runs nothing, and makes this log up.",
-            f"[cuefarm] Frame {env['CUE_IFRAME']} of {env['CUE_LAYER']}, attempt {env['CUE_ATTEMPT']}",
-            f"00:00 Loading {env['CUE_JOB']}",
+            f"00:00 Loading {env['CUE_JOB']}, frame {env['CUE_IFRAME']}",
             "00:00 WARNING: 3 textures have no mip maps",
         ]
         for tile in range(1, _TILES // (3 if self.error else 1) + 1):

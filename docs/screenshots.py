@@ -1,0 +1,115 @@
+"""Takes pictures of the GUI on the demo's farm. `make screenshots` renews the README's.
+
+With --all it also takes every other view, at two sizes and in both themes, for a look.
+"""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import click
+from PySide6.QtCore import QSettings
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication, QDialog, QLineEdit, QWidget
+
+from cuefarm.cli.demo import add_simulated_hosts, demo_farm, render_job
+from cuegui_py.app import start_application
+from cuegui_py.dialogs.submit import SubmitDialog
+from cuegui_py.window import Window
+
+_WARM_UP_SECONDS = 100
+_SETTLE_SECONDS = 2.5
+_IN_README = ("jobs-map", "gpus")
+
+
+@click.command()
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@click.option("--all", "everything", is_flag=True)
+def main(folder: Path, everything: bool) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch, demo_farm() as local:
+        job = render_job(local.farm, Path(scratch), 3)
+        local.farm.submit(job)
+        studio = add_simulated_hosts(local)
+        start_application()
+        window = Window(
+            QSettings(f"{scratch}/gui.ini", QSettings.Format.IniFormat), lambda: local.farm
+        )
+        window.show()
+        for _ in range(_WARM_UP_SECONDS // 5):
+            _wait(5)
+            studio.keep_busy()
+        looks = [(1920, 1080, "Dark"), (1366, 768, "Dark"), (1366, 768, "Light")]
+        for width, height, theme in looks if everything else [(1600, 900, "Dark")]:
+            window.set_theme(theme)
+            window.resize(width, height)
+            for name, widget in _views(window):
+                if everything or name in _IN_README:
+                    _wait(_SETTLE_SECONDS)
+                    suffix = f"-{width}-{theme.lower()}" * everything
+                    widget.grab().save(str(folder / f"{name}{suffix}.png"))
+            studio.keep_busy()
+        window.hide()
+
+
+def _wait(seconds: float) -> None:
+    """Qt's own wait keeps Python's lock, which the window's threads need."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        QApplication.processEvents()
+        time.sleep(0.005)
+
+
+def _views(window: Window) -> Iterator[tuple[str, QWidget]]:
+    live, panel = window.desk.live, window.jobs.panel
+
+    def open_job(word: str) -> None:
+        jobs = [job for job in live.jobs.values() if word in job.name]
+        window.desk.job_wanted.emit(max(jobs, key=lambda job: job.frames["dead"]).id, None)
+
+    open_job("lighting")
+    for index in range(panel.tabs.count()):
+        panel.tabs.setCurrentIndex(index)
+        panel.frame.tabs.setCurrentIndex(index == 0)
+        yield f"jobs-{panel.tabs.tabText(index).split()[0].lower()}", window
+    open_job("demo")
+    window.jobs.grouping.setCurrentIndex(1)
+    panel.tabs.setCurrentWidget(panel.frames)
+    panel.frame.tabs.setCurrentWidget(panel.frame.preview)
+    yield "jobs-preview", window
+    window.jobs.grouping.setCurrentIndex(0)
+    window.desk.host_wanted.emit("sim-a100-02")
+    yield "hosts", window
+    troubles = live.cards.troubles
+    window.desk.card_wanted.emit(max(troubles, key=lambda card: troubles[card] == "wrong frame"))
+    yield "gpus", window
+    window.gpus.sizes.setCurrentIndex(1)
+    yield "gpus-compact", window
+    window.gpus.sizes.setCurrentIndex(0)
+    window.show_page(window.farm)
+    yield "farm", window
+    open_job("lighting")
+    _wait(1)
+    yield from _dialog("kill", window, window.jobs.verbs.actions["Kill"].trigger)
+    yield from _dialog("resources", window, panel.layers.verbs.actions["Resources"].trigger)
+    yield from _dialog("connect", window, window.outage.button.click)
+    yield from _dialog("submit", window, window.submit.click)
+
+
+def _dialog(
+    name: str, window: Window, open_it: Callable[[], None]
+) -> Iterator[tuple[str, QWidget]]:
+    open_it()
+    dialog = next(each for each in window.findChildren(QDialog) if each.isVisible())
+    if isinstance(dialog, SubmitDialog):
+        fields = {**dialog.layers[0].inputs, "job": dialog.job.inputs["name"]}
+        for key, text in (("job", "sh400"), ("command", "render {frame}"), ("gpu_memory", "96G")):
+            if isinstance(box := fields[key], QLineEdit):
+                QTest.keyClicks(box, text)
+    yield name, dialog
+    dialog.reject()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The wranglers' Qt application."""

@@ -1,0 +1,32 @@
+"""`cuefarm gui`."""
+
+import os
+import sys
+
+import click
+
+import cuefarm
+from cuefarm.cli.daemons import needs_extra
+
+_SCREENS = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
+
+
+@click.command()
+def gui() -> None:
+    """Open the wranglers' window on the configured farm. If there is none, it asks.
+
+    \b
+      cuefarm gui
+      CUEFARM_CONFIG=/studio/client.toml cuefarm gui
+    """
+    try:
+        with needs_extra("gui", any_system=True):
+            from cuegui_py.app import run
+    except ImportError as error:
+        raise cuefarm.Error(
+            f"Qt cannot load ({error}). Install the system libraries that docs/gui.md lists."
+        ) from None
+    # Qt would abort, with a page about plug-ins.
+    if sys.platform == "linux" and not any(map(os.environ.get, _SCREENS)):
+        raise cuefarm.Error("There is no screen: DISPLAY is not set. Run it on a desktop.")
+    sys.exit(run())

@@ -1,0 +1,160 @@
+"""Submits a job that is typed in or read from a file. The farm checks it as it is typed."""
+
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtCore import QTimer
+from PySide6.QtWidgets import QDialogButtonBox, QFileDialog, QTabWidget, QToolButton, QWidget
+
+import cuefarm
+from cuegui_py import words
+from cuegui_py.dialogs.draft import JOB_FIELDS, job_from, layer_fields
+from cuegui_py.live.latest import Latest
+from cuegui_py.widgets.basics import STRETCH, Label, column, fill, row
+from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.forms import Dialog, Fields
+
+_TYPING_MS = 250
+_WAITS_SHOWN = 3
+
+
+class _Page(QWidget):
+    def __init__(self, wide: Fields | None, *columns: Fields) -> None:
+        super().__init__()
+        self.parts = [*filter(None, [wide]), *columns]
+        self.inputs = {key: box for part in self.parts for key, box in part.inputs.items()}
+        fill(self, *self.parts[: bool(wide)], row(*columns, margins=(0, 0)), gap=6)
+
+    def values(self) -> dict[str, str]:
+        return {key: text for part in self.parts for key, text in part.values().items()}
+
+    def blame(self, message: str) -> None:
+        for part in self.parts:
+            part.blame(message)
+
+
+class SubmitDialog(Dialog):
+    def __init__(self, desk: Desk, parent: QWidget) -> None:
+        super().__init__(parent, "Submit a job", "Submit", self._submit)
+        self._desk = desk
+        self._path: str | None = None
+        self._checked: Callable[[], cuefarm.Job] | None = None
+        self._checking = Latest(self, desk.live)
+        self._pause = QTimer(self, singleShot=True, interval=_TYPING_MS)
+        self._pause.timeout.connect(self._check)
+        self.job = self._watched(_Page(None, *map(Fields, JOB_FIELDS)))
+        self.layers: list[_Page] = []
+        self.tabs = QTabWidget()
+        self.add, self.remove = QToolButton(), QToolButton()
+        for button, text, clicked in (
+            (self.add, "Add a layer", self._add_layer),
+            (self.remove, "Remove the last", self._remove_layer),
+        ):
+            button.setText(text)
+            button.clicked.connect(clicked)
+        self.tabs.setCornerWidget(row(self.add, self.remove, margins=(0, 1)))
+        self.file = Label(wraps=True)
+        self._browse = self.buttons.addButton("", QDialogButtonBox.ButtonRole.ResetRole)
+        self._browse.clicked.connect(self._choose_file)
+        self.message.setMinimumHeight(3 * self.fontMetrics().lineSpacing())
+        self.setMinimumWidth(760)
+        self.lay_out(self.job, self.tabs, self.file, STRETCH)
+        self._add_layer()
+        self.use_file(None)
+        desk.live.trouble_changed.connect(self._pause.start)
+
+    def use_file(self, path: str | None) -> None:
+        """Instead of the fields, which keep what was typed."""
+        self._path = path
+        for part in (self.job, self.tabs):
+            part.setVisible(path is None)
+        self.file.setVisible(path is not None)
+        self.file.say(f"From {path}")
+        self._browse.setText("Back to the form" if path else "Open a job file…")
+        self._on_edit()
+
+    def _watched(self, page: _Page) -> _Page:
+        for part in page.parts:
+            part.edited.connect(self._on_edit)
+        return page
+
+    def _add_layer(self) -> None:
+        number = len(self.layers) + 1
+        self.layers.append(self._watched(_Page(*map(Fields, layer_fields(number)))))
+        page = column(self.layers[-1], margins=(0, 10))
+        self.tabs.setCurrentIndex(self.tabs.addTab(page, f"Layer {number}"))
+        self._on_edit()
+
+    def _remove_layer(self) -> None:
+        self.layers.pop()
+        if page := self.tabs.widget(len(self.layers)):
+            self.tabs.removeTab(len(self.layers))
+            page.deleteLater()
+        self._on_edit()
+
+    def _choose_file(self) -> None:
+        if self._path:
+            self.use_file(None)
+            return
+        kinds = "Job files (*.yaml *.yml *.json *.toml);;All files (*)"
+        chooser = QFileDialog(self, "Open a job file", filter=kinds)
+        chooser.setFileMode(QFileDialog.FileMode.ExistingFile)
+        chooser.fileSelected.connect(self.use_file)
+        chooser.open()
+
+    def _on_edit(self) -> None:
+        self._checking.cancel()
+        self.go.setEnabled(False)
+        self.remove.setEnabled(len(self.layers) > 1)
+        self._pause.start()
+
+    def _check(self) -> None:
+        fields, layers = self.job.values(), [page.values() for page in self.layers]
+        if not (self._path or fields["name"] or layers[0]["command"]):
+            self._blame("")
+            self.message.say("Give it a name and a command. The rest is optional.", "quiet")
+            return
+        path = self._path
+        make = self._checked = (
+            partial(cuefarm.read_job_file, path) if path else partial(job_from, fields, layers)
+        )
+        self._checking.ask(lambda farm: farm.check(make()), self._show_fit, self._refuse)
+
+    def _show_fit(self, waits: list[cuefarm.Wait]) -> None:
+        self._blame("")
+        self.go.setEnabled(True)
+        waits = sorted(waits, key=lambda wait: not wait.never_fits)
+        reasons = [f"{wait.layer}: {wait.reason}" for wait in waits[:_WAITS_SHOWN]]
+        if not waits:
+            self.message.say("It fits the farm, and can start now.", "good")
+        elif waits[0].never_fits:
+            never = words.counted(sum(wait.never_fits for wait in waits), "layer")
+            self.message.say("\n".join([f"The farm cannot run {never}.", *reasons]), "bad")
+        else:
+            self.message.say("\n".join(["It fits the farm, and will wait.", *reasons]), "warn")
+
+    def _refuse(self, error: cuefarm.Error) -> None:
+        self._blame(str(error))
+        self.message.say(str(error), "bad")
+
+    def _blame(self, message: str) -> None:
+        named = False
+        for page in self.layers:
+            opening = f"layer {page.values()['name'][:60]!r}: "
+            named |= (is_its := message.startswith(opening))
+            page.blame(message.removeprefix(opening) if is_its else "")
+        self.job.blame("" if named else message)
+
+    def _submit(self) -> None:
+        def done(job: cuefarm.SubmittedJob) -> None:
+            self._desk.said.emit(f"Submitted {job.name}.")
+            self._desk.job_wanted.emit(job.id, None)
+            self.accept()
+
+        def failed(error: cuefarm.Error) -> None:
+            self.go.setEnabled(True)
+            self._refuse(error)
+
+        if make := self._checked:
+            self.go.setEnabled(False)
+            self._desk.live.ask(self, lambda farm: farm.submit(make()), done, failed)

@@ -1,0 +1,1 @@
+"""The views of one frame: its log, its attempts and its picture."""

@@ -1,0 +1,59 @@
+"""A job's dead frames, by cause."""
+
+import re
+
+from PySide6.QtWidgets import QWidget
+
+import cuefarm
+from cuegui_py.live.poll import Poll
+from cuegui_py.verbs.jobs import FAILURES, Part
+from cuegui_py.verbs.verb import Verbs
+from cuegui_py.widgets.basics import STRETCH, Label, fill, row
+from cuegui_py.widgets.columns import Column, quantity
+from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.table import Answers
+
+_COLUMNS: list[Column[cuefarm.Failure]] = [
+    quantity("Dead", lambda failure: failure.count),
+    Column("Layer", lambda failure: failure.layer, "0" * 9),
+    Column("Frames", lambda failure: failure.frames, "0" * 15),
+    quantity("Exit", lambda failure: failure.exit_code, sample="000"),
+    Column("Cause", lambda failure: failure.cause, tone=lambda failure: "bad"),
+]
+
+
+class Failures(QWidget):
+    def __init__(self, desk: Desk) -> None:
+        super().__init__()
+        self._job = job = desk.job
+        self._dead = 0
+        self.table = Answers("failures", _COLUMNS, lambda f: (f.id, f.layer), "No frame is dead.")
+        self.verbs = Verbs(
+            desk,
+            self.table,
+            FAILURES,
+            lambda: [Part(job.id or "", each) for each in self.table.selected_records()],
+        )
+        self._poll: Poll[list[cuefarm.Failure]] = Poll(
+            self, desk.live, 30, self.table.show_records, self.table.show_nothing
+        )
+        hint = Label("Choose a cause to see the log of its first frame.", "quiet")
+        fill(self, row(hint, STRETCH, *self.verbs.buttons()), self.table)
+        self.table.selected.connect(self._show_first_frame)
+        job.opened.connect(self._on_job)
+        job.changed.connect(self._on_change)
+
+    def _on_job(self) -> None:
+        job_id = self._job.id
+        self.table.show_nothing()
+        self._poll.ask((lambda farm: farm.job(job_id).failures()) if job_id else None)
+
+    def _on_change(self) -> None:
+        if self._job.info and self._job.info.frames["dead"] != self._dead:
+            self._dead = self._job.info.frames["dead"]
+            self._poll.hurry()
+
+    def _show_first_frame(self) -> None:
+        for failure in self.table.selected_records()[:1]:
+            if first := re.match(r"-?\d+", failure.frames):
+                self._job.open(self._job.id, (failure.layer, int(first[0])))

@@ -1,0 +1,93 @@
+"""A job's layers, with what their waiting frames wait for."""
+
+from PySide6.QtWidgets import QWidget
+
+import cuefarm
+from cuegui_py import words
+from cuegui_py.live.poll import Poll
+from cuegui_py.verbs.jobs import LAYERS, Part
+from cuegui_py.verbs.verb import Verbs
+from cuegui_py.widgets.basics import STRETCH, Label, fill, row
+from cuegui_py.widgets.columns import Column, progress_column, quantity, state_column
+from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.rows import Listed
+from cuegui_py.widgets.table import Table
+
+_Layer = cuefarm.LayerInfo
+_LONGEST_DETAIL = 400
+
+
+def layer_state(layer: _Layer) -> str:
+    present = (s for s in ("running", "dead", "waiting", "depend") if layer.frames[s])
+    state = next(present, "succeeded")
+    return "paused" if layer.paused and state != "succeeded" else state
+
+
+def _gpus(layer: _Layer) -> str:
+    part = layer.gpu_share
+    share = "" if part is None else f" at {part:.0%}" if part else " by memory"
+    memory = f", {words.size(layer.gpu_memory_mib)}" * bool(layer.gpu_memory_mib)
+    return f"{layer.gpus}{share}{memory}" * bool(layer.gpus)
+
+
+def booked_mib(layer: _Layer) -> int | None:
+    return max(layer.memory_mib or 0, layer.learned_memory_mib or 0) or None
+
+
+_COLUMNS: list[Column[_Layer]] = [
+    Column("Layer", lambda layer: layer.name, "0" * 10),
+    state_column(layer_state),
+    progress_column(lambda layer: layer.frames),
+    Column(
+        "Frames", lambda layer: layer.range + f" by {layer.chunk}" * (layer.chunk > 1), "0" * 11
+    ),
+    Column(
+        "Cores",
+        lambda layer: "all" if layer.whole_host else words.number(layer.cores or 1),
+        value=lambda layer: layer.cores,
+        right=True,
+    ),
+    quantity("Memory", booked_mib, words.size),
+    quantity("Mean time", lambda layer: layer.mean_seconds, words.duration),
+    Column("GPUs", _gpus, "0" * 8),
+]
+
+
+class Layers(QWidget):
+    def __init__(self, desk: Desk) -> None:
+        super().__init__()
+        self._job = job = desk.job
+        self._waits: list[cuefarm.Wait] = []
+        self.table = Table("layers", _COLUMNS, Listed(job.layers), lambda: job.trouble)
+        self.detail = Label(tone="quiet", wraps=True)
+        self.verbs = Verbs(
+            desk,
+            self.table,
+            LAYERS,
+            lambda: [Part(job.id or "", layer) for layer in self.table.selected_records()],
+        )
+        self._why: Poll[list[cuefarm.Wait]] = Poll(self, desk.live, 5, self._on_waits)
+        fill(self, row(STRETCH, *self.verbs.buttons()), self.table, row(self.detail))
+        self.table.selected.connect(self._describe)
+        job.opened.connect(self._on_job)
+        job.changed.connect(self.table.refresh)
+
+    def _on_job(self) -> None:
+        job_id, self._waits = self._job.id, []
+        self.table.reset_rows()
+        self.table.select(next(iter(self._job.layers), None))
+        self._why.ask((lambda farm: farm.job(job_id).why()) if job_id else None)
+        self._describe()
+
+    def _on_waits(self, waits: list[cuefarm.Wait]) -> None:
+        self._waits = waits
+        self._describe()
+
+    def _describe(self) -> None:
+        lines = []
+        for layer in self.table.selected_records()[:1]:
+            lines += [f"$ {' '.join(layer.command)}"]
+            lines += [
+                f"{w.frames:,} waiting: {w.reason}" for w in self._waits if w.layer == layer.name
+            ]
+        self.detail.say("\n".join(" ".join(line[:_LONGEST_DETAIL].split()) for line in lines))

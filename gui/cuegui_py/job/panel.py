@@ -1,0 +1,68 @@
+"""Everything about the job that is open."""
+
+from PySide6.QtWidgets import QStackedWidget
+
+from cuegui_py import words
+from cuegui_py.frame.panel import FramePanel
+from cuegui_py.job.failures import Failures
+from cuegui_py.job.frame_map import FrameMap
+from cuegui_py.job.frame_table import FrameTable
+from cuegui_py.job.graph import Dependencies
+from cuegui_py.job.layers import Layers
+from cuegui_py.job.plots import Plots
+from cuegui_py.widgets.basics import STRETCH, Advice, Label, column, heading, row, split, tabs
+from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.history import ENTRIES, History
+
+
+class JobPanel(QStackedWidget):
+    def __init__(self, desk: Desk) -> None:
+        super().__init__()
+        self._job = desk.job
+        self.frames, self.map, self.layers = FrameTable(desk), FrameMap(desk), Layers(desk)
+        self.dependencies, self.plots = Dependencies(desk), Plots(desk)
+        self.failures, self.history = Failures(desk), History(desk, "job history")
+        self.frame = FramePanel(desk)
+        views = {
+            "Frames": self.frames,
+            "Map": self.map,
+            "Layers": self.layers,
+            "Dependencies": self.dependencies,
+            "Plots": self.plots,
+            "Failures": self.failures,
+            "History": self.history,
+        }
+        self.tabs = tabs("job", views)
+        self.title, self.summary = heading(), Label(tone="quiet")
+        body = split("job and frame", {self.tabs: 3, self.frame: 2}, across=True)
+        self.addWidget(Advice("Choose a job to see its frames, logs and pictures."))
+        self.addWidget(column(row(self.title, self.summary, STRETCH, margins=(10, 6)), body))
+        self.layers.table.opened.connect(lambda layer: self._show_frames(layer.name, None))
+        self.failures.table.opened.connect(lambda cause: self._show_frames(cause.layer, "dead"))
+        desk.job.opened.connect(self._on_job)
+        desk.job.changed.connect(self._describe)
+
+    def _on_job(self) -> None:
+        self.setCurrentIndex(bool(job_id := self._job.id))
+        if job_id and self._job.info:
+            self.history.follow(job_id, lambda farm: farm.job(job_id).history(ENTRIES))
+        else:
+            self.history.show_nothing()
+        self._describe()
+
+    def _describe(self) -> None:
+        job = self._job.info
+        facts = [self._job.trouble or "Opening…"]
+        if job:
+            who = "/".join(filter(None, [job.show, job.shot]))
+            facts = [job.state, f"{who}, by {job.user}", words.frame_counts(job.frames)]
+        self.title.say(job.name if job else "")
+        self.summary.say("   ·   ".join(facts))
+        dead = job.frames["dead"] if job else 0
+        title = "Failures" + f" ({dead:,})" * bool(dead)
+        if self.tabs.tabText(place := self.tabs.indexOf(self.failures)) != title:
+            self.tabs.setTabText(place, title)
+
+    def _show_frames(self, layer: str, state: str | None) -> None:
+        self.frames.show_only(layer, state)
+        self.tabs.setCurrentWidget(self.frames)

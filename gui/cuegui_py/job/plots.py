@@ -1,0 +1,96 @@
+"""A layer's frame times and memory, with the frames that are far from the rest marked."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QWidget
+
+from cuegui_py import words
+from cuegui_py.job.layers import booked_mib
+from cuegui_py.live.clock import every
+from cuegui_py.live.frames import CODES
+from cuegui_py.widgets.basics import STRETCH, choice, fill, refill, row
+from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.plot import Plot
+
+_REDRAW_MS = 2000
+_LEAST_FOR_OUTLIERS = 5
+_DEVIATIONS = 6
+"""Median absolute ones: about four standard deviations."""
+_NAMED = 3
+
+
+def outliers(values: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """Far too high, or far too low, as a black frame's time is."""
+    if len(values) < _LEAST_FOR_OUTLIERS:
+        return np.zeros(len(values), bool)
+    median = np.median(values)
+    distances = np.abs(values - median)
+    return np.asarray(distances > max(_DEVIATIONS * np.median(distances), median / 2))
+
+
+class Plots(QWidget):
+    def __init__(self, desk: Desk) -> None:
+        super().__init__()
+        self._job = desk.job
+        self._is_stale = True
+        self.layer = choice((), self._draw)
+        self.memory_of = choice(["Memory", "GPU memory"], self._draw)
+        self.time = Plot(desk, "Frame time", words.duration)
+        self.memory = Plot(desk, "Peak memory", words.size)
+        self.memory.add_line("booked", "warn", dashed=True)
+        for plot in (self.time, self.memory):
+            plot.add_dots("usual", "busy", "o", 5)
+            plot.add_dots("outliers", "bad", "d", 12)
+            plot.clicked.connect(self._choose)
+        fill(self, row(self.layer, self.memory_of, STRETCH), self.time, self.memory)
+        desk.job.opened.connect(self._on_job)
+        desk.job.changed.connect(self._on_change)
+        every(_REDRAW_MS, self, lambda: self._draw() if self._is_stale else None)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._draw()
+
+    def _on_job(self) -> None:
+        done = [layer.frames["succeeded"] for layer in self._job.layers.values()]
+        refill(self.layer, self._job.layers, int(np.argmax(done)) if done else 0)
+        self._draw()
+
+    def _on_change(self) -> None:
+        self._is_stale = True
+
+    def _draw(self) -> None:
+        layer = self._job.layers.get(self.layer.currentText())
+        if layer and self.isVisible():
+            self._is_stale, on_cards = False, self.memory_of.currentIndex()
+            booked = layer.gpu_memory_mib if on_cards else booked_mib(layer)
+            figure = "max_gpu_memory_mib" if on_cards else "max_memory_mib"
+            self._plot(self.time, layer.name, "run_seconds", words.duration, 0)
+            self._plot(self.memory, layer.name, figure, words.size, booked or 0)
+
+    def _plot(
+        self, plot: Plot, layer: str, figure: str, format: Callable[[float], str], booked: int
+    ) -> None:
+        frames = self._job.frames
+        span = frames.spans[layer]
+        ends, values = frames.number[span][[0, -1]], frames.figures[figure][span]
+        known = (frames.state[span] == CODES["succeeded"]) & ~np.isnan(values)
+        numbers, values = frames.number[span][known], values[known]
+        odd = outliers(values)
+        plot.draw("usual", numbers[~odd], values[~odd])
+        plot.draw("outliers", numbers[odd], values[odd])
+        if plot is self.memory:
+            plot.draw("booked", ends, [booked or np.nan] * 2)
+        plot.frame(ends[0], ends[1], max(float(values.max(initial=0)), booked))
+        if not len(values):
+            plot.caption.say("Nothing was measured yet: no frame has succeeded, or none used it.")
+            return
+        worst = sorted(np.flatnonzero(odd), key=lambda each: -values[each])[:_NAMED]
+        named = ", ".join(f"{numbers[each]} ({format(float(values[each]))})" for each in worst)
+        found = f"◆ {words.counted(int(odd.sum()), 'outlier')}: {named}" if worst else "No outlier."
+        plot.caption.say(f"Median {format(float(np.median(values)))}.  {found}")
+
+    def _choose(self, number: int) -> None:
+        self._job.choose(int(self._job.frames.find(self.layer.currentText(), [number])[0]))

@@ -1,0 +1,219 @@
+"""The farm's jobs, hosts and cards, kept up to date from its watch stream."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple, TypeVar
+
+import shiboken6
+from PySide6.QtCore import QObject, Signal
+
+import cuefarm
+from cuegui_py.live.cards import Cards
+from cuegui_py.live.clock import every
+from cuegui_py.live.threads import Stream, Workers
+
+_T = TypeVar("_T")
+
+RECENT = timedelta(days=1)
+"""How far back finished jobs are known without asking."""
+
+_TICK_MS = 80
+_DELIVERY_MS = 10
+_SILENCE_SECONDS = 5.0
+"""The stream speaks every second, so this notices a frozen server long before gRPC does."""
+_FORGETTING_MS = 600_000
+_THREADS = 6
+
+
+@dataclass(slots=True)
+class Touched:
+    """The keys of what has just changed or gone."""
+
+    everything: bool = False
+    is_snapshot: bool = False
+    jobs: set[str] = field(default_factory=set)
+    hosts: set[str] = field(default_factory=set)
+    cards: set[str] = field(default_factory=set)
+    history: list[cuefarm.HistoryEntry] = field(default_factory=list)
+
+
+class Totals(NamedTuple):
+    """Of the hosts that are connected."""
+
+    hosts_up: int
+    cores: float
+    cores_booked: float
+    gpus: int
+    gpus_booked: float
+    running: int
+    waiting: int
+
+
+class LiveFarm(QObject):
+    changed = Signal(Touched)
+    ticked = Signal()
+    trouble_changed = Signal()
+    commanded = Signal()
+    """A command from this window has been answered."""
+
+    def __init__(self, parent: QObject) -> None:
+        super().__init__(parent)
+        self.farm: cuefarm.Farm | None = None
+        self.jobs: dict[str, cuefarm.JobInfo] = {}
+        self.hosts: dict[str, cuefarm.HostInfo] = {}
+        self.cards = Cards(self.hosts)
+        self.trouble: cuefarm.Error | None = None
+        self.heard_at: datetime | None = None
+        """None until the first snapshot."""
+        self.keeps_old_jobs = False
+        self._heard = 0.0
+        self._connected: list[cuefarm.Farm] = []
+        self._stream: Stream[cuefarm.Changes] | None = None
+        self._workers = Workers(_THREADS)
+        every(_TICK_MS, self, self._tick)
+        every(_DELIVERY_MS, self, self._workers.deliver)
+        every(_FORGETTING_MS, self, self._forget_old_jobs)
+
+    @property
+    def is_current(self) -> bool:
+        return self.heard_at is not None and self.trouble is None
+
+    def totals(self) -> Totals:
+        hosts = [host for host in self.hosts.values() if host.state in ("up", "quarantined")]
+        jobs = [job for job in self.jobs.values() if job.finished_at is None]
+        return Totals(
+            len(hosts),
+            sum(host.cores for host in hosts),
+            sum(host.cores_booked for host in hosts),
+            sum(host.gpus for host in hosts),
+            sum(host.gpus_booked for host in hosts),
+            sum(job.frames["running"] for job in jobs),
+            sum(job.frames["waiting"] for job in jobs if job.state != "paused"),
+        )
+
+    def follow(self, connect: Callable[[], cuefarm.Farm]) -> None:
+        """`connect` is tried until it works."""
+        self._hang_up()
+        self.heard_at, self._heard = None, time.monotonic()
+        self._clear()
+        self.changed.emit(Touched(everything=True))
+        self._set_trouble(None)
+        connected: list[cuefarm.Farm] = []
+
+        def source() -> Iterator[cuefarm.Changes]:
+            if not connected:
+                connected.append(connect())
+            return _with_recent_jobs(connected[0])
+
+        self._connected, self._stream = connected, Stream(source)
+
+    def close(self) -> None:
+        self._hang_up()
+        self._workers.stop()
+
+    def work(
+        self,
+        owner: QObject,
+        work: Callable[[], _T],
+        then: Callable[[_T], object],
+        failed: Callable[[cuefarm.Error], object],
+    ) -> None:
+        """Does it on another thread. Nothing is called back if `owner` has gone by then."""
+        self._workers.start(
+            work,
+            lambda result: shiboken6.isValid(owner) and then(result),
+            lambda error: shiboken6.isValid(owner) and failed(error),
+        )
+
+    def ask(
+        self,
+        owner: QObject,
+        question: Callable[[cuefarm.Farm], _T],
+        then: Callable[[_T], object],
+        failed: Callable[[cuefarm.Error], object],
+    ) -> None:
+        """Refused during an outage, so that no command takes effect minutes after its click."""
+        if (farm := self.farm) and self.is_current:
+            self.work(owner, lambda: question(farm), then, failed)
+        else:
+            failed(cuefarm.Unreachable("The farm is not connected. Try again when it is back."))
+
+    def add_old_jobs(self, jobs: list[cuefarm.JobInfo]) -> None:
+        """What the stream has said is newer."""
+        self.jobs |= {job.id: job for job in jobs if job.finished and job.id not in self.jobs}
+        self.changed.emit(Touched(everything=True))
+
+    def _hang_up(self) -> None:
+        if self._stream:
+            self._stream.stop()
+            for farm in self._connected:
+                farm.close()
+        self.farm = self._stream = None
+
+    def _tick(self) -> None:
+        if not self._stream:
+            return
+        touched, trouble = Touched(), self.trouble
+        for item in self._stream.take():
+            if isinstance(item, cuefarm.Error):
+                trouble = item
+            else:
+                trouble, self.farm = None, self._connected[0]
+                self.heard_at, self._heard = datetime.now(UTC), time.monotonic()
+                self._apply(item, touched)
+        if not trouble and self.heard_at and time.monotonic() - self._heard > _SILENCE_SECONDS:
+            trouble = cuefarm.Unreachable("The farm has stopped answering.")
+        if not trouble:
+            touched.cards |= self.cards.review(touched.cards)
+        self._set_trouble(trouble)
+        if touched != Touched():
+            self.changed.emit(touched)
+        self.ticked.emit()
+
+    def _apply(self, changes: cuefarm.Changes, touched: Touched) -> None:
+        if changes.snapshot:
+            touched.everything = touched.is_snapshot = True
+            self._clear()
+        else:
+            touched.jobs.update(job.id for job in changes.jobs)
+            touched.hosts.update(host.name for host in changes.hosts)
+            touched.cards.update([g.uuid for g in changes.gpus], [r.uuid for r in changes.readings])
+        self.jobs |= {job.id: job for job in changes.jobs}
+        for host in changes.hosts:
+            earlier, self.hosts[host.name] = self.hosts.get(host.name), host
+            if earlier and earlier.state != host.state:
+                touched.cards.update(self.cards.by_host.get(host.name, ()))
+            if host.state == "removed":
+                del self.hosts[host.name]
+                self.cards.remove_host(host.name)
+        self.cards.update(changes.gpus, changes.readings)
+        touched.history += changes.history
+
+    def _clear(self) -> None:
+        self.jobs.clear()
+        self.hosts.clear()
+        self.cards.clear()
+
+    def _set_trouble(self, trouble: cuefarm.Error | None) -> None:
+        earlier, self.trouble = self.trouble, trouble
+        if str(earlier) != str(trouble):
+            self.trouble_changed.emit()
+
+    def _forget_old_jobs(self) -> None:
+        limit = datetime.now(UTC) - RECENT
+        old = {id for id, job in self.jobs.items() if job.finished_at and job.finished_at < limit}
+        if old and not self.keeps_old_jobs:
+            for id in old:
+                del self.jobs[id]
+            self.changed.emit(Touched(jobs=old))
+
+
+def _with_recent_jobs(farm: cuefarm.Farm) -> Iterator[cuefarm.Changes]:
+    """A failed job counts as finished, and is the one that a wrangler most wants to see."""
+    for changes in farm.watch(readings=True, reconnect=False):
+        if changes.snapshot:
+            recent = farm.jobs(finished_since=datetime.now(UTC) - RECENT)
+            changes = replace(changes, jobs=tuple(recent))
+        yield changes

@@ -1,0 +1,100 @@
+"""One job's frames as arrays, so that 100,000 of them sort and filter in milliseconds."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+import cuefarm
+from cuegui_py.words import FRAME_STATES, seconds_since
+
+Indices = NDArray[np.intp]
+
+FIGURES = ("attempts", "run_seconds", "max_memory_mib", "max_gpu_memory_mib", "exit_code")
+CODES = {state: code for code, state in enumerate(FRAME_STATES)}
+
+
+class Frame(NamedTuple):
+    layer: str
+    number: int
+    state: str
+    last: cuefarm.FrameInfo | None
+    """Of its latest attempt."""
+
+    @property
+    def seconds(self) -> float | None:
+        if self.last and self.last.started_at and self.state == self.last.state == "running":
+            return seconds_since(self.last.started_at)
+        return self.last.run_seconds if self.last else None
+
+
+class Frames:
+    """A frame's index is its place by layer and then by number."""
+
+    def __init__(self, layers: Sequence[str], states: Iterable[cuefarm.FramesInState]) -> None:
+        states = list(states)
+        numbers: dict[str, list[NDArray[np.int64]]] = defaultdict(list)
+        for group in states:
+            numbers[group.layer].append(np.array(group.frames, np.int64))
+        by_layer = [np.sort(np.concatenate(numbers[name])) for name in layers]
+        ends = np.cumsum([len(each) for each in by_layer], dtype=int).tolist()
+        self.layers = list(layers)
+        self.spans = {
+            name: slice(end - len(each), end)
+            for name, each, end in zip(layers, by_layer, ends, strict=True)
+        }
+        self.number = np.concatenate([np.zeros(0, np.int64), *by_layer])
+        self.layer = np.repeat(np.arange(len(layers)), [len(each) for each in by_layer])
+        self.state = np.zeros(len(self.number), np.uint8)
+        self.figures = {
+            name: np.full(len(self.number), np.nan) for name in (*FIGURES, "note", "started")
+        }
+        self.host = np.zeros(len(self.number), np.int32)
+        self.host_codes = {"": 0}
+        self._last: dict[int, cuefarm.FrameInfo] = {}
+        self.update(states, ())
+
+    def __len__(self) -> int:
+        return len(self.number)
+
+    def __getitem__(self, index: int) -> Frame:
+        layer, state = self.layers[self.layer[index]], FRAME_STATES[self.state[index]]
+        return Frame(layer, int(self.number[index]), state, self._last.get(index))
+
+    def find(self, layer: str, numbers: Sequence[int]) -> Indices:
+        """A number inside a chunk finds that chunk."""
+        span = self.spans[layer]
+        after: Indices = np.searchsorted(self.number[span], numbers, "right")
+        return np.asarray(span.start + np.maximum(after - 1, 0))
+
+    def seconds(self) -> NDArray[np.float64]:
+        so_far = time.time() - self.figures["started"]
+        return np.where(self.state == CODES["running"], so_far, self.figures["run_seconds"])
+
+    def most_telling(self) -> int:
+        """The frame whose log someone most likely wants."""
+        found = (np.flatnonzero(self.state == CODES[state]) for state in ("dead", "running"))
+        return next((int(each[0]) for each in found if each.size), 0)
+
+    def update(
+        self, states: Iterable[cuefarm.FramesInState], infos: Iterable[cuefarm.FrameInfo]
+    ) -> None:
+        for group in states:
+            code = CODES.get(group.state, CODES["waiting"])
+            self.state[self.find(group.layer, group.frames)] = code
+        by_layer = defaultdict(list)
+        for info in infos:
+            by_layer[info.layer].append(info)
+        for layer, listed in by_layer.items():
+            indices, hosts = self.find(layer, [info.frame for info in listed]), self.host_codes
+            self._last.update(zip(indices.tolist(), listed, strict=True))
+            self.host[indices] = [hosts.setdefault(info.host or "", len(hosts)) for info in listed]
+            for name in FIGURES:
+                self.figures[name][indices] = np.array([getattr(i, name) for i in listed], float)
+            self.figures["note"][indices] = [0 if i.reason or i.flags else np.nan for i in listed]
+            self.figures["started"][indices] = [
+                info.started_at.timestamp() if info.started_at else np.nan for info in listed
+            ]

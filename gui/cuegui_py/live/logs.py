@@ -1,0 +1,108 @@
+"""Reading and searching a log of any size, a piece at a time. These run on worker threads."""
+
+import bisect
+import itertools
+import re
+import time
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cuefarm
+
+ERROR_WORDS = r"error|fatal|exception|traceback|segmentation fault|failed|out of memory"
+
+_REACH = 120 * 1024
+_LINES = 500
+"""On either side of the place that is shown."""
+_LONGEST_LINE = 1000
+"""In bytes. Longer ones are folded, so that a log without line ends still opens."""
+_LINE = re.compile(
+    rb"[^\r\n]{0,%d}(?:\r\n?|\n)|[^\r\n]{1,%d}[\x80-\xbf]{0,3}" % (_LONGEST_LINE, _LONGEST_LINE)
+)
+_UNPRINTABLE = re.compile(
+    r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0a-\x1f\x7f-\x9f\u2028\u2029\ufdd0\ufdd1]"
+)
+_PIECE = 512 * 1024
+_OVERLAP = 1024
+_SCAN_SECONDS = 0.3
+
+
+class Log(NamedTuple):
+    job_id: str
+    layer: str
+    frame: int
+    attempt: int
+
+
+@dataclass(frozen=True, slots=True)
+class Excerpt:
+    lines: list[str]
+    offsets: list[int]
+    """Where each line starts, and then where the last one ends."""
+    size: int
+    ended: bool
+    unavailable: str | None
+
+    def line_at(self, offset: int) -> int:
+        return max(min(bisect.bisect_right(self.offsets, offset), len(self.lines)) - 1, 0)
+
+
+class Scan(NamedTuple):
+    """How far a search has come."""
+
+    offset: int
+    found: bool
+    at_end: bool
+
+
+def measure(farm: cuefarm.Farm, log: Log) -> cuefarm.LogText:
+    return farm.job(log.job_id).read_log(*log[1:], length=0)
+
+
+def excerpt(farm: cuefarm.Farm, log: Log, around: int | None) -> Excerpt:
+    """The lines around an offset, or the last ones."""
+    job = farm.job(log.job_id)
+    centre = job.read_log(*log[1:], length=0).size if around is None else around
+    start = max(centre - _REACH, 0)
+    part = job.read_log(*log[1:], offset=start, length=2 * _REACH)
+    if part.unavailable:
+        start, centre = 0, len(part.data)
+    ends = [match.end() for match in _LINE.finditer(part.data)]
+    bounds = ends if start and ends else [0, *ends]  # the first line may have lost its head
+    middle = len(bounds) if around is None else bisect.bisect_right(bounds, centre - start)
+    bounds = bounds[max(middle - _LINES - 1, 0) : middle + _LINES]
+    lines = (part.data[a:b].decode(errors="replace") for a, b in itertools.pairwise(bounds))
+    return Excerpt(
+        [_UNPRINTABLE.sub("", line) for line in lines],
+        [start + bound for bound in bounds],
+        len(part.data) if part.unavailable else part.size,
+        part.ended,
+        part.unavailable,
+    )
+
+
+def pattern_for(text: str) -> bytes:
+    """Matches lower-cased bytes. That folds only ASCII, so other letters are given both ways."""
+    cases = ({re.escape(case.encode().lower()) for case in (c.lower(), c.upper())} for c in text)
+    return b"".join(
+        b"(?:%s)" % b"|".join(each) if each[1:] else each[0] for each in map(sorted, cases)
+    )
+
+
+def scan(farm: cuefarm.Farm, log: Log, pattern: bytes, offset: int, backwards: bool) -> Scan:
+    """For a moment, so that the caller can show progress, and give up."""
+    job, wanted = farm.job(log.job_id), re.compile(pattern)
+    deadline = time.monotonic() + _SCAN_SECONDS
+    while True:
+        start = max(offset - _PIECE + _OVERLAP, 0) if backwards else offset
+        part = job.read_log(*log[1:], offset=start, length=_PIECE)
+        if part.unavailable:
+            raise cuefarm.NotFound(f"The log cannot be searched: {part.unavailable}.")
+        hits = (start + match.start() for match in wanted.finditer(part.data.lower()))
+        hit = max((h for h in hits if h < offset), default=None) if backwards else next(hits, None)
+        if hit is not None:
+            return Scan(hit, True, False)
+        at_end = start == 0 if backwards else start + len(part.data) >= part.size
+        offset = start if backwards else start + len(part.data) - _OVERLAP
+        if at_end or time.monotonic() > deadline:
+            return Scan(offset, False, at_end)

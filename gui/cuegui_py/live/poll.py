@@ -1,0 +1,67 @@
+"""A question that no stream answers, asked again and again while its answer is on screen."""
+
+import time
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from PySide6.QtCore import QObject
+from PySide6.QtWidgets import QWidget
+
+import cuefarm
+from cuegui_py.live.farm import LiveFarm
+
+_T = TypeVar("_T")
+
+_MOST_OF_THE_TIME = 0.1
+"""A question that is slow to answer is asked less often."""
+
+
+class Poll(QObject, Generic[_T]):
+    def __init__(
+        self,
+        owner: QWidget,
+        live: LiveFarm,
+        seconds: float,
+        then: Callable[[_T], object],
+        failed: Callable[[cuefarm.Error], object] = lambda error: None,
+    ) -> None:
+        super().__init__(owner)
+        self.seconds = seconds
+        self._owner, self._live = owner, live
+        self._then, self._failed = then, failed
+        self._question: Callable[[cuefarm.Farm], _T] | None = None
+        self._due_at = 0.0
+        self._waiting = False
+        live.ticked.connect(self._tick)
+        live.commanded.connect(self.hurry)
+
+    def ask(self, question: Callable[[cuefarm.Farm], _T] | None) -> None:
+        """From now on. An answer to the earlier question is dropped."""
+        self._question = question
+        self.hurry()
+        self._tick()
+
+    def hurry(self) -> None:
+        self._due_at = 0.0
+
+    def _tick(self) -> None:
+        question, asked_at = self._question, time.monotonic()
+        if not question or self._waiting or asked_at < self._due_at:
+            return
+        if not (self._owner.isVisible() and self._live.is_current):
+            return
+
+        def is_wanted() -> bool:
+            self._waiting = False
+            if self._due_at:
+                pause = (time.monotonic() - asked_at) / _MOST_OF_THE_TIME
+                self._due_at = asked_at + max(self.seconds, pause)
+            return question is self._question
+
+        self._waiting, self._due_at = True, asked_at + self.seconds
+        self._live.ask(
+            self,
+            question,
+            lambda answer: is_wanted() and self._then(answer),
+            lambda error: is_wanted() and self._failed(error),
+        )

@@ -1,0 +1,82 @@
+"""Why the jobs on screen wait, or failed. Each answer costs the farm work, so it is rationed."""
+
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from PySide6.QtCore import QObject, Signal
+
+import cuefarm
+from cuegui_py.live.farm import LiveFarm
+
+_FRESH_SECONDS = 15.0
+
+
+class Reason(NamedTuple):
+    text: str = ""
+    is_grave: bool = False
+    """It will not pass by itself."""
+
+
+class Reasons(QObject):
+    learned = Signal(str)
+
+    def __init__(self, live: LiveFarm) -> None:
+        super().__init__(live)
+        self._live = live
+        self._known: dict[str, tuple[Reason, object, float]] = {}
+        """With the job's situation then, and the time."""
+        self._waiting = False
+        live.commanded.connect(self._expire)
+
+    def of(self, job: cuefarm.JobInfo) -> Reason:
+        if job.state == "paused":
+            return Reason("It is paused.")
+        reason, situation, _ = self._known.get(job.id, (Reason(), None, 0))
+        return reason if situation == _situation(job) else Reason()
+
+    def look_into(self, jobs: Iterable[cuefarm.JobInfo]) -> None:
+        """Asks about one of these, the one that has waited longest for it."""
+        due = {job.id: (self._asked_at(job), job) for job in jobs if _has_reason(job)}
+        self._known = {id: known for id, known in self._known.items() if id in due}
+        if self._waiting or not due or not self._live.is_current:
+            return
+        asked_at, job = min(due.values(), key=lambda each: each[0])
+        if asked_at and time.monotonic() - asked_at < _FRESH_SECONDS:
+            return
+
+        def learn(reason: Reason) -> None:
+            self._waiting = False
+            self._known[job.id] = reason, _situation(job), time.monotonic()
+            self.learned.emit(job.id)
+
+        self._waiting = True
+        self._live.ask(self, lambda farm: _reason(farm, job), learn, lambda _: learn(Reason()))
+
+    def _asked_at(self, job: cuefarm.JobInfo) -> float:
+        _, situation, at = self._known.get(job.id, (None, None, 0))
+        return at if situation == _situation(job) else 0
+
+    def _expire(self) -> None:
+        self._known = {id: (known[0], known[1], 0) for id, known in self._known.items()}
+
+
+def _has_reason(job: cuefarm.JobInfo) -> bool:
+    return any(_situation(job)) and job.state not in ("paused", "killed")
+
+
+def _situation(job: cuefarm.JobInfo) -> tuple[bool, ...]:
+    """When this changes, what was known is no longer worth showing."""
+    counts = job.frames
+    return counts["dead"] > 0, counts["waiting"] > 0, counts["depend"] > 0 == counts["running"]
+
+
+def _reason(farm: cuefarm.Farm, info: cuefarm.JobInfo) -> Reason:
+    job = farm.job(info.id)
+    if info.frames["dead"] and (failures := job.failures()):
+        return Reason(f"{failures[0].layer}: {failures[0].cause}", True)
+    # Frames that are ready say more than those that wait for them.
+    waits = sorted(job.why(), key=lambda w: (not w.never_fits, w.reason.startswith("It waits")))
+    if not waits:
+        return Reason()
+    return Reason("\n".join(f"{w.layer}: {w.reason}" for w in waits[:5]), waits[0].never_fits)

@@ -1,0 +1,78 @@
+"""What needs a wrangler now. An alert goes away with its cause."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from cuegui_py import words
+from cuegui_py.live.farm import LiveFarm
+from cuegui_py.widgets.columns import Column, state_column
+from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.table import Answers
+
+_GRAVEST_FIRST = (
+    "down",
+    "quarantined",
+    "failed",
+    "silent",
+    "wrong frame",
+    "missing",
+    "dead",
+    "idle",
+    "hot",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Alert:
+    state: str
+    kind: str
+    key: str
+    subject: str
+    text: str
+
+
+def alerts(live: LiveFarm) -> Iterator[Alert]:
+    for host in live.hosts.values():
+        if host.state != "up":
+            text = host.fault or "Its agent is not connected."
+            yield Alert(host.state, "host", host.name, host.name, text)
+    for uuid, trouble in live.cards.troubles.items():
+        if trouble in _GRAVEST_FIRST:
+            gpu = live.cards.by_uuid[uuid]
+            yield Alert(
+                trouble, "card", uuid, f"{gpu.host} GPU {gpu.index}", live.cards.explain(uuid)
+            )
+    for job in live.jobs.values():
+        if job.frames["dead"] and job.state != "killed":
+            total = words.counted(sum(job.frames.values()), "frame")
+            text = f"{job.frames['dead']:,} of {total} dead."
+            yield Alert("failed" if job.finished else "dead", "job", job.id, job.name, text)
+
+
+def _gravity(alert: Alert) -> int:
+    return _GRAVEST_FIRST.index(alert.state) if alert.state in _GRAVEST_FIRST else 0
+
+
+_COLUMNS: list[Column[Alert]] = [
+    state_column(lambda alert: alert.state, "quarantined"),
+    Column("Where", lambda alert: alert.subject, "0" * 19),
+    Column("What", lambda alert: alert.text, tone=lambda alert: "quiet"),
+]
+
+
+class Alerts(Answers[Alert]):
+    def __init__(self, desk: Desk) -> None:
+        super().__init__("alerts", _COLUMNS, lambda alert: (alert.kind, alert.key), "All is well.")
+        self._desk = desk
+        self.opened.connect(self._go_to)
+
+    def review(self) -> None:
+        self.show_records(sorted(alerts(self._desk.live), key=_gravity))
+
+    def _go_to(self, alert: Alert) -> None:
+        if alert.kind == "job":
+            self._desk.job_wanted.emit(alert.key, None)
+        else:
+            (self._desk.host_wanted if alert.kind == "host" else self._desk.card_wanted).emit(
+                alert.key
+            )

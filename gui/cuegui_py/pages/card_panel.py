@@ -1,0 +1,108 @@
+"""One card: how it is, what has run on it, and its recent readings."""
+
+import numpy as np
+from PySide6.QtWidgets import QSizePolicy, QWidget
+
+import cuefarm
+from cuegui_py import theme, words
+from cuegui_py.live.farm import Touched
+from cuegui_py.live.poll import Poll
+from cuegui_py.widgets.attempts import Attempts
+from cuegui_py.widgets.basics import Label, column, fill, heading, split
+from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.plot import Plot
+
+_ENDED = 100
+_SHARING = {
+    "exclusive": "to one frame",
+    "enforced": "in shares that MPS enforces",
+    "booked": "in shares that nothing enforces",
+}
+
+
+class CardPanel(QWidget):
+    def __init__(self, desk: Desk) -> None:
+        super().__init__()
+        self._cards = desk.live.cards
+        self._uuid = ""
+        self.title, self.facts = heading(), Label(tone="quiet", wraps=True)
+        self.trouble = Label(wraps=True)
+        self.load = Plot(desk, "Load and heat", "{:.0f}".format, over_time=True)
+        self.load.add_line("%", "busy")
+        self.load.add_line("°C", "warn", dashed=True)
+        self.memory = Plot(desk, "Memory", words.size, over_time=True)
+        self.memory.add_line("used", "later")
+        hidden = ("Try", "Layer", "Host", "Cores", "GPUs", "Memory", "Booked", "Exit")
+        self.frames = Attempts(desk, "card frames", hidden, "Nothing has run on it lately.")
+        self.frames.clicked.connect(lambda _: self._open(desk))
+        self.frames.opened.connect(lambda _: self._open(desk))
+        self._poll: Poll[list[cuefarm.GpuReading]] = Poll(self, desk.live, 3, self._plot)
+        about = column(self.title, self.trouble, self.facts, margins=(10, 8), gap=3)
+        about.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
+        fill(self, about, split("card", {column(self.load, self.memory): 3, self.frames: 2}))
+        desk.live.changed.connect(self._on_changes)
+
+    def show_card(self, gpu: cuefarm.GpuInfo) -> None:
+        if gpu.uuid != self._uuid:
+            self._uuid = gpu.uuid
+            self._plot([])
+            self._poll.ask(lambda farm: farm.gpu(gpu.uuid).readings())
+            self.frames.follow(
+                lambda farm: [
+                    each for each in farm.host(gpu.host).attempts(ended=_ENDED) if self._used(each)
+                ]
+            )
+        self._describe()
+
+    def _on_changes(self, touched: Touched) -> None:
+        if touched.everything or self._uuid in touched.cards:
+            self._describe()
+
+    def _used(self, attempt: cuefarm.AttemptInfo) -> bool:
+        gpu = self._cards.by_uuid.get(self._uuid)
+        intruders = {(each.job_id, each.layer, each.frame) for each in gpu.intruders} if gpu else ()
+        return (
+            self._uuid in attempt.gpus
+            or (attempt.job_id, attempt.layer, attempt.frame) in intruders
+        )
+
+    def _open(self, desk: Desk) -> None:
+        for attempt in self.frames.selected_records()[:1]:
+            desk.job_wanted.emit(attempt.job_id, (attempt.layer, attempt.frame))
+
+    def _describe(self) -> None:
+        if not (gpu := self._cards.by_uuid.get(self._uuid)):
+            return
+        figures, trouble = self._cards.figures(gpu.uuid), self._cards.explain(gpu.uuid)
+        self.title.say(f"GPU {gpu.index} of {gpu.host}")
+        self.trouble.say(trouble, theme.tone_of(self._cards.state(gpu.uuid)))
+        self.trouble.setVisible(bool(trouble))
+        booked = f"{gpu.share_booked:.0%} and {words.size(gpu.memory_booked_mib)} booked"
+        now = [
+            f"{figures.utilization}% busy" * (figures.utilization is not None),
+            f"{words.size(figures.memory_used_mib)} used" * (figures.memory_used_mib is not None),
+            f"{words.size(figures.memory_unbooked_mib)} unbooked"
+            * bool(figures.memory_unbooked_mib),
+            f"{figures.temperature_c} °C" * (figures.temperature_c is not None),
+            f"{figures.power_w} W" * (figures.power_w is not None),
+        ]
+        lines = [
+            f"{gpu.model}, {words.size(gpu.memory_mib) or 'unified memory'}",
+            f"{booked}, {_SHARING.get(gpu.sharing, gpu.sharing)}" if gpu.sharing else "Not booked",
+            ", ".join(filter(None, now)) or "Not measured",
+            gpu.uuid,
+        ]
+        self.facts.say("\n".join(lines))
+
+    def _plot(self, readings: list[cuefarm.GpuReading]) -> None:
+        times = [each.at.timestamp() for each in readings]
+        for plot, name, field in (
+            (self.load, "%", "utilization"),
+            (self.load, "°C", "temperature_c"),
+            (self.memory, "used", "memory_used_mib"),
+        ):
+            plot.draw(name, times, np.array([getattr(each, field) for each in readings], float))
+        if times and (gpu := self._cards.by_uuid.get(self._uuid)):
+            self.load.frame(times[0], times[-1], 100)
+            most = max(each.memory_used_mib or 0 for each in readings)
+            self.memory.frame(times[0], times[-1], gpu.memory_mib or most)

@@ -1,0 +1,171 @@
+"""Every job, above the one that is open."""
+
+import getpass
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+
+from PySide6.QtWidgets import QCheckBox, QWidget
+
+import cuefarm
+from cuegui_py import words
+from cuegui_py.job.panel import JobPanel
+from cuegui_py.live.clock import every
+from cuegui_py.live.farm import RECENT, Touched
+from cuegui_py.live.reasons import Reasons
+from cuegui_py.verbs.jobs import JOBS
+from cuegui_py.verbs.verb import Verbs
+from cuegui_py.widgets.basics import STRETCH, choice, column, fill, named, row, search_box, split
+from cuegui_py.widgets.columns import Column, progress_column, quantity, state_column
+from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.rows import Listed
+from cuegui_py.widgets.table import Table
+
+_Job = cuefarm.JobInfo
+
+_GROUPS: dict[str, Callable[[_Job], str] | None] = {
+    "No groups": None,
+    "By show": lambda job: job.show,
+    "By user": lambda job: job.user,
+}
+_AGES = {
+    "Active": timedelta(minutes=5),
+    "With the last day's": RECENT,
+    "With the last week's": timedelta(days=7),
+    "With the last month's": timedelta(days=31),
+}
+"""How long a job stays listed once it has finished. A failed one stays for a day at least."""
+_AGEING_MS = 15_000
+
+
+def _seconds_left(job: _Job) -> float | None:
+    return None if job.expected_at is None else max(-words.seconds_since(job.expected_at), 0)
+
+
+def _summary(jobs: list[_Job]) -> str:
+    cores, gpus = sum(job.cores_booked for job in jobs), sum(job.gpus_booked for job in jobs)
+    return (
+        f"{words.counted(len(jobs), 'job')}, {words.number(cores)} cores, {words.number(gpus)} GPUs"
+    )
+
+
+def _columns(reasons: Reasons) -> list[Column[_Job]]:
+    return [
+        Column("Job", lambda job: job.name, "0" * 22),
+        Column("Show", lambda job: job.show, "0" * 8),
+        Column("User", lambda job: job.user, "0" * 8),
+        state_column(lambda job: job.state),
+        progress_column(lambda job: job.frames),
+        quantity("Frames", lambda job: sum(job.frames.values()), sample="000,000"),
+        quantity("Running", lambda job: job.frames["running"] or None),
+        replace(quantity("Dead", lambda job: job.frames["dead"] or None), tone=lambda job: "bad"),
+        quantity("Cores", lambda job: job.cores_booked or None),
+        quantity("GPUs", lambda job: job.gpus_booked or None, sample="000.00"),
+        Column(
+            "Priority",
+            lambda job: "rush" if job.rush else str(job.priority),
+            value=lambda job: (job.rush, job.priority),
+            right=True,
+        ),
+        quantity(
+            "Time left",
+            _seconds_left,
+            lambda seconds: "overdue" if seconds == 0 else words.duration(seconds),
+        ),
+        Column(
+            "Why it waits or failed",
+            lambda job: reasons.of(job).text,
+            value=lambda job: (-job.frames["dead"], job.frames["running"] > 0),
+            tone=lambda job: "bad" if reasons.of(job).is_grave else "quiet",
+        ),
+    ]
+
+
+class JobsPage(QWidget):
+    def __init__(self, desk: Desk) -> None:
+        super().__init__()
+        self._desk, self._live = desk, desk.live
+        self._reasons = Reasons(desk.live)
+        self._rows = Listed(desk.live.jobs)
+        self._rows.summarise = _summary
+        self.table = Table("jobs", _columns(self._reasons), self._rows, self._advice)
+        self.search = search_box("Search jobs", self._filter, self)
+        self.mine = named(QCheckBox("My jobs"), "my jobs")
+        self.grouping = choice(_GROUPS, self._filter, "job groups")
+        self.age = choice(_AGES, self._fetch_old_jobs)
+        self.verbs = Verbs(desk, self.table, JOBS, self.table.selected_records)
+        self.panel = JobPanel(desk)
+        filters = self.search, self.age, self.grouping, self.mine
+        listing = column(row(*filters, STRETCH, *self.verbs.buttons()), self.table)
+        fill(self, split("jobs and job", {listing: 4, self.panel: 5}))
+        self.mine.toggled.connect(self._filter)
+        self.table.selected.connect(self._on_selection)
+        self._reasons.learned.connect(lambda job_id: self.table.refresh({job_id}))
+        desk.live.changed.connect(self._on_changes)
+        desk.live.ticked.connect(self._look_into_reasons)
+        every(_AGEING_MS, self, self._read_filters)
+        self._filter()
+
+    def show_job(self, job_id: str, frame: tuple[str, int] | None) -> None:
+        if not self.table.select(job_id):
+            self.table.clearSelection()  # or a verb would hit another job than the open one
+        self._desk.job.open(job_id, frame)
+
+    def _advice(self) -> str:
+        if not self._live.heard_at:
+            return "Waiting for the farm…"
+        if self.search.text() or self.mine.isChecked():
+            return "No job matches. Clear the search, or untick My jobs."
+        return "No job is active. Press Ctrl+N to submit one, or choose finished ones above."
+
+    def _filter(self) -> None:
+        self._read_filters()
+        self.table.rearrange()
+
+    def _read_filters(self) -> None:
+        search, user = self.search.text().strip(), None
+        with suppress(KeyError, OSError):
+            user = getpass.getuser() if self.mine.isChecked() else None
+        now, age = datetime.now(UTC), _AGES[self.age.currentText()]
+        limit, limit_if_failed = now - age, now - max(age, RECENT)
+
+        def accepts(job: _Job) -> bool:
+            ended = job.finished_at
+            return (
+                (not ended or ended >= (limit_if_failed if job.state == "failed" else limit))
+                and user in (None, job.user)
+                and words.matches(
+                    search, job.name, job.show, job.shot, job.user, job.state, job.id[:8]
+                )
+            )
+
+        self._rows.accepts, self._rows.group_by = accepts, _GROUPS[self.grouping.currentText()]
+        self.table.refresh()
+
+    def _fetch_old_jobs(self) -> None:
+        age = _AGES[self.age.currentText()]
+        self._live.keeps_old_jobs = age > RECENT
+        self._filter()
+        if age > RECENT:
+            self._live.ask(
+                self,
+                lambda farm: farm.jobs(finished_since=datetime.now(UTC) - age),
+                self._live.add_old_jobs,
+                lambda error: self._desk.refused.emit(f"Finished jobs cannot be listed. {error}"),
+            )
+
+    def _on_changes(self, touched: Touched) -> None:
+        self.table.refresh(None if touched.everything else touched.jobs, moved=touched.everything)
+        if touched.is_snapshot and self._live.keeps_old_jobs:
+            self._fetch_old_jobs()
+
+    def _look_into_reasons(self) -> None:
+        if self.isVisible():
+            self._reasons.look_into(
+                filter(None, map(self._rows.record, self.table.keys_on_screen()))
+            )
+
+    def _on_selection(self) -> None:
+        if isinstance(key := self.table.current_key(), str) and key != self._desk.job.id:
+            self._desk.job.open(key)

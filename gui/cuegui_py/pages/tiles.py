@@ -1,0 +1,102 @@
+"""How a card is drawn on the map. An outline is what is booked, and a fill what is used."""
+
+from dataclasses import replace
+
+from PySide6.QtCore import QRect, QSize, Qt
+from PySide6.QtGui import QFontMetrics, QPainter, QPen
+
+import cuefarm
+from cuegui_py import theme, words
+from cuegui_py.live.cards import HOT_C, Cards
+from cuegui_py.widgets.basics import RIGHT, draw_text
+from cuegui_py.widgets.columns import draw_state
+
+_PADDING = 6
+_SMALL = 24
+
+
+def tile_size(metrics: QFontMetrics, *, detailed: bool) -> QSize:
+    if not detailed:
+        return QSize(_SMALL, _SMALL)
+    return QSize(
+        metrics.horizontalAdvance("0") * 17 + 2 * _PADDING, 4 * metrics.height() + 2 * _PADDING
+    )
+
+
+def tenants(gpu: cuefarm.GpuInfo) -> str:
+    jobs = list(dict.fromkeys(frame.job for frame in gpu.frames))
+    if len(gpu.frames) > 1:
+        return f"{len(gpu.frames)}x {', '.join(jobs)}"
+    return jobs[0] if jobs else ""
+
+
+def draw_tile(painter: QPainter, rect: QRect, cards: Cards, uuid: str, selected: bool) -> None:
+    trouble = cards.troubles.get(uuid)
+    painter.fillRect(rect, theme.colour("selected" if selected else "raised"))
+    if trouble:
+        painter.fillRect(rect, theme.colour(theme.tone_of(trouble), 0.16))
+    (_draw_small if rect.width() == _SMALL else _draw_details)(painter, rect, cards, uuid)
+    if selected or trouble:
+        tone = "text" if selected or not trouble else theme.tone_of(trouble)
+        painter.setPen(QPen(theme.colour(tone), 2, j=Qt.PenJoinStyle.MiterJoin))
+        painter.drawRect(rect.adjusted(1, 1, -1, -1))
+
+
+def draw_gauge(
+    painter: QPainter, rect: QRect, booked: float, used: float, tone: theme.Tone
+) -> None:
+    left, top, width, height = rect.left(), rect.top(), rect.width(), rect.height()
+    painter.fillRect(rect, theme.colour("base"))
+    if booked:
+        painter.setPen(theme.colour(tone, 0.75))
+        painter.drawRect(left, top, max(round(width * min(booked, 1)) - 1, 1), height - 1)
+    painter.fillRect(left, top, round(width * min(used, 1)), height, theme.colour(tone))
+
+
+def _draw_small(painter: QPainter, rect: QRect, cards: Cards, uuid: str) -> None:
+    if trouble := cards.troubles.get(uuid):
+        sign = theme.sign(trouble, 14, painter.device().devicePixelRatioF())
+        painter.drawPixmap(rect.left() + 5, rect.top() + 5, sign)
+        return
+    gpu, figures = cards.by_uuid[uuid], cards.figures(uuid)
+    gauge = QRect(rect.left() + 2, rect.top() + 3, _SMALL - 4, 10)
+    draw_gauge(painter, gauge, gpu.share_booked, (figures.utilization or 0) / 100, "busy")
+    gauge.setRect(gauge.left(), gauge.top() + 12, gauge.width(), 6)
+    draw_gauge(painter, gauge, *_memory_shares(gpu, figures.memory_used_mib), "later")
+
+
+def _draw_details(painter: QPainter, rect: QRect, cards: Cards, uuid: str) -> None:
+    gpu, figures, trouble = cards.by_uuid[uuid], cards.figures(uuid), cards.troubles.get(uuid)
+    if trouble == "offline":  # its last reading says nothing of now
+        figures = replace(figures, utilization=None, memory_used_mib=None)
+    metrics = painter.fontMetrics()
+    line = rect.adjusted(_PADDING, _PADDING, -_PADDING, 0)
+    line.setHeight(metrics.height())
+    draw_text(painter, line, f"{gpu.index}{' MIG' * gpu.mig}", "text")
+    heat, rest = figures.temperature_c, line.adjusted(metrics.horizontalAdvance("00 "), 0, 0, 0)
+    if trouble and trouble != "hot":
+        draw_state(
+            painter, rest.adjusted(gpu.mig * metrics.horizontalAdvance("MIG"), 0, 0, 0), trouble
+        )
+    elif heat is not None:
+        is_hot = heat >= HOT_C
+        draw_text(painter, rest, f"{'hot ' * is_hot}{heat}°C", "warn" if is_hot else "quiet", RIGHT)
+    load, used = figures.utilization, figures.memory_used_mib
+    gauges: list[tuple[float, float, theme.Tone, str]] = [
+        (gpu.share_booked, (load or 0) / 100, "busy", "" if load is None else f"{load}%"),
+        (*_memory_shares(gpu, used), "later", words.size(used or None)),
+    ]
+    for booked, share, tone, text in gauges:
+        line.translate(0, line.height())
+        width = line.width() - metrics.horizontalAdvance("00.0G") - 4
+        draw_gauge(
+            painter, QRect(line.left(), line.center().y() - 3, width, 8), booked, share, tone
+        )
+        draw_text(painter, line, text, "text", RIGHT)
+    line.translate(0, line.height())
+    draw_text(painter, line, tenants(gpu) or "free" * (not trouble), "quiet")
+
+
+def _memory_shares(gpu: cuefarm.GpuInfo, used_mib: int | None) -> tuple[float, float]:
+    total = gpu.memory_mib
+    return (gpu.memory_booked_mib / total, (used_mib or 0) / total) if total else (0, 0)

@@ -1,0 +1,131 @@
+"""What can be done to chosen frames."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+import cuefarm
+from cuegui_py import words
+from cuegui_py.live.frames import Indices
+from cuegui_py.live.job import LiveJob
+from cuegui_py.verbs.jobs import EDIT_LAYER, Part
+from cuegui_py.verbs.verb import Kind, Verb
+
+_AT_ONCE = 8000
+"""So that the longest numbers, scattered, still fit in one range."""
+
+
+class Batch(NamedTuple):
+    """Frames of one layer in one state."""
+
+    layer: Part[cuefarm.LayerInfo]
+    state: str
+    numbers: NDArray[np.int64]
+
+
+def batches(job: LiveJob, indices: Indices) -> list[Batch]:
+    frames = job.frames
+    if not (job.id and indices.size):
+        return []
+    kinds = frames.layer[indices] * len(words.FRAME_STATES) + frames.state[indices]
+    order = np.argsort(kinds, kind="stable")
+    groups = np.split(indices[order], np.flatnonzero(np.diff(kinds[order])) + 1)
+    firsts = (frames[int(group[0])] for group in groups)
+    return [
+        Batch(Part(job.id, job.layers[first.layer]), first.state, frames.number[group])
+        for first, group in zip(firsts, groups, strict=True)
+    ]
+
+
+def _call(method: str, **options: object) -> Callable[[cuefarm.Farm, Batch], int]:
+    def run(farm: cuefarm.Farm, batch: Batch) -> int:
+        act, numbers = getattr(farm.job(batch.layer.job_id), method), np.sort(batch.numbers)
+        parts = (numbers[at : at + _AT_ONCE].tolist() for at in range(0, len(numbers), _AT_ONCE))
+        return sum(act(layer=batch.layer.info.name, frames=part, **options) for part in parts)
+
+    return run
+
+
+def _name(batch: Batch) -> str:
+    first, last, layer = batch.numbers.min(), batch.numbers.max(), batch.layer.info.name
+    if first == last:
+        return f"frame {first} of {layer}"
+    return f"{len(batch.numbers):,} {batch.state} of {layer}, from {first} to {last}"
+
+
+def _among(*states: str) -> Callable[[Batch], bool]:
+    return lambda batch: batch.state in states
+
+
+def _lost(targets: Sequence[Batch], *states: str) -> str:
+    counts = {s: sum(len(each.numbers) for each in targets if each.state == s) for s in states}
+    lost = words.frame_counts(counts)
+    return lost and f"The work of these frames is thrown away: {lost}."
+
+
+def _warning(text: str) -> Callable[[Sequence[Batch]], str]:
+    return lambda targets: f"{text} {_lost(targets, 'running')}".strip()
+
+
+_UNFINISHED = ("running", "held", "waiting", "depend")
+_STARTED = _among("running", "held", "succeeded", "dead", "eaten")
+
+FRAMES: Kind[Batch] = Kind(
+    "frame",
+    _name,
+    [
+        Verb(
+            "Retry",
+            "Retrying",
+            _call("retry"),
+            "R",
+            _STARTED,
+            lambda targets: _lost(targets, "running", "succeeded"),
+            is_main=True,
+        ),
+        Verb(
+            "Retry with dependants",
+            "Retrying",
+            _call("retry", dependants=True),
+            "Shift+R",
+            _STARTED,
+            _warning("They run again, and so does every frame that was made from them."),
+        ),
+        Verb(
+            "Eat",
+            "Ate",
+            _call("eat"),
+            "E",
+            _among(*_UNFINISHED, "dead"),
+            _warning("They will be given up, and what waits for them will run without them."),
+            is_main=True,
+        ),
+        Verb(
+            "Kill",
+            "Killed",
+            _call("kill"),
+            "K",
+            _among(*_UNFINISHED),
+            _warning("They will be dead until someone retries them."),
+            is_main=True,
+        ),
+        Verb(
+            "Mark as done",
+            "Marked as done",
+            _call("mark_done"),
+            applies=lambda batch: batch.state != "succeeded",
+            warning=_warning("They will count as succeeded, without being rendered."),
+        ),
+        Verb(
+            "Resources of the layer",
+            "Changed the layer of",
+            lambda farm, batch, **values: EDIT_LAYER.run(farm, batch.layer, **values),
+            "F2",
+            fields=lambda batch: EDIT_LAYER.fields(batch.layer) if EDIT_LAYER.fields else (),
+            advice=EDIT_LAYER.advice,
+        ),
+    ],
+    count=lambda batch: len(batch.numbers),
+)

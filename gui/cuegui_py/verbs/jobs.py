@@ -1,0 +1,267 @@
+"""What can be done to jobs, their layers, their failures and their dependencies."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import cuefarm
+from cuegui_py import words
+from cuegui_py.verbs.fields import CLEARING, COMMENT, plain, resource_fields, whole_number
+from cuegui_py.verbs.verb import Kind, Verb
+from cuegui_py.widgets.forms import YES_NO, Field
+
+_P = TypeVar("_P")
+
+ORDERS = ("forward", "reverse", "preview")
+
+_WHEN = ("all frames", "each frame", "any frame")
+_OUTCOMES = ("success", "any")
+
+
+class Part(NamedTuple, Generic[_P]):
+    """Something of a job's."""
+
+    job_id: str
+    info: _P
+
+
+_Layer = Part[cuefarm.LayerInfo]
+_Whole = cuefarm.JobInfo | _Layer
+
+
+def _counts(target: _Whole) -> dict[str, int]:
+    return target.frames if isinstance(target, cuefarm.JobInfo) else target.info.frames
+
+
+def _total(targets: Sequence[_Whole], *states: str) -> str:
+    return words.counted(sum(_counts(t)[state] for t in targets for state in states), "frame")
+
+
+def _call(method: str) -> Callable[..., object]:
+    def run(farm: cuefarm.Farm, target: _Whole, **values: str) -> object:
+        if isinstance(target, cuefarm.JobInfo):
+            return getattr(farm.job(target.id), method)(**values)
+        return getattr(farm.job(target.job_id), method)(layer=target.info.name, **values)
+
+    return run
+
+
+def _has_dead(target: _Whole) -> int:
+    return _counts(target)["dead"]
+
+
+def _is_unfinished(target: _Whole) -> bool:
+    return any(_counts(target)[state] for state in ("running", "waiting", "depend", "held"))
+
+
+def _depend(farm: cuefarm.Farm, target: _Whole, **values: str) -> None:
+    own, layer = (
+        (target.id, None)
+        if isinstance(target, cuefarm.JobInfo)
+        else (target.job_id, target.info.name)
+    )
+    other = farm.job(values.get("on_job") or own)
+    awaited: cuefarm.SubmittedJob | cuefarm.SubmittedLayer | cuefarm.Dependency = other
+    when, offset = values.get("when"), whole_number(values.get("offset") or "0", "offset")
+    if offset and when != "each frame":
+        raise cuefarm.InvalidInput("offset goes with each frame. Choose that, or empty it.")
+    if values.get("on_frames") and when:
+        raise cuefarm.InvalidInput("on_frames goes with all frames. Choose that, or empty it.")
+    if name := values.get("on_layer"):
+        awaited = theirs = other.layer(name)
+        if when:
+            awaited = theirs.each_frame(offset) if when == "each frame" else theirs.any_frame()
+        elif frames := values.get("on_frames"):
+            awaited = theirs.frame(frames)
+    elif when or values.get("on_frames") or other.id == own:
+        raise cuefarm.InvalidInput("on_layer is empty. Name a layer, or another whole job.")
+    rule = cuefarm.after(awaited, on=values.get("on", "success"), frames=values.get("frames"))
+    farm.job(own).depend(rule, layer=layer)
+
+
+_SHARED: list[Verb[Any]] = [
+    Verb("Retry dead", "Retrying", _call("retry"), "R", _has_dead, is_main=True),
+    Verb(
+        "Eat dead",
+        "Ate",
+        _call("eat"),
+        "E",
+        _has_dead,
+        lambda targets: (
+            f"{_total(targets, 'dead')} will be given up, and what waits for them "
+            "will run without them."
+        ),
+    ),
+    Verb(
+        "Mark dead as done",
+        "Marked as done",
+        _call("mark_done"),
+        applies=_has_dead,
+        warning=lambda targets: f"{_total(targets, 'dead')} will count as succeeded.",
+    ),
+    Verb(
+        "Kill",
+        "Killed",
+        _call("kill"),
+        "K",
+        _is_unfinished,
+        lambda targets: (
+            f"This stops {_total(targets, 'running')} now running, whose work is "
+            f"lost, and makes {_total(targets, 'waiting', 'depend')} that wait dead."
+        ),
+        is_main=True,
+    ),
+    Verb(
+        "Add a dependency",
+        "Added a dependency to",
+        _depend,
+        "D",
+        fields=lambda _: [
+            Field("on_job", "Wait for job", hint="this one; or a name or an id"),
+            Field("on_layer", "Its layer", hint="all of them"),
+            Field("on_frames", "Its frames", hint="all of them"),
+            Field("when", "Released by", _WHEN[0], choices=_WHEN),
+            Field("offset", "Offset", hint="0: frame N waits for N + this"),
+            Field("on", "On outcome", _OUTCOMES[0], choices=_OUTCOMES),
+            Field("frames", "Frames that wait", hint="all of them"),
+        ],
+    ),
+]
+
+
+def _job_fields(job: cuefarm.JobInfo) -> list[Field]:
+    return [
+        Field("priority", "Priority", str(job.priority), "50; higher goes first"),
+        Field("max_cores", "Most cores", plain(job.max_cores), "no cap"),
+        Field("max_gpus", "Most GPUs", plain(job.max_gpus), "no cap"),
+        Field("rush", "Rush", YES_NO[job.rush], choices=YES_NO),
+        Field("auto_eat", "Eat dying frames", YES_NO[job.auto_eat], choices=YES_NO),
+    ]
+
+
+def _layer_fields(target: _Layer) -> list[Field]:
+    layer = target.info
+    return [
+        *resource_fields(layer),
+        Field("pool", "Pool", layer.pool or "", "anywhere"),
+        Field("retries", "Retries", str(layer.retries)),
+        Field("timeout", "Time limit", words.duration(layer.timeout_seconds), "none; or 2h"),
+        Field("log_timeout", "Silence limit", words.duration(layer.log_timeout_seconds), "none"),
+        Field("order", "Order", layer.order, choices=ORDERS),
+    ]
+
+
+def _edit_layer(farm: cuefarm.Farm, target: _Layer, **values: str) -> None:
+    # The farm takes a new count without a share to mean whole cards, but the form showed one.
+    if values.get("gpus", "").isdigit() and values["gpus"].strip("0"):
+        shown = {field.key: field.initial for field in resource_fields(target.info)}
+        values.setdefault("gpu_share", shown["gpu_share"])
+    farm.job(target.job_id).edit(layer=target.info.name, **values)
+
+
+EDIT_LAYER: Verb[_Layer] = Verb(
+    "Resources",
+    "Changed",
+    _edit_layer,
+    "F2",
+    fields=_layer_fields,
+    advice=f"For frames that start from now on. {CLEARING}",
+    is_main=True,
+)
+JOBS: Kind[cuefarm.JobInfo] = Kind(
+    "job",
+    lambda job: job.name,
+    [
+        Verb(
+            "Pause",
+            "Paused",
+            _call("pause"),
+            "P",
+            lambda j: j.state in ("queued", "running"),
+            is_main=True,
+        ),
+        Verb(
+            "Resume", "Resumed", _call("resume"), "Shift+P", lambda j: not j.finished, is_main=True
+        ),
+        *_SHARED,
+        Verb(
+            "Priority and caps", "Changed", _call("edit"), "F2", fields=_job_fields, advice=CLEARING
+        ),
+        Verb(
+            "Comment",
+            "Commented on",
+            lambda farm, job, text="": farm.job(job.id).comment(text),
+            "C",
+            fields=lambda _: COMMENT,
+        ),
+        Verb(
+            "Submit a copy",
+            "Submitted a copy of",
+            _call("resubmit"),
+            warning=lambda jobs: "A copy renders every frame again, over the same outputs.",
+        ),
+    ],
+)
+LAYERS: Kind[_Layer] = Kind(
+    "layer",
+    lambda layer: f"layer {layer.info.name}",
+    [
+        EDIT_LAYER,
+        Verb("Pause", "Paused", _call("pause"), "P", lambda layer: not layer.info.paused),
+        Verb("Resume", "Resumed", _call("resume"), "Shift+P", lambda layer: layer.info.paused),
+        *_SHARED,
+    ],
+)
+
+_Failure = Part[cuefarm.Failure]
+
+
+def _on_failure(method: str) -> Callable[[cuefarm.Farm, _Failure], int]:
+    """By its cause as it stands now, so that a frame that has since succeeded is left alone."""
+
+    def run(farm: cuefarm.Farm, target: _Failure) -> int:
+        job, wanted = farm.job(target.job_id), (target.info.id, target.info.layer)
+        groups = (each for each in job.failures() if (each.id, each.layer) == wanted)
+        return sum(getattr(job, method)(layer=each.layer, frames=each.frames) for each in groups)
+
+    return run
+
+
+FAILURES: Kind[_Failure] = Kind(
+    "cause",
+    lambda failure: f"{failure.info.layer}, “{failure.info.cause[:80]}”",
+    [
+        Verb("Retry", "Retrying", _on_failure("retry"), "R", is_main=True),
+        Verb(
+            "Eat",
+            "Ate",
+            _on_failure("eat"),
+            "E",
+            warning=lambda targets: (
+                words.counted(sum(each.info.count for each in targets), "frame")
+                + " will be given up, and what waits for them will run without them."
+            ),
+            is_main=True,
+        ),
+    ],
+)
+DEPENDENCIES: Kind[Part[cuefarm.DependencyInfo]] = Kind(
+    "rule",
+    lambda rule: f"dependency {rule.info.number}",
+    [
+        Verb(
+            label,
+            done,
+            lambda farm, rule, method=method: getattr(farm.job(rule.job_id), method)(
+                rule.info.number
+            ),
+            key,
+            applies,
+            lambda rules: "The frames that wait will start without what they were waiting for.",
+            is_main=True,
+        )
+        for label, done, method, key, applies in (
+            ("Satisfy", "Satisfied", "satisfy", "S", lambda rule: not rule.info.satisfied),
+            ("Drop", "Dropped", "drop", "Del", lambda rule: True),
+        )
+    ],
+)

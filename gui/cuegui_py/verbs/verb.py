@@ -1,0 +1,188 @@
+"""A verb acts on each selected thing in turn. It may first ask for values, or for a yes."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Generic, NamedTuple, TypeVar
+
+import shiboken6
+from PySide6.QtCore import QObject, QPoint, Qt
+from PySide6.QtGui import QAction, QKeySequence
+from PySide6.QtWidgets import QAbstractScrollArea, QMenu, QToolButton, QWidget
+
+import cuefarm
+from cuegui_py import words
+from cuegui_py.live.clock import every
+from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.forms import Confirmation, Field, Form
+
+_T = TypeVar("_T")
+
+_NAMED = 8
+_REVIEW_MS = 400
+
+
+@dataclass(frozen=True, slots=True)
+class Verb(Generic[_T]):
+    label: str
+    done: str
+    """As in "Paused 3 jobs."."""
+    run: Callable[..., object]
+    """Takes the farm, a target, and the fields that were changed. It may count frames."""
+    key: str = ""
+    applies: Callable[[_T], object] = lambda target: True
+    warning: Callable[[Sequence[_T]], str] | None = None
+    """What it will destroy. With nothing to say, it does not ask."""
+    fields: Callable[[_T], Iterable[Field]] | None = None
+    advice: str = ""
+    is_main: bool = False
+    """It gets a button."""
+
+
+@dataclass(frozen=True, slots=True)
+class Kind(Generic[_T]):
+    noun: str
+    name: Callable[[_T], str]
+    verbs: Sequence[Verb[_T]]
+    count: Callable[[_T], int] = lambda target: 1
+
+    def describe(self, targets: Sequence[_T]) -> str:
+        count = sum(map(self.count, targets))
+        return self.name(targets[0]) if count == 1 else words.counted(count, self.noun)
+
+
+class _Outcome(NamedTuple):
+    frames: int | None
+    refusals: list[str]
+
+
+class Verbs(QObject, Generic[_T]):
+    """Gives a view its context menu and its keys."""
+
+    def __init__(
+        self,
+        desk: Desk,
+        view: QAbstractScrollArea,
+        kind: Kind[_T],
+        targets: Callable[[], Sequence[_T]],
+    ) -> None:
+        super().__init__(view)
+        self._desk, self._view, self._kind, self._targets = desk, view, kind, targets
+        self.menu = QMenu(view)
+        self.actions = {verb.label: self._action(verb) for verb in kind.verbs}
+        self.menu.aboutToShow.connect(self.review)
+        view.setContextMenuPolicy(Qt.ContextMenuPolicy.CustomContextMenu)
+        view.customContextMenuRequested.connect(self._pop_up)
+        every(_REVIEW_MS, self, lambda: self.review() if view.isVisible() else None)
+        if selected := getattr(view, "selected", None):
+            selected.connect(self.review)
+        self.review()
+
+    def buttons(self) -> list[QWidget]:
+        buttons = []
+        for verb in self._kind.verbs:
+            if verb.is_main:
+                buttons.append(QToolButton())
+                buttons[-1].setDefaultAction(self.actions[verb.label])
+        if len(buttons) < len(self.actions):
+            buttons.append(more := QToolButton())
+            more.setText("More ▾")
+            more.setMenu(self.menu)
+            more.setPopupMode(QToolButton.ToolButtonPopupMode.InstantPopup)
+        return list(buttons)
+
+    def review(self) -> None:
+        targets = self._targets() if self._desk.live.is_current else ()
+        for verb in self._kind.verbs:
+            self.actions[verb.label].setEnabled(any(map(verb.applies, targets)))
+
+    def _action(self, verb: Verb[_T]) -> QAction:
+        action = self.menu.addAction(verb.label + "…" * bool(verb.fields))
+        action.setShortcut(QKeySequence(verb.key))
+        action.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
+        action.setShortcutVisibleInContextMenu(True)
+        action.setAutoRepeat(False)
+        action.setToolTip(verb.label + f" ({verb.key})" * bool(verb.key))
+        action.triggered.connect(
+            lambda: begin(self._desk, self._view, self._kind, verb, self._targets())
+        )
+        self._view.addAction(action)
+        return action
+
+    def _pop_up(self, point: QPoint) -> None:
+        self.menu.popup(self._view.viewport().mapToGlobal(point))
+
+
+def begin(
+    desk: Desk, parent: QWidget, kind: Kind[_T], verb: Verb[_T], selection: Sequence[_T]
+) -> None:
+    """The targets are fixed now, so what a dialog says it will hit is what it hits."""
+    if not (targets := [each for each in selection if verb.applies(each)]):
+        return
+    title = f"{verb.label}: {kind.describe(targets)}"
+    send = partial(_send, desk, kind, verb, targets)
+    if verb.fields:
+        fields = _common([list(verb.fields(each)) for each in targets])
+        Form(parent, title, "Apply", fields, send, verb.advice).open()
+    elif verb.warning and (warning := verb.warning(targets)):
+        names = "\n".join(_first_few([kind.name(each) for each in targets]))
+        Confirmation(parent, title, verb.label, f"{warning}\n\n{names}", lambda: send(None)).open()
+    else:
+        send(None)
+
+
+def _send(
+    desk: Desk, kind: Kind[_T], verb: Verb[_T], targets: Sequence[_T], form: Form | None
+) -> None:
+    values = form.fields.changes() if form else {}
+
+    def run(farm: cuefarm.Farm) -> _Outcome:
+        frames = None
+        refusals: list[str] = []
+        for place, target in enumerate(targets):
+            try:
+                if isinstance(count := verb.run(farm, target, **values), int):
+                    frames = (frames or 0) + count
+            except cuefarm.Unreachable as error:
+                return _Outcome(frames, [*refusals, f"It stopped after {place}. {error}"])
+            except cuefarm.Error as error:
+                refusals.append(f"{kind.name(target)}: " * (len(targets) > 1) + str(error))
+        return _Outcome(frames, refusals)
+
+    def report(outcome: _Outcome) -> None:
+        desk.live.commanded.emit()
+        is_open = form is not None and shiboken6.isValid(form) and form.isVisible()
+        refusals = "\n".join(_first_few(outcome.refusals))
+        if 0 < len(outcome.refusals) < len(targets):
+            refusals += f"\nThat is {len(outcome.refusals)} of {len(targets)}."
+        if refusals and form and is_open:
+            form.refuse(refusals)
+        elif refusals:
+            desk.refused.emit(f"{verb.label} was refused. {refusals}")
+        else:
+            if form and is_open:
+                form.accept()
+            desk.said.emit(f"{verb.done} {_what(kind, targets, outcome.frames)}.")
+
+    desk.live.ask(desk, run, report, lambda error: report(_Outcome(None, [str(error)])))
+
+
+def _what(kind: Kind[_T], targets: Sequence[_T], frames: int | None) -> str:
+    if frames is None:
+        return kind.describe(targets)
+    return words.counted(frames, "frame") + f" of {kind.describe(targets)}" * (kind.noun != "frame")
+
+
+def _common(each_targets: list[list[Field]]) -> list[Field]:
+    """A field that differs between the targets starts empty, and is left alone unless typed in."""
+    return [
+        same[0]
+        if len({f.initial for f in same}) == 1
+        else replace(same[0], initial="", hint="differs")
+        for same in zip(*each_targets, strict=True)
+    ]
+
+
+def _first_few(lines: list[str]) -> list[str]:
+    more = len(lines) - _NAMED
+    return lines[:_NAMED] + [f"and {more:,} more"] * (more > 0)

@@ -1,0 +1,56 @@
+"""A table of attempts: those of a frame, or those on a host or a card."""
+
+from collections.abc import Callable, Sequence
+
+import cuefarm
+from cuegui_py import words
+from cuegui_py.live.poll import Poll
+from cuegui_py.widgets.columns import Column, quantity, state_column, time_column
+from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.table import Answers
+
+_Attempt = cuefarm.AttemptInfo
+_POLL_SECONDS = 1.5
+
+
+def _seconds(attempt: _Attempt) -> float | None:
+    return attempt.run_seconds if attempt.ended_at else words.seconds_since(attempt.started_at)
+
+
+_ALL: list[Column[_Attempt]] = [
+    quantity("Try", lambda a: a.number, sample="0"),
+    Column("Job", lambda a: a.job, "0" * 18),
+    Column("Layer", lambda a: a.layer, "0" * 8),
+    quantity("Frame", lambda a: a.frame, str, "00000"),
+    state_column(lambda a: a.outcome or "running"),
+    Column("Host", lambda a: a.host, "0" * 11),
+    quantity("Cores", lambda a: a.cores, sample="00"),
+    Column("GPUs", lambda a: ",".join(map(str, a.gpu_indices)), "0,0"),
+    quantity("Time", _seconds, words.duration, "00m00s"),
+    quantity("Memory", lambda a: a.max_memory_mib, words.size),
+    quantity("Booked", lambda a: a.memory_mib, words.size),
+    quantity("GPU memory", lambda a: a.max_gpu_memory_mib, words.size),
+    quantity("Exit", lambda a: a.exit_code, sample="000"),
+    time_column("Started", lambda a: a.started_at),
+    Column("Note", lambda a: words.note(a.reason, a.flags), "0" * 12, tone=lambda a: "warn"),
+]
+
+
+class Attempts(Answers[_Attempt]):
+    def __init__(self, desk: Desk, name: str, without: Sequence[str], if_none: str) -> None:
+        columns = [column for column in _ALL if column.title not in without]
+        super().__init__(name, columns, lambda a: (a.job_id, a.layer, a.frame, a.number), if_none)
+        self._poll: Poll[list[_Attempt]] = Poll(
+            self, desk.live, _POLL_SECONDS, self._show_newest_first, self.show_nothing
+        )
+
+    def follow(
+        self, read: Callable[[cuefarm.Farm], list[_Attempt]] | None, advice: str = ""
+    ) -> None:
+        self.show_nothing(advice)
+        self._poll.ask(read)
+
+    def _show_newest_first(self, attempts: list[_Attempt]) -> None:
+        self.show_records(
+            sorted(attempts, key=lambda a: (not a.ended_at, a.started_at), reverse=True)
+        )

@@ -1,0 +1,203 @@
+"""Small widgets and layouts. None of them reads its text as markup."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TypeVar
+
+from PySide6.QtCore import QRect, QSize, Qt, QTimer
+from PySide6.QtGui import QKeySequence, QPainter, QPaintEvent, QShortcut
+from PySide6.QtWidgets import (
+    QBoxLayout,
+    QComboBox,
+    QFrame,
+    QLabel,
+    QLineEdit,
+    QSizePolicy,
+    QSplitter,
+    QTabWidget,
+    QWidget,
+)
+
+from cuegui_py import theme, words
+
+_W = TypeVar("_W", bound=QWidget)
+
+LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
+RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+STRETCH = None
+
+_TYPING_MS = 120
+
+
+class Label(QLabel):
+    """It wraps, or else is cut short, so that no name can make the window wider."""
+
+    def __init__(self, text: str = "", tone: str = "", *, wraps: bool = False) -> None:
+        super().__init__()
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setWordWrap(wraps)
+        if wraps:
+            self.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.say(text, tone)
+
+    def say(self, text: str, tone: str | None = None) -> None:
+        if text != self.text():
+            self.setText(text)
+            self.setToolTip("" if self.wordWrap() else words.tip(text))
+        if tone is not None:
+            set_style(self, "tone", tone)
+
+    def minimumSizeHint(self) -> QSize:
+        return QSize(0, super().minimumSizeHint().height())
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if self.wordWrap():
+            super().paintEvent(event)
+        else:
+            with QPainter(self) as painter:
+                draw_text(painter, self.contentsRect(), self.text())
+
+
+class Advice(QWidget):
+    def __init__(self, text: str) -> None:
+        super().__init__()
+        self._text = text
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        draw_advice(self, self._text)
+
+
+def heading(text: str = "", scale: float = 1.1) -> Label:
+    label = Label(text)
+    label.setFont(theme.font(scale, bold=True))
+    return label
+
+
+def named(widget: _W, name: str) -> _W:
+    """The layout remembers how a named widget was left, and the style sheet can pick it out."""
+    widget.setObjectName(name)
+    return widget
+
+
+def set_style(widget: QWidget, name: str, value: object) -> None:
+    """Sets a property that the style sheet looks at."""
+    if widget.property(name) != value:
+        widget.setProperty(name, value)
+        widget.style().unpolish(widget)
+        widget.style().polish(widget)
+
+
+def draw_text(
+    painter: QPainter,
+    rect: QRect,
+    text: str,
+    tone: theme.Tone | None = None,
+    align: Qt.AlignmentFlag = LEFT,
+) -> None:
+    """Its first line, cut short if it does not fit."""
+    if tone:
+        painter.setPen(theme.colour(tone))
+    line = text[:500].partition("\n")[0]
+    shown = painter.fontMetrics().elidedText(line, Qt.TextElideMode.ElideRight, rect.width())
+    painter.drawText(rect, align, shown)
+
+
+def draw_advice(widget: QWidget, text: str) -> None:
+    """What an empty view says."""
+    with QPainter(widget) as painter:
+        painter.setPen(theme.colour("quiet"))
+        flags = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
+        painter.drawText(widget.rect().adjusted(24, 0, -24, 0), flags, text)
+
+
+def row(*parts: QWidget | None, margins: tuple[int, int] = (8, 6)) -> QFrame:
+    frame = _box(QBoxLayout.Direction.LeftToRight, parts, margins, 8)
+    frame.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
+    return frame
+
+
+def column(*parts: QWidget | None, margins: tuple[int, int] = (0, 0), gap: int = 0) -> QFrame:
+    return _box(QBoxLayout.Direction.TopToBottom, parts, margins, gap)
+
+
+def fill(widget: QWidget, *parts: QWidget | None, margin: int = 0, gap: int = 0) -> None:
+    """Stacks the parts in it."""
+    _lay_out(widget, QBoxLayout.Direction.TopToBottom, parts, (margin, margin), gap)
+
+
+def split(name: str, shares: Mapping[QWidget, int], *, across: bool = False) -> QSplitter:
+    splitter = QSplitter(Qt.Orientation.Horizontal if across else Qt.Orientation.Vertical)
+    splitter.setObjectName(name)
+    splitter.setHandleWidth(1)
+    splitter.setChildrenCollapsible(False)
+    for widget in shares:
+        splitter.addWidget(widget)
+    splitter.setSizes([1000 * share for share in shares.values()])
+    return splitter
+
+
+def tabs(name: str, pages: Mapping[str, QWidget]) -> QTabWidget:
+    widget = QTabWidget()
+    widget.setObjectName(name)
+    for title, page in pages.items():
+        widget.addTab(page, title)
+    return widget
+
+
+def choice(options: Iterable[str], changed: Callable[[], object], name: str = "") -> QComboBox:
+    box = QComboBox()
+    box.setObjectName(name)
+    box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
+    box.setMaximumWidth(260)
+    box.addItems(list(options))
+    box.currentIndexChanged.connect(lambda _: changed())
+    return box
+
+
+def refill(box: QComboBox, options: Iterable[str], current: int = 0) -> None:
+    """Without telling anyone."""
+    box.blockSignals(True)
+    box.clear()
+    box.addItems(list(options))
+    box.setCurrentIndex(current)
+    box.blockSignals(False)
+
+
+def search_box(hint: str, changed: Callable[[], object], scope: QWidget) -> QLineEdit:
+    """Ctrl+F goes to it from anywhere in `scope`."""
+    box = QLineEdit(placeholderText=hint, clearButtonEnabled=True)
+    box.setAccessibleName(hint)
+    box.setMinimumWidth(110)
+    box.setMaximumWidth(280)
+    pause = QTimer(box, singleShot=True, interval=_TYPING_MS)
+    pause.timeout.connect(changed)
+    box.textChanged.connect(lambda _: pause.start())
+    shortcut = QShortcut(QKeySequence(QKeySequence.StandardKey.Find), scope, box.setFocus)
+    shortcut.setContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
+    return box
+
+
+def _box(
+    direction: QBoxLayout.Direction,
+    parts: Iterable[QWidget | None],
+    margins: tuple[int, int],
+    gap: int,
+) -> QFrame:
+    _lay_out(frame := QFrame(), direction, parts, margins, gap)
+    return frame
+
+
+def _lay_out(
+    widget: QWidget,
+    direction: QBoxLayout.Direction,
+    parts: Iterable[QWidget | None],
+    margins: tuple[int, int],
+    gap: int,
+) -> None:
+    layout = QBoxLayout(direction, widget)
+    layout.setContentsMargins(*margins, *margins)
+    layout.setSpacing(gap)
+    for part in parts:
+        if part is STRETCH:
+            layout.addStretch(1)
+        else:
+            layout.addWidget(part)

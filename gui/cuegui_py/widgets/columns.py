@@ -1,0 +1,128 @@
+"""A table's columns: what each says of a record, how it sorts, and how it is drawn."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Generic, TypeVar
+
+from PySide6.QtCore import QRect, Qt
+from PySide6.QtGui import QBrush, QPainter
+
+from cuegui_py import theme, words
+from cuegui_py.widgets.basics import RIGHT, draw_text
+
+_R = TypeVar("_R")
+
+_SIGN = 12
+_BAR = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Column(Generic[_R]):
+    title: str
+    text: Callable[[_R], str | None]
+    sample: str = ""
+    """It starts as wide as this."""
+    value: Callable[[_R], Any] | None = None
+    """What it sorts by, if not by its text. None goes last."""
+    right: bool = False
+    tone: Callable[[_R], theme.Tone] | None = None
+    draw: Callable[[QPainter, QRect, _R], None] | None = None
+
+
+def quantity(
+    title: str,
+    value: Callable[[_R], float | None],
+    format: Callable[[Any], str] = words.number,
+    sample: str = "0,000",
+) -> Column[_R]:
+    return Column(title, lambda record: format(value(record)), sample, value, right=True)
+
+
+def time_column(title: str, value: Callable[[_R], datetime | None]) -> Column[_R]:
+    return Column(title, lambda record: words.moment(value(record)), "Dec 00 00:00", value)
+
+
+def state_column(state: Callable[[_R], str], sample: str = "succeeded") -> Column[_R]:
+    return Column(
+        "State",
+        state,
+        sample + "WW",
+        draw=lambda p, rect, record: draw_state(p, rect, state(record)),
+    )
+
+
+def progress_column(counts: Callable[[_R], Mapping[str, int]]) -> Column[_R]:
+    return Column(
+        "Progress",
+        lambda record: words.frame_counts(counts(record)),
+        "0" * 24,
+        lambda record: words.frames_done(counts(record)) / sum(counts(record).values()),
+        draw=lambda painter, rect, record: _draw_progress(painter, rect, counts(record)),
+    )
+
+
+def meter_column(
+    title: str,
+    amounts: Callable[[_R], tuple[float, float]],
+    format: Callable[[float], str] = words.number,
+    sample: str = "000 / 000",
+) -> Column[_R]:
+    """So much of so much. Above the whole, the bar changes colour."""
+
+    def text(record: _R) -> str:
+        part, whole = amounts(record)
+        return f"{format(part)} / {format(whole)}" if whole else format(part) if part else ""
+
+    def share(record: _R) -> float | None:
+        part, whole = amounts(record)
+        return part / whole if whole else None
+
+    def draw(painter: QPainter, rect: QRect, record: _R) -> None:
+        draw_text(painter, rect, text(record), "text", RIGHT)
+        if (filled := share(record)) is not None:
+            room = rect.width() - painter.fontMetrics().horizontalAdvance(sample) - 6
+            draw_bar(painter, _bar_in(rect, room), filled, "warn" if filled > 1 else "busy")
+
+    return Column(title, text, sample + "0" * 8, share, right=True, draw=draw)
+
+
+def draw_state(painter: QPainter, rect: QRect, state: str) -> None:
+    sign = theme.sign(state, _SIGN, painter.device().devicePixelRatioF())
+    painter.drawPixmap(rect.left(), rect.center().y() - _SIGN // 2 + 1, sign)
+    draw_text(painter, rect.adjusted(_SIGN + 6, 0, 0, 0), state, theme.tone_of(state))
+
+
+def draw_bar(painter: QPainter, rect: QRect, share: float, tone: theme.Tone) -> None:
+    painter.fillRect(rect, theme.colour("line"))
+    width = round(rect.width() * min(share, 1))
+    painter.fillRect(rect.left(), rect.top(), width, rect.height(), theme.colour(tone))
+
+
+def draw_states(painter: QPainter, rect: QRect, counts: Mapping[str, int]) -> None:
+    """A bar in which one dead frame of 100,000 still shows."""
+    present = [state for state in words.FRAME_STATES if counts.get(state)]
+    total, least = sum(counts.values()), 3
+    left, room = float(rect.left()), rect.width() - least * len(present)
+    for state in present:
+        right = left + least + room * counts[state] / total
+        part = QRect(round(left), rect.top(), round(right) - round(left), rect.height())
+        painter.fillRect(part, theme.colour(fill_of(state), 0.55 if state == "depend" else 1))
+        if state in ("dead", "eaten"):
+            painter.fillRect(part, QBrush(theme.colour("base"), Qt.BrushStyle.BDiagPattern))
+        left = right
+
+
+def fill_of(state: str) -> theme.Tone:
+    return "faint" if state == "waiting" else theme.tone_of(state)
+
+
+def _draw_progress(painter: QPainter, rect: QRect, counts: Mapping[str, int]) -> None:
+    percent = words.frames_done(counts) * 100 // sum(counts.values())
+    draw_text(painter, rect, f"{percent}%", "quiet", RIGHT)
+    room = rect.width() - painter.fontMetrics().horizontalAdvance("100%") - 6
+    draw_states(painter, _bar_in(rect, room), counts)
+
+
+def _bar_in(rect: QRect, width: int) -> QRect:
+    return QRect(rect.left(), rect.center().y() - _BAR // 2 + 1, max(width, 0), _BAR)

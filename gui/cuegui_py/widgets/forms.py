@@ -1,0 +1,136 @@
+"""Fields of text, a dialog of them, and the question before something that cannot be undone."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import (
+    QComboBox,
+    QDialog,
+    QDialogButtonBox,
+    QFormLayout,
+    QLineEdit,
+    QWidget,
+)
+
+from cuegui_py.widgets.basics import Label, fill, heading, set_style
+
+YES_NO = ("no", "yes")
+
+_Role = QDialogButtonBox.ButtonRole
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    key: str
+    """As the API names it."""
+    label: str
+    initial: str = ""
+    hint: str = ""
+    choices: Sequence[str] = ()
+
+
+class Fields(QWidget):
+    edited = Signal()
+
+    def __init__(self, fields: Iterable[Field]) -> None:
+        super().__init__()
+        self.inputs: dict[str, QLineEdit | QComboBox] = {}
+        layout = QFormLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.setHorizontalSpacing(14)
+        for field in fields:
+            self.inputs[field.key] = self._input(field)
+            layout.addRow(field.label, self.inputs[field.key])
+        self._initial = self.values()
+
+    def values(self) -> dict[str, str]:
+        return {
+            key: (box.text() if isinstance(box, QLineEdit) else box.currentText()).strip()
+            for key, box in self.inputs.items()
+        }
+
+    def changes(self) -> dict[str, str]:
+        return {key: text for key, text in self.values().items() if text != self._initial[key]}
+
+    def blame(self, message: str) -> None:
+        """Marks the field that an error names first. Errors call fields by their keys."""
+        words = (word.strip(":,.") for word in message.split()[:4])
+        named = next((word for word in words if word in self.inputs), None)
+        for key, box in self.inputs.items():
+            set_style(box, "wrong", key == named)
+
+    def _input(self, field: Field) -> QLineEdit | QComboBox:
+        if field.choices:
+            box = QComboBox()
+            box.addItems(list(dict.fromkeys([*field.choices, field.initial])))
+            box.setCurrentText(field.initial)
+            box.currentIndexChanged.connect(self.edited)
+            return box
+        line = QLineEdit(field.initial, placeholderText=field.hint, maxLength=1_000_000)
+        line.setCursorPosition(0)
+        line.textChanged.connect(self.edited)
+        return line
+
+
+class Dialog(QDialog):
+    """It is opened and never executed, so that no event loop runs inside another."""
+
+    def __init__(self, parent: QWidget, title: str, verb: str, go: Callable[[], object]) -> None:
+        super().__init__(parent.window())
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setWindowTitle(title)
+        self.setMinimumWidth(480)
+        self.message = Label(wraps=True)
+        self.buttons = QDialogButtonBox()
+        self.cancel = self.buttons.addButton("Cancel", _Role.RejectRole)
+        self.go = self.buttons.addButton(verb, _Role.AcceptRole)
+        self.go.setDefault(True)
+        self.buttons.accepted.connect(go)
+        self.buttons.rejected.connect(self.reject)
+
+    def lay_out(self, *parts: QWidget | None) -> None:
+        title = heading(self.windowTitle())
+        fill(self, title, *parts, self.message, self.buttons, margin=16, gap=12)
+
+
+class Form(Dialog):
+    """It stays open until the farm has agreed, so that a refusal loses nothing that was typed."""
+
+    def __init__(
+        self,
+        parent: QWidget,
+        title: str,
+        verb: str,
+        fields: Iterable[Field],
+        send: Callable[["Form"], object],
+        advice: str = "",
+    ) -> None:
+        super().__init__(parent, title, verb, self._send)
+        self._deliver = send
+        self.fields = Fields(fields)
+        self.message.say(advice, "quiet")
+        self.lay_out(self.fields)
+
+    def refuse(self, message: str) -> None:
+        self.message.say(message, "bad")
+        self.fields.blame(message)
+        self.go.setEnabled(True)
+        self.resize(self.width(), max(self.height(), self.heightForWidth(self.width())))
+
+    def _send(self) -> None:
+        self.go.setEnabled(False)
+        self._deliver(self)
+
+
+class Confirmation(Dialog):
+    def __init__(
+        self, parent: QWidget, title: str, verb: str, text: str, then: Callable[[], object]
+    ) -> None:
+        super().__init__(parent, title, verb, self.accept)
+        self.accepted.connect(then)
+        self.message.say(text)
+        self.lay_out()
+        # A stray Enter must do no harm.
+        self.cancel.setDefault(True)
+        self.cancel.setFocus()

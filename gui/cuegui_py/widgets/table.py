@@ -1,0 +1,362 @@
+"""A table whose rows change under the wrangler without moving what they are looking at.
+
+The model knows only how many rows there are. When their order changes, the view carries the
+selection and the scroll position over by key, which Qt's own way is too slow for at 100,000 rows.
+"""
+
+import itertools
+import statistics
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any, Generic, TypeVar
+
+from PySide6.QtCore import (
+    QAbstractTableModel,
+    QItemSelection,
+    QItemSelectionModel,
+    QModelIndex,
+    QPersistentModelIndex,
+    QRect,
+    QSize,
+    Qt,
+    Signal,
+)
+from PySide6.QtGui import QKeyEvent, QKeySequence, QPainter, QPaintEvent, QShowEvent
+from PySide6.QtWidgets import (
+    QAbstractItemDelegate,
+    QApplication,
+    QHeaderView,
+    QStyle,
+    QStyleOptionViewItem,
+    QTableView,
+)
+
+from cuegui_py import theme, words
+from cuegui_py.live.clock import every
+from cuegui_py.widgets.basics import LEFT, RIGHT, draw_advice, draw_text
+from cuegui_py.widgets.columns import Column
+from cuegui_py.widgets.rows import Group, Key, Listed, Rows
+
+_R = TypeVar("_R")
+_Index = QModelIndex | QPersistentModelIndex
+_ROOT = QModelIndex()
+_Role = Qt.ItemDataRole
+_Select = QItemSelectionModel.SelectionFlag
+
+_PADDING = 8
+_RESORT_MS = 1000
+_MOST_RANGES = 1000
+"""Qt takes seconds over a selection in more pieces, so sorting drops it."""
+_MOST_COPIED = 5000
+
+
+class Table(QTableView, Generic[_R]):
+    selected = Signal()
+    """By the wrangler or by `select`. Rows that only moved do not count."""
+    opened = Signal(object)
+    """A record, by a double click or Enter."""
+
+    def __init__(
+        self,
+        name: str,
+        columns: Sequence[Column[_R]],
+        rows: Rows[_R],
+        advice: Callable[[], str],
+    ) -> None:
+        super().__init__()
+        self.columns, self.rows, self.advice = columns, rows, advice
+        self.keys: list[Key] = []
+        self._is_stale = True
+        self._is_moving = False
+        self._model = _Model(self)
+        self.setObjectName(name)
+        self.setAccessibleName(name)
+        self.setModel(self._model)
+        self.setItemDelegate(_Cells(self))
+        self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
+        self.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
+        self.setShowGrid(False)
+        self.setTabKeyNavigation(False)
+        self.setAutoScroll(True)
+        self._set_up_headers()
+        self.selectionModel().selectionChanged.connect(self._on_selection)
+        self.doubleClicked.connect(self._open_current)
+        self.clicked.connect(self._fold)
+        every(_RESORT_MS, self, self._keep_up)
+
+    def refresh(self, changed: Collection[Key] | None = None, *, moved: bool = False) -> None:
+        """After records have changed. Rows that come or go do so now, and others re-sort soon."""
+        self._is_stale |= changed is None or bool(changed)
+        if not self.isVisible():
+            return
+        if moved or (changed and isinstance(self.rows, Listed) and self.rows.differ(changed)):
+            self.rearrange()
+        elif changed is None or any(key in changed for key in self.keys_on_screen()):
+            self.viewport().update()
+
+    def rearrange(self) -> None:
+        header, self._is_stale = self.horizontalHeader(), False
+        section = header.sortIndicatorSection()
+        by = self.columns[section] if 0 <= section < len(self.columns) else None
+        keys = self.rows.arrange(by, header.sortIndicatorOrder() == Qt.SortOrder.DescendingOrder)
+        if keys == self.keys:
+            self.keys = keys  # a heading's summary may be new
+        else:
+            self._move_to(keys)
+        self.viewport().update()
+
+    def reset_rows(self) -> None:
+        """For when the keys have come to mean something else."""
+        self.clearSelection()
+        self._model.resize([])
+        self.rearrange()
+
+    def keys_on_screen(self) -> list[Key]:
+        top = max(self.rowAt(0), 0)
+        count = self.viewport().height() // self.verticalHeader().defaultSectionSize() + 1
+        return self.keys[top : top + count]
+
+    def selected_keys(self) -> list[Key]:
+        keys: list[Key] = []
+        reached = 0
+        for top, bottom in self._selected_spans():
+            keys += self.keys[max(top, reached) : bottom + 1]
+            reached = max(reached, bottom + 1)
+        return keys
+
+    def selected_records(self) -> list[_R]:
+        return [each for each in map(self.rows.record, self.selected_keys()) if each is not None]
+
+    def current_key(self) -> Key | None:
+        index = self.currentIndex()
+        return self.keys[index.row()] if index.isValid() and index.row() < len(self.keys) else None
+
+    def select(self, key: Key) -> bool:
+        """False if it has no row."""
+        if self._is_stale:
+            self.rearrange()
+        try:
+            index = self._model.index(self.keys.index(key), 0)
+        except ValueError:
+            return False
+        self.selectionModel().setCurrentIndex(index, _Select.ClearAndSelect | _Select.Rows)
+        self.scrollTo(index)
+        return True
+
+    def text(self, row: int, column: int) -> str:
+        if isinstance(key := self.keys[row], Group):
+            return "" if column else f"{key.name} ({key.summary})"
+        record = self.rows.record(key)
+        return "" if record is None else self.columns[column].text(record) or ""
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        if self.keys:
+            super().paintEvent(event)
+        else:
+            draw_advice(self.viewport(), self.advice())
+
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        if self._is_stale:
+            self.rearrange()
+
+    def keyboardSearch(self, search: str) -> None:
+        """Letters are commands here."""
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.matches(QKeySequence.StandardKey.Copy):
+            self._copy()
+        elif event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            self._fold()
+            self._open_current()
+        else:
+            super().keyPressEvent(event)
+
+    def _set_up_headers(self) -> None:
+        header, metrics = self.horizontalHeader(), self.fontMetrics()
+        self.verticalHeader().hide()
+        self.verticalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
+        self.verticalHeader().setDefaultSectionSize(metrics.height() + 9)
+        # With the table's own, painting a header asks about every selected row.
+        header.setSelectionModel(QItemSelectionModel(self._model, header))
+        header.sectionPressed.disconnect()
+        header.setStretchLastSection(True)
+        header.setSectionsMovable(True)
+        header.setSortIndicatorShown(True)
+        header.setSortIndicatorClearable(True)
+        header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
+        header.sortIndicatorChanged.connect(self._on_sort)
+        for index, column in enumerate(self.columns):
+            title = metrics.horizontalAdvance(column.title) + 4
+            width = max(metrics.horizontalAdvance(column.sample), title)
+            header.resizeSection(index, width + 2 * _PADDING)
+
+    def _move_to(self, keys: list[Key]) -> None:
+        on_screen, current = self.keys_on_screen(), self.current_key()
+        top, chosen = self.verticalScrollBar().value(), self.selected_keys()
+        everything = len(chosen) == len(self.keys) == len(keys)
+        wanted = {*on_screen, current, *(() if everything else chosen)}
+        rows = {key: row for row, key in enumerate(keys) if key in wanted}
+        still = range(len(keys)) if everything else sorted(rows[k] for k in chosen if k in rows)
+        shifts = [rows[key] - row for row, key in enumerate(on_screen, top) if key in rows]
+        self._is_moving = True
+        self.setAutoScroll(False)
+        self._model.resize(keys)
+        self.selectionModel().select(self._selection_of(still), _Select.ClearAndSelect)
+        index = self._model.index(rows.get(current, -1), 0)
+        self.selectionModel().setCurrentIndex(index, _Select.NoUpdate)
+        self.updateGeometries()
+        if top and shifts:
+            self.verticalScrollBar().setValue(top + statistics.median_low(shifts))
+        self.setAutoScroll(True)
+        self._is_moving = False
+
+    def _selected_spans(self) -> list[tuple[int, int]]:
+        selection = self.selectionModel().selection()
+        ranges = map(selection.at, range(selection.count()))
+        return sorted((each.top(), each.bottom()) for each in ranges)
+
+    def _selection_of(self, rows: Iterable[int]) -> QItemSelection:
+        selection, last = QItemSelection(), len(self.columns) - 1
+        runs = itertools.groupby(enumerate(rows), lambda pair: pair[1] - pair[0])
+        for count, (_, run) in enumerate(runs):
+            if count == _MOST_RANGES:
+                return QItemSelection()
+            pairs = list(run)
+            selection.select(
+                self._model.index(pairs[0][1], 0), self._model.index(pairs[-1][1], last)
+            )
+        return selection
+
+    def _keep_up(self) -> None:
+        """Rows do not trade places under the pointer, or under a large selection."""
+        if self.isVisible():
+            large = sum(bottom - top + 1 for top, bottom in self._selected_spans()) > _MOST_RANGES
+            if self._is_stale and not (large or self.viewport().underMouse()):
+                self.rearrange()
+            self.viewport().update()  # some cells are clocks
+
+    def _on_sort(self) -> None:
+        self.verticalScrollBar().setValue(0)
+        self.rearrange()
+
+    def _on_selection(self) -> None:
+        if not self._is_moving:
+            self.selected.emit()
+
+    def _open_current(self) -> None:
+        key = self.current_key()
+        if key is not None and (record := self.rows.record(key)) is not None:
+            self.opened.emit(record)
+
+    def _fold(self) -> None:
+        if isinstance(group := self.current_key(), Group) and isinstance(self.rows, Listed):
+            self.rows.closed ^= {group.name}
+            self.rearrange()
+
+    def _copy(self) -> None:
+        records = map(self.rows.record, self.selected_keys()[:_MOST_COPIED])
+        lines = ("\t".join(c.text(r) or "" for c in self.columns) for r in records if r is not None)
+        QApplication.clipboard().setText("\n".join(lines))
+
+
+class Answers(Table[_R]):
+    """A table of the latest answer to a question."""
+
+    def __init__(
+        self, name: str, columns: Sequence[Column[_R]], key: Callable[[_R], Key], if_none: str
+    ) -> None:
+        self._key, self._if_none, self._advice = key, if_none, ""
+        self.records: dict[Key, _R] = {}
+        super().__init__(name, columns, Listed(self.records), lambda: self._advice)
+
+    def show_records(self, records: Iterable[_R]) -> None:
+        self.records.clear()
+        self.records.update((self._key(record), record) for record in records)
+        self._advice = self._if_none
+        self.rearrange()
+
+    def show_nothing(self, advice: object = "") -> None:
+        self.show_records(())
+        self._advice = str(advice)
+
+
+class _Model(QAbstractTableModel):
+    def __init__(self, table: Table[Any]) -> None:
+        super().__init__(table)
+        self._table = table
+
+    def resize(self, keys: list[Key]) -> None:
+        old, new = len(self._table.keys), len(keys)
+        if new > old:
+            self.beginInsertRows(_ROOT, old, new - 1)
+        elif new < old:
+            self.beginRemoveRows(_ROOT, new, old - 1)
+        self._table.keys = keys
+        if new > old:
+            self.endInsertRows()
+        elif new < old:
+            self.endRemoveRows()
+
+    def rowCount(self, parent: _Index = _ROOT) -> int:
+        return 0 if parent.isValid() else len(self._table.keys)
+
+    def columnCount(self, parent: _Index = _ROOT) -> int:
+        return 0 if parent.isValid() else len(self._table.columns)
+
+    def data(self, index: _Index, role: int = _Role.DisplayRole) -> Any:
+        if role not in (_Role.DisplayRole, _Role.ToolTipRole):
+            return None
+        text = self._table.text(index.row(), index.column())
+        return text if role == _Role.DisplayRole else words.tip(text if len(text) > 12 else "")
+
+    def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> Any:
+        if orientation == Qt.Orientation.Horizontal:
+            column = self._table.columns[section]
+            if role == _Role.TextAlignmentRole:
+                return RIGHT if column.right else LEFT
+            return column.title if role == _Role.DisplayRole else None
+        return None
+
+
+class _Cells(QAbstractItemDelegate):
+    """Draws from the record. Qt's own delegate would ask the model seven questions a cell."""
+
+    def __init__(self, table: Table[Any]) -> None:
+        super().__init__(table)
+        self._table = table
+
+    def sizeHint(self, option: QStyleOptionViewItem, index: _Index) -> QSize:
+        text = self._table.text(index.row(), index.column())[:100]
+        sample = self._table.columns[index.column()].sample
+        return QSize(max(map(option.fontMetrics.horizontalAdvance, (text, sample))) + 20, 0)
+
+    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: _Index) -> None:
+        table, rect = self._table, option.rect
+        key, column = table.keys[index.row()], table.columns[index.column()]
+        if option.state & QStyle.StateFlag.State_Selected:
+            painter.fillRect(rect, theme.colour("selected"))
+        elif isinstance(key, Group):
+            painter.fillRect(rect, theme.colour("raised"))
+        if isinstance(key, Group):
+            _draw_heading(painter, rect, key)
+        elif (record := table.rows.record(key)) is not None:
+            inner = rect.adjusted(_PADDING, 0, -_PADDING, 0)
+            if column.draw:
+                column.draw(painter, inner, record)
+            elif text := column.text(record):
+                tone = column.tone(record) if column.tone else "text"
+                draw_text(painter, inner, text, tone, RIGHT if column.right else LEFT)
+
+
+def _draw_heading(painter: QPainter, cell: QRect, group: Group) -> None:
+    """Each cell draws its own part of a line that runs across them all."""
+    painter.save()
+    painter.setClipRect(cell)
+    title = f"{'▾' if group.is_open else '▸'}  {group.name}    "
+    line = QRect(_PADDING, cell.top(), 4000, cell.height())
+    painter.setFont(theme.font(bold=True))
+    draw_text(painter, line, title, "text")
+    line.translate(painter.fontMetrics().horizontalAdvance(title), 0)
+    painter.setFont(theme.font())
+    draw_text(painter, line, group.summary, "quiet")
+    painter.restore()

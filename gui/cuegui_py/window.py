@@ -1,0 +1,167 @@
+"""The window: its pages, its menus, and what it says about the connection."""
+
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtCore import QSettings, QTimer
+from PySide6.QtGui import QAction, QActionGroup, QCloseEvent, QKeySequence
+from PySide6.QtWidgets import QMainWindow, QMenu, QPushButton, QStackedWidget, QTabBar, QWidget
+
+import cuefarm
+from cuegui_py import theme, words
+from cuegui_py.dialogs.connect import ConnectDialog
+from cuegui_py.dialogs.submit import SubmitDialog
+from cuegui_py.layout import restore_layout, save_layout
+from cuegui_py.live.clock import every
+from cuegui_py.pages.farm import FarmPage
+from cuegui_py.pages.gpus import GpusPage
+from cuegui_py.pages.hosts import HostsPage
+from cuegui_py.pages.jobs import JobsPage
+from cuegui_py.verbs.settings import FARM
+from cuegui_py.verbs.verb import begin
+from cuegui_py.widgets.basics import STRETCH, Label, column, named, row
+from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.notices import Banner, Veil
+
+_SUMMARY_MS = 1000
+_MESSAGE_MS = 8000
+
+
+class Window(QMainWindow):
+    def __init__(self, settings: QSettings, connect: Callable[[], cuefarm.Farm]) -> None:
+        super().__init__()
+        self._settings = settings
+        self._has_asked = False
+        chosen = str(settings.value("theme"))
+        theme.apply(chosen if chosen in theme.THEMES else next(iter(theme.THEMES)))
+        self.desk = desk = Desk(self)
+        self.jobs, self.hosts = JobsPage(desk), HostsPage(desk)
+        self.gpus, self.farm = GpusPage(desk), FarmPage(desk)
+        self.outage, self.refusal = Banner("Connect to a farm…"), Banner("Dismiss")
+        self.summary, self.message, self.link = Label(tone="quiet"), Label(), Label()
+        self.submit = named(QPushButton("Submit a job…"), "submit")
+        self.tabs, self.pages = named(QTabBar(drawBase=False), "pages"), QStackedWidget()
+        self._fade = QTimer(self, singleShot=True, interval=_MESSAGE_MS)
+        self._lay_out()
+        self.veil = Veil(self.pages)
+        self._add_menus()
+        self._wire()
+        self.resize(1500, 900)
+        restore_layout(self, settings)
+        desk.live.follow(connect)
+        self._summarise()
+
+    def show_page(self, page: QWidget) -> None:
+        self.tabs.setCurrentIndex(self.pages.indexOf(page))
+
+    def set_theme(self, name: str) -> None:
+        theme.apply(name)
+        self._settings.setValue("theme", name)
+        self.desk.restyled.emit()
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        save_layout(self, self._settings)
+        self.desk.job.open(None)
+        self.desk.live.close()
+
+    def _lay_out(self) -> None:
+        pages = {"Jobs": self.jobs, "Hosts": self.hosts, "GPUs": self.gpus, "Farm": self.farm}
+        for title, page in pages.items():
+            self.tabs.addTab(title)
+            self.pages.addWidget(page)
+        top = row(self.tabs, STRETCH, self.summary, self.submit, margins=(8, 0))
+        bottom = row(self.message, STRETCH, self.link, margins=(10, 4))
+        self.setCentralWidget(column(top, self.outage, self.refusal, self.pages, bottom))
+
+    def _add_menus(self) -> None:
+        farm, view = self.menuBar().addMenu("&Farm"), self.menuBar().addMenu("&View")
+        _add(farm, "Submit a job…", self.submit.click, "Ctrl+N")
+        _add(farm, "Settings…", self._edit_settings)
+        _add(farm, "Connect to a farm…", self.outage.button.click)
+        _add(farm, "Quit", self.close, "Ctrl+Q")
+        for index in range(self.tabs.count()):
+            show = partial(self.tabs.setCurrentIndex, index)
+            _add(view, self.tabs.tabText(index), show, f"Ctrl+{index + 1}")
+        view.addSeparator()
+        themes = QActionGroup(self)
+        for name in theme.THEMES:
+            action = themes.addAction(_add(view, f"{name} theme", partial(self.set_theme, name)))
+            action.setCheckable(True)
+            action.setChecked(name == theme.name)
+
+    def _wire(self) -> None:
+        desk = self.desk
+        self.tabs.currentChanged.connect(self._on_page)
+        self.submit.clicked.connect(lambda: SubmitDialog(desk, self).open())
+        self.outage.button.clicked.connect(lambda: ConnectDialog(desk, self).open())
+        self.refusal.button.clicked.connect(self.refusal.hide)
+        self._fade.timeout.connect(lambda: self.message.say(""))
+        desk.said.connect(self._say)
+        desk.refused.connect(self.refusal.say)
+        desk.live.trouble_changed.connect(self._on_trouble)
+        for wanted, page, show in (
+            (desk.job_wanted, self.jobs, self.jobs.show_job),
+            (desk.host_wanted, self.hosts, self.hosts.show_host),
+            (desk.card_wanted, self.gpus, self.gpus.show_card),
+        ):
+            wanted.connect(lambda *_, page=page: self.show_page(page))
+            wanted.connect(show)
+        every(_SUMMARY_MS, self, self._summarise)
+
+    def _on_page(self, index: int) -> None:
+        self.pages.setCurrentIndex(index)
+        self.veil.raise_()
+        (self.jobs.table, self.hosts.table, self.gpus.map, self.farm.alerts)[index].setFocus()
+
+    def _say(self, text: str) -> None:
+        self.refusal.hide()
+        self.message.say(text, "good")
+        self._fade.start()
+
+    def _on_trouble(self) -> None:
+        live = self.desk.live
+        text = str(live.trouble or "")
+        if live.trouble and live.heard_at:
+            text = (
+                f"Not connected: what you see is from {words.moment(live.heard_at)}, and is "
+                f"stale. It catches up by itself when the farm is back.\n{text}"
+            )
+        self.outage.say(text)
+        self.veil.setVisible(bool(live.trouble and live.heard_at))
+        self.veil.raise_()
+        self._summarise()
+        needs_answer = isinstance(live.trouble, cuefarm.Unauthorized | cuefarm.InvalidInput)
+        if needs_answer and not self._has_asked:
+            self._has_asked = True
+            ConnectDialog(self.desk, self).open()
+
+    def _summarise(self) -> None:
+        live = self.desk.live
+        self.setWindowTitle(f"Cuefarm at {live.farm.address}" if live.farm else "Cuefarm")
+        self.submit.setEnabled(live.is_current)
+        if live.is_current:
+            totals = live.totals()
+            self.summary.say(
+                f"{totals.running:,} running   ·   {totals.waiting:,} waiting   ·   "
+                f"{totals.gpus_booked:,.0f} of {totals.gpus:,} GPUs booked   "
+            )
+            self.link.say("● Live", "good")
+        else:
+            self.link.say(
+                *(("✕ Not connected", "bad") if live.trouble else ("○ Connecting…", "quiet"))
+            )
+
+    def _edit_settings(self) -> None:
+        self.desk.live.ask(
+            self,
+            cuefarm.Farm.settings,
+            lambda now: begin(self.desk, self, FARM, FARM.verbs[0], [now]),
+            lambda error: self.refusal.say(str(error)),
+        )
+
+
+def _add(menu: QMenu, text: str, then: Callable[[], object], key: str = "") -> QAction:
+    action = menu.addAction(text)
+    action.setShortcut(QKeySequence(key))
+    action.triggered.connect(lambda: then())
+    return action
