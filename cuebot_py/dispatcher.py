@@ -35,6 +35,8 @@ _T = TypeVar("_T")
 _TICK_SECONDS = 1.0
 _RETRY_SECONDS = 0.25
 _MAX_BATCH = 2000
+_EFFORT = 150_000
+"""About 50 ms of placement a step, so that filling a large farm keeps no caller waiting."""
 _SUSPICION_SECONDS = 60.0
 _OUTAGES = (NotLeading, sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError, Error)
 
@@ -152,7 +154,7 @@ class Dispatcher:
     def _load(self) -> Engine:
         self._revive_database()
         self._writer.lead()
-        return Engine(*self._writer.load())
+        return Engine(*self._writer.load(), _EFFORT)
 
     async def _serve(self, engine: Engine) -> None:
         await self._step(engine)
@@ -162,7 +164,7 @@ class Dispatcher:
             _log.info("The dispatcher is ready again.")
         self._trouble = ""
         while True:
-            while not self._queue:
+            while not (self._queue or engine.scheduler.is_behind):
                 self._wake.clear()
                 await self._wake.wait()
             most = 1 if time.monotonic() < self._suspicious_until else _MAX_BATCH

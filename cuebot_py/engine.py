@@ -1,5 +1,6 @@
 """One step of the farm, as a pure function of its events: rows to save, then things to do."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -35,15 +36,17 @@ class Step:
 class Engine:
     """If a step raises, or its commit is in doubt, the engine must be dropped and loaded anew."""
 
-    def __init__(self, saved: Rows, last_sequence: int, last_entry: int) -> None:
+    def __init__(
+        self, saved: Rows, last_sequence: int, last_entry: int, effort: float = math.inf
+    ) -> None:
         self.farm = restore_farm(saved, last_sequence, last_entry)
-        self.scheduler = Scheduler()
+        self.scheduler = Scheduler(effort)
 
     def absent_jobs(self, events: Sequence[Event]) -> tuple[list[str], list[str]]:
         """What `step` needs the rows of: finished jobs, and the jobs that depend on some others."""
         named = {job_id for event in events for job_id in ev.jobs_named_by(event)}
         redone = {e.job_id for e in events if isinstance(e, ev.RetryFrames) and e.dependants}
-        return sorted(named - self.farm.jobs.keys()), sorted(redone)
+        return sorted(id for id in named if id not in self.farm.jobs), sorted(redone)
 
     def step(self, events: Sequence[Event], now: datetime, recalled: Rows | None = None) -> Step:
         farm = self.farm

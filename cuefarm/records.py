@@ -282,6 +282,8 @@ class Wait:
     reason: str
     never_fits: bool = False
     """No host of the farm could run them, even if it were idle."""
+    summary: str | None = None
+    """Where `reason` goes host by host: what keeps it off most of those that could run it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,6 +21,7 @@ from cuefarm.units import MILLI, counted, format_size
 
 NO_REASON = "Nothing holds it back, which is a fault in Cuefarm. Pause and resume the job."
 
+_SOON = "A host is free for it, and other frames are being started first."
 _GATES_NAMED = 3
 _BUSY = [misfit for misfit in Misfit if misfit.name.endswith("_BUSY")]
 
@@ -35,7 +36,11 @@ def explain(farm: Farm, scheduler: Scheduler, job: Job) -> list[Wait]:
             reasons += ["It is paused too."] * (job.paused or layer.paused)
             waits.append(Wait(layer.spec.name, held, " ".join(reasons), bool(lacking)))
         if layer.counts[FrameState.WAITING]:
-            ready = Wait(layer.spec.name, layer.counts[FrameState.WAITING], NO_REASON)
+            ready = Wait(
+                layer.spec.name,
+                layer.counts[FrameState.WAITING],
+                _SOON if scheduler.is_behind else NO_REASON,
+            )
             waits.append(why_not_now(farm, scheduler, layer) or ready)
     return waits
 
@@ -65,6 +70,7 @@ def why_not_now(
     groups, fits = _blame(farm, scheduler, layer.job, shape)
     never = not fits and all(misfit.lasting for misfit in groups)
     never |= _over_its_cap(layer.job, shape)
+    summary = None
     if heed_pause and (layer.job.paused or layer.paused):
         reason = f"The {'job' if layer.job.paused else 'layer'} is paused. Resume it."
     elif fits:
@@ -90,7 +96,10 @@ def why_not_now(
             remedies.append(_in_turn(farm, scheduler, layer.job, shape))
         opening = "It can never fit" if never else "No host can take it now"
         reason = f"{opening}: {'; '.join(clauses)}. {' '.join(remedies)}".strip()
-    return Wait(layer.spec.name, frames, reason, never)
+        passing = [pair for pair in zip(order, cases, strict=True) if not pair[0].lasting]
+        chief = max(passing, key=lambda pair: len(pair[1].view), default=(order[0], cases[0]))
+        summary = f"{'Never fits' if never else 'Waiting'}: {describe(*chief)}."
+    return Wait(layer.spec.name, frames, reason, never, summary)
 
 
 def _over_its_cap(job: Job, shape: Shape) -> bool:

@@ -6,6 +6,7 @@ seen not to fit, and returns when it changes. So a full farm costs nothing to lo
 
 import functools
 import heapq
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -25,9 +26,14 @@ from cuebot_py.scheduling.reservations import Reservations
 from cuebot_py.scheduling.shape import Shape, side_by_side
 from cuebot_py.scheduling.table import Numbers, Table, View
 
+_EFFORT_OF_A_START = 1500
+"""As much as looking at this many cards."""
+
 
 class Scheduler:
-    def __init__(self) -> None:
+    def __init__(self, effort: float = math.inf) -> None:
+        """After looking at `effort` cards, a call of `place` leaves the rest for the next."""
+        self._effort = self._effort_left = effort
         self.table = Table()
         self.queues = Queues()
         self.reservations = Reservations(self.table)
@@ -36,13 +42,18 @@ class Scheduler:
         self._mix, self._mix_sizes = Mix({}), dict[Shape, int]()
         self._was_held = False
 
+    @property
+    def is_behind(self) -> bool:
+        return self._effort_left <= 0
+
     def place(self, farm: Farm) -> None:
+        was_behind, self._effort_left = self.is_behind, self._effort
         ticked, self.table.clock = farm.clock > self.table.clock, farm.clock
         changed = self._refresh(farm)
-        if changed or farm.changes.jobs or farm.changes.settings:
+        if was_behind or changed or farm.changes.jobs or farm.changes.settings:
             self._wake(changed)
             self._start_all(farm)
-        if ticked and self.queues.by_show:
+        if ticked and self.queues.by_show and not self.is_behind:
             self.reservations.make_room(farm, self.queues.heads())
             if self.reservations.by_row:
                 self._start_all(farm)
@@ -100,7 +111,7 @@ class Scheduler:
                     self._serve(farm, pool)
             # A start can lift a hold: it shortens the GPU queue, or brings a licence to a host.
             lifted = self._was_held and len(farm.attempts) > running
-            if not (self.reservations.end_spent(farm) or lifted):
+            if not (self.reservations.end_spent(farm) or lifted) or self.is_behind:
                 return
 
     def _serve(self, farm: Farm, pool: str | None) -> None:
@@ -114,7 +125,7 @@ class Scheduler:
             return [((not ticket.job.spec.rush, standing, rank_of(ticket)), show, ticket)]
 
         turns = sorted(each for show in self.queues.by_show for each in turn(show))
-        while turns:
+        while turns and not self.is_behind:
             _, show, ticket = heapq.heappop(turns)
             if not self._start(farm, ticket, pool=pool):
                 # What turned it away turns away its whole queue, unless it was about this job.
@@ -156,6 +167,7 @@ class Scheduler:
         if tries and tries.failed_on and allowed.sum() > 1:
             allowed &= view.hosts.row != self.table.rows[tries.failed_on]
         host, booking = choose(shapes, view, cards, np.flatnonzero(allowed), self._mix)
+        self._effort_left -= _EFFORT_OF_A_START + view.cards.present.size
         self._was_held |= bool(self.reservations.by_row)
         self.reservations.note_start(ticket, farm.start_attempt(layer, host, booking))
         self.table.refresh(host, farm.pools[host.pool])

@@ -50,6 +50,8 @@ class DemoStudio:
         self._farm.submit(job)
         job = self._job("volume", "fx", priority=90)
         _add(job, "pyro", 3600, {"SIM_GPU": "stray"}, cores=8, gpu_model="*4090*")
+        self._farm.submit(job)
+        job = self._job("burnin", "systems", priority=90)
         _add(job, "burn-in", 2, {"SIM_GPU": "break"}, gpus=1, gpu_model="*A100*")
         self._farm.submit(job)
         job = self._job("crowd", "lighting", priority=90)
@@ -71,7 +73,10 @@ class DemoStudio:
         )
 
     def _lighting(self, script: dict[str, Any] | None = None, priority: int | None = None) -> None:
-        job, frames = self._job("lighting", "lighting", priority), self._frames(80, 320)
+        job, frames = (
+            self._job("lighting", "lighting", priority),
+            self._frames(*((300, 400) if script else (80, 320))),
+        )
         job.max_gpus = 12
         seconds = self._luck.uniform(6, 14)
         beauty = _add(

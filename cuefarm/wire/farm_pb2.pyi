@@ -857,11 +857,13 @@ class Wait(google.protobuf.message.Message):
     FRAMES_FIELD_NUMBER: builtins.int
     REASON_FIELD_NUMBER: builtins.int
     NEVER_FITS_FIELD_NUMBER: builtins.int
+    SUMMARY_FIELD_NUMBER: builtins.int
     layer: builtins.str
     frames: builtins.int
     reason: builtins.str
     never_fits: builtins.bool
     """No host of the farm could run them, even if it were idle."""
+    summary: builtins.str
     def __init__(
         self,
         *,
@@ -869,8 +871,11 @@ class Wait(google.protobuf.message.Message):
         frames: builtins.int = ...,
         reason: builtins.str = ...,
         never_fits: builtins.bool = ...,
+        summary: builtins.str | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["frames", b"frames", "layer", b"layer", "never_fits", b"never_fits", "reason", b"reason"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_summary", b"_summary", "summary", b"summary"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_summary", b"_summary", "frames", b"frames", "layer", b"layer", "never_fits", b"never_fits", "reason", b"reason", "summary", b"summary"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_summary", b"_summary"]) -> typing.Literal["summary"] | None: ...
 
 global___Wait = Wait
 

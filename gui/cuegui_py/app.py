@@ -22,12 +22,18 @@ _FULL_COLLECTION_MS = 600_000
 def run() -> int:
     application = start_application()
     settings = QSettings(QSettings.Format.IniFormat, QSettings.Scope.UserScope, "cuefarm", "gui")
-    window = Window(settings, cuefarm.connect)
+    window = open_window(settings)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: application.quit())
+    application.aboutToQuit.connect(window.close)
+    return application.exec()
+
+
+def open_window(settings: QSettings) -> Window:
+    window = Window(settings, cuefarm.connect)
     window.show()
     gc.freeze()  # so that a full collection passes over the modules and the widgets
-    return application.exec()
+    return window
 
 
 def start_application() -> QApplication:

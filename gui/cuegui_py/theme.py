@@ -91,7 +91,21 @@ QPushButton:disabled, QToolButton:disabled {{
 }}
 QLineEdit {{ background: {base}; border: 1px solid {line}; border-radius: 4px; padding: 4px 6px; }}
 QLineEdit[wrong="true"] {{ border-color: {bad}; }}
-QCheckBox::indicator:unchecked {{ background: {base}; border: 1px solid {quiet}; }}
+QComboBox {{
+    background: {raised}; border: 1px solid {line}; border-radius: 4px; padding: 4px 6px 4px 8px;
+}}
+QComboBox:focus, QComboBox:hover {{ border-color: {busy}; }}
+QComboBox::drop-down {{ border: none; width: 18px; }}
+QCheckBox::indicator {{
+    width: 10px; height: 10px; border: 2px solid {quiet}; border-radius: 3px; background: {base};
+}}
+QCheckBox::indicator:checked {{ background: {busy}; border-color: {busy}; }}
+QMenu {{ background: {raised}; border: 1px solid {line}; padding: 4px; }}
+QMenu::item {{ padding: 5px 18px; }}
+QMenu::item:selected {{ background: {selected}; }}
+QMenu::item:disabled {{ color: {faint}; }}
+QLabel[rank="heading"] {{ font-weight: 600; }}
+QLabel[rank="figure"] {{ font-weight: 600; font-size: 17pt; }}
 QSplitter::handle {{ background: {line}; }}
 QScrollBar {{ background: {base}; }}
 QScrollBar:vertical {{ width: 11px; }}
@@ -176,11 +190,5 @@ def text_font() -> QFont:
     font = QFontDatabase.systemFont(QFontDatabase.SystemFont.GeneralFont)
     font.setFamilies(["Inter", font.family()])
     font.setFeature(QFont.Tag("tnum"), 1)  # digits of one width, so that numbers line up
+    font.setFeature(QFont.Tag("calt"), 0)  # or the x of 1-9x2 becomes a times sign
     return font
-
-
-def font(scale: float = 1, *, bold: bool = False) -> QFont:
-    scaled = QApplication.font()
-    scaled.setPointSizeF(scaled.pointSizeF() * scale)
-    scaled.setWeight(QFont.Weight.DemiBold if bold else QFont.Weight.Normal)
-    return scaled

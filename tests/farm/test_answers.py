@@ -6,6 +6,7 @@ import json
 import queue
 import socket
 import threading
+from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -155,3 +156,42 @@ def test_the_webhook_hears_of_jobs_and_quarantines_and_a_dead_one_holds_nothing_
         assert "secret" not in studio.cli("settings").stdout + studio.cli("history").stdout
         studio.farm.configure(webhook=f"http://127.0.0.1:{mute.getsockname()[1]}/")
         assert [studio.run(["true"])[0].state for _ in range(5)] == ["succeeded"] * 5
+
+
+def test_a_jobs_watch_gives_every_frames_state_and_then_only_what_changes(shared):
+    draft = cuefarm.Job("watched", paused=True, cwd=shared.folder)
+    first = draft.add_layer("first", "echo {frames}", frames="9-1", chunk=4, outputs="{frame}.exr")
+    draft.add_layer("rest", ["true"], frames="1-50000", tags="nowhere", after=first)
+    job = shared.farm.submit(draft)
+    snapshot = next(stream := job.watch())
+    assert [(s.layer, s.state, s.frames[:3], len(s.frames)) for s in snapshot.states] == [
+        ("first", "waiting", (9, 5, 1), 3),
+        ("rest", "depend", (1, 2, 3), 50_000),
+    ]
+    job.resume()
+    states, exits = {}, {}
+    while list(exits.values()) != [0] * 3 or ("rest", 50_000) not in states:
+        changes = next(stream)
+        states |= {(s.layer, frame): s.state for s in changes.states for frame in s.frames}
+        exits |= {frame.frame: frame.exit_code for frame in changes.frames}
+    assert (states["first", 5], states["rest", 50_000]) == ("succeeded", "waiting")
+    job.eat(layer="rest", frames=7)
+    changes = next(changes for changes in stream if changes.states)
+    assert (changes.snapshot, changes.states) == (
+        False,
+        (cuefarm.FramesInState("rest", "eaten", (7,)),),
+    )
+    job.kill()  # after which it leaves the dispatcher's memory
+    assert len(next(c for c in stream if c.states).states[0].frames) == 49_999
+
+    assert [(a.frame, a.outcome) for a in job.attempts(frames=3)] == [(5, "succeeded")]
+    paths = [each.path for each in job.outputs(frames=3)]
+    assert paths == [str(shared.folder / f"{frame}.exr") for frame in (5, 4, 3, 2)]
+    whole = job.read_log("first", 5, 1)
+    part = job.read_log("first", 5, 1, offset=3, length=5)
+    assert (part.data, part.size, part.ended) == (whole.data[3:8], len(whole.data), True)
+    ended = job.info().finished_at
+    assert job.id in [each.id for each in shared.farm.jobs(finished_since=ended - timedelta(0, 1))]
+    assert job.id not in [
+        each.id for each in shared.farm.jobs(finished_since=ended + timedelta(0, 1))
+    ]

@@ -1,7 +1,9 @@
 from dataclasses import replace
 
 import cuefarm
-from tests.support.rig import inventory
+from cuebot_py.core import events
+from cuebot_py.scheduling.scheduler import Scheduler
+from tests.support.rig import Rig, inventory
 
 
 def test_nine_frames_on_eight_cards_get_one_each_and_one_waits(rig):
@@ -112,3 +114,17 @@ def test_only_whole_stated_cores_are_pinned(rig):
     for cores in (None, 0.5, 1.5, 2):
         rig.submit(cores=cores)
     assert [launch.pinned_cores for launch in rig.launched] == [0, 0, 0, 2]
+
+
+def test_a_step_that_runs_out_of_effort_leaves_the_rest_to_the_next():
+    rig = Rig()
+    rig.engine.scheduler = Scheduler(effort=5000)
+    rig.join("a", cores=10)
+    job = rig.submit(frames="1-12")
+    started = len(rig.running)
+    assert 0 < started < 5
+    [wait] = rig.step(events.ExplainJob(job))
+    assert "being started first" in wait.reason
+    while rig.engine.scheduler.is_behind:
+        rig.step()
+    assert len(rig.running) == 10

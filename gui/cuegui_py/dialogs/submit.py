@@ -23,7 +23,7 @@ class _Page(QWidget):
         super().__init__()
         self.parts = [*filter(None, [wide]), *columns]
         self.inputs = {key: box for part in self.parts for key, box in part.inputs.items()}
-        fill(self, *self.parts[: bool(wide)], row(*columns, margins=(0, 0)), gap=6)
+        fill(self, *self.parts[: bool(wide)], row(*columns, margins=(0, 0), gap=24), gap=6)
 
     def values(self) -> dict[str, str]:
         return {key: text for part in self.parts for key, text in part.values().items()}
@@ -57,7 +57,7 @@ class SubmitDialog(Dialog):
         self._browse = self.buttons.addButton("", QDialogButtonBox.ButtonRole.ResetRole)
         self._browse.clicked.connect(self._choose_file)
         self.message.setMinimumHeight(3 * self.fontMetrics().lineSpacing())
-        self.setMinimumWidth(760)
+        self.setMinimumWidth(820)
         self.lay_out(self.job, self.tabs, self.file, STRETCH)
         self._add_layer()
         self.use_file(None)

@@ -32,7 +32,7 @@ class LogView(QWidget):
         self._hit: int | None = None
         self.text = LogText()
         self.attempts = choice((), self._open)
-        self.search = search_box("Search the log", self._end_search, self)
+        self.search = search_box("Search", self._end_search, self)
         self.follow = QCheckBox("Follow")
         self.place = QSlider(Qt.Orientation.Horizontal)
         self.place.setMaximum(_STEPS)
@@ -44,7 +44,7 @@ class LogView(QWidget):
         self.buttons = {
             "earlier": _button("▲", "The match before", lambda: self._find_text(True)),
             "later": _button("▼", "The next match (Enter)", lambda: self._find_text(False)),
-            "error": _button("Error", "The error before", self._find_error),
+            "error": _button("Errors", "Go to the error before", self._find_error),
         }
         tools = row(self.attempts, self.search, *self.buttons.values(), None, self.follow)
         fill(self, tools, self.text, row(self.status, self.place, margins=(8, 3)))
@@ -128,7 +128,7 @@ class LogView(QWidget):
             if excerpt.unavailable:
                 self.status.say(f"Only the stored last lines: {excerpt.unavailable}.", "warn")
             else:
-                self.status.say(words.byte_size(excerpt.size), "quiet")
+                self.status.say(f"{words.byte_size(excerpt.size)} in all", "quiet")
 
         self._ask(lambda farm, log: logs.excerpt(farm, log, top), then)
 
@@ -169,7 +169,7 @@ class LogView(QWidget):
     def _end_search(self) -> None:
         if not self.search.text() and (shown := self.text.excerpt):
             self._reading.cancel()
-            self.status.say(words.byte_size(shown.size), "quiet")
+            self.status.say(f"{words.byte_size(shown.size)} in all", "quiet")
 
     def _ask(self, read: Callable[[cuefarm.Farm, Log], _T], then: Callable[[_T], object]) -> None:
         if log := self._log:

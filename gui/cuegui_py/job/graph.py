@@ -21,6 +21,7 @@ from cuegui_py.widgets.desk import Desk
 from cuegui_py.widgets.table import Answers
 
 _Rule = cuefarm.DependencyInfo
+_GAP_LINES = 6
 
 
 class _Node(NamedTuple):
@@ -108,7 +109,7 @@ class _Graph(Canvas):
 
     def arrange(self, width: int, height: int) -> int:
         line = self.fontMetrics().height()
-        wide, high, gap = 10 * line, 2 * line + 24, 6 * line
+        wide, high, gap = 10 * line, 2 * line + 24, _GAP_LINES * line
         rows = Counter[int]()
         self.boxes = {}
         for node, rank in _ranks(self._names, (edge[:2] for edge in self._edges)).items():
@@ -178,13 +179,15 @@ def _ranks(nodes: Iterable[_Node], edges: Iterable[tuple[_Node, _Node]]) -> dict
 def _draw_edge(painter: QPainter, source: QRect, target: QRect, rule: _Rule) -> None:
     start = QPointF(source.right() + 1, source.center().y())
     end = QPointF(target.left() - 1, target.center().y())
-    pull = QPointF(max(abs(end.x() - start.x()) / 2, 30), 0)
-    path = QPainterPath(start)
-    path.cubicTo(start + pull, end - pull, end)
+    line = painter.fontMetrics().height()
+    pull, path = QPointF(3 * line, 0), QPainterPath(start)
+    turn = QPointF(max(end.x() - _GAP_LINES * line, start.x()), start.y())  # after the last box
+    path.lineTo(turn)
+    path.cubicTo(turn + pull, end - pull, end)
     style = Qt.PenStyle.DotLine if rule.satisfied else Qt.PenStyle.SolidLine
     painter.strokePath(path, QPen(theme.colour("quiet"), 1.2, style))
     painter.setPen(QPen(theme.colour("quiet"), 1.2))
     painter.drawPolyline([end - QPointF(6, 4), end, end - QPointF(6, -4)])
-    line = painter.fontMetrics().height()
-    label = QRect(target.left() - 6 * line + 4, round(end.y()) - line - 4, 6 * line - 12, line)
+    label = QRect(0, 0, _GAP_LINES * line - 12, line)
+    label.moveBottomRight(end.toPoint() - QPoint(8, 4))
     draw_text(painter, label, _how(rule), align=Qt.AlignmentFlag.AlignRight)

@@ -39,7 +39,7 @@ _COLUMNS: list[Column[_Layer]] = [
     state_column(layer_state),
     progress_column(lambda layer: layer.frames),
     Column(
-        "Frames", lambda layer: layer.range + f" by {layer.chunk}" * (layer.chunk > 1), "0" * 11
+        "Frames", lambda layer: layer.range + f" by {layer.chunk}" * (layer.chunk > 1), "0" * 14
     ),
     Column(
         "Cores",

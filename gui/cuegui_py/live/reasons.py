@@ -10,12 +10,14 @@ import cuefarm
 from cuegui_py.live.farm import LiveFarm
 
 _FRESH_SECONDS = 15.0
+_DETAILS = 4
 
 
 class Reason(NamedTuple):
     text: str = ""
     is_grave: bool = False
     """It will not pass by itself."""
+    detail: str = ""
 
 
 class Reasons(QObject):
@@ -74,9 +76,11 @@ def _situation(job: cuefarm.JobInfo) -> tuple[bool, ...]:
 def _reason(farm: cuefarm.Farm, info: cuefarm.JobInfo) -> Reason:
     job = farm.job(info.id)
     if info.frames["dead"] and (failures := job.failures()):
-        return Reason(f"{failures[0].layer}: {failures[0].cause}", True)
+        causes = (f"{each.count:,} of {each.layer}: {each.cause}" for each in failures[:_DETAILS])
+        return Reason(failures[0].cause, True, "\n\n".join(causes))
     # Frames that are ready say more than those that wait for them.
-    waits = sorted(job.why(), key=lambda w: (not w.never_fits, w.reason.startswith("It waits")))
+    waits = sorted(job.why(), key=lambda w: (not w.never_fits, w.summary is None))
     if not waits:
         return Reason()
-    return Reason("\n".join(f"{w.layer}: {w.reason}" for w in waits[:5]), waits[0].never_fits)
+    detail = "\n\n".join(f"{wait.layer}: {wait.reason}" for wait in waits[:_DETAILS])
+    return Reason(waits[0].summary or waits[0].reason, waits[0].never_fits, detail)

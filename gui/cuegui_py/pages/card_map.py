@@ -89,6 +89,12 @@ class CardMap(Canvas):
 
     def arrange(self, width: int, height: int) -> int:
         self._tile = tile_size(self.fontMetrics(), detailed=self.detailed)
+        if self.detailed and (
+            fours := (width + _HOST_GAP) // (4 * (self._tile.width() + _GAP) + _HOST_GAP)
+        ):
+            # Wider, so that hosts of two, four and eight cards fill their rows.
+            widest = (width + _HOST_GAP) // (2 * fours) - _HOST_GAP
+            self._tile.setWidth(max((widest - _GAP) // 2, self._tile.width()))
         self._heading = self.fontMetrics().height() + 4
         step_x, step_y = self._tile.width() + _GAP, self._tile.height() + _GAP
         across, least = max((width + _GAP) // step_x, 1), 7 * self._heading

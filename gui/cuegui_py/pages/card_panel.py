@@ -32,7 +32,18 @@ class CardPanel(QWidget):
         self.load.add_line("°C", "warn", dashed=True)
         self.memory = Plot(desk, "Memory", words.size, over_time=True)
         self.memory.add_line("used", "later")
-        hidden = ("Try", "Layer", "Host", "Cores", "GPUs", "Memory", "Booked", "Exit")
+        hidden = (
+            "Try",
+            "Layer",
+            "Host",
+            "Cores",
+            "GPUs",
+            "Memory",
+            "Booked",
+            "GPU memory",
+            "Exit",
+            "Note",
+        )
         self.frames = Attempts(desk, "card frames", hidden, "Nothing has run on it lately.")
         self.frames.clicked.connect(lambda _: self._open(desk))
         self.frames.opened.connect(lambda _: self._open(desk))

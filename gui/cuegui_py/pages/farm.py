@@ -42,7 +42,7 @@ class FarmPage(QWidget):
         super().__init__()
         self._live = desk.live
         self._points: deque[list[float]] = deque(maxlen=_SAMPLES_KEPT)
-        self.figures = {name: heading(scale=1.7) for name in _FIGURES}
+        self.figures = {name: heading(rank="figure") for name in _FIGURES}
         self.span = choice(_SPANS, self._plot, "farm span")
         self.use = Plot(desk, "Utilisation", "{:.0f}%".format, over_time=True)
         self.use.add_line("GPUs booked", "busy", dashed=True)

@@ -29,7 +29,7 @@ class GpusPage(QWidget):
         self._arrangement = -1
         self._by_host: dict[str, list[str]] = {}
         self.map, self.panel = CardMap(desk, self._advice), CardPanel(desk)
-        self.search = search_box("Search hosts, models, jobs", self._filter, self)
+        self.search = search_box("Host, model or job", self._filter, self)
         self.sizes = choice(["Detailed", "Compact"], self._filter, "tile size")
         self.troubled = QCheckBox("Only trouble")
         self.summary = Label(tone="quiet")

@@ -70,7 +70,7 @@ class HostsPage(QWidget):
         self._words, self._shown = "", ""
         self.table = Table("hosts", _COLUMNS, self._rows, self._advice)
         self.table.sortByColumn(0, Qt.SortOrder.AscendingOrder)
-        self.search = search_box("Search hosts, tags, states", self._filter, self)
+        self.search = search_box("Host, pool, tag or state", self._filter, self)
         self.grouping = choice(["No groups", "By pool"], self._filter, "host groups")
         self.verbs = Verbs(desk, self.table, HOSTS, self.table.selected_records)
         self.frames = Attempts(desk, "host frames", ("Host",), "Nothing has run on it yet.")

@@ -52,9 +52,9 @@ def _summary(jobs: list[_Job]) -> str:
 
 def _columns(reasons: Reasons) -> list[Column[_Job]]:
     return [
-        Column("Job", lambda job: job.name, "0" * 22),
-        Column("Show", lambda job: job.show, "0" * 8),
-        Column("User", lambda job: job.user, "0" * 8),
+        Column("Job", lambda job: job.name, "0" * 20),
+        Column("Show", lambda job: job.show, "0" * 10),
+        Column("User", lambda job: job.user, "0" * 7),
         state_column(lambda job: job.state),
         progress_column(lambda job: job.frames),
         quantity("Frames", lambda job: sum(job.frames.values()), sample="000,000"),
@@ -76,6 +76,7 @@ def _columns(reasons: Reasons) -> list[Column[_Job]]:
         Column(
             "Why it waits or failed",
             lambda job: reasons.of(job).text,
+            tip=lambda job: reasons.of(job).detail,
             value=lambda job: (-job.frames["dead"], job.frames["running"] > 0),
             tone=lambda job: "bad" if reasons.of(job).is_grave else "quiet",
         ),

@@ -10,7 +10,7 @@ import cuefarm
 from cuegui_py import words
 from cuegui_py.live.frames import Indices
 from cuegui_py.live.job import LiveJob
-from cuegui_py.verbs.jobs import EDIT_LAYER, Part
+from cuegui_py.verbs.jobs import EDIT_LAYER, UNFINISHED, Part
 from cuegui_py.verbs.verb import Kind, Verb
 
 _AT_ONCE = 8000
@@ -69,7 +69,6 @@ def _warning(text: str) -> Callable[[Sequence[Batch]], str]:
     return lambda targets: f"{text} {_lost(targets, 'running')}".strip()
 
 
-_UNFINISHED = ("running", "held", "waiting", "depend")
 _STARTED = _among("running", "held", "succeeded", "dead", "eaten")
 
 FRAMES: Kind[Batch] = Kind(
@@ -98,7 +97,7 @@ FRAMES: Kind[Batch] = Kind(
             "Ate",
             _call("eat"),
             "E",
-            _among(*_UNFINISHED, "dead"),
+            _among(*UNFINISHED, "dead"),
             _warning("They will be given up, and what waits for them will run without them."),
             is_main=True,
         ),
@@ -107,7 +106,7 @@ FRAMES: Kind[Batch] = Kind(
             "Killed",
             _call("kill"),
             "K",
-            _among(*_UNFINISHED),
+            _among(*UNFINISHED),
             _warning("They will be dead until someone retries them."),
             is_main=True,
         ),

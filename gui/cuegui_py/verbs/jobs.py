@@ -11,6 +11,7 @@ from cuegui_py.widgets.forms import YES_NO, Field
 
 _P = TypeVar("_P")
 
+UNFINISHED = ("running", "held", "waiting", "depend")
 ORDERS = ("forward", "reverse", "preview")
 
 _WHEN = ("all frames", "each frame", "any frame")
@@ -50,7 +51,15 @@ def _has_dead(target: _Whole) -> int:
 
 
 def _is_unfinished(target: _Whole) -> bool:
-    return any(_counts(target)[state] for state in ("running", "waiting", "depend", "held"))
+    return any(_counts(target)[state] for state in UNFINISHED)
+
+
+def _kill_warning(targets: Sequence[_Whole]) -> str:
+    counts = {state: sum(_counts(each)[state] for each in targets) for state in UNFINISHED}
+    loss = " Those that are running lose their work." * bool(counts["running"])
+    return (
+        f"These frames will be dead until someone retries them: {words.frame_counts(counts)}.{loss}"
+    )
 
 
 def _depend(farm: cuefarm.Farm, target: _Whole, **values: str) -> None:
@@ -104,10 +113,7 @@ _SHARED: list[Verb[Any]] = [
         _call("kill"),
         "K",
         _is_unfinished,
-        lambda targets: (
-            f"This stops {_total(targets, 'running')} now running, whose work is "
-            f"lost, and makes {_total(targets, 'waiting', 'depend')} that wait dead."
-        ),
+        _kill_warning,
         is_main=True,
     ),
     Verb(
@@ -180,7 +186,12 @@ JOBS: Kind[cuefarm.JobInfo] = Kind(
             is_main=True,
         ),
         Verb(
-            "Resume", "Resumed", _call("resume"), "Shift+P", lambda j: not j.finished, is_main=True
+            "Resume",
+            "Resumed",
+            _call("resume"),
+            "Shift+P",
+            lambda j: j.state == "paused",
+            is_main=True,
         ),
         *_SHARED,
         Verb(

@@ -125,8 +125,9 @@ def begin(
         fields = _common([list(verb.fields(each)) for each in targets])
         Form(parent, title, "Apply", fields, send, verb.advice).open()
     elif verb.warning and (warning := verb.warning(targets)):
-        names = "\n".join(_first_few([kind.name(each) for each in targets]))
-        Confirmation(parent, title, verb.label, f"{warning}\n\n{names}", lambda: send(None)).open()
+        if sum(map(kind.count, targets)) > 1:
+            warning += "\n\n" + "\n".join(_first_few([kind.name(each) for each in targets]))
+        Confirmation(parent, title, verb.label, warning, lambda: send(None)).open()
     else:
         send(None)
 

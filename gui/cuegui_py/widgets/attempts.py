@@ -32,7 +32,7 @@ _ALL: list[Column[_Attempt]] = [
     quantity("GPU memory", lambda a: a.max_gpu_memory_mib, words.size),
     quantity("Exit", lambda a: a.exit_code, sample="000"),
     time_column("Started", lambda a: a.started_at),
-    Column("Note", lambda a: words.note(a.reason, a.flags), "0" * 12, tone=lambda a: "warn"),
+    Column("Note", lambda a: words.note(a.reason, a.flags), "0" * 4, tone=lambda a: "warn"),
 ]
 
 

@@ -66,9 +66,18 @@ class Advice(QWidget):
         draw_advice(self, self._text)
 
 
-def heading(text: str = "", scale: float = 1.1) -> Label:
+class Choice(QComboBox):
+    """A style sheet can only give the arrow as an image file."""
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        with QPainter(self) as painter:
+            draw_text(painter, self.rect().adjusted(0, 0, -8, 0), "▾", "quiet", RIGHT)
+
+
+def heading(text: str = "", rank: str = "heading") -> Label:
     label = Label(text)
-    label.setFont(theme.font(scale, bold=True))
+    label.setProperty("rank", rank)
     return label
 
 
@@ -109,8 +118,8 @@ def draw_advice(widget: QWidget, text: str) -> None:
         painter.drawText(widget.rect().adjusted(24, 0, -24, 0), flags, text)
 
 
-def row(*parts: QWidget | None, margins: tuple[int, int] = (8, 6)) -> QFrame:
-    frame = _box(QBoxLayout.Direction.LeftToRight, parts, margins, 8)
+def row(*parts: QWidget | None, margins: tuple[int, int] = (8, 6), gap: int = 8) -> QFrame:
+    frame = _box(QBoxLayout.Direction.LeftToRight, parts, margins, gap)
     frame.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
     return frame
 
@@ -144,7 +153,7 @@ def tabs(name: str, pages: Mapping[str, QWidget]) -> QTabWidget:
 
 
 def choice(options: Iterable[str], changed: Callable[[], object], name: str = "") -> QComboBox:
-    box = QComboBox()
+    box = Choice()
     box.setObjectName(name)
     box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
     box.setMaximumWidth(260)
@@ -166,8 +175,7 @@ def search_box(hint: str, changed: Callable[[], object], scope: QWidget) -> QLin
     """Ctrl+F goes to it from anywhere in `scope`."""
     box = QLineEdit(placeholderText=hint, clearButtonEnabled=True)
     box.setAccessibleName(hint)
-    box.setMinimumWidth(110)
-    box.setMaximumWidth(280)
+    box.setFixedWidth(max(box.fontMetrics().horizontalAdvance(hint) + 50, 140))
     pause = QTimer(box, singleShot=True, interval=_TYPING_MS)
     pause.timeout.connect(changed)
     box.textChanged.connect(lambda _: pause.start())

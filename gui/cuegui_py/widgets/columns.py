@@ -27,6 +27,7 @@ class Column(Generic[_R]):
     """What it sorts by, if not by its text. None goes last."""
     right: bool = False
     tone: Callable[[_R], theme.Tone] | None = None
+    tip: Callable[[_R], str] | None = None
     draw: Callable[[QPainter, QRect, _R], None] | None = None
 
 
@@ -56,7 +57,7 @@ def progress_column(counts: Callable[[_R], Mapping[str, int]]) -> Column[_R]:
     return Column(
         "Progress",
         lambda record: words.frame_counts(counts(record)),
-        "0" * 24,
+        "0" * 19,
         lambda record: words.frames_done(counts(record)) / sum(counts(record).values()),
         draw=lambda painter, rect, record: _draw_progress(painter, rect, counts(record)),
     )
@@ -79,12 +80,13 @@ def meter_column(
         return part / whole if whole else None
 
     def draw(painter: QPainter, rect: QRect, record: _R) -> None:
-        draw_text(painter, rect, text(record), "text", RIGHT)
+        wide = painter.fontMetrics().horizontalAdvance(sample)
         if (filled := share(record)) is not None:
-            room = rect.width() - painter.fontMetrics().horizontalAdvance(sample) - 6
-            draw_bar(painter, _bar_in(rect, room), filled, "warn" if filled > 1 else "busy")
+            bar = _bar_in(rect.translated(wide + 8, 0), rect.width() - wide - 20)
+            draw_bar(painter, bar, filled, "warn" if filled > 1 else "busy")
+        draw_text(painter, rect.adjusted(0, 0, wide - rect.width(), 0), text(record), "text", RIGHT)
 
-    return Column(title, text, sample + "0" * 8, share, right=True, draw=draw)
+    return Column(title, text, sample + "0" * 10, share, draw=draw)
 
 
 def draw_state(painter: QPainter, rect: QRect, state: str) -> None:

@@ -10,10 +10,11 @@ from PySide6.QtWidgets import (
     QDialogButtonBox,
     QFormLayout,
     QLineEdit,
+    QPushButton,
     QWidget,
 )
 
-from cuegui_py.widgets.basics import Label, fill, heading, set_style
+from cuegui_py.widgets.basics import Choice, Label, fill, heading, set_style
 
 YES_NO = ("no", "yes")
 
@@ -62,7 +63,7 @@ class Fields(QWidget):
 
     def _input(self, field: Field) -> QLineEdit | QComboBox:
         if field.choices:
-            box = QComboBox()
+            box = Choice()
             box.addItems(list(dict.fromkeys([*field.choices, field.initial])))
             box.setCurrentText(field.initial)
             box.currentIndexChanged.connect(self.edited)
@@ -90,6 +91,8 @@ class Dialog(QDialog):
         self.buttons.rejected.connect(self.reject)
 
     def lay_out(self, *parts: QWidget | None) -> None:
+        for button in self.buttons.findChildren(QPushButton):
+            button.setAutoDefault(button is self.go or button.isDefault())
         title = heading(self.windowTitle())
         fill(self, title, *parts, self.message, self.buttons, margin=16, gap=12)
 

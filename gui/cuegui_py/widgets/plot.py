@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QWidget
 
-from cuegui_py import theme
+from cuegui_py import theme, words
 from cuegui_py.widgets.basics import STRETCH, Label, fill, heading, row
 from cuegui_py.widgets.desk import Desk
 
@@ -35,13 +35,15 @@ class Plot(QWidget):
         left = self._view.getAxis("left")
         left.tickStrings = lambda values, *_: [format(v) if v >= 0 else "" for v in values]
         left.setWidth(self.fontMetrics().horizontalAdvance("000m00s") + 6)
+        if format is words.size:
+            left.setScale(1 / 1024)  # so that the ticks fall on whole G
         left.setStyle(maxTickLevel=0)
         if not over_time:
             self._view.getAxis("bottom").tickStrings = lambda values, *_: [
                 f"{value:.0f}" if value == round(value) else "" for value in values
             ]
         self._series: dict[str, tuple[Any, Callable[[], object]]] = {}
-        self._header = row(heading(title, 1), self.caption, STRETCH)
+        self._header = row(heading(title), self.caption, STRETCH)
         fill(self, self._header, self._view)
         desk.restyled.connect(self._restyle)
         self._restyle()

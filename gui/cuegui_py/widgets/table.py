@@ -20,7 +20,7 @@ from PySide6.QtCore import (
     Qt,
     Signal,
 )
-from PySide6.QtGui import QKeyEvent, QKeySequence, QPainter, QPaintEvent, QShowEvent
+from PySide6.QtGui import QFont, QKeyEvent, QKeySequence, QPainter, QPaintEvent, QShowEvent
 from PySide6.QtWidgets import (
     QAbstractItemDelegate,
     QApplication,
@@ -43,6 +43,8 @@ _Role = Qt.ItemDataRole
 _Select = QItemSelectionModel.SelectionFlag
 
 _PADDING = 8
+_SHORT = 10
+"""So few characters are seldom cut, and get no tooltip."""
 _RESORT_MS = 1000
 _MOST_RANGES = 1000
 """Qt takes seconds over a selection in more pieces, so sorting drops it."""
@@ -306,8 +308,13 @@ class _Model(QAbstractTableModel):
     def data(self, index: _Index, role: int = _Role.DisplayRole) -> Any:
         if role not in (_Role.DisplayRole, _Role.ToolTipRole):
             return None
-        text = self._table.text(index.row(), index.column())
-        return text if role == _Role.DisplayRole else words.tip(text if len(text) > 12 else "")
+        table = self._table
+        text, tip = table.text(index.row(), index.column()), table.columns[index.column()].tip
+        if role == _Role.DisplayRole:
+            return text
+        if tip and (record := table.rows.record(table.keys[index.row()])) is not None:
+            return words.tip(tip(record))
+        return words.tip(text if len(text) > _SHORT else "")
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> Any:
         if orientation == Qt.Orientation.Horizontal:
@@ -354,9 +361,11 @@ def _draw_heading(painter: QPainter, cell: QRect, group: Group) -> None:
     painter.setClipRect(cell)
     title = f"{'▾' if group.is_open else '▸'}  {group.name}    "
     line = QRect(_PADDING, cell.top(), 4000, cell.height())
-    painter.setFont(theme.font(bold=True))
+    plain, bold = QFont(painter.font()), QFont(painter.font())
+    bold.setWeight(QFont.Weight.DemiBold)
+    painter.setFont(bold)
     draw_text(painter, line, title, "text")
     line.translate(painter.fontMetrics().horizontalAdvance(title), 0)
-    painter.setFont(theme.font())
+    painter.setFont(plain)
     draw_text(painter, line, group.summary, "quiet")
     painter.restore()
