@@ -35,7 +35,7 @@ _T = TypeVar("_T")
 _TICK_SECONDS = 1.0
 _RETRY_SECONDS = 0.25
 _MAX_BATCH = 2000
-_EFFORT = 150_000
+_EFFORT = 3000
 """About 50 ms of placement a step, so that filling a large farm keeps no caller waiting."""
 _SUSPICION_SECONDS = 60.0
 _OUTAGES = (NotLeading, sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError, Error)

@@ -1,12 +1,14 @@
 """The server process: puts the database, the dispatcher and gRPC together, and takes them apart."""
 
 import asyncio
+import gc
 import ipaddress
 import logging
 import os
 import secrets
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -57,6 +59,7 @@ def run_server(data: Path, listen: str, database_url: str | None) -> None:
         overdue = threading.Timer(_STOP_SECONDS, _abandon)
         stack.callback(overdue.cancel)
         dispatcher = Dispatcher(Writer(database, identity), revive)
+        _tune_python()
         asyncio.run(_serve(database, dispatcher, overdue, data, host, port))
 
 
@@ -95,6 +98,14 @@ async def _serve(
     finally:
         polling.cancel()
         await server.stop(grace=0.2)
+
+
+def _tune_python() -> None:
+    """A full collection of a large farm takes a third of a second, so it is made rare. And a
+    listing's thread waits for the interpreter after each reply from the database."""
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 100)
+    sys.setswitchinterval(0.001)
 
 
 def _abandon() -> None:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from cuebot_py.core.hosts import Host
 from cuebot_py.planning.workload import Task
+from cuebot_py.scheduling.appraisal import Appraiser
 from cuebot_py.scheduling.packing import Mix
-from cuebot_py.scheduling.placement import place
-from cuebot_py.scheduling.shape import Shapes
+from cuebot_py.scheduling.placement import Ranking
 from cuebot_py.scheduling.table import Table
 from cuefarm.records import PoolInfo
 
@@ -27,16 +27,17 @@ def replay(hosts: Sequence[Host], tasks: Sequence[Task], pool: PoolInfo) -> list
     for host in hosts:
         table.refresh(host, pool)
     counts = Counter(task.shape for task in tasks)
-    mix = Mix(counts)
-    hopeful = {shape: Shapes([shape]) for shape in counts}
+    appraiser = Appraiser(table, Mix(counts))
+    rankings = {shape: Ranking(shape, table) for shape in counts}
     arrivals = []
     for task in tasks:
-        if task.shape in hopeful and (found := place(hopeful[task.shape], table.view(), mix)):
-            host, booking = found
-            host.book(booking)
-            table.refresh(host, pool)
-            arrivals.append(Arrival(task, host.name, tuple(c.card_index for c in booking.claims)))
-        else:
-            hopeful.pop(task.shape, None)  # nothing leaves, so it will never fit again
+        ranking = rankings[task.shape]
+        ranking.catch_up(appraiser)
+        if (row := ranking.best()) is None:
             arrivals.append(Arrival(task))
+            continue
+        host, booking = table.hosts[row], ranking.booking(row)
+        host.book(booking)
+        table.refresh(host, pool)
+        arrivals.append(Arrival(task, host.name, tuple(c.card_index for c in booking.claims)))
     return arrivals

@@ -74,6 +74,12 @@ def holds(farm: Farm, job: Job, shape: Shape, view: View, held: Held) -> Iterato
         yield Misfit.LIMIT, seated
 
 
+def is_bounded(farm: Farm, job: Job, shape: Shape) -> bool:
+    """False if `holds` can have nothing to say."""
+    shares = farm.shows.get(job.spec.show, {}).values()
+    return bool(shape.limits) or is_capped(job.spec) or any(map(is_capped, shares))
+
+
 def is_capped(most: JobSpec | Subscription) -> bool:
     return most.max_millicores is not None or most.max_gpu_milli is not None
 

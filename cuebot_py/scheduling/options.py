@@ -27,9 +27,6 @@ class Options:
     def __len__(self) -> int:
         return len(self.hosts)
 
-    def take(self, positions: Numbers) -> "Options":
-        return replace(self, hosts=self.hosts[positions], cards=self.cards[:, positions])
-
     def compact(self) -> "Options":
         """The same, on a view of its own that has one host for each option."""
         return replace(self, view=self.view.take(self.hosts), hosts=np.arange(len(self)))

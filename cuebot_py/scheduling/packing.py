@@ -18,7 +18,6 @@ from cuefarm.units import MILLI
 
 _FED_WEIGHT = 0.4
 _MOST_SHAPES = 96
-_SLOTS = 1 << 18
 _WHOLE_CARD = Shape(MILLI, DEFAULT_MEMORY_MIB, gpus=1)
 
 
@@ -33,21 +32,11 @@ class Mix:
         weights.append(sum(weights) // len(weights) if weights else 1)
         self._shapes = Shapes([*common, _WHOLE_CARD])
         self._weights = np.array(weights) / sum(weights)
-        # A cache in which each key has one slot, so that thousands are looked up at once.
-        self._keys, self._losses = np.zeros(_SLOTS, np.int64), np.zeros(_SLOTS)
 
     def loss(self, options: Options) -> Reals:
-        """In thousandths of a card. Hosts in one state lose alike, and few change at a time."""
-        keys = _fingerprints(options) ^ hash(options.shape)
-        slots = keys % _SLOTS
-        losses = self._losses[slots]
-        if (missed := np.flatnonzero(self._keys[slots] != keys)).size:
-            _, first, inverse = np.unique(keys[missed], return_index=True, return_inverse=True)
-            new = options.take(missed[first])
-            worked_out = self._worth(options.view.take(new.hosts)) - self._worth(new.outcomes())
-            losses[missed] = worked_out.round(6)[inverse]
-            self._keys[slots[missed]], self._losses[slots[missed]] = keys[missed], losses[missed]
-        return losses
+        """In thousandths of a card."""
+        losses: Reals = self._worth(options.view)[options.hosts] - self._worth(options.outcomes())
+        return losses.round(6)
 
     def _worth(self, view: View) -> Reals:
         shapes, hosts = self._shapes, view.hosts
@@ -73,11 +62,3 @@ def room(view: View) -> Numbers:
     return (
         np.where(known, np.clip(by_memory, 0, cards.milli_free), cards.milli_free) * cards.healthy
     )
-
-
-def _fingerprints(options: Options) -> Numbers:
-    view = options.view
-    if not len(options.cards):
-        return view.hosts.fingerprint[options.hosts]
-    of_sets: Numbers = view.cards.fingerprint[options.cards, options.hosts].sum(axis=0)  # may wrap
-    return of_sets

@@ -1,125 +1,179 @@
-"""Of the hosts and cards that fit a frame, the ones that their pool's policies choose."""
+"""The hosts that fit one shape, kept in the order in which their pools' policies want them.
 
-from collections.abc import Iterable
+Only hosts that have changed are looked at again, so a placement costs the same on any size of farm.
+"""
 
-import numpy as np
+import heapq
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from cuebot_py.core.hosts import Booking, Card, Claim, Host
-from cuebot_py.scheduling.fit import fitting_cards, fitting_hosts
-from cuebot_py.scheduling.options import Options
-from cuebot_py.scheduling.packing import Mix, room
-from cuebot_py.scheduling.policies import Cost, Judge
-from cuebot_py.scheduling.shape import Shapes
-from cuebot_py.scheduling.table import Mask, Numbers, View
-from cuebot_py.scheduling.topology import best_connected, tightest_distance
-from cuefarm.records import PoolInfo
+from cuebot_py.core.hosts import Booking, Card, Claim
+from cuebot_py.scheduling.appraisal import Appraisal, Appraiser
+from cuebot_py.scheduling.policies import Costs, Option, costs
+from cuebot_py.scheduling.shape import Shape
+from cuebot_py.scheduling.table import Table
+from cuebot_py.scheduling.topology import best_connected
 from cuefarm.units import MILLI
 
 
-def place(shapes: Shapes, view: View, mix: Mix) -> tuple[Host, Booking] | None:
-    """For the one shape in `shapes`, on any of the view's hosts."""
-    cards = fitting_cards(shapes, view)
-    hosts = np.flatnonzero(fitting_hosts(shapes, view, cards))
-    return choose(shapes, view, cards, hosts, mix) if hosts.size else None
+class _Entry(NamedTuple):
+    """They sort by the closeness of the cards, the costs and then the name, never by joining."""
+
+    distance: int
+    costs: Costs
+    name: str
+    serial: int
+    row: int
+    appraisal: Appraisal
 
 
-def choose(
-    shapes: Shapes, view: View, cards: Mask, hosts: Numbers, mix: Mix
-) -> tuple[Host, Booking]:
-    """Among these positions in the view, given the cards that fit."""
-    host = _best_host(shapes, view, cards[0], hosts, mix)
-    chosen = _best_cards(shapes, view.take(np.array([host])), cards[0, :, host], mix)
-    return view.table.hosts[view.hosts.row[host]], _booking(chosen)
+class Ranking:
+    def __init__(self, shape: Shape, table: Table) -> None:
+        self._shape, self._table = shape, table
+        self._unseen = set(range(len(table.hosts)))
+        self._entries: dict[int, _Entry] = {}
+        self._heaps: dict[str, list[_Entry]] = {}
+        """By pool. An entry that has been replaced stays until it comes to the top."""
+        self._serials = itertools.count()
+        self._version = table.version
+        self._appraiser: Appraiser | None = None
 
+    @property
+    def is_hopeful(self) -> bool:
+        return bool(self._unseen or self._entries)
 
-def _best_host(shapes: Shapes, view: View, cards: Mask, hosts: Numbers, mix: Mix) -> int:
-    table, gpus = view.table, shapes.each[0].gpus
-    if gpus > 1 and len(hosts) > 1:
-        rows = zip(hosts, view.hosts.row[hosts], strict=True)
-        distances = np.array(
-            [tightest_distance(table.cards[r], cards[:, h], gpus) for h, r in rows]
+    @property
+    def rows(self) -> list[int]:
+        return list(self._entries)
+
+    def consider(self, rows: Iterable[int]) -> None:
+        """A host that did not fit is not looked at again unless it is named here."""
+        self._unseen.update(rows)
+
+    def catch_up(self, appraiser: Appraiser) -> int:
+        """Before the methods below. Returns how many hosts it looked at."""
+        table, entries, due = self._table, self._entries, self._unseen
+        if appraiser is not self._appraiser:
+            due.update(entries)
+        elif entries and table.version > self._version:
+            due.update(filter(entries.__contains__, table.changed_since(self._version)))
+        self._unseen, self._version, self._appraiser = set(), table.version, appraiser
+        rows = sorted(due)
+        for row, appraisal in zip(rows, appraiser.appraise(self._shape, rows), strict=True):
+            if appraisal:
+                entries[row] = entry = self._entry(row, appraisal, table.pools[row].policy)
+                heapq.heappush(self._heaps.setdefault(table.pools[row].name, []), entry)
+            else:
+                entries.pop(row, None)
+        if sum(map(len, self._heaps.values())) > 2 * len(entries) + 100:
+            self._heaps = {pool: sorted(listed) for pool, listed in self._by_pool(entries).items()}
+        return len(rows)
+
+    def best(self, pool: str | None = None) -> int | None:
+        """Its row."""
+        tops = []
+        for name, heap in self._heaps.items():
+            while heap and self._entries.get(heap[0].row) is not heap[0]:
+                heapq.heappop(heap)
+            if heap and pool in (None, name):
+                tops.append(heap[0])
+        return self._between_pools(tops)
+
+    def best_of(self, rows: Iterable[int]) -> int | None:
+        return self._between_pools([min(each) for each in self._by_pool(rows).values()])
+
+    def fits(self, row: int) -> bool:
+        return row in self._entries
+
+    def booking(self, row: int) -> Booking:
+        shape, table, appraisal = self._shape, self._table, self._entries[row].appraisal
+        host, pool, milli = table.hosts[row], table.pools[row], appraisal.milli
+        states = table.standings[row].card_states
+
+        def claim(card: Card, memory_mib: int) -> Claim:
+            # All of the memory, whatever the pool allows, so that the database refuses a neighbour.
+            memory_mib = card.memory_mib.offered if milli == MILLI else memory_mib
+            weight = milli or -(-memory_mib * MILLI // card.allocatable_mib(pool))
+            return Claim(card.uuid, card.index, milli, memory_mib, weight)
+
+        claims = tuple(
+            claim(table.cards[row][position], appraisal.offers[states[position]].booked_mib)
+            for position in self._best_cards(row, appraisal)
         )
-        hosts = hosts[distances == distances.min()]
-    if len(hosts) == 1:
-        return int(hosts[0])
-    # Each pool puts forward its own best, and the one that packs best wins.
-    pools = view.hosts.pool[hosts]
-    bests = []
-    for members in (hosts[pools == number] for number in np.unique(pools)):
-        pool = table.pools[view.hosts.row[members[0]]]
-        judge = Judge(pool, mix, by_host=True)
-        bests.append(
-            _best(_options(shapes, view, cards, members), judge.costs(pool.policy, gpus > 0))
+        if shape.whole_host:
+            return Booking(host.millicores.offered, host.memory_mib.offered, claims)
+        return Booking(shape.millicores, shape.memory_mib, claims)
+
+    def _by_pool(self, rows: Iterable[int]) -> dict[str, list[_Entry]]:
+        pools: dict[str, list[_Entry]] = {}
+        for row in rows:
+            pools.setdefault(self._table.pools[row].name, []).append(self._entries[row])
+        return pools
+
+    def _between_pools(self, bests: list[_Entry]) -> int | None:
+        """Each pool puts forward its own best, and the one that packs best wins."""
+        if len(bests) > 1:
+            bests = [self._entry(each.row, each.appraisal, "pack") for each in bests]
+        return min(bests).row if bests else None
+
+    def _entry(self, row: int, appraisal: Appraisal, policy: str) -> _Entry:
+        table = self._table
+        options = (
+            self._option(row, appraisal, cards, True) for cards in self._sets(row, appraisal)
         )
-    if len(bests) > 1:
-        judge = Judge(PoolInfo(""), mix, by_host=True)
-        return _best(_options(shapes, view, cards, np.array(bests)), judge.costs("pack", gpus > 0))
-    return bests[0]
+        least = min(costs(policy, table.pools[row], option) for option in options)
+        return _Entry(
+            appraisal.distance, least, table.hosts[row].name, next(self._serials), row, appraisal
+        )
 
-
-def _options(shapes: Shapes, view: View, cards: Mask, hosts: Numbers) -> Options:
-    """Every card for a frame that takes one. For others, each host's fullest will do to rank it."""
-    gpus = shapes.each[0].gpus
-    if gpus == 1:
-        among, positions = np.nonzero(cards[:, hosts].T)
-        return Options(shapes, view, hosts[among], positions[None])
-    fullness = (room(view) << 32) + view.cards.memory_mib
-    order = np.argsort(np.where(cards, fullness, np.inf)[:, hosts], axis=0, kind="stable")
-    return Options(shapes, view, hosts, order[:gpus])
-
-
-def _best(options: Options, costs: Iterable[Cost]) -> int:
-    """The position of its host. Of equals, the first by name, whatever order they joined in."""
-    view, hosts = options.view, options.hosts
-    for cost in costs:
-        if (hosts == hosts[0]).all():
-            break
-        values = cost(options)
-        best = np.flatnonzero(values == values.min())
-        options, hosts = options.take(best), hosts[best]
-        if len(options) < len(options.view) // 2:
-            options = options.compact()
-    names = [view.table.hosts[row].name for row in view.hosts.row[hosts].tolist()]
-    return int(hosts[names.index(min(names))])
-
-
-def _best_cards(shapes: Shapes, view: View, fitting: Mask, mix: Mix) -> Options:
-    """The one option to take, on the view's one host."""
-    gpus, row = shapes.each[0].gpus, view.hosts.row[0]
-    positions = np.flatnonzero(fitting)
-    if 0 < gpus < len(positions):
-        singly = Options(shapes, view, np.zeros_like(positions), positions[None])
-        pool, cards = view.table.pools[row], view.table.cards[row]
-        costs = Judge(pool, mix, by_host=False).costs(pool.card_policy, on_cards=True)
-        if gpus == 1:
-            ranked = _least(singly, costs).cards[0]
+    def _sets(self, row: int, appraisal: Appraisal) -> Iterator[list[int]]:
+        """The positions of the cards that a host is ranked by. Of alike cards, the least busy."""
+        if not self._shape.gpus:
+            yield []
+            return
+        states, loads = self._table.standings[row].card_states, self._table.loads(row)
+        alike: dict[int, list[int]] = {state: [] for state in appraisal.offers}
+        for position in sorted(range(len(states)), key=loads.__getitem__, reverse=True):
+            if states[position] in alike:
+                alike[states[position]].append(position)
+        if self._shape.gpus == 1:
+            yield from (positions[-1:] for positions in alike.values())
         else:
-            ranked = positions[np.lexsort([cost(singly) for cost in costs][::-1])]
-        chosen = best_connected([cards[position] for position in ranked], gpus)
-        positions = np.array(sorted(p for p in ranked if any(cards[p] is c for c in chosen)))
-    return Options(shapes, view, np.zeros(1, int), positions[:gpus, None])
+            yield [alike[state].pop() for state in appraisal.fullest]
 
+    def _best_cards(self, row: int, appraisal: Appraisal) -> list[int]:
+        table, gpus = self._table, self._shape.gpus
+        states, pool, cards = table.standings[row].card_states, table.pools[row], table.cards[row]
+        fitting = [position for position, state in enumerate(states) if state in appraisal.offers]
+        if len(fitting) == gpus:
+            return fitting
+        fitting.sort(
+            key=lambda p: costs(pool.card_policy, pool, self._option(row, appraisal, [p], False))
+        )
+        chosen = {card.uuid for card in best_connected([cards[p] for p in fitting], gpus)}
+        return sorted(position for position in fitting if cards[position].uuid in chosen)
 
-def _least(options: Options, costs: Iterable[Cost]) -> Options:
-    for cost in costs:
-        if len(options) > 1:
-            values = cost(options)
-            options = options.take(np.flatnonzero(values == values.min()))
-    return options
-
-
-def _booking(option: Options) -> Booking:
-    table, row, shape = option.view.table, option.view.hosts.row[0], option.shape
-    host, milli = table.hosts[row], int(option.milli()[0])
-
-    def claim(card: Card, memory_mib: int) -> Claim:
-        # All of the memory, whatever the pool allows, so that the database refuses any neighbour.
-        memory_mib = card.memory_mib.offered if milli == MILLI else memory_mib
-        weight = milli or -(-memory_mib * MILLI // card.allocatable_mib(table.pools[row]))
-        return Claim(card.uuid, card.index, milli, memory_mib, weight)
-
-    cards = [table.cards[row][position] for position in option.cards[:, 0]]
-    claims = tuple(map(claim, cards, option.memory_mib()[:, 0].tolist()))
-    if shape.whole_host:
-        return Booking(host.millicores.offered, host.memory_mib.offered, claims)
-    return Booking(shape.millicores, shape.memory_mib, claims)
+    def _option(self, row: int, appraisal: Appraisal, cards: list[int], by_host: bool) -> Option:
+        table, host = self._table, self._table.hosts[row]
+        states, loads = table.standings[row].card_states, table.loads(row) if cards else []
+        crowded = size_class = card_room = 0
+        loss, load = appraisal.loss, 0.0
+        for position in cards:
+            offer = appraisal.offers[states[position]]
+            crowded, card_room = crowded + offer.crowded, card_room + offer.room
+            size_class += table.size_classes[offer.memory_mib]
+            loss, load = offer.loss if len(cards) == 1 else loss, load + loads[position][0]
+        return Option(
+            crowded,
+            loss,
+            size_class,
+            card_room,
+            load,
+            appraisal.milli / 10 * len(cards),
+            loads if by_host else [loads[position] for position in cards],
+            appraisal.host_room,
+            len(states),
+            host.millicores.free,
+            host.millicores.offered,
+        )

@@ -1,11 +1,12 @@
 """Starts waiting frames: on reserved hosts, then within guarantees, then on borrowed capacity.
 
-For each queued shape it keeps the hosts that the shape may fit. A host leaves that list when it is
+For each queued shape it keeps a ranking of the hosts that it fits. A host leaves that when it is
 seen not to fit, and returns when it changes. So a full farm costs nothing to look at.
 """
 
 import functools
 import heapq
+import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -16,30 +17,36 @@ import numpy as np
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.jobs import Job, Layer
 from cuebot_py.scheduling import shares
+from cuebot_py.scheduling.appraisal import Appraiser
 from cuebot_py.scheduling.fit import Condition, Misfit, fitting_cards, fitting_hosts
 from cuebot_py.scheduling.headroom import leaves_headroom
-from cuebot_py.scheduling.holds import Held, full_limits, holds, is_capped
+from cuebot_py.scheduling.holds import Held, full_limits, holds, is_bounded, is_capped
 from cuebot_py.scheduling.packing import Mix
-from cuebot_py.scheduling.placement import choose
+from cuebot_py.scheduling.placement import Ranking
 from cuebot_py.scheduling.queues import Queues, Ticket, rank_of
 from cuebot_py.scheduling.reservations import Reservations
 from cuebot_py.scheduling.shape import Shape, side_by_side
-from cuebot_py.scheduling.table import Numbers, Table, View
+from cuebot_py.scheduling.table import Table, View
 
-_EFFORT_OF_A_START = 1500
-"""As much as looking at this many cards."""
+_EFFORT_OF_A_START = 10
+"""As much as looking at this many hosts."""
+_MIXES_KEPT = 8
+_FEW_SHAPES = 4
+"""Of more, it pays to ask the arrays first which of them fit the hosts that changed."""
 
 
 class Scheduler:
     def __init__(self, effort: float = math.inf) -> None:
-        """After looking at `effort` cards, a call of `place` leaves the rest for the next."""
+        """After looking at `effort` hosts, a call of `place` leaves the rest for the next."""
         self._effort = self._effort_left = effort
         self.table = Table()
         self.queues = Queues()
         self.reservations = Reservations(self.table)
-        self._may_fit: dict[Shape, Numbers] = {}
+        self._rankings: dict[Shape, Ranking] = {}
         self._gpu_frames: Counter[Shape] | None = None
-        self._mix, self._mix_sizes = Mix({}), dict[Shape, int]()
+        self._appraiser = Appraiser(self.table, Mix({}))
+        self._appraisers: dict[frozenset[tuple[Shape, int]], Appraiser] = {}
+        """By mix, the one that was used last at the end."""
         self._was_held = False
 
     @property
@@ -48,7 +55,7 @@ class Scheduler:
 
     def place(self, farm: Farm) -> None:
         was_behind, self._effort_left = self.is_behind, self._effort
-        ticked, self.table.clock = farm.clock > self.table.clock, farm.clock
+        ticked = self.table.set_clock(farm.clock)
         changed = self._refresh(farm)
         if was_behind or changed or farm.changes.jobs or farm.changes.settings:
             self._wake(changed)
@@ -87,22 +94,23 @@ class Scheduler:
 
     def _wake(self, changed: list[int]) -> None:
         queued = {shape: None for _, shape in self.queues.frames}
-        parked = [shape for shape in queued if shape in self._may_fit]
-        everywhere = np.arange(len(self.table.hosts))
-        self._may_fit = {shape: self._may_fit.get(shape, everywhere) for shape in queued}
-        if parked and changed:
+        known = self._rankings
+        parked = [shape for shape in queued if shape in known]
+        self._rankings = {shape: known.get(shape) or Ranking(shape, self.table) for shape in queued}
+        if len(parked) <= _FEW_SHAPES:
+            for shape in parked:
+                known[shape].consider(changed)
+        elif changed:
             shapes, view = side_by_side(*parked), self.table.view(changed)
             fits = fitting_hosts(shapes, view, fitting_cards(shapes, view))[:, 0]
             for n in np.flatnonzero(fits.any(axis=1)):
-                self._may_fit[parked[n]] = np.union1d(
-                    self._may_fit[parked[n]], view.hosts.row[fits[n]]
-                )
+                known[parked[n]].consider(view.hosts.row[fits[n]].tolist())
 
     def _start_all(self, farm: Farm) -> None:
         while True:
             self.reservations.end_hopeless(farm)
             self._was_held, running = False, len(farm.attempts)
-            if any(rows.size for rows in self._may_fit.values()):
+            if any(ranking.is_hopeful for ranking in self._rankings.values()):
                 self._renew_mix(farm)
                 for row, reservation in list(self.reservations.by_row.items()):
                     if reservation.ticket.rank:
@@ -141,7 +149,9 @@ class Scheduler:
         heads = (
             next((ticket for ticket in queue if ticket not in passed), None)
             for shape, queue in self.queues.by_show.get(show, {}).items()
-            if due[shape.gpus > 0] and self._may_fit[shape].size and (show, shape) not in passed
+            if due[shape.gpus > 0]
+            and self._rankings[shape].is_hopeful
+            and (show, shape) not in passed
         )
         return min(filter(None, heads), key=rank_of, default=None)
 
@@ -151,23 +161,12 @@ class Scheduler:
         shape, layer = ticket.shape, ticket.layers[0]
         if any(limit.per == "frame" for limit in full_limits(farm, shape, farm.holdings.seats)):
             return False
-        shapes, view = side_by_side(shape), self.table.view(self._may_fit[shape])
-        cards = fitting_cards(shapes, view)
-        allowed = fitting_hosts(shapes, view, cards)[0, 0]
-        self._may_fit[shape] = view.hosts.row[allowed]
-        if pool is not None or row is not None:
-            allowed &= view.in_pool(pool) if pool is not None else view.hosts.row == row
-        if not allowed.any():
+        ranking = self._rankings[shape]
+        looked_at = ranking.catch_up(self._appraiser)
+        if (chosen := self._choose(farm, ticket, ranking, pool, row)) is None:
             return False
-        masks = (mask for _, mask in self.holds(farm, ticket.job, shape, view))
-        if not (allowed := functools.reduce(np.logical_and, masks, allowed)).any():
-            self._was_held = True
-            return False
-        tries = layer.tries.get(layer.next_waiting())
-        if tries and tries.failed_on and allowed.sum() > 1:
-            allowed &= view.hosts.row != self.table.rows[tries.failed_on]
-        host, booking = choose(shapes, view, cards, np.flatnonzero(allowed), self._mix)
-        self._effort_left -= _EFFORT_OF_A_START + view.cards.present.size
+        host, booking = self.table.hosts[chosen], ranking.booking(chosen)
+        self._effort_left -= _EFFORT_OF_A_START + looked_at
         self._was_held |= bool(self.reservations.by_row)
         self.reservations.note_start(ticket, farm.start_attempt(layer, host, booking))
         self.table.refresh(host, farm.pools[host.pool])
@@ -176,6 +175,34 @@ class Scheduler:
         if shape.gpus or shape.limits or is_capped(spec) or farm.shows.get(spec.show):
             self._gpu_frames = None
         return True
+
+    def _choose(
+        self, farm: Farm, ticket: Ticket, ranking: Ranking, pool: str | None, row: int | None
+    ) -> int | None:
+        """The best host that no hold keeps it off, but not the one that it failed on last."""
+        best = ranking.best(pool) if row is None else row if ranking.fits(row) else None
+        if best is None:
+            return None
+        layer = ticket.layers[0]
+        tries = layer.tries.get(layer.next_waiting())
+        shunned = self.table.rows[tries.failed_on] if tries and tries.failed_on else None
+        if best != shunned and self._allowed(farm, ticket, [best]):
+            return best
+        rows = ranking.rows if row is None else [row]
+        allowed = self._allowed(
+            farm, ticket, [r for r in rows if pool in (None, self.table.pools[r].name)]
+        )
+        self._was_held |= not allowed
+        return ranking.best_of([each for each in allowed if each != shunned] or allowed)
+
+    def _allowed(self, farm: Farm, ticket: Ticket, rows: list[int]) -> list[int]:
+        job, shape = ticket.job, ticket.shape
+        may_want_headroom = not shape.gpus and self._waiting_for_gpus(farm)
+        if not (is_bounded(farm, job, shape) or self.reservations.by_row or may_want_headroom):
+            return rows
+        masks = (mask for _, mask in self.holds(farm, job, shape, self.table.view(rows)))
+        allowed = functools.reduce(np.logical_and, masks, np.ones(len(rows), bool))
+        return list(itertools.compress(rows, allowed.ravel().tolist()))
 
     def _waiting_for_gpus(self, farm: Farm) -> Counter[Shape]:
         """The frames that only want a host, by shape. A show at a ceiling wants one elsewhere."""
@@ -198,5 +225,10 @@ class Scheduler:
     def _renew_mix(self, farm: Farm) -> None:
         """Counts go in powers of two, so that what the mix has worked out lasts a while."""
         sizes = {shape: 1 << n.bit_length() for shape, n in self._waiting_for_gpus(farm).items()}
-        if sizes != self._mix_sizes:
-            self._mix, self._mix_sizes = Mix(sizes), sizes
+        least = min(sizes.values(), default=1)
+        mix = frozenset((shape, size // least) for shape, size in sizes.items())
+        known = self._appraisers.pop(mix, None)
+        self._appraiser = known or Appraiser(self.table, Mix(sizes))
+        self._appraisers[mix] = self._appraiser
+        if len(self._appraisers) > _MIXES_KEPT:
+            del self._appraisers[next(iter(self._appraisers))]

@@ -4,6 +4,7 @@ It is a copy. `refresh` must be called for each host that changes.
 """
 
 import math
+import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
@@ -22,6 +23,8 @@ Mask = NDArray[np.bool_]
 _V = TypeVar("_V", bound=Hashable)
 _Q = TypeVar("_Q", bound=Hashable)
 _MAX_QUESTIONS = 4096
+_SIZE_STEP = 1.15
+_PLACE = operator.attrgetter("index", "uuid")
 
 
 class HostColumns(NamedTuple):
@@ -43,8 +46,6 @@ class HostColumns(NamedTuple):
     gpu_frames_millicores: Numbers
     gpu_frames_memory_mib: Numbers
     row: Numbers
-    fingerprint: Numbers
-    """Equal for hosts that are in the same state."""
 
 
 class CardColumns(NamedTuple):
@@ -61,8 +62,6 @@ class CardColumns(NamedTuple):
     """What the pool lets frames book of it."""
     memory_booked: Numbers
     memory_unbooked: Numbers
-    fingerprint: Numbers
-    """Of its own state and its host's."""
 
 
 class Catalogue(Generic[_V]):
@@ -121,26 +120,42 @@ class View:
         return inside
 
 
+class Standing(NamedTuple):
+    """One host's row, before it is copied into the arrays."""
+
+    of_host: tuple[int, ...]
+    of_cards: list[tuple[int, ...]]
+    fingerprint: int
+    """Equal for hosts that are in the same state, whichever of their cards is in which."""
+    card_states: list[int]
+    """Equal for cards that are in the same state."""
+
+
 class Table:
     def __init__(self) -> None:
         self.hosts: list[Host] = []
         self.pools: list[PoolInfo] = []
         self.cards: list[list[Card]] = []
-        """Like the other two, by row."""
+        self.standings: list[Standing] = []
+        """Like the three above, by row."""
         self.rows: dict[str, int] = {}
         self.pool_names = Catalogue[str]()
         self.tag_sets = Catalogue[frozenset[str]]()
         self.models = Catalogue[str]()
-        self.clock = 0.0
+        self.size_classes: dict[int, int] = {}
+        """By a card's memory, from 0 up. Cards that are sold as one size differ a little."""
+        self.version = 0
+        self._clock = 0.0
         self._hosts = np.zeros((len(HostColumns._fields), 0), np.int64)
         self._cards = np.zeros((len(CardColumns._fields), 1, 0), np.int64)
-        self._loads = np.zeros((3, 1, 0))
+        self._uncopied: set[int] = set()
+        self._versions = np.zeros(0, np.int64)
+        self._loads: dict[int, list[tuple[float, float]]] = {}
+        self._loads_expire_at = np.zeros(0)
 
     def refresh(self, host: Host, pool: PoolInfo) -> bool:
         """True if what fits the host may have changed."""
-        cards = sorted((c for c in host.cards.values() if not c.missing), key=lambda c: c.place)
-        row = self._make_room(host, pool, len(cards))
-        self.pools[row], self.cards[row] = pool, cards
+        cards = sorted((c for c in host.cards.values() if not c.missing), key=_PLACE)
         reclaims = host.reclaims
         owners = {uuid for each in reclaims for uuid in each.cards}
         of_host = (
@@ -161,30 +176,63 @@ class Table:
             host.gpu_frames.memory_mib,
         )
         of_cards = [self._columns_of(card, pool, card.uuid in owners) for card in cards]
-        fingerprint, before = hash((of_host, *sorted(of_cards))), self._hosts[-1, row]
-        self._hosts[:, row] = (*of_host, row, fingerprint)
-        self._cards[:, len(cards) :, row] = 0
-        if cards:
-            self._cards[:, : len(cards), row].T[:] = [
-                (*c, hash((c, fingerprint))) for c in of_cards
-            ]
-            self._loads[:, : len(cards), row].T[:] = [self._load_of(card) for card in cards]
-        return bool(fingerprint != before)
+        states = list(map(hash, of_cards))
+        standing = Standing(of_host, of_cards, hash((of_host, *sorted(states))), states)
+        row = self._make_room(host, pool, len(cards))
+        earlier, self.standings[row] = self.standings[row], standing
+        self.pools[row], self.cards[row] = pool, cards
+        self._touch(row)
+        if standing != earlier:
+            self._uncopied.add(row)
+        return standing.fingerprint != earlier.fingerprint
+
+    def set_clock(self, clock: float) -> bool:
+        """True if it has moved."""
+        moved, self._clock = clock > self._clock, clock
+        for row in np.flatnonzero(self._loads_expire_at < clock).tolist() if moved else ():
+            self._touch(row)
+        return moved
+
+    def changed_since(self, version: int) -> list[int]:
+        return list(np.flatnonzero(self._versions > version).tolist())
 
     def view(self, rows: Sequence[int] | Numbers | None = None) -> View:
-        count = len(self.hosts)
-        whole = View(self, self._hosts[:, :count], self._cards[:, :, :count])
-        return whole if rows is None else whole.take(np.asarray(rows, np.int64))
+        while self._uncopied:
+            self._copy(self._uncopied.pop())
+        if rows is None:
+            count = len(self.hosts)
+            return View(self, self._hosts[:, :count], self._cards[:, :, :count])
+        taken = np.asarray(rows, np.int64)
+        return View(self, self._hosts.take(taken, axis=-1), self._cards.take(taken, axis=-1))
 
-    def loads(self, view: View) -> tuple[Reals, Reals]:
+    def loads(self, row: int) -> list[tuple[float, float]]:
         """Each card's load and its standard deviation, in percent: measured, or else booked."""
-        expected, deviation, fresh_until = self._loads[:, :, view.hosts.row]
-        fresh = fresh_until >= self.clock
-        booked = 100 - view.cards.milli_free / 10
-        present = view.cards.present
-        return np.where(fresh, expected, booked) * present, deviation * fresh * present
+        if (loads := self._loads.get(row)) is None:
+            loads, clock, expiry = [], self._clock, math.inf
+            for card in self.cards[row]:
+                if (load := card.load).is_fresh(clock):
+                    loads.append((load.expected(clock), math.sqrt(load.variance)))
+                    expiry = min(expiry, load.measured_at + FRESH_SECONDS)
+                else:
+                    loads.append((100 - card.gpu_milli.free / 10, 0))
+            self._loads[row], self._loads_expire_at[row] = loads, expiry
+        return loads
+
+    def _touch(self, row: int) -> None:
+        self.version += 1
+        self._versions[row], self._loads_expire_at[row] = self.version, math.inf
+        self._loads.pop(row, None)
+
+    def _copy(self, row: int) -> None:
+        of_host, of_cards, *_ = self.standings[row]
+        self._hosts[:, row] = (*of_host, row)
+        self._cards[:, len(of_cards) :, row] = 0
+        if of_cards:
+            self._cards[:, : len(of_cards), row].T[:] = of_cards
 
     def _columns_of(self, card: Card, pool: PoolInfo, reclaimed: bool) -> tuple[int, ...]:
+        if (memory_mib := card.allocatable_mib(pool)) not in self.size_classes:
+            self._add_size(memory_mib)
         return (
             True,
             self.models.number(card.model),
@@ -193,14 +241,19 @@ class Table:
             not (card.locked or card.fault or reclaimed),
             card.tenants,
             card.gpu_milli.free,
-            card.allocatable_mib(pool),
+            memory_mib,
             card.memory_mib.booked,
-            card.unbooked_in(pool),
+            card.unbooked_mib and card.unbooked_in(pool),
         )
 
-    def _load_of(self, card: Card) -> tuple[float, float, float]:
-        load = card.load
-        return load.expected(self.clock), math.sqrt(load.variance), load.measured_at + FRESH_SECONDS
+    def _add_size(self, new: int) -> None:
+        number, smallest = -1, -math.inf
+        for size in sorted([*self.size_classes, new]):
+            if size + 1 >= smallest * _SIZE_STEP:
+                number, smallest = number + 1, size + 1
+            self.size_classes[size] = number
+        self.version += 1
+        self._versions[: len(self.hosts)] = self.version
 
     def _make_room(self, host: Host, pool: PoolInfo, cards: int) -> int:
         row = self.rows.setdefault(host.name, len(self.hosts))
@@ -208,9 +261,11 @@ class Table:
             self.hosts.append(host)
             self.pools.append(pool)
             self.cards.append([])
+            self.standings.append(Standing((), [], 0, []))
         _, width, length = self._cards.shape
         if cards > width or row >= length:
             more = (0, 0), (0, max(cards - width, 0)), (0, length + 16 if row >= length else 0)
-            self._hosts = np.pad(self._hosts, more[::2])
-            self._cards, self._loads = np.pad(self._cards, more), np.pad(self._loads, more)
+            self._hosts, self._cards = np.pad(self._hosts, more[::2]), np.pad(self._cards, more)
+            self._versions = np.pad(self._versions, more[2])
+            self._loads_expire_at = np.pad(self._loads_expire_at, more[2], constant_values=math.inf)
         return row

@@ -1,7 +1,7 @@
 """Listings of attempts, and where each one's log is."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import aggregate_order_by
@@ -11,7 +11,7 @@ from cuebot_py.store import tables as t
 from cuebot_py.store.host_queries import list_hosts
 from cuebot_py.store.queries import among, fetch, find_job
 from cuebot_py.store.restore import from_row
-from cuebot_py.store.rows import Row
+from cuebot_py.store.rows import Row, flat
 from cuefarm.errors import NotFound
 from cuefarm.link import Readings
 from cuefarm.records import AttemptInfo
@@ -53,7 +53,7 @@ def with_usage(row: Row, readings: Mapping[str, Readings]) -> Row:
     row |= {key: row[key] or () for key in ("gpus", "gpu_indices", "flags")}
     of_host = None if row["ended_at"] else readings.get(row["host"])
     usage = of_host and of_host.attempts.get(row["id"])
-    return row | asdict(usage) if usage else row
+    return row | flat(usage) if usage else row
 
 
 def attempts_at(

@@ -25,6 +25,7 @@ from cuefarm.records import FRAME_STATES, Failure, FrameInfo, LayerInfo, Output
 Selection = Mapping[Layer, Sequence[int]]
 """Positions."""
 
+_NO_ATTEMPT = dict.fromkeys(column.name for column in ATTEMPT_COLUMNS)
 _LATEST = sa.and_(
     *(t.attempts.c[key.name] == key for key in t.frames.primary_key),
     t.attempts.c.number == t.frames.c.attempts,
@@ -148,17 +149,21 @@ def _layer(row: Row) -> LayerInfo:
 
 def _touched(connection: sa.Connection, layer: Layer, positions: Sequence[int]) -> dict[int, Row]:
     """The frames that have a row, each with its latest attempt."""
-    everything = len(positions) == len(layer.chunks)
-    query = (
-        sa.select(
-            *t.frames.c["position", "state", "attempts"],
-            *ATTEMPT_COLUMNS,
-        )
-        .select_from(t.frames.outerjoin(t.attempts, _LATEST))
-        .where(t.frames.c.job_id == layer.job.id, t.frames.c.layer_index == layer.index)
-        .where(sa.true() if everything else among(t.frames.c.position, positions))
-    )
-    return {row["position"]: row for row in fetch(connection, query)}
+    frames, latest = t.frames.select().where(*_of(t.frames, layer)), _of(t.attempts, layer)
+    if len(positions) < len(layer.chunks):
+        frames = frames.where(among(t.frames.c.position, positions))
+        # Attempts are indexed by their frame's number.
+        latest.append(among(t.attempts.c.frame, [*map(layer.chunks.number, positions)]))
+    rows = {row["position"]: row | _NO_ATTEMPT for row in fetch(connection, frames)}
+    columns = *t.attempts.c["position", "number"], *ATTEMPT_COLUMNS
+    for attempt in fetch(connection, sa.select(*columns).where(*latest)):
+        if attempt["number"] == (row := rows[attempt["position"]])["attempts"]:
+            row |= attempt
+    return rows
+
+
+def _of(table: sa.Table, layer: Layer) -> list[sa.ColumnElement[bool]]:
+    return [table.c.job_id == layer.job.id, table.c.layer_index == layer.index]
 
 
 def _frame(

@@ -1,7 +1,6 @@
 """Listings of jobs, and what all listings share. They read commits, and never wait for a step."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import asdict
 from datetime import datetime
@@ -39,7 +38,9 @@ def among(column: sa.ColumnElement[Any], values: Collection[object]) -> sa.Colum
 
 
 def fetch(connection: sa.Connection, query: sa.Executable) -> list[Row]:
-    return [dict(row) for row in connection.execute(query).mappings()]
+    result = connection.execute(query)
+    names = list(result.keys())
+    return [dict(zip(names, row, strict=True)) for row in result.all()]
 
 
 def job_rows(
@@ -122,8 +123,11 @@ def _jobs(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list[
     )
     rows = fetch(connection, query.select_from(_JOBS).where(condition).order_by(t.jobs.c.sequence))
     for row in rows:
-        total = sum(map(Counter, row["frames"]), Counter[str]())
-        row["frames"] = {state: total[state] for state in FRAME_STATES}
+        total = dict.fromkeys(FRAME_STATES, 0)
+        for of_layer in row["frames"]:
+            for state, count in of_layer.items():
+                total[state] += count
+        row["frames"] = total
         for name, column in _IN_THOUSANDTHS.items():
             row[name] = whole_units(row[column])
     return [from_row(JobInfo, row) for row in rows]

@@ -1,5 +1,6 @@
 """Saved rows back into a farm. Counts and bookings are rebuilt by the code that live events use."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import fields
@@ -63,7 +64,12 @@ def jobs_from(saved: Rows) -> dict[str, Job]:
 
 def from_row(cls: type[_T], row: Row) -> _T:
     """A dataclass, from the columns that are named as its fields are."""
-    return cls(**_values(row, (field.name for field in fields(cls))))  # type: ignore[arg-type]
+    return cls(**_values(row, _field_names(cls)))  # type: ignore[arg-type]
+
+
+@functools.cache
+def _field_names(cls: type) -> list[str]:
+    return [field.name for field in fields(cls)]
 
 
 def _values(row: Row, columns: Iterable[str]) -> Row:

@@ -49,6 +49,11 @@ def changed_rows(farm: Farm) -> Rows:
     return {table: listed for table, listed in rows.items() if listed}
 
 
+def flat(record: Any) -> Row:
+    """As `asdict` for a slotted class that holds no other, at a tenth of the cost."""
+    return {name: getattr(record, name) for name in record.__slots__}
+
+
 def _job(job: Job) -> Row:
     spec = job.spec
     return {
@@ -101,7 +106,7 @@ def _layer_progress(layer: Layer) -> Row:
         "paused": layer.paused,
         "untouched": layer.untouched.word,
         "counts": dict(counts),
-        "lessons": asdict(layer.lessons),
+        "lessons": flat(layer.lessons),
     }
 
 
@@ -175,12 +180,12 @@ def _attempt(attempt: Attempt) -> Row:
         "exit_code": result and result.exit_code,
         "reason": result and result.reason,
         "log_tail": result and result.log_tail,
-        **asdict(result.usage if result else Usage()),
+        **flat(result.usage if result else Usage()),
     }
 
 
 def _claims(attempt: Attempt) -> list[Row]:
     shared = {"attempt_id": attempt.id, "released": attempt.result is not None}
     return [
-        shared | asdict(claim) | {"exclusive": claim.exclusive} for claim in attempt.booking.claims
+        shared | flat(claim) | {"exclusive": claim.exclusive} for claim in attempt.booking.claims
     ]

@@ -1,4 +1,8 @@
-"""Dataclasses to and from the protobuf messages that have the same field names."""
+"""Dataclasses to and from the protobuf messages that have the same field names.
+
+Each class gets one function for each direction, compiled from its fields as a dataclass's own
+methods are. Looping over the fields for every message took three times as long.
+"""
 
 import dataclasses
 import functools
@@ -7,7 +11,8 @@ import typing
 from collections.abc import Callable
 from datetime import UTC, datetime
 from enum import Enum
-from typing import Any, NamedTuple, TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
@@ -16,59 +21,61 @@ _T = TypeVar("_T")
 _Convert = Callable[[Any], Any]
 
 
-class _Field(NamedTuple):
-    name: str
-    optional: bool
-    encode: _Convert
-    decode: _Convert
-
-
 def encode(value: object, message_type: type[_M]) -> _M:
-    return message_type(**_as_arguments(value))
+    return message_type(**_writer(typing.cast(type, type(value)))(value))
 
 
 def decode(message: Message, cls: type[_T]) -> _T:
-    return cls(
-        **{
-            name: None if optional and not message.HasField(name) else read(getattr(message, name))
-            for name, optional, _, read in _fields(typing.cast(type, cls))
-        }
-    )
-
-
-def _as_arguments(value: object) -> dict[str, Any]:
-    return {
-        name: write(item)
-        for name, _, write, _ in _fields(typing.cast(type, type(value)))
-        if (item := getattr(value, name)) is not None
-    }
+    return typing.cast(_T, _reader(typing.cast(type, cls))(message))
 
 
 @functools.cache
-def _fields(cls: type) -> tuple[_Field, ...]:
-    fields = []
+def _writer(cls: type) -> _Convert:
+    """It gives a message's arguments. protobuf leaves out those that are None."""
+    return _compile(cls, dict, 0, "None if item.{name} is None else {converted}")
+
+
+@functools.cache
+def _reader(cls: type) -> _Convert:
+    return _compile(cls, cls, 1, "{converted} if item.HasField({name!r}) else None")
+
+
+def _compile(cls: type, make: type, direction: int, if_optional: str) -> _Convert:
+    names: dict[str, Any] = {"make": make}
+    arguments = []
     for name, hint in typing.get_type_hints(cls).items():
-        optional = isinstance(hint, types.UnionType)
-        fields.append(_Field(name, optional, *_converters(hint.__args__[0] if optional else hint)))
-    return tuple(fields)
+        optional, value = isinstance(hint, types.UnionType), f"item.{name}"
+        if convert := _converters(hint.__args__[0] if optional else hint)[direction]:
+            names[f"convert_{name}"], value = convert, f"convert_{name}({value})"
+        arguments.append(
+            f"{name}={if_optional.format(name=name, converted=value) if optional else value}"
+        )
+    return typing.cast(_Convert, eval(f"lambda item: make({', '.join(arguments)})", names))
 
 
-def _converters(hint: Any) -> tuple[_Convert, _Convert]:
+def _converters(hint: Any) -> tuple[_Convert | None, _Convert | None]:
+    """For writing and for reading. None leaves a value as it is."""
     container = typing.get_origin(hint)
     if container is dict:
         write, read = _converters(hint.__args__[1])
-        return (
-            lambda items: {key: write(item) for key, item in items.items()},
-            # Sorted, because protobuf's maps come in no particular order.
-            lambda items: {key: read(items[key]) for key in sorted(items)},
-        )
+        return write and partial(_each_value, write), partial(_each_value, read)
     if container in (tuple, list):
         write, read = _converters(hint.__args__[0])
-        return lambda items: list(map(write, items)), lambda items: container(map(read, items))
+        return write and partial(_each_item, list, write), partial(_each_item, container, read)
     if dataclasses.is_dataclass(hint) and isinstance(hint, type):
-        return _as_arguments, lambda message: decode(message, hint)
+        return _writer(hint), _reader(hint)
     if hint is datetime:
         return datetime.timestamp, lambda seconds: datetime.fromtimestamp(seconds, UTC)
     if issubclass(hint, Enum):
         return str, hint
-    return hint, hint
+    return None, None
+
+
+def _each_value(convert: _Convert | None, items: Any) -> dict[str, Any]:
+    # Sorted, because protobuf's maps come in no particular order.
+    return {key: convert(items[key]) if convert else items[key] for key in sorted(items)}
+
+
+def _each_item(container: Any, convert: _Convert | None, items: Any) -> Any:
+    # Sliced, since iterating over a repeated field ends in an exception, which is slow.
+    return container(map(convert, items[:]) if convert else items[:])

@@ -1,5 +1,6 @@
 """The process around the window."""
 
+import atexit
 import gc
 import signal
 import sys
@@ -33,6 +34,7 @@ def open_window(settings: QSettings) -> Window:
     window = Window(settings, cuefarm.connect)
     window.show()
     gc.freeze()  # so that a full collection passes over the modules and the widgets
+    atexit.register(gc.unfreeze)  # or extension modules report their objects as leaked
     return window
 
 

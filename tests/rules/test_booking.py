@@ -118,7 +118,7 @@ def test_only_whole_stated_cores_are_pinned(rig):
 
 def test_a_step_that_runs_out_of_effort_leaves_the_rest_to_the_next():
     rig = Rig()
-    rig.engine.scheduler = Scheduler(effort=5000)
+    rig.engine.scheduler = Scheduler(effort=30)
     rig.join("a", cores=10)
     job = rig.submit(frames="1-12")
     started = len(rig.running)

@@ -1,4 +1,3 @@
-import numpy as np
 import pytest
 
 import cuefarm
@@ -8,13 +7,13 @@ from cuebot_py.scheduling.policies import risk_score, target_load_score
 
 
 def test_target_load_scores_as_trimaran_does():
-    loads = np.array([0, 20, 40, 41, 70, 10 + 100 / 3, 80 + 100 / 3])
-    assert target_load_score(loads, 40).round().tolist() == [40, 70, 100, 39, 20, 38, 0]
+    loads = [0, 20, 40, 41, 70, 10 + 100 / 3, 80 + 100 / 3]
+    assert [round(target_load_score(load, 40)) for load in loads] == [40, 70, 100, 39, 20, 38, 0]
 
 
 def test_risk_balance_scores_as_trimaran_does():
-    loads, deviations = np.array([50, 50, 10 + 100 / 3, 100]), np.array([10, 30, 0, 0])
-    assert risk_score(loads, deviations, 1).round().tolist() == [70, 60, 78, 50]
+    loads = [(50, 10), (50, 30), (10 + 100 / 3, 0), (100, 0)]
+    assert [round(risk_score(*load, 1)) for load in loads] == [70, 60, 78, 50]
 
 
 @pytest.mark.parametrize("policy", ["pack", "spread", "risk-balance"])

@@ -14,7 +14,7 @@ from cuegui_py.job.layers import layer_state
 from cuegui_py.live.poll import Poll
 from cuegui_py.verbs.jobs import DEPENDENCIES, Part
 from cuegui_py.verbs.verb import Verbs
-from cuegui_py.widgets.basics import STRETCH, column, draw_text, fill, row, split
+from cuegui_py.widgets.basics import RIGHT, STRETCH, column, draw_text, fill, row, split
 from cuegui_py.widgets.canvas import MARGIN, Canvas
 from cuegui_py.widgets.columns import Column, draw_state, draw_states, quantity
 from cuegui_py.widgets.desk import Desk
@@ -190,4 +190,4 @@ def _draw_edge(painter: QPainter, source: QRect, target: QRect, rule: _Rule) -> 
     painter.drawPolyline([end - QPointF(6, 4), end, end - QPointF(6, -4)])
     label = QRect(0, 0, _GAP_LINES * line - 12, line)
     label.moveBottomRight(end.toPoint() - QPoint(8, 4))
-    draw_text(painter, label, _how(rule), align=Qt.AlignmentFlag.AlignRight)
+    draw_text(painter, label, _how(rule), align=RIGHT)

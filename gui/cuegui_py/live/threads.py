@@ -17,7 +17,7 @@ import cuefarm
 _T = TypeVar("_T")
 
 _RETRY_SECONDS = 0.5
-_BACKLOG = 8
+_BACKLOG = 4
 """Beyond it a stream stops reading, and the farm then merges changes for it."""
 
 _log = logging.getLogger(__name__)

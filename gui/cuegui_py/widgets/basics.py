@@ -1,11 +1,13 @@
 """Small widgets and layouts. None of them reads its text as markup."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from PySide6.QtCore import QRect, QSize, Qt, QTimer
-from PySide6.QtGui import QKeySequence, QPainter, QPaintEvent, QShortcut
+from PySide6.QtGui import QFontMetrics, QKeySequence, QPainter, QPaintEvent, QShortcut, QStaticText
 from PySide6.QtWidgets import (
+    QApplication,
     QBoxLayout,
     QComboBox,
     QFrame,
@@ -54,7 +56,10 @@ class Label(QLabel):
             super().paintEvent(event)
         else:
             with QPainter(self) as painter:
-                draw_text(painter, self.contentsRect(), self.text())
+                line, cut = self.text().partition("\n")[0], Qt.TextElideMode.ElideRight
+                painter.drawText(
+                    self.rect(), LEFT, self.fontMetrics().elidedText(line, cut, self.width())
+                )
 
 
 class Advice(QWidget):
@@ -102,12 +107,22 @@ def draw_text(
     tone: theme.Tone | None = None,
     align: Qt.AlignmentFlag = LEFT,
 ) -> None:
-    """Its first line, cut short if it does not fit."""
+    """Its first line, in the application's font, cut short if it does not fit."""
     if tone:
         painter.setPen(theme.colour(tone))
-    line = text[:500].partition("\n")[0]
-    shown = painter.fontMetrics().elidedText(line, Qt.TextElideMode.ElideRight, rect.width())
-    painter.drawText(rect, align, shown)
+    prepared, width, height = _prepared(text[:500], rect.width())
+    left = rect.left() + (rect.width() - width if align is RIGHT else 0)
+    painter.drawStaticText(left, rect.top() + (rect.height() - height) // 2, prepared)
+
+
+@functools.lru_cache(maxsize=5000)
+def _prepared(text: str, room: int) -> tuple[QStaticText, int, int]:
+    """Laying text out is most of the cost of drawing it, and most of it stays the same."""
+    metrics = QFontMetrics(QApplication.font())
+    shown = metrics.elidedText(text.partition("\n")[0], Qt.TextElideMode.ElideRight, room)
+    prepared = QStaticText(shown)
+    prepared.setTextFormat(Qt.TextFormat.PlainText)
+    return prepared, metrics.horizontalAdvance(shown), metrics.height()
 
 
 def draw_advice(widget: QWidget, text: str) -> None:

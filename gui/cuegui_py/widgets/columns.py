@@ -1,6 +1,6 @@
 """A table's columns: what each says of a record, how it sorts, and how it is drawn."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Generic, TypeVar
@@ -9,9 +9,11 @@ from PySide6.QtCore import QRect, Qt
 from PySide6.QtGui import QBrush, QPainter
 
 from cuegui_py import theme, words
-from cuegui_py.widgets.basics import RIGHT, draw_text
+from cuegui_py.widgets.basics import LEFT, RIGHT, draw_text
 
 _R = TypeVar("_R")
+
+PADDING = 8
 
 _SIGN = 12
 _BAR = 8
@@ -87,6 +89,27 @@ def meter_column(
         draw_text(painter, rect.adjusted(0, 0, wide - rect.width(), 0), text(record), "text", RIGHT)
 
     return Column(title, text, sample + "0" * 10, share, draw=draw)
+
+
+def draw_cells(
+    painter: QPainter, line: QRect, cells: Iterable[tuple[Column[_R], int, int]], record: _R
+) -> None:
+    """Each cell is a column, with its left edge and its width."""
+    top, height = line.top(), line.height()
+    for column, left, width in cells:
+        rect = QRect(left + PADDING, top, width - 2 * PADDING, height)
+        if column.draw:
+            column.draw(painter, rect, record)
+        elif text := column.text(record):
+            tone = column.tone(record) if column.tone else "text"
+            draw_text(painter, rect, text, tone, RIGHT if column.right else LEFT)
+
+
+def draw_heading(painter: QPainter, line: QRect, name: str, summary: str, is_open: bool) -> None:
+    title = f"{'▾' if is_open else '▸'}  {name}    "
+    draw_text(painter, line.adjusted(PADDING, 0, 0, 0), title, "text")
+    after = PADDING + painter.fontMetrics().horizontalAdvance(title)
+    draw_text(painter, line.adjusted(after, 0, 0, 0), summary, "quiet")
 
 
 def draw_state(painter: QPainter, rect: QRect, state: str) -> None:

@@ -16,24 +16,20 @@ from PySide6.QtCore import (
     QModelIndex,
     QPersistentModelIndex,
     QRect,
-    QSize,
     Qt,
     Signal,
 )
-from PySide6.QtGui import QFont, QKeyEvent, QKeySequence, QPainter, QPaintEvent, QShowEvent
+from PySide6.QtGui import QKeyEvent, QKeySequence, QPainter, QPaintEvent, QShowEvent
 from PySide6.QtWidgets import (
-    QAbstractItemDelegate,
     QApplication,
     QHeaderView,
-    QStyle,
-    QStyleOptionViewItem,
     QTableView,
 )
 
 from cuegui_py import theme, words
 from cuegui_py.live.clock import every
-from cuegui_py.widgets.basics import LEFT, RIGHT, draw_advice, draw_text
-from cuegui_py.widgets.columns import Column
+from cuegui_py.widgets.basics import LEFT, RIGHT, draw_advice
+from cuegui_py.widgets.columns import PADDING, Column, draw_cells, draw_heading
 from cuegui_py.widgets.rows import Group, Key, Listed, Rows
 
 _R = TypeVar("_R")
@@ -42,7 +38,6 @@ _ROOT = QModelIndex()
 _Role = Qt.ItemDataRole
 _Select = QItemSelectionModel.SelectionFlag
 
-_PADDING = 8
 _SHORT = 10
 """So few characters are seldom cut, and get no tooltip."""
 _RESORT_MS = 1000
@@ -73,7 +68,6 @@ class Table(QTableView, Generic[_R]):
         self.setObjectName(name)
         self.setAccessibleName(name)
         self.setModel(self._model)
-        self.setItemDelegate(_Cells(self))
         self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
         self.setHorizontalScrollMode(QTableView.ScrollMode.ScrollPerPixel)
         self.setShowGrid(False)
@@ -92,8 +86,13 @@ class Table(QTableView, Generic[_R]):
             return
         if moved or (changed and isinstance(self.rows, Listed) and self.rows.differ(changed)):
             self.rearrange()
-        elif changed is None or any(key in changed for key in self.keys_on_screen()):
+        elif changed is None:
             self.viewport().update()
+        else:
+            height, viewport = self.verticalHeader().defaultSectionSize(), self.viewport()
+            for row, key in enumerate(self.keys_on_screen(), max(self.rowAt(0), 0)):
+                if key in changed:
+                    viewport.update(0, self.rowViewportPosition(row), viewport.width(), height)
 
     def rearrange(self) -> None:
         header, self._is_stale = self.horizontalHeader(), False
@@ -151,10 +150,29 @@ class Table(QTableView, Generic[_R]):
         return "" if record is None else self.columns[column].text(record) or ""
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        if self.keys:
-            super().paintEvent(event)
-        else:
+        """From the records. Qt's own way makes a dozen calls into Python for each cell."""
+        if not self.keys:
             draw_advice(self.viewport(), self.advice())
+            return
+        width, height = self.viewport().width(), self.verticalHeader().defaultSectionSize()
+        places = (
+            (c, self.columnViewportPosition(n), self.columnWidth(n))
+            for n, c in enumerate(self.columns)
+        )
+        cells = [(column, left, wide) for column, left, wide in places if -wide < left < width]
+        first, due = max(self.rowAt(0), 0), event.region()
+        chosen = self._selected_among(range(first, first + len(shown := self.keys_on_screen())))
+        with QPainter(self.viewport()) as painter:
+            for row, key in enumerate(shown, first):
+                if due.intersects(line := QRect(0, self.rowViewportPosition(row), width, height)):
+                    if row in chosen or isinstance(key, Group):
+                        painter.fillRect(
+                            line, theme.colour("selected" if row in chosen else "raised")
+                        )
+                    if isinstance(key, Group):
+                        draw_heading(painter, line, key.name, key.summary, key.is_open)
+                    elif (record := self.rows.record(key)) is not None:
+                        draw_cells(painter, line, cells, record)
 
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)
@@ -190,7 +208,7 @@ class Table(QTableView, Generic[_R]):
         for index, column in enumerate(self.columns):
             title = metrics.horizontalAdvance(column.title) + 4
             width = max(metrics.horizontalAdvance(column.sample), title)
-            header.resizeSection(index, width + 2 * _PADDING)
+            header.resizeSection(index, width + 2 * PADDING)
 
     def _move_to(self, keys: list[Key]) -> None:
         on_screen, current = self.keys_on_screen(), self.current_key()
@@ -216,6 +234,12 @@ class Table(QTableView, Generic[_R]):
         selection = self.selectionModel().selection()
         ranges = map(selection.at, range(selection.count()))
         return sorted((each.top(), each.bottom()) for each in ranges)
+
+    def _selected_among(self, rows: range) -> set[int]:
+        spans = (
+            range(max(a, rows.start), min(b + 1, rows.stop)) for a, b in self._selected_spans()
+        )
+        return set().union(*spans)
 
     def _selection_of(self, rows: Iterable[int]) -> QItemSelection:
         selection, last = QItemSelection(), len(self.columns) - 1
@@ -323,49 +347,3 @@ class _Model(QAbstractTableModel):
                 return RIGHT if column.right else LEFT
             return column.title if role == _Role.DisplayRole else None
         return None
-
-
-class _Cells(QAbstractItemDelegate):
-    """Draws from the record. Qt's own delegate would ask the model seven questions a cell."""
-
-    def __init__(self, table: Table[Any]) -> None:
-        super().__init__(table)
-        self._table = table
-
-    def sizeHint(self, option: QStyleOptionViewItem, index: _Index) -> QSize:
-        text = self._table.text(index.row(), index.column())[:100]
-        sample = self._table.columns[index.column()].sample
-        return QSize(max(map(option.fontMetrics.horizontalAdvance, (text, sample))) + 20, 0)
-
-    def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: _Index) -> None:
-        table, rect = self._table, option.rect
-        key, column = table.keys[index.row()], table.columns[index.column()]
-        if option.state & QStyle.StateFlag.State_Selected:
-            painter.fillRect(rect, theme.colour("selected"))
-        elif isinstance(key, Group):
-            painter.fillRect(rect, theme.colour("raised"))
-        if isinstance(key, Group):
-            _draw_heading(painter, rect, key)
-        elif (record := table.rows.record(key)) is not None:
-            inner = rect.adjusted(_PADDING, 0, -_PADDING, 0)
-            if column.draw:
-                column.draw(painter, inner, record)
-            elif text := column.text(record):
-                tone = column.tone(record) if column.tone else "text"
-                draw_text(painter, inner, text, tone, RIGHT if column.right else LEFT)
-
-
-def _draw_heading(painter: QPainter, cell: QRect, group: Group) -> None:
-    """Each cell draws its own part of a line that runs across them all."""
-    painter.save()
-    painter.setClipRect(cell)
-    title = f"{'▾' if group.is_open else '▸'}  {group.name}    "
-    line = QRect(_PADDING, cell.top(), 4000, cell.height())
-    plain, bold = QFont(painter.font()), QFont(painter.font())
-    bold.setWeight(QFont.Weight.DemiBold)
-    painter.setFont(bold)
-    draw_text(painter, line, title, "text")
-    line.translate(painter.fontMetrics().horizontalAdvance(title), 0)
-    painter.setFont(plain)
-    draw_text(painter, line, group.summary, "quiet")
-    painter.restore()
