@@ -4,10 +4,13 @@ BIN := $(VENV)/bin
 STUBS_VENV := .venv-stubs
 STUBS_OUT ?= .
 
-.PHONY: demo test lint test-e2e soak stubs
+.PHONY: demo demo-gui test lint test-e2e soak stubs screenshots
 
 demo: $(VENV)/has-demo
 	$(BIN)/cuefarm demo
+
+demo-gui: $(VENV)/has-all
+	$(BIN)/cuefarm demo --gui
 
 test: lint
 	$(BIN)/pytest -n 2 --dist loadfile -m "not e2e and not soak"
@@ -23,6 +26,9 @@ test-e2e: $(VENV)/has-dev
 
 soak: $(VENV)/has-dev
 	$(BIN)/pytest -n 2 -m soak --timeout 0
+
+screenshots: $(VENV)/has-dev
+	$(BIN)/python docs/screenshots.py docs/images
 
 # After a change under proto/. The mapped include path makes the stubs import as cuefarm.wire.
 stubs: $(STUBS_VENV)/ready

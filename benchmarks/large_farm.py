@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import cuefarm
 from cuefarm.cli.local import LocalFarm, local_farm
@@ -18,10 +19,11 @@ JOBS = 5000
 BIG_JOB = "big"
 
 _CARDS = 8
+_NEEDS: dict[str, Any] = {"cores": 4, "memory": "16G", "gpus": 1, "pool": "simulated"}
 _EARLY_HOSTS = 40
 _FINISHED_FRAMES = 80_000
 _LIVE_FRAMES = 20_000
-_MEAN_SECONDS = 56
+_MEAN_SECONDS = 60
 """With 16,000 cards, a little over 250 frames end each second, and as many start."""
 
 
@@ -65,16 +67,16 @@ def _small_job(number: int) -> cuefarm.Job:
     show, user = f"show{number % 12}", f"team{number % 40}"
     job = cuefarm.Job(f"sh{number:04}_lighting", show=show, user=user, paused=True)
     env = {"SIM_SECONDS": _MEAN_SECONDS * luck.uniform(0.3, 1.6)}
-    job.add_layer("beauty", "simulated", frames="1-400", gpus=1, pool="simulated", env=env)
+    job.add_layer("beauty", "simulated", frames="1-400", env=env, **_NEEDS)
     return job
 
 
 def _big_job() -> cuefarm.Job:
-    job = cuefarm.Job(BIG_JOB, show="show0", priority=90, max_gpus=1000)
+    job = cuefarm.Job(BIG_JOB, show="show0", priority=90, max_gpus=400)
     for name, count, seconds in (
-        ("done", _FINISHED_FRAMES, 0.2),
+        ("done", _FINISHED_FRAMES, 0.05),
         ("live", _LIVE_FRAMES, _MEAN_SECONDS),
     ):
         env = {"SIM_SECONDS": seconds}
-        job.add_layer(name, "simulated", frames=f"1-{count}", gpus=1, pool="simulated", env=env)
+        job.add_layer(name, "simulated", frames=f"1-{count}", env=env, **_NEEDS)
     return job

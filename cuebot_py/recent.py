@@ -1,8 +1,10 @@
 """The cards' last readings and the farm's last samples, for plots. A restart forgets them."""
 
+import operator
 import struct
 from collections import deque
 from collections.abc import Mapping
+from dataclasses import fields
 from datetime import UTC, datetime
 
 from cuefarm.link import CardReading
@@ -11,11 +13,11 @@ from cuefarm.records import FarmSample, GpuReading
 SAMPLE_SECONDS = 5
 
 _SAMPLES = 12 * 3600 // SAMPLE_SECONDS
-_READINGS = 180
+_READINGS = 120
 # Packed, since as objects 40,000 cards' would take a gigabyte. The time, then the figures.
-_PACKED = struct.Struct("<Ihihhi")
+_PACKED = struct.Struct("<I5i")
+_FIGURES = operator.attrgetter(*(field.name for field in fields(GpuReading)[2:]))
 _UNKNOWN = -1
-_LARGEST = (2**15 - 1, 2**31 - 1, 2**15 - 1, 2**15 - 1, 2**31 - 1)
 
 
 class Recent:
@@ -29,10 +31,7 @@ class Recent:
             kept = self._cards.setdefault(uuid, bytearray())
             if kept and _PACKED.unpack_from(kept, -_PACKED.size)[0] == int(now):
                 del kept[-_PACKED.size :]
-            figures = (
-                figure if figure is not None and 0 <= figure <= largest else _UNKNOWN
-                for figure, largest in zip(_figures(reading), _LARGEST, strict=True)
-            )
+            figures = [_UNKNOWN if figure is None else figure for figure in _FIGURES(reading)]
             kept += _PACKED.pack(int(now), *figures)
             del kept[: -_READINGS * _PACKED.size]
 
@@ -46,13 +45,3 @@ class Recent:
             )
             for at, *figures in _PACKED.iter_unpack(kept)
         ]
-
-
-def _figures(card: CardReading) -> tuple[int | None, ...]:
-    return (
-        card.utilization,
-        card.memory_used_mib,
-        card.temperature_c,
-        card.power_w,
-        card.memory_unbooked_mib,
-    )

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import grpc
 import sqlalchemy as sa
+import uvloop
 
 from cuebot_py.dispatcher import Dispatcher
 from cuebot_py.prometheus import poll_prometheus
@@ -60,7 +61,7 @@ def run_server(data: Path, listen: str, database_url: str | None) -> None:
         stack.callback(overdue.cancel)
         dispatcher = Dispatcher(Writer(database, identity), revive)
         _tune_python()
-        asyncio.run(_serve(database, dispatcher, overdue, data, host, port))
+        uvloop.run(_serve(database, dispatcher, overdue, data, host, port))
 
 
 async def _serve(

@@ -114,7 +114,7 @@ class Gpu:
         return find_gpu(self._connection, self.uuid, None)
 
     def readings(self) -> list[GpuReading]:
-        """The last 180, oldest first, but not from before a restart of the dispatcher."""
+        """The last 120, oldest first, but not from before a restart of the dispatcher."""
         request = pb.ListReadingsRequest(uuid=self.uuid)
         return self._connection.listing(self._stub.ListReadings, request, GpuReading)
 

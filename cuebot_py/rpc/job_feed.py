@@ -17,8 +17,10 @@ from cuebot_py.store import frame_queries, queries
 from cuebot_py.watchers import Changed
 from cuefarm.link import Readings
 from cuefarm.records import FramesInState, JobChanges, LayerInfo
+from cuefarm.wire import farm_pb2 as pb
+from cuefarm.wire.codec import encode
 
-_PORTION = 500
+_PORTION = 1000
 _RUNNING_PORTION = 200
 """Running frames whose usage is sent again, in turn, each time that it is due."""
 _NO_STATE = 255
@@ -46,7 +48,7 @@ class JobFeed:
         usage_is_due: bool,
         readings: Mapping[str, Readings],
         states: Sequence[bytes] | None,
-    ) -> JobChanges:
+    ) -> pb.JobChanges:
         """`states` has each layer's, if the job is in memory."""
         job_id, snapshot = self._job.id, not self._layers
         layers, moves = [], []
@@ -68,7 +70,7 @@ class JobFeed:
         frames = frame_queries.frames_at(connection, selected, readings, self._states)
         [job] = queries.jobs_with(connection, [job_id])
         ran = tuple(frame for frame in frames if frame.attempts)
-        return JobChanges(snapshot, job, tuple(layers), tuple(moves), ran)
+        return encode(JobChanges(snapshot, job, tuple(layers), tuple(moves), ran), pb.JobChanges)
 
     def _moves(self, states: Sequence[bytes]) -> Iterator[FramesInState]:
         earlier, self._states = self._states, states

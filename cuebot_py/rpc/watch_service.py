@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Mapping
-from dataclasses import replace
 
 import sqlalchemy as sa
 
@@ -13,7 +12,7 @@ from cuebot_py.rpc.job_feed import JobFeed
 from cuebot_py.rpc.reading import Calls
 from cuebot_py.store import host_queries, queries, reports
 from cuebot_py.watchers import Changed
-from cuefarm.records import Changes
+from cuefarm.records import Changes, GpuReading
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import encode
 
@@ -46,8 +45,7 @@ class WatchCalls(Calls):
                 if due := time.monotonic() - usage_sent_at > _HEARTBEAT_SECONDS:
                     usage_sent_at = time.monotonic()
                 live = dispatcher.links.readings, dispatcher.frame_states(job_id)
-                changes = await self._read(feed.next, changed, due, *live)
-                yield await asyncio.to_thread(encode, changes, pb.JobChanges)
+                yield await self._read(feed.next, changed, due, *live)
                 await asyncio.sleep(0 if feed.owes else _PAUSE_SECONDS)
                 changed = await watcher.next(0 if feed.owes else _HEARTBEAT_SECONDS)
 
@@ -57,13 +55,12 @@ class WatchCalls(Calls):
         with self._dispatcher.watchers.open() as watcher:
             while True:
                 live = self._dispatcher.live_cards(changed.cards if changed else None)
-                changes = await self._read(_changes, changed, last_entry, live)
-                if request.readings and changed:
-                    latest = (self._dispatcher.recent.readings(id, 1)[0] for id in changed.measured)
-                    changes = replace(changes, readings=tuple(latest))
+                measured = changed.measured if changed and request.readings else ()
+                readings = tuple(self._dispatcher.recent.readings(id, 1)[0] for id in measured)
+                changes = await self._read(_changes, changed, last_entry, live, readings)
                 news = changes.jobs or changes.hosts or changes.gpus or changes.history
                 if news or changes.snapshot or request.readings:
-                    yield await asyncio.to_thread(encode, changes, pb.Changes)
+                    yield changes
                 if len(changes.history) == _ENTRIES_PER_MESSAGE:
                     watcher.wake()
                 await asyncio.sleep(_PAUSE_SECONDS)
@@ -76,7 +73,8 @@ def _changes(
     changed: Changed | None,
     last_entry: int | None,
     live: Mapping[str, LiveCard],
-) -> Changes:
+    readings: tuple[GpuReading, ...],
+) -> pb.Changes:
     if last_entry is None:
         last_entry = queries.last_entry(connection)
     history = reports.history_after(connection, last_entry, _ENTRIES_PER_MESSAGE)
@@ -89,4 +87,5 @@ def _changes(
         hosts = host_queries.hosts_with(connection, changed.hosts)
         gpus = host_queries.gpus_with(connection, changed.cards, live)
     last_entry = history[-1].number if history else last_entry
-    return Changes(changed is None, (*jobs,), (*hosts,), (*gpus,), (*history,), last_entry)
+    records = (*jobs,), (*hosts,), (*gpus,), (*history,)
+    return encode(Changes(changed is None, *records, last_entry, readings), pb.Changes)

@@ -1,12 +1,10 @@
 """Connecting to PostgreSQL, and bringing its schema up to date."""
 
-import functools
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from pathlib import Path
 
+import orjson
 import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
@@ -40,7 +38,8 @@ def open_database(url: sa.URL) -> sa.Engine:
     """Connects lazily."""
     database = sa.create_engine(
         url.set(drivername="postgresql+psycopg"),
-        json_serializer=functools.partial(json.dumps, default=datetime.isoformat),
+        json_serializer=orjson.dumps,
+        json_deserializer=orjson.loads,
         hide_parameters=True,  # a job's environment may hold secrets
         connect_args={"connect_timeout": 5, "tcp_user_timeout": 20_000, "client_encoding": "utf8"},
     )

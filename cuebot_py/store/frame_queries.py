@@ -170,7 +170,7 @@ def _frame(
     layer: Layer, position: int, row: Row | None, readings: Mapping[str, Readings]
 ) -> FrameInfo:
     numbers = layer.chunks[position]
-    name, chunk = layer.spec.name, str(FrameRange.of(numbers))
+    name, chunk = layer.spec.name, str(FrameRange.of(numbers) if numbers[1:] else numbers[0])
     if row is None:
         return FrameInfo(name, numbers[0], chunk, layer.untouched.word)
     row |= {"layer": name, "frame": numbers[0], "chunk": chunk}

@@ -98,7 +98,7 @@ class Window(QMainWindow):
         self._fade.timeout.connect(lambda: self.message.say(""))
         desk.said.connect(self._say)
         desk.refused.connect(self.refusal.say)
-        desk.live.trouble_changed.connect(self._on_trouble)
+        desk.live.link_changed.connect(self._on_trouble)
         for wanted, page, show in (
             (desk.job_wanted, self.jobs, self.jobs.show_job),
             (desk.host_wanted, self.hosts, self.hosts.show_host),

@@ -4,6 +4,7 @@ python -m rqd_py.simulated --group sim-rtx 20 32 128G 'RTX 4090:24G*4'
 """
 
 import asyncio
+import gc
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -19,6 +20,8 @@ LABEL = "simulated"
 """Their pool and their tag."""
 
 _JOIN_PAUSE_SECONDS = 0.003
+_LOGS_KEPT = 10_000
+"""Of ended frames, in each group."""
 
 _Group = tuple[str, int, str, str, str]
 
@@ -41,6 +44,7 @@ def main(groups: tuple[_Group, ...], report_interval: float) -> None:
                 tasks.create_task(host.run(report_interval))
                 await asyncio.sleep(_JOIN_PAUSE_SECONDS)
 
+    gc.set_threshold(20_000, 10, 1000)  # a pause would make every host report at once
     asyncio.run(run())
 
 
@@ -58,7 +62,12 @@ def _hosts(group: _Group, config: Config) -> Iterator[SimulatedHost]:
             for card in parse_cards(gpus, name)
         )
         sizes = parse_cores(cores), parse_size(memory, "memory")
-        yield SimulatedHost(name, Inventory(*sizes, (LABEL,), cards, "/simulated", LABEL), config)
+        yield SimulatedHost(
+            name,
+            Inventory(*sizes, (LABEL,), cards, "/simulated", LABEL),
+            config,
+            _LOGS_KEPT // count,
+        )
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import time
+from collections import deque
 from dataclasses import replace
 
 from cuefarm.config import Config
@@ -21,18 +22,19 @@ from rqd_py.ledger import Ledger
 from rqd_py.link import Link
 from rqd_py.simulated.render import Render
 
-_LOGS_KEPT = 200
 _STRAY_MIB = 3000
 
 
 class SimulatedHost:
-    def __init__(self, name: str, inventory: Inventory, config: Config) -> None:
+    def __init__(self, name: str, inventory: Inventory, config: Config, logs_kept: int) -> None:
         self._name = name
         self._inventory = inventory
+        self._logs_kept = logs_kept
         self._link = Link(config)
         self._ledger = Ledger((), ())
         self._running: dict[str, tuple[Render, asyncio.TimerHandle]] = {}
         self._by_log: dict[str, Render] = {}
+        self._ended: deque[str] = deque()
 
     async def run(self, report_seconds: float) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -53,8 +55,6 @@ class SimulatedHost:
             render = self._by_log[launch.log_name] = Render(launch, time.monotonic())
             timer = loop.call_later(render.seconds, self._end, launch.attempt_id, False)
             self._running[launch.attempt_id] = render, timer
-            if len(self._by_log) > _LOGS_KEPT:
-                del self._by_log[next(iter(self._by_log))]
         for attempt_id in orders.stops:
             self._end(attempt_id, True)
         for read in orders.log_reads:
@@ -64,6 +64,9 @@ class SimulatedHost:
         if attempt_id in self._running:
             render, timer = self._running.pop(attempt_id)
             timer.cancel()
+            self._ended.append(render.launch.log_name)
+            if len(self._ended) > self._logs_kept:
+                del self._by_log[self._ended.popleft()]
             if render.quirk == "break":
                 faults = dict.fromkeys(render.launch.claims, "Xid 79: it has fallen off the bus")
                 self._inventory = replace(self._inventory, faults=self._inventory.faults | faults)

@@ -78,7 +78,7 @@ def test_the_plain_install_works_at_its_declared_floors_and_names_missing_extras
     run(cuefarm, "run", "--wait", "--frames", "1-5x2", "--", "true", env=studio.env)
     for listing in (["jobs", "--all"], ["frames", "true"], ["hosts"], ["--help"]):
         run(cuefarm, *listing, env=studio.env)
-    for extra in ("server", "agent", "demo"):
+    for extra in ("server", "agent", "demo", "gui"):
         done = subprocess.run([cuefarm, extra], env=studio.env, capture_output=True, text=True)
         assert re.fullmatch(rf".*pip install 'cuefarm\[{extra}\]'\n", done.stderr)
 

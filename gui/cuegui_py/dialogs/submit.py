@@ -61,7 +61,7 @@ class SubmitDialog(Dialog):
         self.lay_out(self.job, self.tabs, self.file, STRETCH)
         self._add_layer()
         self.use_file(None)
-        desk.live.trouble_changed.connect(self._pause.start)
+        desk.live.link_changed.connect(self._pause.start)
 
     def use_file(self, path: str | None) -> None:
         """Instead of the fields, which keep what was typed."""

@@ -47,7 +47,7 @@ class _Cells(Canvas):
         super().__init__("Frame map")
         self._job = job = desk.job
         self.chosen = np.zeros(0, bool)
-        self._anchor = 0
+        self._anchor, self._is_choosing = 0, False
         self._side, self._across = _SIDES[0], 1
         self._blocks: list[_Block] = []
         job.opened.connect(self._on_job)
@@ -137,7 +137,9 @@ class _Cells(Canvas):
             self.chosen[min(index, self._anchor) : max(index, self._anchor) + 1] = True
         else:
             self.chosen[index], self._anchor = not self.chosen[index], index
+        self._is_choosing = True
         self._job.choose(index)
+        self._is_choosing = False
         self._announce()
 
     def _announce(self) -> None:
@@ -155,7 +157,7 @@ class _Cells(Canvas):
 
     def _on_choice(self) -> None:
         """When it was made in another view."""
-        if (index := self._job.chosen) is not None and not (self.isVisible() and self.hasFocus()):
+        if (index := self._job.chosen) is not None and not self._is_choosing:
             self.chosen[:], self._anchor = False, index
             self.chosen[index] = True
             self._announce()

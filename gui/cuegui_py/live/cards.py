@@ -12,7 +12,7 @@ HOT_C = 87
 _IDLE_PERCENT = 5
 _IDLE_AFTER = timedelta(seconds=60)
 """A frame loads its scene before it uses its card."""
-_REVIEWED_AT_ONCE = 500
+_REVIEWED_AT_ONCE = 250
 
 Figures = cuefarm.GpuInfo | cuefarm.GpuReading
 

@@ -1,12 +1,16 @@
 """Timers."""
 
+import itertools
 from collections.abc import Callable
 
-from PySide6.QtCore import QObject, QTimer
+from PySide6.QtCore import QObject, Qt, QTimer
+
+_skews = itertools.cycle(range(-7, 8))
 
 
 def every(milliseconds: int, owner: QObject, duty: Callable[[], object]) -> None:
-    """For as long as `owner` lives."""
-    timer = QTimer(owner, interval=milliseconds)
+    """For as long as `owner` lives. Each is a few percent off, or all would be due at once."""
+    interval = milliseconds * (100 + next(_skews)) // 100
+    timer = QTimer(owner, interval=interval, timerType=Qt.TimerType.PreciseTimer)
     timer.timeout.connect(duty)
     timer.start()

@@ -54,7 +54,8 @@ class Totals(NamedTuple):
 class LiveFarm(QObject):
     changed = Signal(Touched)
     ticked = Signal()
-    trouble_changed = Signal()
+    link_changed = Signal()
+    """It has connected, or its trouble is new or over."""
     commanded = Signal()
     """A command from this window has been answered."""
 
@@ -81,17 +82,21 @@ class LiveFarm(QObject):
         return self.heard_at is not None and self.trouble is None
 
     def totals(self) -> Totals:
-        hosts = [host for host in self.hosts.values() if host.state in ("up", "quarantined")]
-        jobs = [job for job in self.jobs.values() if job.finished_at is None]
-        return Totals(
-            len(hosts),
-            sum(host.cores for host in hosts),
-            sum(host.cores_booked for host in hosts),
-            sum(host.gpus for host in hosts),
-            sum(host.gpus_booked for host in hosts),
-            sum(job.frames["running"] for job in jobs),
-            sum(job.frames["waiting"] for job in jobs if job.state != "paused"),
-        )
+        hosts_up = gpus = running = waiting = 0
+        cores = cores_booked = gpus_booked = 0.0
+        for host in self.hosts.values():
+            if host.state in ("up", "quarantined"):
+                hosts_up, gpus, gpus_booked = (
+                    hosts_up + 1,
+                    gpus + host.gpus,
+                    gpus_booked + host.gpus_booked,
+                )
+                cores, cores_booked = cores + host.cores, cores_booked + host.cores_booked
+        for job in self.jobs.values():
+            if job.state in ("running", "queued", "paused"):
+                running += job.frames["running"]
+                waiting += 0 if job.state == "paused" else job.frames["waiting"]
+        return Totals(hosts_up, cores, cores_booked, gpus, gpus_booked, running, waiting)
 
     def follow(self, connect: Callable[[], cuefarm.Farm]) -> None:
         """`connect` is tried until it works."""
@@ -99,7 +104,7 @@ class LiveFarm(QObject):
         self.heard_at, self._heard = None, time.monotonic()
         self._clear()
         self.changed.emit(Touched(everything=True))
-        self._set_trouble(None)
+        self._set_trouble(None, True)
         connected: list[cuefarm.Farm] = []
 
         def source() -> Iterator[cuefarm.Changes]:
@@ -167,7 +172,7 @@ class LiveFarm(QObject):
             trouble = cuefarm.Unreachable("The farm has stopped answering.")
         if not trouble:
             touched.cards |= self.cards.review(touched.cards)
-        self._set_trouble(trouble)
+        self._set_trouble(trouble, touched.is_snapshot)
         if touched != Touched():
             self.changed.emit(touched)
         self.ticked.emit()
@@ -196,10 +201,10 @@ class LiveFarm(QObject):
         self.hosts.clear()
         self.cards.clear()
 
-    def _set_trouble(self, trouble: cuefarm.Error | None) -> None:
+    def _set_trouble(self, trouble: cuefarm.Error | None, is_news: bool) -> None:
         earlier, self.trouble = self.trouble, trouble
-        if str(earlier) != str(trouble):
-            self.trouble_changed.emit()
+        if is_news or str(earlier) != str(trouble):
+            self.link_changed.emit()
 
     def _forget_old_jobs(self) -> None:
         limit = datetime.now(UTC) - RECENT

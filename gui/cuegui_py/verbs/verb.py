@@ -6,7 +6,7 @@ from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
 import shiboken6
-from PySide6.QtCore import QObject, QPoint, Qt
+from PySide6.QtCore import QEvent, QObject, QPoint, Qt
 from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QAbstractScrollArea, QMenu, QToolButton, QWidget
 
@@ -76,7 +76,13 @@ class Verbs(QObject, Generic[_T]):
         every(_REVIEW_MS, self, lambda: self.review() if view.isVisible() else None)
         if selected := getattr(view, "selected", None):
             selected.connect(self.review)
+        view.installEventFilter(self)
         self.review()
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.ShortcutOverride:  # so that a key never meets a stale action
+            self.review()
+        return False
 
     def buttons(self) -> list[QWidget]:
         buttons = []
