@@ -13,11 +13,11 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 from PySide6.QtCore import QEvent, QObject, QSettings, Qt, QTimer
@@ -33,6 +33,7 @@ _BEAT_MS = 5
 _CHANGES = 20
 _STALL_LIMIT, _DELAY_LIMIT, _MEMORY_LIMIT_MB = 0.1, 0.5, 600
 
+_T = TypeVar("_T")
 _Steps = Iterator[float]
 """Each yields how long to leave the event loop alone before the next."""
 
@@ -44,14 +45,17 @@ class Stalls(QObject):
         super().__init__()
         self.phase = ""
         self.gaps: dict[str, list[float]] = defaultdict(list)
-        self._last = time.perf_counter()
+        self.work: dict[str, list[float]] = defaultdict(list)
+        """The part of each gap in which the UI thread ran, and did not wait for a core."""
+        self._last = time.perf_counter(), time.thread_time()
         timer = QTimer(self, interval=_BEAT_MS, timerType=Qt.TimerType.PreciseTimer)
         timer.timeout.connect(self._beat)
         timer.start()
 
     def _beat(self) -> None:
-        now = time.perf_counter()
-        self.gaps[self.phase].append(now - self._last)
+        now = time.perf_counter(), time.thread_time()
+        self.gaps[self.phase].append(now[0] - self._last[0])
+        self.work[self.phase].append(now[1] - self._last[1])
         self._last = now
 
 
@@ -82,10 +86,11 @@ class Tour:
     def steps(self) -> _Steps:
         self.stalls.phase = "an empty event loop"
         yield 10
-        self.stalls.phase = ""
+        self.stalls.phase, started = "", time.perf_counter()
         window = open_window(self._settings)
         window.resize(1920, 1080)
-        yield 0.05
+        self.notes.append(f"making the window took {time.perf_counter() - started:.1f} s")
+        yield 0.2
         yield from self._timed("opening the farm", lambda: window.jobs.table.keys)
         live, started = window.desk.live, time.perf_counter()
         before = _changes(window)
@@ -97,11 +102,12 @@ class Tour:
             f"{len(live.hosts):,} hosts, {len(live.cards.by_uuid):,} cards; "
             f"{rate:.0f} frames started or ended each second"
         )
+        self.stalls.phase = ""
         window.close()
 
     def _jobs(self, window: Window) -> _Steps:
         page, live = window.jobs, window.desk.live
-        job = self._farm.job(str(page.table.keys_on_screen()[3]))
+        job = yield from self._aside(partial(self._farm.job, str(page.table.keys_on_screen()[3])))
 
         def change(priority: int) -> _Steps:
             painted = Painted(page.table, lambda: live.jobs[job.id].priority == priority)
@@ -117,7 +123,7 @@ class Tour:
 
     def _job(self, window: Window) -> _Steps:
         panel, opened = window.jobs.panel, window.desk.job
-        job = self._farm.job(BIG_JOB)
+        job = yield from self._aside(partial(self._farm.job, BIG_JOB))
         window.desk.job_wanted.emit(job.id, None)
         yield from self._timed("opening the big job", lambda: panel.frames.table.keys)
         yield from self._timed(
@@ -155,7 +161,8 @@ class Tour:
         self.stalls.phase = "GPU map: opening"
         window.show_page(page)
         yield 1
-        card = self._farm.gpu(uuid := next(iter(page.map.listed.values()))[0])
+        uuid = next(iter(page.map.listed.values()))[0]
+        card = yield from self._aside(partial(self._farm.gpu, uuid))
         page.map.select(uuid)
 
         def change(locked: bool) -> _Steps:
@@ -194,6 +201,13 @@ class Tour:
         for length in [*range(1, len(text) + 1), 0]:
             search.setText(text[:length])
             yield 0.3
+
+    def _aside(self, call: Callable[[], _T]) -> Generator[float, None, _T]:
+        """The benchmark's own calls must not be what stalls the window."""
+        future = self._commands.submit(call)
+        while not future.done():
+            yield 0.02
+        return future.result()
 
     def _timed(self, phase: str, is_done: Callable[[], object]) -> _Steps:
         self.stalls.phase, started = phase, time.perf_counter()
@@ -251,13 +265,9 @@ def _report(tour: Tour) -> bool:
     click.echo("\n".join(tour.notes))
     for phase, gaps in tour.stalls.gaps.items():
         if phase:
-            usual = statistics.quantiles(gaps, n=100, method="inclusive")[-1]
-            line(
-                phase,
-                max(gaps),
-                _STALL_LIMIT,
-                f"longest stall {max(gaps) * 1000:.0f} ms, p99 {usual * 1000:.0f} ms",
-            )
+            work = max(tour.stalls.work[phase])
+            text = f"longest stall {max(gaps) * 1000:.0f} ms, longest work {work * 1000:.0f} ms"
+            line(phase, max(gaps), _STALL_LIMIT, text)
     for name, delays in tour.delays.items():
         text = (
             f"on screen in {max(delays):.2f} s at worst, median {statistics.median(delays):.2f} s"

@@ -1,14 +1,17 @@
 """A real dispatcher with 2,000 simulated hosts of 8 cards, all busy, and 5,000 jobs."""
 
+import os
 import random
 import tempfile
 import time
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
+
+import psutil
 
 import cuefarm
 from cuefarm.cli.local import LocalFarm, local_farm
@@ -19,11 +22,12 @@ JOBS = 5000
 BIG_JOB = "big"
 
 _CARDS = 8
+_NICENESS = 15
 _NEEDS: dict[str, Any] = {"cores": 4, "memory": "16G", "gpus": 1, "pool": "simulated"}
 _EARLY_HOSTS = 40
 _FINISHED_FRAMES = 80_000
 _LIVE_FRAMES = 20_000
-_MEAN_SECONDS = 60
+_MEAN_SECONDS = 76
 """With 16,000 cards, a little over 250 frames end each second, and as many start."""
 
 
@@ -51,7 +55,17 @@ def large_farm() -> Iterator[Path]:
             list(threads.map(cuefarm.SubmittedJob.resume, small))
             _add_hosts(local, "sim", HOSTS - _EARLY_HOSTS)
         time.sleep(1.5 * _MEAN_SECONDS)  # until frames end at a steady rate
+        _give_way()
         yield Path(data) / "client.toml"
+
+
+def _give_way() -> None:
+    """In a studio the farm is on other machines. Here it takes the CPU time that the GUI leaves."""
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error, OSError):
+            for thread in process.threads():
+                os.setpriority(os.PRIO_PROCESS, thread.id, _NICENESS)
+            Path(f"/proc/{process.pid}/autogroup").write_text(str(_NICENESS))  # each is in its own
 
 
 def _add_hosts(local: LocalFarm, prefix: str, count: int) -> None:

@@ -1,9 +1,11 @@
 """A layer's frame times and memory, with the frames that are far from the rest marked."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
+from PySide6.QtCore import QTimer
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
@@ -20,6 +22,9 @@ _LEAST_FOR_OUTLIERS = 5
 _DEVIATIONS = 6
 """Median absolute ones: about four standard deviations."""
 _NAMED = 3
+_MARKED = 200
+_PAINTING_MS = 40
+"""The plots are drawn this far apart, so that input is answered in between."""
 
 
 def outliers(values: NDArray[np.float64]) -> NDArray[np.bool_]:
@@ -51,7 +56,7 @@ class Plots(QWidget):
         every(_REDRAW_MS, self, lambda: self._draw() if self._is_stale else None)
 
     def showEvent(self, event: QShowEvent) -> None:
-        self._draw()
+        QTimer.singleShot(_PAINTING_MS, self, self._draw)
 
     def _on_job(self) -> None:
         done = [layer.frames["succeeded"] for layer in self._job.layers.values()]
@@ -68,29 +73,32 @@ class Plots(QWidget):
             booked = layer.gpu_memory_mib if on_cards else booked_mib(layer)
             figure = "max_gpu_memory_mib" if on_cards else "max_memory_mib"
             self._plot(self.time, layer.name, "run_seconds", words.duration, 0)
-            self._plot(self.memory, layer.name, figure, words.size, booked or 0)
+            second = partial(self._plot, self.memory, layer.name, figure, words.size, booked or 0)
+            QTimer.singleShot(_PAINTING_MS, self, second)
 
     def _plot(
         self, plot: Plot, layer: str, figure: str, format: Callable[[float], str], booked: int
     ) -> None:
         frames = self._job.frames
-        span = frames.spans[layer]
+        if not (span := frames.spans.get(layer)):
+            return
         ends, values = frames.number[span][[0, -1]], frames.figures[figure][span]
         known = (frames.state[span] == CODES["succeeded"]) & ~np.isnan(values)
         numbers, values = frames.number[span][known], values[known]
         odd = outliers(values)
         plot.draw("usual", numbers[~odd], values[~odd])
-        plot.draw("outliers", numbers[odd], values[odd])
+        median = float(np.median(values)) if len(values) else 0
+        worst = np.flatnonzero(odd)[np.argsort(-np.abs(values[odd] - median))]
+        plot.draw("outliers", numbers[worst[:_MARKED]], values[worst[:_MARKED]])
         if plot is self.memory:
             plot.draw("booked", ends, [booked or np.nan] * 2)
         plot.frame(ends[0], ends[1], max(float(values.max(initial=0)), booked))
         if not len(values):
             plot.caption.say("Nothing was measured yet: no frame has succeeded, or none used it.")
             return
-        worst = sorted(np.flatnonzero(odd), key=lambda each: -values[each])[:_NAMED]
-        named = ", ".join(f"{numbers[each]} ({format(float(values[each]))})" for each in worst)
-        found = f"◆ {words.counted(int(odd.sum()), 'outlier')}: {named}" if worst else "No outlier."
-        plot.caption.say(f"Median {format(float(np.median(values)))}.  {found}")
+        named = ", ".join(f"{numbers[n]} ({format(float(values[n]))})" for n in worst[:_NAMED])
+        found = f"◆ {words.counted(int(odd.sum()), 'outlier')}: {named}" if named else "No outlier."
+        plot.caption.say(f"Median {format(median)}.  {found}")
 
     def _choose(self, number: int) -> None:
         self._job.choose(int(self._job.frames.find(self.layer.currentText(), [number])[0]))

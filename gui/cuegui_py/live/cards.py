@@ -1,5 +1,6 @@
 """Every card, its latest reading, and whether a wrangler should look at it."""
 
+import itertools
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 
@@ -13,6 +14,8 @@ _IDLE_PERCENT = 5
 _IDLE_AFTER = timedelta(seconds=60)
 """A frame loads its scene before it uses its card."""
 _REVIEWED_AT_ONCE = 250
+_MOST_URGENT = 1500
+"""If more change at once, the others wait their turn."""
 
 Figures = cuefarm.GpuInfo | cuefarm.GpuReading
 
@@ -62,7 +65,8 @@ class Cards:
     def review(self, changed: Iterable[str]) -> set[str]:
         """Those and, as time alone makes a card idle, a few others. Returns where it made news."""
         self._unreviewed = self._unreviewed or list(reversed(self.by_uuid))
-        due = [*changed, *self._unreviewed[-_REVIEWED_AT_ONCE:]]
+        urgent = itertools.islice(changed, _MOST_URGENT)
+        due = [*urgent, *self._unreviewed[-_REVIEWED_AT_ONCE:]]
         del self._unreviewed[-_REVIEWED_AT_ONCE:]
         now, news = datetime.now(UTC), set()
         for gpu in filter(None, map(self.by_uuid.get, due)):

@@ -23,6 +23,8 @@ _TICK_MS = 80
 _DELIVERY_MS = 10
 _SILENCE_SECONDS = 5.0
 """The stream speaks every second, so this notices a frozen server long before gRPC does."""
+_SHOWING_SECONDS = 0.3
+"""The UI thread has the interpreter to itself while it takes in a snapshot."""
 _FORGETTING_MS = 600_000
 _THREADS = 6
 
@@ -222,3 +224,5 @@ def _with_recent_jobs(farm: cuefarm.Farm) -> Iterator[cuefarm.Changes]:
             recent = farm.jobs(finished_since=datetime.now(UTC) - RECENT)
             changes = replace(changes, jobs=tuple(recent))
         yield changes
+        if changes.snapshot:
+            time.sleep(_SHOWING_SECONDS)

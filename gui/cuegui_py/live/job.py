@@ -1,11 +1,15 @@
 """The job that is open, with its layers and frames, kept up to date from its own stream."""
 
+from collections.abc import Iterator
+
 from PySide6.QtCore import QObject, Signal
 
 import cuefarm
 from cuegui_py.live.farm import LiveFarm
 from cuegui_py.live.frames import Frames
 from cuegui_py.live.threads import Stream
+
+_Item = tuple[cuefarm.JobChanges, Frames | None]
 
 
 class LiveJob(QObject):
@@ -18,7 +22,7 @@ class LiveJob(QObject):
     def __init__(self, live: LiveFarm) -> None:
         super().__init__(live)
         self._live = live
-        self._stream: Stream[cuefarm.JobChanges] | None = None
+        self._stream: Stream[_Item] | None = None
         self._wanted: tuple[str, int] | None = None
         self.id: str | None = None
         self.info: cuefarm.JobInfo | None = None
@@ -50,25 +54,26 @@ class LiveJob(QObject):
     def _tick(self) -> None:
         # Started here, so that holding an arrow key down does not start a stream for each row.
         if not self._stream and (job_id := self.id) and (farm := self._live.farm):
-            self._stream = Stream(lambda: farm.job(job_id).watch(reconnect=False))
-        items = self._stream.take() if self._stream else []
-        moved = False
-        for item in items:
+            self._stream = Stream(lambda: _changes(farm, job_id))
+        heard = moved = False
+        for item in self._stream.take() if self._stream else ():
+            heard = True
             if isinstance(item, cuefarm.Error):
                 self.trouble = str(item)
                 continue
-            first, self.info, self.trouble = self.info is None, item.job, ""
-            self.layers |= {layer.name: layer for layer in item.layers}
-            moved |= bool(item.states)
-            if first:
-                self.frames = Frames(list(self.layers), item.states)
+            changes, frames = item
+            first, self.info, self.trouble = self.info is None, changes.job, ""
+            self.layers |= {layer.name: layer for layer in changes.layers}
+            moved |= bool(changes.states)
+            if first and frames:
+                self.frames = frames
                 self.opened.emit()
                 self._choose_wanted()
             else:
-                self.frames.update(item.states, item.frames)
+                self.frames.update(changes.states, changes.frames)
         if moved:
             self.states_changed.emit()
-        if items:
+        if heard:
             self.changed.emit()
 
     def _choose_wanted(self) -> None:
@@ -76,3 +81,10 @@ class LiveJob(QObject):
             self.choose(int(self.frames.find(self._wanted[0], [self._wanted[1]])[0]))
         else:
             self.choose(self.frames.most_telling())
+
+
+def _changes(farm: cuefarm.Farm, job_id: str) -> Iterator[_Item]:
+    """A snapshot's arrays are made here, off the UI thread."""
+    for changes in farm.job(job_id).watch(reconnect=False):
+        names = [layer.name for layer in changes.layers]
+        yield changes, Frames(names, changes.states) if changes.snapshot else None

@@ -6,6 +6,7 @@ The threads are daemons, so that a farm that does not answer cannot keep the pro
 import logging
 import queue
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -17,6 +18,7 @@ import cuefarm
 _T = TypeVar("_T")
 
 _RETRY_SECONDS = 0.5
+_TAKING_SECONDS = 0.01
 _BACKLOG = 4
 """Beyond it a stream stops reading, and the farm then merges changes for it."""
 
@@ -69,8 +71,11 @@ class Stream(Generic[_T]):
         self._stopped = threading.Event()
         threading.Thread(target=self._read, daemon=True).start()
 
-    def take(self) -> list[_T | cuefarm.Error]:
-        return [self._items.get() for _ in range(self._items.qsize())]
+    def take(self) -> Iterator[_T | cuefarm.Error]:
+        """What has come, for as long as the caller can deal with it without a stall."""
+        deadline = time.monotonic() + _TAKING_SECONDS
+        while self._items.qsize() and time.monotonic() < deadline:
+            yield self._items.get()
 
     def stop(self) -> None:
         self._stopped.set()

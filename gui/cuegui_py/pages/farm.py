@@ -4,6 +4,7 @@ from collections import deque
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
+from PySide6.QtCore import QTimer
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
@@ -24,6 +25,7 @@ from cuegui_py.widgets.table import Answers
 _SPANS = {"Last hour": 3600, "Last 10 minutes": 600, "Last 12 hours": 12 * 3600}
 _SAMPLES_KEPT = 10_000
 _REVIEW_MS = 1000
+_PAINTING_MS = 60
 _USAGE_DAYS = 7
 _USAGE: list[Column[cuefarm.UsageInfo]] = [
     Column("Show", lambda usage: usage.show, "0" * 10),
@@ -74,7 +76,7 @@ class FarmPage(QWidget):
         every(_REVIEW_MS, self, self._review)
 
     def showEvent(self, event: QShowEvent) -> None:
-        self._review()
+        QTimer.singleShot(_PAINTING_MS, self, self._review)
 
     def _on_changes(self, touched: Touched) -> None:
         if not self._live.heard_at:  # it is another farm now

@@ -20,6 +20,7 @@ from cuegui_py.widgets.desk import Desk
 from cuegui_py.widgets.legend import Legend
 
 _REVIEW_MS = 1000
+_SEARCH_MS = 5000
 
 
 class GpusPage(QWidget):
@@ -43,6 +44,7 @@ class GpusPage(QWidget):
         self.map.selected.connect(self._on_selection)
         desk.live.changed.connect(self._on_changes)
         every(_REVIEW_MS, self, self._review)
+        every(_SEARCH_MS, self, self._search_again)
 
     def show_card(self, uuid: str) -> None:
         self.search.clear()
@@ -74,15 +76,16 @@ class GpusPage(QWidget):
         if not self.isVisible():
             return
         cards = self._cards
-        if (
-            self._arrangement != cards.arrangement
-            or self.search.text()
-            or self.troubled.isChecked()
-        ):
+        if self._arrangement != cards.arrangement or self.troubled.isChecked():
             self._filter()
         counts = Counter(cards.troubles.values())
         troubles = [f"{counts[trouble]:,} {trouble}" for trouble in TROUBLES if counts[trouble]]
         self.summary.say(", ".join([words.counted(len(cards.by_uuid), "card"), *troubles]))
+
+    def _search_again(self) -> None:
+        """Jobs come and go on the cards."""
+        if self.isVisible() and self.search.text():
+            self._filter()
 
     def _filter(self) -> None:
         cards, search = self._cards, self.search.text().strip()
@@ -103,9 +106,12 @@ class GpusPage(QWidget):
 
     def _matches(self, search: str, uuids: list[str]) -> bool:
         """A host's cards are shown together, if any of them matches."""
-        gpus = [self._cards.by_uuid[uuid] for uuid in uuids]
-        jobs = {frame.job for gpu in gpus for frame in gpu.frames}
-        return words.matches(search, gpus[0].host, *{gpu.model for gpu in gpus}, *jobs)
+        texts: list[str] = []
+        for gpu in map(self._cards.by_uuid.__getitem__, uuids):
+            texts += gpu.host, gpu.model
+            for frame in gpu.frames:
+                texts.append(frame.job)
+        return words.matches(search, *set(texts))
 
     def _on_selection(self) -> None:
         if gpu := self._cards.by_uuid.get(self.map.current or ""):

@@ -1,6 +1,7 @@
 """Every job, above the one that is open."""
 
 import getpass
+import operator
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -36,6 +37,7 @@ _AGES = {
     "With the last month's": timedelta(days=31),
 }
 """How long a job stays listed once it has finished. A failed one stays for a day at least."""
+_SEARCHED = operator.attrgetter("name", "show", "shot", "user", "state")
 _AGEING_MS = 15_000
 
 
@@ -136,9 +138,7 @@ class JobsPage(QWidget):
             return (
                 (not ended or ended >= (limit_if_failed if job.state == "failed" else limit))
                 and user in (None, job.user)
-                and words.matches(
-                    search, job.name, job.show, job.shot, job.user, job.state, job.id[:8]
-                )
+                and (not search or words.matches(search, *_SEARCHED(job), job.id[:8]))
             )
 
         self._rows.accepts, self._rows.group_by = accepts, _GROUPS[self.grouping.currentText()]

@@ -1,9 +1,10 @@
 """How a card is drawn on the map. An outline is what is booked, and a fill what is used."""
 
+import functools
 from dataclasses import replace
 
 from PySide6.QtCore import QRect, QSize, Qt
-from PySide6.QtGui import QFontMetrics, QPainter, QPen
+from PySide6.QtGui import QFontMetrics, QPainter, QPen, QPixmap
 
 import cuefarm
 from cuegui_py import theme, words
@@ -13,6 +14,7 @@ from cuegui_py.widgets.columns import draw_state
 
 _PADDING = 6
 _SMALL = 24
+_STEPS = 10
 
 
 def tile_size(metrics: QFontMetrics, *, detailed: bool) -> QSize:
@@ -32,14 +34,19 @@ def tenants(gpu: cuefarm.GpuInfo) -> str:
 
 def draw_tile(painter: QPainter, rect: QRect, cards: Cards, uuid: str, selected: bool) -> None:
     trouble = cards.troubles.get(uuid)
-    painter.fillRect(rect, theme.colour("selected" if selected else "raised"))
-    if trouble:
-        painter.fillRect(rect, theme.colour(theme.tone_of(trouble), 0.16))
-    (_draw_small if rect.width() == _SMALL else _draw_details)(painter, rect, cards, uuid)
-    if selected or trouble:
-        tone = "text" if selected or not trouble else theme.tone_of(trouble)
-        painter.setPen(QPen(theme.colour(tone), 2, j=Qt.PenJoinStyle.MiterJoin))
-        painter.drawRect(rect.adjusted(1, 1, -1, -1))
+    if rect.width() > _SMALL:
+        _draw_ground(painter, rect, trouble, selected)
+        _draw_details(painter, rect, cards, uuid)
+        return
+    gpu, figures = cards.by_uuid[uuid], cards.figures(uuid)
+    shares = (
+        gpu.share_booked,
+        (figures.utilization or 0) / 100,
+        *_memory_shares(gpu, figures.memory_used_mib),
+    )
+    steps = () if trouble else tuple(round(share * _STEPS) for share in shares)
+    ratio = painter.device().devicePixelRatioF()
+    painter.drawPixmap(rect.topLeft(), _small_tile(steps, trouble, selected, theme.name, ratio))
 
 
 def draw_gauge(
@@ -53,16 +60,32 @@ def draw_gauge(
     painter.fillRect(left, top, round(width * min(used, 1)), height, theme.colour(tone))
 
 
-def _draw_small(painter: QPainter, rect: QRect, cards: Cards, uuid: str) -> None:
-    if trouble := cards.troubles.get(uuid):
-        sign = theme.sign(trouble, 14, painter.device().devicePixelRatioF())
-        painter.drawPixmap(rect.left() + 5, rect.top() + 5, sign)
-        return
-    gpu, figures = cards.by_uuid[uuid], cards.figures(uuid)
-    gauge = QRect(rect.left() + 2, rect.top() + 3, _SMALL - 4, 10)
-    draw_gauge(painter, gauge, gpu.share_booked, (figures.utilization or 0) / 100, "busy")
-    gauge.setRect(gauge.left(), gauge.top() + 12, gauge.width(), 6)
-    draw_gauge(painter, gauge, *_memory_shares(gpu, figures.memory_used_mib), "later")
+def _draw_ground(painter: QPainter, rect: QRect, trouble: str | None, selected: bool) -> None:
+    painter.fillRect(rect, theme.colour("selected" if selected else "raised"))
+    if trouble:
+        painter.fillRect(rect, theme.colour(theme.tone_of(trouble), 0.16))
+    if selected or trouble:
+        tone = "text" if selected or not trouble else theme.tone_of(trouble)
+        painter.setPen(QPen(theme.colour(tone), 2, j=Qt.PenJoinStyle.MiterJoin))
+        painter.drawRect(rect.adjusted(1, 1, -1, -1))
+
+
+@functools.lru_cache(maxsize=4096)
+def _small_tile(
+    steps: tuple[int, ...], trouble: str | None, selected: bool, theme_name: str, ratio: float
+) -> QPixmap:
+    """A screen holds 2,000 of these, and few are different."""
+    tile = QPixmap(round(_SMALL * ratio), round(_SMALL * ratio))
+    tile.setDevicePixelRatio(ratio)
+    with QPainter(tile) as painter:
+        _draw_ground(painter, QRect(0, 0, _SMALL, _SMALL), trouble, selected)
+        if trouble:
+            painter.drawPixmap(5, 5, theme.sign(trouble, 14, ratio))
+        else:
+            booked, used, memory_booked, memory_used = (step / _STEPS for step in steps)
+            draw_gauge(painter, QRect(2, 3, _SMALL - 4, 10), booked, used, "busy")
+            draw_gauge(painter, QRect(2, 15, _SMALL - 4, 6), memory_booked, memory_used, "later")
+    return tile
 
 
 def _draw_details(painter: QPainter, rect: QRect, cards: Cards, uuid: str) -> None:

@@ -13,7 +13,7 @@ from cuegui_py import theme, words
 from cuegui_py.widgets.basics import STRETCH, Label, fill, heading, row
 from cuegui_py.widgets.desk import Desk
 
-_MOST_POINTS = 700
+_MOST_POINTS = 500
 
 
 class Plot(QWidget):
