@@ -182,6 +182,8 @@ class HostInfo:
     gpus: int
     gpus_booked: float
     tags: tuple[str, ...]
+    frames: int = 0
+    """How many run on it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -148,9 +148,11 @@ class Ranking:
         fitting = [position for position, state in enumerate(states) if state in appraisal.offers]
         if len(fitting) == gpus:
             return fitting
-        fitting.sort(
-            key=lambda p: costs(pool.card_policy, pool, self._option(row, appraisal, [p], False))
-        )
+        alone = {p: self._option(row, appraisal, [p], False) for p in fitting}
+        cost = {position: costs(pool.card_policy, pool, alone[position]) for position in fitting}
+        fitting.sort(key=cost.__getitem__)
+        if gpus == 1:  # links only break its ties
+            fitting = [position for position in fitting if cost[position] == cost[fitting[0]]]
         chosen = {card.uuid for card in best_connected([cards[p] for p in fitting], gpus)}
         return sorted(position for position in fitting if cards[position].uuid in chosen)
 

@@ -24,6 +24,10 @@ _HOSTS = sa.select(
     .where(_OF_HOST)
     .scalar_subquery()
     .label("gpu_milli_booked"),
+    sa.select(sa.func.count())
+    .where(t.attempts.c.host == t.hosts.c.name, t.attempts.c.ended_at.is_(None))
+    .scalar_subquery()
+    .label("frames"),
 ).order_by(t.hosts.c.name)
 _CARDS = (
     sa.select(t.cards, t.hosts.c.reclaim, t.hosts.c.agent_reclaim)
@@ -83,6 +87,7 @@ def _host(row: Row) -> HostInfo:
         gpus=row["gpus"],
         gpus_booked=row["gpu_milli_booked"] / MILLI,
         tags=tuple(row["tags"]),
+        frames=row["frames"],
     )
 
 

@@ -1476,6 +1476,7 @@ class HostInfo(google.protobuf.message.Message):
     DRAINING_FIELD_NUMBER: builtins.int
     FAULT_FIELD_NUMBER: builtins.int
     RECLAIMED_FIELD_NUMBER: builtins.int
+    FRAMES_FIELD_NUMBER: builtins.int
     name: builtins.str
     state: builtins.str
     locked: builtins.bool
@@ -1489,6 +1490,7 @@ class HostInfo(google.protobuf.message.Message):
     draining: builtins.bool
     fault: builtins.str
     reclaimed: builtins.str
+    frames: builtins.int
     @property
     def tags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
@@ -1508,9 +1510,10 @@ class HostInfo(google.protobuf.message.Message):
         draining: builtins.bool = ...,
         fault: builtins.str | None = ...,
         reclaimed: builtins.str | None = ...,
+        frames: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_fault", b"_fault", "_reclaimed", b"_reclaimed", "fault", b"fault", "reclaimed", b"reclaimed"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_fault", b"_fault", "_reclaimed", b"_reclaimed", "cores", b"cores", "cores_booked", b"cores_booked", "draining", b"draining", "fault", b"fault", "gpus", b"gpus", "gpus_booked", b"gpus_booked", "locked", b"locked", "memory_booked_mib", b"memory_booked_mib", "memory_mib", b"memory_mib", "name", b"name", "pool", b"pool", "reclaimed", b"reclaimed", "state", b"state", "tags", b"tags"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_fault", b"_fault", "_reclaimed", b"_reclaimed", "cores", b"cores", "cores_booked", b"cores_booked", "draining", b"draining", "fault", b"fault", "frames", b"frames", "gpus", b"gpus", "gpus_booked", b"gpus_booked", "locked", b"locked", "memory_booked_mib", b"memory_booked_mib", "memory_mib", b"memory_mib", "name", b"name", "pool", b"pool", "reclaimed", b"reclaimed", "state", b"state", "tags", b"tags"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_fault", b"_fault"]) -> typing.Literal["fault"] | None: ...
     @typing.overload

@@ -19,7 +19,7 @@ from cuegui_py.pages.hosts import HostsPage
 from cuegui_py.pages.jobs import JobsPage
 from cuegui_py.verbs.settings import FARM
 from cuegui_py.verbs.verb import begin
-from cuegui_py.widgets.basics import STRETCH, Label, column, named, row
+from cuegui_py.widgets.basics import STRETCH, Label, column, focus_search, named, row
 from cuegui_py.widgets.desk import Desk
 from cuegui_py.widgets.notices import Banner, Veil
 
@@ -82,6 +82,7 @@ class Window(QMainWindow):
         for index in range(self.tabs.count()):
             show = partial(self.tabs.setCurrentIndex, index)
             _add(view, self.tabs.tabText(index), show, f"Ctrl+{index + 1}")
+        _add(view, "Search", self._search, "Ctrl+F")
         view.addSeparator()
         themes = QActionGroup(self)
         for name in theme.THEMES:
@@ -113,6 +114,10 @@ class Window(QMainWindow):
         self.veil.raise_()
         (self.jobs.table, self.hosts.table, self.gpus.map, self.farm.alerts)[index].setFocus()
 
+    def _search(self) -> None:
+        page, focus = self.pages.currentWidget(), self.focusWidget()
+        focus_search(focus if focus and page and page.isAncestorOf(focus) else page)
+
     def _say(self, text: str) -> None:
         self.refusal.hide()
         self.message.say(text, "good")
@@ -133,7 +138,7 @@ class Window(QMainWindow):
         needs_answer = isinstance(live.trouble, cuefarm.Unauthorized | cuefarm.InvalidInput)
         if needs_answer and not self._has_asked:
             self._has_asked = True
-            ConnectDialog(self.desk, self).open()
+            ConnectDialog(self.desk, self, str(live.trouble)).open()
 
     def _summarise(self) -> None:
         live = self.desk.live

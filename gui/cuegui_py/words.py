@@ -27,10 +27,6 @@ def number(value: float | None) -> str:
     return "" if value is None else f"{value:,.2f}".rstrip("0").rstrip(".")
 
 
-def unless_zero(value: float) -> str:
-    return number(value or None)
-
-
 def byte_size(count: int) -> str:
     return size(count >> 20) if count >> 20 else f"{-(-count // 1024)}K"
 

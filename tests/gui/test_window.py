@@ -133,3 +133,40 @@ def test_the_layout_is_remembered(shared, open_window, tmp_path, spoilt):
         window.gpus.isVisible(),
     ]
     assert kept == [not spoilt] * 5
+
+
+def test_no_key_acts_on_a_row_that_was_not_chosen_or_is_not_the_one_shown(shared, wrangler):
+    alpha, bravo = (
+        shared.submit(["true"], name=n, frames="1-6", **NOWHERE) for n in ("alpha", "bravo")
+    )
+    search, table = wrangler.window.jobs.search, wrangler.jobs
+    wrangler.click(table, Job="alpha")
+    for _ in range(2):
+        wrangler.click(table, CTRL, Job="bravo")
+    assert (table.selected_keys(), wrangler.job.id) == ([alpha.id], alpha.id)
+    for job, selected in ((alpha, [alpha.id]), (bravo, [])):
+        search.setText(job.name)
+        wrangler.until(lambda job=job: table.keys == [job.id])
+        assert table.selected_keys() == selected
+
+    frames = wrangler.panel.frames
+    wrangler.press(frames.table, "Ctrl+F")
+    assert frames.search.hasFocus()
+    frames.search.setText("1-2")
+    wrangler.until(lambda: frames.table.keys == [0, 1] and frames.table.selected_keys())
+    wrangler.window.desk.job_wanted.emit(alpha.id, ("main", 6))
+    assert (wrangler.job.chosen, frames.table.selected_keys()) == (5, [])
+
+
+def test_rows_do_not_trade_places_under_the_pointer(shared, wrangler):
+    jobs = [shared.submit(["true"], name=f"held{n}", **NOWHERE) for n in range(3)]
+    wrangler.window.jobs.search.setText("held")
+    (table := wrangler.jobs).sortByColumn(10, Qt.SortOrder.DescendingOrder)
+    wrangler.until(lambda: len(table.keys) == 3)
+    table.viewport().setAttribute(Qt.WidgetAttribute.WA_UnderMouse, True)
+    jobs[2].edit(priority=99)
+    shared.submit(["true"], name="held3", **NOWHERE)
+    wrangler.until(lambda: len(table.keys) == 4)
+    assert column(table, "Job") == ["held0", "held1", "held2", "held3"]
+    table.viewport().setAttribute(Qt.WidgetAttribute.WA_UnderMouse, False)
+    wrangler.until(lambda: column(table, "Job")[0] == "held2")

@@ -186,6 +186,7 @@ def test_the_submit_dialog_checks_as_one_types_and_says_whether_it_fits(shared, 
     says("It fits the farm, and can start now.")
     wrangler.agree()
     wrangler.row(wrangler.jobs, Job="typed", State="succeeded", Frames="3")
+    assert [job.name for job in wrangler.jobs.selected_records()] == ["typed"]
     assert [(d.layer, d.on_layer) for d in shared.farm.job("typed").dependencies()] == [
         ("layer2", "main")
     ]

@@ -88,3 +88,15 @@ def test_no_other_set_is_closer_than_the_one_chosen(distance, order, data):
     assert spread(best_connected(cards, count)) == min(
         map(spread, itertools.combinations(cards, count))
     )
+
+
+def linked_pair(a, b):
+    return 0 if {a, b} == {0, 1} else 3
+
+
+def test_links_do_not_override_the_policy_for_a_frame_that_takes_one_card(rig):
+    rig.join(cards=[24, 24, 80], distance=linked_pair)
+    assert rig.try_out(gpus=1) == "GPU-a-0"
+    rig.configure(policy="spread")
+    rig.submit(gpus=0.25, frames="1-3")
+    assert len({uuid for launch in rig.launched[-3:] for uuid in launch.claims}) == 3

@@ -40,7 +40,9 @@ class LogView(QWidget):
         self.place.setTracking(False)
         self.place.setAccessibleName("Place in the log")
         self.status = Label(tone="quiet")
-        self._growth: Poll[cuefarm.LogText] = Poll(self, desk.live, _FOLLOW_SECONDS, self._on_size)
+        self._growth: Poll[cuefarm.LogText] = Poll(
+            self, desk.live, _FOLLOW_SECONDS, self._on_size, self._refuse
+        )
         self.buttons = {
             "earlier": _button("▲", "The match before", lambda: self._find_text(True)),
             "later": _button("▼", "The next match (Enter)", lambda: self._find_text(False)),
@@ -52,6 +54,7 @@ class LogView(QWidget):
         self.follow.clicked.connect(lambda on: self._show(None) if on else None)
         self.place.valueChanged.connect(self._on_place)
         self.text.scrolled.connect(self._on_scroll)
+        self.text.copyAvailable.connect(lambda yes: self.follow.setChecked(False) if yes else None)
         desk.job.frame_chosen.connect(self._on_frame)
         desk.job.changed.connect(self._count_attempts)
         desk.restyled.connect(self.text.highlighter.rehighlight)
@@ -171,11 +174,12 @@ class LogView(QWidget):
             self._reading.cancel()
             self.status.say(f"{words.byte_size(shown.size)} in all", "quiet")
 
+    def _refuse(self, error: cuefarm.Error) -> None:
+        self.status.say(str(error), "bad")
+
     def _ask(self, read: Callable[[cuefarm.Farm, Log], _T], then: Callable[[_T], object]) -> None:
         if log := self._log:
-            self._reading.ask(
-                lambda farm: read(farm, log), then, lambda e: self.status.say(str(e), "bad")
-            )
+            self._reading.ask(lambda farm: read(farm, log), then, self._refuse)
 
 
 def _button(text: str, tip: str, clicked: Callable[[], object]) -> QToolButton:

@@ -59,6 +59,8 @@ class LogText(QPlainTextEdit):
     def show_excerpt(self, excerpt: Excerpt, top: int | None, *, mark: bool = False) -> None:
         """With the line at offset `top` first, or marked and in the middle. None is the end."""
         self._is_placing, self._advice = True, "The log is empty."
+        if excerpt.unavailable:
+            self._advice = f"The log cannot be read: {excerpt.unavailable}."
         sideways, bar = self.horizontalScrollBar().value(), self.verticalScrollBar()
         self.excerpt = excerpt
         self.setExtraSelections([])

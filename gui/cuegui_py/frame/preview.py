@@ -76,8 +76,9 @@ class Preview(QWidget):
 
         path, stops = self._paths[self.files.currentIndex()], self.exposure.value()
         self.description.say("")
+        self.canvas.display("Loading…")
         self.exposure.setVisible(path.lower().endswith(".exr"))
-        self._reading.ask(lambda _: load_picture(path, stops), then, self._refuse)
+        self._reading.work(lambda: load_picture(path, stops), then, self._refuse)
 
 
 class _Canvas(QWidget):

@@ -138,7 +138,9 @@ class _Cells(Canvas):
         else:
             self.chosen[index], self._anchor = not self.chosen[index], index
         self._is_choosing = True
-        self._job.choose(index)
+        self._job.choose(
+            index if self.chosen[index] or not self.chosen.any() else int(self.chosen.argmax())
+        )
         self._is_choosing = False
         self._announce()
 

@@ -137,9 +137,9 @@ class FrameTable(QWidget):
         self.table.rearrange()
 
     def _on_selection(self) -> None:
-        if isinstance(key := self.table.current_key(), int) and key < len(self._job.frames):
+        if isinstance(key := self.table.chief_key(), int) and key < len(self._job.frames):
             self._job.choose(key)
 
     def _on_choice(self) -> None:
-        if self._job.chosen not in (None, self.table.current_key()):
+        if self._job.chosen not in (None, self.table.chief_key()):
             self.table.select(self._job.chosen)

@@ -77,9 +77,9 @@ class Dependencies(QWidget):
         self._poll.ask((lambda farm: farm.job(job_id).dependencies()) if job_id else None)
 
     def _show(self, rules: list[_Rule]) -> None:
-        if rules != self.graph.rules or not rules:
+        self.table.show_records(rules)
+        if rules != self.graph.rules:
             self.graph.show_rules(rules)
-            self.table.show_records(rules)
 
 
 class _Graph(Canvas):

@@ -47,7 +47,7 @@ class JobPanel(QStackedWidget):
         if job_id and self._job.info:
             self.history.follow(job_id, lambda farm: farm.job(job_id).history(ENTRIES))
         else:
-            self.history.show_nothing()
+            self.history.follow(None, None)
         self._describe()
 
     def _describe(self) -> None:

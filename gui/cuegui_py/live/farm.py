@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, TypeVar
 
-import shiboken6
 from PySide6.QtCore import QObject, Signal
 
 import cuefarm
@@ -26,7 +25,8 @@ _SILENCE_SECONDS = 5.0
 _SHOWING_SECONDS = 0.3
 """The UI thread has the interpreter to itself while it takes in a snapshot."""
 _FORGETTING_MS = 600_000
-_THREADS = 6
+_CALL_THREADS = 6
+_FILE_THREADS = 3
 
 
 @dataclass(slots=True)
@@ -74,9 +74,10 @@ class LiveFarm(QObject):
         self._heard = 0.0
         self._connected: list[cuefarm.Farm] = []
         self._stream: Stream[cuefarm.Changes] | None = None
-        self._workers = Workers(_THREADS)
+        self._for_calls, self._for_files = Workers(_CALL_THREADS), Workers(_FILE_THREADS)
         every(_TICK_MS, self, self._tick)
-        every(_DELIVERY_MS, self, self._workers.deliver)
+        every(_DELIVERY_MS, self, self._for_calls.deliver)
+        every(_TICK_MS, self, self._for_files.deliver)
         every(_FORGETTING_MS, self, self._forget_old_jobs)
 
     @property
@@ -118,7 +119,8 @@ class LiveFarm(QObject):
 
     def close(self) -> None:
         self._hang_up()
-        self._workers.stop()
+        self._for_calls.stop()
+        self._for_files.stop()
 
     def work(
         self,
@@ -127,12 +129,8 @@ class LiveFarm(QObject):
         then: Callable[[_T], object],
         failed: Callable[[cuefarm.Error], object],
     ) -> None:
-        """Does it on another thread. Nothing is called back if `owner` has gone by then."""
-        self._workers.start(
-            work,
-            lambda result: shiboken6.isValid(owner) and then(result),
-            lambda error: shiboken6.isValid(owner) and failed(error),
-        )
+        """On threads apart from those of `ask`, so that a stuck mount holds up no command."""
+        self._for_files.start(owner, work, then, failed)
 
     def ask(
         self,
@@ -141,11 +139,18 @@ class LiveFarm(QObject):
         then: Callable[[_T], object],
         failed: Callable[[cuefarm.Error], object],
     ) -> None:
-        """Refused during an outage, so that no command takes effect minutes after its click."""
-        if (farm := self.farm) and self.is_current:
-            self.work(owner, lambda: question(farm), then, failed)
-        else:
+        """Refused unless it can be sent soon, so that no command is sent long after its click."""
+        farm, deadline = self.farm, time.monotonic() + _SILENCE_SECONDS
+        if not (farm and self.is_current):
             failed(cuefarm.Unreachable("The farm is not connected. Try again when it is back."))
+            return
+
+        def send() -> _T:
+            if time.monotonic() > deadline:
+                raise cuefarm.Unreachable("The farm is slow to answer, so this was not sent.")
+            return question(farm)
+
+        self._for_calls.start(owner, send, then, failed)
 
     def add_old_jobs(self, jobs: list[cuefarm.JobInfo]) -> None:
         """What the stream has said is newer."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from PySide6.QtCore import QObject
 
@@ -10,6 +10,7 @@ import cuefarm
 from cuegui_py.live.farm import LiveFarm
 
 _T = TypeVar("_T")
+_Call = Callable[..., Any]
 
 
 class Latest:
@@ -30,16 +31,26 @@ class Latest:
         then: Callable[[_T], object],
         failed: Callable[[cuefarm.Error], object],
     ) -> None:
+        self._live.ask(self._owner, *self._newest(question, then, failed))
+
+    def work(
+        self,
+        work: Callable[[], _T],
+        then: Callable[[_T], object],
+        failed: Callable[[cuefarm.Error], object],
+    ) -> None:
+        self._live.work(self._owner, *self._newest(work, then, failed))
+
+    def _newest(self, task: _Call, then: _Call, failed: _Call) -> tuple[_Call, _Call, _Call]:
+        """The same three, which do nothing once there is a newer request."""
         request = self._request = object()
 
-        def ask_if_wanted(farm: cuefarm.Farm) -> _T:
-            if request is not self._request:
-                raise cuefarm.Error("Nobody waits for the answer any more.")
-            return question(farm)
+        def run(*arguments: object) -> object:
+            return task(*arguments) if request is self._request else None
 
-        def deliver(receiver: Callable[..., object], answer: object) -> None:
+        def deliver(receiver: _Call, answer: object) -> None:
             if request is self._request:
                 self._request = None
                 receiver(answer)
 
-        self._live.ask(self._owner, ask_if_wanted, partial(deliver, then), partial(deliver, failed))
+        return run, partial(deliver, then), partial(deliver, failed)

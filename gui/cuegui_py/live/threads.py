@@ -13,6 +13,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Generic, TypeVar
 
+import shiboken6
+from PySide6.QtCore import QObject
+
 import cuefarm
 
 _T = TypeVar("_T")
@@ -29,29 +32,32 @@ class Workers:
     def __init__(self, count: int) -> None:
         self._count = count
         self._todo: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        self._done: deque[Callable[[], object]] = deque()
+        self._done: deque[tuple[QObject, Callable[[], object]]] = deque()
         for _ in range(count):
             threading.Thread(target=self._work, daemon=True).start()
 
     def start(
         self,
+        owner: QObject,
         work: Callable[[], _T],
         then: Callable[[_T], object],
         failed: Callable[[cuefarm.Error], object],
     ) -> None:
-        """`then` or `failed` is called by `deliver`."""
+        """`then` or `failed` is called by `deliver`, unless `owner` has gone by then."""
 
         def attempt() -> None:
             try:
-                self._done.append(partial(then, work()))
+                self._done.append((owner, partial(then, work())))
             except Exception as error:
-                self._done.append(partial(failed, _as_error(error)))
+                self._done.append((owner, partial(failed, _as_error(error))))
 
         self._todo.put(attempt)
 
     def deliver(self) -> None:
         if self._done:
-            self._done.popleft()()
+            owner, call = self._done.popleft()
+            if shiboken6.isValid(owner):
+                call()
 
     def stop(self) -> None:
         for _ in range(self._count):

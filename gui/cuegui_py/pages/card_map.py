@@ -68,7 +68,7 @@ class CardMap(Canvas):
         else:
             self.chosen ^= {uuid}
             self._anchor = uuid
-        self.current = uuid
+        self.current = uuid if uuid in self.chosen else min(self.chosen, default=uuid)
         self.viewport().update()
         self.selected.emit()
 

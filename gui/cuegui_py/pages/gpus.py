@@ -66,6 +66,8 @@ class GpusPage(QWidget):
         return "No card matches. Clear the search."
 
     def _on_changes(self, touched: Touched) -> None:
+        if self.map.current not in self._cards.by_uuid:
+            self.panel.hide()
         if self.isVisible() and touched.everything:
             self._review()
             self.map.viewport().update()

@@ -20,7 +20,7 @@ from cuegui_py.widgets.basics import (
     split,
     tabs,
 )
-from cuegui_py.widgets.columns import Column, meter_column, state_column
+from cuegui_py.widgets.columns import Column, meter_column, quantity, state_column
 from cuegui_py.widgets.desk import Desk
 from cuegui_py.widgets.history import ENTRIES, History
 from cuegui_py.widgets.rows import Listed
@@ -56,6 +56,7 @@ _COLUMNS: list[Column[_Host]] = [
         "000.0G / 000.0G",
     ),
     meter_column("GPUs booked", lambda host: (host.gpus_booked, host.gpus)),
+    quantity("Frames", lambda host: host.frames or None),
     Column("Tags", lambda host: ", ".join(host.tags), "0" * 20, tone=lambda host: "quiet"),
     Column("Note", _note, tone=lambda host: "warn"),
 ]
@@ -112,9 +113,14 @@ class HostsPage(QWidget):
 
     def _on_changes(self, touched: Touched) -> None:
         self.table.refresh(None if touched.everything else touched.hosts, moved=touched.everything)
+        if self._shown and self._shown not in self._live.hosts:
+            self._shown = ""
+            self.title.say("")
+            self.frames.follow(None, _CHOOSE)
+            self.history.follow(None, None, _CHOOSE)
 
     def _on_selection(self) -> None:
-        if isinstance(name := self.table.current_key(), str) and name != self._shown:
+        if isinstance(name := self.table.chief_key(), str) and name != self._shown:
             self._shown = name
             self.title.say(name)
             self.frames.follow(lambda farm: farm.host(name).attempts(ended=_ENDED))

@@ -89,6 +89,8 @@ class JobsPage(QWidget):
     def __init__(self, desk: Desk) -> None:
         super().__init__()
         self._desk, self._live = desk, desk.live
+        self._awaited: str | None = None
+        """A job that is open before it has a row, as one that was just submitted is."""
         self._reasons = Reasons(desk.live)
         self._rows = Listed(desk.live.jobs)
         self._rows.summarise = _summary
@@ -111,8 +113,7 @@ class JobsPage(QWidget):
         self._filter()
 
     def show_job(self, job_id: str, frame: tuple[str, int] | None) -> None:
-        if not self.table.select(job_id):
-            self.table.clearSelection()  # or a verb would hit another job than the open one
+        self._awaited = None if self.table.select(job_id) else job_id
         self._desk.job.open(job_id, frame)
 
     def _advice(self) -> str:
@@ -158,6 +159,9 @@ class JobsPage(QWidget):
 
     def _on_changes(self, touched: Touched) -> None:
         self.table.refresh(None if touched.everything else touched.jobs, moved=touched.everything)
+        if self._awaited in touched.jobs and self._awaited == self._desk.job.id:
+            self.table.select(self._awaited)
+            self._awaited = None
         if touched.is_snapshot and self._live.keeps_old_jobs:
             self._fetch_old_jobs()
 
@@ -168,5 +172,5 @@ class JobsPage(QWidget):
             )
 
     def _on_selection(self) -> None:
-        if isinstance(key := self.table.current_key(), str) and key != self._desk.job.id:
+        if isinstance(key := self.table.chief_key(), str) and key != self._desk.job.id:
             self._desk.job.open(key)

@@ -10,7 +10,7 @@ import cuefarm
 from cuegui_py import words
 from cuegui_py.live.frames import Indices
 from cuegui_py.live.job import LiveJob
-from cuegui_py.verbs.jobs import EDIT_LAYER, UNFINISHED, Part
+from cuegui_py.verbs.jobs import EDIT_LAYER, GIVEN_UP, UNFINISHED, Part
 from cuegui_py.verbs.verb import Kind, Verb
 
 _AT_ONCE = 8000
@@ -98,7 +98,7 @@ FRAMES: Kind[Batch] = Kind(
             _call("eat"),
             "E",
             _among(*UNFINISHED, "dead"),
-            _warning("They will be given up, and what waits for them will run without them."),
+            _warning(f"They {GIVEN_UP}"),
             is_main=True,
         ),
         Verb(
@@ -124,6 +124,7 @@ FRAMES: Kind[Batch] = Kind(
             "F2",
             fields=lambda batch: EDIT_LAYER.fields(batch.layer) if EDIT_LAYER.fields else (),
             advice=EDIT_LAYER.advice,
+            is_edit=True,
         ),
     ],
     count=lambda batch: len(batch.numbers),

@@ -11,6 +11,7 @@ from cuegui_py.widgets.forms import YES_NO, Field
 
 _P = TypeVar("_P")
 
+GIVEN_UP = "will be given up. What waits for them will run without them."
 UNFINISHED = ("running", "held", "waiting", "depend")
 ORDERS = ("forward", "reverse", "preview")
 
@@ -33,8 +34,12 @@ def _counts(target: _Whole) -> dict[str, int]:
     return target.frames if isinstance(target, cuefarm.JobInfo) else target.info.frames
 
 
-def _total(targets: Sequence[_Whole], *states: str) -> str:
-    return words.counted(sum(_counts(t)[state] for t in targets for state in states), "frame")
+def _dead(targets: Sequence[_Whole]) -> str:
+    return _dead_by_then(sum(map(_has_dead, targets)))
+
+
+def _dead_by_then(count: int) -> str:
+    return f"{words.counted(count, 'dead frame')}, and any more that die before you agree,"
 
 
 def _call(method: str) -> Callable[..., object]:
@@ -95,17 +100,14 @@ _SHARED: list[Verb[Any]] = [
         _call("eat"),
         "E",
         _has_dead,
-        lambda targets: (
-            f"{_total(targets, 'dead')} will be given up, and what waits for them "
-            "will run without them."
-        ),
+        lambda targets: f"{_dead(targets)} {GIVEN_UP}",
     ),
     Verb(
         "Mark dead as done",
         "Marked as done",
         _call("mark_done"),
         applies=_has_dead,
-        warning=lambda targets: f"{_total(targets, 'dead')} will count as succeeded.",
+        warning=lambda targets: f"{_dead(targets)} will count as succeeded.",
     ),
     Verb(
         "Kill",
@@ -171,6 +173,7 @@ EDIT_LAYER: Verb[_Layer] = Verb(
     "F2",
     fields=_layer_fields,
     advice=f"For frames that start from now on. {CLEARING}",
+    is_edit=True,
     is_main=True,
 )
 JOBS: Kind[cuefarm.JobInfo] = Kind(
@@ -195,7 +198,13 @@ JOBS: Kind[cuefarm.JobInfo] = Kind(
         ),
         *_SHARED,
         Verb(
-            "Priority and caps", "Changed", _call("edit"), "F2", fields=_job_fields, advice=CLEARING
+            "Priority and caps",
+            "Changed",
+            _call("edit"),
+            "F2",
+            fields=_job_fields,
+            advice=CLEARING,
+            is_edit=True,
         ),
         Verb(
             "Comment",
@@ -247,10 +256,7 @@ FAILURES: Kind[_Failure] = Kind(
             "Ate",
             _on_failure("eat"),
             "E",
-            warning=lambda targets: (
-                words.counted(sum(each.info.count for each in targets), "frame")
-                + " will be given up, and what waits for them will run without them."
-            ),
+            warning=lambda causes: f"{_dead_by_then(sum(c.info.count for c in causes))} {GIVEN_UP}",
             is_main=True,
         ),
     ],

@@ -1,8 +1,9 @@
 """What can be done to hosts and cards."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import cuefarm
+from cuegui_py import words
 from cuegui_py.verbs.fields import COMMENT, whole_number
 from cuegui_py.verbs.verb import Kind, Verb
 from cuegui_py.widgets.forms import Field
@@ -23,6 +24,11 @@ def _reclaim(
     farm.host(host.name).reclaim(gpus=indices, duration=duration or None)
 
 
+def _eviction(hosts: Sequence[cuefarm.HostInfo]) -> str:
+    frames = words.counted(sum(host.frames for host in hosts), "running frame")
+    return f"The work of {frames} is lost. They start again elsewhere, and spend no retry."
+
+
 HOSTS: Kind[cuefarm.HostInfo] = Kind(
     "host",
     lambda host: host.name,
@@ -35,7 +41,7 @@ HOSTS: Kind[cuefarm.HostInfo] = Kind(
             "Moved the frames off",
             _on_host("drain", now=True),
             "Shift+D",
-            warning=lambda _: "Its running frames lose their work, and start again elsewhere.",
+            warning=_eviction,
         ),
         Verb("End the quarantine", "Cleared", _on_host("clear"), "Q", lambda host: host.fault),
         Verb(
@@ -48,6 +54,7 @@ HOSTS: Kind[cuefarm.HostInfo] = Kind(
                 Field("tags", "Tags", ", ".join(host.tags)),
             ],
             advice="Tags that its agent gives stay. An emptied field goes back to the agent's.",
+            is_edit=True,
         ),
         Verb(
             "Give back to its owner",
@@ -57,7 +64,7 @@ HOSTS: Kind[cuefarm.HostInfo] = Kind(
                 Field("gpus", "Only GPUs", hint="the whole host; or 0, 1"),
                 Field("duration", "For", hint="good; or 2h"),
             ],
-            advice="Its frames lose their work at once, and start again elsewhere.",
+            warning=_eviction,
         ),
         Verb("Lend to the farm", "Lent", _on_host("lend"), applies=lambda host: host.reclaimed),
         Verb(
@@ -72,9 +79,7 @@ HOSTS: Kind[cuefarm.HostInfo] = Kind(
             "Removed",
             _on_host("remove"),
             "Del",
-            warning=lambda _: (
-                "Its settings are dropped, and its frames run again elsewhere. Its history stays."
-            ),
+            warning=lambda hosts: f"{_eviction(hosts)} Its settings go, and its history stays.",
         ),
     ],
 )

@@ -62,10 +62,27 @@ def _kinds(
         getattr(farm, noun)(info.name).delete()
 
     def make(farm: cuefarm.Farm, _: None, name: str = "", **values: str) -> None:
+        place = values.get("pool", "default")
+        if any(
+            (i.name, getattr(i, "pool", place)) == (name, place)
+            for i in getattr(farm, f"{noun}s")()
+        ):
+            raise cuefarm.Refused(
+                f"There already is a {noun} {name!r}. Edit it, or choose another name."
+            )
         getattr(farm, noun)(name).set(**values)
 
     verbs: list[Verb[_T]] = [
-        Verb("Edit", "Changed", change, "F2", fields=fields, advice=CLEARING, is_main=True),
+        Verb(
+            "Edit",
+            "Changed",
+            change,
+            "F2",
+            fields=fields,
+            advice=CLEARING,
+            is_edit=True,
+            is_main=True,
+        ),
         Verb("Delete", "Deleted", delete, "Del", warning=lambda _: on_deletion, is_main=True),
     ]
     new: Verb[None] = Verb(
@@ -100,6 +117,7 @@ FARM: Kind[cuefarm.FarmSettings] = Kind(
                 Field("webhook", "Webhook", now.webhook or "", "none"),
             ],
             advice=CLEARING,
+            is_edit=True,
         )
     ],
 )

@@ -35,6 +35,8 @@ class Verb(Generic[_T]):
     """What it will destroy. With nothing to say, it does not ask."""
     fields: Callable[[_T], Iterable[Field]] | None = None
     advice: str = ""
+    is_edit: bool = False
+    """With no field changed, it has nothing to do."""
     is_main: bool = False
     """It gets a button."""
 
@@ -122,14 +124,17 @@ class Verbs(QObject, Generic[_T]):
 def begin(
     desk: Desk, parent: QWidget, kind: Kind[_T], verb: Verb[_T], selection: Sequence[_T]
 ) -> None:
-    """The targets are fixed now, so what a dialog says it will hit is what it hits."""
+    """The targets are fixed now, whatever is selected by the time that a dialog is answered."""
     if not (targets := [each for each in selection if verb.applies(each)]):
         return
     title = f"{verb.label}: {kind.describe(targets)}"
     send = partial(_send, desk, kind, verb, targets)
     if verb.fields:
         fields = _common([list(verb.fields(each)) for each in targets])
-        Form(parent, title, "Apply", fields, send, verb.advice).open()
+        form = Form(parent, title, "Apply", fields, send, verb.advice)
+        if verb.warning:
+            form.warn(verb.warning(targets))
+        form.open()
     elif verb.warning and (warning := verb.warning(targets)):
         if sum(map(kind.count, targets)) > 1:
             warning += "\n\n" + "\n".join(_first_few([kind.name(each) for each in targets]))
@@ -142,6 +147,9 @@ def _send(
     desk: Desk, kind: Kind[_T], verb: Verb[_T], targets: Sequence[_T], form: Form | None
 ) -> None:
     values = form.fields.changes() if form else {}
+    if form and not values and verb.is_edit:
+        form.accept()
+        return
 
     def run(farm: cuefarm.Farm) -> _Outcome:
         frames = None
@@ -185,7 +193,7 @@ def _common(each_targets: list[list[Field]]) -> list[Field]:
     return [
         same[0]
         if len({f.initial for f in same}) == 1
-        else replace(same[0], initial="", hint="differs")
+        else replace(same[0], initial="", hint="differs; type none to clear it")
         for same in zip(*each_targets, strict=True)
     ]
 

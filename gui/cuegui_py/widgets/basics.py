@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from PySide6.QtCore import QRect, QSize, Qt, QTimer
-from PySide6.QtGui import QFontMetrics, QKeySequence, QPainter, QPaintEvent, QShortcut, QStaticText
+from PySide6.QtGui import QFontMetrics, QPainter, QPaintEvent, QStaticText
 from PySide6.QtWidgets import (
     QApplication,
     QBoxLayout,
@@ -27,6 +27,7 @@ LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 STRETCH = None
 
+_SEARCH = "search"
 _TYPING_MS = 120
 
 
@@ -187,16 +188,24 @@ def refill(box: QComboBox, options: Iterable[str], current: int = 0) -> None:
 
 
 def search_box(hint: str, changed: Callable[[], object], scope: QWidget) -> QLineEdit:
-    """Ctrl+F goes to it from anywhere in `scope`."""
+    """`focus_search` goes to it from anywhere in `scope`."""
     box = QLineEdit(placeholderText=hint, clearButtonEnabled=True)
     box.setAccessibleName(hint)
     box.setFixedWidth(max(box.fontMetrics().horizontalAdvance(hint) + 50, 140))
     pause = QTimer(box, singleShot=True, interval=_TYPING_MS)
     pause.timeout.connect(changed)
     box.textChanged.connect(lambda _: pause.start())
-    shortcut = QShortcut(QKeySequence(QKeySequence.StandardKey.Find), scope, box.setFocus)
-    shortcut.setContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
+    scope.setProperty(_SEARCH, box)
     return box
+
+
+def focus_search(start: QWidget | None) -> None:
+    """Goes to the search box whose scope is the nearest around `start`."""
+    while start and not (box := start.property(_SEARCH)):
+        start = start.parentWidget()
+    if start:
+        box.setFocus()
+        box.selectAll()
 
 
 def _box(

@@ -90,6 +90,11 @@ class Dialog(QDialog):
         self.buttons.accepted.connect(go)
         self.buttons.rejected.connect(self.reject)
 
+    def warn(self, text: str) -> None:
+        """A stray Enter must do no harm."""
+        self.message.say(text, "")
+        self.cancel.setDefault(True)
+
     def lay_out(self, *parts: QWidget | None) -> None:
         for button in self.buttons.findChildren(QPushButton):
             button.setAutoDefault(button is self.go or button.isDefault())
@@ -132,8 +137,6 @@ class Confirmation(Dialog):
     ) -> None:
         super().__init__(parent, title, verb, self.accept)
         self.accepted.connect(then)
-        self.message.say(text)
         self.lay_out()
-        # A stray Enter must do no harm.
-        self.cancel.setDefault(True)
+        self.warn(text)
         self.cancel.setFocus()

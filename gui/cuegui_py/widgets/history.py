@@ -34,10 +34,15 @@ class History(Answers[_Entry]):
         )
         desk.live.changed.connect(self._on_changes)
 
-    def follow(self, subject: str | None, read: Callable[[cuefarm.Farm], list[_Entry]]) -> None:
+    def follow(
+        self,
+        subject: str | None,
+        read: Callable[[cuefarm.Farm], list[_Entry]] | None,
+        advice: str = "",
+    ) -> None:
         """`subject` is a job's id or a host's name, or None for everything."""
         self._subject = subject
-        self.show_nothing()
+        self.show_nothing(advice)
         self._poll.ask(read)
 
     def _on_changes(self, touched: Touched) -> None:

@@ -85,7 +85,7 @@ class Table(QTableView, Generic[_R]):
         if not self.isVisible():
             return
         if moved or (changed and isinstance(self.rows, Listed) and self.rows.differ(changed)):
-            self.rearrange()
+            self.rearrange(by_itself=True)
         elif changed is None:
             self.viewport().update()
         else:
@@ -94,11 +94,14 @@ class Table(QTableView, Generic[_R]):
                 if key in changed:
                     viewport.update(0, self.rowViewportPosition(row), viewport.width(), height)
 
-    def rearrange(self) -> None:
+    def rearrange(self, *, by_itself: bool = False) -> None:
+        """Unless the wrangler asked for it, rows do not trade places while they are held."""
         header, self._is_stale = self.horizontalHeader(), False
         section = header.sortIndicatorSection()
         by = self.columns[section] if 0 <= section < len(self.columns) else None
         keys = self.rows.arrange(by, header.sortIndicatorOrder() == Qt.SortOrder.DescendingOrder)
+        if by_itself and self._is_held():
+            keys, self._is_stale = _in_old_order(keys, self.keys), True
         if keys == self.keys:
             self.keys = keys  # a heading's summary may be new
         else:
@@ -131,13 +134,21 @@ class Table(QTableView, Generic[_R]):
         index = self.currentIndex()
         return self.keys[index.row()] if index.isValid() and index.row() < len(self.keys) else None
 
+    def chief_key(self) -> Key | None:
+        """The selected row that details are shown for."""
+        spans, row = self._selected_spans(), self.currentIndex().row()
+        if not any(top <= row <= bottom for top, bottom in spans):
+            row = spans[0][0] if spans else -1
+        return self.keys[row] if 0 <= row < len(self.keys) else None
+
     def select(self, key: Key) -> bool:
-        """False if it has no row."""
+        """If it has no row, nothing is selected, so that no verb hits what is not being shown."""
         if self._is_stale:
             self.rearrange()
         try:
             index = self._model.index(self.keys.index(key), 0)
         except ValueError:
+            self.clearSelection()
             return False
         self.selectionModel().setCurrentIndex(index, _Select.ClearAndSelect | _Select.Rows)
         self.scrollTo(index)
@@ -213,7 +224,7 @@ class Table(QTableView, Generic[_R]):
     def _move_to(self, keys: list[Key]) -> None:
         on_screen, current = self.keys_on_screen(), self.current_key()
         top, chosen = self.verticalScrollBar().value(), self.selected_keys()
-        everything = len(chosen) == len(self.keys) == len(keys)
+        everything = len(chosen) == len(keys) and set(keys).issuperset(chosen)
         wanted = {*on_screen, current, *(() if everything else chosen)}
         rows = {key: row for row, key in enumerate(keys) if key in wanted}
         still = range(len(keys)) if everything else sorted(rows[k] for k in chosen if k in rows)
@@ -253,11 +264,13 @@ class Table(QTableView, Generic[_R]):
             )
         return selection
 
+    def _is_held(self) -> bool:
+        selected = sum(bottom - top + 1 for top, bottom in self._selected_spans())
+        return selected > _MOST_RANGES or self.viewport().underMouse()
+
     def _keep_up(self) -> None:
-        """Rows do not trade places under the pointer, or under a large selection."""
         if self.isVisible():
-            large = sum(bottom - top + 1 for top, bottom in self._selected_spans()) > _MOST_RANGES
-            if self._is_stale and not (large or self.viewport().underMouse()):
+            if self._is_stale and not self._is_held():
                 self.rearrange()
             self.viewport().update()  # some cells are clocks
 
@@ -285,6 +298,13 @@ class Table(QTableView, Generic[_R]):
         QApplication.clipboard().setText("\n".join(lines))
 
 
+def _in_old_order(keys: list[Key], old: list[Key]) -> list[Key]:
+    """New keys keep their places, and the others fill the rest as they stood."""
+    fresh, known = {key: key for key in keys}, set(old)
+    staying = (fresh[key] for key in old if key in fresh)
+    return [next(staying) if key in known else key for key in keys]
+
+
 class Answers(Table[_R]):
     """A table of the latest answer to a question."""
 
@@ -299,7 +319,7 @@ class Answers(Table[_R]):
         self.records.clear()
         self.records.update((self._key(record), record) for record in records)
         self._advice = self._if_none
-        self.rearrange()
+        self.rearrange(by_itself=True)
 
     def show_nothing(self, advice: object = "") -> None:
         self.show_records(())
