@@ -18,8 +18,8 @@ from cuegui_py.app import start_application
 from cuegui_py.dialogs.submit import SubmitDialog
 from cuegui_py.window import Window
 
-_WARM_UP_SECONDS = 100
-_SETTLE_SECONDS = 2.5
+_WARM_UP_SECONDS = 90
+_SETTLE_SECONDS = 1.8
 _IN_README = ("jobs-map", "gpus")
 
 
@@ -41,7 +41,7 @@ def main(folder: Path, everything: bool) -> None:
             _wait(5)
             studio.keep_busy()
         looks = [(1920, 1080, "Dark"), (1366, 768, "Dark"), (1366, 768, "Light")]
-        for width, height, theme in looks if everything else [(1600, 900, "Dark")]:
+        for width, height, theme in looks if everything else looks[:1]:
             window.set_theme(theme)
             window.resize(width, height)
             for name, widget in _views(window):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from PySide6.QtCore import QSettings, QTimer
+from PySide6.QtCore import QSettings, QSize, QTimer
 from PySide6.QtGui import QAction, QActionGroup, QCloseEvent, QKeySequence
 from PySide6.QtWidgets import QMainWindow, QMenu, QPushButton, QStackedWidget, QTabBar, QWidget
 
@@ -46,7 +46,7 @@ class Window(QMainWindow):
         self.veil = Veil(self.pages)
         self._add_menus()
         self._wire()
-        self.resize(1500, 900)
+        self.resize(QSize(1500, 900).boundedTo(self.screen().availableSize() * 0.94))
         restore_layout(self, settings)
         desk.live.follow(connect)
         self._summarise()

@@ -32,6 +32,7 @@ class Wrangler:
         self.live, self.job = self.window.desk.live, self.window.desk.job
         self.jobs, self.panel = self.window.jobs.table, self.window.jobs.panel
         self.log = self.panel.frame.log
+        self.window.resize(1366, 768)
         self.window.show()
 
     def until(self, condition):

@@ -20,6 +20,8 @@ from cuegui_py.widgets.desk import Desk
 from cuegui_py.widgets.legend import Legend
 
 _REVIEW_MS = 1000
+_BREATH_MS = 15
+"""Input is answered between going through 16,000 cards and drawing the result."""
 _SEARCH_MS = 5000
 
 
@@ -29,6 +31,7 @@ class GpusPage(QWidget):
         self._live, self._cards = desk.live, desk.live.cards
         self._arrangement = -1
         self._by_host: dict[str, list[str]] = {}
+        self._listed = self._by_host
         self.map, self.panel = CardMap(desk, self._advice), CardPanel(desk)
         self.search = search_box("Host, model or job", self._filter, self)
         self.sizes = choice(["Detailed", "Compact"], self._filter, "tile size")
@@ -39,6 +42,7 @@ class GpusPage(QWidget):
         legend = Legend(["booked", "compute used", "memory used"], _swatch)
         left = column(tools, self.map, row(self.summary, STRETCH, legend, margins=(10, 4)))
         fill(self, split("map and card", {left: 7, self.panel: 3}, across=True))
+        self.panel.grab()  # a plot's first painting is slow, and is better done now than on a click
         self.panel.hide()
         self.troubled.toggled.connect(self._filter)
         self.map.selected.connect(self._on_selection)
@@ -50,6 +54,7 @@ class GpusPage(QWidget):
         self.search.clear()
         self.troubled.setChecked(False)
         self._filter()
+        self._show_listed()
         if self.map.rect_of(uuid):
             self.map.select(uuid)
 
@@ -104,7 +109,11 @@ class GpusPage(QWidget):
             listed = {host: uuids for host, uuids in kept if uuids}
         if search:
             listed = {host: uuids for host, uuids in listed.items() if self._matches(search, uuids)}
-        self.map.show_cards(listed, not self.sizes.currentIndex())
+        self._listed = listed
+        QTimer.singleShot(_BREATH_MS, self, self._show_listed)
+
+    def _show_listed(self) -> None:
+        self.map.show_cards(self._listed, not self.sizes.currentIndex())
 
     def _matches(self, search: str, uuids: list[str]) -> bool:
         """A host's cards are shown together, if any of them matches."""

@@ -23,6 +23,7 @@ _ALL: list[Column[_Attempt]] = [
     Column("Layer", lambda a: a.layer, "0" * 8),
     quantity("Frame", lambda a: a.frame, str, "00000"),
     state_column(lambda a: a.outcome or "running"),
+    quantity("Exit", lambda a: a.exit_code, sample="000"),
     Column("Host", lambda a: a.host, "0" * 11),
     quantity("Cores", lambda a: a.cores, sample="00"),
     Column("GPUs", lambda a: ",".join(map(str, a.gpu_indices)), "0,0"),
@@ -30,7 +31,6 @@ _ALL: list[Column[_Attempt]] = [
     quantity("Memory", lambda a: a.max_memory_mib, words.size),
     quantity("Booked", lambda a: a.memory_mib, words.size),
     quantity("GPU memory", lambda a: a.max_gpu_memory_mib, words.size),
-    quantity("Exit", lambda a: a.exit_code, sample="000"),
     time_column("Started", lambda a: a.started_at),
     Column("Note", lambda a: words.note(a.reason, a.flags), "0" * 4, tone=lambda a: "warn"),
 ]

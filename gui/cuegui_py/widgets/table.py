@@ -4,11 +4,11 @@ The model knows only how many rows there are. When their order changes, the view
 selection and the scroll position over by key, which Qt's own way is too slow for at 100,000 rows.
 """
 
-import itertools
 import statistics
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
+import numpy as np
 from PySide6.QtCore import (
     QAbstractTableModel,
     QItemSelection,
@@ -224,10 +224,10 @@ class Table(QTableView, Generic[_R]):
     def _move_to(self, keys: list[Key]) -> None:
         on_screen, current = self.keys_on_screen(), self.current_key()
         top, chosen = self.verticalScrollBar().value(), self.selected_keys()
-        everything = len(chosen) == len(keys) and set(keys).issuperset(chosen)
+        everything = 0 < len(chosen) == len(keys) and set(keys).issuperset(chosen)
         wanted = {*on_screen, current, *(() if everything else chosen)}
         rows = {key: row for row, key in enumerate(keys) if key in wanted}
-        still = range(len(keys)) if everything else sorted(rows[k] for k in chosen if k in rows)
+        still = [(0, len(keys) - 1)] if everything else _runs(rows[k] for k in chosen if k in rows)
         shifts = [rows[key] - row for row, key in enumerate(on_screen, top) if key in rows]
         self._is_moving = True
         self.setAutoScroll(False)
@@ -252,16 +252,10 @@ class Table(QTableView, Generic[_R]):
         )
         return set().union(*spans)
 
-    def _selection_of(self, rows: Iterable[int]) -> QItemSelection:
+    def _selection_of(self, runs: list[tuple[int, int]]) -> QItemSelection:
         selection, last = QItemSelection(), len(self.columns) - 1
-        runs = itertools.groupby(enumerate(rows), lambda pair: pair[1] - pair[0])
-        for count, (_, run) in enumerate(runs):
-            if count == _MOST_RANGES:
-                return QItemSelection()
-            pairs = list(run)
-            selection.select(
-                self._model.index(pairs[0][1], 0), self._model.index(pairs[-1][1], last)
-            )
+        for top, bottom in runs if len(runs) <= _MOST_RANGES else ():
+            selection.select(self._model.index(top, 0), self._model.index(bottom, last))
         return selection
 
     def _is_held(self) -> bool:
@@ -296,6 +290,17 @@ class Table(QTableView, Generic[_R]):
         records = map(self.rows.record, self.selected_keys()[:_MOST_COPIED])
         lines = ("\t".join(c.text(r) or "" for c in self.columns) for r in records if r is not None)
         QApplication.clipboard().setText("\n".join(lines))
+
+
+def _runs(rows: Iterable[int]) -> list[tuple[int, int]]:
+    """The first and the last of each stretch of neighbours."""
+    ordered = np.sort(np.fromiter(rows, int))
+    breaks = np.flatnonzero(np.diff(ordered) > 1)
+    firsts, lasts = (
+        np.append(ordered[:1], ordered[breaks + 1]),
+        np.append(ordered[breaks], ordered[-1:]),
+    )
+    return list(zip(firsts.tolist(), lasts.tolist(), strict=True))
 
 
 def _in_old_order(keys: list[Key], old: list[Key]) -> list[Key]:
