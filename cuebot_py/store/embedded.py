@@ -11,8 +11,10 @@ import select
 import shutil
 import signal
 import subprocess
+import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -78,7 +80,7 @@ class EmbeddedPostgres:
         # No server is running, but PostgreSQL would believe these if their pid was used again.
         (self._cluster / "postmaster.pid").unlink(missing_ok=True)
         (self._folder / ".s.PGSQL.5432.lock").unlink(missing_ok=True)
-        self._child = self._spawn(
+        self._spawn(
             programs / "postgres",
             *("-D", f"{self._short_path}/cluster", "-k", self._short_path, "-p", "5432"),
             *("-c", "listen_addresses=", "-c", "log_checkpoints=off"),
@@ -89,16 +91,15 @@ class EmbeddedPostgres:
         draft = self._folder / "draft"
         shutil.rmtree(draft, ignore_errors=True)
         options = ["--username", _ROLE, "--auth", "trust", "--encoding", "UTF8", "--locale", "C"]
-        self._child = self._spawn(programs / "initdb", *options, f"{self._short_path}/draft")
-        if self._child.wait():
+        if self._spawn(programs / "initdb", *options, f"{self._short_path}/draft").wait():
             raise Error(f"PostgreSQL could not create its files: {self._last_complaint()}")
         draft.rename(self._cluster)
         os.fsync(self._descriptor)
 
     def _spawn(self, program: Path, *arguments: str) -> subprocess.Popen[bytes]:
-        with self._log_path.open("ab") as log:
+        with self._log_path.open("ab") as log, _uninterrupted():
             try:
-                return subprocess.Popen(
+                self._child = subprocess.Popen(
                     [program, *arguments],
                     stdin=subprocess.DEVNULL,
                     stdout=log,
@@ -114,6 +115,7 @@ class EmbeddedPostgres:
                     f"Cannot run {program}: {error.strerror}. Set CUEFARM_POSTGRES to a bin folder "
                     "that every user can run, or to conda."
                 ) from None
+        return self._child
 
     def _answers(self) -> bool:
         try:
@@ -141,6 +143,22 @@ class EmbeddedPostgres:
         lines = self._log_path.read_text(errors="replace").splitlines()[-20:]
         errors = [line for line in lines if "FATAL" in line or "error" in line] or lines or [""]
         return f"{errors[-1].strip()}. See {self._log_path}."
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """A stop signal waits. Raised between a fork and its return, it would lose us the child."""
+    caught: list[int] = []
+    is_main = threading.current_thread() is threading.main_thread()  # no other is interrupted
+    numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if is_main else ()
+    earlier = {n: signal.signal(n, lambda number, _: caught.append(number)) for n in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+        if caught:
+            signal.raise_signal(caught[0])
 
 
 def _account_options(folder: Path) -> dict[str, Any]:

@@ -15,6 +15,8 @@ from cuegui_py.job.plots import outliers
 from cuegui_py.live import logs
 from tests.support.studio import gated
 
+pytestmark = pytest.mark.e2e
+
 
 def marked(me):
     return [each.cursor.block().text() for each in me.log.text.extraSelections()]

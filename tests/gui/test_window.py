@@ -11,6 +11,8 @@ from cuegui_py import theme
 from cuegui_py.live import farm as live_farm
 from tests.gui.wrangler import CTRL, column
 
+pytestmark = pytest.mark.e2e
+
 NOWHERE = {"tags": "nowhere"}
 
 

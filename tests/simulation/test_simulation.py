@@ -10,7 +10,9 @@ from tests.simulation.world import World
 TURNS = 1500
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize(
+    "seed", [*range(10), *(pytest.param(n, marks=pytest.mark.e2e) for n in range(10, 20))]
+)
 def test_the_promises_hold_through_faults_and_every_job_finishes(seed):
     world = World(seed)
     world.run(TURNS)
