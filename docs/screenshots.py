@@ -1,6 +1,6 @@
 """Takes pictures of the GUI on the demo's farm. `make screenshots` renews the README's.
 
-With --all it also takes every other view, at two sizes and in both themes, for a look.
+With --all it also takes each page and each view of a job, at two sizes and in both themes.
 """
 
 import tempfile
