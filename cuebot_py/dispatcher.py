@@ -19,16 +19,23 @@ from typing import NamedTuple, TypeVar
 import sqlalchemy as sa
 
 from cuebot_py.core.events import Event, HostEvent, HostJoined, HostLeft, TimePassed
+from cuebot_py.core.farm import Farm
 from cuebot_py.core.live import LiveCard, live_cards, sample_of
 from cuebot_py.engine import Answer, Engine, Step
+from cuebot_py.keyring import Keyring
 from cuebot_py.links import Link, Links
 from cuebot_py.recent import SAMPLE_SECONDS, Recent
-from cuebot_py.store.database import LEASE_SECONDS, first_line
-from cuebot_py.store.writer import NotLeading, Writer
+from cuebot_py.retention import Retention
+from cuebot_py.store.database import OUTAGES, first_line
+from cuebot_py.store.lease import NotLeading
+from cuebot_py.store.rows import Row
+from cuebot_py.store.schema import SchemaTooNew
+from cuebot_py.store.writer import Writer
+from cuebot_py.tally import Tally
 from cuebot_py.watchers import Watchers
 from cuebot_py.webhook import Webhook
 from cuefarm.errors import NOT_READY, Error, Unreachable
-from cuefarm.link import CardReading, Hello, Readings
+from cuefarm.link import CardReading, Hello, Orders, Readings
 
 _T = TypeVar("_T")
 
@@ -38,7 +45,10 @@ _MAX_BATCH = 2000
 _EFFORT = 3000
 """About 50 ms of placement a step, so that filling a large farm keeps no caller waiting."""
 _SUSPICION_SECONDS = 60.0
-_OUTAGES = (NotLeading, sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError, Error)
+_RENEWAL_SECONDS = 0.9
+_STALL_SECONDS = 10.0
+_OUTAGES = (NotLeading, *OUTAGES, Error)
+_STARTING, _STOPPING = "it is starting", "it is stopping"
 
 _log = logging.getLogger(__name__)
 
@@ -53,8 +63,11 @@ class Dispatcher:
         self.links = Links()
         self.watchers = Watchers()
         self.recent = Recent()
-        self.leading = asyncio.Event()
+        self.keyring = Keyring()
+        self.tally = Tally()
         self._writer = writer
+        self._retention = Retention(writer.lease)
+        self._term_begins = asyncio.Event()
         self._engine: Engine | None = None
         self._revive_database = revive_database
         self._thread = ThreadPoolExecutor(1, "writer")
@@ -62,16 +75,34 @@ class Dispatcher:
         self._batch: list[_Queued] = []
         self._wake = asyncio.Event()
         self._webhook = Webhook()
-        self._trouble = "it is starting"
+        self._trouble = _STARTING
         self._saved_at = 0.0
         self._stalls_at = math.inf
         """When the writer's present call will have taken too long."""
         self._suspicious_until = 0.0
         self._barred_until: dict[str, float] = {}
 
+    @property
+    def farm(self) -> Farm | None:
+        """None unless it leads. Only for reading."""
+        return self._engine.farm if self._engine else None
+
+    @property
+    def is_serving(self) -> bool:
+        return self._engine is not None and time.monotonic() <= self._stalls_at
+
+    def require_leading(self) -> None:
+        if not self.is_serving:
+            raise Unreachable(f"{NOT_READY}: {self._trouble or 'its database does not answer'}.")
+
+    async def await_lead(self, after_epoch: int) -> int:
+        while not (self._engine and self._writer.lease.epoch > after_epoch):
+            await self._term_begins.wait()
+        return self._writer.lease.epoch
+
     async def ask(self, event: Event) -> Answer:
         """Returns, or raises the refusal, once the event's step is committed."""
-        self._require_leading()
+        self.require_leading()
         future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         self._enqueue(_Queued(event, future))
         if isinstance(answer := await self.unless_stalled(future), Error):
@@ -83,14 +114,13 @@ class Dispatcher:
         future = asyncio.ensure_future(work)
         try:
             while not (await asyncio.wait([future], timeout=_TICK_SECONDS))[0]:
-                if time.monotonic() > self._stalls_at:
-                    raise Unreachable(f"{NOT_READY}: its database does not answer.")
+                self.require_leading()
             return future.result()
         finally:
             future.cancel()
 
     def tell(self, event: Event) -> None:
-        if self.leading.is_set():
+        if self._engine:
             self._enqueue(_Queued(event))
 
     def take_readings(self, link: Link, readings: Readings) -> None:
@@ -120,7 +150,7 @@ class Dispatcher:
 
     @contextmanager
     def join(self, hello: Hello, readings: dict[str, CardReading]) -> Iterator[Link]:
-        self._require_leading()
+        self.require_leading()
         if time.monotonic() < self._barred_until.get(hello.name, 0):
             raise Unreachable(f"{NOT_READY} for this host, whose last report failed. See its log.")
         with self.links.open(hello.name) as link:
@@ -131,14 +161,16 @@ class Dispatcher:
                 self.tell(HostLeft(link.id))
 
     async def run(self) -> None:
-        """Until it is cancelled."""
+        """Until it is cancelled, or finds that the database is no longer one that it knows."""
         clock = asyncio.create_task(self._keep_time())
         try:
             while True:
                 try:
-                    await self._serve(await self._in_thread(self._load))
+                    await self._serve(await self._take_over())
+                except SchemaTooNew:
+                    raise
                 except _OUTAGES as error:
-                    self._stand_down(_describe(error))
+                    self._stand_down(*_describe(error))
                 except Exception:
                     _log.exception("A step failed. The farm is loaded again.")
                     self._find_culprit()
@@ -146,23 +178,37 @@ class Dispatcher:
                 await asyncio.sleep(_RETRY_SECONDS)
         finally:
             clock.cancel()
-            self._stand_down("it is stopping")
+            self._stand_down(_STOPPING)
             with suppress(*_OUTAGES):
-                self._thread.submit(self._writer.resign).result()
+                self._thread.submit(self._writer.lease.resign).result()
             self._thread.shutdown()
 
-    def _load(self) -> Engine:
-        self._revive_database()
-        self._writer.lead()
-        return Engine(*self._writer.load(), _EFFORT)
+    async def _take_over(self) -> Engine:
+        def load() -> tuple[Engine, list[Row]]:
+            saved, *numbers = self._writer.load()
+            return Engine(saved, numbers[0], numbers[1], _EFFORT), saved["tokens"]
+
+        await self._in_thread(self._revive_database)
+        await self._in_thread(self._writer.lead)
+        # A large farm loads for longer than a lease, and two dispatchers would take turns for ever.
+        loading = asyncio.ensure_future(self._in_thread(load))
+        try:
+            while not (await asyncio.wait([loading], timeout=_RENEWAL_SECONDS))[0]:
+                await asyncio.to_thread(self._writer.lease.renew)
+        finally:
+            loading.cancel()
+        engine, tokens = loading.result()
+        self.keyring.merge(tokens)
+        return engine
 
     async def _serve(self, engine: Engine) -> None:
         await self._step(engine)
-        self._engine = engine
-        self.leading.set()
-        if self._trouble != "it is starting":
-            _log.info("The dispatcher is ready again.")
-        self._trouble = ""
+        if self._trouble != _STARTING:
+            _log.info("The dispatcher leads, and is ready again.")
+        self._engine, self._trouble = engine, ""
+        self.tally.takeovers.inc()
+        self._term_begins.set()
+        self._term_begins.clear()
         while True:
             while not (self._queue or engine.scheduler.is_behind):
                 self._wake.clear()
@@ -170,6 +216,10 @@ class Dispatcher:
             most = 1 if time.monotonic() < self._suspicious_until else _MAX_BATCH
             self._batch = [self._queue.popleft() for _ in range(min(most, len(self._queue)))]
             await self._step(engine)
+            if pruning := self._retention.work_due(engine.farm):
+                for host, folders in (await self._in_thread(pruning)).items():
+                    if link := self.links.of_host(host):
+                        link.send(Orders(expired_logs=folders))
 
     async def _step(self, engine: Engine) -> None:
         events = [queued.event for queued in self._batch]
@@ -177,24 +227,32 @@ class Dispatcher:
         recalled = (
             await self._in_thread(lambda: self._writer.recall(*absent)) if any(absent) else None
         )
-        step = engine.step(events, datetime.now(UTC), recalled)
+        with self.tally.step.time():
+            step = engine.step(events, datetime.now(UTC), recalled)
         # Even without rows, only a commit shows that this dispatcher still has the right to speak.
-        speaks = step.effects.orders or any(queued.answer for queued in self._batch)
-        lease_ages = time.monotonic() - self._saved_at > LEASE_SECONDS / 4
+        effects = step.effects
+        speaks = effects.orders or effects.dismissals or any(each.answer for each in self._batch)
+        lease_ages = time.monotonic() - self._saved_at > _RENEWAL_SECONDS
         if step.rows or step.expired_receipts or speaks or lease_ages:
-            await self._in_thread(lambda: self._writer.save(step.rows, step.expired_receipts))
             self._saved_at = time.monotonic()
+            with self.tally.commit.time():
+                await self._in_thread(lambda: self._writer.save(step.rows, step.expired_receipts))
         self._act(step)
+        self.tally.committed(step.rows, engine.farm.now)
         self._webhook.committed(engine.farm.own_settings.webhook, step.rows)
 
     def _act(self, step: Step) -> None:
+        self.keyring.merge(step.rows.get("tokens", ()))
         self.links.carry_out(step.effects)
         for queued, answer in zip(self._batch, step.answers, strict=True):
             _answer(queued, answer)
         self._batch = []
         self.watchers.committed(step.rows)
-        for notice in step.effects.notices:
-            _log.info("%s", notice)
+        for host, text in step.effects.notices:
+            _log.info("%s", text, extra={"host": host})
+        for entry in step.rows.get("history", ()):
+            level = logging.WARNING if entry["kind"] in ("quarantine", "alert") else logging.DEBUG
+            _log.log(level, "%s", entry["text"], extra=entry)
 
     def _find_culprit(self) -> None:
         """Events go one by one for a while, so that a bad one fails alone, and is not repeated."""
@@ -207,18 +265,18 @@ class Dispatcher:
             ):
                 self._barred_until[link.host] = self._suspicious_until
 
-    def _stand_down(self, trouble: str) -> None:
-        if trouble not in (self._trouble, "it is stopping"):
-            _log.warning("%s: %s.", NOT_READY, trouble)
-        self._trouble = trouble
-        self._engine = None
-        self.leading.clear()
+    def _stand_down(self, trouble: str, cause: str = "") -> None:
+        """Callers are told the trouble, token or no token. Its cause is only for the log."""
+        if trouble not in (self._trouble, _STOPPING):
+            _log.warning("%s: %s%s.", NOT_READY, trouble, cause and f" ({cause})")
+        self._engine, self._trouble = None, trouble
+        not_ready = Unreachable(f"{NOT_READY}: {trouble}.")
         for queued in itertools.chain(self._batch, self._queue):
-            _answer(queued, self._not_ready())
+            _answer(queued, not_ready)
         self._batch = []
         self._queue.clear()
-        self.links.dismiss_all(self._not_ready())
-        self.watchers.end_all(self._not_ready())
+        self.links.dismiss_all(not_ready)
+        self.watchers.end_all(not_ready)
 
     async def _keep_time(self) -> None:
         """A tick is worth the same however late it comes, so a stall here silences no host."""
@@ -233,17 +291,10 @@ class Dispatcher:
         self._queue.append(queued)
         self._wake.set()
 
-    def _require_leading(self) -> None:
-        if not self.leading.is_set():
-            raise self._not_ready()
-
-    def _not_ready(self) -> Unreachable:
-        return Unreachable(f"{NOT_READY}: {self._trouble}.")
-
     async def _in_thread(self, work: Callable[[], _T]) -> _T:
         loop = asyncio.get_running_loop()
-        self._stalls_at = time.monotonic() + LEASE_SECONDS
-        warning = loop.call_later(LEASE_SECONDS, _log.warning, "The database is slow to answer.")
+        self._stalls_at = time.monotonic() + _STALL_SECONDS
+        warning = loop.call_later(_STALL_SECONDS, _log.warning, "The database is slow to answer.")
         try:
             return await loop.run_in_executor(self._thread, work)
         finally:
@@ -256,9 +307,8 @@ def _answer(queued: _Queued, answer: Answer) -> None:
         queued.answer.set_result(answer)
 
 
-def _describe(error: Exception) -> str:
-    if isinstance(error, sa.exc.DBAPIError):
-        return f"its database failed ({first_line(error)})"
+def _describe(error: Exception) -> tuple[str, str]:
     if isinstance(error, NotLeading):
-        return "another dispatcher leads this database"
-    return str(error).rstrip(".")
+        return "it stands by, while another dispatcher leads", ""
+    cause = first_line(error) if isinstance(error, sa.exc.DBAPIError) else str(error).rstrip(".")
+    return "its database failed", cause

@@ -16,7 +16,7 @@ from cuebot_py.scheduling.scheduler import Scheduler
 from cuebot_py.scheduling.shape import Shape
 from cuebot_py.store.restore import restore_farm, restore_jobs
 from cuebot_py.store.rows import Rows, changed_rows
-from cuefarm.errors import Error
+from cuefarm.errors import Error, pruned
 from cuefarm.records import Wait
 
 Answer = Receipt | Submitted | list[Wait] | Error | None
@@ -66,6 +66,9 @@ class Engine:
         return step
 
     def _apply(self, event: Event) -> Answer:
+        for job_id in ev.jobs_named_by(event):
+            if job_id not in self.farm.jobs:  # since the caller looked it up
+                return pruned(job_id)
         match event:
             case ev.HostJoined():
                 presence.host_joined(self.farm, event)
@@ -87,6 +90,8 @@ class Engine:
 
     def _look(self, event: Event, answer: Answer) -> Answer:
         farm, scheduler = self.farm, self.scheduler
+        if isinstance(answer, Error):
+            return answer
         if isinstance(event, ev.ExplainJob):
             return explain(farm, scheduler, farm.jobs[event.job_id])
         if isinstance(event, ev.CheckJob):

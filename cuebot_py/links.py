@@ -16,6 +16,8 @@ class Link:
     def __init__(self, id: int, host: str) -> None:
         self.id = id
         self.host = host
+        self.cards: set[str] = set()
+        """Those that it offers, and so may speak of."""
         self.readings = Readings()
         self._outbox: asyncio.Queue[Orders | Error] = asyncio.Queue()
         self._read_ids = itertools.count(1)
@@ -30,10 +32,10 @@ class Link:
             raise message
         return message
 
-    async def read_log(self, log_name: str, offset: int, length: int | None) -> LogPart:
+    async def read_log(self, log_name: str, user: str, offset: int, length: int | None) -> LogPart:
         read_id = next(self._read_ids)
         reply = self._reads[read_id] = asyncio.Future[LogPart]()
-        self.send(Orders(log_reads=[LogRead(read_id, log_name, offset, length)]))
+        self.send(Orders(log_reads=[LogRead(read_id, log_name, offset, length, user)]))
         try:
             return await asyncio.wait_for(reply, _LOG_READ_SECONDS)
         except TimeoutError:

@@ -2,103 +2,151 @@
 
 import asyncio
 import gc
-import ipaddress
 import logging
 import os
-import secrets
 import signal
 import socket
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from pathlib import Path
+from typing import NoReturn
 
 import grpc
 import sqlalchemy as sa
 import uvloop
 
 from cuebot_py.dispatcher import Dispatcher
+from cuebot_py.listening import check_tls_options, endpoint, listen
+from cuebot_py.metrics import Metrics
 from cuebot_py.prometheus import poll_prometheus
 from cuebot_py.rpc.agent_service import AgentService
+from cuebot_py.rpc.door import Door
 from cuebot_py.rpc.farm_service import FarmService
 from cuebot_py.rpc.guard import Guard
-from cuebot_py.store.database import migrate, open_database, parse_url
+from cuebot_py.rpc.health import Health
+from cuebot_py.rpc.quotas import Quotas
+from cuebot_py.settings import Settings
+from cuebot_py.store.database import at_start, open_database, parse_url
 from cuebot_py.store.embedded import EmbeddedPostgres
+from cuebot_py.store.enrolment import enrol_route, enrol_token, farm_route
+from cuebot_py.store.schema import migrate
 from cuebot_py.store.writer import Writer
-from cuefarm.config import CONFIG_NAME, Config, read_config_file, split_address, write_config_file
+from cuefarm.config import CONFIG_NAME, Config, config_text, read_config_file
 from cuefarm.errors import Error
+from cuefarm.files import write_secret
 from cuefarm.folders import own_folder
+from cuefarm.route import Route
 from cuefarm.wire.agent_pb2_grpc import add_AgentLinkServicer_to_server
 from cuefarm.wire.farm_pb2_grpc import add_FarmServicer_to_server
 from cuefarm.wire.transport import SERVER_OPTIONS
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _STOP_SECONDS = 15
-_ANY_ADDRESS = ("0.0.0.0", "[::]")
+_ENROLMENT_SECONDS = 10
 
 _log = logging.getLogger(__name__)
 
 
-def run_server(data: Path, listen: str, database_url: str | None) -> None:
-    host, port = split_address(listen)
-    url = parse_url(database_url) if database_url else None
+def run_server(settings: Settings) -> None:
+    check_tls_options(settings)
+    url = parse_url(settings.database) if settings.database else None
     for number in _STOP_SIGNALS:  # until the event loop takes over, so that start-up unwinds too
         signal.signal(number, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        identity = stack.enter_context(own_folder(data, "server", None))
-        _check_port(host, port)
+        identity = stack.enter_context(own_folder(settings.data, "server", None))
+        server = _Server(settings, identity)
+        stack.callback(server.overdue.cancel)
         revive: Callable[[], None] = lambda: None  # noqa: E731
         if url is None:
-            postgres = EmbeddedPostgres(data / "postgres")
+            postgres = EmbeddedPostgres(settings.data / "postgres")
             stack.callback(postgres.stop)
             url, revive = postgres.url, postgres.ensure_running
         revive()
         database = open_database(url)
         stack.callback(database.dispose)
-        migrate(database)
-        overdue = threading.Timer(_STOP_SECONDS, _abandon)
-        stack.callback(overdue.cancel)
-        dispatcher = Dispatcher(Writer(database, identity), revive)
+        migrate(database, alone=not settings.database)
+        dispatcher = Dispatcher(Writer(database, server.holder), revive)
         _tune_python()
-        uvloop.run(_serve(database, dispatcher, overdue, data, host, port))
+        uvloop.run(server.serve(database, dispatcher))
 
 
-async def _serve(
-    database: sa.Engine,
-    dispatcher: Dispatcher,
-    overdue: threading.Timer,
-    data: Path,
-    host: str,
-    port: int,
-) -> None:
-    config_path = data / CONFIG_NAME
-    earlier = read_config_file(config_path) if config_path.exists() else {}
-    token = earlier.get("token", "").strip() or secrets.token_urlsafe(32)
-    server = grpc.aio.server(options=SERVER_OPTIONS, interceptors=[Guard(token)])
-    add_FarmServicer_to_server(FarmService(dispatcher, database), server)
-    add_AgentLinkServicer_to_server(AgentService(dispatcher), server)
-    port = server.add_insecure_port(f"{host}:{port}")
-    address = f"{socket.gethostname() if host in _ANY_ADDRESS else host}:{port}"
+class _Server:
+    def __init__(self, settings: Settings, identity: str) -> None:
+        self.overdue = threading.Timer(_STOP_SECONDS, _abandon)
+        # A restart takes its own lease back at once. A copy of its data folder must not.
+        self.holder = f"{identity}/{socket.gethostname()}/{settings.data.stat().st_ino}"
+        self._settings = settings
+        self._token_name = f"server-{identity[:8]}"
+        self._config_path = settings.data / CONFIG_NAME
+        self._written = ""
+        self._endpoint = endpoint(settings, settings.listen, "--listen")
+        self._metrics = settings.metrics and endpoint(settings, settings.metrics, "--metrics")
 
-    def stop() -> None:
-        if not overdue.is_alive():
-            overdue.start()
-        dispatching.cancel()
+    async def serve(self, database: sa.Engine, dispatcher: Dispatcher) -> None:
+        settings, door = self._settings, Door(dispatcher.keyring, database)
+        guard = Guard(dispatcher, door, Quotas(settings.max_rate, settings.max_watchers))
+        server = grpc.aio.server(options=SERVER_OPTIONS, interceptors=[guard])
+        route = listen(server, self._endpoint, settings.advertise)
+        add_FarmServicer_to_server(FarmService(dispatcher, database, route), server)
+        add_AgentLinkServicer_to_server(AgentService(dispatcher, door), server)
+        token = self._own_token(database)
+        await self._serve_metrics(dispatcher, door)
 
-    dispatching = asyncio.create_task(dispatcher.run())
-    for number in _STOP_SIGNALS:
-        asyncio.get_running_loop().add_signal_handler(number, stop)
-    polling = asyncio.create_task(poll_prometheus(dispatcher))
-    await server.start()
-    try:
-        write_config_file(config_path, Config(address, token))
-        _log.info("Listening on %s. Clients and agents need %s.", address, config_path)
-        with suppress(asyncio.CancelledError):
-            await dispatching
-    finally:
-        polling.cancel()
-        await server.stop(grace=0.2)
+        def stop() -> None:
+            if not self.overdue.is_alive():
+                self.overdue.start()
+            dispatching.cancel()
+
+        dispatching = asyncio.create_task(dispatcher.run())
+        for number in _STOP_SIGNALS:
+            asyncio.get_running_loop().add_signal_handler(number, stop)
+        duties = Health(server).follow(dispatcher), poll_prometheus(dispatcher)
+        tasks = [*map(asyncio.create_task, duties)]
+        await server.start()
+        try:
+            self._enrol(database, route, token)
+            tasks.append(asyncio.create_task(self._stay_enrolled(database, route, token)))
+            how = " with TLS" * route.tls
+            _log.info(
+                "Listening on %s%s. An admin's token is in %s.", route, how, self._config_path
+            )
+            with suppress(asyncio.CancelledError):
+                await dispatching
+        finally:
+            for task in tasks:
+                task.cancel()
+            await server.stop(grace=0.2)
+
+    async def _serve_metrics(self, dispatcher: Dispatcher, door: Door) -> None:
+        if at := self._metrics:
+            metrics = Metrics(dispatcher, None if at.is_loopback else door)
+            tls = at.certificate and at.certificate.context()
+            server = await asyncio.start_server(
+                metrics.serve, at.host.strip("[]"), at.port, ssl=tls
+            )
+            place = at.public_host, server.sockets[0].getsockname()[1]
+            _log.info("Metrics are at %s://%s:%d/metrics", "https" if tls else "http", *place)
+
+    def _own_token(self, database: sa.Engine) -> str:
+        earlier = read_config_file(self._config_path) if self._config_path.exists() else {}
+        with at_start(database) as connection:
+            return enrol_token(connection, self._token_name, earlier.get("token", "").strip())
+
+    def _enrol(self, database: sa.Engine, own: Route, token: str) -> None:
+        """client.toml also lists the other dispatchers, so that it works on a standby."""
+        with at_start(database) as connection:
+            enrol_route(connection, self.holder, own)
+            text = config_text(Config(farm_route(connection, own), token))
+        if text != self._written:
+            write_secret(self._config_path, text.encode())
+            self._written = text
+
+    async def _stay_enrolled(self, database: sa.Engine, own: Route, token: str) -> NoReturn:
+        while True:
+            await asyncio.sleep(_ENROLMENT_SECONDS)
+            with suppress(Error, OSError):  # the dispatcher reports an outage
+                await asyncio.to_thread(self._enrol, database, own, token)
 
 
 def _tune_python() -> None:
@@ -113,15 +161,3 @@ def _abandon() -> None:
     """A thread that waits on a frozen database cannot be interrupted. A crash is safe."""
     _log.warning("Stopping without the database, which does not answer.")
     os._exit(1)
-
-
-def _check_port(host: str, port: int) -> None:
-    """gRPC would say only that it failed to bind, and not why."""
-    try:
-        family, _, _, _, address = socket.getaddrinfo(host.strip("[]"), port)[0]
-        socket.create_server(address, family=family).close()
-    except OSError as error:
-        cause = str(error.strerror).partition(" (")[0]
-        raise Error(f"Cannot listen on {host}:{port}: {cause}. Change --listen.") from None
-    if not ipaddress.ip_address(address[0]).is_loopback:
-        _log.warning("Traffic is not encrypted: whoever can read it can run commands on the farm.")

@@ -1,4 +1,4 @@
-"""Posts finished jobs and quarantines to the webhook, from a thread that nothing waits for."""
+"""Posts the farm's chief events to the webhook, from a thread that nothing waits for."""
 
 import http.client
 import json
@@ -12,7 +12,7 @@ from contextlib import suppress
 from cuebot_py.store.rows import Row, Rows
 from cuefarm.settings import without_secret
 
-_KINDS = ("job_finished", "quarantine")
+_KINDS = ("job_finished", "quarantine", "alert")
 _BACKLOG = 1000
 _CALL_SECONDS = 10
 _PAUSES = (0, 1, 5)

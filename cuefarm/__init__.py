@@ -41,6 +41,7 @@ from cuefarm.records import (
     PoolInfo,
     ServiceInfo,
     ShowInfo,
+    TokenInfo,
     UsageInfo,
     Wait,
 )
@@ -87,6 +88,7 @@ __all__ = [
     "SubmittedJob",
     "SubmittedLayer",
     "Timeout",
+    "TokenInfo",
     "Unauthorized",
     "Unreachable",
     "UsageInfo",

@@ -7,6 +7,7 @@ from cuefarm.errors import InvalidInput, suggestion
 
 MAX_NAME_BYTES = 160
 MAX_TEXT_BYTES = 100_000  # Linux refuses a single argument or variable above 128 KiB
+MAX_ENV_BYTES = 1_000_000
 
 _TAG = re.compile(r"[\w.:+=-]{1,64}")
 
@@ -98,3 +99,5 @@ def check_env(env: Mapping[str, str]) -> None:
         if not check_text(name, "a name in env") or "=" in name:
             raise InvalidInput(f"env name {name!r} is not valid. It needs a character, and no '='.")
         check_text(value, f"env {name!r}")
+    if sum(len(f"{name}={value}".encode()) for name, value in env.items()) > MAX_ENV_BYTES:
+        raise InvalidInput(f"env is over {MAX_ENV_BYTES:,} bytes in all. Move some into a file.")

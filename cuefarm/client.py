@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from cuefarm.checks import check_name, check_seconds, check_text, check_whole, text_list
-from cuefarm.config import load_config, write_own_config
+from cuefarm.config import Config, config_text, load_config, write_own_config
 from cuefarm.connection import Connection
 from cuefarm.errors import InvalidInput
 from cuefarm.handles import (
@@ -34,15 +34,18 @@ from cuefarm.records import (
     PoolInfo,
     ServiceInfo,
     ShowInfo,
+    TokenInfo,
     UsageInfo,
     Wait,
 )
+from cuefarm.route import Route
 from cuefarm.settings import FARM
 from cuefarm.spec import check_job
 from cuefarm.submitted import SubmittedJob, from_receipt
+from cuefarm.tokens import check_grant, digest_of, new_token
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import decode, encode
-from cuefarm.wire.transport import MAX_JOB_BYTES
+from cuefarm.wire.transport import MAX_REQUEST_BYTES
 
 
 def connect(
@@ -55,7 +58,8 @@ def connect(
     """Connects to the farm, or raises `Unreachable` after `timeout` seconds.
 
     What is not given comes from CUEFARM_ADDRESS and CUEFARM_TOKEN, then from a client.toml: the
-    one named by `config` or CUEFARM_CONFIG, the user's own, or the local farm's.
+    one named by `config` or CUEFARM_CONFIG, the user's own, or the local farm's. `address`
+    may list several dispatchers, with commas.
     """
     connection = Connection(load_config(address, token, Path(config) if config else None))
     try:
@@ -69,7 +73,7 @@ def connect(
 
 
 class Farm:
-    """Made by `connect`. Its calls ride out a short restart of the dispatcher."""
+    """Made by `connect`. Its calls ride out a failover, or a short restart of the dispatcher."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -163,8 +167,32 @@ class Farm:
         return decode(self._connection.call(self._stub.GetSettings, pb.Empty()), FarmSettings)
 
     def configure(self, **settings: object) -> None:
-        """Changes `new_shows`, `reserve_after` or `webhook`. None restores a default."""
+        """Takes the options of `cuefarm settings`. None restores a default."""
         change_settings(self._connection, FARM, FARM, settings)
+
+    def create_token(
+        self, name: str, role: str, *, user: str | None = None, host: str | None = None
+    ) -> str:
+        """Returns the text of a client.toml. The token is in it, and cannot be had again.
+
+        A person's token acts as `user`, and an agent's joins as `host`, which may hold *. Both
+        default to `name`. An artist may take `host` back from the farm.
+        """
+        name, role, user, host = check_grant(name, role, user, host)
+        route = decode(self._connection.call(self._stub.GetRoute, pb.Empty()), Route)
+        request = pb.CreateTokenRequest(name=name, role=role, user=user, host=host)
+        request.digest = digest_of(token := new_token())
+        self._connection.command(self._stub.CreateToken, request)
+        return config_text(Config(route, token))
+
+    def revoke_token(self, name: str) -> None:
+        """Its calls fail from now on, and its open streams end."""
+        request = pb.RevokeTokenRequest(name=check_text(name, "name"))
+        self._connection.command(self._stub.RevokeToken, request)
+
+    def tokens(self) -> list[TokenInfo]:
+        """Oldest first, with those that were revoked."""
+        return self._connection.listing(self._stub.ListTokens, pb.Empty(), TokenInfo)
 
     def history(self, count: int = 100) -> list[HistoryEntry]:
         """The newest commands, comments and events, oldest first."""
@@ -213,6 +241,6 @@ def _submission(job: Job) -> pb.SubmitJobRequest:
     spec = job_spec(job)
     check_job(spec)
     request = pb.SubmitJobRequest(job=encode(spec, pb.JobSpec))
-    if request.ByteSize() > MAX_JOB_BYTES:
-        raise InvalidInput(f"job {job.name!r} is over {MAX_JOB_BYTES >> 20} MiB. Split it.")
+    if request.ByteSize() > MAX_REQUEST_BYTES:
+        raise InvalidInput(f"job {job.name!r} is over {MAX_REQUEST_BYTES >> 20} MiB. Split it.")
     return request

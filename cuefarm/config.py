@@ -1,29 +1,28 @@
-"""Where the farm is, and the token that it wants."""
+"""client.toml and the environment: the route to the farm, and the token that it wants."""
 
 import json
 import os
 import re
-import tomllib
+import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import platformdirs
 
-from cuefarm.checks import check_text
+from cuefarm.checks import check_text, parse_flag
 from cuefarm.errors import Error, InvalidInput, Unauthorized, suggestion
-from cuefarm.files import read_text
+from cuefarm.files import read_text, read_toml, write_secret
+from cuefarm.route import DEFAULT_ADDRESS, Route, is_loopback, parse_addresses
 
-DEFAULT_PORT = 8450
-DEFAULT_ADDRESS = f"127.0.0.1:{DEFAULT_PORT}"
 CONFIG_NAME = "client.toml"
 
-_KEYS = ("address", "token")
-_ADDRESS = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+)(?::(\d{1,5}))?", re.ASCII)
+_KEYS = ("address", "token", "tls", "authority", "server_name")
+_PEM = "-----BEGIN"
 
 
 @dataclass(frozen=True, slots=True)
 class Config:
-    address: str
+    route: Route
     token: str = field(repr=False)
 
 
@@ -37,73 +36,104 @@ def load_config(
     """Arguments override the environment, which overrides the file."""
     for name, value in (("address", address), ("token", token)):
         check_text(value or "", name)
-    address = address or os.environ.get("CUEFARM_ADDRESS")
-    token = token or os.environ.get("CUEFARM_TOKEN")
-    if not (address and token) and (path := path or _find_file()):
-        values = read_config_file(path)
-        address, token = address or values.get("address"), token or values.get("token")
-    if not token:
+    given = {key: os.environ.get(f"CUEFARM_{key.upper()}", "").strip() for key in _KEYS}
+    given |= {key: value for key, value in (("address", address), ("token", token)) if value}
+    given = {key: value for key, value in given.items() if value}
+    values = _beneath(given, path or find_config_file()) | given
+    if not (token := values.get("token", "").strip()):
         raise Unauthorized(
             "No farm is configured. Start one with `cuefarm up`, or set CUEFARM_CONFIG to the "
-            f"{CONFIG_NAME} that your farm's server wrote."
+            f"{CONFIG_NAME} that `cuefarm token create` printed."
         )
-    if not re.fullmatch(r"[!-~]+", token.strip()):
+    if not re.fullmatch(r"[!-~]+", token):
         raise InvalidInput("The token holds spaces or odd characters. Copy it again.")
-    host, port = split_address(address or DEFAULT_ADDRESS)
-    return Config(f"{host}:{port}", token.strip())
+    return Config(_route(values), token)
 
 
-def split_address(address: str) -> tuple[str, int]:
-    match = _ADDRESS.fullmatch(address.strip())
-    if not match or int(match[2] or 0) > 65535:
-        raise InvalidInput(f"address {address!r} is not valid. Write it like {DEFAULT_ADDRESS}.")
-    return match[1], int(match[2] or DEFAULT_PORT)
+def find_config_file() -> Path | None:
+    if named := os.environ.get("CUEFARM_CONFIG"):
+        return Path(named)
+    paths = (folder / CONFIG_NAME for folder in (_own_folder(), default_data_folder()))
+    return next((path for path in paths if os.access(path, os.F_OK)), None)
 
 
 def read_config_file(path: Path) -> dict[str, str]:
-    text = read_text(path, "Check CUEFARM_CONFIG.")
-    try:
-        values = tomllib.loads(text)
-    except ValueError as error:
-        raise InvalidInput(f'{path}: {error}. Write each line like token = "...".') from None
-    for key, value in values.items():
+    values = {}
+    for key, value in read_toml(path, "Check CUEFARM_CONFIG.").items():
         if key not in _KEYS:
-            remedy = suggestion(key.lower(), _KEYS, f"The keys are {' and '.join(_KEYS)}.")
+            remedy = suggestion(key.lower(), _KEYS, f"The keys are {', '.join(_KEYS)}.")
             raise InvalidInput(f"{path}: unknown key {key!r}. {remedy}")
-        if not isinstance(value, str):
+        if key == "address" and isinstance(value, list):
+            value = ",".join(map(str, value))
+        if not isinstance(value, (str, bool) if key == "tls" else str):
             raise InvalidInput(f"{path}: {key} must be text. Put it in quotes.")
-        if not value.strip():
+        if not str(value).strip():
             raise InvalidInput(f"{path}: {key} is empty. Fill it in, or remove the line.")
+        is_path = key == "authority" and _PEM not in str(value)
+        values[key] = str(path.parent / str(value).strip() if is_path else value)
     return values
 
 
-def write_config_file(path: Path, config: Config) -> None:
-    """Readable by its owner alone, and never seen half written."""
-    draft = path.with_suffix(".new")
-    draft.unlink(missing_ok=True)
-    with open(draft, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.writelines(f"{key} = {json.dumps(getattr(config, key))}\n" for key in _KEYS)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+def config_text(config: Config) -> str:
+    route = config.route
+    lines = [f"address = {json.dumps(str(route))}", f"token = {json.dumps(config.token)}"]
+    if route.tls or not all(map(is_loopback, route.addresses)):
+        lines.append(f"tls = {json.dumps(route.tls)}")
+    if route.server_name:
+        lines.append(f"server_name = {json.dumps(route.server_name)}")
+    if route.authority:
+        lines.append(f'authority = """\n{route.authority}"""')
+    return "\n".join([*lines, ""])
 
 
 def write_own_config(config: Config) -> Path:
     path = _own_folder() / CONFIG_NAME
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_config_file(path, config)
+        write_secret(path, config_text(config).encode())
     except OSError as error:
         raise Error(f"Cannot write {path}: {error.strerror}. Set CUEFARM_CONFIG instead.") from None
     return path
 
 
+def certificates_in(text_or_path: str, field: str) -> str:
+    """Only the certificates, so that a key in the same file is never handed on."""
+    text = (
+        text_or_path if _PEM in text_or_path else read_text(Path(text_or_path), f"Check {field}.")
+    )
+    blocks = re.findall(rf"{_PEM} CERTIFICATE-----.*?-----END CERTIFICATE-----", text, re.S)
+    pem = "".join(f"{line.strip()}\n" for block in blocks for line in block.splitlines())
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=pem)
+    except (ssl.SSLError, ValueError, TypeError):
+        raise InvalidInput(f"{field} holds no sound certificate. Give one in PEM.") from None
+    return pem
+
+
+def _beneath(given: dict[str, str], path: Path | None) -> dict[str, str]:
+    """What the file has, unless it is about another farm than the one that was given in full."""
+    if not {"address", "token"} <= given.keys():
+        return read_config_file(path) if path else {}
+    try:
+        values = read_config_file(path) if path else {}
+        theirs = set(parse_addresses(values.get("address", DEFAULT_ADDRESS)))
+    except InvalidInput:
+        return {}
+    same_place = not theirs.isdisjoint(parse_addresses(given["address"]))
+    return values if same_place or values.get("token") == given["token"] else {}
+
+
+def _route(values: dict[str, str]) -> Route:
+    addresses = parse_addresses(values.get("address", DEFAULT_ADDRESS))
+    if "tls" in values:
+        tls = parse_flag(values["tls"], "tls")
+    else:
+        tls = "authority" in values or not all(map(is_loopback, addresses))
+    if not tls:
+        return Route(addresses)
+    authority = certificates_in(values["authority"], "authority") if "authority" in values else None
+    return Route(addresses, True, authority, values.get("server_name", "").strip() or None)
+
+
 def _own_folder() -> Path:
     return platformdirs.user_config_path("cuefarm", appauthor=False)
-
-
-def _find_file() -> Path | None:
-    if named := os.environ.get("CUEFARM_CONFIG"):
-        return Path(named)
-    paths = (folder / CONFIG_NAME for folder in (_own_folder(), default_data_folder()))
-    return next((path for path in paths if os.access(path, os.F_OK)), None)

@@ -4,35 +4,42 @@ import getpass
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import grpc
 
+from cuefarm.channels import Channels
 from cuefarm.config import Config
 from cuefarm.errors import Error, Unreachable
+from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire import farm_pb2_grpc
 from cuefarm.wire.codec import decode
-from cuefarm.wire.transport import CHANNEL_OPTIONS, USER_HEADER, error_of, token_metadata
+from cuefarm.wire.transport import USER_HEADER, call_metadata, error_of
 
 _T = TypeVar("_T")
 
 RETRY_PAUSE = 0.1
 _PATIENCE = 30.0
+_SEARCH_SECONDS = 2.0
 _LISTING_TIMEOUT = 600.0  # a million frames take a while; pings notice a dead server sooner
 
 
 class Connection:
     def __init__(self, config: Config) -> None:
         self.config = config
-        self.address = config.address
-        self._metadata = (*token_metadata(config.token), (USER_HEADER, _login()))
-        self._channel = grpc.insecure_channel(config.address, CHANNEL_OPTIONS)
+        self.address = str(config.route)
+        self._metadata: tuple[tuple[str, str | bytes], ...] = (
+            *call_metadata(config.token),
+            (USER_HEADER, _login()),
+        )
+        self._channels = Channels(config.route)
+        self._knows_leader = False
         self._closed = False
-        self.stub = farm_pb2_grpc.FarmStub(self._channel)
+        self.stub = farm_pb2_grpc.FarmStub(cast(grpc.Channel, self._channels))
 
     def close(self) -> None:
         self._closed = True
-        self._channel.close()
+        self._channels.close()
 
     def call(self, method: Callable[..., _T], request: object, patience: float | None = None) -> _T:
         timeout = _PATIENCE if patience is None else patience
@@ -54,13 +61,14 @@ class Connection:
         self, method: Callable[..., Any], request: object, timeout: float | None
     ) -> Iterator[Any]:
         """One try. Running out of time raises `Unreachable`, as any other silence does."""
-        replies = self._invoke(method, request, timeout)
         try:
-            yield from replies
+            replies = self._invoke(method, request, timeout)
+            try:
+                yield from replies
+            finally:
+                replies.cancel()
         except grpc.RpcError as failure:
-            raise error_of(failure, self.address) from None
-        finally:
-            replies.cancel()
+            raise self._error_of(failure) from None
 
     def follow(self, method: Callable[..., Any], request: object, reconnect: bool) -> Iterator[Any]:
         """A stream that has no end."""
@@ -75,7 +83,19 @@ class Connection:
     def _invoke(self, method: Callable[..., _T], request: object, timeout: float | None) -> _T:
         if self._closed:
             raise Error("This connection is closed. Use the job inside its `with connect()` block.")
+        if not self._knows_leader and len(self._channels.all) > 1:
+            self._channels.find_leader(self._ping)
+            self._knows_leader = True
         return method(request, metadata=self._metadata, timeout=timeout)
+
+    def _ping(self, channel: grpc.Channel) -> "grpc.Future[pb.PingReply]":
+        ping = farm_pb2_grpc.FarmStub(channel).Ping
+        return ping.future(pb.PingRequest(), metadata=self._metadata, timeout=_SEARCH_SECONDS)
+
+    def _error_of(self, failure: grpc.RpcError) -> Error:
+        if isinstance(error := error_of(failure, self.address), Unreachable):
+            self._knows_leader = False
+        return error
 
     def _persist(self, action: Callable[[], _T], patience: float | None) -> _T:
         deadline = time.monotonic() + (_PATIENCE if patience is None else patience)
@@ -83,7 +103,7 @@ class Connection:
             try:
                 return action()
             except grpc.RpcError as failure:
-                error = error_of(failure, self.address)
+                error = self._error_of(failure)
                 if not isinstance(error, Unreachable) or time.monotonic() >= deadline:
                     raise error from None
             time.sleep(RETRY_PAUSE)

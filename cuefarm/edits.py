@@ -8,7 +8,7 @@ from cuefarm.checks import check_choice, check_name, parse_flag, parse_whole
 from cuefarm.errors import InvalidInput, suggestion
 from cuefarm.needs import NEEDS_KEYS, parse_needs
 from cuefarm.settings import is_unset
-from cuefarm.spec import ORDERS, JobSpec, LayerSpec, check_job_fields, check_layer
+from cuefarm.spec import ORDERS, JobSpec, LayerSpec, check_job_fields, check_layer, parse_on_lost
 from cuefarm.units import parse_cap, parse_duration
 
 _Readers = dict[str, tuple[str, Callable[[str, str], Any]]]
@@ -25,6 +25,7 @@ _LAYER_KEYS: _Readers = {
     "retries": ("retries", parse_whole),
     "timeout": ("timeout_seconds", parse_duration),
     "log_timeout": ("log_timeout_seconds", parse_duration),
+    "on_lost": ("hold_if_lost", parse_on_lost),
     "order": ("order", lambda text, key: check_choice(text, key, ORDERS)),
     "pool": ("pool", check_name),
 }

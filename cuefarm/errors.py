@@ -23,8 +23,16 @@ class Refused(Error):
     """The request makes no sense in the farm's present state."""
 
 
+class Overloaded(Refused):
+    """The caller is over a limit on its calls. Programs know it as `Refused`."""
+
+
 class Unauthorized(Error):
-    """The token is missing or wrong."""
+    """The token is missing, wrong or revoked, or its role does not allow the call."""
+
+
+class Forbidden(Unauthorized):
+    """The token is good, and its role is not. Programs know it as `Unauthorized`."""
 
 
 class Unreachable(Error, ConnectionError):
@@ -49,3 +57,7 @@ def no_such(kind: str, name: str, known: Iterable[str]) -> NotFound:
     command = "hosts" if kind == "host" else f"{kind} list"
     remedy = suggestion(name, known, f"`cuefarm {command}` lists them.")
     return NotFound(f"There is no {kind} {name!r}. {remedy}")
+
+
+def pruned(job_id: str) -> NotFound:
+    return NotFound(f"Job {job_id} is past the farm's retention, and is gone. Submit it anew.")

@@ -13,6 +13,10 @@ from pathlib import Path
 from cuefarm.errors import Error, InvalidInput
 
 
+class FolderInUse(Error):
+    pass
+
+
 def require_linux(role: str) -> None:
     if sys.platform != "linux":
         raise Error(
@@ -37,7 +41,9 @@ def own_folder(folder: Path, role: str, remedy_if_corrupt: str | None) -> Iterat
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise Error(f"Another {role} is using {folder}. Stop it, or give --data.") from None
+            raise FolderInUse(
+                f"Another {role} is using {folder}. Stop it, or give --data."
+            ) from None
         stored = file.read()
         identity = stored[:32].decode("ascii", "replace")
         if not is_sound(stored):

@@ -15,10 +15,11 @@ from cuefarm.spec import (
     DependencySpec,
     JobSpec,
     LayerSpec,
-    check_dependency,
+    check_dependencies,
     check_job_fields,
     check_layer,
     naming_layer,
+    parse_on_lost,
 )
 from cuefarm.units import parse_cap, parse_duration
 
@@ -104,6 +105,7 @@ class Job:
         retries: int = 2,
         timeout: str | None = None,
         log_timeout: str | None = None,
+        on_lost: str = "requeue",
         outputs: Word | Sequence[Word] = (),
         check_outputs: bool = False,
         after: After = None,
@@ -116,6 +118,7 @@ class Job:
         `cores`, `memory` and `gpus` are what each frame books. Its cards are its alone, unless
         `gpus` is below 1 or `gpu_share` is given. The other GPU fields hold for each card, and
         imply `gpus=1`. What is not given comes from `units` of the `service`, if one is named.
+        With `on_lost="hold"`, a frame whose end is not known never runs again by itself.
         """
         with naming_layer(name):
             if any(layer.name == name for layer in self._layers):
@@ -148,12 +151,12 @@ class Job:
                 check_outputs=check_outputs,
                 sequential=sequential,
                 order=order,
+                hold_if_lost=parse_on_lost(on_lost, "on_lost"),
                 env=_environment(env),
             )
             check_layer(spec)
             dependencies = dependency_specs(after, name, self)
-            for dependency in dependencies:
-                check_dependency(dependency)
+            check_dependencies(dependencies)
         self._dependencies += dependencies
         self._layers.append(Layer(name, spec, self))
         return self._layers[-1]

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 from cuefarm.checks import check_env, check_name, check_tag, check_text, check_whole
 from cuefarm.errors import InvalidInput
+from cuefarm.needs import FAR
 from cuefarm.units import MAX_CORES, MAX_MIB, MILLI
 
 DEFAULT_POOL = "default"
@@ -12,6 +13,7 @@ CUDA_VARIABLE = "CUDA_VISIBLE_DEVICES"
 LOG_PART_BYTES = 512 * 1024
 SILENCE_SECONDS = 30
 """The dispatcher hangs up on an agent that has not reported for this long."""
+MAX_CARDS = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,8 +82,13 @@ def check_inventory(inventory: Inventory) -> None:
         check_text(text, "an owner's claim")
     for tag in inventory.tags:
         check_tag(tag)
+    if len(inventory.cards) > MAX_CARDS:
+        raise InvalidInput(f"A host can offer {MAX_CARDS} cards. Declare fewer with --gpus.")
     for card in inventory.cards:
-        check_text(card.uuid, "a card's UUID")
+        check_name(card.uuid.replace("/", "-"), "a card's UUID")
+        check_whole(card.index, "a card's index", 0, MAX_CARDS - 1)
+        for distance in card.distances:
+            check_whole(distance, "the distance between two cards", 0, FAR)
         check_name(card.model.replace("/", " "), "a card's model")
         check_whole(card.memory_mib, "a card's memory_mib", 0, MAX_MIB)
     if len({card.uuid for card in inventory.cards}) < len(inventory.cards):
@@ -96,6 +103,8 @@ class Hello:
     inventory: Inventory
     attempt_ids: tuple[str, ...] = ()
     """Every attempt that is running, or has a result that is not yet acknowledged."""
+    boot: str = ""
+    """Another after a reboot, and in a copy of the data folder: either may lack what did start."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,6 +192,8 @@ class Report:
     results: list[Result] = field(default_factory=list)
     readings: Readings | None = None
     log_parts: list[LogPart] = field(default_factory=list)
+    leaving: bool = False
+    """For good. It holds no attempt, and will start none."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -212,6 +223,8 @@ class LogRead:
     log_name: str
     offset: int
     length: int | None = None
+    user: str = ""
+    """The job's owner."""
 
 
 @dataclass(slots=True)
@@ -222,3 +235,5 @@ class Orders:
     stops: list[str] = field(default_factory=list)
     acknowledged: list[str] = field(default_factory=list)
     log_reads: list[LogRead] = field(default_factory=list)
+    expired_logs: list[str] = field(default_factory=list)
+    """Jobs' folders below the log root."""

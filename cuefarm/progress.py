@@ -8,6 +8,7 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from cuefarm.display import inert
 from cuefarm.errors import Unreachable
 from cuefarm.records import JobInfo, Wait, frame_counts, frames_done
 
@@ -30,7 +31,7 @@ class JobProgress:
             console=self._console,
             redirect_stdout=False,
         )
-        self._task = self._bar.add_task(_shortened(name), total=None, status="")
+        self._task = self._bar.add_task(_shortened(inert(name)), total=None, status="")
         self._status = ""
         self._printed_at = 0.0
         self._busy_at = time.monotonic()
@@ -69,7 +70,7 @@ class JobProgress:
                     self._say(f"Layer {wait.layer!r} waits. {wait.reason}")
 
     def _say(self, line: str) -> None:
-        self._console.print(line, soft_wrap=True)
+        self._console.print(inert(line), soft_wrap=True)
 
 
 def _shortened(name: str) -> str:

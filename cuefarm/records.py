@@ -83,6 +83,7 @@ class LayerInfo:
     """Of the attempts that succeeded."""
     learned_memory_mib: int | None
     """The least that its frames now book, from what earlier ones used."""
+    on_lost: str = "requeue"
 
 
 @dataclass(frozen=True, slots=True)
@@ -316,6 +317,22 @@ class FarmSettings:
     reserve_after_seconds: int = 600
     webhook: str | None = None
     """Clients get only its server's name."""
+    lost_after_seconds: int = 300
+    mass_silence: int = 33
+    """Requeueing pauses while more than this percentage of the hosts are silent with frames."""
+    retention_seconds: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class TokenInfo:
+    name: str
+    role: str
+    user: str | None
+    """The login that it acts as. None for an admin's, which acts as whoever holds it."""
+    host: str | None
+    """A pattern: the hosts that an agent may join as, or that an artist may take back."""
+    created_at: datetime
+    revoked_at: datetime | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -352,7 +369,7 @@ class HistoryEntry:
     number: int
     at: datetime
     kind: str
-    """`command`, `comment`, `job_finished` or `quarantine`."""
+    """`command`, `comment`, `job_finished`, `quarantine` or `alert`."""
     user: str | None
     """None for what the farm did by itself."""
     job_id: str | None

@@ -122,8 +122,8 @@ def parse_host(name: str, settings: Settings) -> HostSettings:
 
 def parse_farm(name: str, settings: Settings) -> FarmSettings:
     fields = _read(FARM, settings)
-    if "reserve_after" in fields:
-        fields["reserve_after_seconds"] = fields.pop("reserve_after")
+    for key in fields.keys() & {"reserve_after", "lost_after", "retention"}:
+        fields[f"{key}_seconds"] = fields.pop(key)
     return FarmSettings(**fields)
 
 
@@ -186,6 +186,9 @@ _READERS: dict[str, dict[str, Callable[[str, str], Any]]] = {
     FARM: {
         "new_shows": parse_flag,
         "reserve_after": parse_duration,
+        "lost_after": parse_duration,
+        "mass_silence": lambda text, key: _whole(0, 100)(text.strip().removesuffix("%"), key),
+        "retention": parse_duration,
         "webhook": _url(r"(/[!-~]*)?", "https://chat.example.com/hook"),
     },
 }

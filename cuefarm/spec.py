@@ -4,15 +4,15 @@ The client applies the rules for an early error, and the dispatcher again becaus
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from cuefarm.checks import check_env, check_flag, check_name, check_text, check_whole
+from cuefarm.checks import check_choice, check_env, check_flag, check_name, check_text, check_whole
 from cuefarm.errors import InvalidInput
 from cuefarm.needs import Needs, check_needs
 from cuefarm.ranges import MAX_FRAME_NUMBER, MAX_FRAMES, FrameRange
-from cuefarm.templates import tokens_in
+from cuefarm.templates import longest_bytes, tokens_in
 from cuefarm.units import MAX_CAP, MAX_SECONDS, MILLI
 
 MAX_LAYERS = 2000
@@ -20,6 +20,7 @@ MAX_JOB_FRAMES = 10_000_000
 MAX_CHUNK = 10_000
 MAX_COMMAND_BYTES = 1_000_000
 MAX_UNITS = 1000
+MAX_NAMES = 100
 MAX_PRIORITY = 1_000_000
 MAX_RETRIES = 100
 MAX_CHECKED_FILES = 2000
@@ -45,6 +46,7 @@ class LayerSpec(Needs):
     check_outputs: bool = False
     sequential: bool = False
     order: str = "forward"
+    hold_if_lost: bool = False
     env: dict[str, str] = field(default_factory=dict)
 
 
@@ -115,18 +117,23 @@ def check_job_fields(job: JobSpec) -> None:
         check_whole(cap or 0, "a cap in thousandths", 0, MAX_CAP * MILLI)
     for flag in ("paused", "rush", "auto_eat"):
         check_flag(getattr(job, flag), flag)
-    if len(job.dependencies) > MAX_DEPENDENCIES:
+    check_dependencies(job.dependencies)
+
+
+def check_dependencies(specs: Collection[DependencySpec]) -> None:
+    if len(specs) > MAX_DEPENDENCIES:
         raise InvalidInput(f"it has over {MAX_DEPENDENCIES:,} dependencies. Use each_frame().")
-    for dependency in job.dependencies:
-        check_dependency(dependency)
+    named = 0
+    for spec in specs:
+        _check_dependency(spec)
+        ranges = (text for text in (spec.frames, spec.on_frames) if text is not None)
+        if (named := named + sum(map(len, map(FrameRange.parse, ranges)))) > MAX_FRAMES:
+            raise InvalidInput(f"its dependencies name over {MAX_FRAMES:,} frames. Name layers.")
 
 
-def check_dependency(spec: DependencySpec) -> None:
+def _check_dependency(spec: DependencySpec) -> None:
     for name in (spec.layer, spec.on_job, spec.on_layer):
         check_text(name or "", "a dependency's job or layer")
-    for frames in (spec.frames, spec.on_frames):
-        if frames is not None:
-            FrameRange.parse(frames)
     check_whole(spec.offset, "offset", -MAX_FRAME_NUMBER, MAX_FRAME_NUMBER)
     if spec.when not in ("all", "each_frame", "any_frame"):
         raise InvalidInput(f"when {spec.when!r} is none of all, each_frame and any_frame.")
@@ -154,7 +161,13 @@ def check_layer(layer: LayerSpec) -> FrameRange:
         raise InvalidInput(f"a chunk has over {MAX_CHECKED_FILES:,} outputs to check. Shorten it.")
     if longest_chunk > 1:
         _check_covers_chunk(layer, frames)
+    _check_growth(layer, frames, longest_chunk)
     return frames
+
+
+def parse_on_lost(value: object, field: str) -> bool:
+    """Whether to hold."""
+    return check_choice(value, field, ("requeue", "hold")) == "hold"
 
 
 @contextmanager
@@ -176,6 +189,18 @@ def _check_command(layer: LayerSpec) -> None:
         raise InvalidInput(f"the command is over {MAX_COMMAND_BYTES:,} bytes. Use a script.")
 
 
+def _check_growth(layer: LayerSpec, frames: FrameRange, longest_chunk: int) -> None:
+    """A few tokens can stand for much text, which the dispatcher would have to make and send."""
+    runs = min(longest_chunk, len(frames.runs))
+    paths = longest_bytes(layer.outputs, runs) * (longest_chunk if layer.check_outputs else 1)
+    for what, size in (("command", longest_bytes(layer.command, runs)), ("outputs", paths)):
+        if size > MAX_COMMAND_BYTES:
+            raise InvalidInput(
+                f"with its tokens filled in, its {what} could be over {MAX_COMMAND_BYTES:,} bytes. "
+                "Use a script, or a shorter chunk."
+            )
+
+
 def _check_covers_chunk(layer: LayerSpec, frames: FrameRange) -> None:
     tokens = tokens_in(layer.command) - {"gpus", "step"}
     spans = {"start", "end"} <= tokens or (tokens == {"frame", "end"} and frames.ascends)
@@ -190,6 +215,9 @@ def _check_covers_chunk(layer: LayerSpec, frames: FrameRange) -> None:
 def _check_conduct(layer: LayerSpec) -> None:
     for seconds in (layer.timeout_seconds, layer.log_timeout_seconds):
         check_whole(1 if seconds is None else seconds, "a timeout in seconds", 1, MAX_SECONDS)
+    for what in ("limits", "tags", "gpu_models"):
+        if len(getattr(layer, what)) > MAX_NAMES:
+            raise InvalidInput(f"it has over {MAX_NAMES} {what}. Name fewer.")
     for name in layer.limits:
         check_name(name, "limit")
     for pattern in layer.outputs:

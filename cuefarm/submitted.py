@@ -29,7 +29,7 @@ from cuefarm.records import (
     Wait,
 )
 from cuefarm.settings import setting_texts
-from cuefarm.spec import DependencySpec, check_dependency
+from cuefarm.spec import DependencySpec, check_dependencies
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import decode, encode
 
@@ -205,8 +205,7 @@ class SubmittedJob:
     def depend(self, after: After, *, layer: str | None = None) -> None:
         """Makes the job, or one layer, wait. Frames that are running go on."""
         specs = dependency_specs(after, _layer(layer))
-        for spec in specs:
-            check_dependency(spec)
+        check_dependencies(specs)
         listed = [encode(spec, pb.DependencySpec) for spec in specs]
         request = pb.AddDependenciesRequest(job=self.id, dependencies=listed)
         self._connection.command(self._stub.AddDependencies, request)

@@ -12,6 +12,8 @@ _TOKEN = re.compile(
     r"|#(?P<opencue>IFRAME|ZFRAME|FRAME_START|FRAME_END|FRAMESPEC)#",
     re.ASCII,
 )
+_NUMBER_BYTES = 100
+_RUN_BYTES = 32
 
 
 def tokens_in(texts: Iterable[str]) -> set[str]:
@@ -22,6 +24,17 @@ def tokens_in(texts: Iterable[str]) -> set[str]:
         for match in _TOKEN.finditer(text)
         if not match["escaped"]
     }
+
+
+def longest_bytes(texts: Iterable[str], runs: int) -> int:
+    """The most that `expand` could make of them, for a chunk that spans so many runs of frames."""
+    size = 0
+    for text in texts:
+        size += len(text.encode())
+        for match in _TOKEN.finditer(text):
+            is_range = match[0] in ("{frames}", "#FRAMESPEC#")
+            size += _RUN_BYTES * runs if is_range else _NUMBER_BYTES
+    return size
 
 
 def expand(

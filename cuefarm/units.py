@@ -89,6 +89,8 @@ def format_size(mib: int) -> str:
 def format_duration(seconds: float) -> str:
     if seconds < 59.95:
         return f"{seconds:.1f}s"
+    if seconds % 86_400 == 0:
+        return f"{seconds // 86_400:g}d"
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes}m{rest:02}s" if minutes < 60 else f"{minutes // 60}h{minutes % 60:02}m"
 

@@ -1,4 +1,4 @@
-"""Alembic's entry point. `cuebot_py.store.database.migrate` supplies the connection."""
+"""Alembic's entry point. `cuebot_py.store.schema.migrate` supplies the connection."""
 
 from alembic import context
 

@@ -7,36 +7,43 @@ import asyncio
 import logging
 import signal
 import time
+from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import replace
 from typing import NoReturn
 
 from cuefarm.config import Config
+from cuefarm.errors import Refused
 from cuefarm.folders import own_folder
-from cuefarm.link import Inventory, LogRead, Orders, Outcome, Readings, Report, Result
+from cuefarm.link import Inventory, LogRead, Orders, Outcome, Readings, Reclaim, Report, Result
 from cuefarm.units import MILLI, counted, format_size
 from rqd_py.card_watch import CardWatch
 from rqd_py.hardware import Hardware
+from rqd_py.keeper import linux
 from rqd_py.keeper.messages import Request
 from rqd_py.keeper_client import KeeperClient, KeeperGone, result_of, usage_of
 from rqd_py.ledger import Ledger
 from rqd_py.link import Link
-from rqd_py.logs import read_log
+from rqd_py.logs import delete_logs, read_log
 from rqd_py.memory_watch import MemoryWatch
 from rqd_py.settings import Settings
 from rqd_py.state import SKIP_REMEDY, check_spool
 from rqd_py.tasks import task_for
 
 _BUSY_SAMPLE_SECONDS = 1.0
+_IDLE_CHECK_SECONDS = 0.5
+_FAREWELL_SECONDS = 10.0
 
 _log = logging.getLogger(__name__)
 
 
 def run_agent(settings: Settings, config: Config) -> None:
-    """Until a signal asks it to stop. Frames that are running then carry on."""
+    """Until a signal asks it to stop, when running frames carry on, or until it has left."""
 
     async def until_signalled(identity: str) -> None:
-        running = asyncio.create_task(Agent(settings, config, identity).run())
+        agent = Agent(settings, config, identity)
+        running = asyncio.create_task(agent.run())
+        asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, agent.leave_soon)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, running.cancel)
         with suppress(asyncio.CancelledError):
@@ -52,6 +59,7 @@ class Agent:
     def __init__(self, settings: Settings, config: Config, identity: str) -> None:
         self._settings = settings
         self._identity = identity
+        self._boot = f"{linux.boot_id()}.{(settings.data / 'agent.id').stat().st_ino}"
         self._hardware = Hardware(settings)
         self._inventory = Inventory(0, 0)
         self._link = Link(config)
@@ -62,17 +70,30 @@ class Agent:
         """Held until the cards have been read again, since a card's fault must be told first."""
         self._has_failures = asyncio.Event()
         self._ledger = Ledger((), ())
-        self._log_reads: set[asyncio.Task[None]] = set()
+        self._errands: set[asyncio.Task[None]] = set()
+        self._idle_limit = settings.exit_when_idle_seconds
+        self._busy_at = time.monotonic()
+        self._must_leave = asyncio.Event()
+        self._is_leaving = False
 
-    async def run(self) -> NoReturn:
+    def leave_soon(self) -> None:
+        """The dispatcher moves the frames elsewhere, at no cost in retries."""
+        _log.info("Handing back the frames, in order to leave the farm.")
+        self._must_leave.set()
+
+    async def run(self) -> None:
         try:
-            self._inventory = await self._hardware.survey()
+            self._inventory = await self._survey()
             _log.info("%s offers %s.", self._settings.name, _describe(self._inventory))
-            while True:
+            while not self._is_leaving:
                 try:
                     await self._serve()
                 except KeeperGone as trouble:
                     _log.warning("%s", trouble)
+                except (Refused, TimeoutError):  # how a farewell ends, heard or not
+                    if not self._is_leaving:
+                        raise
+            _log.info("Left the farm.")
         finally:
             await self._hardware.monitor.close()
             await self._keeper.detach()
@@ -89,7 +110,8 @@ class Agent:
         self._watch.samples()
         self._watch.review(known.running)  # so that the greeting says what memory is not bookable
         link = self._link.run(self._greeting, self._obey)
-        duties = [*map(asyncio.create_task, [link, self._listen(), self._sample(), self._report()])]
+        works = link, self._listen(), self._sample(), self._report(), self._leave_when_idle()
+        duties = [*map(asyncio.create_task, works)]
         try:
             await asyncio.gather(*duties)
         finally:
@@ -101,12 +123,17 @@ class Agent:
         return Readings(self._watch.readings, dict(self._ledger.running))
 
     def _greeting(self) -> Report:
-        report = self._ledger.greeting(self._settings.name, self._identity, self._inventory)
-        report.readings = self._readings()
+        name = self._settings.name
+        report = self._ledger.greeting(name, self._identity, self._boot, self._inventory)
+        report.readings, report.leaving = self._readings(), self._is_leaving
         return report
 
     async def _obey(self, orders: Orders) -> None:
+        if self._is_leaving:
+            return
         orders = self._ledger.accept(orders)
+        if orders.acknowledged:
+            self._busy_at = time.monotonic()
         tasks = []
         if orders.launches:
             tasks = await asyncio.to_thread(
@@ -116,9 +143,13 @@ class Agent:
             )
         self._keeper.send(Request(tasks, orders.stops, orders.acknowledged))
         for read in orders.log_reads:
-            reading = asyncio.create_task(self._read_log(read))
-            self._log_reads.add(reading)  # the loop keeps only a weak reference
-            reading.add_done_callback(self._log_reads.discard)
+            self._run_errand(self._read_log(read))
+        if folders := orders.expired_logs:
+            self._run_errand(asyncio.to_thread(delete_logs, self._settings.log_root, folders))
+
+    def _run_errand(self, errand: Coroutine[None, None, None]) -> None:
+        self._errands.add(task := asyncio.create_task(errand))  # the loop holds it only weakly
+        task.add_done_callback(self._errands.discard)
 
     async def _read_log(self, read: LogRead) -> None:
         part = await asyncio.to_thread(read_log, self._settings.log_root, read)
@@ -158,12 +189,29 @@ class Agent:
             self._has_failures.clear()
             if self._ledger.running or time.monotonic() - sampled_at >= interval:
                 sampled_at, failures, self._failures = time.monotonic(), self._failures, []
-                if (inventory := await self._hardware.survey()) != self._inventory:
+                if (inventory := await self._survey()) != self._inventory:
                     self._inventory = self._link.draft().inventory = inventory
                 if self._hardware.monitor.readings:
                     self._keeper.send(Request(samples=self._watch.samples()))
                 for result in failures:
                     self._record(result)
+
+    async def _survey(self) -> Inventory:
+        inventory = await self._hardware.survey()
+        going = self._must_leave.is_set()
+        return replace(inventory, reclaim=Reclaim("its agent is leaving")) if going else inventory
+
+    async def _leave_when_idle(self) -> NoReturn:
+        if self._idle_limit is None:
+            await self._must_leave.wait()
+        while not self._is_leaving:
+            await asyncio.sleep(_IDLE_CHECK_SECONDS)
+            limit = 0 if self._must_leave.is_set() else self._idle_limit or 0
+            if not (self._ledger.running or self._ledger.results):
+                self._is_leaving = time.monotonic() - self._busy_at >= limit
+        self._link.draft().leaving = True
+        await asyncio.sleep(_FAREWELL_SECONDS)
+        raise TimeoutError
 
     async def _report(self) -> NoReturn:
         while True:

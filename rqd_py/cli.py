@@ -11,11 +11,13 @@ from typing import Any
 import click
 
 from cuefarm.checks import check_name, check_tag, check_text, text_list
-from cuefarm.cli.daemons import data_option, needs_extra, start_logging
+from cuefarm.cli.daemons import data_option, log_format_option, needs_extra, start_logging
 from cuefarm.cli.options import with_options
 from cuefarm.cli.output import json_option, show
-from cuefarm.config import load_config
+from cuefarm.cli.settings_file import settings_option
+from cuefarm.config import find_config_file, load_config
 from cuefarm.errors import InvalidInput
+from cuefarm.files import is_open_to_all
 from cuefarm.link import CUDA_VARIABLE, DEFAULT_POOL, SILENCE_SECONDS
 from cuefarm.units import parse_cores, parse_duration, parse_size
 from rqd_py.gpus.declared import parse_cards
@@ -25,6 +27,7 @@ from rqd_py.paths import parse_path_map
 from rqd_py.settings import Settings
 
 _OPTIONS = [
+    settings_option("agent"),
     data_option,
     click.option("--name", help="The host's name on the farm.  [default: its host name]"),
     click.option("--cores", metavar="N", help="Cores to offer.  [default: all]"),
@@ -111,13 +114,19 @@ _OPTIONS = [
     click.option(
         "--map-path", metavar="THEIRS=OURS", multiple=True, help="Rewrite a path prefix in frames."
     ),
+    click.option(
+        "--exit-when-idle",
+        metavar="TIME",
+        help="Leave the farm after so long without a frame. SIGUSR1 makes it leave at once.",
+    ),
+    log_format_option,
     click.option("--sysroot", type=click.Path(path_type=Path), default="/", hidden=True),
 ]
 
 
 @click.command()
 @with_options(_OPTIONS)
-def agent(**options: Any) -> None:
+def agent(log_format: str, **options: Any) -> None:
     """Run frames on this host.
 
     It finds the farm as clients do. Frames carry on when it stops, and the next agent with the
@@ -133,14 +142,16 @@ def agent(**options: Any) -> None:
         from rqd_py.agent import run_agent
     settings, config = _settings(**options), load_config()
     _make_log_root(settings.log_root)
-    start_logging()
+    start_logging(log_format)
+    if (path := find_config_file()) and path.exists() and is_open_to_all(path):
+        logging.getLogger(__name__).warning("Any frame can read %s. Run chmod 600 on it.", path)
     run_agent(settings, config)
 
 
 @click.command()
 @with_options(_OPTIONS)
 @json_option
-def doctor(as_json: bool, **options: Any) -> None:
+def doctor(as_json: bool, log_format: str, **options: Any) -> None:
     """Say what this host offers, and why a card is missing.
 
     Run it as the agent's user, with the agent's options. It changes nothing, and exits with 1 if
@@ -181,6 +192,7 @@ def _settings(
     owner_idle: str | None,
     owner_gpu: tuple[int, ...],
     map_path: tuple[str, ...],
+    exit_when_idle: str | None,
     **as_given: Any,
 ) -> Settings:
     name = check_name(socket.gethostname() if name is None else name, "--name")
@@ -206,6 +218,9 @@ def _settings(
         if owner_idle is None
         else parse_duration(owner_idle, "--owner-idle"),
         owner_gpus=owner_gpu,
+        exit_when_idle_seconds=None
+        if exit_when_idle is None
+        else parse_duration(exit_when_idle, "--exit-when-idle"),
         path_map=parse_path_map(map_path),
         **as_given,
     )

@@ -14,9 +14,9 @@ class Ledger:
         self.running = dict.fromkeys(running, Usage())
         self.results = {result.attempt_id: result for result in results}
 
-    def greeting(self, name: str, identity: str, inventory: Inventory) -> Report:
+    def greeting(self, name: str, identity: str, boot: str, inventory: Inventory) -> Report:
         """The first report on each connection."""
-        hello = Hello(name, identity, inventory, (*self.running, *self.results))
+        hello = Hello(name, identity, inventory, (*self.running, *self.results), boot)
         return Report(hello=hello, results=[*self.results.values()])
 
     def accept(self, orders: Orders) -> Orders:
@@ -28,7 +28,7 @@ class Ledger:
                 launches.append(launch)
         stops = [id for id in orders.stops if id in self.running]
         acknowledged = [id for id in orders.acknowledged if self.results.pop(id, None)]
-        return Orders(launches, stops, acknowledged, orders.log_reads)
+        return Orders(launches, stops, acknowledged, orders.log_reads, orders.expired_logs)
 
     def record(self, result: Result) -> None:
         self.running.pop(result.attempt_id, None)

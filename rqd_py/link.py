@@ -1,24 +1,32 @@
-"""The agent's one stream to the dispatcher. It dials again, with jitter, until it is back."""
+"""The agent's one stream to the dispatcher that leads. It dials again, with jitter, until it is in.
+
+A leader that freezes, or is cut off, closes no stream. So the agent leaves a question open with
+each of the others, which is answered when that one takes over. This costs an idle farm nothing.
+"""
 
 import asyncio
 import logging
 import random
-from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from contextlib import asynccontextmanager
-from typing import TYPE_CHECKING, NoReturn, cast
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 
 import grpc
 
 from cuefarm.config import Config
-from cuefarm.errors import InvalidInput, Refused, Unauthorized
+from cuefarm.errors import Error, InvalidInput, Refused, Unauthorized
 from cuefarm.link import Orders, Report
 from cuefarm.wire import agent_pb2 as pb
 from cuefarm.wire.agent_pb2_grpc import AgentLinkStub
 from cuefarm.wire.codec import decode, encode
-from cuefarm.wire.transport import CHANNEL_OPTIONS, error_of, token_metadata
+from cuefarm.wire.transport import call_metadata, channel_options, credentials, error_of
 
 if TYPE_CHECKING:
     from cuefarm.wire.agent_pb2_grpc import AgentLinkAsyncStub
+
+_T = TypeVar("_T")
+_Greeting = Callable[[], Report]
+_Obey = Callable[[Orders], Awaitable[None]]
 
 _FIRST_PAUSE_SECONDS = 0.2
 _LONGEST_PAUSE_SECONDS = 4.0
@@ -28,41 +36,83 @@ _log = logging.getLogger(__name__)
 
 class Link:
     def __init__(self, config: Config) -> None:
-        self._config = config
+        self._route = config.route
+        self._token = config.token
         self._draft = Report()
         self._has_draft = asyncio.Event()
+        self._obeying = asyncio.Lock()
+        self._pause = _FIRST_PAUSE_SECONDS
+        self._troubles: set[str] = set()
+        """Those that were logged since it last joined."""
 
     def draft(self) -> Report:
         """The next report, to add to. If the stream breaks, the next greeting makes up for it."""
         self._has_draft.set()
         return self._draft
 
-    async def run(
-        self, greeting: Callable[[], Report], obey: Callable[[Orders], Awaitable[None]]
-    ) -> NoReturn:
+    async def run(self, greeting: _Greeting, obey: _Obey) -> NoReturn:
         """Raises what trying again cannot cure."""
-        pause, trouble = _FIRST_PAUSE_SECONDS, None
+        addresses = self._route.addresses
+        while True:
+            if len(addresses) == 1:
+                await self._follow(addresses[0], greeting, obey)
+            else:
+                leader, epoch = await self._first(self._await_lead(each, 0) for each in addresses)
+                rivals = (self._await_lead(each, epoch) for each in addresses if each != leader)
+                await self._first([self._follow(leader, greeting, obey), *rivals])
+            await asyncio.sleep(random.uniform(self._pause / 2, self._pause))
+            self._pause = min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
+
+    async def _follow(self, address: str, greeting: _Greeting, obey: _Obey) -> None:
+        has_joined = False
+        try:
+            async with self._dial(address, greeting) as stream:
+                async for orders in stream:
+                    if not has_joined:
+                        _log.info("Joined the farm at %s.", address)
+                        has_joined, self._pause, self._troubles = True, _FIRST_PAUSE_SECONDS, set()
+                    async with self._obeying:
+                        await obey(decode(orders, Orders))
+        except grpc.RpcError as failure:
+            error = error_of(failure, address)
+            if isinstance(error, Unauthorized | Refused | InvalidInput):
+                raise error from None
+            self._complain(error)
+
+    async def _await_lead(self, address: str, after_epoch: int) -> tuple[str, int]:
+        pause = _FIRST_PAUSE_SECONDS
         while True:
             try:
-                async with self._dial(greeting) as stream:
-                    async for orders in stream:
-                        if trouble != "":
-                            _log.info("Joined the farm at %s.", self._config.address)
-                            pause, trouble = _FIRST_PAUSE_SECONDS, ""
-                        await obey(decode(orders, Orders))
+                async with self._stub(address) as stub:
+                    return address, (await stub.AwaitLead(pb.Term(epoch=after_epoch))).epoch
             except grpc.RpcError as failure:
-                error = error_of(failure, self._config.address)
-                if isinstance(error, Unauthorized | Refused | InvalidInput):
-                    raise error from None
-                if str(error) != trouble:
-                    trouble = str(error)
-                    _log.warning("%s The agent keeps trying, and its frames carry on.", trouble)
+                if not after_epoch:  # a standby's troubles are not this host's
+                    self._complain(error_of(failure, address))
             await asyncio.sleep(random.uniform(pause / 2, pause))
             pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
 
+    async def _first(self, works: Iterable[Coroutine[Any, Any, _T]]) -> _T:
+        tasks = [asyncio.create_task(work) for work in works]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            # Orders that the ledger has accepted must reach the keeper before the stream is cut.
+            async with self._obeying:
+                for task in tasks:
+                    task.cancel()
+            return done.pop().result()
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _complain(self, error: Error) -> None:
+        if str(error) not in self._troubles:
+            self._troubles.add(str(error))
+            _log.warning("%s The agent keeps trying, and its frames carry on.", error)
+
     @asynccontextmanager
     async def _dial(
-        self, greeting: Callable[[], Report]
+        self, address: str, greeting: _Greeting
     ) -> AsyncIterator[AsyncIterable[pb.Orders]]:
         closed = False
 
@@ -77,9 +127,18 @@ class Link:
         has_draft = self._has_draft = asyncio.Event()
         first, self._draft = encode(greeting(), pb.Report), Report()
         try:
-            async with grpc.aio.insecure_channel(self._config.address, CHANNEL_OPTIONS) as wire:
-                stub = cast("AgentLinkAsyncStub", AgentLinkStub(wire))
-                yield stub.Join(reports(), metadata=token_metadata(self._config.token))
+            async with self._stub(address) as stub:
+                yield stub.Join(reports(), metadata=call_metadata(self._token))
         finally:
             closed = True
             has_draft.set()  # or gRPC's task that reads `reports` would wait for ever
+
+    @asynccontextmanager
+    async def _stub(self, address: str) -> AsyncIterator["AgentLinkAsyncStub"]:
+        route, options = self._route, channel_options(self._route)
+        async with (
+            grpc.aio.secure_channel(address, credentials(route), options)
+            if route.tls
+            else grpc.aio.insecure_channel(address, options)
+        ) as channel:
+            yield cast("AgentLinkAsyncStub", AgentLinkStub(channel))

@@ -32,6 +32,7 @@ class Settings:
     owner_hours: tuple[Hours, ...]
     owner_idle_seconds: int | None
     owner_gpus: tuple[int, ...]
+    exit_when_idle_seconds: int | None
     path_map: dict[str, str]
     sysroot: Path
     """Where /sys, /dev and the machine's figures in /proc are read from."""

@@ -2,14 +2,13 @@
 
 import itertools
 from collections.abc import Callable
-from datetime import timedelta
 from typing import Any
 
 from cuebot_py.core import cards, events, host_commands, job_commands, settings, submission
 from cuebot_py.core.events import Command, Done, Receipt
 from cuebot_py.core.farm import Farm
 
-RECEIPT_LIFE = timedelta(hours=1)
+RECEIPT_SECONDS = 3600
 
 _HANDLERS: dict[type[Command], Callable[[Farm, Any], Done]] = {
     events.SubmitJob: submission.submit,
@@ -31,6 +30,7 @@ _HANDLERS: dict[type[Command], Callable[[Farm, Any], Done]] = {
     events.ChangeSettings: settings.change_settings,
     events.DeleteSettings: settings.delete_settings,
     events.Comment: lambda farm, command: _comment(farm, command),
+    events.StoreTokens: lambda farm, command: _store_tokens(farm, command),
 }
 
 
@@ -42,18 +42,24 @@ def obey(farm: Farm, command: Command) -> Receipt:
     farm.record(kind, done.text, command.user, done.job_id, done.host)
     receipt = Receipt(command.request_id, farm.now, done.job_id, done.frames)
     farm.receipts[receipt.request_id] = receipt
+    farm.receipt_clocks[receipt.request_id] = farm.clock
     farm.changes.receipts.append(receipt)
     return receipt
 
 
 def expire_receipts(farm: Farm) -> None:
-    cutoff = farm.now - RECEIPT_LIFE
-    for receipt in list(
-        itertools.takewhile(lambda r: r.issued_at < cutoff, farm.receipts.values())
-    ):
-        del farm.receipts[receipt.request_id]
-        farm.changes.expired_receipts.append(receipt.request_id)
+    """Not by the time of day, where a jump would let a repeated submission through."""
+    cutoff, clocks = farm.clock - RECEIPT_SECONDS, farm.receipt_clocks
+    for request_id in list(itertools.takewhile(lambda id: clocks[id] < cutoff, clocks)):
+        del farm.receipts[request_id], clocks[request_id]
+        farm.changes.expired_receipts.append(request_id)
 
 
 def _comment(farm: Farm, command: events.Comment) -> Done:
     return Done(command.text, command.job_id, command.host and farm.host_named(command.host).name)
+
+
+def _store_tokens(farm: Farm, command: events.StoreTokens) -> Done:
+    farm.changes.tokens |= command.tokens
+    info = next(iter(command.tokens.values()))
+    return Done(f"{'Revoked' if info.revoked_at else 'Made'} the {info.role} token {info.name!r}.")

@@ -12,10 +12,13 @@ import numpy as np
 from cuebot_py.core.gates import Codes, Gate, Positions, gated_states, gates_of, states_of
 from cuebot_py.core.jobs import UNSTARTED, FrameState, Job, Layer, Rule
 from cuefarm.errors import InvalidInput
+from cuefarm.ranges import FrameRange
 
 _MOST_WORK = 20_000_000
 """Frames looked at in checking one cycle of layers, during which the farm waits."""
 _WORK_PER_LOOK = 5000
+_MOST_LOOKS = 500_000_000
+"""At frames, in asking all of one job's rules once. About a second's worth."""
 
 
 class Dependencies:
@@ -33,6 +36,8 @@ class Dependencies:
 
     def check(self, rules: Iterable[Rule], jobs: Mapping[str, Job], job: Job) -> list[Gate]:
         """Their gates. Raises if these cannot be added to the job's rules, and changes nothing."""
+        rules = list(rules)
+        _refuse_excess(dict.fromkeys([*job.rules, *rules]), jobs)
         gates = list(_gates(rules, jobs))
         self._refuse_cycles(gates, job)
         return gates
@@ -119,6 +124,22 @@ class Dependencies:
 def _gates(rules: Iterable[Rule], jobs: Mapping[str, Job]) -> Iterator[Gate]:
     for rule in rules:
         yield from gates_of(rule, jobs[rule.spec.on_job] if rule.spec.on_job else rule.job)
+
+
+def _refuse_excess(rules: Iterable[Rule], jobs: Mapping[str, Job]) -> None:
+    """Before any gate is made, since making them is what would take minutes."""
+    looks = 0
+    for rule in (each for each in rules if each.state == "active"):
+        spec, theirs = rule.spec, jobs[rule.spec.on_job] if rule.spec.on_job else rule.job
+        held, awaited = rule.job.layers_named(spec.layer), theirs.layers_named(spec.on_layer)
+        frames = [sum(len(each.chunks.frames) + 20 for each in side) for side in (held, awaited)]
+        looks += (frames[0] + len(held) * frames[1]) * (20 if spec.when == "each_frame" else 1)
+        looks += 200 * sum(len(FrameRange.parse(t)) for t in (spec.frames, spec.on_frames) if t)
+        if looks > _MOST_LOOKS:
+            raise InvalidInput(
+                f"The job's dependencies span over the limit of {_MOST_LOOKS:,} frame checks. "
+                "Use fewer rules, or split the job."
+            )
 
 
 def _sequences(job: Job) -> list[Gate]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from cuefarm.link import CardReading, Hello, Inventory, Result
 from cuefarm.ranges import FrameRange
-from cuefarm.records import Wait
+from cuefarm.records import TokenInfo, Wait
 from cuefarm.spec import DependencySpec, JobSpec
 
 
@@ -85,6 +85,8 @@ class FramesCommand(JobCommand):
     layer: str | None = None
     frames: FrameRange | None = None
     dependants: bool = False
+    only_of: str | None = None
+    """The one owner whose jobs the dependants may be in."""
 
 
 class KillFrames(FramesCommand):
@@ -160,6 +162,14 @@ class DeleteSettings(Command):
 
 
 @dataclass(frozen=True, slots=True)
+class StoreTokens(Command):
+    """Makes or revokes them. The farm itself keeps none."""
+
+    tokens: dict[str, TokenInfo]
+    """By digest."""
+
+
+@dataclass(frozen=True, slots=True)
 class ExplainJob:
     job_id: str
 
@@ -184,6 +194,7 @@ class HostReported:
     results: tuple[Result, ...] = ()
     inventory: Inventory | None = None
     readings: dict[str, CardReading] = field(default_factory=dict)
+    leaving: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,13 +19,14 @@ from cuebot_py.core.mps import can_cap
 from cuefarm.errors import Error, no_such
 from cuefarm.link import DEFAULT_POOL, Orders, Outcome, Result
 from cuefarm.needs import Needs
-from cuefarm.records import FarmSettings, HistoryEntry, LimitInfo, PoolInfo
+from cuefarm.records import FarmSettings, HistoryEntry, LimitInfo, PoolInfo, TokenInfo
 from cuefarm.settings import FARM, PARSERS, HostSettings, Subscription
 
 FREE_LOSSES = 10
 """Lost attempts spend no retry, up to this many: the frame itself may be what fells its hosts."""
 QUICK_SECONDS = 30
 """A failure sooner than this may be its host's."""
+NEVER_STARTED = "it never started"
 
 _MOST_STRIKES = 20_000
 _BLAMELESS = (Outcome.REFUSED, Outcome.RECALLED)
@@ -58,6 +59,7 @@ class Changes:
     """Hosts with new readings, which need no row."""
     settings: dict[tuple[str, str], None] = field(default_factory=dict)
     history: list[HistoryEntry] = field(default_factory=list)
+    tokens: dict[str, TokenInfo] = field(default_factory=dict)
     receipts: list[Receipt] = field(default_factory=list)
     expired_receipts: list[str] = field(default_factory=list)
 
@@ -67,8 +69,8 @@ class Effects:
     orders: dict[int, Orders] = field(default_factory=dict)
     """By link, as is `dismissals`."""
     dismissals: dict[int, Error] = field(default_factory=dict)
-    notices: list[str] = field(default_factory=list)
-    """For the server's log."""
+    notices: list[tuple[str, str]] = field(default_factory=list)
+    """For the server's log: a host, and what is to be said of it."""
 
 
 class Farm:
@@ -91,7 +93,10 @@ class Farm:
         self.limits: dict[str, LimitInfo] = self._meanings["limit"]
         self.host_settings: dict[str, HostSettings] = self._meanings["host"]
         self.receipts: dict[str, Receipt] = {}
-        """Oldest first."""
+        self.receipt_clocks: dict[str, float] = {}
+        """When each was issued or loaded, on `clock`. Oldest first."""
+        self.mass_silence = 0
+        """How many hosts are silent, while requeueing is paused because of it. Not stored."""
         self.refused_at: dict[tuple[Layer, str], float] = {}
         """By layer and host, on `clock`."""
         self.streaks: dict[Host, list[Strike]] = {}
@@ -141,8 +146,9 @@ class Farm:
         self.last_entry += 1
         entry = HistoryEntry(self.last_entry, self.now, kind, user or None, job_id, host, text)
         self.changes.history.append(entry)
-        if kind == "quarantine":
-            self.effects.notices.append(text)
+
+    def notice(self, host: Host, text: str) -> None:
+        self.effects.notices.append((host.name, f"Host {host.name} {text}."))
 
     def orders_for(self, host: Host) -> Orders:
         """What is ordered for a host that is away is dropped. Its next hello makes up for it."""
@@ -176,6 +182,8 @@ class Farm:
         if attempt := layer.running.get(position):
             attempt.verdict = state
             self._stop(attempt)
+            if attempt.host.state is HostState.DOWN:  # it was held, and no host will confirm
+                self.lose(attempt, "its host was silent, and a wrangler let it go")
         else:
             tries = self.set_frame(layer, position, state)
             tries.failures = tries.losses = 0
@@ -209,6 +217,9 @@ class Farm:
         attempt.host.book(attempt.booking)
         self.holdings.count(attempt, 1)
 
+    def lose(self, attempt: Attempt, reason: str) -> None:
+        self.end_attempt(attempt, Result(attempt.id, Outcome.LOST, reason=reason))
+
     def end_attempt(self, attempt: Attempt, result: Result) -> None:
         layer, position, host = attempt.layer, attempt.position, attempt.host
         attempt.result, attempt.ended_at = self._interpret(attempt, result), self.now
@@ -221,6 +232,8 @@ class Farm:
         self._note_attempt(attempt)
         if attempt.verdict is not None:
             self.impose(layer, position, attempt.verdict)
+        elif layer.spec.hold_if_lost and _may_have_run(result):
+            self.set_frame(layer, position, FrameState.HELD)
         else:
             self.set_frame(layer, position, self._state_after(attempt, attempt.result))
 
@@ -304,6 +317,11 @@ class Farm:
         self.changes.attempts[attempt] = None
         self.changes.hosts[attempt.host] = None
         self.changes.cards.update((claim.card_uuid, None) for claim in attempt.booking.claims)
+
+
+def _may_have_run(result: Result) -> bool:
+    """To its end, for all that anyone knows."""
+    return result.outcome is Outcome.LOST and result.reason != NEVER_STARTED
 
 
 def _last_words(job: Job) -> str:

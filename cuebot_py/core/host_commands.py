@@ -7,7 +7,7 @@ from cuebot_py.core.events import Done
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Host, HostState
 from cuefarm.errors import NotFound, Refused
-from cuefarm.link import DEFAULT_POOL, Outcome, Reclaim, Result
+from cuefarm.link import DEFAULT_POOL, Reclaim
 from cuefarm.settings import HostSettings
 from cuefarm.units import format_duration
 
@@ -34,7 +34,14 @@ def remove(farm: Farm, command: events.RemoveHost) -> Done:
     host = _to_change(farm, command.host)
     if host.link is not None:
         raise Refused(f"{host.name} is connected, and would join again. Stop its agent first.")
-    take_back_frames(farm, host, "its host was removed")
+    forget(farm, host)
+    return Done("Removed it.", host=host.name)
+
+
+def forget(farm: Farm, host: Host) -> None:
+    """Its books are cleared. If it returns, nothing is booked on it until its frames are gone."""
+    for attempt in farm.attempts_on(host):
+        farm.lose(attempt, "its host was removed")
     host.state, host.locked, host.fault = HostState.REMOVED, False, None
     host.reclaim, host.reclaimed_until, host.agent_reclaim = None, None, None
     host.agent_pool, host.agent_tags = DEFAULT_POOL, ()
@@ -45,7 +52,6 @@ def remove(farm: Farm, command: events.RemoveHost) -> Done:
     if host.name in farm.host_settings:
         farm.configure("host", host.name, None)
     apply_settings(farm, host)
-    return Done("Removed it.", host=host.name)
 
 
 def reclaim(farm: Farm, command: events.ReclaimHost) -> Done:
@@ -77,7 +83,7 @@ def honour_owner(farm: Farm, host: Host) -> None:
     for claim in host.reclaims:
         for attempt in farm.attempts_on(host):
             if not claim.cards or any(c.card_uuid in claim.cards for c in attempt.booking.claims):
-                farm.recall(attempt, f"its host is a workstation, and {claim.reason}")
+                farm.recall(attempt, f"its host was taken back: {claim.reason}")
 
 
 def apply_settings(farm: Farm, host: Host) -> None:
@@ -87,12 +93,6 @@ def apply_settings(farm: Farm, host: Host) -> None:
     if host.pool not in farm.pools:
         farm.configure("pool", host.pool, {})
     farm.changes.hosts[host] = None
-
-
-def take_back_frames(farm: Farm, host: Host, reason: str) -> None:
-    """Its books are cleared. If it returns, nothing is booked on it until these are gone."""
-    for attempt in farm.attempts_on(host):
-        farm.end_attempt(attempt, Result(attempt.id, Outcome.LOST, reason=reason))
 
 
 def _to_change(farm: Farm, name: str) -> Host:

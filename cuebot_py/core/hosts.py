@@ -157,6 +157,7 @@ class HostState(StrEnum):
 class Host:
     name: str
     identity: str
+    boot: str = ""
     state: HostState = HostState.SILENT
     locked: bool = False
     pool: str = DEFAULT_POOL

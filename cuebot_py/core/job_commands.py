@@ -23,7 +23,8 @@ class _Move(NamedTuple):
 
 
 _DEAD = {FrameState.DEAD}
-_UNFINISHED = UNSTARTED | {FrameState.RUNNING}
+_OPEN = {FrameState.RUNNING, FrameState.HELD}
+_UNFINISHED = UNSTARTED | _OPEN
 _STARTED = {*FrameState} - UNSTARTED
 _MOVES: dict[type[events.FramesCommand], _Move] = {
     events.KillFrames: _Move("Killed", FrameState.DEAD, _UNFINISHED, _UNFINISHED),
@@ -54,7 +55,7 @@ def wrangle(farm: Farm, command: events.FramesCommand) -> Done:
     job, move = farm.jobs[command.job_id], _MOVES[type(command)]
     if command.frames is None:
         old, layers = move.by_default, job.layers_named(command.layer)
-        named = {layer: layer.touched_in(old | {FrameState.RUNNING}) for layer in layers}
+        named = {layer: layer.touched_in(old | _OPEN) for layer in layers}
         in_bulk = [layer for layer in layers if layer.untouched in old]
     else:
         old, named, in_bulk = move.if_named, job.positions(command.layer, command.frames), []
@@ -67,7 +68,8 @@ def wrangle(farm: Farm, command: events.FramesCommand) -> Done:
             moved[layer] += [n for n in range(len(layer.states)) if n not in layer.tries]
     if command.dependants and move.to is FrameState.WAITING:
         for layer, positions in farm.dependencies.dependants(moved).items():
-            if layer.job is job or not layer.job.killed:
+            allowed = command.only_of in (None, layer.job.spec.user)
+            if layer.job is job or (allowed and not layer.job.killed):
                 count += len(_move(farm, layer, positions, _STARTED - {FrameState.EATEN}, move.to))
     if count and move.to is FrameState.DEAD and command.layer is None and command.frames is None:
         job.killed = True

@@ -26,9 +26,11 @@ class FrameState(IntEnum):
     SUCCEEDED = 2
     DEAD = 3
     EATEN = 4
+    HELD = 5
+    """Its attempt is still open, on a host that is down, or was lost and must not be repeated."""
     # These two are worked out from the rules, and are stored as WAITING.
-    DEPEND = 5
-    STRANDED = 6
+    DEPEND = 6
+    STRANDED = 7
     """All that it still depends on is dead, or stranded too."""
 
     @property
@@ -45,6 +47,7 @@ class FrameState(IntEnum):
 
 
 UNSTARTED = frozenset({FrameState.WAITING, FrameState.DEPEND, FrameState.STRANDED})
+_UNFINISHED = FrameState.RUNNING, FrameState.WAITING, FrameState.DEPEND, FrameState.HELD
 
 
 @dataclass(slots=True)
@@ -180,7 +183,7 @@ class Job:
 
     @property
     def finished(self) -> bool:
-        return not self._has(FrameState.RUNNING, FrameState.WAITING, FrameState.DEPEND)
+        return not self._has(*_UNFINISHED)
 
     @property
     def state(self) -> str:
@@ -190,7 +193,7 @@ class Job:
             return "killed" if self.killed else "failed"
         if self.paused:
             return "paused"
-        return "running" if self._has(FrameState.RUNNING) else "queued"
+        return "running" if self._has(FrameState.RUNNING, FrameState.HELD) else "queued"
 
     @property
     def awaited_ids(self) -> set[str]:

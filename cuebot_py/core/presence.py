@@ -1,18 +1,17 @@
-"""Hosts joining, reporting and falling silent, and squaring their attempts with the farm's."""
+"""Hosts joining, reporting and leaving, and squaring their attempts with the farm's."""
 
 from cuebot_py.core.cards import take_faults, take_readings
 from cuebot_py.core.events import HostJoined, HostLeft, HostReported
-from cuebot_py.core.farm import Farm
-from cuebot_py.core.host_commands import apply_settings, honour_owner, take_back_frames
+from cuebot_py.core.farm import NEVER_STARTED, Farm
+from cuebot_py.core.host_commands import apply_settings, forget, honour_owner
 from cuebot_py.core.hosts import Card, Host, HostState
-from cuebot_py.core.jobs import Layer
+from cuebot_py.core.jobs import FrameState, Layer
 from cuebot_py.core.launches import launch_of
+from cuebot_py.core.silence import count_silence
 from cuefarm.errors import NOT_READY, Error, Refused, Unreachable
-from cuefarm.link import CardOffer, Hello, Inventory, Outcome, Result
-from cuefarm.units import counted, format_duration
+from cuefarm.link import CardOffer, Hello, Inventory
+from cuefarm.units import format_duration
 
-GRACE_SECONDS = 300
-"""How long a silent host's frames are left to it."""
 REFUSAL_SECONDS = 300
 """How long a layer keeps off a host that refused it, unless the host's agent restarts."""
 
@@ -23,22 +22,21 @@ def host_joined(farm: Farm, event: HostJoined) -> None:
         farm.effects.dismissals[event.link] = refusal
         return
     host = farm.hosts.setdefault(hello.name, Host(hello.name, hello.identity))
-    if host.identity != hello.identity and (refusal := _refuse_namesake(host, hello)):
+    is_the_same = (host.identity, host.boot) == (hello.identity, hello.boot)
+    if not is_the_same and (refusal := _refuse_namesake(farm, host, hello)):
         farm.effects.dismissals[event.link] = refusal
         return
     if host.link is not None:
         del farm.links[host.link]
-        farm.effects.dismissals[host.link] = Refused(
-            f"Another agent has joined as {host.name!r} from a copy of this data folder. "
-            "Give each host a data folder and a name of its own."
-        )
+        farm.effects.dismissals[host.link] = Unreachable(f"{NOT_READY}: the host has dialled anew.")
     farm.links[event.link] = host
-    host.identity, host.link, host.state = hello.identity, event.link, HostState.UP
+    host.identity, host.boot = hello.identity, hello.boot
+    host.link, host.state = event.link, HostState.UP
     _take_stock(farm, host, hello.inventory)
     take_readings(farm, host, event.readings)
-    _reconcile(farm, host, set(hello.attempt_ids))
+    _reconcile(farm, host, set(hello.attempt_ids), is_the_same)
     _forget_refusals(farm, [key for key in farm.refused_at if key[1] == host.name])
-    farm.effects.notices.append(f"Host {host.name} joined.")
+    farm.notice(host, "joined")
 
 
 def host_reported(farm: Farm, event: HostReported) -> None:
@@ -55,26 +53,25 @@ def host_reported(farm: Farm, event: HostReported) -> None:
             host.strays.remove(result.attempt_id)
             farm.changes.hosts[host] = None
         farm.orders_for(host).acknowledged.append(result.attempt_id)
+    if event.leaving:
+        _see_off(farm, host, event.link)
 
 
 def host_left(farm: Farm, event: HostLeft) -> None:
     if host := farm.links.pop(event.link, None):
         host.link, host.state, host.silent_seconds = None, HostState.SILENT, 0
         farm.changes.hosts[host] = None
-        farm.effects.notices.append(f"Host {host.name} is no longer connected.")
+        farm.notice(host, "is no longer connected")
 
 
 def time_passed(farm: Farm, seconds: float) -> None:
     farm.clock += seconds
+    count_silence(farm, seconds)
     for host in farm.hosts.values():
         if host.reclaimed_until and host.reclaimed_until <= farm.now:
             host.reclaim = host.reclaimed_until = farm.changes.hosts[host] = None
             farm.changes.cards.update(dict.fromkeys(host.cards))
-        if host.state is HostState.SILENT:
-            host.silent_seconds += seconds
-            if host.silent_seconds >= GRACE_SECONDS:
-                _give_up(farm, host)
-        elif host.state is HostState.UP and host.contested:
+        if host.state is HostState.UP and host.contested:
             host.contested = [offer for offer in host.contested if not _take(farm, host, offer)]
     old = farm.clock - REFUSAL_SECONDS
     _forget_refusals(farm, [key for key, at in farm.refused_at.items() if at <= old])
@@ -87,12 +84,16 @@ def _forget_refusals(farm: Farm, keys: list[tuple[Layer, str]]) -> None:
             farm.note_layer(layer)
 
 
-def _give_up(farm: Farm, host: Host) -> None:
-    host.state = HostState.DOWN
-    farm.changes.hosts[host] = None
-    requeued = counted(len(host.attempt_ids), "frame")
-    farm.effects.notices.append(f"Host {host.name} is down. Took back {requeued}.")
-    take_back_frames(farm, host, f"its host was silent for {format_duration(GRACE_SECONDS)}")
+def _see_off(farm: Farm, host: Host, link: int) -> None:
+    """A lent node leaves no entry behind, unless a wrangler's wish for it must be kept."""
+    del farm.links[link]
+    farm.effects.dismissals[link] = Refused(f"{host.name} has left the farm.")
+    host.link, host.state, farm.changes.hosts[host] = None, HostState.DOWN, None
+    for attempt in farm.attempts_on(host):
+        farm.lose(attempt, NEVER_STARTED)
+    if not (host.locked or host.fault or host.reclaim or host.name in farm.host_settings):
+        forget(farm, host)
+    farm.notice(host, "has left")
 
 
 def _refuse_new_name(farm: Farm, hello: Hello) -> Error | None:
@@ -106,14 +107,21 @@ def _refuse_new_name(farm: Farm, hello: Hello) -> Error | None:
     return None
 
 
-def _refuse_namesake(host: Host, hello: Hello) -> Error | None:
-    """Another identity may know nothing of the frames that run under this name."""
-    if host.link is not None:
+def _refuse_namesake(farm: Farm, host: Host, hello: Hello) -> Error | None:
+    """Another data folder, or a copy of this one, knows nothing of the frames under this name."""
+    if host.link is not None and host.identity != hello.identity:
         return Refused(f"A host named {host.name!r} is already up. Choose another with --name.")
-    if not host.attempt_ids <= set(hello.attempt_ids):
+    if host.link is not None:  # or the host has rebooted, and its old link has yet to time out
+        return Unreachable(
+            f"{NOT_READY} for this host: {host.name!r} is connected. If this is a copy of its data "
+            "folder, give each host a data folder and a name of its own."
+        )
+    lacks_frames = not host.attempt_ids <= set(hello.attempt_ids)
+    if host.identity != hello.identity and host.state is HostState.SILENT and lacks_frames:
+        grace = format_duration(farm.own_settings.lost_after_seconds)
         return Unreachable(
             f"{NOT_READY} for this host: an agent with another data folder was running frames "
-            f"as {host.name!r}. It has {format_duration(GRACE_SECONDS)} to return."
+            f"as {host.name!r}. It has {grace} to return."
         )
     return None
 
@@ -131,7 +139,7 @@ def _take_stock(farm: Farm, host: Host, inventory: Inventory) -> None:
     host.contested = [offer for offer in inventory.cards if not _take(farm, host, offer)]
     for offer in host.contested:
         owner = farm.card_hosts[offer.uuid].name
-        farm.effects.notices.append(f"{host.name} goes without {offer.uuid} while {owner} has it.")
+        farm.notice(host, f"goes without {offer.uuid} while {owner} has it")
     take_faults(farm, host, inventory.faults)
     farm.changes.hosts[host] = None
     farm.changes.cards.update(dict.fromkeys(host.cards))
@@ -152,17 +160,21 @@ def _take(farm: Farm, host: Host, offer: CardOffer) -> bool:
     return True
 
 
-def _reconcile(farm: Farm, host: Host, known: set[str]) -> None:
+def _reconcile(farm: Farm, host: Host, known: set[str], remembers_all: bool) -> None:
     """The agent forgets an attempt only once its result is stored, so one it lacks never ran."""
     orders = farm.orders_for(host)
     host.strays = known - host.attempt_ids
     orders.stops += sorted(host.strays)
     for attempt in farm.attempts_on(host):
+        if attempt.layer.state(attempt.position) is FrameState.HELD:
+            farm.set_frame(attempt.layer, attempt.position, FrameState.RUNNING)
         cards_gone = any(host.cards[claim.card_uuid].missing for claim in attempt.booking.claims)
         if attempt.id in known:
             if attempt.must_stop:
                 orders.stops.append(attempt.id)
+        elif not remembers_all:
+            farm.lose(attempt, "its host came back with no record of it")
         elif attempt.must_stop or cards_gone:
-            farm.end_attempt(attempt, Result(attempt.id, Outcome.LOST, reason="it never started"))
+            farm.lose(attempt, NEVER_STARTED)
         else:
             orders.launches.append(launch_of(attempt))

@@ -15,6 +15,7 @@ from cuebot_py.core.hosts import Host
 from cuebot_py.planning.replay import Arrival, replay
 from cuebot_py.planning.workload import at_demand, read_hosts, read_tasks
 from cuefarm.cli.daemons import needs_extra
+from cuefarm.display import csv_cell
 from cuefarm.errors import InvalidInput
 from cuefarm.settings import parse_pool
 from cuefarm.units import MILLI, counted
@@ -147,7 +148,9 @@ def _write_placements(path: Path, arrivals: Sequence[Arrival]) -> None:
         writer = csv.writer(file, lineterminator="\n")
         writer.writerow(["task", "host", "gpus"])
         writer.writerows(
-            (a.task.name, a.host, "|".join(map(str, a.cards))) for a in arrivals if a.host
+            (csv_cell(a.task.name), csv_cell(a.host), "|".join(map(str, a.cards)))
+            for a in arrivals
+            if a.host
         )
 
 

@@ -2,27 +2,34 @@
 
 import asyncio
 import dataclasses
-import math
 from collections.abc import AsyncIterator, Iterator
 
 from cuebot_py.core.events import HostReported
 from cuebot_py.dispatcher import Dispatcher
 from cuebot_py.links import Link
+from cuebot_py.rpc.access import CALLER
+from cuebot_py.rpc.door import Door
 from cuebot_py.rpc.guard import Context
 from cuefarm.checks import check_name
 from cuefarm.errors import NOT_READY, Error, InvalidInput, Unreachable
-from cuefarm.link import SILENCE_SECONDS, CardReading, Report, Result, check_inventory
+from cuefarm.link import SILENCE_SECONDS, CardReading, Readings, Report, Result, check_inventory
+from cuefarm.units import MAX_SECONDS
 from cuefarm.wire import agent_pb2 as pb
 from cuefarm.wire import agent_pb2_grpc
 from cuefarm.wire.codec import decode, encode
 from cuefarm.wire.transport import MAX_MESSAGE_BYTES
 
 _MAX_RESULT_TEXT = 16_384
+_MOST_SECONDS = 10_000 * MAX_SECONDS
 
 
 class AgentService(agent_pb2_grpc.AgentLinkServicer):
-    def __init__(self, dispatcher: Dispatcher) -> None:
+    def __init__(self, dispatcher: Dispatcher, door: Door) -> None:
         self._dispatcher = dispatcher
+        self._door = door
+
+    async def AwaitLead(self, request: pb.Term, context: Context) -> pb.Term:
+        return pb.Term(epoch=await self._dispatcher.await_lead(request.epoch))
 
     async def Join(
         self, reports: AsyncIterator[pb.Report], context: Context
@@ -32,6 +39,8 @@ class AgentService(agent_pb2_grpc.AgentLinkServicer):
             raise InvalidInput("An agent's first report must be a hello. Upgrade the agent.")
         check_name(first.hello.name, "host name")
         check_name(first.hello.identity, "identity")
+        check_name(first.hello.boot or "unknown", "boot")
+        CALLER.get().require_own_host(first.hello.name)
         check_inventory(first.hello.inventory)
         with self._dispatcher.join(first.hello, _card_readings(first)) as link:
             self._take(link, first)
@@ -51,17 +60,19 @@ class AgentService(agent_pb2_grpc.AgentLinkServicer):
             link.send(error)
 
     def _take(self, link: Link, report: Report) -> None:
+        self._door.token_with(CALLER.get().digest)  # it may have been revoked since
+        if inventory := report.inventory or (report.hello and report.hello.inventory):
+            check_inventory(inventory)
+            link.cards = {card.uuid for card in inventory.cards}
+        cards = {uuid: each for uuid, each in _card_readings(report).items() if uuid in link.cards}
         if report.readings:
-            self._dispatcher.take_readings(link, report.readings)
+            self._dispatcher.take_readings(link, Readings(cards, report.readings.attempts))
         for part in report.log_parts:
             link.deliver(part)
-        if report.inventory:
-            check_inventory(report.inventory)
-        if report.results or report.inventory or _card_readings(report):
+        if report.results or report.inventory or cards or report.leaving:
             results = tuple(map(_storable, report.results))
-            self._dispatcher.tell(
-                HostReported(link.id, results, report.inventory, _card_readings(report))
-            )
+            news = results, report.inventory, cards, report.leaving
+            self._dispatcher.tell(HostReported(link.id, *news))
 
 
 def _card_readings(report: Report) -> dict[str, CardReading]:
@@ -93,14 +104,14 @@ def _storable(result: Result) -> Result:
         return value and value[-_MAX_RESULT_TEXT:].replace("\0", "\N{REPLACEMENT CHARACTER}")
 
     def number(value: float | None) -> float | None:
-        return value if value is not None and math.isfinite(value) else None
+        return value if value is not None and 0 <= value <= _MOST_SECONDS else None
 
     usage = dataclasses.replace(
         result.usage,
         run_seconds=number(result.usage.run_seconds),
         cpu_seconds=number(result.usage.cpu_seconds),
         gpu_seconds=number(result.usage.gpu_seconds),
-        flags=tuple(flag for flag in result.usage.flags if flag.isidentifier()),
+        flags=tuple(flag for flag in result.usage.flags[:10] if flag.isidentifier()),
     )
     reason, log_tail = text(result.reason), text(result.log_tail)
     return dataclasses.replace(result, reason=reason, log_tail=log_tail, usage=usage)

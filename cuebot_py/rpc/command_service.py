@@ -1,23 +1,27 @@
 """The clients' calls that go to the dispatcher: commands, and questions about what would fit."""
 
 import asyncio
+import re
 import uuid
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from datetime import UTC, datetime
 
 from cuebot_py.core import events
+from cuebot_py.rpc.access import ADMIN_SETTINGS, CALLER
 from cuebot_py.rpc.guard import Context
 from cuebot_py.rpc.reading import Calls, frames_of, id_of, job_of, optional
 from cuebot_py.store import queries
 from cuefarm.checks import check_choice, check_name, check_text, check_whole
-from cuefarm.errors import InvalidInput
+from cuefarm.errors import InvalidInput, Refused, no_such
 from cuefarm.ranges import FrameRange
+from cuefarm.records import TokenInfo
 from cuefarm.settings import PARSERS
-from cuefarm.spec import DependencySpec, JobSpec, check_dependency, check_job
+from cuefarm.spec import DependencySpec, JobSpec, check_dependencies, check_job
+from cuefarm.tokens import check_grant, digest_of
 from cuefarm.units import MAX_SECONDS
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import decode, encode
-from cuefarm.wire.transport import MAX_JOB_BYTES, USER_HEADER
 
 _LONGEST_COMMENT = 4000
 
@@ -25,7 +29,7 @@ _LONGEST_COMMENT = 4000
 class CommandCalls(Calls):
     async def SubmitJob(self, request: pb.SubmitJobRequest, context: Context) -> pb.Receipt:
         spec, frames = await self._job_in(request)
-        return await self._obey(events.SubmitJob(id_of(request), _new_id(), spec, frames), context)
+        return await self._obey(events.SubmitJob(id_of(request), _new_id(), spec, frames))
 
     async def CheckJob(self, request: pb.SubmitJobRequest, context: Context) -> pb.Waits:
         return await self._waits(events.CheckJob(*await self._job_in(request)))
@@ -36,29 +40,27 @@ class CommandCalls(Calls):
         return pb.Waits() if idle else await self._waits(events.ExplainJob(job.id))
 
     async def ResubmitJob(self, request: pb.JobCommand, context: Context) -> pb.Receipt:
-        return await self._obey(events.ResubmitJob(*await self._about(request), _new_id()), context)
+        return await self._obey(events.ResubmitJob(*await self._about(request), _new_id()))
 
     async def PauseJob(self, request: pb.PauseJobRequest, context: Context) -> pb.Receipt:
         layer = optional(request, "layer")
-        return await self._obey(
-            events.PauseJob(*await self._about(request), layer, request.paused), context
-        )
+        return await self._obey(events.PauseJob(*await self._about(request), layer, request.paused))
 
     async def EditJob(self, request: pb.EditJobRequest, context: Context) -> pb.Receipt:
         layer, edits = optional(request, "layer"), _texts(request.edits)
-        return await self._obey(events.EditJob(*await self._about(request), layer, edits), context)
+        return await self._obey(events.EditJob(*await self._about(request), layer, edits))
 
     async def KillFrames(self, request: pb.FramesRequest, context: Context) -> pb.Receipt:
-        return await self._wrangle(events.KillFrames, request, context)
+        return await self._wrangle(events.KillFrames, request)
 
     async def RetryFrames(self, request: pb.FramesRequest, context: Context) -> pb.Receipt:
-        return await self._wrangle(events.RetryFrames, request, context)
+        return await self._wrangle(events.RetryFrames, request)
 
     async def EatFrames(self, request: pb.FramesRequest, context: Context) -> pb.Receipt:
-        return await self._wrangle(events.EatFrames, request, context)
+        return await self._wrangle(events.EatFrames, request)
 
     async def MarkFramesDone(self, request: pb.FramesRequest, context: Context) -> pb.Receipt:
-        return await self._wrangle(events.MarkFramesDone, request, context)
+        return await self._wrangle(events.MarkFramesDone, request)
 
     async def AddDependencies(
         self, request: pb.AddDependenciesRequest, context: Context
@@ -66,63 +68,93 @@ class CommandCalls(Calls):
         specs = [decode(each, DependencySpec) for each in request.dependencies]
         if not specs:
             raise InvalidInput("There is nothing to wait for. Name a job or a layer.")
-        await asyncio.to_thread(lambda: list(map(check_dependency, specs)))
+        await asyncio.to_thread(check_dependencies, specs)
         command = events.AddDependencies(*await self._about(request), await self._with_ids(specs))
-        return await self._obey(command, context)
+        return await self._obey(command)
 
     async def ReleaseDependency(
         self, request: pb.ReleaseDependencyRequest, context: Context
     ) -> pb.Receipt:
         number = request.number if request.HasField("number") else None
         command = events.ReleaseDependency(*await self._about(request), number, request.drop)
-        return await self._obey(command, context)
+        return await self._obey(command)
 
     async def Comment(self, request: pb.CommentRequest, context: Context) -> pb.Receipt:
         text, host = check_text(request.text, "comment").strip(), optional(request, "host")
         if not 0 < len(text) <= _LONGEST_COMMENT:
             raise InvalidInput(f"A comment must have 1 to {_LONGEST_COMMENT:,} characters.")
-        job_id = None if host else await self._job_id(request)
-        return await self._obey(events.Comment(id_of(request), job_id, host or None, text), context)
+        if host:
+            CALLER.get().require_own_host(host)
+        job_id = None if host else await self._own_job_id(request)
+        return await self._obey(events.Comment(id_of(request), job_id, host or None, text))
 
     async def LockHost(self, request: pb.LockHostRequest, context: Context) -> pb.Receipt:
         command = events.LockHost(id_of(request), request.host, request.locked, request.recall)
-        return await self._obey(command, context)
+        return await self._obey(command)
 
     async def ClearHost(self, request: pb.HostCommand, context: Context) -> pb.Receipt:
-        return await self._obey(events.ClearHost(id_of(request), request.host), context)
+        return await self._obey(events.ClearHost(id_of(request), request.host))
 
     async def RemoveHost(self, request: pb.HostCommand, context: Context) -> pb.Receipt:
-        return await self._obey(events.RemoveHost(id_of(request), request.host), context)
+        return await self._obey(events.RemoveHost(id_of(request), request.host))
 
     async def ReclaimHost(self, request: pb.ReclaimHostRequest, context: Context) -> pb.Receipt:
+        CALLER.get().require_own_host(request.host)
         seconds = check_whole(request.seconds, "seconds", 0, MAX_SECONDS) or None
         claim = request.host, request.reclaimed, tuple(request.gpus), seconds
-        return await self._obey(events.ReclaimHost(id_of(request), *claim), context)
+        return await self._obey(events.ReclaimHost(id_of(request), *claim))
 
     async def LockGpu(self, request: pb.LockGpuRequest, context: Context) -> pb.Receipt:
-        return await self._obey(
-            events.LockGpu(id_of(request), request.uuid, request.locked), context
-        )
+        return await self._obey(events.LockGpu(id_of(request), request.uuid, request.locked))
 
     async def ClearGpu(self, request: pb.ClearGpuRequest, context: Context) -> pb.Receipt:
-        return await self._obey(events.ClearGpu(id_of(request), request.uuid), context)
+        return await self._obey(events.ClearGpu(id_of(request), request.uuid))
 
     async def ChangeSettings(self, request: pb.SettingsRequest, context: Context) -> pb.Receipt:
+        for key in filter(request.settings.__contains__, ADMIN_SETTINGS):
+            CALLER.get().require_admin(f"change the farm's {key}")
         command = events.ChangeSettings(
             id_of(request), *_subject(request), _texts(request.settings)
         )
-        return await self._obey(command, context)
+        return await self._obey(command)
 
     async def DeleteSettings(self, request: pb.SettingsRequest, context: Context) -> pb.Receipt:
-        return await self._obey(events.DeleteSettings(id_of(request), *_subject(request)), context)
+        return await self._obey(events.DeleteSettings(id_of(request), *_subject(request)))
+
+    async def CreateToken(self, request: pb.CreateTokenRequest, context: Context) -> pb.Receipt:
+        bounds = optional(request, "user"), optional(request, "host")
+        info = TokenInfo(*check_grant(request.name, request.role, *bounds), datetime.now(UTC))
+        keyring, digest = self._dispatcher.keyring, request.digest
+        if not re.fullmatch(r"[0-9a-f]{64}", digest) or digest == digest_of(""):
+            raise InvalidInput("digest must be the SHA-256 of a secret, in lower-case hexadecimal.")
+        namesakes = keyring.named(info.name)
+        if digest in namesakes:  # the call is being repeated
+            return pb.Receipt()
+        if namesakes or digest in keyring.tokens:
+            raise Refused(f"There is a token {info.name!r}. Revoke it, or choose another name.")
+        return await self._obey(events.StoreTokens(id_of(request), {digest: info}))
+
+    async def RevokeToken(self, request: pb.RevokeTokenRequest, context: Context) -> pb.Receipt:
+        keyring, now = self._dispatcher.keyring, datetime.now(UTC)
+        if request.name not in (names := {each.name for each in keyring.tokens.values()}):
+            raise no_such("token", request.name, names)
+        revoked = {d: replace(t, revoked_at=now) for d, t in keyring.named(request.name).items()}
+        if not revoked:
+            return pb.Receipt()
+        return await self._obey(events.StoreTokens(id_of(request), revoked))
 
     async def _about(self, request: object) -> tuple[str, str]:
-        return id_of(request), await self._job_id(request)
+        return id_of(request), await self._own_job_id(request)
+
+    async def _own_job_id(self, request: object) -> str:
+        job_id, caller = await self._job_id(request), CALLER.get()
+        if caller.confined_to:
+            caller.require_own_job(await self._read(queries.owner_of, job_id))
+        return job_id
 
     async def _job_in(self, request: pb.SubmitJobRequest) -> tuple[JobSpec, tuple[FrameRange, ...]]:
-        if request.ByteSize() > MAX_JOB_BYTES:
-            raise InvalidInput(f"The job is over {MAX_JOB_BYTES >> 20} MiB. Split it.")
         spec = decode(request.job, JobSpec)
+        spec = replace(spec, user=CALLER.get().owner_for(spec.user))
         frames = await asyncio.to_thread(check_job, spec)
         return replace(spec, dependencies=await self._with_ids(spec.dependencies)), frames
 
@@ -133,15 +165,17 @@ class CommandCalls(Calls):
         return tuple(replace(spec, on_job=ids.get(spec.on_job or "")) for spec in specs)
 
     async def _wrangle(
-        self, command: type[events.FramesCommand], request: pb.FramesRequest, context: Context
+        self, command: type[events.FramesCommand], request: pb.FramesRequest
     ) -> pb.Receipt:
         dependants = request.dependants and command is events.RetryFrames
         layer, frames = optional(request, "layer"), await frames_of(request)
         about = await self._about(request)
-        return await self._obey(command(*about, layer, frames, dependants), context)
+        return await self._obey(
+            command(*about, layer, frames, dependants, CALLER.get().confined_to)
+        )
 
-    async def _obey(self, command: events.Command, context: Context) -> pb.Receipt:
-        answer = await self._dispatcher.ask(replace(command, user=_caller(context)))
+    async def _obey(self, command: events.Command) -> pb.Receipt:
+        answer = await self._dispatcher.ask(replace(command, user=CALLER.get().name))
         receipt, warnings = answer if isinstance(answer, events.Submitted) else (answer, [])
         assert isinstance(receipt, events.Receipt)
         listed = [encode(wait, pb.Wait) for wait in warnings]
@@ -155,13 +189,6 @@ class CommandCalls(Calls):
 
 def _new_id() -> str:
     return str(uuid.uuid4())
-
-
-def _caller(context: Context) -> str:
-    """On its own word, since the one token can act as anyone."""
-    name = dict(context.invocation_metadata() or ()).get(USER_HEADER, b"")
-    text = name.decode(errors="replace") if isinstance(name, bytes) else name
-    return "".join(filter(str.isprintable, text))[:100]
 
 
 def _texts(given: Mapping[str, str]) -> dict[str, str]:

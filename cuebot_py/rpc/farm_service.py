@@ -5,11 +5,13 @@ from collections.abc import AsyncIterator
 from datetime import UTC, date, datetime
 from typing import Any
 
+from cuebot_py.rpc.access import CALLER
 from cuebot_py.rpc.command_service import CommandCalls
 from cuebot_py.rpc.guard import Context
 from cuebot_py.rpc.reading import frames_of, job_of, optional, pages
 from cuebot_py.rpc.watch_service import WatchCalls
 from cuebot_py.store import attempt_queries, frame_queries, host_queries, queries, reports
+from cuebot_py.store.enrolment import farm_route, token_rows
 from cuefarm.checks import check_choice, check_text, check_whole
 from cuefarm.errors import InvalidInput
 from cuefarm.link import LOG_PART_BYTES
@@ -28,6 +30,15 @@ class FarmService(CommandCalls, WatchCalls):
 
     async def GetSettings(self, request: pb.Empty, context: Context) -> pb.FarmSettings:
         return encode(await self._read(reports.get_settings), pb.FarmSettings)
+
+    async def GetRoute(self, request: pb.Empty, context: Context) -> pb.Route:
+        return encode(await self._read(farm_route, self._route), pb.Route)
+
+    async def ListTokens(self, request: pb.Empty, context: Context) -> AsyncIterator[pb.TokenPage]:
+        self._dispatcher.keyring.merge(await self._read(token_rows))
+        tokens = sorted(self._dispatcher.keyring.tokens.values(), key=lambda each: each.created_at)
+        async for page in pages(tokens, pb.TokenPage, pb.TokenInfo):
+            yield page
 
     async def ListJobs(
         self, request: pb.ListJobsRequest, context: Context
@@ -111,6 +122,7 @@ class FarmService(CommandCalls, WatchCalls):
         self, request: pb.ListHostsRequest, context: Context
     ) -> AsyncIterator[pb.HostPage]:
         hosts = await self._read(host_queries.list_hosts, optional(request, "host"))
+        hosts = [each for each in hosts if CALLER.get().may_see(each.name)]
         async for page in pages(hosts, pb.HostPage, pb.HostInfo):
             yield page
 
@@ -123,6 +135,7 @@ class FarmService(CommandCalls, WatchCalls):
         else:
             live = dispatcher.live_cards(None if host is None else dispatcher.cards_of(host))
             gpus = await self._read(host_queries.list_gpus, host, live)
+        gpus = [each for each in gpus if CALLER.get().may_see(each.host)]
         async for page in pages(gpus, pb.GpuPage, pb.GpuInfo):
             yield page
 
@@ -172,7 +185,7 @@ class FarmService(CommandCalls, WatchCalls):
         attempt = check_text(request.layer, "layer"), request.frame, request.attempt
         place = await self._read(attempt_queries.find_log, job_of(request), *attempt)
         if link := self._dispatcher.links.of_host(place.host):
-            part = await link.read_log(place.log_name, offset, length)
+            part = await link.read_log(place.log_name, place.owner, offset, length)
             if part.error is None:
                 return pb.LogText(data=part.data, size=part.size, ended=place.ended)
             moved = place.log_root != place.present_log_root

@@ -1,23 +1,31 @@
-"""What every call passes through: the token is checked, and our errors become status codes."""
+"""What every call passes through: it is admitted or refused, and our errors become status codes."""
 
-import hmac
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from contextlib import aclosing, asynccontextmanager, contextmanager, nullcontext
 from typing import Any
 
 import grpc
-import sqlalchemy as sa
+from google.protobuf.message import Message
 
-from cuebot_py.store.database import first_line
-from cuefarm.errors import NOT_READY, Error, Unauthorized, Unreachable
-from cuefarm.wire.transport import TOKEN_HEADER, status_of, token_metadata
+from cuebot_py.dispatcher import Dispatcher
+from cuebot_py.rpc.access import CALLER, OPEN_CALLS, Caller
+from cuebot_py.rpc.door import Door
+from cuebot_py.rpc.quotas import Quotas
+from cuebot_py.store.database import OUTAGES
+from cuefarm.errors import NOT_READY, Error, InvalidInput, Refused, Unreachable
+from cuefarm.wire import transport
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
+_PROTOCOLS = range(1, transport.PROTOCOL + 1)
+"""Those that are served."""
+
 
 class Guard(grpc.aio.ServerInterceptor):
-    def __init__(self, token: str) -> None:
-        self._expected = dict(token_metadata(token))[TOKEN_HEADER].encode()
+    def __init__(self, dispatcher: Dispatcher, door: Door, quotas: Quotas) -> None:
+        self._dispatcher = dispatcher
+        self._door = door
+        self._quotas = quotas
 
     async def intercept_service(
         self,
@@ -25,43 +33,108 @@ class Guard(grpc.aio.ServerInterceptor):
         handler_call_details: grpc.HandlerCallDetails,
     ) -> Any:
         handler = await continuation(handler_call_details)
-        if handler is None:
-            return None
-        offered = dict(handler_call_details.invocation_metadata).get(TOKEN_HEADER, "")
+        if handler is None or handler_call_details.method in OPEN_CALLS:
+            return handler
+        call = handler_call_details.method.rpartition("/")[2]
+        try:
+            with _database_outages():
+                caller = await self._admit(call, dict(handler_call_details.invocation_metadata))
+        except Error as error:
+            self._dispatcher.tally.refusals.labels(transport.status_of(error).name.lower()).inc()
+            return _refusing(error)
+        return self._serving(handler, caller)
+
+    async def _admit(self, call: str, metadata: Mapping[str, str | bytes]) -> Caller:
+        _check_protocol(str(metadata.get(transport.PROTOCOL_HEADER, 1)))
+        self._dispatcher.require_leading()
+        digest = await self._door.admit(str(metadata.get(transport.TOKEN_HEADER, "")))
+        caller = Caller(digest, self._door.token_with(digest), _login(metadata))
+        if call != "Join":  # after a failover, every host that shares the token comes at once
+            self._quotas.charge(digest)
+        caller.require_call(call)
+        return caller
+
+    def _serving(self, handler: Any, caller: Caller) -> Any:
+        is_agent = handler.request_streaming
         kind = "_".join(
-            "stream" if streams else "unary"
-            for streams in (handler.request_streaming, handler.response_streaming)
+            "stream" if streams else "unary" for streams in (is_agent, handler.response_streaming)
         )
         method = getattr(handler, kind)
 
         async def unary(request: Any, context: Context) -> Any:
-            async with self._guarded(str(offered), context):
-                return await method(request, context)
+            async with _as(caller, context):
+                return await method(_checked(request), context)
 
         async def stream(request: Any, context: Context) -> None:
             async with (
-                self._guarded(str(offered), context),
-                aclosing(method(request, context)) as replies,
+                _as(caller, context),
+                aclosing(method(request if is_agent else _checked(request), context)) as replies,
             ):
-                async for reply in replies:
-                    # Not yielded: gRPC would leave a generator that it abandons to the collector,
-                    # and a host would count as connected until then.
-                    try:
-                        await context.write(reply)
-                    except grpc.aio.InternalError:  # the caller has gone
-                        return
+                with nullcontext() if is_agent else self._quotas.stream(caller.digest):
+                    async for reply in replies:
+                        self._door.token_with(caller.digest)  # it may have been revoked since
+                        # Not yielded: gRPC would leave a generator that it abandons to the
+                        # collector, and a host would count as connected until then.
+                        try:
+                            await context.write(reply)
+                        except grpc.aio.InternalError:  # the caller has gone
+                            return
 
         return handler._replace(**{kind: stream if handler.response_streaming else unary})
 
-    @asynccontextmanager
-    async def _guarded(self, offered: str, context: Context) -> AsyncIterator[None]:
-        try:
-            if not hmac.compare_digest(offered.encode(), self._expected):
-                raise Unauthorized("The farm refused the token. Use the one in its client.toml.")
-            try:
-                yield
-            except sa.exc.OperationalError as error:
-                cause = first_line(error)
-                raise Unreachable(f"{NOT_READY}: its database failed ({cause}).") from None
-        except Error as error:
-            await context.abort(status_of(error), str(error)[:2000])
+
+def _refusing(error: Error) -> Any:
+    """As a stream, whatever the call is, so that a stranger's message is never read."""
+
+    async def refuse(requests: object, context: Context) -> None:
+        await _abort(context, error)
+
+    return grpc.stream_stream_rpc_method_handler(refuse)
+
+
+@asynccontextmanager
+async def _as(caller: Caller, context: Context) -> AsyncIterator[None]:
+    CALLER.set(caller)
+    try:
+        with _database_outages():
+            yield
+    except Error as error:
+        await _abort(context, error)
+
+
+async def _abort(context: Context, error: Error) -> None:
+    await context.abort(transport.status_of(error), str(error)[:2000])
+
+
+@contextmanager
+def _database_outages() -> Iterator[None]:
+    try:
+        yield
+    except OUTAGES:
+        raise Unreachable(f"{NOT_READY}: its database failed.") from None
+
+
+def _checked(request: Message) -> Message:
+    if (size := request.ByteSize()) > transport.MAX_REQUEST_BYTES:
+        raise InvalidInput(
+            f"The request is over {transport.MAX_REQUEST_BYTES >> 20} MiB. Split it."
+        )
+    request.DiscardUnknownFields()
+    if request.ByteSize() < size:  # a newer client's wish must not be dropped in silence
+        raise Refused("The request uses a feature that this dispatcher lacks. Upgrade the server.")
+    return request
+
+
+def _check_protocol(spoken: str) -> None:
+    if spoken not in map(str, _PROTOCOLS):
+        is_newer = spoken.isdecimal() and int(spoken[:9]) > _PROTOCOLS[-1]
+        raise Refused(
+            f"This program speaks protocol {spoken[:9]}, and the dispatcher {_PROTOCOLS[0]} to "
+            f"{_PROTOCOLS[-1]}. Upgrade {'the server' if is_newer else 'this program'}."
+        )
+
+
+def _login(metadata: Mapping[str, str | bytes]) -> str:
+    name = metadata.get(transport.USER_HEADER, b"")
+    text = name.decode(errors="replace") if isinstance(name, bytes) else name
+    return "".join(filter(str.isprintable, text))[:100]

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from cuebot_py.core.jobs import FrameState, Job, Layer
 from cuebot_py.store import frame_queries, queries
 from cuebot_py.watchers import Changed
+from cuefarm.errors import pruned
 from cuefarm.link import Readings
 from cuefarm.records import FramesInState, JobChanges, LayerInfo
 from cuefarm.wire import farm_pb2 as pb
@@ -51,6 +52,8 @@ class JobFeed:
     ) -> pb.JobChanges:
         """`states` has each layer's, if the job is in memory."""
         job_id, snapshot = self._job.id, not self._layers
+        if not (found := queries.jobs_with(connection, [job_id])):
+            raise pruned(job_id)
         layers, moves = [], []
         if snapshot or changed.jobs:
             listed = frame_queries.list_layers(connection, job_id)
@@ -68,9 +71,10 @@ class JobFeed:
         for index, position in sorted(places):
             selected[self._job.layers[index]].append(position)
         frames = frame_queries.frames_at(connection, selected, readings, self._states)
-        [job] = queries.jobs_with(connection, [job_id])
         ran = tuple(frame for frame in frames if frame.attempts)
-        return encode(JobChanges(snapshot, job, tuple(layers), tuple(moves), ran), pb.JobChanges)
+        return encode(
+            JobChanges(snapshot, found[0], tuple(layers), tuple(moves), ran), pb.JobChanges
+        )
 
     def _moves(self, states: Sequence[bytes]) -> Iterator[FramesInState]:
         earlier, self._states = self._states, states

@@ -14,6 +14,7 @@ from cuebot_py.store.database import snapshot
 from cuebot_py.store.queries import find_job
 from cuefarm.checks import check_name, check_text
 from cuefarm.ranges import FrameRange
+from cuefarm.route import Route
 from cuefarm.wire import farm_pb2_grpc
 from cuefarm.wire.codec import encode
 
@@ -25,9 +26,10 @@ _PAGE_SIZE = 1000
 
 
 class Calls(farm_pb2_grpc.FarmServicer):
-    def __init__(self, dispatcher: Dispatcher, database: sa.Engine) -> None:
+    def __init__(self, dispatcher: Dispatcher, database: sa.Engine, route: Route) -> None:
         self._dispatcher = dispatcher
         self._database = database
+        self._route = route
 
     async def _read(
         self,

@@ -1,5 +1,6 @@
 """Why a layer's frames wait, with numbers and a remedy, in words for a wrangler."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ from cuebot_py.core.farm import Farm
 from cuebot_py.core.gates import FAILED, OPEN, PENDING, Gate, states_of
 from cuebot_py.core.hosts import Amount, HostState
 from cuebot_py.core.jobs import FrameState, Job, Layer
+from cuebot_py.core.silence import mass_silence_text
 from cuebot_py.scheduling.fit import Misfit, misfits
 from cuebot_py.scheduling.scheduler import Scheduler
 from cuebot_py.scheduling.shape import Shape, Shapes
@@ -16,6 +18,7 @@ from cuebot_py.scheduling.shares import place_in_line
 from cuebot_py.scheduling.table import View
 from cuebot_py.scheduling.wording import REMEDIES, Case, describe, hosts_of, share_held
 from cuefarm.needs import FAR
+from cuefarm.ranges import FrameRange
 from cuefarm.records import SHORT_ID, Wait
 from cuefarm.units import MILLI, counted, format_size
 
@@ -23,13 +26,15 @@ NO_REASON = "Nothing holds it back, which is a fault in Cuefarm. Pause and resum
 
 _SOON = "A host is free for it, and other frames are being started first."
 _GATES_NAMED = 3
+_HELD_NAMED = 50
 _BUSY = [misfit for misfit in Misfit if misfit.name.endswith("_BUSY")]
 
 
 def explain(farm: Farm, scheduler: Scheduler, job: Job) -> list[Wait]:
-    """A layer can have two: for its frames that depend on others, and for those that are ready."""
-    waits = []
+    """A layer can have several: for frames that are held, that depend on others, that are ready."""
+    waits: list[Wait] = []
     for layer in job.layers:
+        waits += _on_silent_hosts(farm, layer)
         if held := layer.counts[FrameState.DEPEND] + layer.counts[FrameState.STRANDED]:
             lacking = never_fits(farm, scheduler, layer)
             reasons = [*_dependencies(farm, layer), *([lacking.reason] if lacking else [])]
@@ -100,6 +105,25 @@ def why_not_now(
         chief = max(passing, key=lambda pair: len(pair[1].view), default=(order[0], cases[0]))
         summary = f"{'Never fits' if never else 'Waiting'}: {describe(*chief)}."
     return Wait(layer.spec.name, frames, reason, never, summary)
+
+
+def _on_silent_hosts(farm: Farm, layer: Layer) -> Iterator[Wait]:
+    if layer.counts[FrameState.HELD]:
+        held = layer.touched_in({FrameState.HELD})
+        frames = FrameRange.of(map(layer.chunks.number, held[:_HELD_NAMED]))
+        hosts = sorted({layer.running[each].host.name for each in held if each in layer.running})
+        cause = f"for {', '.join(hosts[:3])} to return, or " if hosts else ""
+        which = (
+            f"{layer.job.id[:SHORT_ID]} --layer {shlex.quote(layer.spec.name)} --frames {frames}"
+        )
+        reason = (
+            f"How it ended is not known, and on_lost is 'hold'. It waits {cause}for a wrangler: "
+            f"`cuefarm retry {which}`, or `done`, `eat` or `kill`."
+        )
+        yield Wait(layer.spec.name, len(held), reason)
+    running = layer.running.values() if farm.mass_silence else ()
+    if silent := sum(attempt.host.state is HostState.SILENT for attempt in running):
+        yield Wait(layer.spec.name, silent, f"Its host is silent. {mass_silence_text(farm)}")
 
 
 def _over_its_cap(job: Job, shape: Shape) -> bool:

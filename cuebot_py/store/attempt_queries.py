@@ -41,6 +41,7 @@ _ATTEMPTS = sa.select(
 @dataclass(frozen=True, slots=True)
 class LogPlace:
     host: str
+    owner: str
     log_root: str
     present_log_root: str
     log_name: str
@@ -87,8 +88,8 @@ def find_log(
 ) -> LogPlace:
     query = (
         sa.select(t.attempts, t.attempts.c.ended_at.is_not(None).label("ended"))
-        .add_columns(t.hosts.c.log_root.label("present_log_root"))
-        .select_from(t.attempts.join(t.layers).join(t.hosts))
+        .add_columns(t.hosts.c.log_root.label("present_log_root"), t.jobs.c.owner)
+        .select_from(t.attempts.join(t.layers).join(t.jobs).join(t.hosts))
         .where(t.attempts.c.job_id == find_job(connection, id_or_name), t.layers.c.name == layer)
         .where(t.attempts.c.frame == frame, t.attempts.c.number == attempt)
     )

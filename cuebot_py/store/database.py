@@ -1,35 +1,46 @@
-"""Connecting to PostgreSQL, and bringing its schema up to date."""
+"""Connecting to PostgreSQL."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import orjson
+import psycopg
 import sqlalchemy as sa
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
+from psycopg.conninfo import conninfo_to_dict
 
 from cuefarm.errors import Error, InvalidInput
 
-LEASE_SECONDS = 10
-"""How long a leader that has stopped writing is waited for."""
+OUTAGES = sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError
+"""What comes of the database's going away, and not of anything that it was asked."""
 
-_MIGRATION_LOCK = 0x637565_6661726D  # "cuefarm"
-_SETTINGS = {
-    # A frozen leader must not keep its lock on the leader's row.
-    "idle_in_transaction_session_timeout": f"{LEASE_SECONDS}s",
-    "timezone": "UTC",
+_CONNECTION = {
+    "connect_timeout": "5",
+    "client_encoding": "utf8",
+    "application_name": "cuefarm",
+    # Of several hosts, the primary.
+    "target_session_attrs": "read-write",
+    # So that one that vanishes is noticed, whether or not a statement is under way.
+    "tcp_user_timeout": "10000",
+    "keepalives_idle": "4",
+    "keepalives_interval": "2",
 }
+_SESSION = """
+    SELECT set_config('timezone', 'UTC', false),
+        set_config('idle_in_transaction_session_timeout', '60s', false),
+        CASE current_setting('synchronous_commit')
+            WHEN 'off' THEN set_config('synchronous_commit', 'on', false) END
+"""
 
 
 def parse_url(text: str) -> sa.URL:
+    """By libpq's own rules, so a list of hosts is written as it is for psql."""
     try:
-        url = sa.make_url(text)
-        open_database(url)  # which reads the options after the ?
-    except (sa.exc.ArgumentError, ValueError):
-        url = None
-    if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
+        options = conninfo_to_dict(text.strip().replace("postgresql+psycopg:", "postgresql:", 1))
+        url = sa.URL.create("postgresql", query={k: str(v) for k, v in options.items()})
+        open_database(url)  # which reads the ports
+    except (psycopg.Error, sa.exc.ArgumentError, ValueError):
+        options = {}
+    if not options:
         raise InvalidInput("--database is not valid. Write it like postgresql://user@host/cuefarm.")
     return url
 
@@ -41,14 +52,12 @@ def open_database(url: sa.URL) -> sa.Engine:
         json_serializer=orjson.dumps,
         json_deserializer=orjson.loads,
         hide_parameters=True,  # a job's environment may hold secrets
-        connect_args={"connect_timeout": 5, "tcp_user_timeout": 20_000, "client_encoding": "utf8"},
+        connect_args={key: value for key, value in _CONNECTION.items() if key not in url.query},
     )
 
     @sa.event.listens_for(database, "connect")
     def configure(connection: sa.engine.interfaces.DBAPIConnection, _: object) -> None:
-        cursor = connection.cursor()
-        for setting in _SETTINGS.items():
-            cursor.execute("SELECT set_config(%s, %s, false)", setting)
+        connection.cursor().execute(_SESSION)
         connection.commit()
 
     return database
@@ -61,27 +70,15 @@ def snapshot(database: sa.Engine) -> Iterator[sa.Connection]:
         yield connection.execution_options(isolation_level="REPEATABLE READ")
 
 
-def migrate(database: sa.Engine) -> None:
+@contextmanager
+def at_start(database: sa.Engine) -> Iterator[sa.Connection]:
+    """A transaction whose failure is for the user to mend, and not an outage to wait out."""
     try:
         with database.begin() as connection:
-            if (encoding := connection.scalar(sa.text("SHOW server_encoding"))) != "UTF8":
-                raise Error(f"The database is in {encoding}. Make one with `createdb -E UTF8`.")
-            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-            config = Config(attributes={"connection": connection})
-            config.set_main_option("script_location", str(_migrations()).replace("%", "%%"))
-            command.upgrade(config, "head")
-    except CommandError as error:
-        raise Error(f"A newer Cuefarm wrote this database ({error}). Upgrade this one.") from None
+            yield connection
     except sa.exc.DBAPIError as error:
         raise Error(f"Cannot use the database: {first_line(error)}. Check --database.") from None
 
 
 def first_line(error: sa.exc.DBAPIError) -> str:
     return " ".join(str(error.orig).partition("\n")[0].split())
-
-
-def _migrations() -> Path:
-    """Inside the package in a wheel, and beside it in a checkout."""
-    package = Path(__file__).parent.parent
-    installed = package / "migrations"
-    return installed if (installed / "env.py").exists() else package.parent / "migrations"

@@ -17,6 +17,7 @@ from cuebot_py.store.attempt_queries import ATTEMPT_COLUMNS, with_usage
 from cuebot_py.store.queries import among, fetch, find_job, job_rows, needs_row
 from cuebot_py.store.restore import from_row, jobs_from
 from cuebot_py.store.rows import Row
+from cuefarm.errors import pruned
 from cuefarm.link import Readings
 from cuefarm.needs import Needs
 from cuefarm.ranges import FrameRange
@@ -34,7 +35,9 @@ _LATEST = sa.and_(
 
 def load_job(connection: sa.Connection, job_id: str) -> Job:
     """Without its frames' rows."""
-    return jobs_from(job_rows(connection, [job_id], frames=False))[job_id]
+    if job := jobs_from(job_rows(connection, [job_id], frames=False)).get(job_id):
+        return job
+    raise pruned(job_id)
 
 
 def select_frames(
@@ -140,6 +143,7 @@ def _layer(row: Row) -> LayerInfo:
     lessons = Lessons(**row["lessons"])
     derived = {
         "range": row["frames"],
+        "on_lost": "hold" if row["hold_if_lost"] else "requeue",
         "frames": {state: row["counts"].get(state, 0) for state in FRAME_STATES},
         "mean_seconds": lessons.success_seconds / lessons.successes if lessons.successes else None,
         "learned_memory_mib": lessons.memory_mib or None,

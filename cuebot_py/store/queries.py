@@ -96,6 +96,11 @@ def find_job(connection: sa.Connection, id_or_name: str) -> str:
     raise NotFound(f"There is no job {id_or_name!r}. {remedy}")
 
 
+def owner_of(connection: sa.Connection, job_id: str) -> str | None:
+    owner: str | None = connection.scalar(sa.select(t.jobs.c.owner).where(t.jobs.c.id == job_id))
+    return owner
+
+
 def get_job(connection: sa.Connection, id_or_name: str) -> JobInfo:
     return _jobs(connection, t.jobs.c.id == find_job(connection, id_or_name))[0]
 

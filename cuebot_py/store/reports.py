@@ -37,7 +37,7 @@ from cuefarm.units import MILLI, whole_units
 USAGE_GROUPS = {"show": "show", "user": "owner", "day": "day"}
 """With the view's column for each."""
 
-_HOURS = ("core_hours_booked", "core_hours_used", "gpu_hours_booked", "gpu_hours_used")
+_HOURS = t.USAGE_HOURS
 _USAGE = sa.table("usage_by_day", *map(sa.column, (*USAGE_GROUPS.values(), *_HOURS)))
 _OPEN = t.attempts.c.ended_at.is_(None)
 

@@ -27,8 +27,8 @@ def restore_farm(saved: Rows, last_sequence: int, last_entry: int) -> Farm:
     _restore_hosts(farm, saved)
     restore_jobs(farm, saved)
     _restore_attempts(farm, saved)
-    for row in sorted(saved["receipts"], key=lambda row: row["issued_at"]):
-        farm.receipts[row["request_id"]] = from_row(Receipt, row)
+    farm.receipts = {row["request_id"]: from_row(Receipt, row) for row in saved["receipts"]}
+    farm.receipt_clocks = dict.fromkeys(farm.receipts, farm.clock)
     return farm
 
 

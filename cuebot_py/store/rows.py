@@ -17,7 +17,7 @@ Rows = dict[str, list[Row]]
 """By table."""
 
 HOST_COLUMNS = (
-    "name", "identity", "locked", "pool", "tags", "agent_pool", "agent_tags", "fault",
+    "name", "identity", "boot", "locked", "pool", "tags", "agent_pool", "agent_tags", "fault",
     "reclaimed_until", "log_root",
 )  # fmt: skip
 CARD_COLUMNS = (
@@ -44,6 +44,7 @@ def changed_rows(farm: Farm) -> Rows:
         "attempts": [_attempt(attempt) for attempt in changes.attempts],
         "claims": [row for attempt in changes.attempts for row in _claims(attempt)],
         "history": [asdict(entry) for entry in changes.history],
+        "tokens": [{"digest": digest} | flat(info) for digest, info in changes.tokens.items()],
         "receipts": [asdict(receipt) for receipt in changes.receipts],
     }
     return {table: listed for table, listed in rows.items() if listed}

@@ -7,6 +7,7 @@ from sqlalchemy import (
     Boolean,
     CheckConstraint,
     Column,
+    Date,
     DateTime,
     Double,
     ForeignKey,
@@ -22,6 +23,8 @@ from sqlalchemy import (
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB
 
 metadata = MetaData()
+
+USAGE_HOURS = ("core_hours_booked", "core_hours_used", "gpu_hours_booked", "gpu_hours_used")
 
 _ID = Uuid(as_uuid=False)
 _TIME = DateTime(timezone=True)
@@ -54,6 +57,30 @@ leader = Table(
     _required("holder", Text),
     _required("expires_at", _TIME),
     CheckConstraint("only_row", name="leader_is_one_row"),
+)
+
+# How each is reached, for the configurations that `cuefarm token create` prints.
+dispatchers = Table(
+    "dispatchers",
+    metadata,
+    _key("holder", Text),
+    _required("addresses", ARRAY(Text)),
+    _required("tls", Boolean),
+    Column("authority", Text),
+    Column("server_name", Text),
+    _required("seen_at", _TIME),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    _key("digest", Text),
+    _required("name", Text),
+    _required("role", Text),
+    Column("user", Text),
+    Column("host", Text),
+    _required("created_at", _TIME),
+    Column("revoked_at", _TIME),
 )
 
 # What was submitted is kept apart from progress, so that a frame's end rewrites only small rows.
@@ -125,6 +152,7 @@ layers = Table(
     _required("check_outputs", Boolean),
     _required("sequential", Boolean),
     _required("order", Text),
+    _required("hold_if_lost", Boolean),
     _required("env", JSONB),
 )
 
@@ -188,6 +216,7 @@ hosts = Table(
     metadata,
     _key("name", Text),
     _required("identity", Text),
+    _required("boot", Text),
     _required("state", Text),
     _required("locked", Boolean),
     _required("pool", Text),
@@ -309,3 +338,16 @@ receipts = Table(
     Column("job_id", _ID),
     _required("frames", Integer),
 )
+
+# What pruned attempts added to the view `usage_by_day`.
+pruned_usage = Table(
+    "pruned_usage",
+    metadata,
+    _key("show", Text),
+    _key("owner", Text),
+    _key("day", Date),
+    *(Column(name, Double) for name in USAGE_HOURS),
+)
+
+# The log folders of pruned jobs, until their hosts have been told.
+expired_logs = Table("expired_logs", metadata, _key("host", Text), _key("folder", Text))

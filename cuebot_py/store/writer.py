@@ -1,56 +1,29 @@
-"""The one writer: it leads, loads, and saves each step in a transaction that checks the lead."""
+"""The one writer: it loads, and saves each step in a transaction that checks the lead."""
 
 from collections.abc import Sequence
-from datetime import timedelta
 from typing import Any
 
 import sqlalchemy as sa
-from sqlalchemy.dialects.postgresql import JSONB, insert
+from sqlalchemy.dialects.postgresql import JSONB
 
 from cuebot_py.store import tables as t
-from cuebot_py.store.database import LEASE_SECONDS, snapshot
+from cuebot_py.store.database import snapshot
+from cuebot_py.store.lease import Lease
 from cuebot_py.store.queries import fetch, job_rows, last_entry, settings_rows
 from cuebot_py.store.rows import Rows
-
-_EXPIRY = sa.func.clock_timestamp() + timedelta(seconds=LEASE_SECONDS)
-
-
-class NotLeading(Exception):
-    """Another dispatcher holds the database."""
 
 
 class Writer:
     def __init__(self, database: sa.Engine, holder: str) -> None:
+        self.lease = Lease(database, holder)
         self._database = database
-        self._holder = holder
-        self._epoch = 0
         self._upserts = {name: _upsert(table) for name, table in t.metadata.tables.items()}
 
     def lead(self) -> None:
-        """Waits on the row's lock, so any commit that was in doubt is settled when this returns."""
-        mine = {"holder": self._holder, "expires_at": _EXPIRY}
-        claim = (
-            insert(t.leader)
-            .values(only_row=True, epoch=1, **mine)
-            .on_conflict_do_update(
-                index_elements=["only_row"],
-                set_={"epoch": t.leader.c.epoch + 1, **mine},
-                where=(t.leader.c.holder == self._holder) | (t.leader.c.expires_at < sa.func.now()),
-            )
-            .returning(t.leader.c.epoch)
-        )
-        with self._database.begin() as connection:
-            epoch = connection.scalar(claim)
-        if epoch is None:
-            raise NotLeading
-        self._epoch = epoch
-
-    def resign(self) -> None:
-        with self._database.begin() as connection:
-            connection.execute(self._if_leading().values(expires_at=sa.func.now()))
+        self.lease.take()
 
     def load(self) -> tuple[Rows, int, int]:
-        """What `restore_farm` takes."""
+        """What `restore_farm` takes. The rows include the tokens."""
         unfinished = sa.select(t.job_progress.c.job_id).where(
             t.job_progress.c.finished_at.is_(None)
         )
@@ -63,6 +36,7 @@ class Writer:
                     connection, t.attempts.select().where(t.attempts.c.ended_at.is_(None))
                 ),
                 "claims": fetch(connection, t.claims.select().where(~t.claims.c.released)),
+                "tokens": fetch(connection, t.tokens.select()),
                 "receipts": fetch(connection, t.receipts.select()),
             }
             last_sequence = connection.scalar(sa.select(sa.func.max(t.jobs.c.sequence))) or 0
@@ -83,17 +57,12 @@ class Writer:
 
     def save(self, rows: Rows, expired_receipts: Sequence[str] = ()) -> None:
         """Also renews the lease. Whether it committed is unknown if it raises."""
-        with self._database.begin() as connection:
-            if not connection.execute(self._if_leading().values(expires_at=_EXPIRY)).rowcount:
-                raise NotLeading
+        with self.lease.fenced() as connection:
             for table, listed in rows.items():
                 connection.execute(self._upserts[table], {"rows": listed})
             if expired_receipts:
                 expired = t.receipts.c.request_id == sa.any_(sa.literal(list(expired_receipts)))
                 connection.execute(t.receipts.delete().where(expired))
-
-    def _if_leading(self) -> sa.Update:
-        return t.leader.update().where(t.leader.c.epoch == self._epoch)
 
 
 def _with_awaited(jobs: sa.Select[Any]) -> sa.Select[Any]:

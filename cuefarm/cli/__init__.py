@@ -9,6 +9,7 @@ from typing import NoReturn, cast
 
 import click
 
+from cuefarm.display import inert
 from cuefarm.errors import Error, InvalidInput, suggestion
 
 _ENTRY_POINTS = "cuefarm.commands"
@@ -22,6 +23,7 @@ _MODULES = {
     "depend": ("depend",),
     "machines": ("host", "gpu", "nimby"),
     "manage": ("pool", "service", "show", "limit", "settings"),
+    "access": ("token",),
     "records": ("comment", "history", "usage", "watch"),
 }
 _COMMANDS = {name: module for module, names in _MODULES.items() for name in names}
@@ -70,7 +72,7 @@ def cli() -> None:
 def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a log may hold what this terminal cannot show
-    warnings.showwarning = lambda message, *_, **__: click.echo(message, err=True)
+    warnings.showwarning = lambda message, *_, **__: click.echo(inert(str(message)), err=True)
     try:
         sys.exit(cli.main(prog_name="cuefarm", standalone_mode=False) or 0)
     except Error as error:
@@ -91,5 +93,5 @@ def main() -> NoReturn:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    click.echo(f"cuefarm: {' '.join(message.splitlines())}", err=True)
+    click.echo(f"cuefarm: {inert(' '.join(message.splitlines()))}", err=True)
     sys.exit(status)

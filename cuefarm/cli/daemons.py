@@ -1,15 +1,19 @@
 """What the commands that run a server or an agent have in common."""
 
+import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 
 import click
 
-from cuefarm.config import DEFAULT_ADDRESS, default_data_folder
+from cuefarm.config import default_data_folder
+from cuefarm.display import inert
 from cuefarm.errors import Error
 from cuefarm.folders import require_linux
+from cuefarm.route import DEFAULT_ADDRESS
 
 data_option = click.option(
     "--data",
@@ -21,6 +25,12 @@ data_option = click.option(
 )
 listen_option = click.option(
     "--listen", metavar="HOST:PORT", default=DEFAULT_ADDRESS, help="Port 0 takes a free one."
+)
+log_format_option = click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"], case_sensitive=False),
+    default="text",
+    help="Of its own log, on standard error.",
 )
 
 
@@ -36,7 +46,28 @@ def needs_extra(name: str, *, any_system: bool = False) -> Iterator[None]:
         raise Error(f"The {name} needs {error.name}, which is missing. {remedy}") from None
 
 
-def start_logging() -> None:
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+def start_logging(log_format: str = "text") -> None:
+    """JSON is for a collector, which also gets what would drown a person: the farm's history."""
+    handler, as_json = logging.StreamHandler(), log_format == "json"
+    handler.setFormatter(_Json() if as_json else _Text("%(asctime)s %(message)s", "%F %T"))
+    logging.basicConfig(handlers=[handler])
     for package in ("cuebot_py", "rqd_py"):
-        logging.getLogger(package).setLevel(logging.INFO)
+        logging.getLogger(package).setLevel(logging.DEBUG if as_json else logging.INFO)
+
+
+class _Text(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802
+        return inert(super().formatMessage(record))
+
+
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+            "traceback": record.exc_info and self.formatException(record.exc_info),
+            **{key: getattr(record, key, None) for key in ("kind", "user", "job_id", "host")},
+        }
+        return json.dumps({key: value for key, value in entry.items() if value})

@@ -8,6 +8,7 @@ import click
 from cuefarm.cli.options import job_argument, layer_option
 from cuefarm.cli.output import json_option, say, show
 from cuefarm.client import connect
+from cuefarm.display import inert_log
 from cuefarm.records import SHORT_ID, Failure, frame_counts
 from cuefarm.submitted import SubmittedJob
 
@@ -37,7 +38,7 @@ def logs(job: str, layer: str | None, frame: int | None, attempt: int | None, fo
     """
     with connect() as farm:
         for text in farm.job(job).log(layer=layer, frame=frame, attempt=attempt, follow=follow):
-            sys.stdout.write(text)
+            sys.stdout.write(inert_log(text) if sys.stdout.isatty() else text)
             sys.stdout.flush()
 
 

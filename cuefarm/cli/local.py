@@ -50,8 +50,11 @@ class LocalFarm:
     def __init__(self, stack: ExitStack, config: Path) -> None:
         self._stack = stack
         self._children: list[subprocess.Popen[bytes]] = []
-        others = ("CUEFARM_ADDRESS", "CUEFARM_TOKEN", "CUEFARM_DATABASE")
-        self._env = {name: value for name, value in os.environ.items() if name not in others}
+        self._env = {
+            name: value
+            for name, value in os.environ.items()
+            if not name.startswith("CUEFARM_") or name in ("CUEFARM_POSTGRES", "CUEFARM_CACHE")
+        }
         self._env["CUEFARM_CONFIG"] = str(config)
 
     def start(
@@ -94,7 +97,8 @@ def local_farm(data: Path, listen: str, agent_options: Sequence[str]) -> Iterato
         local.wait_until(lambda: _written_at(path) != earlier)
         local.start(["agent", "--data", str(data), "--allow-root", *agent_options])
         config = read_config_file(path)
-        local.farm = stack.enter_context(connect(config["address"], config["token"], timeout=30))
+        farm = connect(config["address"], config["token"], config=path, timeout=30)
+        local.farm = stack.enter_context(farm)
         local.wait_until(lambda: any(host.state == "up" for host in local.farm.hosts()))
         yield local
 

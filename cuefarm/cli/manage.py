@@ -171,7 +171,18 @@ def delete_limit(name: str) -> None:
 @click.option(
     "--reserve-after", metavar="TIME", help="A large frame's wait for a host.  [default: 10m]"
 )
-@click.option("--webhook", metavar="URL", help="Told of finished jobs and quarantines.")
+@click.option("--webhook", metavar="URL", help="Told of finished jobs, quarantines and alerts.")
+@click.option(
+    "--lost-after", metavar="TIME", help="A silent host's frames are then requeued.  [default: 5m]"
+)
+@click.option(
+    "--mass-silence",
+    metavar="PERCENT",
+    help="Requeueing pauses while more of the hosts are silent.  [default: 33]",
+)
+@click.option(
+    "--retention", metavar="TIME", help="Keep finished jobs and their logs.  [default: for ever]"
+)
 @json_option
 def settings(as_json: bool, **changes: Any) -> None:
     """Show the farm's own settings, or change those given. The value 'none' restores a default."""
@@ -237,5 +248,8 @@ def _settings_row(info: FarmSettings) -> dict[str, object]:
     return {
         "NEW SHOWS": "yes" if info.new_shows else "no",
         "RESERVE AFTER": format_duration(info.reserve_after_seconds),
+        "LOST AFTER": format_duration(info.lost_after_seconds),
+        ">MASS SILENCE": f"{info.mass_silence}%",
+        "RETENTION": if_known(format_duration, info.retention_seconds) or "for ever",
         "WEBHOOK": info.webhook,
     }

@@ -34,6 +34,7 @@ _EDITABLE = [
     click.option("--retries", type=int, help="Extra attempts after a failure.  [default: 2]"),
     click.option("--timeout", metavar="TIME", help="Fail a frame that runs longer, such as 2h."),
     click.option("--log-timeout", metavar="TIME", help="Fail a frame that logs nothing for this."),
+    click.option("--on-lost", metavar="requeue|hold", help="When a frame's end is not known."),
     click.option("--order", help="forward, reverse, or preview: first, middle and last go first."),
 ]
 

@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 import click
 from rich.cells import cell_len
 
+from cuefarm.display import inert
+
 _T = TypeVar("_T")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print an array of objects.")
@@ -23,7 +25,7 @@ _COLOUR_OF = {state: colour for colour, states in _COLOURS.items() for state in 
 
 
 def say(message: str) -> None:
-    click.echo(message, err=True)
+    click.echo(inert(message), err=True)
 
 
 def show(
@@ -54,7 +56,10 @@ def _print_table(rows: Sequence[Mapping[str, object]]) -> None:
 
 
 def _column(heading: str, values: list[object]) -> list[str]:
-    texts = [heading.strip("> "), *("-" if value is None else str(value) for value in values)]
+    texts = [
+        heading.strip("> "),
+        *("-" if value is None else inert(str(value)) for value in values),
+    ]
     width = max(map(cell_len, texts))
     cells = []
     for text in texts:

@@ -3,12 +3,13 @@
 import csv
 import json
 import sys
-from dataclasses import asdict, fields
+from dataclasses import astuple, fields
 
 import click
 
 from cuefarm.cli.output import if_known, json_option, jsonable, show
 from cuefarm.client import Farm, connect
+from cuefarm.display import csv_cell
 from cuefarm.errors import InvalidInput
 from cuefarm.handles import Host
 from cuefarm.records import SHORT_ID, HistoryEntry, UsageInfo
@@ -39,7 +40,7 @@ def comment(name: str, text: str, is_host: bool) -> None:
 @click.option("--count", type=int, default=100, help="How many of the newest.")
 @json_option
 def history(name: str | None, is_host: bool, count: int, as_json: bool) -> None:
-    """List who did what, comments, finished jobs and quarantines."""
+    """List who did what, comments, finished jobs, quarantines and alerts."""
     with connect() as farm:
         entries = (farm if name is None else _subject(farm, name, is_host)).history(count)
     show(entries, as_json, _history_row, "Nothing has happened yet.")
@@ -62,11 +63,9 @@ def usage(by: str, since: str | None, until: str | None, as_csv: bool, as_json: 
     with connect() as farm:
         records = farm.usage(by, since=since, until=until)
     if as_csv:
-        writer = csv.DictWriter(
-            sys.stdout, [f.name for f in fields(UsageInfo)], lineterminator="\n"
-        )
-        writer.writeheader()
-        writer.writerows(map(asdict, records))
+        writer = csv.writer(sys.stdout, lineterminator="\n")
+        writer.writerow(field.name for field in fields(UsageInfo))
+        writer.writerows(map(csv_cell, astuple(record)) for record in records)
     else:
         show(records, as_json, _usage_row, "Nothing ran then.")
 
@@ -89,7 +88,7 @@ def _history_row(entry: HistoryEntry) -> dict[str, object]:
         "WHO": entry.user,
         "JOB": entry.job_id and entry.job_id[:SHORT_ID],
         "HOST": entry.host,
-        "WHAT": entry.text if entry.text.isprintable() else repr(entry.text),
+        "WHAT": entry.text,
     }
 
 

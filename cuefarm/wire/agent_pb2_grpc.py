@@ -19,6 +19,11 @@ class AgentLinkStub(object):
                 request_serializer=cuefarm_dot_wire_dot_agent__pb2.Report.SerializeToString,
                 response_deserializer=cuefarm_dot_wire_dot_agent__pb2.Orders.FromString,
                 )
+        self.AwaitLead = channel.unary_unary(
+                '/cuefarm.v1.AgentLink/AwaitLead',
+                request_serializer=cuefarm_dot_wire_dot_agent__pb2.Term.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_agent__pb2.Term.FromString,
+                )
 
 
 class AgentLinkServicer(object):
@@ -30,6 +35,13 @@ class AgentLinkServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def AwaitLead(self, request, context):
+        """Answers once this dispatcher leads in a later term than the one given. It needs no token.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AgentLinkServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -37,6 +49,11 @@ def add_AgentLinkServicer_to_server(servicer, server):
                     servicer.Join,
                     request_deserializer=cuefarm_dot_wire_dot_agent__pb2.Report.FromString,
                     response_serializer=cuefarm_dot_wire_dot_agent__pb2.Orders.SerializeToString,
+            ),
+            'AwaitLead': grpc.unary_unary_rpc_method_handler(
+                    servicer.AwaitLead,
+                    request_deserializer=cuefarm_dot_wire_dot_agent__pb2.Term.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_agent__pb2.Term.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -62,5 +79,22 @@ class AgentLink(object):
         return grpc.experimental.stream_stream(request_iterator, target, '/cuefarm.v1.AgentLink/Join',
             cuefarm_dot_wire_dot_agent__pb2.Report.SerializeToString,
             cuefarm_dot_wire_dot_agent__pb2.Orders.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def AwaitLead(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.AgentLink/AwaitLead',
+            cuefarm_dot_wire_dot_agent__pb2.Term.SerializeToString,
+            cuefarm_dot_wire_dot_agent__pb2.Term.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)

@@ -3,10 +3,12 @@
 isort:skip_file
 What clients say to the dispatcher.
 
-Every call carries the metadata "authorization: Bearer <token>", and may name the caller for
-the history in "cuefarm-user-bin", as UTF-8. States are lower-case strings,
-so that an old client can show a state added later. Times are seconds since the Unix epoch.
-An optional field that is absent means "not known".
+Every call carries the metadata "authorization: Bearer <token>", and may give its caller's login
+in "cuefarm-user-bin", as UTF-8, and its version of this protocol in "cuefarm-protocol" (1).
+A dispatcher that does not lead answers UNAVAILABLE. A request with a field that the dispatcher
+does not know is refused. States are lower-case strings, so that an old client can show a state
+added later. Times are seconds since the Unix epoch. An optional field that is absent means
+"not known".
 """
 
 import builtins
@@ -234,6 +236,7 @@ class LayerSpec(google.protobuf.message.Message):
     CHECK_OUTPUTS_FIELD_NUMBER: builtins.int
     SEQUENTIAL_FIELD_NUMBER: builtins.int
     ORDER_FIELD_NUMBER: builtins.int
+    HOLD_IF_LOST_FIELD_NUMBER: builtins.int
     name: builtins.str
     shell: builtins.bool
     frames: builtins.str
@@ -259,6 +262,7 @@ class LayerSpec(google.protobuf.message.Message):
     sequential: builtins.bool
     order: builtins.str
     """"forward", "reverse" or "preview"."""
+    hold_if_lost: builtins.bool
     @property
     def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The arguments; or, with `shell`, one line for /bin/sh."""
@@ -302,9 +306,10 @@ class LayerSpec(google.protobuf.message.Message):
         check_outputs: builtins.bool = ...,
         sequential: builtins.bool = ...,
         order: builtins.str = ...,
+        hold_if_lost: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpus", b"gpus", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "pool", b"pool", "service", b"service", "timeout_seconds", b"timeout_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "check_outputs", b"check_outputs", "chunk", b"chunk", "command", b"command", "env", b"env", "frames", b"frames", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpu_models", b"gpu_models", "gpus", b"gpus", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "name", b"name", "order", b"order", "outputs", b"outputs", "pool", b"pool", "retries", b"retries", "sequential", b"sequential", "service", b"service", "shell", b"shell", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "units", b"units", "whole_host", b"whole_host"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "check_outputs", b"check_outputs", "chunk", b"chunk", "command", b"command", "env", b"env", "frames", b"frames", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpu_models", b"gpu_models", "gpus", b"gpus", "hold_if_lost", b"hold_if_lost", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "name", b"name", "order", b"order", "outputs", b"outputs", "pool", b"pool", "retries", b"retries", "sequential", b"sequential", "service", b"service", "shell", b"shell", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "units", b"units", "whole_host", b"whole_host"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_gpu_link", b"_gpu_link"]) -> typing.Literal["gpu_link"] | None: ...
     @typing.overload
@@ -1107,6 +1112,7 @@ class LayerInfo(google.protobuf.message.Message):
     OUTPUTS_FIELD_NUMBER: builtins.int
     MEAN_SECONDS_FIELD_NUMBER: builtins.int
     LEARNED_MEMORY_MIB_FIELD_NUMBER: builtins.int
+    ON_LOST_FIELD_NUMBER: builtins.int
     name: builtins.str
     range: builtins.str
     chunk: builtins.int
@@ -1127,6 +1133,7 @@ class LayerInfo(google.protobuf.message.Message):
     sequential: builtins.bool
     mean_seconds: builtins.float
     learned_memory_mib: builtins.int
+    on_lost: builtins.str
     @property
     def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -1168,9 +1175,10 @@ class LayerInfo(google.protobuf.message.Message):
         outputs: collections.abc.Iterable[builtins.str] | None = ...,
         mean_seconds: builtins.float | None = ...,
         learned_memory_mib: builtins.int | None = ...,
+        on_lost: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_cores", b"_cores", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "cores", b"cores", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_share", b"gpu_share", "learned_memory_mib", b"learned_memory_mib", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "pool", b"pool", "service", b"service", "timeout_seconds", b"timeout_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cores", b"_cores", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "chunk", b"chunk", "command", b"command", "cores", b"cores", "frames", b"frames", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_models", b"gpu_models", "gpu_share", b"gpu_share", "gpus", b"gpus", "learned_memory_mib", b"learned_memory_mib", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "name", b"name", "order", b"order", "outputs", b"outputs", "paused", b"paused", "pool", b"pool", "range", b"range", "retries", b"retries", "sequential", b"sequential", "service", b"service", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "whole_host", b"whole_host"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_cores", b"_cores", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "chunk", b"chunk", "command", b"command", "cores", b"cores", "frames", b"frames", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_models", b"gpu_models", "gpu_share", b"gpu_share", "gpus", b"gpus", "learned_memory_mib", b"learned_memory_mib", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "name", b"name", "on_lost", b"on_lost", "order", b"order", "outputs", b"outputs", "paused", b"paused", "pool", b"pool", "range", b"range", "retries", b"retries", "sequential", b"sequential", "service", b"service", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "whole_host", b"whole_host"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cores", b"_cores"]) -> typing.Literal["cores"] | None: ...
     @typing.overload
@@ -2080,18 +2088,30 @@ class FarmSettings(google.protobuf.message.Message):
     NEW_SHOWS_FIELD_NUMBER: builtins.int
     RESERVE_AFTER_SECONDS_FIELD_NUMBER: builtins.int
     WEBHOOK_FIELD_NUMBER: builtins.int
+    LOST_AFTER_SECONDS_FIELD_NUMBER: builtins.int
+    MASS_SILENCE_FIELD_NUMBER: builtins.int
+    RETENTION_SECONDS_FIELD_NUMBER: builtins.int
     new_shows: builtins.bool
     reserve_after_seconds: builtins.int
     webhook: builtins.str
+    lost_after_seconds: builtins.int
+    mass_silence: builtins.int
+    retention_seconds: builtins.int
     def __init__(
         self,
         *,
         new_shows: builtins.bool = ...,
         reserve_after_seconds: builtins.int = ...,
         webhook: builtins.str | None = ...,
+        lost_after_seconds: builtins.int = ...,
+        mass_silence: builtins.int = ...,
+        retention_seconds: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_webhook", b"_webhook", "webhook", b"webhook"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_webhook", b"_webhook", "new_shows", b"new_shows", "reserve_after_seconds", b"reserve_after_seconds", "webhook", b"webhook"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_retention_seconds", b"_retention_seconds", "_webhook", b"_webhook", "retention_seconds", b"retention_seconds", "webhook", b"webhook"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_retention_seconds", b"_retention_seconds", "_webhook", b"_webhook", "lost_after_seconds", b"lost_after_seconds", "mass_silence", b"mass_silence", "new_shows", b"new_shows", "reserve_after_seconds", b"reserve_after_seconds", "retention_seconds", b"retention_seconds", "webhook", b"webhook"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_retention_seconds", b"_retention_seconds"]) -> typing.Literal["retention_seconds"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_webhook", b"_webhook"]) -> typing.Literal["webhook"] | None: ...
 
 global___FarmSettings = FarmSettings
@@ -2511,3 +2531,143 @@ class LogText(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_unavailable", b"_unavailable"]) -> typing.Literal["unavailable"] | None: ...
 
 global___LogText = LogText
+
+@typing.final
+class CreateTokenRequest(google.protobuf.message.Message):
+    """The caller makes up the secret, so it never travels, and a repeat of the call loses nothing."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    ROLE_FIELD_NUMBER: builtins.int
+    USER_FIELD_NUMBER: builtins.int
+    HOST_FIELD_NUMBER: builtins.int
+    DIGEST_FIELD_NUMBER: builtins.int
+    request_id: builtins.str
+    name: builtins.str
+    role: builtins.str
+    user: builtins.str
+    host: builtins.str
+    digest: builtins.str
+    """The secret's SHA-256, in lower-case hexadecimal."""
+    def __init__(
+        self,
+        *,
+        request_id: builtins.str = ...,
+        name: builtins.str = ...,
+        role: builtins.str = ...,
+        user: builtins.str | None = ...,
+        host: builtins.str | None = ...,
+        digest: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_host", b"_host", "_user", b"_user", "host", b"host", "user", b"user"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_host", b"_host", "_user", b"_user", "digest", b"digest", "host", b"host", "name", b"name", "request_id", b"request_id", "role", b"role", "user", b"user"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_host", b"_host"]) -> typing.Literal["host"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_user", b"_user"]) -> typing.Literal["user"] | None: ...
+
+global___CreateTokenRequest = CreateTokenRequest
+
+@typing.final
+class RevokeTokenRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    REQUEST_ID_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    request_id: builtins.str
+    name: builtins.str
+    def __init__(
+        self,
+        *,
+        request_id: builtins.str = ...,
+        name: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "request_id", b"request_id"]) -> None: ...
+
+global___RevokeTokenRequest = RevokeTokenRequest
+
+@typing.final
+class TokenInfo(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    ROLE_FIELD_NUMBER: builtins.int
+    USER_FIELD_NUMBER: builtins.int
+    HOST_FIELD_NUMBER: builtins.int
+    CREATED_AT_FIELD_NUMBER: builtins.int
+    REVOKED_AT_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    role: builtins.str
+    user: builtins.str
+    host: builtins.str
+    created_at: builtins.float
+    revoked_at: builtins.float
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        role: builtins.str = ...,
+        user: builtins.str | None = ...,
+        host: builtins.str | None = ...,
+        created_at: builtins.float = ...,
+        revoked_at: builtins.float | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_host", b"_host", "_revoked_at", b"_revoked_at", "_user", b"_user", "host", b"host", "revoked_at", b"revoked_at", "user", b"user"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_host", b"_host", "_revoked_at", b"_revoked_at", "_user", b"_user", "created_at", b"created_at", "host", b"host", "name", b"name", "revoked_at", b"revoked_at", "role", b"role", "user", b"user"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_host", b"_host"]) -> typing.Literal["host"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_revoked_at", b"_revoked_at"]) -> typing.Literal["revoked_at"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_user", b"_user"]) -> typing.Literal["user"] | None: ...
+
+global___TokenInfo = TokenInfo
+
+@typing.final
+class TokenPage(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: builtins.int
+    @property
+    def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___TokenInfo]: ...
+    def __init__(
+        self,
+        *,
+        items: collections.abc.Iterable[global___TokenInfo] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+
+global___TokenPage = TokenPage
+
+@typing.final
+class Route(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ADDRESSES_FIELD_NUMBER: builtins.int
+    TLS_FIELD_NUMBER: builtins.int
+    AUTHORITY_FIELD_NUMBER: builtins.int
+    SERVER_NAME_FIELD_NUMBER: builtins.int
+    tls: builtins.bool
+    authority: builtins.str
+    """Certificates in PEM."""
+    server_name: builtins.str
+    @property
+    def addresses(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        addresses: collections.abc.Iterable[builtins.str] | None = ...,
+        tls: builtins.bool = ...,
+        authority: builtins.str | None = ...,
+        server_name: builtins.str | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_authority", b"_authority", "_server_name", b"_server_name", "authority", b"authority", "server_name", b"server_name"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_authority", b"_authority", "_server_name", b"_server_name", "addresses", b"addresses", "authority", b"authority", "server_name", b"server_name", "tls", b"tls"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_authority", b"_authority"]) -> typing.Literal["authority"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_server_name", b"_server_name"]) -> typing.Literal["server_name"] | None: ...
+
+global___Route = Route

@@ -114,6 +114,16 @@ class FarmStub(object):
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.SettingsRequest.SerializeToString,
                 response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
                 )
+        self.CreateToken = channel.unary_unary(
+                '/cuefarm.v1.Farm/CreateToken',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.CreateTokenRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+                )
+        self.RevokeToken = channel.unary_unary(
+                '/cuefarm.v1.Farm/RevokeToken',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.RevokeTokenRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+                )
         self.GetJob = channel.unary_unary(
                 '/cuefarm.v1.Farm/GetJob',
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.JobRequest.SerializeToString,
@@ -239,10 +249,20 @@ class FarmStub(object):
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
                 response_deserializer=cuefarm_dot_wire_dot_farm__pb2.ServicePage.FromString,
                 )
+        self.ListTokens = channel.unary_stream(
+                '/cuefarm.v1.Farm/ListTokens',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.TokenPage.FromString,
+                )
         self.ReadLog = channel.unary_unary(
                 '/cuefarm.v1.Farm/ReadLog',
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.ReadLogRequest.SerializeToString,
                 response_deserializer=cuefarm_dot_wire_dot_farm__pb2.LogText.FromString,
+                )
+        self.GetRoute = channel.unary_unary(
+                '/cuefarm.v1.Farm/GetRoute',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Route.FromString,
                 )
 
 
@@ -366,6 +386,18 @@ class FarmServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def DeleteSettings(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def CreateToken(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RevokeToken(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -526,8 +558,21 @@ class FarmServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListTokens(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ReadLog(self, request, context):
         """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetRoute(self, request, context):
+        """How a new client or agent reaches each of the farm's dispatchers.
+        """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -633,6 +678,16 @@ def add_FarmServicer_to_server(servicer, server):
             'DeleteSettings': grpc.unary_unary_rpc_method_handler(
                     servicer.DeleteSettings,
                     request_deserializer=cuefarm_dot_wire_dot_farm__pb2.SettingsRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.SerializeToString,
+            ),
+            'CreateToken': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateToken,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.CreateTokenRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.SerializeToString,
+            ),
+            'RevokeToken': grpc.unary_unary_rpc_method_handler(
+                    servicer.RevokeToken,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.RevokeTokenRequest.FromString,
                     response_serializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.SerializeToString,
             ),
             'GetJob': grpc.unary_unary_rpc_method_handler(
@@ -760,10 +815,20 @@ def add_FarmServicer_to_server(servicer, server):
                     request_deserializer=cuefarm_dot_wire_dot_farm__pb2.Empty.FromString,
                     response_serializer=cuefarm_dot_wire_dot_farm__pb2.ServicePage.SerializeToString,
             ),
+            'ListTokens': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListTokens,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.Empty.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.TokenPage.SerializeToString,
+            ),
             'ReadLog': grpc.unary_unary_rpc_method_handler(
                     servicer.ReadLog,
                     request_deserializer=cuefarm_dot_wire_dot_farm__pb2.ReadLogRequest.FromString,
                     response_serializer=cuefarm_dot_wire_dot_farm__pb2.LogText.SerializeToString,
+            ),
+            'GetRoute': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetRoute,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.Empty.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.Route.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -1111,6 +1176,40 @@ class Farm(object):
             metadata=None):
         return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/DeleteSettings',
             cuefarm_dot_wire_dot_farm__pb2.SettingsRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def CreateToken(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/CreateToken',
+            cuefarm_dot_wire_dot_farm__pb2.CreateTokenRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def RevokeToken(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/RevokeToken',
+            cuefarm_dot_wire_dot_farm__pb2.RevokeTokenRequest.SerializeToString,
             cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
@@ -1541,6 +1640,23 @@ class Farm(object):
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 
     @staticmethod
+    def ListTokens(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListTokens',
+            cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.TokenPage.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
     def ReadLog(request,
             target,
             options=(),
@@ -1554,5 +1670,22 @@ class Farm(object):
         return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/ReadLog',
             cuefarm_dot_wire_dot_farm__pb2.ReadLogRequest.SerializeToString,
             cuefarm_dot_wire_dot_farm__pb2.LogText.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def GetRoute(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/GetRoute',
+            cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.Route.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)

@@ -3,10 +3,12 @@
 isort:skip_file
 What clients say to the dispatcher.
 
-Every call carries the metadata "authorization: Bearer <token>", and may name the caller for
-the history in "cuefarm-user-bin", as UTF-8. States are lower-case strings,
-so that an old client can show a state added later. Times are seconds since the Unix epoch.
-An optional field that is absent means "not known".
+Every call carries the metadata "authorization: Bearer <token>", and may give its caller's login
+in "cuefarm-user-bin", as UTF-8, and its version of this protocol in "cuefarm-protocol" (1).
+A dispatcher that does not lead answers UNAVAILABLE. A request with a field that the dispatcher
+does not know is refused. States are lower-case strings, so that an old client can show a state
+added later. Times are seconds since the Unix epoch. An optional field that is absent means
+"not known".
 """
 
 import abc
@@ -125,6 +127,16 @@ class FarmStub:
 
     DeleteSettings: grpc.UnaryUnaryMultiCallable[
         cuefarm.wire.farm_pb2.SettingsRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    CreateToken: grpc.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.CreateTokenRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    RevokeToken: grpc.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.RevokeTokenRequest,
         cuefarm.wire.farm_pb2.Receipt,
     ]
 
@@ -258,10 +270,21 @@ class FarmStub:
         cuefarm.wire.farm_pb2.ServicePage,
     ]
 
+    ListTokens: grpc.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.Empty,
+        cuefarm.wire.farm_pb2.TokenPage,
+    ]
+
     ReadLog: grpc.UnaryUnaryMultiCallable[
         cuefarm.wire.farm_pb2.ReadLogRequest,
         cuefarm.wire.farm_pb2.LogText,
     ]
+
+    GetRoute: grpc.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.Empty,
+        cuefarm.wire.farm_pb2.Route,
+    ]
+    """How a new client or agent reaches each of the farm's dispatchers."""
 
 class FarmAsyncStub:
     Ping: grpc.aio.UnaryUnaryMultiCallable[
@@ -364,6 +387,16 @@ class FarmAsyncStub:
 
     DeleteSettings: grpc.aio.UnaryUnaryMultiCallable[
         cuefarm.wire.farm_pb2.SettingsRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    CreateToken: grpc.aio.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.CreateTokenRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    RevokeToken: grpc.aio.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.RevokeTokenRequest,
         cuefarm.wire.farm_pb2.Receipt,
     ]
 
@@ -497,10 +530,21 @@ class FarmAsyncStub:
         cuefarm.wire.farm_pb2.ServicePage,
     ]
 
+    ListTokens: grpc.aio.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.Empty,
+        cuefarm.wire.farm_pb2.TokenPage,
+    ]
+
     ReadLog: grpc.aio.UnaryUnaryMultiCallable[
         cuefarm.wire.farm_pb2.ReadLogRequest,
         cuefarm.wire.farm_pb2.LogText,
     ]
+
+    GetRoute: grpc.aio.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.Empty,
+        cuefarm.wire.farm_pb2.Route,
+    ]
+    """How a new client or agent reaches each of the farm's dispatchers."""
 
 class FarmServicer(metaclass=abc.ABCMeta):
     @abc.abstractmethod
@@ -643,6 +687,20 @@ class FarmServicer(metaclass=abc.ABCMeta):
     def DeleteSettings(
         self,
         request: cuefarm.wire.farm_pb2.SettingsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[cuefarm.wire.farm_pb2.Receipt, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Receipt]]: ...
+
+    @abc.abstractmethod
+    def CreateToken(
+        self,
+        request: cuefarm.wire.farm_pb2.CreateTokenRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[cuefarm.wire.farm_pb2.Receipt, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Receipt]]: ...
+
+    @abc.abstractmethod
+    def RevokeToken(
+        self,
+        request: cuefarm.wire.farm_pb2.RevokeTokenRequest,
         context: _ServicerContext,
     ) -> typing.Union[cuefarm.wire.farm_pb2.Receipt, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Receipt]]: ...
 
@@ -827,10 +885,25 @@ class FarmServicer(metaclass=abc.ABCMeta):
     ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.ServicePage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.ServicePage]]: ...
 
     @abc.abstractmethod
+    def ListTokens(
+        self,
+        request: cuefarm.wire.farm_pb2.Empty,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.TokenPage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.TokenPage]]: ...
+
+    @abc.abstractmethod
     def ReadLog(
         self,
         request: cuefarm.wire.farm_pb2.ReadLogRequest,
         context: _ServicerContext,
     ) -> typing.Union[cuefarm.wire.farm_pb2.LogText, collections.abc.Awaitable[cuefarm.wire.farm_pb2.LogText]]: ...
+
+    @abc.abstractmethod
+    def GetRoute(
+        self,
+        request: cuefarm.wire.farm_pb2.Empty,
+        context: _ServicerContext,
+    ) -> typing.Union[cuefarm.wire.farm_pb2.Route, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Route]]:
+        """How a new client or agent reaches each of the farm's dispatchers."""
 
 def add_FarmServicer_to_server(servicer: FarmServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

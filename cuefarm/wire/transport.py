@@ -1,22 +1,27 @@
-"""Channel settings, the token's header, and how errors travel as gRPC status codes."""
+"""Channel settings, the headers, and how errors travel as gRPC status codes."""
 
 import grpc
 
 from cuefarm import errors
+from cuefarm.route import Route
 
 MAX_MESSAGE_BYTES = 64 * 1024 * 1024
-MAX_JOB_BYTES = 4 * 1024 * 1024
+MAX_REQUEST_BYTES = 4 * 1024 * 1024
 TOKEN_HEADER = "authorization"
 USER_HEADER = "cuefarm-user-bin"
+PROTOCOL_HEADER = "cuefarm-protocol"
+PROTOCOL = 1
+"""Raised only for a change that the other side could not pass over safely."""
 
 _COMMON_OPTIONS = [
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
     # Pings are how either end notices a peer that vanished without closing the connection.
     ("grpc.keepalive_time_ms", 20_000),
     ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.http2.ping_timeout_ms", 20_000),
     ("grpc.http2.max_pings_without_data", 0),
 ]
-CHANNEL_OPTIONS = [
+_CHANNEL_OPTIONS: list[tuple[str, int | str]] = [
     *_COMMON_OPTIONS,
     # A studio's web proxy is not the way to its own farm.
     ("grpc.enable_http_proxy", 0),
@@ -24,9 +29,14 @@ CHANNEL_OPTIONS = [
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
 ]
+_HASTY_OPTIONS = {
+    "grpc.keepalive_time_ms": 2000,
+    "grpc.keepalive_timeout_ms": 3000,
+    "grpc.http2.ping_timeout_ms": 3000,
+}
 SERVER_OPTIONS = [
     *_COMMON_OPTIONS,
-    ("grpc.http2.min_ping_interval_without_data_ms", 10_000),
+    ("grpc.http2.min_ping_interval_without_data_ms", 1000),
     # Otherwise a second server would bind the same port, and get half of the calls.
     ("grpc.so_reuseport", 0),
 ]
@@ -36,18 +46,32 @@ _CODES: dict[type[errors.Error], grpc.StatusCode] = {
     errors.NotFound: grpc.StatusCode.NOT_FOUND,
     errors.Refused: grpc.StatusCode.FAILED_PRECONDITION,
     errors.Unauthorized: grpc.StatusCode.UNAUTHENTICATED,
+    errors.Forbidden: grpc.StatusCode.PERMISSION_DENIED,
+    errors.Overloaded: grpc.StatusCode.RESOURCE_EXHAUSTED,
     errors.Unreachable: grpc.StatusCode.UNAVAILABLE,
 }
 _CLASSES = {code: cls for cls, code in _CODES.items()}
-_NO_ANSWER = (
+NO_ANSWER = (
     grpc.StatusCode.UNAVAILABLE,
     grpc.StatusCode.DEADLINE_EXCEEDED,
     grpc.StatusCode.CANCELLED,  # what calls in flight get from a server that is stopping
 )
 
 
-def token_metadata(token: str) -> tuple[tuple[str, str]]:
-    return ((TOKEN_HEADER, f"Bearer {token}"),)
+def channel_options(route: Route, *, hasty: bool = False) -> list[tuple[str, int | str]]:
+    """A hasty channel gives up on a silent dispatcher in seconds, since there is another to try."""
+    options = dict(_CHANNEL_OPTIONS) | (_HASTY_OPTIONS if hasty else {})
+    if route.server_name:
+        options["grpc.ssl_target_name_override"] = route.server_name
+    return list(options.items())
+
+
+def credentials(route: Route) -> grpc.ChannelCredentials:
+    return grpc.ssl_channel_credentials(route.authority.encode() if route.authority else None)
+
+
+def call_metadata(token: str) -> tuple[tuple[str, str], ...]:
+    return (TOKEN_HEADER, f"Bearer {token}"), (PROTOCOL_HEADER, str(PROTOCOL))
 
 
 def status_of(error: errors.Error) -> grpc.StatusCode:
@@ -57,11 +81,25 @@ def status_of(error: errors.Error) -> grpc.StatusCode:
 def error_of(failure: grpc.RpcError, address: str) -> errors.Error:
     code, details = failure.code(), failure.details() or ""
     cut_short = code is grpc.StatusCode.INTERNAL and "from Core" in details  # while writing
-    if (code in _NO_ANSWER or cut_short) and not details.startswith(errors.NOT_READY):
-        return errors.Unreachable(
-            f"Cannot reach the farm at {address}. Start `cuefarm server` there, or correct "
-            "the address (CUEFARM_ADDRESS or CUEFARM_CONFIG)."
-        )
+    if (code in NO_ANSWER or cut_short) and not details.startswith(errors.NOT_READY):
+        return errors.Unreachable(f"Cannot reach the farm at {address}{_hint(details.lower())}")
     if code is grpc.StatusCode.UNIMPLEMENTED:
         return errors.Error(f"The server at {address} lacks this call. Upgrade it.")
     return _CLASSES.get(code, errors.Error)(details)
+
+
+def _hint(details: str) -> str:
+    """From gRPC's own account of a failed connection, which is no text for a user."""
+    remedy = "Use the whole client.toml that `cuefarm token create` prints."
+    if "wrong_version_number" in details:
+        return f": it does not speak TLS. {remedy}"
+    if "not in peer certificate" in details or "hostname verification" in details:
+        return ": its certificate is for another name. Use that name, or set server_name."
+    if "certificate_verify_failed" in details:
+        return f": its certificate has expired, or is from an authority not trusted here. {remedy}"
+    if "socket closed" in details and "failed to connect" in details:
+        return f": it hangs up, as it does on a client without TLS. {remedy}"
+    return (
+        ". Start `cuefarm server` there, or correct the address (CUEFARM_ADDRESS or "
+        "CUEFARM_CONFIG)."
+    )

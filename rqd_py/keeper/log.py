@@ -1,15 +1,18 @@
 """An attempt's log. The frame writes to it directly, and the keeper only adds notes and caps it."""
 
+import errno
 import os
 import time
 from contextlib import suppress
-from pathlib import Path
 
 from rqd_py.keeper.messages import Task
+from rqd_py.keeper.places import folder_of, open_log
 
 _TAIL_BYTES = 8192
 _TAIL_LINES = 40
-_FLAGS = os.O_RDWR | os.O_APPEND | os.O_NOFOLLOW
+_FLAGS = os.O_RDWR | os.O_APPEND
+_DISK_ERRORS = errno.ENOSPC, errno.EDQUOT, errno.EROFS
+_LEAST_ROOM_BYTES = 1 << 16
 
 
 def note_line(text: str) -> bytes:
@@ -22,32 +25,57 @@ class Log:
         self.limit_mib = limit_mib
         self.was_cut = False
         self._size = 0
+        self._refusal: OSError | None = None
         self.grew_at = time.monotonic()
 
     @classmethod
     def create(cls, task: Task) -> "Log":
-        path = Path(task.log_path)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.unlink(missing_ok=True)  # so as never to write through a link that someone planted
-        log = cls(os.open(path, _FLAGS | os.O_CREAT | os.O_EXCL, 0o644), task.log_limit_mib)
-        if task.uid is not None:
-            with suppress(OSError):  # shared storage may not take root for root
-                os.fchown(log.descriptor, task.uid, task.gids[0])
-        log.note(task.log_heading)
+        """Raises if it cannot take a first line, since the frame would then fail for our fault."""
+        with folder_of(*_place(task.log_root, task.log_path), create=True) as (folder, name):
+            with suppress(FileNotFoundError):  # so as never to write through a planted link
+                os.unlink(name, dir_fd=folder)
+            flags = _FLAGS | os.O_CREAT | os.O_EXCL
+            log = cls(os.open(name, flags, 0o644, dir_fd=folder), task.log_limit_mib)
+            if task.uid is not None:
+                with suppress(OSError):  # shared storage may not take root for root
+                    os.fchown(log.descriptor, task.uid, task.gids[0])
+            log.note(task.log_heading)
+            if trouble := log.disk_trouble():
+                log.close()
+                raise trouble
         return log
 
     @classmethod
-    def reopen(cls, path: str) -> "Log | None":
+    def reopen(cls, root: str, path: str, inode: int | None) -> "Log | None":
+        """Only the very file that was made, since its last lines are shown to others."""
         try:
-            return cls(os.open(path, _FLAGS))
+            log = cls(open_log(*_place(root, path), _FLAGS))
         except OSError:
             return None
+        if inode not in (None, log.inode):
+            log.close()
+            return None
+        return log
+
+    @property
+    def inode(self) -> int:
+        return os.fstat(self.descriptor).st_ino
 
     def note(self, text: str) -> None:
         """On a line of its own. A full disk loses the note, and nothing else."""
-        with suppress(OSError):
+        try:
             separator = b"" if self._last(1) in (b"", b"\n") else b"\n"
             os.write(self.descriptor, separator + note_line(text))
+        except OSError as error:
+            self._refusal = error if error.errno in _DISK_ERRORS else None
+
+    def disk_trouble(self) -> OSError | None:
+        """A note may still fit into the file's last block when nothing else does."""
+        with suppress(OSError):
+            disk = os.fstatvfs(self.descriptor)
+            if disk.f_blocks and disk.f_bavail * disk.f_frsize < _LEAST_ROOM_BYTES:
+                return OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return self._refusal
 
     def enforce_limit(self) -> None:
         """Keeps the head, which is where the cause of a flood is."""
@@ -71,3 +99,8 @@ class Log:
 
     def _last(self, count: int) -> bytes:
         return os.pread(self.descriptor, count, max(os.fstat(self.descriptor).st_size - count, 0))
+
+
+def _place(root: str, path: str) -> tuple[str, str]:
+    root = root or path.rpartition("/")[0]  # an older agent names none
+    return root or "/", path.removeprefix(root).lstrip("/")

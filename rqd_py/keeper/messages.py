@@ -44,6 +44,8 @@ class Task:
     """Major and minor numbers."""
     refusal: str | None = None
     """Why this host does not run it."""
+    log_root: str = ""
+    """The part of `log_path` that the admin chose. No link below it is followed."""
 
 
 @dataclass(slots=True)

@@ -64,7 +64,7 @@ class Run:
         """Its exit code went to init, so all that can be done is to make sure that it is over."""
         run = cls(entry.attempt_id, entry.kill_grace_seconds)
         run.inherited = True
-        run._log = Log.reopen(entry.log_path)
+        run._log = Log.reopen(entry.log_root, entry.log_path, entry.log_inode)
         if entry.boot_id not in (linux.boot_id(), ""):
             run.stop("lost", "its host restarted")
             return run
@@ -162,6 +162,8 @@ class Run:
             if log.was_cut:
                 log.note(f"The log is cut here, at the agent's --log-limit of {log.limit_mib}M.")
             log.note(_last_words(self._outcome, self._exit_code, reason))
+            if self._outcome == "failed" and not self._reason and (trouble := log.disk_trouble()):
+                self._outcome, reason = "lost", f"it failed, as did its log ({trouble.strerror})"
             tail = None if self._outcome == "succeeded" else log.tail()
             log.close()
         return Ending(
@@ -187,6 +189,8 @@ class Run:
             task.attempt_id,
             boot_id=linux.boot_id(),
             log_path=task.log_path,
+            log_root=task.log_root,
+            log_inode=self._log.inode,
             cgroup=self.cgroup and str(self.cgroup.path),
             kill_grace_seconds=task.kill_grace_seconds,
         )

@@ -1,7 +1,6 @@
 """All of this host's attempts: started at most once, watched, and kept until they are forgotten."""
 
 import os
-import sys
 import time
 from dataclasses import replace
 
@@ -14,6 +13,7 @@ from rqd_py.keeper.spool import Entry, Spool
 _MEASURE_SECONDS = 1.0
 _LOG_CHECK_SECONDS = 0.2
 _ENDING_SECONDS = 0.05
+_REWRITE_SECONDS = 1.0
 _NO_ROOM = "the agent has reached its limit on open files; raise it with ulimit -n"
 
 
@@ -23,6 +23,9 @@ class Runs:
         self._room = make_room_for_frames()
         self._running: dict[str, Run] = {}
         self._ended: dict[str, Ending] = {}
+        self._unwritten: dict[str, Ending | None] = {}
+        """What the spool has yet to take: a result, or that one is forgotten."""
+        self._written_at = 0.0
         self._samples: list[CardSample] | None = None
         self._measured_at = 0.0
         self._has_children = False
@@ -37,10 +40,12 @@ class Runs:
 
     @property
     def patience(self) -> float | None:
-        """How soon `tend` must be called again. None when nothing runs."""
+        """How soon `tend` must be called again. None when the keeper is free to end."""
         if self._running and not any(run.ending for run in self._running.values()):
             return _LOG_CHECK_SECONDS
-        return _ENDING_SECONDS if self._running or self._has_children else None
+        if self._running or self._has_children:
+            return _ENDING_SECONDS
+        return _REWRITE_SECONDS if any(self._unwritten.values()) else None
 
     def everything(self) -> News:
         return News({id: run.meter for id, run in self._running.items()}, [*self._ended.values()])
@@ -67,6 +72,10 @@ class Runs:
 
     def tend(self) -> News:
         self._reap()
+        if self._unwritten and time.monotonic() - self._written_at >= _REWRITE_SECONDS:
+            self._written_at = time.monotonic()
+            for unwritten in list(self._unwritten.items()):
+                self._write(*unwritten)
         for run in self._running.values():
             run.check_limits()
         news = News(sampled=self._samples is not None)
@@ -102,11 +111,12 @@ class Runs:
         return ending
 
     def _write(self, attempt_id: str, ending: Ending | None) -> None:
-        """If the disk refuses, the result is still delivered from memory."""
+        """If the disk refuses, the result is kept in memory, and so is the keeper alive."""
+        self._unwritten.pop(attempt_id, None)
         try:
             if ending:
                 self._spool.add(attempt_id, ending=ending)
             else:
                 self._spool.remove(attempt_id)
-        except OSError as error:
-            print(f"The spool cannot be written: {error}", file=sys.stderr, flush=True)
+        except OSError:
+            self._unwritten[attempt_id] = ending

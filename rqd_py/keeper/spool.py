@@ -5,7 +5,9 @@ is synced. A power cut that loses a line has also lost the frame's own output, s
 again is right.
 """
 
+import errno
 import json
+import os
 import time
 import zlib
 from contextlib import suppress
@@ -24,6 +26,8 @@ class Entry:
     attempt_id: str
     boot_id: str = ""
     log_path: str = ""
+    log_root: str = ""
+    log_inode: int | None = None
     cgroup: str | None = None
     kill_grace_seconds: float = 0
     pid: int | None = None
@@ -38,8 +42,12 @@ class Spool:
 
     def add(self, attempt_id: str, **values: object) -> None:
         line = to_line({"format": FORMAT} | values)
-        with (self.folder / attempt_id).open("ab") as file:
-            file.write(b"%08x %s" % (zlib.crc32(line), line))
+        line = b"%08x %s" % (zlib.crc32(line), line)
+        with (self.folder / attempt_id).open("ab", buffering=0) as file:
+            size = file.tell()
+            if file.write(line) != len(line):  # half a line would pass for corruption
+                file.truncate(size)
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), file.name)
 
     def remove(self, attempt_id: str) -> None:
         (self.folder / attempt_id).unlink(missing_ok=True)

@@ -1,6 +1,7 @@
 """One simulated host. It speaks through the real agent's link and ledger."""
 
 import asyncio
+import os
 import random
 import time
 from collections import deque
@@ -28,6 +29,7 @@ _STRAY_MIB = 3000
 class SimulatedHost:
     def __init__(self, name: str, inventory: Inventory, config: Config, logs_kept: int) -> None:
         self._name = name
+        self._boot = os.urandom(8).hex()
         self._inventory = inventory
         self._logs_kept = logs_kept
         self._link = Link(config)
@@ -45,7 +47,7 @@ class SimulatedHost:
                 await asyncio.sleep(report_seconds)
 
     def _greeting(self) -> Report:
-        report = self._ledger.greeting(self._name, self._name, self._inventory)
+        report = self._ledger.greeting(self._name, self._name, self._boot, self._inventory)
         report.readings = self._readings()
         return report
 

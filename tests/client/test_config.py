@@ -2,6 +2,7 @@ import pytest
 
 import cuefarm
 from cuefarm.config import Config, load_config
+from cuefarm.route import Route
 
 TEXT = 'address = "farm:9000"\r\ntoken = "secret"\r\n'
 
@@ -17,14 +18,14 @@ def path(tmp_path, monkeypatch):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_is_read_however_it_was_saved(path, encoding):
     path.write_bytes(TEXT.encode(encoding))
-    assert load_config() == Config("farm:9000", "secret")
+    assert load_config() == Config(Route(("farm:9000",), tls=True), "secret")
 
 
 def test_arguments_override_the_environment_which_overrides_the_file(path, monkeypatch):
     path.write_text(TEXT)
     monkeypatch.setenv("CUEFARM_ADDRESS", "other")
-    assert load_config() == Config("other:8450", "secret")
-    assert load_config("third:1") == Config("third:1", "secret")
+    assert load_config() == Config(Route(("other:8450",), tls=True), "secret")
+    assert load_config("third:1") == Config(Route(("third:1",), tls=True), "secret")
 
 
 @pytest.mark.parametrize(

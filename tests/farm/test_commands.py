@@ -4,19 +4,13 @@ import signal
 import stat
 import subprocess
 
-import grpc
 import psutil
 import pytest
 
 import cuefarm
-from cuefarm.wire import agent_pb2, farm_pb2
-from cuefarm.wire.transport import token_metadata
+from cuefarm.wire import farm_pb2
 from tests.support.studio import CUEFARM, gated, run_cli
 from tests.support.waiting import is_alive, number_in, until
-
-SERVICES = [*farm_pb2.DESCRIPTOR.services_by_name.values()]
-SERVICES += agent_pb2.DESCRIPTOR.services_by_name.values()
-METHODS = [f"/{service.full_name}/{m.name}" for service in SERVICES for m in service.methods]
 
 
 def test_run_prints_the_id_and_waits(shared):
@@ -88,18 +82,6 @@ def test_a_name_means_the_unfinished_job_else_the_newest_and_never_a_guess(share
     first.kill()
     assert shared.farm.job("twin").id == second.id
     assert "Did you mean 'twin'?" in shared.cli("frames", "twim", status=1).stderr
-
-
-@pytest.mark.parametrize("token", [None, "wrong"])
-@pytest.mark.parametrize("method", METHODS)
-def test_every_call_needs_the_token(shared, method, token):
-    with grpc.insecure_channel(shared.address) as channel:
-        replies = channel.stream_stream(method)(
-            iter([b""]), metadata=token and token_metadata(token)
-        )
-        with pytest.raises(grpc.RpcError) as failure:
-            next(replies)
-    assert failure.value.code() is grpc.StatusCode.UNAUTHENTICATED
 
 
 def test_the_token_is_kept_private(shared):

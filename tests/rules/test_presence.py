@@ -3,9 +3,11 @@ from dataclasses import replace
 import cuefarm
 from cuebot_py.core.events import HostReported, KillFrames
 from cuebot_py.core.farm import FREE_LOSSES
-from cuebot_py.core.presence import GRACE_SECONDS, REFUSAL_SECONDS
+from cuebot_py.core.presence import REFUSAL_SECONDS
 from cuefarm.link import Outcome, Result
 from tests.support.rig import inventory
+
+GRACE_SECONDS = cuefarm.FarmSettings().lost_after_seconds
 
 
 def test_a_host_that_returns_in_time_keeps_its_frames(rig):

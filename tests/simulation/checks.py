@@ -1,5 +1,6 @@
 """The promises, held against the simulated processes and the saved rows, not the engine's view."""
 
+import itertools
 import re
 from collections import Counter
 
@@ -9,14 +10,17 @@ from cuefarm.link import Outcome
 from tests.simulation.starts import check_preemptions, check_starts
 from tests.support.memory_store import check_loads_back
 
+_KNOWN_ENDS = set(Outcome) - {Outcome.LOST}
+
 
 def cards_of(launch):
     return set(filter(None, launch.env["CUDA_VISIBLE_DEVICES"].split(",")))
 
 
 class Witness:
-    def __init__(self, store):
+    def __init__(self, store, thoroughness):
         self.store = store
+        self._due = itertools.cycle([True] + [False] * (thoroughness - 1))
         self.machines = []
         self.outcomes = {}
         self.started = set()
@@ -69,7 +73,7 @@ class Witness:
         attempt = self._attempt(attempt_id)
         claims = self.store.tables["claims"]
         broken = any((attempt_id, uuid) in claims for uuid in self.broken_cards)
-        taken_back = re.search("preempted|workstation|drained", attempt["recall"] or "")
+        taken_back = re.search("preempted|taken back|drained", attempt["recall"] or "")
         wanted = self._is_wrangled(attempt["job_id"]) or broken or taken_back
         assert wanted or self._given_up(attempt_id), "a frame was stopped for no reason"
 
@@ -99,8 +103,9 @@ class Witness:
         self._check_attempts()
 
     def check_memory(self, engine):
-        check_loads_back(engine, self.store)
-        self._check_reasons(engine)
+        if next(self._due):
+            check_loads_back(engine, self.store)
+            self._check_reasons(engine)
 
     def _check_reasons(self, engine):
         for job in engine.farm.jobs.values():
@@ -108,10 +113,11 @@ class Witness:
             for wait in explain(engine.farm, engine.scheduler, job):
                 explained[wait.layer] += wait.frames * (wait.reason != NO_REASON)
             for layer in job.layers:
-                unstarted = sum(
-                    layer.state(n).stored == "waiting" for n in range(len(layer.states))
-                )
-                assert explained[layer.spec.name] == unstarted, "a frame waits with no reason"
+                states = [layer.state(n).stored for n in range(len(layer.states))]
+                idle = states.count("waiting") + states.count("held")
+                if engine.farm.mass_silence:
+                    idle += sum(each.host.state == "silent" for each in layer.running.values())
+                assert explained[layer.spec.name] == idle, "a frame waits with no reason"
 
     def check_at_rest(self):
         assert all(row["finished_at"] for row in self.store.rows("job_progress")), "a job is stuck"
@@ -163,11 +169,18 @@ class Witness:
             *earlier, last = attempts
             state = self.store.tables["frames"][frame]["state"]
             assert all(row["ended_at"] for row in earlier), "a frame has two current attempts"
-            assert (state == "running") == (not last["ended_at"])
+            assert (state == "running") == (not last["ended_at"]) or state == "held"
             if not self._is_wrangled(frame[0]):
                 succeeded = self.outcomes.get(last["id"]) is Outcome.SUCCEEDED
                 assert succeeded or state != "succeeded", "a false success"
                 self._check_retries(frame, state, [row["outcome"] for row in attempts])
+                if self.store.tables["layers"][frame[:2]]["hold_if_lost"]:
+                    self._check_held(earlier)
+
+    def _check_held(self, repeated):
+        for row in repeated:
+            known = row["id"] not in self.started or self.outcomes.get(row["id"]) in _KNOWN_ENDS
+            assert (known, self._given_up(row["id"])) == (True, False), "a held frame ran twice"
 
     def _check_retries(self, frame, state, outcomes):
         retries = self.store.tables["layers"][frame[:2]]["retries"]

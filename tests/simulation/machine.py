@@ -14,7 +14,7 @@ class Process:
     """How it will end, once something has set about ending it."""
 
 
-@dataclass
+@dataclass(eq=False)
 class Stream:
     """In order, but either end may go without the other noticing for a while."""
 
@@ -29,6 +29,7 @@ class Machine:
     def __init__(self, name, inventory, witness):
         self.name = name
         self.hardware = self.inventory = inventory
+        self.boots = 0
         self.processes = {}
         self.spool = {}
         self.ledger = None
@@ -54,6 +55,7 @@ class Machine:
 
     def reboot(self, rng):
         self.kill_keeper()
+        self.boots += 1
         while self.processes:
             self.end_process(next(iter(self.processes)), Outcome.LOST)
         self.change_offer(rng)
@@ -97,7 +99,7 @@ class Machine:
     def dial(self, link):
         self.hang_up()
         self.stream = Stream(link)
-        greeting = self.ledger.greeting(self.name, self.name, self.inventory)
+        greeting = self.ledger.greeting(self.name, self.name, str(self.boots), self.inventory)
         self.report(replace(greeting, readings=self.readings))
         return self.stream
 

@@ -6,6 +6,7 @@ from cuebot_py.scheduling import fit, preemption, scheduler
 from cuefarm.link import Outcome, Result
 from rqd_py.ledger import Ledger
 from tests.simulation.world import World
+from tests.support.memory_store import MemoryWriter
 
 TURNS = 1500
 
@@ -20,16 +21,20 @@ def test_the_promises_hold_through_faults_and_every_job_finishes(seed):
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("first_seed", range(1000, 2000, 100))
-def test_the_promises_hold_for_many_more_seeds(first_seed):
+@pytest.mark.parametrize("first_seed", range(1000, 11_000, 100))
+def test_the_promises_hold_for_ten_thousand_more_seeds(first_seed):
     for seed in range(first_seed, first_seed + 100):
         print("seed", seed)
-        World(seed).run(TURNS * 2)
+        run_briefly(seed)
+
+
+def run_briefly(seed):
+    World(seed, thoroughness=25).run(TURNS if seed % 10 == 0 else TURNS // 3)
 
 
 def act_on_a_doubtful_commit(patch):
     commit = World.commit
-    patch.setattr(World, "commit", lambda world, step: commit(world, step) or True)
+    patch.setattr(World, "commit", lambda *arguments: commit(*arguments) or True)
     # These would notice first, and hide whether the checks on processes do.
     patch.setattr("tests.simulation.checks.check_loads_back", lambda engine, store: None)
     patch.setattr("tests.simulation.checks.check_starts", lambda store, fresh: None)
@@ -62,8 +67,8 @@ def ignore_receipts(patch):
 def book_beside_strays(patch):
     reconcile = presence._reconcile
 
-    def hasty(farm, host, known):
-        reconcile(farm, host, known)
+    def hasty(farm, host, *arguments):
+        reconcile(farm, host, *arguments)
         host.strays = set()
         farm.orders_for(host).stops.clear()
 
@@ -135,6 +140,14 @@ def forget_changed_hosts(patch):
     patch.setattr(scheduler.Scheduler, "_wake", lambda self, changed: wake(self, []))
 
 
+def requeue_what_is_held(patch):
+    patch.setattr("cuebot_py.core.farm._may_have_run", lambda result: False)
+
+
+def remove_the_fencing(patch):
+    patch.setattr(MemoryWriter, "is_leading", lambda writer: True)
+
+
 def never_resend_results(patch):
     greeting = Ledger.greeting
 
@@ -165,7 +178,7 @@ def never_resend_results(patch):
         (leave_frames_on_a_workstation, "its owner took back"),
         (preempt_anyone, "preempted without right"),
         (forget_changed_hosts, "waits with no reason"),
-        (never_resend_results, "stuck"),
+        (requeue_what_is_held, "held frame ran twice"),
     ],
 )
 def test_the_checks_notice_a_broken_guard(monkeypatch, sabotage, complaint):
@@ -178,3 +191,18 @@ def test_the_checks_notice_a_broken_guard(monkeypatch, sabotage, complaint):
     sabotage(monkeypatch)
     with pytest.raises(AssertionError, match=complaint):
         run_many()
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "complaint"),
+    [
+        (remove_the_fencing, "stored twice|started twice|books leak|two current attempts"),
+        (never_resend_results, "stuck"),
+    ],
+)
+def test_the_soak_fails_without_fencing_or_without_resent_results(monkeypatch, sabotage, complaint):
+    # This would notice first, and hide whether a promise is really broken.
+    monkeypatch.setattr("tests.simulation.checks.Witness.check_memory", lambda *_: None)
+    sabotage(monkeypatch)
+    with pytest.raises(AssertionError, match=complaint):
+        list(map(run_briefly, range(1000, 1100)))

@@ -1,21 +1,25 @@
-"""A farm in which anything may happen next, chosen by a seed. The engine and ledger are real."""
+"""A farm in which anything may happen next, chosen by a seed. The engine and ledger are real.
+
+A dispatcher that is frozen keeps its memory, its queue and its agents while another takes the lead.
+"""
 
 import itertools
 import random
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 import cuefarm
 from cuebot_py.core import events
 from cuebot_py.core.presence import REFUSAL_SECONDS
 from cuebot_py.engine import Engine
+from cuebot_py.store.lease import NotLeading
 from cuefarm.link import CardReading, Outcome, Readings, Report
 from cuefarm.ranges import FrameRange
 from cuefarm.settings import POLICIES
 from cuefarm.spec import DependencySpec
 from tests.simulation.checks import Witness
 from tests.simulation.machine import Machine
-from tests.support.memory_store import MemoryStore, run_step
+from tests.support.memory_store import MemoryStore, MemoryWriter, run_step
 from tests.support.rig import START, inventory, new_job_id, submission
 
 HOSTS = {
@@ -42,6 +46,8 @@ NEEDS = [
     {"gpus": 2, "gpu_share": 0.5, "gpu_memory": "5G"},
     {"gpu_share": "memory", "gpu_memory": "10G", "cores": 0.5},
     {"gpus": 0.75},
+    {"on_lost": "hold"},
+    {"on_lost": "hold", "gpus": 1},
     {"limits": "frames"},
     {"limits": ["hosts", "frames"], "cores": 0.5},
 ]
@@ -55,17 +61,27 @@ SHARES = ["default/gpus", "default/cores", "desks/gpus", "default/max_cores", "d
 MOST_JOBS = 10
 
 
+@dataclass(eq=False)
+class Dispatcher:
+    engine: Engine
+    writer: MemoryWriter
+    queue: list
+    streams: list = field(default_factory=list)
+    frozen: bool = False
+
+
 class World:
-    def __init__(self, seed):
+    def __init__(self, seed, make_writer=MemoryWriter, thoroughness=1):
+        """The slowest checks follow only one step in `thoroughness`."""
         self.rng = random.Random(seed)
         self.store = MemoryStore()
-        self.witness = Witness(self.store)
+        self.make_writer = make_writer
+        self.witness = Witness(self.store, thoroughness)
         self.machines = [Machine(n, inventory(n, **HOSTS[n]), self.witness) for n in HOSTS]
         self.witness.machines = self.machines
         self.now = START
-        self.engine = None
-        self.queue = []
-        self.streams = []
+        self.leader = None
+        self.deposed = []
         self.unanswered = []
         self.faulty = True
         self._numbers = itertools.count(1)
@@ -80,6 +96,7 @@ class World:
         for _ in range(turns):
             chance = self.rng.random()
             if chance > 0.98:
+                self._thaw()
                 self._pass_time(30)
             elif chance < 0.04 and faults:
                 self.rng.choice(faults)(self.rng.choice(self.machines))
@@ -99,15 +116,19 @@ class World:
         self._heal()
         self.witness.check_at_rest()
 
-    def commit(self, step):
+    def commit(self, writer, step):
         """True if the dispatcher learns that it committed."""
         chance = self.rng.random() if self.faulty else 1
-        if chance > 0.015:
-            self.store.save(step.rows, step.expired_receipts)
+        try:
+            if chance > 0.015:
+                writer.save(step.rows, step.expired_receipts)
+        except NotLeading:
+            return False
         return chance > 0.03
 
     def _heal(self):
         self.faulty = False
+        self._thaw()
         self._settle()
         for machine in self.machines:
             machine.inventory = machine.hardware
@@ -132,6 +153,10 @@ class World:
             for row in self.store.rows("hosts"):
                 if row["fault"]:
                     self._send(events.ClearHost(self._request_id(), row["name"]))
+            for row in self.store.rows("frames"):
+                if row["state"] == "held":
+                    self.witness.wrangled_jobs.add(row["job_id"])
+                    self._send(events.RetryFrames(self._request_id(), *self._place_of(row)))
             for rule in self.store.rows("dependencies") if unfinished else ():
                 awaited = self.store.tables["job_progress"].get((rule["on_job"],))
                 if (
@@ -147,6 +172,11 @@ class World:
             if not self.unanswered:
                 return
 
+    def _place_of(self, frame):
+        layer = self.store.tables["layers"][frame["job_id"], frame["layer_index"]]
+        number = 1 + frame["position"] * layer["chunk"]
+        return frame["job_id"], layer["name"], FrameRange.of([number])
+
     def _settle(self):
         for _ in range(50_000):
             if not (moves := self._moves()):
@@ -156,10 +186,13 @@ class World:
 
     def _moves(self):
         """What can happen next without anything going wrong."""
-        moves = [self._start_dispatcher] if not self.engine else [self._step] * bool(self.queue)
-        for stream in self.streams:
-            if stream.reports or not stream.agent_listens:
-                moves.append(lambda stream=stream: self._hear(stream))
+        moves = [] if self.leader else [self._start_dispatcher]
+        for each in filter(None, [self.leader, *self.deposed]):
+            if each.queue and not each.frozen:
+                moves.append(lambda each=each: self._step(each))
+            for stream in () if each.frozen else each.streams:
+                if stream.reports or not stream.agent_listens:
+                    moves.append(lambda each=each, stream=stream: self._hear(each, stream))
         for machine in self.machines:
             moves += self._moves_of(machine)
         return moves
@@ -168,14 +201,18 @@ class World:
         stream = machine.stream
         possible = [
             (not machine.ledger, machine.start_agent),
-            (machine.ledger and not stream and self.engine, lambda: self._dial(machine)),
+            (machine.ledger and not stream and self.leader, lambda: self._dial(machine)),
             (stream and stream.orders, lambda: self._deliver_orders(machine)),
             (stream and not stream.dispatcher_listens, machine.hang_up),
+            (self._has_news_of_a_leader(machine), machine.hang_up),
             (machine.to_keeper, machine.keeper_obeys),
             (machine.from_keeper, machine.agent_hears_keeper),
             (machine.processes, lambda: self._end_process(machine)),
         ]
         return [move for condition, move in possible if condition]
+
+    def _has_news_of_a_leader(self, machine):
+        return self.leader and any(machine.stream in each.streams for each in self.deposed)
 
     def _faults(self):
         return [
@@ -184,7 +221,9 @@ class World:
             Machine.hang_up,
             lambda machine: machine.reboot(self.rng),
             lambda machine: machine.change_offer(self.rng),
-            lambda machine: self._kill_dispatcher(),
+            lambda machine: self.leader and self._kill(self.leader),
+            lambda machine: self._freeze(),
+            lambda machine: self._freeze(),
             lambda machine: self._pass_time(100),
             self._cut_off,
             lambda machine: machine.break_card(self.rng, f"fault {next(self._numbers)}"),
@@ -193,7 +232,7 @@ class World:
         ]
 
     def _start_dispatcher(self):
-        self.engine = Engine(*self.store.load())
+        (writer := self.make_writer(self.store)).lead()
         # A repeated submission is given a new id by the server, like any other.
         self.unanswered = [
             replace(command, new_id=new_job_id(next(self._numbers)))
@@ -201,28 +240,43 @@ class World:
             else command
             for command in self.unanswered
         ]
-        self.queue = [events.TimePassed(0), *self.unanswered]
+        queue = [events.TimePassed(0), *self.unanswered]
+        self.leader = Dispatcher(Engine(*writer.load()), writer, queue)
 
-    def _kill_dispatcher(self):
-        self.engine, self.queue = None, []
-        for stream in list(self.streams):
-            self._drop(stream)
+    def _freeze(self):
+        if self.leader:
+            self.leader.frozen = True
+            self.deposed.append(self.leader)
+            self.leader = None
 
-    def _step(self):
-        size = self.rng.randint(1, len(self.queue))
-        batch, self.queue = self.queue[:size], self.queue[size:]
-        step = run_step(self.engine, self.store, batch, self.now)
-        if self.commit(step):
-            self.witness.check_memory(self.engine)
-            self._act(batch, step)
+    def _thaw(self):
+        for each in self.deposed:
+            each.frozen = False
+            each.queue.append(events.TimePassed(1))
+
+    def _kill(self, dispatcher):
+        for stream in dispatcher.streams:
+            stream.dispatcher_listens = False
+        if dispatcher is self.leader:
+            self.leader = None
         else:
-            self._kill_dispatcher()
+            self.deposed.remove(dispatcher)
+
+    def _step(self, dispatcher):
+        size = self.rng.randint(1, len(dispatcher.queue))
+        batch, dispatcher.queue = dispatcher.queue[:size], dispatcher.queue[size:]
+        step = run_step(dispatcher.engine, self.store, batch, self.now)
+        if self.commit(dispatcher.writer, step):
+            self.witness.check_memory(dispatcher.engine)
+            self._act(dispatcher, batch, step)
+        else:
+            self._kill(dispatcher)
         self.witness.check_saved()
 
-    def _act(self, batch, step):
-        for stream in list(self.streams):
+    def _act(self, dispatcher, batch, step):
+        for stream in list(dispatcher.streams):
             if stream.link in step.effects.dismissals:
-                self._drop(stream)
+                self._drop(dispatcher, stream)
             elif orders := step.effects.orders.get(stream.link):
                 stream.orders.append(orders)
         for event, answer in zip(batch, step.answers, strict=True):
@@ -231,20 +285,18 @@ class World:
                 self.witness.answered(event, answer)
 
     def _dial(self, machine):
-        self.streams.append(machine.dial(next(self._numbers)))
+        self.leader.streams.append(machine.dial(next(self._numbers)))
 
-    def _hear(self, stream):
+    def _hear(self, dispatcher, stream):
         if not stream.agent_listens and (not stream.reports or self.rng.random() < 0.3):
-            self._drop(stream)
+            self._drop(dispatcher, stream)
             return
         report = stream.reports.popleft()
         if report.hello:
-            self._tell(events.HostJoined(stream.link, report.hello))
-        for _ in range(self._repeats()):
-            readings = report.readings.cards if report.readings else {}
-            self._tell(
-                events.HostReported(stream.link, (*report.results,), report.inventory, readings)
-            )
+            dispatcher.queue.append(events.HostJoined(stream.link, report.hello))
+        readings = report.readings.cards if report.readings else {}
+        event = events.HostReported(stream.link, (*report.results,), report.inventory, readings)
+        dispatcher.queue += [event] * self._repeats()
 
     def _deliver_orders(self, machine):
         orders = machine.stream.orders.popleft()
@@ -254,19 +306,19 @@ class World:
     def _repeats(self):
         return 2 if self.faulty and self.rng.random() < 0.1 else 1
 
-    def _drop(self, stream):
+    def _drop(self, dispatcher, stream):
         stream.dispatcher_listens = False
-        self.streams.remove(stream)
-        self._tell(events.HostLeft(stream.link))
+        dispatcher.streams.remove(stream)
+        dispatcher.queue.append(events.HostLeft(stream.link))
 
     def _cut_off(self, machine):
         """For longer than the grace period."""
-        if machine.stream in self.streams:
-            self._drop(machine.stream)
+        if self.leader and machine.stream in self.leader.streams:
+            self._drop(self.leader, machine.stream)
         self._pass_time(400)
 
     def _pass_time(self, seconds):
-        self.now += timedelta(seconds=1)  # receipts must outlast the clients' retries
+        self.now += timedelta(seconds=self.rng.choice([1, 1, 1, 90_000, -90_000]))  # clocks jump
         self._tell(events.TimePassed(seconds))
 
     def _end_process(self, machine):
@@ -379,8 +431,8 @@ class World:
         self._tell(command)
 
     def _tell(self, event):
-        if self.engine:
-            self.queue.append(event)
+        if self.leader:
+            self.leader.queue.append(event)
 
     def _request_id(self):
         return f"request-{next(self._numbers)}"

@@ -3,8 +3,9 @@ import itertools
 import pytest
 import sqlalchemy as sa
 
-from cuebot_py.store.database import migrate, open_database
+from cuebot_py.store.database import open_database
 from cuebot_py.store.embedded import EmbeddedPostgres
+from cuebot_py.store.schema import migrate
 
 
 @pytest.fixture(scope="package")

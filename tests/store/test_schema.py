@@ -2,7 +2,7 @@ import pytest
 import sqlalchemy as sa
 
 import cuefarm
-from cuebot_py.store.database import migrate
+from cuebot_py.store.schema import migrate
 from cuebot_py.store.tables import metadata
 from cuebot_py.store.writer import Writer
 from tests.support.rig import Rig

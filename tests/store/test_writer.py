@@ -2,7 +2,8 @@ import pytest
 import sqlalchemy as sa
 
 from cuebot_py.engine import Engine
-from cuebot_py.store.writer import NotLeading, Writer
+from cuebot_py.store.lease import NotLeading
+from cuebot_py.store.writer import Writer
 from tests.simulation.world import World
 from tests.support.memory_store import describe
 
@@ -33,5 +34,5 @@ def test_one_dispatcher_leads_and_a_deposed_one_cannot_write(database):
     second.lead()
     with pytest.raises(NotLeading):
         first.save({})
-    second.resign()
+    second.lease.resign()
     first.lead()

@@ -4,6 +4,7 @@ import copy
 from dataclasses import replace
 
 from cuebot_py.engine import Engine
+from cuebot_py.store.lease import NotLeading
 from cuebot_py.store.tables import metadata
 
 KEYS = {name: [c.name for c in table.primary_key] for name, table in metadata.tables.items()}
@@ -12,6 +13,7 @@ KEYS = {name: [c.name for c in table.primary_key] for name, table in metadata.ta
 class MemoryStore:
     def __init__(self):
         self.tables = {name: {} for name in KEYS}
+        self.epoch = 0
 
     def rows(self, table):
         return list(self.tables[table].values())
@@ -56,6 +58,25 @@ class MemoryStore:
         )
 
 
+class MemoryWriter:
+    """Leads and is fenced as `Writer` is. tests/store has the simulation run on that too."""
+
+    def __init__(self, store):
+        self.store = store
+        self.load = store.load
+
+    def lead(self):
+        self.epoch = self.store.epoch = self.store.epoch + 1
+
+    def is_leading(self):
+        return self.epoch == self.store.epoch
+
+    def save(self, rows, expired_receipts):
+        if not self.is_leading():
+            raise NotLeading
+        self.store.save(rows, expired_receipts)
+
+
 def run_step(engine, store, events, now):
     """Not yet saved."""
     absent = engine.absent_jobs(events)
@@ -81,6 +102,7 @@ def describe(farm, jobs=None):
             name: (
                 *(
                     h.identity,
+                    h.boot,
                     h.state == "down",
                     h.state == "removed",
                     h.fault,

@@ -10,8 +10,8 @@ from cuegui_py.widgets.desk import Desk
 from cuegui_py.widgets.forms import Dialog, Field, Fields
 
 _ADVICE = (
-    "Both are in the client.toml that `cuefarm server` wrote. To try Cuefarm without a farm, run "
-    "`cuefarm demo --gui`."
+    "Open the client.toml that `cuefarm token create` printed. Typing is enough for a farm on this "
+    "machine, or one with a public certificate. To try Cuefarm alone, run `cuefarm demo --gui`."
 )
 
 

@@ -36,7 +36,7 @@ class FrameMap(QWidget):
         super().__init__()
         self.cells = cells = _Cells(desk)
         verbs = Verbs(desk, cells, FRAMES, lambda: batches(desk.job, np.flatnonzero(cells.chosen)))
-        legend = Legend([state for state in words.FRAME_STATES if state != "held"], _swatch)
+        legend = Legend(list(words.FRAME_STATES), _swatch)
         fill(self, row(legend, STRETCH, *verbs.buttons()), cells)
 
 

@@ -114,6 +114,18 @@ FARM: Kind[cuefarm.FarmSettings] = Kind(
                     "Reserve a host after",
                     words.duration(now.reserve_after_seconds),
                 ),
+                Field(
+                    "lost_after",
+                    "Requeue a silent host's frames after",
+                    words.duration(now.lost_after_seconds),
+                ),
+                Field("mass_silence", "Unless more hosts are silent than", f"{now.mass_silence}%"),
+                Field(
+                    "retention",
+                    "Keep finished jobs for",
+                    words.duration(now.retention_seconds),
+                    "ever; or such as 90d",
+                ),
                 Field("webhook", "Webhook", now.webhook or "", "none"),
             ],
             advice=CLEARING,

@@ -1,0 +1,60 @@
+"""Hosts that have fallen silent, and when their frames are taken from them."""
+
+from cuebot_py.core.farm import Farm
+from cuebot_py.core.hosts import Host, HostState
+from cuebot_py.core.jobs import FrameState
+from cuefarm.units import counted, format_duration
+
+_FEWEST_IN_A_MASS = 3
+
+
+def count_silence(farm: Farm, seconds: float) -> None:
+    silent = [host for host in farm.hosts.values() if host.state is HostState.SILENT]
+    for host in silent:
+        host.silent_seconds += seconds
+    _weigh_mass(farm, [host for host in silent if host.attempt_ids])
+    for host in silent:
+        if _is_overdue(farm, host):
+            _give_up(farm, host)
+
+
+def _weigh_mass(farm: Farm, busy: list[Host]) -> None:
+    """When many vanish together, the fault is likely in the network, and they are rendering."""
+    earlier, is_mass = farm.mass_silence, False
+    if len(busy) >= _FEWEST_IN_A_MASS and (earlier or any(_is_overdue(farm, h) for h in busy)):
+        all_told = len(busy) + len(farm.links)
+        is_mass = len(busy) * 100 > all_told * farm.own_settings.mass_silence
+    farm.mass_silence = len(busy) * is_mass
+    if is_mass and not earlier:
+        farm.record("alert", mass_silence_text(farm))
+    elif earlier and not is_mass:
+        farm.record("alert", "Few enough hosts are silent, so requeueing goes on.")
+        for host in busy if len(busy) < earlier else ():
+            host.silent_seconds = 0  # the others are returning, so these get their time anew
+
+
+def mass_silence_text(farm: Farm) -> str:
+    return (
+        f"Requeueing is paused: {farm.mass_silence:,} hosts with frames are silent together. Mend "
+        "the network, remove the dead hosts, or raise `cuefarm settings --mass-silence`."
+    )
+
+
+def _is_overdue(farm: Farm, host: Host) -> bool:
+    return host.silent_seconds >= farm.own_settings.lost_after_seconds
+
+
+def _give_up(farm: Farm, host: Host) -> None:
+    """If it returns, nothing is booked on it until the frames that were taken back are gone."""
+    before = len(host.attempt_ids)
+    reason = f"its host was silent for {format_duration(farm.own_settings.lost_after_seconds)}"
+    for attempt in farm.attempts_on(host):
+        is_spared = farm.mass_silence or attempt.layer.spec.hold_if_lost
+        if attempt.verdict is not None or not is_spared:
+            farm.lose(attempt, reason)
+        elif not farm.mass_silence:
+            farm.set_frame(attempt.layer, attempt.position, FrameState.HELD)
+    if not (farm.mass_silence and host.attempt_ids):
+        host.state = HostState.DOWN
+        farm.changes.hosts[host] = None
+        farm.notice(host, f"is down. Took back {counted(before - len(host.attempt_ids), 'frame')}")

@@ -1,0 +1,40 @@
+"""When old jobs are pruned, and which are spared."""
+
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
+
+from cuebot_py.core.farm import Farm
+from cuebot_py.store.lease import Lease
+from cuebot_py.store.pruning import prune, take_expired_logs
+
+_IDLE_SECONDS = 10.0
+_BUSY_SECONDS = 0.5
+
+
+class Retention:
+    def __init__(self, lease: Lease) -> None:
+        self._lease = lease
+        self._began = time.time() - time.monotonic()
+        self._due_at = 0.0
+
+    def work_due(self, farm: Farm) -> Callable[[], dict[str, list[str]]] | None:
+        """To be done between two steps. It returns the log folders that each host should delete."""
+        seconds = farm.own_settings.retention_seconds
+        if not seconds or time.monotonic() < self._due_at:
+            return None
+        # A clock that jumps ahead must not take all the jobs with it.
+        now = min(time.time(), self._began + time.monotonic())
+        before = datetime.fromtimestamp(now, UTC) - timedelta(seconds=seconds)
+        named = (rule.spec.on_job for job in farm.jobs.values() for rule in job.rules)
+        spared = {*farm.jobs, *filter(None, named)}
+        hosts = [host.name for host in farm.links.values()]
+
+        def work() -> dict[str, list[str]]:
+            with self._lease.fenced() as connection:
+                has_more = prune(connection, before, spared)
+                folders = take_expired_logs(connection, hosts)
+            self._due_at = time.monotonic() + (_BUSY_SECONDS if has_more else _IDLE_SECONDS)
+            return folders
+
+        return work

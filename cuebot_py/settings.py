@@ -1,0 +1,19 @@
+"""How a server was told to run."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    data: Path
+    listen: str
+    database: str | None = field(repr=False)
+    advertise: str | None
+    plaintext: bool
+    tls_cert: Path | None
+    tls_key: Path | None
+    tls_ca: Path | None
+    metrics: str | None
+    max_rate: int
+    max_watchers: int

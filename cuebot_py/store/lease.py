@@ -1,0 +1,95 @@
+"""Who leads: one row, with an epoch that rises at each takeover, and an expiry.
+
+Safety rests on the epoch alone. Every write begins by renewing the row under its own epoch, and
+holds the row's lock to its commit, so no write of a deposed leader can land. The expiry, which is
+on the database's clock, only decides when a standby may try.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+from psycopg.errors import LockNotAvailable
+from sqlalchemy.dialects.postgresql import insert
+
+from cuebot_py.store import tables as t
+from cuebot_py.store.schema import revision_of
+
+LEASE_SECONDS = 5
+"""How long a leader that has stopped writing is waited for."""
+
+_LEASE = timedelta(seconds=LEASE_SECONDS)
+_NOW = sa.func.clock_timestamp()
+# If it lies too far ahead, the database's clock has been set back.
+_IS_EXPIRED = ~t.leader.c.expires_at.between(_NOW, _NOW + 2 * _LEASE)
+# A leader that froze or was cut off in a transaction would keep the row's lock for minutes.
+_EVICT = sa.text("""
+    SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE relation = 'leader'::regclass AND mode = 'RowExclusiveLock'
+        AND datname = current_database() AND wait_event_type = 'Client'
+        AND state_change < clock_timestamp() - :lease
+""").bindparams(lease=_LEASE)
+
+
+class NotLeading(Exception):
+    """Another dispatcher holds the database."""
+
+
+class Lease:
+    def __init__(self, database: sa.Engine, holder: str) -> None:
+        self.epoch = 0
+        self._expiry: datetime | None = None
+        self._database = database
+        self._holder = holder
+
+    def take(self) -> None:
+        """Waits on the row's lock, so any commit that was in doubt is settled when this returns."""
+        mine = {"holder": self._holder, "expires_at": _NOW + _LEASE}
+        is_free = (t.leader.c.holder == self._holder) | _IS_EXPIRED
+        claim = insert(t.leader).values(only_row=True, epoch=1, **mine)
+        claim = claim.on_conflict_do_update(
+            index_elements=["only_row"], set_={"epoch": t.leader.c.epoch + 1, **mine}, where=is_free
+        )
+        with self._database.begin() as connection:
+            if connection.scalar(sa.select(is_free)) is False:  # a look takes no lock
+                raise NotLeading
+            connection.execute(_EVICT)
+            connection.execute(sa.text("SET LOCAL lock_timeout = '1s'"))
+            try:
+                won = connection.execute(
+                    claim.returning(*t.leader.c["epoch", "expires_at"])
+                ).first()
+            except sa.exc.OperationalError as error:
+                if isinstance(error.orig, LockNotAvailable):
+                    raise NotLeading from None
+                raise
+            if won is None:
+                raise NotLeading
+            revision_of(connection)  # which another may have raised while this one stood by
+        self.epoch, self._expiry = won
+
+    @contextmanager
+    def fenced(self) -> Iterator[sa.Connection]:
+        """A transaction that only the leader can commit. Whether it did is unknown if it raises."""
+        with self._database.begin() as connection:
+            # The expiry that it last wrote is gone if a failover of the database has lost commits.
+            renewal = self._if_ours().where(t.leader.c.expires_at == self._expiry)
+            renewal = renewal.values(expires_at=_NOW + _LEASE).returning(t.leader.c.expires_at)
+            if (expiry := connection.scalar(renewal)) is None:
+                raise NotLeading
+            self._expiry = expiry
+            yield connection
+
+    def renew(self) -> None:
+        with self.fenced():
+            pass
+
+    def resign(self) -> None:
+        with self._database.begin() as connection:
+            connection.execute(self._if_ours().values(expires_at=sa.func.now()))
+
+    def _if_ours(self) -> sa.Update:
+        # A database that was restored, or lost its last commits, hands out old epochs again.
+        ours = t.leader.c.epoch == self.epoch, t.leader.c.holder == self._holder
+        return t.leader.update().where(*ours)

@@ -1,0 +1,74 @@
+"""Deleting old jobs a portion at a time. What they used is added to totals that stay."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from datetime import datetime
+
+import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import insert
+
+from cuebot_py.store import tables as t
+from cuebot_py.store.queries import among
+
+_JOBS = 200
+_ATTEMPTS = 2000
+_FOLDERS = 2000
+_KEYS = ("show", "owner", "day")
+_DAYS = sa.table("attempt_days", sa.column("id", sa.Text), *map(sa.column, _KEYS + t.USAGE_HOURS))
+
+
+def prune(connection: sa.Connection, before: datetime, spared: Collection[str]) -> bool:
+    """Jobs that finished before then. True if there may be more to do."""
+    progress = t.job_progress.c
+    old = sa.select(progress.job_id).where(
+        progress.finished_at < before, ~among(progress.job_id, spared)
+    )
+    jobs = connection.scalars(old.order_by(progress.finished_at).limit(_JOBS)).all()
+    if not jobs:
+        return False
+    of_jobs = sa.select(t.attempts.c.id).where(among(t.attempts.c.job_id, jobs))
+    attempts = connection.scalars(of_jobs.limit(_ATTEMPTS)).all()
+    _delete_attempts(connection, attempts)
+    if len(attempts) < _ATTEMPTS:
+        _delete_jobs(connection, jobs)
+    return True
+
+
+def take_expired_logs(connection: sa.Connection, hosts: Collection[str]) -> dict[str, list[str]]:
+    """By host. Those of hosts that are away wait for them."""
+    logs = t.expired_logs.c
+    some = sa.select(*logs).where(among(logs.host, hosts)).limit(_FOLDERS)
+    taken = t.expired_logs.delete().where(sa.tuple_(*logs).in_(some)).returning(*logs)
+    folders = defaultdict(list)
+    for host, folder in connection.execute(taken):
+        folders[host].append(folder)
+    return folders
+
+
+def _delete_attempts(connection: sa.Connection, ids: Collection[str]) -> None:
+    keys, chosen = [_DAYS.c[key] for key in _KEYS], among(t.attempts.c.id, ids)
+    sums = sa.select(*keys, *(sa.func.sum(_DAYS.c[name]) for name in t.USAGE_HOURS))
+    totals = insert(t.pruned_usage).from_select(
+        _KEYS + t.USAGE_HOURS, sums.where(among(_DAYS.c.id, ids)).group_by(*keys)
+    )
+    pairs = {name: (t.pruned_usage.c[name], totals.excluded[name]) for name in t.USAGE_HOURS}
+    added = {name: sa.func.coalesce(old + new, old, new) for name, (old, new) in pairs.items()}
+    connection.execute(totals.on_conflict_do_update(index_elements=_KEYS, set_=added))
+    folder = sa.func.regexp_replace(t.attempts.c.log_name, "/[^/]*$", "")
+    places = sa.select(t.attempts.c.host, folder).where(chosen).distinct()
+    expired = insert(t.expired_logs).from_select(["host", "folder"], places)
+    connection.execute(expired.on_conflict_do_nothing())
+    connection.execute(t.claims.delete().where(among(t.claims.c.attempt_id, ids)))
+    connection.execute(t.attempts.delete().where(chosen))
+
+
+def _delete_jobs(connection: sa.Connection, ids: Collection[str]) -> None:
+    # Only finished jobs can still name them. A rule keeps its row, which keeps its number taken.
+    naming = t.dependencies.update().where(among(t.dependencies.c.on_job, ids))
+    connection.execute(naming.values(state="dropped", on_job=None))
+    newest = sa.select(sa.func.max(t.history.c.number)).scalar_subquery()
+    entries = among(t.history.c.job_id, ids), t.history.c.number < newest  # which numbers the next
+    connection.execute(t.history.delete().where(*entries))
+    for table in (t.frames, t.dependencies, t.layer_progress, t.layers, t.job_progress):
+        connection.execute(table.delete().where(among(table.c.job_id, ids)))
+    connection.execute(t.jobs.delete().where(among(t.jobs.c.id, ids)))

@@ -1,0 +1,71 @@
+"""The commands that make, list and revoke tokens."""
+
+import os
+import stat
+import sys
+from contextlib import suppress
+
+import click
+
+from cuefarm.cli.output import json_option, say, show
+from cuefarm.client import connect
+from cuefarm.records import TokenInfo
+from cuefarm.tokens import ROLES, check_grant
+
+
+@click.group()
+def token() -> None:
+    """Make, list or revoke the tokens that let people and hosts in. This takes an admin's."""
+
+
+@token.command("create")
+@click.argument("name")
+@click.option("--role", required=True, help=f"One of {', '.join(ROLES)}.")
+@click.option("--user", metavar="LOGIN", help="Whom a person's token acts as.  [default: NAME]")
+@click.option(
+    "--host",
+    metavar="PATTERN",
+    help="What an agent may join as [default: NAME], or an artist's workstation.",
+)
+def create_token(name: str, role: str, user: str | None, host: str | None) -> None:
+    """Print a client.toml with a new token. It cannot be shown again.
+
+    \b
+      cuefarm token create ann --role artist --host desk07 > ann.toml
+      cuefarm token create rack1 --role agent --host 'render1*' > rack1.toml
+    """
+    check_grant(name, role, user, host)
+    with connect() as farm:
+        text = farm.create_token(name, role, user=user, host=host)
+    with suppress(OSError, AttributeError):  # Windows has no such modes
+        if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
+            os.fchmod(sys.stdout.fileno(), 0o600)
+    click.echo(text, nl=False)
+
+
+@token.command("list")
+@json_option
+def list_tokens(as_json: bool) -> None:
+    """List the tokens, with those that were revoked."""
+    with connect() as farm:
+        show(farm.tokens(), as_json, _token_row, "")
+
+
+@token.command("revoke")
+@click.argument("name")
+def revoke_token(name: str) -> None:
+    """Refuse a token from now on. Frames that are running go on."""
+    with connect() as farm:
+        farm.revoke_token(name)
+    say(f"Revoked {name}.")
+
+
+def _token_row(info: TokenInfo) -> dict[str, object]:
+    return {
+        "NAME": info.name,
+        "ROLE": info.role,
+        "USER": info.user,
+        "HOST": info.host,
+        "MADE": f"{info.created_at.astimezone():%Y-%m-%d}",
+        "REVOKED": info.revoked_at and f"{info.revoked_at.astimezone():%Y-%m-%d}",
+    }
