@@ -22,10 +22,11 @@ lint: $(VENV)/has-dev
 	$(BIN)/lint-imports
 
 test-e2e: $(VENV)/has-dev
-	$(BIN)/pytest -m e2e --timeout 900
+	$(BIN)/pytest -n 2 --dist loadfile -m e2e --timeout 900
 
 soak: $(VENV)/has-dev
-	$(BIN)/pytest -n 2 -m soak --timeout 0
+	$(BIN)/pytest -m soak --timeout 0 tests/soak
+	$(BIN)/pytest -m soak --timeout 0 -n 2 --ignore tests/soak
 
 screenshots: $(VENV)/has-dev
 	$(BIN)/python docs/screenshots.py docs/images

@@ -20,6 +20,7 @@ _T = TypeVar("_T")
 
 RETRY_PAUSE = 0.1
 _PATIENCE = 30.0
+_CALL_SECONDS = 25.0
 _SEARCH_SECONDS = 2.0
 _LISTING_TIMEOUT = 600.0  # a million frames take a while; pings notice a dead server sooner
 
@@ -42,7 +43,7 @@ class Connection:
         self._channels.close()
 
     def call(self, method: Callable[..., _T], request: object, patience: float | None = None) -> _T:
-        timeout = _PATIENCE if patience is None else patience
+        timeout = _CALL_SECONDS if patience is None else patience
         return self._persist(lambda: self._invoke(method, request, timeout), patience)
 
     def command(self, method: Callable[..., _T], request: Any) -> _T:

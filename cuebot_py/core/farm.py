@@ -97,6 +97,8 @@ class Farm:
         """When each was issued or loaded, on `clock`. Oldest first."""
         self.mass_silence = 0
         """How many hosts are silent, while requeueing is paused because of it. Not stored."""
+        self.mending_since = 0.0
+        """When one of them last returned, on `clock`."""
         self.refused_at: dict[tuple[Layer, str], float] = {}
         """By layer and host, on `clock`."""
         self.streaks: dict[Host, list[Strike]] = {}

@@ -7,7 +7,7 @@ from cuebot_py.core.host_commands import apply_settings, forget, honour_owner
 from cuebot_py.core.hosts import Card, Host, HostState
 from cuebot_py.core.jobs import FrameState, Layer
 from cuebot_py.core.launches import launch_of
-from cuebot_py.core.silence import count_silence
+from cuebot_py.core.silence import count_silence, note_return
 from cuefarm.errors import NOT_READY, Error, Refused, Unreachable
 from cuefarm.link import CardOffer, Hello, Inventory
 from cuefarm.units import format_duration
@@ -29,6 +29,7 @@ def host_joined(farm: Farm, event: HostJoined) -> None:
     if host.link is not None:
         del farm.links[host.link]
         farm.effects.dismissals[host.link] = Unreachable(f"{NOT_READY}: the host has dialled anew.")
+    note_return(farm, host)
     farm.links[event.link] = host
     host.identity, host.boot = hello.identity, hello.boot
     host.link, host.state = event.link, HostState.UP

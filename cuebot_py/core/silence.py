@@ -18,6 +18,12 @@ def count_silence(farm: Farm, seconds: float) -> None:
             _give_up(farm, host)
 
 
+def note_return(farm: Farm, host: Host) -> None:
+    """Hosts come back from an outage one by one, so the others get their time anew."""
+    if farm.mass_silence and host.state is HostState.SILENT and host.attempt_ids:
+        farm.mending_since = farm.clock
+
+
 def _weigh_mass(farm: Farm, busy: list[Host]) -> None:
     """When many vanish together, the fault is likely in the network, and they are rendering."""
     earlier, is_mass = farm.mass_silence, False
@@ -29,8 +35,6 @@ def _weigh_mass(farm: Farm, busy: list[Host]) -> None:
         farm.record("alert", mass_silence_text(farm))
     elif earlier and not is_mass:
         farm.record("alert", "Few enough hosts are silent, so requeueing goes on.")
-        for host in busy if len(busy) < earlier else ():
-            host.silent_seconds = 0  # the others are returning, so these get their time anew
 
 
 def mass_silence_text(farm: Farm) -> str:
@@ -41,7 +45,10 @@ def mass_silence_text(farm: Farm) -> str:
 
 
 def _is_overdue(farm: Farm, host: Host) -> bool:
-    return host.silent_seconds >= farm.own_settings.lost_after_seconds
+    return (
+        min(host.silent_seconds, farm.clock - farm.mending_since)
+        >= farm.own_settings.lost_after_seconds
+    )
 
 
 def _give_up(farm: Farm, host: Host) -> None:

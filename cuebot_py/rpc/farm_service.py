@@ -210,9 +210,8 @@ def _time(request: pb.ListJobsRequest | pb.ListSamplesRequest, field: Any) -> da
 
 
 def _day(request: pb.ListUsageRequest, field: str) -> date | None:
+    text = optional(request, field)
     try:
-        return (
-            None if (text := optional(request, field)) is None else date.fromisoformat(text.strip())
-        )
+        return None if text is None else date.fromisoformat(text.strip())
     except ValueError:
         raise InvalidInput(f"{field} {text!r} is not a day. Write it like 2030-01-31.") from None

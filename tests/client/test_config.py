@@ -42,3 +42,23 @@ def test_a_wrong_file_is_refused_with_the_remedy(path, text, problem):
     path.write_text(text)
     with pytest.raises(cuefarm.InvalidInput, match=problem):
         load_config()
+
+
+@pytest.mark.parametrize(
+    ("lines", "route"),
+    [
+        ('address = ["a", "b:1"]', Route(("a:8450", "b:1"), tls=True)),
+        ('address = "a, b:1"\ntls = false', Route(("a:8450", "b:1"))),
+        ('address = "localhost,[::1]:1"', Route(("localhost:8450", "[::1]:1"))),
+        ('address = "127.0.0.1,a"', Route(("127.0.0.1:8450", "a:8450"), tls=True)),
+    ],
+)
+def test_any_address_but_loopback_gets_tls_unless_that_is_turned_off(path, lines, route):
+    path.write_text(f'token = "a"\n{lines}')
+    assert load_config().route == route
+
+
+def test_one_farms_plaintext_is_not_carried_over_to_another(path):
+    path.write_text(f"{TEXT}tls = false")
+    assert not load_config("farm:9000", "another").route.tls
+    assert load_config("elsewhere", "another").route.tls

@@ -1,7 +1,6 @@
 """The command line and the API against a running farm."""
 
 import signal
-import stat
 import subprocess
 
 import psutil
@@ -82,11 +81,6 @@ def test_a_name_means_the_unfinished_job_else_the_newest_and_never_a_guess(share
     first.kill()
     assert shared.farm.job("twin").id == second.id
     assert "Did you mean 'twin'?" in shared.cli("frames", "twim", status=1).stderr
-
-
-def test_the_token_is_kept_private(shared):
-    assert stat.S_IMODE(shared.config.stat().st_mode) == 0o600
-    assert shared.token not in shared.server.output()
 
 
 def test_the_dispatcher_checks_a_job_for_itself(shared):

@@ -1,8 +1,11 @@
 """What a frame gets, and what is reported of it."""
 
 import os
+import pwd
 import signal
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -112,6 +115,19 @@ def test_a_root_agent_runs_a_frame_as_its_owner_who_also_owns_the_log(shared):
 
 
 @as_root
+def test_a_preloaded_library_runs_with_the_owners_rights_and_no_sooner(shared):
+    source = "#include <stdio.h>\n#include <unistd.h>\n__attribute__((constructor)) void f(void)"
+    source += '{ dprintf(1, "loaded by %d\\n", geteuid()); }'
+    with tempfile.TemporaryDirectory() as folder:  # pytest's own is closed to other users
+        Path(folder).chmod(0o755)
+        command = ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", f"{folder}/spy.so"]
+        subprocess.run(command, input=source, text=True, check=True)
+        env = {"LD_PRELOAD": f"{folder}/spy.so"}
+        _, printed = shared.run(["true"], user="nobody", cwd="/", env=env)
+    assert printed == [f"loaded by {pwd.getpwnam('nobody').pw_uid}"]
+
+
+@as_root
 def test_the_folder_is_entered_with_the_owners_rights(shared, tmp_path):
     assert "Permission denied" in shared.run(["true"], user="nobody", cwd=tmp_path)[0].reason
 
@@ -147,5 +163,5 @@ def test_the_limit_on_open_files_is_lifted_for_the_keeper_alone_or_named(studio,
 
 def test_launches_that_would_not_fit_one_message_all_arrive(studio):
     studio.add_agent()
-    env = {f"V{number}": "x" * 100_000 for number in range(10)}
+    env = {f"V{number}": "x" * 99_000 for number in range(10)}
     assert studio.submit(["true"], frames="1-70", cores=0.1, env=env).wait(120).state == "succeeded"

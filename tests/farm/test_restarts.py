@@ -8,12 +8,8 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from tests.support.studio import Daemon, gated
+from tests.support.studio import Daemon, gated, runs_of
 from tests.support.waiting import is_alive, number_in, until
-
-
-def runs_of(studio, frame):
-    return len((studio.folder / f"pid.{frame}").read_text().split())
 
 
 def test_every_frame_runs_once_although_the_dispatcher_and_then_the_agent_are_killed(studio):

@@ -2,9 +2,16 @@ import pytest
 import sqlalchemy as sa
 
 import cuefarm
-from cuebot_py.store.schema import migrate
+from cuebot_py.core import events
+from cuebot_py.engine import Engine
+from cuebot_py.store.lease import NotLeading
+from cuebot_py.store.reports import list_usage
+from cuebot_py.store.schema import migrate, revisions
 from cuebot_py.store.tables import metadata
 from cuebot_py.store.writer import Writer
+from cuefarm.link import Outcome, Usage
+from cuefarm.spec import DependencySpec
+from tests.support.memory_store import describe
 from tests.support.rig import Rig
 
 # From the catalogue, because Alembic's own comparison overlooks checks and partial indexes.
@@ -33,8 +40,9 @@ def test_the_migrations_produce_the_declared_schema(database, make_database):
 def test_a_database_from_a_newer_release_is_left_alone(database):
     with database.begin() as connection:
         connection.execute(sa.text("UPDATE cuefarm_version SET version_num = '9999'"))
-    with pytest.raises(cuefarm.Error, match="A newer Cuefarm wrote this database"):
-        migrate(database)
+    for use in (lambda: migrate(database), Writer(database, "standby").lead):
+        with pytest.raises(cuefarm.Error, match="A newer Cuefarm wrote this database"):
+            use()
 
 
 @pytest.mark.parametrize(
@@ -56,3 +64,45 @@ def test_the_database_itself_refuses_an_overbooking(database, change, constraint
     rig.submit(frames="1-2", gpus=1)
     with pytest.raises(sa.exc.IntegrityError, match=constraint), database.begin() as connection:
         connection.execute(sa.text(f"UPDATE {change}"))
+
+
+@pytest.mark.parametrize("revision", revisions()[:-1])
+def test_a_filled_database_of_each_earlier_revision_comes_through_whole(
+    database, make_database, revision
+):
+    (writer := Writer(database, "test")).lead()
+    rig = Rig(writer)
+    rig.join(cards=[24, 24])
+    rig.configure("nuke", "limit", seats=3)
+    first = rig.submit(frames="1-6", gpus=0.5, limits="nuke", env={"A": "é"})
+    rig.pass_time(100_000)
+    rig.finish(usage=Usage(cpu_seconds=60))
+    rig.finish(outcome=Outcome.FAILED, log_tail="no")
+    rig.command(events.AddDependencies, rig.submit(), (DependencySpec(on_job=first),))
+    writer.lease.resign()
+
+    migrate(old := make_database(), target=revision)
+    (its_tables := sa.MetaData()).reflect(old, only=lambda name, _: name in metadata.tables)
+    with database.connect() as source, old.begin() as target:
+        for table in its_tables.sorted_tables:  # with the columns that there were then
+            if rows := source.execute(table.select()).mappings().all():
+                target.execute(table.insert(), rows)
+    assert migrate(old) == revision
+
+    assert schema_of(old) == schema_of(database)
+    assert describe(Engine(*Writer(old, "new").load()).farm) == describe(
+        Engine(*writer.load()).farm
+    )
+    with database.connect() as source, old.connect() as target:
+        assert list_usage(target, ["day"], None, None) == list_usage(source, ["day"], None, None)
+
+
+def test_no_upgrade_is_made_under_an_older_dispatcher_and_a_frozen_one_is_fenced(make_database):
+    migrate(old := make_database(), target=revisions()[-2])
+    (writer := Writer(old, "older")).lead()
+    with pytest.raises(cuefarm.Error, match="Stop all of them"):
+        migrate(old)
+    writer.save({})
+    migrate(old, alone=True)
+    with pytest.raises(NotLeading):
+        writer.save({})

@@ -1,27 +1,78 @@
+import itertools
+
 import pytest
 import sqlalchemy as sa
 
 from cuebot_py.engine import Engine
-from cuebot_py.store.lease import NotLeading
+from cuebot_py.store.lease import Lease, NotLeading
+from cuebot_py.store.schema import migrate
+from cuebot_py.store.tables import leader
 from cuebot_py.store.writer import Writer
 from tests.simulation.world import World
-from tests.support.memory_store import describe
+from tests.support.memory_store import MemoryWriter, describe
+
+
+def world_on(database, seed, check=True):
+    """Its dispatchers lead and write through the real `Writer`, whose fencing has the last word."""
+    names = itertools.count()
+
+    class BothWriters(MemoryWriter):
+        def lead(self):
+            expire_lease(database)
+            self.real = Writer(database, f"dispatcher {next(names)}")
+            self.real.lead()
+
+        def save(self, rows, expired_receipts):
+            self.real.save(rows, expired_receipts)
+            self.store.save(rows, expired_receipts)
+            if check:
+                loaded = Engine(*self.real.load()).farm
+                assert describe(loaded) == describe(Engine(*self.store.load()).farm)
+
+    return World(seed, BothWriters, thoroughness=1 if check else 10**9)
+
+
+def expire_lease(database, by="1s"):
+    with database.begin() as connection:
+        connection.execute(sa.text(f"UPDATE leader SET expires_at = now() - interval '{by}'"))
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_postgresql_takes_and_returns_whatever_a_simulated_farm_saves(database, seed):
-    (writer := Writer(database, "test")).lead()
-    world = World(seed)
-    save_in_memory = world.store.save
-
-    def save_in_both(rows, expired_receipts):
-        save_in_memory(rows, expired_receipts)
-        writer.save(rows, expired_receipts)
-        assert describe(Engine(*writer.load()).farm) == describe(Engine(*world.store.load()).farm)
-
-    world.store.save = save_in_both
-    world.run(600)
+    (world := world_on(database, seed)).run(600)
     assert world.witness.started
+
+
+@pytest.mark.e2e
+def test_without_the_real_fencing_the_simulation_fails(make_database, monkeypatch):
+    def run_many():
+        for seed in range(1000, 1030):
+            migrate(database := make_database())
+            world_on(database, seed, check=False).run(500)
+            database.dispose()
+
+    monkeypatch.setattr(Lease, "fenced", lambda lease: lease._database.begin())
+    broken = "stored twice|started twice|books leak|two current attempts|UniqueViolation"
+    with pytest.raises((AssertionError, sa.exc.IntegrityError), match=broken):
+        run_many()
+
+
+def test_a_standby_does_not_wait_out_a_database_clock_that_was_set_back(database):
+    Writer(database, "first").lead()
+    expire_lease(database, by="-1 day")
+    (second := Writer(database, "second")).lead()
+    assert second.lease.epoch == 2
+
+
+def test_a_leader_whose_last_commit_the_database_has_lost_must_load_again(database):
+    (writer := Writer(database, "test")).lead()
+    with database.connect() as connection:
+        earlier = connection.execute(leader.select()).mappings().one()
+    writer.save({})
+    with database.begin() as connection:
+        connection.execute(leader.update().values(**earlier))
+    with pytest.raises(NotLeading):
+        writer.save({})
 
 
 def test_one_dispatcher_leads_and_a_deposed_one_cannot_write(database):
@@ -29,8 +80,7 @@ def test_one_dispatcher_leads_and_a_deposed_one_cannot_write(database):
     first.lead()
     with pytest.raises(NotLeading):
         second.lead()
-    with database.begin() as connection:
-        connection.execute(sa.text("UPDATE leader SET expires_at = now() - interval '1s'"))
+    expire_lease(database)
     second.lead()
     with pytest.raises(NotLeading):
         first.save({})

@@ -85,10 +85,11 @@ class Rig:
             raise step.answers[-1]
         return step.answers[-1] if step.answers else None
 
-    def join(self, host="a", *, identity=None, knows=None, offering=None, **resources):
+    def join(self, host="a", *, identity=None, boot="", knows=None, offering=None, **resources):
         link = self.links[host] = next(self._numbers)
         knows = [id for id, (h, _) in self.running.items() if h == host] if knows is None else knows
-        hello = Hello(host, identity or host, offering or inventory(host, **resources), (*knows,))
+        offering = offering or inventory(host, **resources)
+        hello = Hello(host, identity or host, offering, (*knows,), boot)
         self.step(events.HostJoined(link, hello))
         return link
 

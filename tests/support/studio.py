@@ -25,8 +25,22 @@ def gated(then="true"):
     )
 
 
+def runs_of(studio, frame):
+    """Of a `gated` frame."""
+    return len((studio.folder / f"pid.{frame}").read_text().split())
+
+
+def processes_of(spools):
+    """The frames' processes, of the agents whose spools' paths begin so."""
+    everyone = psutil.process_iter(["environ"])
+    return [
+        p for p in everyone if (p.info["environ"] or {}).get("CUEFARM_SPOOL", "").startswith(spools)
+    ]
+
+
 class Daemon:
-    def __init__(self, arguments, data, env):
+    def __init__(self, arguments, data, env, wrapper=()):
+        self.wrapper = wrapper
         self.arguments = arguments
         self.data = data
         self.env = env
@@ -35,15 +49,38 @@ class Daemon:
 
     def start(self, *wrapper):
         with self._log.open("a") as log:
-            command = [*wrapper, *CUEFARM, *self.arguments, "--data", self.data]
+            command = [*self.wrapper, *wrapper, *CUEFARM, *self.arguments, "--data", self.data]
             self.process = subprocess.Popen(command, env=self.env, stdout=log, stderr=log)
 
     def stop(self, number=signal.SIGTERM):
-        self.process.send_signal(number)
+        self.signal(number)
+        self.signal(signal.SIGCONT)
         return self.process.wait(60)
+
+    def signal(self, number):
+        self.process.send_signal(number)
 
     def kill(self):
         self.stop(signal.SIGKILL)
+
+    def cut_power(self):
+        """The agent, its keeper and its frames all end at one moment, as far as they can tell."""
+        self.signal(signal.SIGSTOP)
+        frozen, marker = set(), str(self.data / "agent/spool")
+        while more := {*self._keepers(), *processes_of(marker)} - frozen:
+            frozen |= more
+            for process in more:
+                with suppress(psutil.NoSuchProcess):
+                    process.suspend()
+        self.kill()
+        for process in frozen:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        until(lambda: not any(is_alive(process.pid) for process in frozen))
+
+    @property
+    def port(self):
+        return int(self.address.rpartition(":")[2])
 
     def output(self):
         return self._log.read_text()
@@ -56,32 +93,32 @@ class Daemon:
         return until(met)
 
     def keeper(self):
-        folder = str(self.data / "agent")
-        for process in psutil.process_iter(["cmdline"]):
-            if (process.info["cmdline"] or [])[-2:] == ["rqd_py.keeper", folder]:
-                return process
-        return None
+        return next(iter(self._keepers()), None)
+
+    def _keepers(self):
+        """The oldest first. Any others are frames between their fork and their exec."""
+        ending = ["rqd_py.keeper", str(self.data / "agent")]
+        everyone = psutil.process_iter(["cmdline", "create_time"])
+        ours = [process for process in everyone if (process.info["cmdline"] or [])[-2:] == ending]
+        return sorted(ours, key=lambda process: process.info["create_time"])
 
 
 class Studio:
-    def __init__(self, folder, *server_options, env=None):
+    def __init__(self, folder, *server_options, env=None, listen="127.0.0.1:0", wrapper=()):
         self.folder = folder
         self.config = folder / "server" / "client.toml"
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("CUEFARM_")}
         self.env |= {"CUEFARM_CONFIG": str(self.config)} | (env or {})
-        arguments = ["server", *server_options, "--listen", "127.0.0.1:0"]
-        self.server = Daemon(arguments, folder / "server", self.env)
+        arguments = ["server", *server_options, "--listen", listen]
+        self.server = Daemon(arguments, folder / "server", self.env, wrapper)
+        self.servers = [self.server]
         self.agents = {}
         self.farm = None
 
     def __enter__(self):
         self.server.start()
         try:
-            self.server.wait_for(self.config.exists)
-            config = read_config_file(self.config)
-            self.address, self.token = config["address"], config["token"]
-            self.server.arguments[-1] = self.address  # so that a restart comes back there
-            self.farm = cuefarm.connect(self.address, self.token, timeout=60)
+            self._connect(self.server)
         except BaseException:
             self.__exit__()
             raise
@@ -94,23 +131,53 @@ class Studio:
             agent.stop()
             if keeper := agent.keeper():
                 _end_frames(keeper)
-        self.server.stop()
+        for server in self.servers:
+            server.stop()
         if (pid := self.postgres_pid()) and is_alive(pid):
             os.kill(pid, signal.SIGINT)
             until(lambda: not is_alive(pid))
-        for daemon in (self.server, *self.agents.values()):
+        for daemon in (*self.servers, *self.agents.values()):
             print(daemon.output())
             assert "Traceback" not in daemon.output()
         for log in self.folder.glob("*/agent/keeper.log"):
             assert log.read_text() == ""
 
-    def add_agent(self, name="a", *options, driver=None, env=None, allow_root=True, wait=True):
+    def _connect(self, server):
+        self.config = server.data / "client.toml"
+        server.wait_for(self.config.exists)
+        config = read_config_file(self.config)
+        self.address, self.token = config["address"], config["token"]
+        server.address = self.address.split(",")[0]
+        # So that a restart comes back there.
+        server.arguments[-1] = f"{server.arguments[-1].split(':')[0]}:{server.port}"
+        self.env["CUEFARM_CONFIG"] = str(self.config)
+        self.farm = cuefarm.connect(self.address, self.token, config=self.config, timeout=60)
+
+    def add_standby(self, env=None):
+        """From now on, clients and new agents have both addresses."""
+        arguments = [*self.server.arguments[:-1], f"{self.server.arguments[-1].split(':')[0]}:0"]
+        data = self.folder / f"server-{len(self.servers)}"
+        self.servers.append(standby := Daemon(arguments, data, self.env | (env or {})))
+        standby.start()
+        self.farm.close()
+        self._connect(standby)
+        return standby
+
+    def config_for(self, name, role, **bounds):
+        path = self.folder / f"{name}.toml"
+        path.touch(0o600)
+        path.write_text(self.farm.create_token(name, role, **bounds))
+        return path
+
+    def add_agent(
+        self, name="a", *options, driver=None, env=None, allow_root=True, wait=True, wrapper=()
+    ):
         arguments = ["agent", "--name", name, "--cores", "16", "--memory", "64G"]
         arguments += ["--report-interval", "0.1", "--kill-grace", "0.5"]
         arguments += ["--allow-root"] * allow_root + ["--gpus", "none"] * (not driver)
         env = self.env | (driver.env if driver else {}) | (env or {})
         data = self.folder / f"agent-{len(self.agents)}"
-        agent = self.agents[data.name] = Daemon([*arguments, *options], data, env)
+        agent = self.agents[data.name] = Daemon([*arguments, *options], data, env, wrapper)
         agent.start()
         if wait:
             agent.wait_for(lambda: self.host_state(name) == "up")

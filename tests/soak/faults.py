@@ -1,0 +1,99 @@
+"""What is done to the farm. Each fault mends what it broke, and does not wait for the recovery."""
+
+import signal
+import time
+from contextlib import suppress
+
+import psutil
+
+from tests.support.waiting import until
+
+LOSS_OF = {
+    "the keeper process on its host was killed": "kill_a_keeper",
+    "its host restarted": "reboot_a_host",
+    "its host came back with no record of it": "reboot_a_host",
+}
+"""The only faults that may lose a result, besides a host's long silence."""
+
+
+class Faults:
+    def __init__(self, farm, rng):
+        self._farm = farm
+        self._rng = rng
+        self.all = [
+            self.kill_the_leader,
+            self.stop_the_leader,
+            self.freeze_the_leader,
+            self.kill_the_standby,
+            self.kill_postgresql,
+            self.cut_a_commit,
+            self.cut_a_commit,
+            self.kill_an_agent,
+            self.kill_an_agent,
+            self.freeze_an_agent,
+            self.kill_a_keeper,
+            self.reboot_a_host,
+            self.abandon_a_host,
+        ]
+
+    def kill_the_leader(self):
+        self._restart(self._farm.leader(), signal.SIGKILL)
+
+    def stop_the_leader(self):
+        self._restart(self._farm.leader(), signal.SIGTERM)
+
+    def freeze_the_leader(self):
+        (frozen := self._farm.leader()).signal(signal.SIGSTOP)
+        self._farm.leader(other_than=frozen)
+        self._linger()
+        frozen.signal(signal.SIGCONT)
+
+    def kill_the_standby(self):
+        leader = self._farm.leader()
+        self._restart(next(s for s in self._farm.studio.servers if s is not leader), signal.SIGKILL)
+
+    def kill_postgresql(self):
+        self._farm.postgres.kill()
+        self._farm.postgres.start()
+
+    def cut_a_commit(self):
+        fate = self._rng.choice(["lost", "unanswered"])
+        self._farm.relay.trap(b"INSERT INTO attempts", b"COMMIT", fate=fate)
+        assert self._farm.relay.sprung.wait(120)
+
+    def kill_an_agent(self):
+        self._restart(self._agent(), signal.SIGKILL)
+
+    def freeze_an_agent(self):
+        (agent := self._agent()).signal(signal.SIGSTOP)
+        self._linger()
+        agent.signal(signal.SIGCONT)
+
+    def kill_a_keeper(self):
+        with suppress(psutil.NoSuchProcess):
+            until(self._agent().keeper).kill()
+
+    def reboot_a_host(self):
+        (agent := self._agent()).cut_power()
+        self._farm.note("off", agent.name)
+        if agent.box:
+            agent.box.new_boot_id(self._farm.studio.folder)
+        agent.start()
+
+    def abandon_a_host(self):
+        """Its frames go on without an agent, until the farm has given them to others."""
+        (agent := self._agent()).kill()
+        until(lambda: self._farm.studio.host_state(agent.name) == "down")
+        agent.start()
+
+    def _agent(self):
+        return self._rng.choice(list(self._farm.studio.agents.values()))
+
+    def _restart(self, daemon, number):
+        daemon.stop(number)
+        self._linger()
+        daemon.start()
+
+    def _linger(self):
+        """How long a fault lasts is part of the fault."""
+        time.sleep(self._rng.uniform(0, 1.5))
