@@ -154,6 +154,7 @@ def _layer_fields(target: _Layer) -> list[Field]:
         Field("retries", "Retries", str(layer.retries)),
         Field("timeout", "Time limit", words.duration(layer.timeout_seconds), "none; or 2h"),
         Field("log_timeout", "Silence limit", words.duration(layer.log_timeout_seconds), "none"),
+        Field("on_lost", "If a frame is lost", layer.on_lost, choices=("requeue", "hold")),
         Field("order", "Order", layer.order, choices=ORDERS),
     ]
 
