@@ -125,10 +125,11 @@ def backup(file: Path, data: Path, database: str | None) -> None:
     """
     with needs_extra("server"):
         from cuebot_py.store.backup import back_up
+        from cuebot_py.store.database import name_of
         from cuebot_py.store.opening import opened
     with opened(data, database) as (engine, _):
         back_up(engine, file)
-    say(f"Wrote {file}.")
+    say(f"Wrote {file}, from {name_of(engine) if database else data}.")
 
 
 @db.command()

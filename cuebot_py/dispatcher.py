@@ -27,7 +27,7 @@ from cuebot_py.links import Link, Links
 from cuebot_py.recent import SAMPLE_SECONDS, Recent
 from cuebot_py.retention import Retention
 from cuebot_py.store.database import OUTAGES, first_line
-from cuebot_py.store.lease import NotLeading
+from cuebot_py.store.lease import RENEWAL_SECONDS, NotLeading
 from cuebot_py.store.rows import Row
 from cuebot_py.store.schema import SchemaTooNew
 from cuebot_py.store.writer import Writer
@@ -45,7 +45,6 @@ _MAX_BATCH = 2000
 _EFFORT = 3000
 """About 50 ms of placement a step, so that filling a large farm keeps no caller waiting."""
 _SUSPICION_SECONDS = 60.0
-_RENEWAL_SECONDS = 0.9
 _STALL_SECONDS = 10.0
 _OUTAGES = (NotLeading, *OUTAGES, Error)
 _STARTING, _STOPPING = "it is starting", "it is stopping"
@@ -140,6 +139,12 @@ class Dispatcher:
         found = self._engine.farm.hosts.get(host) if self._engine else None
         return list(found.cards) if found else []
 
+    def link_to_logs(self, host: str, log_root: str) -> Link | None:
+        """The host's own. If it is away, another's that may have the same storage."""
+        others = self._engine.farm.links.values() if self._engine else ()
+        names = itertools.chain([host], (h.name for h in others if h.log_root == log_root))
+        return next(filter(None, map(self.links.of_host, names)), None)
+
     def frame_states(self, job_id: str) -> list[bytes] | None:
         job = self._engine.farm.jobs.get(job_id) if self._engine else None
         return [bytes(layer.states) for layer in job.layers] if job else None
@@ -185,19 +190,13 @@ class Dispatcher:
 
     async def _take_over(self) -> Engine:
         def load() -> tuple[Engine, list[Row]]:
-            saved, *numbers = self._writer.load()
-            return Engine(saved, numbers[0], numbers[1], _EFFORT), saved["tokens"]
+            self._revive_database()
+            self._writer.lead()
+            with self._writer.lease.kept_alive():
+                saved, sequence, entry = self._writer.load()
+                return Engine(saved, sequence, entry, _EFFORT), saved["tokens"]
 
-        await self._in_thread(self._revive_database)
-        await self._in_thread(self._writer.lead)
-        # A large farm loads for longer than a lease, and two dispatchers would take turns for ever.
-        loading = asyncio.ensure_future(self._in_thread(load))
-        try:
-            while not (await asyncio.wait([loading], timeout=_RENEWAL_SECONDS))[0]:
-                await asyncio.to_thread(self._writer.lease.renew)
-        finally:
-            loading.cancel()
-        engine, tokens = loading.result()
+        engine, tokens = await self._in_thread(load)
         self.keyring.merge(tokens)
         return engine
 
@@ -224,15 +223,16 @@ class Dispatcher:
     async def _step(self, engine: Engine) -> None:
         events = [queued.event for queued in self._batch]
         absent = engine.absent_jobs(events)
-        recalled = (
-            await self._in_thread(lambda: self._writer.recall(*absent)) if any(absent) else None
-        )
-        with self.tally.step.time():
-            step = engine.step(events, datetime.now(UTC), recalled)
+        recalled = None
+        with self._writer.lease.kept_alive():
+            if any(absent):
+                recalled = await self._in_thread(lambda: self._writer.recall(*absent))
+            with self.tally.step.time():
+                step = engine.step(events, datetime.now(UTC), recalled)
         # Even without rows, only a commit shows that this dispatcher still has the right to speak.
         effects = step.effects
         speaks = effects.orders or effects.dismissals or any(each.answer for each in self._batch)
-        lease_ages = time.monotonic() - self._saved_at > _RENEWAL_SECONDS
+        lease_ages = time.monotonic() - self._saved_at > RENEWAL_SECONDS
         if step.rows or step.expired_receipts or speaks or lease_ages:
             self._saved_at = time.monotonic()
             with self.tally.commit.time():

@@ -29,8 +29,10 @@ class Endpoint:
         return _public(self.host)
 
 
-def endpoint(settings: Settings, address: str, option: str) -> Endpoint:
-    host, port = split_address(address)
+def endpoint(settings: Settings, address: str, option: str, default_port: int) -> Endpoint:
+    host, port = split_address(address, default_port)
+    if host.isdigit():
+        raise InvalidInput(f"{option} {address} names no host. Write it like 127.0.0.1:{host}.")
     is_loopback = _check_port(host, port, option)
     certificate = None
     if settings.tls_cert and settings.tls_key:

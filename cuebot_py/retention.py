@@ -5,6 +5,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 from cuebot_py.core.farm import Farm
+from cuebot_py.core.hosts import HostState
 from cuebot_py.store.lease import Lease
 from cuebot_py.store.pruning import prune, take_expired_logs
 
@@ -28,7 +29,12 @@ class Retention:
         before = datetime.fromtimestamp(now, UTC) - timedelta(seconds=seconds)
         named = (rule.spec.on_job for job in farm.jobs.values() for rule in job.rules)
         spared = {*farm.jobs, *filter(None, named)}
-        hosts = [host.name for host in farm.links.values()]
+        hosts = {host.name: host.name for host in farm.links.values()}
+        # A lent node never returns, but another may have the same storage.
+        heirs = {host.log_root: host.name for host in farm.links.values()}
+        for host in farm.hosts.values():
+            if host.state is HostState.REMOVED and host.log_root in heirs:
+                hosts[host.name] = heirs[host.log_root]
 
         def work() -> dict[str, list[str]]:
             with self._lease.fenced() as connection:

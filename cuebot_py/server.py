@@ -36,7 +36,7 @@ from cuefarm.config import CONFIG_NAME, Config, config_text, read_config_file
 from cuefarm.errors import Error
 from cuefarm.files import write_secret
 from cuefarm.folders import own_folder
-from cuefarm.route import Route
+from cuefarm.route import DEFAULT_PORT, Route
 from cuefarm.wire.agent_pb2_grpc import add_AgentLinkServicer_to_server
 from cuefarm.wire.farm_pb2_grpc import add_FarmServicer_to_server
 from cuefarm.wire.transport import SERVER_OPTIONS
@@ -44,6 +44,7 @@ from cuefarm.wire.transport import SERVER_OPTIONS
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _STOP_SECONDS = 15
 _ENROLMENT_SECONDS = 10
+_METRICS_PORT = 9450
 
 _log = logging.getLogger(__name__)
 
@@ -66,7 +67,9 @@ def run_server(settings: Settings) -> None:
         database = open_database(url)
         stack.callback(database.dispose)
         migrate(database, alone=not settings.database)
-        dispatcher = Dispatcher(Writer(database, server.holder), revive)
+        writers_own = open_database(url)  # so that no number of slow listings can keep it waiting
+        stack.callback(writers_own.dispose)
+        dispatcher = Dispatcher(Writer(writers_own, server.holder), revive)
         _tune_python()
         uvloop.run(server.serve(database, dispatcher))
 
@@ -80,8 +83,10 @@ class _Server:
         self._token_name = f"server-{identity[:8]}"
         self._config_path = settings.data / CONFIG_NAME
         self._written = ""
-        self._endpoint = endpoint(settings, settings.listen, "--listen")
-        self._metrics = settings.metrics and endpoint(settings, settings.metrics, "--metrics")
+        self._endpoint = endpoint(settings, settings.listen, "--listen", DEFAULT_PORT)
+        self._metrics = settings.metrics and endpoint(
+            settings, settings.metrics, "--metrics", _METRICS_PORT
+        )
 
     async def serve(self, database: sa.Engine, dispatcher: Dispatcher) -> None:
         settings, door = self._settings, Door(dispatcher.keyring, database)

@@ -53,9 +53,11 @@ def connect(
     token: str | None = None,
     *,
     config: str | os.PathLike[str] | None = None,
-    timeout: float = 3.0,
+    timeout: float | None = None,
 ) -> "Farm":
     """Connects to the farm, or raises `Unreachable` after `timeout` seconds.
+
+    By default that is 3, or 20 if a dispatcher says that it is starting or standing by.
 
     What is not given comes from CUEFARM_ADDRESS and CUEFARM_TOKEN, then from a client.toml: the
     one named by `config` or CUEFARM_CONFIG, the user's own, or the local farm's. `address`
@@ -63,9 +65,7 @@ def connect(
     """
     connection = Connection(load_config(address, token, Path(config) if config else None))
     try:
-        connection.call(
-            connection.stub.Ping, pb.PingRequest(), patience=check_seconds(timeout, "timeout")
-        )
+        connection.greet(None if timeout is None else check_seconds(timeout, "timeout"))
     except BaseException:
         connection.close()
         raise

@@ -10,7 +10,7 @@ import grpc
 
 from cuefarm.channels import Channels
 from cuefarm.config import Config
-from cuefarm.errors import Error, Unreachable
+from cuefarm.errors import NOT_READY, Error, Unreachable
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire import farm_pb2_grpc
 from cuefarm.wire.codec import decode
@@ -19,6 +19,8 @@ from cuefarm.wire.transport import USER_HEADER, call_metadata, error_of
 _T = TypeVar("_T")
 
 RETRY_PAUSE = 0.1
+_GREETING = 3.0
+_TAKEOVER = 20.0
 _PATIENCE = 30.0
 _CALL_SECONDS = 25.0
 _SEARCH_SECONDS = 2.0
@@ -41,6 +43,14 @@ class Connection:
     def close(self) -> None:
         self._closed = True
         self._channels.close()
+
+    def greet(self, patience: float | None) -> None:
+        try:
+            self.call(self.stub.Ping, pb.PingRequest(), _GREETING if patience is None else patience)
+        except Unreachable as error:
+            if patience is not None or not str(error).startswith(NOT_READY):
+                raise
+            self.call(self.stub.Ping, pb.PingRequest(), _TAKEOVER - _GREETING)
 
     def call(self, method: Callable[..., _T], request: object, patience: float | None = None) -> _T:
         timeout = _CALL_SECONDS if patience is None else patience

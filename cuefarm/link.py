@@ -104,7 +104,7 @@ class Hello:
     attempt_ids: tuple[str, ...] = ()
     """Every attempt that is running, or has a result that is not yet acknowledged."""
     boot: str = ""
-    """Another after a reboot, and in a copy of the data folder: either may lack what did start."""
+    """After a reboot, the spool may lack an attempt that did start."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,7 +20,7 @@ from cuefarm.checks import (
 from cuefarm.errors import InvalidInput, suggestion
 from cuefarm.needs import NEEDS_KEYS, Needs, check_needs, parse_needs
 from cuefarm.records import FarmSettings, LimitInfo, PoolInfo
-from cuefarm.units import parse_cap, parse_duration, parse_size
+from cuefarm.units import MAX_SECONDS, parse_cap, parse_duration, parse_size
 
 POLICIES = ("pack", "spread", "target-load", "risk-balance")
 COMPUTE_POLICIES = ("fixed-share", "burst")
@@ -155,6 +155,12 @@ def _margin(text: str, key: str) -> float:
     return number
 
 
+def _retention(text: str, key: str) -> int:
+    if "m" in text.lower():  # whoever meant months would lose every job
+        raise InvalidInput(f"{key} {text!r} could be minutes or months. Give days, such as 180d.")
+    return parse_duration(text, key, 50 * MAX_SECONDS)
+
+
 def _url(rest: str, example: str) -> Callable[[str, str], str]:
     def read(text: str, key: str) -> str:
         match = re.fullmatch(_SERVER + rest, text.strip(), re.ASCII)
@@ -188,7 +194,7 @@ _READERS: dict[str, dict[str, Callable[[str, str], Any]]] = {
         "reserve_after": parse_duration,
         "lost_after": parse_duration,
         "mass_silence": lambda text, key: _whole(0, 100)(text.strip().removesuffix("%"), key),
-        "retention": parse_duration,
+        "retention": _retention,
         "webhook": _url(r"(/[!-~]*)?", "https://chat.example.com/hook"),
     },
 }

@@ -58,7 +58,7 @@ def parse_cap(value: object, field: str) -> int:
     return milli
 
 
-def parse_duration(value: object, field: str) -> int:
+def parse_duration(value: object, field: str, most: int = MAX_SECONDS) -> int:
     """Seconds, rounded up."""
     text = "".join(str(value).lower().split())
     if clock := re.fullmatch(r"([0-9]{1,4}):([0-5][0-9]):([0-5][0-9])", text):
@@ -69,8 +69,8 @@ def parse_duration(value: object, field: str) -> int:
     seconds = math.ceil(
         sum(Fraction(number) * _SECONDS_PER_UNIT[unit[0]] for number, unit in parts)
     )
-    if not 0 < seconds <= MAX_SECONDS:
-        raise InvalidInput(f"{field} {value!r} is out of range. Give 1s to 365d.")
+    if not 0 < seconds <= most:
+        raise InvalidInput(f"{field} {value!r} is out of range. Give 1s to {most // 86_400}d.")
     return seconds
 
 

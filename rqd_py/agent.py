@@ -27,7 +27,7 @@ from rqd_py.link import Link
 from rqd_py.logs import delete_logs, read_log
 from rqd_py.memory_watch import MemoryWatch
 from rqd_py.settings import Settings
-from rqd_py.state import SKIP_REMEDY, check_spool
+from rqd_py.state import SKIP_REMEDY, check_spool, place_of
 from rqd_py.tasks import task_for
 
 _BUSY_SAMPLE_SECONDS = 1.0
@@ -58,8 +58,7 @@ def run_agent(settings: Settings, config: Config) -> None:
 class Agent:
     def __init__(self, settings: Settings, config: Config, identity: str) -> None:
         self._settings = settings
-        self._identity = identity
-        self._boot = f"{linux.boot_id()}.{(settings.data / 'agent.id').stat().st_ino}"
+        self._identity = f"{identity}.{place_of(settings.data)}"
         self._hardware = Hardware(settings)
         self._inventory = Inventory(0, 0)
         self._link = Link(config)
@@ -124,7 +123,7 @@ class Agent:
 
     def _greeting(self) -> Report:
         name = self._settings.name
-        report = self._ledger.greeting(name, self._identity, self._boot, self._inventory)
+        report = self._ledger.greeting(name, self._identity, linux.boot_id(), self._inventory)
         report.readings, report.leaving = self._readings(), self._is_leaving
         return report
 

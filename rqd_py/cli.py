@@ -117,7 +117,7 @@ _OPTIONS = [
     click.option(
         "--exit-when-idle",
         metavar="TIME",
-        help="Leave the farm after so long without a frame. SIGUSR1 makes it leave at once.",
+        help="Leave the farm after so long without a frame. On SIGUSR1, hand them back and leave.",
     ),
     log_format_option,
     click.option("--sysroot", type=click.Path(path_type=Path), default="/", hidden=True),

@@ -1,6 +1,8 @@
-"""Checking the spool before it is believed."""
+"""Checking the data folder before it is believed."""
 
+import hashlib
 import logging
+from contextlib import suppress
 from pathlib import Path
 
 from cuefarm.folders import corrupt_state, set_aside
@@ -10,6 +12,14 @@ from rqd_py.keeper.spool import Spool
 SKIP_REMEDY = "Check the disk, then start with --skip-corrupt-state to rebuild it."
 
 _log = logging.getLogger(__name__)
+
+
+def place_of(data: Path) -> str:
+    """Differs in a copy of the folder, and on a clone of the machine. Neither has our frames."""
+    marks = [b"%d" % (data / "agent.id").stat().st_ino]
+    with suppress(OSError):
+        marks.append(Path("/etc/machine-id").read_bytes())
+    return hashlib.sha256(b" ".join(marks)).hexdigest()[:8]
 
 
 def check_spool(data: Path, *, skip_corrupt: bool) -> None:

@@ -98,9 +98,12 @@ def _see_off(farm: Farm, host: Host, link: int) -> None:
 
 
 def _refuse_new_name(farm: Farm, hello: Hello) -> Error | None:
-    """Under it, the frames that the agent is running would be stopped as strays."""
+    """Under it, the frames that the agent is running would be stopped as strays.
+
+    After a restore, another host can have been given the same id. That one is a stray indeed.
+    """
     for attempt in filter(None, map(farm.attempts.get, hello.attempt_ids)):
-        if (name := attempt.host.name) != hello.name:
+        if attempt.host.identity == hello.identity and (name := attempt.host.name) != hello.name:
             return Refused(
                 f"This data folder has frames on the farm as {name!r}. Start with --name {name}, "
                 "and rename the host once it is locked and idle."

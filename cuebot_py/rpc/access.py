@@ -4,6 +4,7 @@ import fnmatch
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+from cuefarm.checks import text_list
 from cuefarm.errors import Forbidden
 from cuefarm.records import TokenInfo
 from cuefarm.tokens import ROLES
@@ -84,7 +85,7 @@ class Caller:
         return self.token.user or named
 
     def _has(self, host: str) -> bool:
-        return (pattern := self.token.host) is not None and fnmatch.fnmatchcase(host, pattern)
+        return any(fnmatch.fnmatchcase(host, each) for each in text_list(self.token.host, "host"))
 
     def _refusal(self, deed: str, remedy: str) -> Forbidden:
         token = self.token

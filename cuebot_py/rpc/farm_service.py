@@ -184,15 +184,17 @@ class FarmService(CommandCalls, WatchCalls):
         check_whole(length, "length", 0, 2**31)
         attempt = check_text(request.layer, "layer"), request.frame, request.attempt
         place = await self._read(attempt_queries.find_log, job_of(request), *attempt)
-        if link := self._dispatcher.links.of_host(place.host):
+        cause = f"its host, {place.host}, is not connected"
+        if link := self._dispatcher.link_to_logs(place.host, place.log_root):
             part = await link.read_log(place.log_name, place.owner, offset, length)
             if part.error is None:
                 return pb.LogText(data=part.data, size=part.size, ended=place.ended)
-            moved = place.log_root != place.present_log_root
-            cause = f"its agent now serves only {place.present_log_root}" if moved else part.error
-            trouble = f"{place.log_root}/{place.log_name} on {place.host}: {cause}"
-        else:
-            trouble = f"its host, {place.host}, is not connected"
+            if link.host == place.host:
+                moved = place.log_root != place.present_log_root
+                cause = (
+                    f"its agent now serves only {place.present_log_root}" if moved else part.error
+                )
+        trouble = f"{place.log_root}/{place.log_name} on {place.host}: {cause}"
         tail = (place.log_tail or "").encode()
         return pb.LogText(data=tail, ended=place.ended, unavailable=trouble)
 

@@ -10,7 +10,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from cuefarm.errors import Error, InvalidInput
 
-OUTAGES = sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError
+OUTAGES = sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError, sa.exc.TimeoutError
 """What comes of the database's going away, and not of anything that it was asked."""
 
 _CONNECTION = {
@@ -40,8 +40,11 @@ def parse_url(text: str) -> sa.URL:
         open_database(url)  # which reads the ports
     except (psycopg.Error, sa.exc.ArgumentError, ValueError):
         options = {}
-    if not options:
-        raise InvalidInput("--database is not valid. Write it like postgresql://user@host/cuefarm.")
+    if not options or "@" in str(options.get("host"))[1:]:  # which would be part of a password
+        raise InvalidInput(
+            "--database is not valid. Write it like postgresql://user@host/cuefarm, with %40 for "
+            "an @ in a password."
+        )
     return url
 
 
@@ -78,6 +81,11 @@ def at_start(database: sa.Engine) -> Iterator[sa.Connection]:
             yield connection
     except sa.exc.DBAPIError as error:
         raise Error(f"Cannot use the database: {first_line(error)}. Check --database.") from None
+
+
+def name_of(database: sa.Engine) -> str:
+    given = database.url.query
+    return f"{given.get('dbname', 'the database')} on {given.get('host', 'this machine')}"
 
 
 def first_line(error: sa.exc.DBAPIError) -> str:

@@ -5,8 +5,10 @@ holds the row's lock to its commit, so no write of a deposed leader can land. Th
 on the database's clock, only decides when a standby may try.
 """
 
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 
 import sqlalchemy as sa
@@ -14,11 +16,15 @@ from psycopg.errors import LockNotAvailable
 from sqlalchemy.dialects.postgresql import insert
 
 from cuebot_py.store import tables as t
+from cuebot_py.store.database import OUTAGES
 from cuebot_py.store.schema import revision_of
 
 LEASE_SECONDS = 5
 """How long a leader that has stopped writing is waited for."""
 
+RENEWAL_SECONDS = 0.9
+
+_LONGEST_WORK_SECONDS = 120
 _LEASE = timedelta(seconds=LEASE_SECONDS)
 _NOW = sa.func.clock_timestamp()
 # If it lies too far ahead, the database's clock has been set back.
@@ -42,6 +48,9 @@ class Lease:
         self._expiry: datetime | None = None
         self._database = database
         self._holder = holder
+        self._writing = threading.Lock()
+        self._busy_since: float | None = None
+        self._renewer: threading.Thread | None = None
 
     def take(self) -> None:
         """Waits on the row's lock, so any commit that was in doubt is settled when this returns."""
@@ -51,7 +60,7 @@ class Lease:
         claim = claim.on_conflict_do_update(
             index_elements=["only_row"], set_={"epoch": t.leader.c.epoch + 1, **mine}, where=is_free
         )
-        with self._database.begin() as connection:
+        with self._writing, self._database.begin() as connection:
             if connection.scalar(sa.select(is_free)) is False:  # a look takes no lock
                 raise NotLeading
             connection.execute(_EVICT)
@@ -67,27 +76,53 @@ class Lease:
             if won is None:
                 raise NotLeading
             revision_of(connection)  # which another may have raised while this one stood by
-        self.epoch, self._expiry = won
+            self.epoch, self._expiry = won
 
     @contextmanager
     def fenced(self) -> Iterator[sa.Connection]:
         """A transaction that only the leader can commit. Whether it did is unknown if it raises."""
-        with self._database.begin() as connection:
-            # The expiry that it last wrote is gone if a failover of the database has lost commits.
-            renewal = self._if_ours().where(t.leader.c.expires_at == self._expiry)
-            renewal = renewal.values(expires_at=_NOW + _LEASE).returning(t.leader.c.expires_at)
-            if (expiry := connection.scalar(renewal)) is None:
-                raise NotLeading
-            self._expiry = expiry
+        with self._writing, self._database.begin() as connection:
+            self._renew(connection)
+            began = time.monotonic()
             yield connection
+            if time.monotonic() - began > RENEWAL_SECONDS:  # or it would commit an expired lease
+                self._renew(connection)
 
-    def renew(self) -> None:
-        with self.fenced():
-            pass
+    @contextmanager
+    def kept_alive(self) -> Iterator[None]:
+        """Around work that can outlast a lease, such as loading a large farm or one huge command.
+
+        A standby would take over, be given the same work, and lose the lead in its turn. Work that
+        goes on for minutes is a hang, and is left to the standby.
+        """
+        if not self._renewer:
+            self._renewer = threading.Thread(target=self._renew_while_busy, daemon=True)
+            self._renewer.start()
+        self._busy_since = time.monotonic()
+        try:
+            yield
+        finally:
+            self._busy_since = None
 
     def resign(self) -> None:
         with self._database.begin() as connection:
             connection.execute(self._if_ours().values(expires_at=sa.func.now()))
+
+    def _renew(self, connection: sa.Connection) -> None:
+        # The expiry that it last wrote is gone if a failover of the database has lost commits.
+        renewal = self._if_ours().where(t.leader.c.expires_at == self._expiry)
+        renewal = renewal.values(expires_at=_NOW + _LEASE).returning(t.leader.c.expires_at)
+        if (expiry := connection.scalar(renewal)) is None:
+            raise NotLeading
+        self._expiry = expiry
+
+    def _renew_while_busy(self) -> None:
+        while True:
+            threading.Event().wait(RENEWAL_SECONDS)  # under libfaketime, sleep fails
+            since = self._busy_since
+            if since and RENEWAL_SECONDS / 2 < time.monotonic() - since < _LONGEST_WORK_SECONDS:
+                with suppress(NotLeading, *OUTAGES), self.fenced():  # the next write will say so
+                    pass
 
     def _if_ours(self) -> sa.Update:
         # A database that was restored, or lost its last commits, hands out old epochs again.

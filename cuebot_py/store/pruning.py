@@ -1,7 +1,7 @@
 """Deleting old jobs a portion at a time. What they used is added to totals that stay."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -34,14 +34,14 @@ def prune(connection: sa.Connection, before: datetime, spared: Collection[str]) 
     return True
 
 
-def take_expired_logs(connection: sa.Connection, hosts: Collection[str]) -> dict[str, list[str]]:
-    """By host. Those of hosts that are away wait for them."""
+def take_expired_logs(connection: sa.Connection, hosts: Mapping[str, str]) -> dict[str, list[str]]:
+    """Of these hosts, and by the host that deletes each one's. The others' wait."""
     logs = t.expired_logs.c
     some = sa.select(*logs).where(among(logs.host, hosts)).limit(_FOLDERS)
     taken = t.expired_logs.delete().where(sa.tuple_(*logs).in_(some)).returning(*logs)
     folders = defaultdict(list)
     for host, folder in connection.execute(taken):
-        folders[host].append(folder)
+        folders[hosts[host]].append(folder)
     return folders
 
 

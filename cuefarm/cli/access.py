@@ -24,7 +24,7 @@ def token() -> None:
 @click.option("--user", metavar="LOGIN", help="Whom a person's token acts as.  [default: NAME]")
 @click.option(
     "--host",
-    metavar="PATTERN",
+    metavar="PATTERN,...",
     help="What an agent may join as [default: NAME], or an artist's workstation.",
 )
 def create_token(name: str, role: str, user: str | None, host: str | None) -> None:

@@ -181,7 +181,7 @@ def delete_limit(name: str) -> None:
     help="Requeueing pauses while more of the hosts are silent.  [default: 33]",
 )
 @click.option(
-    "--retention", metavar="TIME", help="Keep finished jobs and their logs.  [default: for ever]"
+    "--retention", metavar="TIME", help="Keep jobs and logs, such as 90d.  [default: for ever]"
 )
 @json_option
 def settings(as_json: bool, **changes: Any) -> None:

@@ -31,7 +31,8 @@ def settings_option(
                 raise InvalidInput(f"{where}: the {section} has no setting {typed!r}. {remedy}")
             if path and is_filed and is_secret(key, str(value)) and is_open_to_all(path):
                 raise InvalidInput(
-                    f"{path} holds a password that all can read. Run chmod 600 on it."
+                    f"{path} holds a password that all can read. Give it to the {section}'s "
+                    "group, and run chmod 640 on it."
                 )
             folder = path.parent if path and is_filed else Path()
             context.default_map[key] = _typed(options[key], value, f"{where}: {typed}", folder)

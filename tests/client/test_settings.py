@@ -60,7 +60,7 @@ def test_flags_override_the_environment_which_overrides_the_file(options):
         ("[server]\nplaintext = 'maybe'", {}, "plaintext 'maybe' is not known"),
         ("[server]\nlisten = 2030-01-01", {}, "must be text or a number"),
         ("[server]\nlisten = a", {}, "line 2"),
-        ("[server]\ndatabase = 'postgresql://a:b@c/d'", {}, "chmod 600"),
+        ("[server]\ndatabase = 'postgresql://a:b@c/d'", {}, "chmod 640"),
     ],
 )
 def test_what_is_not_understood_is_refused_with_the_remedy(options, text, env, problem):

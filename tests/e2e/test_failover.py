@@ -60,6 +60,7 @@ def test_a_standby_takes_over_and_no_running_frame_is_disturbed(tmp_path, postgr
         with pytest.raises(cuefarm.Unreachable, match="stands by"):
             cuefarm.connect(standby.address, studio.token, timeout=0.5)
         assert leader.stop(number) == (0 if number == signal.SIGTERM else -number)
+        studio.cli("hosts")
         books_on(studio)
         until(lambda: health_of(standby))
 

@@ -84,7 +84,12 @@ def test_a_second_agent_from_a_copy_of_the_data_folder_runs_nothing(studio):
     job = studio.submit(gated())
     number_in(studio.folder / "pid.1")
     copy = studio.add_agent(wait=False)
-    copy.wait_for(lambda: "copy of its data folder" in copy.output())
+    assert (copy.process.wait(60), "already up" in copy.output()) == (1, True)
+    agent.kill()
+    until(lambda: studio.host_state() == "silent")
+    copy.start()
+    copy.wait_for(lambda: "has 5m00s to return" in copy.output())
+    agent.start()
     (studio.folder / "open").touch()
     assert (job.wait(60).state, runs_of(studio, 1)) == ("succeeded", 1)
 
@@ -185,6 +190,10 @@ def test_a_lent_node_leaves_when_it_is_idle(studio):
     agent = studio.add_agent("a", "--exit-when-idle", "1s", wait=False)
     assert (agent.process.wait(60), job.info().state) == (0, "succeeded")
     assert (studio.farm.hosts(), agent.keeper()) == ([], None)
+    studio.add_agent("b", "--log-root", str(agent.data / "logs"))
+    assert "exited with code 0" in "".join(job.log())
+    studio.farm.configure(retention="1s")
+    until(lambda: not list(agent.data.glob("logs/*/*")))
 
 
 def test_a_lent_node_that_is_told_to_leave_hands_its_frames_back(studio):

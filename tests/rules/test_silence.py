@@ -1,3 +1,4 @@
+import copy
 from datetime import timedelta
 
 import pytest
@@ -5,7 +6,7 @@ import pytest
 import cuefarm
 from cuebot_py.core import events
 from cuebot_py.core.commands import RECEIPT_SECONDS
-from cuefarm.link import Outcome
+from cuefarm.link import Outcome, Result
 from tests.support.rig import submission
 
 GRACE = cuefarm.FarmSettings().lost_after_seconds
@@ -134,11 +135,11 @@ def test_idle_hosts_that_are_switched_off_together_pause_nothing(rig):
     assert (len(rig.launched), alerts(rig)) == (2, [])
 
 
-def test_a_copy_of_a_data_folder_waits_while_the_original_is_connected(rig):
+def test_a_clone_of_a_whole_disk_waits_while_the_original_is_connected(rig):
     first = rig.join()
     rig.submit()
-    copy = rig.join(boot="another", knows=[])
-    assert "copy of its data folder" in str(rig.dismissals[copy])
+    clone = rig.join(boot="another", knows=[])
+    assert "copy of its data folder" in str(rig.dismissals[clone])
     assert (rig.farm.hosts["a"].link, len(rig.launched)) == (first, 1)
 
 
@@ -161,3 +162,24 @@ def test_a_jump_of_the_clock_lets_no_repeated_submission_through(rig):
     assert len(rig.store.rows("history")) == 1
     rig.pass_time(RECEIPT_SECONDS)
     assert not rig.store.rows("receipts")
+
+
+def test_after_a_restore_an_id_that_another_host_now_has_is_only_a_stray(rig):
+    rig.submit()
+    backup = copy.deepcopy(rig.store.tables)
+    rig.join("a")
+    [launch] = rig.launched
+    rig.store.tables = backup
+    rig.restart()
+    rig.join("b", knows=[])
+    link = rig.join("a", knows=[launch.attempt_id])
+    assert (link in rig.dismissals, rig.stops) == (False, [launch.attempt_id])
+    rig.step(events.HostReported(link, (Result(launch.attempt_id, Outcome.STOPPED),)))
+    assert rig.farm.hosts["b"].attempt_ids == {launch.attempt_id}
+
+
+@pytest.mark.parametrize("text", ["6M", "6 months", "30m"])
+def test_a_retention_that_may_mean_months_is_refused(rig, text):
+    with pytest.raises(cuefarm.InvalidInput, match="Give days"):
+        rig.configure("farm", "farm", retention=text)
+    rig.configure("farm", "farm", retention="730d")

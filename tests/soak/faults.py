@@ -2,24 +2,28 @@
 
 import signal
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import psutil
 
 from tests.support.waiting import until
 
-LOSS_OF = {
-    "the keeper process on its host was killed": "kill_a_keeper",
-    "its host restarted": "reboot_a_host",
-    "its host came back with no record of it": "reboot_a_host",
+_MAY_LOSE = {
+    "the keeper process on its host was killed": {"keeper"},
+    "its host restarted": {"power"},
+    "its host came back with no record of it": {"power"},
+    "its host was silent for 10.0s": {"power", "agent"},
 }
-"""The only faults that may lose a result, besides a host's long silence."""
+"""By the reason for a loss: what must have been done to the attempt's host."""
+_NOTICED_SECONDS = 2
+"""Until the dispatcher notices, it may still book on a host that has gone."""
 
 
 class Faults:
     def __init__(self, farm, rng):
         self._farm = farm
         self._rng = rng
+        self._blows = []
         self.all = [
             self.kill_the_leader,
             self.stop_the_leader,
@@ -62,7 +66,8 @@ class Faults:
         assert self._farm.relay.sprung.wait(120)
 
     def kill_an_agent(self):
-        self._restart(self._agent(), signal.SIGKILL)
+        with self._blow("agent") as agent:
+            self._restart(agent, signal.SIGKILL)
 
     def freeze_an_agent(self):
         (agent := self._agent()).signal(signal.SIGSTOP)
@@ -70,11 +75,12 @@ class Faults:
         agent.signal(signal.SIGCONT)
 
     def kill_a_keeper(self):
-        with suppress(psutil.NoSuchProcess):
-            until(self._agent().keeper).kill()
+        with self._blow("keeper") as agent, suppress(psutil.NoSuchProcess):
+            until(agent.keeper).kill()
 
     def reboot_a_host(self):
-        (agent := self._agent()).cut_power()
+        with self._blow("power") as agent:
+            agent.cut_power()
         self._farm.note("off", agent.name)
         if agent.box:
             agent.box.new_boot_id(self._farm.studio.folder)
@@ -82,9 +88,25 @@ class Faults:
 
     def abandon_a_host(self):
         """Its frames go on without an agent, until the farm has given them to others."""
-        (agent := self._agent()).kill()
-        until(lambda: self._farm.studio.host_state(agent.name) == "down")
+        with self._blow("agent") as agent:
+            agent.kill()
+            until(lambda: self._farm.studio.host_state(agent.name) == "down")
         agent.start()
+
+    def explain(self, lost):
+        """Whether a fault that may lose an attempt struck its own host while it was open."""
+        return any(
+            (host, kind in _MAY_LOSE[lost.reason]) == (lost.host, True)
+            and began <= lost.ended_at.timestamp()
+            and lost.started_at.timestamp() <= ended + _NOTICED_SECONDS
+            for host, kind, began, ended in self._blows
+        )
+
+    @contextmanager
+    def _blow(self, kind):
+        agent, began = self._agent(), time.time()
+        yield agent
+        self._blows.append((agent.name, kind, began, time.time()))
 
     def _agent(self):
         return self._rng.choice(list(self._farm.studio.agents.values()))

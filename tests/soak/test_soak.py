@@ -13,7 +13,7 @@ from contextlib import ExitStack, suppress
 import pytest
 
 import cuefarm
-from tests.soak.faults import LOSS_OF, Faults
+from tests.soak.faults import Faults
 from tests.soak.record import FRAME, compare, replay
 from tests.support.namespaces import Box
 from tests.support.postgres import Postgres, url_of
@@ -34,7 +34,7 @@ class SoakedFarm:
         env = {"CUEFARM_DATABASE": url_of(self.relay.port)}
         self.studio = studio = stack.enter_context(Studio(folder, env=env))
         studio.add_standby()
-        studio.farm.configure(lost_after="6s")
+        studio.farm.configure(lost_after="10s")
         for name, box in zip("abcd", boxes, strict=True):
             options = ["--gpus", "RTX:24G*4", "--cores", "10", "--pass-env", "SOAK_HOST"]
             options += ["--kill-grace", "30", "--report-interval", "2"]
@@ -99,9 +99,9 @@ def soak(folder, seed, least_frames, least_faults):
         farm = SoakedFarm(stack, folder)
         working = stack.enter_context(ThreadPoolExecutor()).submit(work, random.Random(seed))
         stack.callback(is_over.set)
-        faults = Faults(farm, rng).all
+        faults = Faults(farm, rng)
         for fault in itertools.chain.from_iterable(
-            rng.sample(faults, len(faults)) for _ in itertools.count()
+            rng.sample(faults.all, len(faults.all)) for _ in itertools.count()
         ):
             if working.done():
                 break
@@ -117,7 +117,7 @@ def soak(folder, seed, least_frames, least_faults):
         is_over.set()
         working.result()
         until(lambda: farm.leader() and not farm.wrangle())
-        return check(farm, Counter(done))
+        return check(farm, faults) | {"faults": len(done), **Counter(done)}
 
 
 def _size(path):
@@ -139,21 +139,19 @@ def check(farm, faults):
         attempts = defaultdict(list)
         for attempt in job.attempts():
             attempts[attempt.frame].append(attempt)
-            losses[attempt.reason] += attempt.outcome == "lost"
+            if attempt.outcome == "lost":
+                assert faults.explain(attempt), f"lost for no good reason: {attempt}"
+                losses[attempt.reason] += 1
         assert list(attempts) == list(range(1, count + 1))
         for frame, its_own in attempts.items():
             compare(record, f"{name}/{frame}", its_own)
-    for reason in +losses:
-        assert "silent" in reason or faults[LOSS_OF[reason]], reason
     assert record.most_on_a_card == 1, "no card was ever full, so nothing was put to the test"
     return {
         "jobs": len(farm.jobs),
         "frames": len(record.runs),
         "runs": sum(map(len, record.runs.values())),
-        "lost": dict(+losses),
+        "lost": dict(losses),
         "held and retried": record.retried.total(),
-        "faults": faults.total(),
-        **faults,
     }
 
 

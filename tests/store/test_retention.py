@@ -47,7 +47,7 @@ def test_pruning_in_portions_leaves_no_row_and_the_same_usage(rig, database, mon
     with database.connect() as connection:
         assert reports.list_usage(connection, ["show", "user", "day"], None, None) == usage
         filled = {n for n, t in metadata.tables.items() if connection.execute(sa.select(t)).first()}
-        assert len(pruning.take_expired_logs(connection, ["a"])["a"]) == 2
+        assert len(pruning.take_expired_logs(connection, {"a": "heir"})["heir"]) == 2
     assert (len(usage), rig.farm.last_entry) == (3, entries)
     assert filled == {
         *("leader", "settings", "hosts", "cards", "history"),

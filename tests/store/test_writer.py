@@ -1,15 +1,17 @@
 import itertools
+import time
 
 import pytest
 import sqlalchemy as sa
 
 from cuebot_py.engine import Engine
-from cuebot_py.store.lease import Lease, NotLeading
+from cuebot_py.store.lease import LEASE_SECONDS, Lease, NotLeading
 from cuebot_py.store.schema import migrate
 from cuebot_py.store.tables import leader
 from cuebot_py.store.writer import Writer
 from tests.simulation.world import World
 from tests.support.memory_store import MemoryWriter, describe
+from tests.support.waiting import until
 
 
 def world_on(database, seed, check=True):
@@ -86,3 +88,26 @@ def test_one_dispatcher_leads_and_a_deposed_one_cannot_write(database):
         first.save({})
     second.lease.resign()
     first.lead()
+
+
+@pytest.mark.e2e
+def test_work_that_outlasts_a_lease_keeps_the_lead(database):
+    (leading := Writer(database, "first")).lead()
+    standby = Writer(database, "second")
+
+    def stand_by_for_a_lease():
+        def has_passed():
+            with pytest.raises(NotLeading):
+                standby.lead()
+            return time.monotonic() > ends_at
+
+        ends_at = time.monotonic() + LEASE_SECONDS + 1
+        until(has_passed)
+
+    with leading.lease.kept_alive():
+        stand_by_for_a_lease()
+    with leading.lease.fenced() as connection:
+        connection.execute(sa.select(sa.func.pg_sleep(LEASE_SECONDS + 1)))
+    with pytest.raises(NotLeading):
+        standby.lead()
+    leading.save({})
