@@ -55,7 +55,7 @@ def at_demand(tasks: list[Task], gpu_milli: float, seed: int) -> list[Task]:
 
 
 def _host(line: Line) -> Host:
-    host = Host(line.text("sn"), "", HostState.UP)
+    host = Host(line.text("sn"), "", state=HostState.UP)
     host.millicores.offer(line.number("cpu_milli", 1, MAX_CORES * MILLI))
     host.memory_mib.offer(line.number("memory_mib", 1, MAX_MIB))
     for index in range(line.number("gpu", 0, MAX_GPUS)):
