@@ -62,7 +62,7 @@ class Faults:
 
     def cut_a_commit(self):
         fate = self._rng.choice(["lost", "unanswered"])
-        self._farm.relay.trap(b"INSERT INTO attempts", b"COMMIT", fate=fate)
+        self._farm.relay.trap(b'"log_name":', b"COMMIT", fate=fate)
         assert self._farm.relay.sprung.wait(120)
 
     def kill_an_agent(self):
