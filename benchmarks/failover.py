@@ -11,16 +11,15 @@ import random
 import signal
 import statistics
 import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import click
 
 import cuefarm
+from benchmarks.harness import start, until
 from cuebot_py.store.embedded import EmbeddedPostgres
 from cuebot_py.store.lease import LEASE_SECONDS
 from cuefarm.config import read_config_file
@@ -42,18 +41,14 @@ class _Farm:
         self._addresses = {"a": "127.0.0.1:0", "b": "127.0.0.1:0"}
         for name in self._addresses:
             self.start_server(name)
-            _until((config := folder / name / "client.toml").exists)
+            until((config := folder / name / "client.toml").exists)
             self._addresses[name] = read_config_file(config)["address"].partition(",")[0]
         self._env["CUEFARM_CONFIG"] = str(config)
         self._token = read_config_file(config)["token"]
         self.client = stack.enter_context(cuefarm.connect(config=config, timeout=30))
 
     def start(self, *arguments: str | Path) -> subprocess.Popen[bytes]:
-        command = [sys.executable, "-m", *arguments]
-        child = subprocess.Popen(command, env=self._env, stderr=subprocess.DEVNULL)
-        self._stack.callback(child.wait)
-        self._stack.callback(child.terminate)
-        return child
+        return start(self._stack, "-m", *arguments, env=self._env, stderr=subprocess.DEVNULL)
 
     def start_server(self, name: str) -> None:
         place = "--data", self.folder / name, "--listen", self._addresses[name]
@@ -73,25 +68,29 @@ class _Farm:
         return []
 
     def fail_over(self, number: signal.Signals) -> float:
-        _until(lambda: {*map(self.standing, "ab")} == {"leader", "standby"})
-        _until(lambda: all(host.state == "up" for host in self.client.hosts()))
+        until(lambda: {*map(self.standing, "ab")} == {"leader", "standby"})
+        until(lambda: all(host.state == "up" for host in self.client.hosts()))
         leader = next(name for name in "ab" if self.standing(name) == "leader")
         time.sleep(4 + random.random())  # agents find the new standby, and the lease's age varies
         self.servers[leader].send_signal(number)
         moment = time.time()
-        _until(lambda: self.starts_since(moment))
+        until(lambda: self.starts_since(moment))
         self.servers[leader].kill()
         self.servers[leader].wait()
         self.start_server(leader)
         return min(self.starts_since(moment))
 
 
-def _until(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + 120
-    while not condition():
-        if time.monotonic() > deadline:
-            raise click.ClickException("The farm did not recover.")
-        time.sleep(0.1)
+def _measure(farm: _Farm, submitted: cuefarm.SubmittedJob, rounds: int) -> None:
+    for number in _ENDS:
+        seconds = [farm.fail_over(number) for _ in range(rounds)]
+        click.echo(
+            f"{number.name}: median {statistics.median(seconds):.1f} s, worst "
+            f"{max(seconds):.1f} s, or {max(seconds) / LEASE_SECONDS:.2f} leases"
+        )
+    ends = {attempt.outcome for attempt in submitted.attempts()} - {None, "succeeded"}
+    [long] = submitted.frames(layer="long")
+    click.echo(f"The long frame: {long.state}, {long.attempts} attempt. Bad ends: {len(ends)}.")
 
 
 @click.command()
@@ -103,7 +102,7 @@ def main(hosts: int, rounds: int) -> None:
         options = "--cores", "2", "--gpus", "none", "--allow-root"
         farm.start("cuefarm", "agent", "--data", folder / "agent", *options)
         farm.start("rqd_py.simulated", "--group", "sim", str(hosts), "32", "256G", "RTX:24G*8")
-        _until(lambda: len(farm.client.hosts()) == hosts + 1)
+        until(lambda: len(farm.client.hosts()) == hosts + 1)
         job = cuefarm.Job("failover", cwd=folder, env={"SIM_SECONDS": 100_000})
         job.add_layer("long", "exec sleep 100000", pool="default")
         job.add_layer(
@@ -111,16 +110,11 @@ def main(hosts: int, rounds: int) -> None:
         )
         job.add_layer("others", "render", frames="1-100000", gpus=1, pool="simulated")
         submitted = farm.client.submit(job)
-        stack.callback(lambda: submitted.kill() and submitted.wait(120))
-        for number in _ENDS:
-            seconds = [farm.fail_over(number) for _ in range(rounds)]
-            click.echo(
-                f"{number.name}: median {statistics.median(seconds):.1f} s, worst "
-                f"{max(seconds):.1f} s, or {max(seconds) / LEASE_SECONDS:.2f} leases"
-            )
-        ends = {attempt.outcome for attempt in submitted.attempts()} - {None, "succeeded"}
-        [long] = submitted.frames(layer="long")
-        click.echo(f"The long frame: {long.state}, {long.attempts} attempt. Bad ends: {len(ends)}.")
+        try:
+            _measure(farm, submitted, rounds)
+        finally:
+            submitted.kill()
+            submitted.wait(120)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,123 @@
+"""What the benchmarks share: a farm of real processes, and figures with their spread."""
+
+import os
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import click
+import psutil
+
+import cuefarm
+from cuefarm.config import read_config_file
+
+Child = subprocess.Popen[bytes]
+
+
+class Bench:
+    """A server with its default settings, so on its own PostgreSQL with fsync on."""
+
+    def __init__(self, stack: ExitStack, folder: Path) -> None:
+        self._stack, self.folder = stack, folder
+        self.env = {k: v for k, v in os.environ.items() if not k.startswith("CUEFARM_")}
+        self.env["CUEFARM_CONFIG"] = str(config := folder / "server/client.toml")
+        self._address = "127.0.0.1:0"
+        self.start_server()
+        until(config.exists)
+        self._address = read_config_file(config)["address"]
+        self.farm = stack.enter_context(cuefarm.connect(config=config, timeout=60))
+
+    def start(self, *arguments: str | Path, **options: Any) -> Child:
+        return start(self._stack, "-m", *arguments, env=self.env, **options)
+
+    def start_server(self) -> None:
+        place = "--data", self.folder / "server", "--listen", self._address
+        self.server = self.start("cuefarm", "server", *place, stderr=subprocess.DEVNULL)
+
+    def add_agent(self, *options: str) -> Child:
+        data = self.folder / "agent"
+        quiet = subprocess.DEVNULL
+        agent = self.start(
+            "cuefarm", "agent", "--data", data, "--allow-root", *options, stderr=quiet
+        )
+        until(self.farm.hosts)
+        return agent
+
+    def dispatcher_seconds(self) -> float:
+        return sum(psutil.Process(self.server.pid).cpu_times()[:2])
+
+    def database_seconds(self) -> float:
+        pid = (self.folder / "server/postgres/cluster/postmaster.pid").read_text().split()[0]
+        return cpu_seconds(int(pid))
+
+    def dispatcher_mb(self) -> float:
+        return psutil.Process(self.server.pid).memory_info().rss / 1e6
+
+
+@contextmanager
+def bench() -> Iterator[Bench]:
+    warnings.simplefilter("ignore", cuefarm.NeverFitsWarning)
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # each host is a connection
+    with ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="cuefarm-bench-"))
+        yield Bench(stack, Path(folder))
+
+
+def start(stack: ExitStack, *arguments: str | Path, **options: Any) -> Child:
+    child = subprocess.Popen([sys.executable, *arguments], **options)
+    stack.callback(child.wait)
+    stack.callback(child.terminate)
+    return child
+
+
+def family(pid: int) -> list[psutil.Process]:
+    top = psutil.Process(pid)
+    return [top, *top.children(recursive=True)]
+
+
+def cpu_seconds(pid: int) -> float:
+    """With its descendants', living and dead."""
+    seconds = 0.0
+    for process in family(pid):
+        with suppress(psutil.NoSuchProcess):
+            seconds += sum(process.cpu_times()[:4])
+    return seconds
+
+
+def until(condition: Callable[[], object], pause: float = 0.1, patience: float = 900) -> None:
+    deadline = time.monotonic() + patience
+    while not condition():
+        if time.monotonic() > deadline:
+            raise click.ClickException("The farm never got there.")
+        time.sleep(pause)
+
+
+def timed(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def percentile(values: Sequence[float], percent: int) -> float:
+    return sorted(values)[min(len(values) * percent // 100, len(values) - 1)]
+
+
+def report(what: str, unit: str, values: Sequence[float], ours: Sequence[float] = ()) -> None:
+    """The median and the extremes. Given `ours`, it is a peer's, and the ratio follows."""
+    median = statistics.median(values)
+    spread = f" ({_short(min(values))} to {_short(max(values))})" * (len(values) > 1)
+    ratio = f"; Cuefarm's is {_short(statistics.median(ours) / median)} times that" if ours else ""
+    click.echo(f"  {what}: {_short(median)} {unit}{spread}{ratio}")
+
+
+def _short(number: float) -> str:
+    return f"{number:,.0f}" if abs(number) >= 100 else f"{number:.3g}"
