@@ -1,5 +1,6 @@
 """The tokens in a command, such as {frame:04}, and what a chunk of frames makes of them."""
 
+import functools
 import re
 from collections.abc import Iterable, Sequence
 
@@ -40,28 +41,39 @@ def longest_bytes(texts: Iterable[str], runs: int) -> int:
 def expand(
     texts: Iterable[str], chunk: Sequence[int], gpus: int, frame: int | None = None
 ) -> tuple[str, ...]:
-    frame = chunk[0] if frame is None else frame
-    as_range = str(FrameRange.of(chunk))
-    values: dict[str, int | str] = {
-        "frame": frame,
-        # Renderers count upwards, whichever way the range was written.
-        "start": min(chunk),
-        "end": max(chunk),
-        "step": abs(chunk[1] - chunk[0]) if len(chunk) > 1 else 1,
-        "frames": as_range,
-        # CUDA renumbers the visible cards from 0.
-        "gpus": ",".join(map(str, range(gpus))),
-        "IFRAME": frame,
-        "ZFRAME": f"{frame:04}",
-        "FRAME_START": chunk[0],
-        "FRAME_END": chunk[-1],
-        "FRAMESPEC": as_range,
-    }
+    first = chunk[0] if frame is None else frame
+    return tuple(
+        "".join(
+            [text + _value(name, chunk, gpus, first).zfill(width) for text, name, width in parts]
+        )
+        for parts in map(_parts, texts)
+    )
 
-    def replacement(match: re.Match[str]) -> str:
-        if match["escaped"]:
-            return match["escaped"]
-        name, _, width = (match["native"] or match["opencue"]).partition(":")
-        return str(values[name]).zfill(int(width.rstrip("d") or 0))
 
-    return tuple(_TOKEN.sub(replacement, text) for text in texts)
+@functools.lru_cache(maxsize=4096)
+def _parts(text: str) -> list[tuple[str, str, int]]:
+    """Plain text, each with the name and the width of the token that follows it."""
+    parts, done = [], 0
+    for match in _TOKEN.finditer(text):
+        name, _, width = (match["native"] or match["opencue"] or "").partition(":")
+        plain = text[done : match.start()] + (match["escaped"] or "")
+        parts.append((plain, name, 4 if name == "ZFRAME" else int(width.rstrip("d") or 0)))
+        done = match.end()
+    return [*parts, (text[done:], "", 0)]
+
+
+def _value(name: str, chunk: Sequence[int], gpus: int, frame: int) -> str:
+    match name:
+        case "frame" | "IFRAME" | "ZFRAME":
+            return str(frame)
+        case "start" | "end":  # renderers count upwards, whichever way the range was written
+            return str(min(chunk) if name == "start" else max(chunk))
+        case "FRAME_START" | "FRAME_END":
+            return str(chunk[0] if name == "FRAME_START" else chunk[-1])
+        case "step":
+            return str(abs(chunk[1] - chunk[0]) if len(chunk) > 1 else 1)
+        case "frames" | "FRAMESPEC":
+            return str(FrameRange.of(chunk))
+        case "gpus":  # CUDA renumbers the visible cards from 0
+            return ",".join(map(str, range(gpus)))
+    return ""

@@ -27,7 +27,7 @@ def replay(hosts: Sequence[Host], tasks: Sequence[Task], pool: PoolInfo) -> list
     for host in hosts:
         table.refresh(host, pool)
     counts = Counter(task.shape for task in tasks)
-    appraiser = Appraiser(table, Mix(counts))
+    appraiser = Appraiser(table, Mix(counts, table.supply))
     rankings = {shape: Ranking(shape, table) for shape in counts}
     arrivals = []
     for task in tasks:
@@ -38,6 +38,6 @@ def replay(hosts: Sequence[Host], tasks: Sequence[Task], pool: PoolInfo) -> list
             continue
         host, booking = table.hosts[row], ranking.booking(row)
         host.book(booking)
-        table.refresh(host, pool)
+        table.note_booking(row, booking)
         arrivals.append(Arrival(task, host.name, tuple(c.card_index for c in booking.claims)))
     return arrivals

@@ -99,19 +99,16 @@ async def _next_report(reports: AsyncIterator[pb.Report]) -> Report:
 
 def _storable(result: Result) -> Result:
     """Whatever a frame printed, its result must not be what PostgreSQL refuses."""
+    usage = result.usage
+    times = {name: getattr(usage, name) for name in ("run_seconds", "cpu_seconds", "gpu_seconds")}
+    absurd = {name: None for name, n in times.items() if n and not 0 < n <= _MOST_SECONDS}
+    if not (absurd or usage.flags or result.reason or result.log_tail):
+        return result
 
     def text(value: str | None) -> str | None:
         return value and value[-_MAX_RESULT_TEXT:].replace("\0", "\N{REPLACEMENT CHARACTER}")
 
-    def number(value: float | None) -> float | None:
-        return value if value is not None and 0 <= value <= _MOST_SECONDS else None
-
-    usage = dataclasses.replace(
-        result.usage,
-        run_seconds=number(result.usage.run_seconds),
-        cpu_seconds=number(result.usage.cpu_seconds),
-        gpu_seconds=number(result.usage.gpu_seconds),
-        flags=tuple(flag for flag in result.usage.flags[:10] if flag.isidentifier()),
-    )
+    flags = tuple(flag for flag in usage.flags[:10] if flag.isidentifier())
+    usage = dataclasses.replace(usage, flags=flags, **absurd)
     reason, log_tail = text(result.reason), text(result.log_tail)
     return dataclasses.replace(result, reason=reason, log_tail=log_tail, usage=usage)

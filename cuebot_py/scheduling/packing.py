@@ -3,13 +3,17 @@
 A host's worth to one shape is the free capacity of the cards that fit the shape, if the host can
 run it at all: the measure of Weng et al., "Beware of Fragmentation" (USENIX ATC 2023). That looks
 one frame ahead, so part of the worth counts only what the host's cores and memory could feed.
+And a shape that only a few of the farm's cards suit weighs more, so that others leave it those.
 """
 
 import heapq
+import math
+from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
 
+from cuebot_py.core.hosts import is_model
 from cuebot_py.scheduling.fit import fitting_cards, fitting_hosts
 from cuebot_py.scheduling.options import Options
 from cuebot_py.scheduling.shape import DEFAULT_MEMORY_MIB, Shape, Shapes
@@ -24,10 +28,11 @@ _WHOLE_CARD = Shape(MILLI, DEFAULT_MEMORY_MIB, gpus=1)
 class Mix:
     """The GPU work that the farm should stay usable for."""
 
-    def __init__(self, frames: Mapping[Shape, int]) -> None:
-        on_cards = [shape for shape in frames if shape.gpus]
-        common = heapq.nlargest(_MOST_SHAPES, on_cards, key=frames.__getitem__)
-        weights = [frames[shape] for shape in common]
+    def __init__(self, frames: Mapping[Shape, int], supply: Counter[tuple[str, int]]) -> None:
+        """`supply` counts the farm's cards, by model and memory."""
+        demand = {shape: n * _scarcity(shape, supply) for shape, n in frames.items() if shape.gpus}
+        common = heapq.nlargest(_MOST_SHAPES, demand, key=demand.__getitem__)
+        weights = [demand[shape] for shape in common]
         # The next job may want a whole card, however small the shares that are queued now.
         weights.append(sum(weights) // len(weights) if weights else 1)
         self._shapes = Shapes([*common, _WHOLE_CARD])
@@ -50,6 +55,16 @@ class Mix:
         fed = np.minimum(usable, frames * shapes.gpus * shapes.gpu_milli)
         worth: Reals = self._weights @ ((1 - _FED_WEIGHT) * usable + _FED_WEIGHT * fed)[:, 0]
         return worth
+
+
+def _scarcity(shape: Shape, supply: Counter[tuple[str, int]]) -> float:
+    """The root, since the full ratio packs the other shapes worse once the farm is overfull."""
+    suited = sum(
+        count
+        for (model, memory_mib), count in supply.items()
+        if memory_mib >= shape.gpu_memory_mib and is_model(shape.gpu_models, model)
+    )
+    return math.sqrt(supply.total() / suited) if suited else 1
 
 
 def room(view: View) -> Numbers:

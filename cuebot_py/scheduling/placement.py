@@ -51,6 +51,12 @@ class Ranking:
         """A host that did not fit is not looked at again unless it is named here."""
         self._unseen.update(rows)
 
+    def forget(self, rows: Iterable[int]) -> None:
+        """They are known not to fit."""
+        for row in rows:
+            self._unseen.discard(row)
+            self._entries.pop(row, None)
+
     def catch_up(self, appraiser: Appraiser) -> int:
         """Before the methods below. Returns how many hosts it looked at."""
         table, entries, due = self._table, self._entries, self._unseen

@@ -1,11 +1,13 @@
 """The layers that have frames waiting, by show and shape, in the order in which they are served."""
 
 import bisect
+import operator
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from cuebot_py.core.jobs import FrameState, Job, Layer
+from cuebot_py.scheduling.holds import is_capped
 from cuebot_py.scheduling.shape import Shape
 
 Rank = tuple[bool, int, int, int, int]
@@ -30,6 +32,8 @@ class Queues:
         self.by_show: dict[str, dict[Shape, list[Ticket]]] = {}
         self.frames = Counter[tuple[str, Shape]]()
         """In each queue."""
+        self.shapes = Counter[Shape]()
+        """The same, over all shows."""
         self._tickets: dict[Job, dict[Shape, Ticket]] = {}
         self._entries: dict[Layer, tuple[Ticket, int]] = {}
 
@@ -62,14 +66,30 @@ class Queues:
             else:
                 ticket.since = clock
 
+    def note_start(self, ticket: Ticket, clock: float) -> None:
+        """As `update`, after a frame of its first layer has started. Mostly, only ranks change."""
+        job, layer = ticket.job, ticket.layers[0]
+        if not layer.wants_hosts or is_capped(job.spec):
+            return self.update(job, [layer], clock)
+        ticket.frames -= 1
+        self._entries[layer] = ticket, self._entries[layer][1] - 1
+        self.frames[job.spec.show, ticket.shape] -= 1
+        self.shapes[ticket.shape] -= 1
+        queues = self.by_show[job.spec.show]
+        for each in self._tickets[job].values():
+            if (rank := _rank(each)) != each.rank:
+                queue = queues[each.shape]
+                del queue[bisect.bisect_left(queue, rank_of(each), key=rank_of)]
+                each.rank = rank
+                bisect.insort(queue, each, key=rank_of)
+        return None
+
     def _enqueue(self, ticket: Ticket) -> None:
-        job, spec = ticket.job, ticket.job.spec
-        # Of equal priorities, whoever holds the least goes next.
-        held = job.held.of(on_cards=ticket.shape.gpus > 0)
-        ticket.rank = not spec.rush, -spec.priority, held, job.sequence, ticket.layers[0].index
+        spec, ticket.rank = ticket.job.spec, _rank(ticket)
         queue = self.by_show.setdefault(spec.show, {}).setdefault(ticket.shape, [])
         bisect.insort(queue, ticket, key=rank_of)
         self.frames[spec.show, ticket.shape] += ticket.frames
+        self.shapes[ticket.shape] += ticket.frames
 
     def _dequeue(self, ticket: Ticket) -> None:
         if ticket.rank is None:
@@ -79,12 +99,20 @@ class Queues:
         del queue[bisect.bisect_left(queue, ticket.rank, key=rank_of)]
         ticket.rank = None
         self.frames[show, ticket.shape] -= ticket.frames
+        self.shapes[ticket.shape] -= ticket.frames
+        if not self.shapes[ticket.shape]:
+            del self.shapes[ticket.shape]
         if not queue:
             del self.by_show[show][ticket.shape], self.frames[show, ticket.shape]
             if not self.by_show[show]:
                 del self.by_show[show]
 
 
-def rank_of(ticket: Ticket) -> Rank:
-    assert ticket.rank
-    return ticket.rank
+def _rank(ticket: Ticket) -> Rank:
+    """Of equal priorities, whoever holds the least goes next."""
+    job, held = ticket.job, ticket.job.held.of(on_cards=ticket.shape.gpus > 0)
+    return not job.spec.rush, -job.spec.priority, held, job.sequence, ticket.layers[0].index
+
+
+rank_of: Callable[[Ticket], Rank] = operator.attrgetter("rank")
+"""Of one that is in a queue."""

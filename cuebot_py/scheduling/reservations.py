@@ -81,7 +81,9 @@ class Reservations:
         """Tickets take turns at the searches, so that a hopeless one keeps no other from them."""
         self._drained_for = {id for id in self._drained_for if id in farm.attempts}
         self._searched_at = {t: self._searched_at[t] for t in heads if t in self._searched_at}
-        searches = 0
+        searches, ripe = 0, farm.clock - farm.own_settings.reserve_after_seconds
+        if not any(pool.preempt for pool in farm.pools.values()):
+            heads = [ticket for ticket in heads if ticket.since <= ripe]
         for ticket in sorted(heads, key=lambda t: (self._searched_at.get(t, -1), rank_of(t))):
             searched = self._preempt(farm, ticket)
             if self._drain(farm, ticket) or searched:

@@ -21,6 +21,7 @@ from cuebot_py.scheduling.appraisal import Appraiser
 from cuebot_py.scheduling.fit import Condition, Misfit, fitting_cards, fitting_hosts
 from cuebot_py.scheduling.headroom import leaves_headroom
 from cuebot_py.scheduling.holds import Held, full_limits, holds, is_bounded, is_capped
+from cuebot_py.scheduling.line import Line
 from cuebot_py.scheduling.packing import Mix
 from cuebot_py.scheduling.placement import Ranking
 from cuebot_py.scheduling.queues import Queues, Ticket, rank_of
@@ -44,10 +45,11 @@ class Scheduler:
         self.reservations = Reservations(self.table)
         self._rankings: dict[Shape, Ranking] = {}
         self._gpu_frames: Counter[Shape] | None = None
-        self._appraiser = Appraiser(self.table, Mix({}))
+        self._appraiser = Appraiser(self.table, Mix({}, Counter()))
         self._appraisers: dict[frozenset[tuple[Shape, int]], Appraiser] = {}
         """By mix, the one that was used last at the end."""
         self._was_held = False
+        self._filled: set[int] = set()
 
     @property
     def is_behind(self) -> bool:
@@ -93,18 +95,29 @@ class Scheduler:
         return sorted(changed)
 
     def _wake(self, changed: list[int]) -> None:
-        queued = {shape: None for _, shape in self.queues.frames}
         known = self._rankings
-        parked = [shape for shape in queued if shape in known]
-        self._rankings = {shape: known.get(shape) or Ranking(shape, self.table) for shape in queued}
-        if len(parked) <= _FEW_SHAPES:
-            for shape in parked:
-                known[shape].consider(changed)
+        if known.keys() != self.queues.shapes.keys():
+            self._rankings = {s: known.get(s) or Ranking(s, self.table) for s in self.queues.shapes}
+        if len(self._rankings) <= _FEW_SHAPES:
+            for ranking in self._rankings.values():
+                ranking.consider(changed)
         elif changed:
-            shapes, view = side_by_side(*parked), self.table.view(changed)
-            fits = fitting_hosts(shapes, view, fitting_cards(shapes, view))[:, 0]
-            for n in np.flatnonzero(fits.any(axis=1)):
-                known[parked[n]].consider(view.hosts.row[fits[n]].tolist())
+            for ranking, fits in zip(self._rankings.values(), self._fits(changed), strict=True):
+                ranking.consider(itertools.compress(changed, fits))
+        self._filled = set()
+
+    def _sift(self) -> None:
+        """Asks at once whether each shape still fits the hosts that have just got frames."""
+        if len(self._rankings) > _FEW_SHAPES and self._filled:
+            rows, self._filled = sorted(self._filled), set()
+            for ranking, fits in zip(self._rankings.values(), self._fits(rows), strict=True):
+                if ranking.is_hopeful:
+                    ranking.forget(row for row, fit in zip(rows, fits, strict=True) if not fit)
+
+    def _fits(self, rows: list[int]) -> list[list[bool]]:
+        """By queued shape, and then by row."""
+        shapes, view = side_by_side(*self._rankings), self.table.view(rows)
+        return list(fitting_hosts(shapes, view, fitting_cards(shapes, view))[:, 0].tolist())
 
     def _start_all(self, farm: Farm) -> None:
         while True:
@@ -124,44 +137,33 @@ class Scheduler:
 
     def _serve(self, farm: Farm, pool: str | None) -> None:
         """The shows that are below their guarantees in a pool. With None, all shows anywhere."""
-        passed: set[Ticket | tuple[str, Shape]] = set()
+        lines = {show: Line(self.queues, show, self._rankings) for show in self.queues.by_show}
 
         def turn(show: str) -> list[tuple[object, str, Ticket]]:
-            if not (ticket := self._next_of(farm, show, pool, passed)):
+            due = [pool is None or shares.excess(farm, show, pool, k) < 0 for k in (False, True)]
+            if not (ticket := lines[show].head(due)):
                 return []
             standing = shares.standing(farm, show, pool, ticket.shape.gpus > 0)
             return [((not ticket.job.spec.rush, standing, rank_of(ticket)), show, ticket)]
 
-        turns = sorted(each for show in self.queues.by_show for each in turn(show))
+        turns = sorted(each for show in lines for each in turn(show))
         while turns and not self.is_behind:
             _, show, ticket = heapq.heappop(turns)
             if not self._start(farm, ticket, pool=pool):
                 # What turned it away turns away its whole queue, unless it was about this job.
                 its_own = is_capped(ticket.job.spec) or self.reservations.by_row
-                passed.add(ticket if its_own else (show, ticket.shape))
+                lines[show].passed.add(ticket if its_own else ticket.shape)
+                self._sift()
             for each in turn(show):
                 heapq.heappush(turns, each)
-
-    def _next_of(
-        self, farm: Farm, show: str, pool: str | None, passed: set[Ticket | tuple[str, Shape]]
-    ) -> Ticket | None:
-        due = [pool is None or shares.excess(farm, show, pool, kind) < 0 for kind in (False, True)]
-        heads = (
-            next((ticket for ticket in queue if ticket not in passed), None)
-            for shape, queue in self.queues.by_show.get(show, {}).items()
-            if due[shape.gpus > 0]
-            and self._rankings[shape].is_hopeful
-            and (show, shape) not in passed
-        )
-        return min(filter(None, heads), key=rank_of, default=None)
 
     def _start(
         self, farm: Farm, ticket: Ticket, pool: str | None = None, row: int | None = None
     ) -> bool:
         shape, layer = ticket.shape, ticket.layers[0]
-        if any(limit.per == "frame" for limit in full_limits(farm, shape, farm.holdings.seats)):
+        ranking, full = self._rankings[shape], full_limits(farm, shape, farm.holdings.seats)
+        if not ranking.is_hopeful or any(limit.per == "frame" for limit in full):
             return False
-        ranking = self._rankings[shape]
         looked_at = ranking.catch_up(self._appraiser)
         if (chosen := self._choose(farm, ticket, ranking, pool, row)) is None:
             return False
@@ -169,9 +171,10 @@ class Scheduler:
         self._effort_left -= _EFFORT_OF_A_START + looked_at
         self._was_held |= bool(self.reservations.by_row)
         self.reservations.note_start(ticket, farm.start_attempt(layer, host, booking))
-        self.table.refresh(host, farm.pools[host.pool])
+        self.table.note_booking(chosen, booking)
+        self._filled.add(chosen)
         ticket.since, spec = farm.clock, ticket.job.spec
-        self.queues.update(ticket.job, [layer], farm.clock)
+        self.queues.note_start(ticket, farm.clock)
         if shape.gpus or shape.limits or is_capped(spec) or farm.shows.get(spec.show):
             self._gpu_frames = None
         return True
@@ -206,7 +209,9 @@ class Scheduler:
 
     def _waiting_for_gpus(self, farm: Farm) -> Counter[Shape]:
         """The frames that only want a host, by shape. A show at a ceiling wants one elsewhere."""
-        if self._gpu_frames is None:
+        if self._gpu_frames is None and not (farm.limits or any(farm.shows.values())):
+            self._gpu_frames = Counter({s: n for s, n in self.queues.shapes.items() if s.gpus})
+        elif self._gpu_frames is None:
             self._gpu_frames = Counter()
             for (show, shape), frames in self.queues.frames.items():
                 if shape.gpus and not full_limits(farm, shape, farm.holdings.seats):
@@ -228,7 +233,7 @@ class Scheduler:
         least = min(sizes.values(), default=1)
         mix = frozenset((shape, size // least) for shape, size in sizes.items())
         known = self._appraisers.pop(mix, None)
-        self._appraiser = known or Appraiser(self.table, Mix(sizes))
+        self._appraiser = known or Appraiser(self.table, Mix(sizes, self.table.supply))
         self._appraisers[mix] = self._appraiser
         if len(self._appraisers) > _MIXES_KEPT:
             del self._appraisers[next(iter(self._appraisers))]

@@ -1,8 +1,9 @@
 """What a frame needs of a host. Layers of one shape fit the same hosts."""
 
 import functools
+import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, fields
 from enum import IntEnum
 from typing import Any
 
@@ -39,11 +40,18 @@ class Shape:
     tags: tuple[str, ...] = ()
     limits: tuple[str, ...] = ()
     refused_by: frozenset[str] = frozenset()
+    _hash: int = field(init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "_hash", hash(_FIELDS(self)))
+
+    def __hash__(self) -> int:
+        return self._hash
 
     @classmethod
     def of(cls, layer: Layer) -> "Shape":
         spec, lessons = layer.spec, layer.lessons
-        return cls(
+        shape = cls(
             millicores=1 if spec.whole_host else spec.millicores or MILLI,
             memory_mib=max(spec.memory_mib or DEFAULT_MEMORY_MIB, lessons.memory_mib),
             whole_host=spec.whole_host,
@@ -59,6 +67,7 @@ class Shape:
             limits=spec.limits,
             refused_by=frozenset(layer.refusals),
         )
+        return _the_one(shape)
 
     @property
     def least(self) -> tuple[int, int]:
@@ -78,6 +87,15 @@ class Shape:
         return Tenancy.STATED_MEMORY if stated else Tenancy.MEMORY_BY_SHARE
 
 
+_FIELDS = operator.attrgetter(*(each.name for each in fields(Shape) if each.init))
+
+
+@functools.lru_cache(maxsize=10_000)
+def _the_one(shape: Shape) -> Shape:
+    """Shapes are keys all over, and a dictionary need not compare an object with itself."""
+    return shape
+
+
 class Shapes:
     """Several, side by side. Each number is shaped (shapes, 1, 1), to meet (cards, hosts).
 
@@ -85,12 +103,12 @@ class Shapes:
     """
 
     def __init__(self, shapes: Sequence[Shape]) -> None:
-        def values(field: str) -> tuple[Any, ...]:
-            listed = tuple(getattr(shape, field) for shape in shapes)
+        def values(name: str) -> tuple[Any, ...]:
+            listed = tuple(getattr(shape, name) for shape in shapes)
             return listed[:1] if len(set(listed)) == 1 else listed
 
-        def column(field: str) -> Numbers:
-            return np.array(values(field), int).reshape(-1, 1, 1)
+        def column(name: str) -> Numbers:
+            return np.array(values(name), int).reshape(-1, 1, 1)
 
         self.each = shapes
         self.millicores = column("millicores")

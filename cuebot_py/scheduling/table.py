@@ -5,13 +5,14 @@ It is a copy. `refresh` must be called for each host that changes.
 
 import math
 import operator
+from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cuebot_py.core.hosts import Card, Host, HostState
+from cuebot_py.core.hosts import Booking, Card, Host, HostState
 from cuebot_py.core.load import FRESH_SECONDS
 from cuefarm.records import PoolInfo
 from cuefarm.units import MILLI
@@ -24,6 +25,7 @@ _V = TypeVar("_V", bound=Hashable)
 _Q = TypeVar("_Q", bound=Hashable)
 _MAX_QUESTIONS = 4096
 _SIZE_STEP = 1.15
+_TOUCHES_KEPT = 200
 _PLACE = operator.attrgetter("index", "uuid")
 
 
@@ -131,6 +133,21 @@ class Standing(NamedTuple):
     """Equal for cards that are in the same state."""
 
 
+_FIRST_AMOUNT = HostColumns._fields.index("millicores")
+
+
+def _amounts(host: Host) -> tuple[int, ...]:
+    cores, memory, of_gpus = host.millicores, host.memory_mib, host.gpu_frames
+    return (
+        *(cores.offered, cores.free, memory.offered, memory.free),
+        *(of_gpus.millicores, of_gpus.memory_mib),
+    )
+
+
+def _standing(host: tuple[int, ...], cards: list[tuple[int, ...]], states: list[int]) -> Standing:
+    return Standing(host, cards, hash((host, *sorted(states))), states)
+
+
 class Table:
     def __init__(self) -> None:
         self.hosts: list[Host] = []
@@ -144,12 +161,17 @@ class Table:
         self.models = Catalogue[str]()
         self.size_classes: dict[int, int] = {}
         """By a card's memory, from 0 up. Cards that are sold as one size differ a little."""
+        self.supply = Counter[tuple[str, int]]()
+        """Cards, by model and memory."""
         self.version = 0
+        self._supplies: dict[int, list[tuple[str, int]]] = {}
         self._clock = 0.0
         self._hosts = np.zeros((len(HostColumns._fields), 0), np.int64)
         self._cards = np.zeros((len(CardColumns._fields), 1, 0), np.int64)
         self._uncopied: set[int] = set()
         self._versions = np.zeros(0, np.int64)
+        self._touched: list[int] = []
+        """The row of each of the latest versions."""
         self._loads: dict[int, list[tuple[float, float]]] = {}
         self._loads_expire_at = np.zeros(0)
 
@@ -168,23 +190,35 @@ class Table:
             bool(host.fault),
             any(not each.cards for each in reclaims),
             bool(host.strays),
-            host.millicores.offered,
-            host.millicores.free,
-            host.memory_mib.offered,
-            host.memory_mib.free,
-            host.gpu_frames.millicores,
-            host.gpu_frames.memory_mib,
+            *_amounts(host),
         )
         of_cards = [self._columns_of(card, pool, card.uuid in owners) for card in cards]
-        states = list(map(hash, of_cards))
-        standing = Standing(of_host, of_cards, hash((of_host, *sorted(states))), states)
+        standing = _standing(of_host, of_cards, list(map(hash, of_cards)))
         row = self._make_room(host, pool, len(cards))
+        if (kinds := [(c.model, c.memory_mib.offered) for c in cards]) != self._supplies.get(row):
+            self.supply.subtract(self._supplies.get(row, ()))
+            self.supply.update(kinds)
+            self._supplies[row] = kinds
         earlier, self.standings[row] = self.standings[row], standing
         self.pools[row], self.cards[row] = pool, cards
         self._touch(row)
         if standing != earlier:
             self._uncopied.add(row)
         return standing.fingerprint != earlier.fingerprint
+
+    def note_booking(self, row: int, booking: Booking) -> None:
+        """As `refresh`, after a start. It looks only at the cards that were booked."""
+        host, (of_host, of_cards, _, states) = self.hosts[row], self.standings[row]
+        of_host = of_host[:_FIRST_AMOUNT] + _amounts(host)
+        of_cards, states = of_cards[:], states[:]
+        for claim in booking.claims:
+            card = host.cards[claim.card_uuid]
+            position = next(n for n, each in enumerate(self.cards[row]) if each is card)
+            of_cards[position] = self._columns_of(card, self.pools[row], False)
+            states[position] = hash(of_cards[position])
+        self.standings[row] = _standing(of_host, of_cards, states)
+        self._touch(row)
+        self._uncopied.add(row)
 
     def set_clock(self, clock: float) -> bool:
         """True if it has moved."""
@@ -194,6 +228,8 @@ class Table:
         return moved
 
     def changed_since(self, version: int) -> list[int]:
+        if self.version - version <= len(self._touched):  # without a look at every host
+            return self._touched[len(self._touched) - (self.version - version) :]
         return list(np.flatnonzero(self._versions > version).tolist())
 
     def view(self, rows: Sequence[int] | Numbers | None = None) -> View:
@@ -222,6 +258,9 @@ class Table:
         self.version += 1
         self._versions[row], self._loads_expire_at[row] = self.version, math.inf
         self._loads.pop(row, None)
+        self._touched.append(row)
+        if len(self._touched) > 2 * _TOUCHES_KEPT:
+            del self._touched[:-_TOUCHES_KEPT]
 
     def _copy(self, row: int) -> None:
         of_host, of_cards, *_ = self.standings[row]
@@ -253,7 +292,7 @@ class Table:
                 number, smallest = number + 1, size + 1
             self.size_classes[size] = number
         self.version += 1
-        self._versions[: len(self.hosts)] = self.version
+        self._versions[: len(self.hosts)], self._touched = self.version, []
 
     def _make_room(self, host: Host, pool: PoolInfo, cards: int) -> int:
         row = self.rows.setdefault(host.name, len(self.hosts))

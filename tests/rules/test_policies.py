@@ -1,9 +1,15 @@
+from dataclasses import replace
+
 import pytest
 
 import cuefarm
 from cuebot_py.core.events import LoadMeasured
 from cuebot_py.core.load import FRESH_SECONDS, RECENT_SECONDS
+from cuebot_py.scheduling.appraisal import Appraiser
+from cuebot_py.scheduling.packing import Mix
+from cuebot_py.scheduling.placement import Ranking
 from cuebot_py.scheduling.policies import risk_score, target_load_score
+from cuebot_py.scheduling.shape import Shape
 
 
 def test_target_load_scores_as_trimaran_does():
@@ -130,3 +136,15 @@ def test_each_pool_places_by_its_own_policy_and_a_layer_can_name_one(rig):
     for pool in ("default", "wide"):
         rig.submit(frames="1-2", pool=pool)
     assert rig.hosts_used() == ["a", "a", "c", "d"]
+
+
+def test_pack_leaves_a_scarce_model_to_the_frames_that_need_it(rig):
+    scarce, common = Shape(1000, 256, gpus=1, gpu_models=("T4",)), Shape(1000, 256, gpus=1)
+    needs_common = replace(common, gpu_models=("A10",))
+    rig.join("few", cards=[("T4", 16)])
+    rig.join("many", cards=[("A10", 16)] * 16, cores=64)
+    table = rig.engine.scheduler.table
+    # More frames name the common model, and they have sixteen times as many cards.
+    mix = Mix({scarce: 10, needs_common: 20}, table.supply)
+    (ranking := Ranking(common, table)).catch_up(Appraiser(table, mix))
+    assert table.hosts[ranking.best()].name == "many"
