@@ -1,4 +1,4 @@
-"""Who follows the farm's changes. A watcher holds only names, so a slow one costs little."""
+"""Who follows the farm's changes. A watcher of a job holds only names, so it costs little."""
 
 import asyncio
 from collections.abc import Collection, Iterator
@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from cuebot_py.store.rows import Rows
 from cuefarm.errors import Error
+from cuefarm.records import HistoryEntry
 
 
 @dataclass(slots=True)
@@ -16,6 +17,7 @@ class Changed:
     cards: set[str] = field(default_factory=set)
     measured: set[str] = field(default_factory=set)
     """Cards with new readings. These wake nobody."""
+    history: list[HistoryEntry] = field(default_factory=list)
     frames: set[tuple[int, int]] = field(default_factory=set)
     """Only for a watcher of one job: each frame's layer and position."""
 
@@ -67,6 +69,7 @@ class Watchers:
         jobs = {row["job_id"] for row in rows.get("job_progress", ())}
         for watcher in self._of_farm if rows else ():
             watcher.changed.jobs |= jobs
+            watcher.changed.history += (HistoryEntry(**row) for row in rows.get("history", ()))
             watcher.changed.hosts.update(row["name"] for row in rows.get("hosts", ()))
             watcher.changed.cards.update(row["uuid"] for row in rows.get("cards", ()))
             watcher.wake()

@@ -23,7 +23,11 @@ def take_census(wanted: Collection[Run], runs: dict[str, Run]) -> None:
         if run.cgroup:
             pids = {*run.cgroup.pids(), *filter(None, [run.first_pid])}
             run.members = {pid: process for pid in pids if (process := linux.read_process(pid))}
-    if not all(run.cgroup for run in wanted):
+    loose = [run for run in wanted if not run.cgroup]
+    if loose and _have_left_nothing(loose, runs):
+        for run in loose:
+            run.members = {}
+    elif loose:
         _trace_descent(runs)
 
 
@@ -40,6 +44,14 @@ def marked_attempts(spool: Path) -> set[str]:
     pids = (process.pid for process in linux.all_processes())
     ours = (pid for pid in pids if linux.variable_of(pid, SPOOL_MARKER) == str(spool))
     return {id for pid in ours if (id := linux.variable_of(pid, MARKER)) and "/" not in id}
+
+
+def _have_left_nothing(ended: Collection[Run], runs: dict[str, Run]) -> bool:
+    """The usual end, which needs no look at every process: orphans would be our children."""
+    if any(run.first_pid or run.inherited for run in ended):
+        return False
+    children = linux.own_children()
+    return children is not None and children <= {run.first_pid for run in runs.values()}
 
 
 def _trace_descent(runs: dict[str, Run]) -> None:

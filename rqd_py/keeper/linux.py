@@ -50,6 +50,15 @@ def all_processes() -> list[Process]:
     return [process for pid in pids if (process := read_process(pid))]
 
 
+def own_children() -> set[int] | None:
+    """Of a process with one thread. None if the kernel was built without this file."""
+    try:
+        with open("/proc/thread-self/children", "rb", buffering=0) as file:  # noqa: PTH123
+            return set(map(int, file.read().split()))
+    except OSError:
+        return None
+
+
 def variable_of(pid: int, name: str) -> str | None:
     """From the environment that the process started with."""
     with suppress(OSError):

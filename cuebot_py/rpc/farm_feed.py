@@ -1,0 +1,173 @@
+"""The farm's changes, read and encoded once however many watch them.
+
+Each watcher has an outbox with the newest state of whatever it has yet to be sent, so a slow one
+gets fewer messages. Items are kept as encoded messages, which merge by being joined.
+"""
+
+import asyncio
+import itertools
+from collections import deque
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from cuebot_py.core.live import LiveCard
+from cuebot_py.dispatcher import Dispatcher
+from cuebot_py.store import host_queries, queries, reports
+from cuebot_py.watchers import Changed
+from cuefarm.records import Changes, HistoryEntry
+from cuefarm.wire import farm_pb2 as pb
+from cuefarm.wire.codec import encode
+
+PAUSE_SECONDS = 0.05
+"""So that a busy farm's changes come together."""
+HEARTBEAT_SECONDS = 0.8
+
+_ENTRIES_PER_MESSAGE = 5000
+_PARTS: dict[str, tuple[str, Any]] = {
+    "jobs": ("id", pb.JobInfo),
+    "hosts": ("name", pb.HostInfo),
+    "gpus": ("uuid", pb.GpuInfo),
+    "readings": ("uuid", pb.GpuReading),
+}
+
+
+class _Item(NamedTuple):
+    turn: int
+    """Of the read that it came from. A snapshot of a later turn has it already."""
+    encoded: bytes
+
+
+_Items = dict[tuple[str, str], _Item]
+
+
+@dataclass(slots=True, eq=False)
+class _Outbox:
+    wants_readings: bool
+    items: _Items = field(default_factory=dict)
+    filled: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class FarmFeed:
+    def __init__(self, dispatcher: Dispatcher, read: Callable[..., Awaitable[Any]]) -> None:
+        self._dispatcher, self._read = dispatcher, read
+        self._outboxes: set[_Outbox] = set()
+        self._following: asyncio.Task[None] | None = None
+        self._history: deque[HistoryEntry] = deque(maxlen=_ENTRIES_PER_MESSAGE)
+        self._turns = itertools.count(1)
+        self._snapshot = _Item(0, b"")
+        self._taking_snapshot = asyncio.Lock()
+
+    async def messages(
+        self, readings: bool, after_entry: int | None
+    ) -> AsyncGenerator[pb.Changes, None]:
+        with self._open(readings) as (outbox, following):
+            snapshot = await self._shared_snapshot()
+            message = pb.Changes.FromString(snapshot.encoded)
+            newest = message.last_entry
+            sent = newest if after_entry is None else after_entry
+            while True:
+                newest = max(newest, self._history[-1].number if self._history else 0)
+                entries = await self._history_after(sent) if sent < newest else []
+                message.history.extend(encode(entry, pb.HistoryEntry) for entry in entries)
+                if message.ByteSize() or readings:
+                    message.last_entry = sent = entries[-1].number if entries else sent
+                    yield message
+                if len(entries) < _ENTRIES_PER_MESSAGE:
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(HEARTBEAT_SECONDS if readings else None):
+                            await outbox.filled.wait()
+                outbox.filled.clear()
+                if following.done():
+                    following.result()
+                items, outbox.items = outbox.items.values(), {}
+                fresh = [encoded for turn, encoded in items if turn > snapshot.turn]
+                message = pb.Changes.FromString(b"".join(fresh))
+
+    @contextmanager
+    def _open(self, wants_readings: bool) -> Iterator[tuple[_Outbox, asyncio.Task[None]]]:
+        if not self._following or self._following.done():
+            self._history.clear()
+            self._following = asyncio.create_task(self._follow())
+        following = self._following
+        self._outboxes.add(outbox := _Outbox(wants_readings))
+        following.add_done_callback(wake := lambda _: outbox.filled.set())
+        try:
+            yield outbox, following
+        finally:
+            following.remove_done_callback(wake)
+            self._outboxes.remove(outbox)
+            if not self._outboxes:
+                self._following.cancel()
+                self._following = None
+
+    async def _shared_snapshot(self) -> _Item:
+        """Watchers that come together, as they do after a failover, need only one."""
+        await asyncio.sleep(0)  # so that `_follow` is listening before anything is read
+        came_at = next(self._turns)
+        async with self._taking_snapshot:
+            if self._snapshot.turn < came_at:
+                turn, live = next(self._turns), self._dispatcher.live_cards(None)
+                self._snapshot = _Item(turn, await self._read(_everything, live))
+            return self._snapshot
+
+    async def _history_after(self, number: int) -> list[HistoryEntry]:
+        if self._history and self._history[0].number <= number + 1:
+            newer = itertools.takewhile(lambda e: e.number > number, reversed(self._history))
+            return list(newer)[::-1]
+        return list(await self._read(reports.history_after, number, _ENTRIES_PER_MESSAGE))
+
+    async def _follow(self) -> None:
+        with self._dispatcher.watchers.open() as watcher:
+            while True:
+                await self._hand_out(await watcher.next(HEARTBEAT_SECONDS))
+                await asyncio.sleep(PAUSE_SECONDS)
+
+    async def _hand_out(self, changed: Changed) -> None:
+        turn, dispatcher = next(self._turns), self._dispatcher
+        items: _Items = {}
+        if changed.jobs or changed.hosts or changed.cards:
+            items = await self._read(_changes, changed, dispatcher.live_cards(changed.cards), turn)
+        measured = changed.measured if any(each.wants_readings for each in self._outboxes) else ()
+        readings = _items(
+            "readings", (dispatcher.recent.readings(id, 1)[0] for id in measured), turn
+        )
+        self._history.extend(changed.history)
+        for outbox in self._outboxes:
+            outbox.items |= items
+            if outbox.wants_readings:
+                outbox.items |= readings
+            if outbox.items or changed.history:
+                outbox.filled.set()
+
+
+def _everything(connection: sa.Connection, live: Mapping[str, LiveCard]) -> bytes:
+    jobs, hosts = queries.list_jobs(connection, False), host_queries.list_hosts(connection, None)
+    gpus, last_entry = (
+        host_queries.list_gpus(connection, None, live),
+        queries.last_entry(connection),
+    )
+    changes = Changes(True, (*jobs,), (*hosts,), (*gpus,), (), last_entry)
+    return encode(changes, pb.Changes).SerializeToString()
+
+
+def _changes(
+    connection: sa.Connection, changed: Changed, live: Mapping[str, LiveCard], turn: int
+) -> _Items:
+    return (
+        _items("jobs", queries.jobs_with(connection, changed.jobs), turn)
+        | _items("hosts", host_queries.hosts_with(connection, changed.hosts), turn)
+        | _items("gpus", host_queries.gpus_with(connection, changed.cards, live), turn)
+    )
+
+
+def _items(part: str, records: Iterable[object], turn: int) -> _Items:
+    key, kind = _PARTS[part]
+    items = {}
+    for record in records:
+        message: Any = {part: [encode(record, kind)]}
+        items[part, getattr(record, key)] = _Item(turn, pb.Changes(**message).SerializeToString())
+    return items
