@@ -2,9 +2,10 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 STUBS_VENV := .venv-stubs
+PEERS_VENV := .venv-peers
 STUBS_OUT ?= .
 
-.PHONY: demo demo-gui test lint test-e2e soak stubs screenshots
+.PHONY: demo demo-gui test lint test-e2e soak bench stubs screenshots
 
 demo: $(VENV)/has-demo
 	$(BIN)/cuefarm demo
@@ -28,6 +29,11 @@ soak: $(VENV)/has-dev
 	$(BIN)/pytest -m soak --timeout 0 tests/soak
 	$(BIN)/pytest -m soak --timeout 0 -n 2 --ignore tests/soak
 
+# BENCH names some of them. TRACE is the folder of Alibaba's GPU trace, for the packing table.
+bench: $(VENV)/has-dev $(PEERS_VENV)/ready
+	$(BIN)/python -m benchmarks $(BENCH)
+	$(if $(TRACE),$(BIN)/python -m benchmarks.packing $(TRACE),@echo "No TRACE, so no packing table.")
+
 screenshots: $(VENV)/has-dev
 	$(BIN)/python docs/screenshots.py docs/images
 
@@ -50,4 +56,9 @@ $(VENV)/has-%: pyproject.toml constraints.txt | $(BIN)/pip
 $(STUBS_VENV)/ready: proto/generator.txt
 	$(PYTHON) -m venv $(STUBS_VENV)
 	$(STUBS_VENV)/bin/pip install --quiet --requirement $<
+	@touch $@
+
+$(PEERS_VENV)/ready: benchmarks/peers.txt
+	$(PYTHON) -m venv $(PEERS_VENV)
+	$(PEERS_VENV)/bin/pip install --quiet --requirement $<
 	@touch $@

@@ -2,6 +2,7 @@
 
 import os
 import resource
+import signal
 import statistics
 import subprocess
 import sys
@@ -67,6 +68,7 @@ def bench() -> Iterator[Bench]:
     warnings.simplefilter("ignore", cuefarm.NeverFitsWarning)
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # each host is a connection
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the farm is taken down
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="cuefarm-bench-"))
         yield Bench(stack, Path(folder))

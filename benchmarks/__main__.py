@@ -1,0 +1,29 @@
+"""Runs the benchmarks: all of them, or those that are named."""
+
+import functools
+from collections.abc import Callable
+
+import click
+
+from benchmarks import full_farm, one_host, throughput
+
+_BENCHMARKS: dict[str, Callable[[], None]] = {
+    "peers": one_host.against_peers,
+    "rest": one_host.at_rest,
+    "throughput": throughput.against_two_transactions,
+    "full-500": functools.partial(full_farm.full_farm, 500),
+    "full-5000": functools.partial(full_farm.full_farm, 5000),
+    "scaling": throughput.ten_times,
+    "drift": throughput.drift,
+}
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice(list(_BENCHMARKS)))
+def main(names: tuple[str, ...]) -> None:
+    for name in names or _BENCHMARKS:
+        _BENCHMARKS[name]()
+
+
+if __name__ == "__main__":
+    main()

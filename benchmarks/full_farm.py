@@ -1,0 +1,96 @@
+"""A full farm, with a million frames waiting: rebooking, listing, resting and restarting."""
+
+import subprocess
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+import cuefarm
+from benchmarks.harness import Bench, bench, percentile, report, timed, until
+from benchmarks.hosts import Hosts, Seen
+
+_SHAPES = 200
+_WATCHERS = 20
+_WINDOW_SECONDS = 20
+
+
+def _needs(shape: int) -> dict[str, Any]:
+    """A tenth want no card, a twentieth two, 15% a share, and the rest one."""
+    kinds: list[dict[str, Any]] = [{"cores": 8}, {"cores": 16}, {"gpus": 2, "cores": 8}]
+    kinds += [{"gpus": share, "cores": 1} for share in (0.25, 0.5, 0.5)]
+    kinds += [{"gpus": 1, "cores": 2 + number % 3} for number in range(14)]
+    return kinds[shape % 20] | {"memory": f"{8192 + shape * 64}M"}
+
+
+def _job(number: int) -> cuefarm.Job:
+    job = cuefarm.Job(f"job{number}", show=f"show{number % 7}", user=f"team{number % 40}", cwd="/")
+    job.add_layer("main", "render {frame}", frames="1-110", **_needs(number % _SHAPES))
+    return job
+
+
+@contextmanager
+def _full(count: int) -> Iterator[tuple[Bench, Hosts]]:
+    """With two jobs for each host."""
+    with bench() as ours:
+        with ThreadPoolExecutor(16) as threads:
+            list(threads.map(lambda number: ours.farm.submit(_job(number)), range(2 * count)))
+        hosts = Hosts(ours, count)
+        until(lambda: hosts.pace(0).running)
+        until(lambda: time.sleep(3) or not hosts.pace(0).launched)  # type: ignore[func-returns-value]
+        yield ours, hosts
+
+
+@contextmanager
+def _busy(ours: Bench, hosts: Hosts, pace: int) -> Iterator[None]:
+    watchers = ours.start("benchmarks.watchers", str(_WATCHERS), stdout=subprocess.PIPE)
+    for _ in range(_WATCHERS):
+        assert watchers.stdout
+        watchers.stdout.readline()
+    hosts.pace(pace)
+    time.sleep(5)
+    yield
+    watchers.terminate()
+
+
+def _window(hosts: Hosts, pace: int) -> Seen:
+    hosts.pace(pace)
+    time.sleep(_WINDOW_SECONDS)
+    return hosts.pace(pace)
+
+
+def full_farm(count: int) -> None:
+    with _full(count) as (ours, hosts):
+        waiting, pace = sum(job.frames["waiting"] for job in ours.farm.jobs()), count // 10
+        click.echo(
+            f"{count:,} hosts, {hosts.pace(0).running:,} frames running, {waiting:,} waiting"
+        )
+        before = ours.dispatcher_seconds()
+        _window(hosts, 0)
+        share = (ours.dispatcher_seconds() - before) / _WINDOW_SECONDS
+        report("With nothing ending, the dispatcher uses", "of a core", [share])
+
+        with _busy(ours, hosts, pace):
+            before, seen = ours.dispatcher_seconds(), _window(hosts, pace)
+            share = (ours.dispatcher_seconds() - before) / _WINDOW_SECONDS
+            report(f"With {_WATCHERS} watchers", "frames/s", [seen.acknowledged / _WINDOW_SECONDS])
+            report("The dispatcher uses", "of a core", [share])
+            for percent in (50, 99):
+                delay = percentile(seen.rebooking_seconds, percent) * 1e3
+                report(f"A freed card is booked again, at p{percent}, in", "ms", [delay])
+            report("Listing jobs", "s", [timed(ours.farm.jobs) for _ in range(5)])
+            report("The dispatcher's memory", "MB", [ours.dispatcher_mb()])
+
+        ours.server.kill()
+        killed_at = time.time()
+        time.sleep(1)  # for the last launches, which must not count
+        hosts.pace(pace)
+        ours.start_server()
+        while not (launched_at := hosts.pace(pace).first_launch_at):
+            time.sleep(0.5)
+        report("After kill -9, the first frame is booked in", "s", [launched_at - killed_at])
+        until(lambda: all(host.state == "up" for host in ours.farm.hosts()), pause=2)
+        report("and every host is back in", "s", [time.time() - killed_at])

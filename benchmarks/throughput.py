@@ -1,0 +1,124 @@
+"""Frames through the dispatcher, with simulated hosts that end each one as it arrives."""
+
+import itertools
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import click
+
+import cuefarm
+from benchmarks.harness import Bench, bench, report, until
+from benchmarks.hosts import Hosts
+from benchmarks.two_transactions import frames_a_second
+
+_KINDS: list[dict[str, Any]] = [
+    {"cores": 8, "memory": "32G"},
+    {"cores": 4, "memory": "32G", "gpus": 1},
+    {"cores": 1, "memory": "8G", "gpus": 0.25},
+]
+_WINDOW_SECONDS = 8
+
+
+@dataclass(frozen=True)
+class Load:
+    hosts: int = 120
+    jobs: int = 30
+    layers: int = 3
+    """Of each job, as `frames` is of each layer."""
+    frames: int = 10_000
+    dependencies: int = 0
+    """Further layers of each job, which wait for its first, frame by frame."""
+    history: int = 5000
+    """Frames that are run before anything is measured."""
+
+
+class Window(NamedTuple):
+    rate: float
+    dispatcher_us: float
+    database_us: float
+    mb: float
+
+
+def _job(load: Load, number: int) -> cuefarm.Job:
+    job = cuefarm.Job(f"job{number}", show=f"show{number % 5}", user=f"team{number % 10}", cwd="/")
+    kinds, frames = itertools.islice(itertools.cycle(_KINDS), number, None), f"1-{load.frames}"
+    for layer in range(load.layers):
+        job.add_layer(f"layer{layer}", "render {frame}", frames=frames, **next(kinds))
+    for layer in range(load.dependencies):
+        after = job.layers[0].each_frame()
+        job.add_layer(f"after{layer}", "render {frame}", frames=frames, after=after, **next(kinds))
+    return job
+
+
+@contextmanager
+def _running(load: Load) -> Iterator[tuple[Bench, Hosts]]:
+    with bench() as ours:
+        (hosts := Hosts(ours, load.hosts)).pace("instant")
+        until(lambda: len(ours.farm.hosts()) == load.hosts, pause=1)
+        with ThreadPoolExecutor(16) as threads:
+            list(threads.map(lambda n: ours.farm.submit(_job(load, n)), range(load.jobs)))
+        done = 0
+        while done < load.history:
+            time.sleep(1)
+            done += hosts.pace("instant").acknowledged
+        yield ours, hosts
+
+
+def _window(ours: Bench, hosts: Hosts, seconds: float = _WINDOW_SECONDS) -> Window:
+    """A frame counts when its host hears that its result is stored."""
+    began, dispatcher, database = (
+        hosts.pace("instant").at,
+        ours.dispatcher_seconds(),
+        ours.database_seconds(),
+    )
+    time.sleep(seconds)
+    seen = hosts.pace("instant")
+    spent = ours.dispatcher_seconds() - dispatcher, ours.database_seconds() - database
+    each = [cpu / seen.acknowledged * 1e6 for cpu in spent]
+    return Window(seen.acknowledged / (seen.at - began), each[0], each[1], ours.dispatcher_mb())
+
+
+def against_two_transactions() -> None:
+    click.echo("1,200 hosts, with CPU, whole-GPU and shared-GPU frames")
+    with _running(Load(hosts=1200, history=30_000)) as running:
+        rates, dispatcher, database, _ = zip(*(_window(*running) for _ in range(3)), strict=True)
+    report("Cuefarm", "frames/s", rates)
+    report("The dispatcher's CPU time", "µs a frame", dispatcher)
+    report("PostgreSQL's", "µs a frame", database)
+    with bench() as other:
+        baseline = frames_a_second(other.folder / "server/postgres", 3, _WINDOW_SECONDS / 2)
+    report("Two transactions a frame", "frames/s", baseline, rates)
+
+
+def ten_times() -> None:
+    def cost(load: Load) -> float:
+        with _running(load) as running:
+            window = _window(*running)
+        return window.dispatcher_us + window.database_us
+
+    click.echo("The CPU time of the dispatcher and PostgreSQL, with ten times the")
+    base = Load(dependencies=1)
+    report("(to begin with)", "µs a frame", usual := [cost(base) for _ in range(3)])
+    for name in ("frames", "jobs", "layers", "dependencies", "hosts", "history"):
+        larger = cost(replace(base, **{name: getattr(base, name) * 10}))
+        report(name, f"µs a frame, or {larger / sorted(usual)[1]:.2f} times", [larger])
+
+
+def drift() -> None:
+    click.echo("A million frames through one dispatcher, in jobs of 3,000")
+    load, tenths, done = Load(frames=1000), [], 0.0
+    with _running(load) as (ours, hosts):
+        numbers = itertools.count(load.jobs)
+        while done < 1e6:
+            for _ in range(load.jobs - len(ours.farm.jobs())):
+                ours.farm.submit(_job(load, next(numbers)))
+            tenths.append(window := _window(ours, hosts, 5))
+            done += window.rate * 5
+    size = len(tenths) // 10
+    for name, part in (("The second tenth", tenths[size : 2 * size]), ("The last", tenths[-size:])):
+        report(name, "frames/s", [each.rate for each in part])
+        report("  memory", "MB", [each.mb for each in part])
