@@ -92,6 +92,8 @@ class FarmFeed:
         if not self._following or self._following.done():
             self._history.clear()
             self._following = asyncio.create_task(self._follow())
+            # Its failure is each watcher's to raise, and they may all have gone by then.
+            self._following.add_done_callback(lambda task: task.cancelled() or task.exception())
         following = self._following
         self._outboxes.add(outbox := _Outbox(wants_readings))
         following.add_done_callback(wake := lambda _: outbox.filled.set())
@@ -123,6 +125,7 @@ class FarmFeed:
     async def _follow(self) -> None:
         with self._dispatcher.watchers.open() as watcher:
             while True:
+                self._dispatcher.require_leading()
                 await self._hand_out(await watcher.next(HEARTBEAT_SECONDS))
                 await asyncio.sleep(PAUSE_SECONDS)
 
