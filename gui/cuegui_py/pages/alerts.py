@@ -13,6 +13,7 @@ _GRAVEST_FIRST = (
     "down",
     "quarantined",
     "failed",
+    "held",
     "silent",
     "wrong frame",
     "missing",
@@ -43,6 +44,9 @@ def alerts(live: LiveFarm) -> Iterator[Alert]:
                 trouble, "card", uuid, f"{gpu.host} GPU {gpu.index}", live.cards.explain(uuid)
             )
     for job in live.jobs.values():
+        if held := job.frames["held"]:
+            text = f"{words.counted(held, 'frame')} held, for a silent host or a wrangler."
+            yield Alert("held", "held job", job.id, job.name, text)
         if job.frames["dead"] and job.state != "killed":
             total = words.counted(sum(job.frames.values()), "frame")
             text = f"{job.frames['dead']:,} of {total} dead."
@@ -70,7 +74,7 @@ class Alerts(Answers[Alert]):
         self.show_records(sorted(alerts(self._desk.live), key=_gravity))
 
     def _go_to(self, alert: Alert) -> None:
-        if alert.kind == "job":
+        if alert.kind in ("job", "held job"):
             self._desk.job_wanted.emit(alert.key, None)
         else:
             (self._desk.host_wanted if alert.kind == "host" else self._desk.card_wanted).emit(
