@@ -1,6 +1,7 @@
 """One real agent with 16 slots, beside HyperQueue, Dask and xargs. Rounds take turns."""
 
 import functools
+import os
 import statistics
 import subprocess
 import sys
@@ -31,9 +32,14 @@ def _peer(name: str, what: str) -> float:
         'ip link set lo up && exec "$@"',
         "-",
     ]
+    quiet = {"TQDM_DISABLE": "1"}
     with tempfile.TemporaryDirectory(prefix="cuefarm-bench-") as folder:
         command = [*alone, str(_PEERS_PYTHON), "-P", peer_runs.__file__, name, what, folder]
-        return float(subprocess.check_output(command, cwd=folder, timeout=300).split()[-1])
+        return float(
+            subprocess.check_output(
+                command, cwd=folder, timeout=300, env=os.environ | quiet
+            ).split()[-1]
+        )
 
 
 def _job(command: list[str], count: int) -> cuefarm.Job:

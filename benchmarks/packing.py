@@ -1,6 +1,6 @@
 """Packing on Alibaba's cluster-trace-gpu-v2023, by the method of the FGD paper.
 
-    python benchmarks/packing.py TRACE_FOLDER [--seeds 10] [--policy pack]
+    python -m benchmarks.packing TRACE_FOLDER [--seeds 10] [--policy pack]
 
 The folder holds the CSV files of github.com/hkust-adsl/kubernetes-scheduler-simulator.
 """
@@ -35,9 +35,11 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--policy", default="pack")
+    parser.add_argument("--trace", choices=FGD_AT_130, action="append", help="Only this one.")
     options = parser.parse_args()
     print("Tasks         at 130%  lowest highest     FGD  difference  at 100%  slowest run")
-    for trace, published in FGD_AT_130.items():
+    for trace in options.trace or FGD_AT_130:
+        published = FGD_AT_130[trace]
         runs = [simulate(options.folder, trace, options.policy, n) for n in range(options.seeds)]
         final = [run["gpu_allocated_percent"] for run in runs]
         at_full = statistics.mean(run["gpu_allocated_percent_at_full_demand"] for run in runs)

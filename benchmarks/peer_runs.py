@@ -40,7 +40,7 @@ def _run_task(command: list[str], log: Path) -> None:
 def _background(stack: ExitStack, *arguments: str) -> "subprocess.Popen[bytes]":
     child = subprocess.Popen([sys.executable, *arguments], stderr=subprocess.DEVNULL)
     stack.callback(child.wait)
-    stack.callback(child.terminate)
+    stack.callback(child.kill)  # neither peer heeds SIGTERM here
     return child
 
 

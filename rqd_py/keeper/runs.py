@@ -118,5 +118,7 @@ class Runs:
                 self._spool.add(attempt_id, ending=ending)
             else:
                 self._spool.remove(attempt_id)
+        except FileNotFoundError:  # the data folder is gone, so no agent will ever ask
+            pass
         except OSError:
             self._unwritten[attempt_id] = ending

@@ -95,7 +95,7 @@ def spoilt(message):
             yield copy
 
 
-@pytest.mark.parametrize("method", SERVICE.methods, ids=lambda method: method.name)
+@pytest.mark.parametrize("method", [*SERVICE.methods], ids=lambda method: method.name)
 def test_no_field_of_any_call_reaches_the_transaction_that_others_share(shared, method):
     job = shared.farm.submit(job_with(2, env={"A": "b"}))
     sound = {
