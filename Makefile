@@ -3,6 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 STUBS_VENV := .venv-stubs
 PEERS_VENV := .venv-peers
+OPENCUE_VENV := .venv-opencue
 STUBS_OUT ?= .
 
 .PHONY: demo demo-gui test lint test-e2e soak bench stubs screenshots
@@ -22,7 +23,7 @@ lint: $(VENV)/has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test-e2e: $(VENV)/has-dev
+test-e2e: $(VENV)/has-dev $(OPENCUE_VENV)/ready
 	$(BIN)/pytest -n 2 --dist loadfile -m e2e --timeout 900
 
 soak: $(VENV)/has-dev
@@ -54,11 +55,9 @@ $(VENV)/has-%: pyproject.toml constraints.txt | $(BIN)/pip
 	@touch $@
 
 $(STUBS_VENV)/ready: proto/generator.txt
-	$(PYTHON) -m venv $(STUBS_VENV)
-	$(STUBS_VENV)/bin/pip install --quiet --requirement $<
-	@touch $@
-
 $(PEERS_VENV)/ready: benchmarks/peers.txt
-	$(PYTHON) -m venv $(PEERS_VENV)
-	$(PEERS_VENV)/bin/pip install --quiet --requirement $<
+$(OPENCUE_VENV)/ready: tests/opencue/clients.txt
+$(STUBS_VENV)/ready $(PEERS_VENV)/ready $(OPENCUE_VENV)/ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $^
 	@touch $@

@@ -66,6 +66,21 @@ _database_option = click.option(
 @click.option("--tls-ca", type=_FILE, help="Its authority, for clients, unless that is public.")
 @click.option("--plaintext", is_flag=True, help="No TLS, even beyond loopback.")
 @click.option("--metrics", metavar="HOST:PORT", help="Serve /metrics there, for Prometheus.")
+@click.option(
+    "--opencue", metavar="HOST:PORT", help="Serve OpenCue's clients there, with no token."
+)
+@click.option(
+    "--opencue-role",
+    type=click.Choice(["viewer", "artist", "wrangler"]),
+    default="artist",
+    help="What they may do.",
+)
+@click.option(
+    "--opencue-allow",
+    metavar="NETWORK",
+    multiple=True,
+    help="Whence they may come besides loopback, such as 10.1.0.0/16.",
+)
 @click.option("--max-rate", type=click.IntRange(1), default=1000, help="Calls a second, by token.")
 @click.option(
     "--max-watchers", type=click.IntRange(1), default=1000, help="Open streams, by token."

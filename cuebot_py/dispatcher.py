@@ -1,5 +1,6 @@
 """The loop around the engine: take the queued events, step, commit, and only then act.
 
+Under load the next step is worked out while the last is committed, and waits its turn to be saved.
 Every failure takes one path. Memory and pending effects are dropped, agents are disconnected,
 leadership is taken again and the farm is loaded. Agents and clients repeat what they had sent.
 """
@@ -42,6 +43,8 @@ _T = TypeVar("_T")
 _TICK_SECONDS = 1.0
 _RETRY_SECONDS = 0.25
 _MAX_BATCH = 2000
+_WORTH_OVERLAPPING = 200
+"""Fewer events wait for the commit under way, so that those that follow can join their step."""
 _EFFORT = 3000
 """About 50 ms of placement a step, so that filling a large farm keeps no caller waiting."""
 _SUSPICION_SECONDS = 60.0
@@ -72,6 +75,8 @@ class Dispatcher:
         self._thread = ThreadPoolExecutor(1, "writer")
         self._queue: deque[_Queued] = deque()
         self._batch: list[_Queued] = []
+        self._batch_saving: list[_Queued] = []
+        self._saving: asyncio.Task[None] | None = None
         self._wake = asyncio.Event()
         self._webhook = Webhook()
         self._trouble = _STARTING
@@ -118,12 +123,16 @@ class Dispatcher:
         finally:
             future.cancel()
 
-    def tell(self, event: Event) -> None:
-        if self._engine:
+    def tell(self, event: Event, *, urgent: bool = True) -> None:
+        """One that is not urgent waits for another event, which is a tick at the latest."""
+        if self._engine and urgent:
             self._enqueue(_Queued(event))
+        elif self._engine:
+            self._queue.append(_Queued(event))
 
     def take_readings(self, link: Link, readings: Readings) -> None:
-        earlier, link.readings = link.readings.cards, readings
+        earlier = link.readings.cards
+        self.links.note_readings(link, readings)
         self.recent.add_readings(readings.cards, time.time())
         intruded = [
             uuid
@@ -201,7 +210,7 @@ class Dispatcher:
         return engine
 
     async def _serve(self, engine: Engine) -> None:
-        await self._step(engine)
+        await self._save(engine.farm, await self._step(engine))
         if self._trouble != _STARTING:
             _log.info("The dispatcher leads, and is ready again.")
         self._engine, self._trouble = engine, ""
@@ -209,44 +218,68 @@ class Dispatcher:
         self._term_begins.set()
         self._term_begins.clear()
         while True:
-            while not (self._queue or engine.scheduler.is_behind):
-                self._wake.clear()
+            is_suspicious = time.monotonic() < self._suspicious_until
+            has_backlog = self._wake.is_set() and len(self._queue) >= _WORTH_OVERLAPPING
+            if is_suspicious or not (has_backlog or engine.scheduler.is_behind):
+                await self._finish_saving()
+            if not engine.scheduler.is_behind:
                 await self._wake.wait()
-            most = 1 if time.monotonic() < self._suspicious_until else _MAX_BATCH
+            most = 1 if is_suspicious else _MAX_BATCH
             self._batch = [self._queue.popleft() for _ in range(min(most, len(self._queue)))]
-            await self._step(engine)
+            if not self._queue:
+                self._wake.clear()
+            try:
+                step = await self._step(engine)
+            finally:  # the last step is sound, whatever came of this one
+                await self._finish_saving()
+            self._batch_saving, self._batch = self._batch, []
+            self._saving = asyncio.create_task(self._save(engine.farm, step))
+            await asyncio.sleep(0)
             if pruning := self._retention.work_due(engine.farm):
+                await self._finish_saving()
                 for host, folders in (await self._in_thread(pruning)).items():
                     if link := self.links.of_host(host):
                         link.send(Orders(expired_logs=folders))
 
-    async def _step(self, engine: Engine) -> None:
+    async def _step(self, engine: Engine) -> Step:
         events = [queued.event for queued in self._batch]
         absent = engine.absent_jobs(events)
         recalled = None
         with self._writer.lease.kept_alive():
             if any(absent):
+                await self._finish_saving()  # which may hold the job's last rows
                 recalled = await self._in_thread(lambda: self._writer.recall(*absent))
             with self.tally.step.time():
-                step = engine.step(events, datetime.now(UTC), recalled)
+                return engine.step(events, datetime.now(UTC), recalled)
+
+    async def _finish_saving(self) -> None:
+        if self._saving:
+            await self._saving
+            self._saving = None
+
+    async def _save(self, farm: Farm, step: Step) -> None:
         # Even without rows, only a commit shows that this dispatcher still has the right to speak.
-        effects = step.effects
-        speaks = effects.orders or effects.dismissals or any(each.answer for each in self._batch)
+        effects, batch = step.effects, self._batch_saving
+        speaks = effects.orders or effects.dismissals or any(each.answer for each in batch)
         lease_ages = time.monotonic() - self._saved_at > RENEWAL_SECONDS
+        now, webhook = farm.now, farm.own_settings.webhook
         if step.rows or step.expired_receipts or speaks or lease_ages:
             self._saved_at = time.monotonic()
-            with self.tally.commit.time():
-                await self._in_thread(lambda: self._writer.save(step.rows, step.expired_receipts))
+            await self._in_thread(lambda: self._commit(step))
         self._act(step)
-        self.tally.committed(step.rows, engine.farm.now)
-        self._webhook.committed(engine.farm.own_settings.webhook, step.rows)
+        self.tally.committed(step.rows, now)
+        self._webhook.committed(webhook, step.rows)
+
+    def _commit(self, step: Step) -> None:
+        with self.tally.commit.time():
+            self._writer.save(step.rows, step.expired_receipts)
 
     def _act(self, step: Step) -> None:
         self.keyring.merge(step.rows.get("tokens", ()))
         self.links.carry_out(step.effects)
-        for queued, answer in zip(self._batch, step.answers, strict=True):
+        for queued, answer in zip(self._batch_saving, step.answers, strict=True):
             _answer(queued, answer)
-        self._batch = []
+        self._batch_saving = []
         self.watchers.committed(step.rows)
         for host, text in step.effects.notices:
             _log.info("%s", text, extra={"host": host})
@@ -257,8 +290,8 @@ class Dispatcher:
     def _find_culprit(self) -> None:
         """Events go one by one for a while, so that a bad one fails alone, and is not repeated."""
         self._suspicious_until = time.monotonic() + _SUSPICION_SECONDS
-        if len(self._batch) == 1:
-            [culprit] = self._batch
+        if len(suspects := self._batch_saving + self._batch) == 1:
+            [culprit] = suspects
             _answer(culprit, Error("The dispatcher failed on this request. Its log has the cause."))
             if isinstance(culprit.event, HostEvent) and (
                 link := self.links.get(culprit.event.link)
@@ -271,9 +304,12 @@ class Dispatcher:
             _log.warning("%s: %s%s.", NOT_READY, trouble, cause and f" ({cause})")
         self._engine, self._trouble = None, trouble
         not_ready = Unreachable(f"{NOT_READY}: {trouble}.")
-        for queued in itertools.chain(self._batch, self._queue):
+        if self._saving:  # a commit that has begun goes on, and nothing comes of it
+            self._saving.cancel()
+            self._saving.add_done_callback(lambda task: task.cancelled() or task.exception())
+        for queued in itertools.chain(self._batch_saving, self._batch, self._queue):
             _answer(queued, not_ready)
-        self._batch = []
+        self._saving, self._batch_saving, self._batch = None, [], []
         self._queue.clear()
         self.links.dismiss_all(not_ready)
         self.watchers.end_all(not_ready)

@@ -54,6 +54,8 @@ class Links:
         self._open: dict[int, Link] = {}
         self._accepted: dict[str, Link] = {}
         """By host. The engine accepts a link by giving it orders."""
+        self._readings: dict[str, Readings] = {}
+        """Those links'."""
 
     @contextmanager
     def open(self, host: str) -> Iterator[Link]:
@@ -64,7 +66,7 @@ class Links:
         finally:
             del self._open[link.id]
             if self._accepted.get(host) is link:
-                del self._accepted[host]
+                del self._accepted[host], self._readings[host]
 
     def get(self, link_id: int) -> Link | None:
         return self._open.get(link_id)
@@ -75,7 +77,12 @@ class Links:
     @property
     def readings(self) -> Mapping[str, Readings]:
         """By host. A copy, so that another thread may read it."""
-        return {host: link.readings for host, link in self._accepted.items()}
+        return self._readings.copy()
+
+    def note_readings(self, link: Link, readings: Readings) -> None:
+        link.readings = readings
+        if self._accepted.get(link.host) is link:
+            self._readings[link.host] = readings
 
     def carry_out(self, effects: Effects) -> None:
         for link_id, error in effects.dismissals.items():
@@ -83,7 +90,7 @@ class Links:
                 link.send(error)
         for link_id, orders in effects.orders.items():
             if link_id not in effects.dismissals and (link := self._open.get(link_id)):
-                self._accepted[link.host] = link
+                self._accepted[link.host], self._readings[link.host] = link, link.readings
                 link.send(orders)
 
     def dismiss_all(self, error: Error) -> None:

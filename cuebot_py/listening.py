@@ -30,10 +30,7 @@ class Endpoint:
 
 
 def endpoint(settings: Settings, address: str, option: str, default_port: int) -> Endpoint:
-    host, port = split_address(address, default_port)
-    if host.isdigit():
-        raise InvalidInput(f"{option} {address} names no host. Write it like 127.0.0.1:{host}.")
-    is_loopback = _check_port(host, port, option)
+    host, port, is_loopback = free_address(address, option, default_port)
     certificate = None
     if settings.tls_cert and settings.tls_key:
         certificate = studio_certificate(settings.tls_cert, settings.tls_key, settings.tls_ca)
@@ -44,6 +41,14 @@ def endpoint(settings: Settings, address: str, option: str, default_port: int) -
     if not (is_loopback or certificate):
         _log.warning("Traffic is not encrypted: whoever can read it can run commands on the farm.")
     return Endpoint(host, port, is_loopback, certificate)
+
+
+def free_address(address: str, option: str, default_port: int) -> tuple[str, int, bool]:
+    """The host, the port, and whether that is loopback."""
+    host, port = split_address(address, default_port)
+    if host.isdigit():
+        raise InvalidInput(f"{option} {address} names no host. Write it like 127.0.0.1:{host}.")
+    return host, port, _check_port(host, port, option)
 
 
 def check_tls_options(settings: Settings) -> None:

@@ -1,7 +1,6 @@
 """The server process: puts the database, the dispatcher and gRPC together, and takes them apart."""
 
 import asyncio
-import gc
 import logging
 import os
 import signal
@@ -16,6 +15,7 @@ import grpc
 import sqlalchemy as sa
 import uvloop
 
+from cuebot_py.collector import collect_in_small_steps
 from cuebot_py.dispatcher import Dispatcher
 from cuebot_py.listening import check_tls_options, endpoint, listen
 from cuebot_py.metrics import Metrics
@@ -32,8 +32,9 @@ from cuebot_py.store.embedded import EmbeddedPostgres
 from cuebot_py.store.enrolment import enrol_route, enrol_token, farm_route
 from cuebot_py.store.schema import migrate
 from cuebot_py.store.writer import Writer
+from cuefarm.cli.daemons import needs_extra
 from cuefarm.config import CONFIG_NAME, Config, config_text, read_config_file
-from cuefarm.errors import Error
+from cuefarm.errors import Error, InvalidInput
 from cuefarm.files import write_secret
 from cuefarm.folders import own_folder
 from cuefarm.route import DEFAULT_PORT, Route
@@ -70,7 +71,7 @@ def run_server(settings: Settings) -> None:
         writers_own = open_database(url)  # so that no number of slow listings can keep it waiting
         stack.callback(writers_own.dispose)
         dispatcher = Dispatcher(Writer(writers_own, server.holder), revive)
-        _tune_python()
+        sys.setswitchinterval(0.001)  # a thread waits this long after each reply of the database
         uvloop.run(server.serve(database, dispatcher))
 
 
@@ -87,6 +88,13 @@ class _Server:
         self._metrics = settings.metrics and endpoint(
             settings, settings.metrics, "--metrics", _METRICS_PORT
         )
+        self._opencue = None
+        if settings.opencue:
+            with needs_extra("opencue"):
+                from cuebot_py.opencue.opening import Opening
+            self._opencue = Opening(settings, settings.opencue)
+        elif settings.opencue_allow:
+            raise InvalidInput("--opencue-allow is for the port that --opencue opens. Give both.")
 
     async def serve(self, database: sa.Engine, dispatcher: Dispatcher) -> None:
         settings, door = self._settings, Door(dispatcher.keyring, database)
@@ -107,9 +115,12 @@ class _Server:
         for number in _STOP_SIGNALS:
             asyncio.get_running_loop().add_signal_handler(number, stop)
         duties = Health(server).follow(dispatcher), poll_prometheus(dispatcher)
-        tasks = [*map(asyncio.create_task, duties)]
+        tasks = [*map(asyncio.create_task, [*duties, collect_in_small_steps()])]
         await server.start()
+        servers = [server]
         try:
+            if self._opencue:
+                servers.append(await self._opencue.start(dispatcher, database, route))
             self._enrol(database, route, token)
             tasks.append(asyncio.create_task(self._stay_enrolled(database, route, token)))
             how = " with TLS" * route.tls
@@ -121,7 +132,7 @@ class _Server:
         finally:
             for task in tasks:
                 task.cancel()
-            await server.stop(grace=0.2)
+            await asyncio.gather(*(each.stop(grace=0.2) for each in servers))
 
     async def _serve_metrics(self, dispatcher: Dispatcher, door: Door) -> None:
         if at := self._metrics:
@@ -152,14 +163,6 @@ class _Server:
             await asyncio.sleep(_ENROLMENT_SECONDS)
             with suppress(Error, OSError):  # the dispatcher reports an outage
                 await asyncio.to_thread(self._enrol, database, own, token)
-
-
-def _tune_python() -> None:
-    """A full collection of a large farm takes a third of a second, so it is made rare. And a
-    listing's thread waits for the interpreter after each reply from the database."""
-    gc.freeze()
-    gc.set_threshold(20_000, 10, 100)
-    sys.setswitchinterval(0.001)
 
 
 def _abandon() -> None:

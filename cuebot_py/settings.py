@@ -15,5 +15,8 @@ class Settings:
     tls_key: Path | None
     tls_ca: Path | None
     metrics: str | None
+    opencue: str | None
+    opencue_role: str
+    opencue_allow: tuple[str, ...]
     max_rate: int
     max_watchers: int

@@ -20,11 +20,11 @@ class Tally:
         self._endings = self._counter("attempts_ended", "Attempts ended.", "outcome")
 
     def committed(self, rows: Rows, now: datetime) -> None:
-        for row in rows.get("attempts", ()):
-            if row["ended_at"]:
-                self._endings.labels(row["outcome"]).inc()
-            elif row["started_at"] == now:
-                self._bookings.inc()
+        attempts = rows.get("attempts", ())
+        outcomes = [row["outcome"] for row in attempts if row["ended_at"]]
+        for outcome in set(outcomes):
+            self._endings.labels(outcome).inc(outcomes.count(outcome))
+        self._bookings.inc(sum(row["started_at"] == now for row in attempts if not row["ended_at"]))
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(f"cuefarm_{name}", meaning, labels, registry=self.registry)

@@ -3,7 +3,9 @@
 The names in `__all__` are the public API. Submodules are internal.
 """
 
-from cuefarm.client import Farm, connect
+import importlib
+from typing import TYPE_CHECKING
+
 from cuefarm.dependency import Dependency, after
 from cuefarm.errors import (
     Error,
@@ -15,7 +17,6 @@ from cuefarm.errors import (
     Unauthorized,
     Unreachable,
 )
-from cuefarm.handles import Gpu, Host, Limit, Pool, Service, Show
 from cuefarm.job import Job, Layer
 from cuefarm.job_file import read_job_file
 from cuefarm.records import (
@@ -45,7 +46,23 @@ from cuefarm.records import (
     UsageInfo,
     Wait,
 )
-from cuefarm.submitted import SubmittedJob, SubmittedLayer
+
+if TYPE_CHECKING:
+    from cuefarm.client import Farm, connect
+    from cuefarm.handles import Gpu, Host, Limit, Pool, Service, Show
+    from cuefarm.submitted import SubmittedJob, SubmittedLayer
+else:
+
+    def __getattr__(name: str) -> object:
+        """gRPC is most of the time to import, and building a job needs none of it."""
+        for module in ("client", "handles", "submitted") if name in __all__ else ():
+            if found := getattr(importlib.import_module(f"cuefarm.{module}"), name, None):
+                return globals().setdefault(name, found)
+        raise AttributeError(f"module 'cuefarm' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 __all__ = [
     "AttemptInfo",

@@ -40,7 +40,7 @@ from cuefarm.records import (
 )
 from cuefarm.route import Route
 from cuefarm.settings import FARM
-from cuefarm.spec import check_job
+from cuefarm.spec import JobSpec, check_job
 from cuefarm.submitted import SubmittedJob, from_receipt
 from cuefarm.tokens import check_grant, digest_of, new_token
 from cuefarm.wire import farm_pb2 as pb
@@ -98,13 +98,11 @@ class Farm:
 
     def submit(self, job: Job) -> SubmittedJob:
         """The job is stored when this returns. A layer that no host could run gives a warning."""
-        receipt = self._connection.command(self._stub.SubmitJob, _submission(job))
-        return from_receipt(self._connection, receipt, job.name)
+        return submit_spec(self, _spec_of(job))
 
     def check(self, job: Job) -> list[Wait]:
         """What its layers would wait for. Raises what `submit` would, and stores nothing."""
-        reply = self._connection.call(self._stub.CheckJob, _submission(job))
-        return [decode(item, Wait) for item in reply.items]
+        return check_spec(self, _spec_of(job))
 
     def job(self, id_or_name: str) -> SubmittedJob:
         """A name means the one unfinished job that has it, else the newest."""
@@ -235,12 +233,25 @@ def _seconds(moment: datetime | None, field: str) -> float | None:
     return None if moment is None else moment.timestamp()
 
 
-def _submission(job: Job) -> pb.SubmitJobRequest:
+def submit_spec(farm: Farm, spec: JobSpec) -> SubmittedJob:
+    receipt = farm._connection.command(farm._stub.SubmitJob, _submission(spec))
+    return from_receipt(farm._connection, receipt, spec.name, depth=2)
+
+
+def check_spec(farm: Farm, spec: JobSpec) -> list[Wait]:
+    reply = farm._connection.call(farm._stub.CheckJob, _submission(spec))
+    return [decode(item, Wait) for item in reply.items]
+
+
+def _spec_of(job: Job) -> JobSpec:
     if not isinstance(job, Job):
         raise InvalidInput(f"{job!r} is not a job. Make one with cuefarm.Job().")
-    spec = job_spec(job)
+    return job_spec(job)
+
+
+def _submission(spec: JobSpec) -> pb.SubmitJobRequest:
     check_job(spec)
     request = pb.SubmitJobRequest(job=encode(spec, pb.JobSpec))
     if request.ByteSize() > MAX_REQUEST_BYTES:
-        raise InvalidInput(f"job {job.name!r} is over {MAX_REQUEST_BYTES >> 20} MiB. Split it.")
+        raise InvalidInput(f"job {spec.name!r} is over {MAX_REQUEST_BYTES >> 20} MiB. Split it.")
     return request

@@ -1,5 +1,6 @@
 """What an agent and the dispatcher say to each other: agent.proto, as plain values."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -171,7 +172,7 @@ class Readings:
     """By card UUID and by attempt id. Each replaces the last."""
 
     cards: dict[str, CardReading] = field(default_factory=dict)
-    attempts: dict[str, Usage] = field(default_factory=dict)
+    attempts: Mapping[str, Usage] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -215,6 +216,8 @@ class Launch:
     log_timeout_seconds: int | None
     required_files: tuple[str, ...]
     """It has failed if it exits with 0 and one of these is missing or empty."""
+    log_link: str = ""
+    """A second name for the log, in its folder, which the next attempt's takes over."""
 
 
 @dataclass(frozen=True, slots=True)

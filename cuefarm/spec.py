@@ -81,6 +81,8 @@ class JobSpec:
     rush: bool = False
     auto_eat: bool = False
     dependencies: tuple[DependencySpec, ...] = ()
+    opencue: bool = False
+    """It has OpenCue's variables and log paths, and no unfinished namesake."""
 
 
 def check_job(job: JobSpec) -> tuple[FrameRange, ...]:

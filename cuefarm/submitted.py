@@ -274,10 +274,13 @@ class SubmittedJob:
         return self._connection.command(method, request).frames
 
 
-def from_receipt(connection: Connection, receipt: pb.Receipt, name: str) -> SubmittedJob:
+def from_receipt(
+    connection: Connection, receipt: pb.Receipt, name: str, depth: int = 1
+) -> SubmittedJob:
+    """`depth` is how many calls below the user's own this is."""
     for wait in receipt.warnings:
         message = f"Layer {wait.layer!r} is queued, but cannot start. {wait.reason}"
-        warnings.warn(message, NeverFitsWarning, stacklevel=3)
+        warnings.warn(message, NeverFitsWarning, stacklevel=2 + depth)
     return SubmittedJob(connection, receipt.job_id, name)
 
 

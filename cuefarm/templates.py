@@ -27,6 +27,11 @@ def tokens_in(texts: Iterable[str]) -> set[str]:
     }
 
 
+def as_literal(text: str) -> str:
+    """With our own tokens escaped, for text that was written without them in mind."""
+    return re.sub(rf"(?<!\$)\{{(?:{_NATIVE})\}}", r"{\g<0>}", text, flags=re.ASCII)
+
+
 def longest_bytes(texts: Iterable[str], runs: int) -> int:
     """The most that `expand` could make of them, for a chunk that spans so many runs of frames."""
     size = 0

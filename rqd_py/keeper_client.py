@@ -78,7 +78,8 @@ class KeeperClient:
 
     async def next_news(self) -> News:
         try:
-            return await asyncio.wait_for(self._read(), _SILENCE_SECONDS)
+            async with asyncio.timeout(_SILENCE_SECONDS):
+                return await self._read()
         except TimeoutError:
             raise KeeperGone("The keeper is stuck, so this host leaves the farm for now.") from None
 

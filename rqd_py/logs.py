@@ -32,7 +32,7 @@ def delete_logs(log_root: Path, folders: Iterable[str]) -> None:
             folder = os.open(last, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=above)
             try:
                 for entry in os.listdir(folder):  # noqa: PTH208 (it is a descriptor)
-                    if entry.endswith(".log"):
+                    if entry.endswith((".log", ".rqlog")):
                         with suppress(OSError):  # other hosts may share the folder
                             os.unlink(entry, dir_fd=folder)
             finally:

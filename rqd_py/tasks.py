@@ -1,6 +1,7 @@
 """A launch becomes a task for the keeper: its user, its environment, CPUs and devices."""
 
 import fnmatch
+import functools
 import os
 import pwd
 import shlex
@@ -35,6 +36,7 @@ def task_for(launch: Launch, settings: Settings, hardware: Hardware) -> Task:
         cwd_stated=launch.cwd_stated,
         log_path=f"{settings.log_root}/{launch.log_name}",
         log_root=str(settings.log_root),
+        log_link=launch.log_link,
         log_heading=_heading(launch, settings.name),
         log_limit_mib=settings.log_limit_mib,
         kill_grace_seconds=settings.kill_grace_seconds,
@@ -80,15 +82,19 @@ def _refusal(user: str, account: pwd.struct_passwd | None, settings: Settings) -
 
 
 def _base_environment(settings: Settings, account: pwd.struct_passwd | None) -> dict[str, str]:
-    patterns = (*_ALWAYS_PASSED, *settings.pass_env)
-    env = {"PATH": os.defpath} | {
+    env = _passed(*_ALWAYS_PASSED, *settings.pass_env)
+    if not account:
+        return env
+    return env | {"HOME": account.pw_dir, "USER": account.pw_name, "LOGNAME": account.pw_name}
+
+
+@functools.cache
+def _passed(*patterns: str) -> dict[str, str]:
+    return {"PATH": os.defpath} | {
         name: value
         for name, value in own_environment().items()
         if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
     }
-    if account:
-        env |= {"HOME": account.pw_dir, "USER": account.pw_name, "LOGNAME": account.pw_name}
-    return env
 
 
 def _heading(launch: Launch, host: str) -> str:

@@ -15,8 +15,9 @@ def take_readings(farm: Farm, host: Host, readings: Mapping[str, CardReading]) -
         if card := host.cards.get(uuid):
             if trusts_agent and reading.utilization is not None:
                 card.load.measure(reading.utilization, "nvml", farm.clock)
-            card.unbooked_mib = reading.memory_unbooked_mib or 0
-            farm.changes.measured[host] = None
+                farm.changes.loaded[host] = None
+            if card.unbooked_mib != (unbooked_mib := reading.memory_unbooked_mib or 0):
+                card.unbooked_mib, farm.changes.measured[host] = unbooked_mib, None
 
 
 def take_load(farm: Farm, event: LoadMeasured) -> None:
@@ -28,7 +29,7 @@ def take_load(farm: Farm, event: LoadMeasured) -> None:
                 load = event.by_place.get(place) if card.declared else event.by_uuid.get(card.uuid)
                 if load is not None:
                     card.load.measure(load, "prometheus", farm.clock)
-                    farm.changes.measured[host] = None
+                    farm.changes.loaded[host] = None
 
 
 def take_faults(farm: Farm, host: Host, faults: Mapping[str, str]) -> None:

@@ -56,7 +56,9 @@ class Changes:
     hosts: dict[Host, None] = field(default_factory=dict)
     cards: dict[str, None] = field(default_factory=dict)
     measured: dict[Host, None] = field(default_factory=dict)
-    """Hosts with new readings, which need no row."""
+    """Hosts whose cards have more or less memory in outside use, which needs no row."""
+    loaded: dict[Host, None] = field(default_factory=dict)
+    """Hosts with new readings of load. Nor do those."""
     settings: dict[tuple[str, str], None] = field(default_factory=dict)
     history: list[HistoryEntry] = field(default_factory=list)
     tokens: dict[str, TokenInfo] = field(default_factory=dict)
@@ -156,7 +158,8 @@ class Farm:
         """What is ordered for a host that is away is dropped. Its next hello makes up for it."""
         if host.link is None:
             return Orders()
-        return self.effects.orders.setdefault(host.link, Orders())
+        orders = self.effects.orders
+        return orders.get(host.link) or orders.setdefault(host.link, Orders())
 
     def attempts_on(self, host: Host) -> list[Attempt]:
         return [self.attempts[id] for id in sorted(host.attempt_ids)]

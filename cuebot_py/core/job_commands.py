@@ -71,7 +71,9 @@ def wrangle(farm: Farm, command: events.FramesCommand) -> Done:
             allowed = command.only_of in (None, layer.job.spec.user)
             if layer.job is job or (allowed and not layer.job.killed):
                 count += len(_move(farm, layer, positions, _STARTED - {FrameState.EATEN}, move.to))
-    if count and move.to is FrameState.DEAD and command.layer is None and command.frames is None:
+    # To OpenCue's clients a job with dead frames is pending, and a kill is how they dismiss it.
+    is_whole = command.layer is None and command.frames is None
+    if (count or job.spec.opencue) and move.to is FrameState.DEAD and is_whole:
         job.killed = True
     elif count and move.to is FrameState.WAITING:
         job.killed, job.finished_at = False, None

@@ -4,6 +4,7 @@ A frame is one byte in its layer until something happens to it alone. Only then 
 `Tries`, and a row in the database.
 """
 
+import functools
 import itertools
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,7 +15,9 @@ from cuebot_py.core.chunks import Chunks
 from cuebot_py.core.hosts import Amount, Booking, Host
 from cuefarm.errors import NotFound, suggestion
 from cuefarm.link import Result
+from cuefarm.opencue.names import log_folder
 from cuefarm.ranges import FrameRange
+from cuefarm.records import SHORT_ID, JobInfo
 from cuefarm.spec import DependencySpec, JobSpec, LayerSpec
 
 _FRAMES_TRIED_FOR_A_HOST = 50
@@ -33,11 +36,11 @@ class FrameState(IntEnum):
     STRANDED = 7
     """All that it still depends on is dead, or stranded too."""
 
-    @property
+    @functools.cached_property
     def word(self) -> str:
         return "depend" if self is FrameState.STRANDED else self.name.lower()
 
-    @property
+    @functools.cached_property
     def stored(self) -> str:
         return "waiting" if self in UNSTARTED else self.word
 
@@ -47,6 +50,7 @@ class FrameState(IntEnum):
 
 
 UNSTARTED = frozenset({FrameState.WAITING, FrameState.DEPEND, FrameState.STRANDED})
+_STATES = tuple(FrameState)
 _UNFINISHED = FrameState.RUNNING, FrameState.WAITING, FrameState.DEPEND, FrameState.HELD
 
 
@@ -101,7 +105,7 @@ class Layer:
         return self.counts[FrameState.WAITING] > 0 and not (self.paused or self.job.paused)
 
     def state(self, position: int) -> FrameState:
-        return FrameState(self.states[position])
+        return _STATES[self.states[position]]
 
     def next_waiting(self, host: str | None = None) -> int:
         """The first in the layer's order, but not one that last failed on `host` if others wait."""
@@ -113,10 +117,10 @@ class Layer:
         return next(self._waiting())
 
     def set_state(self, position: int, state: FrameState) -> Tries:
-        self.counts[self.state(position)] -= 1
+        self.counts[_STATES[self.states[position]]] -= 1
         self.counts[state] += 1
         self.states[position] = state
-        return self.tries.setdefault(position, Tries())
+        return self.tries.get(position) or self.tries.setdefault(position, Tries())
 
     def set_states(self, states: bytearray) -> None:
         self.states, self.counts = states, {state: states.count(state) for state in FrameState}
@@ -223,6 +227,13 @@ class Job:
         return any(layer.counts[state] for layer in self.layers for state in states)
 
 
+def job_log_folder(job: JobSpec | JobInfo, id: str, opencue: bool) -> str:
+    """Below the log root."""
+    if opencue:
+        return log_folder(job.show, job.shot, job.name, id)
+    return f"{job.show}/{job.name}-{id[:SHORT_ID]}"
+
+
 @dataclass(slots=True, eq=False)
 class Attempt:
     layer: Layer
@@ -241,10 +252,18 @@ class Attempt:
     result: Result | None = None
     ended_at: datetime | None = None
     id: str = field(init=False)
+    frame: int = field(init=False)
 
     @property
     def must_stop(self) -> bool:
         return self.verdict is not None or self.recall is not None
 
+    @property
+    def log_name(self) -> str:
+        job = self.layer.job
+        folder = job_log_folder(job.spec, job.id, job.spec.opencue)
+        return f"{folder}/{self.layer.spec.name}.{self.frame:04}.{self.number}.log"
+
     def __post_init__(self) -> None:
         self.id = f"{self.layer.job.id}.{self.layer.index}.{self.position}.{self.number}"
+        self.frame = self.layer.chunks.number(self.position)

@@ -4,8 +4,8 @@ import math
 
 from cuebot_py.core.jobs import Attempt, Layer
 from cuebot_py.core.mps import mps_variables
+from cuebot_py.core.opencue_frames import log_link, opencue_variables
 from cuefarm.link import CUDA_VARIABLE, Launch
-from cuefarm.records import SHORT_ID
 from cuefarm.templates import expand
 from cuefarm.units import MILLI
 
@@ -19,16 +19,21 @@ def launch_of(attempt: Attempt) -> Launch:
     chunk, cards = attempt.layer.chunks[attempt.position], len(attempt.booking.claims)
     command = expand(layer.command, chunk, cards)
     stated_cores, fraction = divmod(attempt.booking.millicores if layer.millicores else 0, MILLI)
-    defaults = _nics(attempt, "NCCL_IB_HCA", "=")  # with =, mlx5_1 does not match mlx5_10
+    resources = _resources(attempt)
+    # With =, mlx5_1 does not match mlx5_10.
+    defaults = {"NCCL_IB_HCA": f"={nics}"} if (nics := resources.get("CUE_RDMA_NICS")) else {}
+    if job.opencue:
+        of_host, of_frame = opencue_variables(attempt)
+        defaults, resources = defaults | of_host, resources | of_frame
     return Launch(
         attempt_id=attempt.id,
         command=("/bin/sh", "-c", *command) if layer.shell else command,
-        env=defaults | job.env | layer.env | _identity(attempt) | _resources(attempt),
+        env={**defaults, **job.env, **layer.env, **_identity(attempt), **resources},
         user=job.user,
         cwd=job.cwd,
         cwd_stated=job.cwd_stated,
         pinned_cores=0 if fraction else stated_cores,
-        log_name=log_name(attempt),
+        log_name=attempt.log_name,
         claims={claim.card_uuid: claim.memory_mib for claim in attempt.booking.claims},
         memory_mib=attempt.booking.memory_mib,
         timeout_seconds=layer.timeout_seconds,
@@ -36,6 +41,7 @@ def launch_of(attempt: Attempt) -> Launch:
         required_files=tuple(
             outputs_of(attempt.layer, attempt.position) if layer.check_outputs else ()
         ),
+        log_link=log_link(attempt) if job.opencue else "",
     )
 
 
@@ -48,20 +54,13 @@ def outputs_of(layer: Layer, position: int) -> dict[str, int]:
     }
 
 
-def log_name(attempt: Attempt) -> str:
-    layer, job = attempt.layer, attempt.layer.job
-    folder = f"{job.spec.show}/{job.spec.name}-{job.id[:SHORT_ID]}"
-    frame = layer.chunks.number(attempt.position)
-    return f"{folder}/{layer.spec.name}.{frame:04}.{attempt.number}.log"
-
-
 def _identity(attempt: Attempt) -> dict[str, str]:
     layer, job = attempt.layer, attempt.layer.job
     return {
         "CUE_JOB": job.spec.name,
         "CUE_JOB_ID": job.id,
         "CUE_LAYER": layer.spec.name,
-        "CUE_IFRAME": str(layer.chunks.number(attempt.position)),
+        "CUE_IFRAME": str(attempt.frame),
         "CUE_SHOW": job.spec.show,
         "CUE_SHOT": job.spec.shot or "",
         "CUE_USER": job.spec.user,
@@ -75,7 +74,8 @@ def _resources(attempt: Attempt) -> dict[str, str]:
     cards = [attempt.host.cards[claim.card_uuid] for claim in claims]
     # A declared card's real UUID is not known.
     visible = [str(card.index) if card.declared else card.uuid for card in cards]
-    gpu_memory_mib = min((claim.memory_mib for claim in claims), default=0)
+    nics = [nic for card in cards for nic in card.nics]
+    gpu_memory_mib = min([claim.memory_mib for claim in claims] or [0])
     if claims and claims[0].exclusive:
         free = min(max(card.memory_mib.offered - card.unbooked_mib, 0) for card in cards)
         gpu_memory_mib = attempt.layer.spec.gpu_memory_mib or free
@@ -89,12 +89,6 @@ def _resources(attempt: Attempt) -> dict[str, str]:
         "CUE_GPU_MEMORY": str(gpu_memory_mib * _KIB_PER_MIB),
         "CUE_MEMORY": str(booking.memory_mib * _KIB_PER_MIB),
         "CUE_THREADS": str(math.ceil(booking.millicores / MILLI)),
-        **_nics(attempt, "CUE_RDMA_NICS"),
+        **({"CUE_RDMA_NICS": ",".join(sorted(set(nics)))} if nics else {}),
         **mps_variables(attempt.host, booking),
     }
-
-
-def _nics(attempt: Attempt, variable: str, prefix: str = "") -> dict[str, str]:
-    cards = (attempt.host.cards[claim.card_uuid] for claim in attempt.booking.claims)
-    nics = sorted({nic for card in cards for nic in card.nics})
-    return {variable: prefix + ",".join(nics)} if nics else {}

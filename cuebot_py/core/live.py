@@ -75,5 +75,5 @@ def _load(farm: Farm, card: Card) -> tuple[int, str]:
 def _frame(attempt: Attempt, claim: Claim | None) -> GpuFrame:
     layer, job = attempt.layer, attempt.layer.job
     booked = (claim.gpu_milli / MILLI, claim.memory_mib) if claim else (0.0, 0)
-    frame = layer.chunks.number(attempt.position)
-    return GpuFrame(job.id, job.spec.name, layer.spec.name, frame, *booked, attempt.started_at)
+    names = job.id, job.spec.name, layer.spec.name
+    return GpuFrame(*names, attempt.frame, *booked, attempt.started_at)

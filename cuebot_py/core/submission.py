@@ -7,6 +7,7 @@ from cuebot_py.core.events import Done, ResubmitJob, SubmitJob
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.jobs import Job, Rule
 from cuebot_py.core.services import with_service
+from cuefarm.errors import Refused
 from cuefarm.ranges import FrameRange
 from cuefarm.spec import JobSpec, LayerSpec, naming_layer
 
@@ -15,6 +16,9 @@ def draft_job(farm: Farm, job_id: str, spec: JobSpec, frames: Sequence[FrameRang
     """The job that would be entered. Changes nothing."""
     if not farm.own_settings.new_shows:
         farm.require("show", spec.show)
+    namesakes = (job for job in farm.jobs.values() if job.spec.name == spec.name)
+    if spec.opencue and not all(job.finished for job in namesakes):
+        raise Refused(f"A job named {spec.name!r} is already pending. Rename this, or kill that.")
     layers = tuple(_resolved(farm, layer) for layer in spec.layers)
     plain = replace(spec, layers=layers, dependencies=())
     job = Job(job_id, farm.last_sequence + 1, plain, frames, farm.now)

@@ -27,7 +27,7 @@ def replay(hosts: Sequence[Host], tasks: Sequence[Task], pool: PoolInfo) -> list
     for host in hosts:
         table.refresh(host, pool)
     counts = Counter(task.shape for task in tasks)
-    appraiser = Appraiser(table, Mix(counts, table.supply))
+    appraiser = Appraiser(table, Mix(counts, table))
     rankings = {shape: Ranking(shape, table) for shape in counts}
     arrivals = []
     for task in tasks:

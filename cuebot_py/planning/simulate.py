@@ -69,7 +69,7 @@ def run_simulation(
             _write_placements(placements, arrivals)
     if plot:
         with _writing(plot):
-            draw(plot, pool.policy, *_curve(arrivals, capacity or 1))
+            draw(plot, pool.policy, *fill_curve(arrivals, capacity or 1))
 
 
 def _check_options(
@@ -90,7 +90,7 @@ def _check_options(
         taken.add(path.resolve())
 
 
-def _curve(arrivals: Sequence[Arrival], capacity: int) -> tuple[list[float], list[float]]:
+def fill_curve(arrivals: Sequence[Arrival], capacity: int) -> tuple[list[float], list[float]]:
     """After each arrival, the percentages of the GPUs that were asked for and allocated."""
     asked = itertools.accumulate(each.task.gpu_milli for each in arrivals)
     given = itertools.accumulate(each.task.gpu_milli * bool(each.host) for each in arrivals)
@@ -103,7 +103,7 @@ def _summarise(policy: str, farm: list[Host], arrivals: list[Arrival], seconds: 
 
     gpus = sum(len(host.cards) for host in farm)
     placed = [each.task for each in arrivals if each.host]
-    curve = zip(*_curve(arrivals, gpus * MILLI or 1), strict=True)
+    curve = zip(*fill_curve(arrivals, gpus * MILLI or 1), strict=True)
     at_full = next((round(given, 2) for asked, given in curve if asked >= 100), None)
     return Summary(
         policy=policy,

@@ -69,10 +69,10 @@ class AgentService(agent_pb2_grpc.AgentLinkServicer):
             self._dispatcher.take_readings(link, Readings(cards, report.readings.attempts))
         for part in report.log_parts:
             link.deliver(part)
-        if report.results or report.inventory or cards or report.leaving:
+        if (urgent := bool(report.results or report.inventory or report.leaving)) or cards:
             results = tuple(map(_storable, report.results))
             news = results, report.inventory, cards, report.leaving
-            self._dispatcher.tell(HostReported(link.id, *news))
+            self._dispatcher.tell(HostReported(link.id, *news), urgent=urgent)
 
 
 def _card_readings(report: Report) -> dict[str, CardReading]:

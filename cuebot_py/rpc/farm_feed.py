@@ -6,6 +6,7 @@ gets fewer messages. Items are kept as encoded messages, which merge by being jo
 
 import asyncio
 import itertools
+import time
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -13,12 +14,14 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
+from google.protobuf.message import Message
 
 from cuebot_py.core.live import LiveCard
 from cuebot_py.dispatcher import Dispatcher
+from cuebot_py.rpc.job_board import JobBoard
 from cuebot_py.store import host_queries, queries, reports
 from cuebot_py.watchers import Changed
-from cuefarm.records import Changes, HistoryEntry
+from cuefarm.records import HistoryEntry
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import encode
 
@@ -26,19 +29,22 @@ PAUSE_SECONDS = 0.05
 """So that a busy farm's changes come together."""
 HEARTBEAT_SECONDS = 0.8
 
+_LONGEST_PAUSE_SECONDS = 0.15
+"""It grows with the time that a read takes, so that placement comes first."""
 _ENTRIES_PER_MESSAGE = 5000
-_PARTS: dict[str, tuple[str, Any]] = {
-    "jobs": ("id", pb.JobInfo),
-    "hosts": ("name", pb.HostInfo),
-    "gpus": ("uuid", pb.GpuInfo),
-    "readings": ("uuid", pb.GpuReading),
-}
+_KEYS = {"jobs": "id", "hosts": "name", "gpus": "uuid", "readings": "uuid"}
 
 
 class _Item(NamedTuple):
     turn: int
     """Of the read that it came from. A snapshot of a later turn has it already."""
     encoded: bytes
+
+
+class _Snapshot(NamedTuple):
+    turn: int = 0
+    encoded: bytes = b""
+    last_entry: int = 0
 
 
 _Items = dict[tuple[str, str], _Item]
@@ -52,30 +58,31 @@ class _Outbox:
 
 
 class FarmFeed:
-    def __init__(self, dispatcher: Dispatcher, read: Callable[..., Awaitable[Any]]) -> None:
-        self._dispatcher, self._read = dispatcher, read
+    def __init__(
+        self, dispatcher: Dispatcher, board: JobBoard, read: Callable[..., Awaitable[Any]]
+    ) -> None:
+        self._dispatcher, self._board, self._read = dispatcher, board, read
         self._outboxes: set[_Outbox] = set()
         self._following: asyncio.Task[None] | None = None
         self._history: deque[HistoryEntry] = deque(maxlen=_ENTRIES_PER_MESSAGE)
         self._turns = itertools.count(1)
-        self._snapshot = _Item(0, b"")
+        self._snapshot = _Snapshot()
         self._taking_snapshot = asyncio.Lock()
 
     async def messages(
         self, readings: bool, after_entry: int | None
-    ) -> AsyncGenerator[pb.Changes, None]:
+    ) -> AsyncGenerator[bytes, None]:
+        """Each is an encoded `Changes`."""
         with self._open(readings) as (outbox, following):
-            snapshot = await self._shared_snapshot()
-            message = pb.Changes.FromString(snapshot.encoded)
-            newest = message.last_entry
+            taken_at, body, newest = await self._shared_snapshot()
             sent = newest if after_entry is None else after_entry
             while True:
                 newest = max(newest, self._history[-1].number if self._history else 0)
                 entries = await self._history_after(sent) if sent < newest else []
-                message.history.extend(encode(entry, pb.HistoryEntry) for entry in entries)
-                if message.ByteSize() or readings:
-                    message.last_entry = sent = entries[-1].number if entries else sent
-                    yield message
+                if body or entries or readings:
+                    sent = entries[-1].number if entries else sent
+                    history = [encode(entry, pb.HistoryEntry) for entry in entries]
+                    yield body + pb.Changes(history=history, last_entry=sent).SerializeToString()
                 if len(entries) < _ENTRIES_PER_MESSAGE:
                     with suppress(TimeoutError):
                         async with asyncio.timeout(HEARTBEAT_SECONDS if readings else None):
@@ -84,8 +91,7 @@ class FarmFeed:
                 if following.done():
                     following.result()
                 items, outbox.items = outbox.items.values(), {}
-                fresh = [encoded for turn, encoded in items if turn > snapshot.turn]
-                message = pb.Changes.FromString(b"".join(fresh))
+                body = b"".join([encoded for turn, encoded in items if turn > taken_at])
 
     @contextmanager
     def _open(self, wants_readings: bool) -> Iterator[tuple[_Outbox, asyncio.Task[None]]]:
@@ -106,14 +112,14 @@ class FarmFeed:
                 self._following.cancel()
                 self._following = None
 
-    async def _shared_snapshot(self) -> _Item:
+    async def _shared_snapshot(self) -> _Snapshot:
         """Watchers that come together, as they do after a failover, need only one."""
         await asyncio.sleep(0)  # so that `_follow` is listening before anything is read
         came_at = next(self._turns)
         async with self._taking_snapshot:
             if self._snapshot.turn < came_at:
                 turn, live = next(self._turns), self._dispatcher.live_cards(None)
-                self._snapshot = _Item(turn, await self._read(_everything, live))
+                self._snapshot = await self._read(self._everything, live, turn)
             return self._snapshot
 
     async def _history_after(self, number: int) -> list[HistoryEntry]:
@@ -126,18 +132,22 @@ class FarmFeed:
         with self._dispatcher.watchers.open() as watcher:
             while True:
                 self._dispatcher.require_leading()
-                await self._hand_out(await watcher.next(HEARTBEAT_SECONDS))
-                await asyncio.sleep(PAUSE_SECONDS)
+                changed = await watcher.next(HEARTBEAT_SECONDS)
+                began = time.monotonic()
+                await self._hand_out(changed)
+                took = time.monotonic() - began
+                await asyncio.sleep(min(max(2 * took, PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS))
 
     async def _hand_out(self, changed: Changed) -> None:
         turn, dispatcher = next(self._turns), self._dispatcher
         items: _Items = {}
         if changed.jobs or changed.hosts or changed.cards:
-            items = await self._read(_changes, changed, dispatcher.live_cards(changed.cards), turn)
+            items = await self._read(
+                self._changes, changed, dispatcher.live_cards(changed.cards), turn
+            )
         measured = changed.measured if any(each.wants_readings for each in self._outboxes) else ()
-        readings = _items(
-            "readings", (dispatcher.recent.readings(id, 1)[0] for id in measured), turn
-        )
+        latest = (encode(dispatcher.recent.readings(id, 1)[0], pb.GpuReading) for id in measured)
+        readings = _items("readings", latest, turn)
         self._history.extend(changed.history)
         for outbox in self._outboxes:
             outbox.items |= items
@@ -146,31 +156,33 @@ class FarmFeed:
             if outbox.items or changed.history:
                 outbox.filled.set()
 
+    def _everything(
+        self, connection: sa.Connection, live: Mapping[str, LiveCard], turn: int
+    ) -> _Snapshot:
+        message = pb.Changes(
+            snapshot=True,
+            jobs=self._board.listing(connection, include_finished=False),
+            hosts=[encode(each, pb.HostInfo) for each in host_queries.list_hosts(connection, None)],
+            gpus=[encode(g, pb.GpuInfo) for g in host_queries.list_gpus(connection, None, live)],
+        )
+        return _Snapshot(turn, message.SerializeToString(), queries.last_entry(connection))
 
-def _everything(connection: sa.Connection, live: Mapping[str, LiveCard]) -> bytes:
-    jobs, hosts = queries.list_jobs(connection, False), host_queries.list_hosts(connection, None)
-    gpus, last_entry = (
-        host_queries.list_gpus(connection, None, live),
-        queries.last_entry(connection),
-    )
-    changes = Changes(True, (*jobs,), (*hosts,), (*gpus,), (), last_entry)
-    return encode(changes, pb.Changes).SerializeToString()
+    def _changes(
+        self, connection: sa.Connection, changed: Changed, live: Mapping[str, LiveCard], turn: int
+    ) -> _Items:
+        hosts = host_queries.hosts_with(connection, changed.hosts)
+        gpus = host_queries.gpus_with(connection, changed.cards, live)
+        return (
+            _items("jobs", self._board.with_ids(connection, changed.jobs), turn)
+            | _items("hosts", (encode(each, pb.HostInfo) for each in hosts), turn)
+            | _items("gpus", (encode(each, pb.GpuInfo) for each in gpus), turn)
+        )
 
 
-def _changes(
-    connection: sa.Connection, changed: Changed, live: Mapping[str, LiveCard], turn: int
-) -> _Items:
-    return (
-        _items("jobs", queries.jobs_with(connection, changed.jobs), turn)
-        | _items("hosts", host_queries.hosts_with(connection, changed.hosts), turn)
-        | _items("gpus", host_queries.gpus_with(connection, changed.cards, live), turn)
-    )
-
-
-def _items(part: str, records: Iterable[object], turn: int) -> _Items:
-    key, kind = _PARTS[part]
+def _items(part: str, messages: Iterable[Message], turn: int) -> _Items:
     items = {}
-    for record in records:
-        message: Any = {part: [encode(record, kind)]}
-        items[part, getattr(record, key)] = _Item(turn, pb.Changes(**message).SerializeToString())
+    for message in messages:
+        alone: Any = {part: [message]}
+        encoded = pb.Changes(**alone).SerializeToString()
+        items[part, getattr(message, _KEYS[part])] = _Item(turn, encoded)
     return items

@@ -8,7 +8,7 @@ from typing import Any
 from cuebot_py.rpc.access import CALLER
 from cuebot_py.rpc.command_service import CommandCalls
 from cuebot_py.rpc.guard import Context
-from cuebot_py.rpc.reading import frames_of, job_of, optional, pages
+from cuebot_py.rpc.reading import PAGE_SIZE, frames_of, job_of, optional, pages
 from cuebot_py.rpc.watch_service import WatchCalls
 from cuebot_py.store import attempt_queries, frame_queries, host_queries, queries, reports
 from cuebot_py.store.enrolment import farm_route, token_rows
@@ -44,9 +44,9 @@ class FarmService(CommandCalls, WatchCalls):
         self, request: pb.ListJobsRequest, context: Context
     ) -> AsyncIterator[pb.JobPage]:
         since = _time(request, "finished_since")
-        jobs = await self._read(queries.list_jobs, request.include_finished, since)
-        async for page in pages(jobs, pb.JobPage, pb.JobInfo):
-            yield page
+        jobs = await self._read(self._board.listing, request.include_finished, since)
+        for first in range(0, len(jobs), PAGE_SIZE):
+            yield pb.JobPage(items=jobs[first : first + PAGE_SIZE])
 
     async def ListFrames(
         self, request: pb.ListFramesRequest, context: Context

@@ -37,7 +37,7 @@ class Guard(grpc.aio.ServerInterceptor):
             return handler
         call = handler_call_details.method.rpartition("/")[2]
         try:
-            with _database_outages():
+            with database_outages():
                 caller = await self._admit(call, dict(handler_call_details.invocation_metadata))
         except Error as error:
             self._dispatcher.tally.refusals.labels(transport.status_of(error).name.lower()).inc()
@@ -80,7 +80,12 @@ class Guard(grpc.aio.ServerInterceptor):
                         except grpc.aio.InternalError:  # the caller has gone
                             return
 
-        return handler._replace(**{kind: stream if handler.response_streaming else unary})
+        def serialize(reply: Message | bytes) -> bytes:
+            """What goes to many callers comes encoded already."""
+            return reply if isinstance(reply, bytes) else reply.SerializeToString()
+
+        served = {kind: stream if handler.response_streaming else unary}
+        return handler._replace(response_serializer=serialize, **served)
 
 
 def _refusing(error: Error) -> Any:
@@ -96,7 +101,7 @@ def _refusing(error: Error) -> Any:
 async def _as(caller: Caller, context: Context) -> AsyncIterator[None]:
     CALLER.set(caller)
     try:
-        with _database_outages():
+        with database_outages():
             yield
     except Error as error:
         await _abort(context, error)
@@ -107,7 +112,7 @@ async def _abort(context: Context, error: Error) -> None:
 
 
 @contextmanager
-def _database_outages() -> Iterator[None]:
+def database_outages() -> Iterator[None]:
     try:
         yield
     except OUTAGES:

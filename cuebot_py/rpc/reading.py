@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from google.protobuf.message import Message
 
 from cuebot_py.dispatcher import Dispatcher
+from cuebot_py.rpc.job_board import JobBoard
 from cuebot_py.store.database import snapshot
 from cuebot_py.store.queries import find_job
 from cuefarm.checks import check_name, check_text
@@ -22,7 +23,7 @@ _P = ParamSpec("_P")
 _T = TypeVar("_T")
 _M = TypeVar("_M", bound=Message)
 
-_PAGE_SIZE = 1000
+PAGE_SIZE = 1000
 
 
 class Calls(farm_pb2_grpc.FarmServicer):
@@ -30,6 +31,7 @@ class Calls(farm_pb2_grpc.FarmServicer):
         self._dispatcher = dispatcher
         self._database = database
         self._route = route
+        self._board = JobBoard()
 
     async def _read(
         self,
@@ -44,14 +46,15 @@ class Calls(farm_pb2_grpc.FarmServicer):
         return await self._dispatcher.unless_stalled(asyncio.to_thread(read))
 
     async def _job_id(self, request: Any) -> str:
-        return await self._read(find_job, job_of(request))
+        farm, job = self._dispatcher.farm, job_of(request)
+        return job if farm and job in farm.jobs else await self._read(find_job, job)
 
 
 async def pages(
     records: Iterable[object], page_type: Callable[..., _M], item_type: type[Message]
 ) -> AsyncIterator[_M]:
     messages = (encode(record, item_type) for record in records)
-    while page := await asyncio.to_thread(lambda: list(itertools.islice(messages, _PAGE_SIZE))):
+    while page := await asyncio.to_thread(lambda: list(itertools.islice(messages, PAGE_SIZE))):
         yield page_type(items=page)
 
 

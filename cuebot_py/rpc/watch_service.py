@@ -5,6 +5,7 @@ import functools
 import time
 from collections.abc import AsyncIterator
 from contextlib import aclosing
+from typing import Any
 
 from cuebot_py.rpc.farm_feed import HEARTBEAT_SECONDS, PAUSE_SECONDS, FarmFeed
 from cuebot_py.rpc.guard import Context
@@ -43,7 +44,7 @@ class WatchCalls(Calls):
                 await asyncio.sleep(0 if feed.owes else PAUSE_SECONDS)
                 changed = await watcher.next(0 if feed.owes else HEARTBEAT_SECONDS)
 
-    async def Watch(self, request: pb.WatchRequest, context: Context) -> AsyncIterator[pb.Changes]:
+    async def Watch(self, request: pb.WatchRequest, context: Context) -> AsyncIterator[Any]:
         after_entry = request.after_entry if request.HasField("after_entry") else None
         async with aclosing(self._feed.messages(request.readings, after_entry)) as messages:
             async for message in messages:
@@ -51,4 +52,4 @@ class WatchCalls(Calls):
 
     @functools.cached_property
     def _feed(self) -> FarmFeed:
-        return FarmFeed(self._dispatcher, self._read)
+        return FarmFeed(self._dispatcher, self._board, self._read)

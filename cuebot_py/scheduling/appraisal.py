@@ -1,126 +1,130 @@
-"""What one frame would book and cost on a host. Hosts in one state share one appraisal.
+"""What one frame would book and cost on a host.
 
-The arrays are asked only about states that are new, and about all of those at once. That is what
-makes a placement cheap, since a call to NumPy costs as much for one host as for a hundred.
+Little of it is ever worked out twice. Hosts in one state share an appraisal. Hosts with one layout
+share the choices of cards, and so do shapes that differ only in cores and memory.
 """
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from cuebot_py.scheduling.fit import fitting_cards, fitting_hosts
-from cuebot_py.scheduling.options import Options
-from cuebot_py.scheduling.packing import Mix, room
-from cuebot_py.scheduling.shape import Shape, side_by_side
-from cuebot_py.scheduling.table import Mask, Numbers, Table, View
+from cuebot_py.scheduling.fit import left_over
+from cuebot_py.scheduling.offers import Offer, Offers
+from cuebot_py.scheduling.packing import Mix
+from cuebot_py.scheduling.policies import Choice, Option
+from cuebot_py.scheduling.shape import Shape
+from cuebot_py.scheduling.table import CardState, Numbers, Standing, Table
 from cuebot_py.scheduling.topology import tightest_distance
 
 _MOST_KEPT = 20_000
-_CROWDED = 4
-"""One part in this."""
-
-
-class Offer(NamedTuple):
-    """Of one card."""
-
-    loss: float
-    """If the frame took this card alone."""
-    booked_mib: int
-    memory_mib: int
-    room: int
-    crowded: bool
-    """A program outside the farm has a good part of it, and may want more."""
 
 
 class Appraisal(NamedTuple):
-    offers: dict[int, Offer]
-    """By state, for the cards that fit."""
-    fullest: tuple[int, ...]
-    """For a frame that takes several cards: the states of those that the host is ranked by."""
-    loss: float
-    """With those, or with no card."""
+    offers: dict[CardState, Offer]
+    options: list[Option]
+    """Those that the host is ranked by."""
+    singles: list[Option]
+    """For each of the offers, if the frame took such a card alone."""
     distance: int
-    milli: int
-    host_room: int
+
+
+class _Layout(NamedTuple):
+    offers: dict[CardState, Offer]
+    usable: Numbers
+    choices: list[tuple[Choice, Numbers]]
+    """Each with what it leaves usable. One for each offer, and then any that is not one card."""
 
 
 class Appraiser:
-    def __init__(self, table: Table, mix: Mix) -> None:
-        self._table, self._mix = table, mix
-        self._known: dict[Shape, dict[Hashable, Appraisal | None]] = {}
-        self._count = 0
+    def __init__(self, table: Table, mix: Mix, offers: Offers | None = None) -> None:
+        self._table, self._mix, self._offers = table, mix, offers or Offers(table)
+        self._forget()
 
     def appraise(self, shape: Shape, rows: Sequence[int]) -> list[Appraisal | None]:
         """None where it does not fit."""
-        if self._count > _MOST_KEPT:
-            self._known, self._count = {}, 0
-        known = self._known.setdefault(shape, {})
-        keys = [self._key(shape, row) for row in rows]
+        if self._count > _MOST_KEPT or self._sizes != len(self._table.size_classes):
+            self._forget()
+        known, standings = self._known.setdefault(shape, {}), self._table.standings
+        keys: list[Hashable] = [standings[row].fingerprint for row in rows]
+        if shape.refused_by or shape.gpus > 1:
+            keys = [self._key(shape, row) for row in rows]
         if new := {key: row for key, row in zip(keys, rows, strict=True) if key not in known}:
-            known.update(zip(new, self._work_out(shape, list(new.values())), strict=True))
+            known |= dict.fromkeys(new) | self._work_out(shape, new)
             self._count += len(new)
         return [known[key] for key in keys]
 
+    def _forget(self) -> None:
+        self._known: dict[Shape, dict[Hashable, Appraisal | None]] = {}
+        self._layouts: dict[Shape, dict[int, _Layout | None]] = {}
+        self._count, self._sizes = 0, len(self._table.size_classes)
+
     def _key(self, shape: Shape, row: int) -> Hashable:
         table, standing = self._table, self._table.standings[row]
-        if shape.refused_by and table.hosts[row].name in shape.refused_by:
+        if table.hosts[row].name in shape.refused_by:
             return None
         if shape.gpus > 1 and any(card.distances for card in table.cards[row]):
             links = tuple((card.index, card.distances) for card in table.cards[row])
-            return standing.fingerprint, hash((*standing.card_states, links))
+            return standing.fingerprint, hash((*standing.cards, links))
         return standing.fingerprint
 
-    def _work_out(self, shape: Shape, rows: list[int]) -> Iterator[Appraisal | None]:
-        shapes, view = side_by_side(shape), self._table.view(rows)
-        cards = fitting_cards(shapes, view)
-        fits = fitting_hosts(shapes, view, cards)[0, 0]
-        found: dict[int, Appraisal] = {}
-        if (hosts := np.flatnonzero(fits)).size:
-            fitting = cards[0][:, hosts] & (shape.gpus > 0)
-            found = dict(
-                zip(hosts.tolist(), self._fitting(shape, view.take(hosts), fitting), strict=True)
-            )
-        return map(found.get, range(len(rows)))
+    def _work_out(self, shape: Shape, rows: dict[Hashable, int]) -> dict[Hashable, Appraisal]:
+        """For the hosts that it fits. The mix is asked about them all at once."""
+        table, plain = self._table, shape.for_layouts()
+        layouts, fitting, hosts = self._layouts.setdefault(plain, {}), [], []
+        for key, row in rows.items():
+            standing = table.standings[row]
+            left = left_over(shape, amounts := standing.amounts)
+            if key is None or min(left) < 0:
+                continue
+            if standing.layout not in layouts:
+                layouts[standing.layout] = self._layout(plain, standing)
+                self._count += 1
+            if not (layout := layouts[standing.layout]):
+                continue
+            if (distance := self._distance(shape, row, layout)) <= shape.distance:
+                fitting.append((key, layout, amounts, distance))
+                size = amounts.millicores
+                hosts.append((layout.usable, size, amounts.millicores_free, amounts.memory_free))
+                hosts += [(usable, size, *left) for _, usable in layout.choices]
+        found, worths = {}, iter(self._mix.worths(hosts) if hosts else ())
+        for key, (offers, _, choices), amounts, distance in fitting:
+            before = next(worths)
+            options = [
+                Option(each, round(before - next(worths), 6), amounts) for each, _ in choices
+            ]
+            singles, others = options[: len(offers)], options[len(offers) :]
+            found[key] = Appraisal(offers, others or singles, singles, distance)
+        return found
 
-    def _fitting(self, shape: Shape, view: View, cards: Mask) -> Iterator[Appraisal]:
-        table, rows, rooms = self._table, view.hosts.row.tolist(), room(view)
-        fullness = np.where(cards, (rooms << 32) + view.cards.memory_mib, np.inf)
-        fullest = np.argsort(fullness, axis=0, kind="stable")[: shape.gpus]
-        together = Options(side_by_side(shape), view, np.arange(len(view)), fullest)
-        losses = [0.0] * len(rows) if shape.gpus == 1 else self._mix.loss(together).tolist()
-        figures = losses, fullest.T.tolist(), together.milli().tolist(), rooms.sum(axis=0).tolist()
-        offers = self._offers(shape, view, cards, rooms)
-        for host, (loss, positions, milli, host_room) in enumerate(zip(*figures, strict=True)):
-            row, distance = rows[host], 0
-            if shape.gpus > 1:
-                distance = tightest_distance(table.cards[row], cards[:, host], shape.gpus)
-            states = tuple(table.standings[row].card_states[each] for each in positions)
-            yield Appraisal(offers[host], states, loss, distance, milli, host_room)
+    def _distance(self, shape: Shape, row: int, layout: _Layout) -> int:
+        if shape.gpus <= 1:
+            return 0
+        fits = map(layout.offers.__contains__, self._table.standings[row].cards)
+        return tightest_distance(self._table.cards[row], fits, shape.gpus)
 
-    def _offers(
-        self, shape: Shape, view: View, cards: Mask, rooms: Numbers
-    ) -> list[dict[int, Offer]]:
-        """By host."""
-        offers: list[dict[int, Offer]] = [{} for _ in range(len(view))]
-        states = [self._table.standings[row].card_states for row in view.hosts.row.tolist()]
-        distinct = {(host, states[host][card]): card for card, host in np.argwhere(cards).tolist()}
-        if distinct:
-            hosts, positions = (
-                np.array([host for host, _ in distinct]),
-                np.array([*distinct.values()]),
+    def _layout(self, shape: Shape, host: Standing) -> _Layout | None:
+        if (offers := self._offers.on(shape, host)) is None:
+            return None
+        mix, traits, size_classes = self._mix, host.traits, self._table.size_classes
+        host_room = mix.room(traits, host.cards)
+
+        def choose(states: Sequence[CardState]) -> tuple[Choice, Numbers]:
+            taken, after = [offers[state] for state in states], host.cards[:]
+            for state in states:
+                after.remove(state)
+            choice = Choice(
+                states=tuple(sorted(states)),
+                crowded=sum(offer.crowded for offer in taken),
+                size_class=sum(size_classes[offer.memory_mib] for offer in taken),
+                card_room=sum(offer.room for offer in taken),
+                added_load=sum(offer.milli for offer in taken) / 10,
+                host_room=host_room,
+                host_cards=len(host.cards),
             )
-            options = Options(side_by_side(shape), view, hosts, positions[None])
-            memory = view.cards.memory_mib[positions, hosts]
-            crowded = view.cards.memory_unbooked[positions, hosts] * _CROWDED > memory
-            columns = (
-                self._mix.loss(options),
-                options.memory_mib()[0],
-                memory,
-                rooms[positions, hosts],
-                crowded,
-            )
-            made = map(Offer._make, zip(*(column.tolist() for column in columns), strict=True))
-            for (host, state), offer in zip(distinct, made, strict=True):
-                offers[host][state] = offer
-        return offers
+            return choice, mix.usable(traits, after + [offer.after for offer in taken])
+
+        choices = [choose([state]) for state in offers]
+        if shape.gpus != 1:
+            fitting = [state for state in host.cards if state in offers]
+            fitting.sort(key=lambda state: (offers[state].room, offers[state].memory_mib))
+            choices.append(choose(fitting[: shape.gpus]))
+        return _Layout(offers, mix.usable(traits, host.cards), choices)

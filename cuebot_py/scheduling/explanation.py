@@ -131,8 +131,10 @@ def _over_its_cap(job: Job, shape: Shape) -> bool:
 
 
 def _present_hosts(scheduler: Scheduler) -> View:
-    hosts = enumerate(scheduler.table.hosts)
-    return scheduler.table.view([row for row, host in hosts if host.state is not HostState.REMOVED])
+    view = scheduler.table.view()
+    away = np.flatnonzero(view.hosts.up == 0).tolist()
+    removed = [row for row in away if scheduler.table.hosts[row].state is HostState.REMOVED]
+    return view.take(np.delete(view.hosts.row, removed)) if removed else view
 
 
 def _blame(

@@ -6,12 +6,13 @@ Each condition is a mask over (shapes, cards, hosts), with a 1 for each axis tha
 import functools
 from collections.abc import Iterator
 from enum import Enum, auto
+from typing import Any
 
 import numpy as np
 
 from cuebot_py.core.hosts import has_tags, is_model
-from cuebot_py.scheduling.shape import SLICE_SLACK_MILLI, Shapes
-from cuebot_py.scheduling.table import Mask, Numbers, View
+from cuebot_py.scheduling.shape import SLICE_SLACK_MILLI, Shape, Shapes
+from cuebot_py.scheduling.table import Amounts, HostColumns, Mask, Numbers, View
 from cuebot_py.scheduling.topology import tightest_distance
 from cuefarm.units import MILLI
 
@@ -67,8 +68,12 @@ def fitting_cards(shapes: Shapes, view: View) -> Mask:
 
 def fitting_hosts(shapes: Shapes, view: View, cards: Mask) -> Mask:
     """(shapes, 1, hosts), given the cards that fit."""
-    fitting = _all(host_conditions(shapes, view)) & have_enough(shapes, view, cards)
-    return _for_each(shapes, fitting)
+    return open_hosts(shapes, view) & have_enough(shapes, view, cards)
+
+
+def open_hosts(shapes: Shapes, view: View) -> Mask:
+    """As `fitting_hosts`, but whatever their cards."""
+    return _for_each(shapes, _all(host_conditions(shapes, view)))
 
 
 def misfits(shapes: Shapes, view: View) -> Iterator[Condition]:
@@ -100,9 +105,15 @@ def host_conditions(shapes: Shapes, view: View) -> Iterator[Condition]:
             rows = [table.rows.get(name, -1) for name in shapes.each[index].refused_by]
             willing[index] = np.isin(hosts.row, rows, invert=True)
         yield Misfit.REFUSED, willing
-    millicores = np.maximum(shapes.millicores, shapes.whole_host * hosts.millicores)
-    yield Misfit.CORES_BUSY, hosts.millicores_free >= millicores
-    yield Misfit.MEMORY_BUSY, hosts.memory_free >= shapes.memory_mib
+    millicores, memory_mib = left_over(shapes, hosts)
+    yield Misfit.CORES_BUSY, millicores >= 0
+    yield Misfit.MEMORY_BUSY, memory_mib >= 0
+
+
+def left_over(shapes: Shape | Shapes, hosts: Amounts | HostColumns) -> tuple[Any, Any]:
+    """The millicores and memory that a frame would leave. Numbers give numbers, arrays arrays."""
+    taken = shapes.millicores + shapes.whole_host * (hosts.millicores - shapes.millicores)
+    return hosts.millicores_free - taken, hosts.memory_free - shapes.memory_mib
 
 
 def card_conditions(shapes: Shapes, view: View) -> Iterator[Condition]:

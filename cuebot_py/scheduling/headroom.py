@@ -5,63 +5,107 @@ from collections.abc import Mapping
 import numpy as np
 
 from cuebot_py.scheduling.fit import (
-    Misfit,
     fitting_cards,
-    have_enough,
-    host_conditions,
+    fitting_hosts,
+    left_over,
     memory_free,
     milli_to_book,
 )
-from cuebot_py.scheduling.shape import Shape, Shapes, side_by_side
-from cuebot_py.scheduling.table import Mask, Numbers, View
+from cuebot_py.scheduling.shape import Shape, Shapes
+from cuebot_py.scheduling.table import HostColumns, Mask, Numbers, Table, View
 
-_CURED_BY_WAITING = (Misfit.CORES_BUSY, Misfit.MEMORY_BUSY)
-
-
-def leaves_headroom(shape: Shape, view: View, waiting: Mapping[Shape, int]) -> Mask:
-    """By host, for a CPU frame. `waiting` has the number of queued frames of each GPU shape."""
-    enough = np.ones(len(view), bool)
-    if not (waiting and view.cards.milli_free.any()):
-        return enough
-    queued = list(waiting)
-    wanting = [queued[n] for n in np.flatnonzero(_seats(side_by_side(*queued), view).any(axis=1))]
-    if not wanting:
-        return enough
-    # Only as many seats as there are frames, on the hosts that are nearest to having the cores.
-    shapes, farm = side_by_side(*wanting), view.table.view()
-    order = np.lexsort([-farm.hosts.memory_free, -farm.hosts.millicores_free])
-    seats = _seats(shapes, farm)[:, order]
-    left = np.array([[waiting[each]] for each in wanting]) - (seats.cumsum(axis=1) - seats)
-    kept = np.clip(left, 0, seats)[:, np.argsort(order)[view.hosts.row]]
-
-    hosts = view.hosts
-    millicores = (kept * _millicores(shapes, view)[:, 0]).max(axis=0)
-    memory_mib = (kept * shapes.memory_mib[:, 0]).max(axis=0)
-    taken = hosts.millicores if shape.whole_host else shape.millicores
-    enough &= (hosts.millicores_free - taken >= millicores) | (millicores == 0)
-    enough &= (hosts.memory_free - shape.memory_mib >= memory_mib) | (memory_mib == 0)
-    return enough
+_MOST_KEPT = 10_000
+_HOSTS_PER_CHANGE = 20
+"""For so many hosts with idle cards, one may change before they are all put in order again."""
 
 
-def _seats(shapes: Shapes, view: View) -> Numbers:
-    """(shapes, hosts): how many more frames a host could run, if its CPU frames were gone."""
-    hosts, cards = view.hosts, fitting_cards(shapes, view)
-    suited = have_enough(shapes, view, cards)
-    for misfit, mask in host_conditions(shapes, view):
-        if misfit not in _CURED_BY_WAITING:
-            suited = suited & mask
+class Headroom:
+    """A host's seats are the further frames of a shape that it could run without its CPU frames."""
+
+    def __init__(self, table: Table, queued: list[Shape]) -> None:
+        self.queued = queued
+        """The GPU shapes."""
+        self._table, self._shapes = table, Shapes(queued)
+        self._is_plain = not (self._shapes.linked or self._shapes.refused)
+        self._on_cards: dict[object, Numbers] = {}
+        self._ample: dict[tuple[Shape, int], bool] = {}
+        self._ahead = np.zeros((0, 0), np.int64)
+        self._ahead_holds_until = -1
+
+    def is_ample(self, shape: Shape, row: int) -> bool:
+        """True if a CPU frame leaves enough for every seat, which spares a look at other hosts."""
+        key = shape, self._table.standings[row].fingerprint
+        if (ample := self._ample.get(key)) is None:
+            if len(self._ample) > _MOST_KEPT:
+                self._ample.clear()
+            hosts = self._table.view([row]).hosts
+            ample = self._leaves(shape, hosts, self._seats(hosts)).item()
+            if self._is_plain:
+                self._ample[key] = ample
+        return ample
+
+    def is_left(self, shape: Shape, view: View, waiting: Mapping[Shape, int]) -> Mask:
+        """By host, for a CPU frame. `waiting` has the number of frames of each queued shape."""
+        if not view.cards.milli_free.any():
+            return np.ones(len(view), bool)
+        # Only as many seats as there are frames.
+        frames = np.array([*map(waiting.__getitem__, self.queued)])[:, None]
+        seats = self._seats(view.hosts) * (view.cards.milli_free.max(axis=0) > 0)
+        kept = np.clip(frames - self._seats_ahead()[:, view.hosts.row], 0, seats)
+        return self._leaves(shape, view.hosts, kept)
+
+    def _seats_ahead(self) -> Numbers:
+        """(shapes, all hosts): the seats on the hosts that are nearer to having the cores."""
+        table = self._table
+        if table.version > self._ahead_holds_until or len(table.hosts) > self._ahead.shape[1]:
+            farm = table.view()
+            rows = np.flatnonzero(farm.cards.milli_free.max(axis=0) > 0)
+            free = [-farm.hosts.memory_free[rows], -farm.hosts.millicores_free[rows]]
+            rows = rows[np.lexsort(free)]
+            self._ahead = np.zeros((len(self.queued), len(farm)), np.int64)
+            if rows.size:
+                seats = self._seats(HostColumns(*(column[rows] for column in farm.hosts)))
+                self._ahead[:, rows] = seats.cumsum(axis=1) - seats
+            self._ahead_holds_until = table.version + len(rows) // _HOSTS_PER_CHANGE
+        return self._ahead
+
+    def _leaves(self, shape: Shape, hosts: HostColumns, seats: Numbers) -> Mask:
+        millicores, memory_mib = left_over(shape, hosts)
+        for_cores = (seats * self._millicores(hosts)).max(axis=0)
+        for_memory = (seats * self._shapes.memory_mib[:, 0]).max(axis=0)
+        leaves: Mask = (millicores >= for_cores) & (memory_mib >= for_memory) | (for_cores == 0)
+        return leaves
+
+    def _seats(self, hosts: HostColumns) -> Numbers:
+        """(shapes, hosts)"""
+        rows, standings = hosts.row.tolist(), self._table.standings
+        keys = [standings[row].layout for row in rows] if self._is_plain else rows
+        if len(self._on_cards) > _MOST_KEPT or not self._is_plain:
+            self._on_cards = {}
+        known = self._on_cards
+        if new := {key: row for key, row in zip(keys, rows, strict=True) if key not in known}:
+            view = self._table.view([*new.values()])
+            known.update(zip(new, _seats_on_cards(self._shapes, view).T, strict=True))
+        on_cards = np.array([known[key] for key in keys]).T
+        by_cores = (hosts.millicores - hosts.gpu_frames_millicores) // self._millicores(hosts)
+        memory_left = hosts.memory_mib - hosts.gpu_frames_memory_mib
+        by_memory = memory_left // self._shapes.memory_mib[:, 0]
+        seats: Numbers = np.maximum(np.minimum(on_cards, np.minimum(by_cores, by_memory)), 0)
+        return seats
+
+    def _millicores(self, hosts: HostColumns) -> Numbers:
+        shapes = self._shapes
+        each: Numbers = np.maximum(shapes.millicores, shapes.whole_host * hosts.millicores)[:, 0]
+        return each
+
+
+def _seats_on_cards(shapes: Shapes, view: View) -> Numbers:
+    """(shapes, hosts), given cores and memory without end."""
+    view = view.plentiful()
+    cards = fitting_cards(shapes, view)
     by_share = view.cards.milli_free // np.maximum(milli_to_book(shapes, view), 1)
     by_memory = memory_free(view) // shapes.gpu_memory_mib.clip(1)
     per_card = np.minimum(by_share, np.where(shapes.gpu_memory_mib, by_memory, by_share))
-    per_card = np.clip(per_card, 1, hosts.max_tenants - view.cards.tenants)
-    seats = (per_card * cards).sum(axis=1, keepdims=True) // shapes.gpus * suited
-    seats = np.minimum(
-        seats, (hosts.millicores - hosts.gpu_frames_millicores) // _millicores(shapes, view)
-    )
-    seats = np.minimum(seats, (hosts.memory_mib - hosts.gpu_frames_memory_mib) // shapes.memory_mib)
-    return np.broadcast_to(seats.clip(0)[:, 0], (len(shapes.each), len(view)))
-
-
-def _millicores(shapes: Shapes, view: View) -> Numbers:
-    each: Numbers = np.maximum(shapes.millicores, shapes.whole_host * view.hosts.millicores)
-    return each
+    per_card = np.clip(per_card, 1, view.hosts.max_tenants - view.cards.tenants)
+    seats: Numbers = (per_card * cards).sum(axis=1, keepdims=True) // shapes.gpus
+    return (seats * fitting_hosts(shapes, view, cards))[:, 0]

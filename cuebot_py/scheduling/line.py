@@ -1,36 +1,37 @@
 """One show's queues as one line, for a round of placement."""
 
-import heapq
+import bisect
 from collections.abc import Mapping, Sequence
 
 from cuebot_py.scheduling.placement import Ranking
-from cuebot_py.scheduling.queues import Queues, Ticket, rank_of
+from cuebot_py.scheduling.queues import Queues, Rank, Ticket, rank_of
 from cuebot_py.scheduling.shape import Shape
 
 
 class Line:
-    """While frames only start, a queue's head can only fall back. So it is looked at lazily."""
+    """While frames only start, tickets only fall back, and a queue that is closed stays so."""
 
-    def __init__(self, all_queues: Queues, show: str, rankings: Mapping[Shape, Ranking]) -> None:
+    def __init__(self, queues: Queues, show: str, rankings: Mapping[Shape, Ranking]) -> None:
         self.passed: set[Ticket | Shape] = set()
-        self._by_show, self._show, self._rankings = all_queues.by_show, show, rankings
-        queues = self._by_show[show]
-        # No two queues' heads have one rank, so shapes are never compared.
-        self._heap = [(rank_of(q[0]), s) for s, q in queues.items() if rankings[s].is_hopeful]
-        heapq.heapify(self._heap)
+        self._queues, self._show, self._rankings = queues, show, rankings
+        self._closed_to: Rank | tuple[()] = ()
+        """Every queue whose head is before this rank is closed."""
 
     def head(self, due: Sequence[bool]) -> Ticket | None:
         """`due` says whether to serve frames without cards, and with."""
-        queues = self._by_show.get(self._show, {})
-        while self._heap:
-            rank, shape = self._heap[0]
-            is_open = due[shape.gpus > 0] and self._rankings[shape].is_hopeful
-            queue = queues.get(shape, ()) if is_open and shape not in self.passed else ()
-            ticket = next((each for each in queue if each not in self.passed), None)
-            if not ticket:
-                heapq.heappop(self._heap)
-            elif ticket.rank != rank:
-                heapq.heapreplace(self._heap, (rank_of(ticket), shape))
-            else:
-                return ticket
-        return None
+        best: Ticket | None = None
+        heads, passed = self._queues.heads_by_show.get(self._show, []), self.passed
+        for index in range(bisect.bisect_left(heads, self._closed_to, key=rank_of), len(heads)):
+            head, shape = heads[index], heads[index].shape
+            if best and rank_of(best) < rank_of(head):
+                break
+            if not (due[shape.gpus > 0] and self._rankings[shape].is_hopeful) or shape in passed:
+                continue
+            if not best:
+                self._closed_to = rank_of(head)
+            if head not in passed:
+                return head
+            queue = self._queues.by_show[self._show][shape]
+            ticket = next((each for each in queue if each not in passed), None)
+            best = min(filter(None, (best, ticket)), key=rank_of, default=None)
+        return best

@@ -9,52 +9,71 @@ And a shape that only a few of the farm's cards suit weighs more, so that others
 import heapq
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from cuebot_py.core.hosts import is_model
-from cuebot_py.scheduling.fit import fitting_cards, fitting_hosts
-from cuebot_py.scheduling.options import Options
+from cuebot_py.scheduling.fit import fitting_cards, left_over, open_hosts
 from cuebot_py.scheduling.shape import DEFAULT_MEMORY_MIB, Shape, Shapes
-from cuebot_py.scheduling.table import Numbers, Reals, View
+from cuebot_py.scheduling.table import Amounts, CardState, Numbers, Table, Traits, View
 from cuefarm.units import MILLI
 
 _FED_WEIGHT = 0.4
 _MOST_SHAPES = 96
+_MOST_KEPT = 10_000
 _WHOLE_CARD = Shape(MILLI, DEFAULT_MEMORY_MIB, gpus=1)
 
 
 class Mix:
     """The GPU work that the farm should stay usable for."""
 
-    def __init__(self, frames: Mapping[Shape, int], supply: Counter[tuple[str, int]]) -> None:
-        """`supply` counts the farm's cards, by model and memory."""
-        demand = {shape: n * _scarcity(shape, supply) for shape, n in frames.items() if shape.gpus}
+    def __init__(self, frames: Mapping[Shape, int], table: Table) -> None:
+        demand = {s: n * _scarcity(s, table.supply) for s, n in frames.items() if s.gpus}
         common = heapq.nlargest(_MOST_SHAPES, demand, key=demand.__getitem__)
         weights = [demand[shape] for shape in common]
         # The next job may want a whole card, however small the shares that are queued now.
         weights.append(sum(weights) // len(weights) if weights else 1)
-        self._shapes = Shapes([*common, _WHOLE_CARD])
+        self._table = table
+        self._shapes = shapes = Shapes([*common, _WHOLE_CARD])
         self._weights = np.array(weights) / sum(weights)
+        self._sizes = shapes.millicores.clip(1), shapes.memory_mib.clip(1)
+        self._gpu_milli = shapes.gpus * shapes.gpu_milli
+        self._no_cards: Numbers = np.zeros((2, len(weights), 1, 1), np.int64)
+        self._cards: dict[tuple[Traits, CardState], tuple[Numbers, int]] = {}
 
-    def loss(self, options: Options) -> Reals:
-        """In thousandths of a card."""
-        losses: Reals = self._worth(options.view)[options.hosts] - self._worth(options.outcomes())
-        return losses.round(6)
+    def usable(self, traits: Traits, cards: Sequence[CardState]) -> Numbers:
+        """To each shape, the thousandths of these cards. Links and refusals are left out of it."""
+        count, milli = sum((self._card(traits, state)[0] for state in cards), self._no_cards)
+        usable: Numbers = milli * (count >= self._shapes.gpus)
+        return usable
 
-    def _worth(self, view: View) -> Reals:
-        shapes, hosts = self._shapes, view.hosts
-        cards = fitting_cards(shapes, view)
-        usable = (cards * room(view).astype(np.int16)).sum(axis=1, keepdims=True, dtype=np.int32)
-        usable = usable * fitting_hosts(shapes, view, cards)
-        frames = np.minimum(
-            hosts.millicores_free / shapes.millicores.clip(1),
-            hosts.memory_free / shapes.memory_mib.clip(1),
-        )
-        fed = np.minimum(usable, frames * shapes.gpus * shapes.gpu_milli)
-        worth: Reals = self._weights @ ((1 - _FED_WEIGHT) * usable + _FED_WEIGHT * fed)[:, 0]
-        return worth
+    def room(self, traits: Traits, cards: Sequence[CardState]) -> int:
+        return sum(self._card(traits, state)[1] for state in cards)
+
+    def worths(self, hosts: Sequence[tuple[Numbers, int, int, int]]) -> list[float]:
+        """In thousandths of a card. A host is what is usable of it, its millicores, and the
+        millicores and memory that are free."""
+        usable, *figures = zip(*hosts, strict=True)
+        millicores, free, memory_free = np.array(figures)[:, :, None, None, None]
+        amounts = Amounts(millicores, free, 0, memory_free, 0, 0)
+        runs = np.minimum(*left_over(self._shapes, amounts)) >= 0
+        of_use = np.array(usable) * runs
+        frames = np.minimum(free / self._sizes[0], memory_free / self._sizes[1])
+        fed = np.minimum(of_use, frames * self._gpu_milli)
+        worths = ((1 - _FED_WEIGHT) * of_use + _FED_WEIGHT * fed)[:, :, 0, 0] @ self._weights
+        return list(worths.tolist())
+
+    def _card(self, traits: Traits, state: CardState) -> tuple[Numbers, int]:
+        """For each shape, whether it fits and how much it could use; and the card's room."""
+        if (known := self._cards.get((traits, state))) is None:
+            if len(self._cards) > _MOST_KEPT:
+                self._cards.clear()
+            host = self._table.imagine(traits, [state])
+            fits = fitting_cards(self._shapes, host) & open_hosts(self._shapes, host)
+            milli = room(host).item()
+            known = self._cards[traits, state] = np.array([fits, fits * milli]), milli
+        return known
 
 
 def _scarcity(shape: Shape, supply: Counter[tuple[str, int]]) -> float:

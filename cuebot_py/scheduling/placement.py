@@ -5,14 +5,14 @@ Only hosts that have changed are looked at again, so a placement costs the same 
 
 import heapq
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, KeysView
 from typing import NamedTuple
 
-from cuebot_py.core.hosts import Booking, Card, Claim
+from cuebot_py.core.hosts import Booking, Claim
 from cuebot_py.scheduling.appraisal import Appraisal, Appraiser
-from cuebot_py.scheduling.policies import Costs, Option, costs
+from cuebot_py.scheduling.policies import Costs, costs
 from cuebot_py.scheduling.shape import Shape
-from cuebot_py.scheduling.table import Table
+from cuebot_py.scheduling.table import CardState, Load, Table
 from cuebot_py.scheduling.topology import best_connected
 from cuefarm.units import MILLI
 
@@ -38,10 +38,8 @@ class Ranking:
         self._serials = itertools.count()
         self._version = table.version
         self._appraiser: Appraiser | None = None
-
-    @property
-    def is_hopeful(self) -> bool:
-        return bool(self._unseen or self._entries)
+        self.is_hopeful = bool(self._unseen)
+        """Some host fits, or has yet to be looked at."""
 
     @property
     def rows(self) -> list[int]:
@@ -50,12 +48,19 @@ class Ranking:
     def consider(self, rows: Iterable[int]) -> None:
         """A host that did not fit is not looked at again unless it is named here."""
         self._unseen.update(rows)
+        self.is_hopeful = bool(self._unseen or self._entries)
 
     def forget(self, rows: Iterable[int]) -> None:
         """They are known not to fit."""
         for row in rows:
             self._unseen.discard(row)
             self._entries.pop(row, None)
+        self.is_hopeful = bool(self._unseen or self._entries)
+
+    def withhold(self, rows: KeysView[int]) -> None:
+        """Until they are named again, so that no shape sees a host before the others do."""
+        if self.is_hopeful:
+            self.forget(rows & self._unseen | rows & self._entries.keys())
 
     def catch_up(self, appraiser: Appraiser) -> int:
         """Before the methods below. Returns how many hosts it looked at."""
@@ -74,6 +79,7 @@ class Ranking:
                 entries.pop(row, None)
         if sum(map(len, self._heaps.values())) > 2 * len(entries) + 100:
             self._heaps = {pool: sorted(listed) for pool, listed in self._by_pool(entries).items()}
+        self.is_hopeful = bool(entries)
         return len(rows)
 
     def best(self, pool: str | None = None) -> int | None:
@@ -94,22 +100,17 @@ class Ranking:
 
     def booking(self, row: int) -> Booking:
         shape, table, appraisal = self._shape, self._table, self._entries[row].appraisal
-        host, pool, milli = table.hosts[row], table.pools[row], appraisal.milli
-        states = table.standings[row].card_states
-
-        def claim(card: Card, memory_mib: int) -> Claim:
+        host, claims = table.hosts[row], []
+        for position in self._best_cards(row, appraisal) if shape.gpus else ():
+            card = table.cards[row][position]
+            offer = appraisal.offers[table.standings[row].cards[position]]
             # All of the memory, whatever the pool allows, so that the database refuses a neighbour.
-            memory_mib = card.memory_mib.offered if milli == MILLI else memory_mib
-            weight = milli or -(-memory_mib * MILLI // card.allocatable_mib(pool))
-            return Claim(card.uuid, card.index, milli, memory_mib, weight)
-
-        claims = tuple(
-            claim(table.cards[row][position], appraisal.offers[states[position]].booked_mib)
-            for position in self._best_cards(row, appraisal)
-        )
+            memory_mib = card.memory_mib.offered if offer.milli == MILLI else offer.booked_mib
+            weight = offer.milli or -(-memory_mib * MILLI // offer.memory_mib)
+            claims.append(Claim(card.uuid, card.index, offer.milli, memory_mib, weight))
         if shape.whole_host:
-            return Booking(host.millicores.offered, host.memory_mib.offered, claims)
-        return Booking(shape.millicores, shape.memory_mib, claims)
+            return Booking(host.millicores.offered, host.memory_mib.offered, tuple(claims))
+        return Booking(shape.millicores, shape.memory_mib, tuple(claims))
 
     def _by_pool(self, rows: Iterable[int]) -> dict[str, list[_Entry]]:
         pools: dict[str, list[_Entry]] = {}
@@ -124,64 +125,34 @@ class Ranking:
         return min(bests).row if bests else None
 
     def _entry(self, row: int, appraisal: Appraisal, policy: str) -> _Entry:
-        table = self._table
-        options = (
-            self._option(row, appraisal, cards, True) for cards in self._sets(row, appraisal)
+        table, pool = self._table, self._table.pools[row]
+        loads = table.loads(row) if self._shape.gpus else ()
+        least = min(
+            [
+                costs(policy, pool, option, table.least_load(row, option.cards.states), loads)
+                for option in appraisal.options
+            ]
         )
-        least = min(costs(policy, table.pools[row], option) for option in options)
         return _Entry(
             appraisal.distance, least, table.hosts[row].name, next(self._serials), row, appraisal
         )
 
-    def _sets(self, row: int, appraisal: Appraisal) -> Iterator[list[int]]:
-        """The positions of the cards that a host is ranked by. Of alike cards, the least busy."""
-        if not self._shape.gpus:
-            yield []
-            return
-        states, loads = self._table.standings[row].card_states, self._table.loads(row)
-        alike: dict[int, list[int]] = {state: [] for state in appraisal.offers}
-        for position in sorted(range(len(states)), key=loads.__getitem__, reverse=True):
-            if states[position] in alike:
-                alike[states[position]].append(position)
-        if self._shape.gpus == 1:
-            yield from (positions[-1:] for positions in alike.values())
-        else:
-            yield [alike[state].pop() for state in appraisal.fullest]
-
     def _best_cards(self, row: int, appraisal: Appraisal) -> list[int]:
+        """Their positions."""
         table, gpus = self._table, self._shape.gpus
-        states, pool, cards = table.standings[row].card_states, table.pools[row], table.cards[row]
-        fitting = [position for position, state in enumerate(states) if state in appraisal.offers]
-        if len(fitting) == gpus:
-            return fitting
-        alone = {p: self._option(row, appraisal, [p], False) for p in fitting}
-        cost = {position: costs(pool.card_policy, pool, alone[position]) for position in fitting}
-        fitting.sort(key=cost.__getitem__)
-        if gpus == 1:  # links only break its ties
-            fitting = [position for position in fitting if cost[position] == cost[fitting[0]]]
-        chosen = {card.uuid for card in best_connected([cards[p] for p in fitting], gpus)}
-        return sorted(position for position in fitting if cards[position].uuid in chosen)
-
-    def _option(self, row: int, appraisal: Appraisal, cards: list[int], by_host: bool) -> Option:
-        table, host = self._table, self._table.hosts[row]
-        states, loads = table.standings[row].card_states, table.loads(row) if cards else []
-        crowded = size_class = card_room = 0
-        loss, load = appraisal.loss, 0.0
-        for position in cards:
-            offer = appraisal.offers[states[position]]
-            crowded, card_room = crowded + offer.crowded, card_room + offer.room
-            size_class += table.size_classes[offer.memory_mib]
-            loss, load = offer.loss if len(cards) == 1 else loss, load + loads[position][0]
-        return Option(
-            crowded,
-            loss,
-            size_class,
-            card_room,
-            load,
-            appraisal.milli / 10 * len(cards),
-            loads if by_host else [loads[position] for position in cards],
-            appraisal.host_room,
-            len(states),
-            host.millicores.free,
-            host.millicores.offered,
-        )
+        pool, cards, loads = table.pools[row], table.cards[row], table.loads(row)
+        alone = dict(zip(appraisal.offers, appraisal.singles, strict=True))
+        known: dict[tuple[CardState, Load], Costs] = {}
+        ranked = []
+        for position, kind in enumerate(zip(table.standings[row].cards, loads, strict=True)):
+            state, load = kind
+            if option := alone.get(state):
+                if kind not in known:
+                    known[kind] = costs(pool.card_policy, pool, option, load[0], [load])
+                ranked.append((known[kind], position))
+        ranked.sort()
+        # With one card, links only break ties.
+        fitting = [position for cost, position in ranked if gpus > 1 or cost == ranked[0][0]]
+        if len(fitting) > gpus:
+            fitting = [fitting[n] for n in best_connected([cards[p] for p in fitting], gpus)]
+        return sorted(fitting)

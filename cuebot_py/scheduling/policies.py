@@ -8,49 +8,52 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from cuebot_py.scheduling.table import Amounts, CardState, Load
 from cuefarm.records import PoolInfo
 
 Costs = tuple[float, ...]
-Load = tuple[float, float]
-"""A card's, in percent, and its standard deviation."""
+
+
+class Choice(NamedTuple):
+    """Some cards of one host, or none. A card's figures are summed."""
+
+    states: tuple[CardState, ...]
+    crowded: int
+    size_class: int
+    card_room: int
+    added_load: float
+    """What the frame would bring."""
+    host_room: int
+    host_cards: int
 
 
 class Option(NamedTuple):
-    """Some cards of one host, or none. A card's figures are summed."""
-
-    crowded: int
+    cards: Choice
     loss: float
-    size_class: int
-    card_room: int
-    card_load: float
-    added_load: float
-    """What the frame would bring."""
-    weighed: Sequence[Load]
-    """The cards whose mean load counts: all of the host's, or only these."""
-    host_room: int
-    host_cards: int
-    millicores_free: int
-    millicores: int
+    """Of the host's worth to the mix."""
+    host: Amounts
 
 
-def costs(policy: str, pool: PoolInfo, option: Option) -> Costs:
+def costs(
+    policy: str, pool: PoolInfo, option: Option, card_load: float, weighed: Sequence[Load]
+) -> Costs:
+    """`weighed` are the cards whose mean load counts: all of the host's, or only the chosen."""
+    cards, loss, host = option
     # In whole percent, so that noise leaves a tie to be broken by what follows.
-    load = round(option.card_load)
+    load = round(card_load)
     if policy == "spread":
-        of_cards = (
-            (-option.host_room / option.host_cards, -option.card_room) if option.weighed else ()
-        )
-        return option.crowded, *of_cards, load, -option.millicores_free / option.millicores
+        of_cards = (-cards.host_room / cards.host_cards, -cards.card_room) if cards.states else ()
+        return cards.crowded, *of_cards, load, -host.millicores_free / host.millicores
     # Small cards first, and idle cards' hosts last, keep the scarce ones for those in need.
-    tight = option.loss, option.size_class, option.host_room, option.card_room
-    if policy == "pack" or not option.weighed:
-        return option.crowded, *tight, load, option.millicores_free
-    mean, deviation = _with_frame(option)
+    tight = loss, cards.size_class, cards.host_room, cards.card_room
+    if policy == "pack" or not cards.states:
+        return cards.crowded, *tight, load, host.millicores_free
+    mean, deviation = _with_frame(weighed, cards.added_load)
     if policy == "target-load":
         score = target_load_score(mean, pool.target_load)
     else:
         score = risk_score(mean, deviation, pool.risk_margin)
-    return option.crowded, -round(score), load, *tight, option.millicores_free
+    return cards.crowded, -round(score), load, *tight, host.millicores_free
 
 
 def target_load_score(load: float, target: float) -> float:
@@ -65,6 +68,6 @@ def risk_score(load: float, deviation: float, margin: float) -> float:
     return 100 - (load + min(margin * deviation, 100)) / 2
 
 
-def _with_frame(option: Option) -> Load:
-    loads, deviations = zip(*option.weighed, strict=True)
-    return (sum(loads) + option.added_load) / len(loads), math.hypot(*deviations) / len(loads)
+def _with_frame(cards: Sequence[Load], added: float) -> Load:
+    loads, deviations = zip(*cards, strict=True)
+    return (sum(loads) + added) / len(loads), math.hypot(*deviations) / len(loads)

@@ -30,6 +30,8 @@ class Ticket:
 class Queues:
     def __init__(self) -> None:
         self.by_show: dict[str, dict[Shape, list[Ticket]]] = {}
+        self.heads_by_show: dict[str, list[Ticket]] = {}
+        """The first of each queue, in the same order."""
         self.frames = Counter[tuple[str, Shape]]()
         """In each queue."""
         self.shapes = Counter[Shape]()
@@ -75,37 +77,57 @@ class Queues:
         self._entries[layer] = ticket, self._entries[layer][1] - 1
         self.frames[job.spec.show, ticket.shape] -= 1
         self.shapes[ticket.shape] -= 1
-        queues = self.by_show[job.spec.show]
         for each in self._tickets[job].values():
             if (rank := _rank(each)) != each.rank:
-                queue = queues[each.shape]
-                del queue[bisect.bisect_left(queue, rank_of(each), key=rank_of)]
-                each.rank = rank
-                bisect.insort(queue, each, key=rank_of)
+                self._remove(each)
+                self._insert(each, rank)
         return None
 
     def _enqueue(self, ticket: Ticket) -> None:
-        spec, ticket.rank = ticket.job.spec, _rank(ticket)
-        queue = self.by_show.setdefault(spec.show, {}).setdefault(ticket.shape, [])
-        bisect.insort(queue, ticket, key=rank_of)
-        self.frames[spec.show, ticket.shape] += ticket.frames
+        show = ticket.job.spec.show
+        self.by_show.setdefault(show, {}).setdefault(ticket.shape, [])
+        self.heads_by_show.setdefault(show, [])
+        self._insert(ticket, _rank(ticket))
+        self.frames[show, ticket.shape] += ticket.frames
         self.shapes[ticket.shape] += ticket.frames
 
     def _dequeue(self, ticket: Ticket) -> None:
         if ticket.rank is None:
             return
         show = ticket.job.spec.show
-        queue = self.by_show[show][ticket.shape]
-        del queue[bisect.bisect_left(queue, ticket.rank, key=rank_of)]
+        self._remove(ticket)
         ticket.rank = None
         self.frames[show, ticket.shape] -= ticket.frames
         self.shapes[ticket.shape] -= ticket.frames
         if not self.shapes[ticket.shape]:
             del self.shapes[ticket.shape]
-        if not queue:
+        if not self.by_show[show][ticket.shape]:
             del self.by_show[show][ticket.shape], self.frames[show, ticket.shape]
             if not self.by_show[show]:
-                del self.by_show[show]
+                del self.by_show[show], self.heads_by_show[show]
+
+    def _insert(self, ticket: Ticket, rank: Rank) -> None:
+        show, ticket.rank = ticket.job.spec.show, rank
+        queue, heads = self.by_show[show][ticket.shape], self.heads_by_show[show]
+        if (index := _index(queue, ticket)) == 0:
+            if queue:
+                del heads[_index(heads, queue[0])]
+            bisect.insort(heads, ticket, key=rank_of)
+        queue.insert(index, ticket)
+
+    def _remove(self, ticket: Ticket) -> None:
+        show = ticket.job.spec.show
+        queue, heads = self.by_show[show][ticket.shape], self.heads_by_show[show]
+        del queue[index := _index(queue, ticket)]
+        if index == 0:
+            del heads[_index(heads, ticket)]
+            if queue:
+                bisect.insort(heads, queue[0], key=rank_of)
+
+
+def _index(tickets: list[Ticket], ticket: Ticket) -> int:
+    """No two have one rank."""
+    return bisect.bisect_left(tickets, rank_of(ticket), key=rank_of)
 
 
 def _rank(ticket: Ticket) -> Rank:

@@ -18,15 +18,17 @@ from cuebot_py.core.farm import Farm
 from cuebot_py.core.jobs import Job, Layer
 from cuebot_py.scheduling import shares
 from cuebot_py.scheduling.appraisal import Appraiser
-from cuebot_py.scheduling.fit import Condition, Misfit, fitting_cards, fitting_hosts
-from cuebot_py.scheduling.headroom import leaves_headroom
+from cuebot_py.scheduling.fit import Condition, Misfit
+from cuebot_py.scheduling.headroom import Headroom
 from cuebot_py.scheduling.holds import Held, full_limits, holds, is_bounded, is_capped
 from cuebot_py.scheduling.line import Line
+from cuebot_py.scheduling.offers import Offers
 from cuebot_py.scheduling.packing import Mix
 from cuebot_py.scheduling.placement import Ranking
 from cuebot_py.scheduling.queues import Queues, Ticket, rank_of
 from cuebot_py.scheduling.reservations import Reservations
-from cuebot_py.scheduling.shape import Shape, side_by_side
+from cuebot_py.scheduling.shape import Shape
+from cuebot_py.scheduling.sieve import Sieve
 from cuebot_py.scheduling.table import Table, View
 
 _EFFORT_OF_A_START = 10
@@ -34,6 +36,10 @@ _EFFORT_OF_A_START = 10
 _MIXES_KEPT = 8
 _FEW_SHAPES = 4
 """Of more, it pays to ask the arrays first which of them fit the hosts that changed."""
+_MOST_PAIRS = 4000
+"""Of a queued shape and a changed host. With many shapes, more hosts are offered in turns: each
+shape ranks all that are on offer, so a long step would make the next one longer still."""
+_FEWEST_ON_OFFER = 8
 
 
 class Scheduler:
@@ -44,12 +50,17 @@ class Scheduler:
         self.queues = Queues()
         self.reservations = Reservations(self.table)
         self._rankings: dict[Shape, Ranking] = {}
+        self._sieve: Sieve | None = None
         self._gpu_frames: Counter[Shape] | None = None
-        self._appraiser = Appraiser(self.table, Mix({}, Counter()))
+        self._headroom = Headroom(self.table, [])
+        self._offers = Offers(self.table)
+        self._appraiser = Appraiser(self.table, Mix({}, self.table), self._offers)
         self._appraisers: dict[frozenset[tuple[Shape, int]], Appraiser] = {}
         """By mix, the one that was used last at the end."""
         self._was_held = False
         self._filled: set[int] = set()
+        self._unoffered: dict[int, None] = {}
+        """The rows that have changed, oldest first."""
 
     @property
     def is_behind(self) -> bool:
@@ -58,10 +69,12 @@ class Scheduler:
     def place(self, farm: Farm) -> None:
         was_behind, self._effort_left = self.is_behind, self._effort
         ticked = self.table.set_clock(farm.clock)
-        changed = self._refresh(farm)
-        if was_behind or changed or farm.changes.jobs or farm.changes.settings:
-            self._wake(changed)
+        self._unoffered |= dict.fromkeys(self._refresh(farm))
+        is_due = was_behind or bool(farm.changes.jobs or farm.changes.settings)
+        while is_due or (self._unoffered and not self.is_behind):
+            self._wake(self._next_on_offer())
             self._start_all(farm)
+            is_due = False
         if ticked and self.queues.by_show and not self.is_behind:
             self.reservations.make_room(farm, self.queues.heads())
             if self.reservations.by_row:
@@ -74,8 +87,8 @@ class Scheduler:
         yield from holds(farm, job, shape, view, held)
         if theirs:
             yield Misfit.RESERVED, np.isin(view.hosts.row, [*theirs], invert=True)
-        if not (shape.gpus or job.spec.rush):
-            leaves = leaves_headroom(shape, view, self._waiting_for_gpus(farm))
+        if headroom := self._headroom_against(farm, job, shape):
+            leaves = headroom.is_left(shape, view, self._waiting_for_gpus(farm))
             if reserved := [*self.reservations.by_row]:  # cleared for this frame, and no other
                 leaves |= np.isin(view.hosts.row, reserved)
             yield Misfit.HEADROOM, leaves
@@ -83,6 +96,8 @@ class Scheduler:
     def _refresh(self, farm: Farm) -> list[int]:
         """Returns the rows of the hosts that may now fit more."""
         changed = []
+        for host in farm.changes.loaded:
+            self.table.note_loads(host)
         for host in farm.changes.hosts | farm.changes.measured:
             if self.table.refresh(host, farm.pools[host.pool]) or host in farm.changes.hosts:
                 changed.append(self.table.rows[host.name])
@@ -94,36 +109,49 @@ class Scheduler:
         self._gpu_frames = None
         return sorted(changed)
 
+    def _next_on_offer(self) -> list[int]:
+        shapes = len(self.queues.shapes)
+        most = max(_MOST_PAIRS // shapes, _FEWEST_ON_OFFER) if shapes > _FEW_SHAPES else None
+        rows = {*itertools.islice(self._unoffered, most)}
+        rows |= self._unoffered.keys() & self.reservations.by_row.keys()  # or they would lapse
+        for row in rows:
+            del self._unoffered[row]
+        return sorted(rows)
+
     def _wake(self, changed: list[int]) -> None:
-        known = self._rankings
-        if known.keys() != self.queues.shapes.keys():
-            self._rankings = {s: known.get(s) or Ranking(s, self.table) for s in self.queues.shapes}
-        if len(self._rankings) <= _FEW_SHAPES:
+        known, shapes = self._rankings, self.queues.shapes
+        if known.keys() != shapes.keys():
+            self._rankings = {s: known.get(s) or Ranking(s, self.table) for s in shapes}
+            self._sieve = Sieve(self.table, [*shapes]) if len(shapes) > _FEW_SHAPES else None
+        if not self._sieve:
             for ranking in self._rankings.values():
                 ranking.consider(changed)
         elif changed:
-            for ranking, fits in zip(self._rankings.values(), self._fits(changed), strict=True):
+            passes = self._sieve.passes(changed).tolist()
+            for ranking, fits in zip(self._rankings.values(), passes, strict=True):
                 ranking.consider(itertools.compress(changed, fits))
+        for ranking in self._rankings.values() if self._unoffered else ():
+            ranking.withhold(self._unoffered.keys())
         self._filled = set()
 
     def _sift(self) -> None:
         """Asks at once whether each shape still fits the hosts that have just got frames."""
-        if len(self._rankings) > _FEW_SHAPES and self._filled:
+        if self._sieve and self._filled:
             rows, self._filled = sorted(self._filled), set()
-            for ranking, fits in zip(self._rankings.values(), self._fits(rows), strict=True):
+            misses = (~self._sieve.passes(rows)).tolist()
+            for ranking, missed in zip(self._rankings.values(), misses, strict=True):
                 if ranking.is_hopeful:
-                    ranking.forget(row for row, fit in zip(rows, fits, strict=True) if not fit)
+                    ranking.forget(itertools.compress(rows, missed))
 
-    def _fits(self, rows: list[int]) -> list[list[bool]]:
-        """By queued shape, and then by row."""
-        shapes, view = side_by_side(*self._rankings), self.table.view(rows)
-        return list(fitting_hosts(shapes, view, fitting_cards(shapes, view))[:, 0].tolist())
+    @property
+    def _is_hopeful(self) -> bool:
+        return any(ranking.is_hopeful for ranking in self._rankings.values())
 
     def _start_all(self, farm: Farm) -> None:
         while True:
             self.reservations.end_hopeless(farm)
             self._was_held, running = False, len(farm.attempts)
-            if any(ranking.is_hopeful for ranking in self._rankings.values()):
+            if self._is_hopeful:
                 self._renew_mix(farm)
                 for row, reservation in list(self.reservations.by_row.items()):
                     if reservation.ticket.rank:
@@ -154,6 +182,8 @@ class Scheduler:
                 its_own = is_capped(ticket.job.spec) or self.reservations.by_row
                 lines[show].passed.add(ticket if its_own else ticket.shape)
                 self._sift()
+                if not self._is_hopeful:
+                    return
             for each in turn(show):
                 heapq.heappush(turns, each)
 
@@ -200,12 +230,20 @@ class Scheduler:
 
     def _allowed(self, farm: Farm, ticket: Ticket, rows: list[int]) -> list[int]:
         job, shape = ticket.job, ticket.shape
-        may_want_headroom = not shape.gpus and self._waiting_for_gpus(farm)
-        if not (is_bounded(farm, job, shape) or self.reservations.by_row or may_want_headroom):
-            return rows
+        if not (is_bounded(farm, job, shape) or self.reservations.by_row):
+            headroom = self._headroom_against(farm, job, shape)
+            if not headroom or (len(rows) == 1 and headroom.is_ample(shape, rows[0])):
+                return rows
         masks = (mask for _, mask in self.holds(farm, job, shape, self.table.view(rows)))
         allowed = functools.reduce(np.logical_and, masks, np.ones(len(rows), bool))
         return list(itertools.compress(rows, allowed.ravel().tolist()))
+
+    def _headroom_against(self, farm: Farm, job: Job, shape: Shape) -> Headroom | None:
+        if shape.gpus or job.spec.rush or not (queued := list(self._waiting_for_gpus(farm))):
+            return None
+        if queued != self._headroom.queued and set(queued) != set(self._headroom.queued):
+            self._headroom = Headroom(self.table, queued)
+        return self._headroom
 
     def _waiting_for_gpus(self, farm: Farm) -> Counter[Shape]:
         """The frames that only want a host, by shape. A show at a ceiling wants one elsewhere."""
@@ -233,7 +271,7 @@ class Scheduler:
         least = min(sizes.values(), default=1)
         mix = frozenset((shape, size // least) for shape, size in sizes.items())
         known = self._appraisers.pop(mix, None)
-        self._appraiser = known or Appraiser(self.table, Mix(sizes, self.table.supply))
+        self._appraiser = known or Appraiser(self.table, Mix(sizes, self.table), self._offers)
         self._appraisers[mix] = self._appraiser
         if len(self._appraisers) > _MIXES_KEPT:
             del self._appraisers[next(iter(self._appraisers))]

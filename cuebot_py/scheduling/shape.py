@@ -79,6 +79,23 @@ class Shape:
         )
         return self.millicores, self.gpus * each
 
+    def for_layouts(self) -> "Shape":
+        """Without what a host's layout does not decide, so that many shapes become one."""
+        return _the_one(
+            Shape(
+                0,
+                0,
+                False,
+                self.gpus,
+                self.gpu_milli,
+                self.gpu_memory_mib,
+                self.gpu_models,
+                FAR,
+                self.pool,
+                self.tags,
+            )
+        )
+
     @property
     def tenancy(self) -> Tenancy:
         if self.gpu_milli == MILLI:

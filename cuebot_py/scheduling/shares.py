@@ -32,6 +32,8 @@ def standing(farm: Farm, show: str, pool: str | None, on_cards: bool) -> float:
     pool by what it has borrowed, in proportion to its guarantees."""
     if pool is not None:
         return excess(farm, show, pool, on_cards) / guarantee(farm, show, pool, on_cards)
+    if not any(farm.shows.values()):
+        return sum([each.of(on_cards) for each in farm.holdings.of_shows[show].values()]) / MILLI
     borrowed = sum(
         max(excess(farm, show, each, on_cards), 0) for each in [*farm.holdings.of_shows[show]]
     )

@@ -18,8 +18,9 @@ from cuefarm.records import PoolInfo
 from cuefarm.units import MILLI
 
 Numbers = NDArray[np.int64]
-Reals = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+Load = tuple[float, float]
+"""A card's, in percent, and its standard deviation."""
 
 _V = TypeVar("_V", bound=Hashable)
 _Q = TypeVar("_Q", bound=Hashable)
@@ -117,35 +118,61 @@ class View:
         cards.tenants[:], cards.memory_booked[:], cards.milli_free[:] = 0, 0, cards.present * MILLI
         return view
 
+    def plentiful(self) -> "View":
+        """With more cores and memory than any frame asks for."""
+        view = self.take(np.arange(len(self)))
+        for name, amount in _PLENTY._asdict().items():
+            getattr(view.hosts, name)[:] = amount
+        return view
+
     def in_pool(self, name: str) -> Mask:
         inside: Mask = self.hosts.pool == self.table.pool_names.number(name)
         return inside
 
 
+Traits = tuple[int, ...]
+"""A host's columns that come before its amounts."""
+CardState = tuple[int, ...]
+"""One card's columns."""
+
+
+class Amounts(NamedTuple):
+    millicores: int
+    millicores_free: int
+    memory_mib: int
+    memory_free: int
+    gpu_frames_millicores: int
+    gpu_frames_memory_mib: int
+
+
 class Standing(NamedTuple):
     """One host's row, before it is copied into the arrays."""
 
-    of_host: tuple[int, ...]
-    of_cards: list[tuple[int, ...]]
+    traits: Traits
+    amounts: Amounts
+    cards: list[CardState]
+    layout: int
+    """Equal for hosts with the same traits and cards, in whichever order the cards are."""
     fingerprint: int
-    """Equal for hosts that are in the same state, whichever of their cards is in which."""
-    card_states: list[int]
-    """Equal for cards that are in the same state."""
+    """Of the layout and the amounts."""
 
 
-_FIRST_AMOUNT = HostColumns._fields.index("millicores")
+_PLENTY = Amounts._make([*[1 << 40] * 4, 0, 0])
+_NO_ROW = -2
 
 
-def _amounts(host: Host) -> tuple[int, ...]:
+def _standing(host: Host, traits: Traits, cards: list[CardState]) -> Standing:
     cores, memory, of_gpus = host.millicores, host.memory_mib, host.gpu_frames
-    return (
-        *(cores.offered, cores.free, memory.offered, memory.free),
-        *(of_gpus.millicores, of_gpus.memory_mib),
+    amounts = Amounts(
+        cores.offered,
+        cores.free,
+        memory.offered,
+        memory.free,
+        of_gpus.millicores,
+        of_gpus.memory_mib,
     )
-
-
-def _standing(host: tuple[int, ...], cards: list[tuple[int, ...]], states: list[int]) -> Standing:
-    return Standing(host, cards, hash((host, *sorted(states))), states)
+    layout = hash((traits, *sorted(cards)))
+    return Standing(traits, amounts, cards, layout, hash((layout, amounts)))
 
 
 class Table:
@@ -172,7 +199,8 @@ class Table:
         self._versions = np.zeros(0, np.int64)
         self._touched: list[int] = []
         """The row of each of the latest versions."""
-        self._loads: dict[int, list[tuple[float, float]]] = {}
+        self._loads: dict[int, list[Load]] = {}
+        self._least_loads: dict[int, dict[tuple[CardState, ...], float]] = {}
         self._loads_expire_at = np.zeros(0)
 
     def refresh(self, host: Host, pool: PoolInfo) -> bool:
@@ -180,7 +208,7 @@ class Table:
         cards = sorted((c for c in host.cards.values() if not c.missing), key=_PLACE)
         reclaims = host.reclaims
         owners = {uuid for each in reclaims for uuid in each.cards}
-        of_host = (
+        traits = (
             self.pool_names.number(host.pool),
             self.tag_sets.number(frozenset(host.tags)),
             pool.slices or 0,
@@ -190,10 +218,9 @@ class Table:
             bool(host.fault),
             any(not each.cards for each in reclaims),
             bool(host.strays),
-            *_amounts(host),
         )
-        of_cards = [self._columns_of(card, pool, card.uuid in owners) for card in cards]
-        standing = _standing(of_host, of_cards, list(map(hash, of_cards)))
+        states = [self._state_of(card, pool, card.uuid in owners) for card in cards]
+        standing = _standing(host, traits, states)
         row = self._make_room(host, pool, len(cards))
         if (kinds := [(c.model, c.memory_mib.offered) for c in cards]) != self._supplies.get(row):
             self.supply.subtract(self._supplies.get(row, ()))
@@ -201,30 +228,36 @@ class Table:
             self._supplies[row] = kinds
         earlier, self.standings[row] = self.standings[row], standing
         self.pools[row], self.cards[row] = pool, cards
-        self._touch(row)
+        self._forget_loads(row)
         if standing != earlier:
             self._uncopied.add(row)
         return standing.fingerprint != earlier.fingerprint
 
     def note_booking(self, row: int, booking: Booking) -> None:
-        """As `refresh`, after a start. It looks only at the cards that were booked."""
-        host, (of_host, of_cards, _, states) = self.hosts[row], self.standings[row]
-        of_host = of_host[:_FIRST_AMOUNT] + _amounts(host)
-        of_cards, states = of_cards[:], states[:]
-        for claim in booking.claims:
-            card = host.cards[claim.card_uuid]
-            position = next(n for n, each in enumerate(self.cards[row]) if each is card)
-            of_cards[position] = self._columns_of(card, self.pools[row], False)
-            states[position] = hash(of_cards[position])
-        self.standings[row] = _standing(of_host, of_cards, states)
+        """As `refresh`, after a start. It looks only at the booking's cards."""
+        standing, loads = self.standings[row], self._loads.get(row)
+        states, uuids = standing.cards[:], [card.uuid for card in self.cards[row]]
+        for position in (uuids.index(claim.card_uuid) for claim in booking.claims):
+            card = self.cards[row][position]
+            states[position] = self._state_of(card, self.pools[row], False)
+            if loads:
+                loads[position] = self._load_of(card, row)
+        self.standings[row] = _standing(self.hosts[row], standing.traits, states)
         self._touch(row)
         self._uncopied.add(row)
+
+    def note_loads(self, host: Host) -> None:
+        """As `refresh`, after readings that differ from the last only in the cards' loads."""
+        row = self.rows.get(host.name, _NO_ROW)
+        earlier = self._loads.pop(row, None)
+        if earlier is not None and earlier != self.loads(row):  # with none, nothing was ranked
+            self._touch(row)
 
     def set_clock(self, clock: float) -> bool:
         """True if it has moved."""
         moved, self._clock = clock > self._clock, clock
         for row in np.flatnonzero(self._loads_expire_at < clock).tolist() if moved else ():
-            self._touch(row)
+            self._forget_loads(row)
         return moved
 
     def changed_since(self, version: int) -> list[int]:
@@ -241,35 +274,60 @@ class Table:
         taken = np.asarray(rows, np.int64)
         return View(self, self._hosts.take(taken, axis=-1), self._cards.take(taken, axis=-1))
 
-    def loads(self, row: int) -> list[tuple[float, float]]:
-        """Each card's load and its standard deviation, in percent: measured, or else booked."""
+    def imagine(self, traits: Traits, cards: Sequence[CardState]) -> View:
+        """One host with these cards, and more cores and memory than any frame asks for."""
+        of_cards = np.array(cards, np.int64).reshape(-1, len(CardColumns._fields)).T
+        return View(self, np.array([[*traits, *_PLENTY, _NO_ROW]]).T, of_cards[:, :, None])
+
+    def loads(self, row: int) -> list[Load]:
         if (loads := self._loads.get(row)) is None:
-            loads, clock, expiry = [], self._clock, math.inf
-            for card in self.cards[row]:
-                if (load := card.load).is_fresh(clock):
-                    loads.append((load.expected(clock), math.sqrt(load.variance)))
-                    expiry = min(expiry, load.measured_at + FRESH_SECONDS)
-                else:
-                    loads.append((100 - card.gpu_milli.free / 10, 0))
-            self._loads[row], self._loads_expire_at[row] = loads, expiry
+            self._loads_expire_at[row] = math.inf
+            loads = self._loads[row] = [self._load_of(card, row) for card in self.cards[row]]
         return loads
+
+    def least_load(self, row: int, states: tuple[CardState, ...]) -> float:
+        """Summed, of the least busy cards that are in these states."""
+        if not states:
+            return 0
+        known = self._least_loads.setdefault(row, {})
+        if (least := known.get(states)) is None:
+            cards = sorted(zip(self.standings[row].cards, self.loads(row), strict=True))
+            least = known[states] = sum(
+                load[0]
+                for state in set(states)
+                for _, load in [card for card in cards if card[0] == state][: states.count(state)]
+            )
+        return least
+
+    def _load_of(self, card: Card, row: int) -> Load:
+        """Measured, or else booked."""
+        if not (load := card.load).is_fresh(self._clock):
+            return 100 - card.gpu_milli.free / 10, 0
+        if (expiry := load.measured_at + FRESH_SECONDS) < self._loads_expire_at[row]:
+            self._loads_expire_at[row] = expiry
+        return load.expected(self._clock), math.sqrt(load.variance)
+
+    def _forget_loads(self, row: int) -> None:
+        self._loads.pop(row, None)
+        self._loads_expire_at[row] = math.inf
+        self._touch(row)
 
     def _touch(self, row: int) -> None:
         self.version += 1
-        self._versions[row], self._loads_expire_at[row] = self.version, math.inf
-        self._loads.pop(row, None)
+        self._versions[row] = self.version
+        self._least_loads.pop(row, None)
         self._touched.append(row)
         if len(self._touched) > 2 * _TOUCHES_KEPT:
             del self._touched[:-_TOUCHES_KEPT]
 
     def _copy(self, row: int) -> None:
-        of_host, of_cards, *_ = self.standings[row]
-        self._hosts[:, row] = (*of_host, row)
-        self._cards[:, len(of_cards) :, row] = 0
-        if of_cards:
-            self._cards[:, : len(of_cards), row].T[:] = of_cards
+        traits, amounts, cards, *_ = self.standings[row]
+        self._hosts[:, row] = (*traits, *amounts, row)
+        self._cards[:, len(cards) :, row] = 0
+        if cards:
+            self._cards[:, : len(cards), row].T[:] = cards
 
-    def _columns_of(self, card: Card, pool: PoolInfo, reclaimed: bool) -> tuple[int, ...]:
+    def _state_of(self, card: Card, pool: PoolInfo, reclaimed: bool) -> CardState:
         if (memory_mib := card.allocatable_mib(pool)) not in self.size_classes:
             self._add_size(memory_mib)
         return (
@@ -300,7 +358,7 @@ class Table:
             self.hosts.append(host)
             self.pools.append(pool)
             self.cards.append([])
-            self.standings.append(Standing((), [], 0, []))
+            self.standings.append(Standing((), _PLENTY, [], 0, 0))
         _, width, length = self._cards.shape
         if cards > width or row >= length:
             more = (0, 0), (0, max(cards - width, 0)), (0, length + 16 if row >= length else 0)

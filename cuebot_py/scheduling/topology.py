@@ -18,11 +18,11 @@ def tightest_distance(cards: Sequence[Card], allowed: Iterable[object], count: i
     return _best(_distances(candidates), count)[0]
 
 
-def best_connected(cards: Sequence[Card], count: int) -> list[Card]:
-    """Of sets that are as close, it takes one that splits no group, and then the first cards."""
+def best_connected(cards: Sequence[Card], count: int) -> Sequence[int]:
+    """Their positions. Of sets that are as close: one that splits no group, then the first."""
     if not any(card.distances for card in cards):
-        return list(cards[:count])
-    return [cards[position] for position in _best(_distances(cards), count)[-1]]
+        return range(count)
+    return _best(_distances(cards), count)[-1]
 
 
 def _distances(cards: Sequence[Card]) -> _Distances:

@@ -36,6 +36,16 @@ _EVICT = sa.text("""
         AND datname = current_database() AND wait_event_type = 'Client'
         AND state_change < clock_timestamp() - :lease
 """).bindparams(lease=_LEASE)
+# A database that was restored, or lost its last commits, hands out old epochs again.
+_IF_OURS = t.leader.update().where(
+    t.leader.c.epoch == sa.bindparam("own_epoch"), t.leader.c.holder == sa.bindparam("own_name")
+)
+# The expiry that it last wrote is gone if a failover of the database has lost commits.
+_RENEW = (
+    _IF_OURS.where(t.leader.c.expires_at == sa.bindparam("own_expiry"))
+    .values(expires_at=_NOW + _LEASE)
+    .returning(t.leader.c.expires_at)
+)
 
 
 class NotLeading(Exception):
@@ -106,13 +116,10 @@ class Lease:
 
     def resign(self) -> None:
         with self._database.begin() as connection:
-            connection.execute(self._if_ours().values(expires_at=sa.func.now()))
+            connection.execute(_IF_OURS.values(expires_at=sa.func.now()), self._own())
 
     def _renew(self, connection: sa.Connection) -> None:
-        # The expiry that it last wrote is gone if a failover of the database has lost commits.
-        renewal = self._if_ours().where(t.leader.c.expires_at == self._expiry)
-        renewal = renewal.values(expires_at=_NOW + _LEASE).returning(t.leader.c.expires_at)
-        if (expiry := connection.scalar(renewal)) is None:
+        if (expiry := connection.scalar(_RENEW, self._own())) is None:
             raise NotLeading
         self._expiry = expiry
 
@@ -124,7 +131,5 @@ class Lease:
                 with suppress(NotLeading, *OUTAGES), self.fenced():  # the next write will say so
                     pass
 
-    def _if_ours(self) -> sa.Update:
-        # A database that was restored, or lost its last commits, hands out old epochs again.
-        ours = t.leader.c.epoch == self.epoch, t.leader.c.holder == self._holder
-        return t.leader.update().where(*ours)
+    def _own(self) -> dict[str, object]:
+        return {"own_epoch": self.epoch, "own_name": self._holder, "own_expiry": self._expiry}

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.dialects.postgresql import aggregate_order_by
 
 from cuebot_py.store import tables as t
 from cuebot_py.store.restore import from_row
@@ -102,21 +103,34 @@ def owner_of(connection: sa.Connection, job_id: str) -> str | None:
 
 
 def get_job(connection: sa.Connection, id_or_name: str) -> JobInfo:
-    return _jobs(connection, t.jobs.c.id == find_job(connection, id_or_name))[0]
+    return jobs_where(connection, t.jobs.c.id == find_job(connection, id_or_name))[0]
 
 
-def list_jobs(
-    connection: sa.Connection, include_finished: bool, since: datetime | None = None
-) -> list[JobInfo]:
+def listed(include_finished: bool, since: datetime | None) -> sa.ColumnElement[bool]:
     lately = sa.false() if since is None else t.job_progress.c.finished_at >= since
-    return _jobs(connection, sa.true() if include_finished else _UNFINISHED | lately)
+    return sa.true() if include_finished else _UNFINISHED | lately
+
+
+def with_ids(ids: Collection[str]) -> sa.ColumnElement[bool]:
+    return among(t.jobs.c.id, ids)
+
+
+def job_versions(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> dict[str, str]:
+    """By id, oldest job first. Whatever changes a job rewrites its progress, in a new version."""
+    # With the epoch, since a database that has lost commits numbers its transactions again.
+    epoch = sa.select(t.leader.c.epoch).scalar_subquery()
+    pair = sa.func.concat(t.jobs.c.id, " ", epoch, ".", sa.literal_column("job_progress.xmin"))
+    # One text, since ten thousand rows would cost more than all the rest of a listing.
+    text = sa.func.string_agg(pair, aggregate_order_by(sa.literal(" "), t.jobs.c.sequence))
+    words = (connection.scalar(sa.select(text).select_from(_JOBS).where(condition)) or "").split()
+    return dict(zip(words[::2], words[1::2], strict=True))
 
 
 def jobs_with(connection: sa.Connection, ids: Collection[str]) -> list[JobInfo]:
-    return _jobs(connection, among(t.jobs.c.id, ids)) if ids else []
+    return jobs_where(connection, with_ids(ids)) if ids else []
 
 
-def _jobs(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list[JobInfo]:
+def jobs_where(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list[JobInfo]:
     counts = sa.select(sa.func.jsonb_agg(t.layer_progress.c.counts)).where(
         t.layer_progress.c.job_id == t.jobs.c.id
     )

@@ -8,7 +8,6 @@ from typing import Any
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Card, Host, Stock
 from cuebot_py.core.jobs import Attempt, Job, Layer, Rule
-from cuebot_py.core.launches import log_name
 from cuebot_py.core.lessons import expected_end
 from cuefarm.link import Usage
 
@@ -55,6 +54,9 @@ def flat(record: Any) -> Row:
     return {name: getattr(record, name) for name in record.__slots__}
 
 
+_NO_USAGE = flat(Usage())
+
+
 def _job(job: Job) -> Row:
     spec = job.spec
     return {
@@ -68,6 +70,7 @@ def _job(job: Job) -> Row:
         "cwd": spec.cwd,
         "cwd_stated": spec.cwd_stated,
         "submitted_at": job.submitted_at,
+        "opencue": spec.opencue,
     }
 
 
@@ -117,7 +120,9 @@ def _rule(rule: Rule) -> Row:
 
 def _frame(layer: Layer, position: int) -> Row:
     tries = layer.tries[position]
-    return _layer_key(layer) | {
+    return {
+        "job_id": layer.job.id,
+        "layer_index": layer.index,
         "position": position,
         "state": layer.state(position).stored,
         "attempts": tries.attempts,
@@ -161,10 +166,12 @@ def _card(host: Host, card: Card) -> Row:
 
 def _attempt(attempt: Attempt) -> Row:
     result = attempt.result
-    return _layer_key(attempt.layer) | {
+    return {
+        "job_id": attempt.layer.job.id,
+        "layer_index": attempt.layer.index,
         "id": attempt.id,
         "position": attempt.position,
-        "frame": attempt.layer.chunks.number(attempt.position),
+        "frame": attempt.frame,
         "number": attempt.number,
         "host": attempt.host.name,
         "millicores": attempt.booking.millicores,
@@ -172,7 +179,7 @@ def _attempt(attempt: Attempt) -> Row:
         "capped": attempt.booking.capped,
         "pool": attempt.pool,
         "log_root": attempt.log_root,
-        "log_name": log_name(attempt),
+        "log_name": attempt.log_name,
         "started_at": attempt.started_at,
         "verdict": None if attempt.verdict is None else attempt.verdict.word,
         "recall": attempt.recall,
@@ -181,12 +188,21 @@ def _attempt(attempt: Attempt) -> Row:
         "exit_code": result and result.exit_code,
         "reason": result and result.reason,
         "log_tail": result and result.log_tail,
-        **flat(result.usage if result else Usage()),
+        **(flat(result.usage) if result else _NO_USAGE),
     }
 
 
 def _claims(attempt: Attempt) -> list[Row]:
-    shared = {"attempt_id": attempt.id, "released": attempt.result is not None}
     return [
-        shared | flat(claim) | {"exclusive": claim.exclusive} for claim in attempt.booking.claims
+        {
+            "attempt_id": attempt.id,
+            "card_uuid": claim.card_uuid,
+            "card_index": claim.card_index,
+            "gpu_milli": claim.gpu_milli,
+            "memory_mib": claim.memory_mib,
+            "weight_milli": claim.weight_milli,
+            "exclusive": claim.exclusive,
+            "released": attempt.result is not None,
+        }
+        for claim in attempt.booking.claims
     ]

@@ -97,6 +97,7 @@ jobs = Table(
     _required("cwd", Text),
     _required("cwd_stated", Boolean),
     _required("submitted_at", _TIME),
+    _required("opencue", Boolean),
     Index("jobs_in_order", "sequence", unique=True),
     Index("jobs_by_name", "name", "sequence"),
 )

@@ -1,10 +1,11 @@
 """The one writer: it loads, and saves each step in a transaction that checks the lead."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
+import orjson
 import sqlalchemy as sa
-from sqlalchemy.dialects.postgresql import JSONB
 
 from cuebot_py.store import tables as t
 from cuebot_py.store.database import snapshot
@@ -17,7 +18,6 @@ class Writer:
     def __init__(self, database: sa.Engine, holder: str) -> None:
         self.lease = Lease(database, holder)
         self._database = database
-        self._upserts = {name: _upsert(table) for name, table in t.metadata.tables.items()}
 
     def lead(self) -> None:
         self.lease.take()
@@ -58,8 +58,9 @@ class Writer:
     def save(self, rows: Rows, expired_receipts: Sequence[str] = ()) -> None:
         """Also renews the lease. Whether it committed is unknown if it raises."""
         with self.lease.fenced() as connection:
-            for table, listed in rows.items():
-                connection.execute(self._upserts[table], {"rows": listed})
+            if rows:
+                texts = {table: orjson.dumps(listed).decode() for table, listed in rows.items()}
+                connection.exec_driver_sql(_upserts(*rows), texts)
             if expired_receipts:
                 expired = t.receipts.c.request_id == sa.any_(sa.literal(list(expired_receipts)))
                 connection.execute(t.receipts.delete().where(expired))
@@ -79,13 +80,19 @@ def _closure(
     return sa.select(found.union(step).c.job_id)
 
 
-def _upsert(table: sa.Table) -> sa.TextClause:
-    """One statement and one parameter, however many rows there are."""
+@functools.cache
+def _upserts(*tables: str) -> str:
+    """One statement, with a parameter for each table, however many rows there are."""
+    parts = (f"into_{name} AS ({_upsert(t.metadata.tables[name])})" for name in tables)
+    return f"WITH {', '.join(parts)} SELECT"
+
+
+def _upsert(table: sa.Table) -> str:
     keys = ", ".join(f'"{column.name}"' for column in table.primary_key)
     others = (column.name for column in table.columns if not column.primary_key)
     updates = ", ".join(f'"{name}" = excluded."{name}"' for name in others)
-    return sa.text(
+    return (
         f"INSERT INTO {table.name}"
-        f" SELECT * FROM jsonb_populate_recordset(NULL::{table.name}, :rows)"
+        f" SELECT * FROM json_populate_recordset(NULL::{table.name}, %({table.name})s::json)"
         f" ON CONFLICT ({keys}) DO UPDATE SET {updates}"
-    ).bindparams(sa.bindparam("rows", type_=JSONB))
+    )

@@ -10,12 +10,15 @@ import click
 from cuefarm.cli.follow import wait_for_success
 from cuefarm.cli.options import editable_options, given, job_argument
 from cuefarm.cli.output import say
-from cuefarm.client import connect
+from cuefarm.client import Farm, check_spec, connect, submit_spec
 from cuefarm.dependency import Dependency
 from cuefarm.errors import InvalidInput
-from cuefarm.job import Job
+from cuefarm.files import read_text
+from cuefarm.job import Job, job_spec
 from cuefarm.job_file import read_job_file
-from cuefarm.spec import DependencySpec
+from cuefarm.opencue.job_spec import alone, linked, read_spec
+from cuefarm.spec import DependencySpec, JobSpec
+from cuefarm.submitted import SubmittedJob
 
 _JOB_FIELDS = (
     "show", "shot", "priority", "paused", "cwd", "user", "max_cores", "max_gpus", "rush",
@@ -35,12 +38,22 @@ _dry_run_option = click.option(
 @_wait_option
 @_dry_run_option
 def submit(file: Path, wait: bool, dry_run: bool) -> None:
-    """Submit a job file in YAML, JSON or TOML, and print the job's id.
+    """Submit a job file in YAML, JSON or TOML, or an OpenCue spec, and print each job's id.
 
     \b
       cuefarm submit lighting.yaml --dry-run
+      cuefarm submit spec.xml --wait
     """
-    _submit(read_job_file(file), wait, dry_run)
+    if file.suffix.lower() != ".xml":
+        return _submit(read_job_file(file), wait, dry_run)
+    text = read_text(file)
+    with connect() as farm:
+        known = ([each.name for each in listed] for listed in (farm.services(), farm.pools()))
+        try:
+            specs = read_spec(text, *known)
+        except InvalidInput as error:
+            raise InvalidInput(f"{file}: {error}") from None
+        return _submit_specs(farm, specs, wait, dry_run)
 
 
 @click.command()
@@ -104,17 +117,28 @@ def run(
 
 def _submit(job: Job, wait: bool, dry_run: bool) -> None:
     with connect() as farm:
+        _submit_specs(farm, [job_spec(job)], wait, dry_run)
+
+
+def _submit_specs(farm: Farm, specs: list[JobSpec], wait: bool, dry_run: bool) -> None:
+    """Several are all checked first, so that a fault in the last leaves none behind."""
+    never = False
+    for spec in specs if dry_run or len(specs) > 1 else ():
+        waits = check_spec(farm, alone(spec, [each for each in specs if each is not spec]))
+        never |= any(each.never_fits for each in waits)
+        for each in waits if dry_run else ():
+            verb = "never start" if each.never_fits else "wait"
+            say(f"Layer {each.layer!r} would {verb}. {each.reason}")
         if dry_run:
-            waits = farm.check(job)
-            for each in waits:
-                verb = "never start" if each.never_fits else "wait"
-                say(f"Layer {each.layer!r} would {verb}. {each.reason}")
-            say(f"Job {job.name!r} is valid, and was not submitted.")
-            raise SystemExit(any(each.never_fits for each in waits))
-        submitted = farm.submit(job)
-        click.echo(submitted.id)
-        if wait:
-            wait_for_success(submitted)
+            say(f"Job {spec.name!r} is valid, and was not submitted.")
+    if dry_run:
+        raise SystemExit(never)
+    submitted: list[SubmittedJob] = []
+    for spec in specs:
+        submitted.append(submit_spec(farm, linked(spec, {job.name: job.id for job in submitted})))
+        click.echo(submitted[-1].id)
+    for job in submitted if wait else ():
+        wait_for_success(job)
 
 
 def _shell_line(command: tuple[str, ...]) -> str | None:

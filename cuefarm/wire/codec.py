@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime
 from enum import Enum
 from functools import partial
@@ -59,6 +59,9 @@ def _converters(hint: Any) -> tuple[_Convert | None, _Convert | None]:
     if container is dict:
         write, read = _converters(hint.__args__[1])
         return write and partial(_each_value, write), partial(_each_value, read)
+    if container is Mapping:
+        write, read = _converters(hint.__args__[1])
+        return partial(_each_value, write), read and partial(_Lazy, read)
     if container in (tuple, list):
         write, read = _converters(hint.__args__[0])
         return write and partial(_each_item, list, write), partial(_each_item, container, read)
@@ -79,3 +82,23 @@ def _each_value(convert: _Convert | None, items: Any) -> dict[str, Any]:
 def _each_item(container: Any, convert: _Convert | None, items: Any) -> Any:
     # Sliced, since iterating over a repeated field ends in an exception, which is slow.
     return container(map(convert, items[:]) if convert else items[:])
+
+
+class _Lazy(Mapping[str, Any]):
+    """For a field typed `Mapping`: a value is decoded when it is asked for, which is seldom."""
+
+    __slots__ = ("_convert", "_items")
+
+    def __init__(self, convert: _Convert, items: Any) -> None:
+        self._convert, self._items = convert, items
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self._items:  # or protobuf would add it
+            raise KeyError(key)
+        return self._convert(self._items[key])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted(self._items))
+
+    def __len__(self) -> int:
+        return len(self._items)

@@ -90,6 +90,7 @@ class JobSpec(google.protobuf.message.Message):
     RUSH_FIELD_NUMBER: builtins.int
     AUTO_EAT_FIELD_NUMBER: builtins.int
     DEPENDENCIES_FIELD_NUMBER: builtins.int
+    OPENCUE_FIELD_NUMBER: builtins.int
     name: builtins.str
     show: builtins.str
     shot: builtins.str
@@ -103,6 +104,8 @@ class JobSpec(google.protobuf.message.Message):
     max_gpu_milli: builtins.int
     rush: builtins.bool
     auto_eat: builtins.bool
+    opencue: builtins.bool
+    """Frames get OpenCue's variables and log paths, and no unfinished job may have the same name."""
     @property
     def env(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
     @property
@@ -127,9 +130,10 @@ class JobSpec(google.protobuf.message.Message):
         rush: builtins.bool = ...,
         auto_eat: builtins.bool = ...,
         dependencies: collections.abc.Iterable[global___DependencySpec] | None = ...,
+        opencue: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_max_gpu_milli", b"_max_gpu_milli", "_max_millicores", b"_max_millicores", "_shot", b"_shot", "max_gpu_milli", b"max_gpu_milli", "max_millicores", b"max_millicores", "shot", b"shot"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_max_gpu_milli", b"_max_gpu_milli", "_max_millicores", b"_max_millicores", "_shot", b"_shot", "auto_eat", b"auto_eat", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "dependencies", b"dependencies", "env", b"env", "layers", b"layers", "max_gpu_milli", b"max_gpu_milli", "max_millicores", b"max_millicores", "name", b"name", "paused", b"paused", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "user", b"user"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_max_gpu_milli", b"_max_gpu_milli", "_max_millicores", b"_max_millicores", "_shot", b"_shot", "auto_eat", b"auto_eat", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "dependencies", b"dependencies", "env", b"env", "layers", b"layers", "max_gpu_milli", b"max_gpu_milli", "max_millicores", b"max_millicores", "name", b"name", "opencue", b"opencue", "paused", b"paused", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "user", b"user"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_gpu_milli", b"_max_gpu_milli"]) -> typing.Literal["max_gpu_milli"] | None: ...
     @typing.overload

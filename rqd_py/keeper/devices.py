@@ -6,6 +6,7 @@ import os
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from rqd_py.keeper import linux
 
@@ -27,10 +28,10 @@ def deny(
             return None
     if not (older := version_1(name)):
         raise OSError(errno.ENOTSUP, "no cgroup here can deny devices; drop --deny-other-gpus")
-    older.path.mkdir(exist_ok=True)
+    older.make()
     try:
         for major, minor in devices:
-            (older.path / "devices.deny").write_text(f"c {major}:{minor} rwm")
+            Path(older.path, "devices.deny").write_text(f"c {major}:{minor} rwm")
     except OSError:
         older.remove()
         raise

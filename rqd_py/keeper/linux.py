@@ -28,8 +28,7 @@ class Process(NamedTuple):
 
 def read_process(pid: int) -> Process | None:
     try:
-        with open(f"/proc/{pid}/stat", "rb", buffering=0) as file:  # noqa: PTH123 (pathlib is slow)
-            stat = file.read().rpartition(b")")[2].split()
+        stat = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
         return Process(
             pid=pid,
             parent=int(stat[1]),
@@ -46,15 +45,14 @@ def read_process(pid: int) -> Process | None:
 
 
 def all_processes() -> list[Process]:
-    pids = (int(name) for name in os.listdir("/proc") if name.isdigit())  # noqa: PTH208
+    pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
     return [process for pid in pids if (process := read_process(pid))]
 
 
 def own_children() -> set[int] | None:
     """Of a process with one thread. None if the kernel was built without this file."""
     try:
-        with open("/proc/thread-self/children", "rb", buffering=0) as file:  # noqa: PTH123
-            return set(map(int, file.read().split()))
+        return set(map(int, _read("/proc/thread-self/children").split()))
     except OSError:
         return None
 
@@ -117,48 +115,66 @@ def confine_to(cpus: list[int]) -> None:
 class Cgroup:
     """A control group. No process leaves one by forking, however it hides."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: str | Path) -> None:
+        self.path = str(path)
+        self._procs = os.fsencode(f"{path}/cgroup.procs")
 
     @classmethod
     def create(cls, name: str) -> "Cgroup | None":
         if (parent := _cgroup_for_frames()) is None:
             return None
         try:
-            (parent / name).mkdir(exist_ok=True)
+            (cgroup := cls(f"{parent}/{name}")).make()
         except OSError:
             return None
-        return cls(parent / name)
+        return cgroup
 
     @classmethod
     def find(cls, name: str) -> "Cgroup | None":
         parent = own_cgroup()
         return cls(parent / name) if parent and (parent / name).is_dir() else None
 
+    def make(self) -> None:
+        with suppress(FileExistsError):
+            os.mkdir(self.path)
+
     def enter(self) -> None:
-        (self.path / "cgroup.procs").write_text("0")
+        """For a child on its way to exec, which closes the file."""
+        os.write(os.open(self._procs, os.O_WRONLY), b"0")
 
     def pids(self) -> list[int]:
         pids: list[int] = []
-        for folder, _, _ in os.walk(self.path):
+        for folder in self._folders():
             with suppress(OSError):
-                pids += map(int, Path(folder, "cgroup.procs").read_bytes().split())
+                pids += map(int, _read(f"{folder}/cgroup.procs").split())
         return pids
 
     def kill(self) -> None:
         with suppress(OSError):  # Linux has had this file since 5.14
-            (self.path / "cgroup.kill").write_text("1")
+            Path(self.path, "cgroup.kill").write_text("1")
 
     def cpu_seconds(self) -> float:
         try:
-            return int((self.path / "cpu.stat").read_text().split()[1]) / 1e6  # usage_usec
+            return int(_read(f"{self.path}/cpu.stat").split()[1]) / 1e6  # usage_usec
         except (OSError, IndexError):
             return 0
 
     def remove(self) -> None:
-        for folder, _, _ in os.walk(self.path, topdown=False):
+        for folder in self._folders():
             with suppress(OSError):
-                Path(folder).rmdir()
+                os.rmdir(folder)
+
+    def _folders(self) -> list[str]:
+        """Its own comes last. Each one below it adds to its count of links."""
+        with suppress(OSError):
+            if os.stat(self.path).st_nlink == 2:
+                return [self.path]
+        return [folder for folder, _, _ in os.walk(self.path, topdown=False)]
+
+
+def _read(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.read()
 
 
 @functools.cache
@@ -185,7 +201,7 @@ def _cgroup_for_frames() -> Path | None:
         return None
     trial = Cgroup(parent / f"cuefarm-trial-{os.getpid()}")
     try:
-        trial.path.mkdir(exist_ok=True)
+        trial.make()
     except OSError:
         return None
     try:

@@ -39,6 +39,8 @@ class Log:
             if task.uid is not None:
                 with suppress(OSError):  # shared storage may not take root for root
                     os.fchown(log.descriptor, task.uid, task.gids[0])
+            if task.log_link and "/" not in task.log_link:
+                _link(name, task.log_link, folder)
             log.note(task.log_heading)
             if trouble := log.disk_trouble():
                 log.close()
@@ -99,6 +101,14 @@ class Log:
 
     def _last(self, count: int) -> bytes:
         return os.pread(self.descriptor, count, max(os.fstat(self.descriptor).st_size - count, 0))
+
+
+def _link(name: str, link: str, folder: int) -> None:
+    """Some storage has no links, and that is no reason to refuse a frame."""
+    with suppress(OSError):
+        os.unlink(link, dir_fd=folder)
+    with suppress(OSError):
+        os.symlink(name, link, dir_fd=folder)
 
 
 def _place(root: str, path: str) -> tuple[str, str]:

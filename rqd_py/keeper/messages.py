@@ -5,7 +5,7 @@ added, with a default, and readers pass over fields that they do not know.
 """
 
 import json
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 _T = TypeVar("_T")
@@ -46,6 +46,8 @@ class Task:
     """Why this host does not run it."""
     log_root: str = ""
     """The part of `log_path` that the admin chose. No link below it is followed."""
+    log_link: str = ""
+    """A name in the log's folder, which is to lead to it."""
 
 
 @dataclass(slots=True)
@@ -117,7 +119,7 @@ class News:
 
 
 def to_line(message: object) -> bytes:
-    return json.dumps(message, default=_as_dict).encode() + b"\n"
+    return _ENCODER.encode(message).encode() + b"\n"
 
 
 def request_from(line: bytes) -> Request:
@@ -143,8 +145,12 @@ def ending_from(values: dict[str, Any]) -> Ending:
 
 
 def known_fields(cls: type[_T], values: dict[str, Any]) -> _T:
-    return cls(**{f.name: values[f.name] for f in fields(cls) if f.name in values})  # type: ignore[arg-type]
+    names = cls.__slots__  # type: ignore[attr-defined]
+    return cls(**{name: values[name] for name in names if name in values})
 
 
 def _as_dict(value: Any) -> dict[str, Any]:
-    return {f.name: getattr(value, f.name) for f in fields(value)}
+    return {name: getattr(value, name) for name in value.__slots__}
+
+
+_ENCODER = json.JSONEncoder(default=_as_dict, check_circular=False)

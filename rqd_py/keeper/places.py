@@ -18,8 +18,8 @@ def folder_of(root: str, name: str, *, create: bool = False) -> Iterator[tuple[i
     *folders, last = parts = name.split("/")
     if not {"", ".", ".."}.isdisjoint(parts):
         raise OSError(errno.EPERM, "it is outside the log folder", name)
-    if create:
-        os.makedirs(root, exist_ok=True)  # noqa: PTH103 (pathlib is slow)
+    if create and not os.path.isdir(root):
+        os.makedirs(root, exist_ok=True)
     descriptor = os.open(root, os.O_PATH | os.O_DIRECTORY)
     try:
         for folder in folders:

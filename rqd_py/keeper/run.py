@@ -5,8 +5,6 @@ import resource
 import signal
 import time
 from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
 
 from rqd_py.keeper import devices, linux
 from rqd_py.keeper.log import Log
@@ -22,6 +20,8 @@ class Run:
         self.cpus: list[int] = []
         self.cgroup: linux.Cgroup | None = None
         self.session: int | None = None
+        self.first_pid: int | None = None
+        """Until it is reaped."""
         self.start_ticks = linux.ticks_now()
         self.members: dict[int, linux.Process] = {}
         """Its processes when they were last looked for."""
@@ -46,17 +46,17 @@ class Run:
         self._reason: str | None = None
 
     @classmethod
-    def start(cls, task: Task, free_cpus: list[int], spool: Spool) -> "Run":
+    def prepare(cls, task: Task, free_cpus: list[int], spool: Spool) -> "Run":
+        """`fork` and `note_start` follow."""
         run = cls(task.attempt_id, task.kill_grace_seconds)
         run.meter.claims, run.meter.booked_memory_mib = task.claims, task.memory_mib
         run._timeouts = task.timeout_seconds, task.log_timeout_seconds
         if len(free_cpus) >= task.pinned_cores:
             run.cpus = free_cpus[: task.pinned_cores]
         try:
-            run._launch(task, spool)
+            run._prepare(task, spool)
         except OSError as error:
-            where = f" ({error.filename})" if error.filename else ""
-            run.stop("refused", f"the agent could not start it: {error.strerror}{where}")
+            run._refuse(error)
         return run
 
     @classmethod
@@ -69,9 +69,7 @@ class Run:
             run.stop("lost", "its host restarted")
             return run
         run.cgroup = (
-            linux.Cgroup(Path(entry.cgroup))
-            if entry.cgroup
-            else linux.Cgroup.find(run._cgroup_name)
+            linux.Cgroup(entry.cgroup) if entry.cgroup else linux.Cgroup.find(run._cgroup_name)
         )
         run._devices_cgroup = devices.version_1(run._cgroup_name)
         first = linux.read_process(entry.pid) if entry.pid else None
@@ -80,10 +78,19 @@ class Run:
         run.stop("lost", "the keeper process on its host was killed")
         return run
 
-    @property
-    def first_pid(self) -> int | None:
-        """Until it is reaped."""
-        return self._child.pid if self._child and self._exit_code is None else None
+    def fork(self) -> None:
+        try:
+            if self._child:
+                self._child.fork()
+                self.session = self._first_group = self.first_pid = self._child.pid
+        except OSError as error:
+            self._refuse(error)
+
+    def note_start(self, spool: Spool) -> None:
+        if self.first_pid and (first := linux.read_process(self.first_pid)):
+            self.members[first.pid] = first
+            with suppress(OSError):  # its cgroup or its marker would still give it away
+                spool.add(self.attempt_id, pid=first.pid, start_ticks=first.start_ticks)
 
     @property
     def ending(self) -> bool:
@@ -106,7 +113,7 @@ class Run:
         self._reaped_cpu_seconds += usage.ru_utime + usage.ru_stime
         self._note_memory(usage.ru_maxrss << 10)
         if pid == self.first_pid:
-            self._exit_code = os.waitstatus_to_exitcode(status)
+            self.first_pid, self._exit_code = None, os.waitstatus_to_exitcode(status)
             self.stop("failed" if self._exit_code else "succeeded")  # what it left behind
 
     def check_limits(self) -> None:
@@ -121,7 +128,7 @@ class Run:
                 self.stop("failed", f"it logged nothing for its log_timeout of {log_timeout} s")
 
     def measure(self, samples: list[CardSample] | None) -> None:
-        if self.inherited or not self._child:
+        if self.inherited or not self.session:
             return
         members, meter = self.members.values(), self.meter
         counted = self._reaped_cpu_seconds + sum(member.cpu_seconds for member in members)
@@ -176,7 +183,7 @@ class Run:
             self._eviction,
         )
 
-    def _launch(self, task: Task, spool: Spool) -> None:
+    def _prepare(self, task: Task, spool: Spool) -> None:
         if task.refusal:  # with no log, since a lack of descriptors is one of the reasons
             self.stop("refused", task.refusal)
             return
@@ -191,18 +198,15 @@ class Run:
             log_path=task.log_path,
             log_root=task.log_root,
             log_inode=self._log.inode,
-            cgroup=self.cgroup and str(self.cgroup.path),
+            cgroup=self.cgroup and self.cgroup.path,
             kill_grace_seconds=task.kill_grace_seconds,
         )
-        marked = replace(
-            task, env=task.env | {MARKER: task.attempt_id, SPOOL_MARKER: str(spool.folder)}
-        )
-        self._child = Child(marked, self._log, self._cgroups(), self.cpus)
-        self.session = self._first_group = self._child.pid
-        if first := linux.read_process(self._child.pid):
-            self.members[first.pid] = first
-            with suppress(OSError):  # its cgroup or its marker would still give it away
-                spool.add(task.attempt_id, pid=first.pid, start_ticks=first.start_ticks)
+        task.env.update({MARKER: task.attempt_id, SPOOL_MARKER: str(spool.folder)})
+        self._child = Child(task, self._log, self._cgroups(), self.cpus)
+
+    def _refuse(self, error: OSError) -> None:
+        where = f" ({error.filename})" if error.filename else ""
+        self.stop("refused", f"the agent could not start it: {error.strerror}{where}")
 
     def _cgroups(self) -> list[linux.Cgroup]:
         return [cgroup for cgroup in (self.cgroup, self._devices_cgroup) if cgroup]

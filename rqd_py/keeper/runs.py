@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 
 from rqd_py.keeper.census import kill_leftovers, marked_attempts, take_census
-from rqd_py.keeper.messages import CardSample, Ending, News, Request
+from rqd_py.keeper.messages import CardSample, Ending, News, Request, Task
 from rqd_py.keeper.run import Run
 from rqd_py.keeper.spawn import make_room_for_frames
 from rqd_py.keeper.spool import Entry, Spool
@@ -51,13 +51,7 @@ class Runs:
         return News({id: run.meter for id, run in self._running.items()}, [*self._ended.values()])
 
     def obey(self, request: Request) -> None:
-        for task in request.start:
-            if task.attempt_id not in self._running and task.attempt_id not in self._ended:
-                if len(self._running) >= self._room:
-                    task = replace(task, refusal=_NO_ROOM)
-                taken = {cpu for run in self._running.values() for cpu in run.cpus}
-                free = [cpu for cpu in task.cpus if cpu not in taken]
-                self._running[task.attempt_id] = Run.start(task, free, self._spool)
+        self._start(request.start)
         for attempt_id in request.stop:
             if run := self._running.get(attempt_id):
                 run.stop("stopped")
@@ -93,6 +87,22 @@ class Runs:
         if self._has_children and not self._running:
             kill_leftovers()
         return news
+
+    def _start(self, tasks: list[Task]) -> None:
+        """The forks come together: after each, any page that the keeper writes to is copied."""
+        prepared = []
+        for task in tasks:
+            if task.attempt_id not in self._running and task.attempt_id not in self._ended:
+                if len(self._running) >= self._room:
+                    task = replace(task, refusal=_NO_ROOM)
+                taken = {cpu for run in self._running.values() for cpu in run.cpus}
+                free = [cpu for cpu in task.cpus if cpu not in taken]
+                prepared.append(run := Run.prepare(task, free, self._spool))
+                self._running[task.attempt_id] = run
+        for run in prepared:
+            run.fork()
+        for run in prepared:
+            run.note_start(self._spool)
 
     def _reap(self) -> None:
         try:

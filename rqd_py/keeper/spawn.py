@@ -1,6 +1,7 @@
 """From fork to exec. Whatever the job names is touched only after the change of user.
 
-The child imports nothing, since its new user may not be able to read this Python's files.
+The child imports nothing, since its new user may not be able to read this Python's files. And it
+does little, since each page of the keeper's memory that it touches must be copied.
 """
 
 import errno
@@ -8,7 +9,6 @@ import os
 import resource
 import shutil
 import signal
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
@@ -28,6 +28,9 @@ _NOT_FOUND = 127
 _GIVEN_FILE_LIMITS = resource.getrlimit(resource.RLIMIT_NOFILE)
 _FILES_PER_FRAME = 2
 _SPARE_FILES = 32
+_TMPDIR = os.environ.get("TMPDIR", "")
+_SCRATCH_ROOT = os.path.abspath(_TMPDIR) if os.path.isdir(_TMPDIR) else "/tmp"
+"""Not from `tempfile`, which would have every child seed its random numbers anew."""
 
 
 def make_room_for_frames() -> int:
@@ -47,22 +50,26 @@ class Child:
     """The keeper does not wait for the exec, which a dead file server can hold up for good."""
 
     def __init__(self, task: Task, log: Log, cgroups: list[linux.Cgroup], cpus: list[int]) -> None:
-        self._scratch = Path(tempfile.gettempdir(), f"cuefarm-{os.urandom(8).hex()}")
+        self.pid = 0
+        self._plan = task, log, cgroups, cpus
+        self._scratch = f"{_SCRATCH_ROOT}/cuefarm-{os.urandom(8).hex()}"
+        self._complaints: int | None = None
+
+    def fork(self) -> None:
         self._complaints, pipe = os.pipe2(os.O_CLOEXEC | os.O_NONBLOCK)
         try:
             self.pid = os.fork()
             if self.pid == 0:
-                self._become(task, log, cgroups, cpus, pipe)
-        except OSError:
-            os.close(self._complaints)
-            raise
+                self._become(*self._plan, pipe)
         finally:
             os.close(pipe)
 
     def finish(self) -> str | None:
         """Once it has ended: why it never reached its command, or what it failed to write."""
+        if self._complaints is None:
+            return None
         with suppress(OSError):
-            self._scratch.rmdir()  # fails, as it should, if the frame left anything there
+            os.rmdir(self._scratch)  # fails, as it should, if the frame left anything there
         with os.fdopen(self._complaints, "rb", buffering=0) as pipe:
             return (pipe.read() or b"").decode(errors="replace") or None
 
@@ -91,7 +98,7 @@ class Child:
             trouble = f"its folder {task.cwd!r} cannot be entered on this host ({error.strerror})"
             if task.cwd_stated:
                 raise _Complaint(f"{trouble}; mount it there, or change the job's cwd") from None
-            self._scratch.mkdir(mode=0o700)
+            os.mkdir(self._scratch, 0o700)
             os.chdir(self._scratch)
             os.write(1, note_line(f"It runs in the scratch folder {self._scratch}, as {trouble}."))
 
@@ -100,8 +107,6 @@ def _isolate(task: Task, log: Log, cgroups: list[linux.Cgroup], cpus: list[int])
     os.setsid()
     os.dup2(log.descriptor, 1)
     os.dup2(log.descriptor, 2)
-    for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
-        signal.signal(ignored_by_python, signal.SIG_DFL)
     for cgroup in cgroups:
         cgroup.enter()
     if cpus:

@@ -43,14 +43,15 @@ class Spool:
     def add(self, attempt_id: str, **values: object) -> None:
         line = to_line({"format": FORMAT} | values)
         line = b"%08x %s" % (zlib.crc32(line), line)
-        with (self.folder / attempt_id).open("ab", buffering=0) as file:
+        with open(f"{self.folder}/{attempt_id}", "ab", buffering=0) as file:
             size = file.tell()
             if file.write(line) != len(line):  # half a line would pass for corruption
                 file.truncate(size)
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), file.name)
 
     def remove(self, attempt_id: str) -> None:
-        (self.folder / attempt_id).unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            os.unlink(f"{self.folder}/{attempt_id}")
 
     def load(self) -> list[Entry]:
         return [_read(path) for path in sorted(self.folder.iterdir())]

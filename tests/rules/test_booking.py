@@ -1,9 +1,12 @@
 from dataclasses import replace
 
+import pytest
+
 import cuefarm
 from cuebot_py.core import events
 from cuebot_py.scheduling.scheduler import Scheduler
-from tests.support.rig import Rig, inventory
+from cuefarm.link import Outcome, Result
+from tests.support.rig import Rig, inventory, submission
 
 
 def test_nine_frames_on_eight_cards_get_one_each_and_one_waits(rig):
@@ -128,3 +131,33 @@ def test_a_step_that_runs_out_of_effort_leaves_the_rest_to_the_next():
     while rig.engine.scheduler.is_behind:
         rig.step()
     assert len(rig.running) == 10
+
+
+@pytest.fixture
+def in_turns(monkeypatch):
+    """30 hosts, and the results that free them all in one step, among many shapes."""
+    monkeypatch.setattr("cuebot_py.scheduling.scheduler._MOST_PAIRS", 1)
+    rig = Rig()
+    for number in range(30):
+        rig.join(f"h{number}", cores=1)
+    rig.submit(frames="1-30")
+    jobs = [rig.submit(frames="1-4", memory=f"{n + 1}G", priority=n + 1) for n in range(12)]
+    results = [
+        events.HostReported(rig.links[host], (Result(id, Outcome.SUCCEEDED),))
+        for id, (host, _) in rig.running.items()
+    ]
+    return rig, jobs, results
+
+
+def test_hosts_that_are_offered_in_turns_are_all_filled_in_order_of_priority(in_turns):
+    rig, jobs, results = in_turns
+    rig.step(*results)
+    assert [rig.states(job).count("running") for job in jobs] == [0] * 4 + [2] + [4] * 7
+
+
+def test_a_new_shape_gets_no_host_that_the_others_have_yet_to_be_offered(in_turns):
+    rig, _, results = in_turns
+    late = cuefarm.Job("late", priority=0, user="ann", cwd="/")
+    late.add_layer("main", "render", frames="1-30", memory="20G")
+    job = rig.step(*results, submission(late, 1000)).receipt.job_id
+    assert set(rig.states(job)) == {"waiting"}

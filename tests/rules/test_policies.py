@@ -145,6 +145,6 @@ def test_pack_leaves_a_scarce_model_to_the_frames_that_need_it(rig):
     rig.join("many", cards=[("A10", 16)] * 16, cores=64)
     table = rig.engine.scheduler.table
     # More frames name the common model, and they have sixteen times as many cards.
-    mix = Mix({scarce: 10, needs_common: 20}, table.supply)
+    mix = Mix({scarce: 10, needs_common: 20}, table)
     (ranking := Ranking(common, table)).catch_up(Appraiser(table, mix))
     assert table.hosts[ranking.best()].name == "many"

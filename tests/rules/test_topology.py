@@ -85,9 +85,8 @@ def test_no_other_set_is_closer_than_the_one_chosen(distance, order, data):
     def spread(chosen):
         return max(distance(a.index, b.index) for a, b in itertools.combinations(chosen, 2))
 
-    assert spread(best_connected(cards, count)) == min(
-        map(spread, itertools.combinations(cards, count))
-    )
+    chosen = [cards[position] for position in best_connected(cards, count)]
+    assert spread(chosen) == min(map(spread, itertools.combinations(cards, count)))
 
 
 def linked_pair(a, b):

@@ -61,7 +61,7 @@ def test_a_newer_job_outlives_the_one_that_it_waited_for_and_can_run_again(rig, 
     second = run(rig, "second", first)
     prune_all(rig, cutoff)
     with database.connect() as connection:
-        assert [job.id for job in queries.list_jobs(connection, True)] == [second]
+        assert [*queries.job_versions(connection, queries.listed(True, None))] == [second]
     with pytest.raises(cuefarm.NotFound, match="retention"):
         rig.wrangle(events.RetryFrames, first, "1")
     rig.wrangle(events.RetryFrames, second, "1")

@@ -1,0 +1,172 @@
+"""Listing, making and releasing depends. One's id is made as a layer's is, from its number."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from cuebot_py.opencue import searches
+from cuebot_py.opencue.calls import Fields, serves
+from cuebot_py.opencue.frames import frame_of
+from cuebot_py.opencue.jobs import job_id_of
+from cuebot_py.opencue.layers import part_of
+from cuebot_py.opencue.native import Native
+from cuebot_py.store import queries, reports
+from cuefarm.errors import NotFound
+from cuefarm.opencue.depends import Side, rule_between, type_of
+from cuefarm.opencue.names import part_id, split_part_id
+from cuefarm.ranges import FrameRange
+from cuefarm.records import DependencyInfo
+from cuefarm.spec import DependencySpec
+from cuefarm.wire import farm_pb2 as pb
+from cuefarm.wire.codec import encode
+
+_KINDS = ("Job", "Layer", "Frame")
+_TARGETS = ("INTERNAL", "EXTERNAL", "ANY_TARGET")
+_End = tuple[str, Side]
+"""With its job's id."""
+
+
+@serves("Job.GetDepends")
+async def get_depends(native: Native, request: Any) -> Fields:
+    job_id = await job_id_of(native, request.job)
+    both = await native.read(_involving, job_id)
+    return {"depends": {"depends": [message for _, _, message in both]}}
+
+
+@serves("Depend.GetDepend")
+async def get_depend(native: Native, request: Any) -> Fields:
+    return {"depend": (await _find(native, request.id))[2]}
+
+
+@serves("Depend.Satisfy")
+async def satisfy(native: Native, request: Any) -> None:
+    job_id, rule, _ = await _find(native, request.depend.id)
+    await native.call("ReleaseDependency", job=job_id, number=rule.number)
+
+
+@serves("Layer.CreateFrameByFrameDependency")
+async def create_frame_by_frame(native: Native, request: Any) -> Fields:
+    ends = (
+        await _end(native, "Layer", request.layer),
+        await _end(native, "Layer", request.depend_layer),
+    )
+    return await _create(native, *ends, "each_frame")
+
+
+def _serve_kind(kind: str) -> None:
+    own = kind.lower()
+
+    @serves(f"{kind}.GetWhatThisDependsOn")
+    async def awaited(native: Native, request: Any) -> Fields:
+        job_id, side = await _end(native, kind, getattr(request, own))
+        rules = await native.read(_rules_of, job_id)
+        found = [m for _, rule, m in rules if _covers(side, rule.layer, rule.frames)]
+        return {"depends": {"depends": found}}
+
+    @serves(f"{kind}.GetWhatDependsOnThis")
+    async def awaiting(native: Native, request: Any) -> Fields:
+        job_id, side = await _end(native, kind, getattr(request, own))
+        found = [
+            message
+            for _, rule, message in await native.read(_involving, job_id)
+            if rule.on_job_id == job_id and _covers(side, rule.on_layer, rule.on_frames)
+        ]
+        return {"depends": {"depends": found}}
+
+    async def drop(native: Native, request: Any) -> None:
+        job_id, side = await _end(native, kind, getattr(request, own))
+        for _, rule, message in await native.read(_rules_of, job_id):
+            is_its_own = side.layer in (None, rule.layer)
+            if is_its_own and request.target in map(
+                _TARGETS.index, (message["target"], _TARGETS[-1])
+            ):
+                await native.call("ReleaseDependency", job=job_id, number=rule.number, drop=True)
+
+    if kind != "Frame":  # a rule is about many frames, and cannot be dropped for one
+        serves(f"{kind}.DropDepends")(drop)
+    for other in _KINDS:
+        serves(f"{kind}.CreateDependencyOn{other}")(_creator(kind, other))
+
+
+def _creator(kind: str, other: str) -> Callable[[Native, Any], Awaitable[Fields]]:
+    prefix = "" if kind != other else "on_" if kind == "Job" else "depend_on_"
+
+    async def create(native: Native, request: Any) -> Fields:
+        waiter = await _end(native, kind, getattr(request, kind.lower()))
+        awaited = await _end(native, other, getattr(request, prefix + other.lower()))
+        return await _create(native, waiter, awaited, "all")
+
+    return create
+
+
+for _kind in _KINDS:
+    _serve_kind(_kind)
+
+
+async def _end(native: Native, kind: str, message: Any) -> _End:
+    if kind == "Job":
+        return await job_id_of(native, message), Side()
+    layer, position = await (frame_of if kind == "Frame" else part_of)(native, message)
+    frame = None if position is None else layer.chunks.number(position)
+    return layer.job.id, Side(layer.spec.name, frame)
+
+
+async def _create(native: Native, waiter: _End, awaited: _End, when: str) -> Fields:
+    rule = replace(rule_between(waiter[1], *awaited), when=when)
+    await native.call(
+        "AddDependencies", job=waiter[0], dependencies=[encode(rule, pb.DependencySpec)]
+    )
+    return {"depend": (await native.read(_rules_of, waiter[0]))[-1][2]}
+
+
+async def _find(native: Native, id: str) -> tuple[str, DependencyInfo, Fields]:
+    start, _, number = split_part_id(id)
+    for found in await native.read(lambda c: _rules_of(c, queries.find_job(c, start))):
+        if found[1].number == number:
+            return found
+    raise NotFound(f"No depend has the id {id!r}.")
+
+
+def _covers(side: Side, layer: str | None, frames: str | None) -> bool:
+    """Whether a rule's end has anything to do with this job, layer or frame."""
+    if side.layer is None or layer is None:
+        return True
+    has_frame = side.frame is None or frames is None or side.frame in FrameRange.parse(frames)
+    return layer == side.layer and has_frame
+
+
+def _involving(connection: sa.Connection, job_id: str) -> list[tuple[str, DependencyInfo, Fields]]:
+    others = (_rules_of(connection, id) for id in searches.awaiting_jobs(connection, job_id))
+    theirs = [found for rules in others for found in rules if found[1].on_job_id == job_id]
+    return _rules_of(connection, job_id) + theirs
+
+
+def _rules_of(connection: sa.Connection, job_id: str) -> list[tuple[str, DependencyInfo, Fields]]:
+    job = queries.get_job(connection, job_id)
+    rules = reports.list_dependencies(connection, job_id)
+    awaited = {
+        each.id: each for each in queries.jobs_with(connection, {r.on_job_id for r in rules})
+    }
+    return [
+        (job_id, rule, _depend(job.id, job.name, rule, awaited[rule.on_job_id].state))
+        for rule in rules
+    ]
+
+
+def _depend(job_id: str, job: str, rule: DependencyInfo, awaited_state: str) -> Fields:
+    ends = rule.layer, rule.frames, None, rule.on_layer, rule.on_frames
+    return {
+        "id": part_id(job_id, -1, rule.number),
+        "type": type_of(DependencySpec(*ends, rule.when, rule.offset)),
+        "target": _TARGETS[rule.on_job_id != job_id],
+        "any_frame": rule.when == "any_frame",
+        "active": not rule.satisfied and awaited_state != "succeeded",
+        "depend_er_job": job,
+        "depend_er_layer": rule.layer,
+        "depend_er_frame": rule.frames and f"{rule.frames.zfill(4)}-{rule.layer}",
+        "depend_on_job": rule.on_job,
+        "depend_on_layer": rule.on_layer,
+        "depend_on_frame": rule.on_frames and f"{rule.on_frames.zfill(4)}-{rule.on_layer}",
+    }

@@ -1,0 +1,190 @@
+"""Hosts, and the procs on them, which are running attempts."""
+
+import time
+from collections.abc import Iterable
+from types import SimpleNamespace
+from typing import Any
+
+import sqlalchemy as sa
+
+from cuebot_py.opencue import searches
+from cuebot_py.opencue.calls import Fields, serves
+from cuebot_py.opencue.native import Native
+from cuebot_py.opencue.units import allocation_name, epoch, id_of, kib, name_with, resource
+from cuebot_py.store import host_queries, queries, reports
+from cuebot_py.store.attempt_queries import with_usage
+from cuebot_py.store.rows import Row
+from cuefarm.checks import check_text, text_list
+from cuefarm.errors import Refused
+from cuefarm.opencue.names import frame_name, part_id
+from cuefarm.records import HostInfo
+from cuefarm.units import MILLI
+
+_STATES = dict(enumerate(("UP", "DOWN", "REBOOTING", "REBOOT_WHEN_IDLE", "REPAIR")))
+_LOCKS = dict(enumerate(("OPEN", "LOCKED", "NIMBY_LOCKED")))
+
+
+@serves("Host.FindHost")
+async def find_host(native: Native, request: Any) -> Fields:
+    [host] = await native.read(all_hosts, check_text(request.name, "host"))
+    return {"host": host}
+
+
+@serves("Host.GetHost")
+async def get_host(native: Native, request: Any) -> Fields:
+    hosts = {host["name"]: host for host in await native.read(all_hosts)}
+    return {"host": hosts[name_with("host", request.id, hosts)]}
+
+
+@serves("Host.GetHosts", "Allocation.FindHosts")
+async def get_hosts(native: Native, request: Any) -> Fields:
+    criteria = request.r
+    names = await native.read(searches.host_names, criteria)
+    wanted: dict[str, Iterable[str]] = {
+        "id": criteria.ids,
+        "alloc_name": [request.allocation.name]
+        if hasattr(request, "allocation")
+        else criteria.allocs,
+        "state": [_STATES.get(number, "") for number in criteria.states.state],
+        "lock_state": [_LOCKS.get(number, "") for number in criteria.lock_states.state],
+    }
+    hosts = [
+        host
+        for host in await native.read(all_hosts)
+        if host["name"] in names and all(not of or host[key] in of for key, of in wanted.items())
+    ]
+    return {"hosts": {"hosts": hosts}}
+
+
+@serves("Host.Lock")
+async def lock(native: Native, request: Any) -> None:
+    await native.call("LockHost", host=request.host.name, locked=True)
+
+
+@serves("Host.Unlock")
+async def unlock(native: Native, request: Any) -> None:
+    await native.call("LockHost", host=request.host.name, locked=False)
+
+
+@serves("Host.Delete")
+async def delete(native: Native, request: Any) -> None:
+    await native.call("RemoveHost", host=request.host.name)
+
+
+@serves("Host.SetAllocation")
+async def set_allocation(native: Native, request: Any) -> None:
+    pools = [pool.name for pool in await native.read(reports.list_pools)]
+    pool = name_with("allocation", request.allocation_id, pools)
+    await native.configure("host", request.host.name, {"pool": pool})
+
+
+@serves("Host.AddTags")
+async def add_tags(native: Native, request: Any) -> None:
+    await _retag(native, request.host.name, (), request.tags)
+
+
+@serves("Host.RemoveTags")
+async def remove_tags(native: Native, request: Any) -> None:
+    await _retag(native, request.host.name, request.tags, ())
+
+
+@serves("Host.RenameTag")
+async def rename_tag(native: Native, request: Any) -> None:
+    await _retag(native, request.host.name, [request.old_tag], [request.new_tag])
+
+
+@serves("Host.GetProcs")
+async def get_hosts_procs(native: Native, request: Any) -> Fields:
+    criteria = SimpleNamespace(hosts=[request.host.name], jobs=(), layers=(), shows=())
+    return {"procs": {"procs": [proc for _, proc in await _procs(native, criteria)]}}
+
+
+@serves("Proc.GetProcs")
+async def get_procs(native: Native, request: Any) -> Fields:
+    criteria, now = request.r, time.time()
+
+    def is_wanted(pool: str, proc: Fields) -> bool:
+        memory, seconds = proc["reserved_memory"], now - proc["dispatch_time"]
+        return (
+            (not criteria.allocs or allocation_name(pool) in criteria.allocs)
+            and all(each.min <= memory <= each.max for each in criteria.memory_range)
+            and all(memory >= each.value for each in criteria.memory_greater_than)
+            and all(memory <= each.value for each in criteria.memory_less_than)
+            and all(each.min <= seconds <= each.max for each in criteria.duration_range)
+        )
+
+    procs = [proc for pool, proc in await _procs(native, criteria) if is_wanted(pool, proc)]
+    most = max(criteria.max_results, default=0)
+    return {
+        "procs": {"procs": procs[max(criteria.first_result - 1, 0) :][: most if most > 0 else None]}
+    }
+
+
+def all_hosts(connection: sa.Connection, name: str | None = None) -> list[Fields]:
+    cards, commented = searches.card_memory(connection), searches.commented_hosts(connection)
+    return [
+        _host(host, *cards.get(host.name, (0, 0))) | {"has_comment": host.name in commented}
+        for host in host_queries.list_hosts(connection, name)
+    ]
+
+
+async def _retag(native: Native, name: str, removed: Iterable[str], added: Iterable[str]) -> None:
+    [host] = await native.read(host_queries.list_hosts, check_text(name, "host"))
+    rows = await native.read(queries.settings_rows, "host")
+    settings: Row = next((row["settings"] for row in rows if row["name"] == name), {})
+    own = set(text_list(settings.get("tags"), "tags"))
+    for tag in sorted(set(removed) & set(host.tags) - own):
+        raise Refused(f"Tag {tag!r} comes from the agent on {name}. Change its --tags.")
+    await native.configure("host", name, {"tags": sorted(own - set(removed) | set(added))})
+
+
+def _host(host: HostInfo, card_mib: int, card_booked_mib: int) -> Fields:
+    memory = dict.fromkeys(("memory", "total_memory"), kib(host.memory_mib))
+    memory |= dict.fromkeys(
+        ("idle_memory", "free_memory"), kib(host.memory_mib - host.memory_booked_mib)
+    )
+    memory |= dict.fromkeys(("gpu_memory", "total_gpu_memory"), kib(card_mib))
+    memory |= dict.fromkeys(("idle_gpu_memory", "free_gpu_memory"), kib(card_mib - card_booked_mib))
+    return memory | {
+        "id": id_of("host", host.name),
+        "name": host.name,
+        "alloc_name": allocation_name(host.pool),
+        "os": "Linux",
+        "tags": host.tags,
+        "state": {"up": "UP", "quarantined": "REPAIR"}.get(host.state, "DOWN"),
+        "lock_state": "LOCKED" if host.locked else "NIMBY_LOCKED" if host.reclaimed else "OPEN",
+        "ping_time": int(time.time()) if host.state in ("up", "quarantined") else 0,
+        "cores": host.cores,
+        "idle_cores": host.cores - host.cores_booked,
+        "gpus": host.gpus,
+        "idle_gpus": host.gpus - host.gpus_booked,
+    }
+
+
+async def _procs(native: Native, criteria: Any) -> list[tuple[str, Fields]]:
+    """Each with its pool. A proc has its frame's id."""
+    readings = native.dispatcher.links.readings
+    rows = await native.read(searches.running_attempts, criteria)
+    return [(row["pool"], _proc(with_usage(row, readings))) for row in rows]
+
+
+def _proc(row: Row) -> Fields:
+    cores, gpus = row["millicores"] / MILLI, len(row["gpus"])
+    return {
+        "id": part_id(row["job_id"], row["layer_index"], row["position"]),
+        "name": resource(row["host"], cores, gpus),
+        "show_name": row["show"],
+        "group_name": row["show"],
+        "job_name": row["job"],
+        "frame_name": frame_name(row["frame"], row["layer"]),
+        "services": [row["service"]] if row["service"] else [],
+        "log_path": row["log_path"],
+        "bookedTime": epoch(row["started_at"]),
+        "dispatch_time": epoch(row["started_at"]),
+        "reserved_cores": cores,
+        "reserved_gpus": gpus,
+        "reserved_memory": kib(row["memory_mib"]),
+        "reserved_gpu_memory": kib(row["card_mib"]),
+        "used_memory": kib(row["max_memory_mib"]),
+        "used_gpu_memory": kib(row["max_gpu_memory_mib"]),
+    }

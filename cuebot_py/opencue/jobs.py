@@ -1,0 +1,160 @@
+"""Launching, finding and editing jobs."""
+
+import asyncio
+from typing import Any
+
+from cuebot_py.core.jobs import job_log_folder
+from cuebot_py.opencue import searches
+from cuebot_py.opencue.calls import Fields, serves
+from cuebot_py.opencue.native import Native
+from cuebot_py.opencue.searches import FoundJob
+from cuebot_py.opencue.units import FACILITY, epoch, frame_counts
+from cuebot_py.store import queries, reports
+from cuefarm.checks import check_text
+from cuefarm.errors import InvalidInput, pruned
+from cuefarm.opencue.job_spec import alone, linked, read_spec
+from cuefarm.units import MAX_CAP
+from cuefarm.wire import farm_pb2 as pb
+from cuefarm.wire.codec import encode
+
+_EDITS = {
+    "Job.SetPriority": ("priority", "val"),
+    "Job.SetMaxCores": ("max_cores", "val"),
+    "Job.SetMaxGpus": ("max_gpus", "val"),
+    "Job.SetMaxRetries": ("retries", "max_retries"),
+    "Job.SetAutoEat": ("auto_eat", "value"),
+}
+"""The native field, and the request's."""
+
+
+@serves("Cue.GetSystemStats")
+async def get_system_stats(native: Native, request: Any) -> None:
+    """Clients call it to find a live server. Its figures are those of Cuebot's thread pools."""
+
+
+@serves("Job.LaunchSpec")
+async def launch_spec(native: Native, request: Any) -> Fields:
+    return {"names": list(await _launch(native, request.spec))}
+
+
+@serves("Job.LaunchSpecAndWait")
+async def launch_spec_and_wait(native: Native, request: Any) -> Fields:
+    ids = await _launch(native, request.spec)
+    return {"jobs": {"jobs": [await job_with(native, id) for id in ids.values()]}}
+
+
+@serves("Job.IsJobPending")
+async def is_job_pending(native: Native, request: Any) -> Fields:
+    return {"value": bool(await native.read(searches.pending_job, request.name))}
+
+
+@serves("Job.FindJob")
+async def find_job(native: Native, request: Any) -> Fields:
+    id = await native.read(searches.require_pending_job, request.name)
+    return {"job": await job_with(native, id)}
+
+
+@serves("Job.GetJob")
+async def get_job(native: Native, request: Any) -> Fields:
+    """PyOutline's test mode gives a name as the id."""
+    return {"job": await job_with(native, await job_id_of(native, request))}
+
+
+@serves("Job.GetCurrent")
+async def get_current(native: Native, request: Any) -> Fields:
+    return await get_job(native, request.job)
+
+
+@serves("Job.GetJobs")
+async def get_jobs(native: Native, request: Any) -> Fields:
+    found = await native.read(lambda c: searches.find_jobs(c, searches.jobs_matching(c, request.r)))
+    return {"jobs": {"jobs": [*map(_job, found)]}}
+
+
+@serves("Job.GetJobNames")
+async def get_job_names(native: Native, request: Any) -> Fields:
+    found = await native.read(lambda c: queries.jobs_where(c, searches.jobs_matching(c, request.r)))
+    return {"names": sorted(job.name for job in found)}
+
+
+@serves("Job.Pause")
+async def pause(native: Native, request: Any) -> None:
+    await native.call("PauseJob", job=request.job.id, paused=True)
+
+
+@serves("Job.Resume")
+async def resume(native: Native, request: Any) -> None:
+    await native.call("PauseJob", job=request.job.id, paused=False)
+
+
+@serves("Job.Kill")
+async def kill(native: Native, request: Any) -> None:
+    await native.call("KillFrames", job=request.job.id)
+
+
+def _serve_edit(call: str, key: str, field: str) -> None:
+    @serves(call)
+    async def edit(native: Native, request: Any) -> None:
+        value = getattr(request, field)
+        await native.edit(
+            request.job.id, None, **{key: round(value, 2) if isinstance(value, float) else value}
+        )
+
+
+for _call, _fields in _EDITS.items():
+    _serve_edit(_call, *_fields)
+
+
+async def job_id_of(native: Native, job: Any) -> str:
+    return await native.read(queries.find_job, check_text(job.id, "job"))
+
+
+async def job_with(native: Native, id: str) -> Fields:
+    for found in await native.read(searches.find_jobs, queries.with_ids([id])):
+        return _job(found)
+    raise pruned(id)
+
+
+async def _launch(native: Native, text: str) -> dict[str, str]:
+    """The new jobs' ids, by name."""
+    services = [each.name for each in await native.read(reports.list_services)]
+    pools = [each.name for each in await native.read(reports.list_pools)]
+    try:
+        specs = await asyncio.to_thread(read_spec, text, services, pools)
+    except InvalidInput as error:
+        raise InvalidInput(f"The job spec is not valid: {error}") from None
+    for spec in specs if len(specs) > 1 else ():  # so that a fault in the last leaves none behind
+        await native.call("CheckJob", job=encode(alone(spec, specs), pb.JobSpec))
+    ids: dict[str, str] = {}
+    for spec in specs:
+        receipt = await native.call("SubmitJob", job=encode(linked(spec, ids), pb.JobSpec))
+        ids[spec.name] = receipt.job_id
+    return ids
+
+
+def _job(found: FoundJob) -> Fields:
+    job, counts = found.info, frame_counts(found.info.frames)
+    folder = job_log_folder(job, job.id, found.opencue)
+    left = counts["pending_frames"] * found.spent.get("avg_core_sec", 0)
+    return {
+        "id": job.id,
+        "state": "PENDING" if found.is_pending else "FINISHED",
+        "name": job.name,
+        "shot": job.shot,
+        "show": job.show,
+        "user": job.user,
+        "group": job.show,
+        "facility": FACILITY,
+        "priority": job.priority,
+        "max_cores": MAX_CAP if job.max_cores is None else job.max_cores,
+        "max_gpus": MAX_CAP if job.max_gpus is None else job.max_gpus,
+        "log_dir": f"{found.log_root}/{folder}",
+        "is_paused": job.state == "paused",
+        "has_comment": found.has_comment,
+        "auto_eat": job.auto_eat,
+        "start_time": epoch(job.submitted_at),
+        "stop_time": 0 if found.is_pending else epoch(job.finished_at),
+        "job_stats": counts
+        | found.spent
+        | {"total_layers": found.layers, "remaining_core_sec": left},
+    }

@@ -1,0 +1,137 @@
+"""Finding and editing layers."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from cuebot_py.core.jobs import Layer
+from cuebot_py.opencue import searches
+from cuebot_py.opencue.calls import Fields, Unsupported, serves
+from cuebot_py.opencue.jobs import job_id_of
+from cuebot_py.opencue.native import Native
+from cuebot_py.opencue.units import frame_counts, kib, size_of
+from cuebot_py.scheduling.shape import Shape
+from cuebot_py.store import frame_queries, queries
+from cuebot_py.store import tables as t
+from cuefarm.errors import NotFound
+from cuefarm.opencue.layers import any_of_tags
+from cuefarm.opencue.names import part_id, split_part_id
+from cuefarm.units import MILLI
+
+
+class Part(NamedTuple):
+    """A layer, or one of its frames."""
+
+    layer: Layer
+    position: int | None = None
+
+
+def _cores(request: Any) -> object:
+    if request.cores < 0:
+        raise Unsupported("all but some of a host's cores")
+    return round(request.cores, 2) or "all"
+
+
+_EDITS: dict[str, tuple[str, Callable[[Any], object]]] = {
+    "Layer.SetMinCores": ("cores", _cores),
+    "Layer.SetMinMemory": ("memory", lambda request: size_of(request.memory)),
+    "Layer.SetMinGpus": ("gpus", lambda request: request.min_gpus),
+    "Layer.SetMinGpuMemory": ("gpu_memory", lambda request: size_of(request.gpu_memory)),
+    "Layer.SetTags": ("tags", lambda request: any_of_tags(request.tags)),
+    "Layer.SetTimeout": ("timeout", lambda request: _minutes(request.timeout)),
+    "Layer.SetTimeoutLLU": ("log_timeout", lambda request: _minutes(request.timeout_llu)),
+}
+
+
+@serves("Job.GetLayers")
+async def get_layers(native: Native, request: Any) -> Fields:
+    layers = await native.read(_layers, await job_id_of(native, request.job))
+    return {"layers": {"layers": layers}}
+
+
+@serves("Layer.GetLayer")
+async def get_layer(native: Native, request: Any) -> Fields:
+    layer = (await part_of(native, request)).layer
+    return {"layer": (await native.read(_layers, layer.job.id))[layer.index]}
+
+
+@serves("Layer.FindLayer")
+async def find_layer(native: Native, request: Any) -> Fields:
+    layer = await layer_named(native, request.job, request.layer)
+    return {"layer": (await native.read(_layers, layer.job.id))[layer.index]}
+
+
+@serves("Layer.GetOutputPaths")
+async def get_output_paths(native: Native, request: Any) -> Fields:
+    return {"output_paths": (await part_of(native, request.layer)).layer.spec.outputs}
+
+
+def _serve_edit(call: str, key: str, value_in: Callable[[Any], object]) -> None:
+    @serves(call)
+    async def edit(native: Native, request: Any) -> None:
+        layer = (await part_of(native, request.layer)).layer
+        await native.edit(layer.job.id, layer.spec.name, **{key: value_in(request)})
+
+
+for _call, _edit in _EDITS.items():
+    _serve_edit(_call, *_edit)
+
+
+async def part_of(native: Native, message: Any) -> Part:
+    """What the id of a layer's, a frame's or a proc's message stands for."""
+    start, index, position = split_part_id(message.id)
+    job = await native.read(lambda c: frame_queries.load_job(c, queries.find_job(c, start)))
+    if not 0 <= index < len(job.layers) or (position or 0) >= len(job.layers[index].chunks):
+        raise NotFound(f"No layer or frame has the id {message.id!r}.")
+    return Part(job.layers[index], position)
+
+
+async def layer_named(native: Native, job: str, name: str) -> Layer:
+    def find(connection: sa.Connection) -> Layer:
+        id = searches.pending_job(connection, job) or queries.find_job(connection, job)
+        return frame_queries.load_job(connection, id).layers_named(name)[0]
+
+    return await native.read(find)
+
+
+def _minutes(count: int) -> str | None:
+    return f"{count}m" if count else None
+
+
+def _layers(connection: sa.Connection, job_id: str) -> list[Fields]:
+    job = frame_queries.load_job(connection, job_id)
+    spent = searches.spent_by(connection, t.attempts.c.layer_index, [job_id])
+    messages = []
+    for layer, info in zip(job.layers, frame_queries.list_layers(connection, job_id), strict=True):
+        spec, shape, counts = layer.spec, Shape.of(layer), frame_counts(info.frames)
+        figures = spent.get(layer.index, {})
+        left = counts["pending_frames"] * figures.get("avg_core_sec", 0)
+        cores = 0 if spec.whole_host else shape.millicores / MILLI
+        messages.append(
+            {
+                "id": part_id(job_id, layer.index),
+                "parent_id": job_id,
+                "name": spec.name,
+                "type": "RENDER",
+                "command": " ".join(spec.command),
+                "range": spec.frames,
+                "chunk_size": spec.chunk,
+                "dispatch_order": layer.index + 1,
+                "tags": [tag for either in spec.tags for tag in either.split("|")],
+                "services": [spec.service] if spec.service else [],
+                "limits": spec.limits,
+                "min_cores": cores,
+                "max_cores": cores,
+                "is_threadable": spec.env.get("CUE_THREADABLE") == "1",
+                "min_memory": kib(shape.memory_mib),
+                "memory_optimizer_enabled": spec.memory_mib is None,
+                "min_gpus": shape.gpus * shape.gpu_milli / MILLI,
+                "max_gpus": shape.gpus * shape.gpu_milli / MILLI,
+                "min_gpu_memory": kib(shape.gpu_memory_mib),
+                "timeout": -(-(spec.timeout_seconds or 0) // 60),
+                "timeout_llu": -(-(spec.log_timeout_seconds or 0) // 60),
+                "layer_stats": counts | figures | {"remaining_core_sec": left},
+            }
+        )
+    return messages

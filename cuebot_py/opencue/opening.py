@@ -1,0 +1,44 @@
+"""The server's options for OpenCue's port."""
+
+import logging
+
+import grpc
+import sqlalchemy as sa
+
+from cuebot_py.dispatcher import Dispatcher
+from cuebot_py.listening import free_address
+from cuebot_py.opencue.native import Native
+from cuebot_py.opencue.port import Port, parse_networks
+from cuebot_py.rpc.quotas import Quotas
+from cuebot_py.settings import Settings
+from cuefarm.errors import InvalidInput
+from cuefarm.route import Route
+
+_DEFAULT_PORT = 8443
+
+_log = logging.getLogger(__name__)
+
+
+class Opening:
+    def __init__(self, settings: Settings, address: str) -> None:
+        self._settings, self._networks = settings, parse_networks(settings.opencue_allow)
+        self._host, self._port, is_loopback = free_address(address, "--opencue", _DEFAULT_PORT)
+        if not (is_loopback or self._networks):
+            raise InvalidInput(
+                f"--opencue {address} would turn away every other machine, since OpenCue's "
+                "clients bring no token. List the networks to trust with --opencue-allow."
+            )
+
+    async def start(
+        self, dispatcher: Dispatcher, database: sa.Engine, route: Route
+    ) -> grpc.aio.Server:
+        settings, native = self._settings, Native(dispatcher, database, route)
+        quotas = Quotas(settings.max_rate, settings.max_watchers)
+        server = Port(native, settings.opencue_role, self._networks, quotas).server
+        port = server.add_insecure_port(f"{self._host}:{self._port}")
+        await server.start()
+        _log.info(
+            "OpenCue's clients are served on %s:%d, in the role %s.",
+            *(self._host, port, settings.opencue_role),
+        )
+        return server

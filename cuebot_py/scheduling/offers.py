@@ -1,0 +1,85 @@
+"""What one frame would book of each card that it fits, and how that would leave the card."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cuebot_py.scheduling.fit import (
+    fitting_cards,
+    memory_free,
+    memory_to_share,
+    milli_to_book,
+    open_hosts,
+)
+from cuebot_py.scheduling.packing import room
+from cuebot_py.scheduling.shape import Shape, Tenancy, side_by_side
+from cuebot_py.scheduling.table import CardState, Numbers, Standing, Table, Traits, View
+from cuefarm.units import MILLI
+
+_MOST_KEPT = 50_000
+_CROWDED = 4
+"""One part in this."""
+
+
+class Offer(NamedTuple):
+    milli: int
+    booked_mib: int
+    memory_mib: int
+    room: int
+    crowded: bool
+    """A program outside the farm has a good part of it, and may want more."""
+    after: CardState
+
+
+class Offers:
+    """A call to NumPy is slow, so the arrays are asked only once about each state of a card."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._open: dict[tuple[Shape, Traits], bool] = {}
+        self._known: dict[tuple[Shape, Traits, CardState], Offer | None] = {}
+
+    def on(self, shape: Shape, host: Standing) -> dict[CardState, Offer] | None:
+        """Of the cards that fit. None if the host is closed to the shape, or has too few."""
+        if len(self._known) + len(self._open) > _MOST_KEPT:
+            self._known, self._open = {}, {}
+        traits, known = host.traits, self._known
+        if (is_open := self._open.get((shape, traits))) is None:
+            is_open = open_hosts(side_by_side(shape), self._table.imagine(traits, ())).item()
+            self._open[shape, traits] = is_open
+        if not (is_open and shape.gpus):
+            return {} if is_open else None
+        states = dict.fromkeys(host.cards)
+        if new := [state for state in states if (shape, traits, state) not in known]:
+            made = _work_out(shape, self._table.imagine(traits, new))
+            known.update(zip(((shape, traits, state) for state in new), made, strict=True))
+        offers = {state: offer for state in states if (offer := known[shape, traits, state])}
+        return offers if sum(map(offers.__contains__, host.cards)) >= shape.gpus else None
+
+
+def _work_out(shape: Shape, host: View) -> list[Offer | None]:
+    shapes, cards = side_by_side(shape), host.cards
+    if not any(fits := fitting_cards(shapes, host).ravel().tolist()):
+        return [None] * len(fits)
+    milli = milli_to_book(shapes, host).item()
+    booked = _memory_to_book(shape, host, milli)
+    after = cards._replace(
+        tenants=cards.tenants + 1,
+        milli_free=cards.milli_free - milli,
+        memory_booked=cards.memory_booked + booked,
+    )
+    crowded = cards.memory_unbooked * _CROWDED > cards.memory_mib
+    figures = np.hstack([booked, cards.memory_mib, room(host), crowded, *after]).tolist()
+    return [
+        Offer(milli, booked, memory_mib, its_room, bool(crowded), tuple(state)) if fit else None
+        for fit, (booked, memory_mib, its_room, crowded, *state) in zip(fits, figures, strict=True)
+    ]
+
+
+def _memory_to_book(shape: Shape, host: View, milli: int) -> Numbers:
+    """Of what the pool allows."""
+    if shape.tenancy is Tenancy.ALONE:
+        return host.cards.memory_mib
+    if shape.tenancy is Tenancy.STATED_MEMORY:
+        return np.full_like(host.cards.memory_mib, shape.gpu_memory_mib)
+    return np.minimum(memory_to_share(host) * milli // MILLI, memory_free(host))

@@ -1,0 +1,34 @@
+"""Which of many shapes may fit some hosts, asked of them all at once.
+
+It passes every shape that fits, and some that a host's links or refusals rule out.
+"""
+
+import numpy as np
+
+from cuebot_py.scheduling.fit import fitting_cards, fitting_hosts, left_over
+from cuebot_py.scheduling.shape import Shape, Shapes
+from cuebot_py.scheduling.table import Amounts, Mask, Table
+
+_MOST_KEPT = 10_000
+
+
+class Sieve:
+    def __init__(self, table: Table, shapes: list[Shape]) -> None:
+        self._table = table
+        self._shapes = Shapes(shapes)
+        self._plain = Shapes([shape.for_layouts() for shape in shapes])
+        self._by_layout: dict[int, Mask] = {}
+
+    def passes(self, rows: list[int]) -> Mask:
+        """(shapes, rows)"""
+        if len(self._by_layout) > _MOST_KEPT:
+            self._by_layout.clear()
+        known, standings = self._by_layout, [self._table.standings[row] for row in rows]
+        layouts = [standing.layout for standing in standings]
+        if new := {each: row for each, row in zip(layouts, rows, strict=True) if each not in known}:
+            view = self._table.view([*new.values()]).plentiful()
+            fits = fitting_hosts(self._plain, view, fitting_cards(self._plain, view))
+            known.update(zip(new, fits[:, 0].T, strict=True))
+        amounts = Amounts(*np.array([standing.amounts for standing in standings]).T)
+        has_room: Mask = np.minimum(*left_over(self._shapes, amounts))[:, 0] >= 0
+        return has_room & np.array([known[layout] for layout in layouts]).T

@@ -1,0 +1,1 @@
+"""OpenCue's job spec and its names, which the client and the dispatcher both need."""
