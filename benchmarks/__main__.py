@@ -5,16 +5,16 @@ from collections.abc import Callable
 
 import click
 
-from benchmarks import full_farm, one_host, throughput
+from benchmarks import full_farm, one_host, sizes, throughput
 
 _BENCHMARKS: dict[str, Callable[[], None]] = {
     "peers": one_host.against_peers,
     "rest": one_host.at_rest,
     "throughput": throughput.against_two_transactions,
-    "full-500": functools.partial(full_farm.full_farm, 500),
-    "full-5000": functools.partial(full_farm.full_farm, 5000),
+    "full": functools.partial(full_farm.full_farm, 5000),
     "scaling": throughput.ten_times,
     "drift": throughput.drift,
+    "sizes": sizes.by_farm_size,
 }
 
 

@@ -62,6 +62,17 @@ def _window(hosts: Hosts, pace: int) -> Seen:
     return hosts.pace(pace)
 
 
+def _listing_later(ours: Bench) -> float:
+    """What nobody has read since it changed must come from the database."""
+    time.sleep(10)
+    return timed(ours.farm.jobs)
+
+
+def rebooking_with(count: int) -> list[float]:
+    with _full(count) as (ours, hosts), _busy(ours, hosts, count // 10):
+        return _window(hosts, count // 10).rebooking_seconds
+
+
 def full_farm(count: int) -> None:
     with _full(count) as (ours, hosts):
         waiting, pace = sum(job.frames["waiting"] for job in ours.farm.jobs()), count // 10
@@ -83,6 +94,7 @@ def full_farm(count: int) -> None:
                 report(f"A freed card is booked again, at p{percent}, in", "ms", [delay])
             report("Listing jobs", "s", [timed(ours.farm.jobs) for _ in range(5)])
             report("The dispatcher's memory", "MB", [ours.dispatcher_mb()])
+        report("Listing jobs with no watcher", "s", [_listing_later(ours) for _ in range(3)])
 
         ours.server.kill()
         killed_at = time.time()

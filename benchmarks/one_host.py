@@ -19,6 +19,14 @@ from benchmarks.peer_runs import ACCEPTED, PROBES, SLOTS, STAMP, TASKS, last_wri
 _ROUNDS = 5
 _PEERS_PYTHON = Path(__file__).parents[1] / ".venv-peers/bin/python"
 _IDLE_SECONDS = 30
+_FORKS = f"""
+import os
+for started in range({TASKS + SLOTS}):
+    if started >= {SLOTS}:
+        os.wait()
+    if started < {TASKS} and not os.fork():
+        os.execv("/bin/true", ["true"])
+"""
 
 
 def _peer(name: str, what: str) -> float:
@@ -63,6 +71,11 @@ def _xargs() -> float:
     return TASKS / timed(lambda: subprocess.run(command, input=lines, check=True))
 
 
+def _forks() -> float:
+    """The most that a keeper in Python could do, with no log, no cgroup and nobody to tell."""
+    return TASKS / timed(lambda: subprocess.run([sys.executable, "-c", _FORKS], check=True))
+
+
 def _latency(ours: Bench) -> float:
     delays = []
     for _ in range(PROBES):
@@ -91,12 +104,12 @@ def against_peers() -> None:
         click.echo(f"{TASKS:,} frames of /bin/true")
         before = ours.dispatcher_seconds()
         rounds = [
-            (_rate(ours), _peer("hyperqueue", "rate"), _peer("dask", "rate"), _xargs())
+            (_rate(ours), _peer("hyperqueue", "rate"), _peer("dask", "rate"), _xargs(), _forks())
             for _ in range(_ROUNDS)
         ]
         rates, *theirs = zip(*rounds, strict=True)
         report("Cuefarm", "frames/s", rates)
-        for name, values in zip(("HyperQueue", "Dask", "xargs"), theirs, strict=True):
+        for name, values in zip(("HyperQueue", "Dask", "xargs", "Bare forks"), theirs, strict=True):
             report(name, "frames/s", values, rates)
         spent = (ours.dispatcher_seconds() - before) / TASKS / _ROUNDS
         report("The dispatcher's CPU time", "µs a frame", [spent * 1e6])
@@ -107,7 +120,7 @@ def against_peers() -> None:
         report("HyperQueue", "ms", [pair[1] for pair in pairs], delays)
 
         click.echo(f"A job of {ACCEPTED:,} frames")
-        times = [[*_accept(ours), _peer("hyperqueue", "accept")] for _ in range(3)]
+        times = [[*_accept(ours), _peer("hyperqueue", "accept")] for _ in range(9)]
         *steps, peers = ([each * 1e3 for each in column] for column in zip(*times, strict=True))
         for name, step in zip(("Accepted", "Paused", "Killed"), steps, strict=True):
             report(name, "ms", step)
@@ -128,7 +141,9 @@ def at_rest() -> None:
         report("Memory", "MB", [sum(each.memory_info().rss for each in family(agent.pid)) / 1e6])
 
         click.echo("Starting a client")
+        # With its bytecode cached, as pip leaves it.
+        ours.env |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(ours.folder / "pyc")}
         for arguments in (["-c", "import cuefarm"], ["-m", "cuefarm", "jobs"], ["-c", "pass"]):
             command, quiet = [sys.executable, *arguments], subprocess.DEVNULL
             run = functools.partial(subprocess.check_call, command, env=ours.env, stderr=quiet)
-            report(f"python {' '.join(arguments)}", "s", [timed(run) for _ in range(9)])
+            report(f"python {' '.join(arguments)}", "s", [timed(run) for _ in range(10)][1:])

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import click
 
 import cuefarm
-from benchmarks.harness import Bench, bench, report, until
+from benchmarks.harness import Bench, bench, cpu_seconds, report, until
 from benchmarks.hosts import Hosts
 from benchmarks.two_transactions import frames_a_second
 
@@ -41,6 +41,8 @@ class Window(NamedTuple):
     dispatcher_us: float
     database_us: float
     mb: float
+    hosts_us: float
+    """The simulated hosts' work never changes, so this shows how fast the machine is just then."""
 
 
 def _job(load: Load, number: int) -> cuefarm.Job:
@@ -70,28 +72,37 @@ def _running(load: Load) -> Iterator[tuple[Bench, Hosts]]:
 
 def _window(ours: Bench, hosts: Hosts, seconds: float = _WINDOW_SECONDS) -> Window:
     """A frame counts when its host hears that its result is stored."""
-    began, dispatcher, database = (
-        hosts.pace("instant").at,
-        ours.dispatcher_seconds(),
-        ours.database_seconds(),
-    )
+
+    def spent() -> tuple[float, ...]:
+        return ours.dispatcher_seconds(), ours.database_seconds(), cpu_seconds(hosts.process.pid)
+
+    began, before = hosts.pace("instant").at, spent()
     time.sleep(seconds)
     seen = hosts.pace("instant")
-    spent = ours.dispatcher_seconds() - dispatcher, ours.database_seconds() - database
-    each = [cpu / seen.acknowledged * 1e6 for cpu in spent]
-    return Window(seen.acknowledged / (seen.at - began), each[0], each[1], ours.dispatcher_mb())
+    each = [
+        (now - then) / seen.acknowledged * 1e6 for now, then in zip(spent(), before, strict=True)
+    ]
+    rate = seen.acknowledged / (seen.at - began)
+    return Window(rate, each[0], each[1], ours.dispatcher_mb(), each[2])
 
 
 def against_two_transactions() -> None:
     click.echo("1,200 hosts, with CPU, whole-GPU and shared-GPU frames")
     with _running(Load(hosts=1200, history=30_000)) as running:
-        rates, dispatcher, database, _ = zip(*(_window(*running) for _ in range(3)), strict=True)
+        windows = [_window(*running) for _ in range(3)]
+    rates, dispatcher, database, _, hosts = zip(*windows, strict=True)
     report("Cuefarm", "frames/s", rates)
     report("The dispatcher's CPU time", "µs a frame", dispatcher)
     report("PostgreSQL's", "µs a frame", database)
+    report("The simulated hosts'", "µs a frame", hosts)
     with bench() as other:
         baseline = frames_a_second(other.folder / "server/postgres", 3, _WINDOW_SECONDS / 2)
     report("Two transactions a frame", "frames/s", baseline, rates)
+
+
+def rate_with(hosts: int) -> float:
+    with _running(Load(hosts=hosts, history=hosts * 25)) as running:
+        return _window(*running).rate
 
 
 def ten_times() -> None:
@@ -122,3 +133,6 @@ def drift() -> None:
     for name, part in (("The second tenth", tenths[size : 2 * size]), ("The last", tenths[-size:])):
         report(name, "frames/s", [each.rate for each in part])
         report("  memory", "MB", [each.mb for each in part])
+        unit = "times the simulated hosts'"
+        report("  the dispatcher's CPU time", unit, [w.dispatcher_us / w.hosts_us for w in part])
+        report("  PostgreSQL's", unit, [w.database_us / w.hosts_us for w in part])
