@@ -81,6 +81,14 @@ _database_option = click.option(
     multiple=True,
     help="Whence they may come besides loopback, such as 10.1.0.0/16.",
 )
+@click.option(
+    "--opencue-rqd-logs",
+    type=click.Path(file_okay=False, readable=False, path_type=Path),
+    help="Let RQDs join as hosts, and have them write logs there.",
+)
+@click.option(
+    "--opencue-rqd-port", type=click.IntRange(1, 65535), default=8444, help="Where RQDs listen."
+)
 @click.option("--max-rate", type=click.IntRange(1), default=1000, help="Calls a second, by token.")
 @click.option(
     "--max-watchers", type=click.IntRange(1), default=1000, help="Open streams, by token."

@@ -149,10 +149,11 @@ class Dispatcher:
         return list(found.cards) if found else []
 
     def link_to_logs(self, host: str, log_root: str) -> Link | None:
-        """The host's own. If it is away, another's that may have the same storage."""
+        """The host's own. If it is away or cannot, another's that may have the same storage."""
         others = self._engine.farm.links.values() if self._engine else ()
         names = itertools.chain([host], (h.name for h in others if h.log_root == log_root))
-        return next(filter(None, map(self.links.of_host, names)), None)
+        links = filter(None, map(self.links.of_host, names))
+        return next((link for link in links if link.reads_logs), None)
 
     def frame_states(self, job_id: str) -> list[bytes] | None:
         job = self._engine.farm.jobs.get(job_id) if self._engine else None

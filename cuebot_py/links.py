@@ -19,6 +19,7 @@ class Link:
         self.cards: set[str] = set()
         """Those that it offers, and so may speak of."""
         self.readings = Readings()
+        self.reads_logs = True
         self._outbox: asyncio.Queue[Orders | Error] = asyncio.Queue()
         self._read_ids = itertools.count(1)
         self._reads: dict[int, asyncio.Future[LogPart]] = {}

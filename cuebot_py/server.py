@@ -93,8 +93,9 @@ class _Server:
             with needs_extra("opencue"):
                 from cuebot_py.opencue.opening import Opening
             self._opencue = Opening(settings, settings.opencue)
-        elif settings.opencue_allow:
-            raise InvalidInput("--opencue-allow is for the port that --opencue opens. Give both.")
+        elif settings.opencue_allow or settings.opencue_rqd_logs:
+            option = "--opencue-allow" if settings.opencue_allow else "--opencue-rqd-logs"
+            raise InvalidInput(f"{option} is for the port that --opencue opens. Give both.")
 
     async def serve(self, database: sa.Engine, dispatcher: Dispatcher) -> None:
         settings, door = self._settings, Door(dispatcher.keyring, database)

@@ -18,5 +18,7 @@ class Settings:
     opencue: str | None
     opencue_role: str
     opencue_allow: tuple[str, ...]
+    opencue_rqd_logs: Path | None
+    opencue_rqd_port: int
     max_rate: int
     max_watchers: int

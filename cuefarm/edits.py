@@ -18,6 +18,8 @@ JOB_KEYS: _Readers = {
     "priority": ("priority", parse_whole),
     "max_cores": ("max_millicores", parse_cap),
     "max_gpus": ("max_gpu_milli", parse_cap),
+    "min_cores": ("min_millicores", parse_cap),
+    "min_gpus": ("min_gpu_milli", parse_cap),
     "rush": ("rush", parse_flag),
     "auto_eat": ("auto_eat", parse_flag),
 }
@@ -27,6 +29,8 @@ _LAYER_KEYS: _Readers = {
     "log_timeout": ("log_timeout_seconds", parse_duration),
     "on_lost": ("hold_if_lost", parse_on_lost),
     "order": ("order", lambda text, key: check_choice(text, key, ORDERS)),
+    "first": ("first", lambda text, key: text),
+    "turn": ("turn", parse_whole),
     "pool": ("pool", check_name),
 }
 _GPU_FIELDS = ("gpus", "gpu_milli", "gpu_memory_mib", "gpu_models", "gpu_link")

@@ -64,6 +64,10 @@ class Host(_Named):
         """`pool` overrides its agent's, and `tags` add to its agent's. None undoes either."""
         change_settings(self._connection, "host", self.name, settings)
 
+    def quarantine(self) -> None:
+        """For repair. It takes no frame, and those that fail on it spend no retry."""
+        self._connection.command(self._stub.QuarantineHost, pb.HostCommand(host=self.name))
+
     def clear(self) -> None:
         """Ends its quarantine."""
         self._connection.command(self._stub.ClearHost, pb.HostCommand(host=self.name))

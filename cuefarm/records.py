@@ -33,6 +33,8 @@ class JobInfo:
     max_gpus: float | None
     rush: bool
     auto_eat: bool = False
+    min_cores: float = 0
+    min_gpus: float = 0
 
     @property
     def finished(self) -> bool:
@@ -84,6 +86,8 @@ class LayerInfo:
     learned_memory_mib: int | None
     """The least that its frames now book, from what earlier ones used."""
     on_lost: str = "requeue"
+    first: str | None = None
+    turn: int | None = None
 
 
 @dataclass(frozen=True, slots=True)

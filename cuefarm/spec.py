@@ -23,6 +23,7 @@ MAX_UNITS = 1000
 MAX_NAMES = 100
 MAX_PRIORITY = 1_000_000
 MAX_RETRIES = 100
+MAX_TURN = 100_000
 MAX_CHECKED_FILES = 2000
 MAX_DEPENDENCIES = 10_000
 ORDERS = ("forward", "reverse", "preview")
@@ -48,6 +49,10 @@ class LayerSpec(Needs):
     order: str = "forward"
     hold_if_lost: bool = False
     env: dict[str, str] = field(default_factory=dict)
+    first: str | None = None
+    """Frames that start before the others, in the order written."""
+    turn: int | None = None
+    """Its place among the job's layers, from 1, if not the one in which it was added."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +88,9 @@ class JobSpec:
     dependencies: tuple[DependencySpec, ...] = ()
     opencue: bool = False
     """It has OpenCue's variables and log paths, and no unfinished namesake."""
+    min_millicores: int = 0
+    min_gpu_milli: int = 0
+    """While it holds less, it goes before the higher priorities of its show."""
 
 
 def check_job(job: JobSpec) -> tuple[FrameRange, ...]:
@@ -115,7 +123,7 @@ def check_job_fields(job: JobSpec) -> None:
     check_whole(job.priority, "priority", -MAX_PRIORITY, MAX_PRIORITY)
     check_env(job.env)
     check_text(job.cwd, "cwd")
-    for cap in (job.max_millicores, job.max_gpu_milli):
+    for cap in (job.max_millicores, job.max_gpu_milli, job.min_millicores, job.min_gpu_milli):
         check_whole(cap or 0, "a cap in thousandths", 0, MAX_CAP * MILLI)
     for flag in ("paused", "rush", "auto_eat"):
         check_flag(getattr(job, flag), flag)
@@ -227,6 +235,9 @@ def _check_conduct(layer: LayerSpec) -> None:
     check_flag(layer.sequential, "sequential")
     if check_flag(layer.check_outputs, "check_outputs") and not layer.outputs:
         raise InvalidInput("check_outputs has nothing to check. List the files in outputs.")
+    check_whole(1 if layer.turn is None else layer.turn, "turn", 1, MAX_TURN)
+    if layer.first is not None:
+        FrameRange.parse(layer.first)
     if layer.order not in ORDERS:
         raise InvalidInput(f"order {layer.order!r} is none of {', '.join(ORDERS)}.")
 

@@ -16,11 +16,11 @@ from cuefarm.cli.options import with_options
 from cuefarm.cli.output import json_option, show
 from cuefarm.cli.settings_file import settings_option
 from cuefarm.config import find_config_file, load_config
+from cuefarm.declared_cards import parse_cards
 from cuefarm.errors import InvalidInput
 from cuefarm.files import is_open_to_all
 from cuefarm.link import CUDA_VARIABLE, DEFAULT_POOL, SILENCE_SECONDS
 from cuefarm.units import parse_cores, parse_duration, parse_size
-from rqd_py.gpus.declared import parse_cards
 from rqd_py.gpus.monitor import SERIOUS_XIDS
 from rqd_py.owner import parse_hours
 from rqd_py.paths import parse_path_map

@@ -39,6 +39,11 @@ class Chunks:
         """The positions, in order, of the chunks that hold any of these frames."""
         return sorted({bisect.bisect(self.starts, index) - 1 for index in self._indices(wanted)})
 
+    def in_order_of(self, wanted: FrameRange) -> Iterator[int]:
+        """As `holding`, but in the order in which the frames are named, and with repeats."""
+        indices = {self.frames[index]: index for index in self._indices(wanted)}
+        return (bisect.bisect(self.starts, indices[n]) - 1 for n in wanted if n in indices)
+
     def _indices(self, wanted: FrameRange) -> Iterator[int]:
         numbers = set(wanted)
         offset = 0

@@ -22,6 +22,7 @@ _HANDLERS: dict[type[Command], Callable[[Farm, Any], Done]] = {
     events.AddDependencies: job_commands.add_dependencies,
     events.ReleaseDependency: job_commands.release_dependency,
     events.LockHost: host_commands.lock,
+    events.QuarantineHost: host_commands.quarantine,
     events.ClearHost: host_commands.clear,
     events.RemoveHost: host_commands.remove,
     events.ReclaimHost: host_commands.reclaim,

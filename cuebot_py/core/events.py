@@ -120,6 +120,11 @@ class LockHost(Command):
 
 
 @dataclass(frozen=True, slots=True)
+class QuarantineHost(Command):
+    host: str
+
+
+@dataclass(frozen=True, slots=True)
 class ClearHost(Command):
     host: str
 

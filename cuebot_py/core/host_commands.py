@@ -22,6 +22,12 @@ def lock(farm: Farm, command: events.LockHost) -> Done:
     return Done("Locked it." if host.locked else "Unlocked it.", host=host.name)
 
 
+def quarantine(farm: Farm, command: events.QuarantineHost) -> Done:
+    host = _to_change(farm, command.host)
+    host.fault = host.fault or f"{command.user or 'a wrangler'} set it aside for repair"
+    return Done("Quarantined it.", host=host.name)
+
+
 def clear(farm: Farm, command: events.ClearHost) -> Done:
     host = _to_change(farm, command.host)
     if not host.fault:

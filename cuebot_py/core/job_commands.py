@@ -11,6 +11,7 @@ from cuebot_py.core.jobs import UNSTARTED, FrameState, Job, Layer, Rule
 from cuefarm.edits import JOB_KEYS, check_edit_keys, edited_job, edited_layer
 from cuefarm.errors import InvalidInput, NotFound, Refused
 from cuefarm.needs import NEEDS_KEYS
+from cuefarm.ranges import FrameRange
 from cuefarm.spec import MAX_DEPENDENCIES, naming_layer
 from cuefarm.units import counted
 
@@ -100,8 +101,10 @@ def edit(farm: Farm, command: events.EditJob) -> Done:
         with naming_layer(layer.spec.name):
             edited[layer] = edited_layer(layer.spec, edits)
         farm.require("pool", edited[layer].pool)
+    if "first" in edits and (first := edited[layers[0]].first):
+        job.positions(command.layer, FrameRange.parse(first))
     for layer in edited:
-        layer.spec = edited[layer]
+        layer.respecify(edited[layer])
         farm.changes.specs[layer] = None
         if "memory" in edits:
             layer.lessons.memory_mib = 0
@@ -109,7 +112,7 @@ def edit(farm: Farm, command: events.EditJob) -> Done:
             layer.lessons.gpu_memory_mib, layer.lessons.outgrew_sharing = 0, False
     job.spec = replace(spec, layers=tuple(layer.spec for layer in job.layers))
     farm.note_job(job)
-    changes = ", ".join(f"{key} to {text}" for key, text in edits.items())
+    changes = ", ".join(f"{key} to {text[:200]}" for key, text in edits.items())
     return Done(f"Set {changes}, in {_name(job, command.layer)}.", job.id)
 
 

@@ -18,7 +18,7 @@ from cuefarm.link import Result
 from cuefarm.opencue.names import log_folder
 from cuefarm.ranges import FrameRange
 from cuefarm.records import SHORT_ID, JobInfo
-from cuefarm.spec import DependencySpec, JobSpec, LayerSpec
+from cuefarm.spec import MAX_LAYERS, DependencySpec, JobSpec, LayerSpec
 
 _FRAMES_TRIED_FOR_A_HOST = 50
 
@@ -78,15 +78,15 @@ class Lessons:
 
 class Layer:
     __slots__ = (
-        "chunks", "counts", "index", "job", "lessons", "paused", "refusals", "running", "spec",
-        "states", "succeeded_on", "tries", "untouched",
+        "chunks", "counts", "first", "index", "job", "lessons", "paused", "refusals", "running",
+        "spec", "states", "succeeded_on", "tries", "turn", "untouched",
     )  # fmt: skip
 
     def __init__(self, job: "Job", index: int, spec: LayerSpec, frames: FrameRange) -> None:
         self.job = job
         self.index = index
-        self.spec = spec
         self.chunks = Chunks(spec, frames)
+        self.respecify(spec)
         self.paused = False
         self.lessons = Lessons()
         self.states = bytearray(len(self.chunks))
@@ -100,6 +100,14 @@ class Layer:
         self.succeeded_on: set[str] = set()
         """Hosts. Not stored either."""
 
+    def respecify(self, spec: LayerSpec) -> None:
+        self.spec = spec
+        self.turn = (spec.turn or self.index + 1) * MAX_LAYERS + self.index
+        """The lower goes first. No two of a job's layers have the same."""
+        first = self.chunks.in_order_of(FrameRange.parse(spec.first)) if spec.first else ()
+        self.first = FrameRange.of(first).runs
+        """Of positions."""
+
     @property
     def wants_hosts(self) -> bool:
         return self.counts[FrameState.WAITING] > 0 and not (self.paused or self.job.paused)
@@ -110,11 +118,11 @@ class Layer:
     def next_waiting(self, host: str | None = None) -> int:
         """The first in the layer's order, but not one that last failed on `host` if others wait."""
         if not self.tries or host is None:
-            return next(self._waiting())
-        for position in itertools.islice(self._waiting(), _FRAMES_TRIED_FOR_A_HOST):
+            return next(self._waiting_in(self.states))
+        for position in itertools.islice(self._waiting_in(self.states), _FRAMES_TRIED_FOR_A_HOST):
             if position not in self.tries or self.tries[position].failed_on != host:
                 return position
-        return next(self._waiting())
+        return next(self._waiting_in(self.states))
 
     def set_state(self, position: int, state: FrameState) -> Tries:
         self.counts[_STATES[self.states[position]]] -= 1
@@ -137,8 +145,16 @@ class Layer:
     def touched_in(self, states: Collection[FrameState]) -> list[int]:
         return sorted(position for position in self.tries if self.states[position] in states)
 
-    def _waiting(self) -> Iterator[int]:
-        states, waiting, count = self.states, FrameState.WAITING, len(self.states)
+    def starting_order(self) -> list[int]:
+        """Of all positions, were they all waiting."""
+        return list(dict.fromkeys(self._waiting_in(bytearray(len(self.states)))))
+
+    def _waiting_in(self, states: bytearray) -> Iterator[int]:
+        waiting, count = FrameState.WAITING, len(states)
+        for run in self.first:
+            theirs, index = states[run.start : None if run.stop < 0 else run.stop : run.step], -1
+            while (index := theirs.find(waiting, index + 1)) >= 0:
+                yield run[index]
         if self.spec.order == "preview":
             yield from (each for each in (0, count // 2, count - 1) if states[each] == waiting)
         if self.spec.order == "reverse":

@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from cuebot_py.opencue import searches
-from cuebot_py.opencue.calls import Fields, serves
+from cuebot_py.opencue.calls import Fields, Unsupported, serves
 from cuebot_py.opencue.frames import frame_of
 from cuebot_py.opencue.jobs import job_id_of
 from cuebot_py.opencue.layers import part_of
@@ -53,6 +53,27 @@ async def create_frame_by_frame(native: Native, request: Any) -> Fields:
         await _end(native, "Layer", request.depend_layer),
     )
     return await _create(native, *ends, "each_frame")
+
+
+@serves("Frame.MarkAsWaiting")
+async def mark_as_waiting(native: Native, request: Any) -> None:
+    """Each rule that holds the frame back gives way to the same rule for all the other frames."""
+    layer, position = await frame_of(native, request.frame)
+    job, own = layer.job, set(layer.chunks[position or 0])
+    if layer.spec.sequential:
+        raise Unsupported("a frame of a sequential layer")
+    for rule in job.rules:
+        spec = rule.spec
+        if rule.state != "active" or spec.layer not in (None, layer.spec.name):
+            continue
+        frames = FrameRange.parse(spec.frames) if spec.frames else layer.chunks.frames
+        if len(others := [n for n in frames if n not in own]) < len(frames):
+            names = (each.spec.name for each in job.layers_named(spec.layer) if each is not layer)
+            kept = [replace(spec, layer=name) for name in names]
+            if others:
+                kept += [replace(spec, layer=layer.spec.name, frames=str(FrameRange.of(others)))]
+            await _add(native, job.id, kept)
+            await native.call("ReleaseDependency", job=job.id, number=rule.number, drop=True)
 
 
 def _serve_kind(kind: str) -> None:
@@ -115,10 +136,13 @@ async def _end(native: Native, kind: str, message: Any) -> _End:
 
 async def _create(native: Native, waiter: _End, awaited: _End, when: str) -> Fields:
     rule = replace(rule_between(waiter[1], *awaited), when=when)
-    await native.call(
-        "AddDependencies", job=waiter[0], dependencies=[encode(rule, pb.DependencySpec)]
-    )
+    await _add(native, waiter[0], [rule])
     return {"depend": (await native.read(_rules_of, waiter[0]))[-1][2]}
+
+
+async def _add(native: Native, job_id: str, rules: list[DependencySpec]) -> None:
+    if listed := [encode(rule, pb.DependencySpec) for rule in rules]:
+        await native.call("AddDependencies", job=job_id, dependencies=listed)
 
 
 async def _find(native: Native, id: str) -> tuple[str, DependencyInfo, Fields]:

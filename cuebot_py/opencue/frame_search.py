@@ -1,5 +1,6 @@
 """Which of a job's frames a search means, in OpenCue's order, and their messages."""
 
+import functools
 import itertools
 import re
 import time
@@ -39,7 +40,7 @@ class Live(NamedTuple):
 def search(
     connection: sa.Connection, job_id: str, criteria: Any, live: Live, layer: str | None = None
 ) -> Iterator[Part]:
-    """Lazily, by position and then by layer."""
+    """Lazily, by their place in their layer's order, and then by the layers'."""
     job = frame_queries.load_job(connection, job_id)
     states = live.states or frame_queries.stored_states(connection, job_id)
     known = criteria.states.DESCRIPTOR.fields_by_name["frame_states"].enum_type.values_by_number
@@ -53,14 +54,15 @@ def search(
             not names or frame_name(each.chunks.number(position), each.spec.name) in names
         )
 
+    places = functools.cache(_places)
     found = sorted(
-        (position, each.index)
+        (places(each)[position], each.turn, each.index, position)
         for each in job.layers_named(layer)
         if not criteria.layers or each.spec.name in criteria.layers
         for position in (each.chunks.holding(numbers) if numbers else range(len(each.chunks)))
         if states[each.index][position] in codes and is_named(each, position)
     )
-    parts = (Part(job.layers[index], position) for position, index in found)
+    parts = (Part(job.layers[index], position) for *_, index, position in found)
     if not (criteria.memory_range or criteria.duration_range or criteria.change_date):
         yield from parts
         return
@@ -82,13 +84,22 @@ def messages(connection: sa.Connection, parts: Sequence[Part], live: Live) -> li
         frames = list(frame_queries.frames_at(connection, {layer: positions}, *live))
         ran = [frame.frame for frame in frames if frame.attempts]
         bookings = bookings_of(connection, layer.job.id, layer.index, ran)
+        places = _places(layer)
         for position, frame in zip(positions, frames, strict=True):
-            made[layer, position] = _frame(layer, position, frame, bookings.get(frame.frame))
+            fields = _frame(layer, position, frame, bookings.get(frame.frame))
+            made[layer, position] = fields | {"dispatch_order": places[position]}
     return [made[layer, position or 0] for layer, position in parts]
 
 
 def state_word(state: str) -> str:
     return "RUNNING" if state == "held" else state.upper()
+
+
+def _places(layer: Layer) -> Mapping[int, int] | range:
+    """By position."""
+    if not layer.first and layer.spec.order == "forward":
+        return range(len(layer.chunks))
+    return {position: place for place, position in enumerate(layer.starting_order())}
 
 
 def _frame(layer: Layer, position: int, frame: FrameInfo, booking: Row | None) -> Fields:
@@ -101,7 +112,6 @@ def _frame(layer: Layer, position: int, frame: FrameInfo, booking: Row | None) -
         "state": state_word(frame.state),
         "retry_count": max(frame.attempts - 1, 0),
         "exit_status": _SIGNALLED - code if frame.exit_code and code < 0 else code,
-        "dispatch_order": position,
         "submission_time": epoch(layer.job.submitted_at),
     }
     if not booking:

@@ -15,7 +15,7 @@ from cuebot_py.opencue.native import Native
 from cuefarm.errors import NotFound
 from cuefarm.ranges import FrameRange
 
-_LARGEST_PAGE = 100_000
+LARGEST_PAGE = 100_000
 """Which stays within the 100 MiB that clients take."""
 _FRAMES_PER_COMMAND = 5000
 _COMMANDS = {
@@ -65,11 +65,22 @@ async def kill_proc(native: Native, request: Any) -> None:
     await _wrangle(native, "KillFrames", [await frame_of(native, request.proc)])
 
 
+@serves("Proc.Unbook")
+async def unbook_proc(native: Native, request: Any) -> None:
+    await unbook(native, [request.proc], request.kill)
+
+
+async def unbook(native: Native, procs: Sequence[Any], at_once: bool) -> None:
+    """A booking always ends with its frame, so only ending it sooner takes a command."""
+    parts = [await frame_of(native, proc) for proc in procs]
+    await _wrangle(native, "RetryFrames", _running(native, parts) if at_once else [])
+
+
 def _serve_wrangling(verb: str, command: str) -> None:
     @serves(f"Job.{verb}Frames")
     async def of_job(native: Native, request: Any) -> None:
         job_id = await job_id_of(native, request.job)
-        live = _live(native, job_id)
+        live = live_of(native, job_id)
         parts = await native.read(lambda c: list(search(c, job_id, request.req, live)))
         await _wrangle(native, command, parts)
 
@@ -96,28 +107,37 @@ async def frame_of(native: Native, message: Any) -> Part:
 
 
 async def _wrangle(native: Native, command: str, parts: Sequence[Part]) -> None:
+    if command == "KillFrames":  # in OpenCue, that leaves waiting frames alone
+        parts = _running(native, parts)
     for layer, positions in by_layer(parts).items():
-        if command == "KillFrames":  # in OpenCue, that leaves waiting frames alone
-            job = (farm := native.dispatcher.farm) and farm.jobs.get(layer.job.id)
-            positions = [n for n in positions if job and n in job.layers[layer.index].running]
         for first in range(0, len(positions), _FRAMES_PER_COMMAND):
             numbers = map(layer.chunks.number, positions[first : first + _FRAMES_PER_COMMAND])
             frames = str(FrameRange.of(numbers))
             await native.call(command, job=layer.job.id, layer=layer.spec.name, frames=frames)
 
 
-def _live(native: Native, job_id: str) -> Live:
+def _running(native: Native, parts: Sequence[Part]) -> list[Part]:
+    jobs = farm.jobs if (farm := native.dispatcher.farm) else {}
+    return [
+        part
+        for part in parts
+        if (job := jobs.get(part.layer.job.id))
+        and part.position in job.layers[part.layer.index].running
+    ]
+
+
+def live_of(native: Native, job_id: str) -> Live:
     return Live(native.dispatcher.links.readings, native.dispatcher.frame_states(job_id))
 
 
 async def _one(native: Native, part: Part) -> Fields:
-    [frame] = await native.read(messages, [part], _live(native, part.layer.job.id))
+    [frame] = await native.read(messages, [part], live_of(native, part.layer.job.id))
     return {"frame": frame}
 
 
 async def _page(native: Native, job_id: str, criteria: Any, layer: str | None = None) -> Fields:
-    size = min(criteria.limit, _LARGEST_PAGE) if criteria.limit > 0 else _LARGEST_PAGE
-    first, live = max(criteria.page - 1, 0) * size, _live(native, job_id)
+    size = min(criteria.limit, LARGEST_PAGE) if criteria.limit > 0 else LARGEST_PAGE
+    first, live = max(criteria.page - 1, 0) * size, live_of(native, job_id)
 
     def read(connection: sa.Connection) -> list[Fields]:
         parts = search(connection, job_id, criteria, live, layer)

@@ -8,7 +8,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from cuebot_py.opencue import searches
-from cuebot_py.opencue.calls import Fields, serves
+from cuebot_py.opencue.calls import Fields, Unsupported, serves
+from cuebot_py.opencue.frames import unbook
 from cuebot_py.opencue.native import Native
 from cuebot_py.opencue.units import allocation_name, epoch, id_of, kib, name_with, resource
 from cuebot_py.store import host_queries, queries, reports
@@ -66,6 +67,25 @@ async def unlock(native: Native, request: Any) -> None:
     await native.call("LockHost", host=request.host.name, locked=False)
 
 
+@serves("Host.SetHardwareState")
+async def set_hardware_state(native: Native, request: Any) -> None:
+    [host] = await native.read(host_queries.list_hosts, check_text(request.host.name, "host"))
+    if (state := _STATES.get(request.state)) == "REPAIR":
+        await native.call("QuarantineHost", host=host.name)
+    elif state != "UP":
+        raise Unsupported("states other than UP and REPAIR")
+    elif host.fault:
+        await native.call("ClearHost", host=host.name)
+
+
+@serves("Host.SetThreadMode")
+async def set_thread_mode(native: Native, request: Any) -> None:
+    """Every host is in the mode AUTO, whose number is 0."""
+    await find_host(native, request.host)
+    if request.mode:
+        raise Unsupported("modes other than AUTO. Give the layers 0 cores, for a whole host")
+
+
 @serves("Host.Delete")
 async def delete(native: Native, request: Any) -> None:
     await native.call("RemoveHost", host=request.host.name)
@@ -73,9 +93,19 @@ async def delete(native: Native, request: Any) -> None:
 
 @serves("Host.SetAllocation")
 async def set_allocation(native: Native, request: Any) -> None:
-    pools = [pool.name for pool in await native.read(reports.list_pools)]
-    pool = name_with("allocation", request.allocation_id, pools)
+    pool = await pool_with(native, request.allocation_id)
     await native.configure("host", request.host.name, {"pool": pool})
+
+
+@serves("Allocation.ReparentHosts")
+async def reparent_hosts(native: Native, request: Any) -> None:
+    pool = await pool_with(native, request.allocation.id)
+    known = {
+        id_of("host", host.name): host.name
+        for host in await native.read(host_queries.list_hosts, None)
+    }
+    for name in [known.get(h.id) or name_with("host", h.id, ()) for h in request.hosts.hosts]:
+        await native.configure("host", name, {"pool": pool})
 
 
 @serves("Host.AddTags")
@@ -118,6 +148,19 @@ async def get_procs(native: Native, request: Any) -> Fields:
     return {
         "procs": {"procs": procs[max(criteria.first_result - 1, 0) :][: most if most > 0 else None]}
     }
+
+
+@serves("Proc.UnbookProcs")
+async def unbook_procs(native: Native, request: Any) -> Fields:
+    procs = (await get_procs(native, request))["procs"]["procs"]
+    await unbook(native, [SimpleNamespace(id=proc["id"]) for proc in procs], request.kill)
+    return {"num_procs": len(procs)}
+
+
+async def pool_with(native: Native, id: str) -> str:
+    return name_with(
+        "allocation", id, [pool.name for pool in await native.read(reports.list_pools)]
+    )
 
 
 def all_hosts(connection: sa.Connection, name: str | None = None) -> list[Fields]:

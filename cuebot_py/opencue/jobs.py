@@ -21,6 +21,8 @@ _EDITS = {
     "Job.SetPriority": ("priority", "val"),
     "Job.SetMaxCores": ("max_cores", "val"),
     "Job.SetMaxGpus": ("max_gpus", "val"),
+    "Job.SetMinCores": ("min_cores", "val"),
+    "Job.SetMinGpus": ("min_gpus", "val"),
     "Job.SetMaxRetries": ("retries", "max_retries"),
     "Job.SetAutoEat": ("auto_eat", "value"),
 }
@@ -68,7 +70,7 @@ async def get_current(native: Native, request: Any) -> Fields:
 @serves("Job.GetJobs")
 async def get_jobs(native: Native, request: Any) -> Fields:
     found = await native.read(lambda c: searches.find_jobs(c, searches.jobs_matching(c, request.r)))
-    return {"jobs": {"jobs": [*map(_job, found)]}}
+    return {"jobs": {"jobs": [*map(job_message, found)]}}
 
 
 @serves("Job.GetJobNames")
@@ -92,6 +94,12 @@ async def kill(native: Native, request: Any) -> None:
     await native.call("KillFrames", job=request.job.id)
 
 
+@serves("Job.ShutdownIfCompleted")
+async def shutdown_if_completed(native: Native, request: Any) -> None:
+    """A job ends in the same commit as its last frame, so none is ever left to shut down."""
+    await job_id_of(native, request.job)
+
+
 def _serve_edit(call: str, key: str, field: str) -> None:
     @serves(call)
     async def edit(native: Native, request: Any) -> None:
@@ -111,7 +119,7 @@ async def job_id_of(native: Native, job: Any) -> str:
 
 async def job_with(native: Native, id: str) -> Fields:
     for found in await native.read(searches.find_jobs, queries.with_ids([id])):
-        return _job(found)
+        return job_message(found)
     raise pruned(id)
 
 
@@ -132,7 +140,7 @@ async def _launch(native: Native, text: str) -> dict[str, str]:
     return ids
 
 
-def _job(found: FoundJob) -> Fields:
+def job_message(found: FoundJob) -> Fields:
     job, counts = found.info, frame_counts(found.info.frames)
     folder = job_log_folder(job, job.id, found.opencue)
     left = counts["pending_frames"] * found.spent.get("avg_core_sec", 0)
@@ -146,6 +154,8 @@ def _job(found: FoundJob) -> Fields:
         "group": job.show,
         "facility": FACILITY,
         "priority": job.priority,
+        "min_cores": job.min_cores,
+        "min_gpus": job.min_gpus,
         "max_cores": MAX_CAP if job.max_cores is None else job.max_cores,
         "max_gpus": MAX_CAP if job.max_gpus is None else job.max_gpus,
         "log_dir": f"{found.log_root}/{folder}",

@@ -6,8 +6,11 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import sqlalchemy as sa
 
 from cuebot_py.dispatcher import Dispatcher
+from cuebot_py.opencue.rqd.hosts import RqdHosts
 from cuebot_py.rpc.access import CALLER
 from cuebot_py.rpc.farm_service import FarmService
+from cuebot_py.store import queries
+from cuefarm.errors import Refused
 from cuefarm.settings import setting_texts
 from cuefarm.wire import farm_pb2 as pb
 
@@ -17,6 +20,9 @@ _METHODS = pb.DESCRIPTOR.services_by_name["Farm"].methods_by_name
 
 
 class Native(FarmService):
+    rqds: RqdHosts | None = None
+    """None unless they may join."""
+
     @property
     def dispatcher(self) -> Dispatcher:
         return self._dispatcher
@@ -39,3 +45,8 @@ class Native(FarmService):
 
     async def configure(self, kind: str, name: str, settings: Mapping[str, object]) -> None:
         await self.call("ChangeSettings", kind=kind, name=name, settings=setting_texts(settings))
+
+    async def require_new(self, kind: str, name: str) -> None:
+        """Here, setting something makes it. OpenCue's clients expect that not to overwrite."""
+        if any(row["name"] == name for row in await self.read(queries.settings_rows, kind)):
+            raise Refused(f"There is a {kind} {name!r} already. Change that one instead.")

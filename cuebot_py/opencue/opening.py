@@ -9,6 +9,7 @@ from cuebot_py.dispatcher import Dispatcher
 from cuebot_py.listening import free_address
 from cuebot_py.opencue.native import Native
 from cuebot_py.opencue.port import Port, parse_networks
+from cuebot_py.opencue.rqd.hosts import RqdHosts
 from cuebot_py.rpc.quotas import Quotas
 from cuebot_py.settings import Settings
 from cuefarm.errors import InvalidInput
@@ -23,6 +24,8 @@ class Opening:
     def __init__(self, settings: Settings, address: str) -> None:
         self._settings, self._networks = settings, parse_networks(settings.opencue_allow)
         self._host, self._port, is_loopback = free_address(address, "--opencue", _DEFAULT_PORT)
+        if (log_root := settings.opencue_rqd_logs) and not log_root.is_absolute():
+            raise InvalidInput("--opencue-rqd-logs is a folder on the hosts. Give its full path.")
         if not (is_loopback or self._networks):
             raise InvalidInput(
                 f"--opencue {address} would turn away every other machine, since OpenCue's "
@@ -33,6 +36,8 @@ class Opening:
         self, dispatcher: Dispatcher, database: sa.Engine, route: Route
     ) -> grpc.aio.Server:
         settings, native = self._settings, Native(dispatcher, database, route)
+        if log_root := settings.opencue_rqd_logs:
+            native.rqds = RqdHosts(dispatcher, str(log_root), settings.opencue_rqd_port)
         quotas = Quotas(settings.max_rate, settings.max_watchers)
         server = Port(native, settings.opencue_role, self._networks, quotas).server
         port = server.add_insecure_port(f"{self._host}:{self._port}")

@@ -11,7 +11,7 @@ import grpc
 from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from cuebot_py.opencue.calls import HANDLERS, Unsupported
+from cuebot_py.opencue.calls import HANDLERS, PEER, Unsupported
 from cuebot_py.opencue.native import Native
 from cuebot_py.rpc.access import CALLER, Caller
 from cuebot_py.rpc.guard import Context, database_outages
@@ -22,12 +22,15 @@ from cuefarm.wire.transport import MAX_REQUEST_BYTES, status_of
 
 _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 _Network = ipaddress.IPv4Network | ipaddress.IPv6Network
-PROTOS = ("cue", "job", "host", "show", "service", "limit", "facility", "depend")
-_HANDLERS = "jobs layers frames depends comments hosts settings"
+PROTOS = "cue job host show service limit facility depend subscription report rqd"
+_HANDLERS = """
+    jobs layers frames reordering updated_frames depends comments hosts shows allocations settings
+    rqd.reports
+"""
 _OPTIONS = [("grpc.max_receive_message_length", MAX_REQUEST_BYTES), ("grpc.so_reuseport", 0)]
 _NAME = "opencue"
 
-for _module in PROTOS:
+for _module in PROTOS.split():
     importlib.import_module(f"opencue_proto.{_module}_pb2")
 for _module in _HANDLERS.split():
     importlib.import_module(f"{__package__}.{_module}")
@@ -78,7 +81,7 @@ class Port(grpc.GenericRpcHandler):
         address = getattr(address, "ipv4_mapped", None) or address
         if not is_admitted(address, self._networks):
             raise Forbidden(f"{address} may not use this port. Ask an admin for --opencue-allow.")
-        self._native.dispatcher.require_leading()
+        PEER.set(str(address))
         self._quotas.charge(str(address))
         return Caller(_NAME, self._token, f"{_NAME} {self._token.role} at {address}")
 
@@ -91,6 +94,8 @@ class Port(grpc.GenericRpcHandler):
             message = message_factory.GetMessageClass(method.input_type).FromString(request)
         except DecodeError:
             raise InvalidInput(f"That is not a request for {call}.") from None
+        if not call.startswith("RqdReport."):
+            self._native.dispatcher.require_leading()
         fields = await handler(self._native, message)
         reply = message_factory.GetMessageClass(method.output_type)(**fields or {})
         return bytes(reply.SerializeToString())

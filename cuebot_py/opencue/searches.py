@@ -1,6 +1,7 @@
 """OpenCue's searches, and the figures that its messages have and the native records lack."""
 
 from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -16,7 +17,7 @@ from cuefarm.units import MILLI
 
 _Condition = sa.ColumnElement[bool]
 _PROGRESS, _ATTEMPTS = t.job_progress.c, t.attempts.c
-_PENDING = _PROGRESS.finished_at.is_(None) | (t.jobs.c.opencue & (_PROGRESS.state == "failed"))
+PENDING = _PROGRESS.finished_at.is_(None) | (t.jobs.c.opencue & (_PROGRESS.state == "failed"))
 """Dead frames keep a job of OpenCue's in its clients' lists, for a wrangler to retry."""
 _CARDS = sa.select(sa.func.count()).where(t.claims.c.attempt_id == _ATTEMPTS.id).scalar_subquery()
 _COMMENT = t.history.c.kind == "comment"
@@ -38,7 +39,7 @@ def find_jobs(connection: sa.Connection, condition: _Condition) -> list[FoundJob
     commonest_root = sa.select(sa.func.mode().within_group(t.hosts.c.log_root))
     query = sa.select(
         t.jobs.c.id,
-        _PENDING,
+        PENDING,
         sa.select(sa.func.count()).where(t.layers.c.job_id == t.jobs.c.id).scalar_subquery(),
         sa.exists().where(t.history.c.job_id == t.jobs.c.id, _COMMENT),
         t.jobs.c.opencue,
@@ -61,17 +62,21 @@ def jobs_matching(connection: sa.Connection, criteria: Any) -> _Condition:
     exact = {"ids": sa.cast(jobs.id, sa.Text), "users": jobs.owner}
     exact |= {"shots": jobs.shot, "shows": jobs.show}
     return sa.and_(
-        sa.true() if criteria.include_finished else _PENDING,
+        sa.true() if criteria.include_finished else PENDING,
         *(_any_of(column, getattr(criteria, field)) for field, column in exact.items()),
         _names_like(connection, jobs.name, criteria.jobs, criteria),
     )
+
+
+def pending_jobs_of(connection: sa.Connection, show: str) -> list[FoundJob]:
+    return find_jobs(connection, PENDING & (t.jobs.c.show == check_text(show, "show")))
 
 
 def pending_job(connection: sa.Connection, name: str) -> str | None:
     """The newest one's id."""
     names = check_text(name, "job"), name.lower()
     query = sa.select(t.jobs.c.id).join_from(t.jobs, t.job_progress)
-    query = query.where(_PENDING, t.jobs.c.name.in_(names)).order_by(t.jobs.c.sequence.desc())
+    query = query.where(PENDING, t.jobs.c.name.in_(names)).order_by(t.jobs.c.sequence.desc())
     id: str | None = connection.scalar(query.limit(1))
     return id
 
@@ -131,6 +136,21 @@ def bookings_of(
         .order_by(_ATTEMPTS.number)
     )
     return {row["frame"]: row for row in fetch(connection, query)}
+
+
+def ran_since(connection: sa.Connection, job_id: str, moment: datetime) -> list[tuple[int, int]]:
+    """Layers' indices, and positions."""
+    lately = _ATTEMPTS.ended_at.is_(None) | (_ATTEMPTS.ended_at >= moment)
+    query = sa.select(*_ATTEMPTS["layer_index", "position"])
+    return list(connection.execute(query.where(_ATTEMPTS.job_id == job_id, lately)).tuples())
+
+
+def seats_held(connection: sa.Connection) -> list[Row]:
+    """How many frames each host runs under each limit."""
+    limit = sa.func.unnest(t.layers.c.limits).label("limit")
+    held = sa.select(_ATTEMPTS.host, limit).join_from(t.attempts, t.layers)
+    each = held.where(_ATTEMPTS.ended_at.is_(None)).subquery()
+    return fetch(connection, sa.select(each, sa.func.count().label("frames")).group_by(*each.c))
 
 
 def awaiting_jobs(connection: sa.Connection, job_id: str) -> list[str]:

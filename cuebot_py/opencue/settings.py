@@ -1,27 +1,14 @@
-"""Shows, services, limits, and allocations, which are pools."""
+"""Services and limits."""
 
 from typing import Any
 
-import sqlalchemy as sa
-
-from cuebot_py.opencue.calls import Fields, serves
-from cuebot_py.opencue.hosts import all_hosts
+from cuebot_py.opencue import searches
+from cuebot_py.opencue.calls import Fields, Unsupported, named, serves
 from cuebot_py.opencue.native import Native
-from cuebot_py.opencue.units import FACILITY, allocation_name, allocation_tag, id_of, kib
-from cuebot_py.store import queries, reports
-from cuefarm.errors import Refused, no_such
+from cuebot_py.opencue.units import id_of, kib, size_of
+from cuebot_py.store import reports
+from cuefarm.opencue.layers import any_of_tags
 from cuefarm.records import LimitInfo, ServiceInfo
-from cuefarm.units import MAX_CAP
-
-
-@serves("Show.GetShows", "Show.GetActiveShows")
-async def get_shows(native: Native, request: Any) -> Fields:
-    return {"shows": {"shows": await native.read(_shows)}}
-
-
-@serves("Show.FindShow")
-async def find_show(native: Native, request: Any) -> Fields:
-    return {"show": _named("show", request.name, await native.read(_shows))}
 
 
 @serves("Service.GetDefaultServices")
@@ -32,7 +19,43 @@ async def get_services(native: Native, request: Any) -> Fields:
 @serves("Service.GetService")
 async def get_service(native: Native, request: Any) -> Fields:
     services = (await get_services(native, request))["services"]["services"]
-    return {"service": _named("service", request.name, services)}
+    return {"service": named("service", request.name, services)}
+
+
+@serves("Service.CreateService")
+async def create_service(native: Native, request: Any) -> Fields:
+    await native.require_new("service", request.data.name)
+    await _set_service(native, request.data)
+    return await get_service(native, request.data)
+
+
+@serves("Service.Update")
+async def update_service(native: Native, request: Any) -> None:
+    await get_service(native, request.service)
+    await _set_service(native, request.service)
+
+
+@serves("Service.Delete")
+async def delete_service(native: Native, request: Any) -> None:
+    await native.call("DeleteSettings", kind="service", name=request.service.name)
+
+
+@serves("Limit.GetHolds")
+async def get_holds(native: Native, request: Any) -> Fields:
+    per = {each.name: each.per for each in await native.read(reports.list_limits)}
+    holds = [
+        {
+            "limit_id": id_of("limit", row["limit"]),
+            "limit_name": row["limit"],
+            "host_id": id_of("host", row["host"]),
+            "host_name": row["host"],
+            "tokens": 1 if per[row["limit"]] == "host" else row["frames"],
+        }
+        for row in await native.read(searches.seats_held)
+        if row["limit"] in per
+        if request.limit_name in ("", row["limit"]) and request.host_name in ("", row["host"])
+    ]
+    return {"holds": holds}
 
 
 @serves("Limit.GetAll")
@@ -42,13 +65,12 @@ async def get_limits(native: Native, request: Any) -> Fields:
 
 @serves("Limit.Find")
 async def find_limit(native: Native, request: Any) -> Fields:
-    return {"limit": _named("limit", request.name, (await get_limits(native, request))["limits"])}
+    return {"limit": named("limit", request.name, (await get_limits(native, request))["limits"])}
 
 
 @serves("Limit.Create")
 async def create_limit(native: Native, request: Any) -> Fields:
-    if any(each.name == request.name for each in await native.read(reports.list_limits)):
-        raise Refused(f"There is a limit {request.name!r}. Set its maximum instead.")
+    await native.require_new("limit", request.name)
     await native.configure("limit", request.name, {"seats": request.max_value})
     return await find_limit(native, request)
 
@@ -64,48 +86,17 @@ async def delete_limit(native: Native, request: Any) -> None:
     await native.call("DeleteSettings", kind="limit", name=request.name)
 
 
-@serves("Allocation.GetAll")
-async def get_allocations(native: Native, request: Any) -> Fields:
-    return {"allocations": {"allocations": await native.read(_allocations)}}
-
-
-@serves("Allocation.Find")
-async def find_allocation(native: Native, request: Any) -> Fields:
-    return {"allocation": _named("pool", request.name, await native.read(_allocations))}
-
-
-@serves("Allocation.GetHosts")
-async def get_allocations_hosts(native: Native, request: Any) -> Fields:
-    hosts = await native.read(all_hosts)
-    return {"hosts": {"hosts": [h for h in hosts if h["alloc_name"] == request.allocation.name]}}
-
-
-def _named(kind: str, name: str, messages: list[Fields]) -> Fields:
-    for message in messages:
-        if message["name"] == name:
-            return message
-    raise no_such(kind, name, [message["name"] for message in messages])
-
-
-def _shows(connection: sa.Connection) -> list[Fields]:
-    jobs = queries.jobs_where(connection, queries.listed(False, None))
-    shows = []
-    for name in dict.fromkeys(each.name for each in reports.list_shows(connection)):
-        own = [job for job in jobs if job.show == name]
-        stats = {
-            "pending_jobs": len(own),
-            "running_frames": sum(job.frames["running"] + job.frames["held"] for job in own),
-            "pending_frames": sum(job.frames["waiting"] + job.frames["depend"] for job in own),
-            "dead_frames": sum(job.frames["dead"] for job in own),
-            "reserved_cores": sum(job.cores_booked for job in own),
-            "reserved_gpus": sum(job.gpus_booked for job in own),
-        }
-        shows.append(
-            {"id": id_of("show", name), "name": name, "show_stats": stats}
-            | dict.fromkeys(("active", "booking_enabled", "dispatch_enabled"), True)
-            | dict.fromkeys(("default_max_cores", "default_max_gpus"), MAX_CAP)
-        )
-    return shows
+async def _set_service(native: Native, service: Any) -> None:
+    if service.timeout or service.timeout_llu:
+        raise Unsupported("a service's timeouts. Set them on layers")
+    needs = {
+        "cores": service.min_cores / 100 or None,
+        "memory": size_of(service.min_memory),
+        "gpus": service.min_gpus or None,
+        "gpu_memory": size_of(service.min_gpu_memory),
+        "tags": any_of_tags(service.tags),
+    }
+    await native.configure("service", service.name, needs)
 
 
 def _service(service: ServiceInfo) -> Fields:
@@ -114,6 +105,8 @@ def _service(service: ServiceInfo) -> Fields:
         "name": service.name,
         "min_cores": round((service.cores or 1) * 100),
         "min_memory": kib(service.memory_mib),
+        # The farm raises memory by a quarter. pycue will not save a service in which this is 0.
+        "min_memory_increase": kib(service.memory_mib or 256) // 4,
         "min_gpus": service.gpus,
         "min_gpu_memory": kib(service.gpu_memory_mib),
         "tags": [tag for either in service.tags for tag in either.split("|")],
@@ -128,29 +121,3 @@ def _limit(limit: LimitInfo) -> Fields:
         "current_running": limit.seats_used,
         "current_usage": limit.seats_used,
     }
-
-
-def _allocations(connection: sa.Connection) -> list[Fields]:
-    hosts, allocations = all_hosts(connection), []
-    for pool in reports.list_pools(connection):
-        own = [host for host in hosts if host["alloc_name"] == allocation_name(pool.name)]
-        locked = [host for host in own if host["lock_state"] != "OPEN"]
-        usable = [host for host in own if (host["state"], host["lock_state"]) == ("UP", "OPEN")]
-        down = [host for host in own if host["state"] != "UP"]
-        stats = {"hosts": len(own), "locked_hosts": len(locked), "down_hosts": len(down)}
-        for unit in ("cores", "gpus"):
-            stats[unit] = sum(host[unit] for host in own)
-            stats[f"idle_{unit}"] = sum(host[f"idle_{unit}"] for host in own)
-            stats[f"running_{unit}"] = stats[unit] - stats[f"idle_{unit}"]
-            stats[f"available_{unit}"] = sum(host[f"idle_{unit}"] for host in usable)
-            stats[f"locked_{unit}"] = sum(host[f"idle_{unit}"] for host in locked)
-        allocations.append(
-            {
-                "id": id_of("allocation", pool.name),
-                "name": allocation_name(pool.name),
-                "tag": allocation_tag(pool.name),
-                "facility": FACILITY,
-                "stats": stats,
-            }
-        )
-    return allocations

@@ -26,7 +26,9 @@ _CALLS = {
         SubmitJob CheckJob PauseJob KillFrames RetryFrames EatFrames MarkFramesDone EditJob
         ResubmitJob AddDependencies ReleaseDependency Comment ReclaimHost
     """,
-    _WRANGLERS: "ClearHost RemoveHost LockHost LockGpu ClearGpu ChangeSettings DeleteSettings",
+    _WRANGLERS: """
+        QuarantineHost ClearHost RemoveHost LockHost LockGpu ClearGpu ChangeSettings DeleteSettings
+    """,
     _ADMINS: "CreateToken RevokeToken ListTokens GetRoute",
     ("agent", *_ADMINS): "Join",
 }

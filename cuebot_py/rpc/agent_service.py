@@ -70,7 +70,7 @@ class AgentService(agent_pb2_grpc.AgentLinkServicer):
         for part in report.log_parts:
             link.deliver(part)
         if (urgent := bool(report.results or report.inventory or report.leaving)) or cards:
-            results = tuple(map(_storable, report.results))
+            results = tuple(map(storable, report.results))
             news = results, report.inventory, cards, report.leaving
             self._dispatcher.tell(HostReported(link.id, *news), urgent=urgent)
 
@@ -97,7 +97,7 @@ async def _next_report(reports: AsyncIterator[pb.Report]) -> Report:
         raise InvalidInput(f"A report cannot be read ({error}). Upgrade the server.") from None
 
 
-def _storable(result: Result) -> Result:
+def storable(result: Result) -> Result:
     """Whatever a frame printed, its result must not be what PostgreSQL refuses."""
     usage = result.usage
     times = {name: getattr(usage, name) for name in ("run_seconds", "cpu_seconds", "gpu_seconds")}

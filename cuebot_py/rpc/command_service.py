@@ -92,6 +92,9 @@ class CommandCalls(Calls):
         command = events.LockHost(id_of(request), request.host, request.locked, request.recall)
         return await self._obey(command)
 
+    async def QuarantineHost(self, request: pb.HostCommand, context: Context) -> pb.Receipt:
+        return await self._obey(events.QuarantineHost(id_of(request), request.host))
+
     async def ClearHost(self, request: pb.HostCommand, context: Context) -> pb.Receipt:
         return await self._obey(events.ClearHost(id_of(request), request.host))
 

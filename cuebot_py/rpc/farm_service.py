@@ -184,7 +184,8 @@ class FarmService(CommandCalls, WatchCalls):
         check_whole(length, "length", 0, 2**31)
         attempt = check_text(request.layer, "layer"), request.frame, request.attempt
         place = await self._read(attempt_queries.find_log, job_of(request), *attempt)
-        cause = "that host is not connected"
+        is_up = self._dispatcher.links.of_host(place.host)
+        cause = "no agent shares that host's log folder" if is_up else "that host is not connected"
         if link := self._dispatcher.link_to_logs(place.host, place.log_root):
             part = await link.read_log(place.log_name, place.owner, offset, length)
             if part.error is None:

@@ -10,7 +10,7 @@ from cuebot_py.core.jobs import FrameState, Job, Layer
 from cuebot_py.scheduling.holds import is_capped
 from cuebot_py.scheduling.shape import Shape
 
-Rank = tuple[bool, int, int, int, int]
+Rank = tuple[bool, bool, int, int, int, int]
 
 
 @dataclass(slots=True, eq=False)
@@ -54,7 +54,7 @@ class Queues:
             if layer.wants_hosts:
                 shape, waiting = Shape.of(layer), layer.counts[FrameState.WAITING]
                 ticket = tickets.get(shape) or tickets.setdefault(shape, Ticket(job, shape, clock))
-                bisect.insort(ticket.layers, layer, key=lambda each: each.index)
+                bisect.insort(ticket.layers, layer, key=lambda each: each.turn)
                 ticket.frames += waiting
                 self._entries[layer] = ticket, waiting
         if tickets := {shape: ticket for shape, ticket in tickets.items() if ticket.layers}:
@@ -132,8 +132,10 @@ def _index(tickets: list[Ticket], ticket: Ticket) -> int:
 
 def _rank(ticket: Ticket) -> Rank:
     """Of equal priorities, whoever holds the least goes next."""
-    job, held = ticket.job, ticket.job.held.of(on_cards=ticket.shape.gpus > 0)
-    return not job.spec.rush, -job.spec.priority, held, job.sequence, ticket.layers[0].index
+    job, spec, on_cards = ticket.job, ticket.job.spec, ticket.shape.gpus > 0
+    held = job.held.of(on_cards)
+    has_minimum = held >= (spec.min_gpu_milli if on_cards else spec.min_millicores)
+    return not spec.rush, has_minimum, -spec.priority, held, job.sequence, ticket.layers[0].turn
 
 
 rank_of: Callable[[Ticket], Rank] = operator.attrgetter("rank")

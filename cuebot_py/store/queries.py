@@ -28,6 +28,8 @@ _IN_THOUSANDTHS = {
     "gpus_booked": "gpu_milli_held",
     "max_cores": "max_millicores",
     "max_gpus": "max_gpu_milli",
+    "min_cores": "min_millicores",
+    "min_gpus": "min_gpu_milli",
 }
 _JOBS = t.jobs.join(t.job_progress)
 _UNFINISHED = t.job_progress.c.finished_at.is_(None)

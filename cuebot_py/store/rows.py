@@ -83,6 +83,8 @@ def _job_progress(job: Job, now: datetime) -> Row:
         "killed": job.killed,
         "max_millicores": job.spec.max_millicores,
         "max_gpu_milli": job.spec.max_gpu_milli,
+        "min_millicores": job.spec.min_millicores,
+        "min_gpu_milli": job.spec.min_gpu_milli,
         "rush": job.spec.rush,
         "auto_eat": job.spec.auto_eat,
         "millicores_held": job.held.millicores,

@@ -118,6 +118,8 @@ job_progress = Table(
     _required("gpu_milli_held", BigInteger),
     Column("expected_at", _TIME),
     Column("finished_at", _TIME),
+    _required("min_millicores", Integer),
+    _required("min_gpu_milli", Integer),
     Index("jobs_unfinished", "job_id", postgresql_where=text("finished_at IS NULL")),
     Index("jobs_by_end", "finished_at"),
 )
@@ -155,6 +157,8 @@ layers = Table(
     _required("order", Text),
     _required("hold_if_lost", Boolean),
     _required("env", JSONB),
+    Column("first", Text),
+    Column("turn", Integer),
 )
 
 layer_progress = Table(

@@ -67,6 +67,15 @@ def set_host(name: str, **settings: Any) -> None:
     say(f"{name} is in pool {info.pool}, with the tags: {', '.join(info.tags) or 'none'}.")
 
 
+@host.command("quarantine")
+@click.argument("name", metavar="HOST")
+def quarantine_host(name: str) -> None:
+    """Set it aside for repair. Frames that fail on it from now on spend no retry."""
+    with connect() as farm:
+        farm.host(name).quarantine()
+    say(f"Quarantined {name}. `cuefarm host clear {name}` ends that.")
+
+
 @host.command("clear")
 @click.argument("name", metavar="HOST")
 def clear_host(name: str) -> None:

@@ -89,12 +89,16 @@ def done(job: str, layer: str | None, frames: str | None) -> None:
 @job_argument
 @layer_option
 @editable_options
+@click.option("--min-cores", metavar="N", help="Until it holds these, pass higher priorities.")
+@click.option("--min-gpus", metavar="N", help="Likewise.")
+@click.option("--first", metavar="RANGE", help="Start these frames first, in the order written.")
+@click.option("--turn", metavar="N", help="The layer's place among the job's layers, from 1.")
 def edit(job: str, layer: str | None, **fields: Any) -> None:
     """Change a job, for the frames that start from now on. The value 'none' restores a default.
 
     \b
       cuefarm edit lighting --priority 80 --max-gpus 16
-      cuefarm edit lighting --layer beauty --gpu-memory 24G --order preview
+      cuefarm edit lighting --layer beauty --gpu-memory 24G --first 1050-1060
     """
     with connect() as farm:
         (found := farm.job(job)).edit(layer=layer, **given(fields))

@@ -91,6 +91,8 @@ class JobSpec(google.protobuf.message.Message):
     AUTO_EAT_FIELD_NUMBER: builtins.int
     DEPENDENCIES_FIELD_NUMBER: builtins.int
     OPENCUE_FIELD_NUMBER: builtins.int
+    MIN_MILLICORES_FIELD_NUMBER: builtins.int
+    MIN_GPU_MILLI_FIELD_NUMBER: builtins.int
     name: builtins.str
     show: builtins.str
     shot: builtins.str
@@ -106,6 +108,9 @@ class JobSpec(google.protobuf.message.Message):
     auto_eat: builtins.bool
     opencue: builtins.bool
     """Frames get OpenCue's variables and log paths, and no unfinished job may have the same name."""
+    min_millicores: builtins.int
+    """While it holds less, it goes before the higher priorities of its show."""
+    min_gpu_milli: builtins.int
     @property
     def env(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
     @property
@@ -131,9 +136,11 @@ class JobSpec(google.protobuf.message.Message):
         auto_eat: builtins.bool = ...,
         dependencies: collections.abc.Iterable[global___DependencySpec] | None = ...,
         opencue: builtins.bool = ...,
+        min_millicores: builtins.int = ...,
+        min_gpu_milli: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_max_gpu_milli", b"_max_gpu_milli", "_max_millicores", b"_max_millicores", "_shot", b"_shot", "max_gpu_milli", b"max_gpu_milli", "max_millicores", b"max_millicores", "shot", b"shot"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_max_gpu_milli", b"_max_gpu_milli", "_max_millicores", b"_max_millicores", "_shot", b"_shot", "auto_eat", b"auto_eat", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "dependencies", b"dependencies", "env", b"env", "layers", b"layers", "max_gpu_milli", b"max_gpu_milli", "max_millicores", b"max_millicores", "name", b"name", "opencue", b"opencue", "paused", b"paused", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "user", b"user"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_max_gpu_milli", b"_max_gpu_milli", "_max_millicores", b"_max_millicores", "_shot", b"_shot", "auto_eat", b"auto_eat", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "dependencies", b"dependencies", "env", b"env", "layers", b"layers", "max_gpu_milli", b"max_gpu_milli", "max_millicores", b"max_millicores", "min_gpu_milli", b"min_gpu_milli", "min_millicores", b"min_millicores", "name", b"name", "opencue", b"opencue", "paused", b"paused", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "user", b"user"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_gpu_milli", b"_max_gpu_milli"]) -> typing.Literal["max_gpu_milli"] | None: ...
     @typing.overload
@@ -241,6 +248,8 @@ class LayerSpec(google.protobuf.message.Message):
     SEQUENTIAL_FIELD_NUMBER: builtins.int
     ORDER_FIELD_NUMBER: builtins.int
     HOLD_IF_LOST_FIELD_NUMBER: builtins.int
+    FIRST_FIELD_NUMBER: builtins.int
+    TURN_FIELD_NUMBER: builtins.int
     name: builtins.str
     shell: builtins.bool
     frames: builtins.str
@@ -267,6 +276,10 @@ class LayerSpec(google.protobuf.message.Message):
     order: builtins.str
     """"forward", "reverse" or "preview"."""
     hold_if_lost: builtins.bool
+    first: builtins.str
+    """Frames that start before the others, in the order written."""
+    turn: builtins.int
+    """Its place among the job's layers, from 1. Absent: as it was added."""
     @property
     def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The arguments; or, with `shell`, one line for /bin/sh."""
@@ -311,9 +324,13 @@ class LayerSpec(google.protobuf.message.Message):
         sequential: builtins.bool = ...,
         order: builtins.str = ...,
         hold_if_lost: builtins.bool = ...,
+        first: builtins.str | None = ...,
+        turn: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpus", b"gpus", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "pool", b"pool", "service", b"service", "timeout_seconds", b"timeout_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "check_outputs", b"check_outputs", "chunk", b"chunk", "command", b"command", "env", b"env", "frames", b"frames", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpu_models", b"gpu_models", "gpus", b"gpus", "hold_if_lost", b"hold_if_lost", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "name", b"name", "order", b"order", "outputs", b"outputs", "pool", b"pool", "retries", b"retries", "sequential", b"sequential", "service", b"service", "shell", b"shell", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "units", b"units", "whole_host", b"whole_host"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "first", b"first", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpus", b"gpus", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "pool", b"pool", "service", b"service", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_outputs", b"check_outputs", "chunk", b"chunk", "command", b"command", "env", b"env", "first", b"first", "frames", b"frames", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpu_models", b"gpu_models", "gpus", b"gpus", "hold_if_lost", b"hold_if_lost", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "name", b"name", "order", b"order", "outputs", b"outputs", "pool", b"pool", "retries", b"retries", "sequential", b"sequential", "service", b"service", "shell", b"shell", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "units", b"units", "whole_host", b"whole_host"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_first", b"_first"]) -> typing.Literal["first"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_gpu_link", b"_gpu_link"]) -> typing.Literal["gpu_link"] | None: ...
     @typing.overload
@@ -334,6 +351,8 @@ class LayerSpec(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_service", b"_service"]) -> typing.Literal["service"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_timeout_seconds", b"_timeout_seconds"]) -> typing.Literal["timeout_seconds"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_turn", b"_turn"]) -> typing.Literal["turn"] | None: ...
 
 global___LayerSpec = LayerSpec
 
@@ -804,6 +823,8 @@ class JobInfo(google.protobuf.message.Message):
     MAX_GPUS_FIELD_NUMBER: builtins.int
     RUSH_FIELD_NUMBER: builtins.int
     AUTO_EAT_FIELD_NUMBER: builtins.int
+    MIN_CORES_FIELD_NUMBER: builtins.int
+    MIN_GPUS_FIELD_NUMBER: builtins.int
     id: builtins.str
     name: builtins.str
     show: builtins.str
@@ -820,6 +841,8 @@ class JobInfo(google.protobuf.message.Message):
     max_gpus: builtins.float
     rush: builtins.bool
     auto_eat: builtins.bool
+    min_cores: builtins.float
+    min_gpus: builtins.float
     @property
     def frames(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]: ...
     def __init__(
@@ -842,9 +865,11 @@ class JobInfo(google.protobuf.message.Message):
         max_gpus: builtins.float | None = ...,
         rush: builtins.bool = ...,
         auto_eat: builtins.bool = ...,
+        min_cores: builtins.float = ...,
+        min_gpus: builtins.float = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "expected_at", b"expected_at", "finished_at", b"finished_at", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "shot", b"shot"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "auto_eat", b"auto_eat", "cores_booked", b"cores_booked", "expected_at", b"expected_at", "finished_at", b"finished_at", "frames", b"frames", "gpus_booked", b"gpus_booked", "id", b"id", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "name", b"name", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "state", b"state", "submitted_at", b"submitted_at", "user", b"user"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "auto_eat", b"auto_eat", "cores_booked", b"cores_booked", "expected_at", b"expected_at", "finished_at", b"finished_at", "frames", b"frames", "gpus_booked", b"gpus_booked", "id", b"id", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "min_cores", b"min_cores", "min_gpus", b"min_gpus", "name", b"name", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "state", b"state", "submitted_at", b"submitted_at", "user", b"user"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_expected_at", b"_expected_at"]) -> typing.Literal["expected_at"] | None: ...
     @typing.overload
@@ -1117,6 +1142,8 @@ class LayerInfo(google.protobuf.message.Message):
     MEAN_SECONDS_FIELD_NUMBER: builtins.int
     LEARNED_MEMORY_MIB_FIELD_NUMBER: builtins.int
     ON_LOST_FIELD_NUMBER: builtins.int
+    FIRST_FIELD_NUMBER: builtins.int
+    TURN_FIELD_NUMBER: builtins.int
     name: builtins.str
     range: builtins.str
     chunk: builtins.int
@@ -1138,6 +1165,8 @@ class LayerInfo(google.protobuf.message.Message):
     mean_seconds: builtins.float
     learned_memory_mib: builtins.int
     on_lost: builtins.str
+    first: builtins.str
+    turn: builtins.int
     @property
     def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -1180,11 +1209,15 @@ class LayerInfo(google.protobuf.message.Message):
         mean_seconds: builtins.float | None = ...,
         learned_memory_mib: builtins.int | None = ...,
         on_lost: builtins.str = ...,
+        first: builtins.str | None = ...,
+        turn: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cores", b"_cores", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "cores", b"cores", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_share", b"gpu_share", "learned_memory_mib", b"learned_memory_mib", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "pool", b"pool", "service", b"service", "timeout_seconds", b"timeout_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cores", b"_cores", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "chunk", b"chunk", "command", b"command", "cores", b"cores", "frames", b"frames", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_models", b"gpu_models", "gpu_share", b"gpu_share", "gpus", b"gpus", "learned_memory_mib", b"learned_memory_mib", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "name", b"name", "on_lost", b"on_lost", "order", b"order", "outputs", b"outputs", "paused", b"paused", "pool", b"pool", "range", b"range", "retries", b"retries", "sequential", b"sequential", "service", b"service", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "whole_host", b"whole_host"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cores", b"_cores", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "cores", b"cores", "first", b"first", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_share", b"gpu_share", "learned_memory_mib", b"learned_memory_mib", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "pool", b"pool", "service", b"service", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cores", b"_cores", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "chunk", b"chunk", "command", b"command", "cores", b"cores", "first", b"first", "frames", b"frames", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_models", b"gpu_models", "gpu_share", b"gpu_share", "gpus", b"gpus", "learned_memory_mib", b"learned_memory_mib", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "name", b"name", "on_lost", b"on_lost", "order", b"order", "outputs", b"outputs", "paused", b"paused", "pool", b"pool", "range", b"range", "retries", b"retries", "sequential", b"sequential", "service", b"service", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "whole_host", b"whole_host"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cores", b"_cores"]) -> typing.Literal["cores"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_first", b"_first"]) -> typing.Literal["first"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_gpu_link", b"_gpu_link"]) -> typing.Literal["gpu_link"] | None: ...
     @typing.overload
@@ -1205,6 +1238,8 @@ class LayerInfo(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_service", b"_service"]) -> typing.Literal["service"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_timeout_seconds", b"_timeout_seconds"]) -> typing.Literal["timeout_seconds"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_turn", b"_turn"]) -> typing.Literal["turn"] | None: ...
 
 global___LayerInfo = LayerInfo
 

@@ -74,6 +74,11 @@ class FarmStub(object):
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.CommentRequest.SerializeToString,
                 response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
                 )
+        self.QuarantineHost = channel.unary_unary(
+                '/cuefarm.v1.Farm/QuarantineHost',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.HostCommand.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+                )
         self.ClearHost = channel.unary_unary(
                 '/cuefarm.v1.Farm/ClearHost',
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.HostCommand.SerializeToString,
@@ -338,6 +343,12 @@ class FarmServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def Comment(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def QuarantineHost(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -638,6 +649,11 @@ def add_FarmServicer_to_server(servicer, server):
             'Comment': grpc.unary_unary_rpc_method_handler(
                     servicer.Comment,
                     request_deserializer=cuefarm_dot_wire_dot_farm__pb2.CommentRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.SerializeToString,
+            ),
+            'QuarantineHost': grpc.unary_unary_rpc_method_handler(
+                    servicer.QuarantineHost,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.HostCommand.FromString,
                     response_serializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.SerializeToString,
             ),
             'ClearHost': grpc.unary_unary_rpc_method_handler(
@@ -1040,6 +1056,23 @@ class Farm(object):
             metadata=None):
         return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/Comment',
             cuefarm_dot_wire_dot_farm__pb2.CommentRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def QuarantineHost(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/QuarantineHost',
+            cuefarm_dot_wire_dot_farm__pb2.HostCommand.SerializeToString,
             cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)

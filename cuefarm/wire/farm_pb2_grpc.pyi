@@ -90,6 +90,11 @@ class FarmStub:
         cuefarm.wire.farm_pb2.Receipt,
     ]
 
+    QuarantineHost: grpc.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.HostCommand,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
     ClearHost: grpc.UnaryUnaryMultiCallable[
         cuefarm.wire.farm_pb2.HostCommand,
         cuefarm.wire.farm_pb2.Receipt,
@@ -347,6 +352,11 @@ class FarmAsyncStub:
 
     Comment: grpc.aio.UnaryUnaryMultiCallable[
         cuefarm.wire.farm_pb2.CommentRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    QuarantineHost: grpc.aio.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.HostCommand,
         cuefarm.wire.farm_pb2.Receipt,
     ]
 
@@ -631,6 +641,13 @@ class FarmServicer(metaclass=abc.ABCMeta):
     def Comment(
         self,
         request: cuefarm.wire.farm_pb2.CommentRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[cuefarm.wire.farm_pb2.Receipt, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Receipt]]: ...
+
+    @abc.abstractmethod
+    def QuarantineHost(
+        self,
+        request: cuefarm.wire.farm_pb2.HostCommand,
         context: _ServicerContext,
     ) -> typing.Union[cuefarm.wire.farm_pb2.Receipt, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Receipt]]: ...
 

@@ -11,9 +11,9 @@ from dataclasses import replace
 import click
 
 from cuefarm.config import Config, load_config
+from cuefarm.declared_cards import parse_cards
 from cuefarm.link import Inventory
 from cuefarm.units import parse_cores, parse_size
-from rqd_py.gpus.declared import parse_cards
 from rqd_py.simulated.host import SimulatedHost
 
 LABEL = "simulated"

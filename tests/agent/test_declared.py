@@ -1,7 +1,7 @@
 import pytest
 
 from cuefarm import InvalidInput
-from rqd_py.gpus.declared import parse_cards
+from cuefarm.declared_cards import parse_cards
 
 
 def test_cards_are_numbered_as_written():

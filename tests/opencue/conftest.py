@@ -19,6 +19,7 @@ class OpenCue:
         served = until(lambda: re.search(r"served on (\S+),", studio.server.output()))
         self.address = served[1]
         own = {"CUEBOT_HOSTS": self.address, "HOME": str(studio.folder), "OL_VERSION": "latest"}
+        own |= {"QT_QPA_PLATFORM": "offscreen", "XDG_CONFIG_HOME": str(studio.folder)}
         (config := studio.folder / "outline.cfg").write_text(OUTLINE.format(studio.folder))
         plain = {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}
         self.env = plain | own | {"OUTLINE_CONFIG_FILE": str(config)}
@@ -34,7 +35,12 @@ class OpenCue:
             check=False,
         )
         assert done.returncode == 0, done.stdout + done.stderr
+        assert "does not serve" not in done.stderr, done.stderr
         return done.stdout
+
+    def submit(self, text):
+        (self.studio.folder / "job.xml").write_text(text)
+        return self.studio.farm.job(self.studio.cli("submit", "job.xml").stdout.strip())
 
     def script(self, name, *arguments):
         return self.run("python", Path(__file__).parent / "scripts" / name, *arguments)

@@ -46,8 +46,7 @@ def test_cueman_and_cueadmin_print_and_change_what_the_farm_has(opencue):
     studio, user = opencue.studio, getpass.getuser()
     studio.add_agent("a", "--gpus", "RTX:24G*2")
     busy = layer("beauty", cmd="sleep 600", range="1-3", gpus=1, cores="2.0")
-    (studio.folder / "job.xml").write_text(spec(job(busy), user=user))
-    submitted = studio.farm.job(studio.cli("submit", "job.xml").stdout.strip())
+    submitted = opencue.submit(spec(job(busy), user=user))
     until(lambda: submitted.info().frames["running"] == 2)
 
     def rows(*command):
@@ -66,7 +65,43 @@ def test_cueman_and_cueadmin_print_and_change_what_the_farm_has(opencue):
     assert rows("cueadmin", "-ls")[1] == ["film", "True", "4.00", "2", "1", "1"]
     opencue.run("cueadmin", "-force", "-lock", "-host", "a")
     assert studio.farm.host("a").info().locked
+    opencue.run("cueman", "-force", "-reorder", name, "3", "FIRST")
+    assert submitted.layers()[0].first == "3,1,2"
     opencue.run("cueman", "-pause", name)
     assert submitted.info().state == "paused"
     opencue.run("cueman", "-force", "-term", name)
     assert submitted.wait(60).state == "killed"
+
+
+def test_the_calls_of_cueguis_menus_do_what_they_say(opencue):
+    studio = opencue.studio
+    studio.add_agent("a")
+    studio.cli("limit", "set", "nuke", "--seats", "5")
+    beauty = layer("beauty", cmd="sleep 600", range="1-2", limits="<limit>nuke</limit>")
+    both = job(beauty, layer("comp", cmd="true", range="1-8"), paused=True)
+    opencue.script("menus.py", opencue.submit(spec(both, user=getpass.getuser())).name)
+
+
+def test_cueadmin_makes_shows_pools_and_subscriptions(opencue):
+    farm = opencue.studio.farm
+    opencue.studio.add_agent("a")
+
+    def admin(*arguments):
+        return opencue.run("cueadmin", "-force", *arguments)
+
+    admin("-create-show", "film")
+    admin("-create-alloc", "local", "night", "night")
+    admin("-transfer", "local.general", "local.night")
+    assert farm.host("a").info().pool == "night"
+    admin("-create-sub", "film", "local.night", "10", "20")
+    admin("-size", "film", "local.night", "1500")
+    assert [(s.name, s.pool, s.cores, s.max_cores) for s in farm.shows()] == [
+        ("film", "night", 15, 20)
+    ]
+    for listing in (admin("-lb", "film"), admin("-lba", "local.night")):
+        assert listing.splitlines()[-1].split()[:4] == ["local.night", "film", "15.0", "20.0"]
+    admin("-delete-sub", "film", "local.night")
+    admin("-move", "local.general", "-host", "a")
+    admin("-delete-alloc", "local.night")
+    admin("-delete-show", "film")
+    assert (farm.shows(), [pool.name for pool in farm.pools()]) == ([], ["default"])

@@ -37,6 +37,8 @@ def test_callers_have_the_role_of_artists_and_hear_what_is_not_served(tmp_path):
                 "UNIMPLEMENTED",
                 "Cuefarm does not serve Job.RunFilters.",
             )
+            report = channel.unary_unary("/report.RqdReportInterface/ReportStatus")
+            assert "--opencue-rqd-logs" in failure_of(report, b"")[1]
             assert failure_of(channel.unary_unary("/job.JobInterface/FindJob"), b"\xff")[0] == (
                 "INVALID_ARGUMENT"
             )
@@ -73,7 +75,7 @@ def test_options_that_would_not_do_what_was_meant_are_refused(tmp_path, options,
 
 def test_every_served_call_is_one_of_opencues_and_is_in_the_guide():
     pool = descriptor_pool.Default()
-    files = [pool.FindFileByName(f"{name}.proto") for name in PROTOS]
+    files = [pool.FindFileByName(f"{name}.proto") for name in PROTOS.split()]
     theirs = {
         f"{name.removesuffix('Interface')}.{method.name}"
         for file in files

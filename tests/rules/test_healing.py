@@ -156,6 +156,28 @@ def test_edits_apply_to_the_frames_that_start_afterwards(rig):
     assert started == [(1, "0.5"), (5, "0.5"), (9, "0.5"), (2, "0.5"), (8, "0")]
 
 
+def test_a_wrangler_says_which_layers_and_frames_start_first(rig):
+    job = cuefarm.Job("job")
+    job.add_layer("sim", "render", frames="1-2")
+    job.add_layer("beauty", "render {frames}", frames="11-20", chunk=2)
+    job_id = rig.submit(job=job)
+    rig.edit(job_id, "sim", turn=3)
+    rig.edit(job_id, "beauty", first="20-17,13")
+    rig.restart()
+    rig.join(cores=1)
+    rig.finish_all()
+    assert [int(each.env["CUE_IFRAME"]) for each in rig.launched] == [19, 17, 13, 11, 15, 1, 2]
+
+
+def test_a_job_below_its_minimum_goes_before_higher_priorities(rig):
+    urgent, modest = rig.submit(frames="1-9"), rig.submit(frames="1-9")
+    rig.edit(urgent, priority=90)
+    rig.edit(modest, min_cores=2)
+    rig.restart()
+    rig.join(cores=5)
+    assert [rig.states(job).count("running") for job in (urgent, modest)] == [3, 2]
+
+
 @pytest.mark.parametrize(
     ("edits", "problem"),
     [

@@ -2,11 +2,11 @@
 
 import getpass
 import sys
-import time
 from pathlib import Path
 
 import grpc
 import opencue
+from checks import raises, until
 from opencue import api
 from opencue_proto import depend_pb2, job_pb2
 
@@ -19,21 +19,6 @@ SPEC = f"""<spec><show>film</show><shot>s01</shot><user>{getpass.getuser()}</use
 <tags>nuke</tags></layer></layers></job></spec>"""
 
 
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def raises(kind, action, words):
-    try:
-        action()
-    except kind as error:
-        return words in str(error)
-    return False
-
-
 def states():
     return [job_pb2.FrameState.Name(f.data.state) for f in job.getFrames(layer=["beauty"])]
 
@@ -42,7 +27,7 @@ def states():
 [other] = map(api.findJob, api.launchSpec(SPEC.format("second")))
 assert raises(opencue.CueException, lambda: api.launchSpec(SPEC.format("first")), "already pending")
 assert raises(opencue.EntityNotFoundException, lambda: api.findJob("nothing"), "nothing")
-assert raises(grpc.RpcError, lambda: job.staggerFrames("1-4", 2), "Job.StaggerFrames")
+assert raises(grpc.RpcError, lambda: job.setMaxCores(-1), "max_cores")
 
 assert api.getJobNames(regex=["f.rst$"], show=["film"]) == [job.name()]
 assert [each.name() for each in api.getJobs(substr=["s01"])] == [job.name(), other.name()]

@@ -3,10 +3,8 @@
 import re
 
 from cuefarm.errors import InvalidInput
-from cuefarm.link import CardOffer
+from cuefarm.link import MAX_CARDS, CardOffer
 from cuefarm.units import parse_size
-
-MAX_CARDS = 256
 
 _ITEM = re.compile(r"([^:*]+):([^:*]+)(?:\*\s*([0-9]{1,6}))?")
 

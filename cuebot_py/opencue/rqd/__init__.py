@@ -1,0 +1,1 @@
+"""OpenCue's own agent, RQD, as a host of the farm."""

@@ -1,0 +1,26 @@
+"""The RQDs that have reported. Each is dialled back where it called from, and nowhere else."""
+
+import asyncio
+
+from cuebot_py.dispatcher import Dispatcher
+from cuebot_py.opencue.rqd.host import RqdHost
+
+
+class RqdHosts:
+    def __init__(self, dispatcher: Dispatcher, log_root: str, port: int) -> None:
+        self._dispatcher, self._log_root, self._port = dispatcher, log_root, port
+        self._hosts: dict[str, tuple[RqdHost, asyncio.Task[None]]] = {}
+
+    def at(self, address: str) -> RqdHost:
+        """One that is known is heard during an outage too, since it would not speak again."""
+        if address not in self._hosts:
+            self._dispatcher.require_leading()
+            machine = f"ipv6:[{address}]" if ":" in address else f"ipv4:{address}"
+            host = RqdHost(self._dispatcher, f"{machine}:{self._port}", self._log_root)
+            self._hosts[address] = host, (task := asyncio.create_task(host.run()))
+            task.add_done_callback(lambda _: self._hosts.pop(address))
+        return self._hosts[address][0]
+
+    def named(self, name: str) -> RqdHost | None:
+        link = self._dispatcher.links.of_host(name)
+        return next((host for host, _ in self._hosts.values() if link and host.link is link), None)

@@ -1,0 +1,181 @@
+"""Shows, each with one group for all its jobs, and their subscriptions to pools."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import sqlalchemy as sa
+
+from cuebot_py.opencue import searches
+from cuebot_py.opencue.calls import Fields, named, serves
+from cuebot_py.opencue.hosts import pool_with
+from cuebot_py.opencue.jobs import job_message
+from cuebot_py.opencue.native import Native
+from cuebot_py.opencue.units import FACILITY, allocation_name, frame_counts, id_of, name_with
+from cuebot_py.store import queries, reports
+from cuefarm.records import JobInfo, ShowInfo
+from cuefarm.units import MAX_CAP
+
+_HUNDREDTHS = 100
+_SHARE = "cores", "max_cores", "gpus", "max_gpus"
+
+
+@serves("Show.GetShows", "Show.GetActiveShows")
+async def get_shows(native: Native, request: Any) -> Fields:
+    return {"shows": {"shows": await native.read(_shows)}}
+
+
+@serves("Show.FindShow")
+async def find_show(native: Native, request: Any) -> Fields:
+    return {"show": named("show", request.name, await native.read(_shows))}
+
+
+@serves("Show.CreateShow")
+async def create_show(native: Native, request: Any) -> Fields:
+    await native.require_new("show", request.name)
+    await native.configure("show", request.name, {})
+    return await find_show(native, request)
+
+
+@serves("Show.Delete")
+async def delete_show(native: Native, request: Any) -> None:
+    await native.call("DeleteSettings", kind="show", name=request.show.name)
+
+
+@serves("Show.GetJobs")
+async def get_jobs(native: Native, request: Any) -> Fields:
+    found = await native.read(searches.pending_jobs_of, request.show.name)
+    return {"jobs": {"jobs": [*map(job_message, found)]}}
+
+
+@serves("Show.GetJobWhiteboard")
+async def get_whiteboard(native: Native, request: Any) -> Fields:
+    show = request.show.name
+    found = await native.read(searches.pending_jobs_of, show)
+    unset = "default_job_priority", "default_job_min_cores", "default_job_max_cores", "max_cores"
+    group = dict.fromkeys((*unset, "default_job_min_gpus", "default_job_max_gpus", "max_gpus"), -1)
+    return {
+        "whiteboard": group
+        | {
+            "id": id_of("group", show),
+            "name": show,
+            "jobs": [job.info.id for job in found],
+            "inline_jobs": [*map(job_message, found)],
+            "stats": _stats((job.info for job in found), "running dead depend waiting"),
+        }
+    }
+
+
+@serves("Show.GetServiceOverrides")
+async def get_service_overrides(native: Native, request: Any) -> Fields:
+    """Services are the same for every show."""
+    await find_show(native, request.show)
+    return {"service_overrides": {"service_overrides": []}}
+
+
+@serves("Show.GetSubscriptions")
+async def get_shows_subscriptions(native: Native, request: Any) -> Fields:
+    shares = await native.read(reports.list_shows)
+    return _listed(share for share in shares if share.name == request.show.name)
+
+
+@serves("Allocation.GetSubscriptions")
+async def get_allocations_subscriptions(native: Native, request: Any) -> Fields:
+    pool = await pool_with(native, request.allocation.id)
+    return _listed(share for share in await native.read(reports.list_shows) if share.pool == pool)
+
+
+@serves("Show.CreateSubscription")
+async def create_subscription(native: Native, request: Any) -> Fields:
+    show = (await find_show(native, request.show))["show"]["name"]
+    pool = await pool_with(native, request.allocation_id)
+    sizes = {"cores": round(request.size, 2), "max_cores": round(request.burst, 2)}
+    await _subscribe(native, show, pool, sizes)
+    return {"subscription": _subscription(await _share_with(native, _id_of(show, pool)))}
+
+
+@serves("Subscription.Find")
+async def find_subscription(native: Native, request: Any) -> Fields:
+    subscriptions = [*map(_subscription, await native.read(reports.list_shows))]
+    return {"subscription": named("subscription", request.name, subscriptions)}
+
+
+@serves("Subscription.Get")
+async def get_subscription(native: Native, request: Any) -> Fields:
+    return {"subscription": _subscription(await _share_with(native, request.id))}
+
+
+@serves("Subscription.SetSize")
+async def set_size(native: Native, request: Any) -> None:
+    await _resubscribe(native, request, {"cores": request.new_size / _HUNDREDTHS})
+
+
+@serves("Subscription.SetBurst")
+async def set_burst(native: Native, request: Any) -> None:
+    await _resubscribe(native, request, {"max_cores": request.burst / _HUNDREDTHS})
+
+
+@serves("Subscription.Delete")
+async def delete_subscription(native: Native, request: Any) -> None:
+    await _resubscribe(native, request, dict.fromkeys(_SHARE))
+
+
+async def _resubscribe(native: Native, request: Any, sizes: Fields) -> None:
+    share = await _share_with(native, request.subscription.id)
+    await _subscribe(native, share.name, share.pool, sizes)
+
+
+async def _subscribe(native: Native, show: str, pool: str, sizes: Fields) -> None:
+    await native.configure("show", show, {f"{pool}/{key}": size for key, size in sizes.items()})
+
+
+async def _share_with(native: Native, id: str) -> ShowInfo:
+    shares = {f"{s.pool}/{s.name}": s for s in await native.read(reports.list_shows)}
+    return shares[name_with("subscription", id, shares)]
+
+
+def _id_of(show: str, pool: str) -> str:
+    return id_of("subscription", f"{pool}/{show}")
+
+
+def _listed(shares: Iterable[ShowInfo]) -> Fields:
+    return {"subscriptions": {"subscriptions": [*map(_subscription, shares)]}}
+
+
+def _subscription(share: ShowInfo) -> Fields:
+    return {
+        "id": _id_of(share.name, share.pool),
+        "name": f"{allocation_name(share.pool)}.{share.name}",
+        "show_name": share.name,
+        "facility": FACILITY,
+        "allocation_name": allocation_name(share.pool),
+        "size": round(share.cores * _HUNDREDTHS),
+        "burst": round((MAX_CAP if share.max_cores is None else share.max_cores) * _HUNDREDTHS),
+        "reserved_cores": round(share.cores_booked * _HUNDREDTHS),
+        "reserved_gpus": math.ceil(share.gpus_booked),
+    }
+
+
+def _shows(connection: sa.Connection) -> list[Fields]:
+    jobs = queries.jobs_where(connection, searches.PENDING)
+    return [
+        {
+            "id": id_of("show", name),
+            "name": name,
+            "show_stats": _stats((job for job in jobs if job.show == name), "running dead pending"),
+        }
+        | dict.fromkeys(("active", "booking_enabled", "dispatch_enabled"), True)
+        | dict.fromkeys(("default_max_cores", "default_max_gpus"), MAX_CAP)
+        for name in (row["name"] for row in queries.settings_rows(connection, "show"))
+    ]
+
+
+def _stats(of_jobs: Iterable[JobInfo], states: str) -> Fields:
+    jobs = list(of_jobs)
+    counts = [frame_counts(job.frames) for job in jobs]
+    keys = (f"{state}_frames" for state in states.split())
+    return {key: sum(each[key] for each in counts) for key in keys} | {
+        "pending_jobs": len(jobs),
+        "reserved_cores": sum(job.cores_booked for job in jobs),
+        "reserved_gpus": sum(job.gpus_booked for job in jobs),
+    }
