@@ -33,4 +33,4 @@ def test_cuetopia_and_cuecommander_show_jobs_frames_logs_and_hosts(opencue):
     shown = window(opencue, "cuetopia", submitted.name, "6 beauty WAITING", "sampling 0001-beauty")
     assert "2 beauty RUNNING 2.00 1 render01/2.00/1" in shown
     shown = window(opencue, "cuecommander", submitted.name, "render01")
-    assert any("render01" in row and "local.general" in row for row in shown.splitlines()), shown
+    assert "16.00 12.00 2 0 48.0G 0K" in shown

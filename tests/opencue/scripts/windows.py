@@ -31,11 +31,17 @@ def shown():
     return "\n".join(lines + [editor.toPlainText() for editor in widgets("LogTextEdit")])
 
 
+def open_view(name):
+    menus = (widget for widget in app.allWidgets() if isinstance(widget, QtWidgets.QMenu))
+    next(each for menu in menus for each in menu.actions() if each.text() == name).trigger()
+
+
 def cuetopia():
     import opencue
 
     [job] = opencue.api.getJobs()
     app.view_object.emit(job)
+    open_view("LogView")
     [tree] = widgets("FrameMonitorTree")
     while not tree.topLevelItemCount():
         yield
@@ -46,6 +52,7 @@ def cuecommander():
     while not (trees := widgets("CueJobMonitorTree")):
         yield
     trees[0].addShow("film")
+    open_view("Monitor Hosts")
     for tree in widgets("HostMonitorTree"):
         tree.updateRequest()
     while AWAITED[0] not in shown():
