@@ -137,7 +137,13 @@ async def _end(native: Native, kind: str, message: Any) -> _End:
 async def _create(native: Native, waiter: _End, awaited: _End, when: str) -> Fields:
     rule = replace(rule_between(waiter[1], *awaited), when=when)
     await _add(native, waiter[0], [rule])
-    return {"depend": (await native.read(_rules_of, waiter[0]))[-1][2]}
+    *_, newest = (
+        message
+        for _, made, message in await native.read(_rules_of, waiter[0])
+        if (made.layer, made.on_job_id, made.on_layer, made.when)
+        == (rule.layer, awaited[0], rule.on_layer, when)
+    )
+    return {"depend": newest}
 
 
 async def _add(native: Native, job_id: str, rules: list[DependencySpec]) -> None:

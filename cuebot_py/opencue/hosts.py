@@ -196,6 +196,7 @@ def _host(host: HostInfo, card_mib: int, card_booked_mib: int) -> Fields:
         "tags": host.tags,
         "state": {"up": "UP", "quarantined": "REPAIR"}.get(host.state, "DOWN"),
         "lock_state": "LOCKED" if host.locked else "NIMBY_LOCKED" if host.reclaimed else "OPEN",
+        "boot_time": int(time.time()),  # not known, and 0 would read as decades of uptime
         "ping_time": int(time.time()) if host.state in ("up", "quarantined") else 0,
         "cores": host.cores,
         "idle_cores": host.cores - host.cores_booked,

@@ -159,7 +159,7 @@ def job_message(found: FoundJob) -> Fields:
         "max_cores": MAX_CAP if job.max_cores is None else job.max_cores,
         "max_gpus": MAX_CAP if job.max_gpus is None else job.max_gpus,
         "log_dir": f"{found.log_root}/{folder}",
-        "is_paused": job.state == "paused",
+        "is_paused": found.is_paused,
         "has_comment": found.has_comment,
         "auto_eat": job.auto_eat,
         "start_time": epoch(job.submitted_at),

@@ -15,9 +15,9 @@ from cuebot_py.scheduling.shape import Shape
 from cuebot_py.store import frame_queries, queries
 from cuebot_py.store import tables as t
 from cuefarm.errors import NotFound
-from cuefarm.opencue.layers import any_of_tags
+from cuefarm.opencue.layers import LEAST_MEMORY_MIB, any_of_tags, millicores_of
 from cuefarm.opencue.names import part_id, split_part_id
-from cuefarm.units import MILLI
+from cuefarm.units import MAX_CORES, MILLI
 
 
 class Part(NamedTuple):
@@ -28,14 +28,18 @@ class Part(NamedTuple):
 
 
 def _cores(request: Any) -> object:
-    if request.cores < 0:
-        raise Unsupported("all but some of a host's cores")
-    return round(request.cores, 2) or "all"
+    if not 0 <= request.cores <= MAX_CORES:
+        raise Unsupported(f"{request.cores:g} cores")
+    return millicores_of(max(round(request.cores * 100), 1)) / MILLI if request.cores else "all"
+
+
+def _memory(request: Any) -> object:
+    return size_of(request.memory and max(request.memory, kib(LEAST_MEMORY_MIB)))
 
 
 _EDITS: dict[str, tuple[str, Callable[[Any], object]]] = {
     "Layer.SetMinCores": ("cores", _cores),
-    "Layer.SetMinMemory": ("memory", lambda request: size_of(request.memory)),
+    "Layer.SetMinMemory": ("memory", _memory),
     "Layer.SetMinGpus": ("gpus", lambda request: request.min_gpus),
     "Layer.SetMinGpuMemory": ("gpu_memory", lambda request: size_of(request.gpu_memory)),
     "Layer.SetDispatchOrder": ("turn", lambda request: request.order),
@@ -68,6 +72,30 @@ async def get_output_paths(native: Native, request: Any) -> Fields:
     return {"output_paths": (await part_of(native, request.layer)).layer.spec.outputs}
 
 
+@serves("Layer.SetMaxCores", "Layer.SetMaxGpus")
+async def set_maximum(native: Native, request: Any) -> None:
+    """No frame books more than its layer's minimum, so any maximum from there up holds already."""
+    shape = Shape.of((await part_of(native, request.layer)).layer)
+    of_cores = hasattr(request, "cores")
+    most = round(request.cores, 2) if of_cores else request.max_gpus
+    if most and most < (shape.millicores / MILLI if of_cores else shape.gpus):
+        raise Unsupported("a maximum below the minimum")
+
+
+@serves("Layer.SetThreadable")
+async def set_threadable(native: Native, request: Any) -> None:
+    """CueGUI's dialog sends every field of a layer, changed or not."""
+    if request.threadable != _is_threadable((await part_of(native, request.layer)).layer):
+        raise Unsupported("a change")
+
+
+@serves("Layer.EnableMemoryOptimizer")
+async def enable_memory_optimizer(native: Native, request: Any) -> None:
+    await part_of(native, request.layer)
+    if not request.value:
+        raise Unsupported("turning it off, since a layer always books what its frames have needed")
+
+
 def _serve_edit(call: str, key: str, value_in: Callable[[Any], object]) -> None:
     @serves(call)
     async def edit(native: Native, request: Any) -> None:
@@ -94,6 +122,10 @@ async def layer_named(native: Native, job: str, name: str) -> Layer:
         return frame_queries.load_job(connection, id).layers_named(name)[0]
 
     return await native.read(find)
+
+
+def _is_threadable(layer: Layer) -> bool:
+    return layer.spec.env.get("CUE_THREADABLE") == "1"
 
 
 def _minutes(count: int) -> str | None:
@@ -123,12 +155,10 @@ def _layers(connection: sa.Connection, job_id: str) -> list[Fields]:
                 "services": [spec.service] if spec.service else [],
                 "limits": spec.limits,
                 "min_cores": cores,
-                "max_cores": cores,
-                "is_threadable": spec.env.get("CUE_THREADABLE") == "1",
+                "is_threadable": _is_threadable(layer),
                 "min_memory": kib(shape.memory_mib),
-                "memory_optimizer_enabled": spec.memory_mib is None,
+                "memory_optimizer_enabled": True,
                 "min_gpus": shape.gpus * shape.gpu_milli / MILLI,
-                "max_gpus": shape.gpus * shape.gpu_milli / MILLI,
                 "min_gpu_memory": kib(shape.gpu_memory_mib),
                 "timeout": -(-(spec.timeout_seconds or 0) // 60),
                 "timeout_llu": -(-(spec.log_timeout_seconds or 0) // 60),

@@ -29,6 +29,8 @@ _HANDLERS = """
 """
 _OPTIONS = [("grpc.max_receive_message_length", MAX_REQUEST_BYTES), ("grpc.so_reuseport", 0)]
 _NAME = "opencue"
+_REPORTS = "RqdReport."
+"""These are never turned away for the moment, since RQD would not send a result again."""
 
 for _module in PROTOS.split():
     importlib.import_module(f"opencue_proto.{_module}_pb2")
@@ -64,7 +66,7 @@ class Port(grpc.GenericRpcHandler):
         async def serve(request: bytes, context: Context) -> bytes:
             try:
                 with database_outages():
-                    CALLER.set(self._admit(context.peer()))
+                    CALLER.set(self._admit(context.peer(), call))
                     return await self._answer(f"{service}.{method}", call, request)
             except Unsupported as what:
                 detail = f"Cuefarm does not serve {call}{f' for {what}' if what.args else ''}."
@@ -74,7 +76,7 @@ class Port(grpc.GenericRpcHandler):
 
         return grpc.unary_unary_rpc_method_handler(serve)
 
-    def _admit(self, peer: str) -> Caller:
+    def _admit(self, peer: str, call: str) -> Caller:
         address = ipaddress.ip_address(
             unquote(peer).partition(":")[2].rpartition(":")[0].strip("[]")
         )
@@ -82,7 +84,8 @@ class Port(grpc.GenericRpcHandler):
         if not is_admitted(address, self._networks):
             raise Forbidden(f"{address} may not use this port. Ask an admin for --opencue-allow.")
         PEER.set(str(address))
-        self._quotas.charge(str(address))
+        if not call.startswith(_REPORTS):
+            self._quotas.charge(str(address))
         return Caller(_NAME, self._token, f"{_NAME} {self._token.role} at {address}")
 
     async def _answer(self, full_name: str, call: str, request: bytes) -> bytes:
@@ -94,7 +97,7 @@ class Port(grpc.GenericRpcHandler):
             message = message_factory.GetMessageClass(method.input_type).FromString(request)
         except DecodeError:
             raise InvalidInput(f"That is not a request for {call}.") from None
-        if not call.startswith("RqdReport."):
+        if not call.startswith(_REPORTS):
             self._native.dispatcher.require_leading()
         fields = await handler(self._native, message)
         reply = message_factory.GetMessageClass(method.output_type)(**fields or {})

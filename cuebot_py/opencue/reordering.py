@@ -9,7 +9,7 @@ from cuebot_py.opencue.jobs import job_id_of
 from cuebot_py.opencue.layers import part_of
 from cuebot_py.opencue.native import Native
 from cuebot_py.store import frame_queries
-from cuefarm.checks import check_whole
+from cuefarm.checks import MAX_TEXT_BYTES, check_whole
 from cuefarm.ranges import FrameRange
 
 _FIRST, _LAST, _REVERSE = range(3)
@@ -57,7 +57,10 @@ async def _rearrange(native: Native, request: Any, arrange: _Arrangement) -> Non
             for layer, positions in chosen.items()
         }
 
-    for layer_name, first in (await native.read(firsts)).items():
+    arranged = await native.read(firsts)
+    if any(len(first) > MAX_TEXT_BYTES for first in arranged.values()):
+        raise Unsupported("an order of so many scattered frames. Choose a shorter range")
+    for layer_name, first in arranged.items():
         await native.edit(job_id, layer_name, first=first)
 
 

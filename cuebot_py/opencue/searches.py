@@ -17,8 +17,12 @@ from cuefarm.units import MILLI
 
 _Condition = sa.ColumnElement[bool]
 _PROGRESS, _ATTEMPTS = t.job_progress.c, t.attempts.c
-PENDING = _PROGRESS.finished_at.is_(None) | (t.jobs.c.opencue & (_PROGRESS.state == "failed"))
-"""Dead frames keep a job of OpenCue's in its clients' lists, for a wrangler to retry."""
+_LATER = t.jobs.alias("later").c
+_SUPERSEDED = sa.exists().where(_LATER.name == t.jobs.c.name, _LATER.sequence > t.jobs.c.sequence)
+PENDING = _PROGRESS.finished_at.is_(None) | (
+    t.jobs.c.opencue & (_PROGRESS.state == "failed") & ~_SUPERSEDED
+)
+"""Dead frames keep a job of OpenCue's in its clients' lists, until its name is used again."""
 _CARDS = sa.select(sa.func.count()).where(t.claims.c.attempt_id == _ATTEMPTS.id).scalar_subquery()
 _COMMENT = t.history.c.kind == "comment"
 
@@ -26,6 +30,7 @@ _COMMENT = t.history.c.kind == "comment"
 class FoundJob(NamedTuple):
     info: JobInfo
     is_pending: bool
+    is_paused: bool
     layers: int
     has_comment: bool
     opencue: bool
@@ -40,6 +45,7 @@ def find_jobs(connection: sa.Connection, condition: _Condition) -> list[FoundJob
     query = sa.select(
         t.jobs.c.id,
         PENDING,
+        _PROGRESS.paused,
         sa.select(sa.func.count()).where(t.layers.c.job_id == t.jobs.c.id).scalar_subquery(),
         sa.exists().where(t.history.c.job_id == t.jobs.c.id, _COMMENT),
         t.jobs.c.opencue,

@@ -17,7 +17,7 @@ _FIELDS = """
     services outputs
 """
 _TYPES = ("render", "util", "pre", "post")
-_LEAST_MEMORY_MIB = 256
+LEAST_MEMORY_MIB = 256
 _ANY_HOST = "general"
 """The tag of OpenCue's default allocation."""
 
@@ -46,7 +46,7 @@ def read_layer(element: Element, job: str, retries: int, services: Collection[st
             chunk=chunk,
             millicores=millicores or None,
             whole_host=millicores == 0,
-            memory_mib=max(memory_mib, _LEAST_MEMORY_MIB) if memory_mib else None,
+            memory_mib=max(memory_mib, LEAST_MEMORY_MIB) if memory_mib else None,
             gpus=gpus or (None if gpu_memory_mib else gpus),
             gpu_memory_mib=gpu_memory_mib or None,
             service=next((each for each in named if each in services), None),
@@ -70,6 +70,11 @@ def any_of_tags(tags: Collection[str]) -> tuple[str, ...]:
     return ("|".join(either),) if either and _ANY_HOST not in either else ()
 
 
+def millicores_of(hundredths: int) -> int:
+    """Under a tenth of a core is taken for a slip in the unit, and becomes one core."""
+    return (100 if 0 < hundredths < 10 else hundredths) * 10
+
+
 def _command(text: str, job: str, layer: str, chunk: int) -> str:
     """The tokens that are the same for every frame are filled in now."""
     fixed = {"FRAME": f"#ZFRAME#-{layer}", "LAYER": layer, "JOB": job, "FRAME_CHUNK": str(chunk)}
@@ -88,7 +93,7 @@ def _millicores(text: str) -> int | None:
         raise InvalidInput(
             f"cores {text}, for all but some of a host's, cannot be honoured. Give 0 for all."
         )
-    return (100 if 0 < hundredths < 10 else hundredths) * 10
+    return millicores_of(hundredths)
 
 
 def _mib(fields: Fields, name: str) -> int:

@@ -105,3 +105,17 @@ def test_cueadmin_makes_shows_pools_and_subscriptions(opencue):
     admin("-delete-alloc", "local.night")
     admin("-delete-show", "film")
     assert (farm.shows(), [pool.name for pool in farm.pools()]) == ([], ["default"])
+
+
+def test_a_job_with_dead_frames_is_pending_until_its_name_is_used_again(opencue):
+    opencue.studio.add_agent("a")
+
+    def launch(command):
+        text = spec(job(layer("l", cmd=command, range="1"), maxretries=0), user=getpass.getuser())
+        (submitted := opencue.submit(text)).wait(60)
+        return submitted
+
+    failed = launch("false")
+    failed.pause()
+    assert opencue.script("pending.py", failed.name).split() == [failed.id, "paused"]
+    assert opencue.script("pending.py", launch("true").name).split() == []

@@ -22,7 +22,7 @@ from cuebot_py.links import Link
 from cuebot_py.opencue.rqd import messages
 from cuebot_py.rpc.agent_service import storable
 from cuefarm.checks import check_name
-from cuefarm.errors import Error, Refused, Unreachable
+from cuefarm.errors import NOT_READY, Error, Refused, Unreachable
 from cuefarm.link import (
     SILENCE_SECONDS,
     CardOffer,
@@ -41,6 +41,8 @@ _POLL_SECONDS = 3.0
 _CALL_SECONDS = 10.0
 _MISSING_SECONDS = 20.0
 """RQD waits 10 s before it reports a launch that failed."""
+_KEEP_SECONDS = 86_400
+"""How long results wait for a silent RQD's return, since only a link can deliver them."""
 _RESOLUTION_SECONDS = 10
 """How often RQD looks at a frame's log."""
 
@@ -78,7 +80,9 @@ class RqdHost:
     async def run(self) -> None:
         """Until RQD stops answering. Its next report starts another."""
         async with self._channel:
-            while time.monotonic() - self._answered_at < SILENCE_SECONDS:
+            while time.monotonic() - self._answered_at < (
+                _KEEP_SECONDS if self._results else SILENCE_SECONDS
+            ):
                 try:
                     await self._serve()
                 except* (Error, grpc.RpcError) as errors:
@@ -206,6 +210,8 @@ class RqdHost:
             self._dispatcher.tell(HostReported(self.link.id, results, inventory, {}, False))
 
     def _complain(self, error: BaseException) -> None:
+        if str(error).startswith(NOT_READY):  # the server is stopping, or is a standby
+            return
         is_call = isinstance(error, grpc.RpcError)
         trouble = "It does not answer. Check --opencue-rqd-port." if is_call else str(error)
         if trouble != self._trouble:

@@ -37,7 +37,18 @@ job.shutdownIfCompleted()
 found = api.findJob(job.name()).data
 assert (found.min_cores, found.min_gpus) == (4, 1)
 
-comp.createDependencyOnLayer(beauty)
+comp.setMinCores(4)  # pycue takes hundredths
+comp.setMinMemory(1)
+comp.enableMemoryOptimizer(True)
+comp.setMaxCores(800)
+comp.setMaxGpus(0)
+comp.setThreadable(comp.data.is_threadable)
+assert raises(grpc.RpcError, lambda: comp.setMaxCores(50), "below the minimum")
+assert raises(grpc.RpcError, lambda: comp.setThreadable(not comp.data.is_threadable), "a change")
+found = job.getLayer("comp").data
+assert (found.min_cores, found.min_memory) == (1, 256 * 1024)
+
+assert comp.createDependencyOnLayer(beauty).dependOnLayer() == "beauty"
 job.resume()
 until(lambda: len(host.getProcs()) == 2)
 assert len(job.getUpdatedFrames(0).updated_frames.updated_frames) == 10
