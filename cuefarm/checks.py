@@ -9,6 +9,10 @@ MAX_NAME_BYTES = 160
 MAX_TEXT_BYTES = 100_000  # Linux refuses a single argument or variable above 128 KiB
 MAX_ENV_BYTES = 1_000_000
 
+_FLAGS = {
+    "yes": True, "no": False, "true": True, "false": False, "on": True, "off": False,
+    "1": True, "0": False,
+}  # fmt: skip
 _TAG = re.compile(r"[\w.:+=-]{1,64}")
 
 
@@ -58,25 +62,23 @@ def check_seconds(value: object, field: str) -> float:
 
 
 def check_choice(value: object, field: str, choices: Collection[str]) -> str:
-    choice = check_text(value, field).strip().lower().replace("_", "-")
-    if choice not in choices:
-        remedy = suggestion(choice, choices, f"Choose from {', '.join(choices)}.")
-        raise InvalidInput(f"{field} {value!r} is not known. {remedy}")
-    return choice
+    """In any letter case, and with a space, - or _ between its words."""
+    typed = re.sub("[ _]", "-", check_text(value, field).strip().lower())
+    for choice in choices:
+        if choice.replace("_", "-") == typed:
+            return choice
+    remedy = suggestion(typed[:60], choices, f"Choose from {', '.join(choices)}.")
+    raise InvalidInput(f"{field} {value!r} is not known. {remedy}")
 
 
 def parse_whole(text: str, field: str) -> int:
-    if not re.fullmatch(r"[+-]?[0-9]{1,12}", text.strip()):
+    if not re.fullmatch(r"[+-]?[0-9]{1,12}(\.00?)?", text.strip()):
         raise InvalidInput(f"{field} {text!r} must be a whole number.")
-    return int(text)
+    return int(text.partition(".")[0])
 
 
 def parse_flag(text: str, field: str) -> bool:
-    return check_choice(text, field, ("yes", "no", "true", "false", "on", "off")) in (
-        "yes",
-        "true",
-        "on",
-    )
+    return _FLAGS[check_choice(text, field, _FLAGS)]
 
 
 def check_flag(value: object, field: str) -> bool:

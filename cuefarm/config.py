@@ -10,8 +10,10 @@ from pathlib import Path
 import platformdirs
 
 from cuefarm.checks import check_text, parse_flag
-from cuefarm.errors import Error, InvalidInput, Unauthorized, suggestion
-from cuefarm.files import read_text, read_toml, write_secret
+from cuefarm.documents import read_document
+from cuefarm.documents.nodes import blaming, fields_of, texts_of
+from cuefarm.errors import Error, InvalidInput, Unauthorized
+from cuefarm.files import read_text, write_secret
 from cuefarm.route import DEFAULT_ADDRESS, Route, is_loopback, parse_addresses
 
 CONFIG_NAME = "client.toml"
@@ -58,19 +60,19 @@ def find_config_file() -> Path | None:
 
 
 def read_config_file(path: Path) -> dict[str, str]:
+    document = read_document(path, "Check CUEFARM_CONFIG.", "toml")
     values = {}
-    for key, value in read_toml(path, "Check CUEFARM_CONFIG.").items():
-        if key not in _KEYS:
-            remedy = suggestion(key.lower(), _KEYS, f"The keys are {', '.join(_KEYS)}.")
-            raise InvalidInput(f"{path}: unknown key {key!r}. {remedy}")
-        if key == "address" and isinstance(value, list):
-            value = ",".join(map(str, value))
-        if not isinstance(value, (str, bool) if key == "tls" else str):
-            raise InvalidInput(f"{path}: {key} must be text. Put it in quotes.")
-        if not str(value).strip():
-            raise InvalidInput(f"{path}: {key} is empty. Fill it in, or remove the line.")
-        is_path = key == "authority" and _PEM not in str(value)
-        values[key] = str(path.parent / str(value).strip() if is_path else value)
+    for key, node in fields_of(document, _KEYS, "the configuration", "key").items():
+        if isinstance(node.value, list) and key != "address":
+            raise node.place.fault(f"{key} must be text, not a list. Give one value.")
+        text = ",".join(texts_of(node, key))
+        with blaming({}, node.place):
+            if key == "address":
+                parse_addresses(text)
+            elif key == "tls":
+                parse_flag(text, key)
+        is_path = key == "authority" and _PEM not in text
+        values[key] = str(path.parent / text if is_path else text)
     return values
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from cuefarm.checks import check_choice, check_name, parse_flag, parse_whole
 from cuefarm.errors import InvalidInput, suggestion
 from cuefarm.needs import NEEDS_KEYS, parse_needs
+from cuefarm.ranges import range_text
 from cuefarm.settings import is_unset
 from cuefarm.spec import ORDERS, JobSpec, LayerSpec, check_job_fields, check_layer, parse_on_lost
 from cuefarm.units import parse_cap, parse_duration
@@ -29,7 +30,7 @@ _LAYER_KEYS: _Readers = {
     "log_timeout": ("log_timeout_seconds", parse_duration),
     "on_lost": ("hold_if_lost", parse_on_lost),
     "order": ("order", lambda text, key: check_choice(text, key, ORDERS)),
-    "first": ("first", lambda text, key: text),
+    "first": ("first", lambda text, key: range_text(text)),
     "turn": ("turn", parse_whole),
     "pool": ("pool", check_name),
 }

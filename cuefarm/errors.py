@@ -47,6 +47,10 @@ class NeverFitsWarning(UserWarning):
     """A job was stored with a layer that no host of the farm could run."""
 
 
+class NoFrameWarning(UserWarning):
+    """A layer has several frames, and would run the very same command for each."""
+
+
 def suggestion(typed: str, known: Iterable[str], otherwise: str) -> str:
     """The remedy for a name that is not known: the nearest one, if any is near."""
     nearest = difflib.get_close_matches(typed, list(known), n=1)

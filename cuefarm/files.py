@@ -1,32 +1,31 @@
 """Reading the text files that people write, and writing those that hold a secret."""
 
+import json
 import os
-import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from cuefarm.errors import InvalidInput
 
 
-def read_text(path: Path, remedy: str = "Check the path.") -> str:
+def read_text(path: Path, remedy: str = "Check the path.", most_bytes: int = 64 << 20) -> str:
+    """In any form of Unicode, and with plain line ends."""
     try:
-        data = path.read_bytes()
-        # Windows editors and PowerShell's > write these marks.
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except OSError as error:
-        raise InvalidInput(f"Cannot read {path}: {error.strerror}. {remedy}") from None
-    except UnicodeError:
-        raise InvalidInput(f"{path} is not Unicode text. Save it as UTF-8.") from None
-
-
-def read_toml(path: Path, remedy: str) -> dict[str, Any]:
-    text = read_text(path, remedy)
+        with path.open("rb") as file:
+            data = file.read(most_bytes + 1)
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", error)
+        raise InvalidInput(f"Cannot read {path}: {cause}. {remedy}") from None
+    if len(data) > most_bytes:
+        raise InvalidInput(f"{path} is over {most_bytes >> 20} MiB. Check the path, or split it.")
     try:
-        return tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InvalidInput(f'{path}: {error}. Write each line like key = "value".') from None
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InvalidInput(f"{path}, line {line}: it is not Unicode. Save it as UTF-8.") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 @contextmanager

@@ -2,16 +2,19 @@
 
 import getpass
 import os
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path, PurePosixPath
 
-from cuefarm.checks import check_text, text_list
+from cuefarm.checks import check_choice, check_text, text_list
 from cuefarm.dependency import After, AwaitableLayer, Dependency, dependency_specs
-from cuefarm.errors import InvalidInput
+from cuefarm.errors import InvalidInput, NoFrameWarning
+from cuefarm.locales import as_typed
 from cuefarm.needs import parse_needs
 from cuefarm.ranges import Frames, range_text
 from cuefarm.spec import (
+    ORDERS,
     DependencySpec,
     JobSpec,
     LayerSpec,
@@ -21,6 +24,7 @@ from cuefarm.spec import (
     naming_layer,
     parse_on_lost,
 )
+from cuefarm.templates import mentions_frame
 from cuefarm.units import parse_cap, parse_duration
 
 Word = str | int | float | os.PathLike[str]
@@ -150,13 +154,20 @@ class Job:
                 outputs=_words(outputs, "outputs"),
                 check_outputs=check_outputs,
                 sequential=sequential,
-                order=order,
+                order=check_choice(order, "order", ORDERS),
                 hold_if_lost=parse_on_lost(on_lost, "on_lost"),
                 env=_environment(env),
             )
-            check_layer(spec)
+            count = len(check_layer(spec))
             dependencies = dependency_specs(after, name, self)
             check_dependencies(dependencies)
+        if count > 1 and not mentions_frame(spec.command):
+            warnings.warn(
+                f"Layer {name!r} has {count:,} frames, but its command never mentions the frame. "
+                "Put {frame} in it, unless the program reads CUE_IFRAME.",
+                NoFrameWarning,
+                stacklevel=2,
+            )
         self._dependencies += dependencies
         self._layers.append(Layer(name, spec, self))
         return self._layers[-1]
@@ -188,10 +199,10 @@ def job_spec(job: Job) -> JobSpec:
 
 def _word(value: object, field: str) -> str:
     if isinstance(value, os.PathLike):
-        return os.fsdecode(value)
+        return as_typed(os.fsdecode(value))
     if isinstance(value, int | float) and not isinstance(value, bool):
         return str(value)
-    return check_text(value, field)
+    return check_text(as_typed(value) if isinstance(value, str) else value, field)
 
 
 def _words(value: Word | Sequence[Word], field: str) -> tuple[str, ...]:
@@ -216,7 +227,7 @@ def _folder(cwd: str | os.PathLike[str] | None) -> str:
     if PurePosixPath(stated).is_absolute():
         return stated
     try:
-        return str(Path(stated).expanduser().absolute())
+        return as_typed(str(Path(stated).expanduser().absolute()))
     except (OSError, RuntimeError):
         if cwd is None:
             return ""  # the current folder was deleted; frames will use a scratch folder

@@ -1,100 +1,203 @@
 """Job files: YAML, JSON or TOML, with the fields of `Job` and `Job.add_layer`."""
 
-import inspect
-import json
 import os
-import tomllib
-from collections.abc import Callable, Collection
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from cuefarm.checks import check_text, parse_flag, parse_whole
+from cuefarm import job_fields
+from cuefarm.checks import check_choice, parse_flag, parse_whole
 from cuefarm.dependency import Dependency
+from cuefarm.documents import read_document
+from cuefarm.documents.nodes import Node, Place, blaming, fields_of, repeated
 from cuefarm.errors import InvalidInput, suggestion
-from cuefarm.files import read_text
 from cuefarm.job import Job
-from cuefarm.ranges import range_text
-from cuefarm.spec import DependencySpec, naming_layer
+from cuefarm.job_fields import Field, Form
+from cuefarm.ranges import MAX_FRAMES, FrameRange, range_text
+from cuefarm.spec import (
+    MAX_JOB_FRAMES,
+    MAX_LAYERS,
+    DependencySpec,
+    about_layer,
+    check_dependencies,
+)
 
-_NO_NAME = 'in "<unicode string>",'
-_WHOLE = ("priority", "chunk", "retries", "units", "offset")
-_FLAGS = ("paused", "rush", "auto_eat", "check_outputs", "sequential")
-_AFTER_KEYS = ("job", "layer", "frame", "when", "offset", "on", "frames")
+_MISPLACED = {
+    "the job": (job_fields.LAYER, "It is a layer's, so indent it under one."),
+    "a layer": (job_fields.JOB, "It is the job's, so move it above the layers."),
+}
 
 
 def read_job_file(path: str | os.PathLike[str]) -> Job:
-    """Reads YAML, or by its suffix JSON or TOML."""
-    document = _parse(Path(path))
-    try:
-        fields = _fields(document, "the job", [*_parameters(Job), "layers"], ["name", "layers"])
-        layers = _listed(fields.pop("layers"))
-        fields["after"] = _after(fields.get("after"), "job")
-        job = Job(**fields)
-        for layer in layers:
-            with naming_layer(layer.get("name") if isinstance(layer, dict) else layer):
-                fields = _fields(layer, "a layer", _parameters(job.add_layer), ["name", "command"])
-                fields["after"] = _after(fields.get("after"), "layer")
-            job.add_layer(**fields)
-    except InvalidInput as error:
-        raise InvalidInput(f"{path}: {error}") from None
+    """Reads YAML, or by its suffix JSON or TOML. An error names the line and the field."""
+    if not isinstance(path, str | os.PathLike):
+        raise InvalidInput(f"{path!r} is not a path. Give that of a job file.")
+    top = _Section.read(read_document(Path(path)), job_fields.JOB, "the job")
+    listed = top.values.pop("layers")
+    if len(listed) > MAX_LAYERS:
+        raise top.places["layers"].fault(f"the job has over {MAX_LAYERS:,} layers. Split it.")
+    layers = [_Section.read(each, job_fields.LAYER, "a layer") for each in listed]
+    reader = _Reader({layer.values["name"] for layer in layers})
+    after = reader.dependencies(top.values.pop("after", ()), "job")
+    with top.blamed():
+        job = Job(**top.values, after=after)
+    for layer in layers:
+        after = reader.dependencies(layer.values.pop("after", ()), "layer")
+        with layer.blamed(about_layer(layer.values["name"])):
+            reader.count(job.add_layer(**layer.values, after=after)._spec.frames)
     return job
 
 
-def _parse(path: Path) -> object:
-    import yaml  # slow to import
+@dataclass(frozen=True, slots=True)
+class _Section:
+    """The job's own fields, a layer's, or those of an entry of `after`."""
 
-    text, suffix = read_text(path), path.suffix.lower()
-    try:
-        if suffix in (".json", ".toml"):
-            return (json if suffix == ".json" else tomllib).loads(text)
-        # This loader makes no guesses: 010 and no stay as they were typed.
-        return yaml.load(text, yaml.BaseLoader)
-    except (ValueError, RecursionError, yaml.YAMLError) as error:
-        raise InvalidInput(
-            f"{path}: {' '.join(str(error).replace(_NO_NAME, '').split())}"
-        ) from None
+    place: Place
+    values: dict[str, Any]
+    places: dict[str, Place]
 
+    @classmethod
+    def read(cls, node: Node, fields: dict[str, Field], owner: str) -> "_Section":
+        def remedy(key: str) -> str | None:
+            others, advice = _MISPLACED.get(owner, ((), ""))
+            if key[:1].isdigit():
+                return "Inside { }, a comma ends a value. Put the whole value in quotes."
+            return advice if key in others else None
 
-def _parameters(function: Callable[..., object]) -> list[str]:
-    return list(inspect.signature(function).parameters)
+        if isinstance(node.value, tuple):
+            kept = (entry for entry in node.value if not re.match(job_fields.NOTES, entry[0]))
+            node = replace(node, value=tuple(kept))
+        found = fields_of(node, fields, owner, remedy=remedy)
+        values = {key: _value(item, key, fields[key]) for key, item in found.items()}
+        values = {key: value for key, value in values.items() if value not in (None, [])}
+        for key in (key for key in fields if fields[key].required and key not in values):
+            raise found.get(key, node).place.fault(f"{owner} needs its {key}. Add it.")
+        return cls(node.place, values, {key: item.place for key, item in found.items()})
 
-
-def _fields(
-    value: object, what: str, known: Collection[str], required: Collection[str]
-) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise InvalidInput(f"{what} must be a mapping of fields, such as `name: beauty`.")
-    fields = {}
-    for typed, item in value.items():
-        if (key := typed.strip().lower().replace("-", "_")) not in known:
-            remedy = suggestion(key, known, f"It has {', '.join(known)}.")
-            raise InvalidInput(f"{what} has no field {typed!r}. {remedy}")
-        read = parse_whole if key in _WHOLE else parse_flag if key in _FLAGS else None
-        if item not in (None, ""):
-            fields[key] = read(str(item), key) if read else item
-    for key in required:
-        if key not in fields:
-            raise InvalidInput(f"{what} needs a field {key!r}. Add it.")
-    return fields
+    @contextmanager
+    def blamed(self, opening: str = "") -> Iterator[None]:
+        with blaming(self.places, self.place, opening):
+            yield
 
 
-def _listed(value: object) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+class _Reader:
+    """Holds a file to a job's limits as it goes, since every frame costs time to read."""
 
+    def __init__(self, layer_names: Collection[str]) -> None:
+        self._layer_names = layer_names
+        self._frames = self._awaited_frames = 0
 
-def _after(entries: object, bare_name_is: str) -> list[Dependency]:
-    dependencies = []
-    for entry in _listed(entries):
-        named = {bare_name_is: entry} if isinstance(entry, str) else entry
-        fields = _fields(named, "an entry of after", _AFTER_KEYS, ())
-        spec = DependencySpec(
-            frames=range_text(fields["frames"]) if "frames" in fields else None,
-            on_job=fields.get("job"),
-            on_layer=fields.get("layer"),
-            on_frames=range_text(fields["frame"]) if "frame" in fields else None,
-            when=check_text(fields.get("when", "all"), "when").lower().replace("-", "_"),
-            offset=fields.get("offset", 0),
-            on=check_text(fields.get("on", "success"), "on").lower(),
+    def count(self, frames: str) -> None:
+        self._frames += len(FrameRange.parse(frames))
+        if self._frames > MAX_JOB_FRAMES:
+            raise InvalidInput(f"frames takes the job over {MAX_JOB_FRAMES:,}. Split the job.")
+
+    def dependencies(self, entries: Collection[Node], bare_name_is: str) -> list[Dependency]:
+        nodes = (
+            replace(each, value=((bare_name_is, each),)) if isinstance(each.value, str) else each
+            for each in entries
         )
-        dependencies.append(Dependency(spec))
-    return dependencies
+        sections = (_Section.read(node, job_fields.AFTER, "an entry of after") for node in nodes)
+        return [Dependency(self._rule(section)) for section in sections]
+
+    def _rule(self, entry: _Section) -> DependencySpec:
+        given = dict(entry.values)
+        job, layer = given.pop("job", None), given.pop("layer", None)
+        with entry.blamed():
+            if not job and layer and layer not in self._layer_names:
+                otherwise = "To wait for a job, write {job: NAME}."
+                if "," in layer:
+                    raise InvalidInput(f"after names {layer!r}. For several, write [a, b].")
+                remedy = suggestion(layer[:200], self._layer_names, otherwise)
+                raise InvalidInput(f"after names layer {layer!r}, which the job lacks. {remedy}")
+            ranges = {
+                key: range_text(given.pop(key)) for key in ("frame", "frames") if key in given
+            }
+            self._awaited_frames += sum(len(FrameRange.parse(text)) for text in ranges.values())
+            if self._awaited_frames > MAX_FRAMES:
+                raise InvalidInput(f"after names over {MAX_FRAMES:,} frames in all. Name layers.")
+            spec = DependencySpec(
+                None, ranges.get("frames"), job, layer, ranges.get("frame"), **given
+            )
+            check_dependencies([spec])
+        return spec
+
+
+def _value(node: Node, key: str, field: Field) -> object:
+    """None for a field that is left blank, and so keeps its default."""
+    if _is_blank(node, field):
+        return None
+    several = node.value if isinstance(node.value, list) else None
+    match field.form:
+        case Form.LAYERS | Form.AFTER:
+            return [node] if several is None else several
+        case Form.ENV:
+            return _variables(node)
+        case Form.COMMAND if several is None:
+            return _exact(node, key)
+        case Form.COMMAND:
+            return [_exact(word, key) for word in several or ()]
+        case Form.PATH:
+            return _path(node, key)
+        case Form.PATHS:
+            return [_path(item, key) for item in ([node] if several is None else several)]
+        case Form.LIST if several is not None:
+            return [_text(item, key).strip() for item in several]
+    text = _text(node, key).strip()
+    with blaming({}, node.place):
+        if field.choices:
+            return check_choice(text, key, field.choices)
+        read = {Form.WHOLE: parse_whole, Form.FLAG: parse_flag}.get(field.form)
+        return read(text, key) if read else text
+
+
+def _is_blank(node: Node, field: Field) -> bool:
+    if not isinstance(node.value, str):
+        return node.value is None
+    text = node.value.strip().lower()
+    if not text:
+        return not (node.cut and field.form in (Form.COMMAND, Form.PATH, Form.PATHS))
+    if field.required or (field.form is Form.PATH and text == "~"):
+        return False
+    return node.is_null or (text == "none" and field.form not in (Form.NAME, Form.PATH))
+
+
+def _text(node: Node, key: str) -> str:
+    if isinstance(node.value, str):
+        return node.value
+    found = (
+        "null" if node.value is None else "a list" if isinstance(node.value, list) else "a mapping"
+    )
+    raise node.place.fault(f"{key} has {found} where one value belongs. If it is text, quote it.")
+
+
+def _exact(node: Node, key: str) -> str:
+    """For the fields in which # is as likely to be text as to start a remark."""
+    if node.cut:
+        raise node.place.fault(
+            f"YAML would drop {node.cut[:40]!r} from {key} as a comment. Put the whole value in "
+            "'single quotes', or, if it is a comment, put a space after the #."
+        )
+    return _text(node, key)
+
+
+def _path(node: Node, key: str) -> str:
+    if stray := re.search(r"[\x00-\x1f]", text := _exact(node, key).strip()):
+        raise node.place.fault(
+            f"{key} holds {stray[0]!r}, as from a lone backslash. Write / or \\\\."
+        )
+    return text
+
+
+def _variables(node: Node) -> dict[str, str]:
+    if not isinstance(node.value, tuple):
+        raise node.place.fault("env must be a mapping. Write each variable like NAME: value.")
+    found: dict[str, Node] = {}
+    for typed, item in node.value:
+        if (name := typed.strip()) in found:
+            raise repeated(f"env {name!r}", found[name], item)
+        found[name] = item
+    return {name: _exact(item, f"env {name!r}") for name, item in found.items()}

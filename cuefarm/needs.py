@@ -8,7 +8,7 @@ from fractions import Fraction
 
 from cuefarm.checks import check_choice, check_name, check_tag, check_whole, text_list
 from cuefarm.errors import InvalidInput
-from cuefarm.units import MAX_CORES, MAX_MIB, MILLI, parse_cores, parse_size
+from cuefarm.units import MAX_CORES, MAX_MIB, MILLI, parse_cores, parse_size, with_decimal_point
 
 MAX_GPUS = 64
 GPU_LINKS = ("nvlink", "switch", "numa")
@@ -96,6 +96,11 @@ def check_needs(needs: Needs, *, complete: bool = True) -> None:
 
 
 def _parse_gpus(gpus: object, share: object) -> tuple[int | None, int | None]:
+    if "," in str(gpus):
+        raise InvalidInput(
+            f"gpus {gpus!r} could be a list of cards or a fraction. Give how many cards, such as "
+            "2, or a share, such as 0.5. The farm chooses which."
+        )
     count = None if gpus is None else _parse_number(gpus, "gpus", "2, 0.25 or 1/3")
     if count is None or count.denominator == 1:
         return None if count is None else int(count), None if share is None else _parse_share(share)
@@ -121,6 +126,6 @@ def _parse_share(share: object) -> int:
 
 
 def _parse_number(value: object, field: str, examples: str) -> Fraction:
-    if not (match := _NUMBER.fullmatch(str(value).strip())):
+    if not (match := _NUMBER.fullmatch(with_decimal_point(value, field))):
         raise InvalidInput(f"{field} {value!r} is not valid. Write it like {examples}.")
     return Fraction(match[1] or match[0]) / (100 if match[2] else 1)

@@ -3,6 +3,7 @@
 import bisect
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 
 from cuefarm.errors import InvalidInput
@@ -11,6 +12,8 @@ MAX_FRAMES = 1_000_000
 MAX_FRAME_NUMBER = 999_999_999
 _MAX_TEXT = 100_000
 _MAX_INTERLEAVE = 1000
+_GROUPED = re.compile(r"(?<![\dx:])(?:(\d{1,9}) ?- ?)?([1-9]\d?),(?=(\d{3})(?!\d))")
+"""As in 1,001 or 900-1,100. 1,100 alone is two frames."""
 
 Frames = str | int | Iterable[int]
 
@@ -78,11 +81,27 @@ def range_text(frames: Frames) -> str:
     if isinstance(frames, range):
         return _format_run(frames) if frames else ""
     if isinstance(frames, str) or not isinstance(frames, Iterable):
-        return str(frames)
+        return _tidied(str(frames))
     items = list(itertools.islice(frames, MAX_FRAMES + 1))
     if all(type(item) is int for item in items):
         return str(FrameRange.of(items))
-    return ",".join(map(str, items))
+    return ",".join(_tidied(str(item)) for item in items)
+
+
+def _tidied(typed: str) -> str:
+    """Without the dashes, spaces and padding that come with a range that was pasted."""
+    if len(typed) > _MAX_TEXT:
+        return typed  # to be refused when it is read
+    text = re.sub("[\u2010-\u2015\u2212]", "-", unicodedata.normalize("NFKC", typed))
+    for start, thousands, rest in _GROUPED.findall(text):
+        if rest.startswith("0") or int(start or -1) >= int(thousands):
+            raise _refusal(
+                typed,
+                "seems to have a comma between thousands. Remove it, or, if it parts two frames, "
+                "put a space after it.",
+            )
+    words = " ".join(text.lower().split())
+    return re.sub(r"(?<!\d) | (?!\d)|(?<![\d.])0+(?=\d)", "", words)
 
 
 def _format_run(run: range) -> str:

@@ -20,7 +20,7 @@ from cuefarm.checks import (
 from cuefarm.errors import InvalidInput, suggestion
 from cuefarm.needs import NEEDS_KEYS, Needs, check_needs, parse_needs
 from cuefarm.records import FarmSettings, LimitInfo, PoolInfo
-from cuefarm.units import MAX_SECONDS, parse_cap, parse_duration, parse_size
+from cuefarm.units import MAX_SECONDS, parse_cap, parse_duration, parse_size, with_decimal_point
 
 POLICIES = ("pack", "spread", "target-load", "risk-balance")
 COMPUTE_POLICIES = ("fixed-share", "burst")
@@ -146,8 +146,9 @@ def _one_of(*choices: str) -> Callable[[str, str], str]:
 
 
 def _margin(text: str, key: str) -> float:
+    typed = with_decimal_point(text, key)
     try:
-        number = float(text)
+        number = float(typed)
     except ValueError:
         number = math.nan
     if not 0 <= number <= 100:

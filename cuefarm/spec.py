@@ -27,6 +27,9 @@ MAX_TURN = 100_000
 MAX_CHECKED_FILES = 2000
 MAX_DEPENDENCIES = 10_000
 ORDERS = ("forward", "reverse", "preview")
+ON_LOST = ("requeue", "hold")
+WHENS = ("all", "each_frame", "any_frame")
+ONS = ("success", "any")
 
 
 @dataclass(frozen=True, slots=True)
@@ -145,9 +148,9 @@ def _check_dependency(spec: DependencySpec) -> None:
     for name in (spec.layer, spec.on_job, spec.on_layer):
         check_text(name or "", "a dependency's job or layer")
     check_whole(spec.offset, "offset", -MAX_FRAME_NUMBER, MAX_FRAME_NUMBER)
-    if spec.when not in ("all", "each_frame", "any_frame"):
+    if spec.when not in WHENS:
         raise InvalidInput(f"when {spec.when!r} is none of all, each_frame and any_frame.")
-    if spec.on not in ("success", "any"):
+    if spec.on not in ONS:
         raise InvalidInput(f"on {spec.on!r} is neither 'success' nor 'any'.")
     if spec.on_layer is None and (not spec.on_job or spec.on_frames or spec.when != "all"):
         raise InvalidInput("a dependency on frames, or within a job, needs a layer. Name one.")
@@ -177,7 +180,11 @@ def check_layer(layer: LayerSpec) -> FrameRange:
 
 def parse_on_lost(value: object, field: str) -> bool:
     """Whether to hold."""
-    return check_choice(value, field, ("requeue", "hold")) == "hold"
+    return check_choice(value, field, ON_LOST) == "hold"
+
+
+def about_layer(name: object) -> str:
+    return f"layer {str(name)[:60]!r}: "
 
 
 @contextmanager
@@ -186,7 +193,7 @@ def naming_layer(name: object) -> Iterator[None]:
     try:
         yield
     except InvalidInput as error:
-        raise InvalidInput(f"layer {str(name)[:60]!r}: {error}") from None
+        raise InvalidInput(f"{about_layer(name)}{error}") from None
 
 
 def _check_command(layer: LayerSpec) -> None:

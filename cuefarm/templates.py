@@ -7,10 +7,12 @@ from collections.abc import Iterable, Sequence
 from cuefarm.ranges import FrameRange
 
 _NATIVE = r"(?:frame|start|end|step)(?::\d{1,2}d?)?|frames|gpus"
+_OPENCUE = "IFRAME|ZFRAME|FRAME_START|FRAME_END|FRAMESPEC"
+OPENCUE_TOKEN = f"#(?:{_OPENCUE})#"
 _TOKEN = re.compile(
     rf"(?<!\$)\{{(?P<escaped>\{{(?:{_NATIVE})\}})\}}"
     rf"|(?<!\$)\{{(?P<native>{_NATIVE})\}}"
-    r"|#(?P<opencue>IFRAME|ZFRAME|FRAME_START|FRAME_END|FRAMESPEC)#",
+    rf"|#(?P<opencue>{_OPENCUE})#",
     re.ASCII,
 )
 _NUMBER_BYTES = 100
@@ -25,6 +27,15 @@ def tokens_in(texts: Iterable[str]) -> set[str]:
         for match in _TOKEN.finditer(text)
         if not match["escaped"]
     }
+
+
+def is_token(text: str) -> bool:
+    return bool(_TOKEN.fullmatch(text))
+
+
+def mentions_frame(command: Sequence[str]) -> bool:
+    by_variable = any(re.search(r"CUE_I?FRAME", word) for word in command)
+    return by_variable or bool(tokens_in(command) - {"gpus", "step"})
 
 
 def as_literal(text: str) -> str:

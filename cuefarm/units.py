@@ -22,9 +22,20 @@ _DURATION_PART = re.compile(
 _SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
+def with_decimal_point(value: object, field: str) -> str:
+    """1,5 is 1.5. But 1,500 is a thousand times more to half the world, so it is refused."""
+    text = " ".join(str(value).split())
+    if re.search(r"(?<![\d.])[1-9]\d{0,2},\d{3}(?!\d)", text):
+        raise InvalidInput(
+            f"{field} {value!r} has a comma that could mean either thousands or a fraction. "
+            "Remove it, or write a point."
+        )
+    return re.sub(r"(?<=\d),(?=\d)", ".", text)
+
+
 def parse_size(value: object, field: str) -> int:
     """MiB, rounded up. Every unit is binary: 16G, 16GB and 16 GiB are the same."""
-    match = _SIZE.fullmatch(str(value).strip())
+    match = _SIZE.fullmatch(with_decimal_point(value, field))
     if not match:
         raise InvalidInput(f"{field} {value!r} is not a size. Write it like 512M or 16G.")
     number, unit = match.groups()
@@ -38,8 +49,9 @@ def parse_size(value: object, field: str) -> int:
 
 def parse_cores(value: object) -> int:
     """Millicores."""
+    text = with_decimal_point(value, "cores")
     try:
-        millicores = round(float(str(value)) * MILLI)
+        millicores = round(float(text) * MILLI)
     except (ValueError, OverflowError):
         raise InvalidInput(f"cores {value!r} is not a number. Write it like 4 or 0.5.") from None
     if not 0 < millicores <= MAX_CORES * MILLI:
@@ -49,8 +61,9 @@ def parse_cores(value: object) -> int:
 
 def parse_cap(value: object, field: str) -> int:
     """Thousandths of the cores or the cards that something may hold."""
+    text = with_decimal_point(value, field)
     try:
-        milli = round(float(str(value)) * MILLI)
+        milli = round(float(text) * MILLI)
     except (ValueError, OverflowError):
         milli = -1
     if not 0 <= milli <= MAX_CAP * MILLI:
@@ -60,7 +73,8 @@ def parse_cap(value: object, field: str) -> int:
 
 def parse_duration(value: object, field: str, most: int = MAX_SECONDS) -> int:
     """Seconds, rounded up."""
-    text = "".join(str(value).lower().split())
+    # A space between digits stays, or "1 30m" would be 130 minutes.
+    text = re.sub(r"(?<!\d) | (?!\d)", "", with_decimal_point(value, field).lower())
     if clock := re.fullmatch(r"([0-9]{1,4}):([0-5][0-9]):([0-5][0-9])", text):
         text = "{}h{}m{}s".format(*clock.groups())
     parts = _DURATION_PART.findall(text)

@@ -20,6 +20,7 @@ from cuefarm.declared_cards import parse_cards
 from cuefarm.errors import InvalidInput
 from cuefarm.files import is_open_to_all
 from cuefarm.link import CUDA_VARIABLE, DEFAULT_POOL, SILENCE_SECONDS
+from cuefarm.locales import restart_in_utf8
 from cuefarm.units import parse_cores, parse_duration, parse_size
 from rqd_py.gpus.monitor import SERIOUS_XIDS
 from rqd_py.owner import parse_hours
@@ -136,6 +137,7 @@ def agent(log_format: str, **options: Any) -> None:
       CUEFARM_CONFIG=/etc/cuefarm/client.toml cuefarm agent --tags linux,houdini
       cuefarm agent --cores 16 --memory 64G --gpus 'RTX 4090:24G*2,A6000:48G'
     """
+    restart_in_utf8()
     with needs_extra("agent"):
         import pynvml  # noqa: F401 (the probe needs it, and would fail less clearly)
 

@@ -11,12 +11,13 @@ import click
 
 from cuefarm.display import inert
 from cuefarm.errors import Error, InvalidInput, suggestion
+from cuefarm.locales import restart_in_utf8
 
 _ENTRY_POINTS = "cuefarm.commands"
 _MODULES = {
     "demo": ("demo",),
     "local": ("up",),
-    "submit": ("submit", "run", "resubmit"),
+    "submit": ("submit", "run", "resubmit", "schema"),
     "follow": ("wait", "logs", "why", "failures"),
     "listings": ("jobs", "frames", "hosts", "gpus"),
     "wrangle": ("pause", "resume", "kill", "retry", "eat", "done", "edit"),
@@ -70,6 +71,8 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
+    if sys.getfilesystemencoding() == "ascii":
+        restart_in_utf8()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a log may hold what this terminal cannot show
     warnings.showwarning = lambda message, *_, **__: click.echo(inert(str(message)), err=True)

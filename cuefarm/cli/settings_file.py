@@ -1,17 +1,21 @@
 """Options from the environment and from a file, beneath those on the command line."""
 
+import functools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from cuefarm.checks import parse_flag
-from cuefarm.errors import InvalidInput, suggestion
-from cuefarm.files import is_open_to_all, read_toml
+from cuefarm.documents import read_document
+from cuefarm.documents.nodes import Node, Place, blaming, fields_of, texts_of
+from cuefarm.files import is_open_to_all
 
 _SECTIONS = ("server", "agent")
+_PLACES = "cuefarm.settings"
 
 
 def settings_option(
@@ -22,22 +26,24 @@ def settings_option(
     """The section's keys are the options of `owner`, or of the command itself."""
 
     def apply(context: click.Context, own: click.Parameter, path: Path | None) -> None:
+        if context.resilient_parsing:
+            return
         options = {each.name or "": each for each in (owner or context.command).params}
         del options[own.name or ""]
-        context.default_map = {}
-        for where, typed, value, is_filed in _entries(section, path):
-            if (key := typed.strip().lower().replace("-", "_")) not in options:
-                remedy = suggestion(key, options, f"`cuefarm {section} --help` lists them.")
-                raise InvalidInput(f"{where}: the {section} has no setting {typed!r}. {remedy}")
-            if path and is_filed and is_secret(key, str(value)) and is_open_to_all(path):
-                raise InvalidInput(
-                    f"{path} holds a password that all can read. Give it to the {section}'s "
+        filed = _from_file(section, path, options) if path else {}
+        for key, node in filed.items():
+            if path and is_secret(key, ",".join(texts_of(node, key))) and is_open_to_all(path):
+                raise node.place.fault(
+                    f"it holds a password that all can read. Give the file to the {section}'s "
                     "group, and run chmod 640 on it."
                 )
-            folder = path.parent if path and is_filed else Path()
-            context.default_map[key] = _typed(options[key], value, f"{where}: {typed}", folder)
+        context.default_map, context.meta[_PLACES] = {}, {}
+        for key, node in (filed | _from_environment(section, options)).items():
+            folder = path.parent if path and node is filed.get(key) else Path()
+            context.default_map[key] = _typed(options[key], node, folder)
+            context.meta[_PLACES][key] = node.place
 
-    return click.option(
+    option = click.option(
         "--settings",
         metavar="FILE",
         type=click.Path(dir_okay=False, path_type=Path),
@@ -47,34 +53,68 @@ def settings_option(
         callback=apply,
         help=f"Read options from its [{section}] table, below CUEFARM_{section.upper()}_*.",
     )
+    return lambda command: option(_naming_places(command))
 
 
-def _entries(section: str, path: Path | None) -> Iterator[tuple[str, str, object, bool]]:
-    tables = read_toml(path, "Check --settings.") if path else {}
+def _naming_places(command: Callable[..., None]) -> Callable[..., None]:
+    """Most values are checked only once the command runs. Its errors then say where they stand."""
+
+    @functools.wraps(command)
+    def run(**options: Any) -> None:
+        context = click.get_current_context()
+        places = {
+            key: place
+            for key, place in context.meta[_PLACES].items()
+            if context.get_parameter_source(key) is ParameterSource.DEFAULT_MAP
+        }
+        with blaming(places):
+            command(**options)
+
+    return run
+
+
+def _from_file(section: str, path: Path, keys: Collection[str]) -> dict[str, Node]:
+    def misplaced(key: str) -> str | None:
+        return f"Put it under [{section}]." if key in keys else None
+
+    document = read_document(path, "Check --settings.", "toml")
+    tables = fields_of(document, _SECTIONS, "the file", "table", misplaced)
     for name, table in tables.items():
-        if name.lower() not in _SECTIONS or not isinstance(table, dict):
-            raise InvalidInput(
-                f"{path}: {name!r} is not known. Put keys under [server] or [agent]."
-            )
-        if name.lower() == section:
-            yield from ((str(path), key, value, True) for key, value in table.items())
+        if not isinstance(table.value, tuple):
+            raise table.place.fault(f"{name} must be a table. Head it with [{name}].")
+    return _settings(tables[section], section, keys) if section in tables else {}
+
+
+def _from_environment(section: str, keys: Collection[str]) -> dict[str, Node]:
     prefix = f"CUEFARM_{section.upper()}_"
-    for name, value in os.environ.items():
-        if name.startswith(prefix) and value.strip():
-            yield name, name.removeprefix(prefix).lower(), value, False
+    entries = tuple(
+        (name.removeprefix(prefix).lower(), Node(Place(name), value))
+        for name, value in os.environ.items()
+        if name.startswith(prefix) and value.strip()
+    )
+    return _settings(Node(Place("the environment"), entries), section, keys)
 
 
-def _typed(option: click.Parameter, value: object, field: str, folder: Path) -> object:
+def _settings(table: Node, section: str, keys: Collection[str]) -> dict[str, Node]:
+    return fields_of(table, keys, f"the {section}", "setting")
+
+
+def _typed(option: click.Parameter, node: Node, folder: Path) -> object:
     """As it would have come from the command line."""
+    key = option.name or ""
+    texts = texts_of(node, key)
+    if not (text := ",".join(texts)) and not option.multiple:
+        raise node.place.fault(f"{key} is an empty list. Give a value, or remove the line.")
     if isinstance(option, click.Option) and option.is_flag:
-        return parse_flag(str(value), field)
-    items = value if isinstance(value, list) else [value]
-    if not all(type(item) in (str, int, float) for item in items):
-        raise InvalidInput(f"{field} must be text or a number. Put it in quotes.")
-    texts = [str(item).strip() for item in items]
-    if option.multiple:
-        return texts if isinstance(value, list) else texts[0].split(",")
-    if not all(texts):
-        raise InvalidInput(f"{field} is empty. Fill it in, or remove the line.")
-    text = ",".join(texts)
-    return folder / Path(text).expanduser() if isinstance(option.type, click.Path) else text
+        with blaming({}, node.place):
+            return parse_flag(text, key)
+    if isinstance(option.type, click.Path):
+        return folder / os.path.expanduser(text)  # noqa: PTH111 (pathlib's fails on ~nobody)
+    if option.multiple and not isinstance(node.value, list):
+        texts = [part.strip() for part in text.split(",")]
+    try:
+        for each in texts if option.multiple else [text]:
+            option.type(each)
+    except click.BadParameter as error:
+        raise node.place.fault(f"{key}: {error.message} Correct it.") from None
+    return texts if option.multiple else text

@@ -1,5 +1,6 @@
 """The commands that submit a job."""
 
+import json
 import os
 import re
 from pathlib import Path
@@ -16,6 +17,7 @@ from cuefarm.errors import InvalidInput
 from cuefarm.files import read_text
 from cuefarm.job import Job, job_spec
 from cuefarm.job_file import read_job_file
+from cuefarm.job_schema import job_schema
 from cuefarm.opencue.job_spec import alone, linked, read_spec
 from cuefarm.spec import DependencySpec, JobSpec
 from cuefarm.submitted import SubmittedJob
@@ -57,9 +59,24 @@ def submit(file: Path, wait: bool, dry_run: bool) -> None:
 
 
 @click.command()
+def schema() -> None:
+    """Print the JSON Schema of job files, with which an editor completes and checks them.
+
+    \b
+      cuefarm schema > job.schema.json
+      # yaml-language-server: $schema=job.schema.json      (a job file's first line)
+    """
+    click.echo(json.dumps(job_schema(), indent=2))
+
+
+@click.command()
 @job_argument
 def resubmit(job: str) -> None:
-    """Submit a copy of a job, and print the copy's id."""
+    """Submit a copy of a job, and print the copy's id.
+
+    \b
+      cuefarm resubmit lighting
+    """
     with connect() as farm:
         click.echo(farm.job(job).resubmit().id)
 

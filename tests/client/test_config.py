@@ -34,7 +34,9 @@ def test_arguments_override_the_environment_which_overrides_the_file(path, monke
         ('tokn = "a"', "Did you mean 'token'"),
         ("token = secret", "line 1"),
         ('token = "a"\naddress = ""', "address is empty"),
-        ("token = 5", "must be text"),
+        ("token = [5]", "must be text"),
+        ('token = "a"\nToken = "b"', "line 2: token was already given on line 1"),
+        ('token = "a"\n\nTLS = "maybe"', "line 3: tls 'maybe' is not known"),
         ('token = "a"\naddress = "http://farm"', "Write it like 127.0.0.1:8450"),
     ],
 )

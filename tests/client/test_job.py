@@ -67,3 +67,9 @@ def test_a_job_needs_a_layer_and_its_layers_need_different_names():
     job.add_layer("beauty", "render")
     with pytest.raises(cuefarm.InvalidInput, match="already has a layer"):
         job.add_layer("beauty", "render")
+
+
+def test_a_layer_of_a_job_that_is_not_submitted_cannot_be_awaited_from_another():
+    theirs = cuefarm.Job("theirs").add_layer("a", "x")
+    with pytest.raises(cuefarm.InvalidInput, match="another job"):
+        cuefarm.Job("ours").add_layer("a", "x", after=theirs)

@@ -1,74 +1,274 @@
-import json
+"""A file as people save or type it gives the clean file's job, or says where it is wrong."""
 
+import inspect
+import json
+from pathlib import Path
+
+import jsonschema
 import pytest
+import yaml
 
 import cuefarm
+from cuefarm import job_fields
 from cuefarm.job import job_spec
-from cuefarm.job_file import read_job_file
-from cuefarm.units import parse_duration
+from cuefarm.job_schema import job_schema
 
-LAYERS = [
-    {"name": "a", "command": ["x", "{frame}"], "frames": "1-3", "gpus": 0.5, "sequential": True},
-    {"name": "b", "command": "y", "after": [{"layer": "a", "when": "each_frame", "offset": -1}]},
-]
+CLEAN = {
+    "name": "no",
+    "shot": "010",
+    "priority": 7,
+    "env": {"ARTIST": "Zoë 渡辺"},
+    "layers": [
+        {"name": "été", "command": ["x", "{frame}"], "frames": "1-3", "gpu_memory": "1536M"},
+        {
+            "name": "b",
+            "command": "y",
+            "sequential": True,
+            "after": [{"layer": "été", "when": "each_frame", "offset": -1}],
+        },
+    ],
+}
 FILES = {
-    "job.json": json.dumps({"name": "no", "shot": "010", "priority": 7, "layers": LAYERS}),
-    "job.yaml": """
+    "job.json": json.dumps(CLEAN, indent=1, ensure_ascii=False),
+    "job.yaml": """\
 name: no
 shot: 010
-Priority: 7
+priority: 7
+env: {ARTIST: Zoë 渡辺}
 layers:
-  - {name: a, command: [x, "{frame}"], frames: 1-3, gpus: 0.5, sequential: yes}
-  - {name: b, command: y, after: [{layer: a, when: each_frame, offset: -1}]}
+  - name: été
+    command: [x, "{frame}"]
+    frames: 1-3
+    gpu_memory: 1536M
+  - name: b
+    command: y
+    sequential: yes
+    after: [{layer: été, when: each_frame, offset: -1}]
 """,
-    "job.toml": """
+    "job.toml": """\
 name = "no"
 shot = "010"
 priority = 7
-layers = [
-    {name = "a", command = ["x", "{frame}"], frames = "1-3", gpus = 0.5, sequential = true},
-    {name = "b", command = "y", after = [{layer = "a", when = "each_frame", offset = -1}]},
-]
+env.ARTIST = "Zoë 渡辺"
+
+[[layers]]
+name = "été"
+command = ["x", "{frame}"]
+frames = "1-3"
+gpu_memory = "1536M"
+
+[[layers]]
+name = "b"
+command = "y"
+sequential = true
+after = [{layer = "été", when = "each_frame", offset = -1}]
 """,
 }
 
 
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="job.yaml", encoding="utf-8"):
+        (tmp_path / name).write_bytes(text.encode(encoding))
+        return job_spec(cuefarm.read_job_file(tmp_path / name))
+
+    return read
+
+
+@pytest.fixture
+def layer(read):
+    def layer(*lines):
+        own = [] if any(line.startswith("command") for line in lines) else ["command: x {frame}"]
+        return read("\n    ".join(["name: j\nlayers:\n  - name: a", *lines, *own])).layers[0]
+
+    return layer
+
+
+def clean_job():
+    job = cuefarm.Job("no", shot="010", priority=7, env=CLEAN["env"])
+    first = job.add_layer(**CLEAN["layers"][0])
+    job.add_layer("b", "y", sequential=True, after=first.each_frame(-1))
+    return job_spec(job)
+
+
 @pytest.mark.parametrize("name", FILES)
-def test_a_file_gives_the_job_that_python_would(tmp_path, name):
-    (tmp_path / name).write_text(FILES[name])
-    job = cuefarm.Job("no", shot="010", priority=7)
-    first = job.add_layer(**LAYERS[0])
-    job.add_layer("b", "y", after=first.each_frame(-1))
-    assert job_spec(read_job_file(tmp_path / name)) == job_spec(job)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r", "  \n\n", "\t\n"])
+def test_however_it_was_saved_a_file_gives_the_job_that_python_would(
+    read, name, encoding, line_end
+):
+    assert read(FILES[name].replace("\n", line_end), name, encoding) == clean_job()
+
+
+@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize(
+    ("clean", "typed"),
+    [
+        ("gpu_memory", "gpu-memory"),
+        ("gpu_memory", "GPU_MEMORY"),
+        ("gpu_memory", "gpuMemory"),
+        ("layers", "Layers"),
+        ("1536M", "1,5 gb"),
+        ("1536M", " 1.5GiB "),
+        ("1-3", "0001 \u2013 0003"),
+        ("each_frame", "Each-Frame"),
+    ],
+)
+def test_however_it_was_spelt_too(read, name, clean, typed):
+    assert read(FILES[name].replace(clean, typed), name) == clean_job()
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "problem"),
+    ("line", "field", "value"),
     [
-        ("gpus:", "gpuss:", "layer 'a': a layer has no field 'gpuss'. Did you mean 'gpus'"),
-        ("command: y, ", "", "layer 'b': a layer needs a field 'command'"),
-        ("Priority: 7", "priority: high", "priority 'high' must be a whole number"),
-        ("shot: 010", "shot: [", "line"),
+        ("frames: 0100", "frames", "100"),
+        ("frames: 1001,1002", "frames", "1001,1002"),
+        ("frames: [1001, 1002]", "frames", "1001,1002"),
+        ("frames: -5 - -1", "frames", "-5--1"),
+        ("frames:\t1-2  #tight", "frames", "1-2"),
+        ("frames:", "frames", "1"),
+        ("timeout: 1:30:00", "timeout_seconds", 5400),
+        ("timeout: 90m", "timeout_seconds", 5400),
+        ("timeout: none", "timeout_seconds", None),
+        ("pool: ~", "pool", None),
+        ("cores: 1,5", "millicores", 1500),
+        ("retries: 010", "retries", 10),
+        ("order: Preview", "order", "preview"),
+        ("tags: [no, 1.10]", "tags", ("no", "1.10")),
+        ("env: {A: 010, B: null, on: }", "env", {"A": "010", "B": "null", "on": ""}),
+        (
+            "command: [x, {frame}, {end:04}, {{frame}}]",
+            "command",
+            ("x", "{frame}", "{end:04}", "{{frame}}"),
+        ),
+        ("command: [x, 010, no, ~, '']", "command", ("x", "010", "no", "~", "")),
+        ("command: 'x -f #IFRAME#'", "command", ("x -f #IFRAME#",)),
+        ("command: x -o a.####.exr  # not #IFRAME#", "command", ("x -o a.####.exr",)),
+        ("command: |\n      x #IFRAME#\n      y", "command", ("x #IFRAME#\ny",)),
     ],
 )
-def test_a_wrong_file_is_refused_with_the_place(tmp_path, old, new, problem):
-    (tmp_path / "job.yaml").write_text(FILES["job.yaml"].replace(old, new))
-    with pytest.raises(cuefarm.InvalidInput, match=f"job.yaml: .*{problem}"):
-        read_job_file(tmp_path / "job.yaml")
+def test_yaml_makes_no_guess(layer, line, field, value):
+    assert getattr(layer(line), field) == value
 
 
-@pytest.mark.parametrize("text", ["90m", "1h30m", "1:30:00", "1.5 hours", "5400s"])
-def test_durations(text):
-    assert parse_duration(text, "timeout") == 5400
+def test_numbers_in_json_and_toml_stay_as_typed(read):
+    layers = '"layers": [{"name": 1, "command": ["x", 1.10, true]}]'
+    assert read(f'{{"name": 7, {layers}}}', "a.json").layers[0].command == ("x", "1.10", "true")
+    job = read("name = 1.10\n[layers]\nname = 'a'\ncommand = 'x'\ntimeout = 01:30:00", "a.toml")
+    assert (job.name, job.layers[0].timeout_seconds) == ("1.10", 5400)
 
 
-@pytest.mark.parametrize("value", [90, "1:30", "2 months", "0s", "5ms"])
-def test_a_duration_that_could_be_misread_is_refused(value):
-    with pytest.raises(cuefarm.InvalidInput, match=r"^timeout"):
-        parse_duration(value, "timeout")
+def test_layers_can_share_fields_and_be_pasted_from_a_web_page(read):
+    job = read(
+        "---\n$schema: job.schema.json\nx-gpu: &gpu {gpus: 1, retries: 5}\nname: j\nlayers:\n"
+        "- {<<: *gpu, name: a, command: x}\n"
+        "- <<: *gpu\n\xa0\xa0name: b\n  command: y\n  gpus: 2\n---"
+    )
+    assert [(each.gpus, each.retries) for each in job.layers] == [(1, 5), (2, 5)]
 
 
-def test_a_layer_of_a_job_that_is_not_submitted_cannot_be_awaited_from_another():
-    theirs = cuefarm.Job("theirs").add_layer("a", "x")
-    with pytest.raises(cuefarm.InvalidInput, match="another job"):
-        cuefarm.Job("ours").add_layer("a", "x", after=theirs)
+@pytest.mark.parametrize(
+    ("line", "problem"),
+    [
+        ("command: render -f #IFRAME#", "drop #IFRAME# as a comment.*'single quotes'"),
+        ("command: [render, -f, #ZFRAME#]", "drop #ZFRAME# as a comment"),
+        ("command: render -o #### {frame}", "drop '####' from command"),
+        ("env: {TINT: #ff0000\n      }", "drop '#ff0000' from env 'TINT'"),
+        ("command: [cp, a.{frame}.exr, b]", "put a word with a token in 'quotes'"),
+        ("command: echo note: hello", "reads ': ' as the end of a key"),
+        ('command: "my app" -f 1', "first character misleads YAML"),
+        ("command: !render x", "as a tag"),
+        ("command: \u201crender x\u201d", "curly quotes"),
+        ("command: 'render", "Close the quotes"),
+        ("outputs: {frame}.exr", "'single quotes'"),
+        ('outputs: "D:\\renders\\a.exr"', "lone backslash"),
+        ("gpu_model: *A100*", "leading \\* as an alias"),
+        ("gpus:1", "space after the colon"),
+        ("\tgpus: 1", "Indent with spaces"),
+        ("gpuss: 1", "no field 'gpuss'. Did you mean 'gpus'"),
+        ("priority: 1", "It is the job's"),
+        ("Name: b", "name was already given on line 3"),
+        ("env: {A: 1, A: 2}", "env 'A' was already given"),
+        ("env: [A=1]", "like NAME: value"),
+        ("gpus: 0,1", "layer 'a': gpus '0,1' could be a list of cards"),
+        ("gpus: [0, 1]", "gpus has a list where one value belongs"),
+        ("memory: 16", "memory '16' has no unit"),
+        ("frames: 1,001-1,100", "comma between thousands"),
+        ("tags: [a b]", "tag 'a b' is not valid"),
+        ("chunk: many", "chunk 'many' must be a whole number"),
+        ("timeout: 1:30", "timeout '1:30' is not a duration"),
+        ("after: [aa]", "layer 'aa', which the job lacks. Did you mean 'a'"),
+        ("after: {layer: a, when: each}", "when 'each' is not known"),
+        ("after: {layer: a, frame: 1,2}", "a comma ends a value"),
+    ],
+)
+def test_a_trap_is_refused_with_its_line_and_the_remedy(layer, line, problem):
+    with pytest.raises(cuefarm.InvalidInput, match=f"job.yaml, line 5: .*{problem}"):
+        layer("retries: '1'", line)
+
+
+@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize(
+    ("clean", "typed", "problem"),
+    [
+        ("1536M", "lots", "gpu_memory 'lots' is not a size"),
+        ("sequential", "sequental", "Did you mean 'sequential'"),
+        ("gpu_memory", "Frames", "frames was already given on line"),
+        ("each_frame", "every", "when 'every'"),
+        ("priority", "gpus", "It is a layer's"),
+        ("010", "0/1", "shot '0/1' holds"),
+    ],
+)
+def test_each_format_names_the_line(read, name, clean, typed, problem):
+    line = FILES[name].partition(clean)[0].count("\n") + 1
+    with pytest.raises(cuefarm.InvalidInput, match=f"{name}, line {line}: .*{problem}"):
+        read(FILES[name].replace(clean, typed), name)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "problem"),
+    [
+        ("a.yaml", "", "a.yaml: the job needs its name"),
+        ("a.yaml", "name: j\nlayers:\n- name: a", "line 3: a layer needs its command"),
+        ("a.yaml", "name: a\n---\nname: b", "line 3: a second document"),
+        ("a.yaml", "name: j\n\nshow: \x07", "line 3: it holds the character"),
+        ("a.yaml", "- name: a", "line 1: the job must be a mapping"),
+        ("a.json", '{"name": "a",\n"name": "b"}', "line 2: name was already given on line 1"),
+        ("a.json", '{"name": "a",\n}', "no last comma"),
+        ("a.json", '{\n"cwd": "C:\\shots"}', "line 2: .* backslash"),
+        ("a.toml", 'name = "a"\nname = "b"\n', "line 2: .* given twice"),
+        ("a.toml", 'name = "a"\nshot = 010\n', "line 2: .* padded numbers need the quotes"),
+    ],
+)
+def test_a_file_that_is_no_job_is_refused(read, name, text, problem):
+    with pytest.raises(cuefarm.InvalidInput, match=problem):
+        read(text, name)
+
+
+def test_a_legacy_code_page_is_not_guessed_at(read):
+    with pytest.raises(cuefarm.InvalidInput, match=r"line 2: .* Save it as UTF-8"):
+        read("name: j\nshow: été", encoding="cp1252")
+
+
+def test_several_frames_of_a_command_that_never_mentions_one_get_a_warning(layer, recwarn):
+    for command in ("x {frame}", "x {frames}", "x $CUE_IFRAME", "'x #IFRAME#'"):
+        layer("frames: 1-5", f"command: {command}")
+    layer("frames: 7", "command: x")
+    assert not recwarn
+    with pytest.warns(cuefarm.NoFrameWarning, match="'a' has 5 frames, but its command never"):
+        layer("frames: 1-5", "command: x {gpus} {Frame} $F")
+
+
+def test_files_have_every_field_that_python_has():
+    assert set(job_fields.JOB) == {*inspect.signature(cuefarm.Job).parameters, "layers"}
+    assert {*job_fields.LAYER, "self"} == set(inspect.signature(cuefarm.Job.add_layer).parameters)
+
+
+def test_the_published_schema_passes_clean_files_and_marks_slips():
+    schema = json.loads((Path(__file__).parents[2] / "docs/job.schema.json").read_text())
+    assert schema == job_schema(), "Run: cuefarm schema > docs/job.schema.json"
+    jsonschema.validate(CLEAN, schema)
+    for slip in ("gpuss: 1", "chunk: many", "order: up", "after: [{lair: a}]", "command: []"):
+        wrong = CLEAN | {"layers": [CLEAN["layers"][0] | yaml.safe_load(slip)]}
+        with pytest.raises(jsonschema.ValidationError):
+            jsonschema.validate(wrong, schema)

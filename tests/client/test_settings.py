@@ -53,12 +53,15 @@ def test_flags_override_the_environment_which_overrides_the_file(options):
 @pytest.mark.parametrize(
     ("text", "env", "problem"),
     [
-        ("[server]\nlisen = 'a'", {}, "no setting 'lisen'. Did you mean 'listen'"),
+        ("[server]\nlisen = 'a'", {}, "line 2: .* no setting 'lisen'. Did you mean 'listen'"),
         ("", {"CUEFARM_SERVER_METRIC": "a"}, "CUEFARM_SERVER_METRIC: .* Did you mean 'metrics'"),
         ("listen = 'a'", {}, r"under \[server\]"),
-        ("[sever]", {}, "'sever' is not known"),
+        ("[sever]", {}, "no table 'sever'. Did you mean 'server'"),
         ("[server]\nplaintext = 'maybe'", {}, "plaintext 'maybe' is not known"),
-        ("[server]\nlisten = 2030-01-01", {}, "must be text or a number"),
+        ("[server]\nlisten = {a = 1}", {}, "must be text or a number"),
+        ("[server]\n\nmax_rate = 'fast'", {}, "line 3: max_rate: 'fast' is not a valid integer"),
+        ("[server]\nmax_rate = 1\nMax-Rate = 2", {}, "line 3: .* already given on line 2"),
+        ("[server]\n[Server]", {}, "line 2: server was already given"),
         ("[server]\nlisten = a", {}, "line 2"),
         ("[server]\ndatabase = 'postgresql://a:b@c/d'", {}, "chmod 640"),
     ],
@@ -71,3 +74,11 @@ def test_what_is_not_understood_is_refused_with_the_remedy(options, text, env, p
 def test_a_password_may_be_in_a_file_that_is_closed_to_others(options):
     text = "[server]\ndatabase = 'postgresql://a:b@c/d'"
     assert options(server, text, mode=0o640)["database"] == "postgresql://a:b@c/d"
+
+
+def test_a_value_that_is_refused_later_is_traced_to_its_line(options, tmp_path):
+    (path := tmp_path / "settings.toml").write_text("[agent]\ncores = 4\nLog-Limit = '5'")
+    with pytest.raises(cuefarm.InvalidInput, match=r"settings.toml, line 3: --log-limit '5' has"):
+        agent.main(["--settings", str(path)], standalone_mode=False)
+    with pytest.raises(cuefarm.InvalidInput, match=r"^--log-limit '6' has"):
+        agent.main(["--settings", str(path), "--log-limit", "6"], standalone_mode=False)

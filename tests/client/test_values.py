@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from cuefarm import InvalidInput
 from cuefarm.ranges import FrameRange, range_text
 from cuefarm.templates import expand
-from cuefarm.units import format_duration, format_size, parse_cores, parse_size
+from cuefarm.units import format_duration, format_size, parse_cores, parse_duration, parse_size
 
 number = st.integers(-30, 30)
 part = st.one_of(
@@ -54,12 +54,56 @@ def test_a_wrong_range_names_its_fault(text, problem):
         FrameRange.parse(text)
 
 
+@pytest.mark.parametrize(
+    ("typed", "frames"),
+    [
+        (" 1 - 3 , 7 ", [1, 2, 3, 7]),
+        ("1001\u20131003", [1001, 1002, 1003]),
+        ("1 \u2014 5 X 2", [1, 3, 5]),
+        ("-2--1", [-2, -1]),
+        ("\u22121\xa0-\xa01", [-1, 0, 1]),
+        ("0099-0101", [99, 100, 101]),
+        ("0000,010", [0, 10]),
+        ("1,100", [1, 100]),
+        ("1-2,100", [1, 2, 100]),
+        ("2-1, 100", [2, 1, 100]),
+        (["01", "3 - 4"], [1, 3, 4]),
+    ],
+)
+def test_ranges_as_they_are_typed(typed, frames):
+    assert list(FrameRange.parse(range_text(typed))) == frames
+
+
+@pytest.mark.parametrize("typed", ["1,001", "1,001-1,100", "1,100-1,200", "1-1,500", "990-1,200"])
+def test_thousands_are_not_taken_for_two_frames(typed):
+    with pytest.raises(InvalidInput, match="comma between thousands"):
+        range_text(typed)
+
+
+@pytest.mark.parametrize(
+    ("text", "mib"), [("1.5G", 1536), ("1,5 GB", 1536), ("512MiB", 512), ("0,125\xa0gib", 128)]
+)
+def test_sizes_as_they_are_typed(text, mib):
+    assert parse_size(text, "memory") == mib
+
+
+@pytest.mark.parametrize("text", ["90m", "1h30m", "1H 30M", "1:30:00", "1,5 hours", "5400s"])
+def test_durations_as_they_are_typed(text):
+    assert parse_duration(text, "timeout") == 5400
+
+
+@pytest.mark.parametrize("value", [90, "1:30", "2 months", "0s", "5ms", "1 30m", "1,500s"])
+def test_a_duration_that_could_be_misread_is_refused(value):
+    with pytest.raises(InvalidInput, match=r"^timeout"):
+        parse_duration(value, "timeout")
+
+
 @pytest.mark.parametrize("text", ["16G", "16GB", "16 GiB", "16g", "16384M", "0.015625T"])
 def test_sizes_are_binary(text):
     assert parse_size(text, "memory") == 16384
 
 
-@pytest.mark.parametrize("value", [16, "16", "-1G", "0G", "lots", "16 gigs", "1e9G"])
+@pytest.mark.parametrize("value", [16, "16", "-1G", "0G", "lots", "16 gigs", "1e9G", "1,024M"])
 def test_a_wrong_size_names_its_field(value):
     with pytest.raises(InvalidInput, match=r"^gpu_memory "):
         parse_size(value, "gpu_memory")

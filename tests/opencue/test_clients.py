@@ -111,7 +111,9 @@ def test_a_job_with_dead_frames_is_pending_until_its_name_is_used_again(opencue)
     opencue.studio.add_agent("a")
 
     def launch(command):
-        text = spec(job(layer("l", cmd=command, range="1"), maxretries=0), user=getpass.getuser())
+        text = spec(
+            job(layer("beauty", cmd=command, range="1"), maxretries=0), user=getpass.getuser()
+        )
         (submitted := opencue.submit(text)).wait(60)
         return submitted
 

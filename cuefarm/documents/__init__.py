@@ -1,0 +1,28 @@
+"""The YAML, JSON and TOML that people type, as text that remembers its line.
+
+No reader guesses a type. What a value means is up to the field that it belongs to.
+"""
+
+from pathlib import Path
+
+from cuefarm.documents.nodes import Node, Place
+from cuefarm.files import read_text
+
+_MOST_BYTES = 4 << 20
+
+
+def read_document(path: Path, remedy: str = "Check the path.", kind: str | None = None) -> Node:
+    """Its `kind` is otherwise taken from its suffix, and is YAML if that says nothing."""
+    text, top = read_text(path, remedy, _MOST_BYTES), Place(str(path))
+    # Each is imported on demand, since every command reads client.toml and YAML is slow to load.
+    match kind or path.suffix.lower().lstrip("."):
+        case "json":
+            from cuefarm.documents.json_text import read
+        case "toml":
+            from cuefarm.documents.toml_text import read
+        case _:
+            from cuefarm.documents.yaml_text import read
+    try:
+        return read(text, top)
+    except RecursionError:
+        raise top.fault("it is nested too deeply. Check its brackets.") from None

@@ -1,0 +1,170 @@
+"""YAML without its guesses, and with a remedy for each of its traps.
+
+Nodes are built from the parser's events, so that aliases and nesting are counted before they grow.
+"""
+
+import re
+from dataclasses import replace
+
+import yaml
+
+from cuefarm.documents.nodes import MAX_VALUES, TOO_MANY, Entries, Node, Place
+from cuefarm.errors import InvalidInput
+from cuefarm.templates import OPENCUE_TOKEN, is_token
+
+_MAX_DEPTH = 20
+_MAX_CHARACTERS = 32 << 20
+_NULLS = ("~", "null", "Null", "NULL")
+_TOKEN_AS_COMMENT = re.compile(rf"[\s,:\[-]*+({OPENCUE_TOKEN})")
+_TIGHT_COMMENT = re.compile(r"[ \t,]*+(#\S+)")
+_QUOTE_IT = "Put the whole value in 'single quotes'."
+_REMEDIES = (
+    # A sign in the parser's complaint, a pattern in the line, and what to do.
+    ("", r"^ *\t", "Indent with spaces, since YAML allows no tabs there."),
+    ("", r"[\[,:-] *\*", f"YAML reads a leading * as an alias. {_QUOTE_IT}"),
+    ("escape", "", "Put text that holds a backslash in 'single quotes'."),
+    ("quoted scalar", "", "Close the quotes."),
+    ("", r"^[\s-]*[\w-]+:[^\s/]", "Put a space after the colon."),
+    ("", r"^\s*[\w-]+ *=", "Write key: value, or name a TOML file .toml."),
+    ("mapping values", r": .*:(\s|$)", f"YAML reads ': ' as the end of a key. {_QUOTE_IT}"),
+    ("flow", r"\{[a-z]+(:\d+d?)?\}", "Inside [ ] and { }, put a word with a token in 'quotes'."),
+    ("flow", "", "Close the brackets, and put a value that holds , [ ] { } or # in 'quotes'."),
+    ("", r"[:-] +[\"'{\[%@`].*[^\"'}\]]$", f"Its first character misleads YAML. {_QUOTE_IT}"),
+    ("", r"\t|\" +\"", _QUOTE_IT),
+    ("", "", "Line it up with the keys beside it, or put the whole value in 'single quotes'."),
+)
+
+
+def read(text: str, top: Place) -> Node:
+    # Text that was copied from a web page is indented with no-break spaces.
+    text = re.sub(r"(?m)^[ \xa0]+", lambda spaces: " " * len(spaces[0]), text)
+    try:
+        return _Builder(text, top).document()
+    except yaml.MarkedYAMLError as error:
+        raise _explained(error, text, top) from None
+    except yaml.reader.ReaderError as error:
+        place = top.at(text.count("\n", 0, error.position) + 1)
+        raise place.fault(f"it holds the character {chr(error.character)!r}. Remove it.") from None
+    except InvalidInput:
+        raise
+    except (ValueError, OverflowError):  # as from the escape \UFFFFFFFF
+        raise top.fault("an escape or a directive is not valid. Use 'single quotes'.") from None
+
+
+def _explained(error: yaml.MarkedYAMLError, text: str, top: Place) -> InvalidInput:
+    complaint = ", ".join(filter(None, (error.context, error.problem)))
+    began_earlier = re.search("simple key|quoted scalar|flow (seq|map)", error.context or "")
+    mark = error.context_mark if began_earlier else error.problem_mark
+    index = mark.index if mark else 0
+    line = text[text.rfind("\n", 0, index) + 1 :].partition("\n")[0][:300].rstrip()
+    remedy = next(r for sign, trap, r in _REMEDIES if sign in complaint and re.search(trap, line))
+    place = top.at(text.count("\n", 0, index) + 1)
+    return place.fault(f"YAML cannot read {line.strip()[:60]!r}. {remedy}")
+
+
+class _Parser(yaml.BaseLoader):
+    def scan_to_next_token(self) -> None:
+        """PyYAML refuses tabs after a key and at the end of a line, where YAML allows them."""
+        super().scan_to_next_token()
+        while self.peek() == "\t":
+            before = self.buffer[self.pointer - self.column : self.pointer]
+            blanks = re.compile(r"[ \t]*+(?=([\n#\0])?)").match(self.buffer, self.pointer)
+            if not blanks or (not blanks[1] and not before.strip()):
+                return
+            self.forward(len(blanks[0]))
+            super().scan_to_next_token()
+
+
+class _Builder:
+    def __init__(self, text: str, top: Place) -> None:
+        self._text, self._top = text, top
+        self._events = yaml.parse(text, _Parser)
+        self._anchors: dict[str, tuple[Node, int, int]] = {}
+        """With the values and the characters that each stands for."""
+        self._values = self._characters = 0
+
+    def document(self) -> Node:
+        nodes = (
+            self._node(next(self._events), 0)
+            for event in self._events
+            if isinstance(event, yaml.DocumentStartEvent)
+        )
+        documents = (node for node in nodes if node.value != "")
+        first = next(documents, Node(self._top, ()))
+        if second := next(documents, None):
+            raise second.place.fault("a second document begins. Keep one job in a file.")
+        return first
+
+    def _node(self, event: yaml.Event, depth: int) -> Node:
+        assert isinstance(event, yaml.NodeEvent)
+        place = self._top.at(event.start_mark.line + 1 if event.start_mark else None)
+        if depth > _MAX_DEPTH:
+            raise RecursionError
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise place.fault(f"YAML reads *{event.anchor} as an alias. {_QUOTE_IT}")
+            node, values, characters = self._anchors[event.anchor]
+            self._spend(place, values, characters)
+            return node
+        if (tag := getattr(event, "tag", None)) not in (None, "tag:yaml.org,2002:str"):
+            raise place.fault(f"YAML reads {tag[:60]!r} as a tag. {_QUOTE_IT}")
+        values, characters = self._values, self._characters
+        self._spend(place, 1, len(getattr(event, "value", "")))
+        if isinstance(event, yaml.ScalarEvent):
+            node = self._scalar(event, place)
+        else:
+            node = self._collection(event, place, depth)
+        if event.anchor:
+            self._anchors[event.anchor] = node, self._values - values, self._characters - characters
+        return node
+
+    def _spend(self, place: Place, values: int, characters: int) -> None:
+        self._values += values
+        self._characters += characters
+        if self._values > MAX_VALUES or self._characters > _MAX_CHARACTERS:
+            raise place.fault(TOO_MANY)
+
+    def _scalar(self, event: yaml.ScalarEvent, place: Place) -> Node:
+        text, end = event.value, _index(event.end_mark)
+        if token := _TOKEN_AS_COMMENT.match(self._text, end):
+            raise self._top.at(self._text.count("\n", 0, token.end()) + 1).fault(
+                f"YAML would drop {token[1]} as a comment, since it begins with #. {_QUOTE_IT}"
+            )
+        if event.style:
+            return Node(place, text)
+        if len(text) > 1 and text[0] in "\u201c\u201e\u2018" and text[-1] in "\u201c\u201d\u2019":
+            raise place.fault(f"{text[:60]} is in curly quotes. Type straight ones.")
+        comment = _TIGHT_COMMENT.match(self._text, end)
+        return Node(place, text, text in _NULLS, comment[1] if comment else "")
+
+    def _collection(self, start: yaml.NodeEvent, place: Place, depth: int) -> Node:
+        items = []
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            items.append(self._node(event, depth + 1))
+        if isinstance(start, yaml.SequenceStartEvent):
+            return Node(place, items)
+        # To YAML, {frame} is a mapping with one key.
+        if is_token(typed := self._text[_index(start.start_mark) : _index(event.end_mark)]):
+            return Node(place, typed)
+        return Node(place, _entries(items[::2], items[1::2]))
+
+
+def _entries(keys: list[Node], items: list[Node]) -> Entries:
+    own: list[tuple[str, Node]] = []
+    merged: dict[str, Node] = {}
+    for key, item in zip(keys, items, strict=True):
+        if not isinstance(key.value, str):
+            raise key.place.fault(f"YAML reads its brackets as a list or a mapping. {_QUOTE_IT}")
+        if key.value != "<<":
+            own.append((key.value, replace(item, place=key.place)))
+            continue
+        for base in item.value if isinstance(item.value, list) else [item]:
+            if not isinstance(base.value, tuple):
+                raise key.place.fault("<< takes the alias of a mapping. Write it like <<: *common.")
+            merged = dict(base.value) | merged
+    overridden = dict(own)
+    return (*(entry for entry in merged.items() if entry[0] not in overridden), *own)
+
+
+def _index(mark: object) -> int:
+    return int(getattr(mark, "index", 0))
