@@ -34,6 +34,7 @@ _LAYER_KEYS: _Readers = {
     "turn": ("turn", parse_whole),
     "pool": ("pool", check_name),
 }
+EDIT_KEYS = (*JOB_KEYS, *NEEDS_KEYS, *_LAYER_KEYS)
 _GPU_FIELDS = ("gpus", "gpu_milli", "gpu_memory_mib", "gpu_models", "gpu_link")
 _NEEDS_FIELDS = {
     "cores": ("millicores", "whole_host"),
@@ -48,12 +49,11 @@ _NEEDS_FIELDS = {
 
 
 def check_edit_keys(edits: Mapping[str, str]) -> None:
-    known = [*JOB_KEYS, *NEEDS_KEYS, *_LAYER_KEYS]
     if not edits:
-        raise InvalidInput(f"Nothing was given to change. Choose from {', '.join(known)}.")
+        raise InvalidInput(f"Nothing was given to change. Choose from {', '.join(EDIT_KEYS)}.")
     for key in edits:
-        if key not in known:
-            remedy = suggestion(key, known, f"These can: {', '.join(known)}.")
+        if key not in EDIT_KEYS:
+            remedy = suggestion(key, EDIT_KEYS, f"These can: {', '.join(EDIT_KEYS)}.")
             raise InvalidInput(f"{key!r} cannot be edited. {remedy}")
 
 

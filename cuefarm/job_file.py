@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 from cuefarm import job_fields
 from cuefarm.checks import check_choice, parse_flag, parse_whole
@@ -87,7 +88,8 @@ class _Reader:
     """Holds a file to a job's limits as it goes, since every frame costs time to read."""
 
     def __init__(self, layer_names: Collection[str]) -> None:
-        self._layer_names = layer_names
+        self._layer_names = {normalize("NFC", name): name for name in layer_names}
+        """An accent can be saved in two ways that look the same."""
         self._frames = self._awaited_frames = 0
 
     def count(self, frames: str) -> None:
@@ -107,12 +109,8 @@ class _Reader:
         given = dict(entry.values)
         job, layer = given.pop("job", None), given.pop("layer", None)
         with entry.blamed():
-            if not job and layer and layer not in self._layer_names:
-                otherwise = "To wait for a job, write {job: NAME}."
-                if "," in layer:
-                    raise InvalidInput(f"after names {layer!r}. For several, write [a, b].")
-                remedy = suggestion(layer[:200], self._layer_names, otherwise)
-                raise InvalidInput(f"after names layer {layer!r}, which the job lacks. {remedy}")
+            if layer and not job:
+                layer = self._own_layer(layer)
             ranges = {
                 key: range_text(given.pop(key)) for key in ("frame", "frames") if key in given
             }
@@ -124,6 +122,13 @@ class _Reader:
             )
             check_dependencies([spec])
         return spec
+
+    def _own_layer(self, typed: str) -> str:
+        if name := self._layer_names.get(normalize("NFC", typed)):
+            return name
+        remedy = suggestion(typed[:200], self._layer_names, "To wait for a job, write {job: NAME}.")
+        remedy = "For several, write [a, b]." if "," in typed else remedy
+        raise InvalidInput(f"after names layer {typed!r}, which the job lacks. {remedy}")
 
 
 def _value(node: Node, key: str, field: Field) -> object:

@@ -68,7 +68,7 @@ def is_unset(text: str) -> bool:
 
 
 def check_keys(kind: str, keys: Iterable[str]) -> None:
-    known = _KEYS[kind]
+    known = KEYS[kind]
     for key in keys:
         if (key.rpartition("/")[2] if kind == "show" else key) not in known:
             remedy = suggestion(key.rpartition("/")[2], known, f"It has {', '.join(known)}.")
@@ -199,7 +199,7 @@ _READERS: dict[str, dict[str, Callable[[str, str], Any]]] = {
         "webhook": _url(r"(/[!-~]*)?", "https://chat.example.com/hook"),
     },
 }
-_KEYS: dict[str, Collection[str]] = {
+KEYS: dict[str, Collection[str]] = {
     **_READERS,
     "service": NEEDS_KEYS,
     "show": ("cores", "gpus", "max_cores", "max_gpus"),

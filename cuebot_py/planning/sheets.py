@@ -1,6 +1,7 @@
 """CSV files as spreadsheets save them. A fault is reported with its file, line and column."""
 
 import csv
+import difflib
 import io
 import re
 from collections import Counter
@@ -13,6 +14,7 @@ from cuefarm.files import read_text
 
 # Not 8.000, which may be eight thousand.
 _NUMBER = re.compile(r"[0-9]{1,12}(\.0{1,2})?|[0-9](\.[0-9]{1,15})?[eE]\+?[0-9]{1,2}")
+_TITLE_LINES = 100
 _SUMS = ("total", "totals", "sum", "grand total")
 
 
@@ -38,17 +40,20 @@ class Line:
 
 def read_sheet(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[Line]:
     """The first of the `required` columns names the lines. Unknown columns are passed over."""
-    rows = _rows(path)
+    rows = _rows(path, required)
     _, heading = next(rows, (0, []))
-    columns = [re.sub(r"[\s-]+", "_", name.lower()) for name in heading]
+    columns = [_column(name) for name in heading]
     for column in required:
         if column not in columns:
             raise InvalidInput(
-                f"{path} has no column {column!r}. Its first line must name {', '.join(required)}."
+                f"{path} has no column {column!r}. Its heading must name {', '.join(required)}."
             )
     for column in (*required, *optional):
         if columns.count(column) > 1:
             raise InvalidInput(f"{path} has two columns named {column!r}. Remove one.")
+    for column in (column for column in optional if column not in columns):
+        for near in difflib.get_close_matches(column, columns, n=1, cutoff=0.8):
+            raise InvalidInput(f"{path} has a column {near!r}. Name it {column!r}, or remove it.")
     lines, names = [], Counter[str]()
     for number, cells in rows:
         lines.append(
@@ -66,16 +71,21 @@ def read_sheet(path: Path, required: Sequence[str], optional: Sequence[str] = ()
     return lines
 
 
-def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
-    text = read_text(path)
-    heading = text.lstrip().partition("\n")[0]
+def _column(heading: str) -> str:
+    return re.sub(r"[\s-]+", "_", heading.lower())
+
+
+def _rows(path: Path, required: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
+    """From the heading on, which is the line that names most columns. A title may stand above."""
+    lines = io.StringIO(read_text(path)).readlines() or [""]
+    heading = max(lines[:_TITLE_LINES], key=lambda line: sum(c in _column(line) for c in required))
     delimiter = max(",;\t", key=heading.count)
-    stream = io.StringIO(text, newline=None)
+    stream = ["\n"] * (above := lines.index(heading)) + lines[above:]
     reader = csv.reader(stream, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
-            if any(cells) and not cells[0].lower().startswith("sep="):
+            if any(cells):
                 yield reader.line_num, cells
     except csv.Error as error:
         raise InvalidInput(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None

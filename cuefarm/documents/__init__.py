@@ -3,12 +3,15 @@
 No reader guesses a type. What a value means is up to the field that it belongs to.
 """
 
+import re
 from pathlib import Path
 
 from cuefarm.documents.nodes import Node, Place
 from cuefarm.files import read_text
 
 _MOST_BYTES = 4 << 20
+_LAYOUT = re.compile(r"""^[ \xa0-]*+(?:[\w"-]++[ \xa0]*+[:=][ \xa0]*+)?""", re.M)
+"""A line up to its value. Copied from a web page, its spaces are no-break ones."""
 
 
 def read_document(path: Path, remedy: str = "Check the path.", kind: str | None = None) -> Node:
@@ -23,6 +26,6 @@ def read_document(path: Path, remedy: str = "Check the path.", kind: str | None 
         case _:
             from cuefarm.documents.yaml_text import read
     try:
-        return read(text, top)
+        return read(_LAYOUT.sub(lambda layout: layout[0].replace("\xa0", " "), text), top)
     except RecursionError:
         raise top.fault("it is nested too deeply. Check its brackets.") from None

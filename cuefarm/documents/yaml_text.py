@@ -36,8 +36,6 @@ _REMEDIES = (
 
 
 def read(text: str, top: Place) -> Node:
-    # Text that was copied from a web page is indented with no-break spaces.
-    text = re.sub(r"(?m)^[ \xa0]+", lambda spaces: " " * len(spaces[0]), text)
     try:
         return _Builder(text, top).document()
     except yaml.MarkedYAMLError as error:

@@ -151,6 +151,13 @@ def test_yaml_makes_no_guess(layer, line, field, value):
     assert getattr(layer(line), field) == value
 
 
+@pytest.mark.parametrize("name", FILES)
+def test_a_file_may_be_pasted_together(read, name):
+    text = FILES[name].replace("\n  ", "\n\xa0\xa0").replace("shot: ", "shot:\xa0")
+    before, _, after = text.replace("priority = ", "priority\xa0=\xa0").rpartition("été")
+    assert read(f"{before}e\u0301te\u0301{after}", name) == clean_job()
+
+
 def test_numbers_in_json_and_toml_stay_as_typed(read):
     layers = '"layers": [{"name": 1, "command": ["x", 1.10, true]}]'
     assert read(f'{{"name": 7, {layers}}}', "a.json").layers[0].command == ("x", "1.10", "true")
@@ -158,11 +165,11 @@ def test_numbers_in_json_and_toml_stay_as_typed(read):
     assert (job.name, job.layers[0].timeout_seconds) == ("1.10", 5400)
 
 
-def test_layers_can_share_fields_and_be_pasted_from_a_web_page(read):
+def test_layers_can_share_fields(read):
     job = read(
         "---\n$schema: job.schema.json\nx-gpu: &gpu {gpus: 1, retries: 5}\nname: j\nlayers:\n"
         "- {<<: *gpu, name: a, command: x}\n"
-        "- <<: *gpu\n\xa0\xa0name: b\n  command: y\n  gpus: 2\n---"
+        "- <<: *gpu\n  name: b\n  command: y\n  gpus: 2\n---"
     )
     assert [(each.gpus, each.retries) for each in job.layers] == [(1, 5), (2, 5)]
 

@@ -99,6 +99,7 @@ def test_a_demand_is_met_by_dropping_or_copying_and_a_seed_repeats_it(tmp_path, 
     "data",
     [
         TASKS.replace("\n", "\r\n\r\n").encode("utf-8-sig"),
+        f"Tasks, by name\n\n{TASKS}".encode(),
         TASKS.replace("1000", "1.00E+03").encode(),
         TASKS.replace(",", "\t").encode("utf-16"),
         ("sep=;\n" + TASKS.replace(",", " ; ").replace("cpu_milli", "CPU Milli")).encode(),
@@ -134,3 +135,9 @@ def test_a_fault_is_named_with_its_line(tmp_path, old, new, problem):
 )
 def test_a_wrong_option_gets_its_remedy(simulate, options, remedy):
     assert remedy in simulate(*options.split(), status=2).stderr
+
+
+def test_a_misspelt_optional_column_is_not_passed_over(tmp_path):
+    (tmp_path / "tasks.csv").write_text(TASKS.replace("gpu_spec", "gpu_specs"))
+    with pytest.raises(InvalidInput, match="Name it 'gpu_spec'"):
+        read_tasks(tmp_path / "tasks.csv")
