@@ -18,6 +18,7 @@ _MODULES = {
     "demo": ("demo",),
     "local": ("up",),
     "submit": ("submit", "run", "resubmit", "schema"),
+    "blender": ("blender",),
     "follow": ("wait", "logs", "why", "failures"),
     "listings": ("jobs", "frames", "hosts", "gpus"),
     "wrangle": ("pause", "resume", "kill", "retry", "eat", "done", "edit"),
@@ -26,8 +27,18 @@ _MODULES = {
     "manage": ("pool", "service", "show", "limit", "settings"),
     "access": ("token",),
     "records": ("comment", "history", "usage", "watch"),
+    "completion": ("completion",),
 }
 _COMMANDS = {name: module for module, names in _MODULES.items() for name in names}
+_SECTIONS = {
+    "Try it": "demo up gui",
+    "Submit": "submit run blender resubmit schema",
+    "Follow": "jobs frames wait logs why failures",
+    "Wrangle": "pause resume kill retry eat done edit depend comment",
+    "Hosts and cards": "hosts gpus host gpu nimby",
+    "Share the farm": "pool service show limit settings usage history watch",
+    "Administer": "server agent doctor token db simulate completion",
+}
 _BAD_INPUT = 2
 _INTERRUPTED = 130
 
@@ -40,7 +51,17 @@ class _LazyGroup(click.Group):
 
         return [*_COMMANDS, *sorted(entry_points(group=_ENTRY_POINTS).names)]
 
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections = {title: names.split() for title, names in _SECTIONS.items()}
+        placed = {name for names in sections.values() for name in names}
+        sections["Others"] = [name for name in self.list_commands(ctx) if name not in placed]
+        for title, names in sections.items():
+            commands = {name: self.get_command(ctx, name) for name in names}
+            if rows := [(f"{n:10}", c.get_short_help_str(200)) for n, c in commands.items() if c]:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if module := _COMMANDS.get(cmd_name):
             commands = importlib.import_module(f"{__name__}.{module}")
             return cast(click.Command, getattr(commands, cmd_name))
@@ -48,6 +69,8 @@ class _LazyGroup(click.Group):
 
         for entry in entry_points(group=_ENTRY_POINTS, name=cmd_name):
             return cast(click.Command, entry.load())
+        if ctx.resilient_parsing:  # the shell is completing a word
+            return None
         remedy = suggestion(cmd_name, self.list_commands(ctx), "`cuefarm --help` lists them.")
         raise InvalidInput(f"There is no command {cmd_name!r}. {remedy}")
 
@@ -66,7 +89,8 @@ def cli() -> None:
 
     \b
       cuefarm up
-      cuefarm run --frames 1-24 --gpus 1 --wait -- blender -b shot.blend -f {frame}
+      cuefarm run --frames 1-24 --gpus 1 --wait -- render.sh {frame}
+      cuefarm blender shot.blend --gpus 1
     """
 
 

@@ -46,7 +46,11 @@ def create_token(name: str, role: str, user: str | None, host: str | None) -> No
 @token.command("list")
 @json_option
 def list_tokens(as_json: bool) -> None:
-    """List the tokens, with those that were revoked."""
+    """List the tokens, with those that were revoked.
+
+    \b
+      cuefarm token list --json
+    """
     with connect() as farm:
         show(farm.tokens(), as_json, _token_row, "")
 
@@ -54,7 +58,11 @@ def list_tokens(as_json: bool) -> None:
 @token.command("revoke")
 @click.argument("name")
 def revoke_token(name: str) -> None:
-    """Refuse a token from now on. Frames that are running go on."""
+    """Refuse a token from now on. Frames that are running go on.
+
+    \b
+      cuefarm token revoke ann
+    """
     with connect() as farm:
         farm.revoke_token(name)
     say(f"Revoked {name}.")

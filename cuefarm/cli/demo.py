@@ -53,6 +53,9 @@ def demo(output: Path, count: int, gui: bool) -> None:
     """Start a farm, render a short animation on it, and stop it again.
 
     With --gui the farm runs until the window is closed.
+
+    \b
+      cuefarm demo --frames 48 --output loop
     """
     for extra, module in [("demo", "mitsuba"), *[("gui", "PySide6")] * gui]:
         with needs_extra(extra):

@@ -6,8 +6,9 @@ from cuefarm.cli.options import frames_option, job_argument, layer_option
 from cuefarm.cli.output import json_option, say, show
 from cuefarm.client import connect
 from cuefarm.dependency import Dependency
+from cuefarm.ranges import range_text
 from cuefarm.records import DependencyInfo
-from cuefarm.spec import DependencySpec
+from cuefarm.spec import WHENS, DependencySpec
 
 _number_argument = click.argument("number", type=int, required=False)
 
@@ -21,7 +22,11 @@ def depend() -> None:
 @job_argument
 @json_option
 def list_dependencies(job: str, as_json: bool) -> None:
-    """List a job's dependencies, with their numbers."""
+    """List a job's dependencies, with their numbers.
+
+    \b
+      cuefarm depend list comp
+    """
     with connect() as farm:
         show(farm.job(job).dependencies(), as_json, _row, "It depends on nothing.")
 
@@ -33,7 +38,7 @@ def list_dependencies(job: str, as_json: bool) -> None:
 @click.option("--on-job", metavar="JOB", help="[default: the same job]")
 @click.option("--on-layer", metavar="NAME")
 @click.option("--on-frames", metavar="RANGE")
-@click.option("--when", type=click.Choice(["all", "each_frame", "any_frame"]), default="all")
+@click.option("--when", type=click.Choice(WHENS), default="all")
 @click.option("--offset", type=int, default=0, help="Frame N waits for frame N + this.")
 @click.option("--any-outcome", is_flag=True, help="A failure releases it too.")
 def add(
@@ -53,6 +58,7 @@ def add(
       cuefarm depend add comp --on-job lighting --on-layer beauty --when each_frame
     """
     on = "any" if any_outcome else "success"
+    frames, on_frames = (text and range_text(text) for text in (frames, on_frames))
     spec = DependencySpec(layer, frames, on_job, on_layer, on_frames, when, offset, on)
     with connect() as farm:
         (found := farm.job(job)).depend(Dependency(spec), layer=layer)
@@ -63,7 +69,11 @@ def add(
 @job_argument
 @_number_argument
 def satisfy(job: str, number: int | None) -> None:
-    """Count one dependency, or all, as met."""
+    """Count one dependency, or all, as met.
+
+    \b
+      cuefarm depend satisfy comp 1
+    """
     with connect() as farm:
         farm.job(job).satisfy(number)
     say("Satisfied.")
@@ -73,7 +83,11 @@ def satisfy(job: str, number: int | None) -> None:
 @job_argument
 @_number_argument
 def drop(job: str, number: int | None) -> None:
-    """Remove one dependency, or all."""
+    """Remove one dependency, or all.
+
+    \b
+      cuefarm depend drop comp 1
+    """
     with connect() as farm:
         farm.job(job).drop(number)
     say("Dropped.")

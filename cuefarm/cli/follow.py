@@ -19,7 +19,11 @@ _CAUSES_SHOWN = 3
 @job_argument
 @click.option("--timeout", metavar="SECONDS", type=click.FloatRange(0), help="Give up after this.")
 def wait(job: str, timeout: float | None) -> None:
-    """Wait for a job to end. The exit status is 0 only if it succeeded."""
+    """Wait for a job to end. The exit status is 0 only if it succeeded.
+
+    \b
+      cuefarm wait lighting && ./publish.sh
+    """
     with connect() as farm:
         wait_for_success(farm.job(job), timeout)
 
@@ -46,7 +50,11 @@ def logs(job: str, layer: str | None, frame: int | None, attempt: int | None, fo
 @job_argument
 @json_option
 def why(job: str, as_json: bool) -> None:
-    """Say what a job's waiting frames wait for."""
+    """Say what a job's waiting frames wait for.
+
+    \b
+      cuefarm why lighting
+    """
     with connect() as farm:
         found = farm.job(job)
         show(
@@ -61,7 +69,11 @@ def why(job: str, as_json: bool) -> None:
 @job_argument
 @json_option
 def failures(job: str, as_json: bool) -> None:
-    """List a job's dead frames by cause. `cuefarm retry JOB --cause ID` retries one group."""
+    """List a job's dead frames by cause. `cuefarm retry JOB --cause ID` retries one group.
+
+    \b
+      cuefarm failures lighting
+    """
     with connect() as farm:
         groups = (found := farm.job(job)).failures()
     total = sum(group.count for group in groups)

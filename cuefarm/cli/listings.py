@@ -19,7 +19,11 @@ _NO_HOST = "The farm has no host. Start `cuefarm agent` on one."
 @click.option("--all", "everything", is_flag=True, help="Finished jobs too.")
 @json_option
 def jobs(everything: bool, as_json: bool) -> None:
-    """List the unfinished jobs, oldest first."""
+    """List the unfinished jobs, oldest first.
+
+    \b
+      cuefarm jobs --all --json
+    """
     if_none = "There is no job." if everything else "No job is unfinished. --all shows the others."
     with connect() as farm:
         show(farm.jobs(all=everything), as_json, _job_row, if_none)
@@ -31,7 +35,11 @@ def jobs(everything: bool, as_json: bool) -> None:
 @frames_option
 @json_option
 def frames(job: str, layer: str | None, frames: str | None, as_json: bool) -> None:
-    """List a job's frames, with what their latest attempts used."""
+    """List a job's frames, with what their latest attempts used.
+
+    \b
+      cuefarm frames lighting --layer beauty --frames 1001-1010
+    """
     with connect() as farm:
         show(farm.job(job).frames(layer=layer, frames=frames), as_json, _frame_row, "")
 
@@ -39,7 +47,11 @@ def frames(job: str, layer: str | None, frames: str | None, as_json: bool) -> No
 @click.command()
 @json_option
 def hosts(as_json: bool) -> None:
-    """List the hosts, with how much of each is booked."""
+    """List the hosts, with how much of each is booked.
+
+    \b
+      cuefarm hosts --json
+    """
     with connect() as farm:
         show(farm.hosts(), as_json, _host_row, _NO_HOST)
 
@@ -51,6 +63,9 @@ def gpus(as_json: bool) -> None:
 
     SHARES is "enforced" where CUDA MPS caps every frame on the card, and "booked only" where
     nothing keeps a frame from using more than its share.
+
+    \b
+      cuefarm gpus --json
     """
     with connect() as farm:
         show(listed := farm.gpus(), as_json, _gpu_row, "No host has a GPU.")

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from cuefarm.cli.completion import host_names
 from cuefarm.cli.options import given
 from cuefarm.cli.output import say
 from cuefarm.client import connect
@@ -14,32 +15,42 @@ from cuefarm.handles import Gpu
 
 _POLL_SECONDS = 0.5
 
+_host_argument = click.argument("name", metavar="HOST", shell_complete=host_names)
+
 
 @click.group()
 def host() -> None:
-    """Lock, drain, change, clear or remove a host."""
+    """Lock, drain, change, quarantine or remove a host."""
 
 
 @host.command("lock")
-@click.argument("name", metavar="HOST")
+@_host_argument
 def lock_host(name: str) -> None:
-    """Book nothing more on it. Running frames go on."""
+    """Book nothing more on it. Running frames go on.
+
+    \b
+      cuefarm host lock render01
+    """
     with connect() as farm:
         farm.host(name).lock()
     say(f"Locked {name}.")
 
 
 @host.command("unlock")
-@click.argument("name", metavar="HOST")
+@_host_argument
 def unlock_host(name: str) -> None:
-    """Book frames on it again."""
+    """Book frames on it again.
+
+    \b
+      cuefarm host unlock render01
+    """
     with connect() as farm:
         farm.host(name).unlock()
     say(f"Unlocked {name}.")
 
 
 @host.command("drain")
-@click.argument("name", metavar="HOST")
+@_host_argument
 @click.option("--now", is_flag=True, help="Move its frames elsewhere. They spend no retry.")
 @click.option("--wait", is_flag=True, help="Return only when it is empty.")
 def drain_host(name: str, now: bool, wait: bool) -> None:
@@ -56,11 +67,15 @@ def drain_host(name: str, now: bool, wait: bool) -> None:
 
 
 @host.command("set")
-@click.argument("name", metavar="HOST")
+@_host_argument
 @click.option("--pool", metavar="NAME", help="Instead of its agent's.")
 @click.option("--tags", metavar="A,B", multiple=True, help="Besides its agent's.")
 def set_host(name: str, **settings: Any) -> None:
-    """Move it to a pool, or tag it. The value 'none' undoes either."""
+    """Move it to a pool, or tag it. The value 'none' undoes either.
+
+    \b
+      cuefarm host set render01 --pool heavy --tags houdini,ssd
+    """
     with connect() as farm:
         (found := farm.host(name)).set(**given(settings))
         info = found.info()
@@ -68,27 +83,39 @@ def set_host(name: str, **settings: Any) -> None:
 
 
 @host.command("quarantine")
-@click.argument("name", metavar="HOST")
+@_host_argument
 def quarantine_host(name: str) -> None:
-    """Set it aside for repair. Frames that fail on it from now on spend no retry."""
+    """Set it aside for repair. Frames that fail on it from now on spend no retry.
+
+    \b
+      cuefarm host quarantine render01
+    """
     with connect() as farm:
         farm.host(name).quarantine()
     say(f"Quarantined {name}. `cuefarm host clear {name}` ends that.")
 
 
 @host.command("clear")
-@click.argument("name", metavar="HOST")
+@_host_argument
 def clear_host(name: str) -> None:
-    """End its quarantine."""
+    """End its quarantine.
+
+    \b
+      cuefarm host clear render01
+    """
     with connect() as farm:
         farm.host(name).clear()
     say(f"Cleared {name}.")
 
 
 @host.command("remove")
-@click.argument("name", metavar="HOST")
+@_host_argument
 def remove_host(name: str) -> None:
-    """Take a host whose agent has stopped off the farm. Its history stays."""
+    """Take a host whose agent has stopped off the farm. Its history stays.
+
+    \b
+      cuefarm host remove render01
+    """
     with connect() as farm:
         farm.host(name).remove()
     say(f"Removed {name}.")
@@ -120,7 +147,11 @@ def nimby_on(name: str | None, gpus: tuple[int, ...], duration: str | None) -> N
 @nimby.command("off")
 @_own_host
 def nimby_off(name: str | None) -> None:
-    """Lend it to the farm again."""
+    """Lend it to the farm again.
+
+    \b
+      cuefarm nimby off --host desk07
+    """
     with connect() as farm:
         (found := farm.host(name or socket.gethostname())).lend()
         still = found.info().reclaimed
@@ -129,37 +160,44 @@ def nimby_off(name: str | None) -> None:
 
 @click.group()
 def gpu() -> None:
-    """Lock, unlock or clear one card, named by its host and index or by its UUID.
-
-    \b
-      cuefarm gpu lock render01 3
-      cuefarm gpu clear GPU-5fd4e1a2-0c47-d1e9-8b6a-3f2c9e7d1b05
-    """
+    """Lock, unlock or clear one card, named by its host and index or by its UUID."""
 
 
 def _card_arguments(command: Callable[..., None]) -> Callable[..., None]:
     command = click.argument("index", type=int, required=False)(command)
-    return click.argument("name", metavar="HOST|UUID")(command)
+    return click.argument("name", metavar="HOST|UUID", shell_complete=host_names)(command)
 
 
 @gpu.command("lock")
 @_card_arguments
 def lock_gpu(name: str, index: int | None) -> None:
-    """Book nothing more on it. Running frames go on."""
+    """Book nothing more on it. Running frames go on.
+
+    \b
+      cuefarm gpu lock render01 3
+    """
     _change_gpu(name, index, Gpu.lock)
 
 
 @gpu.command("unlock")
 @_card_arguments
 def unlock_gpu(name: str, index: int | None) -> None:
-    """Book frames on it again."""
+    """Book frames on it again.
+
+    \b
+      cuefarm gpu unlock render01 3
+    """
     _change_gpu(name, index, Gpu.unlock)
 
 
 @gpu.command("clear")
 @_card_arguments
 def clear_gpu(name: str, index: int | None) -> None:
-    """End its quarantine."""
+    """End its quarantine.
+
+    \b
+      cuefarm gpu clear GPU-5fd4e1a2-0c47-d1e9-8b6a-3f2c9e7d1b05
+    """
     _change_gpu(name, index, Gpu.clear)
 
 

@@ -23,7 +23,11 @@ def pool() -> None:
 @pool.command("list")
 @json_option
 def list_pools(as_json: bool) -> None:
-    """List the pools and their settings."""
+    """List the pools and their settings.
+
+    \b
+      cuefarm pool list --json
+    """
     with connect() as farm:
         print_records(farm.pools(), as_json, _pool_row, "")
 
@@ -54,7 +58,11 @@ def set_pool(name: str, **settings: Any) -> None:
 @pool.command("delete")
 @click.argument("name")
 def delete_pool(name: str) -> None:
-    """Delete a pool that no host is in."""
+    """Delete a pool that no host is in.
+
+    \b
+      cuefarm pool delete heavy
+    """
     _delete(Farm.pool, name)
 
 
@@ -66,7 +74,11 @@ def service() -> None:
 @service.command("list")
 @json_option
 def list_services(as_json: bool) -> None:
-    """List the services."""
+    """List the services.
+
+    \b
+      cuefarm service list --json
+    """
     with connect() as farm:
         print_records(farm.services(), as_json, _service_row, "There is no service.")
 
@@ -89,7 +101,11 @@ def set_service(name: str, **settings: Any) -> None:
 @service.command("delete")
 @click.argument("name")
 def delete_service(name: str) -> None:
-    """Delete a service. Jobs that are already submitted keep what they got."""
+    """Delete a service. Jobs that are already submitted keep what they got.
+
+    \b
+      cuefarm service delete redshift
+    """
     _delete(Farm.service, name)
 
 
@@ -101,7 +117,11 @@ def show() -> None:
 @show.command("list")
 @json_option
 def list_shows(as_json: bool) -> None:
-    """List each show in each pool, with what it holds there."""
+    """List each show in each pool, with what it holds there.
+
+    \b
+      cuefarm show list --json
+    """
     with connect() as farm:
         print_records(farm.shows(), as_json, _show_row, "There is no show yet.")
 
@@ -127,7 +147,11 @@ def set_show(name: str, **settings: Any) -> None:
 @show.command("delete")
 @click.argument("name")
 def delete_show(name: str) -> None:
-    """Delete a show that has no unfinished job. Its history stays."""
+    """Delete a show that has no unfinished job. Its history stays.
+
+    \b
+      cuefarm show delete dune
+    """
     _delete(Farm.show, name)
 
 
@@ -139,7 +163,11 @@ def limit() -> None:
 @limit.command("list")
 @json_option
 def list_limits(as_json: bool) -> None:
-    """List the limits, with the seats in use."""
+    """List the limits, with the seats in use.
+
+    \b
+      cuefarm limit list --json
+    """
     with connect() as farm:
         print_records(farm.limits(), as_json, _limit_row, "There is no limit.")
 
@@ -162,7 +190,11 @@ def set_limit(name: str, **settings: Any) -> None:
 @limit.command("delete")
 @click.argument("name")
 def delete_limit(name: str) -> None:
-    """Delete a limit. Layers that name it run without one."""
+    """Delete a limit. Layers that name it run without one.
+
+    \b
+      cuefarm limit delete nuke
+    """
     _delete(Farm.limit, name)
 
 
@@ -185,7 +217,11 @@ def delete_limit(name: str) -> None:
 )
 @json_option
 def settings(as_json: bool, **changes: Any) -> None:
-    """Show the farm's own settings, or change those given. The value 'none' restores a default."""
+    """Show the farm's own settings, or change those given. The value 'none' restores a default.
+
+    \b
+      cuefarm settings --retention 180d --lost-after 10m
+    """
     with connect() as farm:
         if given(changes):
             farm.configure(**given(changes))

@@ -5,8 +5,12 @@ from typing import Any
 
 import click
 
-job_argument = click.argument("job")
-layer_option = click.option("--layer", metavar="NAME", help="Only this layer.")
+from cuefarm.cli.completion import job_names, layer_names
+
+job_argument = click.argument("job", shell_complete=job_names)
+layer_option = click.option(
+    "--layer", metavar="NAME", shell_complete=layer_names, help="Only this layer."
+)
 frames_option = click.option("--frames", metavar="RANGE", help="Only these, such as 1-10,25.")
 
 _NEEDS = [

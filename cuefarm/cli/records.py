@@ -40,7 +40,12 @@ def comment(name: str, text: str, is_host: bool) -> None:
 @click.option("--count", type=int, default=100, help="How many of the newest.")
 @json_option
 def history(name: str | None, is_host: bool, count: int, as_json: bool) -> None:
-    """List who did what, comments, finished jobs, quarantines and alerts."""
+    """List who did what, comments, finished jobs, quarantines and alerts.
+
+    \b
+      cuefarm history lighting
+      cuefarm history --host render07 --count 10
+    """
     with connect() as farm:
         entries = (farm if name is None else _subject(farm, name, is_host)).history(count)
     show(entries, as_json, _history_row, "Nothing has happened yet.")
@@ -72,7 +77,11 @@ def usage(by: str, since: str | None, until: str | None, as_csv: bool, as_json: 
 
 @click.command()
 def watch() -> None:
-    """Print a line of JSON for a snapshot of the farm, and one for each change, until Ctrl-C."""
+    """Print a line of JSON for a snapshot of the farm, and one for each change, until Ctrl-C.
+
+    \b
+      cuefarm watch | jq -c '.jobs[] | [.name, .state]'
+    """
     with connect() as farm:
         for changes in farm.watch():
             click.echo(json.dumps(changes, default=jsonable))

@@ -16,7 +16,11 @@ _NONE_DEAD = " None was dead: name others with --frames."
 @job_argument
 @layer_option
 def pause(job: str, layer: str | None) -> None:
-    """Start no more of a job's frames. Running ones go on."""
+    """Start no more of a job's frames. Running ones go on.
+
+    \b
+      cuefarm pause lighting --layer denoise
+    """
     with connect() as farm:
         (found := farm.job(job)).pause(layer=layer)
     say(f"Paused {_subject(found.name, layer)}.")
@@ -26,7 +30,11 @@ def pause(job: str, layer: str | None) -> None:
 @job_argument
 @layer_option
 def resume(job: str, layer: str | None) -> None:
-    """Let a paused job's frames start again."""
+    """Let a paused job's frames start again.
+
+    \b
+      cuefarm resume lighting
+    """
     with connect() as farm:
         (found := farm.job(job)).resume(layer=layer)
     say(f"Resumed {_subject(found.name, layer)}.")
@@ -37,7 +45,12 @@ def resume(job: str, layer: str | None) -> None:
 @layer_option
 @frames_option
 def kill(job: str, layer: str | None, frames: str | None) -> None:
-    """Make waiting and running frames dead. `retry` brings them back."""
+    """Make waiting and running frames dead. `retry` brings them back.
+
+    \b
+      cuefarm kill lighting
+      cuefarm kill lighting --layer beauty --frames 1012
+    """
     with connect() as farm:
         count = (found := farm.job(job)).kill(layer=layer, frames=frames)
     say(f"Killed {counted(count, 'frame')} of {_subject(found.name, layer)}.")
@@ -66,7 +79,11 @@ def retry(job: str, layer: str | None, frames: str | None, **more: Any) -> None:
 @layer_option
 @frames_option
 def eat(job: str, layer: str | None, frames: str | None) -> None:
-    """Give up the dead frames, or those given, so that the job can succeed."""
+    """Give up the dead frames, or those given, so that the job can succeed.
+
+    \b
+      cuefarm eat lighting --layer beauty --frames 1012
+    """
     with connect() as farm:
         count = (found := farm.job(job)).eat(layer=layer, frames=frames)
     hint = "" if count or frames else _NONE_DEAD
@@ -78,7 +95,11 @@ def eat(job: str, layer: str | None, frames: str | None) -> None:
 @layer_option
 @frames_option
 def done(job: str, layer: str | None, frames: str | None) -> None:
-    """Count the dead frames, or those given, as succeeded: for frames rendered by hand."""
+    """Count the dead frames, or those given, as succeeded: for frames rendered by hand.
+
+    \b
+      cuefarm done lighting --layer beauty --frames 1012
+    """
     with connect() as farm:
         count = (found := farm.job(job)).mark_done(layer=layer, frames=frames)
     hint = "" if count or frames else _NONE_DEAD

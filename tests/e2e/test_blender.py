@@ -10,7 +10,128 @@ from tests.support.pictures import mean_colour
 EXAMPLE = Path(__file__).parents[2] / "examples" / "blender_turntable.py"
 
 
-@pytest.mark.e2e
+pytestmark = pytest.mark.e2e
+
+
+def blender(code, *arguments):
+    command = [need_program("blender"), "-b", *arguments, "--python-exit-code", "1"]
+    code = f"import bpy; scene = bpy.context.scene; render = scene.render\n{code}"
+    return subprocess.check_output([*command, "--python-expr", code], text=True)
+
+
+@pytest.fixture
+def scene(studio):
+    """Saves a small Cycles scene whose sky is red, with more set by the code given."""
+
+    def save(code=""):
+        (path := studio.folder / "plan é" / "shot.blend").parent.mkdir(exist_ok=True)
+        blender(
+            "render.engine = 'CYCLES'; "
+            "scene.cycles.samples = 1; scene.cycles.use_denoising = False;"
+            "render.resolution_x, render.resolution_y = 65, 48; scene.frame_end = 1;"
+            "scene.world.use_nodes = False; scene.world.color = 1, 0, 0; render.filepath = '//a';"
+            f"{code}\nbpy.ops.wm.save_as_mainfile(filepath={str(path)!r})",
+            "--factory-startup",
+        )
+        return path
+
+    return save
+
+
+def watch(movie):
+    """Its length, size and rate, and its last picture's colour."""
+    said = blender(
+        f"strip = scene.sequence_editor_create().sequences.new_movie('m', {str(movie)!r}, 1, 1)\n"
+        "first = strip.elements[0]; scene.frame_current = strip.frame_duration\n"
+        "print('\\nMOVIE', strip.frame_duration, first.orig_width, first.orig_height, strip.fps)\n"
+        "render.resolution_x, render.resolution_y = 66, 48\n"
+        f"render.filepath = {f'{movie}.png'!r}; bpy.ops.render.render(write_still=True)",
+        "--factory-startup",
+    )
+    return said.partition("MOVIE ")[2].splitlines()[0], mean_colour(f"{movie}.png")
+
+
+def test_one_line_renders_the_scenes_range_to_its_output_and_makes_a_movie(studio, scene):
+    path = scene(
+        "scene.frame_start, scene.frame_end, scene.frame_step = 8, 12, 2; render.fps = 25;"
+        "render.filepath = '//out/{frame} ###_v1'; render.use_overwrite = False"
+    )
+    (out := path.with_name("out")).mkdir()
+    (out / "{frame} 010_v1.png").write_text("left by a failed attempt")
+    studio.add_agent("a", "--cores", "2")
+    studio.cli("blender", path, "--chunk", "2", "--movie", "--wait")
+
+    pictures = [out / f"{{frame}} {frame:03}_v1.png" for frame in (8, 10, 12)]
+    listed = [Path(each.path) for each in studio.farm.job("shot").outputs()]
+    assert listed == [*pictures, out / "shot.mp4"]
+    assert set(out.iterdir()) == set(listed)
+    facts, colour = watch(out / "shot.mp4")
+    assert facts == "3 66 48 25.0"
+    for red, green, _ in (colour, *map(mean_colour, pictures)):
+        assert red > 2 * green
+
+
+@pytest.mark.parametrize(
+    ("code", "options", "files"),
+    [
+        (
+            "render.image_settings.file_format = 'FFMPEG'; render.filepath = '//a.mkv'",
+            [],
+            "a_0001.png",
+        ),
+        ("render.image_settings.file_format = 'OPEN_EXR_MULTILAYER'", ["--movie"], "a0001.exr"),
+        ("render.use_multiview = True", ["--movie"], "a0001_L.png a0001_R.png"),
+        ("", ["--movie", "--frames", "0", "--output", "plan é/b#", "--", "-F", "JPEG"], "b0.jpg"),
+    ],
+)
+def test_other_kinds_of_output(studio, scene, code, options, files):
+    studio.add_agent("a", "--cores", "2")
+    studio.cli("blender", (path := scene(code)), "--wait", *options)
+    written = sorted(each.name for each in path.parent.iterdir())
+    assert written == [*files.split(), "shot.blend", "shot.mp4"]
+    facts, (red, green, _) = watch(path.with_suffix(".mp4"))
+    assert (facts, red > 2 * green) == ("1 66 48 24.0", True)
+
+
+TWO_CARDS = """
+import _cycles, bpy, os
+cards = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if os.environ.get("OBEY") else "01"
+found = [(f"RTX {n}", "CUDA", f"CUDA_{n}", False) for n in cards] + [("Xeon", "CPU", "CPU", False)]
+_cycles.available_devices = lambda kind: found if kind == "CUDA" else []
+def tell(scene, *_):
+    devices = bpy.context.preferences.addons["cycles"].preferences.devices
+    print("Using", scene.cycles.device, [each.name for each in devices if each.use])
+bpy.app.handlers.render_init.append(tell)
+"""
+
+
+def test_cycles_is_given_the_booked_cards_or_the_frame_fails(studio, scene):
+    """The cards are made up, beneath Cycles' own preferences, so the CPU does the rendering."""
+    studio.add_agent("a", "--gpus", "RTX:24G*2")
+    studio.cli("gpu", "lock", "a", "0")
+    command = ["blender", scene(), "--gpus", "1", "--retries", "0", "--wait"]
+    studio.cli(*command, "--env", "OBEY=1", "--", "--python-expr", TWO_CARDS)
+    assert "Using GPU ['RTX 1']" in "".join(studio.farm.job("shot").log())
+    assert "2 with CUDA" in studio.cli(*command, "--", "--python-expr", TWO_CARDS, status=1).stderr
+    assert "0 with CUDA" in studio.cli(*command, status=1).stderr
+
+
+def test_a_scene_that_cannot_render_is_refused_before_it_is_submitted(studio, scene):
+    path = scene()
+    for options, status, words in (
+        ([path, "--frames", "-1-5"], 2, "frames 0 to"),
+        ([path, "--", "-S", "Night"], 2, "Can't find scene"),
+        ([path, "--", "-a"], 2, "Choose frames with --frames"),
+        ([path, "--blender", "/no/blender"], 1, "Give --blender PATH"),
+        ([__file__], 2, "File format is not supported"),
+    ):
+        assert words in studio.cli("blender", *options, status=status).stderr
+    assert (
+        "no active camera" in studio.cli("blender", scene("scene.camera = None"), status=2).stderr
+    )
+    assert studio.farm.jobs(all=True) == []
+
+
 def test_the_example_renders_24_frames_with_cycles_on_two_agents(studio):
     need_program("blender")
     for name in ("a", "b"):

@@ -76,6 +76,9 @@ def test_the_plain_install_works_at_its_declared_floors_and_names_missing_extras
     cuefarm = install(tmp_path, wheel, *(each.replace(">=", "==") for each in declared))
     studio.add_agent()
     run(cuefarm, "run", "--wait", "--frames", "1-5x2", "--", "true", env=studio.env)
+    (tmp_path / "job.yaml").write_text("name: filed\nlayers: [{name: a, command: [echo, {frame}]}]")
+    run(cuefarm, "submit", tmp_path / "job.yaml", "--wait", env=studio.env)
+    run(cuefarm, "completion", "bash")
     for listing in (["jobs", "--all"], ["frames", "true"], ["hosts"], ["--help"]):
         run(cuefarm, *listing, env=studio.env)
     for extra in ("server", "agent", "demo", "gui"):

@@ -1,5 +1,7 @@
 """Submits a job that is typed in or read from a file. The farm checks it as it is typed."""
 
+import threading
+import warnings
 from collections.abc import Callable
 from functools import partial
 
@@ -16,6 +18,17 @@ from cuegui_py.widgets.forms import Dialog, Fields
 
 _TYPING_MS = 250
 _WAITS_SHOWN = 3
+_ONE_AT_A_TIME = threading.Lock()
+"""The catching of warnings is shared by all threads."""
+
+
+def _verdict(
+    make: Callable[[], cuefarm.Job], farm: cuefarm.Farm
+) -> tuple[list[cuefarm.Wait], list[str]]:
+    with _ONE_AT_A_TIME, warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", cuefarm.NoFrameWarning)
+        job = make()
+    return farm.check(job), [str(w.message) for w in caught if w.category is cuefarm.NoFrameWarning]
 
 
 class _Page(QWidget):
@@ -118,15 +131,19 @@ class SubmitDialog(Dialog):
         make = self._checked = (
             partial(cuefarm.read_job_file, path) if path else partial(job_from, fields, layers)
         )
-        self._checking.ask(lambda farm: farm.check(make()), self._show_fit, self._refuse)
+        self._checking.ask(partial(_verdict, make), self._show_fit, self._refuse)
 
-    def _show_fit(self, waits: list[cuefarm.Wait]) -> None:
+    def _show_fit(self, verdict: tuple[list[cuefarm.Wait], list[str]]) -> None:
+        waits, cautions = verdict
         self._blame("")
         self.go.setEnabled(True)
         waits = sorted(waits, key=lambda wait: not wait.never_fits)
         reasons = [f"{wait.layer}: {wait.reason}" for wait in waits[:_WAITS_SHOWN]]
-        if not waits:
+        reasons += cautions[:1]
+        if not reasons:
             self.message.say("It fits the farm, and can start now.", "good")
+        elif not waits:
+            self.message.say(reasons[0], "warn")
         elif waits[0].never_fits:
             never = words.counted(sum(wait.never_fits for wait in waits), "layer")
             self.message.say("\n".join([f"The farm cannot run {never}.", *reasons]), "bad")

@@ -1,0 +1,1 @@
+"""Scripts for Blender. They travel with the job, so a host needs nothing but Blender."""

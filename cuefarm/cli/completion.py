@@ -1,0 +1,50 @@
+"""Completion in the shell: its script, and the names that come from the farm."""
+
+from collections.abc import Callable, Iterable
+
+import click
+
+from cuefarm.client import Farm, connect
+from cuefarm.errors import Error
+
+_PATIENCE_SECONDS = 0.5
+_Completer = Callable[[click.Context, click.Parameter, str], list[str]]
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(context: click.Context, shell: str) -> None:
+    """Print the script with which Tab completes commands, options, jobs, layers and hosts.
+
+    \b
+      cuefarm completion bash >> ~/.bashrc
+      cuefarm completion zsh >> ~/.zshrc
+      cuefarm completion fish > ~/.config/fish/completions/cuefarm.fish
+    """
+    from click.shell_completion import get_completion_class
+
+    if script := get_completion_class(shell):
+        click.echo(script(context.find_root().command, {}, "cuefarm", "_CUEFARM_COMPLETE").source())
+
+
+def _from_the_farm(names: Callable[[Farm, click.Context], Iterable[str]]) -> _Completer:
+    def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+        try:
+            with connect(timeout=_PATIENCE_SECONDS) as farm:
+                return sorted({name for name in names(farm, context) if name.startswith(typed)})
+        except Error:
+            return []
+
+    return complete
+
+
+def _layers(farm: Farm, context: click.Context) -> Iterable[str]:
+    # While an option waits for its value, click leaves the arguments unassigned.
+    job = context.params.get("job") or next(iter(context.args), "")
+    return (layer.name for layer in farm.job(job).layers())
+
+
+job_names = _from_the_farm(lambda farm, _: (job.name for job in farm.jobs(all=True)))
+layer_names = _from_the_farm(_layers)
+host_names = _from_the_farm(lambda farm, _: (host.name for host in farm.hosts()))

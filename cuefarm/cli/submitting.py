@@ -1,0 +1,92 @@
+"""What the commands that submit a job have in common."""
+
+import os
+import re
+from typing import Any
+
+import click
+
+from cuefarm import job_fields
+from cuefarm.cli.completion import job_names
+from cuefarm.cli.follow import wait_for_success
+from cuefarm.cli.options import editable_options, given, with_options
+from cuefarm.cli.output import say
+from cuefarm.client import Farm, check_spec, connect, submit_spec
+from cuefarm.dependency import Dependency
+from cuefarm.errors import InvalidInput
+from cuefarm.job import Job, job_spec
+from cuefarm.opencue.job_spec import alone, linked
+from cuefarm.spec import DependencySpec, JobSpec
+from cuefarm.submitted import SubmittedJob
+
+job_options = with_options(
+    [
+        click.option("--name", help="The job's name.  [default: the program's or the scene's]"),
+        click.option("--show", help="[default: default]"),
+        click.option("--shot"),
+        click.option("--paused", is_flag=True, help="Start nothing until `cuefarm resume`."),
+        click.option("--env", metavar="NAME=VALUE", multiple=True, help="NAME alone takes yours."),
+        click.option("--cwd", metavar="DIR", help="Where frames run.  [default: here]"),
+        click.option("--user", help="The job's owner.  [default: you]"),
+        click.option("--chunk", type=int, help="Frames per attempt.  [default: 1]"),
+        editable_options,
+        click.option("--service", metavar="NAME", help="A preset of resources."),
+        click.option("--units", type=int, help="How many of the service.  [default: 1]"),
+        click.option("--limits", metavar="A,B", multiple=True, help="Licences for each frame."),
+        click.option("--sequential", is_flag=True, help="Each frame waits for the one before."),
+        click.option(
+            "--after", metavar="JOB", multiple=True, shell_complete=job_names, help="Wait for it."
+        ),
+    ]
+)
+submission_options = with_options(
+    [
+        click.option("--wait", is_flag=True, help="Show progress. Exit with 0 only on success."),
+        click.option(
+            "--dry-run", is_flag=True, help="Only check it. Exit with 1 if a layer could never run."
+        ),
+    ]
+)
+
+
+def job_from(options: dict[str, Any], named_after: str) -> tuple[Job, dict[str, Any]]:
+    """The job without layers, and the options that are left for one."""
+    of_layer = given(options)
+    of_job = {key: of_layer.pop(key) for key in job_fields.JOB if key in of_layer}
+    of_job.setdefault("name", re.sub(r"[^\w.+-]+", "_", named_after).strip("._")[:40] or "command")
+    of_job["env"] = dict(map(_variable, of_job.get("env", ())))
+    of_job["after"] = [Dependency(DependencySpec(on_job=each)) for each in of_job.get("after", ())]
+    return Job(**of_job), of_layer
+
+
+def submit_job(job: Job, wait: bool, dry_run: bool) -> None:
+    with connect() as farm:
+        submit_specs(farm, [job_spec(job)], wait, dry_run)
+
+
+def submit_specs(farm: Farm, specs: list[JobSpec], wait: bool, dry_run: bool) -> None:
+    """Several are all checked first, so that a fault in the last leaves none behind."""
+    never = False
+    for spec in specs if dry_run or len(specs) > 1 else ():
+        waits = check_spec(farm, alone(spec, [each for each in specs if each is not spec]))
+        never |= any(each.never_fits for each in waits)
+        for each in waits if dry_run else ():
+            verb = "never start" if each.never_fits else "wait"
+            say(f"Layer {each.layer!r} would {verb}. {each.reason}")
+        if dry_run:
+            say(f"Job {spec.name!r} is valid, and was not submitted.")
+    if dry_run:
+        raise SystemExit(never)
+    submitted: list[SubmittedJob] = []
+    for spec in specs:
+        submitted.append(submit_spec(farm, linked(spec, {job.name: job.id for job in submitted})))
+        click.echo(submitted[-1].id)
+    for job in submitted if wait else ():
+        wait_for_success(job)
+
+
+def _variable(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals and name not in os.environ:
+        raise InvalidInput(f"--env {text!r} has no value, and is not set here. Write {name}=VALUE.")
+    return name, value if equals else os.environ[name]
