@@ -1,4 +1,4 @@
-"""The pipeline example, and every block of code in the two guides, against a real farm."""
+"""The pipeline example, and every block of code in the guides, against a real farm."""
 
 import re
 import subprocess
@@ -33,13 +33,35 @@ def test_the_pipeline_runs_in_order_and_denoises_while_it_still_renders(studio):
     assert not list(studio.folder.glob("out/drops.*"))
 
 
-@pytest.mark.parametrize("guide", ["artists.md", "wranglers.md"])
+@pytest.mark.parametrize("guide", ["artists.md", "wranglers.md", "job-files.md"])
 def test_a_guides_examples_run(studio, guide):
     studio.add_agent("render01", "--gpus", "RTX 4090:24G*2")
     studio.add_agent("desk07", "--gpus", "RTX 4090:24G")
+    follow(studio, guide)
+
+
+def test_the_recipes_hand_each_renderer_its_frames_and_cards(studio):
+    (programs := studio.folder / "bin").mkdir()
+    for name in ("husk", "Render", "nuke"):
+        (programs / name).write_text('#!/bin/sh\necho "called on [$REDSHIFT_GPUDEVICES] $*"')
+        (programs / name).chmod(0o755)
+    studio.env["PATH"] = f"{programs}:{studio.env['PATH']}"
+    studio.add_agent("render01", "--cores", "2", "--gpus", "RTX 4090:24G*2")
+    follow(studio, "renderers.md")
+    for name, called in {
+        "karma": "[] --engine xpu --frame 1003 --frame-count 1",
+        "arnold": "[] -r arnold -ai:device 1 -s 1003 -e 1004 -b 1",
+        "redshift": "[0,1] -r redshift -s 1003 -e 1004 -b 1",
+        "comp": "[] -m 2 -X Write1 -F 1003-1004x1",
+    }.items():
+        assert studio.farm.job(name).wait().state == "succeeded"
+        assert f"called on {called}" in "".join(studio.farm.job(name).log(frame=1003))
+
+
+def follow(studio, guide):
     env = studio.env | {"PATH": f"{Path(sys.executable).parent}:{studio.env['PATH']}"}
     blocks = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs" / guide).read_text(), re.M | re.S)
-    assert len(blocks) > 4
+    assert len(blocks) > 1
     for language, code in blocks:
         if language == "yaml":  # its first line is a comment with its name
             (studio.folder / code.split()[1]).write_text(code)
