@@ -71,6 +71,11 @@ def listen(server: grpc.aio.Server, at: Endpoint, advertise: str | None) -> Rout
     else:
         port = server.add_insecure_port(address)
     addresses = parse_addresses(advertise or at.public_host, port)
+    if at.host in _ANY_ADDRESS and not advertise:
+        _log.info(
+            "Hosts will look for it as %s. If they know it by another name, give --advertise.",
+            at.public_host,
+        )
     return Route(addresses, True, own.authority, own.server_name) if own else Route(addresses)
 
 

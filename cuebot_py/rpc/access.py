@@ -64,7 +64,7 @@ class Caller:
 
     def require_call(self, call: str) -> None:
         if self.token.role not in (roles := _ROLES_FOR.get(call, ())):
-            raise self._refusal(f"call {call}", f"That takes the role {' or '.join(roles)}.")
+            raise self._refusal(f"do this ({call})", f"That takes the role {' or '.join(roles)}.")
 
     def require_admin(self, deed: str) -> None:
         if self.token.role != "admin":

@@ -20,10 +20,12 @@ def completion(context: click.Context, shell: str) -> None:
     \b
       cuefarm completion bash >> ~/.bashrc
       cuefarm completion zsh >> ~/.zshrc
-      cuefarm completion fish > ~/.config/fish/completions/cuefarm.fish
+      cuefarm completion fish >> ~/.config/fish/config.fish
     """
     from click.shell_completion import get_completion_class
 
+    if shell == "zsh":  # which has no completion until it is turned on
+        click.echo("(( $+functions[compdef] )) || { autoload -Uz compinit && compinit }")
     if script := get_completion_class(shell):
         click.echo(script(context.find_root().command, {}, "cuefarm", "_CUEFARM_COMPLETE").source())
 

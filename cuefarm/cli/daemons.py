@@ -43,7 +43,7 @@ def needs_extra(name: str, *, any_system: bool = False) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         remedy = f"Install it: pip install 'cuefarm[{name}]'"
-        raise Error(f"The {name} needs {error.name}, which is missing. {remedy}") from None
+        raise Error(f"This needs {error.name}, which is missing. {remedy}") from None
 
 
 def start_logging(log_format: str = "text") -> None:

@@ -1,5 +1,7 @@
 """Channel settings, the headers, and how errors travel as gRPC status codes."""
 
+import re
+
 import grpc
 
 from cuefarm import errors
@@ -99,7 +101,7 @@ def _hint(details: str) -> str:
         return f": its certificate has expired, or is from an authority not trusted here. {remedy}"
     if "socket closed" in details and "failed to connect" in details:
         return f": it hangs up, as it does on a client without TLS. {remedy}"
-    return (
-        ". Start `cuefarm server` there, or correct the address (CUEFARM_ADDRESS or "
-        "CUEFARM_CONFIG)."
-    )
+    correct = "the address (CUEFARM_ADDRESS or CUEFARM_CONFIG)."
+    if re.search("dns resolution|errors resolving|lookup failed", details):
+        return f": its name is not known here. Put one that is, or its IP number, in {correct}"
+    return f". Start `cuefarm up` or `cuefarm server` there, or correct {correct}"

@@ -1,6 +1,7 @@
 """A farm beyond loopback, on a network that holds nothing else."""
 
 import re
+import socket
 import ssl
 import subprocess
 import tomllib
@@ -39,6 +40,7 @@ def test_a_first_start_makes_an_authority_and_a_token_brings_all_that_is_needed(
 
         assert "authority not trusted" in refusal(studio)
         assert "without TLS" in refusal(studio, CUEFARM_TLS="no")
+        assert "name is not known here" in refusal(studio, CUEFARM_ADDRESS="farm.invalid")
 
         trust = ssl.create_default_context(cafile=tmp_path / "server/tls/authority.crt")
         handlers = urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=trust)
@@ -86,5 +88,12 @@ def test_the_studios_certificate_is_used_and_its_name_is_checked(tmp_path):
 def test_plaintext_on_a_network_takes_a_flag_at_both_ends(tmp_path):
     with Studio(tmp_path, "--plaintext", listen=f"{HERE}:0") as studio:
         assert "not encrypted" in studio.server.output()
+        assert "--advertise" not in studio.server.output()
         assert "tls = false" in studio.config_for("ann", "artist").read_text()
         assert "does not speak TLS" in refusal(studio)
+
+
+@in_own_network
+def test_a_server_on_every_address_says_by_which_name_hosts_will_look_for_it(tmp_path):
+    with Studio(tmp_path, listen="0.0.0.0:0") as studio:
+        assert f"look for it as {socket.gethostname()}. " in studio.server.output()

@@ -66,3 +66,18 @@ def test_bash_completes_commands_options_and_names(shared, typed, offered):
     env = shared.env | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     done = subprocess.run([need_program("bash"), "-c", script], env=env, capture_output=True)
     assert (done.stdout.decode().strip(), done.stderr) == (offered, b"")
+
+
+@pytest.mark.parametrize(
+    ("shell", "script", "printed"),
+    [
+        ("zsh", 'eval "$(cuefarm completion zsh)"; echo $_comps[cuefarm]', "_cuefarm_completion"),
+        ("fish", "cuefarm completion fish | source; complete -C 'cuefarm ble'", "blender"),
+    ],
+)
+def test_other_shells_take_the_script_with_no_settings_of_their_own(
+    shell, script, printed, tmp_path
+):
+    env = {"HOME": str(tmp_path), "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    done = subprocess.run([need_program(shell), "-c", script], env=env, capture_output=True)
+    assert (done.stdout.decode().split()[:1], done.stderr) == ([printed], b"")

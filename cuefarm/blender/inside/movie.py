@@ -16,7 +16,7 @@ pictures = [
 if missing := [picture for picture in pictures if not picture.exists()]:
     print(f"Cuefarm: left out {len(missing)} missing pictures, such as {missing[0]}.")
 if not (pictures := [picture for picture in pictures if picture.exists()]):
-    sys.exit("Cuefarm: this host sees none of the pictures. Render them to a shared folder.")
+    sys.exit("Error: this host sees none of the pictures. Render them to a shared folder.")
 
 scene = bpy.context.scene
 scratch = tempfile.TemporaryDirectory()

@@ -25,7 +25,7 @@ def use_cards(booked: int) -> None:
             return
         seen.append(f"{len(cards)} with {backend}")
     sys.exit(
-        f"Cuefarm: GPUs booked: {booked}, but Cycles finds {' and '.join(seen)}. "
+        f"Error: Cycles finds {' and '.join(seen)}, and the frame has booked {booked}. "
         "Check this host's driver and Blender, or render without GPUs."
     )
 
