@@ -1,7 +1,9 @@
-"""What the commands that run a server or an agent have in common."""
+"""What the commands that run a server, an agent or the GUI have in common."""
 
 import json
 import logging
+import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -44,6 +46,13 @@ def needs_extra(name: str, *, any_system: bool = False) -> Iterator[None]:
     except ModuleNotFoundError as error:
         remedy = f"Install it: pip install 'cuefarm[{name}]'"
         raise Error(f"This needs {error.name}, which is missing. {remedy}") from None
+
+
+def require_screen() -> None:
+    """Qt would abort, with a page about plug-ins."""
+    screens = "DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"
+    if sys.platform == "linux" and not any(map(os.environ.get, screens)):
+        raise Error("There is no screen: DISPLAY is not set. Run it on a desktop.")
 
 
 def start_logging(log_format: str = "text") -> None:

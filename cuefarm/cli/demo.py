@@ -13,7 +13,7 @@ from pathlib import Path
 
 import click
 
-from cuefarm.cli.daemons import needs_extra
+from cuefarm.cli.daemons import needs_extra, require_screen
 from cuefarm.cli.demo_studio import HOSTS, DemoStudio
 from cuefarm.cli.local import LocalFarm, local_farm
 from cuefarm.cli.output import say
@@ -61,6 +61,8 @@ def demo(output: Path, count: int, gui: bool) -> None:
         with needs_extra(extra):
             if not importlib.util.find_spec(module):
                 raise ModuleNotFoundError(name=module)
+    if gui:
+        require_screen()
     output = output.absolute()
     try:
         output.mkdir(parents=True, exist_ok=True)
@@ -143,7 +145,7 @@ def _show_off(local: LocalFarm, job: Job) -> None:
     finally:
         _stop_real_frames(local.farm)
     if window.returncode:
-        sys.exit(1)
+        raise Error("The window failed, and said why above. `cuefarm gui` alone shows only that.")
 
 
 def _stop_real_frames(farm: Farm) -> None:

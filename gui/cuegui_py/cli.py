@@ -1,14 +1,11 @@
 """`cuefarm gui`."""
 
-import os
 import sys
 
 import click
 
 import cuefarm
-from cuefarm.cli.daemons import needs_extra
-
-_SCREENS = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
+from cuefarm.cli.daemons import needs_extra, require_screen
 
 
 @click.command()
@@ -26,7 +23,5 @@ def gui() -> None:
         raise cuefarm.Error(
             f"Qt cannot load ({error}). Install the system libraries that docs/gui.md lists."
         ) from None
-    # Qt would abort, with a page about plug-ins.
-    if sys.platform == "linux" and not any(map(os.environ.get, _SCREENS)):
-        raise cuefarm.Error("There is no screen: DISPLAY is not set. Run it on a desktop.")
+    require_screen()
     sys.exit(run())

@@ -45,7 +45,8 @@ def test_the_demo_has_labelled_hosts_with_troubles_and_ends_with_its_window(tmp_
     assert (tmp_path / "cuefarm/gui.ini").exists()
 
 
-def test_without_a_screen_the_gui_says_so():
+def test_without_a_screen_the_gui_says_so_before_a_farm_is_started():
     hidden = ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM")
     env = {name: value for name, value in os.environ.items() if name not in hidden}
     assert "There is no screen" in run_cli("gui", status=1, env=env).stderr
+    assert run_cli("demo", "--gui", status=1, env=env).stderr.startswith("cuefarm: There is no scr")
