@@ -36,7 +36,7 @@ bench: $(VENV)/has-dev $(PEERS_VENV)/ready
 	$(if $(TRACE),$(BIN)/python -m benchmarks.packing $(TRACE),@echo "No TRACE, so no packing table.")
 
 screenshots: $(VENV)/has-dev
-	$(BIN)/python docs/screenshots.py docs/images
+	QT_QPA_PLATFORM=offscreen $(BIN)/python docs/screenshots.py docs/images
 
 # After a change under proto/. The mapped include path makes the stubs import as cuefarm.wire.
 stubs: $(STUBS_VENV)/ready

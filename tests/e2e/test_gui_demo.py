@@ -1,6 +1,7 @@
 """`cuefarm demo --gui`, as a whole."""
 
 import os
+import re
 import signal
 import subprocess
 
@@ -50,3 +51,10 @@ def test_without_a_screen_the_gui_says_so_before_a_farm_is_started():
     env = {name: value for name, value in os.environ.items() if name not in hidden}
     assert "There is no screen" in run_cli("gui", status=1, env=env).stderr
     assert run_cli("demo", "--gui", status=1, env=env).stderr.startswith("cuefarm: There is no scr")
+
+
+def test_a_library_that_qt_cannot_load_is_named_with_the_packages_to_install(tmp_path):
+    (tmp_path / "libxcb-cursor.so.0").touch()
+    env = os.environ | {"QT_QPA_PLATFORM": "xcb", "LD_LIBRARY_PATH": str(tmp_path)}
+    said = run_cli("gui", status=1, env=env).stderr
+    assert re.fullmatch(r"cuefarm: Qt cannot load \(.*\.so.*apt install .*libxcb-cursor0.*\n", said)
