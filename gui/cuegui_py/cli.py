@@ -43,4 +43,4 @@ def _load_x11_plugin() -> None:
     plugin = Path(QLibraryInfo.path(QLibraryInfo.LibraryPath.PluginsPath), "platforms/libqxcb.so")
     platform = os.environ.get("QT_QPA_PLATFORM") or os.environ.get("WAYLAND_DISPLAY") or "xcb"
     if platform == "xcb" and plugin.exists():
-        ctypes.CDLL(plugin)
+        ctypes.CDLL(str(plugin))
