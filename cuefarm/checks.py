@@ -50,7 +50,10 @@ def check_tag(tag: str) -> str:
 
 
 def check_whole(value: object, field: str, low: int, high: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, int) or not low <= value <= high:
+    if isinstance(value, bool) or not isinstance(value, int):
+        kind = type(value).__name__
+        raise InvalidInput(f"{field} {value!r} must be a whole number. Give an int, not {kind}.")
+    if not low <= value <= high:
         raise InvalidInput(f"{field} {value!r} must be a whole number from {low:,} to {high:,}.")
     return value
 

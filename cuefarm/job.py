@@ -2,6 +2,7 @@
 
 import getpass
 import os
+import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -24,7 +25,7 @@ from cuefarm.spec import (
     naming_layer,
     parse_on_lost,
 )
-from cuefarm.templates import mentions_frame
+from cuefarm.templates import mentions_frame, tokens_in
 from cuefarm.units import parse_cap, parse_duration
 
 Word = str | int | float | os.PathLike[str]
@@ -151,7 +152,7 @@ class Job:
                 retries=retries,
                 timeout_seconds=_if_given(parse_duration, timeout, "timeout"),
                 log_timeout_seconds=_if_given(parse_duration, log_timeout, "log_timeout"),
-                outputs=_words(outputs, "outputs"),
+                outputs=tuple(map(_output, _words(outputs, "outputs"))),
                 check_outputs=check_outputs,
                 sequential=sequential,
                 order=check_choice(order, "order", ORDERS),
@@ -211,6 +212,15 @@ def _words(value: Word | Sequence[Word], field: str) -> tuple[str, ...]:
     return (_word(value, field),)
 
 
+def _output(path: str) -> str:
+    padding = re.search(r"(?:#{2,}|%0?\d*d|\$F\d?)(?=(\.\w+)+$)", path[-200:])
+    if padding and not tokens_in([path]):
+        raise InvalidInput(
+            f"outputs has {padding[0]!r}, which only the renderer fills in. Write {{frame:04}}."
+        )
+    return path
+
+
 def _if_given(parse: Callable[[object, str], int], value: object, field: str) -> int | None:
     return None if value is None else parse(value, field)
 
@@ -223,6 +233,8 @@ def _environment(env: Mapping[str, Word] | None) -> dict[str, str]:
 
 def _folder(cwd: str | os.PathLike[str] | None) -> str:
     stated = "" if cwd is None else _word(cwd, "cwd")
+    if stated.startswith("$"):
+        raise InvalidInput(f"cwd {stated!r} has a variable, and none is filled in. Write the path.")
     # A path for the Linux hosts must come through a Windows client unchanged.
     if PurePosixPath(stated).is_absolute():
         return stated

@@ -11,7 +11,9 @@ class Form(Enum):
     NAME = auto()
     PATH = auto()
     TEXT = auto()
-    """For `Job` to read, as a size or a duration is."""
+    """For `Job` to read."""
+    MEASURE = auto()
+    """A size or a duration, which needs its unit."""
     WHOLE = auto()
     FLAG = auto()
     LIST = auto()
@@ -56,10 +58,10 @@ LAYER = {
     "frames": Field(Form.LIST, "Such as 1001-1100, 1-100x5 or 1,5,9."),
     "chunk": Field(Form.WHOLE, "Frames per attempt. The command needs {start} and {end}."),
     "cores": Field(Form.TEXT, "For each frame: a number, or all."),
-    "memory": Field(Form.TEXT, "For each frame, such as 16G."),
+    "memory": Field(Form.MEASURE, "For each frame, such as 16G."),
     "gpus": Field(Form.TEXT, "Whole cards for each frame. Below 1, a share of one."),
     "gpu_share": Field(Form.TEXT, "Of each card: 0.25, 1/3 or memory."),
-    "gpu_memory": Field(Form.TEXT, "Needed on each card, such as 20G."),
+    "gpu_memory": Field(Form.MEASURE, "Needed on each card, such as 20G."),
     "gpu_model": Field(Form.LIST, "Patterns such as '*A100*'."),
     "gpu_link": Field(Form.TEXT, "Between every two of its cards.", GPU_LINKS),
     "service": Field(Form.TEXT, "A preset of resources."),
@@ -68,8 +70,8 @@ LAYER = {
     "tags": Field(Form.LIST, "The host needs every one. a|b is met by either."),
     "limits": Field(Form.LIST, "The licences that each frame needs a seat of."),
     "retries": Field(Form.WHOLE, "Extra attempts after a failure."),
-    "timeout": Field(Form.TEXT, "The longest that a frame may run, such as 1h30m."),
-    "log_timeout": Field(Form.TEXT, "The longest that a frame may log nothing."),
+    "timeout": Field(Form.MEASURE, "The longest that a frame may run, such as 1h30m."),
+    "log_timeout": Field(Form.MEASURE, "The longest that a frame may log nothing."),
     "on_lost": Field(Form.TEXT, "What happens to a frame whose end is not known.", ON_LOST),
     "outputs": Field(Form.PATHS, "The files that it writes, such as beauty.{frame:04}.exr."),
     "check_outputs": Field(Form.FLAG, "Fail a frame that does not write them."),
@@ -89,3 +91,12 @@ AFTER = {
 }
 NOTES = r"^(\$schema$|x-)"
 """Keys that are passed over: an editor's, and those that only hold an anchor or a remark."""
+OTHER_NAMES = {
+    "memory": ("ram",),
+    "gpu_memory": ("vram",),
+    "cores": ("cpu", "cpus", "threads"),
+    "command": ("cmd", "script"),
+    "frames": ("range", "start", "end", "step"),
+    "after": ("depend", "depends", "depends_on", "dependencies"),
+}
+"""What other farms call a field, where spelling would not lead to it."""

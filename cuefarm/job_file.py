@@ -10,13 +10,14 @@ from typing import Any
 from unicodedata import normalize
 
 from cuefarm import job_fields
-from cuefarm.checks import check_choice, parse_flag, parse_whole
+from cuefarm.checks import text_list
 from cuefarm.dependency import Dependency
 from cuefarm.documents import read_document
-from cuefarm.documents.nodes import Node, Place, blaming, fields_of, repeated
-from cuefarm.errors import InvalidInput, suggestion
+from cuefarm.documents.nodes import Node, Place, blaming, fields_of, plain_key
+from cuefarm.errors import InvalidInput, NotFound, suggestion
 from cuefarm.job import Job
-from cuefarm.job_fields import Field, Form
+from cuefarm.job_fields import Field
+from cuefarm.job_values import value_of
 from cuefarm.ranges import MAX_FRAMES, FrameRange, range_text
 from cuefarm.spec import (
     MAX_JOB_FRAMES,
@@ -52,6 +53,41 @@ def read_job_file(path: str | os.PathLike[str]) -> Job:
     return job
 
 
+@contextmanager
+def blaming_job_file(path: Path) -> Iterator[None]:
+    """Gives a line to what only the farm can tell: a name that it does not know, or a cycle."""
+    try:
+        yield
+    except (InvalidInput, NotFound) as error:
+        message, top = str(error), read_document(path)
+        unknown = re.search(r"no (pool|service|limit|job|layer) '([^']*)'", message)
+        places = (
+            node.place
+            for keys, node in _leaves(top)
+            if (unknown and _names(keys, node, *unknown.groups()))
+            or ("cycle" in message and "after" in keys and repr(node.value) in message)
+        )
+        if place := next(places, None):
+            raise type(error)(f"{place}: {message}") from None
+        raise
+
+
+def _leaves(node: Node, keys: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Node]]:
+    if isinstance(node.value, tuple):
+        for key, item in node.value:
+            yield from _leaves(item, (*keys, plain_key(key)))
+    elif isinstance(node.value, list):
+        for item in node.value:
+            yield from _leaves(item, keys)
+    else:
+        yield keys, node
+
+
+def _names(keys: tuple[str, ...], node: Node, kind: str, name: str) -> bool:
+    is_of_kind = keys[-1].rstrip("s") == kind or (keys[-1] == "after" and kind in ("job", "layer"))
+    return is_of_kind and name in text_list(str(node.value), kind)
+
+
 @dataclass(frozen=True, slots=True)
 class _Section:
     """The job's own fields, a layer's, or those of an entry of `after`."""
@@ -64,15 +100,18 @@ class _Section:
     def read(cls, node: Node, fields: dict[str, Field], owner: str) -> "_Section":
         def remedy(key: str) -> str | None:
             others, advice = _MISPLACED.get(owner, ((), ""))
-            if key[:1].isdigit():
-                return "Inside { }, a comma ends a value. Put the whole value in quotes."
+            for name, other_names in job_fields.OTHER_NAMES.items():
+                if key in other_names and name in fields:
+                    return f"Did you mean {name!r}?"
+            if owner == "a layer" and _is_mapping_of_mappings(node):
+                return "Begin each layer with `- name:`."
             return advice if key in others else None
 
         if isinstance(node.value, tuple):
             kept = (entry for entry in node.value if not re.match(job_fields.NOTES, entry[0]))
             node = replace(node, value=tuple(kept))
         found = fields_of(node, fields, owner, remedy=remedy)
-        values = {key: _value(item, key, fields[key]) for key, item in found.items()}
+        values = {key: value_of(item, key, fields[key]) for key, item in found.items()}
         values = {key: value for key, value in values.items() if value not in (None, [])}
         for key in (key for key in fields if fields[key].required and key not in values):
             raise found.get(key, node).place.fault(f"{owner} needs its {key}. Add it.")
@@ -108,13 +147,14 @@ class _Reader:
     def _rule(self, entry: _Section) -> DependencySpec:
         given = dict(entry.values)
         job, layer = given.pop("job", None), given.pop("layer", None)
+        ranges = {}
+        for key in sorted(given.keys() & {"frame", "frames"}):
+            with blaming({}, entry.places[key]):
+                ranges[key] = range_text(given.pop(key))
+                self._awaited_frames += len(FrameRange.parse(ranges[key]))
         with entry.blamed():
             if layer and not job:
                 layer = self._own_layer(layer)
-            ranges = {
-                key: range_text(given.pop(key)) for key in ("frame", "frames") if key in given
-            }
-            self._awaited_frames += sum(len(FrameRange.parse(text)) for text in ranges.values())
             if self._awaited_frames > MAX_FRAMES:
                 raise InvalidInput(f"after names over {MAX_FRAMES:,} frames in all. Name layers.")
             spec = DependencySpec(
@@ -131,78 +171,6 @@ class _Reader:
         raise InvalidInput(f"after names layer {typed!r}, which the job lacks. {remedy}")
 
 
-def _value(node: Node, key: str, field: Field) -> object:
-    """None for a field that is left blank, and so keeps its default."""
-    if _is_blank(node, field):
-        return None
-    several = node.value if isinstance(node.value, list) else None
-    match field.form:
-        case Form.LAYERS | Form.AFTER:
-            return [node] if several is None else several
-        case Form.ENV:
-            return _variables(node)
-        case Form.COMMAND if several is None:
-            return _exact(node, key)
-        case Form.COMMAND:
-            return [_exact(word, key) for word in several or ()]
-        case Form.PATH:
-            return _path(node, key)
-        case Form.PATHS:
-            return [_path(item, key) for item in ([node] if several is None else several)]
-        case Form.LIST if several is not None:
-            return [_text(item, key).strip() for item in several]
-    text = _text(node, key).strip()
-    with blaming({}, node.place):
-        if field.choices:
-            return check_choice(text, key, field.choices)
-        read = {Form.WHOLE: parse_whole, Form.FLAG: parse_flag}.get(field.form)
-        return read(text, key) if read else text
-
-
-def _is_blank(node: Node, field: Field) -> bool:
-    if not isinstance(node.value, str):
-        return node.value is None
-    text = node.value.strip().lower()
-    if not text:
-        return not (node.cut and field.form in (Form.COMMAND, Form.PATH, Form.PATHS))
-    if field.required or (field.form is Form.PATH and text == "~"):
-        return False
-    return node.is_null or (text == "none" and field.form not in (Form.NAME, Form.PATH))
-
-
-def _text(node: Node, key: str) -> str:
-    if isinstance(node.value, str):
-        return node.value
-    found = (
-        "null" if node.value is None else "a list" if isinstance(node.value, list) else "a mapping"
-    )
-    raise node.place.fault(f"{key} has {found} where one value belongs. If it is text, quote it.")
-
-
-def _exact(node: Node, key: str) -> str:
-    """For the fields in which # is as likely to be text as to start a remark."""
-    if node.cut:
-        raise node.place.fault(
-            f"YAML would drop {node.cut[:40]!r} from {key} as a comment. Put the whole value in "
-            "'single quotes', or, if it is a comment, put a space after the #."
-        )
-    return _text(node, key)
-
-
-def _path(node: Node, key: str) -> str:
-    if stray := re.search(r"[\x00-\x1f]", text := _exact(node, key).strip()):
-        raise node.place.fault(
-            f"{key} holds {stray[0]!r}, as from a lone backslash. Write / or \\\\."
-        )
-    return text
-
-
-def _variables(node: Node) -> dict[str, str]:
-    if not isinstance(node.value, tuple):
-        raise node.place.fault("env must be a mapping. Write each variable like NAME: value.")
-    found: dict[str, Node] = {}
-    for typed, item in node.value:
-        if (name := typed.strip()) in found:
-            raise repeated(f"env {name!r}", found[name], item)
-        found[name] = item
-    return {name: _exact(item, f"env {name!r}") for name, item in found.items()}
+def _is_mapping_of_mappings(node: Node) -> bool:
+    entries = node.value if isinstance(node.value, tuple) else ()
+    return all(isinstance(item.value, tuple) for _, item in entries)

@@ -101,7 +101,26 @@ def _tidied(typed: str) -> str:
                 "put a space after it.",
             )
     words = " ".join(text.lower().split())
-    return re.sub(r"(?<!\d) | (?!\d)|(?<![\d.])0+(?=\d)", "", words)
+    text = re.sub(r"(?<!\d) | (?!\d)|(?<![\d.])0+(?=\d)", "", words)
+    for first, last in re.findall(r"(?:^|,)(\d{1,9})-(-?\d{1,9})(?!\d)", text):
+        if meant := _meant_end(first, last):
+            raise _refusal(
+                typed,
+                f"would count down to {last}. Write {first}-{meant}, or, if that is meant, "
+                f"{last}-{first} with the order reverse.",
+            )
+    return text
+
+
+def _meant_end(first: str, last: str) -> str | None:
+    """1001--1100 has a dash too many, and 1001-10 is short for 1001-1010."""
+    if last.startswith("-"):
+        whole = last[1:]
+    elif len(first) >= 4 and 2 <= len(last) < len(first):
+        whole = first[: -len(last)] + last
+    else:
+        return None
+    return whole if int(whole) > int(first) else None
 
 
 def _format_run(run: range) -> str:

@@ -30,6 +30,8 @@ def with_decimal_point(value: object, field: str) -> str:
             f"{field} {value!r} has a comma that could mean either thousands or a fraction. "
             "Remove it, or write a point."
         )
+    if re.search(r"(?<![\d.])[1-9]\d{0,2}\.\d{3} ?[kms]", text, re.I):  # as in 16.384 MB
+        raise InvalidInput(f"{field} {value!r} seems to have a point between thousands. Remove it.")
     return re.sub(r"(?<=\d),(?=\d)", ".", text)
 
 

@@ -13,7 +13,7 @@ import click
 from cuefarm.checks import check_name, check_tag, check_text, text_list
 from cuefarm.cli.daemons import data_option, log_format_option, needs_extra, start_logging
 from cuefarm.cli.options import with_options
-from cuefarm.cli.output import json_option, show
+from cuefarm.cli.output import json_option, print_records
 from cuefarm.cli.settings_file import settings_option
 from cuefarm.config import find_config_file, load_config
 from cuefarm.declared_cards import parse_cards
@@ -168,7 +168,9 @@ def doctor(as_json: bool, log_format: str, **options: Any) -> None:
         from rqd_py.doctor import examine
     logging.disable()  # the findings say it all
     findings = examine(_settings(**options))
-    show(findings, as_json, lambda f: {"WHAT": f.subject, "STATE": f.state, "DETAIL": f.detail}, "")
+    print_records(
+        findings, as_json, lambda f: {"WHAT": f.subject, "STATE": f.state, "DETAIL": f.detail}, ""
+    )
     sys.exit(any(finding.state == "problem" for finding in findings))
 
 

@@ -9,12 +9,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from cuefarm.documents.nodes import plain_key
 from cuefarm.errors import InvalidInput
 from cuefarm.files import read_text
 
 # Not 8.000, which may be eight thousand.
 _NUMBER = re.compile(r"[0-9]{1,12}(\.0{1,2})?|[0-9](\.[0-9]{1,15})?[eE]\+?[0-9]{1,2}")
 _TITLE_LINES = 100
+_OTHER_NAMES = {"gpu_model": "gpu_spec", "gpu_models": "gpu_spec"}
 _SUMS = ("total", "totals", "sum", "grand total")
 
 
@@ -62,7 +64,7 @@ def read_sheet(path: Path, required: Sequence[str], optional: Sequence[str] = ()
         if any(cells[len(columns) :]) or len(cells) < len(list(filter(None, columns))):
             raise line.fault(f"it has {len(cells)} cells, and the heading has {len(columns)}.")
         names[name := line.text(required[0])] += 1
-        if name.lower() in _SUMS:
+        if name.lower().strip(": ") in _SUMS:
             raise line.fault(f"{name!r} looks like a sum of the other lines. Remove or rename it.")
         if names[name] > 1:
             raise line.fault(f"{required[0]} {name!r} was used before. Rename one.")
@@ -72,7 +74,8 @@ def read_sheet(path: Path, required: Sequence[str], optional: Sequence[str] = ()
 
 
 def _column(heading: str) -> str:
-    return re.sub(r"[\s-]+", "_", heading.lower())
+    name = plain_key(heading)
+    return _OTHER_NAMES.get(name, name)
 
 
 def _rows(path: Path, required: Sequence[str]) -> Iterator[tuple[int, list[str]]]:

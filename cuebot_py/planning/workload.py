@@ -2,6 +2,7 @@
 
 import glob
 import random
+import re
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -66,7 +67,9 @@ def _host(line: Line) -> Host:
 
 def _task(line: Line) -> Task:
     gpus = line.number("num_gpu", 0, MAX_GPUS)
-    models = filter(None, map(str.strip, line.cells.get("gpu_spec", "").split("|")))
+    models = filter(None, map(str.strip, re.split("[|,;]", line.cells.get("gpu_spec", ""))))
+    if not gpus and line.cells["gpu_milli"] and 0 < line.number("gpu_milli", 0, MILLI) < MILLI:
+        raise line.fault("gpu_milli asks for a share, and num_gpu for no card. Make num_gpu 1.")
     shape = Shape(
         millicores=line.number("cpu_milli", 0, MAX_CORES * MILLI),
         memory_mib=line.number("memory_mib", 0, MAX_MIB),

@@ -1,10 +1,12 @@
 """The layers that render a scene, and make a movie of it."""
 
+import json
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from cuefarm.blender.scene import RUN_SCRIPT, Scene, script_variable
+from cuefarm.blender.scene import HEADLESS, RUN_SCRIPT, Scene, script_variable
 from cuefarm.errors import InvalidInput
 from cuefarm.job import Job, Layer
 from cuefarm.needs import NEEDS_KEYS, parse_needs
@@ -23,7 +25,7 @@ def add_render(
         raise InvalidInput(f"Blender renders frames 0 to {_LAST_FRAME:,}. Change --frames.")
     if not (_cards(fields) or {"cores", "service"} & fields.keys()):
         fields["cores"] = "all"  # as Blender takes on a workstation
-    opening = [blender, "-b", str(scene.path), *arguments, *["-F", "PNG"] * scene.is_movie]
+    opening = [blender, *HEADLESS, str(scene.path), *arguments, *["-F", "PNG"] * scene.is_movie]
     return job.add_layer(
         "render",
         [
@@ -39,11 +41,12 @@ def add_render(
 
 def add_movie(job: Job, blender: str, scene: Scene, render: Layer, fields: dict[str, Any]) -> Path:
     """It runs on the hosts that the render may use, since those have Blender."""
-    pictures = scene.views[0]
-    movie = Path(pictures.for_blender).with_name(f"{scene.path.stem.replace('#', '')}.mp4")
-    frames = FrameRange.of(sorted(FrameRange.parse(render._spec.frames)))
-    arguments = [movie, *pictures, frames, scene.fps, scene.view_transform]
-    command = [blender, "-b", "--factory-startup", *RUN_SCRIPT, "--", *arguments]
+    if scene.views_share_a_file:
+        raise InvalidInput("No movie can be made of files with several views. Drop --movie.")
+    frames = _in_order(render._spec.frames)
+    movie = _movie_path(scene, frames)
+    arguments = [movie, *scene.views[0], frames, scene.fps, json.dumps(scene.look)]
+    command = [blender, *HEADLESS, "--factory-startup", *RUN_SCRIPT, "--", *arguments]
     job.add_layer(
         "movie",
         [as_literal(str(word)) for word in command],
@@ -51,16 +54,33 @@ def add_movie(job: Job, blender: str, scene: Scene, render: Layer, fields: dict[
         outputs=as_literal(str(movie)),
         check_outputs=True,
         env=script_variable("movie"),
-        **{key: fields[key] for key in ("pool", "tags") if key in fields},
+        **{key: fields[key] for key in ("pool", "tags", "retries") if key in fields},
     )
     return movie
+
+
+def _in_order(frames: str) -> str:
+    return str(FrameRange.of(sorted(FrameRange.parse(frames))))
+
+
+def _movie_path(scene: Scene, frames: str) -> Path:
+    """Named after its pictures. A part of the scene must not replace the movie of the whole."""
+    pictures = Path(scene.output.for_blender)
+    stem = pictures.stem if "." in scene.output.after else pictures.name
+    name = re.sub(r"[ ._-]*#+", "", stem).strip(" ._-") or scene.path.stem.replace("#", "")
+    if frames != _in_order(scene.frames):
+        name += f".{frames.replace(',', '_')[:60]}"
+    return pictures.with_name(f"{name}.mp4")
 
 
 def cautions(scene: Scene, fields: dict[str, Any]) -> Iterator[str]:
     if scene.output.before.startswith("/tmp/") and not scene.path.is_relative_to("/tmp"):
         yield "It writes to /tmp, which each host has for itself. Give --output a shared folder."
     if scene.is_movie:
-        yield "The scene writes a movie, so its frames become PNG files, and a layer joins them."
+        yield (
+            "The scene writes a movie, so its frames become PNG files, and a layer joins them "
+            "as H.264, with no sound and no alpha."
+        )
     if scene.engine != "CYCLES":
         yield (
             f"Its engine is {scene.engine}. Only Cycles is held to the booked cards"

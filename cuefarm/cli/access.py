@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import click
 
-from cuefarm.cli.output import json_option, say, show
+from cuefarm.cli.output import json_option, print_records, say
 from cuefarm.client import connect
 from cuefarm.records import TokenInfo
 from cuefarm.tokens import ROLES, check_grant
@@ -52,7 +52,7 @@ def list_tokens(as_json: bool) -> None:
       cuefarm token list --json
     """
     with connect() as farm:
-        show(farm.tokens(), as_json, _token_row, "")
+        print_records(farm.tokens(), as_json, _token_row, "")
 
 
 @token.command("revoke")

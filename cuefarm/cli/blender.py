@@ -7,15 +7,28 @@ import click
 
 from cuefarm.blender.layers import add_movie, add_render, cautions
 from cuefarm.blender.scene import read_scene
+from cuefarm.cli.completion import file_names
+from cuefarm.cli.options import range_option
 from cuefarm.cli.output import say
-from cuefarm.cli.submitting import job_from, job_options, submission_options, submit_job
+from cuefarm.cli.submitting import (
+    EndsInWords,
+    job_from,
+    job_options,
+    submission_options,
+    submit_job,
+)
 
 
-@click.command()
+@click.command(cls=EndsInWords)
 @click.argument("scene", type=click.Path(exists=True, dir_okay=False, path_type=Path))
-@click.option("--frames", metavar="RANGE", help="[default: the scene's]")
-@click.option("--output", metavar="PATH", help="Such as out/beauty.####.  [default: the scene's]")
-@click.option("--movie", is_flag=True, help="Then make SCENE.mp4 beside the pictures.")
+@range_option(help="[default: the scene's]")
+@click.option(
+    "--output",
+    metavar="PATH",
+    shell_complete=file_names,
+    help="Such as out/beauty.####.  [default: the scene's]",
+)
+@click.option("--movie", is_flag=True, help="Then make an .mp4 beside the pictures.")
 @click.option(
     "--blender",
     "program",
@@ -50,7 +63,7 @@ def blender(
     """
     job, fields = job_from(options, scene.stem)
     program = str(Path(program).absolute()) if "/" in program else program
-    facts = read_scene(program, scene.absolute(), blender_options, output)
+    facts = read_scene(program, scene.absolute(), blender_options, output, job.env)
     render = add_render(job, program, facts, blender_options, fields)
     say(f"Frames {render._spec.frames} go to {facts.output.for_blender}")
     if movie or facts.is_movie:

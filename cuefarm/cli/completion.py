@@ -1,5 +1,7 @@
 """Completion in the shell: its script, and the names that come from the farm."""
 
+import os
+import shlex
 from collections.abc import Callable, Iterable
 
 import click
@@ -7,6 +9,7 @@ import click
 from cuefarm.client import Farm, connect
 from cuefarm.errors import Error
 
+_VARIABLE = "_CUEFARM_COMPLETE"
 _PATIENCE_SECONDS = 0.5
 _Completer = Callable[[click.Context, click.Parameter, str], list[str]]
 
@@ -27,16 +30,19 @@ def completion(context: click.Context, shell: str) -> None:
     if shell == "zsh":  # which has no completion until it is turned on
         click.echo("(( $+functions[compdef] )) || { autoload -Uz compinit && compinit }")
     if script := get_completion_class(shell):
-        click.echo(script(context.find_root().command, {}, "cuefarm", "_CUEFARM_COMPLETE").source())
+        click.echo(script(context.find_root().command, {}, "cuefarm", _VARIABLE).source())
 
 
 def _from_the_farm(names: Callable[[Farm, click.Context], Iterable[str]]) -> _Completer:
     def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
         try:
             with connect(timeout=_PATIENCE_SECONDS) as farm:
-                return sorted({name for name in names(farm, context) if name.startswith(typed)})
+                found = sorted({name for name in names(farm, context) if name.startswith(typed)})
         except Error:
             return []
+        # The other shells quote what they insert.
+        is_bash = os.environ.get(_VARIABLE, "").startswith("bash")
+        return list(map(shlex.quote, found)) if is_bash else found
 
     return complete
 
@@ -50,3 +56,5 @@ def _layers(farm: Farm, context: click.Context) -> Iterable[str]:
 job_names = _from_the_farm(lambda farm, _: (job.name for job in farm.jobs(all=True)))
 layer_names = _from_the_farm(_layers)
 host_names = _from_the_farm(lambda farm, _: (host.name for host in farm.hosts()))
+pool_names = _from_the_farm(lambda farm, _: (pool.name for pool in farm.pools()))
+file_names = click.Path().shell_complete

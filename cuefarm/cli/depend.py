@@ -3,7 +3,7 @@
 import click
 
 from cuefarm.cli.options import frames_option, job_argument, layer_option
-from cuefarm.cli.output import json_option, say, show
+from cuefarm.cli.output import json_option, print_records, say
 from cuefarm.client import connect
 from cuefarm.dependency import Dependency
 from cuefarm.ranges import range_text
@@ -28,7 +28,7 @@ def list_dependencies(job: str, as_json: bool) -> None:
       cuefarm depend list comp
     """
     with connect() as farm:
-        show(farm.job(job).dependencies(), as_json, _row, "It depends on nothing.")
+        print_records(farm.job(job).dependencies(), as_json, _row, "It depends on nothing.")
 
 
 @depend.command()
@@ -62,7 +62,7 @@ def add(
     spec = DependencySpec(layer, frames, on_job, on_layer, on_frames, when, offset, on)
     with connect() as farm:
         (found := farm.job(job)).depend(Dependency(spec), layer=layer)
-        show(found.dependencies(), False, _row, "")
+        print_records(found.dependencies(), False, _row, "")
 
 
 @depend.command()

@@ -6,7 +6,7 @@ import textwrap
 import click
 
 from cuefarm.cli.options import job_argument, layer_option
-from cuefarm.cli.output import json_option, say, show
+from cuefarm.cli.output import json_option, print_records, say
 from cuefarm.client import connect
 from cuefarm.display import inert_log
 from cuefarm.records import SHORT_ID, Failure, frame_counts
@@ -57,7 +57,7 @@ def why(job: str, as_json: bool) -> None:
     """
     with connect() as farm:
         found = farm.job(job)
-        show(
+        print_records(
             found.why(),
             as_json,
             lambda wait: {"LAYER": wait.layer, ">WAITING": wait.frames, "REASON": wait.reason},
@@ -77,7 +77,7 @@ def failures(job: str, as_json: bool) -> None:
     with connect() as farm:
         groups = (found := farm.job(job)).failures()
     total = sum(group.count for group in groups)
-    show(
+    print_records(
         groups,
         as_json,
         lambda group: _failure_row(group, total),

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import click
 
 from cuefarm.cli.options import frames_option, job_argument, layer_option
-from cuefarm.cli.output import if_known, json_option, say, show
+from cuefarm.cli.output import if_known, json_option, print_records, say
 from cuefarm.client import connect
 from cuefarm.records import SHORT_ID, FrameInfo, GpuInfo, HostInfo, JobInfo, frames_done
 from cuefarm.units import format_duration, format_size
@@ -26,7 +26,7 @@ def jobs(everything: bool, as_json: bool) -> None:
     """
     if_none = "There is no job." if everything else "No job is unfinished. --all shows the others."
     with connect() as farm:
-        show(farm.jobs(all=everything), as_json, _job_row, if_none)
+        print_records(farm.jobs(all=everything), as_json, _job_row, if_none)
 
 
 @click.command()
@@ -41,7 +41,7 @@ def frames(job: str, layer: str | None, frames: str | None, as_json: bool) -> No
       cuefarm frames lighting --layer beauty --frames 1001-1010
     """
     with connect() as farm:
-        show(farm.job(job).frames(layer=layer, frames=frames), as_json, _frame_row, "")
+        print_records(farm.job(job).frames(layer=layer, frames=frames), as_json, _frame_row, "")
 
 
 @click.command()
@@ -53,7 +53,7 @@ def hosts(as_json: bool) -> None:
       cuefarm hosts --json
     """
     with connect() as farm:
-        show(farm.hosts(), as_json, _host_row, _NO_HOST)
+        print_records(farm.hosts(), as_json, _host_row, _NO_HOST)
 
 
 @click.command()
@@ -68,7 +68,7 @@ def gpus(as_json: bool) -> None:
       cuefarm gpus --json
     """
     with connect() as farm:
-        show(listed := farm.gpus(), as_json, _gpu_row, "No host has a GPU.")
+        print_records(listed := farm.gpus(), as_json, _gpu_row, "No host has a GPU.")
     for gpu in listed:
         if gpu.fault and not as_json:
             say(f"GPU {gpu.index} of {gpu.host} is quarantined: {gpu.fault}.")

@@ -6,8 +6,7 @@ from typing import Any
 import click
 
 from cuefarm.cli.options import given, needs_options
-from cuefarm.cli.output import if_known, json_option, say
-from cuefarm.cli.output import show as print_records
+from cuefarm.cli.output import if_known, json_option, print_records, say
 from cuefarm.client import Farm, connect
 from cuefarm.link import DEFAULT_POOL
 from cuefarm.records import FarmSettings, LimitInfo, PoolInfo, ServiceInfo, ShowInfo

@@ -1,20 +1,28 @@
 """Options that several commands take."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import click
 
-from cuefarm.cli.completion import job_names, layer_names
+from cuefarm.cli.completion import job_names, layer_names, pool_names
 
 job_argument = click.argument("job", shell_complete=job_names)
 layer_option = click.option(
     "--layer", metavar="NAME", shell_complete=layer_names, help="Only this layer."
 )
-frames_option = click.option("--frames", metavar="RANGE", help="Only these, such as 1-10,25.")
+range_option = functools.partial(
+    click.option,
+    "--frames",
+    metavar="RANGE",
+    multiple=True,
+    callback=lambda context, option, ranges: ", ".join(ranges) if ranges else None,
+)
+frames_option = range_option(help="Only these, such as 1-10,25.")
 
 _NEEDS = [
-    click.option("--cores", metavar="N", help="A number, or 'all'.  [default: 1, unpinned]"),
+    click.option("--cores", metavar="N", help="For each frame: a number, or 'all'."),
     click.option("--memory", metavar="SIZE", help="Such as 16G.  [default: 256M]"),
     click.option("--gpus", metavar="N", help="Cards for each frame. Below 1, a share of one."),
     click.option("--gpu-share", metavar="PART", help="Of each card: 0.25, 1/3 or 'memory'."),
@@ -34,7 +42,12 @@ _EDITABLE = [
     click.option("--rush/--no-rush", default=None, help="Go first, and preempt where pools allow."),
     click.option("--auto-eat/--no-auto-eat", default=None, help="Eat frames that would die."),
     *_NEEDS,
-    click.option("--pool", metavar="NAME", help="Where to run.  [default: anywhere]"),
+    click.option(
+        "--pool",
+        metavar="NAME",
+        shell_complete=pool_names,
+        help="Where to run.  [default: anywhere]",
+    ),
     click.option("--retries", type=int, help="Extra attempts after a failure.  [default: 2]"),
     click.option("--timeout", metavar="TIME", help="Fail a frame that runs longer, such as 2h."),
     click.option("--log-timeout", metavar="TIME", help="Fail a frame that logs nothing for this."),

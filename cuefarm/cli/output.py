@@ -28,7 +28,7 @@ def say(message: str) -> None:
     click.echo(inert(message), err=True)
 
 
-def show(
+def print_records(
     records: Sequence[_T], as_json: bool, row: Callable[[_T], Mapping[str, object]], if_none: str
 ) -> None:
     """A row's keys are the headings. One that starts with > heads numbers, and aligns right."""

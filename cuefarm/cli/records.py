@@ -7,7 +7,7 @@ from dataclasses import astuple, fields
 
 import click
 
-from cuefarm.cli.output import if_known, json_option, jsonable, show
+from cuefarm.cli.output import if_known, json_option, jsonable, print_records
 from cuefarm.client import Farm, connect
 from cuefarm.display import csv_cell
 from cuefarm.errors import InvalidInput
@@ -48,7 +48,7 @@ def history(name: str | None, is_host: bool, count: int, as_json: bool) -> None:
     """
     with connect() as farm:
         entries = (farm if name is None else _subject(farm, name, is_host)).history(count)
-    show(entries, as_json, _history_row, "Nothing has happened yet.")
+    print_records(entries, as_json, _history_row, "Nothing has happened yet.")
 
 
 @click.command()
@@ -72,7 +72,7 @@ def usage(by: str, since: str | None, until: str | None, as_csv: bool, as_json: 
         writer.writerow(field.name for field in fields(UsageInfo))
         writer.writerows(map(csv_cell, astuple(record)) for record in records)
     else:
-        show(records, as_json, _usage_row, "Nothing ran then.")
+        print_records(records, as_json, _usage_row, "Nothing ran then.")
 
 
 @click.command()

@@ -8,8 +8,10 @@ from typing import Any
 
 import click
 
-from cuefarm.cli.options import job_argument
+from cuefarm.cli.completion import file_names
+from cuefarm.cli.options import job_argument, range_option
 from cuefarm.cli.submitting import (
+    EndsInWords,
     job_from,
     job_options,
     submission_options,
@@ -19,7 +21,7 @@ from cuefarm.cli.submitting import (
 from cuefarm.client import connect
 from cuefarm.errors import InvalidInput
 from cuefarm.files import read_text
-from cuefarm.job_file import read_job_file
+from cuefarm.job_file import blaming_job_file, read_job_file
 from cuefarm.job_schema import job_schema
 from cuefarm.opencue.job_spec import read_spec
 
@@ -35,7 +37,9 @@ def submit(file: Path, wait: bool, dry_run: bool) -> None:
       cuefarm submit spec.xml --wait
     """
     if file.suffix.lower() != ".xml":
-        return submit_job(read_job_file(file), wait, dry_run)
+        job = read_job_file(file)
+        with blaming_job_file(file):
+            return submit_job(job, wait, dry_run)
     text = read_text(file)
     with connect() as farm:
         known = ([each.name for each in listed] for listed in (farm.services(), farm.pools()))
@@ -69,14 +73,14 @@ def resubmit(job: str) -> None:
         click.echo(farm.job(job).resubmit().id)
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
-@click.option("--frames", metavar="RANGE", help="Such as 1-100, 1-100x5 or 1,5,9.  [default: 1]")
+@click.command(cls=EndsInWords, context_settings={"allow_interspersed_args": False})
+@range_option(help="Such as 1-100, 1-100x5 or 1,5,9.  [default: 1]")
 @job_options
 @click.option("--layer", metavar="NAME", default="main", help="The layer's name.")
 @click.option("--outputs", metavar="PATH", multiple=True, help="Such as out.{frame:04}.exr.")
 @click.option("--check-outputs", is_flag=True, help="Fail a frame that does not write them.")
 @submission_options
-@click.argument("command", nargs=-1, required=True)
+@click.argument("command", nargs=-1, required=True, shell_complete=file_names)
 def run(command: tuple[str, ...], layer: str, wait: bool, dry_run: bool, **options: Any) -> None:
     """Submit one command as a job, and print the job's id.
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from cuefarm import job_fields
-from cuefarm.cli.completion import job_names
+from cuefarm.cli.completion import file_names, job_names
 from cuefarm.cli.follow import wait_for_success
 from cuefarm.cli.options import editable_options, given, with_options
 from cuefarm.cli.output import say
@@ -19,6 +19,31 @@ from cuefarm.opencue.job_spec import alone, linked
 from cuefarm.spec import DependencySpec, JobSpec
 from cuefarm.submitted import SubmittedJob
 
+_NO_PROGRAM = re.compile(r"[\d,]*([-\u2013\u2014]|$)")
+"""The rest of a range, or an option with a pasted dash."""
+
+
+class EndsInWords(click.Command):
+    """Its last argument takes all that is left, and would take a slip among the options too."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        after_dashes = len(args) - args.index("--") - 1 if "--" in args else None
+        left = super().parse_args(ctx, args)
+        last = self.params[-1]
+        words: list[str] = list(ctx.params.get(last.name or "") or ())
+        if after_dashes is not None:
+            is_stray = len(words) > after_dashes
+        else:
+            is_stray = bool(words and (not last.required or _NO_PROGRAM.match(words[0])))
+        if is_stray and not ctx.resilient_parsing:
+            raise click.UsageError(
+                f"{words[0]!r} is no option. Quote a value that holds a space, and put -- before "
+                "the words that are meant for the program.",
+                ctx,
+            )
+        return left
+
+
 job_options = with_options(
     [
         click.option("--name", help="The job's name.  [default: the program's or the scene's]"),
@@ -26,7 +51,12 @@ job_options = with_options(
         click.option("--shot"),
         click.option("--paused", is_flag=True, help="Start nothing until `cuefarm resume`."),
         click.option("--env", metavar="NAME=VALUE", multiple=True, help="NAME alone takes yours."),
-        click.option("--cwd", metavar="DIR", help="Where frames run.  [default: here]"),
+        click.option(
+            "--cwd",
+            metavar="DIR",
+            shell_complete=file_names,
+            help="Where frames run.  [default: here]",
+        ),
         click.option("--user", help="The job's owner.  [default: you]"),
         click.option("--chunk", type=int, help="Frames per attempt.  [default: 1]"),
         editable_options,

@@ -35,6 +35,8 @@ class Node:
     """YAML's `null` and `~`, which are still text in a command."""
     cut: str = ""
     """A comment that YAML took off the end, though it may have been meant as text."""
+    is_glued: bool = False
+    """Only a comma parts it from the item before, so the two may have been meant as one."""
 
 
 Entries = tuple[tuple[str, Node], ...]

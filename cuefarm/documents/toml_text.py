@@ -9,7 +9,9 @@ from cuefarm.documents.nodes import MAX_VALUES, TOO_MANY, Node, Place
 
 _TOKENS = re.compile(
     r"""\n|\#.*|"{3}(?:[^\\]|\\[\s\S])*?"{3,5}|'{3}[\s\S]*?'{3,5}"""
-    r"""|(?P<word>"(?:[^"\\\n]++|\\.)*+"|'[^'\n]*+'|[\w-]++)(?P<key>(?=[ \t]*[=.\]]))?"""
+    r"""|(?P<word>"(?:[^"\\\n]++|\\.)*+"|'[^'\n]*+'|[\w-]++)(?P<key>(?=[ \t]*[=.]))?"""
+    r"""|^[ \t]*+\[\[?[ \t]*+(?:[\w-]++\.)*+(?P<table>[\w-]++)(?=[ \t]*\])""",
+    re.M,
 )
 _DOTTED_KEY = re.compile(
     r"""(?:^|[{,])[ \t\[]{0,99}+(?:(?:[\w -]++|"[^"\n]*+"|'[^'\n]*+')\.){50}""", re.M | re.A
@@ -27,7 +29,7 @@ def read(text: str, top: Place) -> Node:
     if _DOTTED_KEY.search(text):  # the parser would take quadratic time and memory
         raise RecursionError
     try:
-        data = tomllib.loads(text, parse_float=str)
+        data = tomllib.loads(_TOKENS.sub(_kept_as_typed, text), parse_float=str)
     except ValueError as error:
         problem, _, where = str(error).partition(" (at ")
         line = re.match(r"line (\d+)", where)
@@ -35,6 +37,12 @@ def read(text: str, top: Place) -> Node:
         place = top.at(int(line[1]) if line else text.rstrip().count("\n") + 1)
         raise place.fault(f"{problem[:100]}. {remedy}") from None
     return _Lines(text).node(data, top)
+
+
+def _kept_as_typed(token: re.Match[str]) -> str:
+    """To TOML, the shot 100_020 is the number 100020."""
+    is_grouped = token["key"] is None and re.fullmatch(r"[0-9]++(_[0-9]++)+", token[0])
+    return f'"{token[0]}"' if is_grouped else token[0]
 
 
 class _Lines:
@@ -45,8 +53,8 @@ class _Lines:
         self._line = self._count = 0
         line = 1
         for token in _TOKENS.finditer(text):
-            if token["key"] is not None:
-                self._lines_of[token["word"].strip("\"'")].append(line)
+            if token["table"] or token["key"] is not None:
+                self._lines_of[token["table"] or token["word"].strip("\"'")].append(line)
             line += token[0].count("\n")
 
     def node(self, data: object, place: Place) -> Node:

@@ -3,6 +3,7 @@
 Nodes are built from the parser's events, so that aliases and nesting are counted before they grow.
 """
 
+import itertools
 import re
 from dataclasses import replace
 
@@ -16,13 +17,21 @@ _MAX_DEPTH = 20
 _MAX_CHARACTERS = 32 << 20
 _NULLS = ("~", "null", "Null", "NULL")
 _TOKEN_AS_COMMENT = re.compile(rf"[\s,:\[-]*+({OPENCUE_TOKEN})")
-_TIGHT_COMMENT = re.compile(r"[ \t,]*+(#\S+)")
+_COMMENT = re.compile(r"[ \t,]*+((?=(#\S+)?)#.*)")
+_GLUED = re.compile(r"[^\s\"'\]],")
+_KEY = r"[a-z_-]{3,}:[^/]"
+_WRAPPED_AT = 80
+_JOINED = (
+    "Write `key: |` above a script, or `key: >` above one long line with no backslash. "
+    "In a list, begin each line with a dash and a space."
+)
 _QUOTE_IT = "Put the whole value in 'single quotes'."
 _REMEDIES = (
     # A sign in the parser's complaint, a pattern in the line, and what to do.
     ("", r"^ *\t", "Indent with spaces, since YAML allows no tabs there."),
     ("", r"[\[,:-] *\*", f"YAML reads a leading * as an alias. {_QUOTE_IT}"),
     ("escape", "", "Put text that holds a backslash in 'single quotes'."),
+    ("", r"\[[^,]*\w +[\"']\{", "Part the words with commas, or drop the [ ] for a shell line."),
     ("quoted scalar", "", "Close the quotes."),
     ("", r"^[\s-]*[\w-]+:[^\s/]", "Put a space after the colon."),
     ("", r"^\s*[\w-]+ *=", "Write key: value, or name a TOML file .toml."),
@@ -110,6 +119,8 @@ class _Builder:
         self._spend(place, 1, len(getattr(event, "value", "")))
         if isinstance(event, yaml.ScalarEvent):
             node = self._scalar(event, place)
+            if depth:
+                self._refuse_joined_lines(event)
         else:
             node = self._collection(event, place, depth)
         if event.anchor:
@@ -132,18 +143,66 @@ class _Builder:
             return Node(place, text)
         if len(text) > 1 and text[0] in "\u201c\u201e\u2018" and text[-1] in "\u201c\u201d\u2019":
             raise place.fault(f"{text[:60]} is in curly quotes. Type straight ones.")
-        comment = _TIGHT_COMMENT.match(self._text, end)
-        return Node(place, text, text in _NULLS, comment[1] if comment else "")
+        return Node(place, text, text in _NULLS, self._cut(text, end), self._is_glued(event))
+
+    def _is_glued(self, event: yaml.Event) -> bool:
+        start = _index(event.start_mark)
+        return bool(_GLUED.fullmatch(self._text, max(start - 2, 0), start))
+
+    def _cut(self, text: str, end: int) -> str:
+        if not (comment := _COMMENT.match(self._text, end)):
+            return ""
+        in_quotes = any(text.count(quote) % 2 and quote in comment[1] for quote in "\"'")
+        return comment[1].rstrip() if in_quotes else comment[2] or ""
+
+    def _refuse_joined_lines(self, event: yaml.ScalarEvent) -> None:
+        """A full line is passed, since that is how programs wrap the YAML that they write."""
+        start, end = _index(event.start_mark), _index(event.end_mark)
+        if event.style == "|" or self._text.find("\n", start, end) < 0:
+            return
+        opening = self._text.rfind("\n", 0, start) + 1
+        lines = self._text[opening:end].split("\n")
+        follows_key = bool(self._text[opening:start].strip())
+        for number, (line, following) in enumerate(itertools.pairwise(lines)):
+            if not line.strip() or not (words := following.split()):
+                continue
+            if line.endswith("\\"):
+                is_meant = event.style == '"' or f"{line.strip()}\n" in event.value
+            else:
+                is_full = len(line) + len(words[0]) >= _WRAPPED_AT and not re.match(_KEY, words[0])
+                is_meant = event.style == ">" or (is_full and follows_key)
+            if not is_meant:
+                remedy = _JOINED
+                if re.match(_KEY, words[0]):
+                    remedy = "Put a space after the colon, and line it up with the keys beside it."
+                place = self._top.at(self._text.count("\n", 0, start) + number + 2)
+                raise place.fault(
+                    f"YAML would join {following.strip()[:40]!r} to the line above. {remedy}"
+                )
+
+    def _is_left_out(self, value: yaml.Event) -> bool:
+        """Not even a colon stands for it."""
+        at = _index(value.start_mark)
+        is_empty = isinstance(value, yaml.ScalarEvent) and at == _index(value.end_mark)
+        return is_empty and self._text[at - 1] != ":"
 
     def _collection(self, start: yaml.NodeEvent, place: Place, depth: int) -> Node:
-        items = []
+        items: list[Node] = []
+        bare_keys = []
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            if len(items) % 2 and self._is_left_out(event):
+                bare_keys.append(items[-1])
             items.append(self._node(event, depth + 1))
         if isinstance(start, yaml.SequenceStartEvent):
             return Node(place, items)
         # To YAML, {frame} is a mapping with one key.
         if is_token(typed := self._text[_index(start.start_mark) : _index(event.end_mark)]):
-            return Node(place, typed)
+            return Node(place, typed, is_glued=self._is_glued(start))
+        if bare_keys:
+            raise bare_keys[0].place.fault(
+                f"{str(bare_keys[0].value)[:40]!r} has no value. Inside {{ }}, a comma ends a "
+                f"value, and a colon needs a space after it. {_QUOTE_IT}"
+            )
         return Node(place, _entries(items[::2], items[1::2]))
 
 

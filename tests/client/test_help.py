@@ -1,5 +1,6 @@
 import re
 import shlex
+from pathlib import Path
 
 import click
 import pytest
@@ -11,15 +12,18 @@ COMMANDS = {name: each for name, each in every_command() if not isinstance(each,
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_each_command_has_an_example_that_it_would_take(name):
+def test_each_command_has_an_example_that_it_would_take(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     command = COMMANDS[name]
     examples = re.findall(rf"^ +(?:\w+=\S+ )?cuefarm {name}\b(.*)", command.help, re.M)
     assert examples
-    parser = command.make_parser(click.Context(command, **command.context_settings))
     for example in examples:
         arguments = shlex.split(re.split(r" (?:>|\||&&)(?=[^']*('[^']*')?$)", example)[0])
-        _, left_over, _ = parser.parse_args(arguments)
-        assert not left_over
+        for index, word in enumerate(arguments):
+            if word.endswith((".blend", ".csv", ".dump", ".toml")):
+                arguments[index] = Path(word).name
+                Path(arguments[index]).touch()
+        assert not command.make_context(name, arguments).args
 
 
 def test_the_overview_lists_each_command_once_and_uncut():

@@ -144,6 +144,14 @@ def test_however_it_was_spelt_too(read, name, clean, typed):
         ("command: [x, 010, no, ~, '']", "command", ("x", "010", "no", "~", "")),
         ("command: 'x -f #IFRAME#'", "command", ("x -f #IFRAME#",)),
         ("command: x -o a.####.exr  # not #IFRAME#", "command", ("x -o a.####.exr",)),
+        ("command: >-\n      x {frame}\n      -y", "command", ("x {frame} -y",)),
+        ("command: |-\n      x \\\n      {frame}", "command", ("x \\\n{frame}",)),
+        ("command: [x,-f,{frame}]", "command", ("x", "-f", "{frame}")),
+        ("tags: [a,b, c]", "tags", ("a", "b", "c")),
+        ("frames: [1,2, 9]", "frames", "1,2,9"),
+        ("frames: 1100-1001", "frames", "1100-1001"),
+        ("frames: 100-1", "frames", "100-1"),
+        ("memory: 1.125G", "memory_mib", 1152),
         ("command: |\n      x #IFRAME#\n      y", "command", ("x #IFRAME#\ny",)),
     ],
 )
@@ -163,6 +171,7 @@ def test_numbers_in_json_and_toml_stay_as_typed(read):
     assert read(f'{{"name": 7, {layers}}}', "a.json").layers[0].command == ("x", "1.10", "true")
     job = read("name = 1.10\n[layers]\nname = 'a'\ncommand = 'x'\ntimeout = 01:30:00", "a.toml")
     assert (job.name, job.layers[0].timeout_seconds) == ("1.10", 5400)
+    assert read(FILES["job.toml"].replace('"010"', "100_020"), "a.toml").shot == "100_020"
 
 
 def test_layers_can_share_fields(read):
@@ -207,11 +216,54 @@ def test_layers_can_share_fields(read):
         ("after: [aa]", "layer 'aa', which the job lacks. Did you mean 'a'"),
         ("after: {layer: a, when: each}", "when 'each' is not known"),
         ("after: {layer: a, frame: 1,2}", "a comma ends a value"),
+        ("env: {LICENCE: 5053@a,5053@b}", "'5053@b' has no value"),
+        ("env: {OCIO:/a/b}", "a colon needs a space"),
+        ("env: {gpus: 1}", "gpus is a field, but stands inside env"),
+        ("command: [x, --size=1920,1080]", "split '--size=1920,1080'"),
+        ("command: [x,--cards,0,1]", "split '0,1'"),
+        ('command: [x -f "{frame}"]', "Part the words with commas"),
+        ('command: x -label "take # 2"', "drop '# 2\"' from command"),
+        ('command: "x -o D:\\temp"', "lone backslash"),
+        ('env: {A: "a\\beauty"}', "lone backslash"),
+        ("command: x\xa0{frame}", "no-break space"),
+        ("frames: #1001-1100", "drop '#1001-1100' from frames"),
+        ("frames: [1,001-1,100]", "comma between thousands"),
+        ("frames: 1001 -- 1100", "Write 1001-1100"),
+        ("frames: 1001-10", "Write 1001-1010"),
+        ("memory: 16.384 MB", "point between thousands"),
+        ("timeout: 3.600 s", "point between thousands"),
+        ("chunk: none", "must be a whole number"),
+        ("ram: 1G", "Did you mean 'memory'"),
+        ("outputs: a.####.exr", "Write {frame:04}"),
+        ("outputs: a.%04d.exr", "Write {frame:04}"),
+        ("after: {layer: a, frame: x,\n      frames: 1}", "'x' is not a range"),
     ],
 )
 def test_a_trap_is_refused_with_its_line_and_the_remedy(layer, line, problem):
     with pytest.raises(cuefarm.InvalidInput, match=f"job.yaml, line 5: .*{problem}"):
         layer("retries: '1'", line)
+
+
+@pytest.mark.parametrize(
+    ("lines", "remedy"),
+    [
+        (["command:", "  setup", "  render {frame}"], r"`key: \|` above a script"),
+        (["command: >", "  render \\", "  -f {frame}"], "no backslash"),
+        (["chunk: 1", "command: 'setup", "  render'"], "above a script"),
+        (["chunk: 1", f"command: {'long ' * 20}", "  gpus:1"], "space after the colon"),
+        (["frames:", "  -1001", "  -1002"], "a dash and a space"),
+    ],
+)
+def test_lines_that_yaml_would_join_are_refused(layer, lines, remedy):
+    with pytest.raises(cuefarm.InvalidInput, match=f"line 6: YAML would join .*{remedy}"):
+        layer(*lines)
+
+
+@pytest.mark.parametrize("style", [None, "'", '"', ">", "|"])
+@pytest.mark.parametrize("command", ["render -x " * 40 + "end", "a 'b' " * 40 + "\nc é \\\nd"])
+def test_the_lines_that_a_program_wraps_are_joined(read, style, command):
+    job = {"name": "j", "layers": [{"name": "a", "command": command}]}
+    assert read(yaml.safe_dump(job, default_style=style)).layers[0].command == (command,)
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -239,6 +291,10 @@ def test_each_format_names_the_line(read, name, clean, typed, problem):
         ("a.yaml", "name: j\nlayers:\n- name: a", "line 3: a layer needs its command"),
         ("a.yaml", "name: a\n---\nname: b", "line 3: a second document"),
         ("a.yaml", "name: j\n\nshow: \x07", "line 3: it holds the character"),
+        ("a.yaml", "name: Shot #12", "line 1: YAML would drop '#12' from name"),
+        ("a.yaml", "name: j\nlayers:\n  a: {command: x}", "line 3: .* Begin each layer with"),
+        ("a.yaml", "name: j\ncwd: $HOME\nlayers: {name: a, command: x}", "line 2: .* variable"),
+        ("a.toml", "name = 'j'\n[layers]\ntags = ['chunk']\nchunk = 'x'", "line 4: chunk"),
         ("a.yaml", "- name: a", "line 1: the job must be a mapping"),
         ("a.json", '{"name": "a",\n"name": "b"}', "line 2: name was already given on line 1"),
         ("a.json", '{"name": "a",\n}', "no last comma"),
@@ -275,7 +331,14 @@ def test_the_published_schema_passes_clean_files_and_marks_slips():
     schema = json.loads((Path(__file__).parents[2] / "docs/job.schema.json").read_text())
     assert schema == job_schema(), "Run: cuefarm schema > docs/job.schema.json"
     jsonschema.validate(CLEAN, schema)
-    for slip in ("gpuss: 1", "chunk: many", "order: up", "after: [{lair: a}]", "command: []"):
+    for slip in (
+        "gpuss: 1",
+        "chunk: many",
+        "order: up",
+        "after: [{lair: a}]",
+        "command: []",
+        "memory: 16",
+    ):
         wrong = CLEAN | {"layers": [CLEAN["layers"][0] | yaml.safe_load(slip)]}
         with pytest.raises(jsonschema.ValidationError):
             jsonschema.validate(wrong, schema)

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -63,9 +64,9 @@ def test_one_line_renders_the_scenes_range_to_its_output_and_makes_a_movie(studi
 
     pictures = [out / f"{{frame}} {frame:03}_v1.png" for frame in (8, 10, 12)]
     listed = [Path(each.path) for each in studio.farm.job("shot").outputs()]
-    assert listed == [*pictures, out / "shot.mp4"]
+    assert listed == [*pictures, out / "{frame}_v1.mp4"]
     assert set(out.iterdir()) == set(listed)
-    facts, colour = watch(out / "shot.mp4")
+    facts, colour = watch(out / "{frame}_v1.mp4")
     assert facts == "3 66 48 25.0"
     for red, green, _ in (colour, *map(mean_colour, pictures)):
         assert red > 2 * green
@@ -77,20 +78,42 @@ def test_one_line_renders_the_scenes_range_to_its_output_and_makes_a_movie(studi
         (
             "render.image_settings.file_format = 'FFMPEG'; render.filepath = '//a.mkv'",
             [],
-            "a_0001.png",
+            "a.mp4 a_0001.png",
         ),
-        ("render.image_settings.file_format = 'OPEN_EXR_MULTILAYER'", ["--movie"], "a0001.exr"),
-        ("render.use_multiview = True", ["--movie"], "a0001_L.png a0001_R.png"),
-        ("", ["--movie", "--frames", "0", "--output", "plan é/b#", "--", "-F", "JPEG"], "b0.jpg"),
+        (
+            "render.image_settings.file_format = 'OPEN_EXR_MULTILAYER'",
+            ["--movie"],
+            "a.mp4 a0001.exr",
+        ),
+        ("render.use_multiview = True", ["--movie"], "a.mp4 a0001_L.png a0001_R.png"),
+        (
+            "",
+            ["--movie", "--frames", "0", "--output", "plan é/b{frame}", "--", "-F", "JPEG"],
+            "b.0.mp4 b0.jpg",
+        ),
+        (
+            "scene.timeline_markers.new('m').camera = scene.camera; scene.camera = None",
+            ["--movie", "--output", "plan é"],
+            "0001.png shot.mp4",
+        ),
     ],
 )
 def test_other_kinds_of_output(studio, scene, code, options, files):
     studio.add_agent("a", "--cores", "2")
     studio.cli("blender", (path := scene(code)), "--wait", *options)
     written = sorted(each.name for each in path.parent.iterdir())
-    assert written == [*files.split(), "shot.blend", "shot.mp4"]
-    facts, (red, green, _) = watch(path.with_suffix(".mp4"))
+    assert written == sorted([*files.split(), "shot.blend"])
+    facts, (red, green, _) = watch(next(path.parent.glob("*.mp4")))
     assert (facts, red > 2 * green) == ("1 66 48 24.0", True)
+
+
+def test_a_movie_of_exr_files_has_the_scenes_exposure(studio, scene):
+    studio.add_agent("a", "--cores", "2")
+    path, reds = scene("scene.view_settings.exposure = -3"), []
+    for name in ("PNG", "OPEN_EXR"):
+        studio.cli("blender", path, "--movie", "--wait", "--", "-F", name)
+        reds.append(watch(path.with_name("a.mp4"))[1][0])
+    assert reds[1] == pytest.approx(reds[0], rel=0.05)
 
 
 TWO_CARDS = """
@@ -117,18 +140,33 @@ def test_cycles_is_given_the_booked_cards_or_the_frame_fails(studio, scene):
 
 
 def test_a_scene_that_cannot_render_is_refused_before_it_is_submitted(studio, scene):
+    studio.add_agent()
     path = scene()
     for options, status, words in (
         ([path, "--frames", "-1-5"], 2, "frames 0 to"),
         ([path, "--", "-S", "Night"], 2, "Can't find scene"),
         ([path, "--", "-a"], 2, "Choose frames with --frames"),
         ([path, "--blender", "/no/blender"], 1, "Give --blender PATH"),
+        ([path, "--", "-P", "missing.py"], 2, "could not be opened"),
+        ([path, "--", "-F", "JPG"], 2, "not known"),
+        ([path, "--output", "b.####.exr"], 2, "would write .*b.####.png"),
+        ([path, "--output", "b.mp4"], 2, "add --movie"),
         ([__file__], 2, "File format is not supported"),
     ):
-        assert words in studio.cli("blender", *options, status=status).stderr
-    assert (
-        "no active camera" in studio.cli("blender", scene("scene.camera = None"), status=2).stderr
-    )
+        assert re.search(words, studio.cli("blender", *options, status=status).stderr)
+    for code, words in (
+        ("scene.camera = None", "no active camera"),
+        ("render.filepath = 'C:/renders/a'", "a path of Windows"),
+        (
+            "render.image_settings.file_format = 'OPEN_EXR_MULTILAYER';"
+            "render.use_multiview = True; render.image_settings.views_format = 'MULTIVIEW'",
+            "several views",
+        ),
+        ("bpy.data.texts.new('rig.py').use_module = True", "--enable-autoexec"),
+    ):
+        assert words in studio.cli("blender", scene(code), "--movie", status=2).stderr
+    for choice in ("--enable-autoexec", "--disable-autoexec"):
+        assert "is valid" in studio.cli("blender", path, "--dry-run", "--", choice).stderr
     assert studio.farm.jobs(all=True) == []
 
 

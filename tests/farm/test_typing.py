@@ -1,6 +1,7 @@
 """What people type at a shell, in any locale."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -44,6 +45,44 @@ def test_a_command_that_never_mentions_the_frame_is_submitted_with_a_warning(sha
 
 
 @pytest.mark.parametrize(
+    ("typed", "stray"),
+    [
+        ("run --frames 1001, 1002 -- true", "1002"),
+        ("run --frames 1 - 100 true", "-"),
+        ("run --tags a, b -- true", "b"),
+        ("run \u2013frames 1-10 true", "\u2013frames"),
+        (f"blender {__file__} two.blend", "two.blend"),
+    ],
+)
+def test_a_slip_among_the_options_does_not_become_the_command(shared, typed, stray):
+    assert f"{stray!r} is no option" in shared.cli(*typed.split(), status=2).stderr
+
+
+def test_ranges_that_are_given_twice_add_up(shared):
+    shared.cli("run", "--name", "twice", "--frames", "1-2", "--frames", "9", "echo", "{frame}")
+    assert [each.frame for each in shared.farm.job("twice").frames()] == [1, 2, 9]
+
+
+@pytest.mark.parametrize(
+    ("line", "problem"),
+    [
+        ("pool: gpuu", "no pool 'gpuu'"),
+        ("service: gpuu", "no service 'gpuu'"),
+        ("limits: [gpuu]", "no limit 'gpuu'"),
+        ("after: [{job: gpuu}]", "no job 'gpuu'"),
+        ("after: [b]", "cycle"),
+    ],
+)
+def test_what_only_the_farm_can_tell_is_given_its_line_too(shared, tmp_path, line, problem):
+    (path := tmp_path / "job.yaml").write_text(
+        f"name: gpuu\nlayers:\n- name: a\n  command: x\n  {line}\n"
+        "- {name: b, command: x, after: a}"
+    )
+    said = shared.cli("submit", path, status=2 if problem == "cycle" else 1).stderr
+    assert re.match(f"cuefarm: {path}, line 5: .*{problem}", said)
+
+
+@pytest.mark.parametrize(
     ("typed", "offered"),
     [
         ("ble", "blender"),
@@ -54,10 +93,13 @@ def test_a_command_that_never_mentions_the_frame_is_submitted_with_a_warning(sha
         ("retry lighting --layer m", "main"),
         ("retry nothing --layer m", ""),
         ("nonsense --x", ""),
+        ("run --pool d", "default"),
+        ("why my", "'my shot'"),
     ],
 )
 def test_bash_completes_commands_options_and_names(shared, typed, offered):
     shared.submit(["true"], name="lighting").wait(60)
+    shared.submit(["true"], name="my shot").wait(60)
     script = f"""
         eval "$(cuefarm completion bash)"
         COMP_WORDS=(cuefarm {typed}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))

@@ -111,6 +111,15 @@ def test_a_file_is_read_however_a_spreadsheet_saved_it(tmp_path, data):
     assert read_tasks(tmp_path / "saved.csv") == read_tasks(tmp_path / "clean.csv")
 
 
+def test_models_may_be_named_as_in_a_job_file_and_a_share_needs_a_card(tmp_path):
+    heading = "name,cpuMilli,memory_mib,num_gpu,gpu_milli,gpu_model\n"
+    (path := tmp_path / "tasks.csv").write_text(heading + 'a,1,1,1,500,"L40, A10"')
+    assert read_tasks(path)[0].shape.gpu_models == ("A10", "L40")
+    path.write_text(heading + "a,1,1,0,500,")
+    with pytest.raises(InvalidInput, match=r"line 2: .* Make num_gpu 1"):
+        read_tasks(path)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "problem"),
     [
@@ -119,6 +128,7 @@ def test_a_file_is_read_however_a_spreadsheet_saved_it(tmp_path, data):
         ("b,8000", "b,8,000", "line 3: it has 6 cells"),
         ("b,8000", "b,", "line 3: cpu_milli is empty"),
         ("b,8", "Total,8", "looks like a sum"),
+        ("b,8", "Total:,8", "looks like a sum"),
         ("b,8", "a,8", "line 3: sn 'a' was used before"),
         ("b,8", '"b,8', "Check its quotes"),
     ],

@@ -7,7 +7,7 @@ import bpy
 
 scene = bpy.context.scene
 render = scene.render
-is_movie = render.is_movie_format
+saved_path, is_movie = render.filepath, render.is_movie_format
 if is_movie:
     render.filepath = re.sub(r"\.(mp4|mov|mkv|avi|webm)$", "_", render.filepath, flags=re.I)
     if hasattr(render.image_settings, "media_type"):  # from Blender 5
@@ -37,8 +37,17 @@ facts = {
     "views": [pattern(view) for view in views],
     "engine": render.engine,
     "fps": render.fps / render.fps_base,
-    "view_transform": scene.view_settings.view_transform,
+    "look": {
+        key: getattr(scene.view_settings, key)
+        for key in ("view_transform", "look", "exposure", "gamma")
+    },
+    "views_share_a_file": render.use_multiview
+    and render.image_settings.views_format == "MULTIVIEW",
+    "filepath": saved_path,
+    "held_back": bpy.app.autoexec_fail and bpy.app.autoexec_fail_message,
     "is_movie": is_movie,
-    "has_camera": bool(scene.camera) or is_edit or getattr(scene, "use_nodes", False),
+    "has_camera": any(each.camera for each in (scene, *scene.timeline_markers))
+    or is_edit
+    or getattr(scene, "use_nodes", False),
 }
 print(f"\nCUEFARM {json.dumps(facts)}")

@@ -1,5 +1,6 @@
 """Makes an H.264 movie of rendered frames, with Blender's sequencer."""
 
+import json
 import re
 import sys
 import tempfile
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import bpy
 
-movie, before, digits, after, frames, fps, view_transform = sys.argv[sys.argv.index("--") + 1 :]
+movie, before, digits, after, frames, fps, look = sys.argv[sys.argv.index("--") + 1 :]
 pictures = [
     Path(f"{before}{frame:0{len(digits)}}{after}")
     for first, last, step in re.findall(r"(\d+)-?(\d*)x?(\d*)", frames)
@@ -21,15 +22,17 @@ if not (pictures := [picture for picture in pictures if picture.exists()]):
 scene = bpy.context.scene
 scratch = tempfile.TemporaryDirectory()
 if pictures[0].suffix.lower() in (".exr", ".hdr"):
-    # These need the scene's view transform, and the sequencer draws layered ones black.
-    scene.view_settings.view_transform = view_transform
+    # These need the scene's view settings, and the sequencer draws layered ones black.
+    for key, value in json.loads(look).items():
+        setattr(scene.view_settings, key, value)
     for index, picture in enumerate(pictures):
         pictures[index] = Path(scratch.name, f"{index}.png")
         image = bpy.data.images.load(str(picture))
         image.size[:]  # has Blender read it
         image.save_render(str(pictures[index]))
         bpy.data.images.remove(image)
-scene.view_settings.view_transform = "Standard"
+view = scene.view_settings
+view.view_transform, view.look, view.exposure, view.gamma = "Standard", "None", 0, 1
 
 editor, render = scene.sequence_editor_create(), scene.render
 strips = editor.strips if hasattr(editor, "strips") else editor.sequences  # from Blender 4.4
