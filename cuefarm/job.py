@@ -218,7 +218,7 @@ def _output(path: str) -> str:
         raise InvalidInput(
             f"outputs has {padding[0]!r}, which only the renderer fills in. Write {{frame:04}}."
         )
-    return path
+    return _folder("~") + path[1:] if path.startswith("~/") else path
 
 
 def _if_given(parse: Callable[[object, str], int], value: object, field: str) -> int | None:

@@ -29,6 +29,8 @@ def value_of(node: Node, key: str, field: Field) -> object:
             return _shell_line(node) if several is None else _arguments(several)
         case Form.PATH:
             return _path(node, key)
+        case Form.PATHS if several is None and re.search(r"\.\w+, ", _text(node, key)):
+            raise node.place.fault(f"{key} seems to hold several paths. Write them as a list.")
         case Form.PATHS:
             return [_path(item, key) for item in ([node] if several is None else several)]
         case Form.LIST if several is not None:
@@ -125,6 +127,11 @@ def _variables(node: Node) -> dict[str, str]:
             raise item.place.fault(
                 f"{name} is a field, but stands inside env. Move it above env, or, if it is a "
                 "variable, set it in the command."
+            )
+        if name in re.findall(r"\$\{?(\w+)", str(item.value)):
+            raise item.place.fault(
+                f"env {name!r} names itself, but no variable is filled in here. Write it out, or "
+                f"begin a shell command with {name}=..."
             )
         found[name] = item
     return {name: _exact(item, f"env {name!r}") for name, item in found.items()}

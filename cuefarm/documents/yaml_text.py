@@ -19,7 +19,6 @@ _NULLS = ("~", "null", "Null", "NULL")
 _TOKEN_AS_COMMENT = re.compile(rf"[\s,:\[-]*+({OPENCUE_TOKEN})")
 _COMMENT = re.compile(r"[ \t,]*+((?=(#\S+)?)#.*)")
 _GLUED = re.compile(r"[^\s\"'\]],")
-_KEY = r"[a-z_-]{3,}:[^/]"
 _WRAPPED_AT = 80
 _JOINED = (
     "Write `key: |` above a script, or `key: >` above one long line with no backslash. "
@@ -120,7 +119,7 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             node = self._scalar(event, place)
             if depth:
-                self._refuse_joined_lines(event)
+                self._check_line_ends(event)
         else:
             node = self._collection(event, place, depth)
         if event.anchor:
@@ -155,30 +154,18 @@ class _Builder:
         in_quotes = any(text.count(quote) % 2 and quote in comment[1] for quote in "\"'")
         return comment[1].rstrip() if in_quotes else comment[2] or ""
 
-    def _refuse_joined_lines(self, event: yaml.ScalarEvent) -> None:
-        """A full line is passed, since that is how programs wrap the YAML that they write."""
+    def _check_line_ends(self, event: yaml.ScalarEvent) -> None:
         start, end = _index(event.start_mark), _index(event.end_mark)
         if event.style == "|" or self._text.find("\n", start, end) < 0:
             return
         opening = self._text.rfind("\n", 0, start) + 1
-        lines = self._text[opening:end].split("\n")
         follows_key = bool(self._text[opening:start].strip())
+        lines = self._text[opening:end].split("\n")
+        if event.style == ">":
+            lines[0] = ""  # the key's own
         for number, (line, following) in enumerate(itertools.pairwise(lines)):
-            if not line.strip() or not (words := following.split()):
-                continue
-            if line.endswith("\\"):
-                is_meant = event.style == '"' or f"{line.strip()}\n" in event.value
-            else:
-                is_full = len(line) + len(words[0]) >= _WRAPPED_AT and not re.match(_KEY, words[0])
-                is_meant = event.style == ">" or (is_full and follows_key)
-            if not is_meant:
-                remedy = _JOINED
-                if re.match(_KEY, words[0]):
-                    remedy = "Put a space after the colon, and line it up with the keys beside it."
-                place = self._top.at(self._text.count("\n", 0, start) + number + 2)
-                raise place.fault(
-                    f"YAML would join {following.strip()[:40]!r} to the line above. {remedy}"
-                )
+            if trap := _line_end_trap(line, following, event.style or "", follows_key):
+                raise self._top.at(self._text.count("\n", 0, start) + number + 2).fault(trap)
 
     def _is_left_out(self, value: yaml.Event) -> bool:
         """Not even a colon stands for it."""
@@ -204,6 +191,26 @@ class _Builder:
                 f"value, and a colon needs a space after it. {_QUOTE_IT}"
             )
         return Node(place, _entries(items[::2], items[1::2]))
+
+
+def _line_end_trap(line: str, following: str, style: str, follows_key: bool) -> str | None:
+    """YAML joins the lines of a value, except for those under > that are indented further."""
+    if not line.strip() or not following.strip():
+        return None
+    word, is_continued = following.split()[0], line.endswith("\\")
+    is_key = re.match(r"[a-z_-]{3,}:[^/]", word)
+    if style == ">":
+        is_indented = len(following) - len(following.lstrip()) > len(line) - len(line.lstrip())
+        if is_indented and word[0] == "-" and not is_continued:
+            return f"YAML would start a new line at {word[:40]!r}. Line it up with the one above."
+        if is_indented or not is_continued:
+            return None
+    elif is_continued and style == '"':
+        return None
+    elif follows_key and len(line) + len(word) >= _WRAPPED_AT and not (is_key or is_continued):
+        return None  # as programs wrap the YAML that they write
+    remedy = "Put a space after the colon, and line it up with the keys." if is_key else _JOINED
+    return f"YAML would join {following.strip()[:40]!r} to the line above. {remedy}"
 
 
 def _entries(keys: list[Node], items: list[Node]) -> Entries:

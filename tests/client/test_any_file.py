@@ -101,6 +101,7 @@ BOMBS = {
     "text.yaml": many_layers("outputs: *long"),
     "frames.yaml": many_layers("frames: 1-1000000"),
     "awaited.yaml": many_layers("after: {layer: l0, frame: 1-1000000}"),
+    "lines.yaml": "name: >\n" + " a \\\n  b\n" * 100_000,
     "deep.yaml": "[" * 1_000_000,
     "deep.json": "[" * 1_000_000,
     "deep.toml": "a = " + "[" * 1_000_000,

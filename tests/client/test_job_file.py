@@ -147,6 +147,8 @@ def test_however_it_was_spelt_too(read, name, clean, typed):
         ("command: >-\n      x {frame}\n      -y", "command", ("x {frame} -y",)),
         ("command: |-\n      x \\\n      {frame}", "command", ("x \\\n{frame}",)),
         ("command: [x,-f,{frame}]", "command", ("x", "-f", "{frame}")),
+        ("command: >-\n      x \\\n       -y", "command", ("x \\\n -y",)),
+        ("outputs: ~/a.exr", "outputs", (f"{Path.home()}/a.exr",)),
         ("tags: [a,b, c]", "tags", ("a", "b", "c")),
         ("frames: [1,2, 9]", "frames", "1,2,9"),
         ("frames: 1100-1001", "frames", "1100-1001"),
@@ -233,6 +235,8 @@ def test_layers_can_share_fields(read):
         ("memory: 16.384 MB", "point between thousands"),
         ("timeout: 3.600 s", "point between thousands"),
         ("chunk: none", "must be a whole number"),
+        ("env: {PATH: '$PATH:/opt'}", "'PATH' names itself"),
+        ("outputs: a.exr, b.exr", "several paths"),
         ("ram: 1G", "Did you mean 'memory'"),
         ("outputs: a.####.exr", "Write {frame:04}"),
         ("outputs: a.%04d.exr", "Write {frame:04}"),
@@ -249,13 +253,14 @@ def test_a_trap_is_refused_with_its_line_and_the_remedy(layer, line, problem):
     [
         (["command:", "  setup", "  render {frame}"], r"`key: \|` above a script"),
         (["command: >", "  render \\", "  -f {frame}"], "no backslash"),
+        (["command: >", "  render", "    -f {frame}"], "Line it up"),
         (["chunk: 1", "command: 'setup", "  render'"], "above a script"),
         (["chunk: 1", f"command: {'long ' * 20}", "  gpus:1"], "space after the colon"),
         (["frames:", "  -1001", "  -1002"], "a dash and a space"),
     ],
 )
-def test_lines_that_yaml_would_join_are_refused(layer, lines, remedy):
-    with pytest.raises(cuefarm.InvalidInput, match=f"line 6: YAML would join .*{remedy}"):
+def test_lines_that_yaml_would_join_or_part_by_surprise_are_refused(layer, lines, remedy):
+    with pytest.raises(cuefarm.InvalidInput, match=f"line 6: YAML would .*{remedy}"):
         layer(*lines)
 
 
