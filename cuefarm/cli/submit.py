@@ -21,7 +21,8 @@ from cuefarm.cli.submitting import (
 from cuefarm.client import connect
 from cuefarm.errors import InvalidInput
 from cuefarm.files import read_text
-from cuefarm.job_file import blaming_job_file, read_job_file
+from cuefarm.job_file import read_job_file
+from cuefarm.job_lines import blaming_job_file
 from cuefarm.job_schema import job_schema
 from cuefarm.opencue.job_spec import read_spec
 
