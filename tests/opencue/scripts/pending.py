@@ -6,4 +6,4 @@ from opencue import api
 
 if api.isJobPending(sys.argv[1]):
     job = api.findJob(sys.argv[1])
-    print(job.id(), "paused" * job.paused())
+    print(job.id(), "paused" * job.data.is_paused)
