@@ -6,6 +6,7 @@ A frame is one byte in its layer until something happens to it alone. Only then 
 
 import functools
 import itertools
+import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -267,6 +268,9 @@ class Attempt:
     """Why the farm is stopping it. Unless it succeeds first, it runs again for free."""
     result: Result | None = None
     ended_at: datetime | None = None
+    waited_since: float = math.inf
+    """When its frame began to wait, on the farm's clock. If the host refuses it, that wait goes
+    on. It is not stored."""
     id: str = field(init=False)
     frame: int = field(init=False)
 

@@ -48,14 +48,16 @@ class Queues:
         for ticket in tickets.values():
             self._dequeue(ticket)
         for layer in layers:
+            since = clock
             if entry := self._entries.pop(layer, None):
+                since = entry[0].since  # the wait goes on, even under another shape
                 entry[0].layers.remove(layer)
                 entry[0].frames -= entry[1]
             if layer.wants_hosts:
                 shape, waiting = Shape.of(layer), layer.counts[FrameState.WAITING]
                 ticket = tickets.get(shape) or tickets.setdefault(shape, Ticket(job, shape, clock))
                 bisect.insort(ticket.layers, layer, key=lambda each: each.turn)
-                ticket.frames += waiting
+                ticket.frames, ticket.since = ticket.frames + waiting, min(ticket.since, since)
                 self._entries[layer] = ticket, waiting
         if tickets := {shape: ticket for shape, ticket in tickets.items() if ticket.layers}:
             self._tickets[job] = tickets
@@ -67,6 +69,11 @@ class Queues:
                 self._enqueue(ticket)
             else:
                 ticket.since = clock
+
+    def resume_wait(self, layer: Layer, since: float) -> None:
+        """Counts the layer as having waited since before a launch that its host refused."""
+        if entry := self._entries.get(layer):
+            entry[0].since = min(entry[0].since, since)
 
     def note_start(self, ticket: Ticket, clock: float) -> None:
         """As `update`, after a frame of its first layer has started. Mostly, only ranks change."""

@@ -81,6 +81,7 @@ class Reservations:
         """Tickets take turns at the searches, so that a hopeless one keeps no other from them."""
         self._drained_for = {id for id in self._drained_for if id in farm.attempts}
         self._searched_at = {t: self._searched_at[t] for t in heads if t in self._searched_at}
+        self._prolong_refusals(farm)
         searches, ripe = 0, farm.clock - farm.own_settings.reserve_after_seconds
         if not any(pool.preempt for pool in farm.pools.values()):
             heads = [ticket for ticket in heads if ticket.since <= ripe]
@@ -90,6 +91,15 @@ class Reservations:
                 self._searched_at[ticket] = farm.clock
                 if (searches := searches + 1) == _SEARCHES_PER_TICK:
                     break
+
+    def _prolong_refusals(self, farm: Farm) -> None:
+        """Keeps a frame off the hosts that refused it, for as long as another is cleared for it.
+
+        A launch ends the reservation, so each new try there would undo the clearing.
+        """
+        for reservation in self.by_row.values():
+            for layer in reservation.ticket.layers:
+                farm.refused_at |= {(layer, host): farm.clock for host in layer.refusals}
 
     def _preempt(self, farm: Farm, ticket: Ticket) -> bool:
         """True if it searched."""

@@ -30,6 +30,7 @@ from cuebot_py.scheduling.reservations import Reservations
 from cuebot_py.scheduling.shape import Shape
 from cuebot_py.scheduling.sieve import Sieve
 from cuebot_py.scheduling.table import Table, View
+from cuefarm.link import Outcome
 
 _EFFORT_OF_A_START = 10
 """As much as looking at this many hosts."""
@@ -106,6 +107,9 @@ class Scheduler:
             layers[layer.job].append(layer)
         for job, listed in layers.items():
             self.queues.update(job, listed, farm.clock)
+        for attempt in farm.changes.attempts:
+            if attempt.result and attempt.result.outcome is Outcome.REFUSED:
+                self.queues.resume_wait(attempt.layer, attempt.waited_since)
         self._gpu_frames = None
         return sorted(changed)
 
@@ -200,7 +204,9 @@ class Scheduler:
         host, booking = self.table.hosts[chosen], ranking.booking(chosen)
         self._effort_left -= _EFFORT_OF_A_START + looked_at
         self._was_held |= bool(self.reservations.by_row)
-        self.reservations.note_start(ticket, farm.start_attempt(layer, host, booking))
+        attempt = farm.start_attempt(layer, host, booking)
+        attempt.waited_since = ticket.since
+        self.reservations.note_start(ticket, attempt)
         self.table.note_booking(chosen, booking)
         self._filled.add(chosen)
         ticket.since, spec = farm.clock, ticket.job.spec

@@ -1,0 +1,48 @@
+"""Hosts that are cleared for a large frame, which smaller ones keep overtaking."""
+
+import pytest
+
+from cuefarm.link import Outcome
+from tests.support.rig import Rig
+
+ENDLESS = "1-100000"
+TICK = 10
+
+
+def seconds_until_a_large_frame_starts(small_frame_seconds, meanwhile=lambda rig, job: None):
+    """It needs all of host a, where small frames end one at a time. Any other host refuses it."""
+    rig = Rig(check=False)
+    rig.join("a", cores=4, tags=["small"])
+    rig.submit(frames=ENDLESS, tags="small", priority=90)
+    large = rig.submit(name="large", cores=4)
+    for seconds in range(TICK, 7200, TICK):
+        rig.pass_time(TICK)
+        meanwhile(rig, large)
+        for host, launch in list(rig.running.values()):
+            if host != "a":
+                rig.finish(launch, Outcome.REFUSED, reason="it has no such account")
+        if seconds % (small_frame_seconds // 4) == 0:
+            rig.finish()
+        if rig.count("CUE_JOB")["large"]:
+            return seconds
+    pytest.fail("The large frame has not started after two hours.")
+
+
+@pytest.mark.parametrize("small_frame_seconds", [120, 1200])
+def test_a_host_that_refuses_a_large_frame_does_not_delay_it_elsewhere(small_frame_seconds):
+    def add_refusing_host(rig, job):
+        if "b" not in rig.links:
+            rig.join("b", cores=4)
+
+    alone = seconds_until_a_large_frame_starts(small_frame_seconds)
+    beside = seconds_until_a_large_frame_starts(small_frame_seconds, add_refusing_host)
+    assert beside <= alone + small_frame_seconds // 4
+
+
+def test_a_large_frames_wait_survives_changes_of_its_shape():
+    def edit_now_and_then(rig, job):
+        if rig.farm.clock in (200, 400):
+            rig.edit(job, memory=f"{rig.farm.clock:.0f}M")
+
+    alone = seconds_until_a_large_frame_starts(120)
+    assert seconds_until_a_large_frame_starts(120, edit_now_and_then) == alone
