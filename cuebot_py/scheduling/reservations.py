@@ -11,7 +11,7 @@ from datetime import timedelta
 import numpy as np
 
 from cuebot_py.core.farm import Farm
-from cuebot_py.core.hosts import Amount, Booking
+from cuebot_py.core.hosts import Amount, Booking, HostState
 from cuebot_py.core.jobs import Attempt, Job
 from cuebot_py.scheduling.fit import Misfit, misfits
 from cuebot_py.scheduling.holds import Held, Promise, holds, sizes
@@ -85,9 +85,11 @@ class Reservations:
         searches, ripe = 0, farm.clock - farm.own_settings.reserve_after_seconds
         if not any(pool.preempt for pool in farm.pools.values()):
             heads = [ticket for ticket in heads if ticket.since <= ripe]
+        present = (host for host in farm.hosts.values() if host.state is not HostState.REMOVED)
+        most_drains = max(sum(1 for _ in present) // _HOSTS_PER_DRAIN, 1) if heads else 0
         for ticket in sorted(heads, key=lambda t: (self._searched_at.get(t, -1), rank_of(t))):
             searched = self._preempt(farm, ticket)
-            if self._drain(farm, ticket) or searched:
+            if self._drain(farm, ticket, most_drains) or searched:
                 self._searched_at[ticket] = farm.clock
                 if (searches := searches + 1) == _SEARCHES_PER_TICK:
                     break
@@ -128,12 +130,12 @@ class Reservations:
             self._reserve(ticket, found[0], preempting=True)
         return searched
 
-    def _drain(self, farm: Farm, ticket: Ticket) -> bool:
+    def _drain(self, farm: Farm, ticket: Ticket, most_drains: int) -> bool:
         """True if it searched."""
         draining = sum(not each.preempting for each in self.by_row.values())
         if (
             farm.clock - ticket.since < farm.own_settings.reserve_after_seconds
-            or draining >= max(len(self._table.hosts) // _HOSTS_PER_DRAIN, 1)
+            or draining >= most_drains
             or any(each.ticket is ticket for each in self.by_row.values())
         ):
             return False

@@ -2,6 +2,7 @@
 
 import pytest
 
+from cuebot_py.core import events
 from cuefarm.link import Outcome
 from tests.support.rig import Rig
 
@@ -46,3 +47,19 @@ def test_a_large_frames_wait_survives_changes_of_its_shape():
 
     alone = seconds_until_a_large_frame_starts(120)
     assert seconds_until_a_large_frame_starts(120, edit_now_and_then) == alone
+
+
+def test_hosts_that_have_left_do_not_count_towards_the_tenth_that_may_be_drained(rig):
+    for number in range(30):
+        link = rig.join(f"lent{number}", cores=4)
+        rig.step(events.HostReported(link, leaving=True))
+    for name in "abc":
+        rig.join(name, cores=4)
+    rig.submit(frames=ENDLESS, priority=90)
+    for gib in (1, 2, 3):
+        rig.submit(cores=4, memory=f"{gib}G")
+    rig.pass_time(400)
+    for _ in range(12):
+        rig.finish()
+    rig.pass_time(400)
+    assert len(rig.engine.scheduler.reservations.by_row) == 1
