@@ -10,6 +10,7 @@ from cuebot_py.core import events as ev
 from cuebot_py.core.black_holes import look_for_black_holes
 from cuebot_py.core.events import Event, Receipt, Submitted
 from cuebot_py.core.farm import Changes, Effects
+from cuebot_py.core.jobs import Layer
 from cuebot_py.core.submission import draft_job
 from cuebot_py.scheduling.explanation import explain, foresee, never_fits
 from cuebot_py.scheduling.scheduler import Scheduler
@@ -73,7 +74,7 @@ class Engine:
             case ev.HostJoined():
                 presence.host_joined(self.farm, event)
             case ev.HostReported():
-                presence.host_reported(self.farm, event)
+                presence.host_reported(self.farm, event, self._most_memory)
             case ev.HostLeft():
                 presence.host_left(self.farm, event)
             case ev.LoadMeasured():
@@ -87,6 +88,9 @@ class Engine:
                 except Error as refusal:
                     return refusal
         return None
+
+    def _most_memory(self, layer: Layer) -> int:
+        return self.scheduler.most_memory(self.farm, layer)
 
     def _look(self, event: Event, answer: Answer) -> Answer:
         farm, scheduler = self.farm, self.scheduler

@@ -14,7 +14,7 @@ from cuebot_py.core.holdings import Holdings
 from cuebot_py.core.hosts import Booking, Host, HostState
 from cuebot_py.core.jobs import Attempt, FrameState, Job, Layer, Rule, Tries
 from cuebot_py.core.launches import launch_of
-from cuebot_py.core.lessons import learn_from_success, raise_gpu_memory, raise_memory
+from cuebot_py.core.lessons import MostMemory, learn_from_success, raise_gpu_memory, raise_memory
 from cuebot_py.core.mps import can_cap
 from cuefarm.errors import Error, no_such
 from cuefarm.link import DEFAULT_POOL, Orders, Outcome, Result
@@ -225,9 +225,12 @@ class Farm:
     def lose(self, attempt: Attempt, reason: str) -> None:
         self.end_attempt(attempt, Result(attempt.id, Outcome.LOST, reason=reason))
 
+    def take_result(self, attempt: Attempt, result: Result, most_memory: MostMemory) -> None:
+        self.end_attempt(attempt, self._interpret(attempt, result, most_memory))
+
     def end_attempt(self, attempt: Attempt, result: Result) -> None:
         layer, position, host = attempt.layer, attempt.position, attempt.host
-        attempt.result, attempt.ended_at = self._interpret(attempt, result), self.now
+        attempt.result, attempt.ended_at = result, self.now
         del self.attempts[attempt.id], layer.running[position]
         host.attempt_ids.remove(attempt.id)
         host.release(attempt.booking)
@@ -271,7 +274,7 @@ class Farm:
                 awaited = filter(None, map(self.jobs.get, sorted(job.awaited_ids)))
                 finished += [each for each in awaited if each.finished]
 
-    def _interpret(self, attempt: Attempt, result: Result) -> Result:
+    def _interpret(self, attempt: Attempt, result: Result, most_memory: MostMemory) -> Result:
         """What the farm knows of the cause, and the agent does not."""
         if result.outcome in (Outcome.SUCCEEDED, Outcome.LOST):
             return result
@@ -284,7 +287,7 @@ class Farm:
             return replace(result, outcome=Outcome.LOST, reason="its host was quarantined")
         if result.shortage and result.shortage.on_card:
             raise_gpu_memory(attempt, result.shortage, self.pools)
-        elif result.shortage and not raise_memory(attempt, result.shortage, self.hosts.values()):
+        elif result.shortage and not raise_memory(attempt, result.shortage, most_memory):
             return replace(result, outcome=Outcome.FAILED, reason="no host has the memory for it")
         return result
 

@@ -1,13 +1,18 @@
 """What a layer learns from an attempt: the memory to book, and how long a frame takes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
 
-from cuebot_py.core.hosts import Host, HostState, has_tags, is_model
-from cuebot_py.core.jobs import Attempt, FrameState, Job
+from cuebot_py.core.jobs import Attempt, FrameState, Job, Layer
 from cuefarm.link import Result, Shortage
 from cuefarm.records import PoolInfo
 from cuefarm.units import MAX_SECONDS
+
+MostMemory = Callable[[Layer], int]
+"""Gives the memory of the largest connected host that a layer fits, or 0 if there is none.
+
+The engine hands it in, since the rules of fit are in `scheduling`, which imports this package.
+"""
 
 _GROWTH = 1.25
 _MOST_OF_A_CARD = 0.9
@@ -38,32 +43,16 @@ def raise_gpu_memory(attempt: Attempt, shortage: Shortage, pools: Mapping[str, P
     lessons.gpu_memory_mib = max(lessons.gpu_memory_mib, min(wanted, most))
 
 
-def raise_memory(attempt: Attempt, shortage: Shortage, hosts: Iterable[Host]) -> bool:
-    """False if it already had all that any host for it has."""
+def raise_memory(attempt: Attempt, shortage: Shortage, most_memory: MostMemory) -> bool:
+    """Raises the memory that the layer books after an eviction.
+
+    Returns False if no host that it fits has more.
+    """
     had, lessons = attempt.booking.memory_mib, attempt.layer.lessons
     wanted = _rounded_up(int(max(shortage.used_mib, had) * _GROWTH))
-    more = min(
-        wanted, max((h.memory_mib.offered for h in hosts if _suits(h, attempt)), default=had)
-    )
+    more = min(wanted, most_memory(attempt.layer) or had)
     lessons.memory_mib = max(lessons.memory_mib, more)
     return more > had
-
-
-def _suits(host: Host, attempt: Attempt) -> bool:
-    spec = attempt.layer.spec
-    cards = [
-        card
-        for card in host.cards.values()
-        if not card.missing and is_model(spec.gpu_models, card.model)
-        if card.memory_mib.offered >= (spec.gpu_memory_mib or 0)
-    ]
-    return (
-        host.state is HostState.UP
-        and spec.pool in (None, host.pool)
-        and has_tags(spec.tags, host.tags)
-        and len(cards) >= spec.cards
-        and host.millicores.offered >= (spec.millicores or 0)
-    )
 
 
 def expected_end(job: Job, now: datetime) -> datetime | None:

@@ -7,6 +7,7 @@ from cuebot_py.core.host_commands import apply_settings, forget, honour_owner
 from cuebot_py.core.hosts import Card, Host, HostState
 from cuebot_py.core.jobs import FrameState, Layer
 from cuebot_py.core.launches import launch_of
+from cuebot_py.core.lessons import MostMemory
 from cuebot_py.core.silence import count_silence, note_return
 from cuefarm.errors import NOT_READY, Error, Refused, Unreachable
 from cuefarm.link import CardOffer, Hello, Inventory
@@ -40,7 +41,7 @@ def host_joined(farm: Farm, event: HostJoined) -> None:
     farm.notice(host, "joined")
 
 
-def host_reported(farm: Farm, event: HostReported) -> None:
+def host_reported(farm: Farm, event: HostReported, most_memory: MostMemory) -> None:
     host = farm.links.get(event.link)
     if not host:
         return
@@ -49,7 +50,7 @@ def host_reported(farm: Farm, event: HostReported) -> None:
     take_readings(farm, host, event.readings)
     for result in event.results:
         if result.attempt_id in host.attempt_ids:
-            farm.end_attempt(farm.attempts[result.attempt_id], result)
+            farm.take_result(farm.attempts[result.attempt_id], result, most_memory)
         elif result.attempt_id in host.strays:
             host.strays.remove(result.attempt_id)
             farm.changes.hosts[host] = None

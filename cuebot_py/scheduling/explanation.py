@@ -11,7 +11,7 @@ from cuebot_py.core.gates import FAILED, OPEN, PENDING, Gate, states_of
 from cuebot_py.core.hosts import Amount, HostState
 from cuebot_py.core.jobs import FrameState, Job, Layer
 from cuebot_py.core.silence import mass_silence_text
-from cuebot_py.scheduling.fit import Misfit, misfits
+from cuebot_py.scheduling.fit import Misfit, misfits, suited_hosts
 from cuebot_py.scheduling.scheduler import Scheduler
 from cuebot_py.scheduling.shape import Shape, Shapes
 from cuebot_py.scheduling.shares import place_in_line
@@ -59,11 +59,9 @@ def foresee(farm: Farm, scheduler: Scheduler, job: Job) -> list[Wait]:
 
 
 def never_fits(farm: Farm, scheduler: Scheduler, layer: Layer) -> Wait | None:
-    view = _present_hosts(scheduler)
-    suited = np.ones(len(view), bool)
-    for misfit, mask in misfits(Shapes([Shape.of(layer)]), view):
-        suited &= mask.ravel() | (not misfit.lasting)
-    possible = suited.any() and not _over_its_cap(layer.job, Shape.of(layer))
+    shape = Shape.of(layer)
+    is_suited = suited_hosts(shape, _present_hosts(scheduler)).any()
+    possible = is_suited and not _over_its_cap(layer.job, shape)
     return None if possible else why_not_now(farm, scheduler, layer, heed_pause=False)
 
 

@@ -88,6 +88,15 @@ def misfits(shapes: Shapes, view: View) -> Iterator[Condition]:
     yield Misfit.GPU_LINK_BUSY, have_enough(shapes, view, cards)
 
 
+def suited_hosts(shape: Shape, view: View) -> Mask:
+    """By host, whether it lacks nothing for good that the shape needs."""
+    suited = np.ones(len(view), bool)
+    for misfit, mask in misfits(Shapes([shape]), view):
+        if misfit.lasting:
+            suited &= mask.ravel()
+    return suited
+
+
 def host_conditions(shapes: Shapes, view: View) -> Iterator[Condition]:
     hosts, table = view.hosts, view.table
     yield Misfit.POOL, table.pool_names.answers(_is_pool, shapes.pools)[:, None, hosts.pool]

@@ -18,7 +18,7 @@ from cuebot_py.core.farm import Farm
 from cuebot_py.core.jobs import Job, Layer
 from cuebot_py.scheduling import shares
 from cuebot_py.scheduling.appraisal import Appraiser
-from cuebot_py.scheduling.fit import Condition, Misfit
+from cuebot_py.scheduling.fit import Condition, Misfit, suited_hosts
 from cuebot_py.scheduling.headroom import Headroom
 from cuebot_py.scheduling.holds import Held, full_limits, holds, is_bounded, is_capped
 from cuebot_py.scheduling.line import Line
@@ -93,6 +93,14 @@ class Scheduler:
             if reserved := [*self.reservations.by_row]:  # cleared for this frame, and no other
                 leaves |= np.isin(view.hosts.row, reserved)
             yield Misfit.HEADROOM, leaves
+
+    def most_memory(self, farm: Farm, layer: Layer) -> int:
+        """The memory of the largest connected host that the layer fits, or 0 if there is none."""
+        for host in farm.changes.hosts:  # it is asked in the middle of a step, before `place`
+            self.table.refresh(host, farm.pools[host.pool])
+        view = self.table.view()
+        suited = suited_hosts(replace(Shape.of(layer), memory_mib=0), view)
+        return int(view.hosts.memory_mib[suited & (view.hosts.up == 1)].max(initial=0))
 
     def _refresh(self, farm: Farm) -> list[int]:
         """Returns the rows of the hosts that may now fit more."""

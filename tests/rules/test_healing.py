@@ -6,7 +6,8 @@ import cuefarm
 from cuebot_py.core import events
 from cuebot_py.core.causes import cause_of
 from cuebot_py.core.farm import FREE_LOSSES
-from cuefarm.link import Outcome, Reclaim, Shortage, Usage
+from cuefarm.link import Hello, Outcome, Reclaim, Result, Shortage, Usage
+from tests.support.rig import inventory
 
 GIB = 1024
 
@@ -242,6 +243,28 @@ def test_memory_is_not_raised_beyond_the_hosts_that_the_layer_can_use(rig):
     rig.submit(gpus=1)
     rig.finish(outcome=Outcome.EVICTED, shortage=Shortage(60 * GIB, on_card=False))
     assert memory_gib(rig.launched[1]) == 64
+
+
+def test_memory_is_not_raised_to_that_of_a_host_whose_cards_lack_the_link(rig):
+    rig.join("linked", memory_gib=16, cards=[24, 24], distance=lambda a, b: 0)
+    rig.join("large", memory_gib=256, cards=[24, 24])
+    job = rig.submit(gpus=2, gpu_link="nvlink", memory="8G", retries=0)
+    while rig.running:
+        rig.finish(outcome=Outcome.EVICTED, shortage=Shortage(int(15.4 * GIB), on_card=False))
+    assert list(map(memory_gib, rig.launched)) == [8, 16]
+    assert rig.states(job) == ["dead"]
+    assert rig.store.rows("attempts")[-1]["reason"] == "no host has the memory for it"
+
+
+def test_an_eviction_that_comes_with_its_hosts_hello_still_raises_the_memory(rig):
+    rig.join(memory_gib=16)
+    rig.submit(memory="4G", retries=0)
+    rig.restart()
+    [attempt_id] = rig.running
+    hello = Hello("a", "a", inventory("a", memory_gib=16), (attempt_id,))
+    result = Result(attempt_id, Outcome.EVICTED, shortage=Shortage(8 * GIB, on_card=False))
+    rig.step(events.HostJoined(99, hello), events.HostReported(99, (result,)))
+    assert list(map(memory_gib, rig.launched)) == [4, 10]
 
 
 def test_an_owners_second_command_never_gives_back_what_the_first_took(rig):
