@@ -18,7 +18,7 @@ _LONGEST_DETAIL = 400
 
 
 def layer_state(layer: _Layer) -> str:
-    present = (s for s in ("running", "dead", "waiting", "depend") if layer.frames[s])
+    present = (s for s in ("running", "dead", "held", "waiting", "depend") if layer.frames[s])
     state = next(present, "succeeded")
     return "paused" if layer.paused and state != "succeeded" else state
 
