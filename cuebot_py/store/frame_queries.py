@@ -15,7 +15,7 @@ from cuebot_py.core.launches import outputs_of
 from cuebot_py.store import tables as t
 from cuebot_py.store.attempt_queries import ATTEMPT_COLUMNS, with_usage
 from cuebot_py.store.queries import among, fetch, find_job, job_rows, needs_row
-from cuebot_py.store.restore import from_row, jobs_from
+from cuebot_py.store.restore import from_json, from_row, jobs_from
 from cuebot_py.store.rows import Row
 from cuefarm.errors import pruned
 from cuefarm.link import Readings
@@ -140,7 +140,7 @@ def list_failures(connection: sa.Connection, id_or_name: str) -> list[Failure]:
 
 
 def _layer(row: Row) -> LayerInfo:
-    lessons = Lessons(**row["lessons"])
+    lessons = from_json(Lessons, row["lessons"])
     derived = {
         "range": row["frames"],
         "on_lost": "hold" if row["hold_if_lost"] else "requeue",

@@ -50,7 +50,7 @@ def jobs_from(saved: Rows) -> dict[str, Job]:
     jobs = {row["id"]: _job(row | progress[row["id"]], layers[row["id"]]) for row in saved["jobs"]}
     for row in saved["layer_progress"]:
         layer = jobs[row["job_id"]].layers[row["layer_index"]]
-        layer.paused, layer.lessons = row["paused"], Lessons(**row["lessons"])
+        layer.paused, layer.lessons = row["paused"], from_json(Lessons, row["lessons"])
         layer.set_untouched(FrameState.of(row["untouched"]))
     for row in saved.get("frames", ()):
         layer = jobs[row["job_id"]].layers[row["layer_index"]]
@@ -65,6 +65,14 @@ def jobs_from(saved: Rows) -> dict[str, Job]:
 def from_row(cls: type[_T], row: Row) -> _T:
     """A dataclass, from the columns that are named as its fields are."""
     return cls(**_values(row, _field_names(cls)))  # type: ignore[arg-type]
+
+
+def from_json(cls: type[_T], stored: Row) -> _T:
+    """A dataclass, from a JSON column that an earlier or a later release may have written.
+
+    Keys that are not its fields are passed over, and missing ones take their defaults.
+    """
+    return cls(**_values(stored, stored.keys() & _field_names(cls)))  # type: ignore[arg-type]
 
 
 @functools.cache
@@ -94,8 +102,8 @@ def _restore_hosts(farm: Farm, saved: Rows) -> None:
         host = farm.hosts[row["name"]] = Host(
             **_values(row, HOST_COLUMNS),
             state=HostState(row["state"]),
-            reclaim=row["reclaim"] and from_row(Reclaim, row["reclaim"]),
-            agent_reclaim=row["agent_reclaim"] and from_row(Reclaim, row["agent_reclaim"]),
+            reclaim=row["reclaim"] and from_json(Reclaim, row["reclaim"]),
+            agent_reclaim=row["agent_reclaim"] and from_json(Reclaim, row["agent_reclaim"]),
             millicores=_stock("millicores", row),
             memory_mib=_stock("memory_mib", row),
         )
