@@ -22,7 +22,7 @@ import cuefarm
 from benchmarks.harness import start, until
 from cuebot_py.store.embedded import EmbeddedPostgres
 from cuebot_py.store.lease import LEASE_SECONDS
-from cuefarm.config import read_config_file
+from cuefarm.client.config import read_config_file
 
 _ENDS = (signal.SIGTERM, signal.SIGKILL, signal.SIGSTOP)
 _LAST_LAUNCHES_SECONDS = 0.1

@@ -18,7 +18,7 @@ import click
 import psutil
 
 import cuefarm
-from cuefarm.config import read_config_file
+from cuefarm.client.config import read_config_file
 
 Child = subprocess.Popen[bytes]
 

@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING
 
 import uvloop
 
-from cuefarm.config import load_config
-from cuefarm.link import (
+from cuefarm.client.config import load_config
+from cuefarm.model.agent_messages import (
     CardOffer,
     CardReading,
     Inventory,

@@ -16,8 +16,8 @@ from benchmarks.plots import Curve, draw_packing
 from cuebot_py.planning.replay import replay
 from cuebot_py.planning.simulate import fill_curve
 from cuebot_py.planning.workload import at_demand, read_hosts, read_tasks
-from cuefarm.settings import parse_pool
-from cuefarm.units import MILLI
+from cuefarm.model.settings import parse_pool
+from cuefarm.values.units import MILLI
 
 _HOSTS = "openb_node_list_gpu_node.csv"
 _DEMANDS = 100, 130

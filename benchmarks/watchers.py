@@ -5,7 +5,7 @@ import threading
 
 import grpc
 
-from cuefarm.config import load_config
+from cuefarm.client.config import load_config
 from cuefarm.wire.transport import call_metadata, channel_options
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from cuebot_py.settings import Settings
+from cuebot_py.startup.settings import Settings
 from cuefarm.cli.daemons import (
     data_option,
     listen_option,
@@ -20,7 +20,7 @@ from cuefarm.cli.daemons import (
 from cuefarm.cli.options import with_options
 from cuefarm.cli.output import say
 from cuefarm.cli.settings_file import settings_option
-from cuefarm.settings import POLICIES
+from cuefarm.model.settings import POLICIES
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _DATABASE_VARIABLE = "CUEFARM_DATABASE"

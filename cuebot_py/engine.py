@@ -18,7 +18,7 @@ from cuebot_py.scheduling.shape import Shape
 from cuebot_py.store.restore import restore_farm, restore_jobs
 from cuebot_py.store.rows import Rows, changed_rows
 from cuefarm.errors import Error, pruned
-from cuefarm.records import Wait
+from cuefarm.model.records import Wait
 
 Answer = Receipt | Submitted | list[Wait] | Error | None
 

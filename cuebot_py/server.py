@@ -15,29 +15,29 @@ import grpc
 import sqlalchemy as sa
 import uvloop
 
-from cuebot_py.collector import collect_in_small_steps
-from cuebot_py.dispatcher import Dispatcher
-from cuebot_py.listening import check_tls_options, endpoint, listen
-from cuebot_py.metrics import Metrics
-from cuebot_py.prometheus import poll_prometheus
+from cuebot_py.dispatch.dispatcher import Dispatcher
+from cuebot_py.monitoring.card_load import poll_prometheus
 from cuebot_py.rpc.agent_service import AgentService
-from cuebot_py.rpc.door import Door
 from cuebot_py.rpc.farm_service import FarmService
 from cuebot_py.rpc.guard import Guard
 from cuebot_py.rpc.health import Health
-from cuebot_py.rpc.quotas import Quotas
-from cuebot_py.settings import Settings
+from cuebot_py.service.authentication import Door
+from cuebot_py.service.quotas import Quotas
+from cuebot_py.startup.garbage_collection import collect_in_small_steps
+from cuebot_py.startup.listening import check_tls_options, endpoint, listen
+from cuebot_py.startup.settings import Settings
 from cuebot_py.store.database import at_start, open_database, parse_url
 from cuebot_py.store.embedded import EmbeddedPostgres
 from cuebot_py.store.enrolment import enrol_route, enrol_token, farm_route
 from cuebot_py.store.schema import migrate
 from cuebot_py.store.writer import Writer
+from cuebot_py.web.metrics import Metrics
 from cuefarm.cli.daemons import needs_extra
-from cuefarm.config import CONFIG_NAME, Config, config_text, read_config_file
+from cuefarm.client.config import CONFIG_NAME, Config, config_text, read_config_file
 from cuefarm.errors import Error, InvalidInput
-from cuefarm.files import write_secret
-from cuefarm.folders import own_folder
-from cuefarm.route import DEFAULT_PORT, Route
+from cuefarm.model.route import DEFAULT_PORT, Route
+from cuefarm.system.files import write_secret
+from cuefarm.system.folders import own_folder
 from cuefarm.wire.agent_pb2_grpc import add_AgentLinkServicer_to_server
 from cuefarm.wire.farm_pb2_grpc import add_FarmServicer_to_server
 from cuefarm.wire.transport import SERVER_OPTIONS

@@ -6,7 +6,9 @@ The names in `__all__` are the public API. Submodules are internal.
 import importlib
 from typing import TYPE_CHECKING
 
-from cuefarm.dependency import Dependency, after
+from cuefarm.authoring.dependency import Dependency, after
+from cuefarm.authoring.job import Job, Layer
+from cuefarm.authoring.job_file import read_job_file
 from cuefarm.errors import (
     Error,
     InvalidInput,
@@ -18,9 +20,7 @@ from cuefarm.errors import (
     Unauthorized,
     Unreachable,
 )
-from cuefarm.job import Job, Layer
-from cuefarm.job_file import read_job_file
-from cuefarm.records import (
+from cuefarm.model.records import (
     AttemptInfo,
     Changes,
     DependencyInfo,
@@ -49,15 +49,15 @@ from cuefarm.records import (
 )
 
 if TYPE_CHECKING:
-    from cuefarm.client import Farm, connect
-    from cuefarm.handles import Gpu, Host, Limit, Pool, Service, Show
-    from cuefarm.submitted import SubmittedJob, SubmittedLayer
+    from cuefarm.client.farm import Farm, connect
+    from cuefarm.client.handles import Gpu, Host, Limit, Pool, Service, Show
+    from cuefarm.client.submitted import SubmittedJob, SubmittedLayer
 else:
 
     def __getattr__(name: str) -> object:
         """gRPC is most of the time to import, and building a job needs none of it."""
-        for module in ("client", "handles", "submitted") if name in __all__ else ():
-            if found := getattr(importlib.import_module(f"cuefarm.{module}"), name, None):
+        for module in ("farm", "handles", "submitted") if name in __all__ else ():
+            if found := getattr(importlib.import_module(f"cuefarm.client.{module}"), name, None):
                 return globals().setdefault(name, found)
         raise AttributeError(f"module 'cuefarm' has no attribute {name!r}")
 

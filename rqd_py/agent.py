@@ -12,11 +12,20 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NoReturn
 
-from cuefarm.config import Config
+from cuefarm.client.config import Config
 from cuefarm.errors import Refused
-from cuefarm.folders import own_folder
-from cuefarm.link import Inventory, LogRead, Orders, Outcome, Readings, Reclaim, Report, Result
-from cuefarm.units import MILLI, counted, format_size
+from cuefarm.model.agent_messages import (
+    Inventory,
+    LogRead,
+    Orders,
+    Outcome,
+    Readings,
+    Reclaim,
+    Report,
+    Result,
+)
+from cuefarm.system.folders import own_folder
+from cuefarm.values.units import MILLI, counted, format_size
 from rqd_py.card_watch import CardWatch
 from rqd_py.hardware import Hardware
 from rqd_py.keeper import linux

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from cuefarm.link import CUDA_VARIABLE, CardOffer
-from cuefarm.units import MILLI
+from cuefarm.model.agent_messages import CUDA_VARIABLE, CardOffer
+from cuefarm.values.units import MILLI
 from rqd_py.keeper import linux
 
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import replace
 
-from cuefarm.link import CardReading
+from cuefarm.model.agent_messages import CardReading
 from rqd_py.gpus.monitor import Monitor
 from rqd_py.gpus.tenants import Occupancy, eviction, intruders_on, tenants_of, unbooked_mib
 from rqd_py.keeper.messages import CardSample, Eviction, Meter

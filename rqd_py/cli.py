@@ -10,18 +10,18 @@ from typing import Any
 
 import click
 
-from cuefarm.checks import check_name, check_tag, check_text, text_list
 from cuefarm.cli.daemons import data_option, log_format_option, needs_extra, start_logging
 from cuefarm.cli.options import with_options
 from cuefarm.cli.output import json_option, print_records
 from cuefarm.cli.settings_file import settings_option
-from cuefarm.config import find_config_file, load_config
-from cuefarm.declared_cards import parse_cards
+from cuefarm.client.config import find_config_file, load_config
 from cuefarm.errors import InvalidInput
-from cuefarm.files import is_open_to_all
-from cuefarm.link import CUDA_VARIABLE, DEFAULT_POOL, SILENCE_SECONDS
-from cuefarm.locales import restart_in_utf8
-from cuefarm.units import parse_cores, parse_duration, parse_size
+from cuefarm.model.agent_messages import CUDA_VARIABLE, DEFAULT_POOL, SILENCE_SECONDS
+from cuefarm.model.declared_cards import parse_cards
+from cuefarm.system.files import is_open_to_all
+from cuefarm.system.locales import restart_in_utf8
+from cuefarm.values.checks import check_name, check_tag, check_text, text_list
+from cuefarm.values.units import parse_cores, parse_duration, parse_size
 from rqd_py.gpus.monitor import SERIOUS_XIDS
 from rqd_py.owner import parse_hours
 from rqd_py.paths import parse_path_map

@@ -5,12 +5,12 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from cuefarm.client import connect
+from cuefarm.client.farm import connect
 from cuefarm.errors import Error
-from cuefarm.folders import corrupt_state, is_sound
-from cuefarm.link import CardOffer, Inventory
-from cuefarm.needs import FAR, GPU_LINKS
-from cuefarm.units import MILLI, counted, format_size
+from cuefarm.model.agent_messages import CardOffer, Inventory
+from cuefarm.model.needs import FAR, GPU_LINKS
+from cuefarm.system.folders import corrupt_state, is_sound
+from cuefarm.values.units import MILLI, counted, format_size
 from rqd_py.hardware import Hardware
 from rqd_py.settings import Settings
 from rqd_py.state import SKIP_REMEDY, check_spool

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime
 
-from cuefarm.link import CardOffer, Inventory, Reclaim
+from cuefarm.model.agent_messages import CardOffer, Inventory, Reclaim
 from rqd_py.allowance import Limit, given_cards, memory_limit, millicores_limit
 from rqd_py.gpus.monitor import Device, Monitor
 from rqd_py.gpus.mps import find_mps

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cuefarm.errors import Error
-from cuefarm.link import Outcome, Result, Shortage, Usage
+from cuefarm.model.agent_messages import Outcome, Result, Shortage, Usage
 from rqd_py.children import own_environment
 from rqd_py.gpus.tenants import flags_of
 from rqd_py.keeper import linux

@@ -6,7 +6,7 @@ In between, a repeated launch does nothing.
 
 from collections.abc import Iterable
 
-from cuefarm.link import Hello, Inventory, Orders, Report, Result, Usage
+from cuefarm.model.agent_messages import Hello, Inventory, Orders, Report, Result, Usage
 
 
 class Ledger:

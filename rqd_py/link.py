@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
 
 import grpc
 
-from cuefarm.config import Config
+from cuefarm.client.config import Config
 from cuefarm.errors import Error, InvalidInput, Refused, Unauthorized
-from cuefarm.link import Orders, Report
+from cuefarm.model.agent_messages import Orders, Report
 from cuefarm.wire import agent_pb2 as pb
 from cuefarm.wire.agent_pb2_grpc import AgentLinkStub
 from cuefarm.wire.codec import decode, encode

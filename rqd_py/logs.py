@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from cuefarm.link import LOG_PART_BYTES, LogPart, LogRead
+from cuefarm.model.agent_messages import LOG_PART_BYTES, LogPart, LogRead
 from rqd_py.keeper.places import folder_of, open_log
 
 

@@ -6,7 +6,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from cuefarm.units import format_size
+from cuefarm.values.units import format_size
 from rqd_py.keeper import linux
 from rqd_py.keeper.messages import Ending, Eviction, Meter
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from cuefarm.errors import InvalidInput
-from cuefarm.link import Launch
+from cuefarm.model.agent_messages import Launch
 
 # Not inside another path, unless straight after an option such as -I, or after file://.
 _PATH_START = r"(?<![\w./~})-])|(?<=^-\w)|(?<=\s-\w)|(?<=file://)"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from cuefarm.link import CardOffer
+from cuefarm.model.agent_messages import CardOffer
 from rqd_py.owner import Hours
 
 

@@ -5,8 +5,8 @@ import logging
 from contextlib import suppress
 from pathlib import Path
 
-from cuefarm.folders import corrupt_state, set_aside
-from cuefarm.units import counted
+from cuefarm.system.folders import corrupt_state, set_aside
+from cuefarm.values.units import counted
 from rqd_py.keeper.spool import Spool
 
 SKIP_REMEDY = "Check the disk, then start with --skip-corrupt-state to rebuild it."

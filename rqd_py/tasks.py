@@ -6,8 +6,8 @@ import os
 import pwd
 import shlex
 
-from cuefarm.link import Launch
-from cuefarm.units import MILLI
+from cuefarm.model.agent_messages import Launch
+from cuefarm.values.units import MILLI
 from rqd_py.children import own_environment
 from rqd_py.hardware import Hardware
 from rqd_py.keeper.messages import Task

@@ -6,7 +6,7 @@ from cuebot_py.core.events import ClearGpu, Done, LoadMeasured, LockGpu
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Card, Host
 from cuefarm.errors import NotFound, Refused
-from cuefarm.link import CardReading
+from cuefarm.model.agent_messages import CardReading
 
 
 def take_readings(farm: Farm, host: Host, readings: Mapping[str, CardReading]) -> None:

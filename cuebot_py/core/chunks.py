@@ -6,9 +6,9 @@ Positions are stored, so the same layer must divide the same way in every releas
 import bisect
 from collections.abc import Iterator, Sequence
 
-from cuefarm.ranges import FrameRange
-from cuefarm.spec import LayerSpec
-from cuefarm.templates import tokens_in
+from cuefarm.model.spec import LayerSpec
+from cuefarm.values.ranges import FrameRange
+from cuefarm.values.templates import tokens_in
 
 
 class Chunks:

@@ -12,7 +12,7 @@ import numpy as np
 from cuebot_py.core.gates import Codes, Gate, Positions, gated_states, gates_of, states_of
 from cuebot_py.core.jobs import UNSTARTED, FrameState, Job, Layer, Rule
 from cuefarm.errors import InvalidInput
-from cuefarm.ranges import FrameRange
+from cuefarm.values.ranges import FrameRange
 
 _MOST_WORK = 20_000_000
 """Frames looked at in checking one cycle of layers, during which the farm waits."""

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from cuefarm.link import CardReading, Hello, Inventory, Result
-from cuefarm.ranges import FrameRange
-from cuefarm.records import TokenInfo, Wait
-from cuefarm.spec import DependencySpec, JobSpec
+from cuefarm.model.agent_messages import CardReading, Hello, Inventory, Result
+from cuefarm.model.records import TokenInfo, Wait
+from cuefarm.model.spec import DependencySpec, JobSpec
+from cuefarm.values.ranges import FrameRange
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,10 +17,10 @@ from cuebot_py.core.launches import launch_of
 from cuebot_py.core.lessons import MostMemory, learn_from_success, raise_gpu_memory, raise_memory
 from cuebot_py.core.mps import can_cap
 from cuefarm.errors import Error, no_such
-from cuefarm.link import DEFAULT_POOL, Orders, Outcome, Result
-from cuefarm.needs import Needs
-from cuefarm.records import FarmSettings, HistoryEntry, LimitInfo, PoolInfo, TokenInfo
-from cuefarm.settings import FARM, PARSERS, HostSettings, Subscription
+from cuefarm.model.agent_messages import DEFAULT_POOL, Orders, Outcome, Result
+from cuefarm.model.needs import Needs
+from cuefarm.model.records import FarmSettings, HistoryEntry, LimitInfo, PoolInfo, TokenInfo
+from cuefarm.model.settings import FARM, PARSERS, HostSettings, Subscription
 
 FREE_LOSSES = 10
 """Lost attempts spend no retry, up to this many: the frame itself may be what fells its hosts."""

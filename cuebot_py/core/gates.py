@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from cuebot_py.core.jobs import UNSTARTED, FrameState, Job, Layer, Rule
 from cuefarm.errors import InvalidInput
-from cuefarm.ranges import FrameRange
+from cuefarm.values.ranges import FrameRange
 
 Codes = NDArray[np.uint8]
 Positions = NDArray[np.intp]

@@ -7,9 +7,9 @@ from cuebot_py.core.events import Done
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Host, HostState
 from cuefarm.errors import NotFound, Refused
-from cuefarm.link import DEFAULT_POOL, Reclaim
-from cuefarm.settings import HostSettings
-from cuefarm.units import format_duration
+from cuefarm.model.agent_messages import DEFAULT_POOL, Reclaim
+from cuefarm.model.settings import HostSettings
+from cuefarm.values.units import format_duration
 
 
 def lock(farm: Farm, command: events.LockHost) -> Done:

@@ -8,9 +8,9 @@ from datetime import datetime
 from enum import StrEnum
 
 from cuebot_py.core.load import Load
-from cuefarm.link import CUDA_VARIABLE, DEFAULT_POOL, CardOffer, Mps, Reclaim
-from cuefarm.records import PoolInfo
-from cuefarm.units import MILLI
+from cuefarm.model.agent_messages import CUDA_VARIABLE, DEFAULT_POOL, CardOffer, Mps, Reclaim
+from cuefarm.model.records import PoolInfo
+from cuefarm.values.units import MILLI
 
 
 @dataclass(slots=True)

@@ -8,12 +8,12 @@ from cuebot_py.core import events
 from cuebot_py.core.events import Done
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.jobs import UNSTARTED, FrameState, Job, Layer, Rule
-from cuefarm.edits import JOB_KEYS, check_edit_keys, edited_job, edited_layer
 from cuefarm.errors import InvalidInput, NotFound, Refused
-from cuefarm.needs import NEEDS_KEYS
-from cuefarm.ranges import FrameRange
-from cuefarm.spec import MAX_DEPENDENCIES, naming_layer
-from cuefarm.units import counted
+from cuefarm.model.edits import JOB_KEYS, check_edit_keys, edited_job, edited_layer
+from cuefarm.model.needs import NEEDS_KEYS
+from cuefarm.model.spec import MAX_DEPENDENCIES, naming_layer
+from cuefarm.values.ranges import FrameRange
+from cuefarm.values.units import counted
 
 
 class _Move(NamedTuple):

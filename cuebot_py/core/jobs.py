@@ -15,11 +15,11 @@ from enum import IntEnum
 from cuebot_py.core.chunks import Chunks
 from cuebot_py.core.hosts import Amount, Booking, Host
 from cuefarm.errors import NotFound, suggestion
-from cuefarm.link import Result
+from cuefarm.model.agent_messages import Result
+from cuefarm.model.records import SHORT_ID, JobInfo
+from cuefarm.model.spec import MAX_LAYERS, DependencySpec, JobSpec, LayerSpec
 from cuefarm.opencue.names import log_folder
-from cuefarm.ranges import FrameRange
-from cuefarm.records import SHORT_ID, JobInfo
-from cuefarm.spec import MAX_LAYERS, DependencySpec, JobSpec, LayerSpec
+from cuefarm.values.ranges import FrameRange
 
 _FRAMES_TRIED_FOR_A_HOST = 50
 

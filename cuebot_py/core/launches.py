@@ -5,9 +5,9 @@ import math
 from cuebot_py.core.jobs import Attempt, Layer
 from cuebot_py.core.mps import mps_variables
 from cuebot_py.core.opencue_frames import log_link, opencue_variables
-from cuefarm.link import CUDA_VARIABLE, Launch
-from cuefarm.templates import expand
-from cuefarm.units import MILLI
+from cuefarm.model.agent_messages import CUDA_VARIABLE, Launch
+from cuefarm.values.templates import expand
+from cuefarm.values.units import MILLI
 
 _KIB_PER_MIB = 1024
 _NO_CARD = "-1"

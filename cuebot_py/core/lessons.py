@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
 
 from cuebot_py.core.jobs import Attempt, FrameState, Job, Layer
-from cuefarm.link import Result, Shortage
-from cuefarm.records import PoolInfo
-from cuefarm.units import MAX_SECONDS
+from cuefarm.model.agent_messages import Result, Shortage
+from cuefarm.model.records import PoolInfo
+from cuefarm.values.units import MAX_SECONDS
 
 MostMemory = Callable[[Layer], int]
 """Gives the memory of the largest connected host that a layer fits, or 0 if there is none.

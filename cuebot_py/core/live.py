@@ -6,9 +6,9 @@ from typing import NamedTuple
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Card, Claim, Host, HostState
 from cuebot_py.core.jobs import Attempt, FrameState
-from cuefarm.link import CardReading, Readings
-from cuefarm.records import FarmSample, GpuFrame
-from cuefarm.units import MILLI
+from cuefarm.model.agent_messages import CardReading, Readings
+from cuefarm.model.records import FarmSample, GpuFrame
+from cuefarm.values.units import MILLI
 
 
 class LiveCard(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from cuebot_py.core.hosts import Booking, Host
 from cuebot_py.core.jobs import Attempt
-from cuefarm.records import PoolInfo
+from cuefarm.model.records import PoolInfo
 
 _PIPE = "CUDA_MPS_PIPE_DIRECTORY"
 _NO_DAEMON = "/nonexistent"

@@ -10,8 +10,8 @@ from cuebot_py.core.launches import launch_of
 from cuebot_py.core.lessons import MostMemory
 from cuebot_py.core.silence import count_silence, note_return
 from cuefarm.errors import NOT_READY, Error, Refused, Unreachable
-from cuefarm.link import CardOffer, Hello, Inventory
-from cuefarm.units import format_duration
+from cuefarm.model.agent_messages import CardOffer, Hello, Inventory
+from cuefarm.values.units import format_duration
 
 REFUSAL_SECONDS = 300
 """How long a layer keeps off a host that refused it, unless the host's agent restarts."""

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 
 from cuefarm.errors import InvalidInput, no_such
-from cuefarm.needs import Needs, check_needs
-from cuefarm.spec import LayerSpec
-from cuefarm.units import MILLI
+from cuefarm.model.needs import Needs, check_needs
+from cuefarm.model.spec import LayerSpec
+from cuefarm.values.units import MILLI
 
 _ROUNDING_MILLI = 10
 """Three times 0.33 is meant as a whole card."""

@@ -4,8 +4,8 @@ from cuebot_py.core.events import ChangeSettings, DeleteSettings, Done
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.host_commands import apply_settings
 from cuefarm.errors import InvalidInput, Refused
-from cuefarm.link import DEFAULT_POOL
-from cuefarm.settings import FARM, check_keys, is_unset, without_secret
+from cuefarm.model.agent_messages import DEFAULT_POOL
+from cuefarm.model.settings import FARM, check_keys, is_unset, without_secret
 
 
 def change_settings(farm: Farm, command: ChangeSettings) -> Done:

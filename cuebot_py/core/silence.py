@@ -3,7 +3,7 @@
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Host, HostState
 from cuebot_py.core.jobs import FrameState
-from cuefarm.units import counted, format_duration
+from cuefarm.values.units import counted, format_duration
 
 _FEWEST_IN_A_MASS = 3
 

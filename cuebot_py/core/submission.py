@@ -8,8 +8,8 @@ from cuebot_py.core.farm import Farm
 from cuebot_py.core.jobs import Job, Rule
 from cuebot_py.core.services import with_service
 from cuefarm.errors import Refused
-from cuefarm.ranges import FrameRange
-from cuefarm.spec import JobSpec, LayerSpec, naming_layer
+from cuefarm.model.spec import JobSpec, LayerSpec, naming_layer
+from cuefarm.values.ranges import FrameRange
 
 
 def draft_job(farm: Farm, job_id: str, spec: JobSpec, frames: Sequence[FrameRange]) -> Job:

@@ -10,7 +10,7 @@ from cuebot_py.opencue.native import Native
 from cuebot_py.opencue.units import FACILITY, allocation_name, allocation_tag, id_of
 from cuebot_py.store import reports
 from cuefarm.errors import Refused
-from cuefarm.link import DEFAULT_POOL
+from cuefarm.model.agent_messages import DEFAULT_POOL
 
 
 @serves("Facility.Get")

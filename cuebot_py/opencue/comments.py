@@ -6,8 +6,8 @@ from cuebot_py.opencue.calls import Fields, serves
 from cuebot_py.opencue.native import Native
 from cuebot_py.opencue.units import epoch, id_of
 from cuebot_py.store import reports
-from cuefarm.checks import check_text
-from cuefarm.records import HistoryEntry
+from cuefarm.model.records import HistoryEntry
+from cuefarm.values.checks import check_text
 
 _ENTRIES_SEARCHED = 10_000
 

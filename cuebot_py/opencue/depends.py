@@ -14,11 +14,11 @@ from cuebot_py.opencue.layers import part_of
 from cuebot_py.opencue.native import Native
 from cuebot_py.store import queries, reports
 from cuefarm.errors import NotFound
+from cuefarm.model.records import DependencyInfo
+from cuefarm.model.spec import DependencySpec
 from cuefarm.opencue.depends import Side, rule_between, type_of
 from cuefarm.opencue.names import part_id, split_part_id
-from cuefarm.ranges import FrameRange
-from cuefarm.records import DependencyInfo
-from cuefarm.spec import DependencySpec
+from cuefarm.values.ranges import FrameRange
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import encode
 

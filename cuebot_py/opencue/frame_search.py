@@ -18,11 +18,11 @@ from cuebot_py.opencue.units import epoch, kib, resource
 from cuebot_py.store import frame_queries
 from cuebot_py.store.rows import Row
 from cuefarm.errors import InvalidInput
-from cuefarm.link import Readings
+from cuefarm.model.agent_messages import Readings
+from cuefarm.model.records import FrameInfo
 from cuefarm.opencue.names import frame_name, part_id
-from cuefarm.ranges import FrameRange
-from cuefarm.records import FrameInfo
-from cuefarm.units import MILLI
+from cuefarm.values.ranges import FrameRange
+from cuefarm.values.units import MILLI
 
 _KIB_PER_GIB = 1 << 20
 _PORTION = 1000

@@ -13,7 +13,7 @@ from cuebot_py.opencue.jobs import job_id_of
 from cuebot_py.opencue.layers import Part, layer_named, part_of
 from cuebot_py.opencue.native import Native
 from cuefarm.errors import NotFound
-from cuefarm.ranges import FrameRange
+from cuefarm.values.ranges import FrameRange
 
 LARGEST_PAGE = 100_000
 """Which stays within the 100 MiB that clients take."""

@@ -15,11 +15,11 @@ from cuebot_py.opencue.units import allocation_name, epoch, id_of, kib, name_wit
 from cuebot_py.store import host_queries, queries, reports
 from cuebot_py.store.attempt_queries import with_usage
 from cuebot_py.store.rows import Row
-from cuefarm.checks import check_text, text_list
 from cuefarm.errors import Refused
+from cuefarm.model.records import HostInfo
 from cuefarm.opencue.names import frame_name, part_id
-from cuefarm.records import HostInfo
-from cuefarm.units import MILLI
+from cuefarm.values.checks import check_text, text_list
+from cuefarm.values.units import MILLI
 
 _STATES = dict(enumerate(("UP", "DOWN", "REBOOTING", "REBOOT_WHEN_IDLE", "REPAIR")))
 _LOCKS = dict(enumerate(("OPEN", "LOCKED", "NIMBY_LOCKED")))

@@ -10,10 +10,10 @@ from cuebot_py.opencue.native import Native
 from cuebot_py.opencue.searches import FoundJob
 from cuebot_py.opencue.units import FACILITY, epoch, frame_counts
 from cuebot_py.store import queries, reports
-from cuefarm.checks import check_text
 from cuefarm.errors import InvalidInput, pruned
 from cuefarm.opencue.job_spec import alone, linked, read_spec
-from cuefarm.units import MAX_CAP
+from cuefarm.values.checks import check_text
+from cuefarm.values.units import MAX_CAP
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import encode
 

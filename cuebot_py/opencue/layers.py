@@ -17,7 +17,7 @@ from cuebot_py.store import tables as t
 from cuefarm.errors import NotFound
 from cuefarm.opencue.layers import LEAST_MEMORY_MIB, any_of_tags, millicores_of
 from cuefarm.opencue.names import part_id, split_part_id
-from cuefarm.units import MAX_CORES, MILLI
+from cuefarm.values.units import MAX_CORES, MILLI
 
 
 class Part(NamedTuple):

@@ -5,13 +5,13 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 
-from cuebot_py.dispatcher import Dispatcher
+from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.opencue.rqd.hosts import RqdHosts
-from cuebot_py.rpc.access import CALLER
 from cuebot_py.rpc.farm_service import FarmService
+from cuebot_py.service.access import CALLER
 from cuebot_py.store import queries
 from cuefarm.errors import Refused
-from cuefarm.settings import setting_texts
+from cuefarm.model.settings import setting_texts
 from cuefarm.wire import farm_pb2 as pb
 
 _P = ParamSpec("_P")

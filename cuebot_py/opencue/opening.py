@@ -5,15 +5,15 @@ import logging
 import grpc
 import sqlalchemy as sa
 
-from cuebot_py.dispatcher import Dispatcher
-from cuebot_py.listening import free_address
+from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.opencue.native import Native
 from cuebot_py.opencue.port import Port, parse_networks
 from cuebot_py.opencue.rqd.hosts import RqdHosts
-from cuebot_py.rpc.quotas import Quotas
-from cuebot_py.settings import Settings
+from cuebot_py.service.quotas import Quotas
+from cuebot_py.startup.listening import free_address
+from cuebot_py.startup.settings import Settings
 from cuefarm.errors import InvalidInput
-from cuefarm.route import Route
+from cuefarm.model.route import Route
 
 _DEFAULT_PORT = 8443
 

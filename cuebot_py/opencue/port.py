@@ -13,11 +13,11 @@ from google.protobuf.message import DecodeError
 
 from cuebot_py.opencue.calls import HANDLERS, PEER, Unsupported
 from cuebot_py.opencue.native import Native
-from cuebot_py.rpc.access import CALLER, Caller
 from cuebot_py.rpc.guard import Context, database_outages
-from cuebot_py.rpc.quotas import Quotas
+from cuebot_py.service.access import CALLER, Caller
+from cuebot_py.service.quotas import Quotas
 from cuefarm.errors import Error, Forbidden, InvalidInput
-from cuefarm.records import TokenInfo
+from cuefarm.model.records import TokenInfo
 from cuefarm.wire.transport import MAX_REQUEST_BYTES, status_of
 
 _Address = ipaddress.IPv4Address | ipaddress.IPv6Address

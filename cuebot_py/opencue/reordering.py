@@ -9,8 +9,8 @@ from cuebot_py.opencue.jobs import job_id_of
 from cuebot_py.opencue.layers import part_of
 from cuebot_py.opencue.native import Native
 from cuebot_py.store import frame_queries
-from cuefarm.checks import MAX_TEXT_BYTES, check_whole
-from cuefarm.ranges import FrameRange
+from cuefarm.values.checks import MAX_TEXT_BYTES, check_whole
+from cuefarm.values.ranges import FrameRange
 
 _FIRST, _LAST, _REVERSE = range(3)
 _Arrangement = Callable[[list[int], list[int]], list[int]]

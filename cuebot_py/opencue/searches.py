@@ -10,10 +10,10 @@ from cuebot_py.store import tables as t
 from cuebot_py.store.attempt_queries import ATTEMPT_COLUMNS
 from cuebot_py.store.queries import among, fetch, jobs_where
 from cuebot_py.store.rows import Row
-from cuefarm.checks import check_text
 from cuefarm.errors import InvalidInput, NotFound
-from cuefarm.records import JobInfo
-from cuefarm.units import MILLI
+from cuefarm.model.records import JobInfo
+from cuefarm.values.checks import check_text
+from cuefarm.values.units import MILLI
 
 _Condition = sa.ColumnElement[bool]
 _PROGRESS, _ATTEMPTS = t.job_progress.c, t.attempts.c

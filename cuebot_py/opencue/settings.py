@@ -7,8 +7,8 @@ from cuebot_py.opencue.calls import Fields, Unsupported, named, serves
 from cuebot_py.opencue.native import Native
 from cuebot_py.opencue.units import id_of, kib, size_of
 from cuebot_py.store import reports
+from cuefarm.model.records import LimitInfo, ServiceInfo
 from cuefarm.opencue.layers import any_of_tags
-from cuefarm.records import LimitInfo, ServiceInfo
 
 
 @serves("Service.GetDefaultServices")

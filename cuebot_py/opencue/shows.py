@@ -13,8 +13,8 @@ from cuebot_py.opencue.jobs import job_message
 from cuebot_py.opencue.native import Native
 from cuebot_py.opencue.units import FACILITY, allocation_name, frame_counts, id_of, name_with
 from cuebot_py.store import queries, reports
-from cuefarm.records import JobInfo, ShowInfo
-from cuefarm.units import MAX_CAP
+from cuefarm.model.records import JobInfo, ShowInfo
+from cuefarm.values.units import MAX_CAP
 
 _HUNDREDTHS = 100
 _SHARE = "cores", "max_cores", "gpus", "max_gpus"

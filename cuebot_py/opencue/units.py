@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 
 from cuefarm.errors import NotFound
-from cuefarm.link import DEFAULT_POOL
+from cuefarm.model.agent_messages import DEFAULT_POOL
 
 FACILITY = "local"
 _DEFAULT_ALLOCATION = "general"

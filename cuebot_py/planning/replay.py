@@ -10,7 +10,7 @@ from cuebot_py.scheduling.appraisal import Appraiser
 from cuebot_py.scheduling.packing import Mix
 from cuebot_py.scheduling.placement import Ranking
 from cuebot_py.scheduling.table import Table
-from cuefarm.records import PoolInfo
+from cuefarm.model.records import PoolInfo
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from cuefarm.documents.nodes import plain_key
 from cuefarm.errors import InvalidInput
-from cuefarm.files import read_text
+from cuefarm.system.files import read_text
 
 # Not 8.000, which may be eight thousand.
 _NUMBER = re.compile(r"[0-9]{1,12}(\.0{1,2})?|[0-9](\.[0-9]{1,15})?[eE]\+?[0-9]{1,2}")

@@ -15,10 +15,10 @@ from cuebot_py.core.hosts import Host
 from cuebot_py.planning.replay import Arrival, replay
 from cuebot_py.planning.workload import at_demand, read_hosts, read_tasks
 from cuefarm.cli.daemons import needs_extra
-from cuefarm.display import csv_cell
 from cuefarm.errors import InvalidInput
-from cuefarm.settings import parse_pool
-from cuefarm.units import MILLI, counted
+from cuefarm.model.settings import parse_pool
+from cuefarm.values.display import csv_cell
+from cuefarm.values.units import MILLI, counted
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,9 +11,9 @@ from cuebot_py.core.hosts import Card, Host, HostState
 from cuebot_py.planning.sheets import Line, read_sheet
 from cuebot_py.scheduling.shape import Shape
 from cuefarm.errors import InvalidInput
-from cuefarm.link import CardOffer
-from cuefarm.needs import MAX_GPUS
-from cuefarm.units import MAX_CORES, MAX_MIB, MILLI
+from cuefarm.model.agent_messages import CardOffer
+from cuefarm.model.needs import MAX_GPUS
+from cuefarm.values.units import MAX_CORES, MAX_MIB, MILLI
 
 _MAX_TASKS = 2_000_000
 

@@ -5,15 +5,22 @@ import dataclasses
 from collections.abc import AsyncIterator, Iterator
 
 from cuebot_py.core.events import HostReported
-from cuebot_py.dispatcher import Dispatcher
-from cuebot_py.links import Link
-from cuebot_py.rpc.access import CALLER
-from cuebot_py.rpc.door import Door
+from cuebot_py.dispatch.agent_streams import Link
+from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.rpc.guard import Context
-from cuefarm.checks import check_name
+from cuebot_py.service.access import CALLER
+from cuebot_py.service.authentication import Door
 from cuefarm.errors import NOT_READY, Error, InvalidInput, Unreachable
-from cuefarm.link import SILENCE_SECONDS, CardReading, Readings, Report, Result, check_inventory
-from cuefarm.units import MAX_SECONDS
+from cuefarm.model.agent_messages import (
+    SILENCE_SECONDS,
+    CardReading,
+    Readings,
+    Report,
+    Result,
+    check_inventory,
+)
+from cuefarm.values.checks import check_name
+from cuefarm.values.units import MAX_SECONDS
 from cuefarm.wire import agent_pb2 as pb
 from cuefarm.wire import agent_pb2_grpc
 from cuefarm.wire.codec import decode, encode

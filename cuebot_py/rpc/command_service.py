@@ -8,18 +8,18 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from cuebot_py.core import events
-from cuebot_py.rpc.access import ADMIN_SETTINGS, CALLER
 from cuebot_py.rpc.guard import Context
 from cuebot_py.rpc.reading import Calls, frames_of, id_of, job_of, optional
+from cuebot_py.service.access import ADMIN_SETTINGS, CALLER
 from cuebot_py.store import queries
-from cuefarm.checks import check_choice, check_name, check_text, check_whole
 from cuefarm.errors import InvalidInput, Refused, no_such
-from cuefarm.ranges import FrameRange
-from cuefarm.records import TokenInfo
-from cuefarm.settings import PARSERS
-from cuefarm.spec import DependencySpec, JobSpec, check_dependencies, check_job
-from cuefarm.tokens import check_grant, digest_of
-from cuefarm.units import MAX_SECONDS
+from cuefarm.model.records import TokenInfo
+from cuefarm.model.settings import PARSERS
+from cuefarm.model.spec import DependencySpec, JobSpec, check_dependencies, check_job
+from cuefarm.model.tokens import check_grant, digest_of
+from cuefarm.values.checks import check_choice, check_name, check_text, check_whole
+from cuefarm.values.ranges import FrameRange
+from cuefarm.values.units import MAX_SECONDS
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import decode, encode
 

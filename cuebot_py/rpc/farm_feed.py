@@ -17,11 +17,11 @@ import sqlalchemy as sa
 from google.protobuf.message import Message
 
 from cuebot_py.core.live import LiveCard
-from cuebot_py.dispatcher import Dispatcher
+from cuebot_py.dispatch.dispatcher import Dispatcher
+from cuebot_py.dispatch.watchers import Changed
 from cuebot_py.rpc.job_board import JobBoard
 from cuebot_py.store import host_queries, queries, reports
-from cuebot_py.watchers import Changed
-from cuefarm.records import HistoryEntry
+from cuefarm.model.records import HistoryEntry
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import encode
 

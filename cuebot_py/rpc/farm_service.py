@@ -5,16 +5,16 @@ from collections.abc import AsyncIterator
 from datetime import UTC, date, datetime
 from typing import Any
 
-from cuebot_py.rpc.access import CALLER
 from cuebot_py.rpc.command_service import CommandCalls
 from cuebot_py.rpc.guard import Context
 from cuebot_py.rpc.reading import PAGE_SIZE, frames_of, job_of, optional, pages
 from cuebot_py.rpc.watch_service import WatchCalls
+from cuebot_py.service.access import CALLER
 from cuebot_py.store import attempt_queries, frame_queries, host_queries, queries, reports
 from cuebot_py.store.enrolment import farm_route, token_rows
-from cuefarm.checks import check_choice, check_text, check_whole
 from cuefarm.errors import InvalidInput
-from cuefarm.link import LOG_PART_BYTES
+from cuefarm.model.agent_messages import LOG_PART_BYTES
+from cuefarm.values.checks import check_choice, check_text, check_whole
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import encode
 

@@ -7,10 +7,10 @@ from typing import Any
 import grpc
 from google.protobuf.message import Message
 
-from cuebot_py.dispatcher import Dispatcher
-from cuebot_py.rpc.access import CALLER, OPEN_CALLS, Caller
-from cuebot_py.rpc.door import Door
-from cuebot_py.rpc.quotas import Quotas
+from cuebot_py.dispatch.dispatcher import Dispatcher
+from cuebot_py.service.access import CALLER, OPEN_CALLS, Caller
+from cuebot_py.service.authentication import Door
+from cuebot_py.service.quotas import Quotas
 from cuebot_py.store.database import OUTAGES
 from cuefarm.errors import NOT_READY, Error, InvalidInput, Refused, Unreachable
 from cuefarm.wire import transport

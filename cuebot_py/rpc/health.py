@@ -6,7 +6,7 @@ from typing import NoReturn
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
-from cuebot_py.dispatcher import Dispatcher
+from cuebot_py.dispatch.dispatcher import Dispatcher
 
 _POLL_SECONDS = 0.2
 _STATUS = health_pb2.HealthCheckResponse

@@ -13,11 +13,11 @@ import sqlalchemy as sa
 from numpy.typing import NDArray
 
 from cuebot_py.core.jobs import FrameState, Job, Layer
+from cuebot_py.dispatch.watchers import Changed
 from cuebot_py.store import frame_queries, queries
-from cuebot_py.watchers import Changed
 from cuefarm.errors import pruned
-from cuefarm.link import Readings
-from cuefarm.records import FramesInState, JobChanges, LayerInfo
+from cuefarm.model.agent_messages import Readings
+from cuefarm.model.records import FramesInState, JobChanges, LayerInfo
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import encode
 

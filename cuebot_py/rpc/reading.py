@@ -9,13 +9,13 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 import sqlalchemy as sa
 from google.protobuf.message import Message
 
-from cuebot_py.dispatcher import Dispatcher
+from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.rpc.job_board import JobBoard
 from cuebot_py.store.database import snapshot
 from cuebot_py.store.queries import find_job
-from cuefarm.checks import check_name, check_text
-from cuefarm.ranges import FrameRange
-from cuefarm.route import Route
+from cuefarm.model.route import Route
+from cuefarm.values.checks import check_name, check_text
+from cuefarm.values.ranges import FrameRange
 from cuefarm.wire import farm_pb2_grpc
 from cuefarm.wire.codec import encode
 

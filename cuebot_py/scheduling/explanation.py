@@ -17,10 +17,10 @@ from cuebot_py.scheduling.shape import Shape, Shapes
 from cuebot_py.scheduling.shares import place_in_line
 from cuebot_py.scheduling.table import View
 from cuebot_py.scheduling.wording import REMEDIES, Case, describe, hosts_of, share_held
-from cuefarm.needs import FAR
-from cuefarm.ranges import FrameRange
-from cuefarm.records import SHORT_ID, Wait
-from cuefarm.units import MILLI, counted, format_size
+from cuefarm.model.needs import FAR
+from cuefarm.model.records import SHORT_ID, Wait
+from cuefarm.values.ranges import FrameRange
+from cuefarm.values.units import MILLI, counted, format_size
 
 NO_REASON = "Nothing holds it back, which is a fault in Cuefarm. Pause and resume the job."
 

@@ -14,7 +14,7 @@ from cuebot_py.core.hosts import has_tags, is_model
 from cuebot_py.scheduling.shape import SLICE_SLACK_MILLI, Shape, Shapes
 from cuebot_py.scheduling.table import Amounts, HostColumns, Mask, Numbers, View
 from cuebot_py.scheduling.topology import tightest_distance
-from cuefarm.units import MILLI
+from cuefarm.values.units import MILLI
 
 _TENTHS_SPREAD = 1
 """Of a card's memory. Outside use up to this, such as a desktop's, shrinks every share alike."""

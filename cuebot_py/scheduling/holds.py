@@ -13,11 +13,11 @@ from cuebot_py.core.jobs import Job
 from cuebot_py.scheduling.fit import Condition, Misfit, milli_to_book
 from cuebot_py.scheduling.shape import Shape, side_by_side
 from cuebot_py.scheduling.table import Mask, Numbers, View
-from cuefarm.needs import BY_MEMORY
-from cuefarm.records import LimitInfo
-from cuefarm.settings import Subscription
-from cuefarm.spec import JobSpec
-from cuefarm.units import MILLI
+from cuefarm.model.needs import BY_MEMORY
+from cuefarm.model.records import LimitInfo
+from cuefarm.model.settings import Subscription
+from cuefarm.model.spec import JobSpec
+from cuefarm.values.units import MILLI
 
 
 class Promise(NamedTuple):

@@ -14,7 +14,7 @@ from cuebot_py.scheduling.fit import (
 from cuebot_py.scheduling.packing import room
 from cuebot_py.scheduling.shape import Shape, Tenancy, side_by_side
 from cuebot_py.scheduling.table import CardState, Numbers, Standing, Table, Traits, View
-from cuefarm.units import MILLI
+from cuefarm.values.units import MILLI
 
 _MOST_KEPT = 50_000
 _CROWDED = 4

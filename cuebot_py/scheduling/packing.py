@@ -17,7 +17,7 @@ from cuebot_py.core.hosts import is_model
 from cuebot_py.scheduling.fit import fitting_cards, left_over, open_hosts
 from cuebot_py.scheduling.shape import DEFAULT_MEMORY_MIB, Shape, Shapes
 from cuebot_py.scheduling.table import Amounts, CardState, Numbers, Table, Traits, View
-from cuefarm.units import MILLI
+from cuefarm.values.units import MILLI
 
 _FED_WEIGHT = 0.4
 _MOST_SHAPES = 96

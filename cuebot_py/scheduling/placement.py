@@ -14,7 +14,7 @@ from cuebot_py.scheduling.policies import Costs, costs
 from cuebot_py.scheduling.shape import Shape
 from cuebot_py.scheduling.table import CardState, Load, Table
 from cuebot_py.scheduling.topology import best_connected
-from cuefarm.units import MILLI
+from cuefarm.values.units import MILLI
 
 
 class _Entry(NamedTuple):

@@ -30,7 +30,7 @@ from cuebot_py.scheduling.reservations import Reservations
 from cuebot_py.scheduling.shape import Shape
 from cuebot_py.scheduling.sieve import Sieve
 from cuebot_py.scheduling.table import Table, View
-from cuefarm.link import Outcome
+from cuefarm.model.agent_messages import Outcome
 
 _EFFORT_OF_A_START = 10
 """As much as looking at this many hosts."""

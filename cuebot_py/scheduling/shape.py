@@ -11,8 +11,8 @@ import numpy as np
 
 from cuebot_py.core.jobs import Layer
 from cuebot_py.scheduling.table import Numbers
-from cuefarm.needs import BY_MEMORY, FAR, GPU_LINKS
-from cuefarm.units import MILLI
+from cuefarm.model.needs import BY_MEMORY, FAR, GPU_LINKS
+from cuefarm.values.units import MILLI
 
 DEFAULT_MEMORY_MIB = 256
 SLICE_SLACK_MILLI = 6

@@ -2,8 +2,8 @@
 
 from cuebot_py.core.farm import Farm
 from cuebot_py.scheduling.shape import Shape
-from cuefarm.settings import Subscription
-from cuefarm.units import MILLI
+from cuefarm.model.settings import Subscription
+from cuefarm.values.units import MILLI
 
 _NO_SUBSCRIPTION = Subscription()
 

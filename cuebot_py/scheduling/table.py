@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from cuebot_py.core.hosts import Booking, Card, Host, HostState
 from cuebot_py.core.load import FRESH_SECONDS
-from cuefarm.records import PoolInfo
-from cuefarm.units import MILLI
+from cuefarm.model.records import PoolInfo
+from cuefarm.values.units import MILLI
 
 Numbers = NDArray[np.int64]
 Mask = NDArray[np.bool_]

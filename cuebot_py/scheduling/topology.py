@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 from cuebot_py.core.hosts import Card
-from cuefarm.needs import FAR
+from cuefarm.model.needs import FAR
 
 _Distances = tuple[tuple[int, ...], ...]
 

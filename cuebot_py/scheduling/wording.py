@@ -14,9 +14,9 @@ from cuebot_py.scheduling.reservations import Reservation
 from cuebot_py.scheduling.shape import Shape, Shapes, Tenancy
 from cuebot_py.scheduling.shares import guaranteed, subscription
 from cuebot_py.scheduling.table import View
-from cuefarm.settings import Subscription
-from cuefarm.spec import JobSpec
-from cuefarm.units import MILLI, counted, format_size
+from cuefarm.model.settings import Subscription
+from cuefarm.model.spec import JobSpec
+from cuefarm.values.units import MILLI, counted, format_size
 
 REMEDIES = {
     Misfit.AWAY: "Check its agent.",

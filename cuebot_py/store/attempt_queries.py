@@ -13,9 +13,9 @@ from cuebot_py.store.queries import among, fetch, find_job
 from cuebot_py.store.restore import from_row
 from cuebot_py.store.rows import Row, flat
 from cuefarm.errors import NotFound
-from cuefarm.link import Readings
-from cuefarm.records import AttemptInfo
-from cuefarm.units import MILLI
+from cuefarm.model.agent_messages import Readings
+from cuefarm.model.records import AttemptInfo
+from cuefarm.values.units import MILLI
 
 
 def _of_claims(column: str) -> sa.ScalarSelect[list[object]]:

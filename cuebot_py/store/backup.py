@@ -12,7 +12,7 @@ from cuebot_py.store.database import at_start
 from cuebot_py.store.programs import find_programs
 from cuebot_py.store.schema import revision_of
 from cuefarm.errors import Error, Refused
-from cuefarm.files import secret_file
+from cuefarm.system.files import secret_file
 
 
 def back_up(database: sa.Engine, path: Path) -> None:

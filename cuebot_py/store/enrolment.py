@@ -9,8 +9,8 @@ from sqlalchemy.dialects.postgresql import insert
 from cuebot_py.store import tables as t
 from cuebot_py.store.queries import fetch
 from cuebot_py.store.rows import Row
-from cuefarm.route import Route
-from cuefarm.tokens import digest_of, new_token
+from cuefarm.model.route import Route
+from cuefarm.model.tokens import digest_of, new_token
 
 _REMEMBERED = timedelta(days=7)
 """How long a dispatcher that is not running stays in new configurations."""

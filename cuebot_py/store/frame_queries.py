@@ -18,10 +18,10 @@ from cuebot_py.store.queries import among, fetch, find_job, job_rows, needs_row
 from cuebot_py.store.restore import from_json, from_row, jobs_from
 from cuebot_py.store.rows import Row
 from cuefarm.errors import pruned
-from cuefarm.link import Readings
-from cuefarm.needs import Needs
-from cuefarm.ranges import FrameRange
-from cuefarm.records import FRAME_STATES, Failure, FrameInfo, LayerInfo, Output
+from cuefarm.model.agent_messages import Readings
+from cuefarm.model.needs import Needs
+from cuefarm.model.records import FRAME_STATES, Failure, FrameInfo, LayerInfo, Output
+from cuefarm.values.ranges import FrameRange
 
 Selection = Mapping[Layer, Sequence[int]]
 """Positions."""

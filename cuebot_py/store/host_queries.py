@@ -9,8 +9,8 @@ from cuebot_py.store import tables as t
 from cuebot_py.store.queries import among, fetch
 from cuebot_py.store.rows import Row
 from cuefarm.errors import no_such
-from cuefarm.records import GpuInfo, HostInfo
-from cuefarm.units import MILLI
+from cuefarm.model.records import GpuInfo, HostInfo
+from cuefarm.values.units import MILLI
 
 _PRESENT = t.hosts.c.state != "removed"
 _OF_HOST = t.cards.c.host == t.hosts.c.name

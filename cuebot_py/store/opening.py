@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from cuebot_py.store.database import open_database, parse_url
 from cuebot_py.store.embedded import EmbeddedPostgres
 from cuefarm.errors import NotFound
-from cuefarm.folders import FolderInUse, own_folder
+from cuefarm.system.folders import FolderInUse, own_folder
 
 
 @contextmanager

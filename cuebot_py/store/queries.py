@@ -13,13 +13,13 @@ from cuebot_py.store import tables as t
 from cuebot_py.store.restore import from_row
 from cuebot_py.store.rows import Row, Rows
 from cuefarm.errors import NotFound, Refused, suggestion
-from cuefarm.needs import Needs
-from cuefarm.records import (
+from cuefarm.model.needs import Needs
+from cuefarm.model.records import (
     FRAME_STATES,
     SHORT_ID,
     JobInfo,
 )
-from cuefarm.units import whole_units
+from cuefarm.values.units import whole_units
 
 _ID_DIGITS = 32
 _CANDIDATES = 5

@@ -11,8 +11,8 @@ from cuebot_py.store import tables as t
 from cuebot_py.store.host_queries import list_hosts
 from cuebot_py.store.queries import fetch, find_job, needs_row, settings_rows
 from cuebot_py.store.restore import from_row
-from cuefarm.link import DEFAULT_POOL
-from cuefarm.records import (
+from cuefarm.model.agent_messages import DEFAULT_POOL
+from cuefarm.model.records import (
     DependencyInfo,
     FarmSettings,
     HistoryEntry,
@@ -22,7 +22,7 @@ from cuefarm.records import (
     ShowInfo,
     UsageInfo,
 )
-from cuefarm.settings import (
+from cuefarm.model.settings import (
     FARM,
     Subscription,
     parse_farm,
@@ -32,7 +32,7 @@ from cuefarm.settings import (
     parse_show,
     without_secret,
 )
-from cuefarm.units import MILLI, whole_units
+from cuefarm.values.units import MILLI, whole_units
 
 USAGE_GROUPS = {"show": "show", "user": "owner", "day": "day"}
 """With the view's column for each."""

@@ -11,9 +11,9 @@ from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Booking, Card, Claim, Host, HostState, Stock
 from cuebot_py.core.jobs import Attempt, FrameState, Job, Lessons, Rule, Tries
 from cuebot_py.store.rows import CARD_COLUMNS, HOST_COLUMNS, Row, Rows
-from cuefarm.link import Reclaim
-from cuefarm.ranges import FrameRange
-from cuefarm.spec import DependencySpec, JobSpec, LayerSpec
+from cuefarm.model.agent_messages import Reclaim
+from cuefarm.model.spec import DependencySpec, JobSpec, LayerSpec
+from cuefarm.values.ranges import FrameRange
 
 _T = TypeVar("_T")
 

@@ -9,7 +9,7 @@ from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Card, Host, Stock
 from cuebot_py.core.jobs import Attempt, Job, Layer, Rule
 from cuebot_py.core.lessons import expected_end
-from cuefarm.link import Usage
+from cuefarm.model.agent_messages import Usage
 
 Row = dict[str, Any]
 Rows = dict[str, list[Row]]

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from cuefarm.authoring.job import Job, Layer
 from cuefarm.blender.scene import HEADLESS, RUN_SCRIPT, Scene, script_variable
 from cuefarm.errors import InvalidInput
-from cuefarm.job import Job, Layer
-from cuefarm.needs import NEEDS_KEYS, parse_needs
-from cuefarm.ranges import FrameRange, range_text
-from cuefarm.templates import as_literal
+from cuefarm.model.needs import NEEDS_KEYS, parse_needs
+from cuefarm.values.ranges import FrameRange, range_text
+from cuefarm.values.templates import as_literal
 
 _LAST_FRAME = 1_048_574
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from cuefarm.errors import Error, InvalidInput
-from cuefarm.templates import as_literal
+from cuefarm.values.templates import as_literal
 
 _SCRIPT = "CUE_BLENDER_SCRIPT"
 HEADLESS = "--python-exit-code", "1", "-b"

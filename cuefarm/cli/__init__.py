@@ -9,9 +9,9 @@ from typing import NoReturn, cast
 
 import click
 
-from cuefarm.display import inert
 from cuefarm.errors import Error, InvalidInput, suggestion
-from cuefarm.locales import restart_in_utf8
+from cuefarm.system.locales import restart_in_utf8
+from cuefarm.values.display import inert
 
 _ENTRY_POINTS = "cuefarm.commands"
 _MODULES = {

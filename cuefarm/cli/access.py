@@ -8,9 +8,9 @@ from contextlib import suppress
 import click
 
 from cuefarm.cli.output import json_option, print_records, say
-from cuefarm.client import connect
-from cuefarm.records import TokenInfo
-from cuefarm.tokens import ROLES, check_grant
+from cuefarm.client.farm import connect
+from cuefarm.model.records import TokenInfo
+from cuefarm.model.tokens import ROLES, check_grant
 
 
 @click.group()

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 
 import click
 
-from cuefarm.client import Farm, connect
+from cuefarm.client.farm import Farm, connect
 from cuefarm.errors import Error
 
 _VARIABLE = "_CUEFARM_COMPLETE"

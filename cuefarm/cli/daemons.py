@@ -11,11 +11,11 @@ from pathlib import Path
 
 import click
 
-from cuefarm.config import default_data_folder
-from cuefarm.display import inert
+from cuefarm.client.config import default_data_folder
 from cuefarm.errors import Error
-from cuefarm.folders import require_linux
-from cuefarm.route import DEFAULT_ADDRESS
+from cuefarm.model.route import DEFAULT_ADDRESS
+from cuefarm.system.folders import require_linux
+from cuefarm.values.display import inert
 
 data_option = click.option(
     "--data",

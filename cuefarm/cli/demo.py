@@ -13,15 +13,15 @@ from pathlib import Path
 
 import click
 
+from cuefarm.authoring.job import Job
 from cuefarm.cli.daemons import needs_extra, require_screen
 from cuefarm.cli.demo_studio import HOSTS, DemoStudio
 from cuefarm.cli.local import LocalFarm, local_farm
 from cuefarm.cli.output import say
-from cuefarm.client import Farm
+from cuefarm.client.farm import Farm
 from cuefarm.errors import Error, InvalidInput, NeverFitsWarning
-from cuefarm.job import Job
-from cuefarm.link import DEFAULT_POOL
-from cuefarm.units import counted
+from cuefarm.model.agent_messages import DEFAULT_POOL
+from cuefarm.values.units import counted
 
 _HOST = "this-machine"
 _TOP_UP_SECONDS = 5

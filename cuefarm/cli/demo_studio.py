@@ -5,8 +5,8 @@ import random
 from collections.abc import Iterator
 from typing import Any
 
-from cuefarm.client import Farm
-from cuefarm.job import Job, Layer
+from cuefarm.authoring.job import Job, Layer
+from cuefarm.client.farm import Farm
 
 POOL = "simulated"
 HOSTS = (

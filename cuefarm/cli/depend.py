@@ -2,13 +2,13 @@
 
 import click
 
+from cuefarm.authoring.dependency import Dependency
 from cuefarm.cli.options import frames_option, job_argument, layer_option
 from cuefarm.cli.output import json_option, print_records, say
-from cuefarm.client import connect
-from cuefarm.dependency import Dependency
-from cuefarm.ranges import range_text
-from cuefarm.records import DependencyInfo
-from cuefarm.spec import WHENS, DependencySpec
+from cuefarm.client.farm import connect
+from cuefarm.model.records import DependencyInfo
+from cuefarm.model.spec import WHENS, DependencySpec
+from cuefarm.values.ranges import range_text
 
 _number_argument = click.argument("number", type=int, required=False)
 

@@ -7,10 +7,10 @@ import click
 
 from cuefarm.cli.options import job_argument, layer_option
 from cuefarm.cli.output import json_option, print_records, say
-from cuefarm.client import connect
-from cuefarm.display import inert_log
-from cuefarm.records import SHORT_ID, Failure, frame_counts
-from cuefarm.submitted import SubmittedJob
+from cuefarm.client.farm import connect
+from cuefarm.client.submitted import SubmittedJob
+from cuefarm.model.records import SHORT_ID, Failure, frame_counts
+from cuefarm.values.display import inert_log
 
 _CAUSES_SHOWN = 3
 

@@ -6,9 +6,9 @@ import click
 
 from cuefarm.cli.options import frames_option, job_argument, layer_option
 from cuefarm.cli.output import if_known, json_option, print_records, say
-from cuefarm.client import connect
-from cuefarm.records import SHORT_ID, FrameInfo, GpuInfo, HostInfo, JobInfo, frames_done
-from cuefarm.units import format_duration, format_size
+from cuefarm.client.farm import connect
+from cuefarm.model.records import SHORT_ID, FrameInfo, GpuInfo, HostInfo, JobInfo, frames_done
+from cuefarm.values.units import format_duration, format_size
 
 _FLAGS = {"unbooked_gpu": "used a GPU that it did not book", "unused_gpu": "never used its GPU"}
 _SHARING = {"booked": "booked only"}

@@ -13,9 +13,9 @@ import click
 
 from cuefarm.cli.daemons import data_option, listen_option
 from cuefarm.cli.output import say
-from cuefarm.client import Farm, connect
-from cuefarm.config import CONFIG_NAME, default_data_folder, read_config_file
-from cuefarm.folders import require_linux
+from cuefarm.client.config import CONFIG_NAME, default_data_folder, read_config_file
+from cuefarm.client.farm import Farm, connect
+from cuefarm.system.folders import require_linux
 
 _POLL_SECONDS = 0.05
 # Not done between fork and exec, which aborts a process that has gRPC's threads.

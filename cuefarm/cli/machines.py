@@ -10,8 +10,8 @@ import click
 from cuefarm.cli.completion import host_names
 from cuefarm.cli.options import given
 from cuefarm.cli.output import say
-from cuefarm.client import connect
-from cuefarm.handles import Gpu
+from cuefarm.client.farm import connect
+from cuefarm.client.handles import Gpu
 
 _POLL_SECONDS = 0.5
 

@@ -7,11 +7,11 @@ import click
 
 from cuefarm.cli.options import given, needs_options
 from cuefarm.cli.output import if_known, json_option, print_records, say
-from cuefarm.client import Farm, connect
-from cuefarm.link import DEFAULT_POOL
-from cuefarm.records import FarmSettings, LimitInfo, PoolInfo, ServiceInfo, ShowInfo
-from cuefarm.settings import POLICIES
-from cuefarm.units import format_duration, format_size
+from cuefarm.client.farm import Farm, connect
+from cuefarm.model.agent_messages import DEFAULT_POOL
+from cuefarm.model.records import FarmSettings, LimitInfo, PoolInfo, ServiceInfo, ShowInfo
+from cuefarm.model.settings import POLICIES
+from cuefarm.values.units import format_duration, format_size
 
 
 @click.group()

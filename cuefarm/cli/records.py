@@ -8,12 +8,12 @@ from dataclasses import astuple, fields
 import click
 
 from cuefarm.cli.output import if_known, json_option, jsonable, print_records
-from cuefarm.client import Farm, connect
-from cuefarm.display import csv_cell
+from cuefarm.client.farm import Farm, connect
+from cuefarm.client.handles import Host
+from cuefarm.client.submitted import SubmittedJob
 from cuefarm.errors import InvalidInput
-from cuefarm.handles import Host
-from cuefarm.records import SHORT_ID, HistoryEntry, UsageInfo
-from cuefarm.submitted import SubmittedJob
+from cuefarm.model.records import SHORT_ID, HistoryEntry, UsageInfo
+from cuefarm.values.display import csv_cell
 
 _GROUPS = ("show", "user", "day")
 

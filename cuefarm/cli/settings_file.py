@@ -9,10 +9,10 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from cuefarm.checks import parse_flag
 from cuefarm.documents import read_document
 from cuefarm.documents.nodes import Node, Place, blaming, fields_of, texts_of
-from cuefarm.files import is_open_to_all
+from cuefarm.system.files import is_open_to_all
+from cuefarm.values.checks import parse_flag
 
 _SECTIONS = ("server", "agent")
 _PLACES = "cuefarm.settings"

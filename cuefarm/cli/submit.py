@@ -8,6 +8,9 @@ from typing import Any
 
 import click
 
+from cuefarm.authoring.file_lines import blaming_job_file
+from cuefarm.authoring.file_schema import job_schema
+from cuefarm.authoring.job_file import read_job_file
 from cuefarm.cli.completion import file_names
 from cuefarm.cli.options import job_argument, range_option
 from cuefarm.cli.submitting import (
@@ -18,13 +21,10 @@ from cuefarm.cli.submitting import (
     submit_job,
     submit_specs,
 )
-from cuefarm.client import connect
+from cuefarm.client.farm import connect
 from cuefarm.errors import InvalidInput
-from cuefarm.files import read_text
-from cuefarm.job_file import read_job_file
-from cuefarm.job_lines import blaming_job_file
-from cuefarm.job_schema import job_schema
 from cuefarm.opencue.job_spec import read_spec
+from cuefarm.system.files import read_text
 
 
 @click.command()

@@ -6,18 +6,18 @@ from typing import Any
 
 import click
 
-from cuefarm import job_fields
+from cuefarm.authoring.dependency import Dependency
+from cuefarm.authoring.job import Job, job_spec
 from cuefarm.cli.completion import file_names, job_names
 from cuefarm.cli.follow import wait_for_success
 from cuefarm.cli.options import editable_options, given, with_options
 from cuefarm.cli.output import say
-from cuefarm.client import Farm, check_spec, connect, submit_spec
-from cuefarm.dependency import Dependency
+from cuefarm.client.farm import Farm, check_spec, connect, submit_spec
+from cuefarm.client.submitted import SubmittedJob
 from cuefarm.errors import InvalidInput
-from cuefarm.job import Job, job_spec
+from cuefarm.model import fields as job_fields
+from cuefarm.model.spec import DependencySpec, JobSpec
 from cuefarm.opencue.job_spec import alone, linked
-from cuefarm.spec import DependencySpec, JobSpec
-from cuefarm.submitted import SubmittedJob
 
 _NO_PROGRAM = re.compile(r"[\d,]*([-\u2013\u2014]|$)")
 """The rest of a range, or an option with a pasted dash."""

@@ -6,8 +6,8 @@ import click
 
 from cuefarm.cli.options import editable_options, frames_option, given, job_argument, layer_option
 from cuefarm.cli.output import say
-from cuefarm.client import connect
-from cuefarm.units import counted
+from cuefarm.client.farm import connect
+from cuefarm.values.units import counted
 
 _NONE_DEAD = " None was dead: name others with --frames."
 

@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 
 from cuefarm.documents.nodes import Node, Place
-from cuefarm.files import read_text
+from cuefarm.system.files import read_text
 
 _MOST_BYTES = 4 << 20
 _LAYOUT = re.compile(r"""^[ \xa0-]*+(?:[\w"-]++[ \xa0]*+[:=][ \xa0]*+)?""", re.M)

@@ -11,7 +11,7 @@ import yaml
 
 from cuefarm.documents.nodes import MAX_VALUES, TOO_MANY, Entries, Node, Place
 from cuefarm.errors import InvalidInput
-from cuefarm.templates import OPENCUE_TOKEN, is_token
+from cuefarm.values.templates import OPENCUE_TOKEN, is_token
 
 _MAX_DEPTH = 20
 _MAX_CHARACTERS = 32 << 20

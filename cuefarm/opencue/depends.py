@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cuefarm.errors import InvalidInput
+from cuefarm.model.spec import DependencySpec, LayerSpec
 from cuefarm.opencue.names import split_frame_name
-from cuefarm.ranges import FrameRange
-from cuefarm.spec import DependencySpec, LayerSpec
+from cuefarm.values.ranges import FrameRange
 
 _LEVELS = ("JOB", "LAYER", "FRAME")
 _SIDES = {f"{one}_ON_{other}": (one, other) for one in _LEVELS for other in _LEVELS} | {

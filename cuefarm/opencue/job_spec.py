@@ -7,15 +7,15 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from xml.etree.ElementTree import Element
 
-from cuefarm.checks import parse_whole
 from cuefarm.errors import InvalidInput, suggestion
+from cuefarm.model.spec import DependencySpec, JobSpec, LayerSpec, check_job
 from cuefarm.opencue import depends
 from cuefarm.opencue.document import Fields, is_true, parse
 from cuefarm.opencue.layers import is_post, read_env, read_layer
 from cuefarm.opencue.names import frame_name, job_name, log_file, plain_name
-from cuefarm.ranges import MAX_FRAME_NUMBER
-from cuefarm.spec import DependencySpec, JobSpec, LayerSpec, check_job
-from cuefarm.units import MILLI
+from cuefarm.values.checks import parse_whole
+from cuefarm.values.ranges import MAX_FRAME_NUMBER
+from cuefarm.values.units import MILLI
 
 _SPEC = "facility dept show shot user email uid job depends"
 _JOB = "paused priority maxretries maxcores maxgpus autoeat localbook os env layers"

@@ -5,12 +5,12 @@ import re
 from collections.abc import Collection
 from xml.etree.ElementTree import Element
 
-from cuefarm.checks import parse_whole
 from cuefarm.errors import InvalidInput
+from cuefarm.model.spec import LayerSpec, naming_layer
 from cuefarm.opencue.document import Fields, text_of
 from cuefarm.opencue.names import plain_name
-from cuefarm.spec import LayerSpec, naming_layer
-from cuefarm.templates import as_literal
+from cuefarm.values.checks import parse_whole
+from cuefarm.values.templates import as_literal
 
 _FIELDS = """
     cmd range chunk cores threadable memory gpus gpu_memory gpu timeout timeout_llu tags limits env

@@ -5,7 +5,7 @@ import re
 import grpc
 
 from cuefarm import errors
-from cuefarm.route import Route
+from cuefarm.model.route import Route
 
 MAX_MESSAGE_BYTES = 64 * 1024 * 1024
 MAX_REQUEST_BYTES = 4 * 1024 * 1024

@@ -4,7 +4,7 @@ import html
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 
-from cuefarm.units import counted, format_duration, format_size
+from cuefarm.values.units import counted, format_duration, format_size
 
 __all__ = ["counted"]
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
-from cuefarm.link import CardOffer, CardReading
+from cuefarm.model.agent_messages import CardOffer, CardReading
 from rqd_py.gpus.probe_client import CALL_SECONDS, ProbeClient
 
 SERIOUS_XIDS = (48, 62, 64, 74, 79, 95, 119, 120, 140, 143)

@@ -4,7 +4,7 @@ import os
 import pwd
 from pathlib import Path
 
-from cuefarm.link import Mps
+from cuefarm.model.agent_messages import Mps
 
 _PROGRAM = "nvidia-cuda-mps-control"
 _NAME_LENGTH = 15  # of a process's name in /proc

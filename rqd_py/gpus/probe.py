@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 import pynvml as nvml
 
-from cuefarm.needs import FAR, GPU_LINKS
+from cuefarm.model.needs import FAR, GPU_LINKS
 
 _T = TypeVar("_T")
 

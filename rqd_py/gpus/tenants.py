@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from cuefarm.units import format_size
+from cuefarm.values.units import format_size
 from rqd_py.keeper.messages import Eviction, Meter
 
 _SHORT = 0.05

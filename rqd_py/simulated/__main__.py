@@ -10,10 +10,10 @@ from dataclasses import replace
 
 import click
 
-from cuefarm.config import Config, load_config
-from cuefarm.declared_cards import parse_cards
-from cuefarm.link import Inventory
-from cuefarm.units import parse_cores, parse_size
+from cuefarm.client.config import Config, load_config
+from cuefarm.model.agent_messages import Inventory
+from cuefarm.model.declared_cards import parse_cards
+from cuefarm.values.units import parse_cores, parse_size
 from rqd_py.simulated.host import SimulatedHost
 
 LABEL = "simulated"

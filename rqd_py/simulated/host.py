@@ -7,8 +7,8 @@ import time
 from collections import deque
 from dataclasses import replace
 
-from cuefarm.config import Config
-from cuefarm.link import (
+from cuefarm.client.config import Config
+from cuefarm.model.agent_messages import (
     CardOffer,
     CardReading,
     Inventory,

@@ -12,7 +12,7 @@ SIM_GPU         `idle` never uses its card, `stray` also uses one that it did no
 import random
 from dataclasses import dataclass, field
 
-from cuefarm.link import Launch, Outcome, Result, Usage
+from cuefarm.model.agent_messages import Launch, Outcome, Result, Usage
 
 _TILES = 40
 _OUTLIER_CHANCE = 0.02

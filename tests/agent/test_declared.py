@@ -1,7 +1,7 @@
 import pytest
 
 from cuefarm import InvalidInput
-from cuefarm.declared_cards import parse_cards
+from cuefarm.model.declared_cards import parse_cards
 
 
 def test_cards_are_numbered_as_written():

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from cuefarm.link import LogRead
+from cuefarm.model.agent_messages import LogRead
 from rqd_py.keeper.log import Log
 from rqd_py.keeper.messages import Task
 from rqd_py.logs import delete_logs, read_log

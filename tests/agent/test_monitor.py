@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from cuefarm.link import CardOffer, CardReading
-from cuefarm.needs import FAR
+from cuefarm.model.agent_messages import CardOffer, CardReading
+from cuefarm.model.needs import FAR
 from rqd_py.gpus.monitor import Monitor
 from tests.support import nvml
 

@@ -1,4 +1,4 @@
-from cuefarm.link import CardOffer, CardReading
+from cuefarm.model.agent_messages import CardOffer, CardReading
 from rqd_py.card_watch import CardWatch
 from rqd_py.gpus.monitor import Device, Monitor
 from rqd_py.gpus.tenants import Occupancy, eviction, flags_of, unbooked_mib

@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 import cuefarm
 from cuebot_py.cli import server
 from cuebot_py.planning.sheets import read_sheet
-from cuefarm import job_fields
-from cuefarm.config import read_config_file
-from cuefarm.job import job_spec
-from cuefarm.spec import check_job
+from cuefarm.authoring.job import job_spec
+from cuefarm.client.config import read_config_file
+from cuefarm.model import fields as job_fields
+from cuefarm.model.spec import check_job
 from tests.client.test_job_file import FILES
 from tests.client.test_settings import FILE as SETTINGS
 

@@ -1,4 +1,4 @@
-from cuefarm.link import Readings, Usage
+from cuefarm.model.agent_messages import Readings, Usage
 from cuefarm.wire import agent_pb2 as pb
 from cuefarm.wire.codec import decode, encode
 

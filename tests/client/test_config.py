@@ -1,8 +1,8 @@
 import pytest
 
 import cuefarm
-from cuefarm.config import Config, load_config
-from cuefarm.route import Route
+from cuefarm.client.config import Config, load_config
+from cuefarm.model.route import Route
 
 TEXT = 'address = "farm:9000"\r\ntoken = "secret"\r\n'
 

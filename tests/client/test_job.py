@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 import cuefarm
-from cuefarm.job import job_spec
-from cuefarm.spec import JobSpec, check_job
+from cuefarm.authoring.job import job_spec
+from cuefarm.model.spec import JobSpec, check_job
 from cuefarm.wire import farm_pb2
 from cuefarm.wire.codec import decode, encode
 

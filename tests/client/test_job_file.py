@@ -9,9 +9,9 @@ import pytest
 import yaml
 
 import cuefarm
-from cuefarm import job_fields
-from cuefarm.job import job_spec
-from cuefarm.job_schema import job_schema
+from cuefarm.authoring.file_schema import job_schema
+from cuefarm.authoring.job import job_spec
+from cuefarm.model import fields as job_fields
 
 CLEAN = {
     "name": "no",

@@ -6,9 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cuefarm import InvalidInput
-from cuefarm.ranges import FrameRange, range_text
-from cuefarm.templates import expand
-from cuefarm.units import format_duration, format_size, parse_cores, parse_duration, parse_size
+from cuefarm.values.ranges import FrameRange, range_text
+from cuefarm.values.templates import expand
+from cuefarm.values.units import (
+    format_duration,
+    format_size,
+    parse_cores,
+    parse_duration,
+    parse_size,
+)
 
 number = st.integers(-30, 30)
 part = st.one_of(

@@ -106,7 +106,7 @@ def test_a_connection_that_is_cut_during_commit_loses_and_repeats_nothing(tmp_pa
 def test_a_submission_that_is_repeated_after_a_time_out_makes_one_job(studio, monkeypatch):
     (job := cuefarm.Job("once-only")).add_layer("main", ["true"])
     with Relay(studio.server.port) as relay, cuefarm.connect(relay.address, studio.token) as farm:
-        monkeypatch.setattr("cuefarm.connection._CALL_SECONDS", 1)
+        monkeypatch.setattr("cuefarm.client.connection._CALL_SECONDS", 1)
         relay.trap(b"once-only", fate="unheard")
         with ThreadPoolExecutor() as pool:
             submitting = pool.submit(farm.submit, job)

@@ -11,9 +11,9 @@ import pytest
 from google.protobuf import message_factory
 
 import cuefarm
-from cuefarm.job import job_spec
-from cuefarm.link import Hello, Outcome, Readings, Report, Result, Usage
-from cuefarm.spec import DependencySpec
+from cuefarm.authoring.job import job_spec
+from cuefarm.model.agent_messages import Hello, Outcome, Readings, Report, Result, Usage
+from cuefarm.model.spec import DependencySpec
 from cuefarm.wire import agent_pb2, agent_pb2_grpc, farm_pb2
 from cuefarm.wire.codec import encode
 from cuefarm.wire.transport import call_metadata

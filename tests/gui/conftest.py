@@ -7,7 +7,7 @@ import pytest
 from PySide6.QtCore import QSettings
 
 import cuefarm
-from cuefarm.connection import Connection
+from cuefarm.client.connection import Connection
 from cuegui_py.app import start_application
 from tests.gui.wrangler import Wrangler
 

@@ -8,7 +8,7 @@ import pytest
 from PySide6.QtGui import QImage
 
 import cuefarm
-from cuefarm.link import LOG_PART_BYTES
+from cuefarm.model.agent_messages import LOG_PART_BYTES
 from cuegui_py import theme
 from cuegui_py.frame.pictures import load_picture
 from cuegui_py.job.plots import outliers

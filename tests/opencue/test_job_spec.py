@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 import cuefarm
 from cuebot_py.core import events
-from cuefarm.link import Outcome
+from cuefarm.model.agent_messages import Outcome
+from cuefarm.model.spec import check_job
 from cuefarm.opencue.job_spec import linked, read_spec
 from cuefarm.opencue.names import part_id, split_part_id
-from cuefarm.spec import check_job
-from cuefarm.templates import as_literal, expand
+from cuefarm.values.templates import as_literal, expand
 from tests.support.rig import Rig, new_job_id
 
 NAME = "film-s01-ann_job"

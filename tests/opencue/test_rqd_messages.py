@@ -5,7 +5,7 @@ from opencue_proto import report_pb2
 
 import cuefarm
 from cuebot_py.opencue.rqd import messages
-from cuefarm.link import Outcome
+from cuefarm.model.agent_messages import Outcome
 
 
 def inventory(frames=(), locked_cores=0, **host):

@@ -8,7 +8,7 @@ from PIL import Image
 
 from cuebot_py.planning.workload import at_demand, read_hosts, read_tasks
 from cuefarm import InvalidInput
-from cuefarm.settings import POLICIES
+from cuefarm.model.settings import POLICIES
 from tests.support.studio import run_cli
 
 HOSTS = "sn,cpu_milli,memory_mib,gpu,model\na,8000,1024,2,V100\nb,8000,1024,1,T4\n"

@@ -5,7 +5,7 @@ import pytest
 import cuefarm
 from cuebot_py.core import events
 from cuebot_py.scheduling.scheduler import Scheduler
-from cuefarm.link import Outcome, Result
+from cuefarm.model.agent_messages import Outcome, Result
 from tests.support.rig import Rig, inventory, submission
 
 

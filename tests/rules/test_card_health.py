@@ -4,7 +4,7 @@ import pytest
 
 import cuefarm
 from cuebot_py.core.events import ClearGpu, HostReported, LockGpu
-from cuefarm.link import Outcome, Result
+from cuefarm.model.agent_messages import Outcome, Result
 from tests.support.rig import inventory
 
 CARDS = {"cards": [24, 24]}

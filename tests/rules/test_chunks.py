@@ -2,9 +2,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cuebot_py.core.chunks import Chunks
-from cuefarm.ranges import FrameRange
-from cuefarm.spec import LayerSpec
-from cuefarm.templates import expand
+from cuefarm.model.spec import LayerSpec
+from cuefarm.values.ranges import FrameRange
+from cuefarm.values.templates import expand
 
 
 def rendered_commands(rig, command, **layer):

@@ -4,8 +4,8 @@ import cuefarm
 from cuebot_py.core import events
 from cuebot_py.core.events import EatFrames, KillFrames, MarkFramesDone, RetryFrames
 from cuebot_py.core.jobs import FrameState
-from cuefarm.link import Outcome
-from cuefarm.spec import DependencySpec
+from cuefarm.model.agent_messages import Outcome
+from cuefarm.model.spec import DependencySpec
 
 FAILED = Outcome.FAILED
 

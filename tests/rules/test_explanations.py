@@ -2,7 +2,7 @@ import pytest
 
 import cuefarm
 from cuebot_py.core.events import CheckJob
-from cuefarm.spec import DependencySpec
+from cuefarm.model.spec import DependencySpec
 from tests.support.rig import submission
 
 

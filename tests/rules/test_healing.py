@@ -6,7 +6,7 @@ import cuefarm
 from cuebot_py.core import events
 from cuebot_py.core.causes import cause_of
 from cuebot_py.core.farm import FREE_LOSSES
-from cuefarm.link import Hello, Outcome, Reclaim, Result, Shortage, Usage
+from cuefarm.model.agent_messages import Hello, Outcome, Reclaim, Result, Shortage, Usage
 from tests.support.rig import inventory
 
 GIB = 1024

@@ -4,7 +4,7 @@ import cuefarm
 from cuebot_py.core.events import HostReported, KillFrames
 from cuebot_py.core.farm import FREE_LOSSES
 from cuebot_py.core.presence import REFUSAL_SECONDS
-from cuefarm.link import Outcome, Result
+from cuefarm.model.agent_messages import Outcome, Result
 from tests.support.rig import inventory
 
 GRACE_SECONDS = cuefarm.FarmSettings().lost_after_seconds

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import cuefarm
 from cuebot_py.core.events import KillFrames
 from cuebot_py.scheduling.explanation import NO_REASON
-from cuefarm.link import Outcome
+from cuefarm.model.agent_messages import Outcome
 from tests.support.rig import Rig
 
 HOSTS = {"a": (4, [8, 24], ["x"]), "b": (2, [24], []), "c": (3, [], ["x"])}

@@ -3,7 +3,7 @@
 import pytest
 
 from cuebot_py.core import events
-from cuefarm.link import Outcome
+from cuefarm.model.agent_messages import Outcome
 from tests.support.rig import Rig
 
 ENDLESS = "1-100000"

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from cuefarm.link import Mps, Outcome, Shortage
+from cuefarm.model.agent_messages import Mps, Outcome, Shortage
 from tests.support.rig import inventory
 
 GIB = 1024

@@ -6,7 +6,7 @@ import pytest
 import cuefarm
 from cuebot_py.core import events
 from cuebot_py.core.commands import RECEIPT_SECONDS
-from cuefarm.link import Outcome, Result
+from cuefarm.model.agent_messages import Outcome, Result
 from tests.support.rig import submission
 
 GRACE = cuefarm.FarmSettings().lost_after_seconds

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from cuebot_py.core.events import LockGpu
 from cuebot_py.core.hosts import Card
 from cuebot_py.scheduling.topology import best_connected
-from cuefarm.needs import FAR
+from cuefarm.model.needs import FAR
 from tests.support.rig import inventory
 
 

@@ -2,7 +2,7 @@ import pytest
 
 import cuefarm
 from cuebot_py.core.events import EatFrames, KillFrames, RetryFrames
-from cuefarm.link import Outcome
+from cuefarm.model.agent_messages import Outcome
 from tests.support.rig import submission
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 
 from cuebot_py.core import events
 from cuebot_py.scheduling.explanation import NO_REASON, explain
-from cuefarm.link import Outcome
+from cuefarm.model.agent_messages import Outcome
 from tests.simulation.starts import check_preemptions, check_starts
 from tests.support.memory_store import check_loads_back
 

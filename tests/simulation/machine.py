@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass, field, replace
 
-from cuefarm.link import Launch, Outcome, Report, Result, Shortage
+from cuefarm.model.agent_messages import Launch, Outcome, Report, Result, Shortage
 from rqd_py.ledger import Ledger
 
 

@@ -3,7 +3,7 @@ import pytest
 from cuebot_py.core import cards, commands, events, gates, host_commands, presence
 from cuebot_py.core.farm import Farm
 from cuebot_py.scheduling import fit, preemption, scheduler
-from cuefarm.link import Outcome, Result
+from cuefarm.model.agent_messages import Outcome, Result
 from rqd_py.ledger import Ledger
 from tests.simulation.world import World
 from tests.support.memory_store import MemoryWriter

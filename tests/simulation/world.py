@@ -13,10 +13,10 @@ from cuebot_py.core import events
 from cuebot_py.core.presence import REFUSAL_SECONDS
 from cuebot_py.engine import Engine
 from cuebot_py.store.lease import NotLeading
-from cuefarm.link import CardReading, Outcome, Readings, Report
-from cuefarm.ranges import FrameRange
-from cuefarm.settings import POLICIES
-from cuefarm.spec import DependencySpec
+from cuefarm.model.agent_messages import CardReading, Outcome, Readings, Report
+from cuefarm.model.settings import POLICIES
+from cuefarm.model.spec import DependencySpec
+from cuefarm.values.ranges import FrameRange
 from tests.simulation.checks import Witness
 from tests.simulation.machine import Machine
 from tests.support.memory_store import MemoryStore, MemoryWriter, run_step

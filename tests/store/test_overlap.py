@@ -7,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 import cuefarm
-from cuebot_py.dispatcher import Dispatcher
+from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.store.lease import NotLeading
 from cuebot_py.store.tables import jobs
 from cuebot_py.store.writer import Writer
@@ -46,7 +46,7 @@ async def overlap(writer):
     try:
         await until(lambda: dispatcher.is_serving)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("cuebot_py.dispatcher._MAX_BATCH", BATCH)
+            patch.setattr("cuebot_py.dispatch.dispatcher._MAX_BATCH", BATCH)
             asked = [*map(asyncio.create_task, asks)]
             await until(lambda: len(dispatcher.farm.jobs) == len(asks))
         await until(writer.entered.is_set)

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from cuebot_py.store.reports import list_limits, list_usage
 from cuebot_py.store.writer import Writer
 from cuefarm import UsageInfo
-from cuefarm.link import Usage
+from cuefarm.model.agent_messages import Usage
 from tests.support.rig import Rig
 
 

@@ -8,8 +8,8 @@ from cuebot_py.core import events
 from cuebot_py.store import pruning, queries, reports
 from cuebot_py.store.tables import metadata
 from cuebot_py.store.writer import Writer
-from cuefarm.link import Usage
-from cuefarm.spec import DependencySpec
+from cuefarm.model.agent_messages import Usage
+from cuefarm.model.spec import DependencySpec
 from tests.support.rig import Rig
 
 

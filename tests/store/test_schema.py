@@ -9,8 +9,8 @@ from cuebot_py.store.reports import list_usage
 from cuebot_py.store.schema import migrate, revisions
 from cuebot_py.store.tables import metadata
 from cuebot_py.store.writer import Writer
-from cuefarm.link import Outcome, Usage
-from cuefarm.spec import DependencySpec
+from cuefarm.model.agent_messages import Outcome, Usage
+from cuefarm.model.spec import DependencySpec
 from tests.support.memory_store import describe
 from tests.support.rig import Rig
 

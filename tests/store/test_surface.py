@@ -11,14 +11,17 @@ from pathlib import Path
 import sqlalchemy as sa
 
 import cuefarm
-from cuebot_py.gauges import gauges_of
+from cuebot_py.dispatch.counters import Tally
+from cuebot_py.monitoring.gauges import gauges_of
 from cuebot_py.opencue.port import served_calls
 from cuebot_py.planning.simulate import Summary
-from cuebot_py.tally import Tally
-from cuefarm import config, job_fields, settings, templates
 from cuefarm.cli import cli, daemons
 from cuefarm.cli.output import jsonable
-from cuefarm.edits import EDIT_KEYS
+from cuefarm.client import config
+from cuefarm.model import fields as job_fields
+from cuefarm.model import settings
+from cuefarm.model.edits import EDIT_KEYS
+from cuefarm.values import templates
 from cuefarm.wire import agent_pb2, farm_pb2
 from rqd_py.doctor import Finding
 from rqd_py.keeper.spawn import MARKER, SPOOL_MARKER

@@ -11,11 +11,11 @@ from cuebot_py.core import events
 from cuebot_py.core.farm import Farm
 from cuebot_py.engine import Engine
 from cuebot_py.store.restore import restore_jobs
-from cuefarm.job import job_spec
-from cuefarm.link import CardOffer, CardReading, Hello, Inventory, Outcome, Result
-from cuefarm.ranges import FrameRange
-from cuefarm.settings import setting_texts
-from cuefarm.spec import check_job
+from cuefarm.authoring.job import job_spec
+from cuefarm.model.agent_messages import CardOffer, CardReading, Hello, Inventory, Outcome, Result
+from cuefarm.model.settings import setting_texts
+from cuefarm.model.spec import check_job
+from cuefarm.values.ranges import FrameRange
 from tests.support.memory_store import MemoryStore, check_loads_back, run_step
 
 START = datetime(2030, 1, 1, tzinfo=UTC)

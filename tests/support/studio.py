@@ -11,7 +11,7 @@ from contextlib import suppress
 import psutil
 
 import cuefarm
-from cuefarm.config import read_config_file
+from cuefarm.client.config import read_config_file
 from tests.support.waiting import is_alive, until
 
 CUEFARM = [sys.executable, "-m", "cuefarm"]

@@ -17,13 +17,12 @@ from opencue_proto import rqd_pb2, rqd_pb2_grpc
 from cuebot_py.core.events import HostReported
 from cuebot_py.core.farm import NEVER_STARTED
 from cuebot_py.core.jobs import Attempt
-from cuebot_py.dispatcher import Dispatcher
-from cuebot_py.links import Link
+from cuebot_py.dispatch.agent_streams import Link
+from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.opencue.rqd import messages
 from cuebot_py.rpc.agent_service import storable
-from cuefarm.checks import check_name
 from cuefarm.errors import NOT_READY, Error, Refused, Unreachable
-from cuefarm.link import (
+from cuefarm.model.agent_messages import (
     SILENCE_SECONDS,
     CardOffer,
     Hello,
@@ -35,7 +34,8 @@ from cuefarm.link import (
     Usage,
     check_inventory,
 )
-from cuefarm.units import format_duration
+from cuefarm.values.checks import check_name
+from cuefarm.values.units import format_duration
 
 _POLL_SECONDS = 3.0
 _CALL_SECONDS = 10.0

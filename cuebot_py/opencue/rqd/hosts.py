@@ -2,7 +2,7 @@
 
 import asyncio
 
-from cuebot_py.dispatcher import Dispatcher
+from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.opencue.rqd.host import RqdHost
 
 

@@ -7,12 +7,21 @@ from contextlib import suppress
 from typing import Any
 
 from cuebot_py.core.jobs import Attempt
-from cuefarm.checks import check_tag
-from cuefarm.declared_cards import parse_cards
 from cuefarm.errors import InvalidInput, Refused
-from cuefarm.link import MAX_CARDS, CardOffer, Inventory, Launch, Outcome, Reclaim, Result, Usage
+from cuefarm.model.agent_messages import (
+    MAX_CARDS,
+    CardOffer,
+    Inventory,
+    Launch,
+    Outcome,
+    Reclaim,
+    Result,
+    Usage,
+)
+from cuefarm.model.declared_cards import parse_cards
 from cuefarm.opencue.names import frame_name, log_file, part_id
-from cuefarm.units import MAX_MIB
+from cuefarm.values.checks import check_tag
+from cuefarm.values.units import MAX_MIB
 
 _MILLI_PER_HUNDREDTH = 10
 _KIB_PER_MIB = 1024

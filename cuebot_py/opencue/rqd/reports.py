@@ -6,7 +6,7 @@ from cuebot_py.opencue.calls import PEER, Unsupported, serves
 from cuebot_py.opencue.hosts import find_host
 from cuebot_py.opencue.native import Native
 from cuebot_py.opencue.rqd.host import RqdHost
-from cuebot_py.rpc.access import CALLER
+from cuebot_py.service.access import CALLER
 from cuefarm.errors import Forbidden
 
 

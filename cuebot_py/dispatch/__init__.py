@@ -1,0 +1,1 @@
+"""Runs the loop around the engine: step, commit, and only then act."""

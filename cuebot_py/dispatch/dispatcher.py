@@ -1,0 +1,351 @@
+"""The loop around the engine: take the queued events, step, commit, and only then act.
+
+Under load the next step is worked out while the last is committed, and waits its turn to be saved.
+Every failure takes one path. Memory and pending effects are dropped, agents are disconnected,
+leadership is taken again and the farm is loaded. Agents and clients repeat what they had sent.
+"""
+
+import asyncio
+import itertools
+import logging
+import math
+import time
+from collections import deque
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from typing import NamedTuple, TypeVar
+
+import sqlalchemy as sa
+
+from cuebot_py.core.events import Event, HostEvent, HostJoined, HostLeft, TimePassed
+from cuebot_py.core.farm import Farm
+from cuebot_py.core.live import LiveCard, live_cards, sample_of
+from cuebot_py.dispatch.agent_streams import Link, Links
+from cuebot_py.dispatch.counters import Tally
+from cuebot_py.dispatch.keyring import Keyring
+from cuebot_py.dispatch.recent_samples import SAMPLE_SECONDS, Recent
+from cuebot_py.dispatch.retention import Retention
+from cuebot_py.dispatch.watchers import Watchers
+from cuebot_py.dispatch.webhook import Webhook
+from cuebot_py.engine import Answer, Engine, Step
+from cuebot_py.store.database import OUTAGES, first_line
+from cuebot_py.store.lease import RENEWAL_SECONDS, NotLeading
+from cuebot_py.store.rows import Row
+from cuebot_py.store.schema import SchemaTooNew
+from cuebot_py.store.writer import Writer
+from cuefarm.errors import NOT_READY, Error, Unreachable
+from cuefarm.model.agent_messages import CardReading, Hello, Orders, Readings
+
+_T = TypeVar("_T")
+
+_TICK_SECONDS = 1.0
+_RETRY_SECONDS = 0.25
+_MAX_BATCH = 2000
+_WORTH_OVERLAPPING = 200
+"""Fewer events wait for the commit under way, so that those that follow can join their step."""
+_EFFORT = 3000
+"""About 50 ms of placement a step, so that filling a large farm keeps no caller waiting."""
+_SUSPICION_SECONDS = 60.0
+_STALL_SECONDS = 10.0
+_OUTAGES = (NotLeading, *OUTAGES, Error)
+_STARTING, _STOPPING = "it is starting", "it is stopping"
+
+_log = logging.getLogger(__name__)
+
+
+class _Queued(NamedTuple):
+    event: Event
+    answer: asyncio.Future[Answer] | None = None
+
+
+class Dispatcher:
+    def __init__(self, writer: Writer, revive_database: Callable[[], None]) -> None:
+        self.links = Links()
+        self.watchers = Watchers()
+        self.recent = Recent()
+        self.keyring = Keyring()
+        self.tally = Tally()
+        self._writer = writer
+        self._retention = Retention(writer.lease)
+        self._term_begins = asyncio.Event()
+        self._engine: Engine | None = None
+        self._revive_database = revive_database
+        self._thread = ThreadPoolExecutor(1, "writer")
+        self._queue: deque[_Queued] = deque()
+        self._batch: list[_Queued] = []
+        self._batch_saving: list[_Queued] = []
+        self._saving: asyncio.Task[None] | None = None
+        self._wake = asyncio.Event()
+        self._webhook = Webhook()
+        self._trouble = _STARTING
+        self._saved_at = 0.0
+        self._stalls_at = math.inf
+        """When the writer's present call will have taken too long."""
+        self._suspicious_until = 0.0
+        self._barred_until: dict[str, float] = {}
+
+    @property
+    def farm(self) -> Farm | None:
+        """None unless it leads. Only for reading."""
+        return self._engine.farm if self._engine else None
+
+    @property
+    def is_serving(self) -> bool:
+        return self._engine is not None and time.monotonic() <= self._stalls_at
+
+    def require_leading(self) -> None:
+        if not self.is_serving:
+            raise Unreachable(f"{NOT_READY}: {self._trouble or 'its database does not answer'}.")
+
+    async def await_lead(self, after_epoch: int) -> int:
+        while not (self._engine and self._writer.lease.epoch > after_epoch):
+            await self._term_begins.wait()
+        return self._writer.lease.epoch
+
+    async def ask(self, event: Event) -> Answer:
+        """Returns, or raises the refusal, once the event's step is committed."""
+        self.require_leading()
+        future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
+        self._enqueue(_Queued(event, future))
+        if isinstance(answer := await self.unless_stalled(future), Error):
+            raise answer
+        return answer
+
+    async def unless_stalled(self, work: Awaitable[_T]) -> _T:
+        """A frozen database fails no call, so callers would blame the network."""
+        future = asyncio.ensure_future(work)
+        try:
+            while not (await asyncio.wait([future], timeout=_TICK_SECONDS))[0]:
+                self.require_leading()
+            return future.result()
+        finally:
+            future.cancel()
+
+    def tell(self, event: Event, *, urgent: bool = True) -> None:
+        """One that is not urgent waits for another event, which is a tick at the latest."""
+        if self._engine and urgent:
+            self._enqueue(_Queued(event))
+        elif self._engine:
+            self._queue.append(_Queued(event))
+
+    def take_readings(self, link: Link, readings: Readings) -> None:
+        earlier = link.readings.cards
+        self.links.note_readings(link, readings)
+        self.recent.add_readings(readings.cards, time.time())
+        intruded = [
+            uuid
+            for uuid, card in readings.cards.items()
+            if card.intruders != (earlier[uuid].intruders if uuid in earlier else ())
+        ]
+        self.watchers.measured(readings.cards, intruded)
+
+    def live_cards(self, uuids: Collection[str] | None) -> dict[str, LiveCard]:
+        return live_cards(self._engine.farm, self.links.readings, uuids) if self._engine else {}
+
+    def cards_of(self, host: str) -> list[str]:
+        found = self._engine.farm.hosts.get(host) if self._engine else None
+        return list(found.cards) if found else []
+
+    def link_to_logs(self, host: str, log_root: str) -> Link | None:
+        """The host's own. If it is away or cannot, another's that may have the same storage."""
+        others = self._engine.farm.links.values() if self._engine else ()
+        names = itertools.chain([host], (h.name for h in others if h.log_root == log_root))
+        links = filter(None, map(self.links.of_host, names))
+        return next((link for link in links if link.reads_logs), None)
+
+    def frame_states(self, job_id: str) -> list[bytes] | None:
+        job = self._engine.farm.jobs.get(job_id) if self._engine else None
+        return [bytes(layer.states) for layer in job.layers] if job else None
+
+    def prometheus_urls(self) -> set[str]:
+        pools = self._engine.farm.pools.values() if self._engine else ()
+        return {pool.prometheus for pool in pools if pool.prometheus}
+
+    @contextmanager
+    def join(self, hello: Hello, readings: dict[str, CardReading]) -> Iterator[Link]:
+        self.require_leading()
+        if time.monotonic() < self._barred_until.get(hello.name, 0):
+            raise Unreachable(f"{NOT_READY} for this host, whose last report failed. See its log.")
+        with self.links.open(hello.name) as link:
+            self.tell(HostJoined(link.id, hello, readings))
+            try:
+                yield link
+            finally:
+                self.tell(HostLeft(link.id))
+
+    async def run(self) -> None:
+        """Until it is cancelled, or finds that the database is no longer one that it knows."""
+        clock = asyncio.create_task(self._keep_time())
+        try:
+            while True:
+                try:
+                    await self._serve(await self._take_over())
+                except SchemaTooNew:
+                    raise
+                except _OUTAGES as error:
+                    self._stand_down(*_describe(error))
+                except Exception:
+                    _log.exception("A step failed. The farm is loaded again.")
+                    self._find_culprit()
+                    self._stand_down("it is recovering from an internal error")
+                await asyncio.sleep(_RETRY_SECONDS)
+        finally:
+            clock.cancel()
+            self._stand_down(_STOPPING)
+            with suppress(*_OUTAGES):
+                self._thread.submit(self._writer.lease.resign).result()
+            self._thread.shutdown()
+
+    async def _take_over(self) -> Engine:
+        def load() -> tuple[Engine, list[Row]]:
+            self._revive_database()
+            self._writer.lead()
+            with self._writer.lease.kept_alive():
+                saved, sequence, entry = self._writer.load()
+                return Engine(saved, sequence, entry, _EFFORT), saved["tokens"]
+
+        engine, tokens = await self._in_thread(load)
+        self.keyring.merge(tokens)
+        return engine
+
+    async def _serve(self, engine: Engine) -> None:
+        await self._save(engine.farm, await self._step(engine))
+        if self._trouble != _STARTING:
+            _log.info("The dispatcher leads, and is ready again.")
+        self._engine, self._trouble = engine, ""
+        self.tally.takeovers.inc()
+        self._term_begins.set()
+        self._term_begins.clear()
+        while True:
+            is_suspicious = time.monotonic() < self._suspicious_until
+            has_backlog = self._wake.is_set() and len(self._queue) >= _WORTH_OVERLAPPING
+            if is_suspicious or not (has_backlog or engine.scheduler.is_behind):
+                await self._finish_saving()
+            if not engine.scheduler.is_behind:
+                await self._wake.wait()
+            most = 1 if is_suspicious else _MAX_BATCH
+            self._batch = [self._queue.popleft() for _ in range(min(most, len(self._queue)))]
+            if not self._queue:
+                self._wake.clear()
+            try:
+                step = await self._step(engine)
+            finally:  # the last step is sound, whatever came of this one
+                await self._finish_saving()
+            self._batch_saving, self._batch = self._batch, []
+            self._saving = asyncio.create_task(self._save(engine.farm, step))
+            await asyncio.sleep(0)
+            if pruning := self._retention.work_due(engine.farm):
+                await self._finish_saving()
+                for host, folders in (await self._in_thread(pruning)).items():
+                    if link := self.links.of_host(host):
+                        link.send(Orders(expired_logs=folders))
+
+    async def _step(self, engine: Engine) -> Step:
+        events = [queued.event for queued in self._batch]
+        absent = engine.absent_jobs(events)
+        recalled = None
+        with self._writer.lease.kept_alive():
+            if any(absent):
+                await self._finish_saving()  # which may hold the job's last rows
+                recalled = await self._in_thread(lambda: self._writer.recall(*absent))
+            with self.tally.step.time():
+                return engine.step(events, datetime.now(UTC), recalled)
+
+    async def _finish_saving(self) -> None:
+        if self._saving:
+            await self._saving
+            self._saving = None
+
+    async def _save(self, farm: Farm, step: Step) -> None:
+        # Even without rows, only a commit shows that this dispatcher still has the right to speak.
+        effects, batch = step.effects, self._batch_saving
+        speaks = effects.orders or effects.dismissals or any(each.answer for each in batch)
+        lease_ages = time.monotonic() - self._saved_at > RENEWAL_SECONDS
+        now, webhook = farm.now, farm.own_settings.webhook
+        if step.rows or step.expired_receipts or speaks or lease_ages:
+            self._saved_at = time.monotonic()
+            await self._in_thread(lambda: self._commit(step))
+        self._act(step)
+        self.tally.committed(step.rows, now)
+        self._webhook.committed(webhook, step.rows)
+
+    def _commit(self, step: Step) -> None:
+        with self.tally.commit.time():
+            self._writer.save(step.rows, step.expired_receipts)
+
+    def _act(self, step: Step) -> None:
+        self.keyring.merge(step.rows.get("tokens", ()))
+        self.links.carry_out(step.effects)
+        for queued, answer in zip(self._batch_saving, step.answers, strict=True):
+            _answer(queued, answer)
+        self._batch_saving = []
+        self.watchers.committed(step.rows)
+        for host, text in step.effects.notices:
+            _log.info("%s", text, extra={"host": host})
+        for entry in step.rows.get("history", ()):
+            level = logging.WARNING if entry["kind"] in ("quarantine", "alert") else logging.DEBUG
+            _log.log(level, "%s", entry["text"], extra=entry)
+
+    def _find_culprit(self) -> None:
+        """Events go one by one for a while, so that a bad one fails alone, and is not repeated."""
+        self._suspicious_until = time.monotonic() + _SUSPICION_SECONDS
+        if len(suspects := self._batch_saving + self._batch) == 1:
+            [culprit] = suspects
+            _answer(culprit, Error("The dispatcher failed on this request. Its log has the cause."))
+            if isinstance(culprit.event, HostEvent) and (
+                link := self.links.get(culprit.event.link)
+            ):
+                self._barred_until[link.host] = self._suspicious_until
+
+    def _stand_down(self, trouble: str, cause: str = "") -> None:
+        """Callers are told the trouble, token or no token. Its cause is only for the log."""
+        if trouble not in (self._trouble, _STOPPING):
+            _log.warning("%s: %s%s.", NOT_READY, trouble, cause and f" ({cause})")
+        self._engine, self._trouble = None, trouble
+        not_ready = Unreachable(f"{NOT_READY}: {trouble}.")
+        if self._saving:  # a commit that has begun goes on, and nothing comes of it
+            self._saving.cancel()
+            self._saving.add_done_callback(lambda task: task.cancelled() or task.exception())
+        for queued in itertools.chain(self._batch_saving, self._batch, self._queue):
+            _answer(queued, not_ready)
+        self._saving, self._batch_saving, self._batch = None, [], []
+        self._queue.clear()
+        self.links.dismiss_all(not_ready)
+        self.watchers.end_all(not_ready)
+
+    async def _keep_time(self) -> None:
+        """A tick is worth the same however late it comes, so a stall here silences no host."""
+        for tick in itertools.count():
+            await asyncio.sleep(_TICK_SECONDS)
+            if self._engine and tick % SAMPLE_SECONDS == 0:
+                self.recent.samples.append(sample_of(self._engine.farm))
+            if not any(isinstance(queued.event, TimePassed) for queued in self._queue):
+                self.tell(TimePassed(_TICK_SECONDS))
+
+    def _enqueue(self, queued: _Queued) -> None:
+        self._queue.append(queued)
+        self._wake.set()
+
+    async def _in_thread(self, work: Callable[[], _T]) -> _T:
+        loop = asyncio.get_running_loop()
+        self._stalls_at = time.monotonic() + _STALL_SECONDS
+        warning = loop.call_later(_STALL_SECONDS, _log.warning, "The database is slow to answer.")
+        try:
+            return await loop.run_in_executor(self._thread, work)
+        finally:
+            warning.cancel()
+            self._stalls_at = math.inf
+
+
+def _answer(queued: _Queued, answer: Answer) -> None:
+    if queued.answer and not queued.answer.done():
+        queued.answer.set_result(answer)
+
+
+def _describe(error: Exception) -> tuple[str, str]:
+    if isinstance(error, NotLeading):
+        return "it stands by, while another dispatcher leads", ""
+    cause = first_line(error) if isinstance(error, sa.exc.DBAPIError) else str(error).rstrip(".")
+    return "its database failed", cause

@@ -1,0 +1,25 @@
+"""The farm's tokens, by digest.
+
+A token is only ever added and then revoked. So rows merge in any order, and a read that was under
+way during a revocation cannot undo it.
+"""
+
+from collections.abc import Iterable
+
+from cuebot_py.store.restore import from_row
+from cuebot_py.store.rows import Row
+from cuefarm.model.records import TokenInfo
+
+
+class Keyring:
+    def __init__(self) -> None:
+        self.tokens: dict[str, TokenInfo] = {}
+
+    def merge(self, rows: Iterable[Row]) -> None:
+        for row in rows:
+            if row["revoked_at"] or row["digest"] not in self.tokens:
+                self.tokens[row["digest"]] = from_row(TokenInfo, row)
+
+    def named(self, name: str) -> dict[str, TokenInfo]:
+        """Those that still hold."""
+        return {d: t for d, t in self.tokens.items() if t.name == name and not t.revoked_at}

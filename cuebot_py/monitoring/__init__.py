@@ -1,0 +1,1 @@
+"""Works out the farm's metrics, and reads cards' load from Prometheus."""

@@ -1,0 +1,1 @@
+"""Checks who may do what, and then commands the farm or reads it."""

@@ -1,0 +1,98 @@
+"""Who may make which call. A call that has no rule here is refused to everyone."""
+
+import fnmatch
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from cuefarm.errors import Forbidden
+from cuefarm.model.records import TokenInfo
+from cuefarm.model.tokens import ROLES
+from cuefarm.values.checks import text_list
+
+_ADMINS = ("admin",)
+_WRANGLERS = ("wrangler", *_ADMINS)
+_ARTISTS = ("artist", *_WRANGLERS)
+_VIEWERS = ("viewer", *_ARTISTS)
+
+_CALLS = {
+    ROLES: "Ping ListHosts ListGpus",  # an agent is shown only its own, for `cuefarm doctor`
+    _VIEWERS: """
+        GetJob WatchJob ExplainJob Watch WatchFrames GetSettings ListDependencies ListFailures
+        ListHistory ListUsage ListShows ListLimits ListJobs ListFrames ListLayers ListAttempts
+        ListHostAttempts ListOutputs ListReadings ListSamples ListPools ListServices ReadLog
+    """,
+    # An artist's are confined, by `Caller`, to their own jobs and their own workstation.
+    _ARTISTS: """
+        SubmitJob CheckJob PauseJob KillFrames RetryFrames EatFrames MarkFramesDone EditJob
+        ResubmitJob AddDependencies ReleaseDependency Comment ReclaimHost
+    """,
+    _WRANGLERS: """
+        QuarantineHost ClearHost RemoveHost LockHost LockGpu ClearGpu ChangeSettings DeleteSettings
+    """,
+    _ADMINS: "CreateToken RevokeToken ListTokens GetRoute",
+    ("agent", *_ADMINS): "Join",
+}
+_ROLES_FOR = {call: roles for roles, calls in _CALLS.items() for call in calls.split()}
+OPEN_CALLS = (
+    "/cuefarm.v1.AgentLink/AwaitLead",
+    "/grpc.health.v1.Health/Check",
+    "/grpc.health.v1.Health/Watch",
+)
+"""These need no token, and tell only whether this dispatcher leads."""
+ADMIN_SETTINGS = ("webhook", "retention")
+"""One sends the farm's news elsewhere, and the other deletes."""
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    digest: str
+    token: TokenInfo
+    login: str
+    """On the caller's own word."""
+
+    @property
+    def name(self) -> str:
+        return self.token.user or self.login or self.token.name
+
+    @property
+    def confined_to(self) -> str | None:
+        """The one owner whose jobs it may change."""
+        return self.token.user if self.token.role == "artist" else None
+
+    def may_see(self, host: str) -> bool:
+        return self.token.role != "agent" or self._has(host)
+
+    def require_call(self, call: str) -> None:
+        if self.token.role not in (roles := _ROLES_FOR.get(call, ())):
+            raise self._refusal(f"do this ({call})", f"That takes the role {' or '.join(roles)}.")
+
+    def require_admin(self, deed: str) -> None:
+        if self.token.role != "admin":
+            raise self._refusal(deed, "Ask an admin.")
+
+    def require_own_job(self, owner: str | None) -> None:
+        if self.confined_to not in (None, owner):
+            raise self._refusal(f"change a job of {owner}", "Ask them, or a wrangler.")
+
+    def require_own_host(self, host: str) -> None:
+        pattern = self.token.host
+        if self.token.role not in _WRANGLERS and not self._has(host):
+            has = f"It is for {pattern!r}. " if pattern else ""
+            raise self._refusal(f"act for host {host!r}", f"{has}Ask for one made with --host.")
+
+    def owner_for(self, named: str) -> str:
+        """A client names its own login by default, which need not be the one on the farm."""
+        if self.token.user and named not in (self.token.user, self.login):
+            raise self._refusal(f"submit as {named}", "Drop the job's user.")
+        return self.token.user or named
+
+    def _has(self, host: str) -> bool:
+        return any(fnmatch.fnmatchcase(host, each) for each in text_list(self.token.host, "host"))
+
+    def _refusal(self, deed: str, remedy: str) -> Forbidden:
+        token = self.token
+        return Forbidden(f"The {token.role} token {token.name!r} may not {deed}. {remedy}")
+
+
+CALLER: ContextVar[Caller] = ContextVar("caller")
+"""Of the call that is being served."""

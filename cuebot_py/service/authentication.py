@@ -1,0 +1,52 @@
+"""Knowing a token."""
+
+import asyncio
+import time
+
+import sqlalchemy as sa
+
+from cuebot_py.dispatch.keyring import Keyring
+from cuebot_py.store.database import snapshot
+from cuebot_py.store.enrolment import token_rows
+from cuebot_py.store.rows import Row
+from cuefarm.errors import Unauthorized
+from cuefarm.model.records import TokenInfo
+from cuefarm.model.tokens import digest_of
+
+_REREAD_SECONDS = 1.0
+
+
+class Door:
+    def __init__(self, keyring: Keyring, database: sa.Engine) -> None:
+        self._keyring = keyring
+        self._database = database
+        self._read_at = -_REREAD_SECONDS
+        self._reading = asyncio.Lock()
+
+    async def admit(self, authorization: str) -> str:
+        """Returns the digest. A token that is not known may be that of a new standby."""
+        digest = digest_of(authorization.removeprefix("Bearer "))
+        if digest not in self._keyring.tokens:
+            await self.reread()
+        self.token_with(digest)
+        return digest
+
+    def token_with(self, digest: str) -> TokenInfo:
+        remedy = "Ask an admin to run `cuefarm token create`."
+        if not (token := self._keyring.tokens.get(digest)):
+            raise Unauthorized(f"The farm refused the token, which it does not know. {remedy}")
+        if token.revoked_at:
+            raise Unauthorized(f"The farm refused the token, which was revoked. {remedy}")
+        return token
+
+    async def reread(self) -> None:
+        """Seldom, so that a flood of wrong tokens does not reach the database."""
+
+        def read() -> list[Row]:
+            with snapshot(self._database) as connection:
+                return token_rows(connection)
+
+        async with self._reading:
+            if time.monotonic() - self._read_at >= _REREAD_SECONDS:
+                self._keyring.merge(await asyncio.to_thread(read))
+                self._read_at = time.monotonic()

@@ -1,0 +1,1 @@
+"""Sets the server's process up: its settings, addresses, certificates and garbage collection."""

@@ -1,0 +1,94 @@
+"""Where the server listens, and under which certificate."""
+
+import ipaddress
+import logging
+import socket
+from dataclasses import dataclass
+
+import grpc
+
+from cuebot_py.startup.settings import Settings
+from cuebot_py.startup.tls import Certificate, own_certificate, studio_certificate
+from cuefarm.errors import Error, InvalidInput
+from cuefarm.model.route import Route, parse_addresses, split_address
+
+_ANY_ADDRESS = ("0.0.0.0", "[::]")
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    host: str
+    port: int
+    is_loopback: bool
+    certificate: Certificate | None
+
+    @property
+    def public_host(self) -> str:
+        return _public(self.host)
+
+
+def endpoint(settings: Settings, address: str, option: str, default_port: int) -> Endpoint:
+    host, port, is_loopback = free_address(address, option, default_port)
+    certificate = None
+    if settings.tls_cert and settings.tls_key:
+        certificate = studio_certificate(settings.tls_cert, settings.tls_key, settings.tls_ca)
+    elif not (is_loopback or settings.plaintext):
+        advertised = parse_addresses(settings.advertise) if settings.advertise else ()
+        names = [_public(host), *(split_address(each)[0] for each in advertised)]
+        certificate = own_certificate(settings.data / "tls", names)
+    if not (is_loopback or certificate):
+        _log.warning("Traffic is not encrypted: whoever can read it can run commands on the farm.")
+    return Endpoint(host, port, is_loopback, certificate)
+
+
+def free_address(address: str, option: str, default_port: int) -> tuple[str, int, bool]:
+    """The host, the port, and whether that is loopback."""
+    host, port = split_address(address, default_port)
+    if host.isdigit():
+        raise InvalidInput(f"{option} {address} names no host. Write it like 127.0.0.1:{host}.")
+    return host, port, _check_port(host, port, option)
+
+
+def check_tls_options(settings: Settings) -> None:
+    if bool(settings.tls_cert) != bool(settings.tls_key):
+        raise InvalidInput("--tls-cert and --tls-key go together. Give both.")
+    if settings.tls_ca and not settings.tls_cert:
+        raise InvalidInput("--tls-ca is the authority behind --tls-cert. Give that too.")
+    if settings.plaintext and settings.tls_cert:
+        raise InvalidInput("--plaintext would leave --tls-cert unused. Drop one.")
+    if settings.advertise:
+        parse_addresses(settings.advertise)
+
+
+def listen(server: grpc.aio.Server, at: Endpoint, advertise: str | None) -> Route:
+    """Returns the way to this dispatcher."""
+    address, own = f"{at.host}:{at.port}", at.certificate
+    if own:
+        pair = own.key.read_bytes(), own.chain.read_bytes()
+        port = server.add_secure_port(address, grpc.ssl_server_credentials([pair]))
+    else:
+        port = server.add_insecure_port(address)
+    addresses = parse_addresses(advertise or at.public_host, port)
+    if at.host in _ANY_ADDRESS and not advertise:
+        _log.info(
+            "Hosts will look for it as %s. If they know it by another name, give --advertise.",
+            at.public_host,
+        )
+    return Route(addresses, True, own.authority, own.server_name) if own else Route(addresses)
+
+
+def _public(host: str) -> str:
+    return socket.gethostname() if host in _ANY_ADDRESS else host
+
+
+def _check_port(host: str, port: int, option: str) -> bool:
+    """Whether it is loopback. gRPC would say only that it failed to bind, and not why."""
+    try:
+        places = socket.getaddrinfo(host.strip("[]"), port)
+        socket.create_server(places[0][4], family=places[0][0]).close()
+    except (OSError, UnicodeError) as error:
+        cause = str(getattr(error, "strerror", "it is no name")).partition(" (")[0]
+        raise Error(f"Cannot listen on {host}:{port}: {cause}. Change {option}.") from None
+    return all(ipaddress.ip_address(place[4][0]).is_loopback for place in places)

@@ -1,0 +1,1 @@
+"""Builds a job from Python or from a job file."""

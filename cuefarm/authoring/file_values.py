@@ -1,0 +1,137 @@
+"""The value of a job file's field. What could be read in two ways is refused."""
+
+import itertools
+import re
+
+from cuefarm.documents.nodes import Node, blaming, repeated
+from cuefarm.model import fields as job_fields
+from cuefarm.model.fields import Field, Form
+from cuefarm.values.checks import check_choice, parse_flag, parse_whole
+
+_LONE_BACKSLASH = re.compile(r"[\x00-\x08\x0b-\x1f]|\b[A-Z]:[\t\n](?=[a-z])|\\\w++\t")
+"""What double quotes make of D:\\temp\\beauty. A script may hold other tabs and line ends."""
+_IN_A_PATH = re.compile(r"[\x00-\x1f](?!$)")
+
+
+def value_of(node: Node, key: str, field: Field) -> object:
+    """None for a field that is left blank, and so keeps its default."""
+    if node.value == "" or field.form is Form.NAME:
+        _refuse_cut(node, key)
+    if _is_blank(node, field):
+        return None
+    several = node.value if isinstance(node.value, list) else None
+    match field.form:
+        case Form.LAYERS | Form.AFTER:
+            return [node] if several is None else several
+        case Form.ENV:
+            return _variables(node)
+        case Form.COMMAND:
+            return _shell_line(node) if several is None else _arguments(several)
+        case Form.PATH:
+            return _path(node, key)
+        case Form.PATHS if several is None and re.search(r"\.\w+, ", _text(node, key)):
+            raise node.place.fault(f"{key} seems to hold several paths. Write them as a list.")
+        case Form.PATHS:
+            return [_path(item, key) for item in ([node] if several is None else several)]
+        case Form.LIST if several is not None:
+            return _items(several, key)
+    text = _text(node, key).strip()
+    with blaming({}, node.place):
+        if field.choices:
+            return check_choice(text, key, field.choices)
+        read = {Form.WHOLE: parse_whole, Form.FLAG: parse_flag}.get(field.form)
+        return read(text, key) if read else text
+
+
+def _is_blank(node: Node, field: Field) -> bool:
+    if not isinstance(node.value, str):
+        return node.value is None
+    if not (text := node.value.strip().lower()):
+        return True
+    if field.required or (field.form is Form.PATH and text == "~"):
+        return False
+    # With `retries: none`, the default is the opposite of what was meant.
+    return node.is_null or (text == "none" and field.form not in (Form.NAME, Form.PATH, Form.WHOLE))
+
+
+def _text(node: Node, key: str) -> str:
+    if isinstance(node.value, str):
+        return node.value
+    found = (
+        "null" if node.value is None else "a list" if isinstance(node.value, list) else "a mapping"
+    )
+    raise node.place.fault(f"{key} has {found} where one value belongs. If it is text, quote it.")
+
+
+def _items(nodes: list[Node], key: str) -> list[str]:
+    """Those with only a comma between them stay together, for 1,001 to be noticed."""
+    items: list[list[str]] = []
+    for node in nodes:
+        if not (items and node.is_glued):
+            items.append([])
+        items[-1].append(_text(node, key).strip())
+    return [",".join(parts) for parts in items]
+
+
+def _refuse_cut(node: Node, key: str) -> None:
+    if node.cut:
+        raise node.place.fault(
+            f"YAML would drop {node.cut[:40]!r} from {key} as a comment. Put the whole value in "
+            "'single quotes', or, if it is a comment, put a space after the #."
+        )
+
+
+def _exact(node: Node, key: str, stray: re.Pattern[str] = _LONE_BACKSLASH) -> str:
+    """For the fields in which # is as likely to be text as to start a remark."""
+    _refuse_cut(node, key)
+    if found := stray.search(text := _text(node, key)):
+        raise node.place.fault(
+            f"{key} holds {found[0][-1]!r}, as from a lone backslash. Write / or \\\\."
+        )
+    return text
+
+
+def _path(node: Node, key: str) -> str:
+    return _exact(node, key, _IN_A_PATH).strip()
+
+
+def _shell_line(node: Node) -> str:
+    if "\xa0" in (line := _exact(node, "command")):
+        raise node.place.fault(
+            "command holds a no-break space, as pasted text does, which parts no words. "
+            "Type its spaces again, or give a list of words."
+        )
+    return line
+
+
+def _arguments(nodes: list[Node]) -> list[str]:
+    words = [_exact(node, "command") for node in nodes]
+    is_spaced = not all(node.is_glued for node in nodes[1:])
+    for (before, word), node in zip(itertools.pairwise(words), nodes[1:], strict=True):
+        if node.is_glued and (is_spaced or (before[-1:] + word[:1]).isdigit()):
+            raise node.place.fault(
+                f"YAML would split {f'{before},{word}'[:60]!r} in command at its comma. Put it in "
+                "'quotes', or, if it is two words, put a space after the comma."
+            )
+    return words
+
+
+def _variables(node: Node) -> dict[str, str]:
+    if not isinstance(node.value, tuple):
+        raise node.place.fault("env must be a mapping. Write each variable like NAME: value.")
+    found: dict[str, Node] = {}
+    for typed, item in node.value:
+        if (name := typed.strip()) in found:
+            raise repeated(f"env {name!r}", found[name], item)
+        if name in job_fields.LAYER or name in job_fields.JOB:
+            raise item.place.fault(
+                f"{name} is a field, but stands inside env. Move it above env, or, if it is a "
+                "variable, set it in the command."
+            )
+        if name in re.findall(r"\$\{?(\w+)", str(item.value)):
+            raise item.place.fault(
+                f"env {name!r} names itself, but no variable is filled in here. Write it out, or "
+                f"begin a shell command with {name}=..."
+            )
+        found[name] = item
+    return {name: _exact(item, f"env {name!r}") for name, item in found.items()}

@@ -1,0 +1,253 @@
+"""A job as an artist describes it."""
+
+import getpass
+import os
+import re
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path, PurePosixPath
+
+from cuefarm.authoring.dependency import After, AwaitableLayer, Dependency, dependency_specs
+from cuefarm.errors import InvalidInput, NoFrameWarning
+from cuefarm.model.needs import parse_needs
+from cuefarm.model.spec import (
+    ORDERS,
+    DependencySpec,
+    JobSpec,
+    LayerSpec,
+    check_dependencies,
+    check_job_fields,
+    check_layer,
+    naming_layer,
+    parse_on_lost,
+)
+from cuefarm.system.locales import as_typed
+from cuefarm.values.checks import check_choice, check_text, text_list
+from cuefarm.values.ranges import Frames, range_text
+from cuefarm.values.templates import mentions_frame, tokens_in
+from cuefarm.values.units import parse_cap, parse_duration
+
+Word = str | int | float | os.PathLike[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Layer(AwaitableLayer):
+    """One command over a range of frames. Made by `Job.add_layer`."""
+
+    name: str
+    _spec: LayerSpec = field(repr=False)
+    _job: "Job" = field(repr=False)
+
+    def _dependency(self) -> Dependency:
+        return Dependency(DependencySpec(on_layer=self.name), self._job)
+
+
+class Job:
+    """What to render. Nothing happens until `Farm.submit` is given it.
+
+    A higher `priority` goes first. `cwd` defaults to the folder that the job is submitted from,
+    and `user`, the job's owner, to the caller's login. `max_cores` and `max_gpus` cap what it
+    holds at once. A `rush` job goes before all others, and may preempt them.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        show: str = "default",
+        shot: str | None = None,
+        priority: int = 50,
+        paused: bool = False,
+        env: Mapping[str, Word] | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+        user: str | None = None,
+        max_cores: float | None = None,
+        max_gpus: float | None = None,
+        rush: bool = False,
+        auto_eat: bool = False,
+        after: After = None,
+    ) -> None:
+        self.name = name
+        self.show = show
+        self.shot = shot
+        self.priority = priority
+        self.paused = paused
+        self.env = _environment(env)
+        self.cwd = cwd
+        self.user = user
+        self.max_cores = max_cores
+        self.max_gpus = max_gpus
+        self.rush = rush
+        self.auto_eat = auto_eat
+        self._dependencies = dependency_specs(after, None)
+        self._layers: list[Layer] = []
+        check_job_fields(job_spec(self))
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        return tuple(self._layers)
+
+    def add_layer(
+        self,
+        name: str,
+        command: str | Sequence[Word],
+        *,
+        frames: Frames = 1,
+        chunk: int = 1,
+        cores: float | str | None = None,
+        memory: str | None = None,
+        gpus: float | str | None = None,
+        gpu_share: float | str | None = None,
+        gpu_memory: str | None = None,
+        gpu_model: str | Iterable[str] | None = None,
+        gpu_link: str | None = None,
+        service: str | None = None,
+        units: int = 1,
+        pool: str | None = None,
+        tags: str | Iterable[str] | None = None,
+        limits: str | Iterable[str] | None = None,
+        retries: int = 2,
+        timeout: str | None = None,
+        log_timeout: str | None = None,
+        on_lost: str = "requeue",
+        outputs: Word | Sequence[Word] = (),
+        check_outputs: bool = False,
+        after: After = None,
+        sequential: bool = False,
+        order: str = "forward",
+        env: Mapping[str, Word] | None = None,
+    ) -> Layer:
+        """Adds a command to run for each frame. A list runs as it is, a string in the shell.
+
+        `cores`, `memory` and `gpus` are what each frame books. Its cards are its alone, unless
+        `gpus` is below 1 or `gpu_share` is given. The other GPU fields hold for each card, and
+        imply `gpus=1`. What is not given comes from `units` of the `service`, if one is named.
+        With `on_lost="hold"`, a frame whose end is not known never runs again by itself.
+        """
+        with naming_layer(name):
+            if any(layer.name == name for layer in self._layers):
+                raise InvalidInput("the job already has a layer of that name. Choose another.")
+            needs = parse_needs(
+                cores=cores,
+                memory=memory,
+                gpus=gpus,
+                gpu_share=gpu_share,
+                gpu_memory=gpu_memory,
+                gpu_model=gpu_model,
+                gpu_link=gpu_link,
+                tags=tags,
+            )
+            spec = LayerSpec(
+                name=name,
+                command=_words(command, "command"),
+                shell=isinstance(command, str),
+                frames=range_text(frames),
+                chunk=chunk,
+                **asdict(needs),
+                service=service,
+                units=units,
+                pool=pool,
+                limits=tuple(sorted(set(text_list(limits, "limits")))),
+                retries=retries,
+                timeout_seconds=_if_given(parse_duration, timeout, "timeout"),
+                log_timeout_seconds=_if_given(parse_duration, log_timeout, "log_timeout"),
+                outputs=tuple(map(_output, _words(outputs, "outputs"))),
+                check_outputs=check_outputs,
+                sequential=sequential,
+                order=check_choice(order, "order", ORDERS),
+                hold_if_lost=parse_on_lost(on_lost, "on_lost"),
+                env=_environment(env),
+            )
+            count = len(check_layer(spec))
+            dependencies = dependency_specs(after, name, self)
+            check_dependencies(dependencies)
+        if count > 1 and not mentions_frame(spec.command):
+            warnings.warn(
+                f"Layer {name!r} has {count:,} frames, but its command never mentions the frame. "
+                "Put {frame} in it, unless the program reads CUE_IFRAME.",
+                NoFrameWarning,
+                stacklevel=2,
+            )
+        self._dependencies += dependencies
+        self._layers.append(Layer(name, spec, self))
+        return self._layers[-1]
+
+    def __repr__(self) -> str:
+        return f"<cuefarm.Job {self.name!r}, layers {[layer.name for layer in self._layers]}>"
+
+
+def job_spec(job: Job) -> JobSpec:
+    """The job as it stands, with the defaults that depend on who submits it and from where."""
+    return JobSpec(
+        name=job.name,
+        user=_login() if job.user is None else job.user,
+        layers=tuple(layer._spec for layer in job.layers),
+        show=job.show,
+        shot=job.shot,
+        priority=job.priority,
+        paused=job.paused,
+        env=_environment(job.env),
+        cwd=_folder(job.cwd),
+        cwd_stated=job.cwd is not None,
+        max_millicores=_if_given(parse_cap, job.max_cores, "max_cores"),
+        max_gpu_milli=_if_given(parse_cap, job.max_gpus, "max_gpus"),
+        rush=job.rush,
+        auto_eat=job.auto_eat,
+        dependencies=tuple(job._dependencies),
+    )
+
+
+def _word(value: object, field: str) -> str:
+    if isinstance(value, os.PathLike):
+        return as_typed(os.fsdecode(value))
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return str(value)
+    return check_text(as_typed(value) if isinstance(value, str) else value, field)
+
+
+def _words(value: Word | Sequence[Word], field: str) -> tuple[str, ...]:
+    if isinstance(value, list | tuple):
+        return tuple(_word(word, f"each word of {field}") for word in value)
+    return (_word(value, field),)
+
+
+def _output(path: str) -> str:
+    padding = re.search(r"(?:#{2,}|%0?\d*d|\$F\d?)(?=(\.\w+)+$)", path[-200:])
+    if padding and not tokens_in([path]):
+        raise InvalidInput(
+            f"outputs has {padding[0]!r}, which only the renderer fills in. Write {{frame:04}}."
+        )
+    return _folder("~") + path[1:] if path.startswith("~/") else path
+
+
+def _if_given(parse: Callable[[object, str], int], value: object, field: str) -> int | None:
+    return None if value is None else parse(value, field)
+
+
+def _environment(env: Mapping[str, Word] | None) -> dict[str, str]:
+    if env is not None and not isinstance(env, Mapping):
+        raise InvalidInput(f"env {env!r} is not a mapping. Write it like {{'NAME': 'value'}}.")
+    return {name: _word(value, f"env {name!r}") for name, value in (env or {}).items()}
+
+
+def _folder(cwd: str | os.PathLike[str] | None) -> str:
+    stated = "" if cwd is None else _word(cwd, "cwd")
+    if stated.startswith("$"):
+        raise InvalidInput(f"cwd {stated!r} has a variable, and none is filled in. Write the path.")
+    # A path for the Linux hosts must come through a Windows client unchanged.
+    if PurePosixPath(stated).is_absolute():
+        return stated
+    try:
+        return as_typed(str(Path(stated).expanduser().absolute()))
+    except (OSError, RuntimeError):
+        if cwd is None:
+            return ""  # the current folder was deleted; frames will use a scratch folder
+        raise InvalidInput(f"cwd {stated!r} cannot be resolved. Give a full path.") from None
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        raise InvalidInput("this account has no login name. Name the job's user.") from None

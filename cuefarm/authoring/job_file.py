@@ -1,0 +1,140 @@
+"""Job files: YAML, JSON or TOML, with the fields of `Job` and `Job.add_layer`."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+from unicodedata import normalize
+
+from cuefarm.authoring.dependency import Dependency
+from cuefarm.authoring.file_values import value_of
+from cuefarm.authoring.job import Job
+from cuefarm.documents import read_document
+from cuefarm.documents.nodes import Node, Place, blaming, fields_of
+from cuefarm.errors import InvalidInput, suggestion
+from cuefarm.model import fields as job_fields
+from cuefarm.model.fields import Field
+from cuefarm.model.spec import (
+    MAX_JOB_FRAMES,
+    MAX_LAYERS,
+    DependencySpec,
+    about_layer,
+    check_dependencies,
+)
+from cuefarm.values.ranges import MAX_FRAMES, FrameRange, range_text
+
+_MISPLACED = {
+    "the job": (job_fields.LAYER, "It is a layer's, so indent it under one."),
+    "a layer": (job_fields.JOB, "It is the job's, so move it above the layers."),
+}
+
+
+def read_job_file(path: str | os.PathLike[str]) -> Job:
+    """Reads YAML, or by its suffix JSON or TOML. An error names the line and the field."""
+    if not isinstance(path, str | os.PathLike):
+        raise InvalidInput(f"{path!r} is not a path. Give that of a job file.")
+    top = _Section.read(read_document(Path(path)), job_fields.JOB, "the job")
+    listed = top.values.pop("layers")
+    if len(listed) > MAX_LAYERS:
+        raise top.places["layers"].fault(f"the job has over {MAX_LAYERS:,} layers. Split it.")
+    layers = [_Section.read(each, job_fields.LAYER, "a layer") for each in listed]
+    reader = _Reader({layer.values["name"] for layer in layers})
+    after = reader.dependencies(top.values.pop("after", ()), "job")
+    with top.blamed():
+        job = Job(**top.values, after=after)
+    for layer in layers:
+        after = reader.dependencies(layer.values.pop("after", ()), "layer")
+        with layer.blamed(about_layer(layer.values["name"])):
+            reader.count(job.add_layer(**layer.values, after=after)._spec.frames)
+    return job
+
+
+@dataclass(frozen=True, slots=True)
+class _Section:
+    """The job's own fields, a layer's, or those of an entry of `after`."""
+
+    place: Place
+    values: dict[str, Any]
+    places: dict[str, Place]
+
+    @classmethod
+    def read(cls, node: Node, fields: dict[str, Field], owner: str) -> "_Section":
+        def remedy(key: str) -> str | None:
+            others, advice = _MISPLACED.get(owner, ((), ""))
+            for name, other_names in job_fields.OTHER_NAMES.items():
+                if key in other_names and name in fields:
+                    return f"Did you mean {name!r}?"
+            if owner == "a layer" and _is_mapping_of_mappings(node):
+                return "Begin each layer with `- name:`."
+            return advice if key in others else None
+
+        if isinstance(node.value, tuple):
+            kept = (entry for entry in node.value if not re.match(job_fields.NOTES, entry[0]))
+            node = replace(node, value=tuple(kept))
+        found = fields_of(node, fields, owner, remedy=remedy)
+        values = {key: value_of(item, key, fields[key]) for key, item in found.items()}
+        values = {key: value for key, value in values.items() if value not in (None, [])}
+        for key in (key for key in fields if fields[key].required and key not in values):
+            raise found.get(key, node).place.fault(f"{owner} needs its {key}. Add it.")
+        return cls(node.place, values, {key: item.place for key, item in found.items()})
+
+    @contextmanager
+    def blamed(self, opening: str = "") -> Iterator[None]:
+        with blaming(self.places, self.place, opening):
+            yield
+
+
+class _Reader:
+    """Holds a file to a job's limits as it goes, since every frame costs time to read."""
+
+    def __init__(self, layer_names: Collection[str]) -> None:
+        self._layer_names = {normalize("NFC", name): name for name in layer_names}
+        """An accent can be saved in two ways that look the same."""
+        self._frames = self._awaited_frames = 0
+
+    def count(self, frames: str) -> None:
+        self._frames += len(FrameRange.parse(frames))
+        if self._frames > MAX_JOB_FRAMES:
+            raise InvalidInput(f"frames takes the job over {MAX_JOB_FRAMES:,}. Split the job.")
+
+    def dependencies(self, entries: Collection[Node], bare_name_is: str) -> list[Dependency]:
+        nodes = (
+            replace(each, value=((bare_name_is, each),)) if isinstance(each.value, str) else each
+            for each in entries
+        )
+        sections = (_Section.read(node, job_fields.AFTER, "an entry of after") for node in nodes)
+        return [Dependency(self._rule(section)) for section in sections]
+
+    def _rule(self, entry: _Section) -> DependencySpec:
+        given = dict(entry.values)
+        job, layer = given.pop("job", None), given.pop("layer", None)
+        ranges = {}
+        for key in sorted(given.keys() & {"frame", "frames"}):
+            with blaming({}, entry.places[key]):
+                ranges[key] = range_text(given.pop(key))
+                self._awaited_frames += len(FrameRange.parse(ranges[key]))
+        with entry.blamed():
+            if layer and not job:
+                layer = self._own_layer(layer)
+            if self._awaited_frames > MAX_FRAMES:
+                raise InvalidInput(f"after names over {MAX_FRAMES:,} frames in all. Name layers.")
+            spec = DependencySpec(
+                None, ranges.get("frames"), job, layer, ranges.get("frame"), **given
+            )
+            check_dependencies([spec])
+        return spec
+
+    def _own_layer(self, typed: str) -> str:
+        if name := self._layer_names.get(normalize("NFC", typed)):
+            return name
+        remedy = suggestion(typed[:200], self._layer_names, "To wait for a job, write {job: NAME}.")
+        remedy = "For several, write [a, b]." if "," in typed else remedy
+        raise InvalidInput(f"after names layer {typed!r}, which the job lacks. {remedy}")
+
+
+def _is_mapping_of_mappings(node: Node) -> bool:
+    entries = node.value if isinstance(node.value, tuple) else ()
+    return all(isinstance(item.value, tuple) for _, item in entries)

@@ -1,0 +1,257 @@
+"""A connection to a farm."""
+
+import os
+from collections.abc import Iterable, Iterator
+from datetime import date, datetime
+from pathlib import Path
+from typing import Self
+
+from cuefarm.authoring.job import Job, job_spec
+from cuefarm.client.config import Config, config_text, load_config, write_own_config
+from cuefarm.client.connection import Connection
+from cuefarm.client.handles import (
+    Gpu,
+    Host,
+    Limit,
+    Pool,
+    Service,
+    Show,
+    change_settings,
+    find_gpu,
+    read_history,
+)
+from cuefarm.client.submitted import SubmittedJob, from_receipt
+from cuefarm.errors import InvalidInput
+from cuefarm.model.records import (
+    Changes,
+    FarmSample,
+    FarmSettings,
+    GpuInfo,
+    HistoryEntry,
+    HostInfo,
+    JobInfo,
+    LimitInfo,
+    PoolInfo,
+    ServiceInfo,
+    ShowInfo,
+    TokenInfo,
+    UsageInfo,
+    Wait,
+)
+from cuefarm.model.route import Route
+from cuefarm.model.settings import FARM
+from cuefarm.model.spec import JobSpec, check_job
+from cuefarm.model.tokens import check_grant, digest_of, new_token
+from cuefarm.values.checks import check_name, check_seconds, check_text, check_whole, text_list
+from cuefarm.wire import farm_pb2 as pb
+from cuefarm.wire.codec import decode, encode
+from cuefarm.wire.transport import MAX_REQUEST_BYTES
+
+
+def connect(
+    address: str | None = None,
+    token: str | None = None,
+    *,
+    config: str | os.PathLike[str] | None = None,
+    timeout: float | None = None,
+) -> "Farm":
+    """Connects to the farm, or raises `Unreachable` after `timeout` seconds.
+
+    By default that is 3, or 20 if a dispatcher says that it is starting or standing by.
+
+    What is not given comes from CUEFARM_ADDRESS and CUEFARM_TOKEN, then from a client.toml: the
+    one named by `config` or CUEFARM_CONFIG, the user's own, or the local farm's. `address`
+    may list several dispatchers, with commas.
+    """
+    connection = Connection(load_config(address, token, Path(config) if config else None))
+    try:
+        connection.greet(None if timeout is None else check_seconds(timeout, "timeout"))
+    except BaseException:
+        connection.close()
+        raise
+    return Farm(connection)
+
+
+class Farm:
+    """Made by `connect`. Its calls ride out a failover, or a short restart of the dispatcher."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._stub = connection.stub
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @property
+    def address(self) -> str:
+        return self._connection.address
+
+    def remember(self) -> Path:
+        """Makes this the farm that the user's programs find. Returns the file that says so."""
+        return write_own_config(self._connection.config)
+
+    def submit(self, job: Job) -> SubmittedJob:
+        """The job is stored when this returns. A layer that no host could run gives a warning."""
+        return submit_spec(self, _spec_of(job))
+
+    def check(self, job: Job) -> list[Wait]:
+        """What its layers would wait for. Raises what `submit` would, and stores nothing."""
+        return check_spec(self, _spec_of(job))
+
+    def job(self, id_or_name: str) -> SubmittedJob:
+        """A name means the one unfinished job that has it, else the newest."""
+        request = pb.JobRequest(job=check_text(id_or_name, "job"))
+        found = self._connection.call(self._stub.GetJob, request)
+        return SubmittedJob(self._connection, found.id, found.name)
+
+    def jobs(self, *, all: bool = False, finished_since: datetime | None = None) -> list[JobInfo]:
+        """The unfinished jobs, with all the others or those that finished lately. Oldest first."""
+        since = _seconds(finished_since, "finished_since")
+        request = pb.ListJobsRequest(include_finished=all, finished_since=since)
+        return self._connection.listing(self._stub.ListJobs, request, JobInfo)
+
+    def host(self, name: str) -> "Host":
+        host = Host(self._connection, check_text(name, "host"))
+        host.info()  # raises NotFound here, rather than at first use
+        return host
+
+    def hosts(self) -> list[HostInfo]:
+        return self._connection.listing(self._stub.ListHosts, pb.ListHostsRequest(), HostInfo)
+
+    def gpus(self) -> list[GpuInfo]:
+        return self._connection.listing(self._stub.ListGpus, pb.ListHostsRequest(), GpuInfo)
+
+    def gpu(self, uuid_or_host: str, index: int | None = None) -> Gpu:
+        """A card, by its UUID or by its host and its index there."""
+        index = None if index is None else check_whole(index, "index", 0, 10**6)
+        found = find_gpu(self._connection, check_text(uuid_or_host, "gpu"), index)
+        return Gpu(self._connection, found.uuid)
+
+    def pool(self, name: str) -> Pool:
+        """It need not exist yet: `set` makes it."""
+        return Pool(self._connection, check_name(name, "pool"))
+
+    def pools(self) -> list[PoolInfo]:
+        return self._connection.listing(self._stub.ListPools, pb.Empty(), PoolInfo)
+
+    def service(self, name: str) -> Service:
+        """It need not exist yet: `set` makes it."""
+        return Service(self._connection, check_name(name, "service"))
+
+    def services(self) -> list[ServiceInfo]:
+        return self._connection.listing(self._stub.ListServices, pb.Empty(), ServiceInfo)
+
+    def show(self, name: str) -> Show:
+        """It need not exist yet: `set` makes it."""
+        return Show(self._connection, check_name(name, "show"))
+
+    def shows(self) -> list[ShowInfo]:
+        return self._connection.listing(self._stub.ListShows, pb.Empty(), ShowInfo)
+
+    def limit(self, name: str) -> Limit:
+        """It need not exist yet: `set` makes it."""
+        return Limit(self._connection, check_name(name, "limit"))
+
+    def limits(self) -> list[LimitInfo]:
+        return self._connection.listing(self._stub.ListLimits, pb.Empty(), LimitInfo)
+
+    def settings(self) -> FarmSettings:
+        return decode(self._connection.call(self._stub.GetSettings, pb.Empty()), FarmSettings)
+
+    def configure(self, **settings: object) -> None:
+        """Takes the options of `cuefarm settings`. None restores a default."""
+        change_settings(self._connection, FARM, FARM, settings)
+
+    def create_token(
+        self, name: str, role: str, *, user: str | None = None, host: str | None = None
+    ) -> str:
+        """Returns the text of a client.toml. The token is in it, and cannot be had again.
+
+        A person's token acts as `user`, and an agent's joins as `host`, which may hold *. Both
+        default to `name`. An artist may take `host` back from the farm.
+        """
+        name, role, user, host = check_grant(name, role, user, host)
+        route = decode(self._connection.call(self._stub.GetRoute, pb.Empty()), Route)
+        request = pb.CreateTokenRequest(name=name, role=role, user=user, host=host)
+        request.digest = digest_of(token := new_token())
+        self._connection.command(self._stub.CreateToken, request)
+        return config_text(Config(route, token))
+
+    def revoke_token(self, name: str) -> None:
+        """Its calls fail from now on, and its open streams end."""
+        request = pb.RevokeTokenRequest(name=check_text(name, "name"))
+        self._connection.command(self._stub.RevokeToken, request)
+
+    def tokens(self) -> list[TokenInfo]:
+        """Oldest first, with those that were revoked."""
+        return self._connection.listing(self._stub.ListTokens, pb.Empty(), TokenInfo)
+
+    def history(self, count: int = 100) -> list[HistoryEntry]:
+        """The newest commands, comments and events, oldest first."""
+        return read_history(self._connection, count)
+
+    def usage(
+        self,
+        by: str | Iterable[str] = ("show", "user", "day"),
+        *,
+        since: date | str | None = None,
+        until: date | str | None = None,
+    ) -> list[UsageInfo]:
+        """Core-hours and GPU-hours. Days are in UTC, and both ends count."""
+        first, last = (
+            None if day is None else check_text(str(day), "day") for day in (since, until)
+        )
+        request = pb.ListUsageRequest(by=text_list(by, "by"), since=first, until=last)
+        return self._connection.listing(self._stub.ListUsage, request, UsageInfo)
+
+    def samples(self, after: datetime | None = None) -> list[FarmSample]:
+        """Utilisation and queue, every 5 seconds for 12 hours, but not from before a restart."""
+        request = pb.ListSamplesRequest(after=_seconds(after, "after"))
+        return self._connection.listing(self._stub.ListSamples, request, FarmSample)
+
+    def watch(self, *, readings: bool = False, reconnect: bool = True) -> Iterator[Changes]:
+        """Yields a snapshot, and then what changes, for ever.
+
+        `readings` adds the cards', and yields at least once a second. An outage ends in a new
+        snapshot, or without `reconnect` raises `Unreachable`.
+        """
+        request = pb.WatchRequest(readings=bool(readings))
+        for message in self._connection.follow(self._stub.Watch, request, reconnect):
+            request.after_entry = message.last_entry
+            yield decode(message, Changes)
+
+
+def _seconds(moment: datetime | None, field: str) -> float | None:
+    if moment is not None and not isinstance(moment, datetime):
+        raise InvalidInput(f"{field} {moment!r} is not a time. Give a datetime.")
+    return None if moment is None else moment.timestamp()
+
+
+def submit_spec(farm: Farm, spec: JobSpec) -> SubmittedJob:
+    receipt = farm._connection.command(farm._stub.SubmitJob, _submission(spec))
+    return from_receipt(farm._connection, receipt, spec.name, depth=2)
+
+
+def check_spec(farm: Farm, spec: JobSpec) -> list[Wait]:
+    reply = farm._connection.call(farm._stub.CheckJob, _submission(spec))
+    return [decode(item, Wait) for item in reply.items]
+
+
+def _spec_of(job: Job) -> JobSpec:
+    if not isinstance(job, Job):
+        raise InvalidInput(f"{job!r} is not a job. Make one with cuefarm.Job().")
+    return job_spec(job)
+
+
+def _submission(spec: JobSpec) -> pb.SubmitJobRequest:
+    check_job(spec)
+    request = pb.SubmitJobRequest(job=encode(spec, pb.JobSpec))
+    if request.ByteSize() > MAX_REQUEST_BYTES:
+        raise InvalidInput(f"job {spec.name!r} is over {MAX_REQUEST_BYTES >> 20} MiB. Split it.")
+    return request

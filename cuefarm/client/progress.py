@@ -1,0 +1,78 @@
+"""A job's progress on standard error: a live bar on a terminal, and plain lines elsewhere."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Self
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from cuefarm.errors import Unreachable
+from cuefarm.model.records import JobInfo, Wait, frame_counts, frames_done
+from cuefarm.values.display import inert
+
+_LINE_SECONDS = 2.0
+_EXPLAIN_AFTER_SECONDS = 2.0
+_NAME_WIDTH = 20
+
+
+class JobProgress:
+    def __init__(self, name: str, why: Callable[[], list[Wait]]) -> None:
+        self._name = name
+        self._why = why
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+        self._bar = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeElapsedColumn(),
+            TextColumn("{task.fields[status]}", markup=False),
+            console=self._console,
+            redirect_stdout=False,
+        )
+        self._task = self._bar.add_task(_shortened(inert(name)), total=None, status="")
+        self._status = ""
+        self._printed_at = 0.0
+        self._busy_at = time.monotonic()
+        self._reasons_told: set[tuple[str, str]] = set()
+
+    def __enter__(self) -> Self:
+        if self._console.is_terminal:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._console.is_terminal:
+            self._bar.stop()
+
+    def show(self, job: JobInfo | None) -> None:
+        """None means that the farm is not answering."""
+        now = time.monotonic()
+        status = frame_counts(job) if job else "waiting for the farm to answer"
+        self._bar.update(self._task, status=status)
+        if job:
+            self._bar.update(self._task, completed=frames_done(job), total=sum(job.frames.values()))
+        due = now - self._printed_at >= _LINE_SECONDS or (job and job.finished)
+        if not self._console.is_terminal and due and status != self._status:
+            self._say(f"{self._name}: {status}")
+            self._status, self._printed_at = status, now
+        if not job or job.finished or job.frames["running"]:
+            self._busy_at = now
+        elif now - self._busy_at >= _EXPLAIN_AFTER_SECONDS:
+            self._explain()
+
+    def _explain(self) -> None:
+        with suppress(Unreachable):
+            for wait in self._why():
+                if (wait.layer, wait.reason) not in self._reasons_told:
+                    self._reasons_told.add((wait.layer, wait.reason))
+                    self._say(f"Layer {wait.layer!r} waits. {wait.reason}")
+
+    def _say(self, line: str) -> None:
+        self._console.print(inert(line), soft_wrap=True)
+
+
+def _shortened(name: str) -> str:
+    """Leaves room for the bar in 80 columns."""
+    return name if len(name) <= _NAME_WIDTH else f"{name[: _NAME_WIDTH - 3]}..."

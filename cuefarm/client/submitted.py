@@ -1,0 +1,292 @@
+"""A handle on a job that the farm has."""
+
+import math
+import time
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+
+from cuefarm.authoring.dependency import After, AwaitableLayer, Dependency, dependency_specs
+from cuefarm.client.connection import RETRY_PAUSE, Connection
+from cuefarm.client.handles import read_history
+from cuefarm.client.logs import read_log
+from cuefarm.errors import InvalidInput, NeverFitsWarning, NotFound, Timeout, Unreachable
+from cuefarm.model.agent_messages import LOG_PART_BYTES
+from cuefarm.model.records import (
+    AttemptInfo,
+    DependencyInfo,
+    Failure,
+    FrameInfo,
+    HistoryEntry,
+    JobChanges,
+    JobInfo,
+    LayerInfo,
+    LogText,
+    Output,
+    Wait,
+)
+from cuefarm.model.settings import setting_texts
+from cuefarm.model.spec import DependencySpec, check_dependencies
+from cuefarm.values.checks import check_seconds, check_text, check_whole
+from cuefarm.values.ranges import MAX_FRAME_NUMBER, Frames, range_text
+from cuefarm.wire import farm_pb2 as pb
+from cuefarm.wire.codec import decode, encode
+
+_WATCH_SECONDS = 5.0
+
+
+@dataclass(frozen=True, slots=True)
+class SubmittedLayer(AwaitableLayer):
+    """A layer of a submitted job, for other jobs to wait for."""
+
+    job_id: str
+    name: str
+
+    def _dependency(self) -> Dependency:
+        return Dependency(DependencySpec(on_job=self.job_id, on_layer=self.name))
+
+
+class SubmittedJob:
+    """A job on the farm. Where a method takes `frames`, naming a frame selects its whole chunk."""
+
+    def __init__(self, connection: Connection, id: str, name: str) -> None:
+        self._connection = connection
+        self._stub = connection.stub
+        self.id = id
+        self.name = name
+
+    def __repr__(self) -> str:
+        return f"<cuefarm.SubmittedJob {self.name!r} {self.id}>"
+
+    def info(self) -> JobInfo:
+        return decode(self._connection.call(self._stub.GetJob, pb.JobRequest(job=self.id)), JobInfo)
+
+    def layers(self) -> list[LayerInfo]:
+        request = pb.JobRequest(job=self.id)
+        return self._connection.listing(self._stub.ListLayers, request, LayerInfo)
+
+    def frames(self, *, layer: str | None = None, frames: Frames | None = None) -> list[FrameInfo]:
+        request = self._selection(layer, frames)
+        return self._connection.listing(self._stub.ListFrames, request, FrameInfo)
+
+    def attempts(
+        self, *, layer: str | None = None, frames: Frames | None = None
+    ) -> list[AttemptInfo]:
+        request = self._selection(layer, frames)
+        return self._connection.listing(self._stub.ListAttempts, request, AttemptInfo)
+
+    def outputs(self, *, layer: str | None = None, frames: Frames | None = None) -> list[Output]:
+        """The layers' `outputs`, filled in. The files need not exist yet."""
+        request = self._selection(layer, frames)
+        return self._connection.listing(self._stub.ListOutputs, request, Output)
+
+    def watch(self, *, reconnect: bool = True) -> Iterator[JobChanges]:
+        """As `Farm.watch`, for this job's layers and frames. It yields at least once a second."""
+        request = pb.JobRequest(job=self.id)
+        for message in self._connection.follow(self._stub.WatchFrames, request, reconnect):
+            yield decode(message, JobChanges)
+
+    def why(self) -> list[Wait]:
+        """For each layer that has waiting frames, what they wait for."""
+        reply = self._connection.call(self._stub.ExplainJob, pb.JobRequest(job=self.id))
+        return [decode(item, Wait) for item in reply.items]
+
+    def wait(self, timeout: float | None = None, progress: bool = False) -> JobInfo:
+        """Returns once the job has succeeded, failed or been killed, whatever outages pass.
+
+        Raises `Timeout` after `timeout` seconds. `progress` draws a bar on standard error.
+        """
+        with ExitStack() as stack:
+            display = None
+            if progress:
+                from cuefarm.client.progress import JobProgress  # rich is slow to import
+
+                display = stack.enter_context(JobProgress(self.name, self.why))
+            for info in self._watch(
+                math.inf if timeout is None else check_seconds(timeout, "timeout")
+            ):
+                if display:
+                    display.show(info)
+                if info and info.finished:
+                    return info
+        raise Timeout(f"Job {self.name!r} has not finished after {timeout:g} s. It carries on.")
+
+    def log(
+        self,
+        *,
+        layer: str | None = None,
+        frame: int | None = None,
+        attempt: int | None = None,
+        follow: bool = False,
+    ) -> Iterator[str]:
+        """Yields a frame's log in pieces: that of its latest attempt, unless one is named.
+
+        Of several matching frames it takes a failed one, else a running one, else the first.
+        `follow` waits for more, through retries, until the frame has ended.
+        """
+        return read_log(self._connection, self, layer, frame, attempt, follow)
+
+    def read_log(
+        self, layer: str, frame: int, attempt: int, *, offset: int = 0, length: int = LOG_PART_BYTES
+    ) -> LogText:
+        """Bytes from anywhere in a log, at most 512 KiB of them, and the log's size."""
+        request = pb.ReadLogRequest(
+            job=self.id,
+            layer=_layer(layer) or "",
+            frame=check_whole(frame, "frame", -MAX_FRAME_NUMBER, MAX_FRAME_NUMBER),
+            attempt=check_whole(attempt, "attempt", 1, 10**9),
+            offset=check_whole(offset, "offset", 0, 2**62),
+            length=check_whole(length, "length", 0, LOG_PART_BYTES),
+        )
+        return decode(self._connection.call(self._stub.ReadLog, request), LogText)
+
+    def pause(self, *, layer: str | None = None) -> None:
+        """Starts no more frames. Running ones go on."""
+        self._set_paused(layer, True)
+
+    def resume(self, *, layer: str | None = None) -> None:
+        self._set_paused(layer, False)
+
+    def kill(self, *, layer: str | None = None, frames: Frames | None = None) -> int:
+        """Makes waiting and running frames dead. Returns how many."""
+        return self._wrangle(self._stub.KillFrames, layer, frames)
+
+    def retry(
+        self,
+        *,
+        layer: str | None = None,
+        frames: Frames | None = None,
+        cause: str | None = None,
+        dependants: bool = False,
+    ) -> int:
+        """Runs the dead frames again, or the given `frames` in any state. Returns how many.
+
+        `cause` is the id of one of `failures()`. `dependants` also redoes what depends on them.
+        """
+        if cause is None:
+            return self._wrangle(self._stub.RetryFrames, layer, frames, dependants)
+        if frames is not None:
+            raise InvalidInput("A cause already names its frames. Drop one or the other.")
+        groups = [g for g in self.failures() if g.id == cause and layer in (None, g.layer)]
+        if not groups:
+            raise NotFound(f"No dead frame has cause {cause!r}. `cuefarm failures` lists them.")
+        return sum(
+            self.retry(layer=g.layer, frames=g.frames, dependants=dependants) for g in groups
+        )
+
+    def mark_done(self, *, layer: str | None = None, frames: Frames | None = None) -> int:
+        """Counts the dead frames, or the given `frames`, as succeeded. Returns how many."""
+        return self._wrangle(self._stub.MarkFramesDone, layer, frames)
+
+    def edit(self, *, layer: str | None = None, **fields: object) -> None:
+        """Changes fields of the job, or of its layers, for frames that start from now on."""
+        request = pb.EditJobRequest(job=self.id, layer=_layer(layer), edits=setting_texts(fields))
+        self._connection.command(self._stub.EditJob, request)
+
+    def resubmit(self) -> "SubmittedJob":
+        """Submits a copy of the job as it now stands."""
+        receipt = self._connection.command(self._stub.ResubmitJob, pb.JobCommand(job=self.id))
+        return from_receipt(self._connection, receipt, self.name)
+
+    def failures(self) -> list[Failure]:
+        """The dead frames by cause, the commonest first."""
+        return self._connection.listing(
+            self._stub.ListFailures, pb.JobRequest(job=self.id), Failure
+        )
+
+    def layer(self, name: str) -> SubmittedLayer:
+        return SubmittedLayer(self.id, check_text(name, "layer"))
+
+    def dependencies(self) -> list[DependencyInfo]:
+        request = pb.JobRequest(job=self.id)
+        return self._connection.listing(self._stub.ListDependencies, request, DependencyInfo)
+
+    def depend(self, after: After, *, layer: str | None = None) -> None:
+        """Makes the job, or one layer, wait. Frames that are running go on."""
+        specs = dependency_specs(after, _layer(layer))
+        check_dependencies(specs)
+        listed = [encode(spec, pb.DependencySpec) for spec in specs]
+        request = pb.AddDependenciesRequest(job=self.id, dependencies=listed)
+        self._connection.command(self._stub.AddDependencies, request)
+
+    def satisfy(self, number: int | None = None) -> None:
+        """Counts one of `dependencies()`, or all, as met."""
+        self._release(number, drop=False)
+
+    def drop(self, number: int | None = None) -> None:
+        """Removes one of `dependencies()`, or all."""
+        self._release(number, drop=True)
+
+    def comment(self, text: str) -> None:
+        request = pb.CommentRequest(job=self.id, text=check_text(text, "comment"))
+        self._connection.command(self._stub.Comment, request)
+
+    def history(self, count: int = 100) -> list[HistoryEntry]:
+        return read_history(self._connection, count, job=self.id)
+
+    def eat(self, *, layer: str | None = None, frames: Frames | None = None) -> int:
+        """Gives up the dead frames, or the given `frames` unless done. Returns how many."""
+        return self._wrangle(self._stub.EatFrames, layer, frames)
+
+    def _dependency(self) -> Dependency:
+        return Dependency(DependencySpec(on_job=self.id))
+
+    def _selection(self, layer: str | None, frames: Frames | None) -> pb.ListFramesRequest:
+        return pb.ListFramesRequest(job=self.id, layer=_layer(layer), frames=_frames(frames))
+
+    def _release(self, number: int | None, drop: bool) -> None:
+        number = None if number is None else check_whole(number, "number", 1, 10**9)
+        request = pb.ReleaseDependencyRequest(job=self.id, number=number, drop=drop)
+        self._connection.command(self._stub.ReleaseDependency, request)
+
+    def _watch(self, seconds: float) -> Iterator[JobInfo | None]:
+        """The job after each change, and every few seconds. None while the farm is away."""
+        deadline = time.monotonic() + seconds
+        request = pb.JobRequest(job=self.id)
+        while True:
+            # Even a timeout of 0 gets one look.
+            allowed = min(_WATCH_SECONDS, max(deadline - time.monotonic(), 0.25))
+            message = None
+            with suppress(Unreachable):
+                for message in self._connection.stream(self._stub.WatchJob, request, allowed):
+                    yield decode(message, JobInfo)
+            if time.monotonic() >= deadline:
+                return
+            if message is None:
+                yield None
+                time.sleep(RETRY_PAUSE)
+
+    def _set_paused(self, layer: str | None, paused: bool) -> None:
+        request = pb.PauseJobRequest(job=self.id, layer=_layer(layer), paused=paused)
+        self._connection.command(self._stub.PauseJob, request)
+
+    def _wrangle(
+        self,
+        method: Callable[..., pb.Receipt],
+        layer: str | None,
+        frames: Frames | None,
+        dependants: bool = False,
+    ) -> int:
+        request = pb.FramesRequest(
+            job=self.id, layer=_layer(layer), frames=_frames(frames), dependants=bool(dependants)
+        )
+        return self._connection.command(method, request).frames
+
+
+def from_receipt(
+    connection: Connection, receipt: pb.Receipt, name: str, depth: int = 1
+) -> SubmittedJob:
+    """`depth` is how many calls below the user's own this is."""
+    for wait in receipt.warnings:
+        message = f"Layer {wait.layer!r} is queued, but cannot start. {wait.reason}"
+        warnings.warn(message, NeverFitsWarning, stacklevel=2 + depth)
+    return SubmittedJob(connection, receipt.job_id, name)
+
+
+def _layer(layer: str | None) -> str | None:
+    return None if layer is None else check_text(layer, "layer")
+
+
+def _frames(frames: Frames | None) -> str | None:
+    return None if frames is None else check_text(range_text(frames), "frames")

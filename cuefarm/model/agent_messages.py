@@ -1,0 +1,242 @@
+"""What an agent and the dispatcher say to each other: agent.proto, as plain values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from cuefarm.errors import InvalidInput
+from cuefarm.model.needs import FAR
+from cuefarm.values.checks import check_env, check_name, check_tag, check_text, check_whole
+from cuefarm.values.units import MAX_CORES, MAX_MIB, MILLI
+
+DEFAULT_POOL = "default"
+CUDA_VARIABLE = "CUDA_VISIBLE_DEVICES"
+LOG_PART_BYTES = 512 * 1024
+SILENCE_SECONDS = 30
+"""The dispatcher hangs up on an agent that has not reported for this long."""
+MAX_CARDS = 256
+
+
+@dataclass(frozen=True, slots=True)
+class CardOffer:
+    uuid: str
+    index: int
+    model: str
+    memory_mib: int
+    """0 where the driver does not say, as with unified memory."""
+    declared: bool = False
+    mig: bool = False
+    """An instance has the index of the card that it is a part of."""
+    shareable: bool = True
+    """False where the driver allows the card only one process."""
+    distances: tuple[int, ...] = ()
+    """To the host's cards, by their index. See `GPU_LINKS`."""
+    nics: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Mps:
+    """A running CUDA MPS daemon."""
+
+    pipe_folder: str
+    user: str | None
+    """The only owner whose frames it can serve, if there is such a one."""
+    one_user: bool
+    """The agent runs all frames as itself, so the daemon serves every owner's at once."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reclaim:
+    """A workstation's owner wants it back."""
+
+    reason: str
+    cards: tuple[str, ...] = ()
+    """Only these, by UUID. With none, the whole host."""
+
+
+@dataclass(frozen=True, slots=True)
+class Inventory:
+    """What a host offers to the farm."""
+
+    millicores: int
+    memory_mib: int
+    tags: tuple[str, ...] = ()
+    cards: tuple[CardOffer, ...] = ()
+    log_root: str = ""
+    pool: str = DEFAULT_POOL
+    gpu_variable: str = CUDA_VARIABLE
+    mps: Mps | None = None
+    faults: dict[str, str] = field(default_factory=dict)
+    """By card UUID, for as long as the agent knows of them. A new fault has a new text."""
+    reclaim: Reclaim | None = None
+
+
+def check_inventory(inventory: Inventory) -> None:
+    check_whole(inventory.millicores, "millicores", 1, MAX_CORES * MILLI)
+    check_whole(inventory.memory_mib, "memory_mib", 1, MAX_MIB)
+    check_text(inventory.log_root, "log root")
+    check_name(inventory.pool, "pool")
+    check_env({inventory.gpu_variable: inventory.mps.pipe_folder if inventory.mps else ""})
+    for text in (*inventory.faults.values(), *(n for card in inventory.cards for n in card.nics)):
+        check_text(text, "a card's fault or NIC")
+    for text in (inventory.reclaim.reason, *inventory.reclaim.cards) if inventory.reclaim else ():
+        check_text(text, "an owner's claim")
+    for tag in inventory.tags:
+        check_tag(tag)
+    if len(inventory.cards) > MAX_CARDS:
+        raise InvalidInput(f"A host can offer {MAX_CARDS} cards. Declare fewer with --gpus.")
+    for card in inventory.cards:
+        check_name(card.uuid.replace("/", "-"), "a card's UUID")
+        check_whole(card.index, "a card's index", 0, MAX_CARDS - 1)
+        for distance in card.distances:
+            check_whole(distance, "the distance between two cards", 0, FAR)
+        check_name(card.model.replace("/", " "), "a card's model")
+        check_whole(card.memory_mib, "a card's memory_mib", 0, MAX_MIB)
+    if len({card.uuid for card in inventory.cards}) < len(inventory.cards):
+        raise InvalidInput("Two cards have the same UUID. Declare them with --gpus.")
+
+
+@dataclass(frozen=True, slots=True)
+class Hello:
+    name: str
+    identity: str
+    """Lives with the spool, so the same identity means the same memory of what was launched."""
+    inventory: Inventory
+    attempt_ids: tuple[str, ...] = ()
+    """Every attempt that is running, or has a result that is not yet acknowledged."""
+    boot: str = ""
+    """After a reboot, the spool may lack an attempt that did start."""
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """An attempt's use so far, over its whole process tree."""
+
+    run_seconds: float | None = None
+    cpu_seconds: float | None = None
+    max_memory_mib: int | None = None
+    max_gpu_memory_mib: int | None = None
+    flags: tuple[str, ...] = ()
+    gpu_seconds: float | None = None
+
+
+class Outcome(StrEnum):
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    STOPPED = "stopped"
+    """Ended on the dispatcher's order."""
+    LOST = "lost"
+    """How it ended cannot be known, through no fault of the frame."""
+    REFUSED = "refused"
+    """This host cannot run it, and another may."""
+    EVICTED = "evicted"
+    """Memory ran short, on a shared card or on the host, and it used more than it had booked."""
+    RECALLED = "recalled"
+    """The farm took its resources back. No agent reports this."""
+
+
+@dataclass(frozen=True, slots=True)
+class Shortage:
+    """The figures of an eviction."""
+
+    used_mib: int
+    on_card: bool = True
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    """Sent once all of an attempt's processes are gone, and again until it is acknowledged."""
+
+    attempt_id: str
+    outcome: Outcome
+    exit_code: int | None = None
+    reason: str | None = None
+    usage: Usage = field(default_factory=Usage)
+    log_tail: str | None = None
+    shortage: Shortage | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class CardReading:
+    utilization: int | None = None
+    memory_used_mib: int | None = None
+    temperature_c: int | None = None
+    power_w: int | None = None
+    memory_unbooked_mib: int | None = None
+    intruders: tuple[str, ...] = ()
+    """The attempts that have a process on it, and no claim."""
+
+
+@dataclass(frozen=True, slots=True)
+class Readings:
+    """By card UUID and by attempt id. Each replaces the last."""
+
+    cards: dict[str, CardReading] = field(default_factory=dict)
+    attempts: Mapping[str, Usage] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class LogPart:
+    read_id: int
+    data: bytes = b""
+    error: str | None = None
+    size: int = 0
+    """Of the whole log."""
+
+
+@dataclass(slots=True)
+class Report:
+    """Agent to dispatcher. Any report is also a sign of life."""
+
+    hello: Hello | None = None
+    inventory: Inventory | None = None
+    results: list[Result] = field(default_factory=list)
+    readings: Readings | None = None
+    log_parts: list[LogPart] = field(default_factory=list)
+    leaving: bool = False
+    """For good. It holds no attempt, and will start none."""
+
+
+@dataclass(frozen=True, slots=True)
+class Launch:
+    attempt_id: str
+    command: tuple[str, ...]
+    env: dict[str, str]
+    user: str
+    cwd: str
+    cwd_stated: bool
+    pinned_cores: int
+    """How many CPUs to confine it to; 0 leaves it unpinned."""
+    log_name: str
+    """A path below the agent's log root."""
+    claims: dict[str, int]
+    """The memory booked on each of its cards, by UUID."""
+    memory_mib: int
+    timeout_seconds: int | None
+    log_timeout_seconds: int | None
+    required_files: tuple[str, ...]
+    """It has failed if it exits with 0 and one of these is missing or empty."""
+    log_link: str = ""
+    """A second name for the log, in its folder, which the next attempt's takes over."""
+
+
+@dataclass(frozen=True, slots=True)
+class LogRead:
+    read_id: int
+    log_name: str
+    offset: int
+    length: int | None = None
+    user: str = ""
+    """The job's owner."""
+
+
+@dataclass(slots=True)
+class Orders:
+    """Dispatcher to agent. Launches are carried out before stops."""
+
+    launches: list[Launch] = field(default_factory=list)
+    stops: list[str] = field(default_factory=list)
+    acknowledged: list[str] = field(default_factory=list)
+    log_reads: list[LogRead] = field(default_factory=list)
+    expired_logs: list[str] = field(default_factory=list)
+    """Jobs' folders below the log root."""

@@ -1,0 +1,265 @@
+"""A job as the farm receives it, in whole units, and the rules that make one valid.
+
+The client applies the rules for an early error, and the dispatcher again because it trusts nobody.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from cuefarm.errors import InvalidInput
+from cuefarm.model.needs import Needs, check_needs
+from cuefarm.values.checks import (
+    check_choice,
+    check_env,
+    check_flag,
+    check_name,
+    check_text,
+    check_whole,
+)
+from cuefarm.values.ranges import MAX_FRAME_NUMBER, MAX_FRAMES, FrameRange
+from cuefarm.values.templates import longest_bytes, tokens_in
+from cuefarm.values.units import MAX_CAP, MAX_SECONDS, MILLI
+
+MAX_LAYERS = 2000
+MAX_JOB_FRAMES = 10_000_000
+MAX_CHUNK = 10_000
+MAX_COMMAND_BYTES = 1_000_000
+MAX_UNITS = 1000
+MAX_NAMES = 100
+MAX_PRIORITY = 1_000_000
+MAX_RETRIES = 100
+MAX_TURN = 100_000
+MAX_CHECKED_FILES = 2000
+MAX_DEPENDENCIES = 10_000
+ORDERS = ("forward", "reverse", "preview")
+ON_LOST = ("requeue", "hold")
+WHENS = ("all", "each_frame", "any_frame")
+ONS = ("success", "any")
+
+
+@dataclass(frozen=True, slots=True)
+class LayerSpec(Needs):
+    name: str
+    command: tuple[str, ...]
+    shell: bool = False
+    frames: str = "1"
+    chunk: int = 1
+    service: str | None = None
+    units: int = 1
+    pool: str | None = None
+    limits: tuple[str, ...] = ()
+    retries: int = 2
+    timeout_seconds: int | None = None
+    log_timeout_seconds: int | None = None
+    outputs: tuple[str, ...] = ()
+    check_outputs: bool = False
+    sequential: bool = False
+    order: str = "forward"
+    hold_if_lost: bool = False
+    env: dict[str, str] = field(default_factory=dict)
+    first: str | None = None
+    """Frames that start before the others, in the order written."""
+    turn: int | None = None
+    """Its place among the job's layers, from 1, if not the one in which it was added."""
+
+
+@dataclass(frozen=True, slots=True)
+class DependencySpec:
+    """None means the whole job or the whole layer, and for `on_job` the same job."""
+
+    layer: str | None = None
+    frames: str | None = None
+    on_job: str | None = None
+    on_layer: str | None = None
+    on_frames: str | None = None
+    when: str = "all"
+    offset: int = 0
+    on: str = "success"
+
+
+@dataclass(frozen=True, slots=True)
+class JobSpec:
+    name: str
+    user: str
+    layers: tuple[LayerSpec, ...]
+    show: str = "default"
+    shot: str | None = None
+    priority: int = 50
+    paused: bool = False
+    env: dict[str, str] = field(default_factory=dict)
+    cwd: str = ""
+    cwd_stated: bool = False
+    max_millicores: int | None = None
+    max_gpu_milli: int | None = None
+    rush: bool = False
+    auto_eat: bool = False
+    dependencies: tuple[DependencySpec, ...] = ()
+    opencue: bool = False
+    """It has OpenCue's variables and log paths, and no unfinished namesake."""
+    min_millicores: int = 0
+    min_gpu_milli: int = 0
+    """While it holds less, it goes before the higher priorities of its show."""
+
+
+def check_job(job: JobSpec) -> tuple[FrameRange, ...]:
+    """Returns each layer's frames, since checking had to read them."""
+    check_job_fields(job)
+    if not job.layers:
+        raise InvalidInput(f"job {job.name!r} has no layer. Add one with add_layer().")
+    if len(job.layers) > MAX_LAYERS:
+        raise InvalidInput(f"job {job.name!r} has over {MAX_LAYERS:,} layers. Split it.")
+    name, uses = Counter(layer.name for layer in job.layers).most_common(1)[0]
+    if uses > 1:
+        raise InvalidInput(f"job {job.name!r} has two layers named {name!r}. Rename one.")
+    ranges = []
+    total = 0
+    for layer in job.layers:
+        with naming_layer(layer.name):
+            ranges.append(check_layer(layer))
+        total += len(ranges[-1])
+        if total > MAX_JOB_FRAMES:
+            raise InvalidInput(f"job {job.name!r} has over {MAX_JOB_FRAMES:,} frames. Split it.")
+    return tuple(ranges)
+
+
+def check_job_fields(job: JobSpec) -> None:
+    check_name(job.name, "job name")
+    check_name(job.show, "show")
+    check_name(job.user, "user")
+    if job.shot is not None:
+        check_name(job.shot, "shot")
+    check_whole(job.priority, "priority", -MAX_PRIORITY, MAX_PRIORITY)
+    check_env(job.env)
+    check_text(job.cwd, "cwd")
+    for cap in (job.max_millicores, job.max_gpu_milli, job.min_millicores, job.min_gpu_milli):
+        check_whole(cap or 0, "a cap in thousandths", 0, MAX_CAP * MILLI)
+    for flag in ("paused", "rush", "auto_eat"):
+        check_flag(getattr(job, flag), flag)
+    check_dependencies(job.dependencies)
+
+
+def check_dependencies(specs: Collection[DependencySpec]) -> None:
+    if len(specs) > MAX_DEPENDENCIES:
+        raise InvalidInput(f"it has over {MAX_DEPENDENCIES:,} dependencies. Use each_frame().")
+    named = 0
+    for spec in specs:
+        _check_dependency(spec)
+        ranges = (text for text in (spec.frames, spec.on_frames) if text is not None)
+        if (named := named + sum(map(len, map(FrameRange.parse, ranges)))) > MAX_FRAMES:
+            raise InvalidInput(f"its dependencies name over {MAX_FRAMES:,} frames. Name layers.")
+
+
+def _check_dependency(spec: DependencySpec) -> None:
+    for name in (spec.layer, spec.on_job, spec.on_layer):
+        check_text(name or "", "a dependency's job or layer")
+    check_whole(spec.offset, "offset", -MAX_FRAME_NUMBER, MAX_FRAME_NUMBER)
+    if spec.when not in WHENS:
+        raise InvalidInput(f"when {spec.when!r} is none of all, each_frame and any_frame.")
+    if spec.on not in ONS:
+        raise InvalidInput(f"on {spec.on!r} is neither 'success' nor 'any'.")
+    if spec.on_layer is None and (not spec.on_job or spec.on_frames or spec.when != "all"):
+        raise InvalidInput("a dependency on frames, or within a job, needs a layer. Name one.")
+    if spec.offset and spec.when != "each_frame":
+        raise InvalidInput("offset goes with each_frame. Drop it, or set when to that.")
+
+
+def check_layer(layer: LayerSpec) -> FrameRange:
+    check_name(layer.name, "name")
+    _check_command(layer)
+    _check_resources(layer)
+    check_whole(layer.retries, "retries", 0, MAX_RETRIES)
+    check_env(layer.env)
+    _check_conduct(layer)
+    frames = FrameRange.parse(layer.frames)
+    check_whole(layer.chunk, "chunk", 1, MAX_FRAMES)
+    longest_chunk = min(layer.chunk, len(frames))
+    if longest_chunk > MAX_CHUNK:
+        raise InvalidInput(f"chunk {layer.chunk} is too long. Use {MAX_CHUNK:,} or less.")
+    if layer.check_outputs and longest_chunk * len(layer.outputs) > MAX_CHECKED_FILES:
+        raise InvalidInput(f"a chunk has over {MAX_CHECKED_FILES:,} outputs to check. Shorten it.")
+    if longest_chunk > 1:
+        _check_covers_chunk(layer, frames)
+    _check_growth(layer, frames, longest_chunk)
+    return frames
+
+
+def parse_on_lost(value: object, field: str) -> bool:
+    """Whether to hold."""
+    return check_choice(value, field, ON_LOST) == "hold"
+
+
+def about_layer(name: object) -> str:
+    return f"layer {str(name)[:60]!r}: "
+
+
+@contextmanager
+def naming_layer(name: object) -> Iterator[None]:
+    """Says which layer an error is about."""
+    try:
+        yield
+    except InvalidInput as error:
+        raise InvalidInput(f"{about_layer(name)}{error}") from None
+
+
+def _check_command(layer: LayerSpec) -> None:
+    size = sum(len(check_text(word, "command").encode()) + 1 for word in layer.command)
+    if not layer.command or not layer.command[0].strip():
+        raise InvalidInput("the command is empty. Give a list of arguments, or a shell line.")
+    if layer.shell and len(layer.command) > 1:
+        raise InvalidInput("a shell command is a single string. Join its parts.")
+    if size > MAX_COMMAND_BYTES:
+        raise InvalidInput(f"the command is over {MAX_COMMAND_BYTES:,} bytes. Use a script.")
+
+
+def _check_growth(layer: LayerSpec, frames: FrameRange, longest_chunk: int) -> None:
+    """A few tokens can stand for much text, which the dispatcher would have to make and send."""
+    runs = min(longest_chunk, len(frames.runs))
+    paths = longest_bytes(layer.outputs, runs) * (longest_chunk if layer.check_outputs else 1)
+    for what, size in (("command", longest_bytes(layer.command, runs)), ("outputs", paths)):
+        if size > MAX_COMMAND_BYTES:
+            raise InvalidInput(
+                f"with its tokens filled in, its {what} could be over {MAX_COMMAND_BYTES:,} bytes. "
+                "Use a script, or a shorter chunk."
+            )
+
+
+def _check_covers_chunk(layer: LayerSpec, frames: FrameRange) -> None:
+    tokens = tokens_in(layer.command) - {"gpus", "step"}
+    spans = {"start", "end"} <= tokens or (tokens == {"frame", "end"} and frames.ascends)
+    if tokens and tokens <= {"frame", "start", "end"} and not spans:
+        used = " and ".join(f"{{{token}}}" for token in sorted(tokens, reverse=True))
+        raise InvalidInput(
+            f"with chunk {layer.chunk}, a command that uses only {used} would skip frames. "
+            "Use {start} and {end}, or {frames}."
+        )
+
+
+def _check_conduct(layer: LayerSpec) -> None:
+    for seconds in (layer.timeout_seconds, layer.log_timeout_seconds):
+        check_whole(1 if seconds is None else seconds, "a timeout in seconds", 1, MAX_SECONDS)
+    for what in ("limits", "tags", "gpu_models"):
+        if len(getattr(layer, what)) > MAX_NAMES:
+            raise InvalidInput(f"it has over {MAX_NAMES} {what}. Name fewer.")
+    for name in layer.limits:
+        check_name(name, "limit")
+    for pattern in layer.outputs:
+        check_text(pattern, "outputs")
+    check_flag(layer.sequential, "sequential")
+    if check_flag(layer.check_outputs, "check_outputs") and not layer.outputs:
+        raise InvalidInput("check_outputs has nothing to check. List the files in outputs.")
+    check_whole(1 if layer.turn is None else layer.turn, "turn", 1, MAX_TURN)
+    if layer.first is not None:
+        FrameRange.parse(layer.first)
+    if layer.order not in ORDERS:
+        raise InvalidInput(f"order {layer.order!r} is none of {', '.join(ORDERS)}.")
+
+
+def _check_resources(layer: LayerSpec) -> None:
+    check_needs(layer, complete=layer.service is None)
+    for name in ("service", "pool"):
+        if (value := getattr(layer, name)) is not None:
+            check_name(value, name)
+    if check_whole(layer.units, "units", 1, MAX_UNITS) > 1 and layer.service is None:
+        raise InvalidInput("units counts a service, and none is named. Name one.")

@@ -1,0 +1,35 @@
+"""Tokens and their roles. The farm is told only a token's digest."""
+
+import hashlib
+import secrets
+
+from cuefarm.errors import InvalidInput
+from cuefarm.values.checks import check_choice, check_name
+
+ROLES = ("viewer", "artist", "wrangler", "admin", "agent")
+
+
+def new_token() -> str:
+    """The prefix lets a scanner for leaked secrets know it."""
+    return f"cuefarm_{secrets.token_urlsafe(32)}"
+
+
+def digest_of(token: str) -> str:
+    """A token has 256 random bits, so a salt or a slow hash would add nothing."""
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+def check_grant(
+    name: str, role: str, user: str | None, host: str | None
+) -> tuple[str, str, str | None, str | None]:
+    """With the defaults filled in: a person's login, and an agent's host, is the token's name."""
+    name, role = check_name(name, "name"), check_choice(role, "role", ROLES)
+    if user is not None and role in ("admin", "agent"):
+        raise InvalidInput(f"An {role} token is bound to no user. Drop it, or change the role.")
+    if host is not None and role not in ("artist", "agent"):
+        raise InvalidInput("Only an agent's or an artist's token is bound to a host. Drop it.")
+    if role == "agent":
+        host = name if host is None else host
+    elif role != "admin":
+        user = check_name(name if user is None else user, "user")
+    return name, role, user, None if host is None else check_name(host, "host")

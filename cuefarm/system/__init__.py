@@ -1,0 +1,1 @@
+"""Touches this machine's files, folders and locale."""

@@ -1,0 +1,1 @@
+"""Parses and checks single values, such as sizes, durations and frame ranges."""

@@ -1,0 +1,95 @@
+"""The tokens in a command, such as {frame:04}, and what a chunk of frames makes of them."""
+
+import functools
+import re
+from collections.abc import Iterable, Sequence
+
+from cuefarm.values.ranges import FrameRange
+
+_NATIVE = r"(?:frame|start|end|step)(?::\d{1,2}d?)?|frames|gpus"
+_OPENCUE = "IFRAME|ZFRAME|FRAME_START|FRAME_END|FRAMESPEC"
+OPENCUE_TOKEN = f"#(?:{_OPENCUE})#"
+_TOKEN = re.compile(
+    rf"(?<!\$)\{{(?P<escaped>\{{(?:{_NATIVE})\}})\}}"
+    rf"|(?<!\$)\{{(?P<native>{_NATIVE})\}}"
+    rf"|#(?P<opencue>{_OPENCUE})#",
+    re.ASCII,
+)
+_NUMBER_BYTES = 100
+_RUN_BYTES = 32
+
+
+def tokens_in(texts: Iterable[str]) -> set[str]:
+    """The names of the tokens used: native ones in lower case, OpenCue's in upper."""
+    return {
+        (match["native"] or match["opencue"]).partition(":")[0]
+        for text in texts
+        for match in _TOKEN.finditer(text)
+        if not match["escaped"]
+    }
+
+
+def is_token(text: str) -> bool:
+    return bool(_TOKEN.fullmatch(text))
+
+
+def mentions_frame(command: Sequence[str]) -> bool:
+    by_variable = any(re.search(r"CUE_I?FRAME", word) for word in command)
+    return by_variable or bool(tokens_in(command) - {"gpus", "step"})
+
+
+def as_literal(text: str) -> str:
+    """With our own tokens escaped, for text that was written without them in mind."""
+    return re.sub(rf"(?<!\$)\{{(?:{_NATIVE})\}}", r"{\g<0>}", text, flags=re.ASCII)
+
+
+def longest_bytes(texts: Iterable[str], runs: int) -> int:
+    """The most that `expand` could make of them, for a chunk that spans so many runs of frames."""
+    size = 0
+    for text in texts:
+        size += len(text.encode())
+        for match in _TOKEN.finditer(text):
+            is_range = match[0] in ("{frames}", "#FRAMESPEC#")
+            size += _RUN_BYTES * runs if is_range else _NUMBER_BYTES
+    return size
+
+
+def expand(
+    texts: Iterable[str], chunk: Sequence[int], gpus: int, frame: int | None = None
+) -> tuple[str, ...]:
+    first = chunk[0] if frame is None else frame
+    return tuple(
+        "".join(
+            [text + _value(name, chunk, gpus, first).zfill(width) for text, name, width in parts]
+        )
+        for parts in map(_parts, texts)
+    )
+
+
+@functools.lru_cache(maxsize=4096)
+def _parts(text: str) -> list[tuple[str, str, int]]:
+    """Plain text, each with the name and the width of the token that follows it."""
+    parts, done = [], 0
+    for match in _TOKEN.finditer(text):
+        name, _, width = (match["native"] or match["opencue"] or "").partition(":")
+        plain = text[done : match.start()] + (match["escaped"] or "")
+        parts.append((plain, name, 4 if name == "ZFRAME" else int(width.rstrip("d") or 0)))
+        done = match.end()
+    return [*parts, (text[done:], "", 0)]
+
+
+def _value(name: str, chunk: Sequence[int], gpus: int, frame: int) -> str:
+    match name:
+        case "frame" | "IFRAME" | "ZFRAME":
+            return str(frame)
+        case "start" | "end":  # renderers count upwards, whichever way the range was written
+            return str(min(chunk) if name == "start" else max(chunk))
+        case "FRAME_START" | "FRAME_END":
+            return str(chunk[0] if name == "FRAME_START" else chunk[-1])
+        case "step":
+            return str(abs(chunk[1] - chunk[0]) if len(chunk) > 1 else 1)
+        case "frames" | "FRAMESPEC":
+            return str(FrameRange.of(chunk))
+        case "gpus":  # CUDA renumbers the visible cards from 0
+            return ",".join(map(str, range(gpus)))
+    return ""
