@@ -56,7 +56,7 @@ $(VENV)/has-%: pyproject.toml constraints.txt | $(BIN)/pip
 
 $(STUBS_VENV)/ready: proto/generator.txt
 $(PEERS_VENV)/ready: benchmarks/peers.txt
-$(OPENCUE_VENV)/ready: tests/opencue/clients.txt
+$(OPENCUE_VENV)/ready: tests/cuebot_py/opencue/clients.txt
 $(STUBS_VENV)/ready $(PEERS_VENV)/ready $(OPENCUE_VENV)/ready:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --requirement $^

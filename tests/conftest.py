@@ -1,7 +1,14 @@
+import itertools
+
 import pytest
+import sqlalchemy as sa
 from hypothesis import HealthCheck, settings
 
+from cuebot_py.store.database import open_database
+from cuebot_py.store.embedded import EmbeddedPostgres
+from cuebot_py.store.schema import migrate
 from tests.support.nvml import FakeDriver, compile_library
+from tests.support.rig import Rig
 from tests.support.studio import Studio
 
 settings.register_profile(
@@ -39,3 +46,36 @@ def shared(tmp_path_factory):
         options = ["--log-limit", "1M", "--pass-env", "OCIO_*,CUEFARM_*"]
         started.add_agent("a", *options, env=env)
         yield started
+
+
+@pytest.fixture
+def rig():
+    return Rig()
+
+
+@pytest.fixture(scope="session")
+def make_database(tmp_path_factory):
+    postgres = EmbeddedPostgres(tmp_path_factory.mktemp("store") / "postgres")
+    numbers = itertools.count()
+    opened = [open_database(postgres.url)]
+
+    def make():
+        name = f"test_{next(numbers)}"
+        with opened[0].connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+            connection.execute(sa.text(f"CREATE DATABASE {name}"))
+        opened.append(open_database(postgres.url.set(database=name)))
+        return opened[-1]
+
+    try:
+        postgres.ensure_running()
+        yield make
+    finally:
+        for database in opened:
+            database.dispose()
+        postgres.stop()
+
+
+@pytest.fixture
+def database(make_database):
+    migrate(made := make_database())
+    return made

@@ -6,9 +6,10 @@ from pathlib import Path
 import pytest
 
 from tests.support.needs import need_program
+from tests.support.paths import ROOT
 from tests.support.pictures import mean_colour
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "blender_turntable.py"
+EXAMPLE = ROOT / "examples" / "blender_turntable.py"
 
 
 pytestmark = pytest.mark.e2e

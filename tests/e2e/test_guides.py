@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-pytestmark = pytest.mark.e2e
+from tests.support.paths import ROOT
 
-ROOT = Path(__file__).parents[2]
+pytestmark = pytest.mark.e2e
 
 
 def test_the_pipeline_runs_in_order_and_denoises_while_it_still_renders(studio):

@@ -13,12 +13,11 @@ import psutil
 import pytest
 
 from tests.support.needs import need_program
+from tests.support.paths import ROOT
 from tests.support.pictures import mean_colour
 from tests.support.studio import Studio
 
 pytestmark = pytest.mark.e2e
-
-ROOT = Path(__file__).parents[2]
 
 
 def run(*command, **options):

@@ -14,12 +14,13 @@ import cuefarm
 from cuebot_py.cli import server
 from rqd_py.cli import agent
 from tests.support.needs import need_program
+from tests.support.paths import ROOT
 from tests.support.studio import Studio, gated, run_cli, runs_of
 from tests.support.waiting import number_in, until
 
 pytestmark = pytest.mark.e2e
 
-DEPLOY = Path(__file__).parents[2] / "deploy"
+DEPLOY = ROOT / "deploy"
 BIN = Path(sys.executable).parent
 
 

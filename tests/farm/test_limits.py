@@ -12,7 +12,15 @@ from google.protobuf import message_factory
 
 import cuefarm
 from cuefarm.authoring.job import job_spec
-from cuefarm.model.agent_messages import Hello, Outcome, Readings, Report, Result, Usage
+from cuefarm.model.agent_messages import (
+    CardReading,
+    Hello,
+    Outcome,
+    Readings,
+    Report,
+    Result,
+    Usage,
+)
 from cuefarm.model.spec import DependencySpec
 from cuefarm.wire import agent_pb2, agent_pb2_grpc, farm_pb2
 from cuefarm.wire.codec import encode
@@ -123,7 +131,7 @@ def test_nor_does_any_field_of_an_agents_report(studio):
     offer = inventory("odd", cards=[24], faults={"other": "x"})
     hello = encode(Report(Hello("odd", "odd", offer)), agent_pb2.Report)
     results = [Result("", Outcome.SUCCEEDED, usage=Usage(1.0)), Result("", Outcome.EVICTED)]
-    reading = Readings({"GPU-odd-0": cuefarm.link.CardReading(1)})
+    reading = Readings({"GPU-odd-0": CardReading(1)})
     news = [Report(results=[each]) for each in results] + [Report(readings=reading)]
     news = [encode(each, agent_pb2.Report) for each in [*news, Report(inventory=offer)]]
     reports = [each for kind in news for each in spoilt(kind) if len(each.ListFields()) == 1]

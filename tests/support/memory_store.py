@@ -59,7 +59,7 @@ class MemoryStore:
 
 
 class MemoryWriter:
-    """Leads and is fenced as `Writer` is. tests/store has the simulation run on that too."""
+    """Leads and is fenced as `Writer` is. test_writer.py runs the simulation on that too."""
 
     def __init__(self, store):
         self.store = store
