@@ -29,8 +29,8 @@ from cuefarm.model.agent_messages import (
     Result,
     Usage,
 )
+from rqd_py.dispatcher_stream import Link
 from rqd_py.ledger import Ledger
-from rqd_py.link import Link
 
 if TYPE_CHECKING:
     from benchmarks.harness import Bench

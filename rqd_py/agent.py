@@ -27,12 +27,12 @@ from cuefarm.model.agent_messages import (
 from cuefarm.system.folders import own_folder
 from cuefarm.values.units import MILLI, counted, format_size
 from rqd_py.card_watch import CardWatch
+from rqd_py.dispatcher_stream import Link
 from rqd_py.hardware import Hardware
 from rqd_py.keeper import linux
 from rqd_py.keeper.messages import Request
 from rqd_py.keeper_client import KeeperClient, KeeperGone, result_of, usage_of
 from rqd_py.ledger import Ledger
-from rqd_py.link import Link
 from rqd_py.logs import delete_logs, read_log
 from rqd_py.memory_watch import MemoryWatch
 from rqd_py.settings import Settings

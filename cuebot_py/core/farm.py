@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
+from cuebot_py.core.booked_totals import Holdings
 from cuebot_py.core.dependencies import Dependencies
 from cuebot_py.core.events import Receipt
-from cuebot_py.core.holdings import Holdings
 from cuebot_py.core.hosts import Booking, Host, HostState
 from cuebot_py.core.jobs import Attempt, FrameState, Job, Layer, Rule, Tries
 from cuebot_py.core.launches import launch_of

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from cuebot_py.core.hosts import Host
 from cuebot_py.planning.workload import Task
-from cuebot_py.scheduling.appraisal import Appraiser
+from cuebot_py.scheduling.host_costs import Appraiser
 from cuebot_py.scheduling.packing import Mix
 from cuebot_py.scheduling.placement import Ranking
 from cuebot_py.scheduling.table import Table

@@ -9,7 +9,7 @@ from collections.abc import Iterable, KeysView
 from typing import NamedTuple
 
 from cuebot_py.core.hosts import Booking, Claim
-from cuebot_py.scheduling.appraisal import Appraisal, Appraiser
+from cuebot_py.scheduling.host_costs import Appraisal, Appraiser
 from cuebot_py.scheduling.policies import Costs, costs
 from cuebot_py.scheduling.shape import Shape
 from cuebot_py.scheduling.table import CardState, Load, Table

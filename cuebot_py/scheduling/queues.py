@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from cuebot_py.core.jobs import FrameState, Job, Layer
-from cuebot_py.scheduling.holds import is_capped
+from cuebot_py.scheduling.caps import is_capped
 from cuebot_py.scheduling.shape import Shape
 
 Rank = tuple[bool, bool, int, int, int, int]

@@ -13,8 +13,8 @@ import numpy as np
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Amount, Booking, HostState
 from cuebot_py.core.jobs import Attempt, Job
+from cuebot_py.scheduling.caps import Held, Promise, holds, sizes
 from cuebot_py.scheduling.fit import Misfit, misfits
-from cuebot_py.scheduling.holds import Held, Promise, holds, sizes
 from cuebot_py.scheduling.packing import room
 from cuebot_py.scheduling.preemption import find_victims
 from cuebot_py.scheduling.queues import Ticket, rank_of

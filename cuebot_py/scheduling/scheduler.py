@@ -17,18 +17,18 @@ import numpy as np
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.jobs import Job, Layer
 from cuebot_py.scheduling import shares
-from cuebot_py.scheduling.appraisal import Appraiser
+from cuebot_py.scheduling.caps import Held, full_limits, holds, is_bounded, is_capped
 from cuebot_py.scheduling.fit import Condition, Misfit, suited_hosts
 from cuebot_py.scheduling.headroom import Headroom
-from cuebot_py.scheduling.holds import Held, full_limits, holds, is_bounded, is_capped
-from cuebot_py.scheduling.line import Line
+from cuebot_py.scheduling.host_costs import Appraiser
 from cuebot_py.scheduling.offers import Offers
 from cuebot_py.scheduling.packing import Mix
 from cuebot_py.scheduling.placement import Ranking
+from cuebot_py.scheduling.prefilter import Sieve
 from cuebot_py.scheduling.queues import Queues, Ticket, rank_of
 from cuebot_py.scheduling.reservations import Reservations
 from cuebot_py.scheduling.shape import Shape
-from cuebot_py.scheduling.sieve import Sieve
+from cuebot_py.scheduling.show_queue import Line
 from cuebot_py.scheduling.table import Table, View
 from cuefarm.model.agent_messages import Outcome
 

@@ -8,8 +8,8 @@ import numpy as np
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Amount, Host
 from cuebot_py.core.jobs import Layer
+from cuebot_py.scheduling.caps import Held, full_limits
 from cuebot_py.scheduling.fit import Misfit, card_conditions
-from cuebot_py.scheduling.holds import Held, full_limits
 from cuebot_py.scheduling.reservations import Reservation
 from cuebot_py.scheduling.shape import Shape, Shapes, Tenancy
 from cuebot_py.scheduling.shares import guaranteed, subscription

@@ -20,7 +20,7 @@ from cuegui_py.pages.jobs import JobsPage
 from cuegui_py.verbs.settings import FARM
 from cuegui_py.verbs.verb import begin
 from cuegui_py.widgets.basics import STRETCH, Label, column, focus_search, named, row
-from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.context import Desk
 from cuegui_py.widgets.notices import Banner, Veil
 
 _SUMMARY_MS = 1000

@@ -19,8 +19,8 @@ from cuefarm.model.agent_messages import (
     Report,
     Usage,
 )
+from rqd_py.dispatcher_stream import Link
 from rqd_py.ledger import Ledger
-from rqd_py.link import Link
 from rqd_py.simulated.render import Render
 
 _STRAY_MIB = 3000

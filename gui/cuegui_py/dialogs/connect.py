@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QCheckBox, QDialogButtonBox, QFileDialog, QLineEdi
 
 import cuefarm
 from cuegui_py.widgets.basics import Label
-from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.context import Desk
 from cuegui_py.widgets.forms import Dialog, Field, Fields
 
 _ADVICE = (

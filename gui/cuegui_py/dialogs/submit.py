@@ -13,7 +13,7 @@ from cuegui_py import words
 from cuegui_py.dialogs.draft import JOB_FIELDS, job_from, layer_fields
 from cuegui_py.live.latest import Latest
 from cuegui_py.widgets.basics import STRETCH, Label, column, fill, row
-from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.context import Desk
 from cuegui_py.widgets.forms import Dialog, Fields
 
 _TYPING_MS = 250

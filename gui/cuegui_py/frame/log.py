@@ -14,7 +14,7 @@ from cuegui_py.live.latest import Latest
 from cuegui_py.live.logs import Excerpt, Log, Scan
 from cuegui_py.live.poll import Poll
 from cuegui_py.widgets.basics import Label, choice, fill, refill, row, search_box
-from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.context import Desk
 
 _T = TypeVar("_T")
 

@@ -7,7 +7,7 @@ from cuegui_py.frame.log import LogView
 from cuegui_py.frame.preview import Preview
 from cuegui_py.widgets.attempts import Attempts
 from cuegui_py.widgets.basics import Label, fill, row, tabs
-from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.context import Desk
 
 
 class FramePanel(QWidget):

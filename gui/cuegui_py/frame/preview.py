@@ -8,7 +8,7 @@ import cuefarm
 from cuegui_py.frame.pictures import Picture, load_picture
 from cuegui_py.live.latest import Latest
 from cuegui_py.widgets.basics import STRETCH, Label, choice, draw_advice, fill, refill, row
-from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.context import Desk
 
 
 class Preview(QWidget):

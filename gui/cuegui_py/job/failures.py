@@ -10,7 +10,7 @@ from cuegui_py.verbs.jobs import FAILURES, Part
 from cuegui_py.verbs.verb import Verbs
 from cuegui_py.widgets.basics import STRETCH, Label, fill, row
 from cuegui_py.widgets.columns import Column, quantity
-from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.context import Desk
 from cuegui_py.widgets.table import Answers
 
 _COLUMNS: list[Column[cuefarm.Failure]] = [

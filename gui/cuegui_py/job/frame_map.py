@@ -16,7 +16,7 @@ from cuegui_py.verbs.verb import Verbs
 from cuegui_py.widgets.basics import STRETCH, draw_text, fill, row
 from cuegui_py.widgets.canvas import MARGIN, Canvas
 from cuegui_py.widgets.columns import fill_of
-from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.context import Desk
 from cuegui_py.widgets.legend import Legend
 
 _SIDES = (20, 16, 12, 9, 7, 5)

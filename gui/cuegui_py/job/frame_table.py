@@ -15,7 +15,7 @@ from cuegui_py.verbs.frames import FRAMES, batches
 from cuegui_py.verbs.verb import Verbs
 from cuegui_py.widgets.basics import STRETCH, choice, fill, refill, row, search_box
 from cuegui_py.widgets.columns import Column, quantity, state_column
-from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.context import Desk
 from cuegui_py.widgets.rows import Key
 from cuegui_py.widgets.table import Table
 

@@ -17,7 +17,7 @@ from cuegui_py.verbs.verb import Verbs
 from cuegui_py.widgets.basics import RIGHT, STRETCH, column, draw_text, fill, row, split
 from cuegui_py.widgets.canvas import MARGIN, Canvas
 from cuegui_py.widgets.columns import Column, draw_state, draw_states, quantity
-from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.context import Desk
 from cuegui_py.widgets.table import Answers
 
 _Rule = cuefarm.DependencyInfo

@@ -9,7 +9,7 @@ from cuegui_py.verbs.jobs import LAYERS, Part
 from cuegui_py.verbs.verb import Verbs
 from cuegui_py.widgets.basics import STRETCH, Label, fill, row
 from cuegui_py.widgets.columns import Column, progress_column, quantity, state_column
-from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.context import Desk
 from cuegui_py.widgets.rows import Listed
 from cuegui_py.widgets.table import Table
 

@@ -11,7 +11,7 @@ from cuegui_py.job.graph import Dependencies
 from cuegui_py.job.layers import Layers
 from cuegui_py.job.plots import Plots
 from cuegui_py.widgets.basics import STRETCH, Advice, Label, column, heading, row, split, tabs
-from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.context import Desk
 from cuegui_py.widgets.history import ENTRIES, History
 
 

@@ -14,7 +14,7 @@ from cuegui_py.job.layers import booked_mib
 from cuegui_py.live.clock import every
 from cuegui_py.live.frames import CODES
 from cuegui_py.widgets.basics import STRETCH, choice, fill, refill, row
-from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.context import Desk
 from cuegui_py.widgets.plot import Plot
 
 _REDRAW_MS = 2000

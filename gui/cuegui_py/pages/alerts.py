@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from cuegui_py import words
 from cuegui_py.live.farm import LiveFarm
 from cuegui_py.widgets.columns import Column, state_column
-from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.context import Desk
 from cuegui_py.widgets.table import Answers
 
 _GRAVEST_FIRST = (

@@ -13,7 +13,7 @@ from cuegui_py.pages.hosts import host_state
 from cuegui_py.pages.tiles import draw_tile, tenants, tile_size
 from cuegui_py.widgets.basics import draw_text
 from cuegui_py.widgets.canvas import Canvas
-from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.context import Desk
 
 _GAP = 3
 _HOST_GAP = 14

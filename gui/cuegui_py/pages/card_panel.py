@@ -9,7 +9,7 @@ from cuegui_py.live.farm import Touched
 from cuegui_py.live.poll import Poll
 from cuegui_py.widgets.attempts import Attempts
 from cuegui_py.widgets.basics import Label, column, fill, heading, split
-from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.context import Desk
 from cuegui_py.widgets.plot import Plot
 
 _ENDED = 100

@@ -17,7 +17,7 @@ from cuegui_py.pages.alerts import Alerts
 from cuegui_py.pages.settings import settings_tabs
 from cuegui_py.widgets.basics import STRETCH, Label, choice, column, fill, heading, row, split, tabs
 from cuegui_py.widgets.columns import Column, quantity
-from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.context import Desk
 from cuegui_py.widgets.history import ENTRIES, History
 from cuegui_py.widgets.plot import Plot
 from cuegui_py.widgets.table import Answers

@@ -16,7 +16,7 @@ from cuegui_py.pages.tiles import draw_gauge
 from cuegui_py.verbs.machines import CARDS
 from cuegui_py.verbs.verb import Verbs
 from cuegui_py.widgets.basics import STRETCH, Label, choice, column, fill, row, search_box, split
-from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.context import Desk
 from cuegui_py.widgets.legend import Legend
 
 _REVIEW_MS = 1000

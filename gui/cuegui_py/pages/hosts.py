@@ -21,7 +21,7 @@ from cuegui_py.widgets.basics import (
     tabs,
 )
 from cuegui_py.widgets.columns import Column, meter_column, quantity, state_column
-from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.context import Desk
 from cuegui_py.widgets.history import ENTRIES, History
 from cuegui_py.widgets.rows import Listed
 from cuegui_py.widgets.table import Table

@@ -19,7 +19,7 @@ from cuegui_py.verbs.jobs import JOBS
 from cuegui_py.verbs.verb import Verbs
 from cuegui_py.widgets.basics import STRETCH, choice, column, fill, named, row, search_box, split
 from cuegui_py.widgets.columns import Column, progress_column, quantity, state_column
-from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.context import Desk
 from cuegui_py.widgets.rows import Listed
 from cuegui_py.widgets.table import Table
 

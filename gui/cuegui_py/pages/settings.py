@@ -12,7 +12,7 @@ from cuegui_py.verbs.settings import KINDS
 from cuegui_py.verbs.verb import Verbs, begin
 from cuegui_py.widgets.basics import STRETCH, Label, fill, row
 from cuegui_py.widgets.columns import Column, meter_column, quantity
-from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.context import Desk
 from cuegui_py.widgets.table import Answers
 
 _T = TypeVar("_T", cuefarm.ShowInfo, cuefarm.PoolInfo, cuefarm.ServiceInfo, cuefarm.LimitInfo)

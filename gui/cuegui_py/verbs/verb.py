@@ -13,7 +13,7 @@ from PySide6.QtWidgets import QAbstractScrollArea, QMenu, QToolButton, QWidget
 import cuefarm
 from cuegui_py import words
 from cuegui_py.live.clock import every
-from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.context import Desk
 from cuegui_py.widgets.forms import Confirmation, Field, Form
 
 _T = TypeVar("_T")

@@ -6,7 +6,7 @@ import cuefarm
 from cuegui_py import words
 from cuegui_py.live.poll import Poll
 from cuegui_py.widgets.columns import Column, quantity, state_column, time_column
-from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.context import Desk
 from cuegui_py.widgets.table import Answers
 
 _Attempt = cuefarm.AttemptInfo

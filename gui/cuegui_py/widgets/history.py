@@ -6,7 +6,7 @@ import cuefarm
 from cuegui_py.live.farm import Touched
 from cuegui_py.live.poll import Poll
 from cuegui_py.widgets.columns import Column, time_column
-from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.context import Desk
 from cuegui_py.widgets.table import Answers
 
 ENTRIES = 300

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QWidget
 
 from cuegui_py import theme, words
 from cuegui_py.widgets.basics import STRETCH, Label, fill, heading, row
-from cuegui_py.widgets.desk import Desk
+from cuegui_py.widgets.context import Desk
 
 _MOST_POINTS = 500
 

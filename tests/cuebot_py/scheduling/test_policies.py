@@ -5,7 +5,7 @@ import pytest
 import cuefarm
 from cuebot_py.core.events import LoadMeasured
 from cuebot_py.core.load import FRESH_SECONDS, RECENT_SECONDS
-from cuebot_py.scheduling.appraisal import Appraiser
+from cuebot_py.scheduling.host_costs import Appraiser
 from cuebot_py.scheduling.packing import Mix
 from cuebot_py.scheduling.placement import Ranking
 from cuebot_py.scheduling.policies import risk_score, target_load_score
