@@ -54,7 +54,7 @@ class _Farm:
         place = "--data", self.folder / name, "--listen", self._addresses[name]
         self.servers[name] = self.start("cuefarm", "server", *place)
 
-    def standing(self, name: str) -> str:
+    def role(self, name: str) -> str:
         try:
             cuefarm.connect(self._addresses[name], self._token, timeout=1).close()
         except cuefarm.Unreachable as error:
@@ -68,9 +68,9 @@ class _Farm:
         return []
 
     def fail_over(self, number: signal.Signals) -> float:
-        until(lambda: {*map(self.standing, "ab")} == {"leader", "standby"})
+        until(lambda: {*map(self.role, "ab")} == {"leader", "standby"})
         until(lambda: all(host.state == "up" for host in self.client.hosts()))
-        leader = next(name for name in "ab" if self.standing(name) == "leader")
+        leader = next(name for name in "ab" if self.role(name) == "leader")
         time.sleep(4 + random.random())  # agents find the new standby, and the lease's age varies
         self.servers[leader].send_signal(number)
         moment = time.time()

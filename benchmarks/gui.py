@@ -92,13 +92,13 @@ class Tour:
         self.notes.append(f"making the window took {time.perf_counter() - started:.1f} s")
         yield 0.2
         yield from self._timed("opening the farm", lambda: window.jobs.table.keys)
-        live, started = window.desk.live, time.perf_counter()
+        live, started = window.context.live, time.perf_counter()
         before = _changes(window)
         for page in (self._jobs, self._job, self._hosts, self._gpus, self._overview):
             yield from page(window)
         rate = (_changes(window) - before) / (time.perf_counter() - started)
         self.notes.append(
-            f"{len(live.jobs):,} jobs, {len(window.desk.job.frames):,} frames in the open one, "
+            f"{len(live.jobs):,} jobs, {len(window.context.job.frames):,} frames in the open one, "
             f"{len(live.hosts):,} hosts, {len(live.cards.by_uuid):,} cards; "
             f"{rate:.0f} frames started or ended each second"
         )
@@ -106,7 +106,7 @@ class Tour:
         window.close()
 
     def _jobs(self, window: Window) -> _Steps:
-        page, live = window.jobs, window.desk.live
+        page, live = window.jobs, window.context.live
         job = yield from self._aside(partial(self._farm.job, str(page.table.keys_on_screen()[3])))
 
         def change(priority: int) -> _Steps:
@@ -122,9 +122,9 @@ class Tour:
             yield 1.5
 
     def _job(self, window: Window) -> _Steps:
-        panel, opened = window.jobs.panel, window.desk.job
+        panel, opened = window.jobs.panel, window.context.job
         job = yield from self._aside(partial(self._farm.job, BIG_JOB))
-        window.desk.job_wanted.emit(job.id, None)
+        window.context.job_wanted.emit(job.id, None)
         yield from self._timed("opening the big job", lambda: panel.frames.table.keys)
         yield from self._timed(
             "fetching its figures", lambda: opened.frames[opened.frames.spans["done"].stop - 1].last
@@ -157,7 +157,7 @@ class Tour:
         yield from self._table("hosts", window.hosts.table, window.hosts.search, "sim-12")
 
     def _gpus(self, window: Window) -> _Steps:
-        page, cards = window.gpus, window.desk.live.cards
+        page, cards = window.gpus, window.context.live.cards
         self.stalls.phase = "GPU map: opening"
         window.show_page(page)
         yield 1
@@ -228,7 +228,7 @@ class Tour:
 
 def _changes(window: Window) -> int:
     """Each frame that has succeeded has started and ended."""
-    counts = [job.frames for job in window.desk.live.jobs.values()]
+    counts = [job.frames for job in window.context.live.jobs.values()]
     return sum(2 * each["succeeded"] + each["running"] for each in counts)
 
 

@@ -1,4 +1,4 @@
-"""Simulated hosts in a process of their own, each on its own connection, through the agent's link.
+"""Simulated hosts in a process of their own, each with the real agent's stream.
 
 They run nothing. A line on standard input sets their pace, and is answered with what they have seen
 since the last: `instant` ends each frame as it arrives, and a number ends so many a second.
@@ -29,7 +29,7 @@ from cuefarm.model.agent_messages import (
     Result,
     Usage,
 )
-from rqd_py.dispatcher_stream import Link
+from rqd_py.dispatcher_stream import DispatcherStream
 from rqd_py.ledger import Ledger
 
 if TYPE_CHECKING:
@@ -108,11 +108,11 @@ class _Host:
         cards = tuple(CardOffer(f"{name}-{n}", n, "A100", 80 * 1024) for n in range(CARDS))
         self._inventory = Inventory(64_000, 512 * 1024, (), cards, "/simulated")
         self._tenants = {card.uuid: 0 for card in cards}
-        self._link, self._ledger = Link(_CONFIG), Ledger((), ())
+        self._stream, self._ledger = DispatcherStream(_CONFIG), Ledger((), ())
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._link.run(self._greeting, self._obey))
+            tasks.create_task(self._stream.run(self._greeting, self._obey))
             await asyncio.sleep(random.uniform(0, _REPORT_SECONDS))
             while True:
                 cards = {
@@ -120,7 +120,7 @@ class _Host:
                     for uuid, n in self._tenants.items()
                 }
                 usage = dict.fromkeys(self._ledger.running, _USAGE)
-                self._link.draft().readings = Readings(cards, usage)
+                self._stream.draft().readings = Readings(cards, usage)
                 await asyncio.sleep(_REPORT_SECONDS)
 
     def end(self, launch: Launch) -> None:
@@ -129,7 +129,7 @@ class _Host:
             if not self._tenants[uuid] and self._crowd.pace != "instant":
                 self._crowd.emptied_at[uuid] = time.time()
         self._ledger.record(result := Result(launch.attempt_id, Outcome.SUCCEEDED, 0, None, _USAGE))
-        self._link.draft().results.append(result)
+        self._stream.draft().results.append(result)
 
     def _greeting(self) -> Report:
         return self._ledger.greeting(self._name, self._name, "boot", self._inventory)

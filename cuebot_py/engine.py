@@ -49,11 +49,11 @@ class Engine:
         redone = {e.job_id for e in events if isinstance(e, ev.RetryFrames) and e.dependants}
         return sorted(id for id in named if id not in self.farm.jobs), sorted(redone)
 
-    def step(self, events: Sequence[Event], now: datetime, recalled: Rows | None = None) -> Step:
+    def step(self, events: Sequence[Event], now: datetime, loaded_jobs: Rows | None = None) -> Step:
         farm = self.farm
         farm.now = now
-        if recalled:
-            restore_jobs(farm, recalled)
+        if loaded_jobs:
+            restore_jobs(farm, loaded_jobs)
         answers = [self._apply(event) for event in events]
         if farm.changes.attempts or any(isinstance(event, ev.TimePassed) for event in events):
             look_for_black_holes(farm)

@@ -21,7 +21,7 @@ from cuebot_py.rpc.agent_service import AgentService
 from cuebot_py.rpc.farm_service import FarmService
 from cuebot_py.rpc.guard import Guard
 from cuebot_py.rpc.health import Health
-from cuebot_py.service.authentication import Door
+from cuebot_py.service.authentication import Authenticator
 from cuebot_py.service.quotas import Quotas
 from cuebot_py.startup.garbage_collection import collect_in_small_steps
 from cuebot_py.startup.listening import check_tls_options, endpoint, listen
@@ -98,14 +98,14 @@ class _Server:
             raise InvalidInput(f"{option} is for the port that --opencue opens. Give both.")
 
     async def serve(self, database: sa.Engine, dispatcher: Dispatcher) -> None:
-        settings, door = self._settings, Door(dispatcher.keyring, database)
-        guard = Guard(dispatcher, door, Quotas(settings.max_rate, settings.max_watchers))
+        settings, authenticator = self._settings, Authenticator(dispatcher.keyring, database)
+        guard = Guard(dispatcher, authenticator, Quotas(settings.max_rate, settings.max_watchers))
         server = grpc.aio.server(options=SERVER_OPTIONS, interceptors=[guard])
         route = listen(server, self._endpoint, settings.advertise)
         add_FarmServicer_to_server(FarmService(dispatcher, database, route), server)
-        add_AgentLinkServicer_to_server(AgentService(dispatcher, door), server)
+        add_AgentLinkServicer_to_server(AgentService(dispatcher, authenticator), server)
         token = self._own_token(database)
-        await self._serve_metrics(dispatcher, door)
+        await self._serve_metrics(dispatcher, authenticator)
 
         def stop() -> None:
             if not self.overdue.is_alive():
@@ -135,9 +135,9 @@ class _Server:
                 task.cancel()
             await asyncio.gather(*(each.stop(grace=0.2) for each in servers))
 
-    async def _serve_metrics(self, dispatcher: Dispatcher, door: Door) -> None:
+    async def _serve_metrics(self, dispatcher: Dispatcher, authenticator: Authenticator) -> None:
         if at := self._metrics:
-            metrics = Metrics(dispatcher, None if at.is_loopback else door)
+            metrics = Metrics(dispatcher, None if at.is_loopback else authenticator)
             tls = at.certificate and at.certificate.context()
             server = await asyncio.start_server(
                 metrics.serve, at.host.strip("[]"), at.port, ssl=tls

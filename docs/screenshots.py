@@ -62,11 +62,11 @@ def _wait(seconds: float) -> None:
 
 
 def _views(window: Window) -> Iterator[tuple[str, QWidget]]:
-    live, panel = window.desk.live, window.jobs.panel
+    live, panel = window.context.live, window.jobs.panel
 
     def open_job(word: str) -> None:
         jobs = [job for job in live.jobs.values() if word in job.name]
-        window.desk.job_wanted.emit(max(jobs, key=lambda job: job.frames["dead"]).id, None)
+        window.context.job_wanted.emit(max(jobs, key=lambda job: job.frames["dead"]).id, None)
 
     open_job("lighting")
     for index in range(panel.tabs.count()):
@@ -79,10 +79,10 @@ def _views(window: Window) -> Iterator[tuple[str, QWidget]]:
     panel.frame.tabs.setCurrentWidget(panel.frame.preview)
     yield "jobs-preview", window
     window.jobs.grouping.setCurrentIndex(0)
-    window.desk.host_wanted.emit("sim-a100-02")
+    window.context.host_wanted.emit("sim-a100-02")
     yield "hosts", window
     troubles = live.cards.troubles
-    window.desk.card_wanted.emit(max(troubles, key=lambda card: troubles[card] == "wrong frame"))
+    window.context.card_wanted.emit(max(troubles, key=lambda card: troubles[card] == "wrong frame"))
     yield "gpus", window
     window.gpus.sizes.setCurrentIndex(1)
     yield "gpus-compact", window

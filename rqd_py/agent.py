@@ -27,7 +27,7 @@ from cuefarm.model.agent_messages import (
 from cuefarm.system.folders import own_folder
 from cuefarm.values.units import MILLI, counted, format_size
 from rqd_py.card_watch import CardWatch
-from rqd_py.dispatcher_stream import Link
+from rqd_py.dispatcher_stream import DispatcherStream
 from rqd_py.hardware import Hardware
 from rqd_py.keeper import linux
 from rqd_py.keeper.messages import Request
@@ -70,7 +70,7 @@ class Agent:
         self._identity = f"{identity}.{place_of(settings.data)}"
         self._hardware = Hardware(settings)
         self._inventory = Inventory(0, 0)
-        self._link = Link(config)
+        self._stream = DispatcherStream(config)
         self._keeper = KeeperClient(settings.data / "agent")
         self._watch = CardWatch(self._hardware.monitor)
         self._memory = MemoryWatch(settings.sysroot, self._hardware.memory.amount)
@@ -117,8 +117,8 @@ class Agent:
         self._failures = []
         self._watch.samples()
         self._watch.review(known.running)  # so that the greeting says what memory is not bookable
-        link = self._link.run(self._greeting, self._obey)
-        works = link, self._listen(), self._sample(), self._report(), self._leave_when_idle()
+        stream = self._stream.run(self._greeting, self._obey)
+        works = stream, self._listen(), self._sample(), self._report(), self._leave_when_idle()
         duties = [*map(asyncio.create_task, works)]
         try:
             await asyncio.gather(*duties)
@@ -161,7 +161,7 @@ class Agent:
 
     async def _read_log(self, read: LogRead) -> None:
         part = await asyncio.to_thread(read_log, self._settings.log_root, read)
-        self._link.draft().log_parts.append(part)
+        self._stream.draft().log_parts.append(part)
 
     async def _listen(self) -> NoReturn:
         while True:
@@ -183,7 +183,7 @@ class Agent:
 
     def _record(self, result: Result) -> None:
         self._ledger.record(result)
-        self._link.draft().results.append(result)
+        self._stream.draft().results.append(result)
 
     async def _sample(self) -> NoReturn:
         """Apart from `_report`, so that a card that hangs never makes the host look silent."""
@@ -198,7 +198,7 @@ class Agent:
             if self._ledger.running or time.monotonic() - sampled_at >= interval:
                 sampled_at, failures, self._failures = time.monotonic(), self._failures, []
                 if (inventory := await self._survey()) != self._inventory:
-                    self._inventory = self._link.draft().inventory = inventory
+                    self._inventory = self._stream.draft().inventory = inventory
                 if self._hardware.monitor.readings:
                     self._keeper.send(Request(samples=self._watch.samples()))
                 for result in failures:
@@ -217,14 +217,14 @@ class Agent:
             limit = 0 if self._must_leave.is_set() else self._idle_limit or 0
             if not (self._ledger.running or self._ledger.results):
                 self._is_leaving = time.monotonic() - self._busy_at >= limit
-        self._link.draft().leaving = True
+        self._stream.draft().leaving = True
         await asyncio.sleep(_FAREWELL_SECONDS)
         raise TimeoutError
 
     async def _report(self) -> NoReturn:
         while True:
             await asyncio.sleep(self._settings.report_seconds)
-            self._link.draft().readings = self._readings()
+            self._stream.draft().readings = self._readings()
 
 
 def _describe(inventory: Inventory) -> str:

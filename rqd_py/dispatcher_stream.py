@@ -34,7 +34,7 @@ _LONGEST_PAUSE_SECONDS = 4.0
 _log = logging.getLogger(__name__)
 
 
-class Link:
+class DispatcherStream:
     def __init__(self, config: Config) -> None:
         self._route = config.route
         self._token = config.token

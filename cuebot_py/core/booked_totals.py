@@ -6,7 +6,7 @@ from cuebot_py.core.hosts import Amount
 from cuebot_py.core.jobs import Attempt
 
 
-class Holdings:
+class BookedTotals:
     def __init__(self) -> None:
         self.of_shows: dict[str, dict[str, Amount]] = defaultdict(lambda: defaultdict(Amount))
         """By show, then by pool."""
@@ -15,7 +15,7 @@ class Holdings:
 
     def count(self, attempt: Attempt, sign: int) -> None:
         job, host = attempt.layer.job, attempt.host.name
-        job.held.add(attempt.booking, sign)
+        job.booked.add(attempt.booking, sign)
         self.of_shows[job.spec.show][attempt.pool].add(attempt.booking, sign)
         for name in attempt.layer.spec.limits:
             self.seats[name][host] += sign

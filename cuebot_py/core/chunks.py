@@ -35,12 +35,12 @@ class Chunks:
         """A chunk is numbered after its first frame."""
         return self.frames[self.starts[position]]
 
-    def holding(self, wanted: FrameRange) -> list[int]:
+    def containing(self, wanted: FrameRange) -> list[int]:
         """The positions, in order, of the chunks that hold any of these frames."""
         return sorted({bisect.bisect(self.starts, index) - 1 for index in self._indices(wanted)})
 
     def in_order_of(self, wanted: FrameRange) -> Iterator[int]:
-        """As `holding`, but in the order in which the frames are named, and with repeats."""
+        """As `containing`, but in the order in which the frames are named, and with repeats."""
         indices = {self.frames[index]: index for index in self._indices(wanted)}
         return (bisect.bisect(self.starts, indices[n]) - 1 for n in wanted if n in indices)
 

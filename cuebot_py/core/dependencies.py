@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from cuebot_py.core.gates import Codes, Gate, Positions, gated_states, gates_of, states_of
+from cuebot_py.core.gates import Codes, Gate, Positions, gated_states, gates_for_rule, states_of
 from cuebot_py.core.jobs import UNSTARTED, FrameState, Job, Layer, Rule
 from cuefarm.errors import InvalidInput
 from cuefarm.values.ranges import FrameRange
@@ -23,11 +23,11 @@ _MOST_LOOKS = 500_000_000
 
 class Dependencies:
     def __init__(self) -> None:
-        self._holding: dict[Layer, list[Gate]] = {}
+        self._gates_of: dict[Layer, list[Gate]] = {}
         self._watching: dict[Layer, list[Gate]] = {}
 
-    def holding(self, layer: Layer) -> Sequence[Gate]:
-        return self._holding.get(layer, ())
+    def gates_of(self, layer: Layer) -> Sequence[Gate]:
+        return self._gates_of.get(layer, ())
 
     def is_awaited(self, job: Job) -> bool:
         """By another job."""
@@ -47,12 +47,12 @@ class Dependencies:
         self.leave(job)
         active = (rule for rule in job.rules if rule.state == "active")
         for gate in [*_sequences(job), *_gates(active, jobs)]:
-            self._holding.setdefault(gate.layer, []).append(gate)
+            self._gates_of.setdefault(gate.layer, []).append(gate)
             for layer in gate.awaited:
                 self._watching.setdefault(layer, []).append(gate)
 
     def leave(self, job: Job) -> None:
-        gates = [gate for layer in job.layers for gate in self._holding.pop(layer, ())]
+        gates = [gate for layer in job.layers for gate in self._gates_of.pop(layer, ())]
         for layer in {layer for gate in gates for layer in gate.awaited}:
             self._watching[layer] = [g for g in self._watching[layer] if g.layer.job is not job]
             if not self._watching[layer]:
@@ -89,9 +89,9 @@ class Dependencies:
         return {layer: positions.tolist() for layer, positions in found.items()}
 
     def _apply(self, layer: Layer) -> bool:
-        gates, counts = self.holding(layer), layer.counts
-        held_back = counts[FrameState.DEPEND] or counts[FrameState.STRANDED]
-        if not (held_back or (gates and counts[FrameState.WAITING])):
+        gates, counts = self.gates_of(layer), layer.counts
+        blocked = counts[FrameState.DEPEND] or counts[FrameState.STRANDED]
+        if not (blocked or (gates and counts[FrameState.WAITING])):
             return False
         states = bytearray(gated_states(layer, gates).data)
         if states == layer.states:
@@ -106,7 +106,7 @@ class Dependencies:
         reached, queue = set(gates), list(gates)
         while queue:
             layer = queue.pop()
-            gates[layer] += self.holding(layer)
+            gates[layer] += self.gates_of(layer)
             upstream = {each for gate in gates[layer] for each in gate.awaited} - reached
             reached |= upstream
             queue += sorted(upstream, key=lambda each: (each.job.sequence, each.index))
@@ -123,7 +123,7 @@ class Dependencies:
 
 def _gates(rules: Iterable[Rule], jobs: Mapping[str, Job]) -> Iterator[Gate]:
     for rule in rules:
-        yield from gates_of(rule, jobs[rule.spec.on_job] if rule.spec.on_job else rule.job)
+        yield from gates_for_rule(rule, jobs[rule.spec.on_job] if rule.spec.on_job else rule.job)
 
 
 def _refuse_excess(rules: Iterable[Rule], jobs: Mapping[str, Job]) -> None:
@@ -131,9 +131,9 @@ def _refuse_excess(rules: Iterable[Rule], jobs: Mapping[str, Job]) -> None:
     looks = 0
     for rule in (each for each in rules if each.state == "active"):
         spec, theirs = rule.spec, jobs[rule.spec.on_job] if rule.spec.on_job else rule.job
-        held, awaited = rule.job.layers_named(spec.layer), theirs.layers_named(spec.on_layer)
-        frames = [sum(len(each.chunks.frames) + 20 for each in side) for side in (held, awaited)]
-        looks += (frames[0] + len(held) * frames[1]) * (20 if spec.when == "each_frame" else 1)
+        gated, awaited = rule.job.layers_named(spec.layer), theirs.layers_named(spec.on_layer)
+        frames = [sum(len(each.chunks.frames) + 20 for each in side) for side in (gated, awaited)]
+        looks += (frames[0] + len(gated) * frames[1]) * (20 if spec.when == "each_frame" else 1)
         looks += 200 * sum(len(FrameRange.parse(t)) for t in (spec.frames, spec.on_frames) if t)
         if looks > _MOST_LOOKS:
             raise InvalidInput(

@@ -187,7 +187,7 @@ class CheckJob:
 
 @dataclass(frozen=True, slots=True)
 class HostJoined:
-    link: int
+    stream_id: int
     """Numbers the connection, so that what an old one still delivers can be told apart."""
     hello: Hello
     readings: dict[str, CardReading] = field(default_factory=dict)
@@ -195,7 +195,7 @@ class HostJoined:
 
 @dataclass(frozen=True, slots=True)
 class HostReported:
-    link: int
+    stream_id: int
     results: tuple[Result, ...] = ()
     inventory: Inventory | None = None
     readings: dict[str, CardReading] = field(default_factory=dict)
@@ -204,7 +204,7 @@ class HostReported:
 
 @dataclass(frozen=True, slots=True)
 class HostLeft:
-    link: int
+    stream_id: int
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from cuebot_py.core.booked_totals import Holdings
+from cuebot_py.core.booked_totals import BookedTotals
 from cuebot_py.core.dependencies import Dependencies
 from cuebot_py.core.events import Receipt
 from cuebot_py.core.hosts import Booking, Host, HostState
@@ -69,7 +69,7 @@ class Changes:
 @dataclass(slots=True)
 class Effects:
     orders: dict[int, Orders] = field(default_factory=dict)
-    """By link, as is `dismissals`."""
+    """By stream, as is `dismissals`."""
     dismissals: dict[int, Error] = field(default_factory=dict)
     notices: list[tuple[str, str]] = field(default_factory=list)
     """For the server's log: a host, and what is to be said of it."""
@@ -83,9 +83,9 @@ class Farm:
         self.attempts: dict[str, Attempt] = {}
         """The open ones."""
         self.card_hosts: dict[str, Host] = {}
-        self.links: dict[int, Host] = {}
+        self.hosts_by_stream: dict[int, Host] = {}
         self.dependencies = Dependencies()
-        self.holdings = Holdings()
+        self.booked = BookedTotals()
         self.settings: dict[tuple[str, str], dict[str, str]] = {}
         """By kind and name, as they were typed. What they mean follows."""
         self._meanings: dict[str, dict[str, Any]] = {kind: {} for kind in PARSERS}
@@ -156,10 +156,10 @@ class Farm:
 
     def orders_for(self, host: Host) -> Orders:
         """What is ordered for a host that is away is dropped. Its next hello makes up for it."""
-        if host.link is None:
+        if host.stream_id is None:
             return Orders()
         orders = self.effects.orders
-        return orders.get(host.link) or orders.setdefault(host.link, Orders())
+        return orders.get(host.stream_id) or orders.setdefault(host.stream_id, Orders())
 
     def attempts_on(self, host: Host) -> list[Attempt]:
         return [self.attempts[id] for id in sorted(host.attempt_ids)]
@@ -220,7 +220,7 @@ class Farm:
         attempt.layer.running[attempt.position] = attempt
         attempt.host.attempt_ids.add(attempt.id)
         attempt.host.book(attempt.booking)
-        self.holdings.count(attempt, 1)
+        self.booked.count(attempt, 1)
 
     def lose(self, attempt: Attempt, reason: str) -> None:
         self.end_attempt(attempt, Result(attempt.id, Outcome.LOST, reason=reason))
@@ -234,7 +234,7 @@ class Farm:
         del self.attempts[attempt.id], layer.running[position]
         host.attempt_ids.remove(attempt.id)
         host.release(attempt.booking)
-        self.holdings.count(attempt, -1)
+        self.booked.count(attempt, -1)
         for claim in attempt.booking.claims:
             host.cards[claim.card_uuid].load.placed.pop(attempt.id, None)
         self._note_attempt(attempt)

@@ -17,9 +17,9 @@ StatesOf = Callable[[Layer], Codes]
 # How an awaited frame stands, and so a gate. Of several, the highest counts.
 OPEN, FAILED, PENDING = 0, 1, 2
 
-_STANDING = np.full(len(FrameState), PENDING, np.uint8)
-_STANDING[[FrameState.SUCCEEDED, FrameState.EATEN]] = OPEN
-_STANDING[[FrameState.DEAD, FrameState.STRANDED]] = FAILED
+_STATUS = np.full(len(FrameState), PENDING, np.uint8)
+_STATUS[[FrameState.SUCCEEDED, FrameState.EATEN]] = OPEN
+_STATUS[[FrameState.DEAD, FrameState.STRANDED]] = FAILED
 _IS_UNSTARTED = np.array([state in UNSTARTED for state in FrameState])
 _STATE_BEHIND = np.array([FrameState.WAITING, FrameState.STRANDED, FrameState.DEPEND], np.uint8)
 
@@ -34,35 +34,35 @@ class Gate:
     """None for that of a sequential layer."""
     layer: Layer
     awaited: Sequence[Layer]
-    held: Positions | None = None
+    gated: Positions | None = None
     """The frames behind it, if not all."""
     on: Positions | None = None
     """The frames that they wait for, if not all."""
     paired: bool = False
-    """Each of `held` waits only for the one beside it in `on`."""
+    """Each of `gated` waits only for the one beside it in `on`."""
 
-    def standing(self, states: StatesOf = states_of) -> Codes:
+    def status(self, states: StatesOf = states_of) -> Codes:
         """For each frame of the layer."""
         result = np.zeros(len(self.layer.states), np.uint8)
         if self.rule is None:
-            result[1:] = _STANDING[states(self.layer)[:-1]]
+            result[1:] = _STATUS[states(self.layer)[:-1]]
             return result
-        theirs = self.awaited_standing(states)
+        theirs = self.awaited_status(states)
         if self.rule.spec.on == "any":
             theirs[theirs == FAILED] = OPEN
         elif self.rule.spec.on_job:  # another job can be mended, so this one stays in the queue
             theirs[theirs == FAILED] = PENDING
         if self.paired:
-            assert self.held is not None
+            assert self.gated is not None
             for level in (FAILED, PENDING):
-                result[self.held[theirs == level]] = level
+                result[self.gated[theirs == level]] = level
         elif not (self.rule.spec.when == "any_frame" and theirs.min() == OPEN):
-            result[slice(None) if self.held is None else self.held] = theirs.max()
+            result[slice(None) if self.gated is None else self.gated] = theirs.max()
         return result
 
-    def awaited_standing(self, states: StatesOf = states_of) -> Codes:
+    def awaited_status(self, states: StatesOf = states_of) -> Codes:
         theirs = np.concatenate([states(layer) for layer in self.awaited])
-        return _STANDING.take(theirs if self.on is None else theirs[self.on])
+        return _STATUS.take(theirs if self.on is None else theirs[self.on])
 
     def reached_from(self, layer: Layer, positions: Positions) -> Positions:
         """The frames behind it that depend on these frames of an awaited layer."""
@@ -70,32 +70,32 @@ class Gate:
         if self.rule is None:
             return everything[positions.min() + 1 :]
         hit = np.ones(1, bool) if self.on is None else np.isin(self.on, positions)
-        held = everything if self.held is None else self.held
-        return held[hit] if self.paired else held if hit.any() else held[:0]
+        gated = everything if self.gated is None else self.gated
+        return gated[hit] if self.paired else gated if hit.any() else gated[:0]
 
 
 def gated_states(layer: Layer, gates: Sequence[Gate], states: StatesOf = states_of) -> Codes:
     own = states(layer)
-    standing = np.zeros(len(own), np.uint8)
+    status = np.zeros(len(own), np.uint8)
     for gate in gates:
         if gate.rule:
-            np.maximum(standing, gate.standing(states), out=standing)
+            np.maximum(status, gate.status(states), out=status)
     if layer.spec.sequential:
-        standing = _in_sequence(own, standing)
-    return np.where(_IS_UNSTARTED[own], _STATE_BEHIND[standing], own)
+        status = _in_sequence(own, status)
+    return np.where(_IS_UNSTARTED[own], _STATE_BEHIND[status], own)
 
 
-def _in_sequence(own: Codes, standing: Codes) -> Codes:
+def _in_sequence(own: Codes, status: Codes) -> Codes:
     """Each run of unstarted frames goes as its first does, so that no news moves frame by frame."""
     positions, started = np.arange(len(own)), ~_IS_UNSTARTED[own]
     firsts = np.maximum.accumulate((positions + 1) * started).clip(max=len(own) - 1)
-    of_first = np.maximum(standing[firsts], _STANDING[own[firsts - 1]] * (firsts > 0))
-    pending = np.cumsum(standing == PENDING)
+    of_first = np.maximum(status[firsts], _STATUS[own[firsts - 1]] * (firsts > 0))
+    pending = np.cumsum(status == PENDING)
     stranded = (of_first == FAILED) & (pending == pending[firsts])
     return np.where(stranded | (positions == firsts), of_first, PENDING).astype(np.uint8)
 
 
-def gates_of(rule: Rule, awaited_job: Job) -> Iterator[Gate]:
+def gates_for_rule(rule: Rule, awaited_job: Job) -> Iterator[Gate]:
     """Raises if the rule names what is not there, or could never hold anything back."""
     spec = rule.spec
     awaited, on = awaited_job.layers_named(spec.on_layer), None
@@ -103,16 +103,16 @@ def gates_of(rule: Rule, awaited_job: Job) -> Iterator[Gate]:
         on = np.array(
             awaited_job.positions(spec.on_layer, FrameRange.parse(spec.on_frames))[awaited[0]]
         )
-    held: dict[Layer, Positions | None] = dict.fromkeys(rule.job.layers_named(spec.layer))
+    gated: dict[Layer, Positions | None] = dict.fromkeys(rule.job.layers_named(spec.layer))
     if spec.frames is not None:
         found = rule.job.positions(spec.layer, FrameRange.parse(spec.frames))
-        held = {layer: np.array(positions) for layer, positions in found.items()}
+        gated = {layer: np.array(positions) for layer, positions in found.items()}
     if spec.when != "each_frame":
-        yield from (Gate(rule, layer, awaited, only, on) for layer, only in held.items())
+        yield from (Gate(rule, layer, awaited, only, on) for layer, only in gated.items())
         return
-    gates = [_paired(rule, layer, awaited[0], only, on) for layer, only in held.items()]
-    if not any(gate.held is not None and gate.held.size for gate in gates):
-        mine = ", ".join(str(layer.chunks.frames) for layer in held)[:60]
+    gates = [_paired(rule, layer, awaited[0], only, on) for layer, only in gated.items()]
+    if not any(gate.gated is not None and gate.gated.size for gate in gates):
+        mine = ", ".join(str(layer.chunks.frames) for layer in gated)[:60]
         raise InvalidInput(
             f"each_frame with offset {spec.offset} matches none of frames {mine} to those of "
             f"{spec.on_layer!r}, which are {str(awaited[0].chunks.frames)[:60]}. Change the offset."

@@ -38,7 +38,7 @@ def clear(farm: Farm, command: events.ClearHost) -> Done:
 
 def remove(farm: Farm, command: events.RemoveHost) -> Done:
     host = _to_change(farm, command.host)
-    if host.link is not None:
+    if host.stream_id is not None:
         raise Refused(f"{host.name} is connected, and would join again. Stop its agent first.")
     forget(farm, host)
     return Done("Removed it.", host=host.name)

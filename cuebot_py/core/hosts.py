@@ -179,7 +179,7 @@ class Host:
     gpu_frames: Amount = field(default_factory=Amount)
 
     # The rest is not stored: it starts afresh with each connection.
-    link: int | None = None
+    stream_id: int | None = None
     silent_seconds: float = 0
     gpu_variable: str = CUDA_VARIABLE
     mps: Mps | None = None

@@ -180,7 +180,15 @@ class Rule:
 
 class Job:
     __slots__ = (
-        "finished_at", "held", "id", "killed", "layers", "paused", "rules", "sequence", "spec",
+        "booked",
+        "finished_at",
+        "id",
+        "killed",
+        "layers",
+        "paused",
+        "rules",
+        "sequence",
+        "spec",
         "submitted_at",
     )  # fmt: skip
 
@@ -195,7 +203,7 @@ class Job:
         self.finished_at: datetime | None = None
         self.paused = spec.paused
         self.killed = False
-        self.held = Amount()
+        self.booked = Amount()
         self.rules: list[Rule] = []
         self.layers = [
             Layer(self, index, *parts)
@@ -233,12 +241,12 @@ class Job:
     def positions(self, name: str | None, frames: FrameRange) -> dict[Layer, list[int]]:
         """Where these frames are, in one layer or in all."""
         layers = self.layers_named(name)
-        found = {layer: held for layer in layers if (held := layer.chunks.holding(frames))}
-        if not found:
+        by_layer = {layer: found for layer in layers if (found := layer.chunks.containing(frames))}
+        if not by_layer:
             where = f"Layer {name!r}" if name else f"Job {self.spec.name!r}"
             has = ", ".join(dict.fromkeys(str(layer.chunks.frames) for layer in layers))
             raise NotFound(f"{where} has no frame {str(frames)[:60]}. It has {has[:100]}.")
-        return found
+        return by_layer
 
     def _has(self, *states: FrameState) -> bool:
         return any(layer.counts[state] for layer in self.layers for state in states)

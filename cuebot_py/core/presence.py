@@ -20,20 +20,22 @@ REFUSAL_SECONDS = 300
 def host_joined(farm: Farm, event: HostJoined) -> None:
     hello = event.hello
     if refusal := _refuse_new_name(farm, hello):
-        farm.effects.dismissals[event.link] = refusal
+        farm.effects.dismissals[event.stream_id] = refusal
         return
     host = farm.hosts.setdefault(hello.name, Host(hello.name, hello.identity))
     is_the_same = (host.identity, host.boot) == (hello.identity, hello.boot)
     if not is_the_same and (refusal := _refuse_namesake(farm, host, hello)):
-        farm.effects.dismissals[event.link] = refusal
+        farm.effects.dismissals[event.stream_id] = refusal
         return
-    if host.link is not None:
-        del farm.links[host.link]
-        farm.effects.dismissals[host.link] = Unreachable(f"{NOT_READY}: the host has dialled anew.")
+    if host.stream_id is not None:
+        del farm.hosts_by_stream[host.stream_id]
+        farm.effects.dismissals[host.stream_id] = Unreachable(
+            f"{NOT_READY}: the host has dialled anew."
+        )
     note_return(farm, host)
-    farm.links[event.link] = host
+    farm.hosts_by_stream[event.stream_id] = host
     host.identity, host.boot = hello.identity, hello.boot
-    host.link, host.state = event.link, HostState.UP
+    host.stream_id, host.state = event.stream_id, HostState.UP
     _take_stock(farm, host, hello.inventory)
     take_readings(farm, host, event.readings)
     _reconcile(farm, host, set(hello.attempt_ids), is_the_same)
@@ -42,7 +44,7 @@ def host_joined(farm: Farm, event: HostJoined) -> None:
 
 
 def host_reported(farm: Farm, event: HostReported, most_memory: MostMemory) -> None:
-    host = farm.links.get(event.link)
+    host = farm.hosts_by_stream.get(event.stream_id)
     if not host:
         return
     if event.inventory:
@@ -56,12 +58,12 @@ def host_reported(farm: Farm, event: HostReported, most_memory: MostMemory) -> N
             farm.changes.hosts[host] = None
         farm.orders_for(host).acknowledged.append(result.attempt_id)
     if event.leaving:
-        _see_off(farm, host, event.link)
+        _see_off(farm, host, event.stream_id)
 
 
 def host_left(farm: Farm, event: HostLeft) -> None:
-    if host := farm.links.pop(event.link, None):
-        host.link, host.state, host.silent_seconds = None, HostState.SILENT, 0
+    if host := farm.hosts_by_stream.pop(event.stream_id, None):
+        host.stream_id, host.state, host.silent_seconds = None, HostState.SILENT, 0
         farm.changes.hosts[host] = None
         farm.notice(host, "is no longer connected")
 
@@ -86,11 +88,11 @@ def _forget_refusals(farm: Farm, keys: list[tuple[Layer, str]]) -> None:
             farm.note_layer(layer)
 
 
-def _see_off(farm: Farm, host: Host, link: int) -> None:
+def _see_off(farm: Farm, host: Host, stream_id: int) -> None:
     """A lent node leaves no entry behind, unless a wrangler's wish for it must be kept."""
-    del farm.links[link]
-    farm.effects.dismissals[link] = Refused(f"{host.name} has left the farm.")
-    host.link, host.state, farm.changes.hosts[host] = None, HostState.DOWN, None
+    del farm.hosts_by_stream[stream_id]
+    farm.effects.dismissals[stream_id] = Refused(f"{host.name} has left the farm.")
+    host.stream_id, host.state, farm.changes.hosts[host] = None, HostState.DOWN, None
     for attempt in farm.attempts_on(host):
         farm.lose(attempt, NEVER_STARTED)
     if not (host.locked or host.fault or host.reclaim or host.name in farm.host_settings):
@@ -114,9 +116,9 @@ def _refuse_new_name(farm: Farm, hello: Hello) -> Error | None:
 
 def _refuse_namesake(farm: Farm, host: Host, hello: Hello) -> Error | None:
     """Another data folder, or a copy of this one, knows nothing of the frames under this name."""
-    if host.link is not None and host.identity != hello.identity:
+    if host.stream_id is not None and host.identity != hello.identity:
         return Refused(f"A host named {host.name!r} is already up. Choose another with --name.")
-    if host.link is not None:  # or the host has rebooted, and its old link has yet to time out
+    if host.stream_id is not None:  # or it has rebooted, and its old stream has yet to time out
         return Unreachable(
             f"{NOT_READY} for this host: {host.name!r} is connected. If this is a copy of its data "
             "folder, give each host a data folder and a name of its own."
@@ -155,7 +157,7 @@ def _take(farm: Farm, host: Host, offer: CardOffer) -> bool:
     owner = farm.card_hosts.get(offer.uuid, host)
     card = owner.cards.get(offer.uuid) or Card(offer.uuid)
     if owner is not host:
-        if card.tenants or not (card.missing or owner.link is None):
+        if card.tenants or not (card.missing or owner.stream_id is None):
             return False
         del owner.cards[offer.uuid]
         farm.changes.hosts[owner] = None

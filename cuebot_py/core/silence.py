@@ -28,7 +28,7 @@ def _weigh_mass(farm: Farm, busy: list[Host]) -> None:
     """When many vanish together, the fault is likely in the network, and they are rendering."""
     earlier, is_mass = farm.mass_silence, False
     if len(busy) >= _FEWEST_IN_A_MASS and (earlier or any(_is_overdue(farm, h) for h in busy)):
-        all_told = len(busy) + len(farm.links)
+        all_told = len(busy) + len(farm.hosts_by_stream)
         is_mass = len(busy) * 100 > all_told * farm.own_settings.mass_silence
     farm.mass_silence = len(busy) * is_mass
     if is_mass and not earlier:

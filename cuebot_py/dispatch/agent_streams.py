@@ -12,7 +12,7 @@ from cuefarm.model.agent_messages import LogPart, LogRead, Orders, Readings
 _LOG_READ_SECONDS = 10.0
 
 
-class Link:
+class AgentStream:
     def __init__(self, id: int, host: str) -> None:
         self.id = id
         self.host = host
@@ -25,7 +25,7 @@ class Link:
         self._reads: dict[int, asyncio.Future[LogPart]] = {}
 
     def send(self, message: Orders | Error) -> None:
-        """An error ends the link."""
+        """An error ends the stream."""
         self._outbox.put_nowait(message)
 
     async def next_orders(self) -> Orders:
@@ -49,30 +49,30 @@ class Link:
             reply.set_result(part)
 
 
-class Links:
+class AgentStreams:
     def __init__(self) -> None:
         self._ids = itertools.count(1)
-        self._open: dict[int, Link] = {}
-        self._accepted: dict[str, Link] = {}
-        """By host. The engine accepts a link by giving it orders."""
+        self._open: dict[int, AgentStream] = {}
+        self._accepted: dict[str, AgentStream] = {}
+        """By host. The engine accepts a stream by giving it orders."""
         self._readings: dict[str, Readings] = {}
-        """Those links'."""
+        """Those streams'."""
 
     @contextmanager
-    def open(self, host: str) -> Iterator[Link]:
-        link = Link(next(self._ids), host)
-        self._open[link.id] = link
+    def open(self, host: str) -> Iterator[AgentStream]:
+        stream = AgentStream(next(self._ids), host)
+        self._open[stream.id] = stream
         try:
-            yield link
+            yield stream
         finally:
-            del self._open[link.id]
-            if self._accepted.get(host) is link:
+            del self._open[stream.id]
+            if self._accepted.get(host) is stream:
                 del self._accepted[host], self._readings[host]
 
-    def get(self, link_id: int) -> Link | None:
-        return self._open.get(link_id)
+    def get(self, stream_id: int) -> AgentStream | None:
+        return self._open.get(stream_id)
 
-    def of_host(self, host: str) -> Link | None:
+    def of_host(self, host: str) -> AgentStream | None:
         return self._accepted.get(host)
 
     @property
@@ -80,20 +80,20 @@ class Links:
         """By host. A copy, so that another thread may read it."""
         return self._readings.copy()
 
-    def note_readings(self, link: Link, readings: Readings) -> None:
-        link.readings = readings
-        if self._accepted.get(link.host) is link:
-            self._readings[link.host] = readings
+    def note_readings(self, stream: AgentStream, readings: Readings) -> None:
+        stream.readings = readings
+        if self._accepted.get(stream.host) is stream:
+            self._readings[stream.host] = readings
 
     def carry_out(self, effects: Effects) -> None:
-        for link_id, error in effects.dismissals.items():
-            if link := self._open.get(link_id):
-                link.send(error)
-        for link_id, orders in effects.orders.items():
-            if link_id not in effects.dismissals and (link := self._open.get(link_id)):
-                self._accepted[link.host], self._readings[link.host] = link, link.readings
-                link.send(orders)
+        for stream_id, error in effects.dismissals.items():
+            if stream := self._open.get(stream_id):
+                stream.send(error)
+        for stream_id, orders in effects.orders.items():
+            if stream_id not in effects.dismissals and (stream := self._open.get(stream_id)):
+                self._accepted[stream.host], self._readings[stream.host] = stream, stream.readings
+                stream.send(orders)
 
     def dismiss_all(self, error: Error) -> None:
-        for link in self._open.values():
-            link.send(error)
+        for stream in self._open.values():
+            stream.send(error)

@@ -9,7 +9,7 @@ from cuebot_py.store.rows import Rows
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 
 
-class Tally:
+class Counters:
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         self.step = self._timer("step", "Applying a batch of events, and placing frames.")

@@ -22,10 +22,10 @@ import sqlalchemy as sa
 from cuebot_py.core.events import Event, HostEvent, HostJoined, HostLeft, TimePassed
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.live import LiveCard, live_cards, sample_of
-from cuebot_py.dispatch.agent_streams import Link, Links
-from cuebot_py.dispatch.counters import Tally
+from cuebot_py.dispatch.agent_streams import AgentStream, AgentStreams
+from cuebot_py.dispatch.counters import Counters
 from cuebot_py.dispatch.keyring import Keyring
-from cuebot_py.dispatch.recent_samples import SAMPLE_SECONDS, Recent
+from cuebot_py.dispatch.recent_samples import SAMPLE_SECONDS, RecentSamples
 from cuebot_py.dispatch.retention import Retention
 from cuebot_py.dispatch.watchers import Watchers
 from cuebot_py.dispatch.webhook import Webhook
@@ -62,11 +62,11 @@ class _Queued(NamedTuple):
 
 class Dispatcher:
     def __init__(self, writer: Writer, revive_database: Callable[[], None]) -> None:
-        self.links = Links()
+        self.streams = AgentStreams()
         self.watchers = Watchers()
-        self.recent = Recent()
+        self.recent = RecentSamples()
         self.keyring = Keyring()
-        self.tally = Tally()
+        self.counters = Counters()
         self._writer = writer
         self._retention = Retention(writer.lease)
         self._term_begins = asyncio.Event()
@@ -130,9 +130,9 @@ class Dispatcher:
         elif self._engine:
             self._queue.append(_Queued(event))
 
-    def take_readings(self, link: Link, readings: Readings) -> None:
-        earlier = link.readings.cards
-        self.links.note_readings(link, readings)
+    def take_readings(self, stream: AgentStream, readings: Readings) -> None:
+        earlier = stream.readings.cards
+        self.streams.note_readings(stream, readings)
         self.recent.add_readings(readings.cards, time.time())
         intruded = [
             uuid
@@ -142,18 +142,18 @@ class Dispatcher:
         self.watchers.measured(readings.cards, intruded)
 
     def live_cards(self, uuids: Collection[str] | None) -> dict[str, LiveCard]:
-        return live_cards(self._engine.farm, self.links.readings, uuids) if self._engine else {}
+        return live_cards(self._engine.farm, self.streams.readings, uuids) if self._engine else {}
 
     def cards_of(self, host: str) -> list[str]:
         found = self._engine.farm.hosts.get(host) if self._engine else None
         return list(found.cards) if found else []
 
-    def link_to_logs(self, host: str, log_root: str) -> Link | None:
+    def stream_for_logs(self, host: str, log_root: str) -> AgentStream | None:
         """The host's own. If it is away or cannot, another's that may have the same storage."""
-        others = self._engine.farm.links.values() if self._engine else ()
+        others = self._engine.farm.hosts_by_stream.values() if self._engine else ()
         names = itertools.chain([host], (h.name for h in others if h.log_root == log_root))
-        links = filter(None, map(self.links.of_host, names))
-        return next((link for link in links if link.reads_logs), None)
+        streams = filter(None, map(self.streams.of_host, names))
+        return next((stream for stream in streams if stream.reads_logs), None)
 
     def frame_states(self, job_id: str) -> list[bytes] | None:
         job = self._engine.farm.jobs.get(job_id) if self._engine else None
@@ -164,16 +164,16 @@ class Dispatcher:
         return {pool.prometheus for pool in pools if pool.prometheus}
 
     @contextmanager
-    def join(self, hello: Hello, readings: dict[str, CardReading]) -> Iterator[Link]:
+    def join(self, hello: Hello, readings: dict[str, CardReading]) -> Iterator[AgentStream]:
         self.require_leading()
         if time.monotonic() < self._barred_until.get(hello.name, 0):
             raise Unreachable(f"{NOT_READY} for this host, whose last report failed. See its log.")
-        with self.links.open(hello.name) as link:
-            self.tell(HostJoined(link.id, hello, readings))
+        with self.streams.open(hello.name) as stream:
+            self.tell(HostJoined(stream.id, hello, readings))
             try:
-                yield link
+                yield stream
             finally:
-                self.tell(HostLeft(link.id))
+                self.tell(HostLeft(stream.id))
 
     async def run(self) -> None:
         """Until it is cancelled, or finds that the database is no longer one that it knows."""
@@ -215,7 +215,7 @@ class Dispatcher:
         if self._trouble != _STARTING:
             _log.info("The dispatcher leads, and is ready again.")
         self._engine, self._trouble = engine, ""
-        self.tally.takeovers.inc()
+        self.counters.takeovers.inc()
         self._term_begins.set()
         self._term_begins.clear()
         while True:
@@ -239,19 +239,19 @@ class Dispatcher:
             if pruning := self._retention.work_due(engine.farm):
                 await self._finish_saving()
                 for host, folders in (await self._in_thread(pruning)).items():
-                    if link := self.links.of_host(host):
-                        link.send(Orders(expired_logs=folders))
+                    if stream := self.streams.of_host(host):
+                        stream.send(Orders(expired_logs=folders))
 
     async def _step(self, engine: Engine) -> Step:
         events = [queued.event for queued in self._batch]
         absent = engine.absent_jobs(events)
-        recalled = None
+        loaded_jobs = None
         with self._writer.lease.kept_alive():
             if any(absent):
                 await self._finish_saving()  # which may hold the job's last rows
-                recalled = await self._in_thread(lambda: self._writer.recall(*absent))
-            with self.tally.step.time():
-                return engine.step(events, datetime.now(UTC), recalled)
+                loaded_jobs = await self._in_thread(lambda: self._writer.load_jobs(*absent))
+            with self.counters.step.time():
+                return engine.step(events, datetime.now(UTC), loaded_jobs)
 
     async def _finish_saving(self) -> None:
         if self._saving:
@@ -268,16 +268,16 @@ class Dispatcher:
             self._saved_at = time.monotonic()
             await self._in_thread(lambda: self._commit(step))
         self._act(step)
-        self.tally.committed(step.rows, now)
+        self.counters.committed(step.rows, now)
         self._webhook.committed(webhook, step.rows)
 
     def _commit(self, step: Step) -> None:
-        with self.tally.commit.time():
+        with self.counters.commit.time():
             self._writer.save(step.rows, step.expired_receipts)
 
     def _act(self, step: Step) -> None:
         self.keyring.merge(step.rows.get("tokens", ()))
-        self.links.carry_out(step.effects)
+        self.streams.carry_out(step.effects)
         for queued, answer in zip(self._batch_saving, step.answers, strict=True):
             _answer(queued, answer)
         self._batch_saving = []
@@ -295,9 +295,9 @@ class Dispatcher:
             [culprit] = suspects
             _answer(culprit, Error("The dispatcher failed on this request. Its log has the cause."))
             if isinstance(culprit.event, HostEvent) and (
-                link := self.links.get(culprit.event.link)
+                stream := self.streams.get(culprit.event.stream_id)
             ):
-                self._barred_until[link.host] = self._suspicious_until
+                self._barred_until[stream.host] = self._suspicious_until
 
     def _stand_down(self, trouble: str, cause: str = "") -> None:
         """Callers are told the trouble, token or no token. Its cause is only for the log."""
@@ -312,7 +312,7 @@ class Dispatcher:
             _answer(queued, not_ready)
         self._saving, self._batch_saving, self._batch = None, [], []
         self._queue.clear()
-        self.links.dismiss_all(not_ready)
+        self.streams.dismiss_all(not_ready)
         self.watchers.end_all(not_ready)
 
     async def _keep_time(self) -> None:

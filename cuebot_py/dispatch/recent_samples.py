@@ -20,7 +20,7 @@ _FIGURES = operator.attrgetter(*(field.name for field in fields(GpuReading)[2:])
 _UNKNOWN = -1
 
 
-class Recent:
+class RecentSamples:
     def __init__(self) -> None:
         self.samples: deque[FarmSample] = deque(maxlen=_SAMPLES)
         self._cards: dict[str, bytearray] = {}

@@ -29,9 +29,9 @@ class Retention:
         before = datetime.fromtimestamp(now, UTC) - timedelta(seconds=seconds)
         named = (rule.spec.on_job for job in farm.jobs.values() for rule in job.rules)
         spared = {*farm.jobs, *filter(None, named)}
-        hosts = {host.name: host.name for host in farm.links.values()}
+        hosts = {host.name: host.name for host in farm.hosts_by_stream.values()}
         # A lent node never returns, but another may have the same storage.
-        heirs = {host.log_root: host.name for host in farm.links.values()}
+        heirs = {host.log_root: host.name for host in farm.hosts_by_stream.values()}
         for host in farm.hosts.values():
             if host.state is HostState.REMOVED and host.log_root in heirs:
                 hosts[host.name] = heirs[host.log_root]

@@ -59,9 +59,9 @@ def _queue(farm: Farm) -> Iterator[Gauge]:
 
 
 def _shows(farm: Farm) -> Iterator[Gauge]:
-    held = {(s, p): a for s, pools in farm.holdings.of_shows.items() for p, a in pools.items()}
+    booked = {(s, p): a for s, pools in farm.booked.of_shows.items() for p, a in pools.items()}
     owed = {(s, p): share for s, pools in farm.shows.items() for p, share in pools.items()}
-    for word, amounts in (("booked", held), ("guaranteed", owed)):
+    for word, amounts in (("booked", booked), ("guaranteed", owed)):
         for unit, field in (("cores", "millicores"), ("gpus", "gpu_milli")):
             values = {key: getattr(amount, field) / MILLI for key, amount in amounts.items()}
             yield Gauge(f"show_{unit}_{word}", f"A show's {unit}.", ("show", "pool"), values)

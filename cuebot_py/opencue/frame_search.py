@@ -59,7 +59,7 @@ def search(
         (places(each)[position], each.turn, each.index, position)
         for each in job.layers_named(layer)
         if not criteria.layers or each.spec.name in criteria.layers
-        for position in (each.chunks.holding(numbers) if numbers else range(len(each.chunks)))
+        for position in (each.chunks.containing(numbers) if numbers else range(len(each.chunks)))
         if states[each.index][position] in codes and is_named(each, position)
     )
     parts = (Part(job.layers[index], position) for *_, index, position in found)

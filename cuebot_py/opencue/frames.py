@@ -127,7 +127,7 @@ def _running(native: Native, parts: Sequence[Part]) -> list[Part]:
 
 
 def live_of(native: Native, job_id: str) -> Live:
-    return Live(native.dispatcher.links.readings, native.dispatcher.frame_states(job_id))
+    return Live(native.dispatcher.streams.readings, native.dispatcher.frame_states(job_id))
 
 
 async def _one(native: Native, part: Part) -> Fields:

@@ -207,7 +207,7 @@ def _host(host: HostInfo, card_mib: int, card_booked_mib: int) -> Fields:
 
 async def _procs(native: Native, criteria: Any) -> list[tuple[str, Fields]]:
     """Each with its pool. A proc has its frame's id."""
-    readings = native.dispatcher.links.readings
+    readings = native.dispatcher.streams.readings
     rows = await native.read(searches.running_attempts, criteria)
     return [(row["pool"], _proc(with_usage(row, readings))) for row in rows]
 

@@ -11,7 +11,7 @@ from cuebot_py.opencue.searches import FoundJob
 from cuebot_py.opencue.units import FACILITY, epoch, frame_counts
 from cuebot_py.store import queries, reports
 from cuefarm.errors import InvalidInput, pruned
-from cuefarm.opencue.job_spec import alone, linked, read_spec
+from cuefarm.opencue.job_spec import alone, read_spec, with_job_ids
 from cuefarm.values.checks import check_text
 from cuefarm.values.units import MAX_CAP
 from cuefarm.wire import farm_pb2 as pb
@@ -135,7 +135,7 @@ async def _launch(native: Native, text: str) -> dict[str, str]:
         await native.call("CheckJob", job=encode(alone(spec, specs), pb.JobSpec))
     ids: dict[str, str] = {}
     for spec in specs:
-        receipt = await native.call("SubmitJob", job=encode(linked(spec, ids), pb.JobSpec))
+        receipt = await native.call("SubmitJob", job=encode(with_job_ids(spec, ids), pb.JobSpec))
         ids[spec.name] = receipt.job_id
     return ids
 

@@ -151,11 +151,11 @@ def ran_since(connection: sa.Connection, job_id: str, moment: datetime) -> list[
     return list(connection.execute(query.where(_ATTEMPTS.job_id == job_id, lately)).tuples())
 
 
-def seats_held(connection: sa.Connection) -> list[Row]:
+def seats_taken(connection: sa.Connection) -> list[Row]:
     """How many frames each host runs under each limit."""
     limit = sa.func.unnest(t.layers.c.limits).label("limit")
-    held = sa.select(_ATTEMPTS.host, limit).join_from(t.attempts, t.layers)
-    each = held.where(_ATTEMPTS.ended_at.is_(None)).subquery()
+    booked = sa.select(_ATTEMPTS.host, limit).join_from(t.attempts, t.layers)
+    each = booked.where(_ATTEMPTS.ended_at.is_(None)).subquery()
     return fetch(connection, sa.select(each, sa.func.count().label("frames")).group_by(*each.c))
 
 

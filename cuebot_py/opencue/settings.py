@@ -51,7 +51,7 @@ async def get_holds(native: Native, request: Any) -> Fields:
             "host_name": row["host"],
             "tokens": 1 if per[row["limit"]] == "host" else row["frames"],
         }
-        for row in await native.read(searches.seats_held)
+        for row in await native.read(searches.seats_taken)
         if row["limit"] in per
         if request.limit_name in ("", row["limit"]) and request.host_name in ("", row["host"])
     ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from cuebot_py.core.hosts import Host
 from cuebot_py.planning.workload import Task
-from cuebot_py.scheduling.host_costs import Appraiser
+from cuebot_py.scheduling.host_costs import CostCache
 from cuebot_py.scheduling.packing import Mix
 from cuebot_py.scheduling.placement import Ranking
 from cuebot_py.scheduling.table import Table
@@ -27,7 +27,7 @@ def replay(hosts: Sequence[Host], tasks: Sequence[Task], pool: PoolInfo) -> list
     for host in hosts:
         table.refresh(host, pool)
     counts = Counter(task.shape for task in tasks)
-    appraiser = Appraiser(table, Mix(counts, table))
+    appraiser = CostCache(table, Mix(counts, table))
     rankings = {shape: Ranking(shape, table) for shape in counts}
     arrivals = []
     for task in tasks:

@@ -1,15 +1,15 @@
-"""An agent's stream: its reports become events, and its link's orders go back."""
+"""An agent's stream: its reports become events, and the dispatcher's orders go back."""
 
 import asyncio
 import dataclasses
 from collections.abc import AsyncIterator, Iterator
 
 from cuebot_py.core.events import HostReported
-from cuebot_py.dispatch.agent_streams import Link
+from cuebot_py.dispatch.agent_streams import AgentStream
 from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.rpc.guard import Context
 from cuebot_py.service.access import CALLER
-from cuebot_py.service.authentication import Door
+from cuebot_py.service.authentication import Authenticator
 from cuefarm.errors import NOT_READY, Error, InvalidInput, Unreachable
 from cuefarm.model.agent_messages import (
     SILENCE_SECONDS,
@@ -31,9 +31,9 @@ _MOST_SECONDS = 10_000 * MAX_SECONDS
 
 
 class AgentService(agent_pb2_grpc.AgentLinkServicer):
-    def __init__(self, dispatcher: Dispatcher, door: Door) -> None:
+    def __init__(self, dispatcher: Dispatcher, authenticator: Authenticator) -> None:
         self._dispatcher = dispatcher
-        self._door = door
+        self._authenticator = authenticator
 
     async def AwaitLead(self, request: pb.Term, context: Context) -> pb.Term:
         return pb.Term(epoch=await self._dispatcher.await_lead(request.epoch))
@@ -49,37 +49,39 @@ class AgentService(agent_pb2_grpc.AgentLinkServicer):
         check_name(first.hello.boot or "unknown", "boot")
         CALLER.get().require_own_host(first.hello.name)
         check_inventory(first.hello.inventory)
-        with self._dispatcher.join(first.hello, _card_readings(first)) as link:
-            self._take(link, first)
-            listener = asyncio.create_task(self._listen(link, reports))
+        with self._dispatcher.join(first.hello, _card_readings(first)) as stream:
+            self._take(stream, first)
+            listener = asyncio.create_task(self._listen(stream, reports))
             try:
                 while True:
-                    for message in _in_pieces(encode(await link.next_orders(), pb.Orders)):
+                    for message in _in_pieces(encode(await stream.next_orders(), pb.Orders)):
                         yield message
             finally:
                 listener.cancel()
 
-    async def _listen(self, link: Link, reports: AsyncIterator[pb.Report]) -> None:
+    async def _listen(self, stream: AgentStream, reports: AsyncIterator[pb.Report]) -> None:
         try:
             while True:
-                self._take(link, await _next_report(reports))
+                self._take(stream, await _next_report(reports))
         except Error as error:
-            link.send(error)
+            stream.send(error)
 
-    def _take(self, link: Link, report: Report) -> None:
-        self._door.token_with(CALLER.get().digest)  # it may have been revoked since
+    def _take(self, stream: AgentStream, report: Report) -> None:
+        self._authenticator.token_with(CALLER.get().digest)  # it may have been revoked since
         if inventory := report.inventory or (report.hello and report.hello.inventory):
             check_inventory(inventory)
-            link.cards = {card.uuid for card in inventory.cards}
-        cards = {uuid: each for uuid, each in _card_readings(report).items() if uuid in link.cards}
+            stream.cards = {card.uuid for card in inventory.cards}
+        cards = {
+            uuid: each for uuid, each in _card_readings(report).items() if uuid in stream.cards
+        }
         if report.readings:
-            self._dispatcher.take_readings(link, Readings(cards, report.readings.attempts))
+            self._dispatcher.take_readings(stream, Readings(cards, report.readings.attempts))
         for part in report.log_parts:
-            link.deliver(part)
+            stream.deliver(part)
         if (urgent := bool(report.results or report.inventory or report.leaving)) or cards:
             results = tuple(map(storable, report.results))
             news = results, report.inventory, cards, report.leaving
-            self._dispatcher.tell(HostReported(link.id, *news), urgent=urgent)
+            self._dispatcher.tell(HostReported(stream.id, *news), urgent=urgent)
 
 
 def _card_readings(report: Report) -> dict[str, CardReading]:

@@ -53,7 +53,7 @@ class FarmService(CommandCalls, WatchCalls):
     ) -> AsyncIterator[pb.FramePage]:
         selected = await self._selection(request)
         states = self._dispatcher.frame_states(next(iter(selected)).job.id)
-        readings = self._dispatcher.links.readings
+        readings = self._dispatcher.streams.readings
         frames = await self._read(frame_queries.frames_at, selected, readings, states)
         async for page in pages(frames, pb.FramePage, pb.FrameInfo):
             yield page
@@ -68,7 +68,7 @@ class FarmService(CommandCalls, WatchCalls):
     async def ListAttempts(
         self, request: pb.ListFramesRequest, context: Context
     ) -> AsyncIterator[pb.AttemptPage]:
-        selected, readings = await self._selection(request), self._dispatcher.links.readings
+        selected, readings = await self._selection(request), self._dispatcher.streams.readings
         attempts = await self._read(attempt_queries.attempts_at, selected, readings)
         async for page in pages(attempts, pb.AttemptPage, pb.AttemptInfo):
             yield page
@@ -77,7 +77,7 @@ class FarmService(CommandCalls, WatchCalls):
         self, request: pb.ListHostAttemptsRequest, context: Context
     ) -> AsyncIterator[pb.AttemptPage]:
         wanted = check_text(request.host, "host"), check_whole(request.ended, "ended", 0, 10**6)
-        readings = self._dispatcher.links.readings
+        readings = self._dispatcher.streams.readings
         attempts = await self._read(attempt_queries.attempts_on, *wanted, readings)
         async for page in pages(attempts, pb.AttemptPage, pb.AttemptInfo):
             yield page
@@ -184,13 +184,13 @@ class FarmService(CommandCalls, WatchCalls):
         check_whole(length, "length", 0, 2**31)
         attempt = check_text(request.layer, "layer"), request.frame, request.attempt
         place = await self._read(attempt_queries.find_log, job_of(request), *attempt)
-        is_up = self._dispatcher.links.of_host(place.host)
+        is_up = self._dispatcher.streams.of_host(place.host)
         cause = "no agent shares that host's log folder" if is_up else "that host is not connected"
-        if link := self._dispatcher.link_to_logs(place.host, place.log_root):
-            part = await link.read_log(place.log_name, place.owner, offset, length)
+        if stream := self._dispatcher.stream_for_logs(place.host, place.log_root):
+            part = await stream.read_log(place.log_name, place.owner, offset, length)
             if part.error is None:
                 return pb.LogText(data=part.data, size=part.size, ended=place.ended)
-            if link.host == place.host:
+            if stream.host == place.host:
                 moved = place.log_root != place.present_log_root
                 cause = (
                     f"its agent now serves only {place.present_log_root}" if moved else part.error

@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 
 from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.service.access import CALLER, OPEN_CALLS, Caller
-from cuebot_py.service.authentication import Door
+from cuebot_py.service.authentication import Authenticator
 from cuebot_py.service.quotas import Quotas
 from cuebot_py.store.database import OUTAGES
 from cuefarm.errors import NOT_READY, Error, InvalidInput, Refused, Unreachable
@@ -22,9 +22,11 @@ _PROTOCOLS = range(1, transport.PROTOCOL + 1)
 
 
 class Guard(grpc.aio.ServerInterceptor):
-    def __init__(self, dispatcher: Dispatcher, door: Door, quotas: Quotas) -> None:
+    def __init__(
+        self, dispatcher: Dispatcher, authenticator: Authenticator, quotas: Quotas
+    ) -> None:
         self._dispatcher = dispatcher
-        self._door = door
+        self._authenticator = authenticator
         self._quotas = quotas
 
     async def intercept_service(
@@ -40,15 +42,17 @@ class Guard(grpc.aio.ServerInterceptor):
             with database_outages():
                 caller = await self._admit(call, dict(handler_call_details.invocation_metadata))
         except Error as error:
-            self._dispatcher.tally.refusals.labels(transport.status_of(error).name.lower()).inc()
+            self._dispatcher.counters.refusals.labels(transport.status_of(error).name.lower()).inc()
             return _refusing(error)
         return self._serving(handler, caller)
 
     async def _admit(self, call: str, metadata: Mapping[str, str | bytes]) -> Caller:
         _check_protocol(str(metadata.get(transport.PROTOCOL_HEADER, 1)))
         self._dispatcher.require_leading()
-        digest = await self._door.admit(str(metadata.get(transport.TOKEN_HEADER, "")))
-        caller = Caller(digest, self._door.token_with(digest), _login(metadata))
+        digest = await self._authenticator.authenticate(
+            str(metadata.get(transport.TOKEN_HEADER, ""))
+        )
+        caller = Caller(digest, self._authenticator.token_with(digest), _login(metadata))
         if call != "Join":  # after a failover, every host that shares the token comes at once
             self._quotas.charge(digest)
         caller.require_call(call)
@@ -72,7 +76,9 @@ class Guard(grpc.aio.ServerInterceptor):
             ):
                 with nullcontext() if is_agent else self._quotas.stream(caller.digest):
                     async for reply in replies:
-                        self._door.token_with(caller.digest)  # it may have been revoked since
+                        self._authenticator.token_with(
+                            caller.digest
+                        )  # it may have been revoked since
                         # Not yielded: gRPC would leave a generator that it abandons to the
                         # collector, and a host would count as connected until then.
                         try:

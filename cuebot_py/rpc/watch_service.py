@@ -39,7 +39,7 @@ class WatchCalls(Calls):
             while True:
                 if due := time.monotonic() - usage_sent_at > HEARTBEAT_SECONDS:
                     usage_sent_at = time.monotonic()
-                live = dispatcher.links.readings, dispatcher.frame_states(job_id)
+                live = dispatcher.streams.readings, dispatcher.frame_states(job_id)
                 yield await self._read(feed.next, changed, due, *live)
                 await asyncio.sleep(0 if feed.owes else PAUSE_SECONDS)
                 changed = await watcher.next(0 if feed.owes else HEARTBEAT_SECONDS)

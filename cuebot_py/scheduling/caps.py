@@ -30,7 +30,7 @@ class Promise(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Held:
+class Counted:
     """What counts against one job's frames."""
 
     by_job: Amount
@@ -38,44 +38,46 @@ class Held:
     seats: Mapping[str, Counter[str]]
 
     @classmethod
-    def nothing(cls) -> "Held":
+    def nothing(cls) -> "Counted":
         return cls(Amount(), defaultdict(Amount), defaultdict(Counter))
 
     @classmethod
-    def now(cls, farm: Farm, job: Job, promises: Iterable[Promise] = ()) -> "Held":
-        held = cls(job.held, farm.holdings.of_shows[job.spec.show], farm.holdings.seats)
+    def now(cls, farm: Farm, job: Job, promises: Iterable[Promise] = ()) -> "Counted":
+        counted = cls(job.booked, farm.booked.of_shows[job.spec.show], farm.booked.seats)
         for other, shape, host, amount in promises:
             if other is job:
-                held = replace(held, by_job=held.by_job + amount)
+                counted = replace(counted, by_job=counted.by_job + amount)
             if other.spec.show == job.spec.show:
-                more = {host.pool: held.by_show[host.pool] + amount}
-                held = replace(held, by_show=defaultdict(Amount, {**held.by_show, **more}))
-            if taken := {name: held.seats[name] + Counter([host.name]) for name in shape.limits}:
-                held = replace(held, seats=defaultdict(Counter, {**held.seats, **taken}))
-        return held
+                more = {host.pool: counted.by_show[host.pool] + amount}
+                counted = replace(counted, by_show=defaultdict(Amount, {**counted.by_show, **more}))
+            if taken := {name: counted.seats[name] + Counter([host.name]) for name in shape.limits}:
+                counted = replace(counted, seats=defaultdict(Counter, {**counted.seats, **taken}))
+        return counted
 
 
-def holds(farm: Farm, job: Job, shape: Shape, view: View, held: Held) -> Iterator[Condition]:
+def cap_conditions(
+    farm: Farm, job: Job, shape: Shape, view: View, counted: Counted
+) -> Iterator[Condition]:
     """By host, like the conditions of `fit`. Those that cannot apply are left out."""
     if is_capped(job.spec):
-        yield Misfit.JOB_CAP, _has_room(held.by_job, job.spec, shape, view)
+        yield Misfit.JOB_CAP, _has_room(counted.by_job, job.spec, shape, view)
     ceilings = [
-        _has_room(held.by_show[pool], share, shape, view) | ~view.in_pool(pool)
+        _has_room(counted.by_show[pool], share, shape, view) | ~view.in_pool(pool)
         for pool, share in farm.shows.get(job.spec.show, {}).items()
         if is_capped(share)
     ]
     if ceilings:
         yield Misfit.CEILING, np.logical_and.reduce(ceilings)
-    if full := full_limits(farm, shape, held.seats):
+    if full := full_limits(farm, shape, counted.seats):
         seated = np.ones(len(view), bool)
         for limit in full:
-            hosts = held.seats[limit.name] if limit.per == "host" else ()
+            hosts = counted.seats[limit.name] if limit.per == "host" else ()
             seated &= np.isin(view.hosts.row, [view.table.rows[name] for name in hosts])
         yield Misfit.LIMIT, seated
 
 
 def is_bounded(farm: Farm, job: Job, shape: Shape) -> bool:
-    """False if `holds` can have nothing to say."""
+    """False if `cap_conditions` can have nothing to say."""
     shares = farm.shows.get(job.spec.show, {}).values()
     return bool(shape.limits) or is_capped(job.spec) or any(map(is_capped, shares))
 
@@ -103,10 +105,10 @@ def sizes(shape: Shape, view: View) -> tuple[Numbers, Numbers]:
     return millicores, shape.gpus * each
 
 
-def _has_room(held: Amount, most: JobSpec | Subscription, shape: Shape, view: View) -> Mask:
+def _has_room(booked: Amount, most: JobSpec | Subscription, shape: Shape, view: View) -> Mask:
     room, (millicores, gpu_milli) = np.ones(len(view), bool), sizes(shape, view)
     if most.max_millicores is not None:
-        room &= held.millicores + millicores <= most.max_millicores
+        room &= booked.millicores + millicores <= most.max_millicores
     if most.max_gpu_milli is not None and shape.gpus:
-        room &= held.gpu_milli + gpu_milli <= most.max_gpu_milli
+        room &= booked.gpu_milli + gpu_milli <= most.max_gpu_milli
     return room

@@ -16,7 +16,7 @@ from cuebot_py.scheduling.scheduler import Scheduler
 from cuebot_py.scheduling.shape import Shape, Shapes
 from cuebot_py.scheduling.shares import place_in_line
 from cuebot_py.scheduling.table import View
-from cuebot_py.scheduling.wording import REMEDIES, Case, describe, hosts_of, share_held
+from cuebot_py.scheduling.wording import REMEDIES, Case, describe, hosts_of, share_booked
 from cuefarm.model.needs import FAR
 from cuefarm.model.records import SHORT_ID, Wait
 from cuefarm.values.ranges import FrameRange
@@ -35,11 +35,11 @@ def explain(farm: Farm, scheduler: Scheduler, job: Job) -> list[Wait]:
     waits: list[Wait] = []
     for layer in job.layers:
         waits += _on_silent_hosts(farm, layer)
-        if held := layer.counts[FrameState.DEPEND] + layer.counts[FrameState.STRANDED]:
+        if blocked := layer.counts[FrameState.DEPEND] + layer.counts[FrameState.STRANDED]:
             lacking = never_fits(farm, scheduler, layer)
             reasons = [*_dependencies(farm, layer), *([lacking.reason] if lacking else [])]
             reasons += ["It is paused too."] * (job.paused or layer.paused)
-            waits.append(Wait(layer.spec.name, held, " ".join(reasons), bool(lacking)))
+            waits.append(Wait(layer.spec.name, blocked, " ".join(reasons), bool(lacking)))
         if layer.counts[FrameState.WAITING]:
             ready = Wait(
                 layer.spec.name,
@@ -53,7 +53,7 @@ def explain(farm: Farm, scheduler: Scheduler, job: Job) -> list[Wait]:
 def foresee(farm: Farm, scheduler: Scheduler, job: Job) -> list[Wait]:
     """For a job that is not on the farm. That its layers wait for each other is no news."""
     gates = farm.dependencies.check([r for r in job.rules if r.spec.on_job], farm.jobs, job)
-    closed = (gate for gate in gates if gate.standing().any())
+    closed = (gate for gate in gates if gate.status().any())
     waits = [Wait(gate.layer.spec.name, len(gate.layer.states), _gate(gate)) for gate in closed]
     return [*waits, *filter(None, (why_not_now(farm, scheduler, layer) for layer in job.layers))]
 
@@ -140,7 +140,9 @@ def _blame(
 ) -> tuple[dict[Misfit, View], bool]:
     """The hosts by their first misfit, and whether any has none."""
     view = _present_hosts(scheduler)
-    conditions = dict([*misfits(Shapes([shape]), view), *scheduler.holds(farm, job, shape, view)])
+    conditions = dict(
+        [*misfits(Shapes([shape]), view), *scheduler.obstacles(farm, job, shape, view)]
+    )
     groups, left = {}, np.ones(len(view), bool)
     for misfit in filter(conditions.__contains__, Misfit):
         met = conditions[misfit].ravel()
@@ -194,8 +196,8 @@ def _in_turn(farm: Farm, scheduler: Scheduler, job: Job, shape: Shape) -> str:
     first = min(sorted(places), key=places.__getitem__)
     if places[first] < places[ours] and not job.spec.rush:
         return (
-            f"Shares put show {first!r} first: it {share_held(farm, first, on_cards)}, and "
-            f"{ours!r} {share_held(farm, ours, on_cards)}. `cuefarm show set` changes them."
+            f"Shares put show {first!r} first: it {share_booked(farm, first, on_cards)}, and "
+            f"{ours!r} {share_booked(farm, ours, on_cards)}. `cuefarm show set` changes them."
         )
     tickets = (
         t for queue in scheduler.queues.by_show.get(job.spec.show, {}).values() for t in queue
@@ -211,8 +213,8 @@ def _in_turn(farm: Farm, scheduler: Scheduler, job: Job, shape: Shape) -> str:
 
 
 def _dependencies(farm: Farm, layer: Layer) -> list[str]:
-    held = np.isin(states_of(layer), [FrameState.DEPEND, FrameState.STRANDED])
-    closed = [g for g in farm.dependencies.holding(layer) if (g.standing()[held] != OPEN).any()]
+    blocked = np.isin(states_of(layer), [FrameState.DEPEND, FrameState.STRANDED])
+    closed = [g for g in farm.dependencies.gates_of(layer) if (g.status()[blocked] != OPEN).any()]
     more = len(closed) - _GATES_NAMED
     return [*map(_gate, closed[:_GATES_NAMED]), *[f"It has {more} more unmet."] * (more > 0)]
 
@@ -224,17 +226,17 @@ def _gate(gate: Gate) -> str:
         return "Each frame waits for the one before it." + " Retry or eat the dead one." * bool(
             dead
         )
-    spec, standing = gate.rule.spec, gate.awaited_standing()
+    spec, status = gate.rule.spec, gate.awaited_status()
     if gate.paired:  # a chunk is there once for each of its frames
         assert gate.on is not None
-        standing = standing[np.unique(gate.on, return_index=True)[1]]
+        status = status[np.unique(gate.on, return_index=True)[1]]
     what = [f"layer {spec.on_layer!r}"] * bool(spec.on_layer) + [f"job {theirs.spec.name!r}"] * (
         theirs is not job
     )
     what = [f"frame {spec.on_frames[:40]}", *what] if spec.on_frames else what
     how = {"each_frame": ", frame by frame", "any_frame": ", any frame"}.get(spec.when, "")
-    failed, pending = int((standing == FAILED).sum()), int((standing == PENDING).sum())
-    progress = f"{pending} of {counted(len(standing), 'frame')} to go"
+    failed, pending = int((status == FAILED).sum()), int((status == PENDING).sum())
+    progress = f"{pending} of {counted(len(status), 'frame')} to go"
     text = f"It waits for {' of '.join(what)}{how}: {progress}"
     if not failed or spec.on == "any":
         paused = (theirs.paused and theirs is not job) or any(

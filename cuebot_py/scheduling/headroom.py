@@ -34,7 +34,7 @@ class Headroom:
 
     def is_ample(self, shape: Shape, row: int) -> bool:
         """True if a CPU frame leaves enough for every seat, which spares a look at other hosts."""
-        key = shape, self._table.standings[row].fingerprint
+        key = shape, self._table.host_rows[row].fingerprint
         if (ample := self._ample.get(key)) is None:
             if len(self._ample) > _MOST_KEPT:
                 self._ample.clear()
@@ -78,8 +78,8 @@ class Headroom:
 
     def _seats(self, hosts: HostColumns) -> Numbers:
         """(shapes, hosts)"""
-        rows, standings = hosts.row.tolist(), self._table.standings
-        keys = [standings[row].layout for row in rows] if self._is_plain else rows
+        rows, host_rows = hosts.row.tolist(), self._table.host_rows
+        keys = [host_rows[row].layout for row in rows] if self._is_plain else rows
         if len(self._on_cards) > _MOST_KEPT or not self._is_plain:
             self._on_cards = {}
         known = self._on_cards

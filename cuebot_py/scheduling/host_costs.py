@@ -12,13 +12,13 @@ from cuebot_py.scheduling.offers import Offer, Offers
 from cuebot_py.scheduling.packing import Mix
 from cuebot_py.scheduling.policies import Choice, Option
 from cuebot_py.scheduling.shape import Shape
-from cuebot_py.scheduling.table import CardState, Numbers, Standing, Table
+from cuebot_py.scheduling.table import CardState, HostRow, Numbers, Table
 from cuebot_py.scheduling.topology import tightest_distance
 
 _MOST_KEPT = 20_000
 
 
-class Appraisal(NamedTuple):
+class HostCost(NamedTuple):
     offers: dict[CardState, Offer]
     options: list[Option]
     """Those that the host is ranked by."""
@@ -34,17 +34,17 @@ class _Layout(NamedTuple):
     """Each with what it leaves usable. One for each offer, and then any that is not one card."""
 
 
-class Appraiser:
+class CostCache:
     def __init__(self, table: Table, mix: Mix, offers: Offers | None = None) -> None:
         self._table, self._mix, self._offers = table, mix, offers or Offers(table)
         self._forget()
 
-    def appraise(self, shape: Shape, rows: Sequence[int]) -> list[Appraisal | None]:
+    def costs_on(self, shape: Shape, rows: Sequence[int]) -> list[HostCost | None]:
         """None where it does not fit."""
         if self._count > _MOST_KEPT or self._sizes != len(self._table.size_classes):
             self._forget()
-        known, standings = self._known.setdefault(shape, {}), self._table.standings
-        keys: list[Hashable] = [standings[row].fingerprint for row in rows]
+        known, host_rows = self._known.setdefault(shape, {}), self._table.host_rows
+        keys: list[Hashable] = [host_rows[row].fingerprint for row in rows]
         if shape.refused_by or shape.gpus > 1:
             keys = [self._key(shape, row) for row in rows]
         if new := {key: row for key, row in zip(keys, rows, strict=True) if key not in known}:
@@ -53,32 +53,32 @@ class Appraiser:
         return [known[key] for key in keys]
 
     def _forget(self) -> None:
-        self._known: dict[Shape, dict[Hashable, Appraisal | None]] = {}
+        self._known: dict[Shape, dict[Hashable, HostCost | None]] = {}
         self._layouts: dict[Shape, dict[int, _Layout | None]] = {}
         self._count, self._sizes = 0, len(self._table.size_classes)
 
     def _key(self, shape: Shape, row: int) -> Hashable:
-        table, standing = self._table, self._table.standings[row]
+        table, host_row = self._table, self._table.host_rows[row]
         if table.hosts[row].name in shape.refused_by:
             return None
         if shape.gpus > 1 and any(card.distances for card in table.cards[row]):
             links = tuple((card.index, card.distances) for card in table.cards[row])
-            return standing.fingerprint, hash((*standing.cards, links))
-        return standing.fingerprint
+            return host_row.fingerprint, hash((*host_row.cards, links))
+        return host_row.fingerprint
 
-    def _work_out(self, shape: Shape, rows: dict[Hashable, int]) -> dict[Hashable, Appraisal]:
+    def _work_out(self, shape: Shape, rows: dict[Hashable, int]) -> dict[Hashable, HostCost]:
         """For the hosts that it fits. The mix is asked about them all at once."""
         table, plain = self._table, shape.for_layouts()
         layouts, fitting, hosts = self._layouts.setdefault(plain, {}), [], []
         for key, row in rows.items():
-            standing = table.standings[row]
-            left = left_over(shape, amounts := standing.amounts)
+            host_row = table.host_rows[row]
+            left = left_over(shape, amounts := host_row.amounts)
             if key is None or min(left) < 0:
                 continue
-            if standing.layout not in layouts:
-                layouts[standing.layout] = self._layout(plain, standing)
+            if host_row.layout not in layouts:
+                layouts[host_row.layout] = self._layout(plain, host_row)
                 self._count += 1
-            if not (layout := layouts[standing.layout]):
+            if not (layout := layouts[host_row.layout]):
                 continue
             if (distance := self._distance(shape, row, layout)) <= shape.distance:
                 fitting.append((key, layout, amounts, distance))
@@ -92,16 +92,16 @@ class Appraiser:
                 Option(each, round(before - next(worths), 6), amounts) for each, _ in choices
             ]
             singles, others = options[: len(offers)], options[len(offers) :]
-            found[key] = Appraisal(offers, others or singles, singles, distance)
+            found[key] = HostCost(offers, others or singles, singles, distance)
         return found
 
     def _distance(self, shape: Shape, row: int, layout: _Layout) -> int:
         if shape.gpus <= 1:
             return 0
-        fits = map(layout.offers.__contains__, self._table.standings[row].cards)
+        fits = map(layout.offers.__contains__, self._table.host_rows[row].cards)
         return tightest_distance(self._table.cards[row], fits, shape.gpus)
 
-    def _layout(self, shape: Shape, host: Standing) -> _Layout | None:
+    def _layout(self, shape: Shape, host: HostRow) -> _Layout | None:
         if (offers := self._offers.on(shape, host)) is None:
             return None
         mix, traits, size_classes = self._mix, host.traits, self._table.size_classes

@@ -13,7 +13,7 @@ from cuebot_py.scheduling.fit import (
 )
 from cuebot_py.scheduling.packing import room
 from cuebot_py.scheduling.shape import Shape, Tenancy, side_by_side
-from cuebot_py.scheduling.table import CardState, Numbers, Standing, Table, Traits, View
+from cuebot_py.scheduling.table import CardState, HostRow, Numbers, Table, Traits, View
 from cuefarm.values.units import MILLI
 
 _MOST_KEPT = 50_000
@@ -39,7 +39,7 @@ class Offers:
         self._open: dict[tuple[Shape, Traits], bool] = {}
         self._known: dict[tuple[Shape, Traits, CardState], Offer | None] = {}
 
-    def on(self, shape: Shape, host: Standing) -> dict[CardState, Offer] | None:
+    def on(self, shape: Shape, host: HostRow) -> dict[CardState, Offer] | None:
         """Of the cards that fit. None if the host is closed to the shape, or has too few."""
         if len(self._known) + len(self._open) > _MOST_KEPT:
             self._known, self._open = {}, {}

@@ -9,7 +9,7 @@ from collections.abc import Iterable, KeysView
 from typing import NamedTuple
 
 from cuebot_py.core.hosts import Booking, Claim
-from cuebot_py.scheduling.host_costs import Appraisal, Appraiser
+from cuebot_py.scheduling.host_costs import CostCache, HostCost
 from cuebot_py.scheduling.policies import Costs, costs
 from cuebot_py.scheduling.shape import Shape
 from cuebot_py.scheduling.table import CardState, Load, Table
@@ -25,7 +25,7 @@ class _Entry(NamedTuple):
     name: str
     serial: int
     row: int
-    appraisal: Appraisal
+    host_cost: HostCost
 
 
 class Ranking:
@@ -37,7 +37,7 @@ class Ranking:
         """By pool. An entry that has been replaced stays until it comes to the top."""
         self._serials = itertools.count()
         self._version = table.version
-        self._appraiser: Appraiser | None = None
+        self._cost_cache: CostCache | None = None
         self.is_hopeful = bool(self._unseen)
         """Some host fits, or has yet to be looked at."""
 
@@ -62,18 +62,18 @@ class Ranking:
         if self.is_hopeful:
             self.forget(rows & self._unseen | rows & self._entries.keys())
 
-    def catch_up(self, appraiser: Appraiser) -> int:
+    def catch_up(self, cost_cache: CostCache) -> int:
         """Before the methods below. Returns how many hosts it looked at."""
         table, entries, due = self._table, self._entries, self._unseen
-        if appraiser is not self._appraiser:
+        if cost_cache is not self._cost_cache:
             due.update(entries)
         elif entries and table.version > self._version:
             due.update(filter(entries.__contains__, table.changed_since(self._version)))
-        self._unseen, self._version, self._appraiser = set(), table.version, appraiser
+        self._unseen, self._version, self._cost_cache = set(), table.version, cost_cache
         rows = sorted(due)
-        for row, appraisal in zip(rows, appraiser.appraise(self._shape, rows), strict=True):
-            if appraisal:
-                entries[row] = entry = self._entry(row, appraisal, table.pools[row].policy)
+        for row, host_cost in zip(rows, cost_cache.costs_on(self._shape, rows), strict=True):
+            if host_cost:
+                entries[row] = entry = self._entry(row, host_cost, table.pools[row].policy)
                 heapq.heappush(self._heaps.setdefault(table.pools[row].name, []), entry)
             else:
                 entries.pop(row, None)
@@ -99,11 +99,11 @@ class Ranking:
         return row in self._entries
 
     def booking(self, row: int) -> Booking:
-        shape, table, appraisal = self._shape, self._table, self._entries[row].appraisal
+        shape, table, host_cost = self._shape, self._table, self._entries[row].host_cost
         host, claims = table.hosts[row], []
-        for position in self._best_cards(row, appraisal) if shape.gpus else ():
+        for position in self._best_cards(row, host_cost) if shape.gpus else ():
             card = table.cards[row][position]
-            offer = appraisal.offers[table.standings[row].cards[position]]
+            offer = host_cost.offers[table.host_rows[row].cards[position]]
             # All of the memory, whatever the pool allows, so that the database refuses a neighbour.
             memory_mib = card.memory_mib.offered if offer.milli == MILLI else offer.booked_mib
             weight = offer.milli or -(-memory_mib * MILLI // offer.memory_mib)
@@ -121,30 +121,30 @@ class Ranking:
     def _between_pools(self, bests: list[_Entry]) -> int | None:
         """Each pool puts forward its own best, and the one that packs best wins."""
         if len(bests) > 1:
-            bests = [self._entry(each.row, each.appraisal, "pack") for each in bests]
+            bests = [self._entry(each.row, each.host_cost, "pack") for each in bests]
         return min(bests).row if bests else None
 
-    def _entry(self, row: int, appraisal: Appraisal, policy: str) -> _Entry:
+    def _entry(self, row: int, host_cost: HostCost, policy: str) -> _Entry:
         table, pool = self._table, self._table.pools[row]
         loads = table.loads(row) if self._shape.gpus else ()
         least = min(
             [
                 costs(policy, pool, option, table.least_load(row, option.cards.states), loads)
-                for option in appraisal.options
+                for option in host_cost.options
             ]
         )
         return _Entry(
-            appraisal.distance, least, table.hosts[row].name, next(self._serials), row, appraisal
+            host_cost.distance, least, table.hosts[row].name, next(self._serials), row, host_cost
         )
 
-    def _best_cards(self, row: int, appraisal: Appraisal) -> list[int]:
+    def _best_cards(self, row: int, host_cost: HostCost) -> list[int]:
         """Their positions."""
         table, gpus = self._table, self._shape.gpus
         pool, cards, loads = table.pools[row], table.cards[row], table.loads(row)
-        alone = dict(zip(appraisal.offers, appraisal.singles, strict=True))
+        alone = dict(zip(host_cost.offers, host_cost.singles, strict=True))
         known: dict[tuple[CardState, Load], Costs] = {}
         ranked = []
-        for position, kind in enumerate(zip(table.standings[row].cards, loads, strict=True)):
+        for position, kind in enumerate(zip(table.host_rows[row].cards, loads, strict=True)):
             state, load = kind
             if option := alone.get(state):
                 if kind not in known:

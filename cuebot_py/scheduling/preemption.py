@@ -29,12 +29,14 @@ def find_victims(
     leaving = Counter[tuple[str, str, bool]]()
     for attempt in farm.attempts.values():
         if attempt.must_stop:
-            leaving[_account(attempt)] += _held(attempt)
+            leaving[_account(attempt)] += _booked(attempt)
     chosen: dict[Host, list[Attempt]] = defaultdict(list)
     trials = 0
     for attempt in sorted(attempts, key=lambda each: _work_done(farm, each)):
         others, account = chosen[attempt.host], _account(attempt)
-        taken = leaving[account] + sum(_held(each) for each in others if _account(each) == account)
+        taken = leaving[account] + sum(
+            _booked(each) for each in others if _account(each) == account
+        )
         if attempt.id in spared or not _is_borrowed(farm, attempt, ticket, taken):
             continue
         others.append(attempt)
@@ -58,7 +60,7 @@ def _account(attempt: Attempt) -> tuple[str, str, bool]:
     return attempt.layer.job.spec.show, attempt.pool, bool(attempt.booking.claims)
 
 
-def _held(attempt: Attempt) -> int:
+def _booked(attempt: Attempt) -> int:
     return attempt.booking.gpu_milli if attempt.booking.claims else attempt.booking.millicores
 
 

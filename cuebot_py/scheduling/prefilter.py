@@ -12,7 +12,7 @@ from cuebot_py.scheduling.table import Amounts, Mask, Table
 _MOST_KEPT = 10_000
 
 
-class Sieve:
+class ShapePrefilter:
     def __init__(self, table: Table, shapes: list[Shape]) -> None:
         self._table = table
         self._shapes = Shapes(shapes)
@@ -23,12 +23,12 @@ class Sieve:
         """(shapes, rows)"""
         if len(self._by_layout) > _MOST_KEPT:
             self._by_layout.clear()
-        known, standings = self._by_layout, [self._table.standings[row] for row in rows]
-        layouts = [standing.layout for standing in standings]
+        known, host_rows = self._by_layout, [self._table.host_rows[row] for row in rows]
+        layouts = [host_row.layout for host_row in host_rows]
         if new := {each: row for each, row in zip(layouts, rows, strict=True) if each not in known}:
             view = self._table.view([*new.values()]).plentiful()
             fits = fitting_hosts(self._plain, view, fitting_cards(self._plain, view))
             known.update(zip(new, fits[:, 0].T, strict=True))
-        amounts = Amounts(*np.array([standing.amounts for standing in standings]).T)
+        amounts = Amounts(*np.array([host_row.amounts for host_row in host_rows]).T)
         has_room: Mask = np.minimum(*left_over(self._shapes, amounts))[:, 0] >= 0
         return has_room & np.array([known[layout] for layout in layouts]).T

@@ -62,8 +62,8 @@ class Queues:
         if tickets := {shape: ticket for shape, ticket in tickets.items() if ticket.layers}:
             self._tickets[job] = tickets
         for ticket in tickets.values():
-            # `holds` has the last word, host by host.
-            if job.held.has_room(
+            # `cap_conditions` has the last word, host by host.
+            if job.booked.has_room(
                 *ticket.shape.least, job.spec.max_millicores, job.spec.max_gpu_milli
             ):
                 self._enqueue(ticket)
@@ -140,9 +140,9 @@ def _index(tickets: list[Ticket], ticket: Ticket) -> int:
 def _rank(ticket: Ticket) -> Rank:
     """Of equal priorities, whoever holds the least goes next."""
     job, spec, on_cards = ticket.job, ticket.job.spec, ticket.shape.gpus > 0
-    held = job.held.of(on_cards)
-    has_minimum = held >= (spec.min_gpu_milli if on_cards else spec.min_millicores)
-    return not spec.rush, has_minimum, -spec.priority, held, job.sequence, ticket.layers[0].turn
+    booked = job.booked.of(on_cards)
+    has_minimum = booked >= (spec.min_gpu_milli if on_cards else spec.min_millicores)
+    return not spec.rush, has_minimum, -spec.priority, booked, job.sequence, ticket.layers[0].turn
 
 
 rank_of: Callable[[Ticket], Rank] = operator.attrgetter("rank")

@@ -13,7 +13,7 @@ import numpy as np
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Amount, Booking, HostState
 from cuebot_py.core.jobs import Attempt, Job
-from cuebot_py.scheduling.caps import Held, Promise, holds, sizes
+from cuebot_py.scheduling.caps import Counted, Promise, cap_conditions, sizes
 from cuebot_py.scheduling.fit import Misfit, misfits
 from cuebot_py.scheduling.packing import room
 from cuebot_py.scheduling.preemption import find_victims
@@ -64,8 +64,10 @@ class Reservations:
     def end_hopeless(self, farm: Farm) -> None:
         for row, each in list(self.by_row.items()):
             ticket = each.ticket
-            held = Held.now(farm, ticket.job) if each.preempting else Held.nothing()
-            if not (ticket.rank and _fits_if_empty(farm, ticket, self._table.view([row]), held)[0]):
+            counted = Counted.now(farm, ticket.job) if each.preempting else Counted.nothing()
+            if not (
+                ticket.rank and _fits_if_empty(farm, ticket, self._table.view([row]), counted)[0]
+            ):
                 del self.by_row[row]
 
     def end_spent(self, farm: Farm) -> bool:
@@ -108,10 +110,10 @@ class Reservations:
         job, on_cards, searched = ticket.job, ticket.shape.gpus > 0, False
         for _ in range(_PREEMPTIONS_PER_TICK):
             coming = {row: each for row, each in self.by_row.items() if each.preempting}
-            held = Held.now(farm, job, [each.promise for each in coming.values()])
+            counted = Counted.now(farm, job, [each.promise for each in coming.values()])
             owed = {
                 pool: guarantee(farm, job.spec.show, pool, on_cards)
-                - held.by_show[pool].of(on_cards)
+                - counted.by_show[pool].of(on_cards)
                 for pool, settings in farm.pools.items()
                 if settings.preempt
             }
@@ -121,7 +123,7 @@ class Reservations:
             searched, view = True, self._without(self.against(job, ticket.shape) | coming)
             size = sizes(ticket.shape, view)[on_cards]
             within = [view.in_pool(pool) & ((size <= owed[pool]) | job.spec.rush) for pool in owed]
-            hosts = np.logical_or.reduce(within) & _fits_if_empty(farm, ticket, view, held)
+            hosts = np.logical_or.reduce(within) & _fits_if_empty(farm, ticket, view, counted)
             spared = set() if job.spec.rush else self._drained_for
             if not (found := find_victims(farm, ticket, view.take(np.flatnonzero(hosts)), spared)):
                 break
@@ -153,9 +155,9 @@ class Reservations:
         return self._table.view(np.setdiff1d(np.arange(len(self._table.hosts)), [*rows]))
 
 
-def _fits_if_empty(farm: Farm, ticket: Ticket, view: View, held: Held) -> Mask:
+def _fits_if_empty(farm: Farm, ticket: Ticket, view: View, counted: Counted) -> Mask:
     empty, suited = view.emptied(), np.ones(len(view), bool)
-    bounds = holds(farm, ticket.job, ticket.shape, empty, held)
+    bounds = cap_conditions(farm, ticket.job, ticket.shape, empty, counted)
     for _, mask in [*misfits(side_by_side(ticket.shape), empty), *bounds]:
         suited &= mask.ravel()
     return suited
@@ -164,8 +166,8 @@ def _fits_if_empty(farm: Farm, ticket: Ticket, view: View, held: Held) -> Mask:
 def _overtaken_on(farm: Farm, ticket: Ticket, view: View) -> Iterator[int]:
     """The rows of the hosts on which a smaller frame has overtaken it, the emptiest first."""
     job, shape = ticket.job, ticket.shape
-    view = view.take(np.flatnonzero(_fits_if_empty(farm, ticket, view, Held.nothing())))
-    bounds = dict(holds(farm, job, shape, view, Held.now(farm, job)))
+    view = view.take(np.flatnonzero(_fits_if_empty(farm, ticket, view, Counted.nothing())))
+    bounds = dict(cap_conditions(farm, job, shape, view, Counted.now(farm, job)))
     waiting_since = farm.now - timedelta(seconds=farm.clock - ticket.since)
     free = view.hosts.millicores_free, room(view).sum(axis=0) * bool(shape.gpus)
     for position in np.lexsort([-each for each in free]):

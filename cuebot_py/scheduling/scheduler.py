@@ -17,18 +17,18 @@ import numpy as np
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.jobs import Job, Layer
 from cuebot_py.scheduling import shares
-from cuebot_py.scheduling.caps import Held, full_limits, holds, is_bounded, is_capped
+from cuebot_py.scheduling.caps import Counted, cap_conditions, full_limits, is_bounded, is_capped
 from cuebot_py.scheduling.fit import Condition, Misfit, suited_hosts
 from cuebot_py.scheduling.headroom import Headroom
-from cuebot_py.scheduling.host_costs import Appraiser
+from cuebot_py.scheduling.host_costs import CostCache
 from cuebot_py.scheduling.offers import Offers
 from cuebot_py.scheduling.packing import Mix
 from cuebot_py.scheduling.placement import Ranking
-from cuebot_py.scheduling.prefilter import Sieve
+from cuebot_py.scheduling.prefilter import ShapePrefilter
 from cuebot_py.scheduling.queues import Queues, Ticket, rank_of
 from cuebot_py.scheduling.reservations import Reservations
 from cuebot_py.scheduling.shape import Shape
-from cuebot_py.scheduling.show_queue import Line
+from cuebot_py.scheduling.show_queue import ShowQueue
 from cuebot_py.scheduling.table import Table, View
 from cuefarm.model.agent_messages import Outcome
 
@@ -51,14 +51,14 @@ class Scheduler:
         self.queues = Queues()
         self.reservations = Reservations(self.table)
         self._rankings: dict[Shape, Ranking] = {}
-        self._sieve: Sieve | None = None
+        self._prefilter: ShapePrefilter | None = None
         self._gpu_frames: Counter[Shape] | None = None
         self._headroom = Headroom(self.table, [])
         self._offers = Offers(self.table)
-        self._appraiser = Appraiser(self.table, Mix({}, self.table), self._offers)
-        self._appraisers: dict[frozenset[tuple[Shape, int]], Appraiser] = {}
+        self._cost_cache = CostCache(self.table, Mix({}, self.table), self._offers)
+        self._cost_caches: dict[frozenset[tuple[Shape, int]], CostCache] = {}
         """By mix, the one that was used last at the end."""
-        self._was_held = False
+        self._was_blocked = False
         self._filled: set[int] = set()
         self._unoffered: dict[int, None] = {}
         """The rows that have changed, oldest first."""
@@ -81,11 +81,11 @@ class Scheduler:
             if self.reservations.by_row:
                 self._start_all(farm)
 
-    def holds(self, farm: Farm, job: Job, shape: Shape, view: View) -> Iterator[Condition]:
+    def obstacles(self, farm: Farm, job: Job, shape: Shape, view: View) -> Iterator[Condition]:
         """Everything besides fit that keeps this job's frame off a host."""
         theirs = self.reservations.against(job, shape)
-        held = Held.now(farm, job, [each.promise for each in theirs.values()])
-        yield from holds(farm, job, shape, view, held)
+        counted = Counted.now(farm, job, [each.promise for each in theirs.values()])
+        yield from cap_conditions(farm, job, shape, view, counted)
         if theirs:
             yield Misfit.RESERVED, np.isin(view.hosts.row, [*theirs], invert=True)
         if headroom := self._headroom_against(farm, job, shape):
@@ -134,23 +134,25 @@ class Scheduler:
         known, shapes = self._rankings, self.queues.shapes
         if known.keys() != shapes.keys():
             self._rankings = {s: known.get(s) or Ranking(s, self.table) for s in shapes}
-            self._sieve = Sieve(self.table, [*shapes]) if len(shapes) > _FEW_SHAPES else None
-        if not self._sieve:
+            self._prefilter = (
+                ShapePrefilter(self.table, [*shapes]) if len(shapes) > _FEW_SHAPES else None
+            )
+        if not self._prefilter:
             for ranking in self._rankings.values():
                 ranking.consider(changed)
         elif changed:
-            passes = self._sieve.passes(changed).tolist()
+            passes = self._prefilter.passes(changed).tolist()
             for ranking, fits in zip(self._rankings.values(), passes, strict=True):
                 ranking.consider(itertools.compress(changed, fits))
         for ranking in self._rankings.values() if self._unoffered else ():
             ranking.withhold(self._unoffered.keys())
         self._filled = set()
 
-    def _sift(self) -> None:
+    def _prefilter_filled(self) -> None:
         """Asks at once whether each shape still fits the hosts that have just got frames."""
-        if self._sieve and self._filled:
+        if self._prefilter and self._filled:
             rows, self._filled = sorted(self._filled), set()
-            misses = (~self._sieve.passes(rows)).tolist()
+            misses = (~self._prefilter.passes(rows)).tolist()
             for ranking, missed in zip(self._rankings.values(), misses, strict=True):
                 if ranking.is_hopeful:
                     ranking.forget(itertools.compress(rows, missed))
@@ -162,7 +164,7 @@ class Scheduler:
     def _start_all(self, farm: Farm) -> None:
         while True:
             self.reservations.end_hopeless(farm)
-            self._was_held, running = False, len(farm.attempts)
+            self._was_blocked, running = False, len(farm.attempts)
             if self._is_hopeful:
                 self._renew_mix(farm)
                 for row, reservation in list(self.reservations.by_row.items()):
@@ -171,29 +173,31 @@ class Scheduler:
                 for pool in [*shares.guaranteed_pools(farm), None]:
                     self._serve(farm, pool)
             # A start can lift a hold: it shortens the GPU queue, or brings a licence to a host.
-            lifted = self._was_held and len(farm.attempts) > running
+            lifted = self._was_blocked and len(farm.attempts) > running
             if not (self.reservations.end_spent(farm) or lifted) or self.is_behind:
                 return
 
     def _serve(self, farm: Farm, pool: str | None) -> None:
         """The shows that are below their guarantees in a pool. With None, all shows anywhere."""
-        lines = {show: Line(self.queues, show, self._rankings) for show in self.queues.by_show}
+        show_queues = {
+            show: ShowQueue(self.queues, show, self._rankings) for show in self.queues.by_show
+        }
 
         def turn(show: str) -> list[tuple[object, str, Ticket]]:
             due = [pool is None or shares.excess(farm, show, pool, k) < 0 for k in (False, True)]
-            if not (ticket := lines[show].head(due)):
+            if not (ticket := show_queues[show].head(due)):
                 return []
-            standing = shares.standing(farm, show, pool, ticket.shape.gpus > 0)
-            return [((not ticket.job.spec.rush, standing, rank_of(ticket)), show, ticket)]
+            order = shares.serving_order(farm, show, pool, ticket.shape.gpus > 0)
+            return [((not ticket.job.spec.rush, order, rank_of(ticket)), show, ticket)]
 
-        turns = sorted(each for show in lines for each in turn(show))
+        turns = sorted(each for show in show_queues for each in turn(show))
         while turns and not self.is_behind:
             _, show, ticket = heapq.heappop(turns)
             if not self._start(farm, ticket, pool=pool):
                 # What turned it away turns away its whole queue, unless it was about this job.
                 its_own = is_capped(ticket.job.spec) or self.reservations.by_row
-                lines[show].passed.add(ticket if its_own else ticket.shape)
-                self._sift()
+                show_queues[show].passed.add(ticket if its_own else ticket.shape)
+                self._prefilter_filled()
                 if not self._is_hopeful:
                     return
             for each in turn(show):
@@ -203,15 +207,15 @@ class Scheduler:
         self, farm: Farm, ticket: Ticket, pool: str | None = None, row: int | None = None
     ) -> bool:
         shape, layer = ticket.shape, ticket.layers[0]
-        ranking, full = self._rankings[shape], full_limits(farm, shape, farm.holdings.seats)
+        ranking, full = self._rankings[shape], full_limits(farm, shape, farm.booked.seats)
         if not ranking.is_hopeful or any(limit.per == "frame" for limit in full):
             return False
-        looked_at = ranking.catch_up(self._appraiser)
+        looked_at = ranking.catch_up(self._cost_cache)
         if (chosen := self._choose(farm, ticket, ranking, pool, row)) is None:
             return False
         host, booking = self.table.hosts[chosen], ranking.booking(chosen)
         self._effort_left -= _EFFORT_OF_A_START + looked_at
-        self._was_held |= bool(self.reservations.by_row)
+        self._was_blocked |= bool(self.reservations.by_row)
         attempt = farm.start_attempt(layer, host, booking)
         attempt.waited_since = ticket.since
         self.reservations.note_start(ticket, attempt)
@@ -239,7 +243,7 @@ class Scheduler:
         allowed = self._allowed(
             farm, ticket, [r for r in rows if pool in (None, self.table.pools[r].name)]
         )
-        self._was_held |= not allowed
+        self._was_blocked |= not allowed
         return ranking.best_of([each for each in allowed if each != shunned] or allowed)
 
     def _allowed(self, farm: Farm, ticket: Ticket, rows: list[int]) -> list[int]:
@@ -248,7 +252,7 @@ class Scheduler:
             headroom = self._headroom_against(farm, job, shape)
             if not headroom or (len(rows) == 1 and headroom.is_ample(shape, rows[0])):
                 return rows
-        masks = (mask for _, mask in self.holds(farm, job, shape, self.table.view(rows)))
+        masks = (mask for _, mask in self.obstacles(farm, job, shape, self.table.view(rows)))
         allowed = functools.reduce(np.logical_and, masks, np.ones(len(rows), bool))
         return list(itertools.compress(rows, allowed.ravel().tolist()))
 
@@ -266,7 +270,7 @@ class Scheduler:
         elif self._gpu_frames is None:
             self._gpu_frames = Counter()
             for (show, shape), frames in self.queues.frames.items():
-                if shape.gpus and not full_limits(farm, shape, farm.holdings.seats):
+                if shape.gpus and not full_limits(farm, shape, farm.booked.seats):
                     closed = [
                         p
                         for p in farm.shows.get(show, ())
@@ -284,8 +288,8 @@ class Scheduler:
         sizes = {shape: 1 << n.bit_length() for shape, n in self._waiting_for_gpus(farm).items()}
         least = min(sizes.values(), default=1)
         mix = frozenset((shape, size // least) for shape, size in sizes.items())
-        known = self._appraisers.pop(mix, None)
-        self._appraiser = known or Appraiser(self.table, Mix(sizes, self.table), self._offers)
-        self._appraisers[mix] = self._appraiser
-        if len(self._appraisers) > _MIXES_KEPT:
-            del self._appraisers[next(iter(self._appraisers))]
+        known = self._cost_caches.pop(mix, None)
+        self._cost_cache = known or CostCache(self.table, Mix(sizes, self.table), self._offers)
+        self._cost_caches[mix] = self._cost_cache
+        if len(self._cost_caches) > _MIXES_KEPT:
+            del self._cost_caches[next(iter(self._cost_caches))]

@@ -19,7 +19,7 @@ def guarantee(farm: Farm, show: str, pool: str, on_cards: bool) -> int:
 
 def excess(farm: Farm, show: str, pool: str, on_cards: bool) -> int:
     """What it has borrowed there. Below 0, what it is still owed."""
-    return farm.holdings.of_shows[show][pool].of(on_cards) - guarantee(farm, show, pool, on_cards)
+    return farm.booked.of_shows[show][pool].of(on_cards) - guarantee(farm, show, pool, on_cards)
 
 
 def guaranteed_pools(farm: Farm) -> list[str]:
@@ -27,15 +27,15 @@ def guaranteed_pools(farm: Farm) -> list[str]:
     return sorted({pool for pool, share in shares if share.millicores or share.gpu_milli})
 
 
-def standing(farm: Farm, show: str, pool: str | None, on_cards: bool) -> float:
+def serving_order(farm: Farm, show: str, pool: str | None, on_cards: bool) -> float:
     """The lowest is served first: in a pool by how much of its guarantee it lacks, and with no
     pool by what it has borrowed, in proportion to its guarantees."""
     if pool is not None:
         return excess(farm, show, pool, on_cards) / guarantee(farm, show, pool, on_cards)
     if not any(farm.shows.values()):
-        return sum([each.of(on_cards) for each in farm.holdings.of_shows[show].values()]) / MILLI
+        return sum([each.of(on_cards) for each in farm.booked.of_shows[show].values()]) / MILLI
     borrowed = sum(
-        max(excess(farm, show, each, on_cards), 0) for each in [*farm.holdings.of_shows[show]]
+        max(excess(farm, show, each, on_cards), 0) for each in [*farm.booked.of_shows[show]]
     )
     return borrowed / (guaranteed(farm, show, on_cards) or _smallest_guarantee(farm, on_cards))
 
@@ -43,12 +43,12 @@ def standing(farm: Farm, show: str, pool: str | None, on_cards: bool) -> float:
 def place_in_line(farm: Farm, show: str, on_cards: bool) -> float:
     """Over all pools. It is below 0 for a show that is owed something."""
     owed = (p for p in farm.shows.get(show, ()) if excess(farm, show, p, on_cards) < 0)
-    return min(standing(farm, show, pool, on_cards) for pool in [*owed, None])
+    return min(serving_order(farm, show, pool, on_cards) for pool in [*owed, None])
 
 
 def is_below_ceiling(farm: Farm, show: str, pool: str, shape: Shape) -> bool:
-    share, held = subscription(farm, show, pool), farm.holdings.of_shows[show][pool]
-    return held.has_room(*shape.least, share.max_millicores, share.max_gpu_milli)
+    share, booked = subscription(farm, show, pool), farm.booked.of_shows[show][pool]
+    return booked.has_room(*shape.least, share.max_millicores, share.max_gpu_milli)
 
 
 def guaranteed(farm: Farm, show: str, on_cards: bool) -> int:

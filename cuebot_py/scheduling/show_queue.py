@@ -8,7 +8,7 @@ from cuebot_py.scheduling.queues import Queues, Rank, Ticket, rank_of
 from cuebot_py.scheduling.shape import Shape
 
 
-class Line:
+class ShowQueue:
     """While frames only start, tickets only fall back, and a queue that is closed stays so."""
 
     def __init__(self, queues: Queues, show: str, rankings: Mapping[Shape, Ranking]) -> None:

@@ -145,7 +145,7 @@ class Amounts(NamedTuple):
     gpu_frames_memory_mib: int
 
 
-class Standing(NamedTuple):
+class HostRow(NamedTuple):
     """One host's row, before it is copied into the arrays."""
 
     traits: Traits
@@ -161,7 +161,7 @@ _PLENTY = Amounts._make([*[1 << 40] * 4, 0, 0])
 _NO_ROW = -2
 
 
-def _standing(host: Host, traits: Traits, cards: list[CardState]) -> Standing:
+def _host_row(host: Host, traits: Traits, cards: list[CardState]) -> HostRow:
     cores, memory, of_gpus = host.millicores, host.memory_mib, host.gpu_frames
     amounts = Amounts(
         cores.offered,
@@ -172,7 +172,7 @@ def _standing(host: Host, traits: Traits, cards: list[CardState]) -> Standing:
         of_gpus.memory_mib,
     )
     layout = hash((traits, *sorted(cards)))
-    return Standing(traits, amounts, cards, layout, hash((layout, amounts)))
+    return HostRow(traits, amounts, cards, layout, hash((layout, amounts)))
 
 
 class Table:
@@ -180,7 +180,7 @@ class Table:
         self.hosts: list[Host] = []
         self.pools: list[PoolInfo] = []
         self.cards: list[list[Card]] = []
-        self.standings: list[Standing] = []
+        self.host_rows: list[HostRow] = []
         """Like the three above, by row."""
         self.rows: dict[str, int] = {}
         self.pool_names = Catalogue[str]()
@@ -220,29 +220,29 @@ class Table:
             bool(host.strays),
         )
         states = [self._state_of(card, pool, card.uuid in owners) for card in cards]
-        standing = _standing(host, traits, states)
+        host_row = _host_row(host, traits, states)
         row = self._make_room(host, pool, len(cards))
         if (kinds := [(c.model, c.memory_mib.offered) for c in cards]) != self._supplies.get(row):
             self.supply.subtract(self._supplies.get(row, ()))
             self.supply.update(kinds)
             self._supplies[row] = kinds
-        earlier, self.standings[row] = self.standings[row], standing
+        earlier, self.host_rows[row] = self.host_rows[row], host_row
         self.pools[row], self.cards[row] = pool, cards
         self._forget_loads(row)
-        if standing != earlier:
+        if host_row != earlier:
             self._uncopied.add(row)
-        return standing.fingerprint != earlier.fingerprint
+        return host_row.fingerprint != earlier.fingerprint
 
     def note_booking(self, row: int, booking: Booking) -> None:
         """As `refresh`, after a start. It looks only at the booking's cards."""
-        standing, loads = self.standings[row], self._loads.get(row)
-        states, uuids = standing.cards[:], [card.uuid for card in self.cards[row]]
+        host_row, loads = self.host_rows[row], self._loads.get(row)
+        states, uuids = host_row.cards[:], [card.uuid for card in self.cards[row]]
         for position in (uuids.index(claim.card_uuid) for claim in booking.claims):
             card = self.cards[row][position]
             states[position] = self._state_of(card, self.pools[row], False)
             if loads:
                 loads[position] = self._load_of(card, row)
-        self.standings[row] = _standing(self.hosts[row], standing.traits, states)
+        self.host_rows[row] = _host_row(self.hosts[row], host_row.traits, states)
         self._touch(row)
         self._uncopied.add(row)
 
@@ -291,7 +291,7 @@ class Table:
             return 0
         known = self._least_loads.setdefault(row, {})
         if (least := known.get(states)) is None:
-            cards = sorted(zip(self.standings[row].cards, self.loads(row), strict=True))
+            cards = sorted(zip(self.host_rows[row].cards, self.loads(row), strict=True))
             least = known[states] = sum(
                 load[0]
                 for state in set(states)
@@ -321,7 +321,7 @@ class Table:
             del self._touched[:-_TOUCHES_KEPT]
 
     def _copy(self, row: int) -> None:
-        traits, amounts, cards, *_ = self.standings[row]
+        traits, amounts, cards, *_ = self.host_rows[row]
         self._hosts[:, row] = (*traits, *amounts, row)
         self._cards[:, len(cards) :, row] = 0
         if cards:
@@ -358,7 +358,7 @@ class Table:
             self.hosts.append(host)
             self.pools.append(pool)
             self.cards.append([])
-            self.standings.append(Standing((), _PLENTY, [], 0, 0))
+            self.host_rows.append(HostRow((), _PLENTY, [], 0, 0))
         _, width, length = self._cards.shape
         if cards > width or row >= length:
             more = (0, 0), (0, max(cards - width, 0)), (0, length + 16 if row >= length else 0)

@@ -8,7 +8,7 @@ import numpy as np
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Amount, Host
 from cuebot_py.core.jobs import Layer
-from cuebot_py.scheduling.caps import Held, full_limits
+from cuebot_py.scheduling.caps import Counted, full_limits
 from cuebot_py.scheduling.fit import Misfit, card_conditions
 from cuebot_py.scheduling.reservations import Reservation
 from cuebot_py.scheduling.shape import Shape, Shapes, Tenancy
@@ -61,9 +61,9 @@ def hosts_of(view: View) -> str:
     return listed if len(names) == 1 else f"{len(names):,} hosts: {listed}"
 
 
-def share_held(farm: Farm, show: str, on_cards: bool) -> str:
-    held = sum(amount.of(on_cards) for amount in farm.holdings.of_shows[show].values())
-    amount = counted(held / MILLI, "GPU" if on_cards else "core")
+def share_booked(farm: Farm, show: str, on_cards: bool) -> str:
+    booked = sum(amount.of(on_cards) for amount in farm.booked.of_shows[show].values())
+    amount = counted(booked / MILLI, "GPU" if on_cards else "core")
     return f"holds {amount} with {guaranteed(farm, show, on_cards) / MILLI:g} guaranteed"
 
 
@@ -71,7 +71,7 @@ def describe(misfit: Misfit, case: Case) -> str:
     return (
         _PLAIN.get(misfit)
         or _of_hosts(misfit, case)
-        or _of_holds(misfit, case)
+        or _of_caps(misfit, case)
         or _of_cards(misfit, case)
     )
 
@@ -103,22 +103,22 @@ def _of_hosts(misfit: Misfit, case: Case) -> str | None:
     return None
 
 
-def _of_holds(misfit: Misfit, case: Case) -> str | None:
+def _of_caps(misfit: Misfit, case: Case) -> str | None:
     farm, job = case.farm, case.layer.job
-    held = Held.now(farm, job, [each.promise for each in case.reservations.values()])
-    kept = " (counting a frame that has a host reserved)" * (held != Held.now(farm, job))
+    booked = Counted.now(farm, job, [each.promise for each in case.reservations.values()])
+    kept = " (counting a frame that has a host reserved)" * (booked != Counted.now(farm, job))
     match misfit:
         case Misfit.JOB_CAP:
-            return f"the job holds {_against(held.by_job, job.spec)}{kept}"
+            return f"the job holds {_against(booked.by_job, job.spec)}{kept}"
         case Misfit.CEILING:
             show, pool = job.spec.show, case.hosts[0].pool
-            amounts = _against(held.by_show[pool], subscription(farm, show, pool))
+            amounts = _against(booked.by_show[pool], subscription(farm, show, pool))
             return f"in pool {pool!r}, show {show!r} holds {amounts}{kept}"
         case Misfit.LIMIT:
             return (
                 " and ".join(
                     f"limit {each.name!r} has no seat left of its {each.seats}, one to a {each.per}"
-                    for each in full_limits(farm, case.shape, held.seats)
+                    for each in full_limits(farm, case.shape, booked.seats)
                 )
                 + kept
             )
@@ -128,10 +128,10 @@ def _of_holds(misfit: Misfit, case: Case) -> str | None:
     return None
 
 
-def _against(held: Amount, most: JobSpec | Subscription) -> str:
+def _against(booked: Amount, most: JobSpec | Subscription) -> str:
     caps = [
-        (held.millicores, most.max_millicores, "core"),
-        (held.gpu_milli, most.max_gpu_milli, "GPU"),
+        (booked.millicores, most.max_millicores, "core"),
+        (booked.gpu_milli, most.max_gpu_milli, "GPU"),
     ]
     return " and ".join(
         f"{counted(has / MILLI, noun)} against max_{noun.lower()}s {cap / MILLI:g}"

@@ -16,14 +16,14 @@ from cuefarm.model.tokens import digest_of
 _REREAD_SECONDS = 1.0
 
 
-class Door:
+class Authenticator:
     def __init__(self, keyring: Keyring, database: sa.Engine) -> None:
         self._keyring = keyring
         self._database = database
         self._read_at = -_REREAD_SECONDS
         self._reading = asyncio.Lock()
 
-    async def admit(self, authorization: str) -> str:
+    async def authenticate(self, authorization: str) -> str:
         """Returns the digest. A token that is not known may be that of a new standby."""
         digest = digest_of(authorization.removeprefix("Bearer "))
         if digest not in self._keyring.tokens:

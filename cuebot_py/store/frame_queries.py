@@ -69,10 +69,10 @@ def frames_at(
 
     def record(layer: Layer, position: int) -> FrameInfo:
         frame = _frame(layer, position, rows[layer].get(position), readings)
-        held_back = (
+        blocked = (
             states[layer.index][position] >= FrameState.DEPEND if states else layer.job.finished_at
         )
-        return replace(frame, state="depend") if frame.state == "waiting" and held_back else frame
+        return replace(frame, state="depend") if frame.state == "waiting" and blocked else frame
 
     return (record(layer, each) for layer, positions in selected.items() for each in positions)
 

@@ -70,17 +70,17 @@ def list_shows(connection: sa.Connection) -> list[ShowInfo]:
         .where(_OPEN)
         .group_by(t.jobs.c.show, t.attempts.c.pool)
     )
-    held: dict[str, dict[str, list[float]]] = defaultdict(dict)
+    booked: dict[str, dict[str, list[float]]] = defaultdict(dict)
     for show, pool, *amounts in connection.execute(query):
-        held[show][pool] = [int(amount) / MILLI for amount in amounts]
+        booked[show][pool] = [int(amount) / MILLI for amount in amounts]
     shows = []
     for row in settings_rows(connection, "show"):
         name, shares = row["name"], parse_show(row["name"], row["settings"])
-        for pool in sorted({*shares, *held[name]}) or [DEFAULT_POOL]:
+        for pool in sorted({*shares, *booked[name]}) or [DEFAULT_POOL]:
             share = shares.get(pool, Subscription())
             sizes = share.millicores / MILLI, share.gpu_milli / MILLI
             ceilings = whole_units(share.max_millicores), whole_units(share.max_gpu_milli)
-            shows.append(ShowInfo(name, pool, *sizes, *ceilings, *held[name].get(pool, [0, 0])))
+            shows.append(ShowInfo(name, pool, *sizes, *ceilings, *booked[name].get(pool, [0, 0])))
     return shows
 
 

@@ -87,8 +87,8 @@ def _job_progress(job: Job, now: datetime) -> Row:
         "min_gpu_milli": job.spec.min_gpu_milli,
         "rush": job.spec.rush,
         "auto_eat": job.spec.auto_eat,
-        "millicores_held": job.held.millicores,
-        "gpu_milli_held": job.held.gpu_milli,
+        "millicores_held": job.booked.millicores,
+        "gpu_milli_held": job.booked.gpu_milli,
         "expected_at": expected_end(job, now),
         "finished_at": job.finished_at,
     }

@@ -42,7 +42,7 @@ class Writer:
             last_sequence = connection.scalar(sa.select(sa.func.max(t.jobs.c.sequence))) or 0
             return saved, last_sequence, last_entry(connection)
 
-    def recall(self, job_ids: Sequence[str], with_dependants: Sequence[str] = ()) -> Rows:
+    def load_jobs(self, job_ids: Sequence[str], with_dependants: Sequence[str] = ()) -> Rows:
         """The first jobs, the finished dependants of the others, and all that those depend on."""
         progress, rules = t.job_progress.c, t.dependencies.c
         below = _closure(

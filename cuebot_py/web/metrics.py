@@ -11,7 +11,7 @@ from prometheus_client.registry import Collector
 from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.monitoring.gauges import Gauge, gauges_of
 from cuebot_py.service.access import Caller
-from cuebot_py.service.authentication import Door
+from cuebot_py.service.authentication import Authenticator
 from cuebot_py.store.database import OUTAGES
 from cuefarm.errors import Unauthorized
 
@@ -19,9 +19,9 @@ _PATIENCE_SECONDS = 30
 
 
 class Metrics:
-    def __init__(self, dispatcher: Dispatcher, door: Door | None) -> None:
+    def __init__(self, dispatcher: Dispatcher, authenticator: Authenticator | None) -> None:
         self._dispatcher = dispatcher
-        self._door = door
+        self._authenticator = authenticator
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """One request. prometheus-client's own server can check no token."""
@@ -53,17 +53,17 @@ class Metrics:
         leading = {(): float(dispatcher.is_serving)}
         gauges = [Gauge("leading", "1 if this dispatcher serves the farm.", (), leading)]
         if farm := dispatcher.farm:
-            gauges += gauges_of(farm, dispatcher.links.readings)
+            gauges += gauges_of(farm, dispatcher.streams.readings)
         text = await asyncio.to_thread(generate_latest, _Snapshot(gauges))
-        return "200 OK", generate_latest(dispatcher.tally.registry) + text
+        return "200 OK", generate_latest(dispatcher.counters.registry) + text
 
     async def _admit(self, authorization: str) -> None:
-        if self._door:
+        if self._authenticator:
             if not self._dispatcher.farm:  # only the leader hears of revocations as they happen
                 with suppress(*OUTAGES):
-                    await self._door.reread()
-            digest = await self._door.admit(authorization)
-            Caller(digest, self._door.token_with(digest), "").require_call("Watch")
+                    await self._authenticator.reread()
+            digest = await self._authenticator.authenticate(authorization)
+            Caller(digest, self._authenticator.token_with(digest), "").require_call("Watch")
 
 
 class _Snapshot(Collector):

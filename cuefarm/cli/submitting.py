@@ -17,7 +17,7 @@ from cuefarm.client.submitted import SubmittedJob
 from cuefarm.errors import InvalidInput
 from cuefarm.model import fields as job_fields
 from cuefarm.model.spec import DependencySpec, JobSpec
-from cuefarm.opencue.job_spec import alone, linked
+from cuefarm.opencue.job_spec import alone, with_job_ids
 
 _NO_PROGRAM = re.compile(r"[\d,]*([-\u2013\u2014]|$)")
 """The rest of a range, or an option with a pasted dash."""
@@ -109,7 +109,9 @@ def submit_specs(farm: Farm, specs: list[JobSpec], wait: bool, dry_run: bool) ->
         raise SystemExit(never)
     submitted: list[SubmittedJob] = []
     for spec in specs:
-        submitted.append(submit_spec(farm, linked(spec, {job.name: job.id for job in submitted})))
+        submitted.append(
+            submit_spec(farm, with_job_ids(spec, {job.name: job.id for job in submitted}))
+        )
         click.echo(submitted[-1].id)
     for job in submitted if wait else ():
         wait_for_success(job)

@@ -27,7 +27,7 @@ _LONGEST_FILE_NAME = 255
 
 
 def read_spec(text: str, services: Collection[str], pools: Collection[str]) -> list[JobSpec]:
-    """Each job comes after those that it waits for, and names them. `linked` mends that."""
+    """Each job comes after those that it waits for, and names them. `with_job_ids` mends that."""
     if (root := parse(text)).tag != "spec":
         raise InvalidInput(f"it begins with <{root.tag}>. An OpenCue job spec begins with <spec>.")
     reader = _Reader(Fields(root, _SPEC, ["job"]), services, pools)
@@ -43,7 +43,7 @@ def read_spec(text: str, services: Collection[str], pools: Collection[str]) -> l
     return jobs
 
 
-def linked(job: JobSpec, ids: Mapping[str, str]) -> JobSpec:
+def with_job_ids(job: JobSpec, ids: Mapping[str, str]) -> JobSpec:
     """Given the ids, by name, of the spec's jobs that were submitted before it."""
     rules = (replace(r, on_job=ids.get(r.on_job or "", r.on_job)) for r in job.dependencies)
     parent = {f"{_PARENT}_ID": ids[name] for name in ids if name == job.env.get(_PARENT)}

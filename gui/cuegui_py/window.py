@@ -20,7 +20,7 @@ from cuegui_py.pages.jobs import JobsPage
 from cuegui_py.verbs.settings import FARM
 from cuegui_py.verbs.verb import begin
 from cuegui_py.widgets.basics import STRETCH, Label, column, focus_search, named, row
-from cuegui_py.widgets.context import Desk
+from cuegui_py.widgets.context import ViewContext
 from cuegui_py.widgets.notices import Banner, Veil
 
 _SUMMARY_MS = 1000
@@ -34,11 +34,11 @@ class Window(QMainWindow):
         self._has_asked = False
         chosen = str(settings.value("theme"))
         theme.apply(chosen if chosen in theme.THEMES else next(iter(theme.THEMES)))
-        self.desk = desk = Desk(self)
-        self.jobs, self.hosts = JobsPage(desk), HostsPage(desk)
-        self.gpus, self.farm = GpusPage(desk), FarmPage(desk)
+        self.context = context = ViewContext(self)
+        self.jobs, self.hosts = JobsPage(context), HostsPage(context)
+        self.gpus, self.farm = GpusPage(context), FarmPage(context)
         self.outage, self.refusal = Banner("Connect to a farm…"), Banner("Dismiss")
-        self.summary, self.message, self.link = Label(tone="quiet"), Label(), Label()
+        self.summary, self.message, self.connection = Label(tone="quiet"), Label(), Label()
         self.submit = named(QPushButton("Submit a job…"), "submit")
         self.tabs, self.pages = named(QTabBar(drawBase=False), "pages"), QStackedWidget()
         self._fade = QTimer(self, singleShot=True, interval=_MESSAGE_MS)
@@ -48,7 +48,7 @@ class Window(QMainWindow):
         self._wire()
         self.resize(QSize(1500, 900).boundedTo(self.screen().availableSize() * 0.94))
         restore_layout(self, settings)
-        desk.live.follow(connect)
+        context.live.follow(connect)
         self._summarise()
 
     def show_page(self, page: QWidget) -> None:
@@ -57,12 +57,12 @@ class Window(QMainWindow):
     def set_theme(self, name: str) -> None:
         theme.apply(name)
         self._settings.setValue("theme", name)
-        self.desk.restyled.emit()
+        self.context.restyled.emit()
 
     def closeEvent(self, event: QCloseEvent) -> None:
         save_layout(self, self._settings)
-        self.desk.job.open(None)
-        self.desk.live.close()
+        self.context.job.open(None)
+        self.context.live.close()
 
     def _lay_out(self) -> None:
         pages = {"Jobs": self.jobs, "Hosts": self.hosts, "GPUs": self.gpus, "Farm": self.farm}
@@ -70,7 +70,7 @@ class Window(QMainWindow):
             self.tabs.addTab(title)
             self.pages.addWidget(page)
         top = row(self.tabs, STRETCH, self.summary, self.submit, margins=(8, 0))
-        bottom = row(self.message, STRETCH, self.link, margins=(10, 4))
+        bottom = row(self.message, STRETCH, self.connection, margins=(10, 4))
         self.setCentralWidget(column(top, self.outage, self.refusal, self.pages, bottom))
 
     def _add_menus(self) -> None:
@@ -91,19 +91,19 @@ class Window(QMainWindow):
             action.setChecked(name == theme.name)
 
     def _wire(self) -> None:
-        desk = self.desk
+        context = self.context
         self.tabs.currentChanged.connect(self._on_page)
-        self.submit.clicked.connect(lambda: SubmitDialog(desk, self).open())
-        self.outage.button.clicked.connect(lambda: ConnectDialog(desk, self).open())
+        self.submit.clicked.connect(lambda: SubmitDialog(context, self).open())
+        self.outage.button.clicked.connect(lambda: ConnectDialog(context, self).open())
         self.refusal.button.clicked.connect(self.refusal.hide)
         self._fade.timeout.connect(lambda: self.message.say(""))
-        desk.said.connect(self._say)
-        desk.refused.connect(self.refusal.say)
-        desk.live.link_changed.connect(self._on_trouble)
+        context.said.connect(self._say)
+        context.refused.connect(self.refusal.say)
+        context.live.connection_changed.connect(self._on_trouble)
         for wanted, page, show in (
-            (desk.job_wanted, self.jobs, self.jobs.show_job),
-            (desk.host_wanted, self.hosts, self.hosts.show_host),
-            (desk.card_wanted, self.gpus, self.gpus.show_card),
+            (context.job_wanted, self.jobs, self.jobs.show_job),
+            (context.host_wanted, self.hosts, self.hosts.show_host),
+            (context.card_wanted, self.gpus, self.gpus.show_card),
         ):
             wanted.connect(lambda *_, page=page: self.show_page(page))
             wanted.connect(show)
@@ -124,7 +124,7 @@ class Window(QMainWindow):
         self._fade.start()
 
     def _on_trouble(self) -> None:
-        live = self.desk.live
+        live = self.context.live
         text = str(live.trouble or "")
         if live.trouble and live.heard_at:
             text = (
@@ -138,10 +138,10 @@ class Window(QMainWindow):
         needs_answer = isinstance(live.trouble, cuefarm.Unauthorized | cuefarm.InvalidInput)
         if needs_answer and not self._has_asked:
             self._has_asked = True
-            ConnectDialog(self.desk, self, str(live.trouble)).open()
+            ConnectDialog(self.context, self, str(live.trouble)).open()
 
     def _summarise(self) -> None:
-        live = self.desk.live
+        live = self.context.live
         self.setWindowTitle(f"Cuefarm at {live.farm.address}" if live.farm else "Cuefarm")
         self.submit.setEnabled(live.is_current)
         if live.is_current:
@@ -150,17 +150,17 @@ class Window(QMainWindow):
                 f"{totals.running:,} running   ·   {totals.waiting:,} waiting   ·   "
                 f"{totals.gpus_booked:,.0f} of {totals.gpus:,} GPUs booked   "
             )
-            self.link.say("● Live", "good")
+            self.connection.say("● Live", "good")
         else:
-            self.link.say(
+            self.connection.say(
                 *(("✕ Not connected", "bad") if live.trouble else ("○ Connecting…", "quiet"))
             )
 
     def _edit_settings(self) -> None:
-        self.desk.live.ask(
+        self.context.live.ask(
             self,
             cuefarm.Farm.settings,
-            lambda now: begin(self.desk, self, FARM, FARM.verbs[0], [now]),
+            lambda now: begin(self.context, self, FARM, FARM.verbs[0], [now]),
             lambda error: self.refusal.say(str(error)),
         )
 

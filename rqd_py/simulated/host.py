@@ -1,4 +1,4 @@
-"""One simulated host. It speaks through the real agent's link and ledger."""
+"""One simulated host. It speaks through the real agent's stream and ledger."""
 
 import asyncio
 import os
@@ -19,7 +19,7 @@ from cuefarm.model.agent_messages import (
     Report,
     Usage,
 )
-from rqd_py.dispatcher_stream import Link
+from rqd_py.dispatcher_stream import DispatcherStream
 from rqd_py.ledger import Ledger
 from rqd_py.simulated.render import Render
 
@@ -32,7 +32,7 @@ class SimulatedHost:
         self._boot = os.urandom(8).hex()
         self._inventory = inventory
         self._logs_kept = logs_kept
-        self._link = Link(config)
+        self._stream = DispatcherStream(config)
         self._ledger = Ledger((), ())
         self._running: dict[str, tuple[Render, asyncio.TimerHandle]] = {}
         self._by_log: dict[str, Render] = {}
@@ -40,10 +40,10 @@ class SimulatedHost:
 
     async def run(self, report_seconds: float) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._link.run(self._greeting, self._obey))
+            tasks.create_task(self._stream.run(self._greeting, self._obey))
             await asyncio.sleep(random.uniform(0, report_seconds))
             while True:
-                self._link.draft().readings = self._readings()
+                self._stream.draft().readings = self._readings()
                 await asyncio.sleep(report_seconds)
 
     def _greeting(self) -> Report:
@@ -60,7 +60,7 @@ class SimulatedHost:
         for attempt_id in orders.stops:
             self._end(attempt_id, True)
         for read in orders.log_reads:
-            self._link.draft().log_parts.append(self._read_log(read))
+            self._stream.draft().log_parts.append(self._read_log(read))
 
     def _end(self, attempt_id: str, stopped: bool) -> None:
         if attempt_id in self._running:
@@ -72,9 +72,9 @@ class SimulatedHost:
             if render.quirk == "break":
                 faults = dict.fromkeys(render.launch.claims, "Xid 79: it has fallen off the bus")
                 self._inventory = replace(self._inventory, faults=self._inventory.faults | faults)
-                self._link.draft().inventory = self._inventory
+                self._stream.draft().inventory = self._inventory
             self._ledger.record(result := render.end(time.monotonic(), stopped=stopped))
-            self._link.draft().results.append(result)
+            self._stream.draft().results.append(result)
 
     def _read_log(self, read: LogRead) -> LogPart:
         if not (render := self._by_log.get(read.log_name)):

@@ -156,7 +156,7 @@ def test_no_key_acts_on_a_row_that_was_not_chosen_or_is_not_the_one_shown(shared
     assert frames.search.hasFocus()
     frames.search.setText("1-2")
     wrangler.until(lambda: frames.table.keys == [0, 1] and frames.table.selected_keys())
-    wrangler.window.desk.job_wanted.emit(alpha.id, ("main", 6))
+    wrangler.window.context.job_wanted.emit(alpha.id, ("main", 6))
     assert (wrangler.job.chosen, frames.table.selected_keys()) == (5, [])
 
 

@@ -29,7 +29,7 @@ class Wrangler:
     def __init__(self, qtbot, settings, connect):
         self._qtbot = qtbot
         self.window = Window(settings, connect)
-        self.live, self.job = self.window.desk.live, self.window.desk.job
+        self.live, self.job = self.window.context.live, self.window.context.job
         self.jobs, self.panel = self.window.jobs.table, self.window.jobs.panel
         self.log = self.panel.frame.log
         self.window.resize(1366, 768)

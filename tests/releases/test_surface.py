@@ -11,7 +11,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 import cuefarm
-from cuebot_py.dispatch.counters import Tally
+from cuebot_py.dispatch.counters import Counters
 from cuebot_py.monitoring.gauges import gauges_of
 from cuebot_py.opencue.port import served_calls
 from cuebot_py.planning.simulate import Summary
@@ -119,7 +119,7 @@ def at_work(database):
     yield from (f"webhook {key}" for key in rig.store.rows("history")[-1])
     for gauge in gauges_of(rig.farm, {}):
         yield f"metric cuefarm_{gauge.name} {' '.join(gauge.labels)}".strip()
-    for metric in Tally().registry._collector_to_names:
+    for metric in Counters().registry._collector_to_names:
         yield f"metric {metric._name} {' '.join(metric._labelnames)}".strip()
     for view in ("attempt_report", "usage_by_day"):
         yield from (f"view {view}.{c['name']}" for c in sa.inspect(database).get_columns(view))

@@ -18,7 +18,7 @@ class Process:
 class Stream:
     """In order, but either end may go without the other noticing for a while."""
 
-    link: int
+    id: int
     reports: deque = field(default_factory=deque)
     orders: deque = field(default_factory=deque)
     agent_listens: bool = True
@@ -96,9 +96,9 @@ class Machine:
         self.readings = readings
         self.report(Report(readings=readings))
 
-    def dial(self, link):
+    def dial(self, stream_id):
         self.hang_up()
-        self.stream = Stream(link)
+        self.stream = Stream(stream_id)
         greeting = self.ledger.greeting(self.name, self.name, str(self.boots), self.inventory)
         self.report(replace(greeting, readings=self.readings))
         return self.stream

@@ -120,11 +120,11 @@ def forget_to_save_a_lock(patch):
 
 
 def release_on_failure(patch):
-    patch.setattr(gates, "_STANDING", gates._STANDING * (gates._STANDING != gates.FAILED))
+    patch.setattr(gates, "_STATUS", gates._STATUS * (gates._STATUS != gates.FAILED))
 
 
 def ignore_ceilings_and_licences(patch):
-    patch.setattr(scheduler, "holds", lambda *arguments: ())
+    patch.setattr(scheduler, "cap_conditions", lambda *arguments: ())
 
 
 def leave_frames_on_a_workstation(patch):

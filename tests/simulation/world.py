@@ -275,9 +275,9 @@ class World:
 
     def _act(self, dispatcher, batch, step):
         for stream in list(dispatcher.streams):
-            if stream.link in step.effects.dismissals:
+            if stream.id in step.effects.dismissals:
                 self._drop(dispatcher, stream)
-            elif orders := step.effects.orders.get(stream.link):
+            elif orders := step.effects.orders.get(stream.id):
                 stream.orders.append(orders)
         for event, answer in zip(batch, step.answers, strict=True):
             if event in self.unanswered:
@@ -293,9 +293,9 @@ class World:
             return
         report = stream.reports.popleft()
         if report.hello:
-            dispatcher.queue.append(events.HostJoined(stream.link, report.hello))
+            dispatcher.queue.append(events.HostJoined(stream.id, report.hello))
         readings = report.readings.cards if report.readings else {}
-        event = events.HostReported(stream.link, (*report.results,), report.inventory, readings)
+        event = events.HostReported(stream.id, (*report.results,), report.inventory, readings)
         dispatcher.queue += [event] * self._repeats()
 
     def _deliver_orders(self, machine):
@@ -309,7 +309,7 @@ class World:
     def _drop(self, dispatcher, stream):
         stream.dispatcher_listens = False
         dispatcher.streams.remove(stream)
-        dispatcher.queue.append(events.HostLeft(stream.link))
+        dispatcher.queue.append(events.HostLeft(stream.id))
 
     def _cut_off(self, machine):
         """For longer than the grace period."""

@@ -26,7 +26,7 @@ class MemoryStore:
         for request_id in expired_receipts:
             del self.tables["receipts"][request_id,]
 
-    def recall(self, job_ids, with_dependants=()):
+    def load_jobs(self, job_ids, with_dependants=()):
         finished = {row["job_id"] for row in self.rows("job_progress") if row["finished_at"]}
         below = self._closure(with_dependants, "on_job", "job_id") & finished
         job_ids = self._closure({*job_ids, *below}, "job_id", "on_job")
@@ -43,7 +43,7 @@ class MemoryStore:
 
     def load(self):
         unfinished = {row["job_id"] for row in self.rows("job_progress") if not row["finished_at"]}
-        saved = self.recall(unfinished) | {
+        saved = self.load_jobs(unfinished) | {
             "settings": [row for row in self.rows("settings") if row["settings"] is not None],
             "hosts": self.rows("hosts"),
             "cards": self.rows("cards"),
@@ -80,7 +80,7 @@ class MemoryWriter:
 def run_step(engine, store, events, now):
     """Not yet saved."""
     absent = engine.absent_jobs(events)
-    return engine.step(events, now, store.recall(*absent) if any(absent) else None)
+    return engine.step(events, now, store.load_jobs(*absent) if any(absent) else None)
 
 
 def check_loads_back(engine, store):
@@ -122,7 +122,7 @@ def describe(farm, jobs=None):
         "jobs": {
             j.id: (
                 [(rule.spec, rule.state) for rule in j.rules],
-                j.held,
+                j.booked,
                 replace(j.spec, paused=j.paused),
                 j.sequence,
                 j.killed,

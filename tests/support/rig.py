@@ -50,7 +50,7 @@ class Rig:
         self.store = store or MemoryStore()
         self.check = check
         self.now = START
-        self.links = {}
+        self.stream_ids = {}
         self.launched = []
         self.running = {}
         """By attempt id: the host and the launch."""
@@ -74,9 +74,9 @@ class Rig:
             check_loads_back(self.engine, self.store)
         self.dismissals |= step.effects.dismissals
         launches = {}
-        for link, orders in step.effects.orders.items():
+        for stream_id, orders in step.effects.orders.items():
             self.stops += orders.stops
-            host = self.farm.links[link].name
+            host = self.farm.hosts_by_stream[stream_id].name
             launches |= {launch.attempt_id: (host, launch) for launch in orders.launches}
         in_order = {id: launches[id] for id in self.farm.attempts if id in launches}
         self.launched += [launch for _, launch in in_order.values()]
@@ -86,15 +86,15 @@ class Rig:
         return step.answers[-1] if step.answers else None
 
     def join(self, host="a", *, identity=None, boot="", knows=None, offering=None, **resources):
-        link = self.links[host] = next(self._numbers)
+        stream_id = self.stream_ids[host] = next(self._numbers)
         knows = [id for id, (h, _) in self.running.items() if h == host] if knows is None else knows
         offering = offering or inventory(host, **resources)
         hello = Hello(host, identity or host, offering, (*knows,), boot)
-        self.step(events.HostJoined(link, hello))
-        return link
+        self.step(events.HostJoined(stream_id, hello))
+        return stream_id
 
     def leave(self, host="a"):
-        self.step(events.HostLeft(self.links[host]))
+        self.step(events.HostLeft(self.stream_ids[host]))
 
     def pass_time(self, seconds):
         self.now += timedelta(seconds=seconds)
@@ -118,7 +118,9 @@ class Rig:
         """The oldest attempt, unless one is given."""
         attempt_id = launch.attempt_id if launch else next(iter(self.running))
         host, _ = self.running.pop(attempt_id)
-        self.step(events.HostReported(self.links[host], (Result(attempt_id, outcome, **more),)))
+        self.step(
+            events.HostReported(self.stream_ids[host], (Result(attempt_id, outcome, **more),))
+        )
 
     def finish_all(self):
         while self.running:
@@ -147,10 +149,12 @@ class Rig:
             f"GPU-{host}-{index}": CardReading(load, memory_unbooked_mib=int(unbooked_gib * 1024))
             for index, load in enumerate(loads)
         }
-        self.step(events.HostReported(self.links[host], readings=readings))
+        self.step(events.HostReported(self.stream_ids[host], readings=readings))
 
     def offer(self, host, **resources):
-        self.step(events.HostReported(self.links[host], inventory=inventory(host, **resources)))
+        self.step(
+            events.HostReported(self.stream_ids[host], inventory=inventory(host, **resources))
+        )
 
     def try_out(self, **layer):
         """The cards that one such frame gets. It then ends."""
@@ -166,7 +170,7 @@ class Rig:
     def job(self, job_id):
         """As it was saved."""
         farm = Farm()
-        restore_jobs(farm, self.store.recall([job_id]))
+        restore_jobs(farm, self.store.load_jobs([job_id]))
         return farm.jobs[job_id]
 
     def states(self, job_id, layer=0):

@@ -17,7 +17,7 @@ from opencue_proto import rqd_pb2, rqd_pb2_grpc
 from cuebot_py.core.events import HostReported
 from cuebot_py.core.farm import NEVER_STARTED
 from cuebot_py.core.jobs import Attempt
-from cuebot_py.dispatch.agent_streams import Link
+from cuebot_py.dispatch.agent_streams import AgentStream
 from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.opencue.rqd import messages
 from cuebot_py.rpc.agent_service import storable
@@ -42,7 +42,7 @@ _CALL_SECONDS = 10.0
 _MISSING_SECONDS = 20.0
 """RQD waits 10 s before it reports a launch that failed."""
 _KEEP_SECONDS = 86_400
-"""How long results wait for a silent RQD's return, since only a link can deliver them."""
+"""How long results wait for a silent RQD's return, since only a stream can deliver them."""
 _RESOLUTION_SECONDS = 10
 """How often RQD looks at a frame's log."""
 
@@ -73,7 +73,7 @@ class RqdHost:
         self._results: dict[str, Result] = {}
         """Until they are acknowledged."""
         self._cards: tuple[CardOffer, ...] = ()
-        self.link: Link | None = None
+        self.stream: AgentStream | None = None
         self._answered_at = time.monotonic()
         self._trouble = ""
 
@@ -105,7 +105,7 @@ class RqdHost:
             raise Error(f"RQD on {self.name} did not confirm: {error.details()}") from None
 
     async def _serve(self) -> None:
-        """For as long as one link lasts."""
+        """For as long as one stream lasts."""
         status = await self._status()
         self.name = check_name(status.host.name, "host name")
         inventory = self._inventory(status)
@@ -113,15 +113,15 @@ class RqdHost:
         self._adopt(status)
         known = (*self._runs, *self._results)
         hello = Hello(self.name, self._identity, inventory, known)
-        with self._dispatcher.join(hello, {}) as link:
-            link.reads_logs, self.link = False, link
+        with self._dispatcher.join(hello, {}) as stream:
+            stream.reads_logs, self.stream = False, stream
             try:
                 self._tell(*self._results.values())
                 async with asyncio.TaskGroup() as duties:
-                    duties.create_task(self._obey(link))
-                    duties.create_task(self._poll(link, inventory))
+                    duties.create_task(self._obey(stream))
+                    duties.create_task(self._poll(stream, inventory))
             finally:
-                self.link = None
+                self.stream = None
 
     def _adopt(self, status: Any) -> None:
         """The farm's own list counts too, so that nothing that may have run is launched again."""
@@ -133,9 +133,9 @@ class RqdHost:
             run = self._runs.setdefault(id, _Run(None))
             run.attempt, run.seen_at = booked.get(id), time.monotonic()
 
-    async def _obey(self, link: Link) -> NoReturn:
+    async def _obey(self, stream: AgentStream) -> NoReturn:
         while True:
-            orders, self._trouble = await link.next_orders(), ""
+            orders, self._trouble = await stream.next_orders(), ""
             for id in orders.acknowledged:
                 self._results.pop(id, None)
             for launch in orders.launches:
@@ -169,7 +169,7 @@ class RqdHost:
         with suppress(grpc.RpcError):
             await self._rqd.KillRunningFrame(request, timeout=_CALL_SECONDS)
 
-    async def _poll(self, link: Link, inventory: Inventory) -> NoReturn:
+    async def _poll(self, stream: AgentStream, inventory: Inventory) -> NoReturn:
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             asked_at, status = time.monotonic(), await self._status()
@@ -184,7 +184,7 @@ class RqdHost:
                 elif asked_at - run.seen_at > _MISSING_SECONDS:
                     self._end(Result(id, Outcome.LOST, reason="RQD dropped it without a result"))
             usages = {id: run.usage for id, run in self._runs.items()}
-            self._dispatcher.take_readings(link, Readings(attempts=usages))
+            self._dispatcher.take_readings(stream, Readings(attempts=usages))
             for id in listed:
                 if id not in self._runs or self._runs[id].stop:
                     await self._kill(id)
@@ -206,8 +206,8 @@ class RqdHost:
         self._tell(self._results.setdefault(result.attempt_id, storable(result)))
 
     def _tell(self, *results: Result, inventory: Inventory | None = None) -> None:
-        if self.link and (results or inventory):
-            self._dispatcher.tell(HostReported(self.link.id, results, inventory, {}, False))
+        if self.stream and (results or inventory):
+            self._dispatcher.tell(HostReported(self.stream.id, results, inventory, {}, False))
 
     def _complain(self, error: BaseException) -> None:
         if str(error).startswith(NOT_READY):  # the server is stopping, or is a standby

@@ -22,5 +22,7 @@ class RqdHosts:
         return self._hosts[address][0]
 
     def named(self, name: str) -> RqdHost | None:
-        link = self._dispatcher.links.of_host(name)
-        return next((host for host, _ in self._hosts.values() if link and host.link is link), None)
+        stream = self._dispatcher.streams.of_host(name)
+        return next(
+            (host for host, _ in self._hosts.values() if stream and host.stream is stream), None
+        )

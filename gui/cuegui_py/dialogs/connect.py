@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QCheckBox, QDialogButtonBox, QFileDialog, QLineEdi
 
 import cuefarm
 from cuegui_py.widgets.basics import Label
-from cuegui_py.widgets.context import Desk
+from cuegui_py.widgets.context import ViewContext
 from cuegui_py.widgets.forms import Dialog, Field, Fields
 
 _ADVICE = (
@@ -16,9 +16,9 @@ _ADVICE = (
 
 
 class ConnectDialog(Dialog):
-    def __init__(self, desk: Desk, parent: QWidget, trouble: str = "") -> None:
+    def __init__(self, context: ViewContext, parent: QWidget, trouble: str = "") -> None:
         super().__init__(parent, "Connect to a farm", "Connect", self._try_typed)
-        self._desk = desk
+        self._context = context
         self.fields = Fields(
             [Field("address", "Address", hint="127.0.0.1:8450"), Field("token", "Token")]
         )
@@ -64,10 +64,10 @@ class ConnectDialog(Dialog):
             self.message.say(str(error), "bad")
 
         def connected(farm: cuefarm.Farm) -> None:
-            self._desk.job.open(None)
-            self._desk.live.follow(lambda: farm)
+            self._context.job.open(None)
+            self._context.live.follow(lambda: farm)
             self.accept()
 
         self.go.setEnabled(False)
         self.message.say("Connecting…", "quiet")
-        self._desk.live.work(self, attempt, connected, failed)
+        self._context.live.work(self, attempt, connected, failed)

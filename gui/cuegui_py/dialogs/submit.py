@@ -13,7 +13,7 @@ from cuegui_py import words
 from cuegui_py.dialogs.draft import JOB_FIELDS, job_from, layer_fields
 from cuegui_py.live.latest import Latest
 from cuegui_py.widgets.basics import STRETCH, Label, column, fill, row
-from cuegui_py.widgets.context import Desk
+from cuegui_py.widgets.context import ViewContext
 from cuegui_py.widgets.forms import Dialog, Fields
 
 _TYPING_MS = 250
@@ -47,12 +47,12 @@ class _Page(QWidget):
 
 
 class SubmitDialog(Dialog):
-    def __init__(self, desk: Desk, parent: QWidget) -> None:
+    def __init__(self, context: ViewContext, parent: QWidget) -> None:
         super().__init__(parent, "Submit a job", "Submit", self._submit)
-        self._desk = desk
+        self._context = context
         self._path: str | None = None
         self._checked: Callable[[], cuefarm.Job] | None = None
-        self._checking = Latest(self, desk.live)
+        self._checking = Latest(self, context.live)
         self._pause = QTimer(self, singleShot=True, interval=_TYPING_MS)
         self._pause.timeout.connect(self._check)
         self.job = self._watched(_Page(None, *map(Fields, JOB_FIELDS)))
@@ -74,7 +74,7 @@ class SubmitDialog(Dialog):
         self.lay_out(self.job, self.tabs, self.file, STRETCH)
         self._add_layer()
         self.use_file(None)
-        desk.live.link_changed.connect(self._pause.start)
+        context.live.connection_changed.connect(self._pause.start)
 
     def use_file(self, path: str | None) -> None:
         """Instead of the fields, which keep what was typed."""
@@ -164,8 +164,8 @@ class SubmitDialog(Dialog):
 
     def _submit(self) -> None:
         def done(job: cuefarm.SubmittedJob) -> None:
-            self._desk.said.emit(f"Submitted {job.name}.")
-            self._desk.job_wanted.emit(job.id, None)
+            self._context.said.emit(f"Submitted {job.name}.")
+            self._context.job_wanted.emit(job.id, None)
             self.accept()
 
         def failed(error: cuefarm.Error) -> None:
@@ -174,4 +174,4 @@ class SubmitDialog(Dialog):
 
         if make := self._checked:
             self.go.setEnabled(False)
-            self._desk.live.ask(self, lambda farm: farm.submit(make()), done, failed)
+            self._context.live.ask(self, lambda farm: farm.submit(make()), done, failed)

@@ -14,7 +14,7 @@ from cuegui_py.live.latest import Latest
 from cuegui_py.live.logs import Excerpt, Log, Scan
 from cuegui_py.live.poll import Poll
 from cuegui_py.widgets.basics import Label, choice, fill, refill, row, search_box
-from cuegui_py.widgets.context import Desk
+from cuegui_py.widgets.context import ViewContext
 
 _T = TypeVar("_T")
 
@@ -24,11 +24,11 @@ _STEPS = 10_000
 
 
 class LogView(QWidget):
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, context: ViewContext) -> None:
         super().__init__()
-        self._job = desk.job
+        self._job = context.job
         self._log: Log | None = None
-        self._reading = Latest(self, desk.live)
+        self._reading = Latest(self, context.live)
         self._hit: int | None = None
         self.text = LogText()
         self.attempts = choice((), self._open)
@@ -41,7 +41,7 @@ class LogView(QWidget):
         self.place.setAccessibleName("Place in the log")
         self.status = Label(tone="quiet")
         self._growth: Poll[cuefarm.LogText] = Poll(
-            self, desk.live, _FOLLOW_SECONDS, self._on_size, self._refuse
+            self, context.live, _FOLLOW_SECONDS, self._on_size, self._refuse
         )
         self.buttons = {
             "earlier": _button("▲", "The match before", lambda: self._find_text(True)),
@@ -55,9 +55,9 @@ class LogView(QWidget):
         self.place.valueChanged.connect(self._on_place)
         self.text.scrolled.connect(self._on_scroll)
         self.text.copyAvailable.connect(lambda yes: self.follow.setChecked(False) if yes else None)
-        desk.job.frame_chosen.connect(self._on_frame)
-        desk.job.changed.connect(self._count_attempts)
-        desk.restyled.connect(self.text.highlighter.rehighlight)
+        context.job.frame_chosen.connect(self._on_frame)
+        context.job.changed.connect(self._count_attempts)
+        context.restyled.connect(self.text.highlighter.rehighlight)
         self._on_frame()
 
     def show_attempt(self, number: int) -> None:

@@ -7,16 +7,16 @@ from cuegui_py.frame.log import LogView
 from cuegui_py.frame.preview import Preview
 from cuegui_py.widgets.attempts import Attempts
 from cuegui_py.widgets.basics import Label, fill, row, tabs
-from cuegui_py.widgets.context import Desk
+from cuegui_py.widgets.context import ViewContext
 
 
 class FramePanel(QWidget):
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, context: ViewContext) -> None:
         super().__init__()
-        self._job = desk.job
-        self.log, self.preview = LogView(desk), Preview(desk)
+        self._job = context.job
+        self.log, self.preview = LogView(context), Preview(context)
         hidden = ("Job", "Layer", "Frame", "Cores")
-        self.attempts = Attempts(desk, "attempts", hidden, "It has not run yet.")
+        self.attempts = Attempts(context, "attempts", hidden, "It has not run yet.")
         self.tabs = tabs(
             "frame", {"Log": self.log, "Attempts": self.attempts, "Preview": self.preview}
         )
@@ -25,7 +25,7 @@ class FramePanel(QWidget):
         self.tabs.setCornerWidget(row(self.title))
         fill(self, self.tabs)
         self.attempts.opened.connect(self._show_log)
-        desk.job.frame_chosen.connect(self._on_frame)
+        context.job.frame_chosen.connect(self._on_frame)
         self._on_frame()
 
     def _on_frame(self) -> None:

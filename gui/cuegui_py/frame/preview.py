@@ -8,13 +8,13 @@ import cuefarm
 from cuegui_py.frame.pictures import Picture, load_picture
 from cuegui_py.live.latest import Latest
 from cuegui_py.widgets.basics import STRETCH, Label, choice, draw_advice, fill, refill, row
-from cuegui_py.widgets.context import Desk
+from cuegui_py.widgets.context import ViewContext
 
 
 class Preview(QWidget):
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, context: ViewContext) -> None:
         super().__init__()
-        self._job, self._reading = desk.job, Latest(self, desk.live)
+        self._job, self._reading = context.job, Latest(self, context.live)
         self._subject: object = ()
         self._paths: list[str] = []
         self.files = choice((), self._load)
@@ -26,8 +26,8 @@ class Preview(QWidget):
         self.canvas = _Canvas()
         self._tools = row(self.files, self.description, STRETCH, self.exposure)
         fill(self, self._tools, self.canvas)
-        desk.job.frame_chosen.connect(self._look)
-        desk.job.changed.connect(self._look)
+        context.job.frame_chosen.connect(self._look)
+        context.job.changed.connect(self._look)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._subject = ()  # the file may have come since

@@ -10,7 +10,7 @@ from cuegui_py.verbs.jobs import FAILURES, Part
 from cuegui_py.verbs.verb import Verbs
 from cuegui_py.widgets.basics import STRETCH, Label, fill, row
 from cuegui_py.widgets.columns import Column, quantity
-from cuegui_py.widgets.context import Desk
+from cuegui_py.widgets.context import ViewContext
 from cuegui_py.widgets.table import Answers
 
 _COLUMNS: list[Column[cuefarm.Failure]] = [
@@ -23,19 +23,19 @@ _COLUMNS: list[Column[cuefarm.Failure]] = [
 
 
 class Failures(QWidget):
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, context: ViewContext) -> None:
         super().__init__()
-        self._job = job = desk.job
+        self._job = job = context.job
         self._dead = 0
         self.table = Answers("failures", _COLUMNS, lambda f: (f.id, f.layer), "No frame is dead.")
         self.verbs = Verbs(
-            desk,
+            context,
             self.table,
             FAILURES,
             lambda: [Part(job.id or "", each) for each in self.table.selected_records()],
         )
         self._poll: Poll[list[cuefarm.Failure]] = Poll(
-            self, desk.live, 30, self.table.show_records, self.table.show_nothing
+            self, context.live, 30, self.table.show_records, self.table.show_nothing
         )
         hint = Label("Choose a cause to see the log of its first frame.", "quiet")
         fill(self, row(hint, STRETCH, *self.verbs.buttons()), self.table)

@@ -16,7 +16,7 @@ from cuegui_py.verbs.verb import Verbs
 from cuegui_py.widgets.basics import STRETCH, draw_text, fill, row
 from cuegui_py.widgets.canvas import MARGIN, Canvas
 from cuegui_py.widgets.columns import fill_of
-from cuegui_py.widgets.context import Desk
+from cuegui_py.widgets.context import ViewContext
 from cuegui_py.widgets.legend import Legend
 
 _SIDES = (20, 16, 12, 9, 7, 5)
@@ -32,10 +32,12 @@ class _Block(NamedTuple):
 
 
 class FrameMap(QWidget):
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, context: ViewContext) -> None:
         super().__init__()
-        self.cells = cells = _Cells(desk)
-        verbs = Verbs(desk, cells, FRAMES, lambda: batches(desk.job, np.flatnonzero(cells.chosen)))
+        self.cells = cells = _Cells(context)
+        verbs = Verbs(
+            context, cells, FRAMES, lambda: batches(context.job, np.flatnonzero(cells.chosen))
+        )
         legend = Legend(list(words.FRAME_STATES), _swatch)
         fill(self, row(legend, STRETCH, *verbs.buttons()), cells)
 
@@ -43,9 +45,9 @@ class FrameMap(QWidget):
 class _Cells(Canvas):
     selected = Signal()
 
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, context: ViewContext) -> None:
         super().__init__("Frame map")
-        self._job = job = desk.job
+        self._job = job = context.job
         self.chosen = np.zeros(0, bool)
         self._anchor, self._is_choosing = 0, False
         self._side, self._across = _SIDES[0], 1

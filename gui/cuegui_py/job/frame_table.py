@@ -15,7 +15,7 @@ from cuegui_py.verbs.frames import FRAMES, batches
 from cuegui_py.verbs.verb import Verbs
 from cuegui_py.widgets.basics import STRETCH, choice, fill, refill, row, search_box
 from cuegui_py.widgets.columns import Column, quantity, state_column
-from cuegui_py.widgets.context import Desk
+from cuegui_py.widgets.context import ViewContext
 from cuegui_py.widgets.rows import Key
 from cuegui_py.widgets.table import Table
 
@@ -95,16 +95,16 @@ class _FrameRows:
 
 
 class FrameTable(QWidget):
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, context: ViewContext) -> None:
         super().__init__()
-        self._job = job = desk.job
+        self._job = job = context.job
         self._rows = _FrameRows(job)
         self.table = Table("frames", [column for column, _ in _COLUMNS], self._rows, self._advice)
         self.layer = choice((), self._filter)
         self.state = choice(["Any state", *words.FRAME_STATES], self._filter)
         self.search = search_box("Frames or host", self._filter, self)
         self.verbs = Verbs(
-            desk,
+            context,
             self.table,
             FRAMES,
             lambda: batches(job, np.array(self.table.selected_keys(), int)),

@@ -17,7 +17,7 @@ from cuegui_py.verbs.verb import Verbs
 from cuegui_py.widgets.basics import RIGHT, STRETCH, column, draw_text, fill, row, split
 from cuegui_py.widgets.canvas import MARGIN, Canvas
 from cuegui_py.widgets.columns import Column, draw_state, draw_states, quantity
-from cuegui_py.widgets.context import Desk
+from cuegui_py.widgets.context import ViewContext
 from cuegui_py.widgets.table import Answers
 
 _Rule = cuefarm.DependencyInfo
@@ -51,20 +51,20 @@ _COLUMNS: list[Column[_Rule]] = [
 
 
 class Dependencies(QWidget):
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, context: ViewContext) -> None:
         super().__init__()
-        self._job = job = desk.job
-        self.graph = _Graph(desk)
+        self._job = job = context.job
+        self.graph = _Graph(context)
         advice = "It waits for nothing. To add a dependency, right-click a job or a layer."
         self.table = Answers("dependencies", _COLUMNS, lambda rule: rule.number, advice)
         self.verbs = Verbs(
-            desk,
+            context,
             self.table,
             DEPENDENCIES,
             lambda: [Part(job.id or "", rule) for rule in self.table.selected_records()],
         )
         self._poll: Poll[list[_Rule]] = Poll(
-            self, desk.live, 3, self._show, self.table.show_nothing
+            self, context.live, 3, self._show, self.table.show_nothing
         )
         rules = column(row(STRETCH, *self.verbs.buttons(), margins=(8, 3)), self.table)
         fill(self, split("graph", {self.graph: 1, rules: 1}))
@@ -83,15 +83,15 @@ class Dependencies(QWidget):
 
 
 class _Graph(Canvas):
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, context: ViewContext) -> None:
         super().__init__("Dependency graph")
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAsNeeded)
-        self._desk, self._job = desk, desk.job
+        self._context, self._job = context, context.job
         self.rules: list[_Rule] = []
         self.boxes: dict[_Node, QRect] = {}
         self._names: dict[_Node, str] = {}
         self._edges: list[tuple[_Node, _Node, _Rule]] = []
-        desk.job.changed.connect(self.viewport().update)
+        context.job.changed.connect(self.viewport().update)
 
     def show_rules(self, rules: list[_Rule]) -> None:
         own, self.rules = self._job.id or "", rules
@@ -134,7 +134,7 @@ class _Graph(Canvas):
     def open_at(self, point: QPoint) -> None:
         for node, box in list(self.boxes.items()):
             if box.contains(point) and node.job_id != self._job.id:
-                self._desk.job_wanted.emit(node.job_id, None)
+                self._context.job_wanted.emit(node.job_id, None)
 
     def _draw_node(self, painter: QPainter, node: _Node, box: QRect) -> None:
         is_own = node.job_id == self._job.id
@@ -154,7 +154,7 @@ class _Graph(Canvas):
     def _standing(self, node: _Node) -> tuple[str, Mapping[str, int]] | None:
         if node.job_id == self._job.id and (layer := self._job.layers.get(node.layer or "")):
             return layer_state(layer), layer.frames
-        job = self._desk.live.jobs.get(node.job_id)
+        job = self._context.live.jobs.get(node.job_id)
         return (job.state, job.frames) if job else None
 
 

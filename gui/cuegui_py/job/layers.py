@@ -9,7 +9,7 @@ from cuegui_py.verbs.jobs import LAYERS, Part
 from cuegui_py.verbs.verb import Verbs
 from cuegui_py.widgets.basics import STRETCH, Label, fill, row
 from cuegui_py.widgets.columns import Column, progress_column, quantity, state_column
-from cuegui_py.widgets.context import Desk
+from cuegui_py.widgets.context import ViewContext
 from cuegui_py.widgets.rows import Listed
 from cuegui_py.widgets.table import Table
 
@@ -54,19 +54,19 @@ _COLUMNS: list[Column[_Layer]] = [
 
 
 class Layers(QWidget):
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, context: ViewContext) -> None:
         super().__init__()
-        self._job = job = desk.job
+        self._job = job = context.job
         self._waits: list[cuefarm.Wait] = []
         self.table = Table("layers", _COLUMNS, Listed(job.layers), lambda: job.trouble)
         self.detail = Label(tone="quiet", wraps=True)
         self.verbs = Verbs(
-            desk,
+            context,
             self.table,
             LAYERS,
             lambda: [Part(job.id or "", layer) for layer in self.table.selected_records()],
         )
-        self._why: Poll[list[cuefarm.Wait]] = Poll(self, desk.live, 5, self._on_waits)
+        self._why: Poll[list[cuefarm.Wait]] = Poll(self, context.live, 5, self._on_waits)
         fill(self, row(STRETCH, *self.verbs.buttons()), self.table, row(self.detail))
         self.table.selected.connect(self._describe)
         job.opened.connect(self._on_job)

@@ -11,18 +11,18 @@ from cuegui_py.job.graph import Dependencies
 from cuegui_py.job.layers import Layers
 from cuegui_py.job.plots import Plots
 from cuegui_py.widgets.basics import STRETCH, Advice, Label, column, heading, row, split, tabs
-from cuegui_py.widgets.context import Desk
+from cuegui_py.widgets.context import ViewContext
 from cuegui_py.widgets.history import ENTRIES, History
 
 
 class JobPanel(QStackedWidget):
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, context: ViewContext) -> None:
         super().__init__()
-        self._job = desk.job
-        self.frames, self.map, self.layers = FrameTable(desk), FrameMap(desk), Layers(desk)
-        self.dependencies, self.plots = Dependencies(desk), Plots(desk)
-        self.failures, self.history = Failures(desk), History(desk, "job history")
-        self.frame = FramePanel(desk)
+        self._job = context.job
+        self.frames, self.map, self.layers = FrameTable(context), FrameMap(context), Layers(context)
+        self.dependencies, self.plots = Dependencies(context), Plots(context)
+        self.failures, self.history = Failures(context), History(context, "job history")
+        self.frame = FramePanel(context)
         views = {
             "Frames": self.frames,
             "Map": self.map,
@@ -39,8 +39,8 @@ class JobPanel(QStackedWidget):
         self.addWidget(column(row(self.title, self.summary, STRETCH, margins=(10, 6)), body))
         self.layers.table.opened.connect(lambda layer: self._show_frames(layer.name, None))
         self.failures.table.opened.connect(lambda cause: self._show_frames(cause.layer, "dead"))
-        desk.job.opened.connect(self._on_job)
-        desk.job.changed.connect(self._describe)
+        context.job.opened.connect(self._on_job)
+        context.job.changed.connect(self._describe)
 
     def _on_job(self) -> None:
         self.setCurrentIndex(bool(job_id := self._job.id))

@@ -14,7 +14,7 @@ from cuegui_py.job.layers import booked_mib
 from cuegui_py.live.clock import every
 from cuegui_py.live.frames import CODES
 from cuegui_py.widgets.basics import STRETCH, choice, fill, refill, row
-from cuegui_py.widgets.context import Desk
+from cuegui_py.widgets.context import ViewContext
 from cuegui_py.widgets.plot import Plot
 
 _REDRAW_MS = 2000
@@ -37,22 +37,22 @@ def outliers(values: NDArray[np.float64]) -> NDArray[np.bool_]:
 
 
 class Plots(QWidget):
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, context: ViewContext) -> None:
         super().__init__()
-        self._job = desk.job
+        self._job = context.job
         self._is_stale = True
         self.layer = choice((), self._draw)
         self.memory_of = choice(["Memory", "GPU memory"], self._draw)
-        self.time = Plot(desk, "Frame time", words.duration)
-        self.memory = Plot(desk, "Peak memory", words.size)
+        self.time = Plot(context, "Frame time", words.duration)
+        self.memory = Plot(context, "Peak memory", words.size)
         self.memory.add_line("booked", "warn", dashed=True)
         for plot in (self.time, self.memory):
             plot.add_dots("usual", "busy", "o", 5)
             plot.add_dots("outliers", "bad", "d", 12)
             plot.clicked.connect(self._choose)
         fill(self, row(self.layer, self.memory_of, STRETCH), self.time, self.memory)
-        desk.job.opened.connect(self._on_job)
-        desk.job.changed.connect(self._on_change)
+        context.job.opened.connect(self._on_job)
+        context.job.changed.connect(self._on_change)
         every(_REDRAW_MS, self, lambda: self._draw() if self._is_stale else None)
 
     def showEvent(self, event: QShowEvent) -> None:

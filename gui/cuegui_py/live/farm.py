@@ -56,7 +56,7 @@ class Totals(NamedTuple):
 class LiveFarm(QObject):
     changed = Signal(Touched)
     ticked = Signal()
-    link_changed = Signal()
+    connection_changed = Signal()
     """It has connected, or its trouble is new or over."""
     commanded = Signal()
     """A command from this window has been answered."""
@@ -211,7 +211,7 @@ class LiveFarm(QObject):
     def _set_trouble(self, trouble: cuefarm.Error | None, is_news: bool) -> None:
         earlier, self.trouble = self.trouble, trouble
         if is_news or str(earlier) != str(trouble):
-            self.link_changed.emit()
+            self.connection_changed.emit()
 
     def _forget_old_jobs(self) -> None:
         limit = datetime.now(UTC) - RECENT

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from cuegui_py import words
 from cuegui_py.live.farm import LiveFarm
 from cuegui_py.widgets.columns import Column, state_column
-from cuegui_py.widgets.context import Desk
+from cuegui_py.widgets.context import ViewContext
 from cuegui_py.widgets.table import Answers
 
 _GRAVEST_FIRST = (
@@ -65,18 +65,18 @@ _COLUMNS: list[Column[Alert]] = [
 
 
 class Alerts(Answers[Alert]):
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, context: ViewContext) -> None:
         super().__init__("alerts", _COLUMNS, lambda alert: (alert.kind, alert.key), "All is well.")
-        self._desk = desk
+        self._context = context
         self.opened.connect(self._go_to)
 
     def review(self) -> None:
-        self.show_records(sorted(alerts(self._desk.live), key=_gravity))
+        self.show_records(sorted(alerts(self._context.live), key=_gravity))
 
     def _go_to(self, alert: Alert) -> None:
         if alert.kind in ("job", "held job"):
-            self._desk.job_wanted.emit(alert.key, None)
+            self._context.job_wanted.emit(alert.key, None)
         else:
-            (self._desk.host_wanted if alert.kind == "host" else self._desk.card_wanted).emit(
+            (self._context.host_wanted if alert.kind == "host" else self._context.card_wanted).emit(
                 alert.key
             )

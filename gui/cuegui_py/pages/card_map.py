@@ -13,7 +13,7 @@ from cuegui_py.pages.hosts import host_state
 from cuegui_py.pages.tiles import draw_tile, tenants, tile_size
 from cuegui_py.widgets.basics import draw_text
 from cuegui_py.widgets.canvas import Canvas
-from cuegui_py.widgets.context import Desk
+from cuegui_py.widgets.context import ViewContext
 
 _GAP = 3
 _HOST_GAP = 14
@@ -31,9 +31,9 @@ class _Block(NamedTuple):
 class CardMap(Canvas):
     selected = Signal()
 
-    def __init__(self, desk: Desk, advice: Callable[[], str]) -> None:
+    def __init__(self, context: ViewContext, advice: Callable[[], str]) -> None:
         super().__init__("GPU map")
-        self._desk, self._cards, self._advice = desk, desk.live.cards, advice
+        self._context, self._cards, self._advice = context, context.live.cards, advice
         self.listed: dict[str, list[str]] = {}
         """By host."""
         self.detailed = True
@@ -135,7 +135,7 @@ class CardMap(Canvas):
             self._open(uuid)
         for block in self._blocks_in(QRect(point, point)):
             if self._title(block).contains(point):
-                self._desk.host_wanted.emit(block.host)
+                self._context.host_wanted.emit(block.host)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         key, order = Qt.Key(event.key()), self._in_order()
@@ -168,7 +168,7 @@ class CardMap(Canvas):
     def _open(self, uuid: str) -> None:
         if gpu := self._cards.by_uuid.get(uuid):
             for frame in (*gpu.intruders, *gpu.frames)[:1]:
-                self._desk.job_wanted.emit(frame.job_id, (frame.layer, frame.frame))
+                self._context.job_wanted.emit(frame.job_id, (frame.layer, frame.frame))
 
     def _in_order(self) -> list[str]:
         return [uuid for uuids in self.listed.values() for uuid in uuids]
@@ -197,7 +197,10 @@ class CardMap(Canvas):
         return next((uuid for uuid, rect in tiles if rect.contains(point)), None)
 
     def _draw_title(self, painter: QPainter, rect: QRect, block: _Block) -> None:
-        host, gpu = self._desk.live.hosts.get(block.host), self._cards.by_uuid.get(block.uuids[0])
+        host, gpu = (
+            self._context.live.hosts.get(block.host),
+            self._cards.by_uuid.get(block.uuids[0]),
+        )
         state = host_state(host) if host else "up"
         draw_text(painter, rect, block.host, "text" if self.detailed else "quiet")
         rest = rect.adjusted(painter.fontMetrics().horizontalAdvance(block.host) + 8, 0, 0, 0)

@@ -9,7 +9,7 @@ from cuegui_py.live.farm import Touched
 from cuegui_py.live.poll import Poll
 from cuegui_py.widgets.attempts import Attempts
 from cuegui_py.widgets.basics import Label, column, fill, heading, split
-from cuegui_py.widgets.context import Desk
+from cuegui_py.widgets.context import ViewContext
 from cuegui_py.widgets.plot import Plot
 
 _ENDED = 100
@@ -21,16 +21,16 @@ _SHARING = {
 
 
 class CardPanel(QWidget):
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, context: ViewContext) -> None:
         super().__init__()
-        self._cards = desk.live.cards
+        self._cards = context.live.cards
         self._uuid = ""
         self.title, self.facts = heading(), Label(tone="quiet", wraps=True)
         self.trouble = Label(wraps=True)
-        self.load = Plot(desk, "Load and heat", "{:.0f}".format, over_time=True)
+        self.load = Plot(context, "Load and heat", "{:.0f}".format, over_time=True)
         self.load.add_line("%", "busy")
         self.load.add_line("°C", "warn", dashed=True)
-        self.memory = Plot(desk, "Memory", words.size, over_time=True)
+        self.memory = Plot(context, "Memory", words.size, over_time=True)
         self.memory.add_line("used", "later")
         hidden = (
             "Try",
@@ -44,14 +44,14 @@ class CardPanel(QWidget):
             "Exit",
             "Note",
         )
-        self.frames = Attempts(desk, "card frames", hidden, "Nothing has run on it lately.")
-        self.frames.clicked.connect(lambda _: self._open(desk))
-        self.frames.opened.connect(lambda _: self._open(desk))
-        self._poll: Poll[list[cuefarm.GpuReading]] = Poll(self, desk.live, 3, self._plot)
+        self.frames = Attempts(context, "card frames", hidden, "Nothing has run on it lately.")
+        self.frames.clicked.connect(lambda _: self._open(context))
+        self.frames.opened.connect(lambda _: self._open(context))
+        self._poll: Poll[list[cuefarm.GpuReading]] = Poll(self, context.live, 3, self._plot)
         about = column(self.title, self.trouble, self.facts, margins=(10, 8), gap=3)
         about.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
         fill(self, about, split("card", {column(self.load, self.memory): 3, self.frames: 2}))
-        desk.live.changed.connect(self._on_changes)
+        context.live.changed.connect(self._on_changes)
 
     def show_card(self, gpu: cuefarm.GpuInfo) -> None:
         if gpu.uuid != self._uuid:
@@ -77,9 +77,9 @@ class CardPanel(QWidget):
             or (attempt.job_id, attempt.layer, attempt.frame) in intruders
         )
 
-    def _open(self, desk: Desk) -> None:
+    def _open(self, context: ViewContext) -> None:
         for attempt in self.frames.selected_records()[:1]:
-            desk.job_wanted.emit(attempt.job_id, (attempt.layer, attempt.frame))
+            context.job_wanted.emit(attempt.job_id, (attempt.layer, attempt.frame))
 
     def _describe(self) -> None:
         if not (gpu := self._cards.by_uuid.get(self._uuid)):

@@ -17,7 +17,7 @@ from cuegui_py.pages.alerts import Alerts
 from cuegui_py.pages.settings import settings_tabs
 from cuegui_py.widgets.basics import STRETCH, Label, choice, column, fill, heading, row, split, tabs
 from cuegui_py.widgets.columns import Column, quantity
-from cuegui_py.widgets.context import Desk
+from cuegui_py.widgets.context import ViewContext
 from cuegui_py.widgets.history import ENTRIES, History
 from cuegui_py.widgets.plot import Plot
 from cuegui_py.widgets.table import Answers
@@ -40,22 +40,25 @@ _FIGURES = ("GPUs booked", "Cores booked", "Hosts up", "Frames running", "Frames
 
 
 class FarmPage(QWidget):
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, context: ViewContext) -> None:
         super().__init__()
-        self._live = desk.live
+        self._live = context.live
         self._points: deque[list[float]] = deque(maxlen=_SAMPLES_KEPT)
         self.figures = {name: heading(rank="figure") for name in _FIGURES}
         self.span = choice(_SPANS, self._plot, "farm span")
-        self.use = Plot(desk, "Utilisation", "{:.0f}%".format, over_time=True)
+        self.use = Plot(context, "Utilisation", "{:.0f}%".format, over_time=True)
         self.use.add_line("GPUs booked", "busy", dashed=True)
         self.use.add_line("GPUs used", "busy")
         self.use.add_line("cores booked", "good", dashed=True)
-        self.queue = Plot(desk, "Frames", words.number, over_time=True)
+        self.queue = Plot(context, "Frames", words.number, over_time=True)
         self.queue.add_line("running", "busy")
         self.queue.add_line("waiting", "warn", dashed=True)
-        self.settings = settings_tabs(desk)
+        self.settings = settings_tabs(context)
         self.usage = Answers("usage", _USAGE, lambda u: (u.show, u.user), "Nothing has run lately.")
-        self.alerts, self.history = Alerts(desk), History(desk, "farm history", with_hosts=True)
+        self.alerts, self.history = (
+            Alerts(context),
+            History(context, "farm history", with_hosts=True),
+        )
         self.parts = tabs("farm parts", {**self.settings, f"Last {_USAGE_DAYS} days": self.usage})
         self.news = tabs("farm news", {"Alerts": self.alerts, "History": self.history})
         cards = (
@@ -66,13 +69,13 @@ class FarmPage(QWidget):
         tables = split("farm tables", {self.parts: 5, self.news: 4}, across=True)
         top = row(*cards, STRETCH, self.span, margins=(4, 8))
         fill(self, top, split("farm", {plots: 2, tables: 3}))
-        self._samples: Poll[list[cuefarm.FarmSample]] = Poll(self, desk.live, 2.5, self._add)
-        Poll(self.usage, desk.live, 60, self.usage.show_records, self.usage.show_nothing).ask(
+        self._samples: Poll[list[cuefarm.FarmSample]] = Poll(self, context.live, 2.5, self._add)
+        Poll(self.usage, context.live, 60, self.usage.show_records, self.usage.show_nothing).ask(
             _usage
         )
         self.history.follow(None, lambda farm: farm.history(ENTRIES))
         self._samples.ask(lambda farm: farm.samples())
-        desk.live.changed.connect(self._on_changes)
+        context.live.changed.connect(self._on_changes)
         every(_REVIEW_MS, self, self._review)
 
     def showEvent(self, event: QShowEvent) -> None:

@@ -16,7 +16,7 @@ from cuegui_py.pages.tiles import draw_gauge
 from cuegui_py.verbs.machines import CARDS
 from cuegui_py.verbs.verb import Verbs
 from cuegui_py.widgets.basics import STRETCH, Label, choice, column, fill, row, search_box, split
-from cuegui_py.widgets.context import Desk
+from cuegui_py.widgets.context import ViewContext
 from cuegui_py.widgets.legend import Legend
 
 _REVIEW_MS = 1000
@@ -26,18 +26,18 @@ _SEARCH_MS = 5000
 
 
 class GpusPage(QWidget):
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, context: ViewContext) -> None:
         super().__init__()
-        self._live, self._cards = desk.live, desk.live.cards
+        self._live, self._cards = context.live, context.live.cards
         self._arrangement = -1
         self._by_host: dict[str, list[str]] = {}
         self._listed = self._by_host
-        self.map, self.panel = CardMap(desk, self._advice), CardPanel(desk)
+        self.map, self.panel = CardMap(context, self._advice), CardPanel(context)
         self.search = search_box("Host, model or job", self._filter, self)
         self.sizes = choice(["Detailed", "Compact"], self._filter, "tile size")
         self.troubled = QCheckBox("Only trouble")
         self.summary = Label(tone="quiet")
-        self.verbs = Verbs(desk, self.map, CARDS, self.map.selected_cards)
+        self.verbs = Verbs(context, self.map, CARDS, self.map.selected_cards)
         tools = row(self.search, self.sizes, self.troubled, STRETCH, *self.verbs.buttons())
         legend = Legend(["booked", "compute used", "memory used"], _swatch)
         left = column(tools, self.map, row(self.summary, STRETCH, legend, margins=(10, 4)))
@@ -46,7 +46,7 @@ class GpusPage(QWidget):
         self.panel.hide()
         self.troubled.toggled.connect(self._filter)
         self.map.selected.connect(self._on_selection)
-        desk.live.changed.connect(self._on_changes)
+        context.live.changed.connect(self._on_changes)
         every(_REVIEW_MS, self, self._review)
         every(_SEARCH_MS, self, self._search_again)
 

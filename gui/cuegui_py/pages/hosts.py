@@ -21,7 +21,7 @@ from cuegui_py.widgets.basics import (
     tabs,
 )
 from cuegui_py.widgets.columns import Column, meter_column, quantity, state_column
-from cuegui_py.widgets.context import Desk
+from cuegui_py.widgets.context import ViewContext
 from cuegui_py.widgets.history import ENTRIES, History
 from cuegui_py.widgets.rows import Listed
 from cuegui_py.widgets.table import Table
@@ -63,19 +63,19 @@ _COLUMNS: list[Column[_Host]] = [
 
 
 class HostsPage(QWidget):
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, context: ViewContext) -> None:
         super().__init__()
-        self._live = desk.live
-        self._rows = Listed(desk.live.hosts, self._accepts)
+        self._live = context.live
+        self._rows = Listed(context.live.hosts, self._accepts)
         self._rows.summarise = lambda hosts: words.counted(len(hosts), "host")
         self._words, self._shown = "", ""
         self.table = Table("hosts", _COLUMNS, self._rows, self._advice)
         self.table.sortByColumn(0, Qt.SortOrder.AscendingOrder)
         self.search = search_box("Host, pool, tag or state", self._filter, self)
         self.grouping = choice(["No groups", "By pool"], self._filter, "host groups")
-        self.verbs = Verbs(desk, self.table, HOSTS, self.table.selected_records)
-        self.frames = Attempts(desk, "host frames", ("Host",), "Nothing has run on it yet.")
-        self.history = History(desk, "host history")
+        self.verbs = Verbs(context, self.table, HOSTS, self.table.selected_records)
+        self.frames = Attempts(context, "host frames", ("Host",), "Nothing has run on it yet.")
+        self.history = History(context, "host history")
         self.title = Label(tone="quiet")
         details = tabs("host", {"Frames": self.frames, "History": self.history})
         details.setCornerWidget(row(self.title))
@@ -86,8 +86,8 @@ class HostsPage(QWidget):
         self.frames.show_nothing(_CHOOSE)
         self.history.show_nothing(_CHOOSE)
         self.table.selected.connect(self._on_selection)
-        self.frames.opened.connect(lambda a: desk.job_wanted.emit(a.job_id, (a.layer, a.frame)))
-        desk.live.changed.connect(self._on_changes)
+        self.frames.opened.connect(lambda a: context.job_wanted.emit(a.job_id, (a.layer, a.frame)))
+        context.live.changed.connect(self._on_changes)
 
     def show_host(self, name: str) -> None:
         if not self.table.select(name):

@@ -19,7 +19,7 @@ from cuegui_py.verbs.jobs import JOBS
 from cuegui_py.verbs.verb import Verbs
 from cuegui_py.widgets.basics import STRETCH, choice, column, fill, named, row, search_box, split
 from cuegui_py.widgets.columns import Column, progress_column, quantity, state_column
-from cuegui_py.widgets.context import Desk
+from cuegui_py.widgets.context import ViewContext
 from cuegui_py.widgets.rows import Listed
 from cuegui_py.widgets.table import Table
 
@@ -86,35 +86,35 @@ def _columns(reasons: Reasons) -> list[Column[_Job]]:
 
 
 class JobsPage(QWidget):
-    def __init__(self, desk: Desk) -> None:
+    def __init__(self, context: ViewContext) -> None:
         super().__init__()
-        self._desk, self._live = desk, desk.live
+        self._context, self._live = context, context.live
         self._awaited: str | None = None
         """A job that is open before it has a row, as one that was just submitted is."""
-        self._reasons = Reasons(desk.live)
-        self._rows = Listed(desk.live.jobs)
+        self._reasons = Reasons(context.live)
+        self._rows = Listed(context.live.jobs)
         self._rows.summarise = _summary
         self.table = Table("jobs", _columns(self._reasons), self._rows, self._advice)
         self.search = search_box("Search jobs", self._filter, self)
         self.mine = named(QCheckBox("My jobs"), "my jobs")
         self.grouping = choice(_GROUPS, self._filter, "job groups")
         self.age = choice(_AGES, self._fetch_old_jobs)
-        self.verbs = Verbs(desk, self.table, JOBS, self.table.selected_records)
-        self.panel = JobPanel(desk)
+        self.verbs = Verbs(context, self.table, JOBS, self.table.selected_records)
+        self.panel = JobPanel(context)
         filters = self.search, self.age, self.grouping, self.mine
         listing = column(row(*filters, STRETCH, *self.verbs.buttons()), self.table)
         fill(self, split("jobs and job", {listing: 4, self.panel: 5}))
         self.mine.toggled.connect(self._filter)
         self.table.selected.connect(self._on_selection)
         self._reasons.learned.connect(lambda job_id: self.table.refresh({job_id}))
-        desk.live.changed.connect(self._on_changes)
-        desk.live.ticked.connect(self._look_into_reasons)
+        context.live.changed.connect(self._on_changes)
+        context.live.ticked.connect(self._look_into_reasons)
         every(_AGEING_MS, self, self._read_filters)
         self._filter()
 
     def show_job(self, job_id: str, frame: tuple[str, int] | None) -> None:
         self._awaited = None if self.table.select(job_id) else job_id
-        self._desk.job.open(job_id, frame)
+        self._context.job.open(job_id, frame)
 
     def _advice(self) -> str:
         if not self._live.heard_at:
@@ -154,12 +154,14 @@ class JobsPage(QWidget):
                 self,
                 lambda farm: farm.jobs(finished_since=datetime.now(UTC) - age),
                 self._live.add_old_jobs,
-                lambda error: self._desk.refused.emit(f"Finished jobs cannot be listed. {error}"),
+                lambda error: self._context.refused.emit(
+                    f"Finished jobs cannot be listed. {error}"
+                ),
             )
 
     def _on_changes(self, touched: Touched) -> None:
         self.table.refresh(None if touched.everything else touched.jobs, moved=touched.everything)
-        if self._awaited in touched.jobs and self._awaited == self._desk.job.id:
+        if self._awaited in touched.jobs and self._awaited == self._context.job.id:
             self.table.select(self._awaited)
             self._awaited = None
         if touched.is_snapshot and self._live.keeps_old_jobs:
@@ -172,5 +174,5 @@ class JobsPage(QWidget):
             )
 
     def _on_selection(self) -> None:
-        if isinstance(key := self.table.chief_key(), str) and key != self._desk.job.id:
-            self._desk.job.open(key)
+        if isinstance(key := self.table.chief_key(), str) and key != self._context.job.id:
+            self._context.job.open(key)

@@ -12,7 +12,7 @@ from cuegui_py.verbs.settings import KINDS
 from cuegui_py.verbs.verb import Verbs, begin
 from cuegui_py.widgets.basics import STRETCH, Label, fill, row
 from cuegui_py.widgets.columns import Column, meter_column, quantity
-from cuegui_py.widgets.context import Desk
+from cuegui_py.widgets.context import ViewContext
 from cuegui_py.widgets.table import Answers
 
 _T = TypeVar("_T", cuefarm.ShowInfo, cuefarm.PoolInfo, cuefarm.ServiceInfo, cuefarm.LimitInfo)
@@ -60,7 +60,7 @@ _SERVICES: list[Column[cuefarm.ServiceInfo]] = [
 class Settings(QWidget, Generic[_T]):
     def __init__(
         self,
-        desk: Desk,
+        context: ViewContext,
         noun: str,
         columns: Sequence[Column[_T]],
         read: Callable[[cuefarm.Farm], list[_T]],
@@ -74,22 +74,24 @@ class Settings(QWidget, Generic[_T]):
             lambda info: (info.name, getattr(info, "pool", None)),
             f"There is no {noun}. Press New to make one.",
         )
-        self.verbs: Verbs[_T] = Verbs(desk, self.table, existing, self.table.selected_records)
+        self.verbs: Verbs[_T] = Verbs(context, self.table, existing, self.table.selected_records)
         self.new = QToolButton()
         self.new.setText("New…")
-        self.new.clicked.connect(lambda: begin(desk, self, new, new.verbs[0], [None]))
+        self.new.clicked.connect(lambda: begin(context, self, new, new.verbs[0], [None]))
         self.table.opened.connect(lambda _: self.verbs.actions["Edit"].trigger())
         fill(
             self, row(Label(purpose, "quiet"), STRETCH, self.new, *self.verbs.buttons()), self.table
         )
-        Poll(self, desk.live, 2, self.table.show_records, self.table.show_nothing).ask(read)
+        Poll(self, context.live, 2, self.table.show_records, self.table.show_nothing).ask(read)
 
 
-def settings_tabs(desk: Desk) -> dict[str, Settings[Any]]:
+def settings_tabs(context: ViewContext) -> dict[str, Settings[Any]]:
     farm = cuefarm.Farm
     return {
-        "Shows": Settings(desk, "show", _SHOWS, farm.shows, "What each holds, and is guaranteed."),
-        "Limits": Settings(desk, "limit", _LIMITS, farm.limits, "Licences and the like."),
-        "Pools": Settings(desk, "pool", _POOLS, farm.pools, "How hosts and cards are chosen."),
-        "Services": Settings(desk, "service", _SERVICES, farm.services, "Presets of resources."),
+        "Shows": Settings(
+            context, "show", _SHOWS, farm.shows, "What each holds, and is guaranteed."
+        ),
+        "Limits": Settings(context, "limit", _LIMITS, farm.limits, "Licences and the like."),
+        "Pools": Settings(context, "pool", _POOLS, farm.pools, "How hosts and cards are chosen."),
+        "Services": Settings(context, "service", _SERVICES, farm.services, "Presets of resources."),
     }

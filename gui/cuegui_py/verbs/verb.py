@@ -13,7 +13,7 @@ from PySide6.QtWidgets import QAbstractScrollArea, QMenu, QToolButton, QWidget
 import cuefarm
 from cuegui_py import words
 from cuegui_py.live.clock import every
-from cuegui_py.widgets.context import Desk
+from cuegui_py.widgets.context import ViewContext
 from cuegui_py.widgets.forms import Confirmation, Field, Form
 
 _T = TypeVar("_T")
@@ -63,13 +63,13 @@ class Verbs(QObject, Generic[_T]):
 
     def __init__(
         self,
-        desk: Desk,
+        context: ViewContext,
         view: QAbstractScrollArea,
         kind: Kind[_T],
         targets: Callable[[], Sequence[_T]],
     ) -> None:
         super().__init__(view)
-        self._desk, self._view, self._kind, self._targets = desk, view, kind, targets
+        self._context, self._view, self._kind, self._targets = context, view, kind, targets
         self.menu = QMenu(view)
         self.actions = {verb.label: self._action(verb) for verb in kind.verbs}
         self.menu.aboutToShow.connect(self.review)
@@ -100,7 +100,7 @@ class Verbs(QObject, Generic[_T]):
         return list(buttons)
 
     def review(self) -> None:
-        targets = self._targets() if self._desk.live.is_current else ()
+        targets = self._targets() if self._context.live.is_current else ()
         for verb in self._kind.verbs:
             self.actions[verb.label].setEnabled(any(map(verb.applies, targets)))
 
@@ -112,7 +112,7 @@ class Verbs(QObject, Generic[_T]):
         action.setAutoRepeat(False)
         action.setToolTip(verb.label + f" ({verb.key})" * bool(verb.key))
         action.triggered.connect(
-            lambda: begin(self._desk, self._view, self._kind, verb, self._targets())
+            lambda: begin(self._context, self._view, self._kind, verb, self._targets())
         )
         self._view.addAction(action)
         return action
@@ -122,13 +122,13 @@ class Verbs(QObject, Generic[_T]):
 
 
 def begin(
-    desk: Desk, parent: QWidget, kind: Kind[_T], verb: Verb[_T], selection: Sequence[_T]
+    context: ViewContext, parent: QWidget, kind: Kind[_T], verb: Verb[_T], selection: Sequence[_T]
 ) -> None:
     """The targets are fixed now, whatever is selected by the time that a dialog is answered."""
     if not (targets := [each for each in selection if verb.applies(each)]):
         return
     title = f"{verb.label}: {kind.describe(targets)}"
-    send = partial(_send, desk, kind, verb, targets)
+    send = partial(_send, context, kind, verb, targets)
     if verb.fields:
         fields = _common([list(verb.fields(each)) for each in targets])
         form = Form(parent, title, "Apply", fields, send, verb.advice)
@@ -144,7 +144,7 @@ def begin(
 
 
 def _send(
-    desk: Desk, kind: Kind[_T], verb: Verb[_T], targets: Sequence[_T], form: Form | None
+    context: ViewContext, kind: Kind[_T], verb: Verb[_T], targets: Sequence[_T], form: Form | None
 ) -> None:
     values = form.fields.changes() if form else {}
     if form and not values and verb.is_edit:
@@ -165,7 +165,7 @@ def _send(
         return _Outcome(frames, refusals)
 
     def report(outcome: _Outcome) -> None:
-        desk.live.commanded.emit()
+        context.live.commanded.emit()
         is_open = form is not None and shiboken6.isValid(form) and form.isVisible()
         refusals = "\n".join(_first_few(outcome.refusals))
         if 0 < len(outcome.refusals) < len(targets):
@@ -173,13 +173,13 @@ def _send(
         if refusals and form and is_open:
             form.refuse(refusals)
         elif refusals:
-            desk.refused.emit(f"{verb.label} was refused. {refusals}")
+            context.refused.emit(f"{verb.label} was refused. {refusals}")
         else:
             if form and is_open:
                 form.accept()
-            desk.said.emit(f"{verb.done} {_what(kind, targets, outcome.frames)}.")
+            context.said.emit(f"{verb.done} {_what(kind, targets, outcome.frames)}.")
 
-    desk.live.ask(desk, run, report, lambda error: report(_Outcome(None, [str(error)])))
+    context.live.ask(context, run, report, lambda error: report(_Outcome(None, [str(error)])))
 
 
 def _what(kind: Kind[_T], targets: Sequence[_T], frames: int | None) -> str:

@@ -6,7 +6,7 @@ import cuefarm
 from cuegui_py import words
 from cuegui_py.live.poll import Poll
 from cuegui_py.widgets.columns import Column, quantity, state_column, time_column
-from cuegui_py.widgets.context import Desk
+from cuegui_py.widgets.context import ViewContext
 from cuegui_py.widgets.table import Answers
 
 _Attempt = cuefarm.AttemptInfo
@@ -37,11 +37,13 @@ _ALL: list[Column[_Attempt]] = [
 
 
 class Attempts(Answers[_Attempt]):
-    def __init__(self, desk: Desk, name: str, without: Sequence[str], if_none: str) -> None:
+    def __init__(
+        self, context: ViewContext, name: str, without: Sequence[str], if_none: str
+    ) -> None:
         columns = [column for column in _ALL if column.title not in without]
         super().__init__(name, columns, lambda a: (a.job_id, a.layer, a.frame, a.number), if_none)
         self._poll: Poll[list[_Attempt]] = Poll(
-            self, desk.live, _POLL_SECONDS, self._show_newest_first, self.show_nothing
+            self, context.live, _POLL_SECONDS, self._show_newest_first, self.show_nothing
         )
 
     def follow(

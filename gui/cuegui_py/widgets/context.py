@@ -6,7 +6,7 @@ from cuegui_py.live.farm import LiveFarm
 from cuegui_py.live.job import LiveJob
 
 
-class Desk(QObject):
+class ViewContext(QObject):
     job_wanted = Signal(str, object)
     """Its id, and a layer's name with a frame's number, or None."""
     host_wanted = Signal(str)

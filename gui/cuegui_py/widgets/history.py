@@ -6,7 +6,7 @@ import cuefarm
 from cuegui_py.live.farm import Touched
 from cuegui_py.live.poll import Poll
 from cuegui_py.widgets.columns import Column, time_column
-from cuegui_py.widgets.context import Desk
+from cuegui_py.widgets.context import ViewContext
 from cuegui_py.widgets.table import Answers
 
 ENTRIES = 300
@@ -25,14 +25,18 @@ _HOST: Column[_Entry] = Column("Host", lambda entry: entry.host, "0" * 12)
 
 
 class History(Answers[_Entry]):
-    def __init__(self, desk: Desk, name: str, *, with_hosts: bool = False) -> None:
+    def __init__(self, context: ViewContext, name: str, *, with_hosts: bool = False) -> None:
         columns = [*_COLUMNS[:2], *[_HOST] * with_hosts, *_COLUMNS[2:]]
         super().__init__(name, columns, lambda entry: entry.number, "Nothing has happened yet.")
         self._subject: str | None = None
         self._poll: Poll[list[_Entry]] = Poll(
-            self, desk.live, 30, lambda entries: self.show_records(entries[::-1]), self.show_nothing
+            self,
+            context.live,
+            30,
+            lambda entries: self.show_records(entries[::-1]),
+            self.show_nothing,
         )
-        desk.live.changed.connect(self._on_changes)
+        context.live.changed.connect(self._on_changes)
 
     def follow(
         self,

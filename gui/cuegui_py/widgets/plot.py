@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QWidget
 
 from cuegui_py import theme, words
 from cuegui_py.widgets.basics import STRETCH, Label, fill, heading, row
-from cuegui_py.widgets.context import Desk
+from cuegui_py.widgets.context import ViewContext
 
 _MOST_POINTS = 500
 
@@ -21,7 +21,12 @@ class Plot(QWidget):
     """A dot's x."""
 
     def __init__(
-        self, desk: Desk, title: str, format: Callable[[float], str], *, over_time: bool = False
+        self,
+        context: ViewContext,
+        title: str,
+        format: Callable[[float], str],
+        *,
+        over_time: bool = False,
     ) -> None:
         super().__init__()
         self.caption = Label(tone="quiet")
@@ -45,7 +50,7 @@ class Plot(QWidget):
         self._series: dict[str, tuple[Any, Callable[[], object]]] = {}
         self._header = row(heading(title), self.caption, STRETCH)
         fill(self, self._header, self._view)
-        desk.restyled.connect(self._restyle)
+        context.restyled.connect(self._restyle)
         self._restyle()
 
     def add_line(self, name: str, tone: theme.Tone, *, dashed: bool = False) -> None:

@@ -28,10 +28,10 @@ def test_a_faulty_card_is_quarantined_alone_and_its_frames_run_again_for_free(ri
 
 
 def test_a_failure_that_is_reported_with_the_fault_is_free_too(rig):
-    link = rig.join(**CARDS)
+    stream_id = rig.join(**CARDS)
     job = rig.submit(gpus=1, retries=0)
     result = Result(rig.launched[0].attempt_id, Outcome.FAILED)
-    rig.step(HostReported(link, (result,), inventory("a", **BROKEN)))
+    rig.step(HostReported(stream_id, (result,), inventory("a", **BROKEN)))
     assert rig.states(job) == ["running"]
 
 

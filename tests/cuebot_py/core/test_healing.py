@@ -130,7 +130,7 @@ def test_a_wranglers_pool_and_tags_stand_through_restarts_of_both_sides(rig):
     assert rig.states(rig.submit(pool="gpu", tags="own,extra")) == ["running"]
     rig.configure("a", "host", pool=None)
     rig.finish()
-    assert rig.farm.holdings.of_shows["default"]["gpu"].millicores == 0
+    assert rig.farm.booked.of_shows["default"]["gpu"].millicores == 0
 
 
 def test_a_host_is_removed_only_once_it_is_away_and_can_come_back(rig):

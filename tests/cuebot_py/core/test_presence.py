@@ -46,9 +46,9 @@ def test_nothing_is_booked_on_a_returned_host_until_its_old_frames_are_gone(rig)
 
 
 def test_a_result_that_is_sent_twice_counts_once(rig):
-    link = rig.join()
+    stream_id = rig.join()
     job = rig.submit(retries=1)
-    report = HostReported(link, (Result(rig.launched[0].attempt_id, Outcome.FAILED),))
+    report = HostReported(stream_id, (Result(rig.launched[0].attempt_id, Outcome.FAILED),))
     rig.step(report, report)
     rig.step(report)
     assert (rig.states(job), len(rig.launched)) == (["running"], 2)
@@ -133,15 +133,15 @@ def test_a_second_agent_with_the_same_name_is_refused(rig):
     first = rig.join()
     second = rig.join(identity="another")
     assert isinstance(rig.dismissals[second], cuefarm.Refused)
-    assert rig.farm.hosts["a"].link == first
+    assert rig.farm.hosts["a"].stream_id == first
 
 
 def test_a_new_data_folder_waits_until_the_old_ones_frames_are_given_up(rig):
     rig.join()
     rig.submit()
     rig.leave()
-    link = rig.join(identity="another", knows=[])
-    assert isinstance(rig.dismissals[link], cuefarm.Unreachable)
+    stream_id = rig.join(identity="another", knows=[])
+    assert isinstance(rig.dismissals[stream_id], cuefarm.Unreachable)
     rig.pass_time(GRACE_SECONDS)
     rig.join(identity="another", knows=[])
     assert [launch.env["CUE_ATTEMPT"] for launch in rig.launched] == ["1", "2"]
@@ -152,8 +152,8 @@ def test_a_renamed_host_keeps_its_cards_but_may_not_abandon_its_frames(rig):
     rig.join("old", offering=offering)
     rig.submit(gpus=1)
     rig.leave("old")
-    link = rig.join("new", identity="old", offering=offering, knows=[*rig.running])
-    assert "--name old" in str(rig.dismissals[link])
+    stream_id = rig.join("new", identity="old", offering=offering, knows=[*rig.running])
+    assert "--name old" in str(rig.dismissals[stream_id])
     rig.join("old", offering=offering)
     rig.finish()
     rig.leave("old")

@@ -140,16 +140,16 @@ def test_a_clone_of_a_whole_disk_waits_while_the_original_is_connected(rig):
     rig.submit()
     clone = rig.join(boot="another", knows=[])
     assert "copy of its data folder" in str(rig.dismissals[clone])
-    assert (rig.farm.hosts["a"].link, len(rig.launched)) == (first, 1)
+    assert (rig.farm.hosts["a"].stream_id, len(rig.launched)) == (first, 1)
 
 
 @pytest.mark.parametrize(("locked", "state"), [(False, "removed"), (True, "down")])
 def test_a_launch_that_crosses_a_farewell_goes_elsewhere_at_once(rig, locked, state):
-    link = rig.join("a")
+    stream_id = rig.join("a")
     rig.submit(on_lost="hold", retries=0)
     rig.lock("a", locked)
     rig.join("b")
-    rig.step(events.HostReported(link, leaving=True))
+    rig.step(events.HostReported(stream_id, leaving=True))
     assert (rig.hosts_used()[-1], rig.farm.hosts["a"].state) == ("b", state)
 
 
@@ -172,9 +172,9 @@ def test_after_a_restore_an_id_that_another_host_now_has_is_only_a_stray(rig):
     rig.store.tables = backup
     rig.restart()
     rig.join("b", knows=[])
-    link = rig.join("a", knows=[launch.attempt_id])
-    assert (link in rig.dismissals, rig.stops) == (False, [launch.attempt_id])
-    rig.step(events.HostReported(link, (Result(launch.attempt_id, Outcome.STOPPED),)))
+    stream_id = rig.join("a", knows=[launch.attempt_id])
+    assert (stream_id in rig.dismissals, rig.stops) == (False, [launch.attempt_id])
+    rig.step(events.HostReported(stream_id, (Result(launch.attempt_id, Outcome.STOPPED),)))
     assert rig.farm.hosts["b"].attempt_ids == {launch.attempt_id}
 
 

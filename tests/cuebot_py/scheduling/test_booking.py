@@ -143,7 +143,7 @@ def in_turns(monkeypatch):
     rig.submit(frames="1-30")
     jobs = [rig.submit(frames="1-4", memory=f"{n + 1}G", priority=n + 1) for n in range(12)]
     results = [
-        events.HostReported(rig.links[host], (Result(id, Outcome.SUCCEEDED),))
+        events.HostReported(rig.stream_ids[host], (Result(id, Outcome.SUCCEEDED),))
         for id, (host, _) in rig.running.items()
     ]
     return rig, jobs, results

@@ -5,7 +5,7 @@ import pytest
 import cuefarm
 from cuebot_py.core.events import LoadMeasured
 from cuebot_py.core.load import FRESH_SECONDS, RECENT_SECONDS
-from cuebot_py.scheduling.host_costs import Appraiser
+from cuebot_py.scheduling.host_costs import CostCache
 from cuebot_py.scheduling.packing import Mix
 from cuebot_py.scheduling.placement import Ranking
 from cuebot_py.scheduling.policies import risk_score, target_load_score
@@ -146,5 +146,5 @@ def test_pack_leaves_a_scarce_model_to_the_frames_that_need_it(rig):
     table = rig.engine.scheduler.table
     # More frames name the common model, and they have sixteen times as many cards.
     mix = Mix({scarce: 10, needs_common: 20}, table)
-    (ranking := Ranking(common, table)).catch_up(Appraiser(table, mix))
+    (ranking := Ranking(common, table)).catch_up(CostCache(table, mix))
     assert table.hosts[ranking.best()].name == "many"

@@ -65,7 +65,7 @@ class Model:
                 (host, launch.env["CUE_JOB_ID"], theirs[0], theirs[2][int(launch.env["CUE_LAYER"])])
             )
 
-        def held(field, **only):
+        def booked(field, **only):
             rows = (
                 dict(zip(["host", "job", "show"], row, strict=False)) | row[3] for row in running
             )
@@ -77,8 +77,8 @@ class Model:
         if (
             job_id in self.paused
             or (index and set(self.rig.states(job_id)) != {"succeeded"})
-            or (cap and held("cores", job=job_id) + need["cores"] > cap)
-            or (show == "b" and need["gpus"] and held("gpus", show="b") + need["gpus"] > 1)
+            or (cap and booked("cores", job=job_id) + need["cores"] > cap)
+            or (show == "b" and need["gpus"] and booked("gpus", show="b") + need["gpus"] > 1)
             or (need.get("limits") == "frame" and len(seats) >= 2)
         ):
             return []
@@ -87,8 +87,8 @@ class Model:
             for host, (cores, cards, tags) in HOSTS.items()
             if host not in self.locked
             and need.get("tags") in (None, *tags)
-            and held("cores", host=host) + need["cores"] <= cores
-            and held("gpus", host=host) + need["gpus"] <= len(cards)
+            and booked("cores", host=host) + need["cores"] <= cores
+            and booked("gpus", host=host) + need["gpus"] <= len(cards)
             and not (need.get("limits") == "host" and seats and host not in seats)
         ]
 

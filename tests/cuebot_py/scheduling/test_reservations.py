@@ -32,7 +32,7 @@ def seconds_until_a_large_frame_starts(small_frame_seconds, meanwhile=lambda rig
 @pytest.mark.parametrize("small_frame_seconds", [120, 1200])
 def test_a_host_that_refuses_a_large_frame_does_not_delay_it_elsewhere(small_frame_seconds):
     def add_refusing_host(rig, job):
-        if "b" not in rig.links:
+        if "b" not in rig.stream_ids:
             rig.join("b", cores=4)
 
     alone = seconds_until_a_large_frame_starts(small_frame_seconds)
@@ -51,8 +51,8 @@ def test_a_large_frames_wait_survives_changes_of_its_shape():
 
 def test_hosts_that_have_left_do_not_count_towards_the_tenth_that_may_be_drained(rig):
     for number in range(30):
-        link = rig.join(f"lent{number}", cores=4)
-        rig.step(events.HostReported(link, leaving=True))
+        stream_id = rig.join(f"lent{number}", cores=4)
+        rig.step(events.HostReported(stream_id, leaving=True))
     for name in "abc":
         rig.join(name, cores=4)
     rig.submit(frames=ENDLESS, priority=90)

@@ -21,7 +21,7 @@ class Night:
 
     def run(self, seconds, until=lambda: False):
         """Returns each show's percentage of the GPU time."""
-        rig, held, stop = self.rig, Counter(), self.clock + seconds
+        rig, booked, stop = self.rig, Counter(), self.clock + seconds
         while self.clock < stop and not until():
             for launch in rig.launched[self._seen :]:
                 heapq.heappush(
@@ -34,8 +34,8 @@ class Night:
                 if running := rig.running.get(heapq.heappop(self._ends)[1]):
                     rig.finish(running[1])
             rig.obey_stops()
-            held += rig.count("CUE_SHOW")
-        return {show: 100 * count / held.total() for show, count in held.items()}
+            booked += rig.count("CUE_SHOW")
+        return {show: 100 * count / booked.total() for show, count in booked.items()}
 
 
 @pytest.mark.parametrize("sizes", [(24, 16), (6, 4)], ids=["the whole farm", "a part of it"])

@@ -10,7 +10,7 @@ import cuefarm
 from cuebot_py.core import events
 from cuefarm.model.agent_messages import Outcome
 from cuefarm.model.spec import check_job
-from cuefarm.opencue.job_spec import linked, read_spec
+from cuefarm.opencue.job_spec import read_spec, with_job_ids
 from cuefarm.opencue.names import part_id, split_part_id
 from cuefarm.values.templates import as_literal, expand
 from tests.support.rig import Rig, new_job_id
@@ -56,7 +56,7 @@ def rig():
 def launch(rig, text):
     ids = {}
     for each in read(text):
-        id, each = new_job_id(next(NUMBERS)), linked(each, ids)
+        id, each = new_job_id(next(NUMBERS)), with_job_ids(each, ids)
         rig.step(events.SubmitJob(id, id, each, check_job(each)))
         ids[each.name] = id
     return list(ids.values())
