@@ -1,1 +1,1 @@
-"""Which frame goes where, and why one waits. As pure as the core."""
+"""Chooses the host for each frame, and explains why a frame waits. Like `core`, it is pure."""

@@ -1,4 +1,7 @@
-"""What keeps a frame off a host that it fits: caps, ceilings and limits."""
+"""Checks a frame against its job's cap, its show's ceilings and its layer's limits.
+
+These are obstacles: they keep a frame off a host that it fits.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -21,7 +24,7 @@ from cuefarm.values.units import MILLI
 
 
 class Promise(NamedTuple):
-    """A frame that is to start on a host, and already counts against what bounds it."""
+    """A frame that has a host reserved, and already counts against caps, ceilings and limits."""
 
     job: Job
     shape: Shape
@@ -31,11 +34,13 @@ class Promise(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Counted:
-    """What counts against one job's frames."""
+    """What is booked or promised, and so counts against one job's cap, ceilings and limits."""
 
     by_job: Amount
     by_show: Mapping[str, Amount]
+    """What the job's show has, by pool."""
     seats: Mapping[str, Counter[str]]
+    """The frames that use each limit, by the limit's name and then the host's."""
 
     @classmethod
     def nothing(cls) -> "Counted":
@@ -43,6 +48,7 @@ class Counted:
 
     @classmethod
     def now(cls, farm: Farm, job: Job, promises: Iterable[Promise] = ()) -> "Counted":
+        """Returns what is booked now, with these promises added."""
         counted = cls(job.booked, farm.booked.of_shows[job.spec.show], farm.booked.seats)
         for other, shape, host, amount in promises:
             if other is job:
@@ -58,7 +64,10 @@ class Counted:
 def cap_conditions(
     farm: Farm, job: Job, shape: Shape, view: View, counted: Counted
 ) -> Iterator[Condition]:
-    """By host, like the conditions of `fit`. Those that cannot apply are left out."""
+    """Yields a mask of the hosts that the job's cap, its ceilings and its limits each allow.
+
+    They are conditions like those of `fit`. Any that cannot apply is left out.
+    """
     if is_capped(job.spec):
         yield Misfit.JOB_CAP, _has_room(counted.by_job, job.spec, shape, view)
     ceilings = [
@@ -77,7 +86,7 @@ def cap_conditions(
 
 
 def is_bounded(farm: Farm, job: Job, shape: Shape) -> bool:
-    """False if `cap_conditions` can have nothing to say."""
+    """Returns whether any cap, ceiling or limit applies. If not, `cap_conditions` is empty."""
     shares = farm.shows.get(job.spec.show, {}).values()
     return bool(shape.limits) or is_capped(job.spec) or any(map(is_capped, shares))
 
@@ -87,6 +96,8 @@ def is_capped(most: JobSpec | Subscription) -> bool:
 
 
 def full_limits(farm: Farm, shape: Shape, seats: Mapping[str, Counter[str]]) -> list[LimitInfo]:
+    """Returns those of the shape's limits that have no seat left."""
+
     def used(limit: LimitInfo) -> int:
         return len(seats[limit.name]) if limit.per == "host" else seats[limit.name].total()
 
@@ -95,7 +106,7 @@ def full_limits(farm: Farm, shape: Shape, seats: Mapping[str, Counter[str]]) -> 
 
 
 def sizes(shape: Shape, view: View) -> tuple[Numbers, Numbers]:
-    """By host, the most that a frame would count as: millicores, and thousandths of cards."""
+    """Returns the most millicores and thousandths of cards that a frame counts as, by host."""
     millicores = np.maximum(view.hosts.millicores * shape.whole_host, shape.millicores)
     each = np.broadcast_to(milli_to_book(side_by_side(shape), view).ravel(), len(view))
     if shape.gpu_milli == BY_MEMORY:

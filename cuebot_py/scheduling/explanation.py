@@ -1,4 +1,4 @@
-"""Why a layer's frames wait, with numbers and a remedy, in words for a wrangler."""
+"""Explains to a wrangler why a layer's frames wait, with numbers and a remedy."""
 
 import shlex
 from collections.abc import Iterator
@@ -31,7 +31,11 @@ _BUSY = [misfit for misfit in Misfit if misfit.name.endswith("_BUSY")]
 
 
 def explain(farm: Farm, scheduler: Scheduler, job: Job) -> list[Wait]:
-    """A layer can have several: for frames that are held, that depend on others, that are ready."""
+    """Returns the reasons why a job's frames wait.
+
+    A layer can have several: one each for frames that are held, that are on silent hosts, that
+    depend on others, and that are ready.
+    """
     waits: list[Wait] = []
     for layer in job.layers:
         waits += _on_silent_hosts(farm, layer)
@@ -51,7 +55,10 @@ def explain(farm: Farm, scheduler: Scheduler, job: Job) -> list[Wait]:
 
 
 def foresee(farm: Farm, scheduler: Scheduler, job: Job) -> list[Wait]:
-    """For a job that is not on the farm. That its layers wait for each other is no news."""
+    """Returns the reasons why a job would wait if it were submitted now.
+
+    Dependencies between its own layers are left out, since its author expects those.
+    """
     gates = farm.dependencies.check([r for r in job.rules if r.spec.on_job], farm.jobs, job)
     closed = (gate for gate in gates if gate.status().any())
     waits = [Wait(gate.layer.spec.name, len(gate.layer.states), _gate(gate)) for gate in closed]
@@ -59,6 +66,7 @@ def foresee(farm: Farm, scheduler: Scheduler, job: Job) -> list[Wait]:
 
 
 def never_fits(farm: Farm, scheduler: Scheduler, layer: Layer) -> Wait | None:
+    """Returns why the layer cannot run even on an idle farm, or None if it can."""
     shape = Shape.of(layer)
     is_suited = suited_hosts(shape, _present_hosts(scheduler)).any()
     possible = is_suited and not _over_its_cap(layer.job, shape)
@@ -68,7 +76,7 @@ def never_fits(farm: Farm, scheduler: Scheduler, layer: Layer) -> Wait | None:
 def why_not_now(
     farm: Farm, scheduler: Scheduler, layer: Layer, heed_pause: bool = True
 ) -> Wait | None:
-    """None if one of its frames could start."""
+    """Returns why none of the layer's frames can start now, or None if one can."""
     shape, frames = Shape.of(layer), layer.counts[FrameState.WAITING]
     groups, fits = _blame(farm, scheduler, layer.job, shape)
     never = not fits and all(misfit.lasting for misfit in groups)
@@ -81,7 +89,7 @@ def why_not_now(
     elif not groups:
         reason = "The farm has no host. Start `cuefarm agent` on one."
     else:
-        # What will pass, and then what lasts, the nearest miss first.
+        # Temporary misfits come first, and then the lasting ones, from the nearest miss on.
         order = sorted(groups, key=lambda misfit: (misfit.lasting, -misfit.value * misfit.lasting))
         cases = [
             Case(farm, scheduler.reservations.against(layer.job, shape), layer, shape, groups[each])
@@ -106,6 +114,7 @@ def why_not_now(
 
 
 def _on_silent_hosts(farm: Farm, layer: Layer) -> Iterator[Wait]:
+    """Yields the waits of frames that are held, or whose hosts fell silent with many others."""
     if layer.counts[FrameState.HELD]:
         held = layer.touched_in({FrameState.HELD})
         frames = FrameRange.of(map(layer.chunks.number, held[:_HELD_NAMED]))
@@ -125,6 +134,7 @@ def _on_silent_hosts(farm: Farm, layer: Layer) -> Iterator[Wait]:
 
 
 def _over_its_cap(job: Job, shape: Shape) -> bool:
+    """Returns whether a single frame is already more than the job's cap allows."""
     return not Amount().has_room(*shape.least, job.spec.max_millicores, job.spec.max_gpu_milli)
 
 
@@ -138,7 +148,7 @@ def _present_hosts(scheduler: Scheduler) -> View:
 def _blame(
     farm: Farm, scheduler: Scheduler, job: Job, shape: Shape
 ) -> tuple[dict[Misfit, View], bool]:
-    """The hosts by their first misfit, and whether any has none."""
+    """Groups the hosts by their first misfit, and also returns whether any host has none."""
     view = _present_hosts(scheduler)
     conditions = dict(
         [*misfits(Shapes([shape]), view), *scheduler.obstacles(farm, job, shape, view)]
@@ -153,12 +163,13 @@ def _blame(
 
 
 def _lesser_requests(farm: Farm, scheduler: Scheduler, job: Job, shape: Shape) -> Iterator[str]:
-    """Each single change with which it would start."""
+    """Yields a sentence for each single change to the request with which a frame would start."""
 
     def starts(**changes: object) -> bool:
         return _blame(farm, scheduler, job, replace(shape, **changes))[1]  # type: ignore[arg-type]
 
     def most(field: str, unit: int, least: int) -> int | None:
+        """Bisects for the largest lower value of the field with which a frame would start."""
         low, high = least // unit, (getattr(shape, field) - 1) // unit
         if low > high or not starts(**{field: low * unit}):
             return None
@@ -187,6 +198,7 @@ def _lesser_requests(farm: Farm, scheduler: Scheduler, job: Job, shape: Shape) -
 
 
 def _in_turn(farm: Farm, scheduler: Scheduler, job: Job, shape: Shape) -> str:
+    """Says what goes before a frame that only waits for busy hosts."""
     for reservation in scheduler.reservations.by_row.values():
         if reservation.is_for(job, shape):
             return f"{reservation.promise.host.name} is being cleared for it."
@@ -213,6 +225,7 @@ def _in_turn(farm: Farm, scheduler: Scheduler, job: Job, shape: Shape) -> str:
 
 
 def _dependencies(farm: Farm, layer: Layer) -> list[str]:
+    """Describes the first few unmet dependencies of the layer's blocked frames."""
     blocked = np.isin(states_of(layer), [FrameState.DEPEND, FrameState.STRANDED])
     closed = [g for g in farm.dependencies.gates_of(layer) if (g.status()[blocked] != OPEN).any()]
     more = len(closed) - _GATES_NAMED
@@ -220,6 +233,7 @@ def _dependencies(farm: Farm, layer: Layer) -> list[str]:
 
 
 def _gate(gate: Gate) -> str:
+    """Says what one dependency still waits for, and what to do if that has failed."""
     job, theirs = gate.layer.job, gate.awaited[0].job
     if gate.rule is None:
         dead = gate.layer.counts[FrameState.DEAD]

@@ -1,4 +1,4 @@
-"""Whether a frame fits a host. Placement, packing and the explanation of a wait all ask here.
+"""Decides whether a frame fits a host, for placement, packing and explanations alike.
 
 Each condition is a mask over (shapes, cards, hosts), with a 1 for each axis that it ignores.
 """
@@ -17,15 +17,24 @@ from cuebot_py.scheduling.topology import tightest_distance
 from cuefarm.values.units import MILLI
 
 _TENTHS_SPREAD = 1
-"""Of a card's memory. Outside use up to this, such as a desktop's, shrinks every share alike."""
+"""The tenths of a card's memory up to which outside use shrinks every share alike.
+
+A desktop is such a use.
+"""
 _TENTHS_ENOUGH = 9
-"""Of a share's memory. That use wavers, and the last share of a card must still fit."""
+"""The tenths of a share's memory that must be free.
+
+Outside use wavers, and the last share of a card must still fit.
+"""
 _ENOUGH_ALONE = MILLI // 2 * 100 // ((10 - _TENTHS_SPREAD) * _TENTHS_ENOUGH)
-"""The share that comes to half of a card, which a frame that takes it whole must find free."""
+"""The share that comes to half of a card, which must be free for a frame to take it whole."""
 
 
 class Misfit(Enum):
-    """In the order of blame: what the host lacks for good, then what will pass."""
+    """A reason why a host cannot take a frame.
+
+    A host is blamed for the first that applies, so lasting reasons come before temporary ones.
+    """
 
     POOL = auto()
     TAGS = auto()
@@ -56,10 +65,12 @@ class Misfit(Enum):
 
     @property
     def lasting(self) -> bool:
+        """Whether the host lacks something for good, so that waiting will not help."""
         return self.value < Misfit.AWAY.value
 
 
 Condition = tuple[Misfit, Mask]
+"""A misfit, and a mask that is true where it does not apply."""
 
 
 def fitting_cards(shapes: Shapes, view: View) -> Mask:
@@ -67,17 +78,17 @@ def fitting_cards(shapes: Shapes, view: View) -> Mask:
 
 
 def fitting_hosts(shapes: Shapes, view: View, cards: Mask) -> Mask:
-    """(shapes, 1, hosts), given the cards that fit."""
+    """Returns which hosts fit each shape, as (shapes, 1, hosts), given the cards that fit."""
     return open_hosts(shapes, view) & have_enough(shapes, view, cards)
 
 
 def open_hosts(shapes: Shapes, view: View) -> Mask:
-    """As `fitting_hosts`, but whatever their cards."""
+    """Returns which hosts would fit each shape if cards did not matter, as (shapes, 1, hosts)."""
     return _for_each(shapes, _all(host_conditions(shapes, view)))
 
 
 def misfits(shapes: Shapes, view: View) -> Iterator[Condition]:
-    """For each misfit, the hosts that are free of it. Slower than the two above."""
+    """Yields each misfit with the hosts that are free of it. It is slower than `fitting_hosts`."""
     yield from host_conditions(shapes, view)
     cards = np.ones((1, 1, 1), bool)
     for misfit, mask in card_conditions(shapes, view):
@@ -89,7 +100,7 @@ def misfits(shapes: Shapes, view: View) -> Iterator[Condition]:
 
 
 def suited_hosts(shape: Shape, view: View) -> Mask:
-    """By host, whether it lacks nothing for good that the shape needs."""
+    """Returns which hosts have no lasting misfit for the shape, however busy they are now."""
     suited = np.ones(len(view), bool)
     for misfit, mask in misfits(Shapes([shape]), view):
         if misfit.lasting:
@@ -98,6 +109,7 @@ def suited_hosts(shape: Shape, view: View) -> Mask:
 
 
 def host_conditions(shapes: Shapes, view: View) -> Iterator[Condition]:
+    """Yields the conditions that a host must meet, apart from those on its cards."""
     hosts, table = view.hosts, view.table
     yield Misfit.POOL, table.pool_names.answers(_is_pool, shapes.pools)[:, None, hosts.pool]
     yield Misfit.TAGS, table.tag_sets.answers(has_tags, shapes.tags)[:, None, hosts.tags]
@@ -120,13 +132,16 @@ def host_conditions(shapes: Shapes, view: View) -> Iterator[Condition]:
 
 
 def left_over(shapes: Shape | Shapes, hosts: Amounts | HostColumns) -> tuple[Any, Any]:
-    """The millicores and memory that a frame would leave. Numbers give numbers, arrays arrays."""
+    """Returns the millicores and memory that a frame would leave free, as numbers or arrays."""
     taken = shapes.millicores + shapes.whole_host * (hosts.millicores - shapes.millicores)
     return hosts.millicores_free - taken, hosts.memory_free - shapes.memory_mib
 
 
 def card_conditions(shapes: Shapes, view: View) -> Iterator[Condition]:
-    """A host needs enough cards that meet them all. Each card must have the memory by itself."""
+    """Yields the conditions that a card must meet.
+
+    A host needs enough cards that meet them all, and each card must have the memory by itself.
+    """
     cards, alone = view.cards, shapes.gpu_milli == MILLI
     countable = cards.present[None] == 1
     if cards.mig.any():  # CUDA gives a process only one instance
@@ -155,7 +170,7 @@ def card_conditions(shapes: Shapes, view: View) -> Iterator[Condition]:
 
 
 def have_enough(shapes: Shapes, view: View, cards: Mask) -> Mask:
-    """The hosts with as many of these cards as are needed, and as close together."""
+    """Returns which hosts have as many of these cards as a shape needs, close enough together."""
     enough: Mask = cards.sum(axis=1, keepdims=True, dtype=np.int16) >= shapes.gpus
     if shapes.linked:
         enough, cards = _for_each(shapes, enough).copy(), _for_each(shapes, cards)
@@ -169,7 +184,7 @@ def have_enough(shapes: Shapes, view: View, cards: Mask) -> Mask:
 
 
 def milli_to_book(shapes: Shapes, view: View) -> Numbers:
-    """Of each card. A pool with slices rounds it up to whole ones."""
+    """Returns the thousandths that a frame books of each card, rounded up to the pool's slices."""
     slices = view.hosts.slices
     if not slices.any():
         return shapes.gpu_milli
@@ -183,17 +198,18 @@ def memory_free(view: View) -> Numbers:
 
 
 def memory_to_share(view: View) -> Numbers:
-    """A frame that states no memory books its share of this."""
+    """Returns the memory of each card of which a frame that states none books its share."""
     whole = view.cards.memory_mib
     return whole - np.minimum(view.cards.memory_unbooked, whole * _TENTHS_SPREAD // 10)
 
 
 def _all(conditions: Iterator[Condition]) -> Mask:
-    """The small ones first, which spares most of the work."""
+    """Combines the conditions' masks, the small ones first, which spares most of the work."""
     return functools.reduce(np.logical_and, sorted((mask for _, mask in conditions), key=np.size))
 
 
 def _for_each(shapes: Shapes, mask: Mask) -> Mask:
+    """Repeats a mask that all the shapes share, so that it has an entry for each."""
     return mask if len(mask) == len(shapes.each) else mask.repeat(len(shapes.each), axis=0)
 
 

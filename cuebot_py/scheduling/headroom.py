@@ -1,4 +1,4 @@
-"""While GPU work is queued, CPU frames leave the cores and memory that idle cards need for it."""
+"""Keeps CPU frames from taking the cores and memory that idle cards need for queued GPU work."""
 
 from collections.abc import Mapping
 
@@ -16,15 +16,18 @@ from cuebot_py.scheduling.table import HostColumns, Mask, Numbers, Table, View
 
 _MOST_KEPT = 10_000
 _HOSTS_PER_CHANGE = 20
-"""For so many hosts with idle cards, one may change before they are all put in order again."""
+"""The hosts with idle cards are sorted again after one change for every so many of them."""
 
 
 class Headroom:
-    """A host's seats are the further frames of a shape that it could run without its CPU frames."""
+    """Decides where a CPU frame would leave enough cores and memory for the queued GPU frames.
+
+    A host's seats are the further frames of a GPU shape that it could run without its CPU frames.
+    """
 
     def __init__(self, table: Table, queued: list[Shape]) -> None:
         self.queued = queued
-        """The GPU shapes."""
+        """The GPU shapes that have frames waiting."""
         self._table, self._shapes = table, Shapes(queued)
         self._is_plain = not (self._shapes.linked or self._shapes.refused)
         self._on_cards: dict[object, Numbers] = {}
@@ -33,7 +36,10 @@ class Headroom:
         self._ahead_holds_until = -1
 
     def is_ample(self, shape: Shape, row: int) -> bool:
-        """True if a CPU frame leaves enough for every seat, which spares a look at other hosts."""
+        """Returns whether a CPU frame leaves enough for every seat on this host.
+
+        If so, the other hosts need no look.
+        """
         key = shape, self._table.host_rows[row].fingerprint
         if (ample := self._ample.get(key)) is None:
             if len(self._ample) > _MOST_KEPT:
@@ -45,17 +51,23 @@ class Headroom:
         return ample
 
     def is_left(self, shape: Shape, view: View, waiting: Mapping[Shape, int]) -> Mask:
-        """By host, for a CPU frame. `waiting` has the number of frames of each queued shape."""
+        """Returns the hosts on which a CPU frame leaves enough for the seats that are needed.
+
+        `waiting` has the number of frames of each queued shape.
+        """
         if not view.cards.milli_free.any():
             return np.ones(len(view), bool)
-        # Only as many seats as there are frames.
+        # Over the whole farm, only as many seats are kept as there are frames to fill them.
         frames = np.array([*map(waiting.__getitem__, self.queued)])[:, None]
         seats = self._seats(view.hosts) * (view.cards.milli_free.max(axis=0) > 0)
         kept = np.clip(frames - self._seats_ahead()[:, view.hosts.row], 0, seats)
         return self._leaves(shape, view.hosts, kept)
 
     def _seats_ahead(self) -> Numbers:
-        """(shapes, all hosts): the seats on the hosts that are nearer to having the cores."""
+        """Counts the seats on the hosts that come before each host, as (shapes, all hosts).
+
+        Hosts with more free cores come first, since they are nearer to running a GPU frame.
+        """
         table = self._table
         if table.version > self._ahead_holds_until or len(table.hosts) > self._ahead.shape[1]:
             farm = table.view()
@@ -70,6 +82,7 @@ class Headroom:
         return self._ahead
 
     def _leaves(self, shape: Shape, hosts: HostColumns, seats: Numbers) -> Mask:
+        """Returns the hosts on which a frame of this shape leaves enough for these seats."""
         millicores, memory_mib = left_over(shape, hosts)
         for_cores = (seats * self._millicores(hosts)).max(axis=0)
         for_memory = (seats * self._shapes.memory_mib[:, 0]).max(axis=0)
@@ -77,7 +90,7 @@ class Headroom:
         return leaves
 
     def _seats(self, hosts: HostColumns) -> Numbers:
-        """(shapes, hosts)"""
+        """Counts each host's seats for each queued shape, as (shapes, hosts)."""
         rows, host_rows = hosts.row.tolist(), self._table.host_rows
         keys = [host_rows[row].layout for row in rows] if self._is_plain else rows
         if len(self._on_cards) > _MOST_KEPT or not self._is_plain:
@@ -100,7 +113,7 @@ class Headroom:
 
 
 def _seats_on_cards(shapes: Shapes, view: View) -> Numbers:
-    """(shapes, hosts), given cores and memory without end."""
+    """Counts the seats as (shapes, hosts), as if cores and memory were unlimited."""
     view = view.plentiful()
     cards = fitting_cards(shapes, view)
     by_share = view.cards.milli_free // np.maximum(milli_to_book(shapes, view), 1)

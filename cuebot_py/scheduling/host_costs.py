@@ -1,6 +1,6 @@
-"""What one frame would book and cost on a host.
+"""Works out what one frame would book and cost on a host.
 
-Little of it is ever worked out twice. Hosts in one state share an appraisal. Hosts with one layout
+Little of it is ever worked out twice. Hosts in one state share a host cost. Hosts with one layout
 share the choices of cards, and so do shapes that differ only in cores and memory.
 """
 
@@ -19,28 +19,38 @@ _MOST_KEPT = 20_000
 
 
 class HostCost(NamedTuple):
+    """The ways in which one frame could be placed on a host, for a policy to compare."""
+
     offers: dict[CardState, Offer]
     options: list[Option]
-    """Those that the host is ranked by."""
+    """The options that the host is ranked by."""
     singles: list[Option]
-    """For each of the offers, if the frame took such a card alone."""
+    """An option for each of the offers, as if the frame took such a card alone."""
     distance: int
+    """How far apart the best set of its fitting cards is, or 0 for fewer than two."""
 
 
 class _Layout(NamedTuple):
+    """The part of a host cost that does not depend on the host's cores and memory."""
+
     offers: dict[CardState, Offer]
     usable: Numbers
     choices: list[tuple[Choice, Numbers]]
-    """Each with what it leaves usable. One for each offer, and then any that is not one card."""
+    """The choices of cards, each with what it leaves usable.
+
+    There is one for each offer, and then one more if the shape does not take exactly one card.
+    """
 
 
 class CostCache:
+    """Works out host costs under one mix of queued work, and remembers them."""
+
     def __init__(self, table: Table, mix: Mix, offers: Offers | None = None) -> None:
         self._table, self._mix, self._offers = table, mix, offers or Offers(table)
         self._forget()
 
     def costs_on(self, shape: Shape, rows: Sequence[int]) -> list[HostCost | None]:
-        """None where it does not fit."""
+        """Returns the shape's cost on each of these hosts, or None where it does not fit."""
         if self._count > _MOST_KEPT or self._sizes != len(self._table.size_classes):
             self._forget()
         known, host_rows = self._known.setdefault(shape, {}), self._table.host_rows
@@ -58,6 +68,7 @@ class CostCache:
         self._count, self._sizes = 0, len(self._table.size_classes)
 
     def _key(self, shape: Shape, row: int) -> Hashable:
+        """Returns a host's cache key where links or refusals may matter, or None if it refused."""
         table, host_row = self._table, self._table.host_rows[row]
         if table.hosts[row].name in shape.refused_by:
             return None
@@ -67,7 +78,7 @@ class CostCache:
         return host_row.fingerprint
 
     def _work_out(self, shape: Shape, rows: dict[Hashable, int]) -> dict[Hashable, HostCost]:
-        """For the hosts that it fits. The mix is asked about them all at once."""
+        """Returns the costs on those hosts that fit, asking the mix about them all at once."""
         table, plain = self._table, shape.for_layouts()
         layouts, fitting, hosts = self._layouts.setdefault(plain, {}), [], []
         for key, row in rows.items():

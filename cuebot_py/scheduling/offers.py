@@ -1,4 +1,4 @@
-"""What one frame would book of each card that it fits, and how that would leave the card."""
+"""Works out what one frame would book of each card that it fits, and how that leaves the card."""
 
 from typing import NamedTuple
 
@@ -18,21 +18,26 @@ from cuefarm.values.units import MILLI
 
 _MOST_KEPT = 50_000
 _CROWDED = 4
-"""One part in this."""
+"""A card is crowded if more than one part in this of its memory is used outside any booking."""
 
 
 class Offer(NamedTuple):
+    """What one frame would book of a card in some state, and the card's state after that."""
+
     milli: int
     booked_mib: int
     memory_mib: int
     room: int
     crowded: bool
-    """A program outside the farm has a good part of it, and may want more."""
+    """Whether a program outside the farm uses much of its memory, and so may want more."""
     after: CardState
 
 
 class Offers:
-    """A call to NumPy is slow, so the arrays are asked only once about each state of a card."""
+    """Works out offers and remembers them.
+
+    A call to NumPy is slow, so the arrays are asked only once about each state of a card.
+    """
 
     def __init__(self, table: Table) -> None:
         self._table = table
@@ -40,7 +45,10 @@ class Offers:
         self._known: dict[tuple[Shape, Traits, CardState], Offer | None] = {}
 
     def on(self, shape: Shape, host: HostRow) -> dict[CardState, Offer] | None:
-        """Of the cards that fit. None if the host is closed to the shape, or has too few."""
+        """Returns the offers of the host's cards that fit, by their state.
+
+        Returns None if the host is closed to the shape, or has too few such cards.
+        """
         if len(self._known) + len(self._open) > _MOST_KEPT:
             self._known, self._open = {}, {}
         traits, known = host.traits, self._known
@@ -77,7 +85,7 @@ def _work_out(shape: Shape, host: View) -> list[Offer | None]:
 
 
 def _memory_to_book(shape: Shape, host: View, milli: int) -> Numbers:
-    """Of what the pool allows."""
+    """Returns the memory that a frame would book of each card, out of what the pool allows."""
     if shape.tenancy is Tenancy.ALONE:
         return host.cards.memory_mib
     if shape.tenancy is Tenancy.STATED_MEMORY:

@@ -1,9 +1,9 @@
-"""How much of the farm's use to the queued work a placement destroys.
+"""Measures how much a placement lowers the farm's worth to the queued work.
 
 A host's worth to one shape is the free capacity of the cards that fit the shape, if the host can
 run it at all: the measure of Weng et al., "Beware of Fragmentation" (USENIX ATC 2023). That looks
-one frame ahead, so part of the worth counts only what the host's cores and memory could feed.
-And a shape that only a few of the farm's cards suit weighs more, so that others leave it those.
+one frame ahead, so part of the worth counts only what the host's cores and memory could feed. And a
+shape that only a few of the farm's cards suit weighs more, so that others leave it those.
 """
 
 import heapq
@@ -26,7 +26,7 @@ _WHOLE_CARD = Shape(MILLI, DEFAULT_MEMORY_MIB, gpus=1)
 
 
 class Mix:
-    """The GPU work that the farm should stay usable for."""
+    """The queued GPU shapes, with weights, that the farm should stay usable for."""
 
     def __init__(self, frames: Mapping[Shape, int], table: Table) -> None:
         demand = {s: n * _scarcity(s, table.supply) for s, n in frames.items() if s.gpus}
@@ -43,7 +43,10 @@ class Mix:
         self._cards: dict[tuple[Traits, CardState], tuple[Numbers, int]] = {}
 
     def usable(self, traits: Traits, cards: Sequence[CardState]) -> Numbers:
-        """To each shape, the thousandths of these cards. Links and refusals are left out of it."""
+        """Returns the thousandths of these cards that each shape could use.
+
+        Links and refusals are ignored.
+        """
         count, milli = sum((self._card(traits, state)[0] for state in cards), self._no_cards)
         usable: Numbers = milli * (count >= self._shapes.gpus)
         return usable
@@ -52,8 +55,10 @@ class Mix:
         return sum(self._card(traits, state)[1] for state in cards)
 
     def worths(self, hosts: Sequence[tuple[Numbers, int, int, int]]) -> list[float]:
-        """In thousandths of a card. A host is what is usable of it, its millicores, and the
-        millicores and memory that are free."""
+        """Returns each host's worth to the mix, in thousandths of a card.
+
+        A host is given as what is usable of it, its millicores, and its free millicores and memory.
+        """
         usable, *figures = zip(*hosts, strict=True)
         millicores, free, memory_free = np.array(figures)[:, :, None, None, None]
         amounts = Amounts(millicores, free, 0, memory_free, 0, 0)
@@ -65,7 +70,7 @@ class Mix:
         return list(worths.tolist())
 
     def _card(self, traits: Traits, state: CardState) -> tuple[Numbers, int]:
-        """For each shape, whether it fits and how much it could use; and the card's room."""
+        """Returns whether each shape fits a card and how much it could use, and the card's room."""
         if (known := self._cards.get((traits, state))) is None:
             if len(self._cards) > _MOST_KEPT:
                 self._cards.clear()
@@ -77,7 +82,11 @@ class Mix:
 
 
 def _scarcity(shape: Shape, supply: Counter[tuple[str, int]]) -> float:
-    """The root, since the full ratio packs the other shapes worse once the farm is overfull."""
+    """Returns a weight that is higher the fewer of the farm's cards suit the shape.
+
+    It is the root of their ratio, since the full ratio packs the other shapes worse once the farm
+    is overfull.
+    """
     suited = sum(
         count
         for (model, memory_mib), count in supply.items()
@@ -87,7 +96,7 @@ def _scarcity(shape: Shape, supply: Counter[tuple[str, int]]) -> float:
 
 
 def room(view: View) -> Numbers:
-    """The thousandths that are left of each card: of its compute or its memory, if that is less."""
+    """Returns the thousandths left of each card: of its compute, or its memory if that is less."""
     cards = view.cards
     known = cards.memory_mib > 0
     if not known.any():

@@ -1,4 +1,4 @@
-"""The hosts that fit one shape, kept in the order in which their pools' policies want them.
+"""Keeps the hosts that fit one shape in the order that their pools' policies prefer.
 
 Only hosts that have changed are looked at again, so a placement costs the same on any size of farm.
 """
@@ -18,7 +18,11 @@ from cuefarm.values.units import MILLI
 
 
 class _Entry(NamedTuple):
-    """They sort by the closeness of the cards, the costs and then the name, never by joining."""
+    """A host's place in a ranking.
+
+    Entries sort by the closeness of the cards, the costs and then the name, so the order in which
+    hosts joined never matters.
+    """
 
     distance: int
     costs: Costs
@@ -29,41 +33,46 @@ class _Entry(NamedTuple):
 
 
 class Ranking:
+    """The hosts that one shape fits, best first. Hosts are named by their rows in the table."""
+
     def __init__(self, shape: Shape, table: Table) -> None:
         self._shape, self._table = shape, table
         self._unseen = set(range(len(table.hosts)))
         self._entries: dict[int, _Entry] = {}
         self._heaps: dict[str, list[_Entry]] = {}
-        """By pool. An entry that has been replaced stays until it comes to the top."""
+        """A heap for each pool. An entry that was replaced stays until it comes to the top."""
         self._serials = itertools.count()
         self._version = table.version
         self._cost_cache: CostCache | None = None
         self.is_hopeful = bool(self._unseen)
-        """Some host fits, or has yet to be looked at."""
+        """Whether some host fits, or has yet to be looked at."""
 
     @property
     def rows(self) -> list[int]:
         return list(self._entries)
 
     def consider(self, rows: Iterable[int]) -> None:
-        """A host that did not fit is not looked at again unless it is named here."""
+        """Marks hosts for the next `catch_up`. One that did not fit returns in no other way."""
         self._unseen.update(rows)
         self.is_hopeful = bool(self._unseen or self._entries)
 
     def forget(self, rows: Iterable[int]) -> None:
-        """They are known not to fit."""
+        """Drops hosts that are known not to fit."""
         for row in rows:
             self._unseen.discard(row)
             self._entries.pop(row, None)
         self.is_hopeful = bool(self._unseen or self._entries)
 
     def withhold(self, rows: KeysView[int]) -> None:
-        """Until they are named again, so that no shape sees a host before the others do."""
+        """Drops hosts until they are considered again, so no shape sees one before the others."""
         if self.is_hopeful:
             self.forget(rows & self._unseen | rows & self._entries.keys())
 
     def catch_up(self, cost_cache: CostCache) -> int:
-        """Before the methods below. Returns how many hosts it looked at."""
+        """Ranks the hosts that are new or have changed, and returns how many it looked at.
+
+        It must be called before the methods below.
+        """
         table, entries, due = self._table, self._entries, self._unseen
         if cost_cache is not self._cost_cache:
             due.update(entries)
@@ -83,7 +92,7 @@ class Ranking:
         return len(rows)
 
     def best(self, pool: str | None = None) -> int | None:
-        """Its row."""
+        """Returns the row of the best host, in one pool or in any, or None if none fits."""
         tops = []
         for name, heap in self._heaps.items():
             while heap and self._entries.get(heap[0].row) is not heap[0]:
@@ -99,6 +108,7 @@ class Ranking:
         return row in self._entries
 
     def booking(self, row: int) -> Booking:
+        """Returns what a frame would book on this host, with its cards chosen."""
         shape, table, host_cost = self._shape, self._table, self._entries[row].host_cost
         host, claims = table.hosts[row], []
         for position in self._best_cards(row, host_cost) if shape.gpus else ():
@@ -119,7 +129,7 @@ class Ranking:
         return pools
 
     def _between_pools(self, bests: list[_Entry]) -> int | None:
-        """Each pool puts forward its own best, and the one that packs best wins."""
+        """Returns the row of the host that packs best, given each pool's own best."""
         if len(bests) > 1:
             bests = [self._entry(each.row, each.host_cost, "pack") for each in bests]
         return min(bests).row if bests else None
@@ -138,7 +148,7 @@ class Ranking:
         )
 
     def _best_cards(self, row: int, host_cost: HostCost) -> list[int]:
-        """Their positions."""
+        """Chooses the frame's cards on a host, and returns their positions."""
         table, gpus = self._table, self._shape.gpus
         pool, cards, loads = table.pools[row], table.cards[row], table.loads(row)
         alone = dict(zip(host_cost.offers, host_cost.singles, strict=True))

@@ -15,36 +15,41 @@ Costs = tuple[float, ...]
 
 
 class Choice(NamedTuple):
-    """Some cards of one host, or none. A card's figures are summed."""
+    """The cards, if any, that a frame would take on one host, with their figures summed."""
 
     states: tuple[CardState, ...]
     crowded: int
     size_class: int
     card_room: int
     added_load: float
-    """What the frame would bring."""
+    """The load that the frame would add, in percent of a card."""
     host_room: int
     host_cards: int
 
 
 class Option(NamedTuple):
+    """One way to place a frame on a host."""
+
     cards: Choice
     loss: float
-    """Of the host's worth to the mix."""
+    """How much the host's worth to the mix would fall."""
     host: Amounts
 
 
 def costs(
     policy: str, pool: PoolInfo, option: Option, card_load: float, weighed: Sequence[Load]
 ) -> Costs:
-    """`weighed` are the cards whose mean load counts: all of the host's, or only the chosen."""
+    """Returns an option's costs under a policy. The lowest wins.
+
+    `weighed` are the cards whose mean load counts: all of the host's, or only the chosen.
+    """
     cards, loss, host = option
     # In whole percent, so that noise leaves a tie to be broken by what follows.
     load = round(card_load)
     if policy == "spread":
         of_cards = (-cards.host_room / cards.host_cards, -cards.card_room) if cards.states else ()
         return cards.crowded, *of_cards, load, -host.millicores_free / host.millicores
-    # Small cards first, and idle cards' hosts last, keep the scarce ones for those in need.
+    # Taking small cards and full hosts first keeps large cards and idle hosts for larger frames.
     tight = loss, cards.size_class, cards.host_room, cards.card_room
     if policy == "pack" or not cards.states:
         return cards.crowded, *tight, load, host.millicores_free
@@ -57,17 +62,21 @@ def costs(
 
 
 def target_load_score(load: float, target: float) -> float:
-    """Rises to 100 at the target, then drops to the target's value and falls to 0."""
+    """Scores a load: rising to 100 at the target, then falling from the target's value to 0."""
     if load <= target:
         return target + (100 - target) * load / target
     return max(target * (100 - load) / (100 - target), 0)
 
 
 def risk_score(load: float, deviation: float, margin: float) -> float:
-    """Unlike Trimaran's, it goes on falling above full load, so that busy cards still differ."""
+    """Scores a load and its deviation, higher where there is less risk of overload.
+
+    Unlike Trimaran's, it goes on falling above full load, so that busy cards still differ.
+    """
     return 100 - (load + min(margin * deviation, 100)) / 2
 
 
 def _with_frame(cards: Sequence[Load], added: float) -> Load:
+    """Returns the cards' mean load and its deviation, once the frame's load is added."""
     loads, deviations = zip(*cards, strict=True)
     return (sum(loads) + added) / len(loads), math.hypot(*deviations) / len(loads)

@@ -1,4 +1,4 @@
-"""Which frames to stop, so that a rush job or a show below its guarantee gets a host."""
+"""Chooses the frames to stop, so that a rush job or a show below its guarantee gets a host."""
 
 import copy
 from collections import Counter, defaultdict
@@ -21,7 +21,10 @@ _MOST_TRIALS = 200
 def find_victims(
     farm: Farm, ticket: Ticket, view: View, spared: Container[str]
 ) -> tuple[int, list[Attempt]] | None:
-    """A host's row, and the attempts on it whose end makes room and loses the least work."""
+    """Returns a host's row, and the attempts on it whose end makes room and loses the least work.
+
+    Returns None if it finds no such host. `spared` has the ids of attempts that must go on.
+    """
     shape, shapes = ticket.shape, side_by_side(ticket.shape)
     for position in np.flatnonzero(fitting_hosts(shapes, view, fitting_cards(shapes, view))):
         return int(view.hosts.row[position]), []  # only headroom kept it off
@@ -49,7 +52,10 @@ def find_victims(
 
 
 def _is_borrowed(farm: Farm, attempt: Attempt, ticket: Ticket, taken: int) -> bool:
-    """Even in part: its show is over its guarantee, without what is already `taken`."""
+    """Returns whether the ticket may preempt an attempt, as running on borrowed capacity.
+
+    It does, even if only in part, while its show is over its guarantee by more than is `taken`.
+    """
     theirs, ours = attempt.layer.job.spec, ticket.job.spec
     if attempt.must_stop or theirs.rush or (theirs.show == ours.show and not ours.rush):
         return False
@@ -57,6 +63,7 @@ def _is_borrowed(farm: Farm, attempt: Attempt, ticket: Ticket, taken: int) -> bo
 
 
 def _account(attempt: Attempt) -> tuple[str, str, bool]:
+    """Returns the guarantee that an attempt counts against: show, pool, and whether of GPUs."""
     return attempt.layer.job.spec.show, attempt.pool, bool(attempt.booking.claims)
 
 
@@ -70,7 +77,10 @@ def _work_done(farm: Farm, attempt: Attempt) -> tuple[float, int]:
 
 
 def _might_fit(shape: Shape, host: Host, without: Sequence[Attempt]) -> bool:
-    """Spares most of the real trials. Slices can round a share down a little."""
+    """Checks roughly whether the shape fits without these attempts, to spare most real trials.
+
+    It allows for slices, which can round a share down a little.
+    """
     bookings = [attempt.booking for attempt in without]
     gpu_milli = sum(card.gpu_milli.free for card in host.cards.values())
     return (
@@ -82,6 +92,7 @@ def _might_fit(shape: Shape, host: Host, without: Sequence[Attempt]) -> bool:
 
 
 def _fits_without(farm: Farm, shape: Shape, attempts: Sequence[Attempt]) -> bool:
+    """Checks on a copy of their host whether the shape fits once these attempts have ended."""
     host, table = copy.deepcopy(attempts[0].host), Table()
     for attempt in attempts:
         host.release(attempt.booking)
@@ -91,7 +102,7 @@ def _fits_without(farm: Farm, shape: Shape, attempts: Sequence[Attempt]) -> bool
 
 
 def _fewest(farm: Farm, shape: Shape, victims: list[Attempt]) -> list[Attempt]:
-    """Spares each that turns out not to be in the way, the costliest first."""
+    """Returns the victims less any that turn out not to be in the way, costliest spared first."""
     for victim in reversed(victims[:-1]):
         if _fits_without(farm, shape, rest := [each for each in victims if each is not victim]):
             victims = rest

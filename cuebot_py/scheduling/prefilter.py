@@ -1,4 +1,4 @@
-"""Which of many shapes may fit some hosts, asked of them all at once.
+"""Finds which of many shapes may fit some hosts, by asking about them all at once.
 
 It passes every shape that fits, and some that a host's links or refusals rule out.
 """
@@ -13,6 +13,8 @@ _MOST_KEPT = 10_000
 
 
 class ShapePrefilter:
+    """Rules out hosts for a fixed list of shapes, and remembers the answers for each layout."""
+
     def __init__(self, table: Table, shapes: list[Shape]) -> None:
         self._table = table
         self._shapes = Shapes(shapes)
@@ -20,7 +22,7 @@ class ShapePrefilter:
         self._by_layout: dict[int, Mask] = {}
 
     def passes(self, rows: list[int]) -> Mask:
-        """(shapes, rows)"""
+        """Returns which shapes may fit which of these hosts, as (shapes, rows)."""
         if len(self._by_layout) > _MOST_KEPT:
             self._by_layout.clear()
         known, host_rows = self._by_layout, [self._table.host_rows[row] for row in rows]

@@ -1,4 +1,4 @@
-"""The layers that have frames waiting, by show and shape, in the order in which they are served."""
+"""Queues the layers that have frames waiting, by show and shape, in the order of serving."""
 
 import bisect
 import operator
@@ -15,7 +15,7 @@ Rank = tuple[bool, bool, int, int, int, int]
 
 @dataclass(slots=True, eq=False)
 class Ticket:
-    """One job's layers of one shape."""
+    """A place in a queue, for all of one job's waiting layers of one shape."""
 
     job: Job
     shape: Shape
@@ -24,18 +24,20 @@ class Ticket:
     layers: list[Layer] = field(default_factory=list)
     frames: int = 0
     rank: Rank | None = None
-    """None while it is in no queue: it has no frame, or its job is at a cap."""
+    """Its sort key, or None while it is in no queue: it has no frame, or its job is at a cap."""
 
 
 class Queues:
+    """A queue of tickets for each show and shape, sorted by rank."""
+
     def __init__(self) -> None:
         self.by_show: dict[str, dict[Shape, list[Ticket]]] = {}
         self.heads_by_show: dict[str, list[Ticket]] = {}
-        """The first of each queue, in the same order."""
+        """The first ticket of each of a show's queues, also sorted by rank."""
         self.frames = Counter[tuple[str, Shape]]()
-        """In each queue."""
+        """The number of frames in each queue."""
         self.shapes = Counter[Shape]()
-        """The same, over all shows."""
+        """The number of queued frames of each shape, over all shows."""
         self._tickets: dict[Job, dict[Shape, Ticket]] = {}
         self._entries: dict[Layer, tuple[Ticket, int]] = {}
 
@@ -43,7 +45,7 @@ class Queues:
         return [queue[0] for queues in self.by_show.values() for queue in queues.values()]
 
     def update(self, job: Job, layers: Iterable[Layer], clock: float) -> None:
-        """After a change to these layers, or to what the job holds."""
+        """Queues the job's tickets anew, after a change to these layers or to its bookings."""
         tickets = self._tickets.pop(job, {})
         for ticket in tickets.values():
             self._dequeue(ticket)
@@ -76,7 +78,10 @@ class Queues:
             entry[0].since = min(entry[0].since, since)
 
     def note_start(self, ticket: Ticket, clock: float) -> None:
-        """As `update`, after a frame of its first layer has started. Mostly, only ranks change."""
+        """Updates the queues after a frame of the ticket's first layer has started.
+
+        It is a faster `update`, since mostly only ranks change.
+        """
         job, layer = ticket.job, ticket.layers[0]
         if not layer.wants_hosts or is_capped(job.spec):
             return self.update(job, [layer], clock)
@@ -133,12 +138,16 @@ class Queues:
 
 
 def _index(tickets: list[Ticket], ticket: Ticket) -> int:
-    """No two have one rank."""
+    """Returns where a ticket is, or belongs, in a sorted list. No two tickets have one rank."""
     return bisect.bisect_left(tickets, rank_of(ticket), key=rank_of)
 
 
 def _rank(ticket: Ticket) -> Rank:
-    """Of equal priorities, whoever holds the least goes next."""
+    """Returns a ticket's sort key within its show.
+
+    Rush jobs go first, then jobs below their minimum, then higher priorities, and then whichever
+    job has booked the least.
+    """
     job, spec, on_cards = ticket.job, ticket.job.spec, ticket.shape.gpus > 0
     booked = job.booked.of(on_cards)
     has_minimum = booked >= (spec.min_gpu_milli if on_cards else spec.min_millicores)
@@ -146,4 +155,4 @@ def _rank(ticket: Ticket) -> Rank:
 
 
 rank_of: Callable[[Ticket], Rank] = operator.attrgetter("rank")
-"""Of one that is in a queue."""
+"""Returns the rank of a ticket that is in a queue, and so is known to have one."""

@@ -1,4 +1,4 @@
-"""Hosts that are being cleared for one frame: by waiting, or by preempting what is on them.
+"""Clears hosts for single frames, by draining them or by preempting what is on them.
 
 A reserved frame counts against its caps and limits at once, or others would use those up. None of
 this is stored, so a restart begins each wait again.
@@ -24,12 +24,14 @@ from cuebot_py.scheduling.table import Mask, Table, View
 
 _HOSTS_PER_DRAIN = 10
 _SEARCHES_PER_TICK = 4
-"""Each looks at every host."""
+"""How many tickets may search for a host in one tick. Each search looks at every host."""
 _PREEMPTIONS_PER_TICK = 32
 
 
 @dataclass(frozen=True, slots=True)
 class Reservation:
+    """A host that is kept for one frame of a ticket, while it is drained or preempted."""
+
     ticket: Ticket
     promise: Promise
     preempting: bool
@@ -39,15 +41,23 @@ class Reservation:
 
 
 class Reservations:
+    """Makes and ends the farm's reservations, of which a host has at most one."""
+
     def __init__(self, table: Table) -> None:
         self.by_row: dict[int, Reservation] = {}
         self._table = table
         self._searched_at: dict[Ticket, float] = {}
         self._drained_for: set[str] = set()
-        """Attempts. Preempting one would only start its drain again."""
+        """The ids of attempts that a host was drained for.
+
+        Preempting one would only start its drain again.
+        """
 
     def against(self, job: Job, shape: Shape) -> dict[int, Reservation]:
-        """Those that this job's frames must respect. A rush job waits for no drain."""
+        """Returns the reservations that this job's frames must respect, by row.
+
+        A rush job waits for no drain.
+        """
         return {
             row: each
             for row, each in self.by_row.items()
@@ -55,6 +65,7 @@ class Reservations:
         }
 
     def note_start(self, ticket: Ticket, attempt: Attempt) -> None:
+        """Ends the ticket's drain, and any reservation of it on the host that the attempt got."""
         for row, each in list(self.by_row.items()):
             if each.ticket is ticket and (each.promise.host is attempt.host or not each.preempting):
                 del self.by_row[row]
@@ -62,6 +73,7 @@ class Reservations:
                     self._drained_for.add(attempt.id)
 
     def end_hopeless(self, farm: Farm) -> None:
+        """Ends reservations whose frame has left its queue, or could not use the emptied host."""
         for row, each in list(self.by_row.items()):
             ticket = each.ticket
             counted = Counted.now(farm, ticket.job) if each.preempting else Counted.nothing()
@@ -71,7 +83,10 @@ class Reservations:
                 del self.by_row[row]
 
     def end_spent(self, farm: Farm) -> bool:
-        """Those whose victims have gone, and whose frame has still not started."""
+        """Ends preemptions whose victims have gone, yet whose frame has not started.
+
+        Returns whether it ended any.
+        """
         before = len(self.by_row)
         for row, each in list(self.by_row.items()):
             attempts = farm.attempts_on(each.promise.host)
@@ -80,7 +95,10 @@ class Reservations:
         return len(self.by_row) < before
 
     def make_room(self, farm: Farm, heads: list[Ticket]) -> None:
-        """Tickets take turns at the searches, so that a hopeless one keeps no other from them."""
+        """Reserves hosts for the first tickets of the queues, by preempting or draining.
+
+        Tickets take turns at the searches, so that a hopeless one keeps no other from them.
+        """
         self._drained_for = {id for id in self._drained_for if id in farm.attempts}
         self._searched_at = {t: self._searched_at[t] for t in heads if t in self._searched_at}
         self._prolong_refusals(farm)
@@ -106,7 +124,10 @@ class Reservations:
                 farm.refused_at |= {(layer, host): farm.clock for host in layer.refusals}
 
     def _preempt(self, farm: Farm, ticket: Ticket) -> bool:
-        """True if it searched."""
+        """Stops borrowing frames and reserves their hosts, for a rush job or a guarantee.
+
+        Returns whether it searched the hosts.
+        """
         job, on_cards, searched = ticket.job, ticket.shape.gpus > 0, False
         for _ in range(_PREEMPTIONS_PER_TICK):
             coming = {row: each for row, each in self.by_row.items() if each.preempting}
@@ -133,7 +154,10 @@ class Reservations:
         return searched
 
     def _drain(self, farm: Farm, ticket: Ticket, most_drains: int) -> bool:
-        """True if it searched."""
+        """Reserves a host for a frame that smaller ones keep overtaking.
+
+        Returns whether it searched the hosts.
+        """
         draining = sum(not each.preempting for each in self.by_row.values())
         if (
             farm.clock - ticket.since < farm.own_settings.reserve_after_seconds
@@ -156,6 +180,7 @@ class Reservations:
 
 
 def _fits_if_empty(farm: Farm, ticket: Ticket, view: View, counted: Counted) -> Mask:
+    """Returns the hosts that could take the frame once empty, given what is `counted`."""
     empty, suited = view.emptied(), np.ones(len(view), bool)
     bounds = cap_conditions(farm, ticket.job, ticket.shape, empty, counted)
     for _, mask in [*misfits(side_by_side(ticket.shape), empty), *bounds]:
@@ -164,7 +189,7 @@ def _fits_if_empty(farm: Farm, ticket: Ticket, view: View, counted: Counted) -> 
 
 
 def _overtaken_on(farm: Farm, ticket: Ticket, view: View) -> Iterator[int]:
-    """The rows of the hosts on which a smaller frame has overtaken it, the emptiest first."""
+    """Yields the rows of the hosts on which a smaller frame has overtaken it, emptiest first."""
     job, shape = ticket.job, ticket.shape
     view = view.take(np.flatnonzero(_fits_if_empty(farm, ticket, view, Counted.nothing())))
     bounds = dict(cap_conditions(farm, job, shape, view, Counted.now(farm, job)))
@@ -186,7 +211,10 @@ def _overtaken_on(farm: Farm, ticket: Ticket, view: View) -> Iterator[int]:
 
 
 def _is_smaller(booking: Booking, shape: Shape) -> bool:
-    """If not, its end alone would make room, and the order of the queue decides who gets it."""
+    """Returns whether a booking is less than the shape needs, in any respect.
+
+    If not, its end alone would make room, and the order of the queue decides who gets it.
+    """
     return (
         shape.whole_host
         or booking.millicores < shape.millicores

@@ -33,19 +33,24 @@ from cuebot_py.scheduling.table import Table, View
 from cuefarm.model.agent_messages import Outcome
 
 _EFFORT_OF_A_START = 10
-"""As much as looking at this many hosts."""
+"""The effort that starting a frame counts as, in hosts looked at."""
 _MIXES_KEPT = 8
 _FEW_SHAPES = 4
-"""Of more, it pays to ask the arrays first which of them fit the hosts that changed."""
+"""With more queued shapes than this, it pays to prefilter the hosts that have changed."""
 _MOST_PAIRS = 4000
-"""Of a queued shape and a changed host. With many shapes, more hosts are offered in turns: each
-shape ranks all that are on offer, so a long step would make the next one longer still."""
+"""The most pairs of a queued shape and a changed host to offer at once.
+
+With many shapes, further hosts are offered in turns: each shape ranks all that are on offer, so a
+long step would make the next one longer still.
+"""
 _FEWEST_ON_OFFER = 8
 
 
 class Scheduler:
+    """Places the farm's waiting frames at each step, and keeps its rankings between steps."""
+
     def __init__(self, effort: float = math.inf) -> None:
-        """After looking at `effort` hosts, a call of `place` leaves the rest for the next."""
+        """Limits each call of `place` to looking at `effort` hosts. The next does the rest."""
         self._effort = self._effort_left = effort
         self.table = Table()
         self.queues = Queues()
@@ -57,17 +62,21 @@ class Scheduler:
         self._offers = Offers(self.table)
         self._cost_cache = CostCache(self.table, Mix({}, self.table), self._offers)
         self._cost_caches: dict[frozenset[tuple[Shape, int]], CostCache] = {}
-        """By mix, the one that was used last at the end."""
+        """The cost cache of each recent mix, with the one that was used last at the end."""
         self._was_blocked = False
+        """Whether an obstacle may have kept a frame off a host in this round."""
         self._filled: set[int] = set()
+        """The rows of the hosts that have got frames since they were last prefiltered."""
         self._unoffered: dict[int, None] = {}
-        """The rows that have changed, oldest first."""
+        """The rows that have changed and are yet to be offered to the rankings, oldest first."""
 
     @property
     def is_behind(self) -> bool:
+        """Whether `place` has used up its effort, and so may have left frames that could start."""
         return self._effort_left <= 0
 
     def place(self, farm: Farm) -> None:
+        """Takes in the step's changes and starts what it can. At a tick it also reserves hosts."""
         was_behind, self._effort_left = self.is_behind, self._effort
         ticked = self.table.set_clock(farm.clock)
         self._unoffered |= dict.fromkeys(self._refresh(farm))
@@ -82,7 +91,7 @@ class Scheduler:
                 self._start_all(farm)
 
     def obstacles(self, farm: Farm, job: Job, shape: Shape, view: View) -> Iterator[Condition]:
-        """Everything besides fit that keeps this job's frame off a host."""
+        """Yields the conditions besides fit: caps, ceilings, limits, reservations and headroom."""
         theirs = self.reservations.against(job, shape)
         counted = Counted.now(farm, job, [each.promise for each in theirs.values()])
         yield from cap_conditions(farm, job, shape, view, counted)
@@ -95,7 +104,7 @@ class Scheduler:
             yield Misfit.HEADROOM, leaves
 
     def most_memory(self, farm: Farm, layer: Layer) -> int:
-        """The memory of the largest connected host that the layer fits, or 0 if there is none."""
+        """Returns the memory of the largest connected host that the layer fits, or else 0."""
         for host in farm.changes.hosts:  # it is asked in the middle of a step, before `place`
             self.table.refresh(host, farm.pools[host.pool])
         view = self.table.view()
@@ -103,7 +112,10 @@ class Scheduler:
         return int(view.hosts.memory_mib[suited & (view.hosts.up == 1)].max(initial=0))
 
     def _refresh(self, farm: Farm) -> list[int]:
-        """Returns the rows of the hosts that may now fit more."""
+        """Copies the step's changes into the table and the queues.
+
+        Returns the rows of the hosts that may now fit more.
+        """
         changed = []
         for host in farm.changes.loaded:
             self.table.note_loads(host)
@@ -122,6 +134,7 @@ class Scheduler:
         return sorted(changed)
 
     def _next_on_offer(self) -> list[int]:
+        """Takes the next batch of changed hosts, and any changed host that is reserved."""
         shapes = len(self.queues.shapes)
         most = max(_MOST_PAIRS // shapes, _FEWEST_ON_OFFER) if shapes > _FEW_SHAPES else None
         rows = {*itertools.islice(self._unoffered, most)}
@@ -131,6 +144,7 @@ class Scheduler:
         return sorted(rows)
 
     def _wake(self, changed: list[int]) -> None:
+        """Gives each queued shape a ranking, and has the rankings consider these hosts."""
         known, shapes = self._rankings, self.queues.shapes
         if known.keys() != shapes.keys():
             self._rankings = {s: known.get(s) or Ranking(s, self.table) for s in shapes}
@@ -149,7 +163,7 @@ class Scheduler:
         self._filled = set()
 
     def _prefilter_filled(self) -> None:
-        """Asks at once whether each shape still fits the hosts that have just got frames."""
+        """Drops the hosts that have just got frames from the rankings that they no longer fit."""
         if self._prefilter and self._filled:
             rows, self._filled = sorted(self._filled), set()
             misses = (~self._prefilter.passes(rows)).tolist()
@@ -162,6 +176,7 @@ class Scheduler:
         return any(ranking.is_hopeful for ranking in self._rankings.values())
 
     def _start_all(self, farm: Farm) -> None:
+        """Starts frames in rounds, until another round could start none or the effort is spent."""
         while True:
             self.reservations.end_hopeless(farm)
             self._was_blocked, running = False, len(farm.attempts)
@@ -172,13 +187,17 @@ class Scheduler:
                         self._start(farm, reservation.ticket, row=row)
                 for pool in [*shares.guaranteed_pools(farm), None]:
                     self._serve(farm, pool)
-            # A start can lift a hold: it shortens the GPU queue, or brings a licence to a host.
+            # A start can remove an obstacle: it shortens the GPU queue, or licenses a host.
             lifted = self._was_blocked and len(farm.attempts) > running
             if not (self.reservations.end_spent(farm) or lifted) or self.is_behind:
                 return
 
     def _serve(self, farm: Farm, pool: str | None) -> None:
-        """The shows that are below their guarantees in a pool. With None, all shows anywhere."""
+        """Starts frames show by show, always for the show that is first in the serving order.
+
+        With a pool, it serves the shows that are below their guarantees there. With None, it serves
+        all shows anywhere.
+        """
         show_queues = {
             show: ShowQueue(self.queues, show, self._rankings) for show in self.queues.by_show
         }
@@ -206,6 +225,7 @@ class Scheduler:
     def _start(
         self, farm: Farm, ticket: Ticket, pool: str | None = None, row: int | None = None
     ) -> bool:
+        """Starts the ticket's next frame, in this pool or row if given. Returns whether it did."""
         shape, layer = ticket.shape, ticket.layers[0]
         ranking, full = self._rankings[shape], full_limits(farm, shape, farm.booked.seats)
         if not ranking.is_hopeful or any(limit.per == "frame" for limit in full):
@@ -230,7 +250,10 @@ class Scheduler:
     def _choose(
         self, farm: Farm, ticket: Ticket, ranking: Ranking, pool: str | None, row: int | None
     ) -> int | None:
-        """The best host that no hold keeps it off, but not the one that it failed on last."""
+        """Returns the row of the best host that no obstacle keeps the frame off, or None.
+
+        The host that the frame last failed on is chosen only if there is no other.
+        """
         best = ranking.best(pool) if row is None else row if ranking.fits(row) else None
         if best is None:
             return None
@@ -247,6 +270,7 @@ class Scheduler:
         return ranking.best_of([each for each in allowed if each != shunned] or allowed)
 
     def _allowed(self, farm: Farm, ticket: Ticket, rows: list[int]) -> list[int]:
+        """Returns those of the rows on which the ticket's frame meets no obstacle."""
         job, shape = ticket.job, ticket.shape
         if not (is_bounded(farm, job, shape) or self.reservations.by_row):
             headroom = self._headroom_against(farm, job, shape)
@@ -257,6 +281,7 @@ class Scheduler:
         return list(itertools.compress(rows, allowed.ravel().tolist()))
 
     def _headroom_against(self, farm: Farm, job: Job, shape: Shape) -> Headroom | None:
+        """Returns the headroom that this frame must leave, or None if it need leave none."""
         if shape.gpus or job.spec.rush or not (queued := list(self._waiting_for_gpus(farm))):
             return None
         if queued != self._headroom.queued and set(queued) != set(self._headroom.queued):
@@ -264,7 +289,10 @@ class Scheduler:
         return self._headroom
 
     def _waiting_for_gpus(self, farm: Farm) -> Counter[Shape]:
-        """The frames that only want a host, by shape. A show at a ceiling wants one elsewhere."""
+        """Counts the GPU frames that lack only a host, by shape.
+
+        Those of a show at its ceiling in one pool count as wanting a host in the others.
+        """
         if self._gpu_frames is None and not (farm.limits or any(farm.shows.values())):
             self._gpu_frames = Counter({s: n for s, n in self.queues.shapes.items() if s.gpus})
         elif self._gpu_frames is None:
@@ -284,7 +312,10 @@ class Scheduler:
         return self._gpu_frames
 
     def _renew_mix(self, farm: Farm) -> None:
-        """Counts go in powers of two, so that what the mix has worked out lasts a while."""
+        """Switches to the cost cache for the GPU work that is queued now.
+
+        Counts are rounded to powers of two, so that what a mix has worked out lasts a while.
+        """
         sizes = {shape: 1 << n.bit_length() for shape, n in self._waiting_for_gpus(farm).items()}
         least = min(sizes.values(), default=1)
         mix = frozenset((shape, size // least) for shape, size in sizes.items())

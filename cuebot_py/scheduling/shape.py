@@ -20,6 +20,8 @@ SLICE_SLACK_MILLI = 6
 
 
 class Tenancy(IntEnum):
+    """How a frame uses a card, which decides how much of the card's memory it books."""
+
     ALONE = 0
     STATED_MEMORY = 1
     MEMORY_BY_SHARE = 2
@@ -27,6 +29,8 @@ class Tenancy(IntEnum):
 
 @dataclass(frozen=True, slots=True)
 class Shape:
+    """Everything that a frame asks of a host, with defaults and the layer's lessons applied."""
+
     millicores: int
     memory_mib: int
     whole_host: bool = False
@@ -71,7 +75,7 @@ class Shape:
 
     @property
     def least(self) -> tuple[int, int]:
-        """The millicores and thousandths of cards that it counts as at least, on any host."""
+        """The least that a frame counts as on any host, in millicores and thousandths of cards."""
         each = (
             self.gpu_milli
             if self.gpu_milli == MILLI
@@ -80,7 +84,7 @@ class Shape:
         return self.millicores, self.gpus * each
 
     def for_layouts(self) -> "Shape":
-        """Without what a host's layout does not decide, so that many shapes become one."""
+        """Returns the shape less what a host's layout does not decide, so that many become one."""
         return _the_one(
             Shape(
                 0,
@@ -109,12 +113,14 @@ _FIELDS = operator.attrgetter(*(each.name for each in fields(Shape) if each.init
 
 @functools.lru_cache(maxsize=10_000)
 def _the_one(shape: Shape) -> Shape:
-    """Shapes are keys all over, and a dictionary need not compare an object with itself."""
+    """Interns a shape, since they are keys all over and a dictionary tests identity first."""
     return shape
 
 
 class Shapes:
-    """Several, side by side. Each number is shaped (shapes, 1, 1), to meet (cards, hosts).
+    """Several shapes side by side, as arrays.
+
+    Each number is shaped (shapes, 1, 1), to broadcast against (cards, hosts).
 
     A field on which they all agree is kept once, so that it is tested once.
     """
@@ -143,4 +149,5 @@ class Shapes:
 
 @functools.lru_cache(maxsize=1024)
 def side_by_side(*shapes: Shape) -> Shapes:
+    """Returns `Shapes` for these, from a cache."""
     return Shapes(shapes)

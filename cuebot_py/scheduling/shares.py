@@ -1,4 +1,7 @@
-"""How shows stand against their guarantees. A GPU frame goes by GPUs, and any other by cores."""
+"""Compares what shows have booked with their guarantees and ceilings.
+
+A GPU frame is measured in GPUs (`on_cards`), and any other in cores.
+"""
 
 from cuebot_py.core.farm import Farm
 from cuebot_py.scheduling.shape import Shape
@@ -18,7 +21,7 @@ def guarantee(farm: Farm, show: str, pool: str, on_cards: bool) -> int:
 
 
 def excess(farm: Farm, show: str, pool: str, on_cards: bool) -> int:
-    """What it has borrowed there. Below 0, what it is still owed."""
+    """Returns what the show has borrowed in the pool. Below 0, that is what it is still owed."""
     return farm.booked.of_shows[show][pool].of(on_cards) - guarantee(farm, show, pool, on_cards)
 
 
@@ -28,8 +31,11 @@ def guaranteed_pools(farm: Farm) -> list[str]:
 
 
 def serving_order(farm: Farm, show: str, pool: str | None, on_cards: bool) -> float:
-    """The lowest is served first: in a pool by how much of its guarantee it lacks, and with no
-    pool by what it has borrowed, in proportion to its guarantees."""
+    """Returns a show's sort key, of which the lowest is served first.
+
+    In a pool it goes by how much of its guarantee the show lacks. With no pool it goes by what the
+    show has borrowed, in proportion to its guarantees.
+    """
     if pool is not None:
         return excess(farm, show, pool, on_cards) / guarantee(farm, show, pool, on_cards)
     if not any(farm.shows.values()):
@@ -41,7 +47,7 @@ def serving_order(farm: Farm, show: str, pool: str | None, on_cards: bool) -> fl
 
 
 def place_in_line(farm: Farm, show: str, on_cards: bool) -> float:
-    """Over all pools. It is below 0 for a show that is owed something."""
+    """Returns the show's lowest serving order over all pools, below 0 if it is owed something."""
     owed = (p for p in farm.shows.get(show, ()) if excess(farm, show, p, on_cards) < 0)
     return min(serving_order(farm, show, pool, on_cards) for pool in [*owed, None])
 
@@ -52,9 +58,10 @@ def is_below_ceiling(farm: Farm, show: str, pool: str, shape: Shape) -> bool:
 
 
 def guaranteed(farm: Farm, show: str, on_cards: bool) -> int:
+    """Returns the sum of the show's guarantees over all pools."""
     return sum(guarantee(farm, show, pool, on_cards) for pool in farm.shows.get(show, ()))
 
 
 def _smallest_guarantee(farm: Farm, on_cards: bool) -> int:
-    """A show without one borrows as that show does."""
+    """Returns the smallest total guarantee of any show, by which a show without one borrows."""
     return min(filter(None, (guaranteed(farm, s, on_cards) for s in farm.shows)), default=MILLI)

@@ -1,4 +1,4 @@
-"""One show's queues as one line, for a round of placement."""
+"""Merges one show's queues into one, for a round of placement."""
 
 import bisect
 from collections.abc import Mapping, Sequence
@@ -9,16 +9,24 @@ from cuebot_py.scheduling.shape import Shape
 
 
 class ShowQueue:
-    """While frames only start, tickets only fall back, and a queue that is closed stays so."""
+    """Finds a show's next ticket, over all of its shapes.
+
+    While frames only start, tickets only fall back and a queue that cannot be served stays so. Each
+    search therefore goes on from where the last one stopped.
+    """
 
     def __init__(self, queues: Queues, show: str, rankings: Mapping[Shape, Ranking]) -> None:
         self.passed: set[Ticket | Shape] = set()
+        """The tickets, and whole shapes, that were turned away in this round."""
         self._queues, self._show, self._rankings = queues, show, rankings
         self._closed_to: Rank | tuple[()] = ()
-        """Every queue whose head is before this rank is closed."""
+        """The rank at which a search begins. No queue with an earlier head can be served."""
 
     def head(self, due: Sequence[bool]) -> Ticket | None:
-        """`due` says whether to serve frames without cards, and with."""
+        """Returns the first ticket that may still start a frame, or None.
+
+        `due` says whether to serve frames without cards, and whether those with.
+        """
         best: Ticket | None = None
         heads, passed = self._queues.heads_by_show.get(self._show, []), self.passed
         for index in range(bisect.bisect_left(heads, self._closed_to, key=rank_of), len(heads)):

@@ -1,4 +1,4 @@
-"""The hosts and their cards as arrays, so that one question is put to all of them at once.
+"""Keeps the hosts and their cards as arrays, so that one question is put to all of them at once.
 
 It is a copy. `refresh` must be called for each host that changes.
 """
@@ -20,7 +20,7 @@ from cuefarm.values.units import MILLI
 Numbers = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Load = tuple[float, float]
-"""A card's, in percent, and its standard deviation."""
+"""A card's utilisation in percent, and its standard deviation."""
 
 _V = TypeVar("_V", bound=Hashable)
 _Q = TypeVar("_Q", bound=Hashable)
@@ -31,7 +31,7 @@ _PLACE = operator.attrgetter("index", "uuid")
 
 
 class HostColumns(NamedTuple):
-    """Each is shaped (hosts,)."""
+    """The hosts' figures, as arrays that are each shaped (hosts,)."""
 
     pool: Numbers
     tags: Numbers
@@ -52,7 +52,10 @@ class HostColumns(NamedTuple):
 
 
 class CardColumns(NamedTuple):
-    """Each is shaped (cards, hosts), and is 0 where a host has fewer cards than another."""
+    """The cards' figures, as arrays that are each shaped (cards, hosts).
+
+    They are 0 where a host has fewer cards than another.
+    """
 
     present: Numbers
     model: Numbers
@@ -62,7 +65,7 @@ class CardColumns(NamedTuple):
     tenants: Numbers
     milli_free: Numbers
     memory_mib: Numbers
-    """What the pool lets frames book of it."""
+    """The memory that the pool lets frames book of the card."""
     memory_booked: Numbers
     memory_unbooked: Numbers
 
@@ -81,7 +84,7 @@ class Catalogue(Generic[_V]):
         return self._numbers[value]
 
     def answers(self, test: Callable[[_Q, _V], bool], questions: tuple[_Q, ...]) -> Mask:
-        """Shaped (questions, numbers)."""
+        """Returns the test's result for each question and value, as (questions, numbers)."""
         if len(self._answers) > _MAX_QUESTIONS:
             self._answers.clear()
         if (answers := self._answers.get(questions)) is None:
@@ -94,7 +97,7 @@ class Catalogue(Generic[_V]):
 
 
 class View:
-    """Some of the table's hosts, in which a host may be repeated."""
+    """The columns of some of the table's hosts, among which a host may be repeated."""
 
     def __init__(self, table: "Table", hosts: Numbers, cards: Numbers) -> None:
         self.table = table
@@ -106,12 +109,12 @@ class View:
         return len(self.hosts.row)
 
     def take(self, positions: Numbers) -> "View":
-        """A copy, which the caller may change."""
+        """Returns a copy of the hosts at these positions, which the caller may change."""
         hosts, cards = (array.take(positions, axis=-1) for array in self._arrays)
         return View(self.table, hosts, cards)
 
     def emptied(self) -> "View":
-        """As it would be if every frame had ended."""
+        """Returns a copy in which every frame has ended."""
         view = self.take(np.arange(len(self)))
         hosts, cards = view.hosts, view.cards
         hosts.millicores_free[:], hosts.memory_free[:] = hosts.millicores, hosts.memory_mib
@@ -119,7 +122,7 @@ class View:
         return view
 
     def plentiful(self) -> "View":
-        """With more cores and memory than any frame asks for."""
+        """Returns a copy with more cores and memory than any frame asks for."""
         view = self.take(np.arange(len(self)))
         for name, amount in _PLENTY._asdict().items():
             getattr(view.hosts, name)[:] = amount
@@ -131,12 +134,14 @@ class View:
 
 
 Traits = tuple[int, ...]
-"""A host's columns that come before its amounts."""
+"""A host's values for the columns of `HostColumns` that come before its amounts."""
 CardState = tuple[int, ...]
-"""One card's columns."""
+"""One card's values for the columns of `CardColumns`."""
 
 
 class Amounts(NamedTuple):
+    """A host's cores and memory: in all, free, and booked by its GPU frames."""
+
     millicores: int
     millicores_free: int
     memory_mib: int
@@ -152,9 +157,9 @@ class HostRow(NamedTuple):
     amounts: Amounts
     cards: list[CardState]
     layout: int
-    """Equal for hosts with the same traits and cards, in whichever order the cards are."""
+    """A hash that is equal for hosts with the same traits and cards, in whichever order."""
     fingerprint: int
-    """Of the layout and the amounts."""
+    """A hash of the layout and the amounts."""
 
 
 _PLENTY = Amounts._make([*[1 << 40] * 4, 0, 0])
@@ -176,21 +181,27 @@ def _host_row(host: Host, traits: Traits, cards: list[CardState]) -> HostRow:
 
 
 class Table:
+    """The scheduler's copy of the hosts. Each has a row, which it keeps even once removed."""
+
     def __init__(self) -> None:
         self.hosts: list[Host] = []
         self.pools: list[PoolInfo] = []
         self.cards: list[list[Card]] = []
         self.host_rows: list[HostRow] = []
-        """Like the three above, by row."""
+        """Each host's figures. Like the three lists above, it is indexed by row."""
         self.rows: dict[str, int] = {}
         self.pool_names = Catalogue[str]()
         self.tag_sets = Catalogue[frozenset[str]]()
         self.models = Catalogue[str]()
         self.size_classes: dict[int, int] = {}
-        """By a card's memory, from 0 up. Cards that are sold as one size differ a little."""
+        """A class, from 0 up, for each amount of memory that a card has.
+
+        Cards that are sold as one size differ a little, and share a class.
+        """
         self.supply = Counter[tuple[str, int]]()
-        """Cards, by model and memory."""
+        """The number of cards of each model and memory."""
         self.version = 0
+        """A counter that rises whenever a row is touched, for `changed_since`."""
         self._supplies: dict[int, list[tuple[str, int]]] = {}
         self._clock = 0.0
         self._hosts = np.zeros((len(HostColumns._fields), 0), np.int64)
@@ -198,13 +209,13 @@ class Table:
         self._uncopied: set[int] = set()
         self._versions = np.zeros(0, np.int64)
         self._touched: list[int] = []
-        """The row of each of the latest versions."""
+        """The row that each of the latest versions touched."""
         self._loads: dict[int, list[Load]] = {}
         self._least_loads: dict[int, dict[tuple[CardState, ...], float]] = {}
         self._loads_expire_at = np.zeros(0)
 
     def refresh(self, host: Host, pool: PoolInfo) -> bool:
-        """True if what fits the host may have changed."""
+        """Copies a host into its row. Returns whether what fits the host may have changed."""
         cards = sorted((c for c in host.cards.values() if not c.missing), key=_PLACE)
         reclaims = host.reclaims
         owners = {uuid for each in reclaims for uuid in each.cards}
@@ -234,7 +245,7 @@ class Table:
         return host_row.fingerprint != earlier.fingerprint
 
     def note_booking(self, row: int, booking: Booking) -> None:
-        """As `refresh`, after a start. It looks only at the booking's cards."""
+        """Refreshes a row after a start, looking only at the booking's cards."""
         host_row, loads = self.host_rows[row], self._loads.get(row)
         states, uuids = host_row.cards[:], [card.uuid for card in self.cards[row]]
         for position in (uuids.index(claim.card_uuid) for claim in booking.claims):
@@ -247,14 +258,14 @@ class Table:
         self._uncopied.add(row)
 
     def note_loads(self, host: Host) -> None:
-        """As `refresh`, after readings that differ from the last only in the cards' loads."""
+        """Refreshes a host after readings that differ from the last only in the cards' loads."""
         row = self.rows.get(host.name, _NO_ROW)
         earlier = self._loads.pop(row, None)
         if earlier is not None and earlier != self.loads(row):  # with none, nothing was ranked
             self._touch(row)
 
     def set_clock(self, clock: float) -> bool:
-        """True if it has moved."""
+        """Sets the time and forgets loads that have gone stale. Returns whether time moved on."""
         moved, self._clock = clock > self._clock, clock
         for row in np.flatnonzero(self._loads_expire_at < clock).tolist() if moved else ():
             self._forget_loads(row)
@@ -266,6 +277,7 @@ class Table:
         return list(np.flatnonzero(self._versions > version).tolist())
 
     def view(self, rows: Sequence[int] | Numbers | None = None) -> View:
+        """Returns the columns of these rows, or of all. A view of all must not be changed."""
         while self._uncopied:
             self._copy(self._uncopied.pop())
         if rows is None:
@@ -275,7 +287,7 @@ class Table:
         return View(self, self._hosts.take(taken, axis=-1), self._cards.take(taken, axis=-1))
 
     def imagine(self, traits: Traits, cards: Sequence[CardState]) -> View:
-        """One host with these cards, and more cores and memory than any frame asks for."""
+        """Returns a made-up host with these cards, and more cores and memory than is ever asked."""
         of_cards = np.array(cards, np.int64).reshape(-1, len(CardColumns._fields)).T
         return View(self, np.array([[*traits, *_PLENTY, _NO_ROW]]).T, of_cards[:, :, None])
 
@@ -286,7 +298,7 @@ class Table:
         return loads
 
     def least_load(self, row: int, states: tuple[CardState, ...]) -> float:
-        """Summed, of the least busy cards that are in these states."""
+        """Returns the summed load of the host's least busy cards that are in these states."""
         if not states:
             return 0
         known = self._least_loads.setdefault(row, {})
@@ -300,7 +312,7 @@ class Table:
         return least
 
     def _load_of(self, card: Card, row: int) -> Load:
-        """Measured, or else booked."""
+        """Returns a card's measured load, or its booked share if no reading is fresh."""
         if not (load := card.load).is_fresh(self._clock):
             return 100 - card.gpu_milli.free / 10, 0
         if (expiry := load.measured_at + FRESH_SECONDS) < self._loads_expire_at[row]:
@@ -353,6 +365,7 @@ class Table:
         self._versions[: len(self.hosts)], self._touched = self.version, []
 
     def _make_room(self, host: Host, pool: PoolInfo, cards: int) -> int:
+        """Returns the host's row, adding one and enlarging the arrays if need be."""
         row = self.rows.setdefault(host.name, len(self.hosts))
         if row == len(self.hosts):
             self.hosts.append(host)

@@ -1,4 +1,4 @@
-"""Which of a host's cards are best connected to each other."""
+"""Finds which of a host's cards are best connected to each other."""
 
 import functools
 import itertools
@@ -11,7 +11,10 @@ _Distances = tuple[tuple[int, ...], ...]
 
 
 def tightest_distance(cards: Sequence[Card], allowed: Iterable[object], count: int) -> int:
-    """Between the two furthest cards of the best set. `allowed` has a flag for each card."""
+    """Returns the distance between the two furthest cards of the best set of `count`.
+
+    `allowed` has a flag for each card.
+    """
     candidates = list(itertools.compress(cards, allowed))
     if not any(card.distances for card in candidates):
         return FAR
@@ -19,7 +22,10 @@ def tightest_distance(cards: Sequence[Card], allowed: Iterable[object], count: i
 
 
 def best_connected(cards: Sequence[Card], count: int) -> Sequence[int]:
-    """Their positions. Of sets that are as close: one that splits no group, then the first."""
+    """Returns the positions of the `count` cards that are closest to each other.
+
+    Of sets that are as close, it prefers one that splits no group, and then the first.
+    """
     if not any(card.distances for card in cards):
         return range(count)
     return _best(_distances(cards), count)[-1]
@@ -39,7 +45,10 @@ def _matrix(cards: tuple[tuple[int, tuple[int, ...]], ...]) -> _Distances:
 
 @functools.lru_cache(maxsize=4096)
 def _best(distances: _Distances, count: int) -> tuple[int, int, int, tuple[int, ...]]:
-    """Grows a set from every pair, since trying every set would be too slow for 16 cards."""
+    """Returns the best set's costs, its greatest distance first, and then the set itself.
+
+    It grows a set from every pair, since trying every set would be too slow for 16 cards.
+    """
     everyone = range(len(distances))
 
     def grown(seed: tuple[int, ...]) -> tuple[int, ...]:

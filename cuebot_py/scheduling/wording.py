@@ -1,4 +1,4 @@
-"""A clause for each misfit, about the hosts that have it."""
+"""Words each misfit as a clause about the hosts that have it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -44,6 +44,8 @@ _PLAIN = {
 
 @dataclass(frozen=True, slots=True)
 class Case:
+    """A waiting layer, and the hosts that all have one misfit for it."""
+
     farm: Farm
     reservations: Mapping[int, Reservation]
     layer: Layer
