@@ -1,1 +1,1 @@
-"""PostgreSQL: the tables, what is saved in them, and how it is read back."""
+"""Saves the farm in PostgreSQL, loads it again, and answers listings from it."""

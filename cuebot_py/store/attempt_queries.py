@@ -1,4 +1,4 @@
-"""Listings of attempts, and where each one's log is."""
+"""Lists attempts, and finds where each one's log is."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -40,17 +40,20 @@ _ATTEMPTS = sa.select(
 
 @dataclass(frozen=True, slots=True)
 class LogPlace:
+    """Where an attempt's log is, and what is needed to read it from its host."""
+
     host: str
     owner: str
     log_root: str
     present_log_root: str
+    """The host's log root now, where `log_root` is the one that the attempt started with."""
     log_name: str
     ended: bool
     log_tail: str | None
 
 
 def with_usage(row: Row, readings: Mapping[str, Readings]) -> Row:
-    """Completes `ATTEMPT_COLUMNS`. A running attempt's figures are its host's latest."""
+    """Completes a row of `ATTEMPT_COLUMNS`, giving a running attempt its host's latest figures."""
     row |= {key: row[key] or () for key in ("gpus", "gpu_indices", "flags")}
     of_host = None if row["ended_at"] else readings.get(row["host"])
     usage = of_host and of_host.attempts.get(row["id"])
@@ -62,6 +65,7 @@ def attempts_at(
     selected: Mapping[Layer, Sequence[int]],
     readings: Mapping[str, Readings],
 ) -> list[AttemptInfo]:
+    """Lists every attempt of the frames at these positions of each layer."""
     rows = []
     for layer, positions in selected.items():
         query = _ATTEMPTS.where(
@@ -76,6 +80,7 @@ def attempts_at(
 def attempts_on(
     connection: sa.Connection, host: str, ended: int, readings: Mapping[str, Readings]
 ) -> list[AttemptInfo]:
+    """Lists a host's open attempts and the last `ended` that have ended, oldest first."""
     query = _ATTEMPTS.where(t.attempts.c.host == list_hosts(connection, host)[0].name)
     end = t.attempts.c.ended_at
     rows = fetch(connection, query.where(end.is_(None)))

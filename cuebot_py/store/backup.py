@@ -1,4 +1,4 @@
-"""Backups, by PostgreSQL's own pg_dump and pg_restore."""
+"""Makes and restores backups, with PostgreSQL's own pg_dump and pg_restore."""
 
 import os
 import subprocess
@@ -16,7 +16,7 @@ from cuefarm.system.files import secret_file
 
 
 def back_up(database: sa.Engine, path: Path) -> None:
-    """Of one moment, while the farm goes on."""
+    """Writes the database as it is at one moment to a file, while the farm goes on."""
     with at_start(database) as connection:
         if not revision_of(connection):
             raise Refused("The database holds no farm. Check --data or --database.")
@@ -25,7 +25,7 @@ def back_up(database: sa.Engine, path: Path) -> None:
 
 
 def restore(database: sa.Engine, path: Path) -> None:
-    """All of it or nothing."""
+    """Loads a backup into a database that has no farm, entirely or not at all."""
     with at_start(database) as connection:
         if revision_of(connection):
             raise Refused("The database already holds a farm. Name a new --data or --database.")
@@ -40,7 +40,7 @@ def _run(database: sa.Engine, program: str, *options: str, **streams: Any) -> No
     place = database.dialect.create_connect_args(database.url)[1]
     place = {key: value for key, value in place.items() if isinstance(value, str | int)}
     place.setdefault("target_session_attrs", "read-write")
-    # Not among the arguments, which every user can read.
+    # The password stays out of the arguments, which every user can read.
     env = os.environ | ({"PGPASSWORD": place.pop("password")} if "password" in place else {})
     target = make_conninfo(**place).replace("/proc/self/", f"/proc/{os.getpid()}/")
     command = [str(find_programs(major) / program), *options, "--no-password", "--dbname", target]

@@ -1,4 +1,4 @@
-"""Connecting to PostgreSQL."""
+"""Connects to PostgreSQL."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,15 +11,15 @@ from psycopg.conninfo import conninfo_to_dict
 from cuefarm.errors import Error, InvalidInput
 
 OUTAGES = sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError, sa.exc.TimeoutError
-"""What comes of the database's going away, and not of anything that it was asked."""
+"""The errors that come of the database's going away, and not of anything that it was asked."""
 
 _CONNECTION = {
     "connect_timeout": "5",
     "client_encoding": "utf8",
     "application_name": "cuefarm",
-    # Of several hosts, the primary.
+    # If several hosts are listed, this picks the primary.
     "target_session_attrs": "read-write",
-    # So that one that vanishes is noticed, whether or not a statement is under way.
+    # These notice a server that vanishes, whether or not a statement is under way.
     "tcp_user_timeout": "10000",
     "keepalives_idle": "4",
     "keepalives_interval": "2",
@@ -33,7 +33,7 @@ _SESSION = """
 
 
 def parse_url(text: str) -> sa.URL:
-    """By libpq's own rules, so a list of hosts is written as it is for psql."""
+    """Parses --database by libpq's own rules, so a list of hosts is written as it is for psql."""
     try:
         options = conninfo_to_dict(text.strip().replace("postgresql+psycopg:", "postgresql:", 1))
         url = sa.URL.create("postgresql", query={k: str(v) for k, v in options.items()})
@@ -49,7 +49,7 @@ def parse_url(text: str) -> sa.URL:
 
 
 def open_database(url: sa.URL) -> sa.Engine:
-    """Connects lazily."""
+    """Returns an engine for the database, which does not connect until it is used."""
     database = sa.create_engine(
         url.set(drivername="postgresql+psycopg"),
         json_serializer=orjson.dumps,
@@ -68,14 +68,14 @@ def open_database(url: sa.URL) -> sa.Engine:
 
 @contextmanager
 def snapshot(database: sa.Engine) -> Iterator[sa.Connection]:
-    """Reads that all see the same commit."""
+    """Yields a connection whose reads all see the same commit."""
     with database.connect() as connection:
         yield connection.execution_options(isolation_level="REPEATABLE READ")
 
 
 @contextmanager
 def at_start(database: sa.Engine) -> Iterator[sa.Connection]:
-    """A transaction whose failure is for the user to mend, and not an outage to wait out."""
+    """Yields a transaction whose failure is for the user to mend, and not an outage to wait out."""
     try:
         with database.begin() as connection:
             yield connection

@@ -1,7 +1,7 @@
-"""A private PostgreSQL in the data folder, for farms that bring no database of their own.
+"""Runs a private PostgreSQL in the data folder, for farms that bring no database of their own.
 
-It listens only on a socket in a folder that is closed to other users. The caller must hold the
-data folder's lock, so a server that is found running there was left by a crash, and is adopted.
+It listens only on a socket in a folder that is closed to other users. The caller must hold the data
+folder's lock, so a server that is found running there was left by a crash, and is adopted.
 """
 
 import logging
@@ -33,6 +33,8 @@ _log = logging.getLogger(__name__)
 
 
 class EmbeddedPostgres:
+    """Creates, starts or adopts, and stops the PostgreSQL server in one folder."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._cluster = folder / "cluster"
@@ -87,7 +89,7 @@ class EmbeddedPostgres:
         )
 
     def _create(self, programs: Path) -> None:
-        """Under another name, so that a crash leaves no half of a cluster."""
+        """Creates the cluster under another name first, so that a crash leaves no half of one."""
         draft = self._folder / "draft"
         shutil.rmtree(draft, ignore_errors=True)
         options = ["--username", _ROLE, "--auth", "trust", "--encoding", "UTF8", "--locale", "C"]
@@ -128,7 +130,10 @@ class EmbeddedPostgres:
         return self._child is not None and self._child.poll() is None
 
     def _server_pid(self) -> int | None:
-        """A server works in its cluster's folder, which tells it from an heir to its pid."""
+        """Returns the pid of the server that is running on this cluster, if one is.
+
+        A server works in its cluster's folder, which tells it from a process that reuses its pid.
+        """
         try:
             pid = int((self._cluster / "postmaster.pid").read_text().partition("\n")[0])
             process = Path(f"/proc/{pid}")
@@ -147,7 +152,10 @@ class EmbeddedPostgres:
 
 @contextmanager
 def _uninterrupted() -> Iterator[None]:
-    """A stop signal waits. Raised between a fork and its return, it would lose us the child."""
+    """Delays stop signals until the block ends.
+
+    One that was raised between a fork and its return would lose us the child.
+    """
     caught: list[int] = []
     is_main = threading.current_thread() is threading.main_thread()  # no other is interrupted
     numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if is_main else ()
@@ -162,7 +170,10 @@ def _uninterrupted() -> Iterator[None]:
 
 
 def _account_options(folder: Path) -> dict[str, Any]:
-    """PostgreSQL refuses to run as root, so root hands the folder to another account."""
+    """Returns the options with which `Popen` runs PostgreSQL as the folder's owner.
+
+    PostgreSQL refuses to run as root, so root hands the folder to another account.
+    """
     if os.geteuid() != 0:
         return {}
     if folder.stat().st_uid == 0:

@@ -1,4 +1,4 @@
-"""What a dispatcher writes about itself, whether or not it leads: its route and its own token."""
+"""Writes a dispatcher's route and its own token, which it does whether or not it leads."""
 
 from dataclasses import asdict, replace
 from datetime import timedelta
@@ -17,7 +17,10 @@ _REMEMBERED = timedelta(days=7)
 
 
 def enrol_token(connection: sa.Connection, name: str, token: str | None) -> str:
-    """An admin's. One that is missing or was revoked is replaced, so a restart ends a lock-out."""
+    """Stores the dispatcher's own admin token, revokes its earlier ones, and returns it.
+
+    One that is missing or was revoked is replaced, so a restart ends a lock-out.
+    """
     tokens = t.tokens.c
     revoked = sa.select(tokens.revoked_at).where(tokens.digest == digest_of(token or ""))
     if not token or connection.scalar(revoked):
@@ -36,7 +39,7 @@ def enrol_route(connection: sa.Connection, holder: str, own: Route) -> None:
 
 
 def farm_route(connection: sa.Connection, own: Route) -> Route:
-    """With the other dispatchers that one configuration can also reach."""
+    """Returns this dispatcher's route, with the others that one configuration can also reach."""
     others = t.dispatchers.select().where(
         t.dispatchers.c.tls == own.tls,
         t.dispatchers.c.server_name.is_not_distinct_from(own.server_name),

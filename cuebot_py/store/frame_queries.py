@@ -1,4 +1,4 @@
-"""Listings of a job's layers, its failures, and its frames, most of which may have no row."""
+"""Lists a job's layers, its failures, and its frames, most of which may have no row."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,7 +24,7 @@ from cuefarm.model.records import FRAME_STATES, Failure, FrameInfo, LayerInfo, O
 from cuefarm.values.ranges import FrameRange
 
 Selection = Mapping[Layer, Sequence[int]]
-"""Positions."""
+"""The positions of the chosen frames in each layer."""
 
 _NO_ATTEMPT = dict.fromkeys(column.name for column in ATTEMPT_COLUMNS)
 _LATEST = sa.and_(
@@ -34,7 +34,7 @@ _LATEST = sa.and_(
 
 
 def load_job(connection: sa.Connection, job_id: str) -> Job:
-    """Without its frames' rows."""
+    """Loads a job without its frames' rows, so each frame is in its layer's untouched state."""
     if job := jobs_from(job_rows(connection, [job_id], frames=False)).get(job_id):
         return job
     raise pruned(job_id)
@@ -61,9 +61,12 @@ def frames_at(
     readings: Mapping[str, Readings],
     states: Sequence[bytes] | None,
 ) -> Iterator[FrameInfo]:
-    """Everything is read before this returns. The records are made as they are asked for.
+    """Lists the selected frames.
 
-    `states` has each layer's, if the job is in memory. Only they say which frames depend.
+    Everything is read before this returns, and the records are made as they are asked for.
+
+    `states` has each layer's frame states, if the job is in memory. Only they say which frames
+    depend.
     """
     rows = {layer: _touched(connection, layer, selected[layer]) for layer in selected}
 
@@ -78,7 +81,10 @@ def frames_at(
 
 
 def stored_states(connection: sa.Connection, job_id: str) -> list[bytes]:
-    """Each layer's. In a finished job, whatever still waits is held back by a dependency."""
+    """Returns each layer's frame states as they are stored, one byte for each frame.
+
+    In a finished job, whatever still waits is blocked by a dependency.
+    """
     job = load_job(connection, job_id)
     states = [bytearray(layer.states) for layer in job.layers]
     columns = t.frames.c.layer_index, t.frames.c.state
@@ -90,7 +96,7 @@ def stored_states(connection: sa.Connection, job_id: str) -> list[bytes]:
 
 
 def attempted(connection: sa.Connection, job_id: str) -> list[tuple[int, int]]:
-    """The layer and position of each frame that has run."""
+    """Returns the layer's index and the position of each frame that has run."""
     positions = sa.func.array_agg(aggregate_order_by(t.frames.c.position, t.frames.c.position))
     query = (
         sa.select(t.frames.c.layer_index, positions)
@@ -109,6 +115,7 @@ def outputs_at(selected: Selection) -> Iterator[Output]:
 
 
 def list_failures(connection: sa.Connection, id_or_name: str) -> list[Failure]:
+    """Groups a job's dead frames by layer, exit code and cause, the largest group first."""
     job_id = find_job(connection, id_or_name)
     job = jobs_from(job_rows(connection, [job_id]))[job_id]
     query = (
@@ -152,7 +159,7 @@ def _layer(row: Row) -> LayerInfo:
 
 
 def _touched(connection: sa.Connection, layer: Layer, positions: Sequence[int]) -> dict[int, Row]:
-    """The frames that have a row, each with its latest attempt."""
+    """Returns the rows of those frames that have one, by position, each with its latest attempt."""
     frames, latest = t.frames.select().where(*_of(t.frames, layer)), _of(t.attempts, layer)
     if len(positions) < len(layer.chunks):
         frames = frames.where(among(t.frames.c.position, positions))

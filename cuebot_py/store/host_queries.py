@@ -1,4 +1,4 @@
-"""Listings of hosts and their cards."""
+"""Lists hosts and their cards."""
 
 from collections.abc import Collection, Mapping
 
@@ -46,7 +46,7 @@ def list_hosts(connection: sa.Connection, name: str | None) -> list[HostInfo]:
 
 
 def hosts_with(connection: sa.Connection, names: Collection[str]) -> list[HostInfo]:
-    """Those that were removed too."""
+    """Lists the hosts with these names, even those that were removed."""
     query = _HOSTS.where(among(t.hosts.c.name, names))
     return list(map(_host, fetch(connection, query))) if names else []
 

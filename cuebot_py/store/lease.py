@@ -1,4 +1,4 @@
-"""Who leads: one row, with an epoch that rises at each takeover, and an expiry.
+"""Decides which dispatcher leads, by one row with an expiry and an epoch that takeovers raise.
 
 Safety rests on the epoch alone. Every write begins by renewing the row under its own epoch, and
 holds the row's lock to its commit, so no write of a deposed leader can land. The expiry, which is
@@ -27,7 +27,7 @@ RENEWAL_SECONDS = 0.9
 _LONGEST_WORK_SECONDS = 120
 _LEASE = timedelta(seconds=LEASE_SECONDS)
 _NOW = sa.func.clock_timestamp()
-# If it lies too far ahead, the database's clock has been set back.
+# An expiry that lies too far ahead counts too: the database's clock has been set back.
 _IS_EXPIRED = ~t.leader.c.expires_at.between(_NOW, _NOW + 2 * _LEASE)
 # A leader that froze or was cut off in a transaction would keep the row's lock for minutes.
 _EVICT = sa.text("""
@@ -36,11 +36,11 @@ _EVICT = sa.text("""
         AND datname = current_database() AND wait_event_type = 'Client'
         AND state_change < clock_timestamp() - :lease
 """).bindparams(lease=_LEASE)
-# A database that was restored, or lost its last commits, hands out old epochs again.
+# The name must match too, since a database that was restored or lost commits repeats old epochs.
 _IF_OURS = t.leader.update().where(
     t.leader.c.epoch == sa.bindparam("own_epoch"), t.leader.c.holder == sa.bindparam("own_name")
 )
-# The expiry that it last wrote is gone if a failover of the database has lost commits.
+# Matching the expiry that was last written detects a failover of the database that lost commits.
 _RENEW = (
     _IF_OURS.where(t.leader.c.expires_at == sa.bindparam("own_expiry"))
     .values(expires_at=_NOW + _LEASE)
@@ -49,10 +49,12 @@ _RENEW = (
 
 
 class NotLeading(Exception):
-    """Another dispatcher holds the database."""
+    """Another dispatcher has the lead."""
 
 
 class Lease:
+    """One dispatcher's claim to the leader row, which it takes, renews and writes under."""
+
     def __init__(self, database: sa.Engine, holder: str) -> None:
         self.epoch = 0
         self._expiry: datetime | None = None
@@ -63,7 +65,10 @@ class Lease:
         self._renewer: threading.Thread | None = None
 
     def take(self) -> None:
-        """Waits on the row's lock, so any commit that was in doubt is settled when this returns."""
+        """Takes the lead under a new epoch, or raises NotLeading.
+
+        It waits on the row's lock, so any commit that was in doubt is settled when this returns.
+        """
         mine = {"holder": self._holder, "expires_at": _NOW + _LEASE}
         is_free = (t.leader.c.holder == self._holder) | _IS_EXPIRED
         claim = insert(t.leader).values(only_row=True, epoch=1, **mine)
@@ -85,12 +90,15 @@ class Lease:
                 raise
             if won is None:
                 raise NotLeading
-            revision_of(connection)  # which another may have raised while this one stood by
+            revision_of(connection)  # raises if another upgraded the schema while this one stood by
             self.epoch, self._expiry = won
 
     @contextmanager
     def fenced(self) -> Iterator[sa.Connection]:
-        """A transaction that only the leader can commit. Whether it did is unknown if it raises."""
+        """Yields a transaction that only the leader can commit, and renews the lease with it.
+
+        Whether it committed is unknown if it raises.
+        """
         with self._writing, self._database.begin() as connection:
             self._renew(connection)
             began = time.monotonic()
@@ -100,10 +108,11 @@ class Lease:
 
     @contextmanager
     def kept_alive(self) -> Iterator[None]:
-        """Around work that can outlast a lease, such as loading a large farm or one huge command.
+        """Renews the lease from a thread, during work that can outlast it.
 
-        A standby would take over, be given the same work, and lose the lead in its turn. Work that
-        goes on for minutes is a hang, and is left to the standby.
+        Loading a large farm is such work, and so is one huge command. A standby would take over, be
+        given the same work, and lose the lead in its turn. Work that goes on for minutes is a hang,
+        and is left to the standby.
         """
         if not self._renewer:
             self._renewer = threading.Thread(target=self._renew_while_busy, daemon=True)

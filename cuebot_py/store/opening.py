@@ -1,4 +1,4 @@
-"""The database of a data folder, for the commands that work on it beside or without a server."""
+"""Opens a farm's database, for the commands that work on it beside or without a server."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,7 +16,10 @@ from cuefarm.system.folders import FolderInUse, own_folder
 def opened(
     data: Path, url: str | None, *, create: bool = False
 ) -> Iterator[tuple[sa.Engine, bool]]:
-    """Also says whether it is certain that no dispatcher is using it."""
+    """Yields the database, and whether it is certain that no dispatcher is using it.
+
+    If no server has the data folder, its PostgreSQL is started for the while.
+    """
     with ExitStack() as stack:
         alone = False
         if url:

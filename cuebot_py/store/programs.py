@@ -1,4 +1,4 @@
-"""Finding PostgreSQL's programs: an installed set if there is one, else conda-forge's build."""
+"""Finds PostgreSQL's programs: an installed set if there is one, else conda-forge's build."""
 
 import asyncio
 import logging
@@ -23,7 +23,7 @@ _log = logging.getLogger(__name__)
 
 
 def find_programs(major: int | None) -> Path:
-    """The folder that holds `postgres` and `initdb`: of this major version, or of the newest."""
+    """Returns the folder with `postgres` and `initdb`: of this major version, or of the newest."""
     if named := os.environ.get("CUEFARM_POSTGRES"):
         return _fetched(major or FETCHED_MAJOR) if named == "conda" else _named(Path(named), major)
     folders = [path for pattern in _PACKAGE_FOLDERS for path in sorted(Path("/").glob(pattern))]
@@ -45,7 +45,7 @@ def _named(folder: Path, major: int | None) -> Path:
 
 
 def _major_of(folder: Path) -> int:
-    """0 if the folder has no working server."""
+    """Returns the major version of the server in a folder, or 0 if it has none that works."""
     try:
         version = subprocess.check_output([folder / "postgres", "--version"], text=True)
     except (OSError, subprocess.CalledProcessError):

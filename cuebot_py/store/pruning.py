@@ -1,4 +1,4 @@
-"""Deleting old jobs a portion at a time. What they used is added to totals that stay."""
+"""Deletes old jobs a portion at a time. What they used is added to totals that stay."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -18,7 +18,7 @@ _DAYS = sa.table("attempt_days", sa.column("id", sa.Text), *map(sa.column, _KEYS
 
 
 def prune(connection: sa.Connection, before: datetime, spared: Collection[str]) -> bool:
-    """Jobs that finished before then. True if there may be more to do."""
+    """Deletes a portion of the jobs that finished before then. Returns whether more may be left."""
     progress = t.job_progress.c
     old = sa.select(progress.job_id).where(
         progress.finished_at < before, ~among(progress.job_id, spared)
@@ -35,7 +35,10 @@ def prune(connection: sa.Connection, before: datetime, spared: Collection[str]) 
 
 
 def take_expired_logs(connection: sa.Connection, hosts: Mapping[str, str]) -> dict[str, list[str]]:
-    """Of these hosts, and by the host that deletes each one's. The others' wait."""
+    """Takes some log folders of pruned jobs off the list, grouped by the host to delete them.
+
+    `hosts` maps the host that wrote a log to the one that deletes it. Other hosts' folders wait.
+    """
     logs = t.expired_logs.c
     some = sa.select(*logs).where(among(logs.host, hosts)).limit(_FOLDERS)
     taken = t.expired_logs.delete().where(sa.tuple_(*logs).in_(some)).returning(*logs)
@@ -46,6 +49,7 @@ def take_expired_logs(connection: sa.Connection, hosts: Mapping[str, str]) -> di
 
 
 def _delete_attempts(connection: sa.Connection, ids: Collection[str]) -> None:
+    """Deletes attempts, after adding their usage to the totals and listing their log folders."""
     keys, chosen = [_DAYS.c[key] for key in _KEYS], among(t.attempts.c.id, ids)
     sums = sa.select(*keys, *(sa.func.sum(_DAYS.c[name]) for name in t.USAGE_HOURS))
     totals = insert(t.pruned_usage).from_select(
@@ -67,7 +71,8 @@ def _delete_jobs(connection: sa.Connection, ids: Collection[str]) -> None:
     naming = t.dependencies.update().where(among(t.dependencies.c.on_job, ids))
     connection.execute(naming.values(state="dropped", on_job=None))
     newest = sa.select(sa.func.max(t.history.c.number)).scalar_subquery()
-    entries = among(t.history.c.job_id, ids), t.history.c.number < newest  # which numbers the next
+    # The newest entry stays, since the next one is numbered from it.
+    entries = among(t.history.c.job_id, ids), t.history.c.number < newest
     connection.execute(t.history.delete().where(*entries))
     for table in (t.frames, t.dependencies, t.layer_progress, t.layers, t.job_progress):
         connection.execute(table.delete().where(among(table.c.job_id, ids)))

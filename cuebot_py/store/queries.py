@@ -1,4 +1,4 @@
-"""Listings of jobs, and what all listings share. They read commits, and never wait for a step."""
+"""Lists jobs, and has what all listings share. They read commits, and never wait for a step."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -36,7 +36,7 @@ _UNFINISHED = t.job_progress.c.finished_at.is_(None)
 
 
 def among(column: sa.ColumnElement[Any], values: Collection[object]) -> sa.ColumnElement[bool]:
-    """One parameter, however many values there are."""
+    """Returns `column IN values` as one parameter, however many values there are."""
     return column == sa.any_(sa.literal(list(values), sa.ARRAY(column.type)))
 
 
@@ -49,7 +49,7 @@ def fetch(connection: sa.Connection, query: sa.Executable) -> list[Row]:
 def job_rows(
     connection: sa.Connection, ids: Sequence[str] | sa.Select[Any], *, frames: bool = True
 ) -> Rows:
-    """What `jobs_from` takes."""
+    """Reads the rows from which `jobs_from` rebuilds these jobs."""
     tables = [
         t.job_progress,
         t.layers,
@@ -67,7 +67,7 @@ def settings_rows(connection: sa.Connection, kind: str | None = None) -> list[Ro
 
 
 def needs_row(needs: Needs) -> Row:
-    """In the units of the records."""
+    """Returns the needs as a row, with cores and GPUs in the whole units that records use."""
     return asdict(needs) | {
         "cores": whole_units(needs.millicores),
         "gpus": needs.cards,
@@ -80,7 +80,10 @@ def last_entry(connection: sa.Connection) -> int:
 
 
 def find_job(connection: sa.Connection, id_or_name: str) -> str:
-    """The id. A name means the one unfinished job that has it, else the newest."""
+    """Returns the id of the job that a name, an id or the start of an id means.
+
+    A name means the one unfinished job that has it, else the newest.
+    """
     newest_first = sa.select(t.jobs.c.id).select_from(_JOBS).order_by(t.jobs.c.sequence.desc())
     named = newest_first.where(t.jobs.c.name == id_or_name)
     searches = [named.where(_UNFINISHED).limit(_CANDIDATES), named.limit(1)]
@@ -109,6 +112,7 @@ def get_job(connection: sa.Connection, id_or_name: str) -> JobInfo:
 
 
 def listed(include_finished: bool, since: datetime | None) -> sa.ColumnElement[bool]:
+    """Returns the condition for jobs to list: all, or those unfinished or finished since then."""
     lately = sa.false() if since is None else t.job_progress.c.finished_at >= since
     return sa.true() if include_finished else _UNFINISHED | lately
 
@@ -118,11 +122,14 @@ def with_ids(ids: Collection[str]) -> sa.ColumnElement[bool]:
 
 
 def job_versions(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> dict[str, str]:
-    """By id, oldest job first. Whatever changes a job rewrites its progress, in a new version."""
-    # With the epoch, since a database that has lost commits numbers its transactions again.
+    """Returns a version for each job by its id, oldest job first.
+
+    Whatever changes a job rewrites its progress row, which gives it a new version.
+    """
+    # The epoch is part of it, since a database that has lost commits reuses transaction numbers.
     epoch = sa.select(t.leader.c.epoch).scalar_subquery()
     pair = sa.func.concat(t.jobs.c.id, " ", epoch, ".", sa.literal_column("job_progress.xmin"))
-    # One text, since ten thousand rows would cost more than all the rest of a listing.
+    # They come as one text, since ten thousand rows would cost more than the rest of a listing.
     text = sa.func.string_agg(pair, aggregate_order_by(sa.literal(" "), t.jobs.c.sequence))
     words = (connection.scalar(sa.select(text).select_from(_JOBS).where(condition)) or "").split()
     return dict(zip(words[::2], words[1::2], strict=True))

@@ -1,4 +1,4 @@
-"""Queries about the past and about settings: history, usage, shows, limits and dependencies."""
+"""Answers queries about history, usage, settings, shows, limits and dependencies."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -35,7 +35,7 @@ from cuefarm.model.settings import (
 from cuefarm.values.units import MILLI, whole_units
 
 USAGE_GROUPS = {"show": "show", "user": "owner", "day": "day"}
-"""With the view's column for each."""
+"""What usage can be grouped by, with the view's column for each."""
 
 _HOURS = t.USAGE_HOURS
 _USAGE = sa.table("usage_by_day", *map(sa.column, (*USAGE_GROUPS.values(), *_HOURS)))

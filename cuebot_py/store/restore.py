@@ -1,4 +1,7 @@
-"""Saved rows back into a farm. Counts and bookings are rebuilt by the code that live events use."""
+"""Turns saved rows back into a farm.
+
+Counts and bookings are rebuilt by the code that live events use.
+"""
 
 import functools
 from collections import defaultdict
@@ -19,7 +22,7 @@ _T = TypeVar("_T")
 
 
 def restore_farm(saved: Rows, last_sequence: int, last_entry: int) -> Farm:
-    """From the settings, the hosts, the receipts, the open attempts, and the jobs in memory."""
+    """Builds a farm from the rows of its settings, hosts, receipts, open attempts and jobs."""
     farm = Farm()
     farm.last_sequence, farm.last_entry = last_sequence, last_entry
     for row in saved["settings"]:
@@ -33,7 +36,10 @@ def restore_farm(saved: Rows, last_sequence: int, last_entry: int) -> Farm:
 
 
 def restore_jobs(farm: Farm, saved: Rows) -> None:
-    """The rows must include every job that these depend on. Jobs in memory stay as they are."""
+    """Adds saved jobs to the farm.
+
+    The rows must include every job that these depend on. Jobs in memory stay as they are.
+    """
     jobs = {id: job for id, job in jobs_from(saved).items() if id not in farm.jobs}
     farm.jobs |= jobs
     for job in sorted(jobs.values(), key=lambda job: job.sequence):
@@ -43,6 +49,7 @@ def restore_jobs(farm: Farm, saved: Rows) -> None:
 
 
 def jobs_from(saved: Rows) -> dict[str, Job]:
+    """Builds jobs from their rows, by id, without adding them to any farm."""
     layers = defaultdict(list)
     for row in sorted(saved["layers"], key=lambda row: row["layer_index"]):
         layers[row["job_id"]].append(row)
@@ -63,12 +70,12 @@ def jobs_from(saved: Rows) -> dict[str, Job]:
 
 
 def from_row(cls: type[_T], row: Row) -> _T:
-    """A dataclass, from the columns that are named as its fields are."""
+    """Builds a dataclass from the columns that are named as its fields are."""
     return cls(**_values(row, _field_names(cls)))  # type: ignore[arg-type]
 
 
 def from_json(cls: type[_T], stored: Row) -> _T:
-    """A dataclass, from a JSON column that an earlier or a later release may have written.
+    """Builds a dataclass from a JSON column that an earlier or a later release may have written.
 
     Keys that are not its fields are passed over, and missing ones take their defaults.
     """

@@ -1,4 +1,7 @@
-"""The farm's changes as rows. Pure, like its inverse in restore.py, so simulations use both."""
+"""Turns a step's changes into rows.
+
+It is pure, like its inverse in restore.py, so simulations use both.
+"""
 
 from collections import Counter
 from dataclasses import asdict
@@ -13,7 +16,7 @@ from cuefarm.model.agent_messages import Usage
 
 Row = dict[str, Any]
 Rows = dict[str, list[Row]]
-"""By table."""
+"""Lists of rows, by the name of their table."""
 
 HOST_COLUMNS = (
     "name", "identity", "boot", "locked", "pool", "tags", "agent_pool", "agent_tags", "fault",
@@ -23,11 +26,14 @@ CARD_COLUMNS = (
     "uuid", "index", "model", "declared", "mig", "shareable", "distances", "nics", "missing",
     "locked", "fault", "reported_fault",
 )  # fmt: skip
-"""These are the fields that are saved and restored as they are."""
+"""The fields of a card, as above of a host, that are saved and restored as they are."""
 
 
 def changed_rows(farm: Farm) -> Rows:
-    """Tables come before those that refer to them, and an attempt's end before its successor."""
+    """Returns the rows of all that has changed, in an order that the constraints accept.
+
+    Tables come before those that refer to them, and an attempt's end before its successor.
+    """
     changes = farm.changes
     card_hosts = ((farm.card_hosts[uuid], uuid) for uuid in changes.cards)
     rows = {
@@ -50,7 +56,7 @@ def changed_rows(farm: Farm) -> Rows:
 
 
 def flat(record: Any) -> Row:
-    """As `asdict` for a slotted class that holds no other, at a tenth of the cost."""
+    """Does what `asdict` does, at a tenth of the cost, for a slotted class that nests no other."""
     return {name: getattr(record, name) for name in record.__slots__}
 
 

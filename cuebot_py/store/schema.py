@@ -1,4 +1,4 @@
-"""The schema's revision, and bringing it up to date."""
+"""Reads the schema's revision, and brings it up to date."""
 
 import functools
 from pathlib import Path
@@ -16,6 +16,8 @@ _MIGRATION_LOCK = 0x637565_6661726D  # "cuefarm"
 
 
 class SchemaTooNew(Error):
+    """The database is at a revision that this release does not know."""
+
     def __init__(self, found: str) -> None:
         known = revisions()[-1]
         super().__init__(
@@ -26,12 +28,15 @@ class SchemaTooNew(Error):
 
 @functools.cache
 def revisions() -> list[str]:
-    """Oldest first."""
+    """Returns the revisions that this release knows, oldest first."""
     return [each.revision for each in ScriptDirectory(_migrations()).walk_revisions()][::-1]
 
 
 def revision_of(connection: sa.Connection) -> str | None:
-    """None for a database that Cuefarm has not used."""
+    """Returns the database's revision, or None if Cuefarm has not used it.
+
+    Raises SchemaTooNew if a later release has.
+    """
     if not connection.scalar(sa.text("SELECT to_regclass('cuefarm_version')")):
         return None
     found: str | None = connection.scalar(sa.text("SELECT version_num FROM cuefarm_version"))
@@ -41,7 +46,7 @@ def revision_of(connection: sa.Connection) -> str | None:
 
 
 def migrate(database: sa.Engine, *, alone: bool = False, target: str = "head") -> str | None:
-    """In one transaction. Returns the revision that it found.
+    """Upgrades the schema in one transaction, and returns the revision that it found.
 
     `alone` says that no other dispatcher can be using the database, whatever its lease says.
     """
@@ -59,7 +64,10 @@ def migrate(database: sa.Engine, *, alone: bool = False, target: str = "head") -
 
 
 def _depose(connection: sa.Connection, alone: bool) -> None:
-    """A leader that is only frozen must not wake to write old rows into the new tables."""
+    """Raises the epoch before an upgrade, and refuses to go on if a leader is at work.
+
+    A leader that is only frozen must not wake to write old rows into the new tables.
+    """
     depose = t.leader.update().values(epoch=t.leader.c.epoch + 1)
     if connection.scalar(depose.returning(t.leader.c.expires_at > sa.func.now())) and not alone:
         raise Error(
@@ -69,7 +77,7 @@ def _depose(connection: sa.Connection, alone: bool) -> None:
 
 
 def _migrations() -> Path:
-    """Inside the package in a wheel, and beside it in a checkout."""
+    """Returns the migrations' folder: inside the package in a wheel, beside it in a checkout."""
     package = Path(__file__).parent.parent
     installed = package / "migrations"
     return installed if (installed / "env.py").exists() else package.parent / "migrations"

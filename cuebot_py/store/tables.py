@@ -59,7 +59,7 @@ leader = Table(
     CheckConstraint("only_row", name="leader_is_one_row"),
 )
 
-# How each is reached, for the configurations that `cuefarm token create` prints.
+# How each dispatcher is reached, for the configurations that `cuefarm token create` prints.
 dispatchers = Table(
     "dispatchers",
     metadata,
@@ -173,7 +173,7 @@ layer_progress = Table(
     _of_layer(),
 )
 
-# Rules, and never an edge for each frame. A NULL `on_job` is the rule's own job.
+# A row is a rule, and never an edge between two frames. A NULL `on_job` is the rule's own job.
 dependencies = Table(
     "dependencies",
     metadata,
@@ -191,7 +191,7 @@ dependencies = Table(
     Index("dependencies_by_awaited_job", "on_job"),
 )
 
-# A frame without a row here is in its layer's `untouched` state. One that a dependency holds back
+# A frame without a row here is in its layer's `untouched` state. One that a dependency blocks
 # is stored as waiting.
 frames = Table(
     "frames",
@@ -207,7 +207,7 @@ frames = Table(
     _of_layer(),
 )
 
-# Of pools, services, shows, limits, hosts and the farm, as they were typed. NULL once deleted.
+# The settings of pools, services, shows, limits, hosts and the farm, as typed. NULL once deleted.
 settings = Table(
     "settings",
     metadata,
@@ -301,7 +301,7 @@ attempts = Table(
     ),
 )
 
-# These are history, so they outlive the card's row and do not refer to it.
+# Claims are history, so they outlive the card's row and do not refer to it.
 claims = Table(
     "claims",
     metadata,

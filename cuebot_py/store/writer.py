@@ -1,4 +1,4 @@
-"""The one writer: it loads, and saves each step in a transaction that checks the lead."""
+"""Loads the farm, and saves each step in a transaction that checks the lead."""
 
 import functools
 from collections.abc import Sequence
@@ -15,6 +15,8 @@ from cuebot_py.store.rows import Rows
 
 
 class Writer:
+    """The leading dispatcher's one way to load and save the farm."""
+
     def __init__(self, database: sa.Engine, holder: str) -> None:
         self.lease = Lease(database, holder)
         self._database = database
@@ -23,7 +25,7 @@ class Writer:
         self.lease.take()
 
     def load(self) -> tuple[Rows, int, int]:
-        """What `restore_farm` takes. The rows include the tokens."""
+        """Reads the arguments of `restore_farm`. The rows include the tokens."""
         unfinished = sa.select(t.job_progress.c.job_id).where(
             t.job_progress.c.finished_at.is_(None)
         )
@@ -43,7 +45,10 @@ class Writer:
             return saved, last_sequence, last_entry(connection)
 
     def load_jobs(self, job_ids: Sequence[str], with_dependants: Sequence[str] = ()) -> Rows:
-        """The first jobs, the finished dependants of the others, and all that those depend on."""
+        """Reads the rows of some jobs, and of all the jobs that they depend on.
+
+        They are `job_ids`, and the finished jobs that are or depend on `with_dependants`.
+        """
         progress, rules = t.job_progress.c, t.dependencies.c
         below = _closure(
             sa.select(progress.job_id).where(progress.job_id.in_(with_dependants)),
@@ -56,7 +61,7 @@ class Writer:
             return job_rows(connection, connection.scalars(_with_awaited(wanted)).all())
 
     def save(self, rows: Rows, expired_receipts: Sequence[str] = ()) -> None:
-        """Also renews the lease. Whether it committed is unknown if it raises."""
+        """Commits a step's rows and renews the lease. If it raises, the commit is in doubt."""
         with self.lease.fenced() as connection:
             if rows:
                 texts = {table: orjson.dumps(listed).decode() for table, listed in rows.items()}
@@ -73,7 +78,7 @@ def _with_awaited(jobs: sa.Select[Any]) -> sa.Select[Any]:
 def _closure(
     jobs: sa.Select[Any], source: sa.Column[Any], target: sa.Column[Any]
 ) -> sa.Select[Any]:
-    """These jobs, and all that active dependencies lead to from them."""
+    """Selects these jobs, and all that active dependencies lead to from them."""
     found = jobs.cte(recursive=True)
     step = sa.select(target).join(found, source == found.c.job_id)
     step = step.where(t.dependencies.c.state == "active", target.is_not(None))
@@ -82,7 +87,7 @@ def _closure(
 
 @functools.cache
 def _upserts(*tables: str) -> str:
-    """One statement, with a parameter for each table, however many rows there are."""
+    """Returns one statement that upserts into these tables, with a JSON parameter for each."""
     parts = (f"into_{name} AS ({_upsert(t.metadata.tables[name])})" for name in tables)
     return f"WITH {', '.join(parts)} SELECT"
 
