@@ -1,1 +1,1 @@
-"""`cuefarm simulate`: the placement code, on a farm and a workload that files describe."""
+"""Runs the placement code offline for `cuefarm simulate`, on a farm and a workload from files."""

@@ -1,4 +1,4 @@
-"""A picture of how the farm filled."""
+"""Draws how a simulated farm filled."""
 
 from collections.abc import Sequence
 from pathlib import Path

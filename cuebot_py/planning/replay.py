@@ -1,4 +1,4 @@
-"""Tasks arrive one at a time, are placed as the dispatcher would place them, and never leave."""
+"""Places tasks one at a time, as the dispatcher would. A task that is placed never leaves."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -15,14 +15,19 @@ from cuefarm.model.records import PoolInfo
 
 @dataclass(frozen=True, slots=True)
 class Arrival:
+    """One task, and the host and cards that it got."""
+
     task: Task
     host: str | None = None
-    """None if it was dropped."""
+    """The host's name, or None if the task fitted nowhere and was dropped."""
     cards: tuple[int, ...] = ()
 
 
 def replay(hosts: Sequence[Host], tasks: Sequence[Task], pool: PoolInfo) -> list[Arrival]:
-    """Books the hosts. The policy knows the mix of the tasks, and not their order."""
+    """Places the tasks in order, and books them on the hosts.
+
+    The policy knows the mix of the tasks, and not their order.
+    """
     table = Table()
     for host in hosts:
         table.refresh(host, pool)

@@ -1,4 +1,4 @@
-"""CSV files as spreadsheets save them. A fault is reported with its file, line and column."""
+"""Reads CSV files as spreadsheets save them. A fault is reported with its file, line and column."""
 
 import csv
 import difflib
@@ -13,7 +13,7 @@ from cuefarm.documents.nodes import plain_key
 from cuefarm.errors import InvalidInput
 from cuefarm.system.files import read_text
 
-# Not 8.000, which may be eight thousand.
+# Takes 8, 8.0 and 8e3, but not 8.000, which may mean eight thousand.
 _NUMBER = re.compile(r"[0-9]{1,12}(\.0{1,2})?|[0-9](\.[0-9]{1,15})?[eE]\+?[0-9]{1,2}")
 _TITLE_LINES = 100
 _OTHER_NAMES = {"gpu_model": "gpu_spec", "gpu_models": "gpu_spec"}
@@ -22,6 +22,8 @@ _SUMS = ("total", "totals", "sum", "grand total")
 
 @dataclass(frozen=True, slots=True)
 class Line:
+    """One line of a sheet, with its cells by column and its place for error messages."""
+
     where: str
     cells: dict[str, str]
 
@@ -41,7 +43,10 @@ class Line:
 
 
 def read_sheet(path: Path, required: Sequence[str], optional: Sequence[str] = ()) -> list[Line]:
-    """The first of the `required` columns names the lines. Unknown columns are passed over."""
+    """Reads and checks the lines below a sheet's heading.
+
+    The first of the `required` columns names the lines. Unknown columns are passed over.
+    """
     rows = _rows(path, required)
     _, heading = next(rows, (0, []))
     columns = [_column(name) for name in heading]
@@ -79,7 +84,10 @@ def _column(heading: str) -> str:
 
 
 def _rows(path: Path, required: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
-    """From the heading on, which is the line that names most columns. A title may stand above."""
+    """Yields the number and cells of each line that is not blank, from the heading on.
+
+    The heading is the line that names most of the required columns, so a title may stand above it.
+    """
     lines = io.StringIO(read_text(path)).readlines() or [""]
     heading = max(lines[:_TITLE_LINES], key=lambda line: sum(c in _column(line) for c in required))
     delimiter = max(",;\t", key=heading.count)

@@ -1,4 +1,4 @@
-"""One run of `cuefarm simulate`, and its reports."""
+"""Runs one `cuefarm simulate`, and writes its reports."""
 
 import csv
 import itertools
@@ -23,7 +23,10 @@ from cuefarm.values.units import MILLI, counted
 
 @dataclass(frozen=True, slots=True)
 class Summary:
-    """The keys of --json. Percentages are of the farm's capacity, and None where it has none."""
+    """The outcome of a simulation, whose fields are the keys of --json.
+
+    Percentages are of the farm's capacity, and None where it has none.
+    """
 
     policy: str
     hosts: int
@@ -34,7 +37,7 @@ class Summary:
     gpu_demand_percent: float | None
     gpu_allocated_percent: float | None
     gpu_allocated_percent_at_full_demand: float | None
-    """When the tasks that had arrived asked for 100%."""
+    """What was allocated when the tasks that had arrived first asked for 100% of the GPUs."""
     cores_allocated_percent: float | None
     memory_allocated_percent: float | None
     seconds: float
@@ -91,7 +94,7 @@ def _check_options(
 
 
 def fill_curve(arrivals: Sequence[Arrival], capacity: int) -> tuple[list[float], list[float]]:
-    """After each arrival, the percentages of the GPUs that were asked for and allocated."""
+    """Returns the percentages of the GPUs that were asked for and allocated, after each arrival."""
     asked = itertools.accumulate(each.task.gpu_milli for each in arrivals)
     given = itertools.accumulate(each.task.gpu_milli * bool(each.host) for each in arrivals)
     return [100 * n / capacity for n in asked], [100 * n / capacity for n in given]

@@ -1,4 +1,4 @@
-"""The hosts and tasks of a simulation, in the format of Alibaba's cluster-trace-gpu-v2023."""
+"""Reads a simulation's hosts and tasks, in the format of Alibaba's cluster-trace-gpu-v2023."""
 
 import glob
 import random
@@ -20,6 +20,8 @@ _MAX_TASKS = 2_000_000
 
 @dataclass(frozen=True, slots=True)
 class Task:
+    """A frame that never ends, under the name that public traces give it."""
+
     name: str
     shape: Shape
 
@@ -38,7 +40,7 @@ def read_tasks(path: Path) -> list[Task]:
 
 
 def at_demand(tasks: list[Task], gpu_milli: float, seed: int) -> list[Task]:
-    """Shuffled, then cut short or followed by random copies, to ask for just this much."""
+    """Returns the tasks shuffled, and cut short or followed by copies to ask for `gpu_milli`."""
     asked = sum(task.gpu_milli for task in tasks)
     if not (asked and gpu_milli):
         raise InvalidInput("--demand is a ratio of GPUs, and the tasks or the hosts have none.")
