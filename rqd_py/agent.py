@@ -1,6 +1,6 @@
-"""The agent process: it carries orders to the keeper, and results and readings back.
+"""Runs the agent process, which carries orders to the keeper, and results and readings back.
 
-It holds nothing that matters. After any restart, what it knows comes from the keeper.
+It keeps no state that matters. After any restart, what it knows comes from the keeper.
 """
 
 import asyncio
@@ -47,7 +47,10 @@ _log = logging.getLogger(__name__)
 
 
 def run_agent(settings: Settings, config: Config) -> None:
-    """Until a signal asks it to stop, when running frames carry on, or until it has left."""
+    """Runs the agent until a signal stops it, or until it has left the farm.
+
+    After a signal, the frames that are running carry on.
+    """
 
     async def until_signalled(identity: str) -> None:
         agent = Agent(settings, config, identity)
@@ -65,6 +68,8 @@ def run_agent(settings: Settings, config: Config) -> None:
 
 
 class Agent:
+    """Connects the dispatcher's stream with the keeper, and watches the host's hardware."""
+
     def __init__(self, settings: Settings, config: Config, identity: str) -> None:
         self._settings = settings
         self._identity = f"{identity}.{place_of(settings.data)}"
@@ -75,7 +80,10 @@ class Agent:
         self._watch = CardWatch(self._hardware.monitor)
         self._memory = MemoryWatch(settings.sysroot, self._hardware.memory.amount)
         self._failures: list[Result] = []
-        """Held until the cards have been read again, since a card's fault must be told first."""
+        """The results of failed GPU frames that are not yet reported.
+
+        They wait until the cards have been read again, since a card's fault must be told first.
+        """
         self._has_failures = asyncio.Event()
         self._ledger = Ledger((), ())
         self._errands: set[asyncio.Task[None]] = set()
@@ -85,7 +93,10 @@ class Agent:
         self._is_leaving = False
 
     def leave_soon(self) -> None:
-        """The dispatcher moves the frames elsewhere, at no cost in retries."""
+        """Begins to leave the farm.
+
+        The dispatcher moves the frames elsewhere, at no cost in retries.
+        """
         _log.info("Handing back the frames, in order to leave the farm.")
         self._must_leave.set()
 
@@ -111,7 +122,10 @@ class Agent:
                 self._keeper.wait_for_exit()
 
     async def _serve(self) -> None:
-        """With one keeper. The next needs a new greeting, since launches may have been lost."""
+        """Serves the dispatcher for as long as one keeper lasts.
+
+        The next keeper needs a new greeting, since launches may have been lost.
+        """
         known = await self._keeper.attach()
         self._ledger = Ledger(known.running, map(result_of, known.ended))
         self._failures = []
@@ -156,6 +170,7 @@ class Agent:
             self._run_errand(asyncio.to_thread(delete_logs, self._settings.log_root, folders))
 
     def _run_errand(self, errand: Coroutine[None, None, None]) -> None:
+        """Runs a coroutine in the background."""
         self._errands.add(task := asyncio.create_task(errand))  # the loop holds it only weakly
         task.add_done_callback(self._errands.discard)
 
@@ -164,6 +179,7 @@ class Agent:
         self._stream.draft().log_parts.append(part)
 
     async def _listen(self) -> NoReturn:
+        """Takes the keeper's news: records usage and results, and asks for evictions."""
         while True:
             news = await self._keeper.next_news()
             self._ledger.running |= {id: usage_of(meter) for id, meter in news.running.items()}
@@ -186,7 +202,10 @@ class Agent:
         self._stream.draft().results.append(result)
 
     async def _sample(self) -> NoReturn:
-        """Apart from `_report`, so that a card that hangs never makes the host look silent."""
+        """Surveys the hardware, sends the keeper the cards' samples, and reports GPU failures.
+
+        It is apart from `_report`, so that a card that hangs never makes the host look silent.
+        """
         interval = self._settings.report_seconds
         sampled_at = time.monotonic()
         while True:
@@ -210,6 +229,10 @@ class Agent:
         return replace(inventory, reclaim=Reclaim("its agent is leaving")) if going else inventory
 
     async def _leave_when_idle(self) -> NoReturn:
+        """Says farewell to the dispatcher, once the host is idle and due to leave.
+
+        Raises TimeoutError if the dispatcher has not ended the stream soon after.
+        """
         if self._idle_limit is None:
             await self._must_leave.wait()
         while not self._is_leaving:

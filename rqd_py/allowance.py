@@ -1,4 +1,4 @@
-"""How much of the machine this agent was given, by a container, systemd or Slurm."""
+"""Finds how much of the machine this agent was given, by a container, systemd or Slurm."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,6 +12,8 @@ from rqd_py.keeper import linux
 
 
 class Limit(NamedTuple):
+    """An amount that the agent may offer, and what sets it, in words for `cuefarm doctor`."""
+
     amount: int
     source: str
 
@@ -42,7 +44,7 @@ def memory_limit(root: Path) -> Limit:
 def given_cards(
     offers: Sequence[CardOffer], permitted: Sequence[int], parents: Mapping[str, str], variable: str
 ) -> list[CardOffer]:
-    """Those that the agent's own `variable` names, by number or by the start of a UUID.
+    """Returns the offers that the agent's own `variable` names, by number or by a UUID's start.
 
     Numbers count the `permitted` cards. `parents` has each offer's physical card.
     """
@@ -65,7 +67,7 @@ def given_cards(
 
 
 def _cgroups(root: Path, controller: str) -> Iterator[Path]:
-    """This process's own, and each above it, since any of them can set the limit."""
+    """Yields this process's cgroup and each above it, since any of them can set the limit."""
     with suppress(OSError):
         for line in (root / "proc/self/cgroup").read_text().splitlines():
             _, controllers, path = line.split(":", 2)
@@ -76,7 +78,7 @@ def _cgroups(root: Path, controller: str) -> Iterator[Path]:
 
 
 def _numbers(path: Path) -> list[int]:
-    """None where there is no limit, which is written as "max" or -1."""
+    """Reads the numbers in a cgroup's file. There are none for no limit, which is "max" or -1."""
     try:
         words = path.read_text().split()
     except OSError:

@@ -11,10 +11,15 @@ from rqd_py.gpus.tenants import Occupancy, eviction, intruders_on, tenants_of, u
 from rqd_py.keeper.messages import CardSample, Eviction, Meter
 
 _SETTLE_SECONDS = 3.0
-"""After a frame leaves a card, the driver goes on counting its memory for a moment."""
+"""How long nothing is evicted from a card after a frame has left it.
+
+The driver goes on counting that frame's memory for a moment.
+"""
 
 
 class CardWatch:
+    """Works out each card's unbooked memory and intruders, and which frame must leave it."""
+
     def __init__(self, monitor: Monitor) -> None:
         self._monitor = monitor
         self._cards: list[Occupancy] = []
@@ -22,7 +27,10 @@ class CardWatch:
         self._intruders: dict[str, tuple[str, ...]] = {}
         self._settled_at: dict[str, float] = {}
         self._unbooked: dict[str, tuple[int, int]] = {}
-        """The last two figures. One alone is too high if a process came or went between looks."""
+        """Each card's last two figures of unbooked memory, of which the lower is reported.
+
+        One alone is too high if a process came or went between looks.
+        """
 
     @property
     def readings(self) -> dict[str, CardReading]:
@@ -36,7 +44,7 @@ class CardWatch:
         }
 
     def samples(self) -> list[CardSample]:
-        """After a poll. The keeper answers them with the meters for `review`."""
+        """Turns the last poll into samples, which the keeper answers with meters for `review`."""
         monitor = self._monitor
         samples = [
             CardSample(
@@ -59,6 +67,7 @@ class CardWatch:
         return samples
 
     def review(self, meters: Mapping[str, Meter]) -> list[Eviction]:
+        """Compares the cards with the frames' meters, and returns the evictions that are due."""
         for card in self._cards:
             latest = unbooked_mib(card, meters)
             self._unbooked[card.uuid] = self._unbooked.get(card.uuid, (latest,))[-1], latest
@@ -71,14 +80,20 @@ class CardWatch:
         return [found for card in settled if (found := eviction(card, meters))]
 
     def _busy(self, uuid: str) -> float | None:
-        """Divided evenly, since most drivers do not say whose work it was."""
+        """Returns each frame's part of the card's utilisation, from 0 to 1.
+
+        It is divided evenly, since most drivers do not say whose work it was.
+        """
         utilization = self._monitor.readings[uuid].utilization
         users = sum(uuid in meter.on_cards for meter in self._tenants.get(uuid, {}).values())
         return None if utilization is None else utilization / 100 / max(users, 1)
 
 
 def _exists(pid: int) -> bool:
-    """Inside a container, the driver may give the host's process ids."""
+    """Returns whether a pid names a process here.
+
+    In a container, the driver may give the host's.
+    """
     try:
         os.getpgid(pid)
     except (OSError, OverflowError):

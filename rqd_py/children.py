@@ -4,5 +4,5 @@ import os
 
 
 def own_environment() -> dict[str, str]:
-    """Without the agent's token, or the way to it."""
+    """Returns the agent's environment without CUEFARM_ variables, which could reveal its token."""
     return {name: value for name, value in os.environ.items() if not name.startswith("CUEFARM_")}

@@ -1,4 +1,4 @@
-"""`cuefarm agent` and `cuefarm doctor`, which take the same options."""
+"""Defines `cuefarm agent` and `cuefarm doctor`, which take the same options."""
 
 import logging
 import os

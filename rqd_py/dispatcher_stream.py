@@ -1,4 +1,4 @@
-"""The agent's one stream to the dispatcher that leads. It dials again, with jitter, until it is in.
+"""Keeps the agent's one stream to the dispatcher that leads, dialling again whenever it breaks.
 
 A leader that freezes, or is cut off, closes no stream. So the agent leaves a question open with
 each of the others, which is answered when that one takes over. This costs an idle farm nothing.
@@ -35,6 +35,8 @@ _log = logging.getLogger(__name__)
 
 
 class DispatcherStream:
+    """Sends reports to the leader and receives its orders, and reconnects with jitter."""
+
     def __init__(self, config: Config) -> None:
         self._route = config.route
         self._token = config.token
@@ -43,15 +45,18 @@ class DispatcherStream:
         self._obeying = asyncio.Lock()
         self._pause = _FIRST_PAUSE_SECONDS
         self._troubles: set[str] = set()
-        """Those that were logged since it last joined."""
+        """The errors that were logged since it last joined, so that each is logged once."""
 
     def draft(self) -> Report:
-        """The next report, to add to. If the stream breaks, the next greeting makes up for it."""
+        """Returns the next report, for the caller to add to, and has it sent soon.
+
+        If the stream breaks, the next greeting makes up for it.
+        """
         self._has_draft.set()
         return self._draft
 
     async def run(self, greeting: _Greeting, obey: _Obey) -> NoReturn:
-        """Raises what trying again cannot cure."""
+        """Follows whichever dispatcher leads, and raises only what trying again cannot cure."""
         addresses = self._route.addresses
         while True:
             if len(addresses) == 1:
@@ -64,6 +69,7 @@ class DispatcherStream:
             self._pause = min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
 
     async def _follow(self, address: str, greeting: _Greeting, obey: _Obey) -> None:
+        """Joins one dispatcher, and obeys its orders until the stream ends."""
         has_joined = False
         try:
             async with self._dial(address, greeting) as stream:
@@ -80,6 +86,10 @@ class DispatcherStream:
             self._complain(error)
 
     async def _await_lead(self, address: str, after_epoch: int) -> tuple[str, int]:
+        """Waits until this dispatcher leads in a later epoch.
+
+        Returns its address and that epoch.
+        """
         pause = _FIRST_PAUSE_SECONDS
         while True:
             try:
@@ -92,6 +102,7 @@ class DispatcherStream:
             pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
 
     async def _first(self, works: Iterable[Coroutine[Any, Any, _T]]) -> _T:
+        """Returns the result of whichever coroutine ends first, and cancels the others."""
         tasks = [asyncio.create_task(work) for work in works]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

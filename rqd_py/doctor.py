@@ -1,4 +1,4 @@
-"""`cuefarm doctor`: what an agent with these settings would offer, and why not more."""
+"""Finds what an agent with these settings would offer, and why not more, for `cuefarm doctor`."""
 
 import asyncio
 import os
@@ -15,7 +15,7 @@ from rqd_py.hardware import Hardware
 from rqd_py.settings import Settings
 from rqd_py.state import SKIP_REMEDY, check_spool
 
-# By a phrase in NVML's message.
+# Each remedy is found by a phrase in NVML's message.
 _REMEDIES = {
     "Library Not Found": "install NVIDIA's driver; in a container, run it with --gpus",
     "Driver Not Loaded": "load it with modprobe nvidia, or reboot",
@@ -29,9 +29,11 @@ _REMEDIES = {
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """One line of the doctor's report."""
+
     subject: str
     state: str
-    """`ok`, `note` or `problem`."""
+    """How grave it is: `ok`, `note` or `problem`."""
     detail: str
 
 

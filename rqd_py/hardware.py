@@ -1,4 +1,4 @@
-"""What this host offers: what was found, within what the agent was given or told."""
+"""Works out what this host offers: what was found, within what the agent was given or told."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -15,6 +15,8 @@ from rqd_py.settings import Settings
 
 
 class Hardware:
+    """This host's cores, memory and cards, from which `survey` makes an inventory."""
+
     def __init__(self, settings: Settings) -> None:
         def stated(amount: int | None, option: str) -> Limit | None:
             return None if amount is None else Limit(amount, option)
@@ -54,6 +56,7 @@ class Hardware:
         return [each for each in devices if any(offer.uuid in uuids for offer in each.offers)]
 
     def _reclaim(self, cards: tuple[CardOffer, ...]) -> Reclaim | None:
+        """Returns the owner's claim to the host or to some of its cards, if there is one now."""
         settings, now = self._settings, datetime.now().astimezone()
         if self._activity and self._activity.idle_seconds() < (settings.owner_idle_seconds or 0):
             reason = "its owner was at it lately"

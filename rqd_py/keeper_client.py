@@ -33,10 +33,12 @@ _log = logging.getLogger(__name__)
 
 
 class KeeperGone(Exception):
-    """It was killed, or is stuck. The next one knows from the spool what it had started."""
+    """The keeper was killed, or is stuck. The next one knows from the spool what it had started."""
 
 
 class KeeperClient:
+    """Sends requests to the keeper of one data folder, and reads its news."""
+
     def __init__(self, folder: Path) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
         self._folder = folder
@@ -45,7 +47,7 @@ class KeeperClient:
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
 
     async def attach(self) -> News:
-        """Returns everything that the keeper knows."""
+        """Connects to the keeper, starting one if need be, and returns everything that it knows."""
         path = linux.short_path(self._descriptor, SOCKET_NAME)
         started = False
         while True:
@@ -67,7 +69,7 @@ class KeeperClient:
                 await asyncio.wait_for(writer.wait_closed(), _EXIT_SECONDS)
 
     def wait_for_exit(self) -> None:
-        """A keeper with no agent and no frame ends by itself."""
+        """Waits briefly for a keeper that this agent started, which ends once it has no frame."""
         if self._child:
             with suppress(subprocess.TimeoutExpired):
                 self._child.wait(_EXIT_SECONDS)

@@ -1,7 +1,7 @@
-"""The attempts that this host answers for. Pure, so that the simulation runs the real rules.
+"""Tracks the attempts that this host answers for. It is pure, so the simulation runs it too.
 
-An attempt is entered when it is launched, and struck out only when its result is acknowledged.
-In between, a repeated launch does nothing.
+An attempt is entered when it is launched, and struck out only when its result is acknowledged. In
+between, a repeated launch does nothing.
 """
 
 from collections.abc import Iterable
@@ -10,17 +10,19 @@ from cuefarm.model.agent_messages import Hello, Inventory, Orders, Report, Resul
 
 
 class Ledger:
+    """The attempts that are running here, and the results that are not yet acknowledged."""
+
     def __init__(self, running: Iterable[str], results: Iterable[Result]) -> None:
         self.running = dict.fromkeys(running, Usage())
         self.results = {result.attempt_id: result for result in results}
 
     def greeting(self, name: str, identity: str, boot: str, inventory: Inventory) -> Report:
-        """The first report on each connection."""
+        """Returns the first report of a stream, which lists every attempt and result."""
         hello = Hello(name, identity, inventory, (*self.running, *self.results), boot)
         return Report(hello=hello, results=[*self.results.values()])
 
     def accept(self, orders: Orders) -> Orders:
-        """Returns the part of the orders that is still to be carried out."""
+        """Enters the orders, and returns the part of them that is still to be carried out."""
         launches = []
         for launch in orders.launches:
             if launch.attempt_id not in self.running and launch.attempt_id not in self.results:

@@ -1,4 +1,4 @@
-"""Serving and deleting this host's logs for the dispatcher, and nothing else on its disks."""
+"""Serves and deletes this host's logs for the dispatcher, and nothing else on its disks."""
 
 import os
 import pwd
@@ -26,7 +26,7 @@ def read_log(log_root: Path, read: LogRead) -> LogPart:
 
 
 def delete_logs(log_root: Path, folders: Iterable[str]) -> None:
-    """What someone else put beside the logs stays, and so does its folder."""
+    """Deletes the logs in these folders, and each folder that this leaves empty."""
     for name in folders:
         with suppress(OSError), folder_of(str(log_root), name) as (above, last):
             folder = os.open(last, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=above)
@@ -41,7 +41,10 @@ def delete_logs(log_root: Path, folders: Iterable[str]) -> None:
 
 
 def _may_read(user: str, status: os.stat_result) -> bool:
-    """Someone who can rename files there could put another's secret in the place of a log."""
+    """Returns whether the job's owner may read a file, which matters if the agent is root.
+
+    Someone who can rename files there could put another's secret in the place of a log.
+    """
     if os.geteuid() != 0 or status.st_mode & stat.S_IROTH:
         return True
     try:

@@ -1,4 +1,4 @@
-"""The host's own memory: who must leave when it runs short, and whom the kernel killed for it."""
+"""Watches the host's memory: who must leave when it runs short, and whom the kernel killed."""
 
 import re
 import signal
@@ -16,6 +16,8 @@ _KILL_SECONDS = 30
 
 
 class MemoryWatch:
+    """Makes evictions from the kernel's figures for memory and the frames' meters."""
+
     def __init__(self, root: Path, offered_mib: int) -> None:
         self._root = root
         self._offered_mib = offered_mib
@@ -23,7 +25,10 @@ class MemoryWatch:
         self._killed_at: float | None = None
 
     def eviction(self, meters: Mapping[str, Meter]) -> list[Eviction]:
-        """Of the frame that is furthest over its booking. One at a time."""
+        """Picks the frame that is furthest over its booking, if the host runs short.
+
+        It picks none while any frame is ending, so they go one at a time.
+        """
         self._note_kills()
         over = {id: meter.memory_mib - meter.booked_memory_mib for id, meter in meters.items()}
         if max(over.values(), default=0) <= 0 or any(meter.ending for meter in meters.values()):
@@ -43,7 +48,10 @@ class MemoryWatch:
         return [Eviction(worst, reason, used, on_card=False)]
 
     def killed_for_memory(self, ending: Ending) -> Eviction | None:
-        """The kernel counts its kills, and does not say whose they were."""
+        """Returns an eviction if a frame died of SIGKILL soon after the kernel killed for memory.
+
+        The kernel counts its kills, and does not say whose they were.
+        """
         if ending.outcome != "failed" or ending.reason or ending.exit_code not in _KILLED:
             return None
         self._note_kills()

@@ -1,4 +1,4 @@
-"""Whether a workstation's owner wants it: in their hours, or while they are at the keyboard."""
+"""Finds whether a workstation's owner wants it: in their hours, or while they are at it."""
 
 import os
 import re
@@ -19,17 +19,25 @@ _HOURS = re.compile(
 )
 _EVENT = struct.Struct("llHHi")
 _BY_HAND = (1, 2)
-"""Keys and buttons, and a mouse's movement. Sensors and switches send other kinds of event."""
+"""The kinds of input event that a person causes: keys and buttons, and a mouse's movement.
+
+Sensors and switches send other kinds.
+"""
 
 
 @dataclass(frozen=True, slots=True)
 class Hours:
+    """A span of time on some weekdays, which begins `start` minutes after midnight."""
+
     days: frozenset[int]
     start: int
     minutes: int
 
     def include(self, moment: datetime) -> bool:
-        """Hours that pass midnight belong to the day on which they begin."""
+        """Returns whether a moment is within these hours.
+
+        Hours that pass midnight belong to the day on which they begin.
+        """
         since_start = moment.hour * 60 + moment.minute - self.start
         day = (moment.weekday() - (since_start < 0)) % len(_DAYS)
         return day in self.days and since_start % _MINUTES_A_DAY < self.minutes
@@ -49,7 +57,10 @@ def parse_hours(text: str) -> Hours:
 
 
 class Activity:
-    """Looks only at the kind of each input event, and never at which key it was."""
+    """Measures how long the keyboard and mouse have rested.
+
+    It looks only at the kind of each input event, and never at which key it was.
+    """
 
     def __init__(self, root: Path) -> None:
         self._folder = root / "dev/input"

@@ -1,4 +1,4 @@
-"""Rewriting paths, for a host that mounts the studio's storage elsewhere."""
+"""Rewrites paths, for a host that mounts the studio's storage elsewhere."""
 
 import re
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from dataclasses import replace
 from cuefarm.errors import InvalidInput
 from cuefarm.model.agent_messages import Launch
 
-# Not inside another path, unless straight after an option such as -I, or after file://.
+# A path never starts inside another, but may straight after an option such as -I, or after file://.
 _PATH_START = r"(?<![\w./~})-])|(?<=^-\w)|(?<=\s-\w)|(?<=file://)"
 
 
@@ -22,7 +22,10 @@ def parse_path_map(items: Iterable[str]) -> dict[str, str]:
 
 
 def with_paths_mapped(launch: Launch, mapping: dict[str, str]) -> Launch:
-    """A prefix counts only where a path begins, and only as whole folder names."""
+    """Returns the launch with its command, environment, folder and outputs rewritten.
+
+    A prefix counts only where a path begins, and only as whole folder names.
+    """
     if not mapping:
         return launch
     longest_first = "|".join(map(re.escape, sorted(mapping, key=len, reverse=True)))

@@ -9,10 +9,12 @@ from rqd_py.owner import Hours
 
 @dataclass(frozen=True, slots=True)
 class Settings:
+    """The agent's options, parsed and checked."""
+
     data: Path
     name: str
     millicores: int | None
-    """None, here and for memory and cards, means whatever the machine has."""
+    """The cores to offer. None, here and for memory and cards, means whatever the machine has."""
     memory_mib: int | None
     cards: tuple[CardOffer, ...] | None
     tags: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""Checking the data folder before it is believed."""
+"""Checks the data folder before the agent believes it."""
 
 import hashlib
 import logging
@@ -15,7 +15,10 @@ _log = logging.getLogger(__name__)
 
 
 def place_of(data: Path) -> str:
-    """Differs in a copy of the folder, and on a clone of the machine. Neither has our frames."""
+    """Returns a mark that differs in a copy of the data folder, and on a clone of the machine.
+
+    It is part of the agent's identity, since neither of those has our frames.
+    """
     marks = [b"%d" % (data / "agent.id").stat().st_ino]
     with suppress(OSError):
         marks.append(Path("/etc/machine-id").read_bytes())
@@ -23,7 +26,10 @@ def place_of(data: Path) -> str:
 
 
 def check_spool(data: Path, *, skip_corrupt: bool) -> None:
-    """A damaged file keeps its name and its sound lines, so its attempt is never started again."""
+    """Raises if a spool file is damaged, or with `skip_corrupt` sets a copy of it aside.
+
+    The file then keeps its name and its sound lines, so its attempt is never started again.
+    """
     if not (folder := data / "agent" / "spool").is_dir():
         return
     spool = Spool(folder)

@@ -1,4 +1,4 @@
-"""A launch becomes a task for the keeper: its user, its environment, CPUs and devices."""
+"""Turns a launch into a task for the keeper, with its user, environment, CPUs and devices."""
 
 import fnmatch
 import functools
@@ -19,7 +19,7 @@ _SHOWN_COMMAND = 2000
 
 
 def task_for(launch: Launch, settings: Settings, hardware: Hardware) -> Task:
-    """May wait on the studio's directory of users."""
+    """Returns the task for a launch. It may block on the studio's directory of users."""
     launch = with_paths_mapped(launch, settings.path_map)
     is_root = os.geteuid() == 0
     account = _account(launch.user if is_root else os.geteuid())

@@ -1,1 +1,1 @@
-"""Finding this host's cards, and reading their load."""
+"""Finds this host's cards, and reads their load."""

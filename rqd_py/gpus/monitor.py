@@ -1,4 +1,7 @@
-"""The cards as the probe last saw them. One bad card hides no other, and a blip drops none."""
+"""Keeps the cards as the probe last saw them.
+
+One bad card hides no other, and a blip drops none.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
@@ -9,9 +12,10 @@ from cuefarm.model.agent_messages import CardOffer, CardReading
 from rqd_py.gpus.probe_client import CALL_SECONDS, ProbeClient
 
 SERIOUS_XIDS = (48, 62, 64, 74, 79, 95, 119, 120, 140, 143)
-"""Those for which NVIDIA's catalogue has the card reset or repaired, and not a program restarted.
+"""The driver's error codes (Xids) that quarantine a card by default.
 
-109 is left out, as in NVIDIA's Kubernetes plugin: a long kernel can cause it.
+They are those for which NVIDIA's catalogue has the card reset or repaired, and not a program
+restarted. 109 is left out, as in NVIDIA's Kubernetes plugin: a long kernel can cause it.
 """
 _MISSES_ALLOWED = 2
 
@@ -23,27 +27,30 @@ class Device:
     uuid: str
     index: int
     offers: list[CardOffer]
-    """Itself, or its MIG instances."""
+    """What can be booked of it: the card itself, or its MIG instances."""
     bus_id: str | None = None
     minor: int | None = None
     cpus: list[int] = field(default_factory=list)
-    """The nearest."""
+    """The CPUs that are nearest to it."""
     misses: int = 0
+    """How many polls in a row it has not answered."""
 
 
 class Monitor:
+    """Polls the probe, and keeps each card's offers, readings, processes and faults."""
+
     def __init__(
         self, serious_xids: Collection[int] = SERIOUS_XIDS, call_seconds: float = CALL_SECONDS
     ) -> None:
         self.devices: dict[str, Device] = {}
         self.faults: dict[str, str] = {}
-        """The latest of each card. Like the next two, by the UUID that it is offered under."""
+        """Each card's latest fault. Like the next two, it is keyed by the UUID of the offer."""
         self.readings: dict[str, CardReading] = {}
-        """Of the cards that answered the last poll."""
+        """The readings of the cards that answered the last poll."""
         self.processes: dict[str, dict[int, int | None]] = {}
-        """MiB by process id, for the cards whose driver lists them."""
+        """The MiB that each process id uses, for the cards whose driver lists them."""
         self.troubles: dict[int | None, str] = {}
-        """Why a card offers nothing, by index. Under None, why none does."""
+        """Why a card offers nothing, by its index. Under None is why no card does."""
         self.permitted: list[int] = []
         """The indices of the cards that this process may open, in the order that CUDA counts."""
         self._serious_xids = serious_xids
@@ -96,6 +103,7 @@ class Monitor:
         self._memory_faults[device.uuid] = fault
 
     def _drop_the_silent(self, lost: list[int], xids: Collection[tuple[str, int]]) -> None:
+        """Records serious Xids and lost cards as faults, and drops the lost and the long silent."""
         for device in list(self.devices.values()):
             serious = [
                 xid for uuid, xid in xids if uuid == device.uuid and xid in self._serious_xids

@@ -1,4 +1,4 @@
-"""Whether a CUDA MPS daemon runs on this host, and for whom."""
+"""Finds whether a CUDA MPS daemon runs on this host, and for whom."""
 
 import os
 import pwd
@@ -11,7 +11,7 @@ _NAME_LENGTH = 15  # of a process's name in /proc
 
 
 def find_mps() -> Mps | None:
-    """None too if this agent's frames could not use it."""
+    """Returns this host's MPS daemon, or None if there is none that this agent's frames can use."""
     folder = Path(os.environ.get("CUDA_MPS_PIPE_DIRECTORY") or "/tmp/nvidia-mps").absolute()
     try:
         process = Path("/proc", str(int((folder / f"{_PROGRAM}.pid").read_text())))

@@ -30,9 +30,9 @@ _MOST_EVENTS = 1000
 _CPUS_PER_WORD = 64
 
 _handles: dict[int, object] = {}
-"""By index, of the cards that last answered."""
+"""The handles of the cards that last answered, by index."""
 _uuids: dict[int | None, str] = {}
-"""By the address of the handle, since a card that fell off the bus cannot be asked."""
+"""Each card's UUID by its handle's address, since a card that fell off the bus cannot be asked."""
 
 
 def answer(question: str) -> dict[str, Any]:
@@ -58,7 +58,7 @@ def _initialise() -> None:
 
 
 def _card(index: int) -> dict[str, Any]:
-    """Its `parts` are what can be booked: its MIG instances, or else itself."""
+    """Reads one card. Its `parts` are what can be booked: its MIG instances, or else itself."""
     _handles.pop(index, None)
     handle = nvml.nvmlDeviceGetHandleByIndex(index)
     uuid = nvml.nvmlDeviceGetUUID(handle)
@@ -122,7 +122,10 @@ def _part(handle: object, offer: dict[str, Any], sensors: dict[str, Any]) -> dic
 
 
 def _processes(handle: object) -> list[tuple[int, int | None]] | None:
-    """Pids and MiB. One that both computes and draws is in two lists, with the same memory."""
+    """Lists the pid and MiB of each process on a card, or returns None if the driver will not.
+
+    One that both computes and draws is in two of NVML's lists, with the same memory.
+    """
     used, told = {}, False
     for kind in ("Compute", "Graphics", "MPSCompute"):
         # By version, because the plain names raise another class of error on older drivers.
@@ -136,7 +139,7 @@ def _processes(handle: object) -> list[tuple[int, int | None]] | None:
 
 
 def _site(handle: object) -> dict[str, Any]:
-    """Where it sits in the machine."""
+    """Returns where a card sits in the machine: its bus id, device number and nearest CPUs."""
     pci = _if_known(lambda: nvml.nvmlDeviceGetPciInfo(handle))
     size = -(-os.sysconf("SC_NPROCESSORS_CONF") // _CPUS_PER_WORD)
     words = _if_known(lambda: list(nvml.nvmlDeviceGetCpuAffinity(handle, size))) or []
@@ -159,7 +162,7 @@ def _memory_fault(handle: object) -> str | None:
 
 
 def _links() -> list[list[int]]:
-    """The distance from each card to each, by index."""
+    """Returns the distance from each card to each, by index."""
     indices = range(max(_handles, default=-1) + 1)
     return [
         [_distance(_handles.get(a), _handles.get(b)) * (a != b) for b in indices] for a in indices
@@ -186,6 +189,7 @@ def _event_set() -> object:
 
 
 def _watch(handle: object, uuid: str) -> None:
+    """Registers a card for Xid events, unless it already is."""
     if _uuids.get(_address(handle)) != uuid and (events := _event_set()):
         _if_known(
             lambda: nvml.nvmlDeviceRegisterEvents(
@@ -222,7 +226,10 @@ def _first_supported(*calls: Callable[[], _T]) -> _T | None:
 
 
 def _if_known(call: Callable[[], _T]) -> _T | None:
-    """A broken sensor is no reason to take a card off the farm."""
+    """Returns the call's result, or None if it fails for any cause but a lost card.
+
+    A broken sensor is no reason to take a card off the farm.
+    """
     try:
         return call()
     except nvml.NVMLError as error:

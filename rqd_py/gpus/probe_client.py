@@ -1,4 +1,4 @@
-"""Questions to the probe, each with a time limit. A probe that hangs or dies is replaced."""
+"""Puts questions to the probe, each with a time limit. A probe that hangs or dies is replaced."""
 
 import asyncio
 import json
@@ -17,6 +17,8 @@ _log = logging.getLogger(__name__)
 
 
 class ProbeClient:
+    """The agent's end of the probe, which it starts when it is first needed."""
+
     def __init__(self, call_seconds: float) -> None:
         self._call_seconds = call_seconds
         self._child: asyncio.subprocess.Process | None = None
@@ -25,6 +27,10 @@ class ProbeClient:
         self._had_driver = False
 
     async def ask(self, question: str) -> dict[str, Any]:
+        """Returns the probe's answer, or one with an `error`.
+
+        A question that hung is not asked again for a while, and gets its last answer meanwhile.
+        """
         if time.monotonic() < self._resting_until.get(question, 0):
             return self._answers[question]
         try:

@@ -1,4 +1,4 @@
-"""What Linux knows about the cards and NVML does not: near NICs, device files, and strays."""
+"""Reads what Linux knows of the cards and NVML does not: near NICs, device files, hidden cards."""
 
 import fnmatch
 import os
@@ -16,6 +16,8 @@ _DISPLAY_CLASS = "0x03"
 
 
 class Sysfs:
+    """Reads /sys and /dev below a root, which tests replace."""
+
     def __init__(self, root: Path) -> None:
         self._root = root
         self._pci = root / "sys/bus/pci/devices"
@@ -27,7 +29,10 @@ class Sysfs:
     def nearest_nics(
         self, devices: Sequence[Device], nics: Sequence[str]
     ) -> dict[str, tuple[str, ...]]:
-        """By the card's UUID. Cards that are equally near the same NICs divide them up."""
+        """Returns each card's nearest NICs, by its UUID.
+
+        Cards that are equally near the same NICs divide them up.
+        """
         groups = defaultdict(list)
         for device in devices:
             if device.bus_id and nics:
@@ -41,7 +46,7 @@ class Sysfs:
         }
 
     def other_cards_files(self, own: Collection[Device]) -> list[list[int]]:
-        """The major and minor numbers of the device files of every NVIDIA card but these."""
+        """Returns the major and minor numbers of the device files of all other NVIDIA cards."""
         spared = {f"nvidia{device.minor}" for device in own}
         names = (path.name for path in self._root.glob("dev/nvidia[0-9]*"))
         files = [name for name in names if re.fullmatch(r"nvidia\d+", name) and name not in spared]
@@ -55,7 +60,7 @@ class Sysfs:
         return numbers
 
     def nvidia_cards(self) -> dict[str, str | None]:
-        """By bus id, with the kernel driver that has each."""
+        """Returns the bus id of each NVIDIA card, with the kernel driver that has it."""
         return {
             path.name: (path / "driver").resolve().name if (path / "driver").exists() else None
             for path in sorted(self._pci.glob("*"))
@@ -64,7 +69,7 @@ class Sysfs:
         }
 
     def _nearness(self, bus_id: str, nic: str) -> tuple[bool, int]:
-        """The same NUMA node, then the longest shared path of PCIe bridges."""
+        """Rates a NIC's nearness to a card: the same NUMA node, then the most shared bridges."""
         card = (self._pci / bus_id).resolve()
         adapter = (self._root / "sys/class/infiniband" / nic / "device").resolve()
         shared = os.path.commonpath([card, adapter])
@@ -72,6 +77,7 @@ class Sysfs:
 
 
 def _portion(items: tuple[str, ...], position: int, takers: int) -> tuple[str, ...]:
+    """Returns one taker's even part of the items. If there are too few, takers share one."""
     start = position * len(items) // takers
     return items[start : max((position + 1) * len(items) // takers, start + 1)]
 

@@ -1,4 +1,4 @@
-"""What the frames on a card use of its memory, against what they booked. Pure."""
+"""Compares what the frames on a card use of its memory with what they booked. It is pure."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -14,16 +14,18 @@ _SAMPLES_WHILE_RUNNING = 120  # a frame loads its scene before it opens a card
 
 @dataclass(frozen=True, slots=True)
 class Occupancy:
+    """How much of one card's memory was in use at the last poll."""
+
     uuid: str
     index: int
     total_mib: int
     used_mib: int
     legible: bool
-    """False where the driver does not say whose memory it is, as in some containers."""
+    """Whether the driver says whose memory it is, which it does not in some containers."""
 
 
 def unbooked_mib(card: Occupancy, meters: Mapping[str, Meter]) -> int:
-    """In use by programs outside the farm, or by frames beyond their bookings."""
+    """Returns the memory used by programs outside the farm, or by frames beyond their bookings."""
     accounted = 0
     for meter in tenants_of(card, meters).values():
         booked = meter.claims[card.uuid]
@@ -32,7 +34,7 @@ def unbooked_mib(card: Occupancy, meters: Mapping[str, Meter]) -> int:
 
 
 def eviction(card: Occupancy, meters: Mapping[str, Meter]) -> Eviction | None:
-    """Of the frame that is furthest over its booking, if the card is shared and runs short."""
+    """Picks the frame that is furthest over its booking, if the card is shared and runs short."""
     tenants = tenants_of(card, meters)
     if len(tenants) < 2 or any(meter.ending for meter in tenants.values()):
         return None
@@ -51,6 +53,7 @@ def eviction(card: Occupancy, meters: Mapping[str, Meter]) -> Eviction | None:
 
 
 def flags_of(meter: Meter, *, ended: bool) -> tuple[str, ...]:
+    """Returns whether a frame used a card that it did not book, or left one unused, as flags."""
     enough = _SAMPLES_ONCE_ENDED if ended else _SAMPLES_WHILE_RUNNING
     watched = {uuid for uuid, count in meter.samples.items() if count >= enough}
     flags = {
@@ -65,5 +68,6 @@ def tenants_of(card: Occupancy, meters: Mapping[str, Meter]) -> dict[str, Meter]
 
 
 def intruders_on(card: Occupancy, meters: Mapping[str, Meter]) -> tuple[str, ...]:
+    """Returns the ids of the attempts that use the card without having booked it."""
     users = {id for id, meter in meters.items() if card.uuid in meter.on_cards}
     return tuple(sorted(users - tenants_of(card, meters).keys()))

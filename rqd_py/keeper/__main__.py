@@ -1,4 +1,4 @@
-"""The keeper's loop. It serves one agent at a time, and ends when it has no agent and no frame."""
+"""Runs the keeper's loop, which serves one agent at a time and ends with no agent and no frame."""
 
 import fcntl
 import os
@@ -18,7 +18,7 @@ _FIRST_AGENT_SECONDS = 10.0
 
 
 class _Agent:
-    """Never blocks, so that a frozen agent holds up no frame."""
+    """The keeper's connection to an agent. It never blocks, so a frozen agent delays no frame."""
 
     def __init__(self, connection: socket.socket, everything: News) -> None:
         connection.setblocking(False)
@@ -79,7 +79,10 @@ def _serve(listener: socket.socket, runs: Runs) -> None:
 
 
 def _wait(others: list[socket.socket], agent: _Agent | None, seconds: float) -> list[socket.socket]:
-    """Returns the readable ones. With poll, since select fails on a descriptor above 1023."""
+    """Waits for the sockets and returns the readable ones.
+
+    It uses poll, since select fails on a descriptor above 1023.
+    """
     sockets = {each.fileno(): each for each in [*others, *([agent.socket] if agent else [])]}
     poll = select.poll()
     for descriptor, each in sockets.items():
@@ -89,6 +92,7 @@ def _wait(others: list[socket.socket], agent: _Agent | None, seconds: float) -> 
 
 
 def _exchange(agent: _Agent | None, ready: list[socket.socket], runs: Runs) -> _Agent | None:
+    """Obeys the agent, tends the runs and sends the news. Returns the agent, or None if gone."""
     try:
         for line in agent.receive() if agent and agent.socket in ready else []:
             runs.obey(request_from(line))
@@ -105,7 +109,7 @@ def _exchange(agent: _Agent | None, ready: list[socket.socket], runs: Runs) -> _
 
 
 def _watch_children() -> socket.socket:
-    """Becomes readable when a child ends."""
+    """Sets up the keeper's signals, and returns a socket that is readable when a child ends."""
     reader, writer = socket.socketpair()
     writer.setblocking(False)
     signal.set_wakeup_fd(writer.detach(), warn_on_full_buffer=False)

@@ -1,4 +1,4 @@
-"""Which processes belong to which run.
+"""Works out which processes belong to which run.
 
 A cgroup says it exactly. Without one, a process belongs to the run that it was seen in before, or
 that its parent, its session or a marker in its environment points to. An orphan that shed all of
@@ -32,7 +32,7 @@ def take_census(wanted: Collection[Run], runs: dict[str, Run]) -> None:
 
 
 def kill_leftovers() -> None:
-    """When no run is left, whatever still descends from the keeper is nobody's."""
+    """Kills the keeper's children. When no run is left, they are nobody's."""
     for process in linux.all_processes():
         if process.parent == os.getpid():
             with suppress(OSError):
@@ -40,14 +40,17 @@ def kill_leftovers() -> None:
 
 
 def marked_attempts(spool: Path) -> set[str]:
-    """Of the live processes that a keeper with this spool started."""
+    """Returns the attempt ids of the live processes that a keeper with this spool started."""
     pids = (process.pid for process in linux.all_processes())
     ours = (pid for pid in pids if linux.variable_of(pid, SPOOL_MARKER) == str(spool))
     return {id for pid in ours if (id := linux.variable_of(pid, MARKER)) and "/" not in id}
 
 
 def _have_left_nothing(ended: Collection[Run], runs: dict[str, Run]) -> bool:
-    """The usual end, which needs no look at every process: orphans would be our children."""
+    """Returns whether these runs are known to have ended without leaving a process.
+
+    That is the usual end, and needs no look at every process: orphans would be our children.
+    """
     if any(run.first_pid or run.inherited for run in ended):
         return False
     children = linux.own_children()
@@ -55,6 +58,7 @@ def _have_left_nothing(ended: Collection[Run], runs: dict[str, Run]) -> bool:
 
 
 def _trace_descent(runs: dict[str, Run]) -> None:
+    """Finds the members of all runs that have no cgroup, by looking at every process."""
     processes = linux.all_processes()
     children = defaultdict(list)
     for process in processes:

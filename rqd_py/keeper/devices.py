@@ -1,4 +1,4 @@
-"""Keeping a frame from device files: with a BPF program on its cgroup, or a version 1 cgroup."""
+"""Keeps a frame from device files: with a BPF program on its cgroup, or a version 1 cgroup."""
 
 import ctypes
 import errno
@@ -13,7 +13,7 @@ from rqd_py.keeper import linux
 _BPF_CALLS = {"x86_64": 321, "aarch64": 280}
 _PROG_LOAD, _PROG_ATTACH = 5, 8
 _TYPE_CGROUP_DEVICE, _ATTACH_CGROUP_DEVICE = 15, 6
-_BESIDE_OTHERS = 2  # so that a container's or Slurm's own rules still hold
+_BESIDE_OTHERS = 2  # so that a container's or Slurm's own rules still apply
 _CHARACTER_DEVICE = 2
 _LOAD, _AND, _SKIP_UNLESS_EQUAL, _SET, _EXIT = 0x61, 0x57, 0x55, 0xB7, 0x95
 
@@ -21,7 +21,10 @@ _LOAD, _AND, _SKIP_UNLESS_EQUAL, _SET, _EXIT = 0x61, 0x57, 0x55, 0xB7, 0x95
 def deny(
     devices: Sequence[Sequence[int]], cgroup: linux.Cgroup | None, name: str
 ) -> linux.Cgroup | None:
-    """Takes major and minor numbers. Returns a further cgroup to enter, if it took one."""
+    """Denies a frame the devices with these major and minor numbers.
+
+    Returns a further cgroup for the frame to enter, if that took one of version 1.
+    """
     if cgroup:
         with suppress(OSError):
             _attach(_program(devices), cgroup)
@@ -44,7 +47,10 @@ def version_1(name: str) -> linux.Cgroup | None:
 
 
 def _program(devices: Sequence[Sequence[int]]) -> bytes:
-    """The kernel gives it (access and type, major, minor), and it returns 0 to deny."""
+    """Assembles a BPF program that denies these character devices.
+
+    The kernel gives it (access and type, major, minor), and it returns 0 to deny.
+    """
 
     def step(code: int, target: int = 0, source: int = 0, offset: int = 0, value: int = 0) -> bytes:
         return struct.pack("<BBhi", code, source << 4 | target, offset, value)

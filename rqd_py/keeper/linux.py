@@ -14,14 +14,16 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 class Process(NamedTuple):
+    """A process, as /proc/PID/stat describes it."""
+
     pid: int
     parent: int
     group: int
     session: int
     start_ticks: int
-    """Since boot. With the pid, it names one process and not its heirs."""
+    """When it started, since boot. This tells it from a later process with the same pid."""
     cpu_seconds: float
-    """With that of the children it has waited for."""
+    """Its CPU time, with that of the children that it has waited for."""
     memory_bytes: int
     alive: bool
 
@@ -50,7 +52,10 @@ def all_processes() -> list[Process]:
 
 
 def own_children() -> set[int] | None:
-    """Of a process with one thread. None if the kernel was built without this file."""
+    """Returns the pids of this process's children, given that it has one thread.
+
+    Returns None if the kernel was built without the file that lists them.
+    """
     try:
         return set(map(int, _read("/proc/thread-self/children").split()))
     except OSError:
@@ -58,7 +63,7 @@ def own_children() -> set[int] | None:
 
 
 def variable_of(pid: int, name: str) -> str | None:
-    """From the environment that the process started with."""
+    """Returns a variable from the environment that the process started with."""
     with suppress(OSError):
         for entry in Path(f"/proc/{pid}/environ").read_bytes().split(b"\0"):
             key, _, value = os.fsdecode(entry).partition("=")
@@ -81,12 +86,15 @@ def boot_id() -> str:
 
 
 def adopt_orphans() -> None:
-    """A descendant whose parent ends becomes a child of this process, instead of init's."""
+    """Makes this process, instead of init, the parent of any descendant whose parent ends."""
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def short_path(folder_descriptor: int, name: str) -> str:
-    """A socket's path may have only 107 bytes, and a data folder's may have more."""
+    """Returns a short path to a file in an open folder.
+
+    A socket's path may have only 107 bytes, and a data folder's may have more.
+    """
     return f"/proc/self/fd/{folder_descriptor}/{name}"
 
 
@@ -95,7 +103,7 @@ def memory_mib() -> int:
 
 
 def usable_cpus() -> list[int]:
-    """The threads of a core are together, and so are the cores of a socket."""
+    """Returns the CPUs that this process may run on, sorted by socket and then by core."""
 
     def position(cpu: int) -> tuple[int, ...]:
         topology = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology")
@@ -121,6 +129,7 @@ class Cgroup:
 
     @classmethod
     def create(cls, name: str) -> "Cgroup | None":
+        """Makes a cgroup below this process's own, or returns None if frames cannot have one."""
         if (parent := _cgroup_for_frames()) is None:
             return None
         try:
@@ -139,7 +148,7 @@ class Cgroup:
             os.mkdir(self.path)
 
     def enter(self) -> None:
-        """For a child on its way to exec, which closes the file."""
+        """Moves this process in. It is for a child on its way to exec, which closes the file."""
         os.write(os.open(self._procs, os.O_WRONLY), b"0")
 
     def pids(self) -> list[int]:
@@ -165,9 +174,9 @@ class Cgroup:
                 os.rmdir(folder)
 
     def _folders(self) -> list[str]:
-        """Its own comes last. Each one below it adds to its count of links."""
+        """Returns the folders of the cgroups below this one, and last of all its own."""
         with suppress(OSError):
-            if os.stat(self.path).st_nlink == 2:
+            if os.stat(self.path).st_nlink == 2:  # each subfolder would add a hard link
                 return [self.path]
         return [folder for folder, _, _ in os.walk(self.path, topdown=False)]
 
@@ -179,7 +188,7 @@ def _read(path: str) -> bytes:
 
 @functools.cache
 def own_cgroup(controller: str = "") -> Path | None:
-    """Version 2's, or that of a version 1 controller."""
+    """Returns the folder of this process's cgroup: version 2's, or a version 1 controller's."""
     try:
         groups = (line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines())
         own = next(path for _, controllers, path in groups if controller in controllers.split(","))
@@ -196,7 +205,7 @@ def own_cgroup(controller: str = "") -> Path | None:
 
 @functools.cache
 def _cgroup_for_frames() -> Path | None:
-    """This process's own, if a trial shows that a child can move into a new one below it."""
+    """Returns this process's cgroup, if a trial shows that a child can enter a new one below it."""
     if not (parent := own_cgroup()):
         return None
     trial = Cgroup(parent / f"cuefarm-trial-{os.getpid()}")

@@ -1,4 +1,7 @@
-"""An attempt's log. The frame writes to it directly, and the keeper only adds notes and caps it."""
+"""Manages an attempt's log.
+
+The frame writes to it directly, and the keeper only adds notes and caps it.
+"""
 
 import errno
 import os
@@ -20,6 +23,8 @@ def note_line(text: str) -> bytes:
 
 
 class Log:
+    """An open log file, with its size limit and when it last grew."""
+
     def __init__(self, descriptor: int, limit_mib: int | None = None) -> None:
         self.descriptor = descriptor
         self.limit_mib = limit_mib
@@ -30,9 +35,12 @@ class Log:
 
     @classmethod
     def create(cls, task: Task) -> "Log":
-        """Raises if it cannot take a first line, since the frame would then fail for our fault."""
+        """Creates a task's log and writes its heading.
+
+        Raises if it cannot take that line, since the frame would then fail for our fault.
+        """
         with folder_of(*_place(task.log_root, task.log_path), create=True) as (folder, name):
-            with suppress(FileNotFoundError):  # so as never to write through a planted link
+            with suppress(FileNotFoundError):  # never write through a planted symbolic link
                 os.unlink(name, dir_fd=folder)
             flags = _FLAGS | os.O_CREAT | os.O_EXCL
             log = cls(os.open(name, flags, 0o644, dir_fd=folder), task.log_limit_mib)
@@ -49,7 +57,10 @@ class Log:
 
     @classmethod
     def reopen(cls, root: str, path: str, inode: int | None) -> "Log | None":
-        """Only the very file that was made, since its last lines are shown to others."""
+        """Opens an earlier keeper's log, or returns None.
+
+        It must be the very file that was made, since its last lines are shown to others.
+        """
         try:
             log = cls(open_log(*_place(root, path), _FLAGS))
         except OSError:
@@ -64,7 +75,7 @@ class Log:
         return os.fstat(self.descriptor).st_ino
 
     def note(self, text: str) -> None:
-        """On a line of its own. A full disk loses the note, and nothing else."""
+        """Appends a note on a line of its own. A full disk loses the note, and nothing else."""
         try:
             separator = b"" if self._last(1) in (b"", b"\n") else b"\n"
             os.write(self.descriptor, separator + note_line(text))
@@ -72,7 +83,10 @@ class Log:
             self._refusal = error if error.errno in _DISK_ERRORS else None
 
     def disk_trouble(self) -> OSError | None:
-        """A note may still fit into the file's last block when nothing else does."""
+        """Returns an error if the log's disk is nearly full, or has refused a note.
+
+        A note may still fit into the file's last block when nothing else does.
+        """
         with suppress(OSError):
             disk = os.fstatvfs(self.descriptor)
             if disk.f_blocks and disk.f_bavail * disk.f_frsize < _LEAST_ROOM_BYTES:
@@ -80,7 +94,10 @@ class Log:
         return self._refusal
 
     def enforce_limit(self) -> None:
-        """Keeps the head, which is where the cause of a flood is."""
+        """Notes any growth, and cuts the log at its limit.
+
+        The head stays, since it shows the cause of a flood.
+        """
         with suppress(OSError):
             if (size := os.fstat(self.descriptor).st_size) != self._size:
                 self._size, self.grew_at = size, time.monotonic()
@@ -104,7 +121,7 @@ class Log:
 
 
 def _link(name: str, link: str, folder: int) -> None:
-    """Some storage has no links, and that is no reason to refuse a frame."""
+    """Makes a symbolic link to the log, if the storage has them. A frame can run without."""
     with suppress(OSError):
         os.unlink(link, dir_fd=folder)
     with suppress(OSError):
@@ -112,5 +129,6 @@ def _link(name: str, link: str, folder: int) -> None:
 
 
 def _place(root: str, path: str) -> tuple[str, str]:
+    """Splits a log's path into the log root and the name below it."""
     root = root or path.rpartition("/")[0]  # an older agent names none
     return root or "/", path.removeprefix(root).lstrip("/")

@@ -12,7 +12,7 @@ _T = TypeVar("_T")
 
 SOCKET_NAME = "keeper.sock"
 PULSE_SECONDS = 3.0
-"""The keeper sends news this often, even if there is none."""
+"""How often the keeper sends news even if there is none, to show that it is not stuck."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,35 +31,37 @@ class Task:
     use_cgroup: bool
     pinned_cores: int = 0
     cpus: list[int] = field(default_factory=list)
-    """Those that it may be pinned to, neighbours together."""
+    """The CPUs that it may be pinned to, best first and with neighbours together."""
     uid: int | None = None
     gids: list[int] = field(default_factory=list)
-    """The primary group first."""
+    """The groups that it runs in, the primary one first."""
     claims: dict[str, int] = field(default_factory=dict)
     memory_mib: int = 0
     timeout_seconds: int | None = None
     log_timeout_seconds: int | None = None
     required_files: list[str] = field(default_factory=list)
     denied_devices: list[list[int]] = field(default_factory=list)
-    """Major and minor numbers."""
+    """The major and minor numbers of the device files that it must not open."""
     refusal: str | None = None
     """Why this host does not run it."""
     log_root: str = ""
-    """The part of `log_path` that the admin chose. No link below it is followed."""
+    """The part of `log_path` that the admin chose. No symbolic link below it is followed."""
     log_link: str = ""
-    """A name in the log's folder, which is to lead to it."""
+    """The name of a symbolic link to the log that is to be made in its folder, if any."""
 
 
 @dataclass(slots=True)
 class Meter:
+    """What an attempt has booked and has used, as the keeper measures it."""
+
     run_seconds: float | None = None
     cpu_seconds: float | None = None
     max_memory_mib: int | None = None
     max_gpu_memory_mib: int | None = None
     claims: dict[str, int] = field(default_factory=dict)
-    """The memory that it booked, by card UUID. The keeper holds it for the next agent."""
+    """The memory that it booked, by card UUID. The keeper remembers it for the next agent."""
     on_cards: dict[str, int] = field(default_factory=dict)
-    """The memory that it used at the last sample."""
+    """The memory that it used at the last sample, by card UUID."""
     cards_used: list[str] = field(default_factory=list)
     samples: dict[str, int] = field(default_factory=dict)
     """For each of its own cards, how often a use of it would have been seen."""
@@ -71,17 +73,21 @@ class Meter:
 
 @dataclass(frozen=True, slots=True)
 class CardSample:
+    """The processes on one card at one poll, for the keeper to match to its runs."""
+
     uuid: str
     processes: list[list[int]]
-    """Pairs of process id and MiB."""
+    """The processes on the card, as pairs of process id and MiB."""
     legible: bool
-    """All of those ids mean something here."""
+    """Whether all of those ids name processes here, which in a container they may not."""
     busy: float | None = None
     """The part of the time that the card worked for each frame that uses it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Eviction:
+    """Why an attempt is stopped for a shortage of memory, on a card or on the host."""
+
     attempt_id: str
     reason: str
     used_mib: int
@@ -90,6 +96,8 @@ class Eviction:
 
 @dataclass(frozen=True, slots=True)
 class Ending:
+    """How an attempt ended. The agent makes its result from this."""
+
     attempt_id: str
     outcome: str
     exit_code: int | None = None
@@ -101,6 +109,8 @@ class Ending:
 
 @dataclass(slots=True)
 class Request:
+    """What the agent asks of the keeper."""
+
     start: list[Task] = field(default_factory=list)
     stop: list[str] = field(default_factory=list)
     forget: list[str] = field(default_factory=list)
@@ -110,12 +120,12 @@ class Request:
 
 @dataclass(slots=True)
 class News:
-    """The first after connecting holds everything that the keeper knows."""
+    """What the keeper tells the agent. The first after connecting has everything that it knows."""
 
     running: dict[str, Meter] = field(default_factory=dict)
     ended: list[Ending] = field(default_factory=list)
     sampled: bool = False
-    """It answers a request's samples, and `running` is complete."""
+    """Whether it answers a request's samples, in which case `running` is complete."""
 
 
 def to_line(message: object) -> bytes:
@@ -145,6 +155,7 @@ def ending_from(values: dict[str, Any]) -> Ending:
 
 
 def known_fields(cls: type[_T], values: dict[str, Any]) -> _T:
+    """Builds a message from those of the values that are its fields, passing over the rest."""
     names = cls.__slots__  # type: ignore[attr-defined]
     return cls(**{name: values[name] for name in names if name in values})
 

@@ -1,7 +1,7 @@
-"""Reaching into the log folder, where users may write, without being led out of it.
+"""Opens files in the log folder, where users may write, without being led out of it.
 
-Each step below the root is opened from the last and follows no link, so nothing can be swapped in
-between a check and a use.
+Each step below the root is opened from the last and follows no symbolic link, so nothing can be
+swapped in between a check and a use.
 """
 
 import errno
@@ -39,7 +39,7 @@ def folder_of(root: str, name: str, *, create: bool = False) -> Iterator[tuple[i
 
 
 def open_log(root: str, name: str, flags: int) -> int:
-    """Only a plain file that has no other name."""
+    """Opens a log and returns its descriptor. It must be a plain .log file with no other name."""
     with folder_of(root, name) as (folder, last):
         _refuse_link(os.stat(last, dir_fd=folder, follow_symlinks=False))  # for the message
         descriptor = os.open(last, flags | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)

@@ -1,4 +1,4 @@
-"""One attempt on this host, from its first process until its last is gone."""
+"""Looks after one attempt on this host, from its first process until its last is gone."""
 
 import os
 import resource
@@ -14,6 +14,8 @@ from rqd_py.keeper.spool import Entry, Spool
 
 
 class Run:
+    """One attempt's processes, which the keeper starts, measures, stops and reports on."""
+
     def __init__(self, attempt_id: str, kill_grace_seconds: float) -> None:
         self.attempt_id = attempt_id
         self.meter = Meter()
@@ -21,12 +23,12 @@ class Run:
         self.cgroup: linux.Cgroup | None = None
         self.session: int | None = None
         self.first_pid: int | None = None
-        """Until it is reaped."""
+        """The pid of the process that the keeper forked, until it is reaped."""
         self.start_ticks = linux.ticks_now()
         self.members: dict[int, linux.Process] = {}
         """Its processes when they were last looked for."""
         self.inherited = False
-        """From a keeper that was killed. Its processes are no longer this one's descendants."""
+        """Whether it comes from a keeper that was killed, so its processes are not ours to reap."""
         self._cgroup_name = f"cuefarm-{attempt_id}"
         self._devices_cgroup: linux.Cgroup | None = None
         self._eviction: Eviction | None = None
@@ -39,7 +41,7 @@ class Run:
         self._force_at: float | None = None
         self._asked = False
         self._first_group: int | None = None
-        """Until it is empty, after which its number could be anyone's."""
+        """The first process's group, until it is empty and its number could be anyone's."""
         self._reaped_cpu_seconds = 0.0
         self._exit_code: int | None = None
         self._outcome: str | None = None
@@ -47,7 +49,10 @@ class Run:
 
     @classmethod
     def prepare(cls, task: Task, free_cpus: list[int], spool: Spool) -> "Run":
-        """`fork` and `note_start` follow."""
+        """Makes a run with its log, cgroup and spool entry, or one that is refused.
+
+        `fork` and `note_start` follow.
+        """
         run = cls(task.attempt_id, task.kill_grace_seconds)
         run.meter.claims, run.meter.booked_memory_mib = task.claims, task.memory_mib
         run._timeouts = task.timeout_seconds, task.log_timeout_seconds
@@ -61,7 +66,10 @@ class Run:
 
     @classmethod
     def inherit(cls, entry: Entry) -> "Run":
-        """Its exit code went to init, so all that can be done is to make sure that it is over."""
+        """Takes over an attempt from an earlier keeper, and stops it as lost.
+
+        Its exit code went to init, so all that can be done is to make sure that it is over.
+        """
         run = cls(entry.attempt_id, entry.kill_grace_seconds)
         run.inherited = True
         run._log = Log.reopen(entry.log_root, entry.log_path, entry.log_inode)
@@ -97,7 +105,10 @@ class Run:
         return self._force_at is not None
 
     def stop(self, outcome: str, reason: str | None = None) -> None:
-        """The first cause of its end is the one that is reported."""
+        """Begins to end the run, which `press` carries out.
+
+        The first cause of its end is the one that is reported.
+        """
         if not self.ending:
             self._outcome, self._reason = outcome, reason
             self._force_at = time.monotonic() + self._grace
@@ -109,6 +120,7 @@ class Run:
             self.stop("evicted", eviction.reason)
 
     def reaped(self, pid: int, status: int, usage: resource.struct_rusage) -> None:
+        """Takes note of a process that has ended. The end of the first one ends the run."""
         self.members.pop(pid, None)
         self._reaped_cpu_seconds += usage.ru_utime + usage.ru_stime
         self._note_memory(usage.ru_maxrss << 10)
@@ -141,7 +153,10 @@ class Run:
             self._note_cards(samples)
 
     def press(self) -> bool:
-        """Asks once, so that a trap can clean up, and later forces. True when nothing is left."""
+        """Signals an ending run's processes, and returns whether none is left.
+
+        It sends SIGTERM once, so that a trap can clean up, and SIGKILL after the grace period.
+        """
         assert self._force_at is not None
         alive = [member for member in self.members.values() if member.alive]
         if not self._asked:
@@ -157,6 +172,7 @@ class Run:
         return not (self.cgroup.pids() if self.cgroup else self._first_group_lives())
 
     def close(self) -> Ending:
+        """Removes the cgroups and finishes the log once no process is left. Returns the ending."""
         assert self._outcome
         complaint = self._child.finish() if self._child else None
         reason, tail = self._reason or complaint, None
@@ -212,7 +228,10 @@ class Run:
         return [cgroup for cgroup in (self.cgroup, self._devices_cgroup) if cgroup]
 
     def _signal(self, alive: list[linux.Process], number: int) -> None:
-        """By group, which no fork outruns. A child is in the keeper's until it has left it."""
+        """Signals the processes by group, which no fork outruns.
+
+        A child that has not yet left the keeper's own group is signalled alone.
+        """
         targets = {m.pid if m.group == os.getpgrp() else -m.group for m in alive}
         if self._first_group and self._first_group_lives():
             targets.add(-self._first_group)

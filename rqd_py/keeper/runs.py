@@ -1,4 +1,4 @@
-"""All of this host's attempts: started at most once, watched, and kept until they are forgotten."""
+"""Starts each of this host's attempts at most once, and keeps it until it is forgotten."""
 
 import os
 import time
@@ -18,13 +18,15 @@ _NO_ROOM = "the agent has reached its limit on open files; raise it with ulimit 
 
 
 class Runs:
+    """All the attempts that the keeper knows: those that run, and the endings of the others."""
+
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
         self._room = make_room_for_frames()
         self._running: dict[str, Run] = {}
         self._ended: dict[str, Ending] = {}
         self._unwritten: dict[str, Ending | None] = {}
-        """What the spool has yet to take: a result, or that one is forgotten."""
+        """What the spool has yet to take: an attempt's ending, or None if it is to be forgotten."""
         self._written_at = 0.0
         self._samples: list[CardSample] | None = None
         self._measured_at = 0.0
@@ -40,7 +42,7 @@ class Runs:
 
     @property
     def patience(self) -> float | None:
-        """How soon `tend` must be called again. None when the keeper is free to end."""
+        """How many seconds may pass until the next `tend`, or None if the keeper is free to end."""
         if self._running and not any(run.ending for run in self._running.values()):
             return _LOG_CHECK_SECONDS
         if self._running or self._has_children:
@@ -65,6 +67,7 @@ class Runs:
             self._samples = request.samples
 
     def tend(self) -> News:
+        """Reaps, checks, measures and closes the runs, and returns what the agent should hear."""
         self._reap()
         if self._unwritten and time.monotonic() - self._written_at >= _REWRITE_SECONDS:
             self._written_at = time.monotonic()
@@ -89,7 +92,10 @@ class Runs:
         return news
 
     def _start(self, tasks: list[Task]) -> None:
-        """The forks come together: after each, any page that the keeper writes to is copied."""
+        """Starts those of the tasks that are new.
+
+        The forks come together: after each, any page that the keeper writes to is copied.
+        """
         prepared = []
         for task in tasks:
             if task.attempt_id not in self._running and task.attempt_id not in self._ended:
@@ -121,7 +127,10 @@ class Runs:
         return ending
 
     def _write(self, attempt_id: str, ending: Ending | None) -> None:
-        """If the disk refuses, the result is kept in memory, and so is the keeper alive."""
+        """Writes an ending to the spool, or with None removes the attempt from it.
+
+        If the disk refuses, it is tried again later, and the keeper stays alive for an ending.
+        """
         self._unwritten.pop(attempt_id, None)
         try:
             if ending:

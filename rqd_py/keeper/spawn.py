@@ -1,4 +1,4 @@
-"""From fork to exec. Whatever the job names is touched only after the change of user.
+"""Takes a frame from fork to exec. What the job names is touched only after the change of user.
 
 The child imports nothing, since its new user may not be able to read this Python's files. And it
 does little, since each page of the keeper's memory that it touches must be copied.
@@ -19,9 +19,9 @@ from rqd_py.keeper.messages import Task
 
 MARKER = "CUEFARM_ATTEMPT_ID"
 SPOOL_MARKER = "CUEFARM_SPOOL"
-"""Tells this keeper's frames from those of another on the same machine."""
+"""The variable that tells this keeper's frames from those of another on the same machine."""
 
-# As shells have them.
+# These exit codes are the ones that shells use.
 _CANNOT_RUN = 126
 _NOT_FOUND = 127
 
@@ -30,24 +30,29 @@ _FILES_PER_FRAME = 2
 _SPARE_FILES = 32
 _TMPDIR = os.environ.get("TMPDIR", "")
 _SCRATCH_ROOT = os.path.abspath(_TMPDIR) if os.path.isdir(_TMPDIR) else "/tmp"
-"""Not from `tempfile`, which would have every child seed its random numbers anew."""
+"""Where scratch folders go. `tempfile` would have every child seed its random numbers anew."""
 
 
 def make_room_for_frames() -> int:
-    """Lifts the keeper's limit on open files. Returns how many frames it can then hold."""
+    """Lifts the keeper's limit on open files. Returns how many frames it can then run."""
     most = _GIVEN_FILE_LIMITS[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     return (most - _SPARE_FILES) // _FILES_PER_FRAME
 
 
 class _Complaint(Exception):
+    """A failure in the child, whose reason goes back to the keeper through a pipe."""
+
     def __init__(self, reason: str, exit_code: int = _CANNOT_RUN) -> None:
         self.reason = reason
         self.exit_code = exit_code
 
 
 class Child:
-    """The keeper does not wait for the exec, which a dead file server can hold up for good."""
+    """A frame's first process.
+
+    The keeper does not wait for its exec, which a dead file server can delay for good.
+    """
 
     def __init__(self, task: Task, log: Log, cgroups: list[linux.Cgroup], cpus: list[int]) -> None:
         self.pid = 0
@@ -65,7 +70,10 @@ class Child:
             os.close(pipe)
 
     def finish(self) -> str | None:
-        """Once it has ended: why it never reached its command, or what it failed to write."""
+        """Cleans up after the child has ended, and returns its complaint if it had one.
+
+        That is why it never reached its command, or which output it failed to write.
+        """
         if self._complaints is None:
             return None
         with suppress(OSError):
@@ -76,6 +84,7 @@ class Child:
     def _become(
         self, task: Task, log: Log, cgroups: list[linux.Cgroup], cpus: list[int], pipe: int
     ) -> NoReturn:
+        """Runs in the child: sets it up and executes the command, or says why it could not."""
         exit_code = _CANNOT_RUN
         try:
             _isolate(task, log, cgroups, cpus)
@@ -104,6 +113,7 @@ class Child:
 
 
 def _isolate(task: Task, log: Log, cgroups: list[linux.Cgroup], cpus: list[int]) -> None:
+    """Gives the child its own session, and its log, cgroups, CPUs and user."""
     os.setsid()
     os.dup2(log.descriptor, 1)
     os.dup2(log.descriptor, 2)
@@ -120,7 +130,10 @@ def _isolate(task: Task, log: Log, cgroups: list[linux.Cgroup], cpus: list[int])
 
 
 def _supervise(command: int, task: Task, pipe: int) -> NoReturn:
-    """Ends as the command does. It looks for the files as their owner, where it may hang."""
+    """Waits for the command, checks its outputs, and ends as the command did.
+
+    The check is made here, since it must run as the files' owner and may hang.
+    """
     signal.set_wakeup_fd(-1)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     os.closerange(3, pipe)

@@ -1,4 +1,4 @@
-"""What the keeper remembers on disk: a file for each attempt, until its result is acknowledged.
+"""Keeps a file on disk for each attempt, until its result is acknowledged.
 
 A file is a list of lines, each a CRC-32 and a JSON object, whose keys add up to an `Entry`. Nothing
 is synced. A power cut that loses a line has also lost the frame's own output, so running the frame
@@ -23,6 +23,8 @@ FORMAT = 1
 
 @dataclass(slots=True)
 class Entry:
+    """What the spool knows of one attempt: enough to stop it or to report how it ended."""
+
     attempt_id: str
     boot_id: str = ""
     log_path: str = ""
@@ -36,6 +38,8 @@ class Entry:
 
 
 class Spool:
+    """The folder of the attempts' files."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         folder.mkdir(exist_ok=True)
@@ -57,7 +61,10 @@ class Spool:
         return [_read(path) for path in sorted(self.folder.iterdir())]
 
     def damaged(self) -> list[Path]:
-        """A file from before the host started is expected to be torn, and stands for no process."""
+        """Returns the files that have a corrupt line and were written since the host started.
+
+        An older file is expected to be torn, and stands for no process.
+        """
         found, booted_at = [], time.time() - linux.seconds_since_boot()
         for path in sorted(self.folder.iterdir()):
             with suppress(FileNotFoundError):  # a keeper may be at work
@@ -77,7 +84,10 @@ def _sound_lines(data: bytes) -> list[bytes]:
 
 
 def _read(path: Path) -> Entry:
-    """A damaged line is passed over. At worst the attempt then counts as lost, and runs again."""
+    """Reads an attempt's file, passing over damaged lines.
+
+    At worst the attempt then counts as lost, and runs again.
+    """
     values: dict[str, Any] = {"attempt_id": path.name}
     for line in _sound_lines(path.read_bytes()):
         values |= json.loads(line[9:])

@@ -17,11 +17,11 @@ from cuefarm.values.units import parse_cores, parse_size
 from rqd_py.simulated.host import SimulatedHost
 
 LABEL = "simulated"
-"""Their pool and their tag."""
+"""The name of the simulated hosts' pool, and of their tag."""
 
 _JOIN_PAUSE_SECONDS = 0.003
 _LOGS_KEPT = 10_000
-"""Of ended frames, in each group."""
+"""How many logs of ended frames each group of hosts keeps."""
 
 _Group = tuple[str, int, str, str, str]
 

@@ -27,6 +27,8 @@ _STRAY_MIB = 3000
 
 
 class SimulatedHost:
+    """Obeys orders with pretended renders, and reports made-up readings of its cards."""
+
     def __init__(self, name: str, inventory: Inventory, config: Config, logs_kept: int) -> None:
         self._name = name
         self._boot = os.urandom(8).hex()
@@ -108,7 +110,7 @@ class SimulatedHost:
         )
 
     def _card_after(self, render: Render) -> str | None:
-        """The first that it did not book."""
+        """Returns the first card that the render did not book, which a `stray` one also uses."""
         return next(
             (c.uuid for c in self._inventory.cards if c.uuid not in render.launch.claims), None
         )

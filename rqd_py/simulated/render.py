@@ -20,6 +20,8 @@ _OUTLIER_CHANCE = 0.02
 
 @dataclass(slots=True)
 class Render:
+    """One pretended attempt, whose time, memory and failure are settled when it starts."""
+
     launch: Launch
     started_at: float
     seconds: float = field(init=False)
@@ -52,7 +54,7 @@ class Render:
         )
 
     def load(self) -> float:
-        """On each of its cards, in percent."""
+        """Returns the load that it puts on each of its cards, in percent."""
         share = float(self.launch.env["CUE_GPU_SHARE"]) or 0.25
         return 0 if self.quirk == "idle" else self._percent(78, 97) * share
 
