@@ -1,4 +1,4 @@
-"""The process around the window."""
+"""Sets up the process around the window: Qt, signals and garbage collection."""
 
 import atexit
 import gc
@@ -15,7 +15,10 @@ from cuegui_py.live.clock import every
 from cuegui_py.window import Window
 
 _SWITCH_SECONDS = 0.0005
-"""Qt takes Python's lock anew for each call into Python, and waits this long if a worker has it."""
+"""How soon Python makes one thread give way to another.
+
+Qt takes Python's lock anew for each call into Python, and waits this long if a worker has it.
+"""
 _COLLECTION_MS = 1000
 _FULL_COLLECTION_MS = 600_000
 

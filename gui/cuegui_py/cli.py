@@ -1,4 +1,4 @@
-"""`cuefarm gui`."""
+"""Defines `cuefarm gui`."""
 
 import ctypes
 import os
@@ -37,7 +37,10 @@ def gui() -> None:
 
 
 def _load_x11_plugin() -> None:
-    """Desktops often lack a library that it needs, and Qt then aborts and advises reinstalling."""
+    """Loads Qt's X11 plugin ahead of Qt, so that a missing library raises an error.
+
+    Desktops often lack one, and Qt would abort and advise reinstalling.
+    """
     from PySide6.QtCore import QLibraryInfo
 
     plugin = Path(QLibraryInfo.path(QLibraryInfo.LibraryPath.PluginsPath), "platforms/libqxcb.so")

@@ -17,6 +17,8 @@ from cuegui_py.widgets.table import Table
 
 
 class _Part(NamedTuple):
+    """One remembered setting of a widget: its key, its value now, and how to restore it."""
+
     key: str
     value: object
     restore: Callable[[Any], object]
@@ -29,7 +31,7 @@ def save_layout(window: QWidget, settings: QSettings) -> None:
 
 
 def restore_layout(window: QWidget, settings: QSettings) -> None:
-    """What is missing or spoilt is left as it is."""
+    """Restores the window as it was left. A setting that is missing or spoilt is passed over."""
     for part in _parts(window):
         stored = settings.value(part.key)
         if isinstance(stored, QByteArray if isinstance(part.value, QByteArray) else str):
@@ -47,7 +49,7 @@ def _parts_of(widget: QWidget, name: str) -> Iterator[_Part]:
     if isinstance(widget, QSplitter):
         yield _Part(f"splits/{name}", widget.saveState(), widget.restoreState)
     elif isinstance(widget, Table):
-        # By the number of columns, so that widths kept for other columns are not applied.
+        # The key has the number of columns, so that widths kept for other columns are not applied.
         header = widget.horizontalHeader()
         yield _Part(f"tables/{name}-{header.count()}", header.saveState(), header.restoreState)
     elif isinstance(widget, QCheckBox):

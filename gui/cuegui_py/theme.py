@@ -16,6 +16,8 @@ Tone = Literal[
 
 @dataclass(frozen=True, slots=True)
 class _Colours:
+    """One theme's colour for each tone."""
+
     window: str
     base: str
     raised: str
@@ -167,7 +169,7 @@ def tone_of(state: str) -> Tone:
 
 @functools.cache
 def sign(state: str, size: int, ratio: float = 1, tone: Tone | None = None) -> QPixmap:
-    """A state that a newer farm has added gets a ring."""
+    """Returns the icon of a state. One that a newer farm has added gets a ring."""
     picture = QPixmap(round(size * ratio), round(size * ratio))
     picture.setDevicePixelRatio(ratio)
     picture.fill(Qt.GlobalColor.transparent)

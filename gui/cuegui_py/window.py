@@ -28,6 +28,8 @@ _MESSAGE_MS = 8000
 
 
 class Window(QMainWindow):
+    """The main window, which connects to the farm and shows it on four pages."""
+
     def __init__(self, settings: QSettings, connect: Callable[[], cuefarm.Farm]) -> None:
         super().__init__()
         self._settings = settings

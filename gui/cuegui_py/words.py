@@ -1,4 +1,4 @@
-"""Quantities and times as a wrangler reads them. What is not known is an empty string."""
+"""Writes quantities and times as a wrangler reads them. What is not known is an empty string."""
 
 import html
 from collections.abc import Iterable, Mapping
@@ -9,7 +9,7 @@ from cuefarm.values.units import counted, format_duration, format_size
 __all__ = ["counted"]
 
 FRAME_STATES = ("succeeded", "eaten", "dead", "held", "running", "waiting", "depend")
-"""In the order of a progress bar."""
+"""The states of a frame, in the order of a progress bar."""
 
 _FLAGS = {"unbooked_gpu": "used a GPU that it did not book", "unused_gpu": "never used its GPU"}
 _LONGEST_TIP = 2000
@@ -56,12 +56,12 @@ def note(reason: str | None, flags: Iterable[str]) -> str:
 
 
 def tip(text: str) -> str:
-    """A tooltip always guesses whether it holds markup, so text has to be escaped."""
+    """Escapes a text for a tooltip, which always guesses whether it has markup."""
     return text and f"<p style='white-space: pre-wrap'>{html.escape(text[:_LONGEST_TIP])}</p>"
 
 
 def matches(search: str, *texts: str | None) -> bool:
-    """Every word of the search is somewhere in the texts."""
+    """Returns whether every word of the search is somewhere in the texts."""
     if not search:
         return True
     haystack = " ".join(filter(None, texts)).casefold()

@@ -16,6 +16,8 @@ _ADVICE = (
 
 
 class ConnectDialog(Dialog):
+    """Connects the window to a farm, from a client.toml or from a typed address and token."""
+
     def __init__(self, context: ViewContext, parent: QWidget, trouble: str = "") -> None:
         super().__init__(parent, "Connect to a farm", "Connect", self._try_typed)
         self._context = context

@@ -1,4 +1,4 @@
-"""A frame's log. Only the lines near those on screen are fetched, so its size does not matter."""
+"""Shows a frame's log. Only lines near those on screen are fetched, so its size does not matter."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -24,6 +24,8 @@ _STEPS = 10_000
 
 
 class LogView(QWidget):
+    """The log of one attempt of the chosen frame, which it can follow and search."""
+
     def __init__(self, context: ViewContext) -> None:
         super().__init__()
         self._job = context.job
@@ -69,7 +71,7 @@ class LogView(QWidget):
         self._open()
 
     def _count_attempts(self) -> None:
-        """A wrangler who was on the latest attempt stays on the latest."""
+        """Lists any new attempts. A wrangler who was on the latest attempt stays on the latest."""
         job, shown = self._job, self.attempts.count()
         last = None if job.chosen is None else job.frames[job.chosen].last
         if last and last.attempts > shown:
@@ -95,6 +97,7 @@ class LogView(QWidget):
             self._growth.ask((lambda farm: logs.measure(farm, log)) if log else None)
 
     def _on_size(self, now: cuefarm.LogText) -> None:
+        """Fetches the log anew if it has grown and its end is shown."""
         self._growth.seconds = _ENDED_SECONDS if now.ended else _FOLLOW_SECONDS
         shown = self.text.excerpt
         if self._reading.is_waiting or self.text.textCursor().hasSelection():
@@ -122,6 +125,8 @@ class LogView(QWidget):
             self._show(None if step == _STEPS else shown.size * step // _STEPS)
 
     def _show(self, top: int | None, *, mark: bool = False) -> None:
+        """Fetches and shows the lines around an offset, or with None the last ones."""
+
         def then(excerpt: Excerpt) -> None:
             self.text.show_excerpt(excerpt, top, mark=mark)
             self.place.setVisible(excerpt.offsets[-1] - excerpt.offsets[0] < excerpt.size)
@@ -143,7 +148,7 @@ class LogView(QWidget):
         self._find(logs.ERROR_WORDS.encode(), True)
 
     def _find(self, pattern: bytes, backwards: bool) -> None:
-        """From the marked line, else from the screen. At an end it goes round once."""
+        """Searches from the marked line, else from the screen. At an end it goes round once."""
         if not (shown := self.text.excerpt):
             return
         if self._hit is not None:

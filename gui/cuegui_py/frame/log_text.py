@@ -26,8 +26,10 @@ _TONES: dict[theme.Tone, re.Pattern[str]] = {
 
 
 class LogText(QPlainTextEdit):
+    """Shows an excerpt of a log, with errors and warnings in colour."""
+
     scrolled = Signal()
-    """By the wrangler."""
+    """Emitted when the wrangler scrolls, and not when an excerpt is put in place."""
 
     def __init__(self) -> None:
         super().__init__(readOnly=True, undoRedoEnabled=False)
@@ -57,7 +59,10 @@ class LogText(QPlainTextEdit):
         self.viewport().update()
 
     def show_excerpt(self, excerpt: Excerpt, top: int | None, *, mark: bool = False) -> None:
-        """With the line at offset `top` first, or marked and in the middle. None is the end."""
+        """Shows an excerpt with the line at offset `top` first, or marked and in the middle.
+
+        With None, it shows the end.
+        """
         self._is_placing, self._advice = True, "The log is empty."
         if excerpt.unavailable:
             self._advice = f"The log cannot be read: {excerpt.unavailable}."
@@ -95,6 +100,8 @@ class LogText(QPlainTextEdit):
 
 
 class _Highlighter(QSyntaxHighlighter):
+    """Colours the lines that have errors, warnings or Cuefarm's own notes."""
+
     def highlightBlock(self, text: str) -> None:
         lower = text.lower()
         for tone, pattern in _TONES.items():

@@ -1,4 +1,4 @@
-"""Everything about the chosen frame."""
+"""Shows everything about the chosen frame."""
 
 from PySide6.QtWidgets import QWidget
 
@@ -11,6 +11,8 @@ from cuegui_py.widgets.context import ViewContext
 
 
 class FramePanel(QWidget):
+    """The tabs of the chosen frame: its log, its attempts and its picture."""
+
     def __init__(self, context: ViewContext) -> None:
         super().__init__()
         self._job = context.job

@@ -1,4 +1,4 @@
-"""An image file as a picture for the screen. This runs on a worker thread."""
+"""Reads an image file as a picture for the screen. This runs on a worker thread."""
 
 import os
 from pathlib import Path
@@ -18,12 +18,17 @@ _MOST_PIXELS = 100_000_000
 
 
 class Picture(NamedTuple):
+    """An image that is ready to be drawn, with the file's size and pixel type in words."""
+
     image: QImage
     description: str
 
 
 def load_picture(path: str, stops: float) -> Picture:
-    """Floating-point pixels are taken as linear, and shown in sRGB. `stops` brightens them."""
+    """Reads an image, and scales a large one down.
+
+    Floating-point pixels are taken as linear, and shown in sRGB. `stops` brightens them.
+    """
     if Path(path).suffix.lower() not in SUFFIXES:
         raise cuefarm.InvalidInput(f"{path} is no PNG, JPEG, EXR or TIFF, so it has no preview.")
     if not os.path.isfile(path):  # noqa: PTH113, since Path's raises if a folder is closed to us
@@ -55,7 +60,7 @@ def load_picture(path: str, stops: float) -> Picture:
 
 
 def _to_srgb(stops: float) -> NDArray[np.uint8]:
-    """For every 16-bit float."""
+    """Returns a table of the sRGB byte for every 16-bit float, at this exposure."""
     with np.errstate(invalid="ignore"):
         halves = np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
         linear = np.clip(np.nan_to_num(halves * 2**stops), 0, 1)

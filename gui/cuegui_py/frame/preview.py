@@ -1,4 +1,4 @@
-"""The picture that a finished frame made."""
+"""Shows the picture that a finished frame made."""
 
 from PySide6.QtCore import QRect, Qt
 from PySide6.QtGui import QImage, QPainter, QPaintEvent, QShowEvent
@@ -12,6 +12,8 @@ from cuegui_py.widgets.context import ViewContext
 
 
 class Preview(QWidget):
+    """Shows one of the chosen frame's outputs, with a control for an EXR's exposure."""
+
     def __init__(self, context: ViewContext) -> None:
         super().__init__()
         self._job, self._reading = context.job, Latest(self, context.live)
@@ -82,6 +84,8 @@ class Preview(QWidget):
 
 
 class _Canvas(QWidget):
+    """Draws an image scaled to fit, or a message in its place."""
+
     def __init__(self) -> None:
         super().__init__()
         self.content: QImage | str = ""

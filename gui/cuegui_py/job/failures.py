@@ -1,4 +1,4 @@
-"""A job's dead frames, by cause."""
+"""Shows a job's dead frames, by cause."""
 
 import re
 
@@ -23,6 +23,8 @@ _COLUMNS: list[Column[cuefarm.Failure]] = [
 
 
 class Failures(QWidget):
+    """The table of the open job's failures. Choosing one opens its first frame."""
+
     def __init__(self, context: ViewContext) -> None:
         super().__init__()
         self._job = job = context.job

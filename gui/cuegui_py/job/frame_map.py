@@ -1,4 +1,4 @@
-"""All of a job's frames as cells, as large as will let them fit."""
+"""Shows all of a job's frames as cells, as large as will let them fit."""
 
 import bisect
 import functools
@@ -32,6 +32,8 @@ class _Block(NamedTuple):
 
 
 class FrameMap(QWidget):
+    """The open job's cells, below a legend and the buttons for the selected frames."""
+
     def __init__(self, context: ViewContext) -> None:
         super().__init__()
         self.cells = cells = _Cells(context)
@@ -43,6 +45,8 @@ class FrameMap(QWidget):
 
 
 class _Cells(Canvas):
+    """Draws a cell for each frame, and keeps which are selected."""
+
     selected = Signal()
 
     def __init__(self, context: ViewContext) -> None:
@@ -160,7 +164,7 @@ class _Cells(Canvas):
         self.rearrange()
 
     def _on_choice(self) -> None:
-        """When it was made in another view."""
+        """Selects the frame that was chosen in another view."""
         if (index := self._job.chosen) is not None and not self._is_choosing:
             self.chosen[:], self._anchor = False, index
             self.chosen[index] = True
@@ -176,7 +180,7 @@ def _swatch(painter: QPainter, cell: QRect, state: str) -> None:
 
 @functools.cache
 def _tiles(side: int, theme_name: str) -> NDArray[np.uint32]:
-    """Each state's cell, plain and then selected, and last of all an empty one."""
+    """Returns the pixels of each state's cell, plain and then selected, and last an empty one."""
     image = QImage(side, side * (2 * len(words.FRAME_STATES) + 1), QImage.Format.Format_RGB32)
     image.fill(theme.colour("base"))
     gap = 2 if side > 10 else 1

@@ -1,4 +1,4 @@
-"""All of a job's frames in one table."""
+"""Shows all of a job's frames in one table."""
 
 import re
 from collections.abc import Callable
@@ -64,6 +64,8 @@ _COLUMNS: list[tuple[Column[Frame], _Values]] = [
 
 
 class _FrameRows:
+    """Filters and sorts the job's frames as arrays. A row's key is its frame's index."""
+
     def __init__(self, job: LiveJob) -> None:
         self._job = job
         self.layer: int | None = None
@@ -95,6 +97,8 @@ class _FrameRows:
 
 
 class FrameTable(QWidget):
+    """The table of the open job's frames, with its filters and buttons."""
+
     def __init__(self, context: ViewContext) -> None:
         super().__init__()
         self._job = job = context.job

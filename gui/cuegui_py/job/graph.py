@@ -1,4 +1,4 @@
-"""What waits for what, as a graph that runs from left to right and as a table of rules."""
+"""Shows what waits for what, as a graph that runs from left to right and as a table of rules."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
@@ -25,9 +25,11 @@ _GAP_LINES = 6
 
 
 class _Node(NamedTuple):
+    """A box in the graph: a layer, or a whole job."""
+
     job_id: str
     layer: str | None
-    """None for a whole job."""
+    """The layer's name, or None for a whole job."""
 
 
 def _how(rule: _Rule) -> str:
@@ -51,6 +53,8 @@ _COLUMNS: list[Column[_Rule]] = [
 
 
 class Dependencies(QWidget):
+    """The open job's dependency graph, above the table of its rules."""
+
     def __init__(self, context: ViewContext) -> None:
         super().__init__()
         self._job = job = context.job
@@ -83,6 +87,8 @@ class Dependencies(QWidget):
 
 
 class _Graph(Canvas):
+    """Draws the job's layers and what they wait for as boxes, with an arrow for each rule."""
+
     def __init__(self, context: ViewContext) -> None:
         super().__init__("Dependency graph")
         self.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAsNeeded)
@@ -159,7 +165,7 @@ class _Graph(Canvas):
 
 
 def _ranks(nodes: Iterable[_Node], edges: Iterable[tuple[_Node, _Node]]) -> dict[_Node, int]:
-    """Each goes after all that it waits for. Of a cycle, the first layer goes first."""
+    """Returns each node's column, after all that it waits for. A cycle's first layer goes first."""
     ranks = dict.fromkeys(nodes, 0)
     later, unmet = defaultdict(list), dict.fromkeys(ranks, 0)
     for source, target in dict.fromkeys(edges):

@@ -1,4 +1,4 @@
-"""A job's layers, with what their waiting frames wait for."""
+"""Shows a job's layers, with what their waiting frames wait for."""
 
 from PySide6.QtWidgets import QWidget
 
@@ -54,6 +54,8 @@ _COLUMNS: list[Column[_Layer]] = [
 
 
 class Layers(QWidget):
+    """The table of the open job's layers, above the selected one's command and waits."""
+
     def __init__(self, context: ViewContext) -> None:
         super().__init__()
         self._job = job = context.job

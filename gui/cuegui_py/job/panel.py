@@ -1,4 +1,4 @@
-"""Everything about the job that is open."""
+"""Shows everything about the job that is open."""
 
 from PySide6.QtWidgets import QStackedWidget
 
@@ -16,6 +16,8 @@ from cuegui_py.widgets.history import ENTRIES, History
 
 
 class JobPanel(QStackedWidget):
+    """The tabs of the open job, beside the panel of its chosen frame."""
+
     def __init__(self, context: ViewContext) -> None:
         super().__init__()
         self._job = context.job

@@ -1,4 +1,4 @@
-"""A layer's frame times and memory, with the frames that are far from the rest marked."""
+"""Plots a layer's frame times and memory, and marks the frames that are far from the rest."""
 
 from collections.abc import Callable
 from functools import partial
@@ -20,15 +20,15 @@ from cuegui_py.widgets.plot import Plot
 _REDRAW_MS = 2000
 _LEAST_FOR_OUTLIERS = 5
 _DEVIATIONS = 6
-"""Median absolute ones: about four standard deviations."""
+"""How many median absolute deviations make an outlier: about four standard deviations."""
 _NAMED = 3
 _MARKED = 200
 _PAINTING_MS = 40
-"""The plots are drawn this far apart, so that input is answered in between."""
+"""The pause between drawing one plot and the next, in which input is answered."""
 
 
 def outliers(values: NDArray[np.float64]) -> NDArray[np.bool_]:
-    """Far too high, or far too low, as a black frame's time is."""
+    """Returns which values are far too high, or far too low, as a black frame's time is."""
     if len(values) < _LEAST_FOR_OUTLIERS:
         return np.zeros(len(values), bool)
     median = np.median(values)
@@ -37,6 +37,8 @@ def outliers(values: NDArray[np.float64]) -> NDArray[np.bool_]:
 
 
 class Plots(QWidget):
+    """The plots of one layer's times and peak memory. A click on a dot chooses its frame."""
+
     def __init__(self, context: ViewContext) -> None:
         super().__init__()
         self._job = context.job

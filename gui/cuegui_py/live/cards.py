@@ -1,4 +1,4 @@
-"""Every card, its latest reading, and whether a wrangler should look at it."""
+"""Keeps every card, its latest reading, and whether a wrangler should look at it."""
 
 import itertools
 from collections.abc import Iterable, Mapping
@@ -7,20 +7,22 @@ from datetime import UTC, datetime, timedelta
 import cuefarm
 
 TROUBLES = ("quarantined", "wrong frame", "idle", "hot", "missing", "offline", "locked")
-"""The gravest first."""
+"""What can be wrong with a card, the gravest first."""
 HOT_C = 87
 
 _IDLE_PERCENT = 5
 _IDLE_AFTER = timedelta(seconds=60)
-"""A frame loads its scene before it uses its card."""
+"""How long a booked card may do no work, since a frame loads its scene before it uses it."""
 _REVIEWED_AT_ONCE = 250
 _MOST_URGENT = 1500
-"""If more change at once, the others wait their turn."""
+"""The most changed cards to review at once. Any others wait their turn."""
 
 Figures = cuefarm.GpuInfo | cuefarm.GpuReading
 
 
 class Cards:
+    """The farm's cards by UUID and by host, and the trouble of each that has one."""
+
     def __init__(self, hosts: Mapping[str, cuefarm.HostInfo]) -> None:
         self._hosts = hosts
         self.by_uuid: dict[str, cuefarm.GpuInfo] = {}
@@ -33,6 +35,7 @@ class Cards:
         self._unreviewed: list[str] = []
 
     def figures(self, uuid: str) -> Figures:
+        """Returns the card's latest reading, or its record if that is newer."""
         return self._readings.get(uuid) or self.by_uuid[uuid]
 
     def state(self, uuid: str) -> str:
@@ -63,7 +66,10 @@ class Cards:
         self.arrangement += 1
 
     def review(self, changed: Iterable[str]) -> set[str]:
-        """Those and, as time alone makes a card idle, a few others. Returns where it made news."""
+        """Works out the troubles of the changed cards, and returns those whose trouble changed.
+
+        It also takes some others in turn, since time alone makes a card idle.
+        """
         self._unreviewed = self._unreviewed or list(reversed(self.by_uuid))
         urgent = itertools.islice(changed, _MOST_URGENT)
         due = [*urgent, *self._unreviewed[-_REVIEWED_AT_ONCE:]]

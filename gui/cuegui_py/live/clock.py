@@ -1,4 +1,4 @@
-"""Timers."""
+"""Starts repeating timers."""
 
 import itertools
 from collections.abc import Callable
@@ -9,7 +9,10 @@ _skews = itertools.cycle(range(-7, 8))
 
 
 def every(milliseconds: int, owner: QObject, duty: Callable[[], object]) -> None:
-    """For as long as `owner` lives. Each is a few percent off, or all would be due at once."""
+    """Calls `duty` at this interval, for as long as `owner` lives.
+
+    Each interval is a few percent off, or all would be due at once.
+    """
     interval = milliseconds * (100 + next(_skews)) // 100
     timer = QTimer(owner, interval=interval, timerType=Qt.TimerType.PreciseTimer)
     timer.timeout.connect(duty)

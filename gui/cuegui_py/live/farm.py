@@ -21,9 +21,12 @@ RECENT = timedelta(days=1)
 _TICK_MS = 80
 _DELIVERY_MS = 10
 _SILENCE_SECONDS = 5.0
-"""The stream speaks every second, so this notices a frozen server long before gRPC does."""
+"""How long a silence means trouble.
+
+The stream speaks every second, so this notices a frozen server long before gRPC does.
+"""
 _SHOWING_SECONDS = 0.3
-"""The UI thread has the interpreter to itself while it takes in a snapshot."""
+"""How long the stream's thread rests after a snapshot, so the UI thread can take it in alone."""
 _FORGETTING_MS = 600_000
 _CALL_THREADS = 6
 _FILE_THREADS = 3
@@ -42,7 +45,7 @@ class Touched:
 
 
 class Totals(NamedTuple):
-    """Of the hosts that are connected."""
+    """The capacity and bookings of the connected hosts, and the frames of unfinished jobs."""
 
     hosts_up: int
     cores: float
@@ -54,12 +57,14 @@ class Totals(NamedTuple):
 
 
 class LiveFarm(QObject):
+    """The GUI's copy of the farm, and its way to make calls off the UI thread."""
+
     changed = Signal(Touched)
     ticked = Signal()
     connection_changed = Signal()
-    """It has connected, or its trouble is new or over."""
+    """Emitted when it has connected, or its trouble is new or over."""
     commanded = Signal()
-    """A command from this window has been answered."""
+    """Emitted when a command from this window has been answered."""
 
     def __init__(self, parent: QObject) -> None:
         super().__init__(parent)
@@ -69,7 +74,7 @@ class LiveFarm(QObject):
         self.cards = Cards(self.hosts)
         self.trouble: cuefarm.Error | None = None
         self.heard_at: datetime | None = None
-        """None until the first snapshot."""
+        """When the stream last spoke, or None until the first snapshot."""
         self.keeps_old_jobs = False
         self._heard = 0.0
         self._connected: list[cuefarm.Farm] = []
@@ -102,7 +107,7 @@ class LiveFarm(QObject):
         return Totals(hosts_up, cores, cores_booked, gpus, gpus_booked, running, waiting)
 
     def follow(self, connect: Callable[[], cuefarm.Farm]) -> None:
-        """`connect` is tried until it works."""
+        """Drops the present farm and watches another. `connect` is tried until it works."""
         self._hang_up()
         self.heard_at, self._heard = None, time.monotonic()
         self._clear()
@@ -129,7 +134,10 @@ class LiveFarm(QObject):
         then: Callable[[_T], object],
         failed: Callable[[cuefarm.Error], object],
     ) -> None:
-        """On threads apart from those of `ask`, so that a stuck mount holds up no command."""
+        """Does slow work on a thread, and calls `then` or `failed` on the UI thread.
+
+        The threads are apart from those of `ask`, so that a stuck mount delays no command.
+        """
         self._for_files.start(owner, work, then, failed)
 
     def ask(
@@ -139,7 +147,10 @@ class LiveFarm(QObject):
         then: Callable[[_T], object],
         failed: Callable[[cuefarm.Error], object],
     ) -> None:
-        """Refused unless it can be sent soon, so that no command is sent long after its click."""
+        """Calls the farm on a thread, and calls `then` or `failed` on the UI thread.
+
+        It fails unless it can be sent soon, so that no command is sent long after its click.
+        """
         farm, deadline = self.farm, time.monotonic() + _SILENCE_SECONDS
         if not (farm and self.is_current):
             failed(cuefarm.Unreachable("The farm is not connected. Try again when it is back."))
@@ -153,7 +164,7 @@ class LiveFarm(QObject):
         self._for_calls.start(owner, send, then, failed)
 
     def add_old_jobs(self, jobs: list[cuefarm.JobInfo]) -> None:
-        """What the stream has said is newer."""
+        """Adds finished jobs from a listing. Known ones stay, since the stream's word is newer."""
         self.jobs |= {job.id: job for job in jobs if job.finished and job.id not in self.jobs}
         self.changed.emit(Touched(everything=True))
 
@@ -223,7 +234,10 @@ class LiveFarm(QObject):
 
 
 def _with_recent_jobs(farm: cuefarm.Farm) -> Iterator[cuefarm.Changes]:
-    """A failed job counts as finished, and is the one that a wrangler most wants to see."""
+    """Yields the farm's changes, with recently finished jobs added to each snapshot.
+
+    A failed job counts as finished, and is the one that a wrangler most wants to see.
+    """
     for changes in farm.watch(readings=True, reconnect=False):
         if changes.snapshot:
             recent = farm.jobs(finished_since=datetime.now(UTC) - RECENT)

@@ -1,4 +1,4 @@
-"""One job's frames as arrays, so that 100,000 of them sort and filter in milliseconds."""
+"""Keeps one job's frames as arrays, so that 100,000 of them sort and filter in milliseconds."""
 
 import time
 from collections import defaultdict
@@ -18,11 +18,13 @@ CODES = {state: code for code, state in enumerate(FRAME_STATES)}
 
 
 class Frame(NamedTuple):
+    """One frame, as it is read out of the arrays."""
+
     layer: str
     number: int
     state: str
     last: cuefarm.FrameInfo | None
-    """Of its latest attempt."""
+    """Its record, with the figures of its latest attempt, if the stream has sent one."""
 
     @property
     def seconds(self) -> float | None:
@@ -32,7 +34,10 @@ class Frame(NamedTuple):
 
 
 class Frames:
-    """A frame's index is its place by layer and then by number."""
+    """A job's frames, as an array for each field.
+
+    A frame's index is its place by layer and then by number.
+    """
 
     def __init__(self, layers: Sequence[str], states: Iterable[cuefarm.FramesInState]) -> None:
         states = list(states)
@@ -65,7 +70,10 @@ class Frames:
         return Frame(layer, int(self.number[index]), state, self._last.get(index))
 
     def find(self, layer: str, numbers: Sequence[int]) -> Indices:
-        """A number inside a chunk finds that chunk."""
+        """Returns the indices of a layer's frames with these numbers.
+
+        A number inside a chunk finds that chunk.
+        """
         span = self.spans[layer]
         after: Indices = np.searchsorted(self.number[span], numbers, "right")
         return np.asarray(span.start + np.maximum(after - 1, 0))
@@ -75,7 +83,7 @@ class Frames:
         return np.where(self.state == CODES["running"], so_far, self.figures["run_seconds"])
 
     def most_telling(self) -> int:
-        """The frame whose log someone most likely wants."""
+        """Returns the frame whose log is most likely wanted: the first dead, else running, one."""
         found = (np.flatnonzero(self.state == CODES[state]) for state in ("dead", "running"))
         return next((int(each[0]) for each in found if each.size), 0)
 

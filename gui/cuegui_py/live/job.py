@@ -13,8 +13,10 @@ _Item = tuple[cuefarm.JobChanges, Frames | None]
 
 
 class LiveJob(QObject):
+    """The GUI's copy of the open job, and which of its frames is chosen."""
+
     opened = Signal()
-    """It is another job now, or none."""
+    """Emitted when another job or none is opened, and again when its frames have arrived."""
     changed = Signal()
     states_changed = Signal()
     frame_chosen = Signal()
@@ -29,11 +31,12 @@ class LiveJob(QObject):
         self.layers: dict[str, cuefarm.LayerInfo] = {}
         self.frames = Frames((), ())
         self.chosen: int | None = None
-        """The frame whose log, attempts and picture are shown."""
+        """The index of the frame whose log, attempts and picture are shown."""
         self.trouble = ""
         live.ticked.connect(self._tick)
 
     def open(self, job_id: str | None, frame: tuple[str, int] | None = None) -> None:
+        """Opens a job, or none, and chooses the frame with this layer and number if given."""
         self._wanted = frame
         if job_id != self.id:
             if self._stream:
@@ -84,7 +87,7 @@ class LiveJob(QObject):
 
 
 def _changes(farm: cuefarm.Farm, job_id: str) -> Iterator[_Item]:
-    """A snapshot's arrays are made here, off the UI thread."""
+    """Yields the job's changes, and with a snapshot its arrays, so made off the UI thread."""
     for changes in farm.job(job_id).watch(reconnect=False):
         names = [layer.name for layer in changes.layers]
         yield changes, Frames(names, changes.states) if changes.snapshot else None

@@ -14,6 +14,8 @@ _Call = Callable[..., Any]
 
 
 class Latest:
+    """Makes requests through `LiveFarm`, and drops each that a newer one has overtaken."""
+
     def __init__(self, owner: QObject, live: LiveFarm) -> None:
         self._owner, self._live = owner, live
         self._request: object = None
@@ -42,7 +44,7 @@ class Latest:
         self._live.work(self._owner, *self._newest(work, then, failed))
 
     def _newest(self, task: _Call, then: _Call, failed: _Call) -> tuple[_Call, _Call, _Call]:
-        """The same three, which do nothing once there is a newer request."""
+        """Wraps a request's three functions, so that they do nothing once there is a newer one."""
         request = self._request = object()
 
         def run(*arguments: object) -> object:

@@ -1,4 +1,4 @@
-"""Reading and searching a log of any size, a piece at a time. These run on worker threads."""
+"""Reads and searches a log of any size, a piece at a time. This runs on worker threads."""
 
 import bisect
 import itertools
@@ -13,9 +13,9 @@ ERROR_WORDS = r"error|fatal|exception|traceback|segmentation fault|failed|out of
 
 _REACH = 120 * 1024
 _LINES = 500
-"""On either side of the place that is shown."""
+"""How many lines an excerpt has on either side of the place that is shown."""
 _LONGEST_LINE = 1000
-"""In bytes. Longer ones are folded, so that a log without line ends still opens."""
+"""The bytes after which a line is folded, so that a log without line ends still opens."""
 _LINE = re.compile(
     rb"[^\r\n]{0,%d}(?:\r\n?|\n)|[^\r\n]{1,%d}[\x80-\xbf]{0,3}" % (_LONGEST_LINE, _LONGEST_LINE)
 )
@@ -28,6 +28,8 @@ _SCAN_SECONDS = 0.3
 
 
 class Log(NamedTuple):
+    """Names the log of one attempt."""
+
     job_id: str
     layer: str
     frame: int
@@ -36,6 +38,8 @@ class Log(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Excerpt:
+    """Some consecutive lines of a log, and the size of the whole."""
+
     lines: list[str]
     offsets: list[int]
     """Where each line starts, and then where the last one ends."""
@@ -56,11 +60,12 @@ class Scan(NamedTuple):
 
 
 def measure(farm: cuefarm.Farm, log: Log) -> cuefarm.LogText:
+    """Asks for the log's size and whether it has ended, without reading it."""
     return farm.job(log.job_id).read_log(*log[1:], length=0)
 
 
 def excerpt(farm: cuefarm.Farm, log: Log, around: int | None) -> Excerpt:
-    """The lines around an offset, or the last ones."""
+    """Reads the lines around an offset, or with None the last ones."""
     job = farm.job(log.job_id)
     centre = job.read_log(*log[1:], length=0).size if around is None else around
     start = max(centre - _REACH, 0)
@@ -82,7 +87,10 @@ def excerpt(farm: cuefarm.Farm, log: Log, around: int | None) -> Excerpt:
 
 
 def pattern_for(text: str) -> bytes:
-    """Matches lower-cased bytes. That folds only ASCII, so other letters are given both ways."""
+    """Returns a pattern that finds the text, in any case, in lower-cased bytes.
+
+    Lowering bytes folds only ASCII, so other letters are given both ways.
+    """
     cases = ({re.escape(case.encode().lower()) for case in (c.lower(), c.upper())} for c in text)
     return b"".join(
         b"(?:%s)" % b"|".join(each) if each[1:] else each[0] for each in map(sorted, cases)
@@ -90,7 +98,7 @@ def pattern_for(text: str) -> bytes:
 
 
 def scan(farm: cuefarm.Farm, log: Log, pattern: bytes, offset: int, backwards: bool) -> Scan:
-    """For a moment, so that the caller can show progress, and give up."""
+    """Searches from an offset for a moment only, so the caller can show progress or give up."""
     job, wanted = farm.job(log.job_id), re.compile(pattern)
     deadline = time.monotonic() + _SCAN_SECONDS
     while True:

@@ -1,4 +1,4 @@
-"""A question that no stream answers, asked again and again while its answer is on screen."""
+"""Repeats a question that no stream answers, while its answer is on screen."""
 
 import time
 from collections.abc import Callable
@@ -13,10 +13,12 @@ from cuegui_py.live.farm import LiveFarm
 _T = TypeVar("_T")
 
 _MOST_OF_THE_TIME = 0.1
-"""A question that is slow to answer is asked less often."""
+"""The part of the time that a poll may spend waiting, so a slow question is asked less often."""
 
 
 class Poll(QObject, Generic[_T]):
+    """Asks the farm a question every so many seconds, while its owner is visible."""
+
     def __init__(
         self,
         owner: QWidget,
@@ -36,12 +38,16 @@ class Poll(QObject, Generic[_T]):
         live.commanded.connect(self.hurry)
 
     def ask(self, question: Callable[[cuefarm.Farm], _T] | None) -> None:
-        """From now on. An answer to the earlier question is dropped."""
+        """Sets the question to ask from now on, or none.
+
+        An answer to the earlier one is dropped.
+        """
         self._question = question
         self.hurry()
         self._tick()
 
     def hurry(self) -> None:
+        """Has the question asked again at the next tick."""
         self._due_at = 0.0
 
     def _tick(self) -> None:

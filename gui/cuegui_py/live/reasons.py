@@ -1,4 +1,7 @@
-"""Why the jobs on screen wait, or failed. Each answer costs the farm work, so it is rationed."""
+"""Finds why the jobs on screen wait or failed.
+
+Each answer costs the farm work, so few are asked.
+"""
 
 import time
 from collections.abc import Iterable
@@ -14,20 +17,24 @@ _DETAILS = 4
 
 
 class Reason(NamedTuple):
+    """Why a job waits or failed: a line for its row, and the detail for a tooltip."""
+
     text: str = ""
     is_grave: bool = False
-    """It will not pass by itself."""
+    """Whether it will not pass by itself."""
     detail: str = ""
 
 
 class Reasons(QObject):
+    """Asks for the reasons of one job at a time, and remembers them."""
+
     learned = Signal(str)
 
     def __init__(self, live: LiveFarm) -> None:
         super().__init__(live)
         self._live = live
         self._known: dict[str, tuple[Reason, object, float]] = {}
-        """With the job's situation then, and the time."""
+        """Each job's reason, with the job's situation when it was learned, and the time."""
         self._waiting = False
         live.commanded.connect(self._expire)
 
@@ -38,7 +45,7 @@ class Reasons(QObject):
         return reason if situation == _situation(job) else Reason()
 
     def look_into(self, jobs: Iterable[cuefarm.JobInfo]) -> None:
-        """Asks about one of these, the one that has waited longest for it."""
+        """Asks about one of these jobs, the one whose answer is oldest, unless it is fresh."""
         due = {job.id: (self._asked_at(job), job) for job in jobs if _has_reason(job)}
         self._known = {id: known for id, known in self._known.items() if id in due}
         if self._waiting or not due or not self._live.is_current:
@@ -68,7 +75,10 @@ def _has_reason(job: cuefarm.JobInfo) -> bool:
 
 
 def _situation(job: cuefarm.JobInfo) -> tuple[bool, ...]:
-    """When this changes, what was known is no longer worth showing."""
+    """Returns whether a job has dead frames, has waiting ones, and is stalled by dependencies.
+
+    When this changes, its known reason is no longer worth showing.
+    """
     counts = job.frames
     return counts["dead"] > 0, counts["waiting"] > 0, counts["depend"] > 0 == counts["running"]
 

@@ -1,4 +1,4 @@
-"""Work on other threads, whose results the UI thread collects when it is ready for them.
+"""Does work on other threads, whose results the UI thread collects when it is ready for them.
 
 The threads are daemons, so that a farm that does not answer cannot keep the program open.
 """
@@ -23,12 +23,14 @@ _T = TypeVar("_T")
 _RETRY_SECONDS = 0.5
 _TAKING_SECONDS = 0.01
 _BACKLOG = 4
-"""Beyond it a stream stops reading, and the farm then merges changes for it."""
+"""How many items a stream queues before it stops reading. The farm then merges changes for it."""
 
 _log = logging.getLogger(__name__)
 
 
 class Workers:
+    """A pool of threads, whose results wait until the UI thread calls `deliver`."""
+
     def __init__(self, count: int) -> None:
         self._count = count
         self._todo: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
@@ -43,7 +45,7 @@ class Workers:
         then: Callable[[_T], object],
         failed: Callable[[cuefarm.Error], object],
     ) -> None:
-        """`then` or `failed` is called by `deliver`, unless `owner` has gone by then."""
+        """Queues the work. `deliver` calls `then` or `failed`, unless `owner` has gone by then."""
 
         def attempt() -> None:
             try:
@@ -54,6 +56,7 @@ class Workers:
         self._todo.put(attempt)
 
     def deliver(self) -> None:
+        """Hands over one result, if any is waiting."""
         if self._done:
             owner, call = self._done.popleft()
             if shiboken6.isValid(owner):
@@ -69,7 +72,7 @@ class Workers:
 
 
 class Stream(Generic[_T]):
-    """Reads `source`, and starts it again after each error, until it is stopped."""
+    """Reads `source` on a thread, and starts it again after each error, until it is stopped."""
 
     def __init__(self, source: Callable[[], Iterator[_T]]) -> None:
         self._source = source
@@ -78,7 +81,7 @@ class Stream(Generic[_T]):
         threading.Thread(target=self._read, daemon=True).start()
 
     def take(self) -> Iterator[_T | cuefarm.Error]:
-        """What has come, for as long as the caller can deal with it without a stall."""
+        """Yields what has come, for as long as the caller can deal with it without a stall."""
         deadline = time.monotonic() + _TAKING_SECONDS
         while self._items.qsize() and time.monotonic() < deadline:
             yield self._items.get()

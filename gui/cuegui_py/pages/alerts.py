@@ -1,4 +1,4 @@
-"""What needs a wrangler now. An alert goes away with its cause."""
+"""Lists what needs a wrangler now. An alert goes away with its cause."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -25,6 +25,8 @@ _GRAVEST_FIRST = (
 
 @dataclass(frozen=True, slots=True)
 class Alert:
+    """A trouble of one host, card or job, which `key` identifies."""
+
     state: str
     kind: str
     key: str
@@ -65,6 +67,8 @@ _COLUMNS: list[Column[Alert]] = [
 
 
 class Alerts(Answers[Alert]):
+    """The table of alerts, the gravest first. Opening one goes to its subject."""
+
     def __init__(self, context: ViewContext) -> None:
         super().__init__("alerts", _COLUMNS, lambda alert: (alert.kind, alert.key), "All is well.")
         self._context = context

@@ -1,4 +1,4 @@
-"""The cards as tiles, in a block for each host."""
+"""Shows the cards as tiles, in a block for each host."""
 
 import bisect
 from collections.abc import Callable, Iterator
@@ -20,6 +20,8 @@ _HOST_GAP = 14
 
 
 class _Block(NamedTuple):
+    """Where one host's tiles are, and how many go across."""
+
     left: int
     top: int
     width: int
@@ -29,13 +31,15 @@ class _Block(NamedTuple):
 
 
 class CardMap(Canvas):
+    """Lays out and draws the cards' tiles, and keeps which are selected."""
+
     selected = Signal()
 
     def __init__(self, context: ViewContext, advice: Callable[[], str]) -> None:
         super().__init__("GPU map")
         self._context, self._cards, self._advice = context, context.live.cards, advice
         self.listed: dict[str, list[str]] = {}
-        """By host."""
+        """The UUIDs of the cards to show, by host."""
         self.detailed = True
         self.chosen: set[str] = set()
         self.current: str | None = None
@@ -153,6 +157,7 @@ class CardMap(Canvas):
             super().keyPressEvent(event)
 
     def _beside(self, uuid: str, key: Qt.Key, order: list[str]) -> str:
+        """Returns the card that an arrow key leads to from this one."""
         step = -1 if key in (Qt.Key.Key_Left, Qt.Key.Key_Up) else 1
         if key in (Qt.Key.Key_Left, Qt.Key.Key_Right):
             return order[min(max(order.index(uuid) + step, 0), len(order) - 1)]

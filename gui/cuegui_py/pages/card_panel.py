@@ -1,4 +1,4 @@
-"""One card: how it is, what has run on it, and its recent readings."""
+"""Shows one card: how it is, what has run on it, and its recent readings."""
 
 import numpy as np
 from PySide6.QtWidgets import QSizePolicy, QWidget
@@ -21,6 +21,8 @@ _SHARING = {
 
 
 class CardPanel(QWidget):
+    """The details of the card that is chosen on the map."""
+
     def __init__(self, context: ViewContext) -> None:
         super().__init__()
         self._cards = context.live.cards

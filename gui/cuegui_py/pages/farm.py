@@ -1,4 +1,4 @@
-"""The farm as a whole: how busy it has been, who has it, and what is wrong."""
+"""Shows the farm as a whole: how busy it has been, who has it, and what is wrong."""
 
 from collections import deque
 from datetime import UTC, datetime, timedelta
@@ -40,6 +40,8 @@ _FIGURES = ("GPUs booked", "Cores booked", "Hosts up", "Frames running", "Frames
 
 
 class FarmPage(QWidget):
+    """The page of the farm's totals, plots, settings, usage, alerts and history."""
+
     def __init__(self, context: ViewContext) -> None:
         super().__init__()
         self._live = context.live

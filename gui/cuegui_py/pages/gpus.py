@@ -1,4 +1,4 @@
-"""The GPU map, beside the card that is chosen on it."""
+"""Shows the GPU map, beside the card that is chosen on it."""
 
 from collections import Counter
 
@@ -21,11 +21,13 @@ from cuegui_py.widgets.legend import Legend
 
 _REVIEW_MS = 1000
 _BREATH_MS = 15
-"""Input is answered between going through 16,000 cards and drawing the result."""
+"""The pause between filtering 16,000 cards and drawing the result, in which input is answered."""
 _SEARCH_MS = 5000
 
 
 class GpusPage(QWidget):
+    """The page of the GPU map, with its filters and the chosen card's panel."""
+
     def __init__(self, context: ViewContext) -> None:
         super().__init__()
         self._live, self._cards = context.live, context.live.cards
@@ -90,7 +92,7 @@ class GpusPage(QWidget):
         self.summary.say(", ".join([words.counted(len(cards.by_uuid), "card"), *troubles]))
 
     def _search_again(self) -> None:
-        """Jobs come and go on the cards."""
+        """Repeats the search, since jobs come and go on the cards."""
         if self.isVisible() and self.search.text():
             self._filter()
 
@@ -116,7 +118,7 @@ class GpusPage(QWidget):
         self.map.show_cards(self._listed, not self.sizes.currentIndex())
 
     def _matches(self, search: str, uuids: list[str]) -> bool:
-        """A host's cards are shown together, if any of them matches."""
+        """Returns whether the search matches a host's cards, which are shown or hidden together."""
         texts: list[str] = []
         for gpu in map(self._cards.by_uuid.__getitem__, uuids):
             texts += gpu.host, gpu.model

@@ -1,4 +1,4 @@
-"""Every host, above the frames and the history of the chosen one."""
+"""Shows every host, above the frames and the history of the chosen one."""
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QWidget
@@ -32,7 +32,7 @@ _CHOOSE = "Choose a host to see its frames and its history."
 
 
 def host_state(host: _Host) -> str:
-    """The one word that says most."""
+    """Returns the one word that says most about a host's state."""
     if host.state != "up":
         return host.state
     others = {"draining": host.draining, "locked": host.locked, "reclaimed": host.reclaimed}
@@ -63,6 +63,8 @@ _COLUMNS: list[Column[_Host]] = [
 
 
 class HostsPage(QWidget):
+    """The page of the hosts' table, with its filters and the chosen host's tabs."""
+
     def __init__(self, context: ViewContext) -> None:
         super().__init__()
         self._live = context.live

@@ -1,4 +1,4 @@
-"""Every job, above the one that is open."""
+"""Shows every job, above the one that is open."""
 
 import getpass
 import operator
@@ -86,11 +86,13 @@ def _columns(reasons: Reasons) -> list[Column[_Job]]:
 
 
 class JobsPage(QWidget):
+    """The page of the jobs' table, with its filters and the open job's panel."""
+
     def __init__(self, context: ViewContext) -> None:
         super().__init__()
         self._context, self._live = context, context.live
         self._awaited: str | None = None
-        """A job that is open before it has a row, as one that was just submitted is."""
+        """The id of a job that is open before it has a row, as one that was just submitted is."""
         self._reasons = Reasons(context.live)
         self._rows = Listed(context.live.jobs)
         self._rows.summarise = _summary

@@ -58,6 +58,8 @@ _SERVICES: list[Column[cuefarm.ServiceInfo]] = [
 
 
 class Settings(QWidget, Generic[_T]):
+    """The table of one kind of setting, with the buttons that make, edit and delete one."""
+
     def __init__(
         self,
         context: ViewContext,

@@ -1,4 +1,4 @@
-"""How a card is drawn on the map. An outline is what is booked, and a fill what is used."""
+"""Draws a card on the map. An outline is what is booked, and a fill what is used."""
 
 import functools
 from dataclasses import replace
@@ -74,7 +74,7 @@ def _draw_ground(painter: QPainter, rect: QRect, trouble: str | None, selected: 
 def _small_tile(
     steps: tuple[int, ...], trouble: str | None, selected: bool, theme_name: str, ratio: float
 ) -> QPixmap:
-    """A screen holds 2,000 of these, and few are different."""
+    """Returns a compact tile from a cache, since a screen shows 2,000 and few are different."""
     tile = QPixmap(round(_SMALL * ratio), round(_SMALL * ratio))
     tile.setDevicePixelRatio(ratio)
     with QPainter(tile) as painter:

@@ -14,11 +14,11 @@ from cuegui_py.verbs.jobs import EDIT_LAYER, GIVEN_UP, UNFINISHED, Part
 from cuegui_py.verbs.verb import Kind, Verb
 
 _AT_ONCE = 8000
-"""So that the longest numbers, scattered, still fit in one range."""
+"""The most frames in one command, so that the longest numbers, scattered, fit in one range."""
 
 
 class Batch(NamedTuple):
-    """Frames of one layer in one state."""
+    """The selected frames of one layer that are in one state, which a verb takes as one target."""
 
     layer: Part[cuefarm.LayerInfo]
     state: str
@@ -26,6 +26,7 @@ class Batch(NamedTuple):
 
 
 def batches(job: LiveJob, indices: Indices) -> list[Batch]:
+    """Groups the frames with these indices by layer and state."""
     frames = job.frames
     if not (job.id and indices.size):
         return []

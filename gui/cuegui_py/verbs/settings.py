@@ -1,4 +1,4 @@
-"""Making, changing and deleting shows, pools, services and limits, and the farm's own settings."""
+"""What can be done to shows, pools, services and limits, and to the farm's own settings."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -52,7 +52,7 @@ def _limit_fields(limit: cuefarm.LimitInfo | None) -> list[Field]:
 def _kinds(
     noun: str, fields: Callable[[_T | None], list[Field]], on_deletion: str
 ) -> tuple[Kind[_T], Kind[None]]:
-    """For those that exist, and for a new one."""
+    """Returns two kinds for a sort of setting: one to edit or delete it, and one to make it."""
 
     def change(farm: cuefarm.Farm, info: _T, **values: str) -> None:
         place: dict[str, str] = {"pool": info.pool} if isinstance(info, cuefarm.ShowInfo) else {}

@@ -1,4 +1,4 @@
-"""A verb acts on each selected thing in turn. It may first ask for values, or for a yes."""
+"""Carries out verbs, which act on each selected thing and may first ask for values or for a yes."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -24,25 +24,32 @@ _REVIEW_MS = 400
 
 @dataclass(frozen=True, slots=True)
 class Verb(Generic[_T]):
+    """One thing that a wrangler can do to a target, with its key, its form and its warning."""
+
     label: str
     done: str
-    """As in "Paused 3 jobs."."""
+    """The words that report it, such as "Paused" in "Paused 3 jobs"."""
     run: Callable[..., object]
-    """Takes the farm, a target, and the fields that were changed. It may count frames."""
+    """The function that does it, given the farm, a target, and the fields that were changed.
+
+    It may return a count of frames.
+    """
     key: str = ""
     applies: Callable[[_T], object] = lambda target: True
     warning: Callable[[Sequence[_T]], str] | None = None
-    """What it will destroy. With nothing to say, it does not ask."""
+    """A function that says what it will destroy. If that says nothing, no yes is asked for."""
     fields: Callable[[_T], Iterable[Field]] | None = None
     advice: str = ""
     is_edit: bool = False
-    """With no field changed, it has nothing to do."""
+    """Whether it only edits, and so has nothing to do if no field was changed."""
     is_main: bool = False
-    """It gets a button."""
+    """Whether it gets a button, besides its place in the menu."""
 
 
 @dataclass(frozen=True, slots=True)
 class Kind(Generic[_T]):
+    """A kind of target, such as jobs or hosts: its verbs, and how targets are named and counted."""
+
     noun: str
     name: Callable[[_T], str]
     verbs: Sequence[Verb[_T]]
@@ -54,6 +61,8 @@ class Kind(Generic[_T]):
 
 
 class _Outcome(NamedTuple):
+    """What came of a verb: how many frames it changed, if it counts them, and any refusals."""
+
     frames: int | None
     refusals: list[str]
 
@@ -87,6 +96,7 @@ class Verbs(QObject, Generic[_T]):
         return False
 
     def buttons(self) -> list[QWidget]:
+        """Returns a button for each main verb, and one that opens the menu if there are others."""
         buttons = []
         for verb in self._kind.verbs:
             if verb.is_main:
@@ -100,6 +110,7 @@ class Verbs(QObject, Generic[_T]):
         return list(buttons)
 
     def review(self) -> None:
+        """Enables the verbs that apply to anything selected, and disables the others."""
         targets = self._targets() if self._context.live.is_current else ()
         for verb in self._kind.verbs:
             self.actions[verb.label].setEnabled(any(map(verb.applies, targets)))
@@ -124,7 +135,10 @@ class Verbs(QObject, Generic[_T]):
 def begin(
     context: ViewContext, parent: QWidget, kind: Kind[_T], verb: Verb[_T], selection: Sequence[_T]
 ) -> None:
-    """The targets are fixed now, whatever is selected by the time that a dialog is answered."""
+    """Starts a verb on the selection, after its form or its warning if it has one.
+
+    The targets are fixed now, whatever is selected by the time that a dialog is answered.
+    """
     if not (targets := [each for each in selection if verb.applies(each)]):
         return
     title = f"{verb.label}: {kind.describe(targets)}"
@@ -146,6 +160,7 @@ def begin(
 def _send(
     context: ViewContext, kind: Kind[_T], verb: Verb[_T], targets: Sequence[_T], form: Form | None
 ) -> None:
+    """Runs the verb on each target off the UI thread, and reports how it went."""
     values = form.fields.changes() if form else {}
     if form and not values and verb.is_edit:
         form.accept()
@@ -189,7 +204,10 @@ def _what(kind: Kind[_T], targets: Sequence[_T], frames: int | None) -> str:
 
 
 def _common(each_targets: list[list[Field]]) -> list[Field]:
-    """A field that differs between the targets starts empty, and is left alone unless typed in."""
+    """Merges the targets' fields into those of one form.
+
+    A field that differs between the targets starts empty, and is left alone unless typed in.
+    """
     return [
         same[0]
         if len({f.initial for f in same}) == 1

@@ -37,6 +37,8 @@ _ALL: list[Column[_Attempt]] = [
 
 
 class Attempts(Answers[_Attempt]):
+    """Polls for attempts and lists them, the running and the newest first."""
+
     def __init__(
         self, context: ViewContext, name: str, without: Sequence[str], if_none: str
     ) -> None:

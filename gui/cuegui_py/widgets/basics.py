@@ -32,7 +32,10 @@ _TYPING_MS = 120
 
 
 class Label(QLabel):
-    """It wraps, or else is cut short, so that no name can make the window wider."""
+    """A label of plain text.
+
+    It wraps, or else is cut short, so that no name can make the window wider.
+    """
 
     def __init__(self, text: str = "", tone: str = "", *, wraps: bool = False) -> None:
         super().__init__()
@@ -64,6 +67,8 @@ class Label(QLabel):
 
 
 class Advice(QWidget):
+    """A view that shows only a message, in the place of one that has nothing to show."""
+
     def __init__(self, text: str) -> None:
         super().__init__()
         self._text = text
@@ -73,7 +78,7 @@ class Advice(QWidget):
 
 
 class Choice(QComboBox):
-    """A style sheet can only give the arrow as an image file."""
+    """A combo box that draws its own arrow, which a style sheet can only give as an image file."""
 
     def paintEvent(self, event: QPaintEvent) -> None:
         super().paintEvent(event)
@@ -88,7 +93,7 @@ def heading(text: str = "", rank: str = "heading") -> Label:
 
 
 def named(widget: _W, name: str) -> _W:
-    """The layout remembers how a named widget was left, and the style sheet can pick it out."""
+    """Names a widget, so that the layout remembers it and the style sheet can pick it out."""
     widget.setObjectName(name)
     return widget
 
@@ -108,7 +113,7 @@ def draw_text(
     tone: theme.Tone | None = None,
     align: Qt.AlignmentFlag = LEFT,
 ) -> None:
-    """Its first line, in the application's font, cut short if it does not fit."""
+    """Draws the text's first line in the application's font, cut short if it does not fit."""
     if tone:
         painter.setPen(theme.colour(tone))
     prepared, width, height = _prepared(text[:500], rect.width())
@@ -118,7 +123,10 @@ def draw_text(
 
 @functools.lru_cache(maxsize=5000)
 def _prepared(text: str, room: int) -> tuple[QStaticText, int, int]:
-    """Laying text out is most of the cost of drawing it, and most of it stays the same."""
+    """Returns the text laid out, with its width and height, from a cache.
+
+    Laying text out is most of the cost of drawing it, and most of it stays the same.
+    """
     metrics = QFontMetrics(QApplication.font())
     shown = metrics.elidedText(text.partition("\n")[0], Qt.TextElideMode.ElideRight, room)
     prepared = QStaticText(shown)
@@ -127,7 +135,7 @@ def _prepared(text: str, room: int) -> tuple[QStaticText, int, int]:
 
 
 def draw_advice(widget: QWidget, text: str) -> None:
-    """What an empty view says."""
+    """Draws the message of an empty view in its middle."""
     with QPainter(widget) as painter:
         painter.setPen(theme.colour("quiet"))
         flags = Qt.AlignmentFlag.AlignCenter | Qt.TextFlag.TextWordWrap
@@ -145,7 +153,7 @@ def column(*parts: QWidget | None, margins: tuple[int, int] = (0, 0), gap: int =
 
 
 def fill(widget: QWidget, *parts: QWidget | None, margin: int = 0, gap: int = 0) -> None:
-    """Stacks the parts in it."""
+    """Stacks the parts in the widget, from top to bottom."""
     _lay_out(widget, QBoxLayout.Direction.TopToBottom, parts, (margin, margin), gap)
 
 
@@ -179,7 +187,7 @@ def choice(options: Iterable[str], changed: Callable[[], object], name: str = ""
 
 
 def refill(box: QComboBox, options: Iterable[str], current: int = 0) -> None:
-    """Without telling anyone."""
+    """Replaces a combo box's options without emitting any signal."""
     box.blockSignals(True)
     box.clear()
     box.addItems(list(options))
@@ -188,7 +196,10 @@ def refill(box: QComboBox, options: Iterable[str], current: int = 0) -> None:
 
 
 def search_box(hint: str, changed: Callable[[], object], scope: QWidget) -> QLineEdit:
-    """`focus_search` goes to it from anywhere in `scope`."""
+    """Returns a search box that calls `changed` at a pause in the typing.
+
+    `focus_search` goes to it from anywhere in `scope`.
+    """
     box = QLineEdit(placeholderText=hint, clearButtonEnabled=True)
     box.setAccessibleName(hint)
     box.setFixedWidth(max(box.fontMetrics().horizontalAdvance(hint) + 50, 140))

@@ -13,6 +13,8 @@ _Modifier = Qt.KeyboardModifier
 
 
 class Canvas(QAbstractScrollArea):
+    """The base of the maps and the graph. A subclass gives `arrange` and `draw`."""
+
     def __init__(self, name: str) -> None:
         super().__init__()
         self._due = QRegion()
@@ -23,7 +25,7 @@ class Canvas(QAbstractScrollArea):
         self.horizontalScrollBar().setSingleStep(30)
 
     def advice(self) -> str:
-        """Shown instead, unless it is empty."""
+        """Returns a message to show in the place of the drawing, or an empty string."""
         return ""
 
     def arrange(self, width: int, height: int) -> int:
@@ -37,10 +39,13 @@ class Canvas(QAbstractScrollArea):
         return ""
 
     def press(self, point: QPoint, *, extends: bool, toggles: bool, keeps: bool) -> None:
-        """A press for a menu `keeps` the selection, if it is in it. A drag `extends` it."""
+        """Handles a mouse press or drag at this point.
+
+        A press for a menu `keeps` the selection, if it is in it. A drag `extends` it.
+        """
 
     def open_at(self, point: QPoint) -> None:
-        """By a double click."""
+        """Handles a double click at this point."""
 
     def rearrange(self) -> None:
         room = self.viewport().rect().adjusted(MARGIN, MARGIN, -MARGIN, -MARGIN)
@@ -50,14 +55,14 @@ class Canvas(QAbstractScrollArea):
         self.viewport().update()
 
     def is_due(self, rect: QRect) -> bool:
-        """Whether `draw` has to draw this part now."""
+        """Returns whether `draw` has to draw this part now."""
         return self._due.intersects(rect)
 
     def shown(self) -> QRect:
         return self.viewport().rect().translated(self.origin())
 
     def origin(self) -> QPoint:
-        """What the view's top left corner is in the whole."""
+        """Returns where the view's top left corner is in the whole."""
         scrolled = QPoint(self.horizontalScrollBar().value(), self.verticalScrollBar().value())
         return scrolled - QPoint(MARGIN, MARGIN)
 

@@ -21,12 +21,14 @@ _BAR = 8
 
 @dataclass(frozen=True, slots=True)
 class Column(Generic[_R]):
+    """One column of a table, as functions of a row's record."""
+
     title: str
     text: Callable[[_R], str | None]
     sample: str = ""
-    """It starts as wide as this."""
+    """A text as wide as the column should be at first."""
     value: Callable[[_R], Any] | None = None
-    """What it sorts by, if not by its text. None goes last."""
+    """What it sorts by, if not by its text. A value of None goes last."""
     right: bool = False
     tone: Callable[[_R], theme.Tone] | None = None
     tip: Callable[[_R], str] | None = None
@@ -39,6 +41,7 @@ def quantity(
     format: Callable[[Any], str] = words.number,
     sample: str = "0,000",
 ) -> Column[_R]:
+    """Returns a column of numbers, aligned right and sorted by value."""
     return Column(title, lambda record: format(value(record)), sample, value, right=True)
 
 
@@ -71,7 +74,10 @@ def meter_column(
     format: Callable[[float], str] = words.number,
     sample: str = "000 / 000",
 ) -> Column[_R]:
-    """So much of so much. Above the whole, the bar changes colour."""
+    """Returns a column that shows a part of a whole, as figures and a bar.
+
+    Above the whole, the bar changes colour.
+    """
 
     def text(record: _R) -> str:
         part, whole = amounts(record)
@@ -94,7 +100,7 @@ def meter_column(
 def draw_cells(
     painter: QPainter, line: QRect, cells: Iterable[tuple[Column[_R], int, int]], record: _R
 ) -> None:
-    """Each cell is a column, with its left edge and its width."""
+    """Draws one record's row. Each cell is given as a column, its left edge and its width."""
     top, height = line.top(), line.height()
     for column, left, width in cells:
         rect = QRect(left + PADDING, top, width - 2 * PADDING, height)
@@ -125,7 +131,7 @@ def draw_bar(painter: QPainter, rect: QRect, share: float, tone: theme.Tone) -> 
 
 
 def draw_states(painter: QPainter, rect: QRect, counts: Mapping[str, int]) -> None:
-    """A bar in which one dead frame of 100,000 still shows."""
+    """Draws the counts of frames as a bar, in which one dead frame of 100,000 still shows."""
     present = [state for state in words.FRAME_STATES if counts.get(state)]
     total, least = sum(counts.values()), 3
     left, room = float(rect.left()), rect.width() - least * len(present)

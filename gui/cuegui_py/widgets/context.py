@@ -7,8 +7,10 @@ from cuegui_py.live.job import LiveJob
 
 
 class ViewContext(QObject):
+    """The live farm and open job that views share, and their signals to the window."""
+
     job_wanted = Signal(str, object)
-    """Its id, and a layer's name with a frame's number, or None."""
+    """Asks to show a job, by its id, and a frame as its layer and number, or None."""
     host_wanted = Signal(str)
     card_wanted = Signal(str)
     said = Signal(str)

@@ -1,4 +1,4 @@
-"""Who did what, with comments, for a job, a host or the whole farm."""
+"""Shows who did what, with comments, for a job, a host or the whole farm."""
 
 from collections.abc import Callable
 
@@ -25,6 +25,8 @@ _HOST: Column[_Entry] = Column("Host", lambda entry: entry.host, "0" * 12)
 
 
 class History(Answers[_Entry]):
+    """Polls for history and lists it, the newest first."""
+
     def __init__(self, context: ViewContext, name: str, *, with_hosts: bool = False) -> None:
         columns = [*_COLUMNS[:2], *[_HOST] * with_hosts, *_COLUMNS[2:]]
         super().__init__(name, columns, lambda entry: entry.number, "Nothing has happened yet.")
@@ -44,7 +46,10 @@ class History(Answers[_Entry]):
         read: Callable[[cuefarm.Farm], list[_Entry]] | None,
         advice: str = "",
     ) -> None:
-        """`subject` is a job's id or a host's name, or None for everything."""
+        """Shows the entries that `read` fetches, and fetches again when the subject has news.
+
+        `subject` is a job's id or a host's name, or None for everything.
+        """
         self._subject = subject
         self.show_nothing(advice)
         self._poll.ask(read)

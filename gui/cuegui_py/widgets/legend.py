@@ -13,6 +13,8 @@ _ROOM = _SIDE + 16
 
 
 class Legend(QWidget):
+    """Names the colours of a map. `swatch` draws the sample for each name."""
+
     def __init__(
         self, names: Sequence[str], swatch: Callable[[QPainter, QRect, str], None]
     ) -> None:
@@ -25,7 +27,7 @@ class Legend(QWidget):
         return QSize(width, max(metrics.height(), _SIDE))
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        """Those that fit."""
+        """Draws as many of the entries as fit."""
         left = 0
         with QPainter(self) as painter:
             for name in self._names:

@@ -11,6 +11,8 @@ _LONGEST = 1200
 
 
 class Banner(QFrame):
+    """A message with one button, which is hidden while it has nothing to say."""
+
     def __init__(self, button: str) -> None:
         super().__init__()
         self.setObjectName("banner")

@@ -1,4 +1,7 @@
-"""A plot in the theme's colours. pyqtgraph reads labels as markup, so none holds a user's text."""
+"""Draws plots in the theme's colours.
+
+pyqtgraph reads labels as markup, so no label may have a user's text.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -17,8 +20,10 @@ _MOST_POINTS = 500
 
 
 class Plot(QWidget):
+    """A titled plot of named lines and dots."""
+
     clicked = Signal(int)
-    """A dot's x."""
+    """Emitted with a dot's x when it is clicked."""
 
     def __init__(
         self,
@@ -65,12 +70,13 @@ class Plot(QWidget):
         self._add(name, dots, lambda: dots.setBrush(theme.colour(tone)))
 
     def draw(self, name: str, x: ArrayLike, y: ArrayLike) -> None:
-        """More points than a screen can show are thinned out."""
+        """Replaces the points of a series. More than a screen can show are thinned out."""
         xs, ys = np.asarray(x, float), np.asarray(y, float)
         stride = -(-len(xs) // _MOST_POINTS) or 1
         self._series[name][0].setData(xs[::-stride][::-1], ys[::-stride][::-1])
 
     def frame(self, left: float, right: float, top: float) -> None:
+        """Sets the ranges of the axes, with y from 0."""
         self._view.setRange(xRange=(left, max(right, left + 1)), padding=0.02)
         self._view.setRange(yRange=(0, top * 1.08 or 1), padding=0.02)
 

@@ -1,4 +1,4 @@
-"""Which rows a table has, and in what order."""
+"""Decides which rows a table has, and in what order."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
@@ -22,13 +22,15 @@ class Group:
 
 
 class Rows(Protocol[_R]):
+    """The source of a table's rows: their keys in order, and the record for each key."""
+
     def record(self, key: Any) -> _R | None: ...
 
     def arrange(self, by: Column[_R] | None, descending: bool) -> list[Key]: ...
 
 
 class Listed(Generic[_R]):
-    """The records of a mapping that someone else keeps up to date."""
+    """Filters, sorts and groups the records of a mapping that someone else keeps up to date."""
 
     def __init__(
         self, records: Mapping[Any, _R], accepts: Callable[[_R], bool] = lambda record: True
@@ -47,7 +49,7 @@ class Listed(Generic[_R]):
         return self.records.get(key)
 
     def differ(self, changed: Iterable[Key]) -> bool:
-        """Whether any of these has come or gone."""
+        """Returns whether any of these keys would gain or lose its row."""
         records, accepts = self.records, self.accepts
         return any((k in records and accepts(records[k])) != (k in self._listed) for k in changed)
 

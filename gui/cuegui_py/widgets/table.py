@@ -39,18 +39,20 @@ _Role = Qt.ItemDataRole
 _Select = QItemSelectionModel.SelectionFlag
 
 _SHORT = 10
-"""So few characters are seldom cut, and get no tooltip."""
+"""The most characters that a cell has without a tooltip, since so few are seldom cut."""
 _RESORT_MS = 1000
 _MOST_RANGES = 1000
-"""Qt takes seconds over a selection in more pieces, so sorting drops it."""
+"""The most pieces of a selection that survives sorting. Qt takes seconds over more."""
 _MOST_COPIED = 5000
 
 
 class Table(QTableView, Generic[_R]):
+    """Shows records in columns, and keeps its selection and place by key as they change."""
+
     selected = Signal()
-    """By the wrangler or by `select`. Rows that only moved do not count."""
+    """Emitted when the wrangler or `select` changes the selection, and not when rows move."""
     opened = Signal(object)
-    """A record, by a double click or Enter."""
+    """Emitted with a record, on a double click or Enter."""
 
     def __init__(
         self,
@@ -80,7 +82,10 @@ class Table(QTableView, Generic[_R]):
         every(_RESORT_MS, self, self._keep_up)
 
     def refresh(self, changed: Collection[Key] | None = None, *, moved: bool = False) -> None:
-        """After records have changed. Rows that come or go do so now, and others re-sort soon."""
+        """Takes note that these records, or with None any, have changed.
+
+        Rows that come or go do so now, and others are sorted again soon.
+        """
         self._is_stale |= changed is None or bool(changed)
         if not self.isVisible():
             return
@@ -95,7 +100,11 @@ class Table(QTableView, Generic[_R]):
                     viewport.update(0, self.rowViewportPosition(row), viewport.width(), height)
 
     def rearrange(self, *, by_itself: bool = False) -> None:
-        """Unless the wrangler asked for it, rows do not trade places while they are held."""
+        """Filters and sorts the rows anew.
+
+        If it is `by_itself`, and not at the wrangler's wish, rows do not trade places under the
+        mouse or in a large selection.
+        """
         header, self._is_stale = self.horizontalHeader(), False
         section = header.sortIndicatorSection()
         by = self.columns[section] if 0 <= section < len(self.columns) else None
@@ -109,7 +118,7 @@ class Table(QTableView, Generic[_R]):
         self.viewport().update()
 
     def reset_rows(self) -> None:
-        """For when the keys have come to mean something else."""
+        """Drops the rows and the selection and starts again, as when the keys change meaning."""
         self.clearSelection()
         self._model.resize([])
         self.rearrange()
@@ -135,14 +144,17 @@ class Table(QTableView, Generic[_R]):
         return self.keys[index.row()] if index.isValid() and index.row() < len(self.keys) else None
 
     def chief_key(self) -> Key | None:
-        """The selected row that details are shown for."""
+        """Returns the key of the selected row that details are shown for."""
         spans, row = self._selected_spans(), self.currentIndex().row()
         if not any(top <= row <= bottom for top, bottom in spans):
             row = spans[0][0] if spans else -1
         return self.keys[row] if 0 <= row < len(self.keys) else None
 
     def select(self, key: Key) -> bool:
-        """If it has no row, nothing is selected, so that no verb hits what is not being shown."""
+        """Selects the row with this key, and returns whether there is one.
+
+        If not, nothing is selected, so that no verb hits what is not being shown.
+        """
         if self._is_stale:
             self.rearrange()
         try:
@@ -161,7 +173,10 @@ class Table(QTableView, Generic[_R]):
         return "" if record is None else self.columns[column].text(record) or ""
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        """From the records. Qt's own way makes a dozen calls into Python for each cell."""
+        """Draws the visible rows straight from the records.
+
+        Qt's own way makes a dozen calls into Python for each cell.
+        """
         if not self.keys:
             draw_advice(self.viewport(), self.advice())
             return
@@ -191,7 +206,7 @@ class Table(QTableView, Generic[_R]):
             self.rearrange()
 
     def keyboardSearch(self, search: str) -> None:
-        """Letters are commands here."""
+        """Turns off Qt's search as you type, since letters are commands here."""
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.matches(QKeySequence.StandardKey.Copy):
@@ -222,6 +237,7 @@ class Table(QTableView, Generic[_R]):
             header.resizeSection(index, width + 2 * PADDING)
 
     def _move_to(self, keys: list[Key]) -> None:
+        """Puts the rows in a new order, and carries over the selection and the scroll position."""
         on_screen, current = self.keys_on_screen(), self.current_key()
         top, chosen = self.verticalScrollBar().value(), self.selected_keys()
         everything = 0 < len(chosen) == len(keys) and set(keys).issuperset(chosen)
@@ -293,7 +309,7 @@ class Table(QTableView, Generic[_R]):
 
 
 def _runs(rows: Iterable[int]) -> list[tuple[int, int]]:
-    """The first and the last of each stretch of neighbours."""
+    """Returns the first and the last of each stretch of neighbouring rows."""
     ordered = np.sort(np.fromiter(rows, int))
     breaks = np.flatnonzero(np.diff(ordered) > 1)
     firsts, lasts = (
@@ -304,7 +320,7 @@ def _runs(rows: Iterable[int]) -> list[tuple[int, int]]:
 
 
 def _in_old_order(keys: list[Key], old: list[Key]) -> list[Key]:
-    """New keys keep their places, and the others fill the rest as they stood."""
+    """Returns the keys with the new ones in their places, and the others in their old order."""
     fresh, known = {key: key for key in keys}, set(old)
     staying = (fresh[key] for key in old if key in fresh)
     return [next(staying) if key in known else key for key in keys]
@@ -332,6 +348,8 @@ class Answers(Table[_R]):
 
 
 class _Model(QAbstractTableModel):
+    """Tells Qt the table's size, headings and texts. The table itself has the rows."""
+
     def __init__(self, table: Table[Any]) -> None:
         super().__init__(table)
         self._table = table
