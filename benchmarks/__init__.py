@@ -1,4 +1,4 @@
-"""Run each as `python -m benchmarks.NAME`."""
+"""The benchmarks. Run them with `python -m benchmarks`, or one that has a `main` by its name."""
 
 import warnings
 

@@ -1,4 +1,4 @@
-"""How long after a leader's end a standby books a frame, as a frame itself sees it.
+"""Measures how long after a leader's end a standby books a frame, as a frame itself sees it.
 
 python -m benchmarks.failover [--hosts N] [--rounds N]
 
@@ -26,10 +26,12 @@ from cuefarm.client.config import read_config_file
 
 _ENDS = (signal.SIGTERM, signal.SIGKILL, signal.SIGSTOP)
 _LAST_LAUNCHES_SECONDS = 0.1
-"""What the old leader had already sent may still start within this."""
+"""How long after its end the launches that the old leader had already sent may still start."""
 
 
 class _Farm:
+    """Two dispatchers on one PostgreSQL, and a client of both."""
+
     def __init__(self, stack: ExitStack, folder: Path) -> None:
         self._stack, self.folder = stack, folder
         postgres = EmbeddedPostgres(folder / "postgres")
@@ -62,12 +64,14 @@ class _Farm:
         return "leader"
 
     def starts_since(self, moment: float) -> list[float]:
+        """Returns how many seconds after that moment each later short frame started."""
         with suppress(FileNotFoundError):
             times = map(float, (self.folder / "starts").read_text().split())
             return [each - moment for each in times if each > moment + _LAST_LAUNCHES_SECONDS]
         return []
 
     def fail_over(self, number: signal.Signals) -> float:
+        """Signals the leader, starts it anew, and returns the seconds until a frame started."""
         until(lambda: {*map(self.role, "ab")} == {"leader", "standby"})
         until(lambda: all(host.state == "up" for host in self.client.hosts()))
         leader = next(name for name in "ab" if self.role(name) == "leader")

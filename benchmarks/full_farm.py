@@ -1,4 +1,4 @@
-"""A full farm, with a million frames waiting: rebooking, listing, resting and restarting."""
+"""Measures rebooking, listing, resting and restarting, with a million frames waiting."""
 
 import subprocess
 import time
@@ -19,7 +19,10 @@ _WINDOW_SECONDS = 20
 
 
 def _needs(shape: int) -> dict[str, Any]:
-    """A tenth want no card, a twentieth two, 15% a share, and the rest one."""
+    """Returns what one of the shapes asks for.
+
+    A tenth want no card, a twentieth two, 15% a share, and the rest one.
+    """
     kinds: list[dict[str, Any]] = [{"cores": 8}, {"cores": 16}, {"gpus": 2, "cores": 8}]
     kinds += [{"gpus": share, "cores": 1} for share in (0.25, 0.5, 0.5)]
     kinds += [{"gpus": 1, "cores": 2 + number % 3} for number in range(14)]
@@ -34,7 +37,7 @@ def _job(number: int) -> cuefarm.Job:
 
 @contextmanager
 def _full(count: int) -> Iterator[tuple[Bench, Hosts]]:
-    """With two jobs for each host."""
+    """Yields a farm of `count` simulated hosts and twice as many jobs, once it has filled."""
     with bench() as ours:
         with ThreadPoolExecutor(16) as threads:
             list(threads.map(lambda number: ours.farm.submit(_job(number)), range(2 * count)))
@@ -46,6 +49,7 @@ def _full(count: int) -> Iterator[tuple[Bench, Hosts]]:
 
 @contextmanager
 def _busy(ours: Bench, hosts: Hosts, pace: int) -> Iterator[None]:
+    """Has frames end at this pace, while clients watch the whole farm."""
     watchers = ours.start("benchmarks.watchers", str(_WATCHERS), stdout=subprocess.PIPE)
     for _ in range(_WATCHERS):
         assert watchers.stdout
@@ -63,7 +67,7 @@ def _window(hosts: Hosts, pace: int) -> Seen:
 
 
 def _listing_later(ours: Bench) -> float:
-    """What nobody has read since it changed must come from the database."""
+    """Times a listing after a pause, so that what has changed must come from the database."""
     time.sleep(10)
     return timed(ours.farm.jobs)
 

@@ -1,4 +1,4 @@
-"""How the GUI behaves on a large, busy farm: its stalls, its delay and its memory.
+"""Measures the GUI on a large, busy farm: its stalls, its delay and its memory.
 
     python -m benchmarks.gui [--config client.toml]
 
@@ -35,11 +35,11 @@ _STALL_LIMIT, _DELAY_LIMIT, _MEMORY_LIMIT_MB = 0.1, 0.5, 600
 
 _T = TypeVar("_T")
 _Steps = Iterator[float]
-"""Each yields how long to leave the event loop alone before the next."""
+"""A part of the tour. It yields how long to leave the event loop alone before it goes on."""
 
 
 class Stalls(QObject):
-    """The gaps between the beats of a timer, during which no input would be answered."""
+    """Records the gaps between the beats of a timer, during which no input would be answered."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -60,7 +60,7 @@ class Stalls(QObject):
 
 
 class Painted(QObject):
-    """When a view has first been painted with something true."""
+    """Records when a view is first painted while a condition is true."""
 
     def __init__(self, view: QAbstractScrollArea, is_true: Callable[[], object]) -> None:
         super().__init__()
@@ -76,6 +76,8 @@ class Painted(QObject):
 
 
 class Tour:
+    """Goes through every page of the window as a wrangler would, and collects the timings."""
+
     def __init__(self, settings: QSettings, farm: cuefarm.Farm) -> None:
         self.stalls = Stalls()
         self.delays: dict[str, list[float]] = defaultdict(list)
@@ -203,7 +205,7 @@ class Tour:
             yield 0.3
 
     def _aside(self, call: Callable[[], _T]) -> Generator[float, None, _T]:
-        """The benchmark's own calls must not be what stalls the window."""
+        """Makes a call on another thread, so that the benchmark does not stall the window."""
         future = self._commands.submit(call)
         while not future.done():
             yield 0.02
@@ -217,7 +219,7 @@ class Tour:
         yield 1
 
     def _delay(self, name: str, command: Callable[[], object], painted: Painted) -> _Steps:
-        """From the farm's acknowledgement, which is when the change exists."""
+        """Times a change from the farm's acknowledgement, when it exists, until it is painted."""
         self.stalls.phase = "watching"
         stored = self._commands.submit(lambda: (command(), time.perf_counter())[1])
         while not (painted.at and stored.done()):
@@ -227,7 +229,7 @@ class Tour:
 
 
 def _changes(window: Window) -> int:
-    """Each frame that has succeeded has started and ended."""
+    """Counts the starts and ends of frames so far. One that has succeeded had both."""
     counts = [job.frames for job in window.context.live.jobs.values()]
     return sum(2 * each["succeeded"] + each["running"] for each in counts)
 
@@ -255,7 +257,7 @@ def _measure() -> bool:
 
 
 def _report(tour: Tour) -> bool:
-    """Each figure is also given as a part of its limit. Returns whether all are within."""
+    """Prints each figure, also as a part of its limit. Returns whether all are within theirs."""
     ratios = []
 
     def line(name: str, value: float, limit: float, text: str) -> None:

@@ -1,4 +1,4 @@
-"""Simulated hosts in a process of their own, each with the real agent's stream.
+"""Simulates hosts in a process of their own, each with the real agent's stream.
 
 They run nothing. A line on standard input sets their pace, and is answered with what they have seen
 since the last: `instant` ends each frame as it arrives, and a number ends so many a second.
@@ -42,23 +42,26 @@ _USAGE = Usage(run_seconds=60, cpu_seconds=200, max_memory_mib=200)
 
 @dataclass
 class Seen:
+    """What the simulated hosts have seen since their pace was last set."""
+
     launched: int = 0
     acknowledged: int = 0
     running: int = 0
     rebooking_seconds: list[float] = field(default_factory=list)
-    """From the result that emptied a card until the next launch on it, or until now."""
+    """The times from a result that emptied a card until the next launch on it, or until now."""
     first_launch_at: float | None = None
     at: float = 0
 
 
 class Hosts:
-    """The benchmark's end."""
+    """Starts the process of the simulated hosts, and controls it from the benchmark."""
 
     def __init__(self, bench: "Bench", count: int) -> None:
         pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
         self.process = bench.start(__name__, str(count), stderr=subprocess.DEVNULL, **pipes)
 
     def pace(self, pace: int | str) -> Seen:
+        """Sets how fast frames end, and returns what the hosts have seen since the last call."""
         assert self.process.stdin
         assert self.process.stdout
         self.process.stdin.write(f"{pace}\n".encode())
@@ -67,6 +70,8 @@ class Hosts:
 
 
 class _Crowd:
+    """Runs all the hosts in their process, and ends random frames at the pace that is set."""
+
     def __init__(self) -> None:
         self.seen = Seen()
         self.pace = "0"
@@ -103,6 +108,8 @@ class _Crowd:
 
 
 class _Host:
+    """One host, which accepts launches and reports readings as an agent does."""
+
     def __init__(self, crowd: _Crowd, name: str) -> None:
         self._crowd, self._name = crowd, name
         cards = tuple(CardOffer(f"{name}-{n}", n, "A100", 80 * 1024) for n in range(CARDS))

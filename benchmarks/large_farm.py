@@ -1,4 +1,4 @@
-"""A real dispatcher with 2,000 simulated hosts of 8 cards, all busy, and 5,000 jobs."""
+"""Sets up a real dispatcher with 2,000 simulated hosts of 8 cards, all busy, and 5,000 jobs."""
 
 import os
 import random
@@ -28,12 +28,12 @@ _EARLY_HOSTS = 40
 _FINISHED_FRAMES = 80_000
 _LIVE_FRAMES = 20_000
 _MEAN_SECONDS = 76
-"""With 16,000 cards, a little over 250 frames end each second, and as many start."""
+"""How long a frame runs. With 16,000 cards, a little over 250 then end each second."""
 
 
 @contextmanager
 def large_farm() -> Iterator[Path]:
-    """Yields its client.toml."""
+    """Starts the farm and fills it, and then yields the path of its client.toml."""
     warnings.simplefilter("ignore", cuefarm.NeverFitsWarning)
     with (
         tempfile.TemporaryDirectory(prefix="cuefarm-bench-") as data,
@@ -60,7 +60,7 @@ def large_farm() -> Iterator[Path]:
 
 
 def _give_way() -> None:
-    """In a studio the farm is on other machines. Here it takes the CPU time that the GUI leaves."""
+    """Lowers the priority of the farm's processes, which a studio runs on other machines."""
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error, OSError):
             for thread in process.threads():

@@ -1,4 +1,4 @@
-"""One real agent with 16 slots, beside HyperQueue, Dask and xargs. Rounds take turns."""
+"""Compares one real agent of 16 slots with HyperQueue, Dask and xargs, which take turns."""
 
 import functools
 import os
@@ -30,7 +30,10 @@ for started in range({TASKS + SLOTS}):
 
 
 def _peer(name: str, what: str) -> float:
-    """On a network that has only loopback, since HyperQueue listens on every interface."""
+    """Takes one measurement of a peer.
+
+    It runs on a network that has only loopback, since HyperQueue listens on every interface.
+    """
     alone = [
         "unshare",
         "--map-root-user",
@@ -72,7 +75,10 @@ def _xargs() -> float:
 
 
 def _forks() -> float:
-    """The most that a keeper in Python could do, with no log, no cgroup and nobody to tell."""
+    """Measures the rate of bare forks, which is the most that a keeper in Python could reach.
+
+    They have no log, no cgroup and nobody to tell.
+    """
     return TASKS / timed(lambda: subprocess.run([sys.executable, "-c", _FORKS], check=True))
 
 
@@ -88,7 +94,7 @@ def _latency(ours: Bench) -> float:
 
 
 def _accept(ours: Bench) -> list[float]:
-    """Seconds to submit, to pause and to kill."""
+    """Returns the seconds that it takes to submit, to pause and to kill a large job."""
     job, submitted = _job(["/bin/true"], ACCEPTED), []
     accept = timed(lambda: submitted.append(ours.farm.submit(job)))
     seconds = [accept, timed(submitted[0].pause), timed(submitted[0].kill)]

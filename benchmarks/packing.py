@@ -1,4 +1,4 @@
-"""Packing on Alibaba's cluster-trace-gpu-v2023, by the method of the FGD paper.
+"""Measures packing on Alibaba's cluster-trace-gpu-v2023, by the method of the FGD paper.
 
     python -m benchmarks.packing TRACE_FOLDER [--seeds 10] [--policy pack]
 
@@ -28,7 +28,10 @@ FGD = {
     "multigpu50": (97.09, 97.18),
     "cpu250": (93.20, 93.41),
 }
-"""At those demands. Means of that repository's expected results (Weng et al., USENIX ATC 2023)."""
+"""The percentages of GPUs that FGD allocates on each trace, at each of `_DEMANDS`.
+
+They are means of that repository's expected results (Weng et al., USENIX ATC 2023).
+"""
 
 
 def simulate(folder: Path, trace: str, policy: str, seed: int) -> dict[str, float]:

@@ -1,4 +1,4 @@
-"""One measurement of HyperQueue or Dask, printed as a number. It runs in their own environment."""
+"""Takes one measurement of HyperQueue or Dask, and prints it. It runs in their own environment."""
 
 import statistics
 import subprocess
@@ -16,15 +16,16 @@ PROBES = 50
 STAMP = ["/bin/date", "+%s.%N"]
 
 _Submit = Callable[[list[str], list[Path]], Callable[[], object]]
-"""Takes a command and a log for each task. What it returns waits for them."""
+"""Submits a command once for each log, and returns a function that waits for those tasks."""
 
 
 def last_write(logs: list[Path]) -> float:
-    """The end of a run, since HyperQueue's own wait polls only once a second."""
+    """Returns when a run ended, by its logs, since HyperQueue's wait polls only once a second."""
     return max(log.stat().st_mtime for log in logs)
 
 
 def stamp_in(log: Path) -> float:
+    """Waits for the time that `STAMP` writes to a log, and returns it."""
     while True:
         lines = log.read_text().splitlines() if log.exists() else []
         if stamps := [line for line in lines if line[:1].isdigit()]:

@@ -1,4 +1,4 @@
-"""The pictures in docs/performance.md."""
+"""Draws the pictures in docs/performance.md."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ Curve = tuple[Sequence[float], Sequence[float]]
 def draw_sizes(
     hosts: Sequence[int], rates: Sequence[float], delays: Mapping[int, Sequence[float]]
 ) -> None:
-    """`delays` are by percentile."""
+    """Draws throughput and rebooking delay against the farm's size. `delays` are by percentile."""
     figure = Figure(figsize=(10, 3.8), dpi=100, layout="constrained")
     left, right = figure.subplots(1, 2)
     left.plot(hosts, rates, "o-")

@@ -1,4 +1,4 @@
-"""Throughput and the delay in rebooking, on farms up to one that is too large."""
+"""Measures throughput and the delay in rebooking, on farms up to one that is too large."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""The baseline: one PostgreSQL transaction to book a frame and one to complete it, and no more."""
+"""Measures the baseline: only one PostgreSQL transaction to book a frame, and one to end it."""
 
 import threading
 import time

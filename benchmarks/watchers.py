@@ -1,4 +1,4 @@
-"""Clients that watch the whole farm, and throw away what they hear. Run as a program."""
+"""Runs clients that watch the whole farm and throw away what they hear. It is run as a program."""
 
 import sys
 import threading
