@@ -123,7 +123,7 @@ class _Host:
             await asyncio.sleep(random.uniform(0, _REPORT_SECONDS))
             while True:
                 cards = {
-                    uuid: CardReading(random.randint(80, 100) * bool(n), 20_000 * n, 60, 250, 0)
+                    uuid: CardReading(random.randint(80, 100) if n else 0, 20_000 * n, 60, 250, 0)
                     for uuid, n in self._tenants.items()
                 }
                 usage = dict.fromkeys(self._ledger.running, _USAGE)

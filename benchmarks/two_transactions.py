@@ -50,8 +50,9 @@ def frames_a_second(sockets: Path, rounds: int, seconds: float) -> list[float]:
         return done
 
     def one_round() -> float:
+        stop = threading.Event()
         with ThreadPoolExecutor(_CONNECTIONS) as threads:
-            counts = threads.map(work, [stop := threading.Event()] * _CONNECTIONS)
+            counts = threads.map(work, [stop] * _CONNECTIONS)
             time.sleep(seconds)
             stop.set()
             return sum(counts) / seconds

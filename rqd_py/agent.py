@@ -217,7 +217,8 @@ class Agent:
             if self._ledger.running or time.monotonic() - sampled_at >= interval:
                 sampled_at, failures, self._failures = time.monotonic(), self._failures, []
                 if (inventory := await self._survey()) != self._inventory:
-                    self._inventory = self._stream.draft().inventory = inventory
+                    self._inventory = inventory
+                    self._stream.draft().inventory = inventory
                 if self._hardware.monitor.readings:
                     self._keeper.send(Request(samples=self._watch.samples()))
                 for result in failures:

@@ -135,7 +135,8 @@ class DispatcherStream:
                 yield encode(report, pb.Report)
 
         # A new event, so that a broken stream's reader can never take a report from this one.
-        has_draft = self._has_draft = asyncio.Event()
+        has_draft = asyncio.Event()
+        self._has_draft = has_draft
         first, self._draft = encode(greeting(), pb.Report), Report()
         try:
             async with self._stub(address) as stub:

@@ -135,7 +135,8 @@ def _farm(name: str) -> Iterator[Finding]:
         yield Finding("Farm", "note", f"it has {counted(len(hosts), 'host')}, and none is {name}")
         return
     well = host.state == "up" and not host.locked
-    status = f"{name} is {host.state}{' and locked' * host.locked}, in pool {host.pool}"
+    locked = " and locked" if host.locked else ""
+    status = f"{name} is {host.state}{locked}, in pool {host.pool}"
     yield Finding("Farm", "ok" if well else "note", status)
     for gpu in gpus:
         if gpu.host == name and gpu.state != "ok":

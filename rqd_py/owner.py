@@ -39,7 +39,7 @@ class Hours:
         Hours that pass midnight belong to the day on which they begin.
         """
         since_start = moment.hour * 60 + moment.minute - self.start
-        day = (moment.weekday() - (since_start < 0)) % len(_DAYS)
+        day = moment.weekday() if since_start >= 0 else (moment.weekday() - 1) % len(_DAYS)
         return day in self.days and since_start % _MINUTES_A_DAY < self.minutes
 
 

@@ -35,7 +35,7 @@ def check_spool(data: Path, *, skip_corrupt: bool) -> None:
     spool = Spool(folder)
     damaged = spool.damaged()
     if damaged and not skip_corrupt:
-        others = f" and {counted(len(damaged) - 1, 'other file')}" * (len(damaged) > 1)
+        others = f" and {counted(len(damaged) - 1, 'other file')}" if len(damaged) > 1 else ""
         raise corrupt_state("agent", f"{damaged[0]}{others}", SKIP_REMEDY)
     for path in damaged:
         _log.warning("%s is corrupt. It is set aside as %s.", path, set_aside(data, path))

@@ -96,7 +96,7 @@ def _check_options(
 def fill_curve(arrivals: Sequence[Arrival], capacity: int) -> tuple[list[float], list[float]]:
     """Returns the percentages of the GPUs that were asked for and allocated, after each arrival."""
     asked = itertools.accumulate(each.task.gpu_milli for each in arrivals)
-    given = itertools.accumulate(each.task.gpu_milli * bool(each.host) for each in arrivals)
+    given = itertools.accumulate(each.task.gpu_milli if each.host else 0 for each in arrivals)
     return [100 * n / capacity for n in asked], [100 * n / capacity for n in given]
 
 

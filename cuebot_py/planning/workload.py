@@ -62,8 +62,9 @@ def _host(line: Line) -> Host:
     host.millicores.offer(line.number("cpu_milli", 1, MAX_CORES * MILLI))
     host.memory_mib.offer(line.number("memory_mib", 1, MAX_MIB))
     for index in range(line.number("gpu", 0, MAX_GPUS)):
-        card = host.cards[str(index)] = Card(str(index))
+        card = Card(str(index))
         card.offer(CardOffer(card.uuid, index, line.cells["model"], memory_mib=0))
+        host.cards[card.uuid] = card
     return host
 
 

@@ -42,7 +42,8 @@ def explain(farm: Farm, scheduler: Scheduler, job: Job) -> list[Wait]:
         if blocked := layer.counts[FrameState.DEPEND] + layer.counts[FrameState.STRANDED]:
             lacking = never_fits(farm, scheduler, layer)
             reasons = [*_dependencies(farm, layer), *([lacking.reason] if lacking else [])]
-            reasons += ["It is paused too."] * (job.paused or layer.paused)
+            if job.paused or layer.paused:
+                reasons.append("It is paused too.")
             waits.append(Wait(layer.spec.name, blocked, " ".join(reasons), bool(lacking)))
         if layer.counts[FrameState.WAITING]:
             ready = Wait(
@@ -90,7 +91,7 @@ def why_not_now(
         reason = "The farm has no host. Start `cuefarm agent` on one."
     else:
         # Temporary misfits come first, and then the lasting ones, from the nearest miss on.
-        order = sorted(groups, key=lambda misfit: (misfit.lasting, -misfit.value * misfit.lasting))
+        order = sorted(groups, key=lambda m: (m.lasting, -m.value if m.lasting else 0))
         cases = [
             Case(farm, scheduler.reservations.against(layer.job, shape), layer, shape, groups[each])
             for each in order
@@ -228,26 +229,29 @@ def _dependencies(farm: Farm, layer: Layer) -> list[str]:
     """Describes the first few unmet dependencies of the layer's blocked frames."""
     blocked = np.isin(states_of(layer), [FrameState.DEPEND, FrameState.STRANDED])
     closed = [g for g in farm.dependencies.gates_of(layer) if (g.status()[blocked] != OPEN).any()]
-    more = len(closed) - _GATES_NAMED
-    return [*map(_gate, closed[:_GATES_NAMED]), *[f"It has {more} more unmet."] * (more > 0)]
+    sentences = [_gate(gate) for gate in closed[:_GATES_NAMED]]
+    if (more := len(closed) - _GATES_NAMED) > 0:
+        sentences.append(f"It has {more} more unmet.")
+    return sentences
 
 
 def _gate(gate: Gate) -> str:
     """Says what one dependency still waits for, and what to do if that has failed."""
     job, theirs = gate.layer.job, gate.awaited[0].job
     if gate.rule is None:
-        dead = gate.layer.counts[FrameState.DEAD]
-        return "Each frame waits for the one before it." + " Retry or eat the dead one." * bool(
-            dead
-        )
+        remedy = " Retry or eat the dead one." if gate.layer.counts[FrameState.DEAD] else ""
+        return f"Each frame waits for the one before it.{remedy}"
     spec, status = gate.rule.spec, gate.awaited_status()
     if gate.paired:  # a chunk is there once for each of its frames
         assert gate.on is not None
         status = status[np.unique(gate.on, return_index=True)[1]]
-    what = [f"layer {spec.on_layer!r}"] * bool(spec.on_layer) + [f"job {theirs.spec.name!r}"] * (
-        theirs is not job
-    )
-    what = [f"frame {spec.on_frames[:40]}", *what] if spec.on_frames else what
+    what = []
+    if spec.on_frames:
+        what.append(f"frame {spec.on_frames[:40]}")
+    if spec.on_layer:
+        what.append(f"layer {spec.on_layer!r}")
+    if theirs is not job:
+        what.append(f"job {theirs.spec.name!r}")
     how = {"each_frame": ", frame by frame", "any_frame": ", any frame"}.get(spec.when, "")
     failed, pending = int((status == FAILED).sum()), int((status == PENDING).sum())
     progress = f"{pending} of {counted(len(status), 'frame')} to go"

@@ -142,7 +142,8 @@ class Reservations:
             if not owed or sum(each.ticket is ticket for each in coming.values()) >= ticket.frames:
                 break
             searched, view = True, self._without(self.against(job, ticket.shape) | coming)
-            size = sizes(ticket.shape, view)[on_cards]
+            millicores, gpu_milli = sizes(ticket.shape, view)
+            size = gpu_milli if on_cards else millicores
             within = [view.in_pool(pool) & ((size <= owed[pool]) | job.spec.rush) for pool in owed]
             hosts = np.logical_or.reduce(within) & _fits_if_empty(farm, ticket, view, counted)
             spared = set() if job.spec.rush else self._drained_for

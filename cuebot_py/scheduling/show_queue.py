@@ -28,12 +28,14 @@ class ShowQueue:
         `due` says whether to serve frames without cards, and whether those with.
         """
         best: Ticket | None = None
+        without_cards, with_cards = due
         heads, passed = self._queues.heads_by_show.get(self._show, []), self.passed
         for index in range(bisect.bisect_left(heads, self._closed_to, key=rank_of), len(heads)):
             head, shape = heads[index], heads[index].shape
             if best and rank_of(best) < rank_of(head):
                 break
-            if not (due[shape.gpus > 0] and self._rankings[shape].is_hopeful) or shape in passed:
+            is_due = with_cards if shape.gpus else without_cards
+            if not (is_due and self._rankings[shape].is_hopeful) or shape in passed:
                 continue
             if not best:
                 self._closed_to = rank_of(head)

@@ -59,7 +59,9 @@ class Case:
 
 def hosts_of(view: View) -> str:
     names = sorted(view.table.hosts[row].name for row in view.hosts.row)
-    listed = ", ".join(names[:_NAMED_HOSTS]) + ", ..." * (len(names) > _NAMED_HOSTS)
+    listed = ", ".join(names[:_NAMED_HOSTS])
+    if len(names) > _NAMED_HOSTS:
+        listed += ", ..."
     return listed if len(names) == 1 else f"{len(names):,} hosts: {listed}"
 
 
@@ -108,7 +110,8 @@ def _of_hosts(misfit: Misfit, case: Case) -> str | None:
 def _of_caps(misfit: Misfit, case: Case) -> str | None:
     farm, job = case.farm, case.layer.job
     booked = Counted.now(farm, job, [each.promise for each in case.reservations.values()])
-    kept = " (counting a frame that has a host reserved)" * (booked != Counted.now(farm, job))
+    counts_reserved = booked != Counted.now(farm, job)
+    kept = " (counting a frame that has a host reserved)" if counts_reserved else ""
     match misfit:
         case Misfit.JOB_CAP:
             return f"the job holds {_against(booked.by_job, job.spec)}{kept}"
@@ -148,16 +151,16 @@ def _of_cards(misfit: Misfit, case: Case) -> str:
     link = _LINKS.get(case.layer.spec.gpu_link or "")
     conditions = dict(card_conditions(Shapes([shape]), view))
     countable = conditions[Misfit.GPU_COUNT][0]
-    outgrew = ", since it outgrew a shared one" * case.layer.lessons.outgrew_sharing
+    outgrew = ", since it outgrew a shared one" if case.layer.lessons.outgrew_sharing else ""
     match misfit:
         case Misfit.GPU_COUNT:
             most = countable.sum(axis=0).max()
             text = f"it needs {cards}, and {f'the most is {most}' if most else 'there is none'}"
             if missing := sum(card.missing for host in case.hosts for card in host.cards.values()):
                 text += f", besides {missing} that went missing or were quarantined"
-            return text + ", as a frame can have only one MIG instance" * bool(
-                (view.cards.present.sum(axis=0) >= shape.gpus).any()
-            )
+            if (view.cards.present.sum(axis=0) >= shape.gpus).any():
+                text += ", as a frame can have only one MIG instance"
+            return text
         case Misfit.GPU_MODEL:
             models = {card.model for row in view.hosts.row for card in view.table.cards[row]}
             wanted, known = " or ".join(map(repr, shape.gpu_models)), ", ".join(sorted(models))
@@ -179,8 +182,9 @@ def _of_cards(misfit: Misfit, case: Case) -> str:
             limit = ", or are as many as the pool's max_tenants" if full else ""
             return f"other frames leave less than its share of {cards} free{limit}"
         case Misfit.GPU_MEMORY_BUSY:
-            outside = view.cards.memory_unbooked.max()
-            also = f", with up to {format_size(outside)} in use outside any booking" * bool(outside)
+            also = ""
+            if outside := view.cards.memory_unbooked.max():
+                also = f", with up to {format_size(outside)} in use outside any booking"
             unstated = "half" if shape.tenancy is Tenancy.ALONE else "its share"
             amount = memory if shape.gpu_memory_mib else unstated
             return f"less than {amount} of a card's memory is free{also}"

@@ -106,7 +106,7 @@ def _stock(name: str, row: Row) -> Stock:
 
 def _restore_hosts(farm: Farm, saved: Rows) -> None:
     for row in sorted(saved["hosts"], key=lambda row: row["name"]):
-        host = farm.hosts[row["name"]] = Host(
+        host = Host(
             **_values(row, HOST_COLUMNS),
             state=HostState(row["state"]),
             reclaim=row["reclaim"] and from_json(Reclaim, row["reclaim"]),
@@ -116,9 +116,11 @@ def _restore_hosts(farm: Farm, saved: Rows) -> None:
         )
         if host.state is HostState.UP:
             host.state = HostState.SILENT  # until it has said what it is running
+        farm.hosts[host.name] = host
         farm.changes.hosts[host] = None  # which is also how the scheduler learns of it
     for row in saved["cards"]:
-        host = farm.card_hosts[row["uuid"]] = farm.hosts[row["host"]]
+        host = farm.hosts[row["host"]]
+        farm.card_hosts[row["uuid"]] = host
         stocks = {name: _stock(name, row) for name in ("gpu_milli", "memory_mib")}
         host.cards[row["uuid"]] = Card(**_values(row | stocks, [*CARD_COLUMNS, *stocks]))
 

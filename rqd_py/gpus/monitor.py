@@ -118,4 +118,5 @@ class Monitor:
     def _blame(self, device: Device, fault: str) -> None:
         # The dispatcher takes a text that it has seen before for a fault that it has dealt with.
         for offer in device.offers:
-            self.faults[offer.uuid] = fault + ", again" * (self.faults.get(offer.uuid) == fault)
+            is_repeat = self.faults.get(offer.uuid) == fault
+            self.faults[offer.uuid] = f"{fault}, again" if is_repeat else fault

@@ -165,7 +165,8 @@ def _links() -> list[list[int]]:
     """Returns the distance from each card to each, by index."""
     indices = range(max(_handles, default=-1) + 1)
     return [
-        [_distance(_handles.get(a), _handles.get(b)) * (a != b) for b in indices] for a in indices
+        [0 if a == b else _distance(_handles.get(a), _handles.get(b)) for b in indices]
+        for a in indices
     ]
 
 

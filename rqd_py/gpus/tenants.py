@@ -29,7 +29,8 @@ def unbooked_mib(card: Occupancy, meters: Mapping[str, Meter]) -> int:
     accounted = 0
     for meter in tenants_of(card, meters).values():
         booked = meter.claims[card.uuid]
-        accounted += min(meter.on_cards.get(card.uuid) or booked * (not card.legible), booked)
+        assumed = 0 if card.legible else booked
+        accounted += min(meter.on_cards.get(card.uuid) or assumed, booked)
     return max(card.used_mib - accounted, 0)
 
 

@@ -259,9 +259,8 @@ class Run:
             if sample.legible and sample.uuid in meter.claims:
                 meter.samples[sample.uuid] = meter.samples.get(sample.uuid, 0) + 1
                 if sample.busy is not None:
-                    meter.gpu_seconds = (meter.gpu_seconds or 0) + sample.busy * seconds * bool(
-                        mine
-                    )
+                    worked = sample.busy * seconds if mine else 0.0
+                    meter.gpu_seconds = (meter.gpu_seconds or 0) + worked
         meter.cards_used = sorted({*meter.cards_used, *meter.on_cards})
         if used := sum(meter.on_cards.values()):
             meter.max_gpu_memory_mib = max(meter.max_gpu_memory_mib or 0, used)

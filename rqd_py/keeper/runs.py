@@ -121,7 +121,8 @@ class Runs:
             self._has_children = False
 
     def _close(self, run: Run) -> Ending:
-        ending = self._ended[run.attempt_id] = run.close()
+        ending = run.close()
+        self._ended[run.attempt_id] = ending
         del self._running[run.attempt_id]
         self._write(run.attempt_id, ending)
         return ending

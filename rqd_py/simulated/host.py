@@ -56,7 +56,8 @@ class SimulatedHost:
     async def _obey(self, orders: Orders) -> None:
         orders, loop = self._ledger.accept(orders), asyncio.get_running_loop()
         for launch in orders.launches:
-            render = self._by_log[launch.log_name] = Render(launch, time.monotonic())
+            render = Render(launch, time.monotonic())
+            self._by_log[launch.log_name] = render
             timer = loop.call_later(render.seconds, self._end, launch.attempt_id, False)
             self._running[launch.attempt_id] = render, timer
         for attempt_id in orders.stops:

@@ -152,7 +152,8 @@ class LogView(QWidget):
         if not (shown := self.text.excerpt):
             return
         if self._hit is not None:
-            start = shown.offsets[shown.line_at(self._hit) + (not backwards)]
+            line = shown.line_at(self._hit)
+            start = shown.offsets[line if backwards else line + 1]
         else:
             start = shown.size if backwards and self.follow.isChecked() else self.text.top
 

@@ -190,6 +190,6 @@ def _tiles(side: int, theme_name: str) -> NDArray[np.uint32]:
             for chosen in (0, 1):
                 cell = QRect(0, (2 * code + chosen) * side, side - gap, side - gap)
                 _swatch(painter, cell, state)
-                for inset in range(gap * chosen):
+                for inset in range(gap if chosen else 0):
                     painter.drawRect(cell.adjusted(inset, inset, -inset - 1, -inset - 1))
     return np.frombuffer(image.constBits(), np.uint32).reshape(-1, side, side).copy()

@@ -39,13 +39,13 @@ def _where(frame: Frame) -> str:
     if not (frame.last and frame.last.host):
         return ""
     cards = ",".join(map(str, frame.last.gpu_indices))
-    return frame.last.host + f" · {cards}" * bool(cards)
+    return f"{frame.last.host} · {cards}" if cards else frame.last.host
 
 
 def _note(frame: Frame) -> str:
     if not frame.last:
         return ""
-    chunk = f"frames {frame.last.chunk}" * (frame.last.chunk != str(frame.number))
+    chunk = f"frames {frame.last.chunk}" if frame.last.chunk != str(frame.number) else ""
     return words.note(frame.last.reason, frame.last.flags) or chunk
 
 

@@ -36,8 +36,12 @@ def _how(rule: _Rule) -> str:
     how = {"all": "", "each_frame": "each frame", "any_frame": "any frame"}.get(
         rule.when, rule.when
     )
-    parts = [how + f" {rule.offset:+}" * bool(rule.offset), "any outcome" * (rule.on == "any")]
-    return ", ".join(filter(None, [*parts, "satisfied by hand" * rule.satisfied]))
+    parts = [f"{how} {rule.offset:+}" if rule.offset else how]
+    if rule.on == "any":
+        parts.append("any outcome")
+    if rule.satisfied:
+        parts.append("satisfied by hand")
+    return ", ".join(filter(None, parts))
 
 
 def _side(*parts: str | None) -> str:
@@ -174,11 +178,13 @@ def _ranks(nodes: Iterable[_Node], edges: Iterable[tuple[_Node, _Node]]) -> dict
             unmet[target] += 1
     ready = [node for node in unmet if not unmet[node]]
     while unmet:
-        del unmet[node := ready.pop() if ready else next(iter(unmet))]
+        node = ready.pop() if ready else next(iter(unmet))
+        del unmet[node]
         for target in filter(unmet.__contains__, later[node]):
             ranks[target] = max(ranks[target], ranks[node] + 1)
             unmet[target] -= 1
-            ready += [target] * (not unmet[target])
+            if not unmet[target]:
+                ready.append(target)
     return ranks
 
 

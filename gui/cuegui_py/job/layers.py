@@ -26,8 +26,12 @@ def layer_state(layer: _Layer) -> str:
 def _gpus(layer: _Layer) -> str:
     part = layer.gpu_share
     share = "" if part is None else f" at {part:.0%}" if part else " by memory"
-    memory = f", {words.size(layer.gpu_memory_mib)}" * bool(layer.gpu_memory_mib)
-    return f"{layer.gpus}{share}{memory}" * bool(layer.gpus)
+    memory = f", {words.size(layer.gpu_memory_mib)}" if layer.gpu_memory_mib else ""
+    return f"{layer.gpus}{share}{memory}" if layer.gpus else ""
+
+
+def _range(layer: _Layer) -> str:
+    return f"{layer.range} by {layer.chunk}" if layer.chunk > 1 else layer.range
 
 
 def booked_mib(layer: _Layer) -> int | None:
@@ -38,9 +42,7 @@ _COLUMNS: list[Column[_Layer]] = [
     Column("Layer", lambda layer: layer.name, "0" * 10),
     state_column(layer_state),
     progress_column(lambda layer: layer.frames),
-    Column(
-        "Frames", lambda layer: layer.range + f" by {layer.chunk}" * (layer.chunk > 1), "0" * 14
-    ),
+    Column("Frames", _range, "0" * 14),
     Column(
         "Cores",
         lambda layer: "all" if layer.whole_host else words.number(layer.cores or 1),

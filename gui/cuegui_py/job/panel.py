@@ -45,7 +45,8 @@ class JobPanel(QStackedWidget):
         context.job.changed.connect(self._describe)
 
     def _on_job(self) -> None:
-        self.setCurrentIndex(bool(job_id := self._job.id))
+        job_id = self._job.id
+        self.setCurrentIndex(1 if job_id else 0)
         if job_id and self._job.info:
             self.history.follow(job_id, lambda farm: farm.job(job_id).history(ENTRIES))
         else:
@@ -61,7 +62,7 @@ class JobPanel(QStackedWidget):
         self.title.say(job.name if job else "")
         self.summary.say("   ·   ".join(facts))
         dead = job.frames["dead"] if job else 0
-        title = "Failures" + f" ({dead:,})" * bool(dead)
+        title = f"Failures ({dead:,})" if dead else "Failures"
         if self.tabs.tabText(place := self.tabs.indexOf(self.failures)) != title:
             self.tabs.setTabText(place, title)
 

@@ -45,7 +45,8 @@ class Latest:
 
     def _newest(self, task: _Call, then: _Call, failed: _Call) -> tuple[_Call, _Call, _Call]:
         """Wraps a request's three functions, so that they do nothing once there is a newer one."""
-        request = self._request = object()
+        request = object()
+        self._request = request
 
         def run(*arguments: object) -> object:
             return task(*arguments) if request is self._request else None

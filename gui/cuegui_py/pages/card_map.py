@@ -126,7 +126,9 @@ class CardMap(Canvas):
         if not (gpu := self._cards.by_uuid.get(self._card_at(point) or "")):
             return ""
         load = self._cards.figures(gpu.uuid).utilization
-        use = f"{gpu.share_booked:.0%} booked" + f", {load}% used" * (load is not None)
+        use = f"{gpu.share_booked:.0%} booked"
+        if load is not None:
+            use += f", {load}% used"
         lines = [f"GPU {gpu.index} of {gpu.host}: {gpu.model}", use, tenants(gpu)]
         return "\n".join(filter(None, [*lines, self._cards.explain(gpu.uuid)]))
 

@@ -91,18 +91,21 @@ class CardPanel(QWidget):
         self.trouble.say(trouble, theme.tone_of(self._cards.state(gpu.uuid)))
         self.trouble.setVisible(bool(trouble))
         booked = f"{gpu.share_booked:.0%} and {words.size(gpu.memory_booked_mib)} booked"
-        now = [
-            f"{figures.utilization}% busy" * (figures.utilization is not None),
-            f"{words.size(figures.memory_used_mib)} used" * (figures.memory_used_mib is not None),
-            f"{words.size(figures.memory_unbooked_mib)} unbooked"
-            * bool(figures.memory_unbooked_mib),
-            f"{figures.temperature_c} °C" * (figures.temperature_c is not None),
-            f"{figures.power_w} W" * (figures.power_w is not None),
-        ]
+        now = []
+        if figures.utilization is not None:
+            now.append(f"{figures.utilization}% busy")
+        if figures.memory_used_mib is not None:
+            now.append(f"{words.size(figures.memory_used_mib)} used")
+        if figures.memory_unbooked_mib:
+            now.append(f"{words.size(figures.memory_unbooked_mib)} unbooked")
+        if figures.temperature_c is not None:
+            now.append(f"{figures.temperature_c} °C")
+        if figures.power_w is not None:
+            now.append(f"{figures.power_w} W")
         lines = [
             f"{gpu.model}, {words.size(gpu.memory_mib) or 'unified memory'}",
             f"{booked}, {_SHARING.get(gpu.sharing, gpu.sharing)}" if gpu.sharing else "Not booked",
-            ", ".join(filter(None, now)) or "Not measured",
+            ", ".join(now) or "Not measured",
             gpu.uuid,
         ]
         self.facts.say("\n".join(lines))

@@ -102,7 +102,7 @@ class FarmPage(QWidget):
                 label.say(text)
             self.alerts.review()
             count = len(self.alerts.records)
-            self.news.setTabText(0, "Alerts" + f" ({count:,})" * bool(count))
+            self.news.setTabText(0, f"Alerts ({count:,})" if count else "Alerts")
 
     def _add(self, samples: list[cuefarm.FarmSample]) -> None:
         if samples:

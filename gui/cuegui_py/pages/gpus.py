@@ -142,4 +142,4 @@ class GpusPage(QWidget):
 
 def _swatch(painter: QPainter, rect: QRect, name: str) -> None:
     tone: theme.Tone = "later" if name.startswith("memory") else "busy"
-    draw_gauge(painter, rect.adjusted(0, 2, 0, -2), 1, name != "booked", tone)
+    draw_gauge(painter, rect.adjusted(0, 2, 0, -2), 1, 0 if name == "booked" else 1, tone)

@@ -40,7 +40,7 @@ def host_state(host: _Host) -> str:
 
 
 def _note(host: _Host) -> str:
-    hidden_lock = "locked" * (host.locked and host.state != "up")
+    hidden_lock = "locked" if host.locked and host.state != "up" else ""
     return "; ".join(filter(None, [host.fault, host.reclaimed, hidden_lock]))
 
 

@@ -27,7 +27,7 @@ _SHOWS: list[Column[cuefarm.ShowInfo]] = [
     quantity("Ceiling", lambda show: show.max_cores),
     Column(
         "",
-        lambda s: "borrowing" * (s.gpus_booked > s.gpus > 0 or s.cores_booked > s.cores > 0),
+        lambda s: "borrowing" if s.gpus_booked > s.gpus > 0 or s.cores_booked > s.cores > 0 else "",
         tone=lambda show: "warn",
     ),
 ]
@@ -35,7 +35,11 @@ _LIMITS: list[Column[cuefarm.LimitInfo]] = [
     _NAME,
     meter_column("Seats taken", lambda limit: (limit.seats_used, limit.seats)),
     Column("Per", lambda limit: limit.per, "0" * 6),
-    Column("", lambda limit: "full" * (limit.seats_used >= limit.seats), tone=lambda limit: "warn"),
+    Column(
+        "",
+        lambda limit: "full" if limit.seats_used >= limit.seats else "",
+        tone=lambda limit: "warn",
+    ),
 ]
 _POOLS: list[Column[cuefarm.PoolInfo]] = [
     _NAME,

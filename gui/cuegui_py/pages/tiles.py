@@ -95,15 +95,15 @@ def _draw_details(painter: QPainter, rect: QRect, cards: Cards, uuid: str) -> No
     metrics = painter.fontMetrics()
     line = rect.adjusted(_PADDING, _PADDING, -_PADDING, 0)
     line.setHeight(metrics.height())
-    draw_text(painter, line, f"{gpu.index}{' MIG' * gpu.mig}", "text")
+    draw_text(painter, line, f"{gpu.index} MIG" if gpu.mig else str(gpu.index), "text")
     heat, rest = figures.temperature_c, line.adjusted(metrics.horizontalAdvance("00 "), 0, 0, 0)
     if trouble and trouble != "hot":
-        draw_state(
-            painter, rest.adjusted(gpu.mig * metrics.horizontalAdvance("MIG"), 0, 0, 0), trouble
-        )
+        indent = metrics.horizontalAdvance("MIG") if gpu.mig else 0
+        draw_state(painter, rest.adjusted(indent, 0, 0, 0), trouble)
+    elif heat is not None and heat >= HOT_C:
+        draw_text(painter, rest, f"hot {heat}°C", "warn", RIGHT)
     elif heat is not None:
-        is_hot = heat >= HOT_C
-        draw_text(painter, rest, f"{'hot ' * is_hot}{heat}°C", "warn" if is_hot else "quiet", RIGHT)
+        draw_text(painter, rest, f"{heat}°C", "quiet", RIGHT)
     load, used = figures.utilization, figures.memory_used_mib
     gauges: list[tuple[float, float, theme.Tone, str]] = [
         (gpu.share_booked, (load or 0) / 100, "busy", "" if load is None else f"{load}%"),
@@ -117,7 +117,7 @@ def _draw_details(painter: QPainter, rect: QRect, cards: Cards, uuid: str) -> No
         )
         draw_text(painter, line, text, "text", RIGHT)
     line.translate(0, line.height())
-    draw_text(painter, line, tenants(gpu) or "free" * (not trouble), "quiet")
+    draw_text(painter, line, tenants(gpu) or ("" if trouble else "free"), "quiet")
 
 
 def _memory_shares(gpu: cuefarm.GpuInfo, used_mib: int | None) -> tuple[float, float]:

@@ -15,7 +15,8 @@ _POLICIES = ("pack", "spread", "target-load", "risk-balance")
 
 
 def _show_fields(show: cuefarm.ShowInfo | None) -> list[Field]:
-    return [Field("pool", "In pool", "default")] * (not show) + [
+    pool = [] if show else [Field("pool", "In pool", "default")]
+    return pool + [
         Field(key, label, plain(getattr(show, key) if show else None), hint)
         for key, label, hint in (
             ("cores", "Guaranteed cores", "0"),

@@ -116,12 +116,12 @@ class Verbs(QObject, Generic[_T]):
             self.actions[verb.label].setEnabled(any(map(verb.applies, targets)))
 
     def _action(self, verb: Verb[_T]) -> QAction:
-        action = self.menu.addAction(verb.label + "…" * bool(verb.fields))
+        action = self.menu.addAction(f"{verb.label}…" if verb.fields else verb.label)
         action.setShortcut(QKeySequence(verb.key))
         action.setShortcutContext(Qt.ShortcutContext.WidgetShortcut)
         action.setShortcutVisibleInContextMenu(True)
         action.setAutoRepeat(False)
-        action.setToolTip(verb.label + f" ({verb.key})" * bool(verb.key))
+        action.setToolTip(f"{verb.label} ({verb.key})" if verb.key else verb.label)
         action.triggered.connect(
             lambda: begin(self._context, self._view, self._kind, verb, self._targets())
         )
@@ -176,7 +176,7 @@ def _send(
             except cuefarm.Unreachable as error:
                 return _Outcome(frames, [*refusals, f"It stopped after {place}. {error}"])
             except cuefarm.Error as error:
-                refusals.append(f"{kind.name(target)}: " * (len(targets) > 1) + str(error))
+                refusals.append(f"{kind.name(target)}: {error}" if len(targets) > 1 else str(error))
         return _Outcome(frames, refusals)
 
     def report(outcome: _Outcome) -> None:
@@ -200,7 +200,8 @@ def _send(
 def _what(kind: Kind[_T], targets: Sequence[_T], frames: int | None) -> str:
     if frames is None:
         return kind.describe(targets)
-    return words.counted(frames, "frame") + f" of {kind.describe(targets)}" * (kind.noun != "frame")
+    count = words.counted(frames, "frame")
+    return count if kind.noun == "frame" else f"{count} of {kind.describe(targets)}"
 
 
 def _common(each_targets: list[list[Field]]) -> list[Field]:
@@ -218,4 +219,4 @@ def _common(each_targets: list[list[Field]]) -> list[Field]:
 
 def _first_few(lines: list[str]) -> list[str]:
     more = len(lines) - _NAMED
-    return lines[:_NAMED] + [f"and {more:,} more"] * (more > 0)
+    return [*lines[:_NAMED], f"and {more:,} more"] if more > 0 else lines

@@ -28,7 +28,7 @@ class History(Answers[_Entry]):
     """Polls for history and lists it, the newest first."""
 
     def __init__(self, context: ViewContext, name: str, *, with_hosts: bool = False) -> None:
-        columns = [*_COLUMNS[:2], *[_HOST] * with_hosts, *_COLUMNS[2:]]
+        columns = [*_COLUMNS[:2], _HOST, *_COLUMNS[2:]] if with_hosts else _COLUMNS
         super().__init__(name, columns, lambda entry: entry.number, "Nothing has happened yet.")
         self._subject: str | None = None
         self._poll: Poll[list[_Entry]] = Poll(
