@@ -55,11 +55,11 @@ def large_farm() -> Iterator[Path]:
             list(threads.map(cuefarm.SubmittedJob.resume, small))
             _add_hosts(local, "sim", HOSTS - _EARLY_HOSTS)
         time.sleep(1.5 * _MEAN_SECONDS)  # until frames end at a steady rate
-        _give_way()
+        _lower_priority()
         yield Path(data) / "client.toml"
 
 
-def _give_way() -> None:
+def _lower_priority() -> None:
     """Lowers the priority of the farm's processes, which a studio runs on other machines."""
     for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error, OSError):

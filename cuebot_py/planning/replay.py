@@ -32,12 +32,12 @@ def replay(hosts: Sequence[Host], tasks: Sequence[Task], pool: PoolInfo) -> list
     for host in hosts:
         table.refresh(host, pool)
     counts = Counter(task.shape for task in tasks)
-    appraiser = CostCache(table, Mix(counts, table))
+    cost_cache = CostCache(table, Mix(counts, table))
     rankings = {shape: Ranking(shape, table) for shape in counts}
     arrivals = []
     for task in tasks:
         ranking = rankings[task.shape]
-        ranking.catch_up(appraiser)
+        ranking.catch_up(cost_cache)
         if (row := ranking.best()) is None:
             arrivals.append(Arrival(task))
             continue

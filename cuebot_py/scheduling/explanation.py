@@ -14,7 +14,7 @@ from cuebot_py.core.silence import mass_silence_text
 from cuebot_py.scheduling.fit import Misfit, misfits, suited_hosts
 from cuebot_py.scheduling.scheduler import Scheduler
 from cuebot_py.scheduling.shape import Shape, Shapes
-from cuebot_py.scheduling.shares import place_in_line
+from cuebot_py.scheduling.shares import best_serving_order
 from cuebot_py.scheduling.table import View
 from cuebot_py.scheduling.wording import REMEDIES, Case, describe, hosts_of, share_booked
 from cuefarm.model.needs import FAR
@@ -205,7 +205,7 @@ def _in_turn(farm: Farm, scheduler: Scheduler, job: Job, shape: Shape) -> str:
             return f"{reservation.promise.host.name} is being cleared for it."
     on_cards, ours = shape.gpus > 0, job.spec.show
     rivals = {show for show, other in scheduler.queues.frames if (other.gpus > 0) == on_cards}
-    places = {show: place_in_line(farm, show, on_cards) for show in rivals | {ours}}
+    places = {show: best_serving_order(farm, show, on_cards) for show in rivals | {ours}}
     first = min(sorted(places), key=places.__getitem__)
     if places[first] < places[ours] and not job.spec.rush:
         return (

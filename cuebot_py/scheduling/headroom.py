@@ -33,7 +33,7 @@ class Headroom:
         self._on_cards: dict[object, Numbers] = {}
         self._ample: dict[tuple[Shape, int], bool] = {}
         self._ahead = np.zeros((0, 0), np.int64)
-        self._ahead_holds_until = -1
+        self._ahead_valid_until = -1
 
     def is_ample(self, shape: Shape, row: int) -> bool:
         """Returns whether a CPU frame leaves enough for every seat on this host.
@@ -69,7 +69,7 @@ class Headroom:
         Hosts with more free cores come first, since they are nearer to running a GPU frame.
         """
         table = self._table
-        if table.version > self._ahead_holds_until or len(table.hosts) > self._ahead.shape[1]:
+        if table.version > self._ahead_valid_until or len(table.hosts) > self._ahead.shape[1]:
             farm = table.view()
             rows = np.flatnonzero(farm.cards.milli_free.max(axis=0) > 0)
             free = [-farm.hosts.memory_free[rows], -farm.hosts.millicores_free[rows]]
@@ -78,7 +78,7 @@ class Headroom:
             if rows.size:
                 seats = self._seats(HostColumns(*(column[rows] for column in farm.hosts)))
                 self._ahead[:, rows] = seats.cumsum(axis=1) - seats
-            self._ahead_holds_until = table.version + len(rows) // _HOSTS_PER_CHANGE
+            self._ahead_valid_until = table.version + len(rows) // _HOSTS_PER_CHANGE
         return self._ahead
 
     def _leaves(self, shape: Shape, hosts: HostColumns, seats: Numbers) -> Mask:

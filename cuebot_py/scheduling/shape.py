@@ -71,7 +71,7 @@ class Shape:
             limits=spec.limits,
             refused_by=frozenset(layer.refusals),
         )
-        return _the_one(shape)
+        return _interned(shape)
 
     @property
     def least(self) -> tuple[int, int]:
@@ -85,7 +85,7 @@ class Shape:
 
     def for_layouts(self) -> "Shape":
         """Returns the shape less what a host's layout does not decide, so that many become one."""
-        return _the_one(
+        return _interned(
             Shape(
                 0,
                 0,
@@ -112,7 +112,7 @@ _FIELDS = operator.attrgetter(*(each.name for each in fields(Shape) if each.init
 
 
 @functools.lru_cache(maxsize=10_000)
-def _the_one(shape: Shape) -> Shape:
+def _interned(shape: Shape) -> Shape:
     """Interns a shape, since they are keys all over and a dictionary tests identity first."""
     return shape
 

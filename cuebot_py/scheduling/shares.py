@@ -46,7 +46,7 @@ def serving_order(farm: Farm, show: str, pool: str | None, on_cards: bool) -> fl
     return borrowed / (guaranteed(farm, show, on_cards) or _smallest_guarantee(farm, on_cards))
 
 
-def place_in_line(farm: Farm, show: str, on_cards: bool) -> float:
+def best_serving_order(farm: Farm, show: str, on_cards: bool) -> float:
     """Returns the show's lowest serving order over all pools, below 0 if it is owed something."""
     owed = (p for p in farm.shows.get(show, ()) if excess(farm, show, p, on_cards) < 0)
     return min(serving_order(farm, show, pool, on_cards) for pool in [*owed, None])

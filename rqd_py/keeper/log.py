@@ -48,7 +48,7 @@ class Log:
                 with suppress(OSError):  # shared storage may not take root for root
                     os.fchown(log.descriptor, task.uid, task.gids[0])
             if task.log_link and "/" not in task.log_link:
-                _link(name, task.log_link, folder)
+                _make_symlink(name, task.log_link, folder)
             log.note(task.log_heading)
             if trouble := log.disk_trouble():
                 log.close()
@@ -120,12 +120,12 @@ class Log:
         return os.pread(self.descriptor, count, max(os.fstat(self.descriptor).st_size - count, 0))
 
 
-def _link(name: str, link: str, folder: int) -> None:
+def _make_symlink(name: str, symlink: str, folder: int) -> None:
     """Makes a symbolic link to the log, if the storage has them. A frame can run without."""
     with suppress(OSError):
-        os.unlink(link, dir_fd=folder)
+        os.unlink(symlink, dir_fd=folder)
     with suppress(OSError):
-        os.symlink(name, link, dir_fd=folder)
+        os.symlink(name, symlink, dir_fd=folder)
 
 
 def _place(root: str, path: str) -> tuple[str, str]:

@@ -29,7 +29,7 @@ def folder_of(root: str, name: str, *, create: bool = False) -> Iterator[tuple[i
             above = descriptor
             descriptor = os.open(folder, os.O_PATH | os.O_NOFOLLOW, dir_fd=above)
             os.close(above)
-            _refuse_link(os.fstat(descriptor))
+            _refuse_symlink(os.fstat(descriptor))
         yield descriptor, last
     except OSError as error:
         error.filename = str(PurePosixPath(root, name))
@@ -41,7 +41,7 @@ def folder_of(root: str, name: str, *, create: bool = False) -> Iterator[tuple[i
 def open_log(root: str, name: str, flags: int) -> int:
     """Opens a log and returns its descriptor. It must be a plain .log file with no other name."""
     with folder_of(root, name) as (folder, last):
-        _refuse_link(os.stat(last, dir_fd=folder, follow_symlinks=False))  # for the message
+        _refuse_symlink(os.stat(last, dir_fd=folder, follow_symlinks=False))  # for the message
         descriptor = os.open(last, flags | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
     status = os.fstat(descriptor)
     if not (stat.S_ISREG(status.st_mode) and status.st_nlink == 1 and last.endswith(".log")):
@@ -50,6 +50,6 @@ def open_log(root: str, name: str, flags: int) -> int:
     return descriptor
 
 
-def _refuse_link(status: os.stat_result) -> None:
+def _refuse_symlink(status: os.stat_result) -> None:
     if stat.S_ISLNK(status.st_mode):
         raise OSError(errno.ELOOP, "a link in its path could lead outside the log folder")

@@ -184,7 +184,7 @@ class Run:
             log.enforce_limit()
             if log.was_cut:
                 log.note(f"The log is cut here, at the agent's --log-limit of {log.limit_mib}M.")
-            log.note(_last_words(self._outcome, self._exit_code, reason))
+            log.note(_closing_note(self._outcome, self._exit_code, reason))
             if self._outcome == "failed" and not self._reason and (trouble := log.disk_trouble()):
                 self._outcome, reason = "lost", f"it failed, as did its log ({trouble.strerror})"
             tail = None if self._outcome == "succeeded" else log.tail()
@@ -269,7 +269,7 @@ class Run:
         self.meter.max_memory_mib = max(self.meter.max_memory_mib or 0, -(-used_bytes >> 20))
 
 
-def _last_words(outcome: str, exit_code: int | None, reason: str | None) -> str:
+def _closing_note(outcome: str, exit_code: int | None, reason: str | None) -> str:
     if reason:
         return f"The frame {outcome if outcome == 'failed' else f'was {outcome}'}: {reason}."
     if outcome == "stopped":

@@ -155,13 +155,13 @@ class _Graph(Canvas):
         line = QRect(box.left() + 9, box.top() + 6, box.width() - 18, self.fontMetrics().height())
         draw_text(painter, line, self._names[node], "text")
         line.translate(0, line.height() + 1)
-        if known := self._standing(node):
+        if known := self._progress_of(node):
             draw_state(painter, line, known[0])
             draw_states(painter, QRect(line.left(), line.bottom() + 4, line.width(), 4), known[1])
         else:
             draw_text(painter, line, "finished earlier", "quiet")
 
-    def _standing(self, node: _Node) -> tuple[str, Mapping[str, int]] | None:
+    def _progress_of(self, node: _Node) -> tuple[str, Mapping[str, int]] | None:
         if node.job_id == self._job.id and (layer := self._job.layers.get(node.layer or "")):
             return layer_state(layer), layer.frames
         job = self._context.live.jobs.get(node.job_id)

@@ -20,7 +20,7 @@ from cuegui_py.widgets.context import ViewContext
 from cuegui_py.widgets.legend import Legend
 
 _REVIEW_MS = 1000
-_BREATH_MS = 15
+_PAINTING_MS = 15
 """The pause between filtering 16,000 cards and drawing the result, in which input is answered."""
 _SEARCH_MS = 5000
 
@@ -112,7 +112,7 @@ class GpusPage(QWidget):
         if search:
             listed = {host: uuids for host, uuids in listed.items() if self._matches(search, uuids)}
         self._listed = listed
-        QTimer.singleShot(_BREATH_MS, self, self._show_listed)
+        QTimer.singleShot(_PAINTING_MS, self, self._show_listed)
 
     def _show_listed(self) -> None:
         self.map.show_cards(self._listed, not self.sizes.currentIndex())

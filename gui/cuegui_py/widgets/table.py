@@ -109,7 +109,7 @@ class Table(QTableView, Generic[_R]):
         section = header.sortIndicatorSection()
         by = self.columns[section] if 0 <= section < len(self.columns) else None
         keys = self.rows.arrange(by, header.sortIndicatorOrder() == Qt.SortOrder.DescendingOrder)
-        if by_itself and self._is_held():
+        if by_itself and self._must_keep_order():
             keys, self._is_stale = _in_old_order(keys, self.keys), True
         if keys == self.keys:
             self.keys = keys  # a heading's summary may be new
@@ -274,13 +274,13 @@ class Table(QTableView, Generic[_R]):
             selection.select(self._model.index(top, 0), self._model.index(bottom, last))
         return selection
 
-    def _is_held(self) -> bool:
+    def _must_keep_order(self) -> bool:
         selected = sum(bottom - top + 1 for top, bottom in self._selected_spans())
         return selected > _MOST_RANGES or self.viewport().underMouse()
 
     def _keep_up(self) -> None:
         if self.isVisible():
-            if self._is_stale and not self._is_held():
+            if self._is_stale and not self._must_keep_order():
                 self.rearrange()
             self.viewport().update()  # some cells are clocks
 
