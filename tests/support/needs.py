@@ -5,13 +5,24 @@ import shutil
 
 import pytest
 
+from tests.support.releases import is_in_history
+
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
 
 
 def need_program(name):
-    """Under CI, `.ci/run` has installed it, so its absence is a failure."""
-    if path := shutil.which(name):
-        return path
+    if not (path := shutil.which(name)):
+        _lack(f"{name} is not installed", ".ci/run should have installed it")
+    return path
+
+
+def need_commit(commit):
+    if not is_in_history(commit):
+        _lack(f"commit {commit} is not in git's history", "CI should have cloned all of it")
+
+
+def _lack(what, promise):
+    """CI has everything, so there an absence is a failure."""
     if os.environ.get("CI"):
-        pytest.fail(f"{name} is not installed, although .ci/run should have installed it")
-    pytest.skip(f"{name} is not installed")
+        pytest.fail(f"{what}, although {promise}")
+    pytest.skip(what)

@@ -39,8 +39,9 @@ def processes_of(spools):
 
 
 class Daemon:
-    def __init__(self, arguments, data, env, wrapper=()):
+    def __init__(self, arguments, data, env, wrapper=(), program=CUEFARM):
         self.wrapper = wrapper
+        self.program = program
         self.arguments = arguments
         self.data = data
         self.env = env
@@ -49,7 +50,7 @@ class Daemon:
 
     def start(self, *wrapper):
         with self._log.open("a") as log:
-            command = [*self.wrapper, *wrapper, *CUEFARM, *self.arguments, "--data", self.data]
+            command = [*self.wrapper, *wrapper, *self.program, *self.arguments, "--data", self.data]
             self.process = subprocess.Popen(command, env=self.env, stdout=log, stderr=log)
 
     def stop(self, number=signal.SIGTERM):
@@ -104,13 +105,15 @@ class Daemon:
 
 
 class Studio:
-    def __init__(self, folder, *server_options, env=None, listen="127.0.0.1:0", wrapper=()):
+    def __init__(
+        self, folder, *server_options, env=None, listen="127.0.0.1:0", wrapper=(), program=CUEFARM
+    ):
         self.folder = folder
         self.config = folder / "server" / "client.toml"
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("CUEFARM_")}
         self.env |= {"CUEFARM_CONFIG": str(self.config)} | (env or {})
         arguments = ["server", *server_options, "--listen", listen]
-        self.server = Daemon(arguments, folder / "server", self.env, wrapper)
+        self.server = Daemon(arguments, folder / "server", self.env, wrapper, program)
         self.servers = [self.server]
         self.agents = {}
         self.farm = None
@@ -157,7 +160,8 @@ class Studio:
         """From now on, clients and new agents have both addresses."""
         arguments = [*self.server.arguments[:-1], f"{self.server.arguments[-1].split(':')[0]}:0"]
         data = self.folder / f"server-{len(self.servers)}"
-        self.servers.append(standby := Daemon(arguments, data, self.env | (env or {})))
+        standby = Daemon(arguments, data, self.env | (env or {}), program=self.server.program)
+        self.servers.append(standby)
         standby.start()
         self.farm.close()
         self._connect(standby)
@@ -170,14 +174,22 @@ class Studio:
         return path
 
     def add_agent(
-        self, name="a", *options, driver=None, env=None, allow_root=True, wait=True, wrapper=()
+        self,
+        name="a",
+        *options,
+        driver=None,
+        env=None,
+        allow_root=True,
+        wait=True,
+        wrapper=(),
+        program=CUEFARM,
     ):
         arguments = ["agent", "--name", name, "--cores", "16", "--memory", "64G"]
         arguments += ["--report-interval", "0.1", "--kill-grace", "0.5"]
         arguments += ["--allow-root"] * allow_root + ["--gpus", "none"] * (not driver)
         env = self.env | (driver.env if driver else {}) | (env or {})
         data = self.folder / f"agent-{len(self.agents)}"
-        agent = self.agents[data.name] = Daemon([*arguments, *options], data, env, wrapper)
+        agent = self.agents[data.name] = Daemon([*arguments, *options], data, env, wrapper, program)
         agent.start()
         if wait:
             agent.wait_for(lambda: self.host_state(name) == "up")
@@ -198,8 +210,9 @@ class Studio:
         lines = "".join(job.log()).splitlines()
         return job.frames()[0], [line for line in lines if not line.startswith("[cuefarm]")]
 
-    def cli(self, *arguments, status=0, env=None):
-        return run_cli(*arguments, status=status, env=self.env | (env or {}), cwd=self.folder)
+    def cli(self, *arguments, status=0, env=None, program=CUEFARM):
+        env = self.env | (env or {})
+        return run_cli(*arguments, status=status, env=env, cwd=self.folder, program=program)
 
     def json(self, *arguments):
         return json.loads(self.cli(*arguments, "--json").stdout)
@@ -214,9 +227,9 @@ class Studio:
         assert not any(gpu.share_booked or gpu.memory_booked_mib for gpu in self.farm.gpus())
 
 
-def run_cli(*arguments, status=0, **options):
+def run_cli(*arguments, status=0, program=CUEFARM, **options):
     done = subprocess.run(
-        [*CUEFARM, *arguments], capture_output=True, encoding="utf-8", timeout=150, **options
+        [*program, *arguments], capture_output=True, encoding="utf-8", timeout=150, **options
     )
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
