@@ -10,19 +10,21 @@ from benchmarks import full_farm, one_host, sizes, throughput
 _BENCHMARKS: dict[str, Callable[[], None]] = {
     "peers": one_host.against_peers,
     "rest": one_host.at_rest,
-    "throughput": throughput.against_two_transactions,
+    "throughput": throughput.against_both,
     "full": functools.partial(full_farm.full_farm, 5000),
     "scaling": throughput.ten_times,
     "drift": throughput.drift,
     "sizes": sizes.by_farm_size,
 }
+_PARTS: dict[str, Callable[[], None]] = {"release": throughput.against_the_release}
+"""Each is in one of the above, so it runs alone only when it is named."""
 
 
 @click.command()
-@click.argument("names", nargs=-1, type=click.Choice(list(_BENCHMARKS)))
+@click.argument("names", nargs=-1, type=click.Choice([*_BENCHMARKS, *_PARTS]))
 def main(names: tuple[str, ...]) -> None:
     for name in names or _BENCHMARKS:
-        _BENCHMARKS[name]()
+        (_BENCHMARKS | _PARTS)[name]()
 
 
 if __name__ == "__main__":

@@ -22,12 +22,17 @@ from cuefarm.client.config import read_config_file
 
 Child = subprocess.Popen[bytes]
 
+THIS_PYTHON = (sys.executable,)
+
 
 class Bench:
-    """A server with its default settings, so on its own PostgreSQL with fsync on."""
+    """A server with its default settings, so on its own PostgreSQL with fsync on.
 
-    def __init__(self, stack: ExitStack, folder: Path) -> None:
-        self._stack, self.folder = stack, folder
+    `server_python` may be a release's. All else runs today's code.
+    """
+
+    def __init__(self, stack: ExitStack, folder: Path, server_python: Sequence[str]) -> None:
+        self._stack, self.folder, self._server_python = stack, folder, server_python
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("CUEFARM_")}
         self.env["CUEFARM_CONFIG"] = str(config := folder / "server/client.toml")
         self._address = "127.0.0.1:0"
@@ -41,7 +46,8 @@ class Bench:
 
     def start_server(self) -> None:
         place = "--data", self.folder / "server", "--listen", self._address
-        self.server = self.start("cuefarm", "server", *place, stderr=subprocess.DEVNULL)
+        options = {"python": self._server_python, "stderr": subprocess.DEVNULL}
+        self.server = self.start("cuefarm", "server", *place, **options)
 
     def add_agent(self, *options: str) -> Child:
         data = self.folder / "agent"
@@ -64,18 +70,20 @@ class Bench:
 
 
 @contextmanager
-def bench() -> Iterator[Bench]:
+def bench(server_python: Sequence[str] = THIS_PYTHON) -> Iterator[Bench]:
     warnings.simplefilter("ignore", cuefarm.NeverFitsWarning)
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # each host is a connection
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the farm is taken down
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="cuefarm-bench-"))
-        yield Bench(stack, Path(folder))
+        yield Bench(stack, Path(folder), server_python)
 
 
-def start(stack: ExitStack, *arguments: str | Path, **options: Any) -> Child:
-    child = subprocess.Popen([sys.executable, *arguments], **options)
+def start(
+    stack: ExitStack, *arguments: str | Path, python: Sequence[str] = THIS_PYTHON, **options: Any
+) -> Child:
+    child = subprocess.Popen([*python, *arguments], **options)
     stack.callback(child.wait)
     stack.callback(child.terminate)
     return child
@@ -113,11 +121,17 @@ def percentile(values: Sequence[float], percent: int) -> float:
     return sorted(values)[min(len(values) * percent // 100, len(values) - 1)]
 
 
-def report(what: str, unit: str, values: Sequence[float], ours: Sequence[float] = ()) -> None:
+def report(
+    what: str,
+    unit: str,
+    values: Sequence[float],
+    ours: Sequence[float] = (),
+    whose: str = "Cuefarm's",
+) -> None:
     """The median and the extremes. Given `ours`, it is a peer's, and the ratio follows."""
     median = statistics.median(values)
     spread = f" ({_short(min(values))} to {_short(max(values))})" * (len(values) > 1)
-    ratio = f"; Cuefarm's is {_short(statistics.median(ours) / median)} times that" if ours else ""
+    ratio = f"; {whose} is {_short(statistics.median(ours) / median)} times that" if ours else ""
     click.echo(f"  {what}: {_short(median)} {unit}{spread}{ratio}")
 
 

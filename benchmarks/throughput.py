@@ -1,17 +1,19 @@
 """Frames through the dispatcher, with simulated hosts that end each one as it arrives."""
 
 import itertools
+import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
 
 import cuefarm
-from benchmarks.harness import Bench, bench, cpu_seconds, report, until
+from benchmarks.harness import THIS_PYTHON, Bench, bench, cpu_seconds, report, until
 from benchmarks.hosts import Hosts
 from benchmarks.two_transactions import frames_a_second
 
@@ -21,6 +23,7 @@ _KINDS: list[dict[str, Any]] = [
     {"cores": 1, "memory": "8G", "gpus": 0.25},
 ]
 _WINDOW_SECONDS = 8
+_TURNS = 3
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,9 @@ class Load:
     """Further layers of each job, which wait for its first, frame by frame."""
     history: int = 5000
     """Frames that are run before anything is measured."""
+
+
+_LARGE = Load(hosts=1200, history=30_000)
 
 
 class Window(NamedTuple):
@@ -57,8 +63,10 @@ def _job(load: Load, number: int) -> cuefarm.Job:
 
 
 @contextmanager
-def _running(load: Load) -> Iterator[tuple[Bench, Hosts]]:
-    with bench() as ours:
+def _running(
+    load: Load, server_python: Sequence[str] = THIS_PYTHON
+) -> Iterator[tuple[Bench, Hosts]]:
+    with bench(server_python) as ours:
         (hosts := Hosts(ours, load.hosts)).pace("instant")
         until(lambda: len(ours.farm.hosts()) == load.hosts, pause=1)
         with ThreadPoolExecutor(16) as threads:
@@ -86,9 +94,14 @@ def _window(ours: Bench, hosts: Hosts, seconds: float = _WINDOW_SECONDS) -> Wind
     return Window(rate, each[0], each[1], ours.dispatcher_mb(), each[2])
 
 
+def against_both() -> None:
+    against_two_transactions()
+    against_the_release()
+
+
 def against_two_transactions() -> None:
-    click.echo("1,200 hosts, with CPU, whole-GPU and shared-GPU frames")
-    with _running(Load(hosts=1200, history=30_000)) as running:
+    click.echo(f"{_LARGE.hosts:,} hosts, with CPU, whole-GPU and shared-GPU frames")
+    with _running(_LARGE) as running:
         windows = [_window(*running) for _ in range(3)]
     rates, dispatcher, database, _, hosts = zip(*windows, strict=True)
     report("Cuefarm", "frames/s", rates)
@@ -98,6 +111,32 @@ def against_two_transactions() -> None:
     with bench() as other:
         baseline = frames_a_second(other.folder / "server/postgres", 3, _WINDOW_SECONDS / 2)
     report("Two transactions a frame", "frames/s", baseline, rates)
+
+
+def against_the_release(load: Load = _LARGE, seconds: float = _WINDOW_SECONDS) -> None:
+    """Runs today's server and the latest release's by turns, so that the machine's drift cancels.
+
+    Each turn has a new farm, since one that waited beside the other would take some of the CPU.
+    """
+    from tests.support.releases import RELEASES, TODAY, install_release, is_in_history
+
+    commit = RELEASES[-1]
+    click.echo(f"Today's server and that of release {commit}, by turns, with {load.hosts:,} hosts")
+    if not is_in_history(commit):
+        click.echo("  Git's history lacks that commit here, so they are not compared.")
+        return
+    today, then = list[Window](), list[Window]()
+    with tempfile.TemporaryDirectory(prefix="cuefarm-release-") as folder:
+        release = install_release(commit, Path(folder))
+        for version, windows in [(TODAY, today), (release, then)] * _TURNS:
+            with _running(load, version.python) as (ours, hosts):
+                version.assert_runs_in(ours.server.pid)
+                windows.append(_window(ours, hosts, seconds))
+    report("Today's", "frames/s", rates := [each.rate for each in today])
+    report("The release's", "frames/s", [each.rate for each in then], rates, "today's")
+    unit = "µs a frame"
+    report("Today's dispatcher's CPU time", unit, costs := [each.dispatcher_us for each in today])
+    report("The release's", unit, [each.dispatcher_us for each in then], costs, "today's")
 
 
 def rate_with(hosts: int) -> float:
