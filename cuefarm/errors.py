@@ -2,45 +2,79 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import ClassVar
 
 NOT_READY = "The dispatcher is not ready"
-"""How an `Unreachable` begins when the dispatcher itself sends it."""
+"""How every `NotReady` begins. The first release has no codes, and knows it by these words."""
 
 
 class Error(Exception):
-    """The base of every failure."""
+    """The base of every failure.
+
+    The message is for people, and may be reworded. A program looks at the class or its `code`,
+    and at `field` and `layer`, which name the value at fault where there is one.
+    """
+
+    code: ClassVar[str] = "error"
+
+    def __init__(self, *args: object, field: str | None = None, layer: str | None = None) -> None:
+        super().__init__(*args)
+        self.field = field
+        self.layer = layer
 
 
 class InvalidInput(Error, ValueError):
     """A value is wrong, whatever the state of the farm."""
 
+    code = "invalid_input"
+
 
 class NotFound(Error, LookupError):
     """There is no such job, layer, frame, host or other part of the farm."""
+
+    code = "not_found"
 
 
 class Refused(Error):
     """The request makes no sense in the farm's present state."""
 
+    code = "refused"
+
 
 class Overloaded(Refused):
     """The caller is over a limit on its calls. Programs know it as `Refused`."""
+
+    code = "overloaded"
 
 
 class Unauthorized(Error):
     """The token is missing, wrong or revoked, or its role does not allow the call."""
 
+    code = "unauthorized"
+
 
 class Forbidden(Unauthorized):
     """The token is good, and its role is not. Programs know it as `Unauthorized`."""
+
+    code = "forbidden"
 
 
 class Unreachable(Error, ConnectionError):
     """No dispatcher answered."""
 
+    code = "unreachable"
+
+
+class NotReady(Unreachable):
+    """A dispatcher answered that it cannot serve now. Programs know it as `Unreachable`."""
+
+    code = "not_ready"
+
 
 class Timeout(Error, TimeoutError):
     """The time allowed for a wait ran out."""
+
+    code = "timeout"
 
 
 class NeverFitsWarning(UserWarning):

@@ -9,7 +9,7 @@ from cuebot_py.core.jobs import FrameState, Layer
 from cuebot_py.core.launches import launch_of
 from cuebot_py.core.lessons import MostMemory
 from cuebot_py.core.silence import count_silence, note_return
-from cuefarm.errors import NOT_READY, Error, Refused, Unreachable
+from cuefarm.errors import NOT_READY, Error, NotReady, Refused
 from cuefarm.model.agent_messages import CardOffer, Hello, Inventory
 from cuefarm.values.units import format_duration
 
@@ -29,7 +29,7 @@ def host_joined(farm: Farm, event: HostJoined) -> None:
         return
     if host.stream_id is not None:
         del farm.hosts_by_stream[host.stream_id]
-        farm.effects.dismissals[host.stream_id] = Unreachable(
+        farm.effects.dismissals[host.stream_id] = NotReady(
             f"{NOT_READY}: the host has dialled anew."
         )
     note_return(farm, host)
@@ -119,14 +119,14 @@ def _refuse_namesake(farm: Farm, host: Host, hello: Hello) -> Error | None:
     if host.stream_id is not None and host.identity != hello.identity:
         return Refused(f"A host named {host.name!r} is already up. Choose another with --name.")
     if host.stream_id is not None:  # or it has rebooted, and its old stream has yet to time out
-        return Unreachable(
+        return NotReady(
             f"{NOT_READY} for this host: {host.name!r} is connected. If this is a copy of its data "
             "folder, give each host a data folder and a name of its own."
         )
     lacks_frames = not host.attempt_ids <= set(hello.attempt_ids)
     if host.identity != hello.identity and host.state is HostState.SILENT and lacks_frames:
         grace = format_duration(farm.own_settings.lost_after_seconds)
-        return Unreachable(
+        return NotReady(
             f"{NOT_READY} for this host: an agent with another data folder was running frames "
             f"as {host.name!r}. It has {grace} to return."
         )

@@ -35,7 +35,7 @@ from cuebot_py.store.lease import RENEWAL_SECONDS, NotLeading
 from cuebot_py.store.rows import Row
 from cuebot_py.store.schema import SchemaTooNew
 from cuebot_py.store.writer import Writer
-from cuefarm.errors import NOT_READY, Error, Unreachable
+from cuefarm.errors import NOT_READY, Error, NotReady
 from cuefarm.model.agent_messages import CardReading, Hello, Orders, Readings
 
 _T = TypeVar("_T")
@@ -97,7 +97,7 @@ class Dispatcher:
 
     def require_leading(self) -> None:
         if not self.is_serving:
-            raise Unreachable(f"{NOT_READY}: {self._trouble or 'its database does not answer'}.")
+            raise NotReady(f"{NOT_READY}: {self._trouble or 'its database does not answer'}.")
 
     async def await_lead(self, after_epoch: int) -> int:
         while not (self._engine and self._writer.lease.epoch > after_epoch):
@@ -167,7 +167,7 @@ class Dispatcher:
     def join(self, hello: Hello, readings: dict[str, CardReading]) -> Iterator[AgentStream]:
         self.require_leading()
         if time.monotonic() < self._barred_until.get(hello.name, 0):
-            raise Unreachable(f"{NOT_READY} for this host, whose last report failed. See its log.")
+            raise NotReady(f"{NOT_READY} for this host, whose last report failed. See its log.")
         with self.streams.open(hello.name) as stream:
             self.tell(HostJoined(stream.id, hello, readings))
             try:
@@ -304,7 +304,7 @@ class Dispatcher:
         if trouble not in (self._trouble, _STOPPING):
             _log.warning("%s: %s%s.", NOT_READY, trouble, cause and f" ({cause})")
         self._engine, self._trouble = None, trouble
-        not_ready = Unreachable(f"{NOT_READY}: {trouble}.")
+        not_ready = NotReady(f"{NOT_READY}: {trouble}.")
         if self._saving:  # a commit that has begun goes on, and nothing comes of it
             self._saving.cancel()
             self._saving.add_done_callback(lambda task: task.cancelled() or task.exception())

@@ -18,7 +18,7 @@ from cuebot_py.service.access import CALLER, Caller
 from cuebot_py.service.quotas import Quotas
 from cuefarm.errors import Error, Forbidden, InvalidInput
 from cuefarm.model.records import TokenInfo
-from cuefarm.wire.transport import MAX_REQUEST_BYTES, status_of
+from cuefarm.wire.transport import MAX_REQUEST_BYTES, details_of, status_of
 
 _Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 _Network = ipaddress.IPv4Network | ipaddress.IPv6Network
@@ -70,9 +70,9 @@ class Port(grpc.GenericRpcHandler):
                     return await self._answer(f"{service}.{method}", call, request)
             except Unsupported as what:
                 detail = f"Cuefarm does not serve {call}{f' for {what}' if what.args else ''}."
-                await context.abort(grpc.StatusCode.UNIMPLEMENTED, detail[:2000])
+                await context.abort(grpc.StatusCode.UNIMPLEMENTED, details_of(Error(detail)))
             except Error as error:
-                await context.abort(status_of(error), str(error)[:2000])
+                await context.abort(status_of(error), details_of(error))
 
         return grpc.unary_unary_rpc_method_handler(serve)
 

@@ -10,7 +10,7 @@ from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.rpc.guard import Context
 from cuebot_py.service.access import CALLER
 from cuebot_py.service.authentication import Authenticator
-from cuefarm.errors import NOT_READY, Error, InvalidInput, Unreachable
+from cuefarm.errors import NOT_READY, Error, InvalidInput, NotReady
 from cuefarm.model.agent_messages import (
     SILENCE_SECONDS,
     CardReading,
@@ -101,7 +101,7 @@ async def _next_report(reports: AsyncIterator[pb.Report]) -> Report:
         async with asyncio.timeout(SILENCE_SECONDS):
             return decode(await anext(reports), Report)
     except (TimeoutError, StopAsyncIteration):
-        raise Unreachable(f"{NOT_READY} to wait any longer for this host's report.") from None
+        raise NotReady(f"{NOT_READY} to wait any longer for this host's report.") from None
     except ValueError as error:
         raise InvalidInput(f"A report cannot be read ({error}). Upgrade the server.") from None
 

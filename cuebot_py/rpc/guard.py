@@ -12,7 +12,7 @@ from cuebot_py.service.access import CALLER, OPEN_CALLS, Caller
 from cuebot_py.service.authentication import Authenticator
 from cuebot_py.service.quotas import Quotas
 from cuebot_py.store.database import OUTAGES
-from cuefarm.errors import NOT_READY, Error, InvalidInput, Refused, Unreachable
+from cuefarm.errors import NOT_READY, Error, InvalidInput, NotReady, Refused
 from cuefarm.wire import transport
 
 Context = grpc.aio.ServicerContext[Any, Any]
@@ -114,7 +114,9 @@ async def _as(caller: Caller, context: Context) -> AsyncIterator[None]:
 
 
 async def _abort(context: Context, error: Error) -> None:
-    await context.abort(transport.status_of(error), str(error)[:2000])
+    await context.abort(
+        transport.status_of(error), transport.details_of(error), transport.trailers_of(error)
+    )
 
 
 @contextmanager
@@ -122,7 +124,7 @@ def database_outages() -> Iterator[None]:
     try:
         yield
     except OUTAGES:
-        raise Unreachable(f"{NOT_READY}: its database failed.") from None
+        raise NotReady(f"{NOT_READY}: its database failed.") from None
 
 
 def _checked(request: Message) -> Message:

@@ -6,9 +6,9 @@ from typing import Any
 
 import grpc
 
-from cuefarm.errors import NOT_READY
+from cuefarm.errors import NotReady
 from cuefarm.model.route import Route
-from cuefarm.wire.transport import NO_ANSWER, channel_options, credentials
+from cuefarm.wire.transport import NO_ANSWER, channel_options, class_of, credentials
 
 
 class Channels:
@@ -43,7 +43,7 @@ class Channels:
                 failures.append(failure)
                 if failure.code() not in NO_ANSWER:  # type: ignore[attr-defined]
                     raise failure
-            raise min(failures, key=lambda each: not each.details().startswith(NOT_READY))
+            raise min(failures, key=lambda each: class_of(each) is not NotReady)
         finally:
             for call in calls:
                 call.cancel()

@@ -10,7 +10,7 @@ import grpc
 
 from cuefarm.client.channels import Channels
 from cuefarm.client.config import Config
-from cuefarm.errors import NOT_READY, Error, Unreachable
+from cuefarm.errors import Error, NotReady, Unreachable
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire import farm_pb2_grpc
 from cuefarm.wire.codec import decode
@@ -47,8 +47,8 @@ class Connection:
     def greet(self, patience: float | None) -> None:
         try:
             self.call(self.stub.Ping, pb.PingRequest(), _GREETING if patience is None else patience)
-        except Unreachable as error:
-            if patience is not None or not str(error).startswith(NOT_READY):
+        except NotReady:
+            if patience is not None:
                 raise
             self.call(self.stub.Ping, pb.PingRequest(), _TAKEOVER - _GREETING)
 

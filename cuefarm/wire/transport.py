@@ -1,6 +1,7 @@
-"""Channel settings, the headers, and how errors travel as gRPC status codes."""
+"""Channel settings, the headers, and how errors travel as a gRPC status and its trailers."""
 
 import re
+from typing import Any
 
 import grpc
 
@@ -12,6 +13,12 @@ MAX_REQUEST_BYTES = 4 * 1024 * 1024
 TOKEN_HEADER = "authorization"
 USER_HEADER = "cuefarm-user-bin"
 PROTOCOL_HEADER = "cuefarm-protocol"
+_CODE_TRAILER = "cuefarm-error-code"
+_FIELD_TRAILER = "cuefarm-error-field-bin"
+_LAYER_TRAILER = "cuefarm-error-layer-bin"
+_MAX_DETAILS_BYTES = 2000
+"""Percent-encoding triples a text at worst, and gRPC may reject trailers of over 8 KiB."""
+_MAX_NAME_BYTES = 400
 PROTOCOL = 1
 """Raised only for a change that the other side could not pass over safely."""
 
@@ -43,16 +50,18 @@ SERVER_OPTIONS = [
     ("grpc.so_reuseport", 0),
 ]
 
-_CODES: dict[type[errors.Error], grpc.StatusCode] = {
+_STATUSES: dict[type[errors.Error], grpc.StatusCode] = {
     errors.InvalidInput: grpc.StatusCode.INVALID_ARGUMENT,
     errors.NotFound: grpc.StatusCode.NOT_FOUND,
     errors.Refused: grpc.StatusCode.FAILED_PRECONDITION,
     errors.Unauthorized: grpc.StatusCode.UNAUTHENTICATED,
     errors.Forbidden: grpc.StatusCode.PERMISSION_DENIED,
     errors.Overloaded: grpc.StatusCode.RESOURCE_EXHAUSTED,
+    errors.NotReady: grpc.StatusCode.UNAVAILABLE,
     errors.Unreachable: grpc.StatusCode.UNAVAILABLE,
 }
-_CLASSES = {code: cls for cls, code in _CODES.items()}
+_BY_STATUS = {status: cls for cls, status in _STATUSES.items()}
+_BY_CODE = {cls.code: cls for cls in _STATUSES}
 NO_ANSWER = (
     grpc.StatusCode.UNAVAILABLE,
     grpc.StatusCode.DEADLINE_EXCEEDED,
@@ -77,17 +86,56 @@ def call_metadata(token: str) -> tuple[tuple[str, str], ...]:
 
 
 def status_of(error: errors.Error) -> grpc.StatusCode:
-    return _CODES.get(type(error), grpc.StatusCode.INTERNAL)
+    return _STATUSES.get(type(error), grpc.StatusCode.INTERNAL)
+
+
+def details_of(error: errors.Error) -> str:
+    """The error's message, cut to what a status can carry."""
+    return _cut(str(error), _MAX_DETAILS_BYTES).decode(errors="ignore")
+
+
+def trailers_of(error: errors.Error) -> tuple[tuple[str, str | bytes], ...]:
+    """The trailing metadata that carries the error's `code`, `field` and `layer`."""
+    names = {_FIELD_TRAILER: error.field, _LAYER_TRAILER: error.layer}
+    given = [(key, _cut(name, _MAX_NAME_BYTES)) for key, name in names.items() if name]
+    return (_CODE_TRAILER, error.code), *given
+
+
+def _cut(text: str, size: int) -> bytes:
+    return text.encode(errors="replace")[:size]
 
 
 def error_of(failure: grpc.RpcError, address: str) -> errors.Error:
-    code, details = failure.code(), failure.details() or ""
-    cut_short = code is grpc.StatusCode.INTERNAL and "from Core" in details  # while writing
-    if (code in NO_ANSWER or cut_short) and not details.startswith(errors.NOT_READY):
-        return errors.Unreachable(f"Cannot reach the farm at {address}{_hint(details.lower())}")
-    if code is grpc.StatusCode.UNIMPLEMENTED:
+    """The error that a failed call stands for."""
+    status, details = failure.code(), failure.details() or ""
+    cls = class_of(failure)
+    if cls is errors.Unreachable:
+        return cls(f"Cannot reach the farm at {address}{_hint(details.lower())}")
+    if status is grpc.StatusCode.UNIMPLEMENTED:
         return errors.Error(f"The server at {address} lacks this call. Upgrade it.")
-    return _CLASSES.get(code, errors.Error)(details)
+    trailers = _trailers(failure)
+    field, layer = (
+        trailers[key].decode(errors="ignore") if key in trailers else None
+        for key in (_FIELD_TRAILER, _LAYER_TRAILER)
+    )
+    return cls(details, field=field, layer=layer)
+
+
+def class_of(failure: grpc.RpcError) -> type[errors.Error]:
+    """The class that a failure's code names or, without a code that we know, its status."""
+    if cls := _BY_CODE.get(_trailers(failure).get(_CODE_TRAILER, "")):
+        return cls
+    status, details = failure.code(), failure.details() or ""
+    cut_short = status is grpc.StatusCode.INTERNAL and "from Core" in details  # while writing
+    if status in NO_ANSWER or cut_short:
+        # The first release's dispatcher sends no code.
+        return errors.NotReady if details.startswith(errors.NOT_READY) else errors.Unreachable
+    return _BY_STATUS.get(status, errors.Error)
+
+
+def _trailers(failure: grpc.RpcError) -> dict[str, Any]:
+    pairs: Any = failure.trailing_metadata() or ()
+    return dict(tuple(pairs))
 
 
 def _hint(details: str) -> str:

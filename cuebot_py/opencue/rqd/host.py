@@ -21,7 +21,7 @@ from cuebot_py.dispatch.agent_streams import AgentStream
 from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.opencue.rqd import messages
 from cuebot_py.rpc.agent_service import storable
-from cuefarm.errors import NOT_READY, Error, Refused, Unreachable
+from cuefarm.errors import Error, NotReady, Refused, Unreachable
 from cuefarm.model.agent_messages import (
     SILENCE_SECONDS,
     CardOffer,
@@ -210,7 +210,7 @@ class RqdHost:
             self._dispatcher.tell(HostReported(self.stream.id, results, inventory, {}, False))
 
     def _complain(self, error: BaseException) -> None:
-        if str(error).startswith(NOT_READY):  # the server is stopping, or is a standby
+        if isinstance(error, NotReady):  # the server is stopping, or is a standby
             return
         is_call = isinstance(error, grpc.RpcError)
         trouble = "It does not answer. Check --opencue-rqd-port." if is_call else str(error)
