@@ -6,10 +6,14 @@ that several people submitted. With one such job, only that layer keeps off it.
 
 from collections import defaultdict
 
-from cuebot_py.core.farm import QUICK_SECONDS, Farm, Strike
+from cuebot_py.core.farm import Farm, Strike
 from cuebot_py.core.hosts import Host, HostState
-from cuebot_py.core.jobs import FrameState, Layer
+from cuebot_py.core.jobs import Attempt, FrameState, Layer
+from cuefarm.model.agent_messages import Result
 
+_QUICK_SECONDS = 30
+"""A failure sooner than this may be its host's fault."""
+_MOST_STRIKES = 20_000
 _STRIKES = 5
 _JOBS = 2
 _OWNERS = 3
@@ -17,10 +21,25 @@ _MEMORY_SECONDS = 600
 _HOSTS_PER_QUARANTINE = 3
 
 
+def note_failure(farm: Farm, attempt: Attempt, result: Result) -> None:
+    """Counts a failure against its host, if it was quick and the frame has failed on no other."""
+    layer, host = attempt.layer, attempt.host
+    is_quick = (result.usage.run_seconds or 0) < _QUICK_SECONDS
+    is_first_host = layer.tries[attempt.position].failed_on in (None, host.name)
+    if is_quick and is_first_host and len(farm.streaks.get(host, ())) < _MOST_STRIKES:
+        farm.streaks.setdefault(host, []).append(Strike(layer, attempt.position, farm.clock))
+
+
+def end_streak(farm: Farm, host: Host) -> None:
+    """Forgets a host's quick failures."""
+    for strike in farm.streaks.pop(host, ()):
+        farm.changes.jobs[strike.layer.job] = None  # which may now leave memory
+
+
 def look_for_black_holes(farm: Farm) -> None:
     for host, strikes in list(farm.streaks.items()):
         if strikes[-1].at < farm.clock - _MEMORY_SECONDS:
-            farm.end_streak(host)
+            end_streak(farm, host)
         elif len(strikes) >= _STRIKES and _is_to_blame(farm, host, strikes) and _can_spare(farm):
             _quarantine(farm, host, strikes)
         elif len(strikes) >= _STRIKES:
@@ -38,7 +57,7 @@ def _works_elsewhere(farm: Farm, host: Host, layer: Layer) -> bool:
     ages = (farm.now - a.started_at for a in layer.running.values() if a.host is not host)
     others = (farm.hosts[name] for name in layer.succeeded_on if name != host.name)
     return any(each.state is HostState.UP and not each.fault for each in others) or any(
-        age.total_seconds() > QUICK_SECONDS for age in ages
+        age.total_seconds() > _QUICK_SECONDS for age in ages
     )
 
 
@@ -63,10 +82,10 @@ def _can_spare(farm: Farm) -> bool:
 def _quarantine(farm: Farm, host: Host, strikes: list[Strike]) -> None:
     jobs = len({strike.layer.job for strike in strikes})
     host.fault = f"it quickly failed {len(strikes)} frames in a row, of {jobs} jobs"
-    farm.changes.hosts[host] = None
+    farm.note_host(host)
     farm.record("quarantine", f"Host {host.name} is quarantined: {host.fault}.", host=host.name)
     _forgive(farm, strikes)
-    farm.end_streak(host)
+    end_streak(farm, host)
 
 
 def _forgive(farm: Farm, strikes: list[Strike]) -> None:

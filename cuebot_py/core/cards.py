@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from cuebot_py.core import attempts
 from cuebot_py.core.events import ClearGpu, Done, LoadMeasured, LockGpu
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Card, Host
@@ -17,7 +18,8 @@ def take_readings(farm: Farm, host: Host, readings: Mapping[str, CardReading]) -
                 card.load.measure(reading.utilization, "nvml", farm.clock)
                 farm.changes.loaded[host] = None
             if card.unbooked_mib != (unbooked_mib := reading.memory_unbooked_mib or 0):
-                card.unbooked_mib, farm.changes.measured[host] = unbooked_mib, None
+                card.unbooked_mib = unbooked_mib
+                farm.changes.measured[host] = None
 
 
 def take_load(farm: Farm, event: LoadMeasured) -> None:
@@ -41,7 +43,8 @@ def take_faults(farm: Farm, host: Host, faults: Mapping[str, str]) -> None:
 
 
 def lock_card(farm: Farm, command: LockGpu) -> Done:
-    (card := _to_change(farm, command.uuid)).locked = command.locked
+    card = _to_change(farm, command.uuid)
+    card.locked = command.locked
     return _done(farm, "Locked" if card.locked else "Unlocked", card)
 
 
@@ -64,11 +67,12 @@ def _quarantine(farm: Farm, host: Host, card: Card, fault: str) -> None:
     farm.record("quarantine", text, host=host.name)
     for attempt in farm.attempts_on(host):
         if any(claim.card_uuid == card.uuid for claim in attempt.booking.claims):
-            farm.recall(attempt, f"its GPU {card.index} was quarantined: {fault}")
+            attempts.recall(farm, attempt, f"its GPU {card.index} was quarantined: {fault}")
 
 
 def _to_change(farm: Farm, uuid: str) -> Card:
     if not (host := farm.card_hosts.get(uuid)):
         raise NotFound(f"There is no GPU {uuid!r}. `cuefarm gpus` lists them.")
-    farm.changes.hosts[host] = farm.changes.cards[uuid] = None
+    farm.note_host(host)
+    farm.note_cards([uuid])
     return host.cards[uuid]

@@ -1,35 +1,24 @@
-"""The farm's state, and the life of an attempt, from booking to result.
+"""The farm's state in memory, and the record of what one step has changed and ordered.
 
 Whatever changes the state notes it in `changes`, from which one step's rows are written, and
 whatever must happen outside goes into `effects`, which wait for the commit.
 """
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
 from cuebot_py.core.booked_totals import BookedTotals
 from cuebot_py.core.dependencies import Dependencies
 from cuebot_py.core.events import Receipt
-from cuebot_py.core.hosts import Booking, Host, HostState
+from cuebot_py.core.hosts import Host, HostState
 from cuebot_py.core.jobs import Attempt, FrameState, Job, Layer, Rule, Tries
-from cuebot_py.core.launches import launch_of
-from cuebot_py.core.lessons import MostMemory, learn_from_success, raise_gpu_memory, raise_memory
-from cuebot_py.core.mps import can_cap
 from cuefarm.errors import Error, no_such
-from cuefarm.model.agent_messages import DEFAULT_POOL, Orders, Outcome, Result
+from cuefarm.model.agent_messages import DEFAULT_POOL, Orders
 from cuefarm.model.needs import Needs
 from cuefarm.model.records import FarmSettings, HistoryEntry, LimitInfo, PoolInfo, TokenInfo
 from cuefarm.model.settings import FARM, PARSERS, HostSettings, Subscription
-
-FREE_LOSSES = 10
-"""Lost attempts spend no retry, up to this many: the frame itself may be what fells its hosts."""
-QUICK_SECONDS = 30
-"""A failure sooner than this may be its host's."""
-NEVER_STARTED = "it never started"
-
-_MOST_STRIKES = 20_000
-_BLAMELESS = (Outcome.REFUSED, Outcome.RECALLED)
 
 
 @dataclass(slots=True)
@@ -172,6 +161,13 @@ class Farm:
         self.changes.layers[layer] = None
         self.changes.jobs[layer.job] = None
 
+    def note_host(self, host: Host) -> None:
+        self.changes.hosts[host] = None
+
+    def note_cards(self, uuids: Iterable[str]) -> None:
+        for uuid in uuids:
+            self.changes.cards[uuid] = None
+
     def set_frame(self, layer: Layer, position: int, state: FrameState) -> Tries:
         self.changes.frames[layer, position] = None
         self.note_layer(layer)
@@ -182,77 +178,10 @@ class Farm:
         for layer in self.dependencies.settle(self.changes.layers):
             self.note_layer(layer)
 
-    def impose(self, layer: Layer, position: int, state: FrameState) -> None:
-        """A wrangler's decision. A running frame keeps its resources until its host confirms."""
-        if attempt := layer.running.get(position):
-            attempt.verdict = state
-            self._stop(attempt)
-            if attempt.host.state is HostState.DOWN:  # it was held, and no host will confirm
-                self.lose(attempt, "its host was silent, and a wrangler let it go")
-        else:
-            tries = self.set_frame(layer, position, state)
-            tries.failures = tries.losses = 0
-
-    def recall(self, attempt: Attempt, reason: str) -> None:
-        if attempt.recall is None:
-            attempt.recall = reason
-            self._stop(attempt)
-
-    def start_attempt(self, layer: Layer, host: Host, booking: Booking) -> Attempt:
-        neighbours = map(self.attempts.__getitem__, host.attempt_ids)
-        if can_cap(host, self.pools[host.pool], booking, layer.job.spec.user, neighbours):
-            booking = replace(booking, capped=True)
-        position = layer.next_waiting(host.name)
-        tries = self.set_frame(layer, position, FrameState.RUNNING)
-        tries.attempts += 1
-        attempt = Attempt(
-            layer, position, tries.attempts, host, booking, self.now, host.log_root, host.pool
-        )
-        self.open_attempt(attempt)
-        self._note_attempt(attempt)
-        for claim in booking.claims:
-            host.cards[claim.card_uuid].load.placed[attempt.id] = self.clock, claim.gpu_milli
-        self.orders_for(host).launches.append(launch_of(attempt))
-        return attempt
-
-    def open_attempt(self, attempt: Attempt) -> None:
-        self.attempts[attempt.id] = attempt
-        attempt.layer.running[attempt.position] = attempt
-        attempt.host.attempt_ids.add(attempt.id)
-        attempt.host.book(attempt.booking)
-        self.booked.count(attempt, 1)
-
-    def lose(self, attempt: Attempt, reason: str) -> None:
-        self.end_attempt(attempt, Result(attempt.id, Outcome.LOST, reason=reason))
-
-    def take_result(self, attempt: Attempt, result: Result, most_memory: MostMemory) -> None:
-        self.end_attempt(attempt, self._interpret(attempt, result, most_memory))
-
-    def end_attempt(self, attempt: Attempt, result: Result) -> None:
-        layer, position, host = attempt.layer, attempt.position, attempt.host
-        attempt.result, attempt.ended_at = result, self.now
-        del self.attempts[attempt.id], layer.running[position]
-        host.attempt_ids.remove(attempt.id)
-        host.release(attempt.booking)
-        self.booked.count(attempt, -1)
-        for claim in attempt.booking.claims:
-            host.cards[claim.card_uuid].load.placed.pop(attempt.id, None)
-        self._note_attempt(attempt)
-        if attempt.verdict is not None:
-            self.impose(layer, position, attempt.verdict)
-        elif layer.spec.hold_if_lost and _may_have_run(result):
-            self.set_frame(layer, position, FrameState.HELD)
-        else:
-            self.set_frame(layer, position, self._state_after(attempt, attempt.result))
-
     def keep_off(self, layer: Layer, host: Host, reason: str) -> None:
         """For a while."""
         layer.refusals[host.name], self.refused_at[layer, host.name] = reason, self.clock
         self.note_layer(layer)
-
-    def end_streak(self, host: Host) -> None:
-        for strike in self.streaks.pop(host, ()):
-            self.changes.jobs[strike.layer.job] = None  # which may now leave memory
 
     def retire_finished_jobs(self) -> None:
         """They leave memory once nothing needs them, and are loaded when a command names them."""
@@ -273,63 +202,6 @@ class Farm:
                 self.dependencies.leave(job)
                 awaited = filter(None, map(self.jobs.get, sorted(job.awaited_ids)))
                 finished += [each for each in awaited if each.finished]
-
-    def _interpret(self, attempt: Attempt, result: Result, most_memory: MostMemory) -> Result:
-        """What the farm knows of the cause, and the agent does not."""
-        if result.outcome in (Outcome.SUCCEEDED, Outcome.LOST):
-            return result
-        if attempt.recall:
-            # A frame that breaks cards must not get to tour the farm for free.
-            broke = any(attempt.host.cards[c.card_uuid].fault for c in attempt.booking.claims)
-            outcome = Outcome.LOST if broke else Outcome.RECALLED
-            return replace(result, outcome=outcome, reason=attempt.recall)
-        if attempt.host.fault and result.outcome is Outcome.FAILED:
-            return replace(result, outcome=Outcome.LOST, reason="its host was quarantined")
-        if result.shortage and result.shortage.on_card:
-            raise_gpu_memory(attempt, result.shortage, self.pools)
-        elif result.shortage and not raise_memory(attempt, result.shortage, most_memory):
-            return replace(result, outcome=Outcome.FAILED, reason="no host has the memory for it")
-        return result
-
-    def _state_after(self, attempt: Attempt, result: Result) -> FrameState:
-        layer, host = attempt.layer, attempt.host
-        tries = layer.tries[attempt.position]
-        if result.outcome is Outcome.SUCCEEDED:
-            learn_from_success(attempt, result, self.now)
-            self.end_streak(host)
-            return FrameState.SUCCEEDED
-        if result.outcome is Outcome.REFUSED:
-            self.keep_off(layer, host, result.reason or "it gave no reason")
-        elif result.outcome is Outcome.FAILED:
-            quick = (result.usage.run_seconds or 0) < QUICK_SECONDS
-            first_host = tries.failed_on in (None, host.name)
-            if quick and first_host and len(self.streaks.get(host, ())) < _MOST_STRIKES:
-                self.streaks.setdefault(host, []).append(
-                    Strike(layer, attempt.position, self.clock)
-                )
-            tries.failures, tries.failed_on = tries.failures + 1, host.name
-        elif result.outcome is not Outcome.RECALLED:
-            if tries.losses < FREE_LOSSES:
-                tries.losses += 1
-                return FrameState.WAITING
-            tries.failures += 1
-        if tries.failures <= layer.spec.retries or result.outcome in _BLAMELESS:
-            return FrameState.WAITING
-        return FrameState.EATEN if layer.job.spec.auto_eat else FrameState.DEAD
-
-    def _stop(self, attempt: Attempt) -> None:
-        self.changes.attempts[attempt] = None
-        self.orders_for(attempt.host).stops.append(attempt.id)
-
-    def _note_attempt(self, attempt: Attempt) -> None:
-        self.changes.attempts[attempt] = None
-        self.changes.hosts[attempt.host] = None
-        self.changes.cards.update((claim.card_uuid, None) for claim in attempt.booking.claims)
-
-
-def _may_have_run(result: Result) -> bool:
-    """To its end, for all that anyone knows."""
-    return result.outcome is Outcome.LOST and result.reason != NEVER_STARTED
 
 
 def _last_words(job: Job) -> str:

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from cuebot_py.core import events
+from cuebot_py.core import attempts, events
 from cuebot_py.core.events import Done
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Host, HostState
@@ -17,7 +17,7 @@ def lock(farm: Farm, command: events.LockHost) -> Done:
     host.locked = command.locked
     if command.locked and command.recall:
         for attempt in farm.attempts_on(host):
-            farm.recall(attempt, "its host was drained")
+            attempts.recall(farm, attempt, "its host was drained")
         return Done("Locked it, and moved its frames.", host=host.name)
     return Done("Locked it." if host.locked else "Unlocked it.", host=host.name)
 
@@ -47,14 +47,14 @@ def remove(farm: Farm, command: events.RemoveHost) -> Done:
 def forget(farm: Farm, host: Host) -> None:
     """Its books are cleared. If it returns, nothing is booked on it until its frames are gone."""
     for attempt in farm.attempts_on(host):
-        farm.lose(attempt, "its host was removed")
+        attempts.lose(farm, attempt, "its host was removed")
     host.state, host.locked, host.fault = HostState.REMOVED, False, None
     host.reclaim, host.reclaimed_until, host.agent_reclaim = None, None, None
     host.agent_pool, host.agent_tags = DEFAULT_POOL, ()
     host.memory_mib.offer(0)
     for card in host.cards.values():
         card.missing = True
-        farm.changes.cards[card.uuid] = None
+    farm.note_cards(host.cards)
     if host.name in farm.host_settings:
         farm.configure("host", host.name, None)
     apply_settings(farm, host)
@@ -62,7 +62,7 @@ def forget(farm: Farm, host: Host) -> None:
 
 def reclaim(farm: Farm, command: events.ReclaimHost) -> Done:
     host = _to_change(farm, command.host)
-    farm.changes.cards.update(dict.fromkeys(host.cards))  # they show as locked while reclaimed
+    farm.note_cards(host.cards)  # they show as locked while reclaimed
     if not command.reclaimed:
         host.reclaim = host.reclaimed_until = None
         return Done("Lent it to the farm.", host=host.name)
@@ -89,7 +89,7 @@ def honour_owner(farm: Farm, host: Host) -> None:
     for claim in host.reclaims:
         for attempt in farm.attempts_on(host):
             if not claim.cards or any(c.card_uuid in claim.cards for c in attempt.booking.claims):
-                farm.recall(attempt, f"its host was taken back: {claim.reason}")
+                attempts.recall(farm, attempt, f"its host was taken back: {claim.reason}")
 
 
 def apply_settings(farm: Farm, host: Host) -> None:
@@ -98,9 +98,10 @@ def apply_settings(farm: Farm, host: Host) -> None:
     host.tags = tuple(dict.fromkeys(host.agent_tags + settings.tags))
     if host.pool not in farm.pools:
         farm.configure("pool", host.pool, {})
-    farm.changes.hosts[host] = None
+    farm.note_host(host)
 
 
 def _to_change(farm: Farm, name: str) -> Host:
-    farm.changes.hosts[host := farm.host_named(name)] = None
+    host = farm.host_named(name)
+    farm.note_host(host)
     return host

@@ -4,7 +4,7 @@ from collections.abc import Set
 from dataclasses import replace
 from typing import NamedTuple
 
-from cuebot_py.core import events
+from cuebot_py.core import attempts, events
 from cuebot_py.core.events import Done
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.jobs import UNSTARTED, FrameState, Job, Layer, Rule
@@ -155,7 +155,7 @@ def _move(
 ) -> list[int]:
     chosen = [position for position in positions if _intended_state(layer, position) in old]
     for position in chosen:
-        farm.impose(layer, position, new)
+        attempts.impose(farm, layer, position, new)
     return chosen
 
 

@@ -1,12 +1,12 @@
 """Hosts joining, reporting and leaving, and squaring their attempts with the farm's."""
 
+from cuebot_py.core import attempts
 from cuebot_py.core.cards import take_faults, take_readings
 from cuebot_py.core.events import HostJoined, HostLeft, HostReported
-from cuebot_py.core.farm import NEVER_STARTED, Farm
+from cuebot_py.core.farm import Farm
 from cuebot_py.core.host_commands import apply_settings, forget, honour_owner
 from cuebot_py.core.hosts import Card, Host, HostState
-from cuebot_py.core.jobs import FrameState, Layer
-from cuebot_py.core.launches import launch_of
+from cuebot_py.core.jobs import Layer
 from cuebot_py.core.lessons import MostMemory
 from cuebot_py.core.silence import count_silence, note_return
 from cuefarm.errors import NOT_READY, Error, NotReady, Refused
@@ -38,7 +38,7 @@ def host_joined(farm: Farm, event: HostJoined) -> None:
     host.stream_id, host.state = event.stream_id, HostState.UP
     _take_stock(farm, host, hello.inventory)
     take_readings(farm, host, event.readings)
-    _reconcile(farm, host, set(hello.attempt_ids), is_the_same)
+    attempts.reconcile(farm, host, set(hello.attempt_ids), is_the_same)
     _forget_refusals(farm, [key for key in farm.refused_at if key[1] == host.name])
     farm.notice(host, "joined")
 
@@ -52,10 +52,10 @@ def host_reported(farm: Farm, event: HostReported, most_memory: MostMemory) -> N
     take_readings(farm, host, event.readings)
     for result in event.results:
         if result.attempt_id in host.attempt_ids:
-            farm.take_result(farm.attempts[result.attempt_id], result, most_memory)
+            attempts.take_result(farm, farm.attempts[result.attempt_id], result, most_memory)
         elif result.attempt_id in host.strays:
             host.strays.remove(result.attempt_id)
-            farm.changes.hosts[host] = None
+            farm.note_host(host)
         farm.orders_for(host).acknowledged.append(result.attempt_id)
     if event.leaving:
         _see_off(farm, host, event.stream_id)
@@ -64,7 +64,7 @@ def host_reported(farm: Farm, event: HostReported, most_memory: MostMemory) -> N
 def host_left(farm: Farm, event: HostLeft) -> None:
     if host := farm.hosts_by_stream.pop(event.stream_id, None):
         host.stream_id, host.state, host.silent_seconds = None, HostState.SILENT, 0
-        farm.changes.hosts[host] = None
+        farm.note_host(host)
         farm.notice(host, "is no longer connected")
 
 
@@ -73,8 +73,9 @@ def time_passed(farm: Farm, seconds: float) -> None:
     count_silence(farm, seconds)
     for host in farm.hosts.values():
         if host.reclaimed_until and host.reclaimed_until <= farm.now:
-            host.reclaim = host.reclaimed_until = farm.changes.hosts[host] = None
-            farm.changes.cards.update(dict.fromkeys(host.cards))
+            host.reclaim = host.reclaimed_until = None
+            farm.note_host(host)
+            farm.note_cards(host.cards)
         if host.state is HostState.UP and host.contested:
             host.contested = [offer for offer in host.contested if not _take(farm, host, offer)]
     old = farm.clock - REFUSAL_SECONDS
@@ -92,9 +93,10 @@ def _see_off(farm: Farm, host: Host, stream_id: int) -> None:
     """A lent node leaves no entry behind, unless a wrangler's wish for it must be kept."""
     del farm.hosts_by_stream[stream_id]
     farm.effects.dismissals[stream_id] = Refused(f"{host.name} has left the farm.")
-    host.stream_id, host.state, farm.changes.hosts[host] = None, HostState.DOWN, None
+    host.stream_id, host.state = None, HostState.DOWN
+    farm.note_host(host)
     for attempt in farm.attempts_on(host):
-        farm.lose(attempt, NEVER_STARTED)
+        attempts.lose_unstarted(farm, attempt)
     if not (host.locked or host.fault or host.reclaim or host.name in farm.host_settings):
         forget(farm, host)
     farm.notice(host, "has left")
@@ -148,8 +150,8 @@ def _take_stock(farm: Farm, host: Host, inventory: Inventory) -> None:
         owner = farm.card_hosts[offer.uuid].name
         farm.notice(host, f"goes without {offer.uuid} while {owner} has it")
     take_faults(farm, host, inventory.faults)
-    farm.changes.hosts[host] = None
-    farm.changes.cards.update(dict.fromkeys(host.cards))
+    farm.note_host(host)
+    farm.note_cards(host.cards)
 
 
 def _take(farm: Farm, host: Host, offer: CardOffer) -> bool:
@@ -160,28 +162,9 @@ def _take(farm: Farm, host: Host, offer: CardOffer) -> bool:
         if card.tenants or not (card.missing or owner.stream_id is None):
             return False
         del owner.cards[offer.uuid]
-        farm.changes.hosts[owner] = None
+        farm.note_host(owner)
     farm.card_hosts[offer.uuid], host.cards[offer.uuid] = host, card
     card.offer(offer)
-    farm.changes.hosts[host] = farm.changes.cards[offer.uuid] = None
+    farm.note_host(host)
+    farm.note_cards([offer.uuid])
     return True
-
-
-def _reconcile(farm: Farm, host: Host, known: set[str], remembers_all: bool) -> None:
-    """The agent forgets an attempt only once its result is stored, so one it lacks never ran."""
-    orders = farm.orders_for(host)
-    host.strays = known - host.attempt_ids
-    orders.stops += sorted(host.strays)
-    for attempt in farm.attempts_on(host):
-        if attempt.layer.state(attempt.position) is FrameState.HELD:
-            farm.set_frame(attempt.layer, attempt.position, FrameState.RUNNING)
-        cards_gone = any(host.cards[claim.card_uuid].missing for claim in attempt.booking.claims)
-        if attempt.id in known:
-            if attempt.must_stop:
-                orders.stops.append(attempt.id)
-        elif not remembers_all:
-            farm.lose(attempt, "its host came back with no record of it")
-        elif attempt.must_stop or cards_gone:
-            farm.lose(attempt, NEVER_STARTED)
-        else:
-            orders.launches.append(launch_of(attempt))

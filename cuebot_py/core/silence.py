@@ -1,8 +1,8 @@
 """Hosts that have fallen silent, and when their frames are taken from them."""
 
+from cuebot_py.core import attempts
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Host, HostState
-from cuebot_py.core.jobs import FrameState
 from cuefarm.values.units import counted, format_duration
 
 _FEWEST_IN_A_MASS = 3
@@ -58,10 +58,10 @@ def _give_up(farm: Farm, host: Host) -> None:
     for attempt in farm.attempts_on(host):
         is_spared = farm.mass_silence or attempt.layer.spec.hold_if_lost
         if attempt.verdict is not None or not is_spared:
-            farm.lose(attempt, reason)
+            attempts.lose(farm, attempt, reason)
         elif not farm.mass_silence:
-            farm.set_frame(attempt.layer, attempt.position, FrameState.HELD)
+            attempts.hold(farm, attempt)
     if not (farm.mass_silence and host.attempt_ids):
         host.state = HostState.DOWN
-        farm.changes.hosts[host] = None
+        farm.note_host(host)
         farm.notice(host, f"is down. Took back {counted(before - len(host.attempt_ids), 'frame')}")

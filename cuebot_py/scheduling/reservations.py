@@ -10,6 +10,7 @@ from datetime import timedelta
 
 import numpy as np
 
+from cuebot_py.core import attempts
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Amount, Booking, HostState
 from cuebot_py.core.jobs import Attempt, Job
@@ -89,8 +90,8 @@ class Reservations:
         """
         before = len(self.by_row)
         for row, each in list(self.by_row.items()):
-            attempts = farm.attempts_on(each.promise.host)
-            if each.preempting and not any(attempt.must_stop for attempt in attempts):
+            running = farm.attempts_on(each.promise.host)
+            if each.preempting and not any(attempt.must_stop for attempt in running):
                 del self.by_row[row]
         return len(self.by_row) < before
 
@@ -150,7 +151,7 @@ class Reservations:
             if not (found := find_victims(farm, ticket, view.take(np.flatnonzero(hosts)), spared)):
                 break
             for victim in found[1]:
-                farm.recall(victim, f"it was preempted for job {job.spec.name!r}")
+                attempts.recall(farm, victim, f"it was preempted for job {job.spec.name!r}")
             self._reserve(ticket, found[0], preempting=True)
         return searched
 

@@ -14,6 +14,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cuebot_py.core import attempts
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.jobs import Job, Layer
 from cuebot_py.scheduling import shares
@@ -236,7 +237,7 @@ class Scheduler:
         host, booking = self.table.hosts[chosen], ranking.booking(chosen)
         self._effort_left -= _EFFORT_OF_A_START + looked_at
         self._was_blocked |= bool(self.reservations.by_row)
-        attempt = farm.start_attempt(layer, host, booking)
+        attempt = attempts.start(farm, layer, host, booking)
         attempt.waited_since = ticket.since
         self.reservations.note_start(ticket, attempt)
         self.table.note_booking(chosen, booking)

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from dataclasses import fields
 from typing import TypeVar
 
+from cuebot_py.core import attempts
 from cuebot_py.core.events import Receipt
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Booking, Card, Claim, Host, HostState, Stock
@@ -117,7 +118,7 @@ def _restore_hosts(farm: Farm, saved: Rows) -> None:
         if host.state is HostState.UP:
             host.state = HostState.SILENT  # until it has said what it is running
         farm.hosts[host.name] = host
-        farm.changes.hosts[host] = None  # which is also how the scheduler learns of it
+        farm.note_host(host)  # which is also how the scheduler learns of it
     for row in saved["cards"]:
         host = farm.hosts[row["host"]]
         farm.card_hosts[row["uuid"]] = host
@@ -144,4 +145,4 @@ def _restore_attempts(farm: Farm, saved: Rows) -> None:
             verdict=FrameState.of(row["verdict"]) if row["verdict"] else None,
             recall=row["recall"],
         )
-        farm.open_attempt(attempt)
+        attempts.book(farm, attempt)

@@ -1,7 +1,6 @@
 import pytest
 
-from cuebot_py.core import cards, commands, events, gates, host_commands, presence
-from cuebot_py.core.farm import Farm
+from cuebot_py.core import attempts, cards, commands, events, gates, host_commands
 from cuebot_py.scheduling import fit, preemption, scheduler
 from cuefarm.model.agent_messages import Outcome, Result
 from rqd_py.ledger import Ledger
@@ -65,25 +64,25 @@ def ignore_receipts(patch):
 
 
 def book_beside_strays(patch):
-    reconcile = presence._reconcile
+    reconcile = attempts.reconcile
 
     def hasty(farm, host, *arguments):
         reconcile(farm, host, *arguments)
         host.strays = set()
         farm.orders_for(host).stops.clear()
 
-    patch.setattr(presence, "_reconcile", hasty)
+    patch.setattr(attempts, "reconcile", hasty)
 
 
 def release_when_the_kill_is_sent(patch):
-    impose = Farm.impose
+    impose = attempts.impose
 
     def hasty(farm, layer, position, state):
         impose(farm, layer, position, state)
         if attempt := layer.running.get(position):
-            farm.end_attempt(attempt, Result(attempt.id, Outcome.STOPPED))
+            attempts._end(farm, attempt, Result(attempt.id, Outcome.STOPPED))
 
-    patch.setattr(Farm, "impose", hasty)
+    patch.setattr(attempts, "impose", hasty)
 
 
 def _ignore(patch, *ignored):
@@ -141,7 +140,7 @@ def forget_changed_hosts(patch):
 
 
 def requeue_what_is_held(patch):
-    patch.setattr("cuebot_py.core.farm._may_have_run", lambda result: False)
+    patch.setattr("cuebot_py.core.outcomes._may_have_run", lambda result: False)
 
 
 def remove_the_fencing(patch):

@@ -15,8 +15,8 @@ import grpc
 from opencue_proto import rqd_pb2, rqd_pb2_grpc
 
 from cuebot_py.core.events import HostReported
-from cuebot_py.core.farm import NEVER_STARTED
 from cuebot_py.core.jobs import Attempt
+from cuebot_py.core.outcomes import NEVER_STARTED
 from cuebot_py.dispatch.agent_streams import AgentStream
 from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.opencue.rqd import messages

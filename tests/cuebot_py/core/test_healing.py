@@ -5,7 +5,7 @@ import pytest
 import cuefarm
 from cuebot_py.core import events
 from cuebot_py.core.causes import cause_of
-from cuebot_py.core.farm import FREE_LOSSES
+from cuebot_py.core.outcomes import FREE_LOSSES
 from cuefarm.model.agent_messages import Hello, Outcome, Reclaim, Result, Shortage, Usage
 from tests.support.rig import inventory
 

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import cuefarm
 from cuebot_py.core.events import HostReported, KillFrames
-from cuebot_py.core.farm import FREE_LOSSES
+from cuebot_py.core.outcomes import FREE_LOSSES
 from cuebot_py.core.presence import REFUSAL_SECONDS
 from cuefarm.model.agent_messages import Outcome, Result
 from tests.support.rig import inventory

@@ -1,0 +1,66 @@
+"""What an attempt's result means for its frame: whether it runs again, and at whose cost."""
+
+from dataclasses import replace
+
+from cuebot_py.core import black_holes
+from cuebot_py.core.farm import Farm
+from cuebot_py.core.jobs import Attempt, FrameState
+from cuebot_py.core.lessons import MostMemory, learn_from_success, raise_gpu_memory, raise_memory
+from cuefarm.model.agent_messages import Outcome, Result
+
+FREE_LOSSES = 10
+"""Lost attempts spend no retry, up to this many: the frame itself may be what fells its hosts."""
+NEVER_STARTED = "it never started"
+
+_BLAMELESS = (Outcome.REFUSED, Outcome.RECALLED)
+
+
+def interpret(farm: Farm, attempt: Attempt, result: Result, most_memory: MostMemory) -> Result:
+    """Corrects an agent's result with what only the farm knows of the cause.
+
+    After an eviction it also raises the memory that the layer books.
+    """
+    if result.outcome in (Outcome.SUCCEEDED, Outcome.LOST):
+        return result
+    if attempt.recall:
+        # A frame that breaks cards must not get to tour the farm for free.
+        broke = any(attempt.host.cards[c.card_uuid].fault for c in attempt.booking.claims)
+        outcome = Outcome.LOST if broke else Outcome.RECALLED
+        return replace(result, outcome=outcome, reason=attempt.recall)
+    if attempt.host.fault and result.outcome is Outcome.FAILED:
+        return replace(result, outcome=Outcome.LOST, reason="its host was quarantined")
+    if result.shortage and result.shortage.on_card:
+        raise_gpu_memory(attempt, result.shortage, farm.pools)
+    elif result.shortage and not raise_memory(attempt, result.shortage, most_memory):
+        return replace(result, outcome=Outcome.FAILED, reason="no host has the memory for it")
+    return result
+
+
+def state_after(farm: Farm, attempt: Attempt, result: Result) -> FrameState:
+    """Counts the result for or against the frame and its host, and returns the frame's state."""
+    layer, host = attempt.layer, attempt.host
+    tries = layer.tries[attempt.position]
+    if layer.spec.hold_if_lost and _may_have_run(result):
+        return FrameState.HELD
+    if result.outcome is Outcome.SUCCEEDED:
+        learn_from_success(attempt, result, farm.now)
+        black_holes.end_streak(farm, host)
+        return FrameState.SUCCEEDED
+    if result.outcome is Outcome.REFUSED:
+        farm.keep_off(layer, host, result.reason or "it gave no reason")
+    elif result.outcome is Outcome.FAILED:
+        black_holes.note_failure(farm, attempt, result)
+        tries.failures, tries.failed_on = tries.failures + 1, host.name
+    elif result.outcome is not Outcome.RECALLED:
+        if tries.losses < FREE_LOSSES:
+            tries.losses += 1
+            return FrameState.WAITING
+        tries.failures += 1
+    if tries.failures <= layer.spec.retries or result.outcome in _BLAMELESS:
+        return FrameState.WAITING
+    return FrameState.EATEN if layer.job.spec.auto_eat else FrameState.DEAD
+
+
+def _may_have_run(result: Result) -> bool:
+    """Returns whether a lost attempt may have run to its end, for all that anyone knows."""
+    return result.outcome is Outcome.LOST and result.reason != NEVER_STARTED
