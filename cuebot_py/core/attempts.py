@@ -125,7 +125,7 @@ def lose(farm: Farm, attempt: Attempt, reason: str) -> None:
 
 def lose_unstarted(farm: Farm, attempt: Attempt) -> None:
     """Loses an attempt that is known not to have run, and so is safe to repeat."""
-    _end(farm, attempt, Result(attempt.id, Outcome.LOST, reason=outcomes.NEVER_STARTED))
+    _end(farm, attempt, outcomes.never_started(attempt.id))
 
 
 def reconcile(farm: Farm, host: Host, known: set[str], remembers_all: bool) -> None:

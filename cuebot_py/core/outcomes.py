@@ -10,9 +10,13 @@ from cuefarm.model.agent_messages import Outcome, Result
 
 FREE_LOSSES = 10
 """Lost attempts spend no retry, up to this many: the frame itself may be what fells its hosts."""
-NEVER_STARTED = "it never started"
 
 _BLAMELESS = (Outcome.REFUSED, Outcome.RECALLED)
+
+
+def never_started(attempt_id: str) -> Result:
+    """Makes the result of an attempt that was lost before it could run."""
+    return Result(attempt_id, Outcome.LOST, reason="it never started", never_started=True)
 
 
 def interpret(farm: Farm, attempt: Attempt, result: Result, most_memory: MostMemory) -> Result:
@@ -63,4 +67,4 @@ def state_after(farm: Farm, attempt: Attempt, result: Result) -> FrameState:
 
 def _may_have_run(result: Result) -> bool:
     """Returns whether a lost attempt may have run to its end, for all that anyone knows."""
-    return result.outcome is Outcome.LOST and result.reason != NEVER_STARTED
+    return result.outcome is Outcome.LOST and not result.never_started

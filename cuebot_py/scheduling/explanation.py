@@ -44,13 +44,12 @@ def explain(farm: Farm, scheduler: Scheduler, job: Job) -> list[Wait]:
             reasons = [*_dependencies(farm, layer), *([lacking.reason] if lacking else [])]
             if job.paused or layer.paused:
                 reasons.append("It is paused too.")
-            waits.append(Wait(layer.spec.name, blocked, " ".join(reasons), bool(lacking)))
-        if layer.counts[FrameState.WAITING]:
-            ready = Wait(
-                layer.spec.name,
-                layer.counts[FrameState.WAITING],
-                _SOON if scheduler.is_behind else NO_REASON,
+            waits.append(
+                Wait(layer.spec.name, blocked, " ".join(reasons), bool(lacking), kind="depend")
             )
+        if layer.counts[FrameState.WAITING]:
+            reason = _SOON if scheduler.is_behind else NO_REASON
+            ready = Wait(layer.spec.name, layer.counts[FrameState.WAITING], reason, kind="ready")
             waits.append(why_not_now(farm, scheduler, layer) or ready)
     return waits
 
@@ -62,7 +61,10 @@ def foresee(farm: Farm, scheduler: Scheduler, job: Job) -> list[Wait]:
     """
     gates = farm.dependencies.check([r for r in job.rules if r.spec.on_job], farm.jobs, job)
     closed = (gate for gate in gates if gate.status().any())
-    waits = [Wait(gate.layer.spec.name, len(gate.layer.states), _gate(gate)) for gate in closed]
+    waits = [
+        Wait(gate.layer.spec.name, len(gate.layer.states), _gate(gate), kind="depend")
+        for gate in closed
+    ]
     return [*waits, *filter(None, (why_not_now(farm, scheduler, layer) for layer in job.layers))]
 
 
@@ -85,10 +87,12 @@ def why_not_now(
     summary = None
     if heed_pause and (layer.job.paused or layer.paused):
         reason = f"The {'job' if layer.job.paused else 'layer'} is paused. Resume it."
+        kind = "paused"
     elif fits:
         return None
     elif not groups:
         reason = "The farm has no host. Start `cuefarm agent` on one."
+        kind = "no_host"
     else:
         # Temporary misfits come first, and then the lasting ones, from the nearest miss on.
         order = sorted(groups, key=lambda m: (m.lasting, -m.value if m.lasting else 0))
@@ -111,7 +115,8 @@ def why_not_now(
         passing = [pair for pair in zip(order, cases, strict=True) if not pair[0].lasting]
         chief = max(passing, key=lambda pair: len(pair[1].view), default=(order[0], cases[0]))
         summary = f"{'Never fits' if never else 'Waiting'}: {describe(*chief)}."
-    return Wait(layer.spec.name, frames, reason, never, summary)
+        kind = chief[0].name.lower()
+    return Wait(layer.spec.name, frames, reason, never, summary, kind)
 
 
 def _on_silent_hosts(farm: Farm, layer: Layer) -> Iterator[Wait]:
@@ -128,10 +133,11 @@ def _on_silent_hosts(farm: Farm, layer: Layer) -> Iterator[Wait]:
             f"How it ended is not known, and on_lost is 'hold'. It waits {cause}for a wrangler: "
             f"`cuefarm retry {which}`, or `done`, `eat` or `kill`."
         )
-        yield Wait(layer.spec.name, len(held), reason)
+        yield Wait(layer.spec.name, len(held), reason, kind="held")
     running = layer.running.values() if farm.mass_silence else ()
     if silent := sum(attempt.host.state is HostState.SILENT for attempt in running):
-        yield Wait(layer.spec.name, silent, f"Its host is silent. {mass_silence_text(farm)}")
+        reason = f"Its host is silent. {mass_silence_text(farm)}"
+        yield Wait(layer.spec.name, silent, reason, kind="host_silent")
 
 
 def _over_its_cap(job: Job, shape: Shape) -> bool:

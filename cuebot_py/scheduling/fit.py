@@ -34,6 +34,7 @@ class Misfit(Enum):
     """A reason why a host cannot take a frame.
 
     A host is blamed for the first that applies, so lasting reasons come before temporary ones.
+    The names are public, in lower case, as the `kind` of a `Wait`.
     """
 
     POOL = auto()

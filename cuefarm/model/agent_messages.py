@@ -154,6 +154,8 @@ class Result:
     usage: Usage = field(default_factory=Usage)
     log_tail: str | None = None
     shortage: Shortage | None = None
+    never_started: bool = False
+    """It was lost, and is known not to have run, so it is safe to repeat."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -291,6 +291,8 @@ class Wait:
     """No host of the farm could run them, even if it were idle."""
     summary: str | None = None
     """Where `reason` goes host by host: what keeps it off most of those that could run it."""
+    kind: str | None = None
+    """The chief cause as one word for programs, such as `paused` or `gpus_busy`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -892,12 +892,15 @@ class Wait(google.protobuf.message.Message):
     REASON_FIELD_NUMBER: builtins.int
     NEVER_FITS_FIELD_NUMBER: builtins.int
     SUMMARY_FIELD_NUMBER: builtins.int
+    KIND_FIELD_NUMBER: builtins.int
     layer: builtins.str
     frames: builtins.int
     reason: builtins.str
     never_fits: builtins.bool
     """No host of the farm could run them, even if it were idle."""
     summary: builtins.str
+    kind: builtins.str
+    """The chief cause as one word for programs. Later releases may add words."""
     def __init__(
         self,
         *,
@@ -906,9 +909,13 @@ class Wait(google.protobuf.message.Message):
         reason: builtins.str = ...,
         never_fits: builtins.bool = ...,
         summary: builtins.str | None = ...,
+        kind: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_summary", b"_summary", "summary", b"summary"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_summary", b"_summary", "frames", b"frames", "layer", b"layer", "never_fits", b"never_fits", "reason", b"reason", "summary", b"summary"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_kind", b"_kind", "_summary", b"_summary", "kind", b"kind", "summary", b"summary"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_kind", b"_kind", "_summary", b"_summary", "frames", b"frames", "kind", b"kind", "layer", b"layer", "never_fits", b"never_fits", "reason", b"reason", "summary", b"summary"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_kind", b"_kind"]) -> typing.Literal["kind"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_summary", b"_summary"]) -> typing.Literal["summary"] | None: ...
 
 global___Wait = Wait

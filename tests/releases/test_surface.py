@@ -15,6 +15,7 @@ from cuebot_py.dispatch.counters import Counters
 from cuebot_py.monitoring.gauges import gauges_of
 from cuebot_py.opencue.port import served_calls
 from cuebot_py.planning.simulate import Summary
+from cuebot_py.scheduling.fit import Misfit
 from cuefarm.cli import cli, daemons
 from cuefarm.cli.output import jsonable
 from cuefarm.client import config
@@ -78,6 +79,7 @@ def printed():
         if dataclasses.is_dataclass(record):
             blank = record(**{field.name: None for field in dataclasses.fields(record)})
             yield from (f"json {record.__name__}.{key}" for key in jsonable(blank) if key[0] != "_")
+    yield from (f"json Wait.kind {misfit.name.lower()}" for misfit in Misfit)
     extras = dict.fromkeys(("msg", "name", "levelname", "kind", "user", "job_id", "host"), "x")
     line = daemons._Json().format(logging.makeLogRecord(extras))
     yield from (f"log {key}" for key in json.loads(line))

@@ -16,7 +16,7 @@ from opencue_proto import rqd_pb2, rqd_pb2_grpc
 
 from cuebot_py.core.events import HostReported
 from cuebot_py.core.jobs import Attempt
-from cuebot_py.core.outcomes import NEVER_STARTED
+from cuebot_py.core.outcomes import never_started
 from cuebot_py.dispatch.agent_streams import AgentStream
 from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.opencue.rqd import messages
@@ -149,7 +149,7 @@ class RqdHost:
         if id in self._runs or id in self._results:
             return None
         if not (attempt := farm and farm.attempts.get(id)):
-            return self._end(Result(id, Outcome.LOST, reason=NEVER_STARTED))
+            return self._end(never_started(id))
         self._runs[id] = _Run(attempt)
         try:
             frame = await asyncio.to_thread(messages.run_frame, attempt, launch)

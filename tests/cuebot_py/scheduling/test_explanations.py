@@ -95,3 +95,22 @@ def test_a_dry_run_names_the_job_that_it_would_wait_for(rig):
     command = submission(job, 99)
     [wait] = rig.step(CheckJob(command.spec, command.frames))
     assert ("waits for job 'first'" in wait.reason, len(rig.store.rows("jobs"))) == (True, 1)
+
+
+def test_a_wait_names_its_chief_cause_in_one_word_for_programs(rig):
+    def kinds(job_id):
+        return [wait.kind for wait in rig.why(job_id)]
+
+    first = rig.submit(gpus=1, on_lost="hold")
+    assert kinds(first) == ["no_host"]
+    rig.join(cards=[24])
+    assert kinds(rig.submit(gpu_memory="80G")) == ["gpu_memory"]
+    job = cuefarm.Job("two")
+    job.add_layer("later", "x", after=job.add_layer("sooner", "x", gpus=1))
+    second = rig.submit(job=job)
+    assert kinds(second) == ["gpus_busy", "depend"]
+    rig.pause(second)
+    assert kinds(second) == ["paused", "depend"]
+    rig.leave()
+    rig.pass_time(3600)
+    assert kinds(first) == ["held"]
