@@ -130,7 +130,7 @@ def report(
 ) -> None:
     """The median and the extremes. Given `ours`, it is a peer's, and the ratio follows."""
     median = statistics.median(values)
-    spread = f" ({_short(min(values))} to {_short(max(values))})" * (len(values) > 1)
+    spread = f" ({_short(min(values))} to {_short(max(values))})" if len(values) > 1 else ""
     ratio = f"; {whose} is {_short(statistics.median(ours) / median)} times that" if ours else ""
     click.echo(f"  {what}: {_short(median)} {unit}{spread}{ratio}")
 

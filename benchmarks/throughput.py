@@ -28,6 +28,8 @@ _TURNS = 3
 
 @dataclass(frozen=True)
 class Load:
+    """The size of the farm and of its queue in one measurement."""
+
     hosts: int = 120
     jobs: int = 30
     layers: int = 3
@@ -43,6 +45,8 @@ _LARGE = Load(hosts=1200, history=30_000)
 
 
 class Window(NamedTuple):
+    """What was measured over one stretch of time. The costs are for each frame."""
+
     rate: float
     dispatcher_us: float
     database_us: float

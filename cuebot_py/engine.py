@@ -25,7 +25,7 @@ Answer = Receipt | Submitted | list[Wait] | Error | None
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """Nothing else in it may be acted on until `rows` is committed."""
+    """The result of one step. Nothing else in it may be acted on until `rows` is committed."""
 
     rows: Rows
     expired_receipts: list[str]
@@ -35,7 +35,10 @@ class Step:
 
 
 class Engine:
-    """If a step raises, or its commit is in doubt, the engine must be dropped and loaded anew."""
+    """The farm and its scheduler, which `step` moves on by one batch of events.
+
+    If a step raises, or its commit is in doubt, the engine must be dropped and loaded anew.
+    """
 
     def __init__(
         self, saved: Rows, last_sequence: int, last_entry: int, effort: float = math.inf
@@ -44,7 +47,7 @@ class Engine:
         self.scheduler = Scheduler(effort)
 
     def absent_jobs(self, events: Sequence[Event]) -> tuple[list[str], list[str]]:
-        """What `step` needs the rows of: finished jobs, and the jobs that depend on some others."""
+        """Returns the ids of the jobs to load for `step`, and of those whose dependants to load."""
         named = {job_id for event in events for job_id in ev.jobs_named_by(event)}
         redone = {e.job_id for e in events if isinstance(e, ev.RetryFrames) and e.dependants}
         return sorted(id for id in named if id not in self.farm.jobs), sorted(redone)
@@ -93,6 +96,7 @@ class Engine:
         return self.scheduler.most_memory(self.farm, layer)
 
     def _look(self, event: Event, answer: Answer) -> Answer:
+        """Answers a question, or adds warnings to a submission's receipt. Changes nothing."""
         farm, scheduler = self.farm, self.scheduler
         if isinstance(answer, Error):
             return answer

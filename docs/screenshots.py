@@ -47,7 +47,7 @@ def main(folder: Path, everything: bool) -> None:
             for name, widget in _views(window):
                 if everything or name in _IN_README:
                     _wait(_SETTLE_SECONDS)
-                    suffix = f"-{width}-{theme.lower()}" * everything
+                    suffix = f"-{width}-{theme.lower()}" if everything else ""
                     widget.grab().save(str(folder / f"{name}{suffix}.png"))
             studio.keep_busy()
         window.hide()

@@ -1,7 +1,8 @@
-"""A host that fails whatever it is given, and fast, would eat every retry on the farm.
+"""Finds hosts that fail whatever they are given, and fast, and so would eat every retry on the
+farm.
 
-Broken jobs look the same from one host, so it is blamed only for jobs that work elsewhere, or
-that several people submitted. With one such job, only that layer keeps off it.
+Broken jobs look the same from one host, so it is blamed only for jobs that work elsewhere, or that
+several people submitted. With one such job, only that layer keeps off it.
 """
 
 from collections import defaultdict
@@ -73,7 +74,7 @@ def _protect_layers(farm: Farm, host: Host, strikes: list[Strike]) -> None:
 
 
 def _can_spare(farm: Farm) -> bool:
-    """When many hosts fail together, the cause is not in them."""
+    """Returns whether another host may be quarantined. If many fail, the cause is not in them."""
     up = [host for host in farm.hosts.values() if host.state is HostState.UP]
     out = sum(1 for host in up if host.fault)
     return len(up) > 1 and out < max(len(up) // _HOSTS_PER_QUARANTINE, 1)

@@ -1,4 +1,4 @@
-"""What shows hold of each pool, and which hosts hold each limit's seats."""
+"""The totals that open attempts have booked, against which caps and limits are checked."""
 
 from collections import Counter, defaultdict
 
@@ -7,6 +7,8 @@ from cuebot_py.core.jobs import Attempt
 
 
 class BookedTotals:
+    """What each show has booked in each pool, and which hosts use each limit's seats."""
+
     def __init__(self) -> None:
         self.of_shows: dict[str, dict[str, Amount]] = defaultdict(lambda: defaultdict(Amount))
         """By show, then by pool."""
@@ -14,6 +16,7 @@ class BookedTotals:
         """By limit, the frames on each host."""
 
     def count(self, attempt: Attempt, sign: int) -> None:
+        """Adds an attempt's booking to the totals, its job's too. With a sign of -1, removes it."""
         job, host = attempt.layer.job, attempt.host.name
         job.booked.add(attempt.booking, sign)
         self.of_shows[job.spec.show][attempt.pool].add(attempt.booking, sign)

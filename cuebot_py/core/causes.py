@@ -34,12 +34,12 @@ def cause_of(exit_code: int | None, reason: str | None, log_tail: str | None) ->
 
 
 def pattern_of(cause: str) -> str:
-    """Causes that differ only in frame numbers, times and addresses are one."""
+    """Blanks a cause's figures, so that causes that differ only in frame or time are one."""
     return _FIGURES.sub("#", cause)
 
 
 def common_text(causes: Collection[str]) -> str:
-    """Of causes with one pattern, with a # only where they differ."""
+    """Merges causes that have one pattern, with a # only where their figures differ."""
     columns = zip(*map(_FIGURES.findall, causes), strict=False)
     figures = (each[0] if len(set(each)) == 1 else "#" for each in columns)
     return _FIGURES.sub(lambda _: next(figures, "#"), next(iter(causes)))

@@ -12,6 +12,8 @@ from cuefarm.values.templates import tokens_in
 
 
 class Chunks:
+    """The chunks of one layer. Indexing by position gives a chunk's frame numbers."""
+
     __slots__ = ("frames", "starts")
 
     def __init__(self, spec: LayerSpec, frames: FrameRange) -> None:
@@ -32,7 +34,7 @@ class Chunks:
         return [self.frames[index] for index in range(self.starts[position], stop)]
 
     def number(self, position: int) -> int:
-        """A chunk is numbered after its first frame."""
+        """Returns the number that users know a chunk by, which is that of its first frame."""
         return self.frames[self.starts[position]]
 
     def containing(self, wanted: FrameRange) -> list[int]:
@@ -54,7 +56,10 @@ class Chunks:
 
 
 def _starts_at_gaps(frames: FrameRange, size: int, any_step: bool) -> Iterator[int]:
-    """For commands that render from {start} to {end}, and so everything in between."""
+    """Yields where each chunk starts, ending one at every gap in the range.
+
+    It is for commands that render from {start} to {end}, and so everything in between.
+    """
     length, previous, step = size, 0, 0
     for index, frame in enumerate(frames):
         stride = frame - previous

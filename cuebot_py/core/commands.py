@@ -1,4 +1,4 @@
-"""Every command passes here: once only, and into the history. A refused one changes nothing."""
+"""Carries out each command once, and records it in the history. A refused one changes nothing."""
 
 import itertools
 from collections.abc import Callable
@@ -36,6 +36,7 @@ _HANDLERS: dict[type[Command], Callable[[Farm, Any], Done]] = {
 
 
 def obey(farm: Farm, command: Command) -> Receipt:
+    """Runs the command's handler, or returns the earlier receipt if the command is a repeat."""
     if earlier := farm.receipts.get(command.request_id):
         return earlier
     done = _HANDLERS[type(command)](farm, command)
@@ -49,7 +50,10 @@ def obey(farm: Farm, command: Command) -> Receipt:
 
 
 def expire_receipts(farm: Farm) -> None:
-    """Not by the time of day, where a jump would let a repeated submission through."""
+    """Drops old receipts.
+
+    It goes by the farm's clock, since a jump in the time of day would let a repeat through.
+    """
     cutoff, clocks = farm.clock - RECEIPT_SECONDS, farm.receipt_clocks
     for request_id in list(itertools.takewhile(lambda id: clocks[id] < cutoff, clocks)):
         del farm.receipts[request_id], clocks[request_id]

@@ -22,6 +22,8 @@ _MOST_LOOKS = 500_000_000
 
 
 class Dependencies:
+    """An index of the gates, by the layer behind each and by the layers that it awaits."""
+
     def __init__(self) -> None:
         self._gates_of: dict[Layer, list[Gate]] = {}
         self._watching: dict[Layer, list[Gate]] = {}
@@ -30,12 +32,12 @@ class Dependencies:
         return self._gates_of.get(layer, ())
 
     def is_awaited(self, job: Job) -> bool:
-        """By another job."""
+        """Returns whether another job in memory depends on this one."""
         gates = (gate for layer in job.layers for gate in self._watching.get(layer, ()))
         return any(gate.layer.job is not job for gate in gates)
 
     def check(self, rules: Iterable[Rule], jobs: Mapping[str, Job], job: Job) -> list[Gate]:
-        """Their gates. Raises if these cannot be added to the job's rules, and changes nothing."""
+        """Returns the gates of new rules, or raises if the job cannot take them."""
         rules = list(rules)
         _refuse_excess(dict.fromkeys([*job.rules, *rules]), jobs)
         gates = list(_gates(rules, jobs))
@@ -43,7 +45,7 @@ class Dependencies:
         return gates
 
     def enter(self, job: Job, jobs: Mapping[str, Job]) -> None:
-        """Afresh, from its rules. The jobs that it awaits must be in `jobs`."""
+        """Makes the job's gates afresh. The jobs that it awaits must be in `jobs`."""
         self.leave(job)
         active = (rule for rule in job.rules if rule.state == "active")
         for gate in [*_sequences(job), *_gates(active, jobs)]:
@@ -59,7 +61,7 @@ class Dependencies:
                 del self._watching[layer]
 
     def settle(self, changed: Iterable[Layer]) -> list[Layer]:
-        """Returns the layers in which a frame was held back or released."""
+        """Asks the gates that these changes concern. Returns the layers in which a frame moved."""
         due: dict[Layer, None] = {}
         for layer in changed:
             due[layer] = None
@@ -77,7 +79,7 @@ class Dependencies:
         return moved
 
     def dependants(self, frames: Mapping[Layer, Sequence[int]]) -> dict[Layer, list[int]]:
-        """The frames that depend on these, however indirectly."""
+        """Returns the frames that depend on these, however indirectly."""
         found: dict[Layer, Positions] = defaultdict(lambda: np.zeros(0, np.intp))
         fresh = deque((layer, np.array(positions, np.intp)) for layer, positions in frames.items())
         while fresh:
@@ -115,7 +117,9 @@ class Dependencies:
             cycle = _cycle_in({layer: gates[layer] for layer in stuck}) or stuck[:1] * 2
             across_jobs = any(layer.job is not job for layer in cycle)
             names = (
-                repr(layer.spec.name) + f" of job {layer.job.spec.name!r}" * across_jobs
+                f"{layer.spec.name!r} of job {layer.job.spec.name!r}"
+                if across_jobs
+                else repr(layer.spec.name)
                 for layer in cycle
             )
             raise InvalidInput(f"That makes a cycle: {' waits for '.join(names)}. Remove a link.")
@@ -127,7 +131,7 @@ def _gates(rules: Iterable[Rule], jobs: Mapping[str, Job]) -> Iterator[Gate]:
 
 
 def _refuse_excess(rules: Iterable[Rule], jobs: Mapping[str, Job]) -> None:
-    """Before any gate is made, since making them is what would take minutes."""
+    """Refuses rules that would take too long to ask, before their gates are made."""
     looks = 0
     for rule in (each for each in rules if each.state == "active"):
         spec, theirs = rule.spec, jobs[rule.spec.on_job] if rule.spec.on_job else rule.job
@@ -159,7 +163,7 @@ def _cycle_in(gates: Mapping[Layer, Sequence[Gate]]) -> list[Layer]:
 
 
 def _never_released(gates: Mapping[Layer, Sequence[Gate]]) -> list[Layer]:
-    """Plays the layers through from the start, with every frame succeeding."""
+    """Plays the layers through with every frame succeeding, and returns those that stay blocked."""
     states: dict[Layer, Codes] = {layer: np.zeros_like(states_of(layer)) for layer in gates}
     work, moved = 0, True
     while moved and work < _MOST_WORK:

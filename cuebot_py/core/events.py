@@ -21,6 +21,8 @@ class Receipt:
 
 
 class Submitted(NamedTuple):
+    """The answer to a submission, with a warning for each layer that can never fit."""
+
     receipt: Receipt
     warnings: list[Wait]
 
@@ -36,12 +38,16 @@ class Done(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Command:
+    """A request to change the farm. A repeat has the same `request_id`, and changes nothing."""
+
     request_id: str
     user: str = field(default="", kw_only=True)
 
 
 @dataclass(frozen=True, slots=True)
 class SubmitJob(Command):
+    """Enters a job that has been checked. `frames` has each layer's parsed range."""
+
     new_id: str
     spec: JobSpec
     frames: tuple[FrameRange, ...]
@@ -49,39 +55,53 @@ class SubmitJob(Command):
 
 @dataclass(frozen=True, slots=True)
 class JobCommand(Command):
+    """A command about one job, which is loaded first if it has left memory."""
+
     job_id: str
 
 
 @dataclass(frozen=True, slots=True)
 class ResubmitJob(JobCommand):
+    """Enters a copy of a job as it now stands."""
+
     new_id: str
 
 
 @dataclass(frozen=True, slots=True)
 class PauseJob(JobCommand):
+    """Pauses or resumes a job, or one of its layers."""
+
     layer: str | None
     paused: bool
 
 
 @dataclass(frozen=True, slots=True)
 class EditJob(JobCommand):
+    """Changes fields of a job or of its layers. The values are as they were typed."""
+
     layer: str | None
     edits: dict[str, str]
 
 
 @dataclass(frozen=True, slots=True)
 class AddDependencies(JobCommand):
+    """Adds dependencies to a job that is already on the farm."""
+
     dependencies: tuple[DependencySpec, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class ReleaseDependency(JobCommand):
+    """Satisfies or drops one of a job's dependencies, or all of them."""
+
     number: int | None
     drop: bool
 
 
 @dataclass(frozen=True, slots=True)
 class FramesCommand(JobCommand):
+    """A command about the named frames or, if none is named, those that it usually concerns."""
+
     layer: str | None = None
     frames: FrameRange | None = None
     dependants: bool = False
@@ -90,23 +110,33 @@ class FramesCommand(JobCommand):
 
 
 class KillFrames(FramesCommand):
+    """Stops frames, and makes them dead."""
+
     __slots__ = ()
 
 
 class RetryFrames(FramesCommand):
+    """Makes frames wait again, with all their retries."""
+
     __slots__ = ()
 
 
 class EatFrames(FramesCommand):
+    """Gives frames up, so that what depends on them can run."""
+
     __slots__ = ()
 
 
 class MarkFramesDone(FramesCommand):
+    """Makes frames count as succeeded without running them."""
+
     __slots__ = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Comment(Command):
+    """Adds a note about a job or a host to the history."""
+
     job_id: str | None
     host: str | None
     text: str
@@ -114,6 +144,8 @@ class Comment(Command):
 
 @dataclass(frozen=True, slots=True)
 class LockHost(Command):
+    """Locks or unlocks a host. With `recall`, its frames are moved elsewhere."""
+
     host: str
     locked: bool
     recall: bool = False
@@ -121,21 +153,29 @@ class LockHost(Command):
 
 @dataclass(frozen=True, slots=True)
 class QuarantineHost(Command):
+    """Sets a host aside for repair."""
+
     host: str
 
 
 @dataclass(frozen=True, slots=True)
 class ClearHost(Command):
+    """Ends a host's quarantine."""
+
     host: str
 
 
 @dataclass(frozen=True, slots=True)
 class RemoveHost(Command):
+    """Takes a host that is not connected off the farm."""
+
     host: str
 
 
 @dataclass(frozen=True, slots=True)
 class ReclaimHost(Command):
+    """Gives a workstation or some of its cards back to its owner, or lends it again."""
+
     host: str
     reclaimed: bool
     gpus: tuple[int, ...] = ()
@@ -144,17 +184,23 @@ class ReclaimHost(Command):
 
 @dataclass(frozen=True, slots=True)
 class LockGpu(Command):
+    """Locks or unlocks one card."""
+
     uuid: str
     locked: bool
 
 
 @dataclass(frozen=True, slots=True)
 class ClearGpu(Command):
+    """Ends one card's quarantine."""
+
     uuid: str
 
 
 @dataclass(frozen=True, slots=True)
 class ChangeSettings(Command):
+    """Makes or changes a pool, service, show or limit, or changes a host or the farm."""
+
     kind: str
     name: str
     settings: dict[str, str]
@@ -162,13 +208,15 @@ class ChangeSettings(Command):
 
 @dataclass(frozen=True, slots=True)
 class DeleteSettings(Command):
+    """Deletes a pool, service, show or limit."""
+
     kind: str
     name: str
 
 
 @dataclass(frozen=True, slots=True)
 class StoreTokens(Command):
-    """Makes or revokes them. The farm itself keeps none."""
+    """Makes or revokes tokens. They pass through to the database, and the farm keeps none."""
 
     tokens: dict[str, TokenInfo]
     """By digest."""
@@ -176,17 +224,23 @@ class StoreTokens(Command):
 
 @dataclass(frozen=True, slots=True)
 class ExplainJob:
+    """Asks why a job's frames wait. It changes nothing."""
+
     job_id: str
 
 
 @dataclass(frozen=True, slots=True)
 class CheckJob:
+    """Asks whether a job would be accepted, and why it would wait. It changes nothing."""
+
     spec: JobSpec
     frames: tuple[FrameRange, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class HostJoined:
+    """An agent has opened a stream, and said hello."""
+
     stream_id: int
     """Numbers the connection, so that what an old one still delivers can be told apart."""
     hello: Hello
@@ -195,6 +249,8 @@ class HostJoined:
 
 @dataclass(frozen=True, slots=True)
 class HostReported:
+    """An agent has sent results, readings or a new inventory."""
+
     stream_id: int
     results: tuple[Result, ...] = ()
     inventory: Inventory | None = None
@@ -204,12 +260,14 @@ class HostReported:
 
 @dataclass(frozen=True, slots=True)
 class HostLeft:
+    """An agent's stream has ended."""
+
     stream_id: int
 
 
 @dataclass(frozen=True, slots=True)
 class LoadMeasured:
-    """Cards' utilisation, as one Prometheus server has it."""
+    """A Prometheus server has given the cards' utilisation."""
 
     prometheus: str
     by_uuid: dict[str, float]
@@ -219,6 +277,8 @@ class LoadMeasured:
 
 @dataclass(frozen=True, slots=True)
 class TimePassed:
+    """The farm's clock has ticked."""
+
     seconds: float
     """Counts only time in which the dispatcher was listening."""
 
@@ -228,7 +288,7 @@ Event = Command | ExplainJob | CheckJob | HostEvent | LoadMeasured | TimePassed
 
 
 def jobs_named_by(event: Event) -> list[str]:
-    """Those that must be in memory for it."""
+    """Returns the ids of the jobs that must be in memory for the event."""
     named = [event.job_id] if isinstance(event, JobCommand | ExplainJob) else []
     if isinstance(event, SubmitJob | CheckJob):
         named += filter(None, (each.on_job for each in event.spec.dependencies))

@@ -23,7 +23,7 @@ from cuefarm.model.settings import FARM, PARSERS, HostSettings, Subscription
 
 @dataclass(slots=True)
 class Strike:
-    """A quick failure."""
+    """A quick failure of a frame, which may be its host's fault."""
 
     layer: Layer
     position: int
@@ -33,7 +33,10 @@ class Strike:
 
 @dataclass(slots=True)
 class Changes:
-    """The dictionaries serve as ordered sets."""
+    """What one step has changed, from which its rows are written.
+
+    The dictionaries serve as ordered sets.
+    """
 
     submitted: list[Job] = field(default_factory=list)
     specs: dict[Layer, None] = field(default_factory=dict)
@@ -47,7 +50,7 @@ class Changes:
     measured: dict[Host, None] = field(default_factory=dict)
     """Hosts whose cards have more or less memory in outside use, which needs no row."""
     loaded: dict[Host, None] = field(default_factory=dict)
-    """Hosts with new readings of load. Nor do those."""
+    """Hosts with new readings of load, which need no row either."""
     settings: dict[tuple[str, str], None] = field(default_factory=dict)
     history: list[HistoryEntry] = field(default_factory=list)
     tokens: dict[str, TokenInfo] = field(default_factory=dict)
@@ -57,26 +60,34 @@ class Changes:
 
 @dataclass(slots=True)
 class Effects:
+    """What one step wants done outside, once its rows are committed."""
+
     orders: dict[int, Orders] = field(default_factory=dict)
-    """By stream, as is `dismissals`."""
+    """The orders to send, by stream id."""
     dismissals: dict[int, Error] = field(default_factory=dict)
+    """The streams to end, each with the error that its agent is given."""
     notices: list[tuple[str, str]] = field(default_factory=list)
     """For the server's log: a host, and what is to be said of it."""
 
 
 class Farm:
+    """Everything that the dispatcher keeps in memory: jobs, hosts, open attempts and settings.
+
+    The rules are functions in the other modules of this package, which take the farm and change it.
+    """
+
     def __init__(self) -> None:
         self.jobs: dict[str, Job] = {}
-        """The unfinished ones, and those that they depend on."""
+        """The unfinished jobs, and those that they depend on."""
         self.hosts: dict[str, Host] = {}
         self.attempts: dict[str, Attempt] = {}
-        """The open ones."""
+        """The attempts that have not ended."""
         self.card_hosts: dict[str, Host] = {}
         self.hosts_by_stream: dict[int, Host] = {}
         self.dependencies = Dependencies()
         self.booked = BookedTotals()
         self.settings: dict[tuple[str, str], dict[str, str]] = {}
-        """By kind and name, as they were typed. What they mean follows."""
+        """The settings as they were typed, by kind and name. Their parsed forms follow."""
         self._meanings: dict[str, dict[str, Any]] = {kind: {} for kind in PARSERS}
         self.pools: dict[str, PoolInfo] = self._meanings["pool"]
         self.services: dict[str, Needs] = self._meanings["service"]
@@ -91,9 +102,9 @@ class Farm:
         self.mending_since = 0.0
         """When one of them last returned, on `clock`."""
         self.refused_at: dict[tuple[Layer, str], float] = {}
-        """By layer and host, on `clock`."""
+        """When each host last refused each layer, on `clock`."""
         self.streaks: dict[Host, list[Strike]] = {}
-        """Since each host's last success. Not stored."""
+        """Each host's quick failures since its last success. They are not stored."""
         self.last_sequence = 0
         self.last_entry = 0
         self.clock = 0.0
@@ -110,7 +121,10 @@ class Farm:
         return settings
 
     def configure(self, kind: str, name: str, settings: dict[str, str] | None) -> None:
-        """None deletes. Settings that are not valid raise, and change nothing."""
+        """Sets the settings of a pool, show or the like, or with None deletes it.
+
+        Settings that are not valid raise, and change nothing.
+        """
         if settings is None:
             del self.settings[kind, name], self._meanings[kind][name]
         else:
@@ -119,6 +133,7 @@ class Farm:
         self.changes.settings[kind, name] = None
 
     def require(self, kind: str, name: str | None) -> None:
+        """Raises `NotFound` unless there is a pool, show or the like of this name."""
         if name is not None and name not in self._meanings[kind]:
             raise no_such(kind, name, self._meanings[kind])
 
@@ -136,15 +151,20 @@ class Farm:
         job_id: str | None = None,
         host: str | None = None,
     ) -> None:
+        """Adds an entry to the farm's history."""
         self.last_entry += 1
         entry = HistoryEntry(self.last_entry, self.now, kind, user or None, job_id, host, text)
         self.changes.history.append(entry)
 
     def notice(self, host: Host, text: str) -> None:
+        """Has the server's log say something of a host, once the step is committed."""
         self.effects.notices.append((host.name, f"Host {host.name} {text}."))
 
     def orders_for(self, host: Host) -> Orders:
-        """What is ordered for a host that is away is dropped. Its next hello makes up for it."""
+        """Returns this step's orders for a host, for the caller to add to.
+
+        What is ordered for a host that is away is dropped, and its next hello makes up for that.
+        """
         if host.stream_id is None:
             return Orders()
         orders = self.effects.orders
@@ -174,17 +194,17 @@ class Farm:
         return layer.set_state(position, state)
 
     def settle(self) -> None:
-        """Holds back or releases the frames that depend on what has changed."""
+        """Blocks or releases the frames that depend on what has changed."""
         for layer in self.dependencies.settle(self.changes.layers):
             self.note_layer(layer)
 
     def keep_off(self, layer: Layer, host: Host, reason: str) -> None:
-        """For a while."""
+        """Keeps the layer off a host, for `REFUSAL_SECONDS` or until the host joins again."""
         layer.refusals[host.name], self.refused_at[layer, host.name] = reason, self.clock
         self.note_layer(layer)
 
     def retire_finished_jobs(self) -> None:
-        """They leave memory once nothing needs them, and are loaded when a command names them."""
+        """Dates the jobs that have finished, and drops from memory those that nothing needs."""
         finished = []
         for job in self.changes.jobs:
             if not job.finished:

@@ -30,6 +30,8 @@ def states_of(layer: Layer) -> Codes:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Gate:
+    """What one dependency means for one layer: which of its frames wait for which others."""
+
     rule: Rule | None
     """None for that of a sequential layer."""
     layer: Layer
@@ -42,7 +44,7 @@ class Gate:
     """Each of `gated` waits only for the one beside it in `on`."""
 
     def status(self, states: StatesOf = states_of) -> Codes:
-        """For each frame of the layer."""
+        """Returns whether the gate is OPEN, FAILED or PENDING for each frame of the layer."""
         result = np.zeros(len(self.layer.states), np.uint8)
         if self.rule is None:
             result[1:] = _STATUS[states(self.layer)[:-1]]
@@ -65,7 +67,7 @@ class Gate:
         return _STATUS.take(theirs if self.on is None else theirs[self.on])
 
     def reached_from(self, layer: Layer, positions: Positions) -> Positions:
-        """The frames behind it that depend on these frames of an awaited layer."""
+        """Returns the frames behind it that depend on these frames of an awaited layer."""
         everything = np.arange(len(self.layer.states))
         if self.rule is None:
             return everything[positions.min() + 1 :]
@@ -75,6 +77,7 @@ class Gate:
 
 
 def gated_states(layer: Layer, gates: Sequence[Gate], states: StatesOf = states_of) -> Codes:
+    """Returns the layer's states, with its unstarted frames as these gates leave them."""
     own = states(layer)
     status = np.zeros(len(own), np.uint8)
     for gate in gates:
@@ -86,7 +89,10 @@ def gated_states(layer: Layer, gates: Sequence[Gate], states: StatesOf = states_
 
 
 def _in_sequence(own: Codes, status: Codes) -> Codes:
-    """Each run of unstarted frames goes as its first does, so that no news moves frame by frame."""
+    """Adds to a status the rule that each frame waits for the one before it.
+
+    A run of unstarted frames goes as its first does, so that no news moves frame by frame.
+    """
     positions, started = np.arange(len(own)), ~_IS_UNSTARTED[own]
     firsts = np.maximum.accumulate((positions + 1) * started).clip(max=len(own) - 1)
     of_first = np.maximum(status[firsts], _STATUS[own[firsts - 1]] * (firsts > 0))
@@ -96,7 +102,7 @@ def _in_sequence(own: Codes, status: Codes) -> Codes:
 
 
 def gates_for_rule(rule: Rule, awaited_job: Job) -> Iterator[Gate]:
-    """Raises if the rule names what is not there, or could never hold anything back."""
+    """Yields a rule's gates. Raises if it names what is not there, or could never block a frame."""
     spec = rule.spec
     awaited, on = awaited_job.layers_named(spec.on_layer), None
     if spec.on_frames is not None:
@@ -136,7 +142,7 @@ def _paired(
 
 
 def _frames_and_chunks(layer: Layer) -> tuple[Positions, Positions]:
-    """Every frame number, and the position of the chunk that renders it."""
+    """Returns every frame number, and the position of the chunk that renders each."""
     chunks = layer.chunks
     numbers = np.concatenate([np.arange(r.start, r.stop, r.step) for r in chunks.frames.runs])
     indices = np.arange(len(numbers))

@@ -45,7 +45,10 @@ def remove(farm: Farm, command: events.RemoveHost) -> Done:
 
 
 def forget(farm: Farm, host: Host) -> None:
-    """Its books are cleared. If it returns, nothing is booked on it until its frames are gone."""
+    """Removes a host, and loses its attempts.
+
+    If it returns, nothing is booked on it until their processes are gone.
+    """
     for attempt in farm.attempts_on(host):
         attempts.lose(farm, attempt, "its host was removed")
     host.state, host.locked, host.fault = HostState.REMOVED, False, None
@@ -75,7 +78,8 @@ def reclaim(farm: Farm, command: events.ReclaimHost) -> Done:
     kept = earlier.cards if earlier else ()
     cards = [] if whole else [c for c in present if c.index in command.gpus or c.uuid in kept]
     ends = [farm.now + timedelta(seconds=command.seconds) if command.seconds else None]
-    ends += [host.reclaimed_until] * bool(earlier)
+    if earlier:
+        ends.append(host.reclaimed_until)
     until = host.reclaimed_until = None if None in ends else max(filter(None, ends))
     what = f"GPU {','.join(sorted({str(card.index) for card in cards}))}" if cards else "it"
     time = f" for {format_duration((until - farm.now).total_seconds())}" if until else ""
@@ -86,6 +90,7 @@ def reclaim(farm: Farm, command: events.ReclaimHost) -> Done:
 
 
 def honour_owner(farm: Farm, host: Host) -> None:
+    """Recalls the attempts that are on what a workstation's owner has taken back."""
     for claim in host.reclaims:
         for attempt in farm.attempts_on(host):
             if not claim.cards or any(c.card_uuid in claim.cards for c in attempt.booking.claims):
@@ -93,6 +98,7 @@ def honour_owner(farm: Farm, host: Host) -> None:
 
 
 def apply_settings(farm: Farm, host: Host) -> None:
+    """Works out a host's pool and tags, from its agent's and a wrangler's settings."""
     settings = farm.host_settings.get(host.name, HostSettings())
     host.pool = settings.pool or host.agent_pool
     host.tags = tuple(dict.fromkeys(host.agent_tags + settings.tags))

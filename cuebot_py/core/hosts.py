@@ -43,6 +43,8 @@ class Stock:
 
 @dataclass(slots=True)
 class Card:
+    """One GPU or MIG instance of a host: what it is, its health, and how much of it is booked."""
+
     uuid: str
     index: int = 0
     model: str = ""
@@ -82,13 +84,13 @@ class Card:
         return min(self.memory_mib.offered, pool.card_memory_mib or self.memory_mib.offered)
 
     def unbooked_in(self, pool: PoolInfo) -> int:
-        """Outside use comes first out of the memory that the pool holds back."""
+        """Returns the memory in outside use, less what the pool keeps back from frames anyway."""
         return max(self.unbooked_mib - self.memory_mib.offered + self.allocatable_mib(pool), 0)
 
 
 @dataclass(frozen=True, slots=True)
 class Claim:
-    """One attempt's part of one card."""
+    """What one attempt has booked of one card."""
 
     card_uuid: str
     card_index: int
@@ -104,7 +106,7 @@ class Claim:
 
 @dataclass(frozen=True, slots=True)
 class Booking:
-    """Everything that one attempt holds on its host."""
+    """Everything that one attempt has booked on its host."""
 
     millicores: int
     memory_mib: int
@@ -139,13 +141,15 @@ class Amount:
     def has_room(
         self, millicores: int, gpu_milli: int, most_cores: int | None, most_gpus: int | None
     ) -> bool:
-        """For so much more, under these caps."""
+        """Returns whether this much more would stay within these caps."""
         return (most_cores is None or self.millicores + millicores <= most_cores) and (
             most_gpus is None or not gpu_milli or self.gpu_milli + gpu_milli <= most_gpus
         )
 
 
 class HostState(StrEnum):
+    """Whether a host is connected, has lately fallen silent, has been given up, or is removed."""
+
     UP = "up"
     SILENT = "silent"
     DOWN = "down"
@@ -155,6 +159,8 @@ class HostState(StrEnum):
 
 @dataclass(slots=True, eq=False)
 class Host:
+    """A machine with an agent: what it offers, what is booked, and whether it may take frames."""
+
     name: str
     identity: str
     boot: str = ""
@@ -208,7 +214,8 @@ class Host:
         for claim in booking.claims:
             card = self.cards[claim.card_uuid]
             card.tenants += change
-            card.capped_tenants += change * booking.capped
+            if booking.capped:
+                card.capped_tenants += change
 
     def _amounts(self, booking: Booking) -> list[tuple[Stock, int]]:
         amounts = [(self.millicores, booking.millicores), (self.memory_mib, booking.memory_mib)]

@@ -53,6 +53,7 @@ def pause(farm: Farm, command: events.PauseJob) -> Done:
 
 
 def wrangle(farm: Farm, command: events.FramesCommand) -> Done:
+    """Kills, retries, eats or completes frames."""
     job, move = farm.jobs[command.job_id], _MOVES[type(command)]
     if command.frames is None:
         old, layers = move.by_default, job.layers_named(command.layer)
@@ -79,8 +80,8 @@ def wrangle(farm: Farm, command: events.FramesCommand) -> Done:
     elif count and move.to is FrameState.WAITING:
         job.killed, job.finished_at = False, None
     farm.changes.jobs[job] = None
-    which = f" ({str(command.frames)[:200]})" * (command.frames is not None)
-    also = ", with their dependants" * command.dependants
+    which = "" if command.frames is None else f" ({str(command.frames)[:200]})"
+    also = ", with their dependants" if command.dependants else ""
     text = f"{move.verb} {counted(count, 'frame')}{which} of {_name(job, command.layer)}{also}."
     return Done(text, job.id, frames=count)
 
@@ -160,13 +161,17 @@ def _move(
 
 
 def _intended_state(layer: Layer, position: int) -> FrameState:
-    """So that a kill followed at once by a retry means the same as with a pause between them."""
+    """Returns the state that a frame has or, if it is being stopped, is to have.
+
+    So a kill followed at once by a retry means the same as with a pause between them.
+    """
     attempt = layer.running.get(position)
     return attempt.verdict if attempt and attempt.verdict is not None else layer.state(position)
 
 
 def _name(job: Job, layer: str | None) -> str:
-    return f"layer {layer!r} of " * (layer is not None) + f"job {job.spec.name!r}"
+    whole = f"job {job.spec.name!r}"
+    return whole if layer is None else f"layer {layer!r} of {whole}"
 
 
 def _numbers(rules: list[Rule]) -> str:

@@ -25,6 +25,8 @@ _FRAMES_TRIED_FOR_A_HOST = 50
 
 
 class FrameState(IntEnum):
+    """The state of a frame, as the one byte that its layer keeps for it."""
+
     WAITING = 0
     RUNNING = 1
     SUCCEEDED = 2
@@ -57,9 +59,11 @@ _UNFINISHED = FrameState.RUNNING, FrameState.WAITING, FrameState.DEPEND, FrameSt
 
 @dataclass(slots=True)
 class Tries:
+    """The counts of one frame's attempts, which decide whether it runs again."""
+
     attempts: int = 0
     failures: int = 0
-    """Since it was submitted or last retried by hand, as is `losses`."""
+    """The failures since it was submitted or last retried by hand. `losses` counts alike."""
     losses: int = 0
     failed_on: str | None = None
     """The host of its last failure."""
@@ -78,6 +82,11 @@ class Lessons:
 
 
 class Layer:
+    """One command over a range of frames, with the state of each.
+
+    A frame is known by its position in the layer, which is not its number.
+    """
+
     __slots__ = (
         "chunks", "counts", "first", "index", "job", "lessons", "paused", "refusals", "running",
         "spec", "states", "succeeded_on", "tries", "turn", "untouched",
@@ -99,15 +108,15 @@ class Layer:
         self.refusals: dict[str, str] = {}
         """By host, why it lately refused a frame. Not stored: the host would say it again."""
         self.succeeded_on: set[str] = set()
-        """Hosts. Not stored either."""
+        """The hosts on which a frame has succeeded. They are not stored either."""
 
     def respecify(self, spec: LayerSpec) -> None:
         self.spec = spec
         self.turn = (spec.turn or self.index + 1) * MAX_LAYERS + self.index
-        """The lower goes first. No two of a job's layers have the same."""
+        """Its place among the job's layers. The lower goes first, and no two are equal."""
         first = self.chunks.in_order_of(FrameRange.parse(spec.first)) if spec.first else ()
         self.first = FrameRange.of(first).runs
-        """Of positions."""
+        """The positions that go before the others, as runs."""
 
     @property
     def wants_hosts(self) -> bool:
@@ -117,7 +126,10 @@ class Layer:
         return _STATES[self.states[position]]
 
     def next_waiting(self, host: str | None = None) -> int:
-        """The first in the layer's order, but not one that last failed on `host` if others wait."""
+        """Returns the position to start next, passing over frames that last failed on `host`.
+
+        If only such frames wait, it returns the first of them.
+        """
         if not self.tries or host is None:
             return next(self._waiting_in(self.states))
         for position in itertools.islice(self._waiting_in(self.states), _FRAMES_TRIED_FOR_A_HOST):
@@ -144,10 +156,11 @@ class Layer:
         return len(self.states) - len(self.tries)
 
     def touched_in(self, states: Collection[FrameState]) -> list[int]:
+        """Returns the positions that have a `Tries`, and are in one of these states."""
         return sorted(position for position in self.tries if self.states[position] in states)
 
     def starting_order(self) -> list[int]:
-        """Of all positions, were they all waiting."""
+        """Returns all positions in the order in which they would start, were they all waiting."""
         return list(dict.fromkeys(self._waiting_in(bytearray(len(self.states)))))
 
     def _waiting_in(self, states: bytearray) -> Iterator[int]:
@@ -169,16 +182,21 @@ class Layer:
 
 @dataclass(slots=True, eq=False)
 class Rule:
-    """A dependency. In `spec`, `on_job` is an id, or None for the rule's own job."""
+    """One of a job's dependencies. In `spec`, `on_job` is an id, or None for the job itself."""
 
     job: "Job"
     number: int
     spec: DependencySpec
     state: str = "active"
-    """Or `satisfied`, or `dropped`."""
+    """One of `active`, `satisfied` and `dropped`."""
 
 
 class Job:
+    """A submitted job as the dispatcher keeps it, with its layers and dependencies.
+
+    What an artist builds is `cuefarm.Job`, which arrives here as the `JobSpec` in `spec`.
+    """
+
     __slots__ = (
         "booked",
         "finished_at",
@@ -226,11 +244,11 @@ class Job:
 
     @property
     def awaited_ids(self) -> set[str]:
-        """Of the other jobs that it depends on."""
+        """The ids of the other jobs that it depends on."""
         return {r.spec.on_job for r in self.rules if r.spec.on_job and r.state == "active"}
 
     def layers_named(self, name: str | None) -> list[Layer]:
-        """All of them, for None."""
+        """Returns the layer of this name in a list or, for None, all the layers."""
         layers = [layer for layer in self.layers if name in (None, layer.spec.name)]
         if not layers:
             names = [layer.spec.name for layer in self.layers]
@@ -239,7 +257,7 @@ class Job:
         return layers
 
     def positions(self, name: str | None, frames: FrameRange) -> dict[Layer, list[int]]:
-        """Where these frames are, in one layer or in all."""
+        """Returns the positions of these frames, in the named layer or in all."""
         layers = self.layers_named(name)
         by_layer = {layer: found for layer in layers if (found := layer.chunks.containing(frames))}
         if not by_layer:
@@ -253,7 +271,7 @@ class Job:
 
 
 def job_log_folder(job: JobSpec | JobInfo, id: str, opencue: bool) -> str:
-    """Below the log root."""
+    """Returns the folder of a job's logs, below the log root."""
     if opencue:
         return log_folder(job.show, job.shot, job.name, id)
     return f"{job.show}/{job.name}-{id[:SHORT_ID]}"
@@ -261,6 +279,8 @@ def job_log_folder(job: JobSpec | JobInfo, id: str, opencue: bool) -> str:
 
 @dataclass(slots=True, eq=False)
 class Attempt:
+    """One run of a frame on a host. `attempts.py` has its phases, and alone changes them."""
+
     layer: Layer
     position: int
     number: int
@@ -269,7 +289,7 @@ class Attempt:
     started_at: datetime
     log_root: str
     pool: str
-    """Its host's when it started, which is the pool that its show is charged in."""
+    """The pool that its host was in at the start, in which its show is charged."""
     verdict: FrameState | None = None
     """What a wrangler made of the frame. It takes effect once the processes are gone."""
     recall: str | None = None

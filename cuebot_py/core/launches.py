@@ -46,7 +46,7 @@ def launch_of(attempt: Attempt) -> Launch:
 
 
 def outputs_of(layer: Layer, position: int) -> dict[str, int]:
-    """The paths that a chunk should write, each with a frame that it belongs to."""
+    """Returns the paths that a chunk should write, each with a frame that it belongs to."""
     chunk, spec = layer.chunks[position], layer.spec
     # {frame} stands for each frame of a chunk here, and the other tokens for the chunk.
     return {

@@ -22,6 +22,7 @@ _LEAST_LEFT = 0.05
 
 
 def learn_from_success(attempt: Attempt, result: Result, now: datetime) -> None:
+    """Adds a frame's time to its layer's, and its peak memory if the layer states none."""
     layer, lessons = attempt.layer, attempt.layer.lessons
     lessons.successes += 1
     layer.succeeded_on.add(attempt.host.name)
@@ -34,7 +35,7 @@ def learn_from_success(attempt: Attempt, result: Result, now: datetime) -> None:
 
 
 def raise_gpu_memory(attempt: Attempt, shortage: Shortage, pools: Mapping[str, PoolInfo]) -> None:
-    """For the whole layer, whose other frames are likely to need as much."""
+    """Raises the GPU memory that the layer books, since its other frames may need as much."""
     host, lessons = attempt.host, attempt.layer.lessons
     cards = (host.cards[claim.card_uuid] for claim in attempt.booking.claims)
     allowed = min((card.allocatable_mib(pools[host.pool]) for card in cards), default=0)
@@ -56,7 +57,10 @@ def raise_memory(attempt: Attempt, shortage: Shortage, most_memory: MostMemory) 
 
 
 def expected_end(job: Job, now: datetime) -> datetime | None:
-    """If it keeps as many frames running as it has now. Layers yet to run go by the others."""
+    """Estimates when a job ends, if it keeps as many frames running as it has now.
+
+    Layers that have yet to run go by the times of the others.
+    """
     successes = sum(layer.lessons.successes for layer in job.layers)
     running = sum(len(layer.running) for layer in job.layers)
     if not (successes and running):
@@ -74,13 +78,12 @@ def expected_end(job: Job, now: datetime) -> datetime | None:
             age = sum((now - attempt.started_at).total_seconds() for attempt in ends) / 2
             left = max(each - age, each * _LEAST_LEFT)
         work += unstarted * each + len(layer.running) * left
-        longest = max(
-            longest, left + each * (unstarted if layer.spec.sequential else bool(unstarted))
-        )
+        in_a_row = unstarted if layer.spec.sequential else min(unstarted, 1)
+        longest = max(longest, left + each * in_a_row)
     return now + timedelta(seconds=min(max(work / running, longest), MAX_SECONDS))
 
 
 def _rounded_up(mib: int) -> int:
-    """To one of eight steps in each doubling, so that layers come to share shapes."""
+    """Rounds up to one of eight steps in each doubling, so that layers come to share shapes."""
     step = 1 << max(mib.bit_length() - 4, 0)
     return -(-mib // step) * step

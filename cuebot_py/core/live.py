@@ -12,6 +12,8 @@ from cuefarm.values.units import MILLI
 
 
 class LiveCard(NamedTuple):
+    """What memory alone knows of a card: its latest reading, its load and the frames on it."""
+
     reading: CardReading = CardReading()
     load: int | None = None
     """The percentage that placement assumes."""
@@ -23,7 +25,7 @@ class LiveCard(NamedTuple):
 def live_cards(
     farm: Farm, readings: Mapping[str, Readings], uuids: Collection[str] | None
 ) -> dict[str, LiveCard]:
-    """By UUID. `readings` is by host."""
+    """Returns these cards, or all, by UUID. `readings` is by host."""
     by_host: dict[Host, list[str]] = {}
     for uuid in farm.card_hosts if uuids is None else uuids:
         if host := farm.card_hosts.get(uuid):

@@ -13,7 +13,7 @@ _WEIGHT_OF_LATEST = 2 / 3
 
 @dataclass(slots=True)
 class Load:
-    """In percent. Times are on the farm's clock."""
+    """A card's recent utilisation, in percent. Times are on the farm's clock."""
 
     source: str = ""
     measured_at: float = -math.inf
@@ -37,6 +37,6 @@ class Load:
         return now - self.measured_at <= FRESH_SECONDS
 
     def expected(self, now: float) -> float:
-        """Above 100 if what was just placed asks for more than is left."""
+        """Returns the load to plan with, which can exceed 100 just after frames were placed."""
         recent = sum(milli for at, milli in self.placed.values() if now - at < RECENT_SECONDS)
         return _WEIGHT_OF_LATEST * self.latest + (1 - _WEIGHT_OF_LATEST) * self.mean + recent / 10

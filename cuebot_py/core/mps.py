@@ -14,7 +14,10 @@ _NO_DAEMON = "/nonexistent"
 def can_cap(
     host: Host, pool: PoolInfo, booking: Booking, user: str, neighbours: Iterable[Attempt]
 ) -> bool:
-    """A daemon serves one user at a time, on all its cards, and makes any other wait."""
+    """Returns whether the host's MPS daemon can cap this booking.
+
+    A daemon serves one user at a time, on all its cards, and makes any other wait.
+    """
     mps, claims = host.mps, booking.claims
     if not mps or pool.compute != "fixed-share" or not claims or claims[0].exclusive:
         return False

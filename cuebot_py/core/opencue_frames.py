@@ -1,4 +1,4 @@
-"""What a frame of a job from an OpenCue spec is told besides, so that its wrappers work."""
+"""The further variables and log name that a frame of an OpenCue job gets, for its wrappers."""
 
 from cuebot_py.core.jobs import Attempt
 from cuefarm.opencue.names import frame_name, log_file, part_id
@@ -11,7 +11,7 @@ def log_link(attempt: Attempt) -> str:
 
 
 def opencue_variables(attempt: Attempt) -> tuple[dict[str, str], dict[str, str]]:
-    """Those that the job may override, as it may RQD's, and then those that it may not."""
+    """Returns the variables that the job may override, as it may RQD's, and those it may not."""
     layer, job = attempt.layer, attempt.layer.job
     frame = frame_name(attempt.frame, layer.spec.name)
     folder = f"{attempt.log_root}/{attempt.log_name.rpartition('/')[0]}"

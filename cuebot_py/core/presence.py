@@ -1,4 +1,4 @@
-"""Hosts joining, reporting and leaving, and squaring their attempts with the farm's."""
+"""Hosts joining, reporting and leaving."""
 
 from cuebot_py.core import attempts
 from cuebot_py.core.cards import take_faults, take_readings
@@ -90,7 +90,10 @@ def _forget_refusals(farm: Farm, keys: list[tuple[Layer, str]]) -> None:
 
 
 def _see_off(farm: Farm, host: Host, stream_id: int) -> None:
-    """A lent node leaves no entry behind, unless a wrangler's wish for it must be kept."""
+    """Takes down a host that is leaving for good.
+
+    It leaves no entry behind, unless a wrangler's wish for it must be kept.
+    """
     del farm.hosts_by_stream[stream_id]
     farm.effects.dismissals[stream_id] = Refused(f"{host.name} has left the farm.")
     host.stream_id, host.state = None, HostState.DOWN
@@ -103,9 +106,9 @@ def _see_off(farm: Farm, host: Host, stream_id: int) -> None:
 
 
 def _refuse_new_name(farm: Farm, hello: Hello) -> Error | None:
-    """Under it, the frames that the agent is running would be stopped as strays.
+    """Refuses an agent that has changed its name while it has frames, which would be stopped.
 
-    After a restore, another host can have been given the same id. That one is a stray indeed.
+    After a restore, another host can have been given the same attempt id. That is a stray indeed.
     """
     for attempt in filter(None, map(farm.attempts.get, hello.attempt_ids)):
         if attempt.host.identity == hello.identity and (name := attempt.host.name) != hello.name:
@@ -117,7 +120,7 @@ def _refuse_new_name(farm: Farm, hello: Hello) -> Error | None:
 
 
 def _refuse_namesake(farm: Farm, host: Host, hello: Hello) -> Error | None:
-    """Another data folder, or a copy of this one, knows nothing of the frames under this name."""
+    """Refuses another data folder, or a copy, which knows nothing of this name's frames."""
     if host.stream_id is not None and host.identity != hello.identity:
         return Refused(f"A host named {host.name!r} is already up. Choose another with --name.")
     if host.stream_id is not None:  # or it has rebooted, and its old stream has yet to time out
@@ -136,6 +139,7 @@ def _refuse_namesake(farm: Farm, host: Host, hello: Hello) -> Error | None:
 
 
 def _take_stock(farm: Farm, host: Host, inventory: Inventory) -> None:
+    """Makes the host offer what its agent's inventory lists."""
     host.agent_tags, host.agent_pool = inventory.tags, inventory.pool
     host.log_root, host.agent_reclaim = inventory.log_root, inventory.reclaim
     host.gpu_variable, host.mps = inventory.gpu_variable, inventory.mps
@@ -155,7 +159,7 @@ def _take_stock(farm: Farm, host: Host, inventory: Inventory) -> None:
 
 
 def _take(farm: Farm, host: Host, offer: CardOffer) -> bool:
-    """False while another host has the card."""
+    """Gives the host a card that it offers. Returns False while another host has the card."""
     owner = farm.card_hosts.get(offer.uuid, host)
     card = owner.cards.get(offer.uuid) or Card(offer.uuid)
     if owner is not host:

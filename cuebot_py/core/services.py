@@ -1,4 +1,4 @@
-"""A layer's service is applied once, at submission, so that a later change moves no job."""
+"""Applies a layer's service. That happens at submission, so a later change moves no job."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -13,7 +13,10 @@ _ROUNDING_MILLI = 10
 
 
 def with_service(layer: LayerSpec, services: Mapping[str, Needs]) -> LayerSpec:
-    """What the layer states stands as it is, whatever `units` says. `gpus` is always set."""
+    """Fills in what the layer leaves unstated from its service, and always sets `gpus`.
+
+    What the layer states stands as it is, whatever `units` says.
+    """
     if layer.service is not None:
         if layer.service not in services:
             raise no_such("service", layer.service, services)

@@ -19,18 +19,21 @@ def count_silence(farm: Farm, seconds: float) -> None:
 
 
 def note_return(farm: Farm, host: Host) -> None:
-    """Hosts come back from an outage one by one, so the others get their time anew."""
+    """Gives the other silent hosts their time anew, since they return from an outage one by one."""
     if farm.mass_silence and host.state is HostState.SILENT and host.attempt_ids:
         farm.mending_since = farm.clock
 
 
 def _weigh_mass(farm: Farm, busy: list[Host]) -> None:
-    """When many vanish together, the fault is likely in the network, and they are rendering."""
+    """Pauses requeueing while many busy hosts are silent together.
+
+    The fault is then likely in the network, and they are still rendering.
+    """
     earlier, is_mass = farm.mass_silence, False
     if len(busy) >= _FEWEST_IN_A_MASS and (earlier or any(_is_overdue(farm, h) for h in busy)):
         all_told = len(busy) + len(farm.hosts_by_stream)
         is_mass = len(busy) * 100 > all_told * farm.own_settings.mass_silence
-    farm.mass_silence = len(busy) * is_mass
+    farm.mass_silence = len(busy) if is_mass else 0
     if is_mass and not earlier:
         farm.record("alert", mass_silence_text(farm))
     elif earlier and not is_mass:
@@ -52,7 +55,10 @@ def _is_overdue(farm: Farm, host: Host) -> bool:
 
 
 def _give_up(farm: Farm, host: Host) -> None:
-    """If it returns, nothing is booked on it until the frames that were taken back are gone."""
+    """Takes back or holds the frames of a host that has been silent for too long.
+
+    If it returns, nothing is booked on it until the frames that were taken back are gone.
+    """
     before = len(host.attempt_ids)
     reason = f"its host was silent for {format_duration(farm.own_settings.lost_after_seconds)}"
     for attempt in farm.attempts_on(host):

@@ -13,7 +13,7 @@ from cuefarm.values.ranges import FrameRange
 
 
 def draft_job(farm: Farm, job_id: str, spec: JobSpec, frames: Sequence[FrameRange]) -> Job:
-    """The job that would be entered. Changes nothing."""
+    """Checks a job against the farm, and returns it as it would be entered. Changes nothing."""
     if not farm.own_settings.new_shows:
         farm.require("show", spec.show)
     namesakes = (job for job in farm.jobs.values() if job.spec.name == spec.name)
@@ -47,7 +47,10 @@ def resubmit(farm: Farm, command: ResubmitJob) -> Done:
 
 
 def _still_holds(rule: Rule) -> bool:
-    """Satisfying a rule was about that run of its layers, but another job has not run again."""
+    """Returns whether a copy of the job gets this rule.
+
+    Satisfying a rule was about that run of its layers, but another job has not run again.
+    """
     return rule.state == "active" or (rule.state == "satisfied" and not rule.spec.on_job)
 
 

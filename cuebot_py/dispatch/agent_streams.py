@@ -13,6 +13,8 @@ _LOG_READ_SECONDS = 10.0
 
 
 class AgentStream:
+    """One agent's open stream: the orders that wait to go, and its latest readings."""
+
     def __init__(self, id: int, host: str) -> None:
         self.id = id
         self.host = host
@@ -25,7 +27,7 @@ class AgentStream:
         self._reads: dict[int, asyncio.Future[LogPart]] = {}
 
     def send(self, message: Orders | Error) -> None:
-        """An error ends the stream."""
+        """Queues orders for the agent, or an error that ends the stream."""
         self._outbox.put_nowait(message)
 
     async def next_orders(self) -> Orders:
@@ -50,6 +52,8 @@ class AgentStream:
 
 
 class AgentStreams:
+    """All the open streams, and which of them speaks for each host."""
+
     def __init__(self) -> None:
         self._ids = itertools.count(1)
         self._open: dict[int, AgentStream] = {}
@@ -77,7 +81,7 @@ class AgentStreams:
 
     @property
     def readings(self) -> Mapping[str, Readings]:
-        """By host. A copy, so that another thread may read it."""
+        """A copy of the latest readings by host, which another thread may read."""
         return self._readings.copy()
 
     def note_readings(self, stream: AgentStream, readings: Readings) -> None:

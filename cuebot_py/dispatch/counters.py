@@ -10,12 +10,16 @@ _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 
 
 
 class Counters:
+    """The Prometheus counters and timers of one dispatcher."""
+
     def __init__(self) -> None:
         self.registry = CollectorRegistry()
         self.step = self._timer("step", "Applying a batch of events, and placing frames.")
         self.commit = self._timer("commit", "Saving a step.")
         self.takeovers = self._counter("takeovers", "Times that it took the lead and loaded.")
-        self.refusals = self._counter("calls_refused", "Calls turned away at the door.", "cause")
+        self.refusals = self._counter(
+            "calls_refused", "Calls refused before their message was read.", "cause"
+        )
         self._bookings = self._counter("bookings", "Attempts started.")
         self._endings = self._counter("attempts_ended", "Attempts ended.", "outcome")
 

@@ -61,6 +61,11 @@ class _Queued(NamedTuple):
 
 
 class Dispatcher:
+    """Runs the engine while this process leads, and is the rest of the server's way to it.
+
+    `ask` queues an event and waits for its answer, and `tell` only queues one.
+    """
+
     def __init__(self, writer: Writer, revive_database: Callable[[], None]) -> None:
         self.streams = AgentStreams()
         self.watchers = Watchers()
@@ -88,7 +93,7 @@ class Dispatcher:
 
     @property
     def farm(self) -> Farm | None:
-        """None unless it leads. Only for reading."""
+        """The farm, only for reading, or None unless this dispatcher leads."""
         return self._engine.farm if self._engine else None
 
     @property
@@ -105,7 +110,7 @@ class Dispatcher:
         return self._writer.lease.epoch
 
     async def ask(self, event: Event) -> Answer:
-        """Returns, or raises the refusal, once the event's step is committed."""
+        """Returns an event's answer, or raises its refusal, once its step is committed."""
         self.require_leading()
         future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
         self._enqueue(_Queued(event, future))
@@ -114,7 +119,7 @@ class Dispatcher:
         return answer
 
     async def unless_stalled(self, work: Awaitable[_T]) -> _T:
-        """A frozen database fails no call, so callers would blame the network."""
+        """Awaits the work, and raises if the database freezes, which by itself fails no call."""
         future = asyncio.ensure_future(work)
         try:
             while not (await asyncio.wait([future], timeout=_TICK_SECONDS))[0]:
@@ -124,7 +129,7 @@ class Dispatcher:
             future.cancel()
 
     def tell(self, event: Event, *, urgent: bool = True) -> None:
-        """One that is not urgent waits for another event, which is a tick at the latest."""
+        """Queues an event. One that is not urgent waits for another, a tick at the latest."""
         if self._engine and urgent:
             self._enqueue(_Queued(event))
         elif self._engine:
@@ -149,7 +154,7 @@ class Dispatcher:
         return list(found.cards) if found else []
 
     def stream_for_logs(self, host: str, log_root: str) -> AgentStream | None:
-        """The host's own. If it is away or cannot, another's that may have the same storage."""
+        """Returns the host's stream or, failing that, one of a host with the same log root."""
         others = self._engine.farm.hosts_by_stream.values() if self._engine else ()
         names = itertools.chain([host], (h.name for h in others if h.log_root == log_root))
         streams = filter(None, map(self.streams.of_host, names))
@@ -176,7 +181,7 @@ class Dispatcher:
                 self.tell(HostLeft(stream.id))
 
     async def run(self) -> None:
-        """Until it is cancelled, or finds that the database is no longer one that it knows."""
+        """Leads or stands by until it is cancelled, or the database's schema becomes too new."""
         clock = asyncio.create_task(self._keep_time())
         try:
             while True:
@@ -289,7 +294,7 @@ class Dispatcher:
             _log.log(level, "%s", entry["text"], extra=entry)
 
     def _find_culprit(self) -> None:
-        """Events go one by one for a while, so that a bad one fails alone, and is not repeated."""
+        """Has events go one by one for a while, so that a bad one fails alone."""
         self._suspicious_until = time.monotonic() + _SUSPICION_SECONDS
         if len(suspects := self._batch_saving + self._batch) == 1:
             [culprit] = suspects
@@ -300,7 +305,7 @@ class Dispatcher:
                 self._barred_until[stream.host] = self._suspicious_until
 
     def _stand_down(self, trouble: str, cause: str = "") -> None:
-        """Callers are told the trouble, token or no token. Its cause is only for the log."""
+        """Drops the farm, and tells the trouble to every caller. Its cause is only for the log."""
         if trouble not in (self._trouble, _STOPPING):
             _log.warning("%s: %s%s.", NOT_READY, trouble, cause and f" ({cause})")
         self._engine, self._trouble = None, trouble
@@ -316,7 +321,7 @@ class Dispatcher:
         self.watchers.end_all(not_ready)
 
     async def _keep_time(self) -> None:
-        """A tick is worth the same however late it comes, so a stall here silences no host."""
+        """Ticks. A tick is worth the same however late it comes, so a stall silences no host."""
         for tick in itertools.count():
             await asyncio.sleep(_TICK_SECONDS)
             if self._engine and tick % SAMPLE_SECONDS == 0:

@@ -12,6 +12,8 @@ from cuefarm.model.records import TokenInfo
 
 
 class Keyring:
+    """The tokens that this dispatcher has seen, revoked ones included."""
+
     def __init__(self) -> None:
         self.tokens: dict[str, TokenInfo] = {}
 
@@ -21,5 +23,5 @@ class Keyring:
                 self.tokens[row["digest"]] = from_row(TokenInfo, row)
 
     def named(self, name: str) -> dict[str, TokenInfo]:
-        """Those that still hold."""
+        """Returns the tokens of this name that are not revoked."""
         return {d: t for d, t in self.tokens.items() if t.name == name and not t.revoked_at}

@@ -21,12 +21,14 @@ _UNKNOWN = -1
 
 
 class RecentSamples:
+    """A short history of each card's readings, and of the whole farm's samples."""
+
     def __init__(self) -> None:
         self.samples: deque[FarmSample] = deque(maxlen=_SAMPLES)
         self._cards: dict[str, bytearray] = {}
 
     def add_readings(self, readings: Mapping[str, CardReading], now: float) -> None:
-        """One a second is kept, so that an eager agent does not shorten the history."""
+        """Keeps one reading a second, so that an eager agent does not shorten the history."""
         for uuid, reading in readings.items():
             kept = self._cards.setdefault(uuid, bytearray())
             if kept and _PACKED.unpack_from(kept, -_PACKED.size)[0] == int(now):

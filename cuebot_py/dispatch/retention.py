@@ -14,13 +14,18 @@ _BUSY_SECONDS = 0.5
 
 
 class Retention:
+    """Decides when to prune, and hands the dispatcher the work to do."""
+
     def __init__(self, lease: Lease) -> None:
         self._lease = lease
         self._began = time.time() - time.monotonic()
         self._due_at = 0.0
 
     def work_due(self, farm: Farm) -> Callable[[], dict[str, list[str]]] | None:
-        """To be done between two steps. It returns the log folders that each host should delete."""
+        """Returns the pruning to do between two steps, if any is due.
+
+        That in turn returns the log folders that each host should delete.
+        """
         seconds = farm.own_settings.retention_seconds
         if not seconds or time.monotonic() < self._due_at:
             return None

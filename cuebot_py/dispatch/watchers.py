@@ -12,6 +12,8 @@ from cuefarm.model.records import HistoryEntry
 
 @dataclass(slots=True)
 class Changed:
+    """The names of what has changed since a watcher last looked."""
+
     jobs: set[str] = field(default_factory=set)
     hosts: set[str] = field(default_factory=set)
     cards: set[str] = field(default_factory=set)
@@ -23,6 +25,8 @@ class Changed:
 
 
 class Watcher:
+    """One follower of a job's changes, or of the whole farm's."""
+
     def __init__(self, job_id: str | None) -> None:
         self.job_id = job_id
         self.changed = Changed()
@@ -30,7 +34,7 @@ class Watcher:
         self._woken = asyncio.Event()
 
     async def next(self, patience: float | None = None) -> Changed:
-        """What has changed since the last call. After `patience` seconds, that may be nothing."""
+        """Waits for changes, and returns them. After `patience` seconds there may be none."""
         with suppress(TimeoutError):
             async with asyncio.timeout(patience):
                 await self._woken.wait()
@@ -49,13 +53,15 @@ class Watcher:
 
 
 class Watchers:
+    """All the watchers, which it wakes after each commit."""
+
     def __init__(self) -> None:
         self._of_farm: set[Watcher] = set()
         self._of_job: dict[str, set[Watcher]] = {}
 
     @contextmanager
     def open(self, job_id: str | None = None) -> Iterator[Watcher]:
-        """On one job, or on everything."""
+        """Opens a watcher on one job, or on everything."""
         others = self._of_farm if job_id is None else self._of_job.setdefault(job_id, set())
         others.add(watcher := Watcher(job_id))
         try:
@@ -82,7 +88,7 @@ class Watchers:
                 watcher.wake()
 
     def measured(self, cards: Collection[str], changed: Collection[str]) -> None:
-        """Some readings change more of a card than its figures."""
+        """Notes new readings of `cards`. Only those that have also `changed` wake a watcher."""
         for watcher in self._of_farm:
             watcher.changed.measured.update(cards)
             watcher.changed.cards.update(changed)
@@ -90,6 +96,6 @@ class Watchers:
                 watcher.wake()
 
     def end_all(self, error: Error) -> None:
-        """When a commit is in doubt, so are the changes that they were told of."""
+        """Ends every watch, since a commit in doubt puts the changes in doubt too."""
         for watcher in self._of_farm.union(*self._of_job.values()):
             watcher.end(error)

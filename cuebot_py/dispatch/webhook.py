@@ -21,6 +21,8 @@ _log = logging.getLogger(__name__)
 
 
 class Webhook:
+    """A queue of history entries, and the thread that posts them."""
+
     def __init__(self) -> None:
         self._outbox: queue.Queue[tuple[str, Row]] = queue.Queue(_BACKLOG)
         threading.Thread(target=self._deliver, name="webhook", daemon=True).start()

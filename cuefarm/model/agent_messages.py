@@ -19,6 +19,8 @@ MAX_CARDS = 256
 
 @dataclass(frozen=True, slots=True)
 class CardOffer:
+    """One GPU or MIG instance that a host offers."""
+
     uuid: str
     index: int
     model: str
@@ -98,6 +100,8 @@ def check_inventory(inventory: Inventory) -> None:
 
 @dataclass(frozen=True, slots=True)
 class Hello:
+    """How an agent opens a stream: who it is, what it offers, and the attempts that it knows."""
+
     name: str
     identity: str
     """Lives with the spool, so the same identity means the same memory of what was launched."""
@@ -121,6 +125,8 @@ class Usage:
 
 
 class Outcome(StrEnum):
+    """How an attempt ended."""
+
     SUCCEEDED = "succeeded"
     FAILED = "failed"
     STOPPED = "stopped"
@@ -145,7 +151,10 @@ class Shortage:
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """Sent once all of an attempt's processes are gone, and again until it is acknowledged."""
+    """The end of an attempt.
+
+    It is sent once all its processes are gone, and again until it is acknowledged.
+    """
 
     attempt_id: str
     outcome: Outcome
@@ -160,6 +169,8 @@ class Result:
 
 @dataclass(frozen=True, slots=True)
 class CardReading:
+    """One reading of a card. What the driver does not give is None."""
+
     utilization: int | None = None
     memory_used_mib: int | None = None
     temperature_c: int | None = None
@@ -171,7 +182,7 @@ class CardReading:
 
 @dataclass(frozen=True, slots=True)
 class Readings:
-    """By card UUID and by attempt id. Each replaces the last."""
+    """A host's latest figures, by card UUID and by attempt id. Each replaces the last."""
 
     cards: dict[str, CardReading] = field(default_factory=dict)
     attempts: Mapping[str, Usage] = field(default_factory=dict)
@@ -179,6 +190,8 @@ class Readings:
 
 @dataclass(frozen=True, slots=True)
 class LogPart:
+    """The answer to a `LogRead`."""
+
     read_id: int
     data: bytes = b""
     error: str | None = None
@@ -188,7 +201,7 @@ class LogPart:
 
 @dataclass(slots=True)
 class Report:
-    """Agent to dispatcher. Any report is also a sign of life."""
+    """One message from an agent to the dispatcher. Any report is also a sign of life."""
 
     hello: Hello | None = None
     inventory: Inventory | None = None
@@ -201,6 +214,8 @@ class Report:
 
 @dataclass(frozen=True, slots=True)
 class Launch:
+    """The order to run an attempt, with all that its host needs to know."""
+
     attempt_id: str
     command: tuple[str, ...]
     env: dict[str, str]
@@ -224,6 +239,8 @@ class Launch:
 
 @dataclass(frozen=True, slots=True)
 class LogRead:
+    """A request for a part of an attempt's log."""
+
     read_id: int
     log_name: str
     offset: int
@@ -234,7 +251,7 @@ class LogRead:
 
 @dataclass(slots=True)
 class Orders:
-    """Dispatcher to agent. Launches are carried out before stops."""
+    """One message from the dispatcher to an agent. Launches are carried out before stops."""
 
     launches: list[Launch] = field(default_factory=list)
     stops: list[str] = field(default_factory=list)

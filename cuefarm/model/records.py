@@ -14,6 +14,8 @@ SHORT_ID = 8
 
 @dataclass(frozen=True, slots=True)
 class JobInfo:
+    """A submitted job, with its state and the counts of its frames."""
+
     id: str
     name: str
     show: str
@@ -53,7 +55,7 @@ def frame_counts(job: JobInfo) -> str:
 
 @dataclass(frozen=True, slots=True)
 class LayerInfo:
-    """Resources are as stated for each frame, with the service's filled in."""
+    """A layer of a job. Its resources are for each frame, with its service's filled in."""
 
     name: str
     command: tuple[str, ...]
@@ -170,6 +172,8 @@ class LogText:
 
 @dataclass(frozen=True, slots=True)
 class HostInfo:
+    """A host, with what it offers and how much of that is booked."""
+
     name: str
     pool: str
     state: str
@@ -206,6 +210,8 @@ class GpuFrame:
 
 @dataclass(frozen=True, slots=True)
 class GpuReading:
+    """One card's figures at one moment."""
+
     uuid: str
     at: datetime
     utilization: int | None
@@ -217,6 +223,8 @@ class GpuReading:
 
 @dataclass(frozen=True, slots=True)
 class GpuInfo:
+    """A card, with its bookings, its latest reading and the frames on it."""
+
     host: str
     index: int
     uuid: str
@@ -253,6 +261,8 @@ class GpuInfo:
 
 @dataclass(frozen=True, slots=True)
 class PoolInfo:
+    """A set of hosts, and how frames are placed on them."""
+
     name: str
     policy: str = "pack"
     card_policy: str = "pack"
@@ -268,6 +278,8 @@ class PoolInfo:
 
 @dataclass(frozen=True, slots=True)
 class ServiceInfo:
+    """A named set of resources that layers can ask for."""
+
     name: str
     cores: float | None
     memory_mib: int | None
@@ -297,7 +309,7 @@ class Wait:
 
 @dataclass(frozen=True, slots=True)
 class ShowInfo:
-    """A show in one pool: what it is guaranteed there, its ceiling, and what it holds."""
+    """A show in one pool: what it is guaranteed there, its ceiling, and what it has booked."""
 
     name: str
     pool: str
@@ -311,6 +323,8 @@ class ShowInfo:
 
 @dataclass(frozen=True, slots=True)
 class LimitInfo:
+    """A number of seats, such as licences, that frames or hosts take."""
+
     name: str
     seats: int
     per: str = "frame"
@@ -319,6 +333,8 @@ class LimitInfo:
 
 @dataclass(frozen=True, slots=True)
 class FarmSettings:
+    """The settings of the whole farm."""
+
     new_shows: bool = True
     reserve_after_seconds: int = 600
     webhook: str | None = None
@@ -331,6 +347,8 @@ class FarmSettings:
 
 @dataclass(frozen=True, slots=True)
 class TokenInfo:
+    """A token's name, role and bounds. The token itself is never stored."""
+
     name: str
     role: str
     user: str | None
@@ -343,6 +361,8 @@ class TokenInfo:
 
 @dataclass(frozen=True, slots=True)
 class DependencyInfo:
+    """One of a job's dependencies."""
+
     number: int
     layer: str | None
     frames: str | None
@@ -372,6 +392,8 @@ class Failure:
 
 @dataclass(frozen=True, slots=True)
 class HistoryEntry:
+    """One command, comment or event in the farm's history."""
+
     number: int
     at: datetime
     kind: str
@@ -385,7 +407,7 @@ class HistoryEntry:
 
 @dataclass(frozen=True, slots=True)
 class UsageInfo:
-    """What it is not grouped by is None."""
+    """The hours that one group of attempts booked and used. What it is not grouped by is None."""
 
     show: str | None
     user: str | None
@@ -414,7 +436,7 @@ class FarmSample:
 
 @dataclass(frozen=True, slots=True)
 class Changes:
-    """The present state of whatever changed since the last one."""
+    """The present state of whatever has changed on the farm since the watch last yielded."""
 
     snapshot: bool
     """It has every unfinished job, host and card, and replaces all that came before."""
@@ -429,6 +451,8 @@ class Changes:
 
 @dataclass(frozen=True, slots=True)
 class FramesInState:
+    """The frames of one layer that are in one state."""
+
     layer: str
     state: str
     frames: tuple[int, ...]
