@@ -9,6 +9,7 @@ from enum import StrEnum
 
 from cuebot_py.core.load import Load
 from cuefarm.model.agent_messages import CUDA_VARIABLE, DEFAULT_POOL, CardOffer, Mps, Reclaim
+from cuefarm.model.capabilities import LINUX
 from cuefarm.model.records import PoolInfo
 from cuefarm.values.units import MILLI
 
@@ -164,6 +165,8 @@ class Host:
     name: str
     identity: str
     boot: str = ""
+    os: str = LINUX
+    capabilities: tuple[str, ...] = ()
     state: HostState = HostState.SILENT
     locked: bool = False
     pool: str = DEFAULT_POOL

@@ -11,6 +11,7 @@ from cuebot_py.core.lessons import MostMemory
 from cuebot_py.core.silence import count_silence, note_return
 from cuefarm.errors import NOT_READY, Error, NotReady, Refused
 from cuefarm.model.agent_messages import CardOffer, Hello, Inventory
+from cuefarm.model.capabilities import LINUX
 from cuefarm.values.units import format_duration
 
 REFUSAL_SECONDS = 300
@@ -35,6 +36,7 @@ def host_joined(farm: Farm, event: HostJoined) -> None:
     note_return(farm, host)
     farm.hosts_by_stream[event.stream_id] = host
     host.identity, host.boot = hello.identity, hello.boot
+    host.os, host.capabilities = hello.os or LINUX, hello.capabilities
     host.stream_id, host.state = event.stream_id, HostState.UP
     _take_stock(farm, host, hello.inventory)
     take_readings(farm, host, event.readings)

@@ -38,7 +38,9 @@ class Misfit(Enum):
     """
 
     POOL = auto()
+    OS = auto()
     TAGS = auto()
+    CAPABILITY = auto()
     GPU_COUNT = auto()
     GPU_MODEL = auto()
     GPU_MEMORY = auto()
@@ -114,6 +116,10 @@ def host_conditions(shapes: Shapes, view: View) -> Iterator[Condition]:
     hosts, table = view.hosts, view.table
     yield Misfit.POOL, table.pool_names.answers(_is_pool, shapes.pools)[:, None, hosts.pool]
     yield Misfit.TAGS, table.tag_sets.answers(has_tags, shapes.tags)[:, None, hosts.tags]
+    yield Misfit.OS, hosts.linux == 1
+    if any(shapes.capabilities):
+        able = table.capability_sets.answers(frozenset.issubset, shapes.capabilities)
+        yield Misfit.CAPABILITY, able[:, None, hosts.capabilities]
     yield Misfit.CORES, hosts.millicores >= shapes.millicores
     yield Misfit.MEMORY, hosts.memory_mib >= shapes.memory_mib
     yield Misfit.AWAY, hosts.up == 1

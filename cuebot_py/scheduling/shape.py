@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from cuebot_py.core.jobs import Layer
 from cuebot_py.scheduling.table import Numbers
+from cuefarm.model.capabilities import needed_by
 from cuefarm.model.needs import BY_MEMORY, FAR, GPU_LINKS
 from cuefarm.values.units import MILLI
 
@@ -42,6 +43,7 @@ class Shape:
     """The most that any two of its cards may be apart."""
     pool: str | None = None
     tags: tuple[str, ...] = ()
+    capabilities: frozenset[str] = frozenset()
     limits: tuple[str, ...] = ()
     refused_by: frozenset[str] = frozenset()
     _hash: int = field(init=False, repr=False, compare=False)
@@ -68,6 +70,7 @@ class Shape:
             distance=GPU_LINKS.index(spec.gpu_link) if spec.gpu_link and spec.cards > 1 else FAR,
             pool=spec.pool,
             tags=spec.tags,
+            capabilities=needed_by(spec),
             limits=spec.limits,
             refused_by=frozenset(layer.refusals),
         )
@@ -85,20 +88,8 @@ class Shape:
 
     def for_layouts(self) -> "Shape":
         """Returns the shape less what a host's layout does not decide, so that many become one."""
-        return _interned(
-            Shape(
-                0,
-                0,
-                False,
-                self.gpus,
-                self.gpu_milli,
-                self.gpu_memory_mib,
-                self.gpu_models,
-                FAR,
-                self.pool,
-                self.tags,
-            )
-        )
+        no_amounts = replace(self, millicores=0, memory_mib=0, whole_host=False)
+        return _interned(replace(no_amounts, distance=FAR, limits=(), refused_by=frozenset()))
 
     @property
     def tenancy(self) -> Tenancy:
@@ -143,6 +134,7 @@ class Shapes:
         self.gpu_models: tuple[tuple[str, ...], ...] = values("gpu_models")
         self.pools: tuple[str | None, ...] = values("pool")
         self.tags: tuple[tuple[str, ...], ...] = values("tags")
+        self.capabilities: tuple[frozenset[str], ...] = values("capabilities")
         self.linked = [row for row, shape in enumerate(shapes) if shape.distance < FAR]
         self.refused = [row for row, shape in enumerate(shapes) if shape.refused_by]
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from cuebot_py.core.hosts import Booking, Card, Host, HostState
 from cuebot_py.core.load import FRESH_SECONDS
+from cuefarm.model.capabilities import LINUX
 from cuefarm.model.records import PoolInfo
 from cuefarm.values.units import MILLI
 
@@ -35,6 +36,8 @@ class HostColumns(NamedTuple):
 
     pool: Numbers
     tags: Numbers
+    linux: Numbers
+    capabilities: Numbers
     slices: Numbers
     max_tenants: Numbers
     up: Numbers
@@ -192,6 +195,7 @@ class Table:
         self.rows: dict[str, int] = {}
         self.pool_names = Catalogue[str]()
         self.tag_sets = Catalogue[frozenset[str]]()
+        self.capability_sets = Catalogue[frozenset[str]]()
         self.models = Catalogue[str]()
         self.size_classes: dict[int, int] = {}
         """A class, from 0 up, for each amount of memory that a card has.
@@ -222,6 +226,8 @@ class Table:
         traits = (
             self.pool_names.number(host.pool),
             self.tag_sets.number(frozenset(host.tags)),
+            host.os == LINUX,
+            self.capability_sets.number(frozenset(host.capabilities)),
             pool.slices or 0,
             pool.max_tenants,
             host.state is HostState.UP,

@@ -19,6 +19,7 @@ from cuefarm.model.spec import JobSpec
 from cuefarm.values.units import MILLI, counted, format_size
 
 REMEDIES = {
+    Misfit.CAPABILITY: "Upgrade a host's agent.",
     Misfit.AWAY: "Check its agent.",
     Misfit.RECLAIMED: "`cuefarm hosts` says why.",
     Misfit.LOCKED: "`cuefarm host unlock` puts a host back.",
@@ -31,6 +32,7 @@ REMEDIES = {
 _NAMED_HOSTS = 3
 _LINKS = {"nvlink": "joined by NVLink", "switch": "on one PCIe switch", "numa": "on one NUMA node"}
 _PLAIN = {
+    Misfit.OS: "it runs only on Linux",
     Misfit.AWAY: "not connected",
     Misfit.LOCKED: "locked",
     Misfit.QUARANTINED: "quarantined",
@@ -93,6 +95,9 @@ def _of_hosts(misfit: Misfit, case: Case) -> str | None:
             return f"it runs only in pool {shape.pool!r}"
         case Misfit.TAGS:
             return f"it needs the tag{'s' if shape.tags[1:] else ''} {', '.join(shape.tags)}"
+        case Misfit.CAPABILITY:
+            lacking = {name for h in case.hosts for name in shape.capabilities - {*h.capabilities}}
+            return f"it needs an agent that can do {', '.join(sorted(lacking))}"
         case Misfit.CORES:
             return f"it needs {cores}, and the most is {hosts.millicores.max() / MILLI:g}"
         case Misfit.MEMORY:

@@ -20,7 +20,7 @@ Rows = dict[str, list[Row]]
 
 HOST_COLUMNS = (
     "name", "identity", "boot", "locked", "pool", "tags", "agent_pool", "agent_tags", "fault",
-    "reclaimed_until", "log_root",
+    "reclaimed_until", "log_root", "os", "capabilities",
 )  # fmt: skip
 CARD_COLUMNS = (
     "uuid", "index", "model", "declared", "mig", "shareable", "distances", "nics", "missing",

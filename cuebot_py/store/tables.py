@@ -235,6 +235,8 @@ hosts = Table(
     _required("log_root", Text),
     *_stock("hosts", "millicores"),
     *_stock("hosts", "memory_mib"),
+    _required("os", Text),
+    _required("capabilities", ARRAY(Text)),
 )
 
 cards = Table(

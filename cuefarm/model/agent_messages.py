@@ -110,6 +110,10 @@ class Hello:
     """Every attempt that is running, or has a result that is not yet acknowledged."""
     boot: str = ""
     """After a reboot, the spool may lack an attempt that did start."""
+    os: str | None = None
+    """Its operating system, where None means Linux."""
+    capabilities: tuple[str, ...] = ()
+    """What it can do beyond what every agent can. See `capabilities.py`."""
 
 
 @dataclass(frozen=True, slots=True)

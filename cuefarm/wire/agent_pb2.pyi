@@ -84,13 +84,18 @@ class Hello(google.protobuf.message.Message):
     INVENTORY_FIELD_NUMBER: builtins.int
     ATTEMPT_IDS_FIELD_NUMBER: builtins.int
     BOOT_FIELD_NUMBER: builtins.int
+    OS_FIELD_NUMBER: builtins.int
+    CAPABILITIES_FIELD_NUMBER: builtins.int
     name: builtins.str
     identity: builtins.str
     boot: builtins.str
+    os: builtins.str
     @property
     def inventory(self) -> global___Inventory: ...
     @property
     def attempt_ids(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def capabilities(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
@@ -99,9 +104,12 @@ class Hello(google.protobuf.message.Message):
         inventory: global___Inventory | None = ...,
         attempt_ids: collections.abc.Iterable[builtins.str] | None = ...,
         boot: builtins.str = ...,
+        os: builtins.str | None = ...,
+        capabilities: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["inventory", b"inventory"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["attempt_ids", b"attempt_ids", "boot", b"boot", "identity", b"identity", "inventory", b"inventory", "name", b"name"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_os", b"_os", "inventory", b"inventory", "os", b"os"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_os", b"_os", "attempt_ids", b"attempt_ids", "boot", b"boot", "capabilities", b"capabilities", "identity", b"identity", "inventory", b"inventory", "name", b"name", "os", b"os"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_os", b"_os"]) -> typing.Literal["os"] | None: ...
 
 global___Hello = Hello
 

@@ -103,6 +103,8 @@ def describe(farm, jobs=None):
                 *(
                     h.identity,
                     h.boot,
+                    h.os,
+                    h.capabilities,
                     h.state == "down",
                     h.state == "removed",
                     h.fault,

@@ -85,11 +85,22 @@ class Rig:
             raise step.answers[-1]
         return step.answers[-1] if step.answers else None
 
-    def join(self, host="a", *, identity=None, boot="", knows=None, offering=None, **resources):
+    def join(
+        self,
+        host="a",
+        *,
+        identity=None,
+        boot="",
+        knows=None,
+        offering=None,
+        os=None,
+        can=(),
+        **resources,
+    ):
         stream_id = self.stream_ids[host] = next(self._numbers)
         knows = [id for id, (h, _) in self.running.items() if h == host] if knows is None else knows
         offering = offering or inventory(host, **resources)
-        hello = Hello(host, identity or host, offering, (*knows,), boot)
+        hello = Hello(host, identity or host, offering, (*knows,), boot, os, (*can,))
         self.step(events.HostJoined(stream_id, hello))
         return stream_id
 

@@ -11,6 +11,7 @@ from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.store.lease import NotLeading
 from cuebot_py.store.tables import jobs
 from cuebot_py.store.writer import Writer
+from cuefarm.errors import NotReady
 from tests.support.rig import submission
 
 BATCH, JOBS = 300, 550
@@ -74,5 +75,5 @@ def test_it_is_answered_only_after_both_commits(database):
 
 def test_it_is_never_saved_if_that_commit_fails(database):
     answers, in_memory = asyncio.run(overlap(HeldWriter(database, fails=True)))
-    assert {type(answer) for answer in answers} == {cuefarm.Unreachable}
+    assert {type(answer) for answer in answers} == {NotReady}
     assert stored_jobs(database) == in_memory == 0
