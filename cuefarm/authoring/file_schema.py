@@ -5,8 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from cuefarm.authoring.job import Job
-from cuefarm.model import fields as job_fields
-from cuefarm.model.fields import Field, Form
+from cuefarm.model.fields import AFTER, JOB, LAYER, NOTES, Field, Form
 from cuefarm.model.spec import DependencySpec
 
 _Schema = dict[str, Any]
@@ -33,10 +32,10 @@ def job_schema() -> _Schema:
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Cuefarm job",
-        **_mapping(job_fields.JOB, Job),
+        **_mapping(JOB, Job),
         "definitions": {
-            "layer": _mapping(job_fields.LAYER, Job.add_layer),
-            "after": _mapping(job_fields.AFTER, DependencySpec),
+            "layer": _mapping(LAYER, Job.add_layer),
+            "after": _mapping(AFTER, DependencySpec),
         },
     }
 
@@ -56,6 +55,6 @@ def _mapping(fields: dict[str, Field], maker: Callable[..., object]) -> _Schema:
         "type": "object",
         "properties": properties,
         "required": [key for key, field in fields.items() if field.required],
-        "patternProperties": {job_fields.NOTES: {}},
+        "patternProperties": {NOTES: {}},
         "additionalProperties": False,
     }

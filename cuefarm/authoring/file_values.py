@@ -4,8 +4,7 @@ import itertools
 import re
 
 from cuefarm.documents.nodes import Node, blaming, repeated
-from cuefarm.model import fields as job_fields
-from cuefarm.model.fields import Field, Form
+from cuefarm.model.fields import JOB, LAYER, Field, Form
 from cuefarm.values.checks import check_choice, parse_flag, parse_whole
 
 _LONE_BACKSLASH = re.compile(r"[\x00-\x08\x0b-\x1f]|\b[A-Z]:[\t\n](?=[a-z])|\\\w++\t")
@@ -123,7 +122,7 @@ def _variables(node: Node) -> dict[str, str]:
     for typed, item in node.value:
         if (name := typed.strip()) in found:
             raise repeated(f"env {name!r}", found[name], item)
-        if name in job_fields.LAYER or name in job_fields.JOB:
+        if name in LAYER or name in JOB:
             raise item.place.fault(
                 f"{name} is a field, but stands inside env. Move it above env, or, if it is a "
                 "variable, set it in the command."

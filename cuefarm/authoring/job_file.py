@@ -15,8 +15,7 @@ from cuefarm.authoring.job import Job
 from cuefarm.documents import read_document
 from cuefarm.documents.nodes import Node, Place, blaming, fields_of
 from cuefarm.errors import InvalidInput, suggestion
-from cuefarm.model import fields as job_fields
-from cuefarm.model.fields import Field
+from cuefarm.model.fields import AFTER, JOB, LAYER, NOTES, OTHER_NAMES, Field
 from cuefarm.model.spec import (
     MAX_JOB_FRAMES,
     MAX_LAYERS,
@@ -27,8 +26,8 @@ from cuefarm.model.spec import (
 from cuefarm.values.ranges import MAX_FRAMES, FrameRange, range_text
 
 _MISPLACED = {
-    "the job": (job_fields.LAYER, "It is a layer's, so indent it under one."),
-    "a layer": (job_fields.JOB, "It is the job's, so move it above the layers."),
+    "the job": (LAYER, "It is a layer's, so indent it under one."),
+    "a layer": (JOB, "It is the job's, so move it above the layers."),
 }
 
 
@@ -36,11 +35,11 @@ def read_job_file(path: str | os.PathLike[str]) -> Job:
     """Reads YAML, or by its suffix JSON or TOML. An error names the line and the field."""
     if not isinstance(path, str | os.PathLike):
         raise InvalidInput(f"{path!r} is not a path. Give that of a job file.")
-    top = _Section.read(read_document(Path(path)), job_fields.JOB, "the job")
+    top = _Section.read(read_document(Path(path)), JOB, "the job")
     listed = top.values.pop("layers")
     if len(listed) > MAX_LAYERS:
         raise top.places["layers"].fault(f"the job has over {MAX_LAYERS:,} layers. Split it.")
-    layers = [_Section.read(each, job_fields.LAYER, "a layer") for each in listed]
+    layers = [_Section.read(each, LAYER, "a layer") for each in listed]
     reader = _Reader({layer.values["name"] for layer in layers})
     after = reader.dependencies(top.values.pop("after", ()), "job")
     with top.blamed():
@@ -64,7 +63,7 @@ class _Section:
     def read(cls, node: Node, fields: dict[str, Field], owner: str) -> "_Section":
         def remedy(key: str) -> str | None:
             others, advice = _MISPLACED.get(owner, ((), ""))
-            for name, other_names in job_fields.OTHER_NAMES.items():
+            for name, other_names in OTHER_NAMES.items():
                 if key in other_names and name in fields:
                     return f"Did you mean {name!r}?"
             if owner == "a layer" and _is_mapping_of_mappings(node):
@@ -72,7 +71,7 @@ class _Section:
             return advice if key in others else None
 
         if isinstance(node.value, tuple):
-            kept = (entry for entry in node.value if not re.match(job_fields.NOTES, entry[0]))
+            kept = (entry for entry in node.value if not re.match(NOTES, entry[0]))
             node = replace(node, value=tuple(kept))
         found = fields_of(node, fields, owner, remedy=remedy)
         values = {key: value_of(item, key, fields[key]) for key, item in found.items()}
@@ -105,7 +104,7 @@ class _Reader:
             replace(each, value=((bare_name_is, each),)) if isinstance(each.value, str) else each
             for each in entries
         )
-        sections = (_Section.read(node, job_fields.AFTER, "an entry of after") for node in nodes)
+        sections = (_Section.read(node, AFTER, "an entry of after") for node in nodes)
         return [Dependency(self._rule(section)) for section in sections]
 
     def _rule(self, entry: _Section) -> DependencySpec:

@@ -15,7 +15,7 @@ from cuefarm.cli.output import say
 from cuefarm.client.farm import Farm, check_spec, connect, submit_spec
 from cuefarm.client.submitted import SubmittedJob
 from cuefarm.errors import InvalidInput
-from cuefarm.model import fields as job_fields
+from cuefarm.model.fields import JOB
 from cuefarm.model.spec import DependencySpec, JobSpec
 from cuefarm.opencue.job_spec import alone, with_job_ids
 
@@ -82,7 +82,7 @@ submission_options = with_options(
 def job_from(options: dict[str, Any], named_after: str) -> tuple[Job, dict[str, Any]]:
     """The job without layers, and the options that are left for one."""
     of_layer = given(options)
-    of_job = {key: of_layer.pop(key) for key in job_fields.JOB if key in of_layer}
+    of_job = {key: of_layer.pop(key) for key in JOB if key in of_layer}
     of_job.setdefault("name", re.sub(r"[^\w.+-]+", "_", named_after).strip("._")[:40] or "command")
     of_job["env"] = dict(map(_variable, of_job.get("env", ())))
     of_job["after"] = [Dependency(DependencySpec(on_job=each)) for each in of_job.get("after", ())]

@@ -19,9 +19,9 @@ from cuebot_py.scheduling.fit import Misfit
 from cuefarm.cli import cli, daemons
 from cuefarm.cli.output import jsonable
 from cuefarm.client import config
-from cuefarm.model import fields as job_fields
 from cuefarm.model import settings
 from cuefarm.model.edits import EDIT_KEYS
+from cuefarm.model.fields import AFTER, JOB, LAYER
 from cuefarm.values import templates
 from cuefarm.wire import agent_pb2, farm_pb2
 from rqd_py.doctor import Finding
@@ -86,10 +86,10 @@ def printed():
 
 
 def typed():
-    for part in ("JOB", "LAYER", "AFTER"):
-        for key, field in getattr(job_fields, part).items():
+    for part, table in (("job", JOB), ("layer", LAYER), ("after", AFTER)):
+        for key, field in table.items():
             for choice in ("", *field.choices):
-                yield f"file {part.lower()}.{key} {choice}".strip()
+                yield f"file {part}.{key} {choice}".strip()
     yield from (f"edit {key}" for key in EDIT_KEYS)
     yield from (f"setting {kind}.{key}" for kind, known in settings.KEYS.items() for key in known)
     yield from (f"client.toml {key}" for key in config._KEYS)

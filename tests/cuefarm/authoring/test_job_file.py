@@ -11,7 +11,7 @@ import yaml
 import cuefarm
 from cuefarm.authoring.file_schema import job_schema
 from cuefarm.authoring.job import job_spec
-from cuefarm.model import fields as job_fields
+from cuefarm.model.fields import JOB, LAYER
 from tests.support.paths import ROOT
 
 CLEAN = {
@@ -329,8 +329,8 @@ def test_several_frames_of_a_command_that_never_mentions_one_get_a_warning(layer
 
 
 def test_files_have_every_field_that_python_has():
-    assert set(job_fields.JOB) == {*inspect.signature(cuefarm.Job).parameters, "layers"}
-    assert {*job_fields.LAYER, "self"} == set(inspect.signature(cuefarm.Job.add_layer).parameters)
+    assert set(JOB) == {*inspect.signature(cuefarm.Job).parameters, "layers"}
+    assert {*LAYER, "self"} == set(inspect.signature(cuefarm.Job.add_layer).parameters)
 
 
 def test_the_published_schema_passes_clean_files_and_marks_slips():

@@ -14,7 +14,7 @@ from cuebot_py.cli import server
 from cuebot_py.planning.sheets import read_sheet
 from cuefarm.authoring.job import job_spec
 from cuefarm.client.config import read_config_file
-from cuefarm.model import fields as job_fields
+from cuefarm.model.fields import AFTER, JOB, LAYER
 from cuefarm.model.spec import check_job
 from tests.cuefarm.authoring.test_job_file import FILES
 from tests.cuefarm.cli.test_settings_file import FILE as SETTINGS
@@ -45,7 +45,7 @@ values = st.recursive(
     words | st.text(max_size=8) | st.none() | st.booleans() | st.integers() | st.floats(),
     lambda inner: (
         st.lists(inner, max_size=3)
-        | st.dictionaries(st.sampled_from(list(job_fields.AFTER)), inner, max_size=3)
+        | st.dictionaries(st.sampled_from(list(AFTER)), inner, max_size=3)
     ),
     max_leaves=5,
 )
@@ -82,7 +82,7 @@ def test_a_spoilt_file(attempt, name, edits, noise):
         assert "\n" not in message
 
 
-@given(of_job=fields(job_fields.JOB), of_layer=fields(job_fields.LAYER))
+@given(of_job=fields(JOB), of_layer=fields(LAYER))
 def test_any_value_in_any_field(attempt, of_job, of_layer):
     document = {"name": "j", "layers": [{"name": "a", "command": "x"} | of_layer]} | of_job
     assert "job.json" in attempt("job.json", json.dumps(document).encode())
