@@ -1,12 +1,9 @@
 """The JSON Schema of job files. It describes the clean form, and the reader takes more."""
 
-import inspect
-from collections.abc import Callable
 from typing import Any
 
-from cuefarm.authoring.job import Job
-from cuefarm.model.fields import AFTER, JOB, LAYER, NOTES, Field, Form
-from cuefarm.model.spec import DependencySpec
+from cuefarm.authoring.job_file import NOTES
+from cuefarm.model.fields import AFTER, JOB, LAYER, Form, Table
 
 _Schema = dict[str, Any]
 
@@ -16,7 +13,9 @@ _FORMS: dict[Form, _Schema] = {
     Form.NAME: _WORD,
     Form.PATH: {"type": "string"},
     Form.TEXT: _WORD,
-    Form.MEASURE: {"type": "string"},
+    Form.AMOUNT: _WORD,
+    Form.SIZE: {"type": "string"},
+    Form.DURATION: {"type": "string"},
     Form.WHOLE: {"type": "integer"},
     Form.FLAG: {"anyOf": [{"type": "boolean"}, {"enum": ["yes", "no", "on", "off"]}]},
     Form.LIST: {"type": ["string", "number", "array"], "items": _WORD},
@@ -32,23 +31,19 @@ def job_schema() -> _Schema:
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Cuefarm job",
-        **_mapping(JOB, Job),
+        **_mapping(JOB),
         "definitions": {
-            "layer": _mapping(LAYER, Job.add_layer),
-            "after": _mapping(AFTER, DependencySpec),
+            "layer": _mapping(LAYER),
+            "after": _mapping(AFTER),
         },
     }
 
 
-def _mapping(fields: dict[str, Field], maker: Callable[..., object]) -> _Schema:
-    parameters = inspect.signature(maker).parameters.values()
-    defaults = {
-        p.name: {"default": p.default} for p in parameters if isinstance(p.default, str | int)
-    }
+def _mapping(fields: Table) -> _Schema:
     properties = {
-        key: {"description": field.about}
+        key: {"description": field.help}
         | ({"enum": list(field.choices)} if field.choices else _FORMS[field.form])
-        | defaults.get(key, {})
+        | ({"default": field.default} if isinstance(field.default, str | int) else {})
         for key, field in fields.items()
     }
     return {

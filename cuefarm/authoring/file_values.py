@@ -5,15 +5,15 @@ import re
 
 from cuefarm.documents.nodes import Node, blaming, repeated
 from cuefarm.model.fields import JOB, LAYER, Field, Form
-from cuefarm.values.checks import check_choice, parse_flag, parse_whole
 
 _LONE_BACKSLASH = re.compile(r"[\x00-\x08\x0b-\x1f]|\b[A-Z]:[\t\n](?=[a-z])|\\\w++\t")
 """What double quotes make of D:\\temp\\beauty. A script may hold other tabs and line ends."""
 _IN_A_PATH = re.compile(r"[\x00-\x1f](?!$)")
 
 
-def value_of(node: Node, key: str, field: Field) -> object:
-    """None for a field that is left blank, and so keeps its default."""
+def value_of(node: Node, field: Field) -> object:
+    """Returns the argument for a field, or None if it is left blank and keeps its default."""
+    key = field.key
     if node.value == "" or field.form is Form.NAME:
         _refuse_cut(node, key)
     if _is_blank(node, field):
@@ -25,7 +25,7 @@ def value_of(node: Node, key: str, field: Field) -> object:
         case Form.ENV:
             return _variables(node)
         case Form.COMMAND:
-            return _shell_line(node) if several is None else _arguments(several)
+            return _shell_line(node, key) if several is None else _arguments(several, key)
         case Form.PATH:
             return _path(node, key)
         case Form.PATHS if several is None and re.search(r"\.\w+, ", _text(node, key)):
@@ -36,10 +36,7 @@ def value_of(node: Node, key: str, field: Field) -> object:
             return _items(several, key)
     text = _text(node, key).strip()
     with blaming({}, node.place):
-        if field.choices:
-            return check_choice(text, key, field.choices)
-        read = {Form.WHOLE: parse_whole, Form.FLAG: parse_flag}.get(field.form)
-        return read(text, key) if read else text
+        return field.from_text(text)
 
 
 def _is_blank(node: Node, field: Field) -> bool:
@@ -94,22 +91,22 @@ def _path(node: Node, key: str) -> str:
     return _exact(node, key, _IN_A_PATH).strip()
 
 
-def _shell_line(node: Node) -> str:
-    if "\xa0" in (line := _exact(node, "command")):
+def _shell_line(node: Node, key: str) -> str:
+    if "\xa0" in (line := _exact(node, key)):
         raise node.place.fault(
-            "command holds a no-break space, as pasted text does, which parts no words. "
+            f"{key} holds a no-break space, as pasted text does, which parts no words. "
             "Type its spaces again, or give a list of words."
         )
     return line
 
 
-def _arguments(nodes: list[Node]) -> list[str]:
-    words = [_exact(node, "command") for node in nodes]
+def _arguments(nodes: list[Node], key: str) -> list[str]:
+    words = [_exact(node, key) for node in nodes]
     is_spaced = not all(node.is_glued for node in nodes[1:])
     for (before, word), node in zip(itertools.pairwise(words), nodes[1:], strict=True):
         if node.is_glued and (is_spaced or (before[-1:] + word[:1]).isdigit()):
             raise node.place.fault(
-                f"YAML would split {f'{before},{word}'[:60]!r} in command at its comma. Put it in "
+                f"YAML would split {f'{before},{word}'[:60]!r} in {key} at its comma. Put it in "
                 "'quotes', or, if it is two words, put a space after the comma."
             )
     return words

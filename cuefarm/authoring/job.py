@@ -4,15 +4,15 @@ import getpass
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from cuefarm.authoring.dependency import After, AwaitableLayer, Dependency, dependency_specs
 from cuefarm.errors import InvalidInput, NoFrameWarning
-from cuefarm.model.needs import parse_needs
+from cuefarm.model.fields import JOB, LAYER, Form, Parser, Table, parse_fields
 from cuefarm.model.spec import (
-    ORDERS,
     DependencySpec,
     JobSpec,
     LayerSpec,
@@ -20,13 +20,11 @@ from cuefarm.model.spec import (
     check_job_fields,
     check_layer,
     naming_layer,
-    parse_on_lost,
 )
 from cuefarm.system.locales import as_typed
-from cuefarm.values.checks import check_choice, check_text, text_list
-from cuefarm.values.ranges import Frames, range_text
+from cuefarm.values.checks import check_text
+from cuefarm.values.ranges import Frames
 from cuefarm.values.templates import mentions_frame, tokens_in
-from cuefarm.values.units import parse_cap, parse_duration
 
 Word = str | int | float | os.PathLike[str]
 
@@ -73,7 +71,7 @@ class Job:
         self.shot = shot
         self.priority = priority
         self.paused = paused
-        self.env = _environment(env)
+        self.env = _environment(env, "env")
         self.cwd = cwd
         self.user = user
         self.max_cores = max_cores
@@ -125,40 +123,11 @@ class Job:
         imply `gpus=1`. What is not given comes from `units` of the `service`, if one is named.
         With `on_lost="hold"`, a frame whose end is not known never runs again by itself.
         """
+        arguments = dict(locals())
         with naming_layer(name):
             if any(layer.name == name for layer in self._layers):
                 raise InvalidInput("the job already has a layer of that name. Choose another.")
-            needs = parse_needs(
-                cores=cores,
-                memory=memory,
-                gpus=gpus,
-                gpu_share=gpu_share,
-                gpu_memory=gpu_memory,
-                gpu_model=gpu_model,
-                gpu_link=gpu_link,
-                tags=tags,
-            )
-            spec = LayerSpec(
-                name=name,
-                command=_words(command, "command"),
-                shell=isinstance(command, str),
-                frames=range_text(frames),
-                chunk=chunk,
-                **asdict(needs),
-                service=service,
-                units=units,
-                pool=pool,
-                limits=tuple(sorted(set(text_list(limits, "limits")))),
-                retries=retries,
-                timeout_seconds=_if_given(parse_duration, timeout, "timeout"),
-                log_timeout_seconds=_if_given(parse_duration, log_timeout, "log_timeout"),
-                outputs=tuple(map(_output, _words(outputs, "outputs"))),
-                check_outputs=check_outputs,
-                sequential=sequential,
-                order=check_choice(order, "order", ORDERS),
-                hold_if_lost=parse_on_lost(on_lost, "on_lost"),
-                env=_environment(env),
-            )
+            spec = LayerSpec(**_attributes(LAYER, arguments), shell=isinstance(command, str))
             count = len(check_layer(spec))
             dependencies = dependency_specs(after, name, self)
             check_dependencies(dependencies)
@@ -179,23 +148,25 @@ class Job:
 
 def job_spec(job: Job) -> JobSpec:
     """The job as it stands, with the defaults that depend on who submits it and from where."""
+    attributes = _attributes(JOB, {key: getattr(job, key, None) for key in JOB})
+    attributes.update(user=_login() if job.user is None else job.user, cwd=_folder(job.cwd))
     return JobSpec(
-        name=job.name,
-        user=_login() if job.user is None else job.user,
+        **attributes,
         layers=tuple(layer._spec for layer in job.layers),
-        show=job.show,
-        shot=job.shot,
-        priority=job.priority,
-        paused=job.paused,
-        env=_environment(job.env),
-        cwd=_folder(job.cwd),
         cwd_stated=job.cwd is not None,
-        max_millicores=_if_given(parse_cap, job.max_cores, "max_cores"),
-        max_gpu_milli=_if_given(parse_cap, job.max_gpus, "max_gpus"),
-        rush=job.rush,
-        auto_eat=job.auto_eat,
         dependencies=tuple(job._dependencies),
     )
+
+
+def _attributes(table: Table, arguments: Mapping[str, object]) -> dict[str, Any]:
+    """Returns a spec's attributes, apart from its layers and its dependencies."""
+    given = {}
+    for key, each in table.items():
+        if each.form not in (Form.AFTER, Form.LAYERS):
+            value, convert = arguments[key], _LOCAL_PARSERS.get(each.form)
+            is_unset = value is each.default and not each.required
+            given[key] = convert(value, key) if convert and not is_unset else value
+    return parse_fields(table, given)
 
 
 def _word(value: object, field: str) -> str:
@@ -212,6 +183,10 @@ def _words(value: Word | Sequence[Word], field: str) -> tuple[str, ...]:
     return (_word(value, field),)
 
 
+def _outputs(value: Word | Sequence[Word], field: str) -> tuple[str, ...]:
+    return tuple(map(_output, _words(value, field)))
+
+
 def _output(path: str) -> str:
     padding = re.search(r"(?:#{2,}|%0?\d*d|\$F\d?)(?=(\.\w+)+$)", path[-200:])
     if padding and not tokens_in([path]):
@@ -221,14 +196,18 @@ def _output(path: str) -> str:
     return _folder("~") + path[1:] if path.startswith("~/") else path
 
 
-def _if_given(parse: Callable[[object, str], int], value: object, field: str) -> int | None:
-    return None if value is None else parse(value, field)
-
-
-def _environment(env: Mapping[str, Word] | None) -> dict[str, str]:
+def _environment(env: Mapping[str, Word] | None, field: str) -> dict[str, str]:
     if env is not None and not isinstance(env, Mapping):
-        raise InvalidInput(f"env {env!r} is not a mapping. Write it like {{'NAME': 'value'}}.")
-    return {name: _word(value, f"env {name!r}") for name, value in (env or {}).items()}
+        raise InvalidInput(f"{field} {env!r} is not a mapping. Write it like {{'NAME': 'value'}}.")
+    return {name: _word(value, f"{field} {name!r}") for name, value in (env or {}).items()}
+
+
+_LOCAL_PARSERS: dict[Form, Parser] = {
+    Form.COMMAND: _words,
+    Form.PATHS: _outputs,
+    Form.ENV: _environment,
+}
+"""The parsers that need the submitter's locale or home folder, which the model may not touch."""
 
 
 def _folder(cwd: str | os.PathLike[str] | None) -> str:

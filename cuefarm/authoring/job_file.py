@@ -15,7 +15,7 @@ from cuefarm.authoring.job import Job
 from cuefarm.documents import read_document
 from cuefarm.documents.nodes import Node, Place, blaming, fields_of
 from cuefarm.errors import InvalidInput, suggestion
-from cuefarm.model.fields import AFTER, JOB, LAYER, NOTES, OTHER_NAMES, Field
+from cuefarm.model.fields import AFTER, JOB, LAYER, Table
 from cuefarm.model.spec import (
     MAX_JOB_FRAMES,
     MAX_LAYERS,
@@ -25,6 +25,17 @@ from cuefarm.model.spec import (
 )
 from cuefarm.values.ranges import MAX_FRAMES, FrameRange, range_text
 
+NOTES = r"^(\$schema$|x-)"
+"""The keys that are passed over: an editor's, and those that only hold an anchor or a remark."""
+_OTHER_NAMES = {
+    "memory": ("ram",),
+    "gpu_memory": ("vram",),
+    "cores": ("cpu", "cpus", "threads"),
+    "command": ("cmd", "script"),
+    "frames": ("range", "start", "end", "step"),
+    "after": ("depend", "depends", "depends_on", "dependencies"),
+}
+"""What other farms call a field, where spelling would not lead to it."""
 _MISPLACED = {
     "the job": (LAYER, "It is a layer's, so indent it under one."),
     "a layer": (JOB, "It is the job's, so move it above the layers."),
@@ -60,10 +71,10 @@ class _Section:
     places: dict[str, Place]
 
     @classmethod
-    def read(cls, node: Node, fields: dict[str, Field], owner: str) -> "_Section":
+    def read(cls, node: Node, fields: Table, owner: str) -> "_Section":
         def remedy(key: str) -> str | None:
             others, advice = _MISPLACED.get(owner, ((), ""))
-            for name, other_names in OTHER_NAMES.items():
+            for name, other_names in _OTHER_NAMES.items():
                 if key in other_names and name in fields:
                     return f"Did you mean {name!r}?"
             if owner == "a layer" and _is_mapping_of_mappings(node):
@@ -74,7 +85,7 @@ class _Section:
             kept = (entry for entry in node.value if not re.match(NOTES, entry[0]))
             node = replace(node, value=tuple(kept))
         found = fields_of(node, fields, owner, remedy=remedy)
-        values = {key: value_of(item, key, fields[key]) for key, item in found.items()}
+        values = {key: value_of(item, fields[key]) for key, item in found.items()}
         values = {key: value for key, value in values.items() if value not in (None, [])}
         for key in (key for key in fields if fields[key].required and key not in values):
             raise found.get(key, node).place.fault(f"{owner} needs its {key}. Add it.")

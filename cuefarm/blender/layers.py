@@ -9,7 +9,8 @@ from typing import Any
 from cuefarm.authoring.job import Job, Layer
 from cuefarm.blender.scene import HEADLESS, RUN_SCRIPT, Scene, script_variable
 from cuefarm.errors import InvalidInput
-from cuefarm.model.needs import NEEDS_KEYS, parse_needs
+from cuefarm.model.fields import NEEDS, parse_fields
+from cuefarm.model.needs import Needs
 from cuefarm.values.ranges import FrameRange, range_text
 from cuefarm.values.templates import as_literal
 
@@ -89,4 +90,4 @@ def cautions(scene: Scene, fields: dict[str, Any]) -> Iterator[str]:
 
 
 def _cards(fields: dict[str, Any]) -> int:
-    return parse_needs(**{key: fields[key] for key in NEEDS_KEYS if key in fields}).cards
+    return Needs(**parse_fields(NEEDS, fields)).cards

@@ -5,10 +5,11 @@ from typing import Any
 
 import click
 
-from cuefarm.cli.options import given, needs_options
+from cuefarm.cli.options import field_options, given
 from cuefarm.cli.output import if_known, json_option, print_records, say
 from cuefarm.client.farm import Farm, connect
 from cuefarm.model.agent_messages import DEFAULT_POOL
+from cuefarm.model.fields import NEEDS
 from cuefarm.model.records import FarmSettings, LimitInfo, PoolInfo, ServiceInfo, ShowInfo
 from cuefarm.model.settings import POLICIES
 from cuefarm.values.units import format_duration, format_size
@@ -84,7 +85,7 @@ def list_services(as_json: bool) -> None:
 
 @service.command("set")
 @click.argument("name")
-@needs_options
+@field_options(NEEDS.values())
 def set_service(name: str, **settings: Any) -> None:
     """Make a service, or change the fields given. The value 'none' clears one.
 

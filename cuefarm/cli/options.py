@@ -1,12 +1,13 @@
 """Options that several commands take."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import click
 
-from cuefarm.cli.completion import job_names, layer_names, pool_names
+from cuefarm.cli.completion import file_names, job_names, layer_names, pool_names
+from cuefarm.model.fields import Field, Form
 
 job_argument = click.argument("job", shell_complete=job_names)
 layer_option = click.option(
@@ -21,39 +22,18 @@ range_option = functools.partial(
 )
 frames_option = range_option(help="Only these, such as 1-10,25.")
 
-_NEEDS = [
-    click.option("--cores", metavar="N", help="For each frame: a number, or 'all'."),
-    click.option("--memory", metavar="SIZE", help="Such as 16G.  [default: 256M]"),
-    click.option("--gpus", metavar="N", help="Cards for each frame. Below 1, a share of one."),
-    click.option("--gpu-share", metavar="PART", help="Of each card: 0.25, 1/3 or 'memory'."),
-    click.option("--gpu-memory", metavar="SIZE", help="Needed on each card."),
-    click.option("--gpu-model", metavar="PATTERN", multiple=True, help="Such as '*A100*'."),
-    click.option("--gpu-link", metavar="LINK", help="Between its cards: nvlink, switch or numa."),
-    click.option(
-        "--tags", metavar="A,B", multiple=True, help="The host needs all. 'a|b' is either."
-    ),
-]
-
-
-_EDITABLE = [
-    click.option("--priority", type=int, help="Higher goes first in its show.  [default: 50]"),
-    click.option("--max-cores", metavar="N", help="The most that the job holds at once."),
-    click.option("--max-gpus", metavar="N", help="Likewise."),
-    click.option("--rush/--no-rush", default=None, help="Go first, and preempt where pools allow."),
-    click.option("--auto-eat/--no-auto-eat", default=None, help="Eat frames that would die."),
-    *_NEEDS,
-    click.option(
-        "--pool",
-        metavar="NAME",
-        shell_complete=pool_names,
-        help="Where to run.  [default: anywhere]",
-    ),
-    click.option("--retries", type=int, help="Extra attempts after a failure.  [default: 2]"),
-    click.option("--timeout", metavar="TIME", help="Fail a frame that runs longer, such as 2h."),
-    click.option("--log-timeout", metavar="TIME", help="Fail a frame that logs nothing for this."),
-    click.option("--on-lost", metavar="requeue|hold", help="When a frame's end is not known."),
-    click.option("--order", help="forward, reverse, or preview: first, middle and last go first."),
-]
+_METAVARS = {
+    Form.NAME: "NAME",
+    Form.PATH: "DIR",
+    Form.PATHS: "PATH",
+    Form.AMOUNT: "N",
+    Form.WHOLE: "N",
+    Form.SIZE: "SIZE",
+    Form.DURATION: "TIME",
+    Form.LIST: "A,B",
+    Form.COMMAND: "COMMAND",
+}
+_COMPLETIONS = {"pool": pool_names, "cwd": file_names}
 
 _Command = Callable[..., None]
 
@@ -69,8 +49,28 @@ def with_options(
     return decorate
 
 
-needs_options = with_options(_NEEDS)
-editable_options = with_options(_EDITABLE)
+def field_options(fields: Iterable[Field], whole: type = int) -> Callable[[_Command], _Command]:
+    """Gives a command an option for each field. `whole` is the type of whole numbers."""
+    return with_options([_field_option(field, whole) for field in fields])
+
+
+def help_of(field: Field) -> str:
+    return f"{field.help}  [default: {field.default_text}]" if field.default_text else field.help
+
+
+def _field_option(field: Field, whole: type) -> Callable[[_Command], _Command]:
+    name = field.key.replace("_", "-")
+    if field.form is Form.FLAG:
+        flags = f"--{name}/--no-{name}" if field.editable or field.default else f"--{name}"
+        return click.option(flags, is_flag=True, default=None, help=field.help)
+    return click.option(
+        f"--{name}",
+        metavar="|".join(field.choices) or _METAVARS.get(field.form),
+        type=whole if field.form is Form.WHOLE else str,
+        multiple=field.form in (Form.LIST, Form.PATHS),
+        shell_complete=_COMPLETIONS.get(field.key),
+        help=help_of(field),
+    )
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:

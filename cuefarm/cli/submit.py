@@ -12,8 +12,9 @@ from cuefarm.authoring.file_lines import blaming_job_file
 from cuefarm.authoring.file_schema import job_schema
 from cuefarm.authoring.job_file import read_job_file
 from cuefarm.cli.completion import file_names
-from cuefarm.cli.options import job_argument, range_option
+from cuefarm.cli.options import field_options, help_of, job_argument, range_option
 from cuefarm.cli.submitting import (
+    OUTPUT_KEYS,
     EndsInWords,
     job_from,
     job_options,
@@ -23,6 +24,7 @@ from cuefarm.cli.submitting import (
 )
 from cuefarm.client.farm import connect
 from cuefarm.errors import InvalidInput
+from cuefarm.model.fields import LAYER
 from cuefarm.opencue.job_spec import read_spec
 from cuefarm.system.files import read_text
 
@@ -75,11 +77,10 @@ def resubmit(job: str) -> None:
 
 
 @click.command(cls=EndsInWords, context_settings={"allow_interspersed_args": False})
-@range_option(help="Such as 1-100, 1-100x5 or 1,5,9.  [default: 1]")
+@range_option(help=help_of(LAYER["frames"]))
 @job_options
 @click.option("--layer", metavar="NAME", default="main", help="The layer's name.")
-@click.option("--outputs", metavar="PATH", multiple=True, help="Such as out.{frame:04}.exr.")
-@click.option("--check-outputs", is_flag=True, help="Fail a frame that does not write them.")
+@field_options(LAYER[key] for key in OUTPUT_KEYS)
 @submission_options
 @click.argument("command", nargs=-1, required=True, shell_complete=file_names)
 def run(command: tuple[str, ...], layer: str, wait: bool, dry_run: bool, **options: Any) -> None:

@@ -8,14 +8,14 @@ import click
 
 from cuefarm.authoring.dependency import Dependency
 from cuefarm.authoring.job import Job, job_spec
-from cuefarm.cli.completion import file_names, job_names
+from cuefarm.cli.completion import job_names
 from cuefarm.cli.follow import wait_for_success
-from cuefarm.cli.options import editable_options, given, with_options
+from cuefarm.cli.options import field_options, given, with_options
 from cuefarm.cli.output import say
 from cuefarm.client.farm import Farm, check_spec, connect, submit_spec
 from cuefarm.client.submitted import SubmittedJob
 from cuefarm.errors import InvalidInput
-from cuefarm.model.fields import JOB
+from cuefarm.model.fields import JOB, LAYER
 from cuefarm.model.spec import DependencySpec, JobSpec
 from cuefarm.opencue.job_spec import alone, with_job_ids
 
@@ -44,26 +44,16 @@ class EndsInWords(click.Command):
         return left
 
 
+OUTPUT_KEYS = ("outputs", "check_outputs")
+"""The fields that `run` has options for, and that `blender` fills in from the scene."""
+_NOT_FROM_TABLE = ("name", "env", "after", "layers", "command", "frames", *OUTPUT_KEYS)
+
 job_options = with_options(
     [
         click.option("--name", help="The job's name.  [default: the program's or the scene's]"),
-        click.option("--show", help="[default: default]"),
-        click.option("--shot"),
-        click.option("--paused", is_flag=True, help="Start nothing until `cuefarm resume`."),
+        field_options(field for key, field in JOB.items() if key not in _NOT_FROM_TABLE),
         click.option("--env", metavar="NAME=VALUE", multiple=True, help="NAME alone takes yours."),
-        click.option(
-            "--cwd",
-            metavar="DIR",
-            shell_complete=file_names,
-            help="Where frames run.  [default: here]",
-        ),
-        click.option("--user", help="The job's owner.  [default: you]"),
-        click.option("--chunk", type=int, help="Frames per attempt.  [default: 1]"),
-        editable_options,
-        click.option("--service", metavar="NAME", help="A preset of resources."),
-        click.option("--units", type=int, help="How many of the service.  [default: 1]"),
-        click.option("--limits", metavar="A,B", multiple=True, help="Licences for each frame."),
-        click.option("--sequential", is_flag=True, help="Each frame waits for the one before."),
+        field_options(field for key, field in LAYER.items() if key not in _NOT_FROM_TABLE),
         click.option(
             "--after", metavar="JOB", multiple=True, shell_complete=job_names, help="Wait for it."
         ),

@@ -4,9 +4,10 @@ from typing import Any
 
 import click
 
-from cuefarm.cli.options import editable_options, frames_option, given, job_argument, layer_option
+from cuefarm.cli.options import field_options, frames_option, given, job_argument, layer_option
 from cuefarm.cli.output import say
 from cuefarm.client.farm import connect
+from cuefarm.model.fields import JOB_EDITS, LAYER_EDITS
 from cuefarm.values.units import counted
 
 _NONE_DEAD = " None was dead: name others with --frames."
@@ -109,11 +110,7 @@ def done(job: str, layer: str | None, frames: str | None) -> None:
 @click.command()
 @job_argument
 @layer_option
-@editable_options
-@click.option("--min-cores", metavar="N", help="Until it holds these, pass higher priorities.")
-@click.option("--min-gpus", metavar="N", help="Likewise.")
-@click.option("--first", metavar="RANGE", help="Start these frames first, in the order written.")
-@click.option("--turn", metavar="N", help="The layer's place among the job's layers, from 1.")
+@field_options([*JOB_EDITS.values(), *LAYER_EDITS.values()], whole=str)  # so that "none" passes
 def edit(job: str, layer: str | None, **fields: Any) -> None:
     """Change a job, for the frames that start from now on. The value 'none' restores a default.
 

@@ -1,19 +1,41 @@
-"""The fields of a job file: the form of each, for the reader, and its meaning, for the schema."""
+"""Declares each field of a job, of a layer and of a dependency, once.
 
+Job files, their schema, `Job`, the commands' options, edits and the GUI's forms read these tables.
+The rules that the dispatcher applies again to what is stored are in `spec.py`.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any
 
-from cuefarm.model.needs import GPU_LINKS
+from cuefarm.model.needs import (
+    GPU_LINKS,
+    NEEDS_KEYS,
+    check_one_share,
+    parse_cores_or_all,
+    parse_gpu_share,
+    parse_gpus,
+)
 from cuefarm.model.spec import ON_LOST, ONS, ORDERS, WHENS
+from cuefarm.values.checks import check_choice, parse_flag, parse_whole, text_list
+from cuefarm.values.ranges import range_text
+from cuefarm.values.units import parse_cap, parse_duration, parse_size
+
+Parser = Callable[[Any, str], Any]
+"""A function from a value as Python gives it, and the field's key, to what the spec stores."""
 
 
 class Form(Enum):
+    """The kind of value that a field takes, which decides how files, options and forms read it."""
+
     NAME = auto()
     PATH = auto()
     TEXT = auto()
-    """For `Job` to read."""
-    MEASURE = auto()
-    """A size or a duration, which needs its unit."""
+    AMOUNT = auto()
+    """A number that need not be whole, or a word that stands for one."""
+    SIZE = auto()
+    DURATION = auto()
     WHOLE = auto()
     FLAG = auto()
     LIST = auto()
@@ -25,78 +47,201 @@ class Form(Enum):
     LAYERS = auto()
 
 
-class Field(NamedTuple):
+_PARSERS: dict[Form, Parser] = {
+    Form.SIZE: parse_size,
+    Form.DURATION: parse_duration,
+    Form.LIST: text_list,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """One field: how it is read, where it is stored, and how it is described to people."""
+
+    key: str
     form: Form
     about: str
+    _: KW_ONLY
+    default: object = None
+    """Its default in the public signature."""
+    if_unset: str = ""
+    """Words for what applies where the default is None, such as "anywhere"."""
+    example: str = ""
     choices: tuple[str, ...] = ()
     required: bool = False
+    editable: bool = False
+    label: str = ""
+    """Its name in the GUI's forms, which leave out a field that has none."""
+    parser: Parser | None = None
+    """Its own parser, if its form's will not do. For several attributes it returns a tuple."""
+    stored_as: str = ""
+    """The spec's attributes that hold it, with spaces between them, if they are not its key."""
+
+    @property
+    def attributes(self) -> list[str]:
+        return self.stored_as.split() or [self.key]
+
+    @property
+    def help(self) -> str:
+        return f"{self.about} Such as {self.example}." if self.example else self.about
+
+    @property
+    def default_text(self) -> str:
+        has_value = isinstance(self.default, str | int) and self.form is not Form.FLAG
+        return str(self.default) if has_value else self.if_unset
+
+    def from_text(self, text: str) -> object:
+        """Turns typed text into the argument that a Python program would have given."""
+        if self.choices:
+            return check_choice(text, self.key, self.choices)
+        if self.form is Form.WHOLE:
+            return parse_whole(text, self.key)
+        return parse_flag(text, self.key) if self.form is Form.FLAG else text
+
+    def parse(self, value: object) -> dict[str, Any]:
+        """Turns an argument into the spec's attributes."""
+        if self.choices:
+            value = check_choice(value, self.key, self.choices)
+        parser = self.parser or _PARSERS.get(self.form)
+        stored: Any = parser(value, self.key) if parser else value
+        names = self.attributes
+        return dict(zip(names, stored, strict=True)) if len(names) > 1 else {names[0]: stored}
 
 
-JOB = {
-    "name": Field(Form.NAME, "The job's name.", required=True),
-    "show": Field(Form.NAME, "The show that it counts towards."),
-    "shot": Field(Form.NAME, "Its shot."),
-    "priority": Field(Form.WHOLE, "Higher goes first in its show."),
-    "paused": Field(Form.FLAG, "Start nothing until it is resumed."),
-    "env": Field(Form.ENV, "Variables for every frame."),
-    "cwd": Field(Form.PATH, "Where frames run, if not in the folder that it is submitted from."),
-    "user": Field(Form.NAME, "Its owner. Only an admin's token may name another."),
-    "max_cores": Field(Form.TEXT, "The most cores that it holds at once."),
-    "max_gpus": Field(Form.TEXT, "The most cards that it holds at once."),
-    "rush": Field(Form.FLAG, "Go before every other job, and preempt where pools allow."),
-    "auto_eat": Field(Form.FLAG, "Eat frames instead of letting them die."),
-    "after": Field(Form.AFTER, "What all its layers wait for. A bare name is a job's."),
-    "layers": Field(Form.LAYERS, "Each is one command over a range of frames.", required=True),
-}
-LAYER = {
-    "name": Field(Form.NAME, "The layer's name.", required=True),
-    "command": Field(
-        Form.COMMAND,
-        "A list runs as it is, a string in the shell. {frame} becomes the frame's number.",
-        required=True,
-    ),
-    "frames": Field(Form.LIST, "Such as 1001-1100, 1-100x5 or 1,5,9."),
-    "chunk": Field(Form.WHOLE, "Frames per attempt. The command needs {start} and {end}."),
-    "cores": Field(Form.TEXT, "For each frame: a number, or all."),
-    "memory": Field(Form.MEASURE, "For each frame, such as 16G."),
-    "gpus": Field(Form.TEXT, "Whole cards for each frame. Below 1, a share of one."),
-    "gpu_share": Field(Form.TEXT, "Of each card: 0.25, 1/3 or memory."),
-    "gpu_memory": Field(Form.MEASURE, "Needed on each card, such as 20G."),
-    "gpu_model": Field(Form.LIST, "Patterns such as '*A100*'."),
-    "gpu_link": Field(Form.TEXT, "Between every two of its cards.", GPU_LINKS),
-    "service": Field(Form.TEXT, "A preset of resources."),
-    "units": Field(Form.WHOLE, "How many of the service."),
-    "pool": Field(Form.TEXT, "Where to run."),
-    "tags": Field(Form.LIST, "The host needs every one. a|b is met by either."),
-    "limits": Field(Form.LIST, "The licences that each frame needs a seat of."),
-    "retries": Field(Form.WHOLE, "Extra attempts after a failure."),
-    "timeout": Field(Form.MEASURE, "The longest that a frame may run, such as 1h30m."),
-    "log_timeout": Field(Form.MEASURE, "The longest that a frame may log nothing."),
-    "on_lost": Field(Form.TEXT, "What happens to a frame whose end is not known.", ON_LOST),
-    "outputs": Field(Form.PATHS, "The files that it writes, such as beauty.{frame:04}.exr."),
-    "check_outputs": Field(Form.FLAG, "Fail a frame that does not write them."),
-    "after": Field(Form.AFTER, "What it waits for. A bare name is a layer's."),
-    "sequential": Field(Form.FLAG, "Each frame waits for the one before."),
-    "order": Field(Form.TEXT, "With preview, the first, middle and last frames go first.", ORDERS),
-    "env": Field(Form.ENV, "Variables, added to the job's."),
-}
-AFTER = {
-    "job": Field(Form.NAME, "The awaited job's name or id, if it is another."),
-    "layer": Field(Form.NAME, "The awaited layer."),
-    "frame": Field(Form.LIST, "Only these frames of it are awaited."),
-    "when": Field(Form.TEXT, "With each_frame, frame N waits for its frame N.", WHENS),
-    "offset": Field(Form.WHOLE, "With each_frame, frame N waits for frame N + this."),
-    "on": Field(Form.TEXT, "With any, a failure ends the wait too.", ONS),
-    "frames": Field(Form.LIST, "Only these frames wait."),
-}
-NOTES = r"^(\$schema$|x-)"
-"""Keys that are passed over: an editor's, and those that only hold an anchor or a remark."""
-OTHER_NAMES = {
-    "memory": ("ram",),
-    "gpu_memory": ("vram",),
-    "cores": ("cpu", "cpus", "threads"),
-    "command": ("cmd", "script"),
-    "frames": ("range", "start", "end", "step"),
-    "after": ("depend", "depends", "depends_on", "dependencies"),
-}
-"""What other farms call a field, where spelling would not lead to it."""
+Table = Mapping[str, Field]
+
+
+def parse_fields(table: Table, given: Mapping[str, object]) -> dict[str, Any]:
+    """Turns arguments into a spec's attributes. A field that defaults to None may be None."""
+    stored: dict[str, Any] = {}
+    for key, field in table.items():
+        may_be_none = field.default is None and not field.required
+        if key in given and not (given[key] is None and may_be_none):
+            stored |= field.parse(given[key])
+    check_one_share(given.get("gpus"), given.get("gpu_share"))
+    return stored
+
+
+def _table(*fields: Field) -> dict[str, Field]:
+    return {field.key: field for field in fields}
+
+
+def _editable(table: Table) -> list[Field]:
+    return [field for field in table.values() if field.editable]
+
+
+def _frames(value: Any, key: str) -> str:
+    return range_text(value)
+
+
+# fmt: off
+JOB = _table(
+    Field("name", Form.NAME, "The job's name.", required=True, label="Job name"),
+    Field("show", Form.NAME, "The show that it counts towards.", default="default", label="Show"),
+    Field("shot", Form.NAME, "Its shot.", label="Shot"),
+    Field("priority", Form.WHOLE, "Higher goes first in its show.",
+          default=50, editable=True, label="Priority"),
+    Field("paused", Form.FLAG, "Start nothing until it is resumed.",
+          default=False, label="Start paused"),
+    Field("env", Form.ENV, "Variables for every frame."),
+    Field("cwd", Form.PATH, "Where frames run.",
+          if_unset="the folder that it is submitted from", label="Folder"),
+    Field("user", Form.NAME, "Its owner. Only an admin's token may name another.", if_unset="you"),
+    Field("max_cores", Form.AMOUNT, "The most cores that it books at once.",
+          if_unset="no cap", editable=True, label="Most cores",
+          parser=parse_cap, stored_as="max_millicores"),
+    Field("max_gpus", Form.AMOUNT, "The most cards that it books at once.",
+          if_unset="no cap", editable=True, label="Most GPUs",
+          parser=parse_cap, stored_as="max_gpu_milli"),
+    Field("rush", Form.FLAG, "Go before every other job, and preempt where pools allow.",
+          default=False, editable=True, label="Rush"),
+    Field("auto_eat", Form.FLAG, "Eat frames instead of letting them die.",
+          default=False, editable=True, label="Eat dying frames"),
+    Field("after", Form.AFTER, "What all its layers wait for. A bare name is a job's."),
+    Field("layers", Form.LAYERS, "Each is one command over a range of frames.", required=True),
+)
+LAYER = _table(
+    Field("name", Form.NAME, "The layer's name.", required=True, label="Layer name"),
+    Field("command", Form.COMMAND,
+          "A list runs as it is, a string in the shell. {frame} becomes the frame's number.",
+          example="blender -b shot.blend -f {frame}", required=True, label="Command"),
+    Field("frames", Form.LIST, "The frames to run.",
+          default=1, example="1001-1100, 1-100x5 or 1,5,9", label="Frames", parser=_frames),
+    Field("chunk", Form.WHOLE, "Frames per attempt. The command needs {start} and {end}.",
+          default=1, label="Chunk"),
+    Field("cores", Form.AMOUNT, "Cores for each frame.",
+          if_unset="1", example="4, 0.5 or all", editable=True, label="Cores",
+          parser=parse_cores_or_all, stored_as="millicores whole_host"),
+    Field("memory", Form.SIZE, "Memory for each frame.",
+          if_unset="256M", example="16G", editable=True, label="Memory", stored_as="memory_mib"),
+    Field("gpus", Form.AMOUNT, "Whole cards for each frame. Below 1, a share of one.",
+          if_unset="0", example="2 or 0.25", editable=True, label="GPUs",
+          parser=parse_gpus, stored_as="gpus gpu_milli"),
+    Field("gpu_share", Form.AMOUNT, "The part of each card that a frame books.",
+          if_unset="whole cards", example="0.25, 1/3 or memory", editable=True, label="GPU share",
+          parser=parse_gpu_share, stored_as="gpu_milli"),
+    Field("gpu_memory", Form.SIZE, "Memory needed on each card.",
+          if_unset="any", example="20G", editable=True, label="GPU memory",
+          stored_as="gpu_memory_mib"),
+    Field("gpu_model", Form.LIST, "Patterns for the card's model.",
+          if_unset="any", example="*A100*", editable=True, label="GPU model",
+          stored_as="gpu_models"),
+    Field("gpu_link", Form.TEXT, "The link between every two of its cards.",
+          if_unset="any", choices=GPU_LINKS, editable=True, label="GPU link"),
+    Field("service", Form.TEXT, "A preset of resources.", if_unset="none", label="Service"),
+    Field("units", Form.WHOLE, "How many of the service.", default=1),
+    Field("tags", Form.LIST, "The host needs every one. a|b is met by either.",
+          example="linux, a|b", editable=True, label="Tags"),
+    Field("pool", Form.TEXT, "Where to run.", if_unset="anywhere", editable=True, label="Pool"),
+    Field("limits", Form.LIST, "The licences that each frame needs a seat of.",
+          example="nuke", label="Limits",
+          parser=lambda value, key: tuple(sorted(set(text_list(value, key))))),
+    Field("retries", Form.WHOLE, "Extra attempts after a failure.",
+          default=2, editable=True, label="Retries"),
+    Field("timeout", Form.DURATION, "The longest that a frame may run.",
+          if_unset="none", example="1h30m", editable=True, label="Time limit",
+          stored_as="timeout_seconds"),
+    Field("log_timeout", Form.DURATION, "The longest that a frame may log nothing.",
+          if_unset="none", editable=True, label="Silence limit", stored_as="log_timeout_seconds"),
+    Field("on_lost", Form.TEXT, "What happens to a frame whose end is not known.",
+          default="requeue", choices=ON_LOST, editable=True, label="If a frame is lost",
+          parser=lambda choice, key: choice == "hold", stored_as="hold_if_lost"),
+    Field("outputs", Form.PATHS, "The files that it writes.",
+          default=(), example="beauty.{frame:04}.exr", label="Output"),
+    Field("check_outputs", Form.FLAG, "Fail a frame that does not write them.", default=False),
+    Field("after", Form.AFTER, "What it waits for. A bare name is a layer's.", label="Waits for"),
+    Field("sequential", Form.FLAG, "Each frame waits for the one before.", default=False),
+    Field("order", Form.TEXT, "With preview, the first, middle and last frames go first.",
+          default="forward", choices=ORDERS, editable=True, label="Order"),
+    Field("env", Form.ENV, "Variables, added to the job's."),
+)
+AFTER = _table(
+    Field("job", Form.NAME, "The awaited job's name or id, if it is another."),
+    Field("layer", Form.NAME, "The awaited layer."),
+    Field("frame", Form.LIST, "Only these frames of it are awaited."),
+    Field("when", Form.TEXT, "With each_frame, frame N waits for its frame N.",
+          default="all", choices=WHENS),
+    Field("offset", Form.WHOLE, "With each_frame, frame N waits for frame N + this.", default=0),
+    Field("on", Form.TEXT, "With any, a failure ends the wait too.",
+          default="success", choices=ONS),
+    Field("frames", Form.LIST, "Only these frames wait."),
+)
+
+# What `edit` takes: the editable fields above, and those that only a submitted job can be given.
+JOB_EDITS = _table(
+    *_editable(JOB),
+    Field("min_cores", Form.AMOUNT, "Until it has booked so many cores, pass higher priorities.",
+          parser=parse_cap, stored_as="min_millicores"),
+    Field("min_gpus", Form.AMOUNT, "Until it has booked so many cards, pass higher priorities.",
+          parser=parse_cap, stored_as="min_gpu_milli"),
+)
+LAYER_EDITS = _table(
+    *_editable(LAYER),
+    Field("first", Form.TEXT, "Start these frames first, in the order written.",
+          example="1050-1060", parser=_frames),
+    Field("turn", Form.WHOLE, "The layer's place among the job's layers, from 1."),
+)
+# fmt: on
+
+NEEDS = {key: LAYER[key] for key in NEEDS_KEYS}
+"""The fields of a layer that a service can state too."""

@@ -2,18 +2,16 @@
 
 import math
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 
 from cuefarm.errors import InvalidInput
-from cuefarm.values.checks import check_choice, check_name, check_tag, check_whole, text_list
+from cuefarm.values.checks import check_name, check_tag, check_whole
 from cuefarm.values.units import (
     MAX_CORES,
     MAX_MIB,
     MILLI,
     parse_cores,
-    parse_size,
     with_decimal_point,
 )
 
@@ -48,33 +46,10 @@ class Needs:
         return int(bool(stated or self.gpu_link)) if self.gpus is None else self.gpus
 
 
-def parse_needs(
-    *,
-    cores: object = None,
-    memory: object = None,
-    gpus: object = None,
-    gpu_share: object = None,
-    gpu_memory: object = None,
-    gpu_model: str | Iterable[str] | None = None,
-    gpu_link: object = None,
-    tags: str | Iterable[str] | None = None,
-) -> Needs:
-    whole_host = str(cores).strip().lower() == "all"
-    count, gpu_milli = _parse_gpus(gpus, gpu_share)
-    return Needs(
-        millicores=None if cores is None or whole_host else parse_cores(cores),
-        whole_host=whole_host,
-        memory_mib=None if memory is None else parse_size(memory, "memory"),
-        gpus=count,
-        gpu_milli=gpu_milli,
-        gpu_memory_mib=None if gpu_memory is None else parse_size(gpu_memory, "gpu_memory"),
-        gpu_models=text_list(gpu_model, "gpu_model"),
-        gpu_link=None if gpu_link is None else check_choice(gpu_link, "gpu_link", GPU_LINKS),
-        tags=text_list(tags, "tags"),
-    )
-
-
-NEEDS_KEYS = tuple(parse_needs.__kwdefaults__ or ())
+NEEDS_KEYS = (
+    "cores", "memory", "gpus", "gpu_share", "gpu_memory", "gpu_model", "gpu_link", "tags",
+)  # fmt: skip
+"""The keys of the layer's fields that `Needs` stores."""
 
 
 def check_needs(needs: Needs, *, complete: bool = True) -> None:
@@ -102,34 +77,45 @@ def check_needs(needs: Needs, *, complete: bool = True) -> None:
         raise InvalidInput("gpu_share 'memory' shares by gpu_memory, which is not set. Set it.")
 
 
-def _parse_gpus(gpus: object, share: object) -> tuple[int | None, int | None]:
+def parse_cores_or_all(cores: object, field: str) -> tuple[int | None, bool]:
+    """Returns the millicores, and whether a frame takes a whole host instead."""
+    return (None, True) if str(cores).strip().lower() == "all" else (parse_cores(cores), False)
+
+
+def parse_gpus(gpus: object, field: str) -> tuple[int, int | None]:
+    """Returns the number of cards, and the thousandths of one if it is a share."""
     if "," in str(gpus):
         raise InvalidInput(
             f"gpus {gpus!r} could be a list of cards or a fraction. Give how many cards, such as "
             "2, or a share, such as 0.5. The farm chooses which."
         )
-    count = None if gpus is None else _parse_number(gpus, "gpus", "2, 0.25 or 1/3")
-    if count is None or count.denominator == 1:
-        return None if count is None else int(count), None if share is None else _parse_share(share)
+    count = _parse_number(gpus, field, "2, 0.25 or 1/3")
+    if count.denominator == 1:
+        return int(count), None
     if count > 1:
         raise InvalidInput(
             f"gpus {gpus} is not whole. For a part of each of several cards, set gpu_share."
         )
-    if share is not None:
-        raise InvalidInput(f"gpus {gpus} is already a share. Unset gpu_share, or make gpus whole.")
-    return 1, _parse_share(gpus)
+    return 1, parse_gpu_share(gpus, field)
 
 
-def _parse_share(share: object) -> int:
+def parse_gpu_share(share: object, field: str) -> int:
+    """Returns the thousandths of each card, or `BY_MEMORY`."""
     if str(share).strip().lower() == "memory":
         return BY_MEMORY
-    fraction = _parse_number(share, "gpu_share", "0.25, 1/3 or 'memory'")
+    fraction = _parse_number(share, field, "0.25, 1/3 or 'memory'")
     if not 0 < fraction < 1:
         raise InvalidInput(
             f"gpu_share {share} must be above 0 and below 1. Leave it out to take whole cards."
         )
     # Downwards, so that six sixths fit on a card, but not for a float's last digit.
     return min(max(math.floor(fraction * MILLI + 1e-6), 1), MILLI - 1)
+
+
+def check_one_share(gpus: object, share: object) -> None:
+    """Refuses a `gpu_share` beside a `gpus` that is a share itself."""
+    if gpus is not None and share is not None and parse_gpus(gpus, "gpus")[1] is not None:
+        raise InvalidInput(f"gpus {gpus} is already a share. Unset gpu_share, or make gpus whole.")
 
 
 def _parse_number(value: object, field: str, examples: str) -> Fraction:

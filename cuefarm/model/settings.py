@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from cuefarm.errors import InvalidInput, suggestion
-from cuefarm.model.needs import NEEDS_KEYS, Needs, check_needs, parse_needs
+from cuefarm.model.fields import NEEDS, parse_fields
+from cuefarm.model.needs import Needs, check_needs
 from cuefarm.model.records import FarmSettings, LimitInfo, PoolInfo
 from cuefarm.values.checks import (
     check_choice,
@@ -89,7 +90,7 @@ def parse_pool(name: str, settings: Settings) -> PoolInfo:
 
 
 def parse_service(name: str, settings: Settings) -> Needs:
-    needs = parse_needs(**settings)
+    needs = Needs(**parse_fields(NEEDS, settings))
     check_needs(needs)
     if needs.whole_host:
         raise InvalidInput("a service cannot have cores 'all'. Give a number, or set it on layers.")
@@ -207,7 +208,7 @@ _READERS: dict[str, dict[str, Callable[[str, str], Any]]] = {
 }
 KEYS: dict[str, Collection[str]] = {
     **_READERS,
-    "service": NEEDS_KEYS,
+    "service": NEEDS,
     "show": ("cores", "gpus", "max_cores", "max_gpus"),
 }
 PARSERS: dict[str, Callable[[str, Settings], Any]] = {

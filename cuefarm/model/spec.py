@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from cuefarm.errors import InvalidInput
 from cuefarm.model.needs import Needs, check_needs
 from cuefarm.values.checks import (
-    check_choice,
     check_env,
     check_flag,
     check_name,
@@ -183,11 +182,6 @@ def check_layer(layer: LayerSpec) -> FrameRange:
         _check_covers_chunk(layer, frames)
     _check_growth(layer, frames, longest_chunk)
     return frames
-
-
-def parse_on_lost(value: object, field: str) -> bool:
-    """Whether to hold."""
-    return check_choice(value, field, ON_LOST) == "hold"
 
 
 def about_layer(name: object) -> str:

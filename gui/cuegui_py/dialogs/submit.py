@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QDialogButtonBox, QFileDialog, QTabWidget, QToolBu
 
 import cuefarm
 from cuegui_py import words
-from cuegui_py.dialogs.draft import JOB_FIELDS, job_from, layer_fields
+from cuegui_py.dialogs.draft import job_fields, job_from, layer_fields
 from cuegui_py.live.latest import Latest
 from cuegui_py.widgets.basics import STRETCH, Label, column, fill, row
 from cuegui_py.widgets.context import ViewContext
@@ -55,7 +55,7 @@ class SubmitDialog(Dialog):
         self._checking = Latest(self, context.live)
         self._pause = QTimer(self, singleShot=True, interval=_TYPING_MS)
         self._pause.timeout.connect(self._check)
-        self.job = self._watched(_Page(None, *map(Fields, JOB_FIELDS)))
+        self.job = self._watched(_Page(None, *map(Fields, job_fields())))
         self.layers: list[_Page] = []
         self.tabs = QTabWidget()
         self.add, self.remove = QToolButton(), QToolButton()

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QToolButton, QWidget
 
 import cuefarm
 from cuegui_py.live.poll import Poll
-from cuegui_py.verbs.fields import resource_fields
+from cuegui_py.verbs.fields import NEEDS, form_fields
 from cuegui_py.verbs.settings import KINDS
 from cuegui_py.verbs.verb import Verbs, begin
 from cuegui_py.widgets.basics import STRETCH, Label, fill, row
@@ -55,7 +55,7 @@ _SERVICES: list[Column[cuefarm.ServiceInfo]] = [
     Column(
         "Each frame gets",
         lambda info: ";  ".join(
-            f"{f.label} {f.initial}" for f in resource_fields(info) if f.initial
+            f"{f.label} {f.initial}" for f in form_fields(NEEDS, info) if f.initial
         ),
     ),
 ]

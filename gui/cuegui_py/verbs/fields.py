@@ -1,45 +1,52 @@
-"""The fields that several forms have."""
+"""Makes the fields of forms from the table that declares a job's and a layer's."""
+
+from collections.abc import Mapping
+from typing import Any
 
 import cuefarm
+from cuefarm.model.fields import JOB, JOB_EDITS, LAYER, LAYER_EDITS, NEEDS, Form, Table
 from cuegui_py import words
-from cuegui_py.widgets.forms import Field
+from cuegui_py.widgets.forms import YES_NO, Field, yes_or_no
+
+__all__ = ["JOB", "JOB_EDITS", "LAYER", "LAYER_EDITS", "NEEDS"]
 
 CLEARING = "An emptied field goes back to its default."
 COMMENT = (Field("text", "Comment"),)
 
+_Record = cuefarm.JobInfo | cuefarm.LayerInfo | cuefarm.ServiceInfo
+
 
 def plain(value: float | None) -> str:
-    """A number as it would be typed."""
+    """Returns a number as it would be typed."""
     return "" if value is None else f"{value:.3f}".rstrip("0").rstrip(".")
 
 
-def resource_fields(of: cuefarm.LayerInfo | cuefarm.ServiceInfo | None) -> list[Field]:
-    now = _resources(of) if of else {}
-    return [
-        Field(key, label, now.get(key, ""), hint)
-        for key, label, hint in (
-            ("cores", "Cores", "1; also 0.5 or all"),
-            ("memory", "Memory", "such as 16G"),
-            ("gpus", "GPUs", "0; also 2 or 0.25"),
-            ("gpu_share", "GPU share", "whole cards; or 0.25, 1/3, memory"),
-            ("gpu_memory", "GPU memory", "on each card, such as 20G"),
-            ("gpu_model", "GPU model", "any; or *A100*"),
-            ("gpu_link", "GPU link", "any; or nvlink, switch, numa"),
-            ("tags", "Tags", "such as linux, a|b"),
-        )
-    ]
+def form_fields(table: Table, record: _Record | None = None) -> list[Field]:
+    """Returns the table's fields that have a label, with the record's values or the defaults."""
+    fields = []
+    for key, declared in table.items():
+        if not declared.label:
+            continue
+        # A list of choices could not be emptied, so it serves only a field that has a default.
+        choices = declared.choices if declared.default else ()
+        if declared.form is Form.FLAG:
+            choices = YES_NO
+        if record:
+            value = getattr(record, key if hasattr(record, key) else declared.attributes[0])
+            initial = _shown(record, key, _text(declared.form, value))
+        else:
+            initial = _text(declared.form, declared.default) if choices else ""
+        hint = _hint(declared.default_text, declared.example or ", ".join(declared.choices))
+        fields.append(Field(key, declared.label, initial, hint, choices))
+    return fields
 
 
-def _resources(of: cuefarm.LayerInfo | cuefarm.ServiceInfo) -> dict[str, str]:
+def arguments_from(table: Table, texts: Mapping[str, str]) -> dict[str, Any]:
+    """Turns what was typed into keyword arguments. An empty field keeps its default."""
     return {
-        "cores": "all" if isinstance(of, cuefarm.LayerInfo) and of.whole_host else plain(of.cores),
-        "memory": words.size(of.memory_mib),
-        "gpus": plain(of.gpus or None),
-        "gpu_share": "memory" if of.gpu_share == 0 else plain(of.gpu_share),
-        "gpu_memory": words.size(of.gpu_memory_mib),
-        "gpu_model": ", ".join(of.gpu_models),
-        "gpu_link": of.gpu_link or "",
-        "tags": ", ".join(of.tags),
+        key: table[key].from_text(text)
+        for key, text in texts.items()
+        if text or table[key].required
     }
 
 
@@ -50,3 +57,31 @@ def whole_number(text: str, key: str) -> int:
         raise cuefarm.InvalidInput(
             f"{key} {text!r} is not a whole number. Write it like 3."
         ) from None
+
+
+def _hint(default: str, example: str) -> str:
+    if not example:
+        return default
+    return f"{default}; or {example}" if default else f"such as {example}"
+
+
+def _shown(record: _Record, key: str, text: str) -> str:
+    """Returns a field's text, or the word that is typed in place of this number."""
+    if key == "cores" and getattr(record, "whole_host", False):
+        return "all"
+    return {("gpus", "0"): "", ("gpu_share", "0"): "memory"}.get((key, text), text)
+
+
+def _text(form: Form, value: Any) -> str:
+    match form:
+        case Form.FLAG:
+            return yes_or_no(value)
+        case Form.SIZE:
+            return words.size(value)
+        case Form.DURATION:
+            return words.duration(value)
+        case Form.AMOUNT:
+            return plain(value)
+        case Form.LIST:
+            return ", ".join(value)
+    return "" if value is None else str(value)

@@ -5,15 +5,22 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import cuefarm
 from cuegui_py import words
-from cuegui_py.verbs.fields import CLEARING, COMMENT, plain, resource_fields, whole_number
+from cuegui_py.verbs.fields import (
+    CLEARING,
+    COMMENT,
+    JOB_EDITS,
+    LAYER_EDITS,
+    NEEDS,
+    form_fields,
+    whole_number,
+)
 from cuegui_py.verbs.verb import Kind, Verb
-from cuegui_py.widgets.forms import YES_NO, Field
+from cuegui_py.widgets.forms import Field
 
 _P = TypeVar("_P")
 
 GIVEN_UP = "will be given up. What waits for them will run without them."
 UNFINISHED = ("running", "held", "waiting", "depend")
-ORDERS = ("forward", "reverse", "preview")
 
 _WHEN = ("all frames", "each frame", "any frame")
 _OUTCOMES = ("success", "any")
@@ -136,33 +143,10 @@ _SHARED: list[Verb[Any]] = [
 ]
 
 
-def _job_fields(job: cuefarm.JobInfo) -> list[Field]:
-    return [
-        Field("priority", "Priority", str(job.priority), "50; higher goes first"),
-        Field("max_cores", "Most cores", plain(job.max_cores), "no cap"),
-        Field("max_gpus", "Most GPUs", plain(job.max_gpus), "no cap"),
-        Field("rush", "Rush", YES_NO[job.rush], choices=YES_NO),
-        Field("auto_eat", "Eat dying frames", YES_NO[job.auto_eat], choices=YES_NO),
-    ]
-
-
-def _layer_fields(target: _Layer) -> list[Field]:
-    layer = target.info
-    return [
-        *resource_fields(layer),
-        Field("pool", "Pool", layer.pool or "", "anywhere"),
-        Field("retries", "Retries", str(layer.retries)),
-        Field("timeout", "Time limit", words.duration(layer.timeout_seconds), "none; or 2h"),
-        Field("log_timeout", "Silence limit", words.duration(layer.log_timeout_seconds), "none"),
-        Field("on_lost", "If a frame is lost", layer.on_lost, choices=("requeue", "hold")),
-        Field("order", "Order", layer.order, choices=ORDERS),
-    ]
-
-
 def _edit_layer(farm: cuefarm.Farm, target: _Layer, **values: str) -> None:
     # The farm takes a new count without a share to mean whole cards, but the form showed one.
     if values.get("gpus", "").isdigit() and values["gpus"].strip("0"):
-        shown = {field.key: field.initial for field in resource_fields(target.info)}
+        shown = {field.key: field.initial for field in form_fields(NEEDS, target.info)}
         values.setdefault("gpu_share", shown["gpu_share"])
     farm.job(target.job_id).edit(layer=target.info.name, **values)
 
@@ -172,7 +156,7 @@ EDIT_LAYER: Verb[_Layer] = Verb(
     "Changed",
     _edit_layer,
     "F2",
-    fields=_layer_fields,
+    fields=lambda layer: form_fields(LAYER_EDITS, layer.info),
     advice=f"For frames that start from now on. {CLEARING}",
     is_edit=True,
     is_main=True,
@@ -203,7 +187,7 @@ JOBS: Kind[cuefarm.JobInfo] = Kind(
             "Changed",
             _call("edit"),
             "F2",
-            fields=_job_fields,
+            fields=lambda job: form_fields(JOB_EDITS, job),
             advice=CLEARING,
             is_edit=True,
         ),

@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 import cuefarm
 from cuegui_py import words
-from cuegui_py.verbs.fields import CLEARING, plain, resource_fields
+from cuegui_py.verbs.fields import CLEARING, NEEDS, form_fields, plain
 from cuegui_py.verbs.verb import Kind, Verb
-from cuegui_py.widgets.forms import YES_NO, Field
+from cuegui_py.widgets.forms import YES_NO, Field, yes_or_no
 
 _T = TypeVar("_T", cuefarm.ShowInfo, cuefarm.PoolInfo, cuefarm.ServiceInfo, cuefarm.LimitInfo)
 
@@ -39,8 +39,12 @@ def _pool_fields(existing: cuefarm.PoolInfo | None) -> list[Field]:
         Field("target_load", "Target load, in %", str(pool.target_load)),
         Field("risk_margin", "Risk margin", plain(pool.risk_margin)),
         Field("prometheus", "Prometheus", pool.prometheus or "", "load comes from the agents"),
-        Field("preempt", "Preempt", YES_NO[pool.preempt], choices=YES_NO),
+        Field("preempt", "Preempt", yes_or_no(pool.preempt), choices=YES_NO),
     ]
+
+
+def _service_fields(service: cuefarm.ServiceInfo | None) -> list[Field]:
+    return form_fields(NEEDS, service)
 
 
 def _limit_fields(limit: cuefarm.LimitInfo | None) -> list[Field]:
@@ -97,7 +101,7 @@ def _kinds(
 KINDS: dict[str, tuple[Kind[Any], Kind[None]]] = {
     "show": _kinds("show", _show_fields, "Its shares of every pool go. Its history stays."),
     "pool": _kinds("pool", _pool_fields, "Its settings go."),
-    "service": _kinds("service", resource_fields, "Jobs that name it will be refused from now on."),
+    "service": _kinds("service", _service_fields, "Jobs that name it will be refused from now on."),
     "limit": _kinds("limit", _limit_fields, "Layers that name it will run without a limit."),
 }
 FARM: Kind[cuefarm.FarmSettings] = Kind(
@@ -109,7 +113,9 @@ FARM: Kind[cuefarm.FarmSettings] = Kind(
             "Changed the settings of",
             lambda farm, _, **values: farm.configure(**values),
             fields=lambda now: [
-                Field("new_shows", "A job may start a show", YES_NO[now.new_shows], choices=YES_NO),
+                Field(
+                    "new_shows", "A job may start a show", yes_or_no(now.new_shows), choices=YES_NO
+                ),
                 Field(
                     "reserve_after",
                     "Reserve a host after",

@@ -21,6 +21,10 @@ YES_NO = ("no", "yes")
 _Role = QDialogButtonBox.ButtonRole
 
 
+def yes_or_no(flag: bool) -> str:
+    return "yes" if flag else "no"
+
+
 @dataclass(frozen=True, slots=True)
 class Field:
     key: str

@@ -1,6 +1,5 @@
 """A file as people save or type it gives the clean file's job, or says where it is wrong."""
 
-import inspect
 import json
 from pathlib import Path
 
@@ -11,7 +10,6 @@ import yaml
 import cuefarm
 from cuefarm.authoring.file_schema import job_schema
 from cuefarm.authoring.job import job_spec
-from cuefarm.model.fields import JOB, LAYER
 from tests.support.paths import ROOT
 
 CLEAN = {
@@ -326,11 +324,6 @@ def test_several_frames_of_a_command_that_never_mentions_one_get_a_warning(layer
     assert not recwarn
     with pytest.warns(cuefarm.NoFrameWarning, match="'a' has 5 frames, but its command never"):
         layer("frames: 1-5", "command: x {gpus} {Frame} $F")
-
-
-def test_files_have_every_field_that_python_has():
-    assert set(JOB) == {*inspect.signature(cuefarm.Job).parameters, "layers"}
-    assert {*LAYER, "self"} == set(inspect.signature(cuefarm.Job.add_layer).parameters)
 
 
 def test_the_published_schema_passes_clean_files_and_marks_slips():
