@@ -94,7 +94,7 @@ def suggestion(typed: str, known: Iterable[str], otherwise: str) -> str:
 def no_such(kind: str, name: str, known: Iterable[str]) -> NotFound:
     command = "hosts" if kind == "host" else f"{kind} list"
     remedy = suggestion(name, known, f"`cuefarm {command}` lists them.")
-    return NotFound(f"There is no {kind} {name!r}. {remedy}")
+    return NotFound(f"There is no {kind} {name!r}. {remedy}", field=kind)
 
 
 def pruned(job_id: str) -> NotFound:

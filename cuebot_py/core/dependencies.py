@@ -122,7 +122,11 @@ class Dependencies:
                 else repr(layer.spec.name)
                 for layer in cycle
             )
-            raise InvalidInput(f"That makes a cycle: {' waits for '.join(names)}. Remove a link.")
+            raise InvalidInput(
+                f"That makes a cycle: {' waits for '.join(names)}. Remove a link.",
+                field="after",
+                layer=min(cycle, key=lambda each: (each.job is not job, each.index)).spec.name,
+            )
 
 
 def _gates(rules: Iterable[Rule], jobs: Mapping[str, Job]) -> Iterator[Gate]:

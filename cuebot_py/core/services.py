@@ -57,6 +57,7 @@ def _times(needs: Needs, units: int) -> Needs:
         return replace(needs, gpus=needs.cards * whole, gpu_milli=None, gpu_memory_mib=per_card)
     if milli > MILLI:
         raise InvalidInput(
-            f"{units} units make {milli / MILLI:g} cards. Take less than a card, or whole ones."
+            f"{units} units make {milli / MILLI:g} cards. Take less than a card, or whole ones.",
+            field="units",
         )
     return replace(needs, gpu_milli=milli, gpu_memory_mib=memory_mib)

@@ -16,7 +16,7 @@ def value_of(node: Node, field: Field) -> object:
     key = field.key
     if node.value == "" or field.form is Form.NAME:
         _refuse_cut(node, key)
-    if _is_blank(node, field):
+    if is_blank(node, field):
         return None
     several = node.value if isinstance(node.value, list) else None
     match field.form:
@@ -39,7 +39,7 @@ def value_of(node: Node, field: Field) -> object:
         return field.from_text(text)
 
 
-def _is_blank(node: Node, field: Field) -> bool:
+def is_blank(node: Node, field: Field) -> bool:
     if not isinstance(node.value, str):
         return node.value is None
     if not (text := node.value.strip().lower()):

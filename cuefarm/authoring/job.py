@@ -23,6 +23,7 @@ from cuefarm.model.spec import (
 )
 from cuefarm.system.locales import as_typed
 from cuefarm.values.checks import check_text
+from cuefarm.values.faults import invalid, naming_field
 from cuefarm.values.ranges import Frames
 from cuefarm.values.templates import mentions_frame, tokens_in
 
@@ -71,14 +72,16 @@ class Job:
         self.shot = shot
         self.priority = priority
         self.paused = paused
-        self.env = _environment(env, "env")
+        with naming_field("env"):
+            self.env = _environment(env, "env")
         self.cwd = cwd
         self.user = user
         self.max_cores = max_cores
         self.max_gpus = max_gpus
         self.rush = rush
         self.auto_eat = auto_eat
-        self._dependencies = dependency_specs(after, None)
+        with naming_field("after"):
+            self._dependencies = dependency_specs(after, None)
         self._layers: list[Layer] = []
         check_job_fields(job_spec(self))
 
@@ -126,11 +129,14 @@ class Job:
         arguments = dict(locals())
         with naming_layer(name):
             if any(layer.name == name for layer in self._layers):
-                raise InvalidInput("the job already has a layer of that name. Choose another.")
+                raise InvalidInput(
+                    "the job already has a layer of that name. Choose another.", field="name"
+                )
             spec = LayerSpec(**_attributes(LAYER, arguments), shell=isinstance(command, str))
             count = len(check_layer(spec))
-            dependencies = dependency_specs(after, name, self)
-            check_dependencies(dependencies)
+            with naming_field("after"):
+                dependencies = dependency_specs(after, name, self)
+                check_dependencies(dependencies)
         if count > 1 and not mentions_frame(spec.command):
             warnings.warn(
                 f"Layer {name!r} has {count:,} frames, but its command never mentions the frame. "
@@ -165,7 +171,8 @@ def _attributes(table: Table, arguments: Mapping[str, object]) -> dict[str, Any]
         if each.form not in (Form.AFTER, Form.LAYERS):
             value, convert = arguments[key], _LOCAL_PARSERS.get(each.form)
             is_unset = value is each.default and not each.required
-            given[key] = convert(value, key) if convert and not is_unset else value
+            with naming_field(key):
+                given[key] = convert(value, key) if convert and not is_unset else value
     return parse_fields(table, given)
 
 
@@ -198,7 +205,7 @@ def _output(path: str) -> str:
 
 def _environment(env: Mapping[str, Word] | None, field: str) -> dict[str, str]:
     if env is not None and not isinstance(env, Mapping):
-        raise InvalidInput(f"{field} {env!r} is not a mapping. Write it like {{'NAME': 'value'}}.")
+        raise invalid(field, f"{env!r} is not a mapping. Write it like {{'NAME': 'value'}}.")
     return {name: _word(value, f"{field} {name!r}") for name, value in (env or {}).items()}
 
 
@@ -210,10 +217,11 @@ _LOCAL_PARSERS: dict[Form, Parser] = {
 """The parsers that need the submitter's locale or home folder, which the model may not touch."""
 
 
+@naming_field("cwd")
 def _folder(cwd: str | os.PathLike[str] | None) -> str:
     stated = "" if cwd is None else _word(cwd, "cwd")
     if stated.startswith("$"):
-        raise InvalidInput(f"cwd {stated!r} has a variable, and none is filled in. Write the path.")
+        raise invalid("cwd", f"{stated!r} has a variable, and none is filled in. Write the path.")
     # A path for the Linux hosts must come through a Windows client unchanged.
     if PurePosixPath(stated).is_absolute():
         return stated
@@ -222,9 +230,10 @@ def _folder(cwd: str | os.PathLike[str] | None) -> str:
     except (OSError, RuntimeError):
         if cwd is None:
             return ""  # the current folder was deleted; frames will use a scratch folder
-        raise InvalidInput(f"cwd {stated!r} cannot be resolved. Give a full path.") from None
+        raise invalid("cwd", f"{stated!r} cannot be resolved. Give a full path.") from None
 
 
+@naming_field("user")
 def _login() -> str:
     try:
         return getpass.getuser()

@@ -2,8 +2,8 @@
 
 import os
 import re
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -20,9 +20,9 @@ from cuefarm.model.spec import (
     MAX_JOB_FRAMES,
     MAX_LAYERS,
     DependencySpec,
-    about_layer,
     check_dependencies,
 )
+from cuefarm.values.faults import invalid
 from cuefarm.values.ranges import MAX_FRAMES, FrameRange, range_text
 
 NOTES = r"^(\$schema$|x-)"
@@ -57,7 +57,7 @@ def read_job_file(path: str | os.PathLike[str]) -> Job:
         job = Job(**top.values, after=after)
     for layer in layers:
         after = reader.dependencies(layer.values.pop("after", ()), "layer")
-        with layer.blamed(about_layer(layer.values["name"])):
+        with layer.blamed():
             reader.count(job.add_layer(**layer.values, after=after)._spec.frames)
     return job
 
@@ -91,10 +91,8 @@ class _Section:
             raise found.get(key, node).place.fault(f"{owner} needs its {key}. Add it.")
         return cls(node.place, values, {key: item.place for key, item in found.items()})
 
-    @contextmanager
-    def blamed(self, opening: str = "") -> Iterator[None]:
-        with blaming(self.places, self.place, opening):
-            yield
+    def blamed(self) -> AbstractContextManager[None]:
+        return blaming(self.places, self.place)
 
 
 class _Reader:
@@ -108,7 +106,7 @@ class _Reader:
     def count(self, frames: str) -> None:
         self._frames += len(FrameRange.parse(frames))
         if self._frames > MAX_JOB_FRAMES:
-            raise InvalidInput(f"frames takes the job over {MAX_JOB_FRAMES:,}. Split the job.")
+            raise invalid("frames", f"takes the job over {MAX_JOB_FRAMES:,}. Split the job.")
 
     def dependencies(self, entries: Collection[Node], bare_name_is: str) -> list[Dependency]:
         nodes = (
@@ -130,7 +128,10 @@ class _Reader:
             if layer and not job:
                 layer = self._own_layer(layer)
             if self._awaited_frames > MAX_FRAMES:
-                raise InvalidInput(f"after names over {MAX_FRAMES:,} frames in all. Name layers.")
+                raise InvalidInput(
+                    f"after names over {MAX_FRAMES:,} frames in all. Name layers.",
+                    field=max(ranges, default=None),
+                )
             spec = DependencySpec(
                 None, ranges.get("frames"), job, layer, ranges.get("frame"), **given
             )
@@ -142,7 +143,9 @@ class _Reader:
             return name
         remedy = suggestion(typed[:200], self._layer_names, "To wait for a job, write {job: NAME}.")
         remedy = "For several, write [a, b]." if "," in typed else remedy
-        raise InvalidInput(f"after names layer {typed!r}, which the job lacks. {remedy}")
+        raise InvalidInput(
+            f"after names layer {typed!r}, which the job lacks. {remedy}", field="layer"
+        )
 
 
 def _is_mapping_of_mappings(node: Node) -> bool:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,8 @@ import click
 from click.core import ParameterSource
 
 from cuefarm.documents import read_document
-from cuefarm.documents.nodes import Node, Place, blaming, fields_of, texts_of
+from cuefarm.documents.nodes import Node, Place, blaming, fields_of, plain_key, texts_of
+from cuefarm.errors import InvalidInput
 from cuefarm.system.files import is_open_to_all
 from cuefarm.values.checks import parse_flag
 
@@ -68,9 +70,19 @@ def _naming_places(command: Callable[..., None]) -> Callable[..., None]:
             if context.get_parameter_source(key) is ParameterSource.DEFAULT_MAP
         }
         with blaming(places):
-            command(**options)
+            try:
+                command(**options)
+            except InvalidInput as error:
+                error.field = error.field or _first_option(str(error), places)
+                raise
 
     return run
+
+
+def _first_option(message: str, keys: Collection[str]) -> str | None:
+    """Returns the option at fault for a check that sets no `field`, from its first sentence."""
+    flags = re.findall(r"--[a-z-]+", message.partition(". ")[0])
+    return next((key for key in map(plain_key, flags) if key in keys), None)
 
 
 def _from_file(section: str, path: Path, keys: Collection[str]) -> dict[str, Node]:

@@ -3,13 +3,15 @@
 import json
 import os
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from cuefarm.authoring.file_lines import blaming_job_file
+from cuefarm.authoring.file_lines import Reference, blaming_job_file
 from cuefarm.authoring.file_schema import job_schema
+from cuefarm.authoring.job import job_spec
 from cuefarm.authoring.job_file import read_job_file
 from cuefarm.cli.completion import file_names
 from cuefarm.cli.options import field_options, help_of, job_argument, range_option
@@ -22,8 +24,8 @@ from cuefarm.cli.submitting import (
     submit_job,
     submit_specs,
 )
-from cuefarm.client.farm import connect
-from cuefarm.errors import InvalidInput
+from cuefarm.client.farm import Farm, connect
+from cuefarm.errors import InvalidInput, NotFound
 from cuefarm.model.fields import LAYER
 from cuefarm.opencue.job_spec import read_spec
 from cuefarm.system.files import read_text
@@ -41,8 +43,8 @@ def submit(file: Path, wait: bool, dry_run: bool) -> None:
     """
     if file.suffix.lower() != ".xml":
         job = read_job_file(file)
-        with blaming_job_file(file):
-            return submit_job(job, wait, dry_run)
+        with connect() as farm, blaming_job_file(file, partial(_has, farm)):
+            return submit_specs(farm, [job_spec(job)], wait, dry_run)
     text = read_text(file)
     with connect() as farm:
         known = ([each.name for each in listed] for listed in (farm.services(), farm.pools()))
@@ -51,6 +53,16 @@ def submit(file: Path, wait: bool, dry_run: bool) -> None:
         except InvalidInput as error:
             raise InvalidInput(f"{file}: {error}") from None
         return submit_specs(farm, specs, wait, dry_run)
+
+
+def _has(farm: Farm, named: Reference) -> bool:
+    try:
+        if named.kind == "layer":
+            return any(layer.name == named.name for layer in farm.job(named.job).layers())
+        getattr(farm, named.kind)(named.name).info()
+    except NotFound:
+        return False
+    return True
 
 
 @click.command()

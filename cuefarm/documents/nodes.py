@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from cuefarm.errors import InvalidInput, suggestion
+from cuefarm.errors import Error, InvalidInput, suggestion
 
 MAX_VALUES = 250_000
 TOO_MANY = f"it holds over {MAX_VALUES:,} values. Split it, or write frames as a range."
@@ -21,6 +21,10 @@ class Place:
 
     def fault(self, message: str) -> InvalidInput:
         return InvalidInput(f"{self}: {message}")
+
+    def locate(self, error: Error) -> Error:
+        """Returns the same error, with this place before its message."""
+        return type(error)(f"{self}: {error}", field=error.field, layer=error.layer)
 
     def __str__(self) -> str:
         return self.source if self.line is None else f"{self.source}, line {self.line}"
@@ -49,6 +53,11 @@ def plain_key(typed: str) -> str:
     return re.sub(r"[\s_-]+", "_", words).lower()
 
 
+def letters_of(typed: str) -> str:
+    """Returns what every spelling of a key has in common."""
+    return plain_key(typed).replace("_", "")
+
+
 def fields_of(
     node: Node,
     known: Collection[str],
@@ -62,10 +71,10 @@ def fields_of(
             f"{owner} must be a mapping of {noun}s. Write each like `{next(iter(known))}: ...`, "
             "with a space after the colon."
         )
-    by_letters = {name.replace("_", ""): name for name in known}
+    by_letters = {letters_of(name): name for name in known}
     found: dict[str, Node] = {}
     for typed, item in node.value:
-        if not (key := by_letters.get(plain_key(typed).replace("_", ""))):
+        if not (key := by_letters.get(letters_of(typed))):
             nearest = suggestion(plain_key(typed)[:60], known, f"It has {', '.join(known)}.")
             advice = remedy(plain_key(typed)) or nearest
             raise item.place.fault(f"{owner} has no {noun} {typed[:60]!r}. {advice}")
@@ -93,16 +102,11 @@ def repeated(key: str, first: Node, second: Node) -> InvalidInput:
 
 
 @contextmanager
-def blaming(
-    places: Mapping[str, Place], otherwise: Place | None = None, after: str = ""
-) -> Iterator[None]:
-    """Gives an error the place of the field that it names first. It may open with `after`."""
+def blaming(places: Mapping[str, Place], otherwise: Place | None = None) -> Iterator[None]:
+    """Gives an error the place of its `field`, which may be spelt as an option."""
     try:
         yield
     except InvalidInput as error:
-        opening = str(error).removeprefix(after).split()[:6]
-        by_stem = {key.rstrip("s"): place for key, place in places.items()}
-        stems = (plain_key(word.strip(":,.")).rstrip("s") for word in opening)
-        if not (place := next((by_stem[s] for s in stems if s in by_stem), otherwise)):
+        if not (place := places.get(plain_key(error.field or ""), otherwise)):
             raise
-        raise place.fault(str(error)) from None
+        raise place.locate(error) from None

@@ -4,11 +4,13 @@ import re
 
 from cuefarm.errors import InvalidInput
 from cuefarm.model.agent_messages import MAX_CARDS, CardOffer
+from cuefarm.values.faults import naming_field
 from cuefarm.values.units import parse_size
 
 _ITEM = re.compile(r"([^:*]+):([^:*]+)(?:\*\s*([0-9]{1,6}))?")
 
 
+@naming_field("gpus")
 def parse_cards(text: str, host: str) -> tuple[CardOffer, ...]:
     """They are numbered in the order written, which must be the order of `nvidia-smi`."""
     if text.strip().lower() in ("", "0", "none"):

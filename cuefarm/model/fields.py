@@ -19,6 +19,7 @@ from cuefarm.model.needs import (
 )
 from cuefarm.model.spec import ON_LOST, ONS, ORDERS, WHENS
 from cuefarm.values.checks import check_choice, parse_flag, parse_whole, text_list
+from cuefarm.values.faults import naming_field
 from cuefarm.values.ranges import range_text
 from cuefarm.values.units import parse_cap, parse_duration, parse_size
 
@@ -113,12 +114,13 @@ Table = Mapping[str, Field]
 
 def parse_fields(table: Table, given: Mapping[str, object]) -> dict[str, Any]:
     """Turns arguments into a spec's attributes. A field that defaults to None may be None."""
+    check_one_share(given.get("gpus"), given.get("gpu_share"))
     stored: dict[str, Any] = {}
     for key, field in table.items():
         may_be_none = field.default is None and not field.required
         if key in given and not (given[key] is None and may_be_none):
-            stored |= field.parse(given[key])
-    check_one_share(given.get("gpus"), given.get("gpu_share"))
+            with naming_field(key):
+                stored |= field.parse(given[key])
     return stored
 
 

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from fractions import Fraction
 
-from cuefarm.errors import InvalidInput
 from cuefarm.values.checks import check_name, check_tag, check_whole
+from cuefarm.values.faults import invalid, naming_field
 from cuefarm.values.units import (
     MAX_CORES,
     MAX_MIB,
@@ -54,27 +54,28 @@ NEEDS_KEYS = (
 
 def check_needs(needs: Needs, *, complete: bool = True) -> None:
     """They are not `complete` while a service has yet to fill them in."""
-    for field, low, high in (
-        ("millicores", 1, MAX_CORES * MILLI),
-        ("memory_mib", 1, MAX_MIB),
-        ("gpus", 0, MAX_GPUS),
-        ("gpu_milli", BY_MEMORY, MILLI - 1),
-        ("gpu_memory_mib", 1, MAX_MIB),
+    for key, attribute, low, high in (
+        ("cores", "millicores", 1, MAX_CORES * MILLI),
+        ("memory", "memory_mib", 1, MAX_MIB),
+        ("gpus", "gpus", 0, MAX_GPUS),
+        ("gpu_share", "gpu_milli", BY_MEMORY, MILLI - 1),
+        ("gpu_memory", "gpu_memory_mib", 1, MAX_MIB),
     ):
-        if (value := getattr(needs, field)) is not None:
-            check_whole(value, field, low, high)
+        if (value := getattr(needs, attribute)) is not None:
+            with naming_field(key):
+                check_whole(value, attribute, low, high)
     for pattern in needs.gpu_models:
         check_name(pattern, "gpu_model")
     for alternatives in needs.tags:
         for tag in alternatives.split("|"):
             check_tag(tag)
     if needs.gpu_link not in (None, *GPU_LINKS):
-        raise InvalidInput(f"gpu_link {needs.gpu_link!r} is none of {', '.join(GPU_LINKS)}.")
+        raise invalid("gpu_link", f"{needs.gpu_link!r} is none of {', '.join(GPU_LINKS)}.")
     other_fields = needs.gpu_milli is not None or needs.gpu_memory_mib or needs.gpu_models
     if needs.gpus == 0 and (other_fields or needs.gpu_link):
-        raise InvalidInput("gpus is 0, yet another GPU field is set. Drop one or the other.")
+        raise invalid("gpus", "is 0, yet another GPU field is set. Drop one or the other.")
     if complete and needs.gpu_milli == BY_MEMORY and not needs.gpu_memory_mib:
-        raise InvalidInput("gpu_share 'memory' shares by gpu_memory, which is not set. Set it.")
+        raise invalid("gpu_share", "'memory' shares by gpu_memory, which is not set. Set it.")
 
 
 def parse_cores_or_all(cores: object, field: str) -> tuple[int | None, bool]:
@@ -85,16 +86,17 @@ def parse_cores_or_all(cores: object, field: str) -> tuple[int | None, bool]:
 def parse_gpus(gpus: object, field: str) -> tuple[int, int | None]:
     """Returns the number of cards, and the thousandths of one if it is a share."""
     if "," in str(gpus):
-        raise InvalidInput(
-            f"gpus {gpus!r} could be a list of cards or a fraction. Give how many cards, such as "
-            "2, or a share, such as 0.5. The farm chooses which."
+        raise invalid(
+            "gpus",
+            f"{gpus!r} could be a list of cards or a fraction. Give how many cards, such as "
+            "2, or a share, such as 0.5. The farm chooses which.",
         )
     count = _parse_number(gpus, field, "2, 0.25 or 1/3")
     if count.denominator == 1:
         return int(count), None
     if count > 1:
-        raise InvalidInput(
-            f"gpus {gpus} is not whole. For a part of each of several cards, set gpu_share."
+        raise invalid(
+            "gpus", f"{gpus} is not whole. For a part of each of several cards, set gpu_share."
         )
     return 1, parse_gpu_share(gpus, field)
 
@@ -105,8 +107,8 @@ def parse_gpu_share(share: object, field: str) -> int:
         return BY_MEMORY
     fraction = _parse_number(share, field, "0.25, 1/3 or 'memory'")
     if not 0 < fraction < 1:
-        raise InvalidInput(
-            f"gpu_share {share} must be above 0 and below 1. Leave it out to take whole cards."
+        raise invalid(
+            "gpu_share", f"{share} must be above 0 and below 1. Leave it out to take whole cards."
         )
     # Downwards, so that six sixths fit on a card, but not for a float's last digit.
     return min(max(math.floor(fraction * MILLI + 1e-6), 1), MILLI - 1)
@@ -115,10 +117,10 @@ def parse_gpu_share(share: object, field: str) -> int:
 def check_one_share(gpus: object, share: object) -> None:
     """Refuses a `gpu_share` beside a `gpus` that is a share itself."""
     if gpus is not None and share is not None and parse_gpus(gpus, "gpus")[1] is not None:
-        raise InvalidInput(f"gpus {gpus} is already a share. Unset gpu_share, or make gpus whole.")
+        raise invalid("gpus", f"{gpus} is already a share. Unset gpu_share, or make gpus whole.")
 
 
 def _parse_number(value: object, field: str, examples: str) -> Fraction:
     if not (match := _NUMBER.fullmatch(with_decimal_point(value, field))):
-        raise InvalidInput(f"{field} {value!r} is not valid. Write it like {examples}.")
+        raise invalid(field, f"{value!r} is not valid. Write it like {examples}.")
     return Fraction(match[1] or match[0]) / (100 if match[2] else 1)

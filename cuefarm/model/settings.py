@@ -21,6 +21,7 @@ from cuefarm.values.checks import (
     parse_whole,
     text_list,
 )
+from cuefarm.values.faults import invalid
 from cuefarm.values.units import (
     MAX_SECONDS,
     parse_cap,
@@ -93,7 +94,9 @@ def parse_service(name: str, settings: Settings) -> Needs:
     needs = Needs(**parse_fields(NEEDS, settings))
     check_needs(needs)
     if needs.whole_host:
-        raise InvalidInput("a service cannot have cores 'all'. Give a number, or set it on layers.")
+        raise InvalidInput(
+            "a service cannot have cores 'all'. Give a number, or set it on layers.", field="cores"
+        )
     return needs
 
 
@@ -106,9 +109,7 @@ def parse_show(name: str, settings: Settings) -> dict[str, Subscription]:
     for given in amounts.values():
         for unit in ("cores", "gpus"):
             if given.get(f"max_{unit}", math.inf) < given.get(unit, 0):
-                raise InvalidInput(
-                    f"max_{unit} is below the guaranteed {unit}. Change one of them."
-                )
+                raise invalid(f"max_{unit}", f"is below the guaranteed {unit}. Change one of them.")
     return {
         pool: Subscription(
             a.get("cores", 0), a.get("gpus", 0), a.get("max_cores"), a.get("max_gpus")
@@ -119,7 +120,7 @@ def parse_show(name: str, settings: Settings) -> dict[str, Subscription]:
 
 def parse_limit(name: str, settings: Settings) -> LimitInfo:
     if "seats" not in settings:
-        raise InvalidInput(f"limit {name!r} needs seats. Say how many there are.")
+        raise InvalidInput(f"limit {name!r} needs seats. Say how many there are.", field="seats")
     return LimitInfo(name, **_read("limit", settings))
 
 
@@ -159,13 +160,13 @@ def _margin(text: str, key: str) -> float:
     except ValueError:
         number = math.nan
     if not 0 <= number <= 100:
-        raise InvalidInput(f"{key} {text!r} must be a number from 0 to 100.")
+        raise invalid(key, f"{text!r} must be a number from 0 to 100.")
     return number
 
 
 def _retention(text: str, key: str) -> int:
     if "m" in text.lower():  # whoever meant months would lose every job
-        raise InvalidInput(f"{key} {text!r} could be minutes or months. Give days, such as 180d.")
+        raise invalid(key, f"{text!r} could be minutes or months. Give days, such as 180d.")
     return parse_duration(text, key, 50 * MAX_SECONDS)
 
 
@@ -173,7 +174,7 @@ def _url(rest: str, example: str) -> Callable[[str, str], str]:
     def read(text: str, key: str) -> str:
         match = re.fullmatch(_SERVER + rest, text.strip(), re.ASCII)
         if not match or int((match[2] or ":0")[1:]) > 65535:
-            raise InvalidInput(f"{key} is not a plain URL. Write it like {example}.")
+            raise invalid(key, f"is not a plain URL. Write it like {example}.")
         return match[0]
 
     return read

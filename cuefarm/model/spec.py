@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from cuefarm.errors import InvalidInput
+from cuefarm.errors import Error, InvalidInput
 from cuefarm.model.needs import Needs, check_needs
 from cuefarm.values.checks import (
     check_env,
@@ -17,6 +17,7 @@ from cuefarm.values.checks import (
     check_text,
     check_whole,
 )
+from cuefarm.values.faults import invalid, naming_field
 from cuefarm.values.ranges import MAX_FRAME_NUMBER, MAX_FRAMES, FrameRange
 from cuefarm.values.templates import longest_bytes, tokens_in
 from cuefarm.values.units import MAX_CAP, MAX_SECONDS, MILLI
@@ -124,7 +125,8 @@ def check_job(job: JobSpec) -> tuple[FrameRange, ...]:
 
 
 def check_job_fields(job: JobSpec) -> None:
-    check_name(job.name, "job name")
+    with naming_field("name"):
+        check_name(job.name, "job name")
     check_name(job.show, "show")
     check_name(job.user, "user")
     if job.shot is not None:
@@ -136,7 +138,8 @@ def check_job_fields(job: JobSpec) -> None:
         check_whole(cap or 0, "a cap in thousandths", 0, MAX_CAP * MILLI)
     for flag in ("paused", "rush", "auto_eat"):
         check_flag(getattr(job, flag), flag)
-    check_dependencies(job.dependencies)
+    with naming_field("after"):
+        check_dependencies(job.dependencies)
 
 
 def check_dependencies(specs: Collection[DependencySpec]) -> None:
@@ -155,13 +158,16 @@ def _check_dependency(spec: DependencySpec) -> None:
         check_text(name or "", "a dependency's job or layer")
     check_whole(spec.offset, "offset", -MAX_FRAME_NUMBER, MAX_FRAME_NUMBER)
     if spec.when not in WHENS:
-        raise InvalidInput(f"when {spec.when!r} is none of all, each_frame and any_frame.")
+        raise invalid("when", f"{spec.when!r} is none of all, each_frame and any_frame.")
     if spec.on not in ONS:
-        raise InvalidInput(f"on {spec.on!r} is neither 'success' nor 'any'.")
+        raise invalid("on", f"{spec.on!r} is neither 'success' nor 'any'.")
     if spec.on_layer is None and (not spec.on_job or spec.on_frames or spec.when != "all"):
-        raise InvalidInput("a dependency on frames, or within a job, needs a layer. Name one.")
+        raise InvalidInput(
+            "a dependency on frames, or within a job, needs a layer. Name one.",
+            field="frame" if spec.on_frames else "layer",
+        )
     if spec.offset and spec.when != "each_frame":
-        raise InvalidInput("offset goes with each_frame. Drop it, or set when to that.")
+        raise invalid("offset", "goes with each_frame. Drop it, or set when to that.")
 
 
 def check_layer(layer: LayerSpec) -> FrameRange:
@@ -175,28 +181,30 @@ def check_layer(layer: LayerSpec) -> FrameRange:
     check_whole(layer.chunk, "chunk", 1, MAX_FRAMES)
     longest_chunk = min(layer.chunk, len(frames))
     if longest_chunk > MAX_CHUNK:
-        raise InvalidInput(f"chunk {layer.chunk} is too long. Use {MAX_CHUNK:,} or less.")
+        raise invalid("chunk", f"{layer.chunk} is too long. Use {MAX_CHUNK:,} or less.")
     if layer.check_outputs and longest_chunk * len(layer.outputs) > MAX_CHECKED_FILES:
-        raise InvalidInput(f"a chunk has over {MAX_CHECKED_FILES:,} outputs to check. Shorten it.")
+        raise InvalidInput(
+            f"a chunk has over {MAX_CHECKED_FILES:,} outputs to check. Shorten it.", field="chunk"
+        )
     if longest_chunk > 1:
         _check_covers_chunk(layer, frames)
     _check_growth(layer, frames, longest_chunk)
     return frames
 
 
-def about_layer(name: object) -> str:
-    return f"layer {str(name)[:60]!r}: "
-
-
 @contextmanager
 def naming_layer(name: object) -> Iterator[None]:
-    """Says which layer an error is about."""
+    """Makes errors inside be about this layer, and says so in those about a wrong value."""
     try:
         yield
-    except InvalidInput as error:
-        raise InvalidInput(f"{about_layer(name)}{error}") from None
+    except Error as error:
+        error.layer = str(name)
+        if isinstance(error, InvalidInput):
+            error.args = (f"layer {error.layer[:60]!r}: {error}",)
+        raise
 
 
+@naming_field("command")
 def _check_command(layer: LayerSpec) -> None:
     size = sum(len(check_text(word, "command").encode()) + 1 for word in layer.command)
     if not layer.command or not layer.command[0].strip():
@@ -215,7 +223,8 @@ def _check_growth(layer: LayerSpec, frames: FrameRange, longest_chunk: int) -> N
         if size > MAX_COMMAND_BYTES:
             raise InvalidInput(
                 f"with its tokens filled in, its {what} could be over {MAX_COMMAND_BYTES:,} bytes. "
-                "Use a script, or a shorter chunk."
+                "Use a script, or a shorter chunk.",
+                field=what,
             )
 
 
@@ -226,28 +235,37 @@ def _check_covers_chunk(layer: LayerSpec, frames: FrameRange) -> None:
         used = " and ".join(f"{{{token}}}" for token in sorted(tokens, reverse=True))
         raise InvalidInput(
             f"with chunk {layer.chunk}, a command that uses only {used} would skip frames. "
-            "Use {start} and {end}, or {frames}."
+            "Use {start} and {end}, or {frames}.",
+            field="chunk",
         )
 
 
 def _check_conduct(layer: LayerSpec) -> None:
     for seconds in (layer.timeout_seconds, layer.log_timeout_seconds):
         check_whole(1 if seconds is None else seconds, "a timeout in seconds", 1, MAX_SECONDS)
-    for what in ("limits", "tags", "gpu_models"):
-        if len(getattr(layer, what)) > MAX_NAMES:
-            raise InvalidInput(f"it has over {MAX_NAMES} {what}. Name fewer.")
-    for name in layer.limits:
-        check_name(name, "limit")
+    for key, names in (
+        ("limits", layer.limits),
+        ("tags", layer.tags),
+        ("gpu_model", layer.gpu_models),
+    ):
+        if len(names) > MAX_NAMES:
+            raise InvalidInput(
+                f"it has over {MAX_NAMES} {key.removesuffix('s')}s. Name fewer.", field=key
+            )
+    with naming_field("limits"):
+        for name in layer.limits:
+            check_name(name, "limit")
     for pattern in layer.outputs:
         check_text(pattern, "outputs")
     check_flag(layer.sequential, "sequential")
     if check_flag(layer.check_outputs, "check_outputs") and not layer.outputs:
-        raise InvalidInput("check_outputs has nothing to check. List the files in outputs.")
+        raise invalid("check_outputs", "has nothing to check. List the files in outputs.")
     check_whole(1 if layer.turn is None else layer.turn, "turn", 1, MAX_TURN)
     if layer.first is not None:
-        FrameRange.parse(layer.first)
+        with naming_field("first"):
+            FrameRange.parse(layer.first)
     if layer.order not in ORDERS:
-        raise InvalidInput(f"order {layer.order!r} is none of {', '.join(ORDERS)}.")
+        raise invalid("order", f"{layer.order!r} is none of {', '.join(ORDERS)}.")
 
 
 def _check_resources(layer: LayerSpec) -> None:
@@ -256,4 +274,4 @@ def _check_resources(layer: LayerSpec) -> None:
         if (value := getattr(layer, name)) is not None:
             check_name(value, name)
     if check_whole(layer.units, "units", 1, MAX_UNITS) > 1 and layer.service is None:
-        raise InvalidInput("units counts a service, and none is named. Name one.")
+        raise invalid("units", "counts a service, and none is named. Name one.")

@@ -36,7 +36,7 @@ def own_folder(folder: Path, role: str, remedy_if_corrupt: str | None) -> Iterat
         message = (
             f"Cannot use the data folder {folder}: {error.strerror}. Name another with --data."
         )
-        raise InvalidInput(message) from None
+        raise InvalidInput(message, field="data") from None
     with os.fdopen(descriptor, "r+b") as file:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 
 from cuefarm.errors import InvalidInput, suggestion
+from cuefarm.values.faults import invalid, naming_field
 
 MAX_NAME_BYTES = 160
 MAX_TEXT_BYTES = 100_000  # Linux refuses a single argument or variable above 128 KiB
@@ -18,31 +19,32 @@ _TAG = re.compile(r"[\w.:+=-]{1,64}")
 
 def check_text(value: object, field: str) -> str:
     if not isinstance(value, str):
-        raise InvalidInput(f"{field} must be text, not {value!r}. Put it in quotes.")
+        raise invalid(field, f"must be text, not {value!r}. Put it in quotes.")
     if "\0" in value:
-        raise InvalidInput(f"{field} holds a NUL character. Remove it.")
+        raise invalid(field, "holds a NUL character. Remove it.")
     try:
         size = len(value.encode())
     except UnicodeEncodeError:
-        raise InvalidInput(f"{field} {value[:60]!r} is not valid UTF-8. Rename it.") from None
+        raise invalid(field, f"{value[:60]!r} is not valid UTF-8. Rename it.") from None
     if size > MAX_TEXT_BYTES:
-        raise InvalidInput(f"{field} is over {MAX_TEXT_BYTES:,} bytes long. Move it into a file.")
+        raise invalid(field, f"is over {MAX_TEXT_BYTES:,} bytes long. Move it into a file.")
     return value
 
 
 def check_name(value: object, field: str) -> str:
     name = check_text(value, field)
     if not name.strip(" ."):
-        raise InvalidInput(f"{field} {name!r} is empty or only dots. Give it a name.")
+        raise invalid(field, f"{name!r} is empty or only dots. Give it a name.")
     if len(name.encode()) > MAX_NAME_BYTES:
-        raise InvalidInput(f"{field} {name[:30]!r}... is over {MAX_NAME_BYTES} bytes. Shorten it.")
+        raise invalid(field, f"{name[:30]!r}... is over {MAX_NAME_BYTES} bytes. Shorten it.")
     if name != name.strip():
-        raise InvalidInput(f"{field} {name!r} starts or ends with a space. Remove it.")
+        raise invalid(field, f"{name!r} starts or ends with a space. Remove it.")
     if bad := re.search(r"[/\x00-\x1f\x7f-\x9f]", name):
-        raise InvalidInput(f"{field} {name!r} holds {bad[0]!r}, which names cannot. Remove it.")
+        raise invalid(field, f"{name!r} holds {bad[0]!r}, which names cannot. Remove it.")
     return name
 
 
+@naming_field("tags")
 def check_tag(tag: str) -> str:
     if not _TAG.fullmatch(tag):
         raise InvalidInput(f"tag {tag!r} is not valid. Use 1 to 64 letters, digits or . _ - : + =")
@@ -52,15 +54,15 @@ def check_tag(tag: str) -> str:
 def check_whole(value: object, field: str, low: int, high: int) -> int:
     if isinstance(value, bool) or not isinstance(value, int):
         kind = type(value).__name__
-        raise InvalidInput(f"{field} {value!r} must be a whole number. Give an int, not {kind}.")
+        raise invalid(field, f"{value!r} must be a whole number. Give an int, not {kind}.")
     if not low <= value <= high:
-        raise InvalidInput(f"{field} {value!r} must be a whole number from {low:,} to {high:,}.")
+        raise invalid(field, f"{value!r} must be a whole number from {low:,} to {high:,}.")
     return value
 
 
 def check_seconds(value: object, field: str) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not value >= 0:
-        raise InvalidInput(f"{field} {value!r} must be a number of seconds, 0 or more.")
+        raise invalid(field, f"{value!r} must be a number of seconds, 0 or more.")
     return value
 
 
@@ -71,12 +73,12 @@ def check_choice(value: object, field: str, choices: Collection[str]) -> str:
         if choice.replace("_", "-") == typed:
             return choice
     remedy = suggestion(typed[:60], choices, f"Choose from {', '.join(choices)}.")
-    raise InvalidInput(f"{field} {value!r} is not known. {remedy}")
+    raise invalid(field, f"{value!r} is not known. {remedy}")
 
 
 def parse_whole(text: str, field: str) -> int:
     if not re.fullmatch(r"[+-]?[0-9]{1,12}(\.00?)?", text.strip()):
-        raise InvalidInput(f"{field} {text!r} must be a whole number.")
+        raise invalid(field, f"{text!r} must be a whole number.")
     return int(text.partition(".")[0])
 
 
@@ -86,7 +88,7 @@ def parse_flag(text: str, field: str) -> bool:
 
 def check_flag(value: object, field: str) -> bool:
     if not isinstance(value, bool):
-        raise InvalidInput(f"{field} {value!r} must be True or False.")
+        raise invalid(field, f"{value!r} must be True or False.")
     return value
 
 
@@ -99,6 +101,7 @@ def text_list(value: str | Iterable[str] | None, field: str) -> tuple[str, ...]:
     return tuple(filter(None, items))
 
 
+@naming_field("env")
 def check_env(env: Mapping[str, str]) -> None:
     for name, value in env.items():
         if not check_text(name, "a name in env") or "=" in name:

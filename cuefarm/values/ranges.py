@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 
 from cuefarm.errors import InvalidInput
+from cuefarm.values.faults import invalid
 
 MAX_FRAMES = 1_000_000
 MAX_FRAME_NUMBER = 999_999_999
@@ -159,4 +160,4 @@ def _parse_part(text: str, part: str, room: int) -> FrameRange:
 
 def _refusal(text: str, problem: str) -> InvalidInput:
     shown = text if len(text) <= 60 else text[:57] + "..."
-    return InvalidInput(f"frames {shown!r} {problem}")
+    return invalid("frames", f"{shown!r} {problem}")

@@ -4,7 +4,7 @@ import math
 import re
 from fractions import Fraction
 
-from cuefarm.errors import InvalidInput
+from cuefarm.values.faults import invalid
 
 MILLI = 1000
 """Thousandths in a core, and in a card."""
@@ -26,12 +26,13 @@ def with_decimal_point(value: object, field: str) -> str:
     """1,5 is 1.5. But 1,500 is a thousand times more to half the world, so it is refused."""
     text = " ".join(str(value).split())
     if re.search(r"(?<![\d.])[1-9]\d{0,2},\d{3}(?!\d)", text):
-        raise InvalidInput(
-            f"{field} {value!r} has a comma that could mean either thousands or a fraction. "
-            "Remove it, or write a point."
+        raise invalid(
+            field,
+            f"{value!r} has a comma that could mean either thousands or a fraction. "
+            "Remove it, or write a point.",
         )
     if re.search(r"(?<![\d.])[1-9]\d{0,2}\.\d{3} ?[kms]", text, re.I):  # as in 16.384 MB
-        raise InvalidInput(f"{field} {value!r} seems to have a point between thousands. Remove it.")
+        raise invalid(field, f"{value!r} seems to have a point between thousands. Remove it.")
     return re.sub(r"(?<=\d),(?=\d)", ".", text)
 
 
@@ -39,13 +40,13 @@ def parse_size(value: object, field: str) -> int:
     """MiB, rounded up. Every unit is binary: 16G, 16GB and 16 GiB are the same."""
     match = _SIZE.fullmatch(with_decimal_point(value, field))
     if not match:
-        raise InvalidInput(f"{field} {value!r} is not a size. Write it like 512M or 16G.")
+        raise invalid(field, f"{value!r} is not a size. Write it like 512M or 16G.")
     number, unit = match.groups()
     if not unit:
-        raise InvalidInput(f"{field} {value!r} has no unit. Write {number}M or {number}G.")
+        raise invalid(field, f"{value!r} has no unit. Write {number}M or {number}G.")
     mib = math.ceil(Fraction(number) * _MIB_PER_UNIT[unit.lower()])
     if not 0 < mib <= MAX_MIB:
-        raise InvalidInput(f"{field} {value!r} is out of range. Give 1M to {format_size(MAX_MIB)}.")
+        raise invalid(field, f"{value!r} is out of range. Give 1M to {format_size(MAX_MIB)}.")
     return mib
 
 
@@ -55,9 +56,9 @@ def parse_cores(value: object) -> int:
     try:
         millicores = round(float(text) * MILLI)
     except (ValueError, OverflowError):
-        raise InvalidInput(f"cores {value!r} is not a number. Write it like 4 or 0.5.") from None
+        raise invalid("cores", f"{value!r} is not a number. Write it like 4 or 0.5.") from None
     if not 0 < millicores <= MAX_CORES * MILLI:
-        raise InvalidInput(f"cores {value!r} is out of range. Give 0.001 to {MAX_CORES}.")
+        raise invalid("cores", f"{value!r} is out of range. Give 0.001 to {MAX_CORES}.")
     return millicores
 
 
@@ -69,7 +70,7 @@ def parse_cap(value: object, field: str) -> int:
     except (ValueError, OverflowError):
         milli = -1
     if not 0 <= milli <= MAX_CAP * MILLI:
-        raise InvalidInput(f"{field} {value!r} must be a number from 0 to {MAX_CAP:,}.")
+        raise invalid(field, f"{value!r} must be a number from 0 to {MAX_CAP:,}.")
     return milli
 
 
@@ -81,12 +82,12 @@ def parse_duration(value: object, field: str, most: int = MAX_SECONDS) -> int:
         text = "{}h{}m{}s".format(*clock.groups())
     parts = _DURATION_PART.findall(text)
     if not parts or _DURATION_PART.sub("", text):
-        raise InvalidInput(f"{field} {value!r} is not a duration. Write it like 90s, 2h or 1h30m.")
+        raise invalid(field, f"{value!r} is not a duration. Write it like 90s, 2h or 1h30m.")
     seconds = math.ceil(
         sum(Fraction(number) * _SECONDS_PER_UNIT[unit[0]] for number, unit in parts)
     )
     if not 0 < seconds <= most:
-        raise InvalidInput(f"{field} {value!r} is out of range. Give 1s to {most // 86_400}d.")
+        raise invalid(field, f"{value!r} is out of range. Give 1s to {most // 86_400}d.")
     return seconds
 
 

@@ -83,6 +83,28 @@ def test_what_only_the_farm_can_tell_is_given_its_line_too(shared, tmp_path, lin
 
 
 @pytest.mark.parametrize(
+    ("lines", "status", "problem"),
+    [
+        ("chunk: 1\n  cores: 1\n  pool: defaul", 1, "no pool 'defaul'"),
+        ("limits:\n  - aaa\n  - aab", 1, "no limit 'aab'"),
+        ("after:\n  - job: awaited\n    layer: lacking", 1, "no layer 'lacking'"),
+        ("after:\n  - first\n  - last", 2, "cycle"),
+        ("chunk: 1\n  service: part\n  units: 3", 2, "3 units make 1.2 cards"),
+    ],
+)
+def test_the_line_is_that_of_the_very_value_at_fault(shared, tmp_path, lines, status, problem):
+    shared.submit(["true"], name="awaited").wait(60)
+    shared.farm.limit("aaa").set(seats=1)
+    shared.farm.service("part").set(gpus=0.4)
+    (path := tmp_path / "job.yaml").write_text(
+        "name: j\nlayers:\n- {name: first, command: x, pool: default, after: none}\n"
+        f"- name: a\n  command: x\n  {lines}\n- {{name: last, command: x, after: a}}"
+    )
+    said = shared.cli("submit", path, status=status).stderr
+    assert re.match(f"cuefarm: {path}, line 8: .*{problem}", said)
+
+
+@pytest.mark.parametrize(
     ("typed", "offered"),
     [
         ("ble", "blender"),

@@ -41,9 +41,9 @@ class _Page(QWidget):
     def values(self) -> dict[str, str]:
         return {key: text for part in self.parts for key, text in part.values().items()}
 
-    def blame(self, message: str) -> None:
+    def blame(self, field: str | None) -> None:
         for part in self.parts:
-            part.blame(message)
+            part.blame(field)
 
 
 class SubmitDialog(Dialog):
@@ -124,7 +124,7 @@ class SubmitDialog(Dialog):
     def _check(self) -> None:
         fields, layers = self.job.values(), [page.values() for page in self.layers]
         if not (self._path or fields["name"] or layers[0]["command"]):
-            self._blame("")
+            self._blame(None, None)
             self.message.say("Give it a name and a command. The rest is optional.", "quiet")
             return
         path = self._path
@@ -135,7 +135,7 @@ class SubmitDialog(Dialog):
 
     def _show_fit(self, verdict: tuple[list[cuefarm.Wait], list[str]]) -> None:
         waits, cautions = verdict
-        self._blame("")
+        self._blame(None, None)
         self.go.setEnabled(True)
         waits = sorted(waits, key=lambda wait: not wait.never_fits)
         reasons = [f"{wait.layer}: {wait.reason}" for wait in waits[:_WAITS_SHOWN]]
@@ -151,16 +151,13 @@ class SubmitDialog(Dialog):
             self.message.say("\n".join(["It fits the farm, and will wait.", *reasons]), "warn")
 
     def _refuse(self, error: cuefarm.Error) -> None:
-        self._blame(str(error))
+        self._blame(error.field, error.layer)
         self.message.say(str(error), "bad")
 
-    def _blame(self, message: str) -> None:
-        named = False
+    def _blame(self, field: str | None, layer: str | None) -> None:
         for page in self.layers:
-            opening = f"layer {page.values()['name'][:60]!r}: "
-            named |= (is_its := message.startswith(opening))
-            page.blame(message.removeprefix(opening) if is_its else "")
-        self.job.blame("" if named else message)
+            page.blame(field if page.values()["name"] == layer else None)
+        self.job.blame(field if layer is None else None)
 
     def _submit(self) -> None:
         def done(job: cuefarm.SubmittedJob) -> None:

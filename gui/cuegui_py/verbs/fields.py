@@ -55,14 +55,14 @@ def whole_number(text: str, key: str) -> int:
         return int(text)
     except ValueError:
         raise cuefarm.InvalidInput(
-            f"{key} {text!r} is not a whole number. Write it like 3."
+            f"{key} {text!r} is not a whole number. Write it like 3.", field=key
         ) from None
 
 
 def _hint(default: str, example: str) -> str:
     if not example:
         return default
-    return f"{default}; or {example}" if default else f"such as {example}"
+    return f"{default}; also {example}" if default else f"such as {example}"
 
 
 def _shown(record: _Record, key: str, text: str) -> str:

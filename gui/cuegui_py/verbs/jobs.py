@@ -84,9 +84,13 @@ def _depend(farm: cuefarm.Farm, target: _Whole, **values: str) -> None:
     awaited: cuefarm.SubmittedJob | cuefarm.SubmittedLayer | cuefarm.Dependency = other
     when, offset = values.get("when"), whole_number(values.get("offset") or "0", "offset")
     if offset and when != "each frame":
-        raise cuefarm.InvalidInput("offset goes with each frame. Choose that, or empty it.")
+        raise cuefarm.InvalidInput(
+            "offset goes with each frame. Choose that, or empty it.", field="offset"
+        )
     if values.get("on_frames") and when:
-        raise cuefarm.InvalidInput("on_frames goes with all frames. Choose that, or empty it.")
+        raise cuefarm.InvalidInput(
+            "on_frames goes with all frames. Choose that, or empty it.", field="on_frames"
+        )
     if name := values.get("on_layer"):
         awaited = theirs = other.layer(name)
         if when:
@@ -94,7 +98,9 @@ def _depend(farm: cuefarm.Farm, target: _Whole, **values: str) -> None:
         elif frames := values.get("on_frames"):
             awaited = theirs.frame(frames)
     elif when or values.get("on_frames") or other.id == own:
-        raise cuefarm.InvalidInput("on_layer is empty. Name a layer, or another whole job.")
+        raise cuefarm.InvalidInput(
+            "on_layer is empty. Name a layer, or another whole job.", field="on_layer"
+        )
     rule = cuefarm.after(awaited, on=values.get("on", "success"), frames=values.get("frames"))
     farm.job(own).depend(rule, layer=layer)
 

@@ -65,6 +65,8 @@ class _Outcome(NamedTuple):
 
     frames: int | None
     refusals: list[str]
+    field: str | None = None
+    """The field that the refusals are about, from the first that names one."""
 
 
 class Verbs(QObject, Generic[_T]):
@@ -167,7 +169,7 @@ def _send(
         return
 
     def run(farm: cuefarm.Farm) -> _Outcome:
-        frames = None
+        frames = field = None
         refusals: list[str] = []
         for place, target in enumerate(targets):
             try:
@@ -176,8 +178,9 @@ def _send(
             except cuefarm.Unreachable as error:
                 return _Outcome(frames, [*refusals, f"It stopped after {place}. {error}"])
             except cuefarm.Error as error:
+                field = field or error.field
                 refusals.append(f"{kind.name(target)}: {error}" if len(targets) > 1 else str(error))
-        return _Outcome(frames, refusals)
+        return _Outcome(frames, refusals, field)
 
     def report(outcome: _Outcome) -> None:
         context.live.commanded.emit()
@@ -186,7 +189,7 @@ def _send(
         if 0 < len(outcome.refusals) < len(targets):
             refusals += f"\nThat is {len(outcome.refusals)} of {len(targets)}."
         if refusals and form and is_open:
-            form.refuse(refusals)
+            form.refuse(refusals, outcome.field)
         elif refusals:
             context.refused.emit(f"{verb.label} was refused. {refusals}")
         else:

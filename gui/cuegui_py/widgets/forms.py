@@ -58,12 +58,10 @@ class Fields(QWidget):
     def changes(self) -> dict[str, str]:
         return {key: text for key, text in self.values().items() if text != self._initial[key]}
 
-    def blame(self, message: str) -> None:
-        """Marks the field that an error names first. Errors call fields by their keys."""
-        words = (word.strip(":,.") for word in message.split()[:4])
-        named = next((word for word in words if word in self.inputs), None)
+    def blame(self, field: str | None) -> None:
+        """Marks the field that an error is about, and no other."""
         for key, box in self.inputs.items():
-            set_style(box, "wrong", key == named)
+            set_style(box, "wrong", key == field)
 
     def _input(self, field: Field) -> QLineEdit | QComboBox:
         if field.choices:
@@ -124,9 +122,9 @@ class Form(Dialog):
         self.message.say(advice, "quiet")
         self.lay_out(self.fields)
 
-    def refuse(self, message: str) -> None:
+    def refuse(self, message: str, field: str | None) -> None:
         self.message.say(message, "bad")
-        self.fields.blame(message)
+        self.fields.blame(field)
         self.go.setEnabled(True)
         self.resize(self.width(), max(self.height(), self.heightForWidth(self.width())))
 

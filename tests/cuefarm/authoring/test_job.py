@@ -49,9 +49,10 @@ def test_a_job_crosses_the_wire_whole():
 )
 def test_a_wrong_layer_is_refused_by_name_and_not_added(fields, problem):
     job = cuefarm.Job("job")
-    with pytest.raises(cuefarm.InvalidInput, match=f"^layer 'beauty': .*{problem}"):
+    with pytest.raises(cuefarm.InvalidInput, match=f"^layer 'beauty': .*{problem}") as caught:
         job.add_layer("beauty", **{"command": "render"} | fields)
     assert job.layers == ()
+    assert (caught.value.layer, caught.value.field in fields) == ("beauty", True)
 
 
 @pytest.mark.parametrize("name", ["", "..", "a/b", "a\nb", " a", "x" * 161, 7, "\udc82"])

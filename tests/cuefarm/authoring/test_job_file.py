@@ -312,6 +312,16 @@ def test_a_file_that_is_no_job_is_refused(read, name, text, problem):
         read(text, name)
 
 
+def test_the_line_comes_from_an_errors_field_and_not_from_its_words(layer, monkeypatch):
+    def reworded(field, problem):
+        return cuefarm.InvalidInput("retries and other words.", field=field)
+
+    monkeypatch.setattr("cuefarm.values.units.invalid", reworded)
+    with pytest.raises(cuefarm.InvalidInput, match="line 5: layer 'a': retries and") as caught:
+        layer("retries: 1", "memory: 16")
+    assert (caught.value.field, caught.value.layer) == ("memory", "a")
+
+
 def test_a_legacy_code_page_is_not_guessed_at(read):
     with pytest.raises(cuefarm.InvalidInput, match=r"line 2: .* Save it as UTF-8"):
         read("name: j\nshow: été", encoding="cp1252")

@@ -76,6 +76,13 @@ def test_a_password_may_be_in_a_file_that_is_closed_to_others(options):
     assert options(server, text, mode=0o640)["database"] == "postgresql://a:b@c/d"
 
 
+@pytest.mark.parametrize("line", ["cores = 'x'", "tags = 'a b'", "gpus = 'A:1'", "map_path = 'x'"])
+def test_each_kind_of_later_check_gives_the_line(options, tmp_path, line):
+    (path := tmp_path / "settings.toml").write_text(f"[agent]\npool = 'p'\n{line}")
+    with pytest.raises(cuefarm.InvalidInput, match=r"settings.toml, line 3: "):
+        agent.main(["--settings", str(path)], standalone_mode=False)
+
+
 def test_a_value_that_is_refused_later_is_traced_to_its_line(options, tmp_path):
     (path := tmp_path / "settings.toml").write_text("[agent]\ncores = 4\nLog-Limit = '5'")
     with pytest.raises(cuefarm.InvalidInput, match=r"settings.toml, line 3: --log-limit '5' has"):

@@ -73,6 +73,20 @@ def test_none_restores_a_default_from_the_command_line(key):
     assert getattr(edited_layer(layer, {key: typed}), name) == getattr(LayerSpec("a", ()), name)
 
 
+@pytest.mark.parametrize("key", LAYER)
+def test_a_wrong_value_of_a_layer_names_its_field(key):
+    with pytest.raises(cuefarm.InvalidInput) as caught:
+        cuefarm.Job("j").add_layer(**{"name": "a", "command": "x", key: "\0"})
+    assert caught.value.field == key
+
+
+@pytest.mark.parametrize("key", [key for key in JOB if key != "layers"])
+def test_a_wrong_value_of_a_job_names_its_field(key):
+    with pytest.raises(cuefarm.InvalidInput) as caught:
+        cuefarm.Job(**{"name": "j", key: "\0"})
+    assert (caught.value.field, caught.value.layer) == (key, None)
+
+
 def test_the_manual_has_a_row_for_each_field():
     section = (ROOT / "docs/submitting.md").read_text().partition("## Fields")[2].partition("##")[0]
     first_cells = " ".join(re.findall(r"^\| ([^|]*)\|", section, re.M))
