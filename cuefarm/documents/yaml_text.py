@@ -69,8 +69,15 @@ def _explained(error: yaml.MarkedYAMLError, text: str, top: Place) -> InvalidInp
 
 
 class _Parser(yaml.BaseLoader):
+    """PyYAML's parser, made to accept tabs after a key and at the end of a line, as YAML does.
+
+    It overrides an undocumented method, since no documented call will do. PyYAML has no option for
+    tabs, and replacing them beforehand would change those inside a value. `CBaseLoader` accepts
+    them, but not every build has it, and it reads an empty value inside { } differently.
+    """
+
     def scan_to_next_token(self) -> None:
-        """PyYAML refuses tabs after a key and at the end of a line, where YAML allows them."""
+        """Skips what PyYAML skips, and also tabs that do not indent."""
         super().scan_to_next_token()
         while self.peek() == "\t":
             before = self.buffer[self.pointer - self.column : self.pointer]

@@ -11,7 +11,11 @@ from cuefarm.errors import InvalidInput
 
 
 def read_text(path: Path, remedy: str = "Check the path.", most_bytes: int = 64 << 20) -> str:
-    """In any form of Unicode, and with plain line ends."""
+    """Reads a file in UTF-8, UTF-16 or UTF-32, and returns its text with plain line ends.
+
+    `json.detect_encoding` is undocumented, and is kept because no documented call tells these
+    apart without a byte-order mark. Libraries that do also guess code pages, which we refuse.
+    """
     try:
         with path.open("rb") as file:
             data = file.read(most_bytes + 1)
