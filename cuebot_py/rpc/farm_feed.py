@@ -1,29 +1,29 @@
 """The farm's changes, read and encoded once however many watch them.
 
 Each watcher has an outbox with the newest state of whatever it has yet to be sent, so a slow one
-gets fewer messages. Items are kept as encoded messages, which merge by being joined.
+gets fewer messages. Items are kept encoded, and a message is made by joining them.
 """
 
 import asyncio
 import itertools
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import sqlalchemy as sa
-from google.protobuf.message import Message
 
 from cuebot_py.core.live import LiveCard
 from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.dispatch.watchers import Changed
 from cuebot_py.rpc.job_board import JobBoard
 from cuebot_py.store import host_queries, queries, reports
-from cuefarm.model.records import HistoryEntry
-from cuefarm.wire import farm_pb2 as pb
-from cuefarm.wire.codec import encode
+from cuefarm.model.records import GpuInfo, GpuReading, HistoryEntry, HostInfo
+
+_Job = TypeVar("_Job")
+_Job_contra = TypeVar("_Job_contra", contravariant=True)
 
 PAUSE_SECONDS = 0.05
 """So that a busy farm's changes come together."""
@@ -32,7 +32,28 @@ HEARTBEAT_SECONDS = 0.8
 _LONGEST_PAUSE_SECONDS = 0.15
 """It grows with the time that a read takes, so that placement comes first."""
 _ENTRIES_PER_MESSAGE = 5000
-_KEYS = {"jobs": "id", "hosts": "name", "gpus": "uuid", "readings": "uuid"}
+
+
+class ChangesEncoder(Protocol[_Job_contra]):
+    """How a transport writes the parts of a message. Parts must stay valid when they are joined.
+
+    Jobs come as the transport's `JobBoard` has encoded them.
+    """
+
+    def snapshot(
+        self, jobs: Sequence[_Job_contra], hosts: Sequence[HostInfo], gpus: Sequence[GpuInfo]
+    ) -> bytes: ...
+
+    def job(self, job: _Job_contra) -> bytes: ...
+
+    def host(self, host: HostInfo) -> bytes: ...
+
+    def gpu(self, gpu: GpuInfo) -> bytes: ...
+
+    def reading(self, reading: GpuReading) -> bytes: ...
+
+    def history(self, entries: Sequence[HistoryEntry], last_entry: int) -> bytes:
+        """Returns the part that ends every message, even one with no entries."""
 
 
 class _Item(NamedTuple):
@@ -57,11 +78,18 @@ class _Outbox:
     filled: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-class FarmFeed:
+class FarmFeed(Generic[_Job]):
+    """Follows the farm's changes for all the watchers of one transport."""
+
     def __init__(
-        self, dispatcher: Dispatcher, board: JobBoard, read: Callable[..., Awaitable[Any]]
+        self,
+        dispatcher: Dispatcher,
+        read: Callable[..., Awaitable[Any]],
+        board: JobBoard[_Job],
+        encoder: ChangesEncoder[_Job],
     ) -> None:
-        self._dispatcher, self._board, self._read = dispatcher, board, read
+        self._dispatcher, self._read = dispatcher, read
+        self._board, self._encoder = board, encoder
         self._outboxes: set[_Outbox] = set()
         self._following: asyncio.Task[None] | None = None
         self._history: deque[HistoryEntry] = deque(maxlen=_ENTRIES_PER_MESSAGE)
@@ -72,7 +100,7 @@ class FarmFeed:
     async def messages(
         self, readings: bool, after_entry: int | None
     ) -> AsyncGenerator[bytes, None]:
-        """Each is an encoded `Changes`."""
+        """Yields a snapshot, and then whatever changes, as encoded messages."""
         with self._open(readings) as (outbox, following):
             taken_at, body, newest = await self._shared_snapshot()
             sent = newest if after_entry is None else after_entry
@@ -81,8 +109,7 @@ class FarmFeed:
                 entries = await self._history_after(sent) if sent < newest else []
                 if body or entries or readings:
                     sent = entries[-1].number if entries else sent
-                    history = [encode(entry, pb.HistoryEntry) for entry in entries]
-                    yield body + pb.Changes(history=history, last_entry=sent).SerializeToString()
+                    yield body + self._encoder.history(entries, sent)
                 if len(entries) < _ENTRIES_PER_MESSAGE:
                     with suppress(TimeoutError):
                         async with asyncio.timeout(HEARTBEAT_SECONDS if readings else None):
@@ -146,8 +173,8 @@ class FarmFeed:
                 self._changes, changed, dispatcher.live_cards(changed.cards), turn
             )
         measured = changed.measured if any(each.wants_readings for each in self._outboxes) else ()
-        latest = (encode(dispatcher.recent.readings(id, 1)[0], pb.GpuReading) for id in measured)
-        readings = _items("readings", latest, turn)
+        latest = (dispatcher.recent.readings(uuid, 1)[0] for uuid in measured)
+        readings = {("reading", r.uuid): _Item(turn, self._encoder.reading(r)) for r in latest}
         self._history.extend(changed.history)
         for outbox in self._outboxes:
             outbox.items |= items
@@ -159,30 +186,21 @@ class FarmFeed:
     def _everything(
         self, connection: sa.Connection, live: Mapping[str, LiveCard], turn: int
     ) -> _Snapshot:
-        message = pb.Changes(
-            snapshot=True,
-            jobs=self._board.listing(connection, include_finished=False),
-            hosts=[encode(each, pb.HostInfo) for each in host_queries.list_hosts(connection, None)],
-            gpus=[encode(g, pb.GpuInfo) for g in host_queries.list_gpus(connection, None, live)],
+        encoded = self._encoder.snapshot(
+            self._board.listing(connection, include_finished=False),
+            host_queries.list_hosts(connection, None),
+            host_queries.list_gpus(connection, None, live),
         )
-        return _Snapshot(turn, message.SerializeToString(), queries.last_entry(connection))
+        return _Snapshot(turn, encoded, queries.last_entry(connection))
 
     def _changes(
         self, connection: sa.Connection, changed: Changed, live: Mapping[str, LiveCard], turn: int
     ) -> _Items:
-        hosts = host_queries.hosts_with(connection, changed.hosts)
-        gpus = host_queries.gpus_with(connection, changed.cards, live)
-        return (
-            _items("jobs", self._board.with_ids(connection, changed.jobs), turn)
-            | _items("hosts", (encode(each, pb.HostInfo) for each in hosts), turn)
-            | _items("gpus", (encode(each, pb.GpuInfo) for each in gpus), turn)
-        )
-
-
-def _items(part: str, messages: Iterable[Message], turn: int) -> _Items:
-    items = {}
-    for message in messages:
-        alone: Any = {part: [message]}
-        encoded = pb.Changes(**alone).SerializeToString()
-        items[part, getattr(message, _KEYS[part])] = _Item(turn, encoded)
-    return items
+        encoder, items = self._encoder, {}
+        for id, job in self._board.by_id(connection, changed.jobs).items():
+            items["job", id] = _Item(turn, encoder.job(job))
+        for host in host_queries.hosts_with(connection, changed.hosts):
+            items["host", host.name] = _Item(turn, encoder.host(host))
+        for gpu in host_queries.gpus_with(connection, changed.cards, live):
+            items["gpu", gpu.uuid] = _Item(turn, encoder.gpu(gpu))
+        return items

@@ -1,39 +1,47 @@
-"""The unfinished jobs as messages, so that a listing reads only those that have changed.
+"""Keeps the unfinished jobs encoded, so that a listing reads only those that have changed.
 
 Each is kept with its row's version, so the database alone says whether it still holds.
 """
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import datetime
+from typing import Generic, TypeVar
 
 import sqlalchemy as sa
 
 from cuebot_py.store import queries
-from cuefarm.wire import farm_pb2 as pb
-from cuefarm.wire.codec import encode
+from cuefarm.model.records import JobInfo
+
+_Job = TypeVar("_Job")
 
 _MOST_KEPT = 100_000
 
 
-class JobBoard:
-    """Its methods take a snapshot's connection, and may run in several threads at once."""
+class JobBoard(Generic[_Job]):
+    """A cache of jobs in one transport's encoding.
 
-    def __init__(self) -> None:
-        self._kept: dict[str, tuple[str, pb.JobInfo]] = {}
+    Its methods take a snapshot's connection, and may run in several threads at once.
+    """
+
+    def __init__(self, encode: Callable[[JobInfo], _Job]) -> None:
+        self._encode = encode
+        self._kept: dict[str, tuple[str, _Job]] = {}
 
     def listing(
         self, connection: sa.Connection, include_finished: bool, since: datetime | None = None
-    ) -> list[pb.JobInfo]:
+    ) -> list[_Job]:
         versions = queries.job_versions(connection, queries.listed(include_finished, since))
         for id in self._kept.copy().keys() - versions.keys():
             self._kept.pop(id, None)
-        return self._messages(connection, versions)
+        found = self._encoded(connection, versions)
+        return [found[id] for id in versions]
 
-    def with_ids(self, connection: sa.Connection, ids: Collection[str]) -> list[pb.JobInfo]:
+    def by_id(self, connection: sa.Connection, ids: Collection[str]) -> dict[str, _Job]:
         versions = queries.job_versions(connection, queries.with_ids(ids)) if ids else {}
-        return self._messages(connection, versions)
+        found = self._encoded(connection, versions)
+        return {id: found[id] for id in versions}
 
-    def _messages(self, connection: sa.Connection, versions: dict[str, str]) -> list[pb.JobInfo]:
+    def _encoded(self, connection: sa.Connection, versions: dict[str, str]) -> dict[str, _Job]:
         kept = self._kept
         found = {
             id: each[1]
@@ -41,9 +49,9 @@ class JobBoard:
             if (each := kept.get(id)) and each[0] == version
         }
         for job in queries.jobs_with(connection, versions.keys() - found.keys()):
-            found[job.id] = message = encode(job, pb.JobInfo)
+            found[job.id] = encoded = self._encode(job)
             if job.finished:
                 kept.pop(job.id, None)
             elif job.id in kept or len(kept) < _MOST_KEPT:
-                kept[job.id] = versions[job.id], message
-        return [found[id] for id in versions]
+                kept[job.id] = versions[job.id], encoded
+        return found

@@ -18,8 +18,6 @@ from cuebot_py.store import frame_queries, queries
 from cuefarm.errors import pruned
 from cuefarm.model.agent_messages import Readings
 from cuefarm.model.records import FramesInState, JobChanges, LayerInfo
-from cuefarm.wire import farm_pb2 as pb
-from cuefarm.wire.codec import encode
 
 _PORTION = 1000
 _RUNNING_PORTION = 200
@@ -49,7 +47,7 @@ class JobFeed:
         usage_is_due: bool,
         readings: Mapping[str, Readings],
         states: Sequence[bytes] | None,
-    ) -> pb.JobChanges:
+    ) -> JobChanges:
         """`states` has each layer's, if the job is in memory."""
         job_id, snapshot = self._job.id, not self._layers
         if not (found := queries.jobs_with(connection, [job_id])):
@@ -72,9 +70,7 @@ class JobFeed:
             selected[self._job.layers[index]].append(position)
         frames = frame_queries.frames_at(connection, selected, readings, self._states)
         ran = tuple(frame for frame in frames if frame.attempts)
-        return encode(
-            JobChanges(snapshot, found[0], tuple(layers), tuple(moves), ran), pb.JobChanges
-        )
+        return JobChanges(snapshot, found[0], tuple(layers), tuple(moves), ran)
 
     def _moves(self, states: Sequence[bytes]) -> Iterator[FramesInState]:
         earlier, self._states = self._states, states

@@ -16,6 +16,7 @@ from cuebot_py.store.queries import find_job
 from cuefarm.model.route import Route
 from cuefarm.values.checks import check_name, check_text
 from cuefarm.values.ranges import FrameRange
+from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire import farm_pb2_grpc
 from cuefarm.wire.codec import encode
 
@@ -31,7 +32,7 @@ class Calls(farm_pb2_grpc.FarmServicer):
         self._dispatcher = dispatcher
         self._database = database
         self._route = route
-        self._board = JobBoard()
+        self._board = JobBoard(lambda job: encode(job, pb.JobInfo))
 
     async def _read(
         self,

@@ -8,6 +8,7 @@ from contextlib import aclosing
 from typing import Any
 
 from cuebot_py.dispatch.watchers import Changed
+from cuebot_py.rpc.changes import ProtobufChanges
 from cuebot_py.rpc.farm_feed import HEARTBEAT_SECONDS, PAUSE_SECONDS, FarmFeed
 from cuebot_py.rpc.guard import Context
 from cuebot_py.rpc.job_feed import JobFeed
@@ -40,7 +41,9 @@ class WatchCalls(Calls):
                 if due := time.monotonic() - usage_sent_at > HEARTBEAT_SECONDS:
                     usage_sent_at = time.monotonic()
                 live = dispatcher.streams.readings, dispatcher.frame_states(job_id)
-                yield await self._read(feed.next, changed, due, *live)
+                yield await self._read(
+                    lambda c, *a: encode(feed.next(c, *a), pb.JobChanges), changed, due, *live
+                )
                 await asyncio.sleep(0 if feed.owes else PAUSE_SECONDS)
                 changed = await watcher.next(0 if feed.owes else HEARTBEAT_SECONDS)
 
@@ -51,5 +54,5 @@ class WatchCalls(Calls):
                 yield message
 
     @functools.cached_property
-    def _feed(self) -> FarmFeed:
-        return FarmFeed(self._dispatcher, self._board, self._read)
+    def _feed(self) -> FarmFeed[pb.JobInfo]:
+        return FarmFeed(self._dispatcher, self._read, self._board, ProtobufChanges())

@@ -14,7 +14,7 @@ def rig(database):
 
 
 def test_a_listing_reuses_only_what_has_not_changed_and_keeps_the_order(rig, database):
-    board = JobBoard()
+    board = JobBoard(encode=lambda job: job)
 
     def listing(include_finished=False):
         with snapshot(database) as connection:
