@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from google.protobuf.message import Message
 
 from cuebot_py.dispatch.dispatcher import Dispatcher
-from cuebot_py.rpc.job_board import JobBoard
+from cuebot_py.service.job_board import JobBoard
 from cuebot_py.store.database import snapshot
 from cuebot_py.store.queries import find_job
 from cuefarm.model.route import Route

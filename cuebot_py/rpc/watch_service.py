@@ -9,10 +9,10 @@ from typing import Any
 
 from cuebot_py.dispatch.watchers import Changed
 from cuebot_py.rpc.changes import ProtobufChanges
-from cuebot_py.rpc.farm_feed import HEARTBEAT_SECONDS, PAUSE_SECONDS, FarmFeed
 from cuebot_py.rpc.guard import Context
-from cuebot_py.rpc.job_feed import JobFeed
 from cuebot_py.rpc.reading import Calls
+from cuebot_py.service.farm_feed import HEARTBEAT_SECONDS, PAUSE_SECONDS, FarmFeed
+from cuebot_py.service.job_feed import JobFeed
 from cuebot_py.store import queries
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import encode

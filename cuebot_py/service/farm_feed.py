@@ -18,7 +18,7 @@ import sqlalchemy as sa
 from cuebot_py.core.live import LiveCard
 from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.dispatch.watchers import Changed
-from cuebot_py.rpc.job_board import JobBoard
+from cuebot_py.service.job_board import JobBoard
 from cuebot_py.store import host_queries, queries, reports
 from cuefarm.model.records import GpuInfo, GpuReading, HistoryEntry, HostInfo
 

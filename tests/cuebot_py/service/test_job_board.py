@@ -1,7 +1,7 @@
 import pytest
 
 from cuebot_py.core import events
-from cuebot_py.rpc.job_board import JobBoard
+from cuebot_py.service.job_board import JobBoard
 from cuebot_py.store.database import snapshot
 from cuebot_py.store.writer import Writer
 from tests.support.rig import Rig
