@@ -23,6 +23,7 @@ from cuebot_py.rpc.guard import Guard
 from cuebot_py.rpc.health import Health
 from cuebot_py.service.authentication import Authenticator
 from cuebot_py.service.quotas import Quotas
+from cuebot_py.service.service import Service
 from cuebot_py.startup.garbage_collection import collect_in_small_steps
 from cuebot_py.startup.listening import check_tls_options, endpoint, listen
 from cuebot_py.startup.settings import Settings
@@ -102,8 +103,9 @@ class _Server:
         guard = Guard(dispatcher, authenticator, Quotas(settings.max_rate, settings.max_watchers))
         server = grpc.aio.server(options=SERVER_OPTIONS, interceptors=[guard])
         route = listen(server, self._endpoint, settings.advertise)
-        add_FarmServicer_to_server(FarmService(dispatcher, database, route), server)
-        add_AgentLinkServicer_to_server(AgentService(dispatcher, authenticator), server)
+        service = Service(dispatcher, database, authenticator, route)
+        add_FarmServicer_to_server(FarmService(service), server)
+        add_AgentLinkServicer_to_server(AgentService(service), server)
         token = self._own_token(database)
         await self._serve_metrics(dispatcher, authenticator)
 
@@ -121,7 +123,7 @@ class _Server:
         servers = [server]
         try:
             if self._opencue:
-                servers.append(await self._opencue.start(dispatcher, database, route))
+                servers.append(await self._opencue.start(service))
             self._enrol(database, route, token)
             tasks.append(asyncio.create_task(self._stay_enrolled(database, route, token)))
             how = " with TLS" * route.tls

@@ -5,66 +5,68 @@ from typing import Any
 import sqlalchemy as sa
 
 from cuebot_py.opencue.calls import Fields, Unsupported, named, serves
+from cuebot_py.opencue.editing import configure, require_new
 from cuebot_py.opencue.hosts import all_hosts, pool_with
-from cuebot_py.opencue.native import Native
 from cuebot_py.opencue.units import FACILITY, allocation_name, allocation_tag, id_of
+from cuebot_py.service.service import Service
 from cuebot_py.store import reports
 from cuefarm.errors import Refused
 from cuefarm.model.agent_messages import DEFAULT_POOL
 
 
 @serves("Facility.Get")
-async def get_facility(native: Native, request: Any) -> Fields:
+async def get_facility(service: Service, request: Any) -> Fields:
     facilities = [{"id": id_of("facility", FACILITY), "name": FACILITY}]
     return {"facility": named("facility", request.name, facilities)}
 
 
 @serves("Allocation.GetAll")
-async def get_allocations(native: Native, request: Any) -> Fields:
-    return {"allocations": {"allocations": await native.read(_allocations)}}
+async def get_allocations(service: Service, request: Any) -> Fields:
+    return {"allocations": {"allocations": await service.queries.search(_allocations)}}
 
 
 @serves("Allocation.Find")
-async def find_allocation(native: Native, request: Any) -> Fields:
-    return {"allocation": named("pool", request.name, await native.read(_allocations))}
+async def find_allocation(service: Service, request: Any) -> Fields:
+    return {"allocation": named("pool", request.name, await service.queries.search(_allocations))}
 
 
 @serves("Allocation.GetHosts")
-async def get_allocations_hosts(native: Native, request: Any) -> Fields:
-    hosts = await native.read(all_hosts)
+async def get_allocations_hosts(service: Service, request: Any) -> Fields:
+    hosts = await service.queries.search(all_hosts)
     return {"hosts": {"hosts": [h for h in hosts if h["alloc_name"] == request.allocation.name]}}
 
 
 @serves("Allocation.Get")
-async def get_allocation(native: Native, request: Any) -> Fields:
-    return await _allocation_of(native, await pool_with(native, request.id))
+async def get_allocation(service: Service, request: Any) -> Fields:
+    return await _allocation_of(service, await pool_with(service, request.id))
 
 
 @serves("Allocation.GetDefault")
-async def get_default(native: Native, request: Any) -> Fields:
-    return await _allocation_of(native, DEFAULT_POOL)
+async def get_default(service: Service, request: Any) -> Fields:
+    return await _allocation_of(service, DEFAULT_POOL)
 
 
 @serves("Allocation.Create")
-async def create(native: Native, request: Any) -> Fields:
+async def create(service: Service, request: Any) -> Fields:
     pool = request.name.removeprefix(f"{FACILITY}.")
     if request.tag not in ("", pool):
         raise Unsupported("a tag that is not its name. Tag the hosts instead")
     if allocation_name(pool) == allocation_name(DEFAULT_POOL):
         raise Refused(f"{allocation_name(pool)} is the default pool. Choose another name.")
-    await native.require_new("pool", pool)
-    await native.configure("pool", pool, {})
-    return await _allocation_of(native, pool)
+    await require_new(service, "pool", pool)
+    await configure(service, "pool", pool, {})
+    return await _allocation_of(service, pool)
 
 
 @serves("Allocation.Delete")
-async def delete(native: Native, request: Any) -> None:
-    pool = await pool_with(native, request.allocation.id)
-    await native.call("DeleteSettings", kind="pool", name=pool)
+async def delete(service: Service, request: Any) -> None:
+    pool = await pool_with(service, request.allocation.id)
+    await service.commands.delete_settings("pool", pool)
 
 
-async def _allocation_of(native: Native, pool: str) -> Fields:
-    return {"allocation": named("pool", allocation_name(pool), await native.read(_allocations))}
+async def _allocation_of(service: Service, pool: str) -> Fields:
+    allocations = await service.queries.search(_allocations)
+    return {"allocation": named("pool", allocation_name(pool), allocations)}
 
 
 def _allocations(connection: sa.Connection) -> list[Fields]:

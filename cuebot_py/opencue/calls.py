@@ -4,17 +4,20 @@ from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from cuebot_py.opencue.native import Native
+from cuebot_py.opencue.rqd.hosts import RqdHosts
+from cuebot_py.service.service import Service
 from cuefarm.errors import no_such
 
 Fields = dict[str, Any]
-Handler = Callable[[Native, Any], Awaitable[Fields | None]]
+Handler = Callable[[Service, Any], Awaitable[Fields | None]]
 _H = TypeVar("_H", bound=Handler)
 
 HANDLERS: dict[str, Handler] = {}
 """By service and method, as in `Job.Pause`."""
 PEER: ContextVar[str] = ContextVar("peer")
 """The address of the call that is being served."""
+RQDS: ContextVar[RqdHosts | None] = ContextVar("rqds")
+"""The RQDs of the port that was called, or None if it lets none join."""
 
 
 class Unsupported(Exception):

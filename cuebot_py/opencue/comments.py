@@ -3,41 +3,39 @@
 from typing import Any
 
 from cuebot_py.opencue.calls import Fields, serves
-from cuebot_py.opencue.native import Native
 from cuebot_py.opencue.units import epoch, id_of
-from cuebot_py.store import reports
+from cuebot_py.service.service import Service
 from cuefarm.model.records import HistoryEntry
-from cuefarm.values.checks import check_text
 
 _ENTRIES_SEARCHED = 10_000
 
 
 @serves("Job.AddComment")
-async def add_to_job(native: Native, request: Any) -> None:
-    await native.call("Comment", job=request.job.id, text=_text(request.new_comment))
+async def add_to_job(service: Service, request: Any) -> None:
+    await service.commands.comment(_text(request.new_comment), job=request.job.id)
 
 
 @serves("Host.AddComment")
-async def add_to_host(native: Native, request: Any) -> None:
-    await native.call("Comment", host=request.host.name, text=_text(request.new_comment))
+async def add_to_host(service: Service, request: Any) -> None:
+    await service.commands.comment(_text(request.new_comment), host=request.host.name)
 
 
 @serves("Job.GetComments")
-async def of_job(native: Native, request: Any) -> Fields:
-    return await _comments(native, check_text(request.job.id, "job"), None)
+async def of_job(service: Service, request: Any) -> Fields:
+    return await _comments(service, request.job.id, None)
 
 
 @serves("Host.GetComments")
-async def of_host(native: Native, request: Any) -> Fields:
-    return await _comments(native, None, check_text(request.host.name, "host"))
+async def of_host(service: Service, request: Any) -> Fields:
+    return await _comments(service, None, request.host.name)
 
 
 def _text(comment: Any) -> str:
     return f"{comment.subject}\n{comment.message}"
 
 
-async def _comments(native: Native, job: str | None, host: str | None) -> Fields:
-    entries = await native.read(reports.list_history, job, host, _ENTRIES_SEARCHED)
+async def _comments(service: Service, job: str | None, host: str | None) -> Fields:
+    entries = await service.queries.list_history(job, host, _ENTRIES_SEARCHED)
     return {"comments": {"comments": [_comment(e) for e in entries if e.kind == "comment"]}}
 
 

@@ -11,7 +11,7 @@ from cuebot_py.opencue.calls import Fields, Unsupported, serves
 from cuebot_py.opencue.frames import frame_of
 from cuebot_py.opencue.jobs import job_id_of
 from cuebot_py.opencue.layers import part_of
-from cuebot_py.opencue.native import Native
+from cuebot_py.service.service import Service
 from cuebot_py.store import queries, reports
 from cuefarm.errors import NotFound
 from cuefarm.model.records import DependencyInfo
@@ -19,8 +19,6 @@ from cuefarm.model.spec import DependencySpec
 from cuefarm.opencue.depends import Side, rule_between, type_of
 from cuefarm.opencue.names import part_id, split_part_id
 from cuefarm.values.ranges import FrameRange
-from cuefarm.wire import farm_pb2 as pb
-from cuefarm.wire.codec import encode
 
 _KINDS = ("Job", "Layer", "Frame")
 _TARGETS = ("INTERNAL", "EXTERNAL", "ANY_TARGET")
@@ -29,36 +27,36 @@ _End = tuple[str, Side]
 
 
 @serves("Job.GetDepends")
-async def get_depends(native: Native, request: Any) -> Fields:
-    job_id = await job_id_of(native, request.job)
-    both = await native.read(_involving, job_id)
+async def get_depends(service: Service, request: Any) -> Fields:
+    job_id = await job_id_of(service, request.job)
+    both = await service.queries.search(_involving, job_id)
     return {"depends": {"depends": [message for _, _, message in both]}}
 
 
 @serves("Depend.GetDepend")
-async def get_depend(native: Native, request: Any) -> Fields:
-    return {"depend": (await _find(native, request.id))[2]}
+async def get_depend(service: Service, request: Any) -> Fields:
+    return {"depend": (await _find(service, request.id))[2]}
 
 
 @serves("Depend.Satisfy")
-async def satisfy(native: Native, request: Any) -> None:
-    job_id, rule, _ = await _find(native, request.depend.id)
-    await native.call("ReleaseDependency", job=job_id, number=rule.number)
+async def satisfy(service: Service, request: Any) -> None:
+    job_id, rule, _ = await _find(service, request.depend.id)
+    await service.commands.release_dependency(job_id, rule.number)
 
 
 @serves("Layer.CreateFrameByFrameDependency")
-async def create_frame_by_frame(native: Native, request: Any) -> Fields:
+async def create_frame_by_frame(service: Service, request: Any) -> Fields:
     ends = (
-        await _end(native, "Layer", request.layer),
-        await _end(native, "Layer", request.depend_layer),
+        await _end(service, "Layer", request.layer),
+        await _end(service, "Layer", request.depend_layer),
     )
-    return await _create(native, *ends, "each_frame")
+    return await _create(service, *ends, "each_frame")
 
 
 @serves("Frame.MarkAsWaiting")
-async def mark_as_waiting(native: Native, request: Any) -> None:
+async def mark_as_waiting(service: Service, request: Any) -> None:
     """Each rule that holds the frame back gives way to the same rule for all the other frames."""
-    layer, position = await frame_of(native, request.frame)
+    layer, position = await frame_of(service, request.frame)
     job, own = layer.job, set(layer.chunks[position or 0])
     if layer.spec.sequential:
         raise Unsupported("a frame of a sequential layer")
@@ -72,38 +70,38 @@ async def mark_as_waiting(native: Native, request: Any) -> None:
             kept = [replace(spec, layer=name) for name in names]
             if others:
                 kept += [replace(spec, layer=layer.spec.name, frames=str(FrameRange.of(others)))]
-            await _add(native, job.id, kept)
-            await native.call("ReleaseDependency", job=job.id, number=rule.number, drop=True)
+            await _add(service, job.id, kept)
+            await service.commands.release_dependency(job.id, rule.number, drop=True)
 
 
 def _serve_kind(kind: str) -> None:
     own = kind.lower()
 
     @serves(f"{kind}.GetWhatThisDependsOn")
-    async def awaited(native: Native, request: Any) -> Fields:
-        job_id, side = await _end(native, kind, getattr(request, own))
-        rules = await native.read(_rules_of, job_id)
+    async def awaited(service: Service, request: Any) -> Fields:
+        job_id, side = await _end(service, kind, getattr(request, own))
+        rules = await service.queries.search(_rules_of, job_id)
         found = [m for _, rule, m in rules if _covers(side, rule.layer, rule.frames)]
         return {"depends": {"depends": found}}
 
     @serves(f"{kind}.GetWhatDependsOnThis")
-    async def awaiting(native: Native, request: Any) -> Fields:
-        job_id, side = await _end(native, kind, getattr(request, own))
+    async def awaiting(service: Service, request: Any) -> Fields:
+        job_id, side = await _end(service, kind, getattr(request, own))
         found = [
             message
-            for _, rule, message in await native.read(_involving, job_id)
+            for _, rule, message in await service.queries.search(_involving, job_id)
             if rule.on_job_id == job_id and _covers(side, rule.on_layer, rule.on_frames)
         ]
         return {"depends": {"depends": found}}
 
-    async def drop(native: Native, request: Any) -> None:
-        job_id, side = await _end(native, kind, getattr(request, own))
-        for _, rule, message in await native.read(_rules_of, job_id):
+    async def drop(service: Service, request: Any) -> None:
+        job_id, side = await _end(service, kind, getattr(request, own))
+        for _, rule, message in await service.queries.search(_rules_of, job_id):
             is_its_own = side.layer in (None, rule.layer)
             if is_its_own and request.target in map(
                 _TARGETS.index, (message["target"], _TARGETS[-1])
             ):
-                await native.call("ReleaseDependency", job=job_id, number=rule.number, drop=True)
+                await service.commands.release_dependency(job_id, rule.number, drop=True)
 
     if kind != "Frame":  # a rule is about many frames, and cannot be dropped for one
         serves(f"{kind}.DropDepends")(drop)
@@ -111,13 +109,13 @@ def _serve_kind(kind: str) -> None:
         serves(f"{kind}.CreateDependencyOn{other}")(_creator(kind, other))
 
 
-def _creator(kind: str, other: str) -> Callable[[Native, Any], Awaitable[Fields]]:
+def _creator(kind: str, other: str) -> Callable[[Service, Any], Awaitable[Fields]]:
     prefix = "" if kind != other else "on_" if kind == "Job" else "depend_on_"
 
-    async def create(native: Native, request: Any) -> Fields:
-        waiter = await _end(native, kind, getattr(request, kind.lower()))
-        awaited = await _end(native, other, getattr(request, prefix + other.lower()))
-        return await _create(native, waiter, awaited, "all")
+    async def create(service: Service, request: Any) -> Fields:
+        waiter = await _end(service, kind, getattr(request, kind.lower()))
+        awaited = await _end(service, other, getattr(request, prefix + other.lower()))
+        return await _create(service, waiter, awaited, "all")
 
     return create
 
@@ -126,34 +124,34 @@ for _kind in _KINDS:
     _serve_kind(_kind)
 
 
-async def _end(native: Native, kind: str, message: Any) -> _End:
+async def _end(service: Service, kind: str, message: Any) -> _End:
     if kind == "Job":
-        return await job_id_of(native, message), Side()
-    layer, position = await (frame_of if kind == "Frame" else part_of)(native, message)
+        return await job_id_of(service, message), Side()
+    layer, position = await (frame_of if kind == "Frame" else part_of)(service, message)
     frame = None if position is None else layer.chunks.number(position)
     return layer.job.id, Side(layer.spec.name, frame)
 
 
-async def _create(native: Native, waiter: _End, awaited: _End, when: str) -> Fields:
+async def _create(service: Service, waiter: _End, awaited: _End, when: str) -> Fields:
     rule = replace(rule_between(waiter[1], *awaited), when=when)
-    await _add(native, waiter[0], [rule])
+    await _add(service, waiter[0], [rule])
     *_, newest = (
         message
-        for _, made, message in await native.read(_rules_of, waiter[0])
+        for _, made, message in await service.queries.search(_rules_of, waiter[0])
         if (made.layer, made.on_job_id, made.on_layer, made.when)
         == (rule.layer, awaited[0], rule.on_layer, when)
     )
     return {"depend": newest}
 
 
-async def _add(native: Native, job_id: str, rules: list[DependencySpec]) -> None:
-    if listed := [encode(rule, pb.DependencySpec) for rule in rules]:
-        await native.call("AddDependencies", job=job_id, dependencies=listed)
+async def _add(service: Service, job_id: str, rules: list[DependencySpec]) -> None:
+    if rules:
+        await service.commands.add_dependencies(job_id, rules)
 
 
-async def _find(native: Native, id: str) -> tuple[str, DependencyInfo, Fields]:
+async def _find(service: Service, id: str) -> tuple[str, DependencyInfo, Fields]:
     start, _, number = split_part_id(id)
-    for found in await native.read(lambda c: _rules_of(c, queries.find_job(c, start))):
+    for found in await service.queries.search(lambda c: _rules_of(c, queries.find_job(c, start))):
         if found[1].number == number:
             return found
     raise NotFound(f"No depend has the id {id!r}.")

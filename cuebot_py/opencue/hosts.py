@@ -9,10 +9,11 @@ import sqlalchemy as sa
 
 from cuebot_py.opencue import searches
 from cuebot_py.opencue.calls import Fields, Unsupported, serves
+from cuebot_py.opencue.editing import configure
 from cuebot_py.opencue.frames import unbook
-from cuebot_py.opencue.native import Native
 from cuebot_py.opencue.units import allocation_name, epoch, id_of, kib, name_with, resource
-from cuebot_py.store import host_queries, queries, reports
+from cuebot_py.service.service import Service
+from cuebot_py.store import host_queries, queries
 from cuebot_py.store.attempt_queries import with_usage
 from cuebot_py.store.rows import Row
 from cuefarm.errors import Refused
@@ -26,21 +27,21 @@ _LOCKS = dict(enumerate(("OPEN", "LOCKED", "NIMBY_LOCKED")))
 
 
 @serves("Host.FindHost")
-async def find_host(native: Native, request: Any) -> Fields:
-    [host] = await native.read(all_hosts, check_text(request.name, "host"))
+async def find_host(service: Service, request: Any) -> Fields:
+    [host] = await service.queries.search(all_hosts, check_text(request.name, "host"))
     return {"host": host}
 
 
 @serves("Host.GetHost")
-async def get_host(native: Native, request: Any) -> Fields:
-    hosts = {host["name"]: host for host in await native.read(all_hosts)}
+async def get_host(service: Service, request: Any) -> Fields:
+    hosts = {host["name"]: host for host in await service.queries.search(all_hosts)}
     return {"host": hosts[name_with("host", request.id, hosts)]}
 
 
 @serves("Host.GetHosts", "Allocation.FindHosts")
-async def get_hosts(native: Native, request: Any) -> Fields:
+async def get_hosts(service: Service, request: Any) -> Fields:
     criteria = request.r
-    names = await native.read(searches.host_names, criteria)
+    names = await service.queries.search(searches.host_names, criteria)
     wanted: dict[str, Iterable[str]] = {
         "id": criteria.ids,
         "alloc_name": [request.allocation.name]
@@ -51,86 +52,83 @@ async def get_hosts(native: Native, request: Any) -> Fields:
     }
     hosts = [
         host
-        for host in await native.read(all_hosts)
+        for host in await service.queries.search(all_hosts)
         if host["name"] in names and all(not of or host[key] in of for key, of in wanted.items())
     ]
     return {"hosts": {"hosts": hosts}}
 
 
 @serves("Host.Lock")
-async def lock(native: Native, request: Any) -> None:
-    await native.call("LockHost", host=request.host.name, locked=True)
+async def lock(service: Service, request: Any) -> None:
+    await service.commands.lock_host(request.host.name, locked=True)
 
 
 @serves("Host.Unlock")
-async def unlock(native: Native, request: Any) -> None:
-    await native.call("LockHost", host=request.host.name, locked=False)
+async def unlock(service: Service, request: Any) -> None:
+    await service.commands.lock_host(request.host.name, locked=False)
 
 
 @serves("Host.SetHardwareState")
-async def set_hardware_state(native: Native, request: Any) -> None:
-    [host] = await native.read(host_queries.list_hosts, check_text(request.host.name, "host"))
+async def set_hardware_state(service: Service, request: Any) -> None:
+    [host] = await service.queries.list_hosts(request.host.name)
     if (state := _STATES.get(request.state)) == "REPAIR":
-        await native.call("QuarantineHost", host=host.name)
+        await service.commands.quarantine_host(host.name)
     elif state != "UP":
         raise Unsupported("states other than UP and REPAIR")
     elif host.fault:
-        await native.call("ClearHost", host=host.name)
+        await service.commands.clear_host(host.name)
 
 
 @serves("Host.SetThreadMode")
-async def set_thread_mode(native: Native, request: Any) -> None:
+async def set_thread_mode(service: Service, request: Any) -> None:
     """Every host is in the mode AUTO, whose number is 0."""
-    await find_host(native, request.host)
+    await find_host(service, request.host)
     if request.mode:
         raise Unsupported("modes other than AUTO. Give the layers 0 cores, for a whole host")
 
 
 @serves("Host.Delete")
-async def delete(native: Native, request: Any) -> None:
-    await native.call("RemoveHost", host=request.host.name)
+async def delete(service: Service, request: Any) -> None:
+    await service.commands.remove_host(request.host.name)
 
 
 @serves("Host.SetAllocation")
-async def set_allocation(native: Native, request: Any) -> None:
-    pool = await pool_with(native, request.allocation_id)
-    await native.configure("host", request.host.name, {"pool": pool})
+async def set_allocation(service: Service, request: Any) -> None:
+    pool = await pool_with(service, request.allocation_id)
+    await configure(service, "host", request.host.name, {"pool": pool})
 
 
 @serves("Allocation.ReparentHosts")
-async def reparent_hosts(native: Native, request: Any) -> None:
-    pool = await pool_with(native, request.allocation.id)
-    known = {
-        id_of("host", host.name): host.name
-        for host in await native.read(host_queries.list_hosts, None)
-    }
+async def reparent_hosts(service: Service, request: Any) -> None:
+    pool = await pool_with(service, request.allocation.id)
+    known = {id_of("host", host.name): host.name for host in await service.queries.list_hosts(None)}
     for name in [known.get(h.id) or name_with("host", h.id, ()) for h in request.hosts.hosts]:
-        await native.configure("host", name, {"pool": pool})
+        await configure(service, "host", name, {"pool": pool})
 
 
 @serves("Host.AddTags")
-async def add_tags(native: Native, request: Any) -> None:
-    await _retag(native, request.host.name, (), request.tags)
+async def add_tags(service: Service, request: Any) -> None:
+    await _retag(service, request.host.name, (), request.tags)
 
 
 @serves("Host.RemoveTags")
-async def remove_tags(native: Native, request: Any) -> None:
-    await _retag(native, request.host.name, request.tags, ())
+async def remove_tags(service: Service, request: Any) -> None:
+    await _retag(service, request.host.name, request.tags, ())
 
 
 @serves("Host.RenameTag")
-async def rename_tag(native: Native, request: Any) -> None:
-    await _retag(native, request.host.name, [request.old_tag], [request.new_tag])
+async def rename_tag(service: Service, request: Any) -> None:
+    await _retag(service, request.host.name, [request.old_tag], [request.new_tag])
 
 
 @serves("Host.GetProcs")
-async def get_hosts_procs(native: Native, request: Any) -> Fields:
+async def get_hosts_procs(service: Service, request: Any) -> Fields:
     criteria = SimpleNamespace(hosts=[request.host.name], jobs=(), layers=(), shows=())
-    return {"procs": {"procs": [proc for _, proc in await _procs(native, criteria)]}}
+    return {"procs": {"procs": [proc for _, proc in await _procs(service, criteria)]}}
 
 
 @serves("Proc.GetProcs")
-async def get_procs(native: Native, request: Any) -> Fields:
+async def get_procs(service: Service, request: Any) -> Fields:
     criteria, now = request.r, time.time()
 
     def is_wanted(pool: str, proc: Fields) -> bool:
@@ -143,7 +141,7 @@ async def get_procs(native: Native, request: Any) -> Fields:
             and all(each.min <= seconds <= each.max for each in criteria.duration_range)
         )
 
-    procs = [proc for pool, proc in await _procs(native, criteria) if is_wanted(pool, proc)]
+    procs = [proc for pool, proc in await _procs(service, criteria) if is_wanted(pool, proc)]
     most = max(criteria.max_results, default=0)
     return {
         "procs": {"procs": procs[max(criteria.first_result - 1, 0) :][: most if most > 0 else None]}
@@ -151,16 +149,14 @@ async def get_procs(native: Native, request: Any) -> Fields:
 
 
 @serves("Proc.UnbookProcs")
-async def unbook_procs(native: Native, request: Any) -> Fields:
-    procs = (await get_procs(native, request))["procs"]["procs"]
-    await unbook(native, [SimpleNamespace(id=proc["id"]) for proc in procs], request.kill)
+async def unbook_procs(service: Service, request: Any) -> Fields:
+    procs = (await get_procs(service, request))["procs"]["procs"]
+    await unbook(service, [SimpleNamespace(id=proc["id"]) for proc in procs], request.kill)
     return {"num_procs": len(procs)}
 
 
-async def pool_with(native: Native, id: str) -> str:
-    return name_with(
-        "allocation", id, [pool.name for pool in await native.read(reports.list_pools)]
-    )
+async def pool_with(service: Service, id: str) -> str:
+    return name_with("allocation", id, [pool.name for pool in await service.queries.list_pools()])
 
 
 def all_hosts(connection: sa.Connection, name: str | None = None) -> list[Fields]:
@@ -171,14 +167,14 @@ def all_hosts(connection: sa.Connection, name: str | None = None) -> list[Fields
     ]
 
 
-async def _retag(native: Native, name: str, removed: Iterable[str], added: Iterable[str]) -> None:
-    [host] = await native.read(host_queries.list_hosts, check_text(name, "host"))
-    rows = await native.read(queries.settings_rows, "host")
+async def _retag(service: Service, name: str, removed: Iterable[str], added: Iterable[str]) -> None:
+    [host] = await service.queries.list_hosts(name)
+    rows = await service.queries.search(queries.settings_rows, "host")
     settings: Row = next((row["settings"] for row in rows if row["name"] == name), {})
     own = set(text_list(settings.get("tags"), "tags"))
     for tag in sorted(set(removed) & set(host.tags) - own):
         raise Refused(f"Tag {tag!r} comes from the agent on {name}. Change its --tags.")
-    await native.configure("host", name, {"tags": sorted(own - set(removed) | set(added))})
+    await configure(service, "host", name, {"tags": sorted(own - set(removed) | set(added))})
 
 
 def _host(host: HostInfo, card_mib: int, card_booked_mib: int) -> Fields:
@@ -205,10 +201,10 @@ def _host(host: HostInfo, card_mib: int, card_booked_mib: int) -> Fields:
     }
 
 
-async def _procs(native: Native, criteria: Any) -> list[tuple[str, Fields]]:
+async def _procs(service: Service, criteria: Any) -> list[tuple[str, Fields]]:
     """Each with its pool. A proc has its frame's id."""
-    readings = native.dispatcher.streams.readings
-    rows = await native.read(searches.running_attempts, criteria)
+    readings = service.dispatcher.streams.readings
+    rows = await service.queries.search(searches.running_attempts, criteria)
     return [(row["pool"], _proc(with_usage(row, readings))) for row in rows]
 
 

@@ -6,16 +6,15 @@ from typing import Any
 from cuebot_py.core.jobs import job_log_folder
 from cuebot_py.opencue import searches
 from cuebot_py.opencue.calls import Fields, serves
-from cuebot_py.opencue.native import Native
+from cuebot_py.opencue.editing import edit_job
 from cuebot_py.opencue.searches import FoundJob
 from cuebot_py.opencue.units import FACILITY, epoch, frame_counts
-from cuebot_py.store import queries, reports
+from cuebot_py.service.service import Service
+from cuebot_py.store import queries
 from cuefarm.errors import InvalidInput, pruned
 from cuefarm.opencue.job_spec import alone, read_spec, with_job_ids
 from cuefarm.values.checks import check_text
 from cuefarm.values.units import MAX_CAP
-from cuefarm.wire import farm_pb2 as pb
-from cuefarm.wire.codec import encode
 
 _EDITS = {
     "Job.SetPriority": ("priority", "val"),
@@ -30,112 +29,117 @@ _EDITS = {
 
 
 @serves("Cue.GetSystemStats")
-async def get_system_stats(native: Native, request: Any) -> None:
+async def get_system_stats(service: Service, request: Any) -> None:
     """Clients call it to find a live server. Its figures are those of Cuebot's thread pools."""
 
 
 @serves("Job.LaunchSpec")
-async def launch_spec(native: Native, request: Any) -> Fields:
-    return {"names": list(await _launch(native, request.spec))}
+async def launch_spec(service: Service, request: Any) -> Fields:
+    return {"names": list(await _launch(service, request.spec))}
 
 
 @serves("Job.LaunchSpecAndWait")
-async def launch_spec_and_wait(native: Native, request: Any) -> Fields:
-    ids = await _launch(native, request.spec)
-    return {"jobs": {"jobs": [await job_with(native, id) for id in ids.values()]}}
+async def launch_spec_and_wait(service: Service, request: Any) -> Fields:
+    ids = await _launch(service, request.spec)
+    return {"jobs": {"jobs": [await job_with(service, id) for id in ids.values()]}}
 
 
 @serves("Job.IsJobPending")
-async def is_job_pending(native: Native, request: Any) -> Fields:
-    return {"value": bool(await native.read(searches.pending_job, request.name))}
+async def is_job_pending(service: Service, request: Any) -> Fields:
+    return {"value": bool(await service.queries.search(searches.pending_job, request.name))}
 
 
 @serves("Job.FindJob")
-async def find_job(native: Native, request: Any) -> Fields:
-    id = await native.read(searches.require_pending_job, request.name)
-    return {"job": await job_with(native, id)}
+async def find_job(service: Service, request: Any) -> Fields:
+    id = await service.queries.search(searches.require_pending_job, request.name)
+    return {"job": await job_with(service, id)}
 
 
 @serves("Job.GetJob")
-async def get_job(native: Native, request: Any) -> Fields:
+async def get_job(service: Service, request: Any) -> Fields:
     """PyOutline's test mode gives a name as the id."""
-    return {"job": await job_with(native, await job_id_of(native, request))}
+    return {"job": await job_with(service, await job_id_of(service, request))}
 
 
 @serves("Job.GetCurrent")
-async def get_current(native: Native, request: Any) -> Fields:
-    return await get_job(native, request.job)
+async def get_current(service: Service, request: Any) -> Fields:
+    return await get_job(service, request.job)
 
 
 @serves("Job.GetJobs")
-async def get_jobs(native: Native, request: Any) -> Fields:
-    found = await native.read(lambda c: searches.find_jobs(c, searches.jobs_matching(c, request.r)))
+async def get_jobs(service: Service, request: Any) -> Fields:
+    found = await service.queries.search(
+        lambda c: searches.find_jobs(c, searches.jobs_matching(c, request.r))
+    )
     return {"jobs": {"jobs": [*map(job_message, found)]}}
 
 
 @serves("Job.GetJobNames")
-async def get_job_names(native: Native, request: Any) -> Fields:
-    found = await native.read(lambda c: queries.jobs_where(c, searches.jobs_matching(c, request.r)))
+async def get_job_names(service: Service, request: Any) -> Fields:
+    found = await service.queries.search(
+        lambda c: queries.jobs_where(c, searches.jobs_matching(c, request.r))
+    )
     return {"names": sorted(job.name for job in found)}
 
 
 @serves("Job.Pause")
-async def pause(native: Native, request: Any) -> None:
-    await native.call("PauseJob", job=request.job.id, paused=True)
+async def pause(service: Service, request: Any) -> None:
+    await service.commands.pause_job(request.job.id, paused=True)
 
 
 @serves("Job.Resume")
-async def resume(native: Native, request: Any) -> None:
-    await native.call("PauseJob", job=request.job.id, paused=False)
+async def resume(service: Service, request: Any) -> None:
+    await service.commands.pause_job(request.job.id, paused=False)
 
 
 @serves("Job.Kill")
-async def kill(native: Native, request: Any) -> None:
-    await native.call("KillFrames", job=request.job.id)
+async def kill(service: Service, request: Any) -> None:
+    await service.commands.kill_frames(request.job.id)
 
 
 @serves("Job.ShutdownIfCompleted")
-async def shutdown_if_completed(native: Native, request: Any) -> None:
+async def shutdown_if_completed(service: Service, request: Any) -> None:
     """A job ends in the same commit as its last frame, so none is ever left to shut down."""
-    await job_id_of(native, request.job)
+    await job_id_of(service, request.job)
 
 
 def _serve_edit(call: str, key: str, field: str) -> None:
     @serves(call)
-    async def edit(native: Native, request: Any) -> None:
+    async def edit(service: Service, request: Any) -> None:
         value = getattr(request, field)
-        await native.edit(
-            request.job.id, None, **{key: round(value, 2) if isinstance(value, float) else value}
-        )
+        if isinstance(value, float):
+            value = round(value, 2)
+        await edit_job(service, request.job.id, None, **{key: value})
 
 
 for _call, _fields in _EDITS.items():
     _serve_edit(_call, *_fields)
 
 
-async def job_id_of(native: Native, job: Any) -> str:
-    return await native.read(queries.find_job, check_text(job.id, "job"))
+async def job_id_of(service: Service, job: Any) -> str:
+    return await service.queries.search(queries.find_job, check_text(job.id, "job"))
 
 
-async def job_with(native: Native, id: str) -> Fields:
-    for found in await native.read(searches.find_jobs, queries.with_ids([id])):
+async def job_with(service: Service, id: str) -> Fields:
+    for found in await service.queries.search(searches.find_jobs, queries.with_ids([id])):
         return job_message(found)
     raise pruned(id)
 
 
-async def _launch(native: Native, text: str) -> dict[str, str]:
+async def _launch(service: Service, text: str) -> dict[str, str]:
     """The new jobs' ids, by name."""
-    services = [each.name for each in await native.read(reports.list_services)]
-    pools = [each.name for each in await native.read(reports.list_pools)]
+    services = [each.name for each in await service.queries.list_services()]
+    pools = [each.name for each in await service.queries.list_pools()]
     try:
         specs = await asyncio.to_thread(read_spec, text, services, pools)
     except InvalidInput as error:
         raise InvalidInput(f"The job spec is not valid: {error}") from None
     for spec in specs if len(specs) > 1 else ():  # so that a fault in the last leaves none behind
-        await native.call("CheckJob", job=encode(alone(spec, specs), pb.JobSpec))
+        await service.commands.check_job(alone(spec, specs))
     ids: dict[str, str] = {}
     for spec in specs:
-        receipt = await native.call("SubmitJob", job=encode(with_job_ids(spec, ids), pb.JobSpec))
+        receipt = await service.commands.submit_job(with_job_ids(spec, ids))
+        assert receipt.job_id
         ids[spec.name] = receipt.job_id
     return ids
 

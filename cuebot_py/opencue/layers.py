@@ -8,10 +8,11 @@ import sqlalchemy as sa
 from cuebot_py.core.jobs import Layer
 from cuebot_py.opencue import searches
 from cuebot_py.opencue.calls import Fields, Unsupported, serves
+from cuebot_py.opencue.editing import edit_job
 from cuebot_py.opencue.jobs import job_id_of
-from cuebot_py.opencue.native import Native
 from cuebot_py.opencue.units import frame_counts, kib, size_of
 from cuebot_py.scheduling.shape import Shape
+from cuebot_py.service.service import Service
 from cuebot_py.store import frame_queries, queries
 from cuebot_py.store import tables as t
 from cuefarm.errors import NotFound
@@ -50,32 +51,32 @@ _EDITS: dict[str, tuple[str, Callable[[Any], object]]] = {
 
 
 @serves("Job.GetLayers")
-async def get_layers(native: Native, request: Any) -> Fields:
-    layers = await native.read(_layers, await job_id_of(native, request.job))
+async def get_layers(service: Service, request: Any) -> Fields:
+    layers = await service.queries.search(_layers, await job_id_of(service, request.job))
     return {"layers": {"layers": layers}}
 
 
 @serves("Layer.GetLayer")
-async def get_layer(native: Native, request: Any) -> Fields:
-    layer = (await part_of(native, request)).layer
-    return {"layer": (await native.read(_layers, layer.job.id))[layer.index]}
+async def get_layer(service: Service, request: Any) -> Fields:
+    layer = (await part_of(service, request)).layer
+    return {"layer": (await service.queries.search(_layers, layer.job.id))[layer.index]}
 
 
 @serves("Layer.FindLayer")
-async def find_layer(native: Native, request: Any) -> Fields:
-    layer = await layer_named(native, request.job, request.layer)
-    return {"layer": (await native.read(_layers, layer.job.id))[layer.index]}
+async def find_layer(service: Service, request: Any) -> Fields:
+    layer = await layer_named(service, request.job, request.layer)
+    return {"layer": (await service.queries.search(_layers, layer.job.id))[layer.index]}
 
 
 @serves("Layer.GetOutputPaths")
-async def get_output_paths(native: Native, request: Any) -> Fields:
-    return {"output_paths": (await part_of(native, request.layer)).layer.spec.outputs}
+async def get_output_paths(service: Service, request: Any) -> Fields:
+    return {"output_paths": (await part_of(service, request.layer)).layer.spec.outputs}
 
 
 @serves("Layer.SetMaxCores", "Layer.SetMaxGpus")
-async def set_maximum(native: Native, request: Any) -> None:
+async def set_maximum(service: Service, request: Any) -> None:
     """No frame books more than its layer's minimum, so any maximum from there up holds already."""
-    shape = Shape.of((await part_of(native, request.layer)).layer)
+    shape = Shape.of((await part_of(service, request.layer)).layer)
     of_cores = hasattr(request, "cores")
     most = round(request.cores, 2) if of_cores else request.max_gpus
     if most and most < (shape.millicores / MILLI if of_cores else shape.gpus):
@@ -83,45 +84,47 @@ async def set_maximum(native: Native, request: Any) -> None:
 
 
 @serves("Layer.SetThreadable")
-async def set_threadable(native: Native, request: Any) -> None:
+async def set_threadable(service: Service, request: Any) -> None:
     """CueGUI's dialog sends every field of a layer, changed or not."""
-    if request.threadable != _is_threadable((await part_of(native, request.layer)).layer):
+    if request.threadable != _is_threadable((await part_of(service, request.layer)).layer):
         raise Unsupported("a change")
 
 
 @serves("Layer.EnableMemoryOptimizer")
-async def enable_memory_optimizer(native: Native, request: Any) -> None:
-    await part_of(native, request.layer)
+async def enable_memory_optimizer(service: Service, request: Any) -> None:
+    await part_of(service, request.layer)
     if not request.value:
         raise Unsupported("turning it off, since a layer always books what its frames have needed")
 
 
 def _serve_edit(call: str, key: str, value_in: Callable[[Any], object]) -> None:
     @serves(call)
-    async def edit(native: Native, request: Any) -> None:
-        layer = (await part_of(native, request.layer)).layer
-        await native.edit(layer.job.id, layer.spec.name, **{key: value_in(request)})
+    async def edit(service: Service, request: Any) -> None:
+        layer = (await part_of(service, request.layer)).layer
+        await edit_job(service, layer.job.id, layer.spec.name, **{key: value_in(request)})
 
 
 for _call, _edit in _EDITS.items():
     _serve_edit(_call, *_edit)
 
 
-async def part_of(native: Native, message: Any) -> Part:
+async def part_of(service: Service, message: Any) -> Part:
     """What the id of a layer's, a frame's or a proc's message stands for."""
     start, index, position = split_part_id(message.id)
-    job = await native.read(lambda c: frame_queries.load_job(c, queries.find_job(c, start)))
+    job = await service.queries.search(
+        lambda c: frame_queries.load_job(c, queries.find_job(c, start))
+    )
     if not 0 <= index < len(job.layers) or (position or 0) >= len(job.layers[index].chunks):
         raise NotFound(f"No layer or frame has the id {message.id!r}.")
     return Part(job.layers[index], position)
 
 
-async def layer_named(native: Native, job: str, name: str) -> Layer:
+async def layer_named(service: Service, job: str, name: str) -> Layer:
     def find(connection: sa.Connection) -> Layer:
         id = searches.pending_job(connection, job) or queries.find_job(connection, job)
         return frame_queries.load_job(connection, id).layers_named(name)[0]
 
-    return await native.read(find)
+    return await service.queries.search(find)
 
 
 def _is_threadable(layer: Layer) -> bool:

@@ -3,17 +3,14 @@
 import logging
 
 import grpc
-import sqlalchemy as sa
 
-from cuebot_py.dispatch.dispatcher import Dispatcher
-from cuebot_py.opencue.native import Native
 from cuebot_py.opencue.port import Port, parse_networks
 from cuebot_py.opencue.rqd.hosts import RqdHosts
 from cuebot_py.service.quotas import Quotas
+from cuebot_py.service.service import Service
 from cuebot_py.startup.listening import free_address
 from cuebot_py.startup.settings import Settings
 from cuefarm.errors import InvalidInput
-from cuefarm.model.route import Route
 
 _DEFAULT_PORT = 8443
 
@@ -32,14 +29,12 @@ class Opening:
                 "clients bring no token. List the networks to trust with --opencue-allow."
             )
 
-    async def start(
-        self, dispatcher: Dispatcher, database: sa.Engine, route: Route
-    ) -> grpc.aio.Server:
-        settings, native = self._settings, Native(dispatcher, database, route)
+    async def start(self, service: Service) -> grpc.aio.Server:
+        settings, rqds = self._settings, None
         if log_root := settings.opencue_rqd_logs:
-            native.rqds = RqdHosts(dispatcher, str(log_root), settings.opencue_rqd_port)
+            rqds = RqdHosts(service.dispatcher, str(log_root), settings.opencue_rqd_port)
         quotas = Quotas(settings.max_rate, settings.max_watchers)
-        server = Port(native, settings.opencue_role, self._networks, quotas).server
+        server = Port(service, rqds, settings.opencue_role, self._networks, quotas).server
         port = server.add_insecure_port(f"{self._host}:{self._port}")
         await server.start()
         _log.info(

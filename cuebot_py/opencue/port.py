@@ -11,11 +11,11 @@ import grpc
 from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from cuebot_py.opencue.calls import HANDLERS, PEER, Unsupported
-from cuebot_py.opencue.native import Native
-from cuebot_py.rpc.guard import Context, database_outages
+from cuebot_py.opencue.calls import HANDLERS, PEER, RQDS, Unsupported
+from cuebot_py.opencue.rqd.hosts import RqdHosts
 from cuebot_py.service.access import CALLER, Caller
 from cuebot_py.service.quotas import Quotas
+from cuebot_py.service.service import Service
 from cuefarm.errors import Error, Forbidden, InvalidInput
 from cuefarm.model.records import TokenInfo
 from cuefarm.wire.transport import MAX_REQUEST_BYTES, details_of, status_of
@@ -54,20 +54,28 @@ def is_admitted(address: _Address, networks: Sequence[_Network]) -> bool:
 
 
 class Port(grpc.GenericRpcHandler):
-    def __init__(self, native: Native, role: str, networks: list[_Network], quotas: Quotas) -> None:
-        self._native, self._networks, self._quotas = native, networks, quotas
+    def __init__(
+        self,
+        service: Service,
+        rqds: RqdHosts | None,
+        role: str,
+        networks: list[_Network],
+        quotas: Quotas,
+    ) -> None:
+        self._service, self._rqds = service, rqds
+        self._networks, self._quotas = networks, quotas
         self._token = TokenInfo(_NAME, role, None, None, datetime.now(UTC))
         self.server = grpc.aio.server(handlers=[self], options=_OPTIONS)
 
     def service(self, handler_call_details: grpc.HandlerCallDetails) -> Any:
-        service, _, method = handler_call_details.method.lstrip("/").partition("/")
-        call = f"{service.rpartition('.')[2].removesuffix('Interface')}.{method}"
+        interface, _, method = handler_call_details.method.lstrip("/").partition("/")
+        call = f"{interface.rpartition('.')[2].removesuffix('Interface')}.{method}"
 
-        async def serve(request: bytes, context: Context) -> bytes:
+        async def serve(request: bytes, context: grpc.aio.ServicerContext[bytes, bytes]) -> bytes:
             try:
-                with database_outages():
-                    CALLER.set(self._admit(context.peer(), call))
-                    return await self._answer(f"{service}.{method}", call, request)
+                CALLER.set(self._admit(context.peer(), call))
+                RQDS.set(self._rqds)
+                return await self._answer(f"{interface}.{method}", call, request)
             except Unsupported as what:
                 detail = f"Cuefarm does not serve {call}{f' for {what}' if what.args else ''}."
                 await context.abort(grpc.StatusCode.UNIMPLEMENTED, details_of(Error(detail)))
@@ -98,7 +106,7 @@ class Port(grpc.GenericRpcHandler):
         except DecodeError:
             raise InvalidInput(f"That is not a request for {call}.") from None
         if not call.startswith(_REPORTS):
-            self._native.dispatcher.require_leading()
-        fields = await handler(self._native, message)
+            self._service.dispatcher.require_leading()
+        fields = await handler(self._service, message)
         reply = message_factory.GetMessageClass(method.output_type)(**fields or {})
         return bytes(reply.SerializeToString())

@@ -5,9 +5,10 @@ from typing import Any
 
 from cuebot_py.core.jobs import Layer
 from cuebot_py.opencue.calls import Unsupported, serves
+from cuebot_py.opencue.editing import edit_job
 from cuebot_py.opencue.jobs import job_id_of
 from cuebot_py.opencue.layers import part_of
-from cuebot_py.opencue.native import Native
+from cuebot_py.service.service import Service
 from cuebot_py.store import frame_queries
 from cuefarm.values.checks import MAX_TEXT_BYTES, check_whole
 from cuefarm.values.ranges import FrameRange
@@ -18,7 +19,7 @@ _Arrangement = Callable[[list[int], list[int]], list[int]]
 
 
 @serves("Job.ReorderFrames", "Layer.ReorderFrames")
-async def reorder(native: Native, request: Any) -> None:
+async def reorder(service: Service, request: Any) -> None:
     def arrange(order: list[int], chosen: list[int]) -> list[int]:
         if request.order == _REVERSE:
             return _in_their_places(order, _among(order, chosen)[::-1])
@@ -27,11 +28,11 @@ async def reorder(native: Native, request: Any) -> None:
 
     if request.order not in (_FIRST, _LAST, _REVERSE):
         raise Unsupported(f"order {request.order}")
-    await _rearrange(native, request, arrange)
+    await _rearrange(service, request, arrange)
 
 
 @serves("Job.StaggerFrames", "Layer.StaggerFrames")
-async def stagger(native: Native, request: Any) -> None:
+async def stagger(service: Service, request: Any) -> None:
     """Every Nth goes first, then those halfway between, and so on."""
     step = check_whole(request.stagger, "stagger", 1, 2**31)
 
@@ -39,15 +40,15 @@ async def stagger(native: Native, request: Any) -> None:
         passes = (chosen[:: step >> halvings] for halvings in range(step.bit_length()))
         return _in_their_places(order, [*dict.fromkeys(n for each in passes for n in each)])
 
-    await _rearrange(native, request, arrange)
+    await _rearrange(service, request, arrange)
 
 
-async def _rearrange(native: Native, request: Any, arrange: _Arrangement) -> None:
+async def _rearrange(service: Service, request: Any, arrange: _Arrangement) -> None:
     if hasattr(request, "layer"):
-        layer = (await part_of(native, request.layer)).layer
+        layer = (await part_of(service, request.layer)).layer
         job_id, name = layer.job.id, layer.spec.name
     else:
-        job_id, name = await job_id_of(native, request.job), None
+        job_id, name = await job_id_of(service, request.job), None
 
     def firsts(connection: Any) -> dict[str, str]:
         job = frame_queries.load_job(connection, job_id)
@@ -57,11 +58,11 @@ async def _rearrange(native: Native, request: Any, arrange: _Arrangement) -> Non
             for layer, positions in chosen.items()
         }
 
-    arranged = await native.read(firsts)
+    arranged = await service.queries.search(firsts)
     if any(len(first) > MAX_TEXT_BYTES for first in arranged.values()):
         raise Unsupported("an order of so many scattered frames. Choose a shorter range")
     for layer_name, first in arranged.items():
-        await native.edit(job_id, layer_name, first=first)
+        await edit_job(service, job_id, layer_name, first=first)
 
 
 def _among(order: list[int], chosen: list[int]) -> list[int]:

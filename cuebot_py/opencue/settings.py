@@ -4,45 +4,45 @@ from typing import Any
 
 from cuebot_py.opencue import searches
 from cuebot_py.opencue.calls import Fields, Unsupported, named, serves
-from cuebot_py.opencue.native import Native
+from cuebot_py.opencue.editing import configure, require_new
 from cuebot_py.opencue.units import id_of, kib, size_of
-from cuebot_py.store import reports
+from cuebot_py.service.service import Service
 from cuefarm.model.records import LimitInfo, ServiceInfo
 from cuefarm.opencue.layers import any_of_tags
 
 
 @serves("Service.GetDefaultServices")
-async def get_services(native: Native, request: Any) -> Fields:
-    return {"services": {"services": [*map(_service, await native.read(reports.list_services))]}}
+async def get_services(service: Service, request: Any) -> Fields:
+    return {"services": {"services": [*map(_service, await service.queries.list_services())]}}
 
 
 @serves("Service.GetService")
-async def get_service(native: Native, request: Any) -> Fields:
-    services = (await get_services(native, request))["services"]["services"]
+async def get_service(service: Service, request: Any) -> Fields:
+    services = (await get_services(service, request))["services"]["services"]
     return {"service": named("service", request.name, services)}
 
 
 @serves("Service.CreateService")
-async def create_service(native: Native, request: Any) -> Fields:
-    await native.require_new("service", request.data.name)
-    await _set_service(native, request.data)
-    return await get_service(native, request.data)
+async def create_service(service: Service, request: Any) -> Fields:
+    await require_new(service, "service", request.data.name)
+    await _set_service(service, request.data)
+    return await get_service(service, request.data)
 
 
 @serves("Service.Update")
-async def update_service(native: Native, request: Any) -> None:
-    await get_service(native, request.service)
-    await _set_service(native, request.service)
+async def update_service(service: Service, request: Any) -> None:
+    await get_service(service, request.service)
+    await _set_service(service, request.service)
 
 
 @serves("Service.Delete")
-async def delete_service(native: Native, request: Any) -> None:
-    await native.call("DeleteSettings", kind="service", name=request.service.name)
+async def delete_service(service: Service, request: Any) -> None:
+    await service.commands.delete_settings("service", request.service.name)
 
 
 @serves("Limit.GetHolds")
-async def get_holds(native: Native, request: Any) -> Fields:
-    per = {each.name: each.per for each in await native.read(reports.list_limits)}
+async def get_holds(service: Service, request: Any) -> Fields:
+    per = {each.name: each.per for each in await service.queries.list_limits()}
     holds = [
         {
             "limit_id": id_of("limit", row["limit"]),
@@ -51,7 +51,7 @@ async def get_holds(native: Native, request: Any) -> Fields:
             "host_name": row["host"],
             "tokens": 1 if per[row["limit"]] == "host" else row["frames"],
         }
-        for row in await native.read(searches.seats_taken)
+        for row in await service.queries.search(searches.seats_taken)
         if row["limit"] in per
         if request.limit_name in ("", row["limit"]) and request.host_name in ("", row["host"])
     ]
@@ -59,44 +59,44 @@ async def get_holds(native: Native, request: Any) -> Fields:
 
 
 @serves("Limit.GetAll")
-async def get_limits(native: Native, request: Any) -> Fields:
-    return {"limits": [*map(_limit, await native.read(reports.list_limits))]}
+async def get_limits(service: Service, request: Any) -> Fields:
+    return {"limits": [*map(_limit, await service.queries.list_limits())]}
 
 
 @serves("Limit.Find")
-async def find_limit(native: Native, request: Any) -> Fields:
-    return {"limit": named("limit", request.name, (await get_limits(native, request))["limits"])}
+async def find_limit(service: Service, request: Any) -> Fields:
+    return {"limit": named("limit", request.name, (await get_limits(service, request))["limits"])}
 
 
 @serves("Limit.Create")
-async def create_limit(native: Native, request: Any) -> Fields:
-    await native.require_new("limit", request.name)
-    await native.configure("limit", request.name, {"seats": request.max_value})
-    return await find_limit(native, request)
+async def create_limit(service: Service, request: Any) -> Fields:
+    await require_new(service, "limit", request.name)
+    await configure(service, "limit", request.name, {"seats": request.max_value})
+    return await find_limit(service, request)
 
 
 @serves("Limit.SetMaxValue")
-async def set_limit(native: Native, request: Any) -> None:
-    await find_limit(native, request)
-    await native.configure("limit", request.name, {"seats": request.max_value})
+async def set_limit(service: Service, request: Any) -> None:
+    await find_limit(service, request)
+    await configure(service, "limit", request.name, {"seats": request.max_value})
 
 
 @serves("Limit.Delete")
-async def delete_limit(native: Native, request: Any) -> None:
-    await native.call("DeleteSettings", kind="limit", name=request.name)
+async def delete_limit(service: Service, request: Any) -> None:
+    await service.commands.delete_settings("limit", request.name)
 
 
-async def _set_service(native: Native, service: Any) -> None:
-    if service.timeout or service.timeout_llu:
+async def _set_service(service: Service, message: Any) -> None:
+    if message.timeout or message.timeout_llu:
         raise Unsupported("a service's timeouts. Set them on layers")
     needs = {
-        "cores": service.min_cores / 100 or None,
-        "memory": size_of(service.min_memory),
-        "gpus": service.min_gpus or None,
-        "gpu_memory": size_of(service.min_gpu_memory),
-        "tags": any_of_tags(service.tags),
+        "cores": message.min_cores / 100 or None,
+        "memory": size_of(message.min_memory),
+        "gpus": message.min_gpus or None,
+        "gpu_memory": size_of(message.min_gpu_memory),
+        "tags": any_of_tags(message.tags),
     }
-    await native.configure("service", service.name, needs)
+    await configure(service, "service", message.name, needs)
 
 
 def _service(service: ServiceInfo) -> Fields:

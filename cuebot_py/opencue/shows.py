@@ -8,11 +8,12 @@ import sqlalchemy as sa
 
 from cuebot_py.opencue import searches
 from cuebot_py.opencue.calls import Fields, named, serves
+from cuebot_py.opencue.editing import configure, require_new
 from cuebot_py.opencue.hosts import pool_with
 from cuebot_py.opencue.jobs import job_message
-from cuebot_py.opencue.native import Native
 from cuebot_py.opencue.units import FACILITY, allocation_name, frame_counts, id_of, name_with
-from cuebot_py.store import queries, reports
+from cuebot_py.service.service import Service
+from cuebot_py.store import queries
 from cuefarm.model.records import JobInfo, ShowInfo
 from cuefarm.values.units import MAX_CAP
 
@@ -21,37 +22,37 @@ _SHARE = "cores", "max_cores", "gpus", "max_gpus"
 
 
 @serves("Show.GetShows", "Show.GetActiveShows")
-async def get_shows(native: Native, request: Any) -> Fields:
-    return {"shows": {"shows": await native.read(_shows)}}
+async def get_shows(service: Service, request: Any) -> Fields:
+    return {"shows": {"shows": await service.queries.search(_shows)}}
 
 
 @serves("Show.FindShow")
-async def find_show(native: Native, request: Any) -> Fields:
-    return {"show": named("show", request.name, await native.read(_shows))}
+async def find_show(service: Service, request: Any) -> Fields:
+    return {"show": named("show", request.name, await service.queries.search(_shows))}
 
 
 @serves("Show.CreateShow")
-async def create_show(native: Native, request: Any) -> Fields:
-    await native.require_new("show", request.name)
-    await native.configure("show", request.name, {})
-    return await find_show(native, request)
+async def create_show(service: Service, request: Any) -> Fields:
+    await require_new(service, "show", request.name)
+    await configure(service, "show", request.name, {})
+    return await find_show(service, request)
 
 
 @serves("Show.Delete")
-async def delete_show(native: Native, request: Any) -> None:
-    await native.call("DeleteSettings", kind="show", name=request.show.name)
+async def delete_show(service: Service, request: Any) -> None:
+    await service.commands.delete_settings("show", request.show.name)
 
 
 @serves("Show.GetJobs")
-async def get_jobs(native: Native, request: Any) -> Fields:
-    found = await native.read(searches.pending_jobs_of, request.show.name)
+async def get_jobs(service: Service, request: Any) -> Fields:
+    found = await service.queries.search(searches.pending_jobs_of, request.show.name)
     return {"jobs": {"jobs": [*map(job_message, found)]}}
 
 
 @serves("Show.GetJobWhiteboard")
-async def get_whiteboard(native: Native, request: Any) -> Fields:
+async def get_whiteboard(service: Service, request: Any) -> Fields:
     show = request.show.name
-    found = await native.read(searches.pending_jobs_of, show)
+    found = await service.queries.search(searches.pending_jobs_of, show)
     unset = "default_job_priority", "default_job_min_cores", "default_job_max_cores", "max_cores"
     group = dict.fromkeys((*unset, "default_job_min_gpus", "default_job_max_gpus", "max_gpus"), -1)
     return {
@@ -67,70 +68,70 @@ async def get_whiteboard(native: Native, request: Any) -> Fields:
 
 
 @serves("Show.GetServiceOverrides")
-async def get_service_overrides(native: Native, request: Any) -> Fields:
+async def get_service_overrides(service: Service, request: Any) -> Fields:
     """Services are the same for every show."""
-    await find_show(native, request.show)
+    await find_show(service, request.show)
     return {"service_overrides": {"service_overrides": []}}
 
 
 @serves("Show.GetSubscriptions")
-async def get_shows_subscriptions(native: Native, request: Any) -> Fields:
-    shares = await native.read(reports.list_shows)
+async def get_shows_subscriptions(service: Service, request: Any) -> Fields:
+    shares = await service.queries.list_shows()
     return _listed(share for share in shares if share.name == request.show.name)
 
 
 @serves("Allocation.GetSubscriptions")
-async def get_allocations_subscriptions(native: Native, request: Any) -> Fields:
-    pool = await pool_with(native, request.allocation.id)
-    return _listed(share for share in await native.read(reports.list_shows) if share.pool == pool)
+async def get_allocations_subscriptions(service: Service, request: Any) -> Fields:
+    pool = await pool_with(service, request.allocation.id)
+    return _listed(share for share in await service.queries.list_shows() if share.pool == pool)
 
 
 @serves("Show.CreateSubscription")
-async def create_subscription(native: Native, request: Any) -> Fields:
-    show = (await find_show(native, request.show))["show"]["name"]
-    pool = await pool_with(native, request.allocation_id)
+async def create_subscription(service: Service, request: Any) -> Fields:
+    show = (await find_show(service, request.show))["show"]["name"]
+    pool = await pool_with(service, request.allocation_id)
     sizes = {"cores": round(request.size, 2), "max_cores": round(request.burst, 2)}
-    await _subscribe(native, show, pool, sizes)
-    return {"subscription": _subscription(await _share_with(native, _id_of(show, pool)))}
+    await _subscribe(service, show, pool, sizes)
+    return {"subscription": _subscription(await _share_with(service, _id_of(show, pool)))}
 
 
 @serves("Subscription.Find")
-async def find_subscription(native: Native, request: Any) -> Fields:
-    subscriptions = [*map(_subscription, await native.read(reports.list_shows))]
+async def find_subscription(service: Service, request: Any) -> Fields:
+    subscriptions = [*map(_subscription, await service.queries.list_shows())]
     return {"subscription": named("subscription", request.name, subscriptions)}
 
 
 @serves("Subscription.Get")
-async def get_subscription(native: Native, request: Any) -> Fields:
-    return {"subscription": _subscription(await _share_with(native, request.id))}
+async def get_subscription(service: Service, request: Any) -> Fields:
+    return {"subscription": _subscription(await _share_with(service, request.id))}
 
 
 @serves("Subscription.SetSize")
-async def set_size(native: Native, request: Any) -> None:
-    await _resubscribe(native, request, {"cores": request.new_size / _HUNDREDTHS})
+async def set_size(service: Service, request: Any) -> None:
+    await _resubscribe(service, request, {"cores": request.new_size / _HUNDREDTHS})
 
 
 @serves("Subscription.SetBurst")
-async def set_burst(native: Native, request: Any) -> None:
-    await _resubscribe(native, request, {"max_cores": request.burst / _HUNDREDTHS})
+async def set_burst(service: Service, request: Any) -> None:
+    await _resubscribe(service, request, {"max_cores": request.burst / _HUNDREDTHS})
 
 
 @serves("Subscription.Delete")
-async def delete_subscription(native: Native, request: Any) -> None:
-    await _resubscribe(native, request, dict.fromkeys(_SHARE))
+async def delete_subscription(service: Service, request: Any) -> None:
+    await _resubscribe(service, request, dict.fromkeys(_SHARE))
 
 
-async def _resubscribe(native: Native, request: Any, sizes: Fields) -> None:
-    share = await _share_with(native, request.subscription.id)
-    await _subscribe(native, share.name, share.pool, sizes)
+async def _resubscribe(service: Service, request: Any, sizes: Fields) -> None:
+    share = await _share_with(service, request.subscription.id)
+    await _subscribe(service, share.name, share.pool, sizes)
 
 
-async def _subscribe(native: Native, show: str, pool: str, sizes: Fields) -> None:
-    await native.configure("show", show, {f"{pool}/{key}": size for key, size in sizes.items()})
+async def _subscribe(service: Service, show: str, pool: str, sizes: Fields) -> None:
+    await configure(service, "show", show, {f"{pool}/{key}": size for key, size in sizes.items()})
 
 
-async def _share_with(native: Native, id: str) -> ShowInfo:
-    shares = {f"{s.pool}/{s.name}": s for s in await native.read(reports.list_shows)}
+async def _share_with(service: Service, id: str) -> ShowInfo:
+    shares = {f"{s.pool}/{s.name}": s for s in await service.queries.list_shows()}
     return shares[name_with("subscription", id, shares)]
 
 

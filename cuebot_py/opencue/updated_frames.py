@@ -18,7 +18,7 @@ from cuebot_py.opencue.frame_search import messages
 from cuebot_py.opencue.frames import LARGEST_PAGE, live_of
 from cuebot_py.opencue.jobs import job_id_of, job_with
 from cuebot_py.opencue.layers import Part
-from cuebot_py.opencue.native import Native
+from cuebot_py.service.service import Service
 from cuebot_py.store import frame_queries
 
 _FIELDS = """
@@ -48,11 +48,11 @@ _sightings: dict[str, list[_Sightings]] = {}
 
 
 @serves("Job.GetUpdatedFrames")
-async def get_updated_frames(native: Native, request: Any) -> Fields:
-    job_id, now = await job_id_of(native, request.job), int(time.time())
+async def get_updated_frames(service: Service, request: Any) -> Fields:
+    job_id, now = await job_id_of(service, request.job), int(time.time())
     # Before the frames, since a client that hears of the job's end asks no more.
-    state, live = (await job_with(native, job_id))["state"], live_of(native, job_id)
-    states = live.states or await native.read(frame_queries.stored_states, job_id)
+    state, live = (await job_with(service, job_id))["state"], live_of(service, job_id)
+    states = live.states or await service.queries.search(frame_queries.stored_states, job_id)
     since = max(min(request.last_check, now) - _SLACK_SECONDS, 0)
     changed = _changed(job_id, states, since, now)
     names = {layer.name for layer in request.layer_filter.layers}
@@ -65,7 +65,7 @@ async def get_updated_frames(native: Native, request: Any) -> Fields:
         frames = messages(connection, wanted[:LARGEST_PAGE], live)
         return [{key: frame.get(key) for key in _FIELDS.split()} for frame in frames]
 
-    frames = await native.read(read)
+    frames = await service.queries.search(read)
     return {"state": state, "server_time": now, "updated_frames": {"updated_frames": frames}}
 
 

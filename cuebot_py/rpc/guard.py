@@ -1,24 +1,29 @@
 """What every call passes through: it is admitted or refused, and our errors become status codes."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
-from contextlib import aclosing, asynccontextmanager, contextmanager, nullcontext
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import aclosing, asynccontextmanager, nullcontext
 from typing import Any
 
 import grpc
 from google.protobuf.message import Message
 
 from cuebot_py.dispatch.dispatcher import Dispatcher
-from cuebot_py.service.access import CALLER, OPEN_CALLS, Caller
+from cuebot_py.service.access import CALLER, Caller
 from cuebot_py.service.authentication import Authenticator
 from cuebot_py.service.quotas import Quotas
-from cuebot_py.store.database import OUTAGES
-from cuefarm.errors import NOT_READY, Error, InvalidInput, NotReady, Refused
+from cuefarm.errors import Error, InvalidInput, Refused
 from cuefarm.wire import transport
 
 Context = grpc.aio.ServicerContext[Any, Any]
 
 _PROTOCOLS = range(1, transport.PROTOCOL + 1)
-"""Those that are served."""
+"""The versions of the protocol that are served."""
+_OPEN_CALLS = (
+    "/cuefarm.v1.AgentLink/AwaitLead",
+    "/grpc.health.v1.Health/Check",
+    "/grpc.health.v1.Health/Watch",
+)
+"""These need no token, and tell only whether this dispatcher leads."""
 
 
 class Guard(grpc.aio.ServerInterceptor):
@@ -35,12 +40,11 @@ class Guard(grpc.aio.ServerInterceptor):
         handler_call_details: grpc.HandlerCallDetails,
     ) -> Any:
         handler = await continuation(handler_call_details)
-        if handler is None or handler_call_details.method in OPEN_CALLS:
+        if handler is None or handler_call_details.method in _OPEN_CALLS:
             return handler
         call = handler_call_details.method.rpartition("/")[2]
         try:
-            with database_outages():
-                caller = await self._admit(call, dict(handler_call_details.invocation_metadata))
+            caller = await self._admit(call, dict(handler_call_details.invocation_metadata))
         except Error as error:
             self._dispatcher.counters.refusals.labels(transport.status_of(error).name.lower()).inc()
             return _refusing(error)
@@ -49,13 +53,11 @@ class Guard(grpc.aio.ServerInterceptor):
     async def _admit(self, call: str, metadata: Mapping[str, str | bytes]) -> Caller:
         _check_protocol(str(metadata.get(transport.PROTOCOL_HEADER, 1)))
         self._dispatcher.require_leading()
-        digest = await self._authenticator.authenticate(
-            str(metadata.get(transport.TOKEN_HEADER, ""))
-        )
-        caller = Caller(digest, self._authenticator.token_with(digest), _login(metadata))
+        authorization = str(metadata.get(transport.TOKEN_HEADER, ""))
+        caller = await self._authenticator.authenticate(authorization, _login(metadata))
         if call != "Join":  # after a failover, every host that shares the token comes at once
-            self._quotas.charge(digest)
-        caller.require_call(call)
+            self._quotas.charge(caller.digest)
+        caller.require_call(call)  # the service does too, but only once the message is read
         return caller
 
     def _serving(self, handler: Any, caller: Caller) -> Any:
@@ -76,9 +78,8 @@ class Guard(grpc.aio.ServerInterceptor):
             ):
                 with nullcontext() if is_agent else self._quotas.stream(caller.digest):
                     async for reply in replies:
-                        self._authenticator.token_with(
-                            caller.digest
-                        )  # it may have been revoked since
+                        # The token may have been revoked since the call began.
+                        self._authenticator.token_with(caller.digest)
                         # Not yielded: gRPC would leave a generator that it abandons to the
                         # collector, and a host would count as connected until then.
                         try:
@@ -107,8 +108,7 @@ def _refusing(error: Error) -> Any:
 async def _as(caller: Caller, context: Context) -> AsyncIterator[None]:
     CALLER.set(caller)
     try:
-        with database_outages():
-            yield
+        yield
     except Error as error:
         await _abort(context, error)
 
@@ -117,14 +117,6 @@ async def _abort(context: Context, error: Error) -> None:
     await context.abort(
         transport.status_of(error), transport.details_of(error), transport.trailers_of(error)
     )
-
-
-@contextmanager
-def database_outages() -> Iterator[None]:
-    try:
-        yield
-    except OUTAGES:
-        raise NotReady(f"{NOT_READY}: its database failed.") from None
 
 
 def _checked(request: Message) -> Message:

@@ -1,13 +1,19 @@
 """Who may make which call. A call that has no rule here is refused to everyone."""
 
 import fnmatch
+import functools
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import ParamSpec, TypeVar
 
 from cuefarm.errors import Forbidden
 from cuefarm.model.records import TokenInfo
 from cuefarm.model.tokens import ROLES
 from cuefarm.values.checks import text_list
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 _ADMINS = ("admin",)
 _WRANGLERS = ("wrangler", *_ADMINS)
@@ -20,6 +26,7 @@ _CALLS = {
         GetJob WatchJob ExplainJob Watch WatchFrames GetSettings ListDependencies ListFailures
         ListHistory ListUsage ListShows ListLimits ListJobs ListFrames ListLayers ListAttempts
         ListHostAttempts ListOutputs ListReadings ListSamples ListPools ListServices ReadLog
+        Search
     """,
     # An artist's are confined, by `Caller`, to their own jobs and their own workstation.
     _ARTISTS: """
@@ -33,12 +40,6 @@ _CALLS = {
     ("agent", *_ADMINS): "Join",
 }
 _ROLES_FOR = {call: roles for roles, calls in _CALLS.items() for call in calls.split()}
-OPEN_CALLS = (
-    "/cuefarm.v1.AgentLink/AwaitLead",
-    "/grpc.health.v1.Health/Check",
-    "/grpc.health.v1.Health/Watch",
-)
-"""These need no token, and tell only whether this dispatcher leads."""
 ADMIN_SETTINGS = ("webhook", "retention")
 """One sends the farm's news elsewhere, and the other deletes."""
 
@@ -95,4 +96,18 @@ class Caller:
 
 
 CALLER: ContextVar[Caller] = ContextVar("caller")
-"""Of the call that is being served."""
+"""Whose call is being served. The transport sets it, and without it the service does nothing."""
+
+
+def checked_as(call: str) -> Callable[[Callable[_P, _T]], Callable[_P, _T]]:
+    """Makes a method of the service refuse any caller whose role may not make this call."""
+
+    def decorate(method: Callable[_P, _T]) -> Callable[_P, _T]:
+        @functools.wraps(method)
+        def checked(*args: _P.args, **kwargs: _P.kwargs) -> _T:
+            CALLER.get().require_call(call)
+            return method(*args, **kwargs)
+
+        return checked
+
+    return decorate

@@ -6,7 +6,8 @@ import time
 import sqlalchemy as sa
 
 from cuebot_py.dispatch.keyring import Keyring
-from cuebot_py.store.database import snapshot
+from cuebot_py.service.access import Caller
+from cuebot_py.service.reader import reading
 from cuebot_py.store.enrolment import token_rows
 from cuebot_py.store.rows import Row
 from cuefarm.errors import Unauthorized
@@ -23,13 +24,12 @@ class Authenticator:
         self._read_at = -_REREAD_SECONDS
         self._reading = asyncio.Lock()
 
-    async def authenticate(self, authorization: str) -> str:
-        """Returns the digest. A token that is not known may be that of a new standby."""
+    async def authenticate(self, authorization: str, login: str = "") -> Caller:
+        """Returns the caller who bears the token in an Authorization header, or refuses it."""
         digest = digest_of(authorization.removeprefix("Bearer "))
-        if digest not in self._keyring.tokens:
+        if digest not in self._keyring.tokens:  # it may be that of a new standby
             await self.reread()
-        self.token_with(digest)
-        return digest
+        return Caller(digest, self.token_with(digest), login)
 
     def token_with(self, digest: str) -> TokenInfo:
         remedy = "Ask an admin to run `cuefarm token create`."
@@ -43,7 +43,7 @@ class Authenticator:
         """Seldom, so that a flood of wrong tokens does not reach the database."""
 
         def read() -> list[Row]:
-            with snapshot(self._database) as connection:
+            with reading(self._database) as connection:
                 return token_rows(connection)
 
         async with self._reading:

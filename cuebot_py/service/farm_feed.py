@@ -8,17 +8,19 @@ import asyncio
 import itertools
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import sqlalchemy as sa
 
 from cuebot_py.core.live import LiveCard
 from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.dispatch.watchers import Changed
+from cuebot_py.service.access import checked_as
 from cuebot_py.service.job_board import JobBoard
+from cuebot_py.service.reader import Reader
 from cuebot_py.store import host_queries, queries, reports
 from cuefarm.model.records import GpuInfo, GpuReading, HistoryEntry, HostInfo
 
@@ -84,11 +86,11 @@ class FarmFeed(Generic[_Job]):
     def __init__(
         self,
         dispatcher: Dispatcher,
-        read: Callable[..., Awaitable[Any]],
+        reader: Reader,
         board: JobBoard[_Job],
         encoder: ChangesEncoder[_Job],
     ) -> None:
-        self._dispatcher, self._read = dispatcher, read
+        self._dispatcher, self._read = dispatcher, reader.read
         self._board, self._encoder = board, encoder
         self._outboxes: set[_Outbox] = set()
         self._following: asyncio.Task[None] | None = None
@@ -97,6 +99,7 @@ class FarmFeed(Generic[_Job]):
         self._snapshot = _Snapshot()
         self._taking_snapshot = asyncio.Lock()
 
+    @checked_as("Watch")
     async def messages(
         self, readings: bool, after_entry: int | None
     ) -> AsyncGenerator[bytes, None]:
@@ -153,7 +156,7 @@ class FarmFeed(Generic[_Job]):
         if self._history and self._history[0].number <= number + 1:
             newer = itertools.takewhile(lambda e: e.number > number, reversed(self._history))
             return list(newer)[::-1]
-        return list(await self._read(reports.history_after, number, _ENTRIES_PER_MESSAGE))
+        return await self._read(reports.history_after, number, _ENTRIES_PER_MESSAGE)
 
     async def _follow(self) -> None:
         with self._dispatcher.watchers.open() as watcher:

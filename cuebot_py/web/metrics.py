@@ -10,10 +10,8 @@ from prometheus_client.registry import Collector
 
 from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.monitoring.gauges import Gauge, gauges_of
-from cuebot_py.service.access import Caller
 from cuebot_py.service.authentication import Authenticator
-from cuebot_py.store.database import OUTAGES
-from cuefarm.errors import Unauthorized
+from cuefarm.errors import NotReady, Unauthorized
 
 _PATIENCE_SECONDS = 30
 
@@ -47,7 +45,7 @@ class Metrics:
             await self._admit(headers.get("authorization", ""))
         except Unauthorized as error:
             return "401 Unauthorized", f"{error}\n".encode()
-        except OUTAGES:
+        except NotReady:
             return "503 Service Unavailable", b"The token cannot be checked.\n"
         dispatcher = self._dispatcher
         leading = {(): float(dispatcher.is_serving)}
@@ -60,10 +58,10 @@ class Metrics:
     async def _admit(self, authorization: str) -> None:
         if self._authenticator:
             if not self._dispatcher.farm:  # only the leader hears of revocations as they happen
-                with suppress(*OUTAGES):
+                with suppress(NotReady):
                     await self._authenticator.reread()
-            digest = await self._authenticator.authenticate(authorization)
-            Caller(digest, self._authenticator.token_with(digest), "").require_call("Watch")
+            caller = await self._authenticator.authenticate(authorization)
+            caller.require_call("Watch")
 
 
 class _Snapshot(Collector):

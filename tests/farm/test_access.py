@@ -70,7 +70,7 @@ def failure_of(studio, method, request=b"", metadata=None):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_each_call_admits_exactly_its_roles(shared, tokens, method):
-    assert method in ALLOWED, "a new call needs a rule, here and in rpc/access.py"
+    assert method in ALLOWED, "a new call needs a rule, here and in service/access.py"
     request = farm_pb2.HostCommand(host="desk1").SerializeToString() * (method == "ReclaimHost")
     admitted = []
     for caller in CALLERS:

@@ -20,7 +20,7 @@ from cuebot_py.core.outcomes import never_started
 from cuebot_py.dispatch.agent_streams import AgentStream
 from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.opencue.rqd import messages
-from cuebot_py.rpc.agent_service import storable
+from cuebot_py.service.agents import storable
 from cuefarm.errors import Error, NotReady, Refused, Unreachable
 from cuefarm.model.agent_messages import (
     SILENCE_SECONDS,

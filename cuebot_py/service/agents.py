@@ -1,0 +1,107 @@
+"""Checks what agents report and turns it into events, and gives them the dispatcher's orders."""
+
+import asyncio
+import dataclasses
+from collections.abc import AsyncGenerator, AsyncIterator
+
+from cuebot_py.core.events import HostReported
+from cuebot_py.dispatch.agent_streams import AgentStream
+from cuebot_py.dispatch.dispatcher import Dispatcher
+from cuebot_py.service.access import CALLER, checked_as
+from cuebot_py.service.authentication import Authenticator
+from cuefarm.errors import NOT_READY, Error, InvalidInput, NotReady
+from cuefarm.model.agent_messages import (
+    SILENCE_SECONDS,
+    CardReading,
+    Orders,
+    Readings,
+    Report,
+    Result,
+    check_inventory,
+)
+from cuefarm.values.checks import check_name
+from cuefarm.values.units import MAX_SECONDS
+
+_MAX_RESULT_TEXT = 16_384
+_MOST_SECONDS = 10_000 * MAX_SECONDS
+
+
+class Agents:
+    """The calls that agents make."""
+
+    def __init__(self, dispatcher: Dispatcher, authenticator: Authenticator) -> None:
+        self._dispatcher = dispatcher
+        self._authenticator = authenticator
+
+    @checked_as("Join")
+    async def join(self, reports: AsyncIterator[Report]) -> AsyncGenerator[Orders, None]:
+        """Takes in a host's reports and yields its orders. It is connected until this is closed."""
+        first = await _next_report(reports)
+        if not first.hello:
+            raise InvalidInput("An agent's first report must be a hello. Upgrade the agent.")
+        check_name(first.hello.name, "host name")
+        check_name(first.hello.identity, "identity")
+        check_name(first.hello.boot or "unknown", "boot")
+        CALLER.get().require_own_host(first.hello.name)
+        check_inventory(first.hello.inventory)
+        with self._dispatcher.join(first.hello, _card_readings(first)) as stream:
+            self._take(stream, first)
+            listener = asyncio.create_task(self._listen(stream, reports))
+            try:
+                while True:
+                    yield await stream.next_orders()
+            finally:
+                listener.cancel()
+
+    async def _listen(self, stream: AgentStream, reports: AsyncIterator[Report]) -> None:
+        try:
+            while True:
+                self._take(stream, await _next_report(reports))
+        except Error as error:
+            stream.send(error)
+
+    def _take(self, stream: AgentStream, report: Report) -> None:
+        self._authenticator.token_with(CALLER.get().digest)  # it may have been revoked since
+        if inventory := report.inventory or (report.hello and report.hello.inventory):
+            check_inventory(inventory)
+            stream.cards = {card.uuid for card in inventory.cards}
+        cards = {
+            uuid: each for uuid, each in _card_readings(report).items() if uuid in stream.cards
+        }
+        if report.readings:
+            self._dispatcher.take_readings(stream, Readings(cards, report.readings.attempts))
+        for part in report.log_parts:
+            stream.deliver(part)
+        if (urgent := bool(report.results or report.inventory or report.leaving)) or cards:
+            results = tuple(map(storable, report.results))
+            news = results, report.inventory, cards, report.leaving
+            self._dispatcher.tell(HostReported(stream.id, *news), urgent=urgent)
+
+
+def _card_readings(report: Report) -> dict[str, CardReading]:
+    return report.readings.cards if report.readings else {}
+
+
+async def _next_report(reports: AsyncIterator[Report]) -> Report:
+    try:
+        async with asyncio.timeout(SILENCE_SECONDS):
+            return await anext(reports)
+    except (TimeoutError, StopAsyncIteration):
+        raise NotReady(f"{NOT_READY} to wait any longer for this host's report.") from None
+
+
+def storable(result: Result) -> Result:
+    """Returns the result without whatever PostgreSQL would refuse, such as a NUL in its log."""
+    usage = result.usage
+    times = {name: getattr(usage, name) for name in ("run_seconds", "cpu_seconds", "gpu_seconds")}
+    absurd = {name: None for name, n in times.items() if n and not 0 < n <= _MOST_SECONDS}
+    if not (absurd or usage.flags or result.reason or result.log_tail):
+        return result
+
+    def text(value: str | None) -> str | None:
+        return value and value[-_MAX_RESULT_TEXT:].replace("\0", "\N{REPLACEMENT CHARACTER}")
+
+    flags = tuple(flag for flag in usage.flags[:10] if flag.isidentifier())
+    usage = dataclasses.replace(usage, flags=flags, **absurd)
+    reason, log_tail = text(result.reason), text(result.log_tail)
+    return dataclasses.replace(result, reason=reason, log_tail=log_tail, usage=usage)

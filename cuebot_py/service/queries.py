@@ -1,0 +1,220 @@
+"""Answers the callers' questions, from the database and the dispatcher's live state."""
+
+import importlib.metadata
+from collections.abc import Callable, Iterable, Iterator
+from datetime import date, datetime
+from typing import Concatenate, ParamSpec, TypeVar
+
+import sqlalchemy as sa
+
+from cuebot_py.core.events import ExplainJob
+from cuebot_py.dispatch.dispatcher import Dispatcher
+from cuebot_py.service.access import CALLER, checked_as
+from cuebot_py.service.arguments import optional_frames, optional_text
+from cuebot_py.service.job_board import JobBoard
+from cuebot_py.service.reader import Reader
+from cuebot_py.store import attempt_queries, frame_queries, host_queries, queries, reports
+from cuebot_py.store.enrolment import farm_route, token_rows
+from cuefarm.model import records
+from cuefarm.model.agent_messages import LOG_PART_BYTES
+from cuefarm.model.route import Route
+from cuefarm.values.checks import check_choice, check_text, check_whole
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+_VERSION = importlib.metadata.version("cuefarm")
+
+
+class Queries:
+    """The calls that read the farm. A `job` is a name, an id or the start of one.
+
+    Those that return an iterator make each record as it is taken, and there may be millions. So
+    take them in a thread, as they are encoded.
+    """
+
+    def __init__(self, dispatcher: Dispatcher, reader: Reader, route: Route) -> None:
+        self._dispatcher = dispatcher
+        self._reader = reader
+        self._read = reader.read
+        self._route = route
+
+    @checked_as("Ping")
+    def version(self) -> str:
+        return _VERSION
+
+    @checked_as("Search")
+    async def search(
+        self,
+        query: Callable[Concatenate[sa.Connection, _P], _T],
+        *args: _P.args,
+        **kwargs: _P.kwargs,
+    ) -> _T:
+        """Runs a query of the transport's own, which must show no more than a viewer may see."""
+        return await self._read(query, *args, **kwargs)
+
+    @checked_as("GetJob")
+    async def get_job(self, job: str) -> records.JobInfo:
+        return await self._read(queries.get_job, check_text(job, "job"))
+
+    @checked_as("ExplainJob")
+    async def explain_job(self, job: str) -> list[records.Wait]:
+        """Returns what the job's frames are waiting for."""
+        info = await self._read(queries.get_job, check_text(job, "job"))
+        if info.finished and not info.frames["depend"]:
+            return []
+        waits = await self._dispatcher.ask(ExplainJob(info.id))
+        assert isinstance(waits, list)
+        return waits
+
+    @checked_as("GetSettings")
+    async def get_settings(self) -> records.FarmSettings:
+        return await self._read(reports.get_settings)
+
+    @checked_as("GetRoute")
+    async def get_route(self) -> Route:
+        return await self._read(farm_route, self._route)
+
+    @checked_as("ListTokens")
+    async def list_tokens(self) -> list[records.TokenInfo]:
+        keyring = self._dispatcher.keyring
+        keyring.merge(await self._read(token_rows))
+        return sorted(keyring.tokens.values(), key=lambda token: token.created_at)
+
+    @checked_as("ListJobs")
+    async def list_jobs(
+        self, board: JobBoard[_T], include_finished: bool, finished_since: datetime | None
+    ) -> list[_T]:
+        """Returns the jobs in the encoding of the transport's board, which keeps them for reuse."""
+        return await self._read(board.listing, include_finished, finished_since)
+
+    @checked_as("ListLayers")
+    async def list_layers(self, job: str) -> list[records.LayerInfo]:
+        return await self._read(frame_queries.list_layers, await self._reader.job_id(job))
+
+    @checked_as("ListFrames")
+    async def list_frames(
+        self, job: str, layer: str | None, frames: str | None
+    ) -> Iterator[records.FrameInfo]:
+        selected = await self._select(job, layer, frames)
+        states = self._dispatcher.frame_states(next(iter(selected)).job.id)
+        readings = self._dispatcher.streams.readings
+        return await self._read(frame_queries.frames_at, selected, readings, states)
+
+    @checked_as("ListAttempts")
+    async def list_attempts(
+        self, job: str, layer: str | None, frames: str | None
+    ) -> list[records.AttemptInfo]:
+        selected = await self._select(job, layer, frames)
+        readings = self._dispatcher.streams.readings
+        return await self._read(attempt_queries.attempts_at, selected, readings)
+
+    @checked_as("ListHostAttempts")
+    async def list_host_attempts(self, host: str, ended: int) -> list[records.AttemptInfo]:
+        """Returns the host's running attempts, and the newest `ended` of its others."""
+        host, ended = check_text(host, "host"), check_whole(ended, "ended", 0, 10**6)
+        readings = self._dispatcher.streams.readings
+        return await self._read(attempt_queries.attempts_on, host, ended, readings)
+
+    @checked_as("ListOutputs")
+    async def list_outputs(
+        self, job: str, layer: str | None, frames: str | None
+    ) -> Iterator[records.Output]:
+        return frame_queries.outputs_at(await self._select(job, layer, frames))
+
+    @checked_as("ListReadings")
+    def list_readings(self, uuid: str) -> list[records.GpuReading]:
+        return self._dispatcher.recent.readings(uuid)
+
+    @checked_as("ListSamples")
+    def list_samples(self, after: datetime | None) -> list[records.FarmSample]:
+        return [s for s in self._dispatcher.recent.samples if after is None or s.at > after]
+
+    @checked_as("ListFailures")
+    async def list_failures(self, job: str) -> list[records.Failure]:
+        return await self._read(frame_queries.list_failures, check_text(job, "job"))
+
+    @checked_as("ListDependencies")
+    async def list_dependencies(self, job: str) -> list[records.DependencyInfo]:
+        return await self._read(reports.list_dependencies, check_text(job, "job"))
+
+    @checked_as("ListHosts")
+    async def list_hosts(self, host: str | None) -> list[records.HostInfo]:
+        hosts = await self._read(host_queries.list_hosts, optional_text(host, "host"))
+        caller = CALLER.get()
+        return [each for each in hosts if caller.may_see(each.name)]
+
+    @checked_as("ListGpus")
+    async def list_gpus(self, host: str | None, uuid: str | None) -> list[records.GpuInfo]:
+        """Returns the card with this UUID if one is given, or else the host's cards, or all."""
+        dispatcher, caller = self._dispatcher, CALLER.get()
+        host, uuid = optional_text(host, "host"), optional_text(uuid, "uuid")
+        if uuid is not None:
+            gpus = await self._read(host_queries.gpus_with, [uuid], dispatcher.live_cards([uuid]))
+        else:
+            live = dispatcher.live_cards(None if host is None else dispatcher.cards_of(host))
+            gpus = await self._read(host_queries.list_gpus, host, live)
+        return [each for each in gpus if caller.may_see(each.host)]
+
+    @checked_as("ListPools")
+    async def list_pools(self) -> list[records.PoolInfo]:
+        return await self._read(reports.list_pools)
+
+    @checked_as("ListServices")
+    async def list_services(self) -> list[records.ServiceInfo]:
+        return await self._read(reports.list_services)
+
+    @checked_as("ListShows")
+    async def list_shows(self) -> list[records.ShowInfo]:
+        return await self._read(reports.list_shows)
+
+    @checked_as("ListLimits")
+    async def list_limits(self) -> list[records.LimitInfo]:
+        return await self._read(reports.list_limits)
+
+    @checked_as("ListHistory")
+    async def list_history(
+        self, job: str | None, host: str | None, count: int
+    ) -> list[records.HistoryEntry]:
+        """Returns the newest `count` entries, oldest first."""
+        job, host = optional_text(job, "job"), optional_text(host, "host")
+        count = check_whole(count, "count", 1, 10**6)
+        return await self._read(reports.list_history, job, host, count)
+
+    @checked_as("ListUsage")
+    async def list_usage(
+        self, by: Iterable[str], since: date | None, until: date | None
+    ) -> list[records.UsageInfo]:
+        groups = [check_choice(each, "by", reports.USAGE_GROUPS) for each in by]
+        return await self._read(reports.list_usage, groups, since, until)
+
+    @checked_as("ReadLog")
+    async def read_log(
+        self, job: str, layer: str, frame: int, attempt: int, offset: int, length: int | None
+    ) -> records.LogText:
+        """Fetches a piece of an attempt's log from an agent, or gives its stored last lines."""
+        offset = check_whole(offset, "offset", 0, 2**62)
+        length = check_whole(LOG_PART_BYTES if length is None else length, "length", 0, 2**31)
+        layer, job = check_text(layer, "layer"), check_text(job, "job")
+        place = await self._read(attempt_queries.find_log, job, layer, frame, attempt)
+        is_up = self._dispatcher.streams.of_host(place.host)
+        cause = "no agent shares that host's log folder" if is_up else "that host is not connected"
+        if stream := self._dispatcher.stream_for_logs(place.host, place.log_root):
+            part = await stream.read_log(place.log_name, place.owner, offset, length)
+            if part.error is None:
+                return records.LogText(part.data, part.size, place.ended, unavailable=None)
+            if stream.host == place.host:
+                moved = place.log_root != place.present_log_root
+                cause = (
+                    f"its agent now serves only {place.present_log_root}" if moved else part.error
+                )
+        trouble = f"{place.log_root}/{place.log_name} on {place.host}: {cause}"
+        tail = (place.log_tail or "").encode()
+        return records.LogText(tail, size=0, ended=place.ended, unavailable=trouble)
+
+    async def _select(
+        self, job: str, layer: str | None, frames: str | None
+    ) -> frame_queries.Selection:
+        job, layer = check_text(job, "job"), optional_text(layer, "layer")
+        numbers = await optional_frames(frames)
+        return await self._read(frame_queries.select_frames, job, layer, numbers)
