@@ -7,8 +7,9 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import NoReturn
 
 import grpc
@@ -25,14 +26,13 @@ from cuebot_py.service.authentication import Authenticator
 from cuebot_py.service.quotas import Quotas
 from cuebot_py.service.service import Service
 from cuebot_py.startup.garbage_collection import collect_in_small_steps
-from cuebot_py.startup.listening import check_tls_options, endpoint, listen
+from cuebot_py.startup.listening import Endpoint, check_tls_options, endpoint, listen, open_sockets
 from cuebot_py.startup.settings import Settings
 from cuebot_py.store.database import at_start, open_database, parse_url
 from cuebot_py.store.embedded import EmbeddedPostgres
 from cuebot_py.store.enrolment import enrol_route, enrol_token, farm_route
 from cuebot_py.store.schema import migrate
 from cuebot_py.store.writer import Writer
-from cuebot_py.web.metrics import Metrics
 from cuefarm.cli.daemons import needs_extra
 from cuefarm.client.config import CONFIG_NAME, Config, config_text, read_config_file
 from cuefarm.errors import Error, InvalidInput
@@ -45,6 +45,7 @@ from cuefarm.wire.transport import SERVER_OPTIONS
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _STOP_SECONDS = 15
+_GRACE_SECONDS = 0.2
 _ENROLMENT_SECONDS = 10
 _METRICS_PORT = 9450
 
@@ -107,7 +108,9 @@ class _Server:
         add_FarmServicer_to_server(FarmService(service), server)
         add_AgentLinkServicer_to_server(AgentService(service), server)
         token = self._own_token(database)
-        await self._serve_metrics(dispatcher, authenticator)
+        stops: list[Callable[[], Awaitable[None]]] = [partial(server.stop, _GRACE_SECONDS)]
+        if self._metrics:
+            stops.append(_serve_metrics(self._metrics, dispatcher, authenticator))
 
         def stop() -> None:
             if not self.overdue.is_alive():
@@ -120,10 +123,10 @@ class _Server:
         duties = Health(server).follow(dispatcher), poll_prometheus(dispatcher)
         tasks = [*map(asyncio.create_task, [*duties, collect_in_small_steps()])]
         await server.start()
-        servers = [server]
         try:
             if self._opencue:
-                servers.append(await self._opencue.start(service))
+                opencue = await self._opencue.start(service)
+                stops.append(partial(opencue.stop, _GRACE_SECONDS))
             self._enrol(database, route, token)
             tasks.append(asyncio.create_task(self._stay_enrolled(database, route, token)))
             how = " with TLS" * route.tls
@@ -135,17 +138,7 @@ class _Server:
         finally:
             for task in tasks:
                 task.cancel()
-            await asyncio.gather(*(each.stop(grace=0.2) for each in servers))
-
-    async def _serve_metrics(self, dispatcher: Dispatcher, authenticator: Authenticator) -> None:
-        if at := self._metrics:
-            metrics = Metrics(dispatcher, None if at.is_loopback else authenticator)
-            tls = at.certificate and at.certificate.context()
-            server = await asyncio.start_server(
-                metrics.serve, at.host.strip("[]"), at.port, ssl=tls
-            )
-            place = at.public_host, server.sockets[0].getsockname()[1]
-            _log.info("Metrics are at %s://%s:%d/metrics", "https" if tls else "http", *place)
+            await asyncio.gather(*(stop_serving() for stop_serving in stops))
 
     def _own_token(self, database: sa.Engine) -> str:
         earlier = read_config_file(self._config_path) if self._config_path.exists() else {}
@@ -166,6 +159,21 @@ class _Server:
             await asyncio.sleep(_ENROLMENT_SECONDS)
             with suppress(Error, OSError):  # the dispatcher reports an outage
                 await asyncio.to_thread(self._enrol, database, own, token)
+
+
+def _serve_metrics(
+    at: Endpoint, dispatcher: Dispatcher, authenticator: Authenticator
+) -> Callable[[], Awaitable[None]]:
+    """Starts to serve the metrics, and returns the function that stops it."""
+    with needs_extra("server"):  # only now, since they would slow every start
+        from cuebot_py.web.http_server import HttpServer
+        from cuebot_py.web.metrics import metrics_app
+    app = metrics_app(dispatcher, None if at.is_loopback else authenticator)
+    sockets = open_sockets(at, "--metrics")
+    server = HttpServer(app, sockets, at.certificate)
+    scheme, port = "https" if at.certificate else "http", sockets[0].getsockname()[1]
+    _log.info("Metrics are at %s://%s:%d/metrics", scheme, at.public_host, port)
+    return server.stop
 
 
 def _abandon() -> None:

@@ -3,6 +3,8 @@
 import ipaddress
 import logging
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import grpc
@@ -79,16 +81,36 @@ def listen(server: grpc.aio.Server, at: Endpoint, advertise: str | None) -> Rout
     return Route(addresses, True, own.authority, own.server_name) if own else Route(addresses)
 
 
+def open_sockets(at: Endpoint, option: str) -> list[socket.socket]:
+    """Listens on each address that the endpoint's host has."""
+    with _explaining_failure(at.host, at.port, option):
+        places = socket.getaddrinfo(at.host.strip("[]"), at.port, type=socket.SOCK_STREAM)
+        sockets = [socket.create_server(places[0][4], family=places[0][0])]
+    for family, *_, address in places[1:]:
+        with suppress(OSError):  # such as localhost's ::1, on a machine without IPv6
+            sockets.append(socket.create_server(address, family=family))
+    return sockets
+
+
 def _public(host: str) -> str:
     return socket.gethostname() if host in _ANY_ADDRESS else host
 
 
 def _check_port(host: str, port: int, option: str) -> bool:
-    """Whether it is loopback. gRPC would say only that it failed to bind, and not why."""
-    try:
+    """Tries the port, and returns whether the host is loopback.
+
+    gRPC would say only that it failed to bind, and not why.
+    """
+    with _explaining_failure(host, port, option):
         places = socket.getaddrinfo(host.strip("[]"), port)
         socket.create_server(places[0][4], family=places[0][0]).close()
+    return all(ipaddress.ip_address(place[4][0]).is_loopback for place in places)
+
+
+@contextmanager
+def _explaining_failure(host: str, port: int, option: str) -> Iterator[None]:
+    try:
+        yield
     except (OSError, UnicodeError) as error:
         cause = str(getattr(error, "strerror", "it is no name")).partition(" (")[0]
         raise Error(f"Cannot listen on {host}:{port}: {cause}. Change {option}.") from None
-    return all(ipaddress.ip_address(place[4][0]).is_loopback for place in places)

@@ -1,70 +1,72 @@
-"""The HTTP endpoint that Prometheus scrapes. Beyond loopback it wants a token, as all else does."""
+"""Serves the metrics to Prometheus. Beyond loopback it wants a token, as all else does."""
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
+from http import HTTPStatus
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+from starlette.routing import Route
 
 from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.monitoring.gauges import Gauge, gauges_of
 from cuebot_py.service.authentication import Authenticator
 from cuefarm.errors import NotReady, Unauthorized
 
-_PATIENCE_SECONDS = 30
+_TOKEN_CHECK_SECONDS = 30
 
 
-class Metrics:
-    def __init__(self, dispatcher: Dispatcher, authenticator: Authenticator | None) -> None:
-        self._dispatcher = dispatcher
-        self._authenticator = authenticator
+def metrics_app(dispatcher: Dispatcher, authenticator: Authenticator | None) -> Starlette:
+    """Makes the application that serves /metrics. With no authenticator, it wants no token."""
 
-    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        """One request. prometheus-client's own server can check no token."""
-        gone = OSError, EOFError, asyncio.LimitOverrunError
-        with closing(writer), suppress(*gone):
-            async with asyncio.timeout(_PATIENCE_SECONDS):
-                head = (await reader.readuntil(b"\r\n\r\n")).decode(errors="replace")
-                status, body = await self._answer(*head.split("\r\n"))
-                lines = (
-                    f"HTTP/1.1 {status}\r\nContent-Type: {CONTENT_TYPE_PLAIN_0_0_4}\r\n"
-                    f"Content-Length: {len(body)}\r\nConnection: close\r\n\r\n"
-                )
-                writer.write(lines.encode() + body)
-                await writer.drain()
-
-    async def _answer(self, request: str, *lines: str) -> tuple[str, bytes]:
-        if not request.startswith(("GET /metrics ", "GET /metrics?")):
-            return "404 Not Found", b"Ask for /metrics.\n"
-        headers = {
-            name.lower(): rest.strip() for name, _, rest in (x.partition(":") for x in lines)
-        }
+    async def scrape(request: Request) -> Response:
         try:
-            await self._admit(headers.get("authorization", ""))
+            if authenticator:
+                await _admit(dispatcher, authenticator, request.headers.get("authorization", ""))
         except Unauthorized as error:
-            return "401 Unauthorized", f"{error}\n".encode()
-        except NotReady:
-            return "503 Service Unavailable", b"The token cannot be checked.\n"
-        dispatcher = self._dispatcher
-        leading = {(): float(dispatcher.is_serving)}
-        gauges = [Gauge("leading", "1 if this dispatcher serves the farm.", (), leading)]
-        if farm := dispatcher.farm:
-            gauges += gauges_of(farm, dispatcher.streams.readings)
-        text = await asyncio.to_thread(generate_latest, _Snapshot(gauges))
-        return "200 OK", generate_latest(dispatcher.counters.registry) + text
+            return PlainTextResponse(f"{error}\n", HTTPStatus.UNAUTHORIZED)
+        except (NotReady, TimeoutError):
+            return PlainTextResponse(
+                "The token cannot be checked.\n", HTTPStatus.SERVICE_UNAVAILABLE
+            )
+        return Response(await _exposition(dispatcher), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    async def _admit(self, authorization: str) -> None:
-        if self._authenticator:
-            if not self._dispatcher.farm:  # only the leader hears of revocations as they happen
-                with suppress(NotReady):
-                    await self._authenticator.reread()
-            caller = await self._authenticator.authenticate(authorization)
-            caller.require_call("Watch")
+    async def not_found(request: Request, error: Exception) -> Response:
+        return PlainTextResponse("Ask for /metrics.\n", HTTPStatus.NOT_FOUND)
+
+    return Starlette(
+        routes=[Route("/metrics", scrape)], exception_handlers={HTTPStatus.NOT_FOUND: not_found}
+    )
+
+
+async def _admit(dispatcher: Dispatcher, authenticator: Authenticator, authorization: str) -> None:
+    """Refuses all but those who may watch the farm. A standby admits them too."""
+    async with asyncio.timeout(_TOKEN_CHECK_SECONDS):  # or scrapes pile up behind a frozen database
+        if not dispatcher.farm:  # only the leader hears of revocations as they happen
+            with suppress(NotReady):
+                await authenticator.reread()
+        caller = await authenticator.authenticate(authorization)
+    caller.require_call("Watch")
+
+
+async def _exposition(dispatcher: Dispatcher) -> bytes:
+    """Returns all the metrics in Prometheus's text format."""
+    leading = {(): float(dispatcher.is_serving)}
+    gauges = [Gauge("leading", "1 if this dispatcher serves the farm.", (), leading)]
+    if farm := dispatcher.farm:
+        gauges += gauges_of(farm, dispatcher.streams.readings)
+    text = await asyncio.to_thread(generate_latest, _Snapshot(gauges))
+    return generate_latest(dispatcher.counters.registry) + text
 
 
 class _Snapshot(Collector):
+    """Hands gauges that were read on the event loop to prometheus-client, in any thread."""
+
     def __init__(self, gauges: list[Gauge]) -> None:
         self._gauges = gauges
 
