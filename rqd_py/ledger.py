@@ -7,6 +7,7 @@ between, a repeated launch does nothing.
 from collections.abc import Iterable
 
 from cuefarm.model.agent_messages import Hello, Inventory, Orders, Report, Result, Usage
+from cuefarm.model.capabilities import LINUX, PROVIDED
 
 
 class Ledger:
@@ -18,7 +19,8 @@ class Ledger:
 
     def greeting(self, name: str, identity: str, boot: str, inventory: Inventory) -> Report:
         """Returns the first report of a stream, which lists every attempt and result."""
-        hello = Hello(name, identity, inventory, (*self.running, *self.results), boot)
+        known = (*self.running, *self.results)
+        hello = Hello(name, identity, inventory, known, boot, LINUX, PROVIDED)
         return Report(hello=hello, results=[*self.results.values()])
 
     def accept(self, orders: Orders) -> Orders:

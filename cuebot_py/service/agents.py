@@ -13,16 +13,19 @@ from cuefarm.errors import NOT_READY, Error, InvalidInput, NotReady
 from cuefarm.model.agent_messages import (
     SILENCE_SECONDS,
     CardReading,
+    Hello,
     Orders,
     Readings,
     Report,
     Result,
     check_inventory,
 )
+from cuefarm.model.capabilities import LINUX
 from cuefarm.values.checks import check_name
 from cuefarm.values.units import MAX_SECONDS
 
 _MAX_RESULT_TEXT = 16_384
+_MOST_CAPABILITIES = 100
 _MOST_SECONDS = 10_000 * MAX_SECONDS
 
 
@@ -42,6 +45,7 @@ class Agents:
         check_name(first.hello.name, "host name")
         check_name(first.hello.identity, "identity")
         check_name(first.hello.boot or "unknown", "boot")
+        _check_abilities(first.hello)
         CALLER.get().require_own_host(first.hello.name)
         check_inventory(first.hello.inventory)
         with self._dispatcher.join(first.hello, _card_readings(first)) as stream:
@@ -76,6 +80,15 @@ class Agents:
             results = tuple(map(storable, report.results))
             news = results, report.inventory, cards, report.leaving
             self._dispatcher.tell(HostReported(stream.id, *news), urgent=urgent)
+
+
+def _check_abilities(hello: Hello) -> None:
+    """Checks the system and the capabilities that an agent names, which may be unknown here."""
+    check_name(hello.os or LINUX, "os")
+    if len(hello.capabilities) > _MOST_CAPABILITIES:
+        raise InvalidInput(f"An agent can have up to {_MOST_CAPABILITIES} capabilities.")
+    for capability in hello.capabilities:
+        check_name(capability, "capability")
 
 
 def _card_readings(report: Report) -> dict[str, CardReading]:

@@ -1,0 +1,31 @@
+"""Frames go only to hosts whose system and agent can run them."""
+
+from tests.support.rig import Rig
+
+
+def test_an_agent_that_names_no_system_runs_frames():
+    rig = Rig()
+    rig.join("old", os=None, can=())
+    rig.submit()
+    assert rig.hosts_used() == ["old"]
+
+
+def test_a_host_of_another_system_gets_no_frame():
+    rig = Rig()
+    rig.join("desk", os="windows")
+    [wait] = rig.why(rig.submit())
+    assert rig.hosts_used() == []
+    assert wait.kind == "os"
+    assert "Linux" in wait.reason
+
+
+def test_a_frame_waits_for_a_host_with_its_capability(monkeypatch):
+    monkeypatch.setattr("cuebot_py.scheduling.shape.needed_by", lambda layer: frozenset({"park"}))
+    rig = Rig()
+    rig.join("old", can=("other",))
+    [wait] = rig.why(rig.submit())
+    assert wait.kind == "capability"
+    assert "park" in wait.reason
+    rig.restart()
+    rig.join("new", can=("other", "park"))
+    assert rig.hosts_used() == ["new"]
