@@ -31,7 +31,7 @@ def _has_password(key: str, value: str) -> bool:
 
 
 def _hide_password(context: click.Context, option: click.Parameter, url: str | None) -> str | None:
-    """Every user can read a process's arguments, so it starts anew with the URL out of sight."""
+    """Restarts the process with the URL out of sight, since every user can read its arguments."""
     if url and _has_password("database", url):
         arguments = [each for each in sys.orig_argv if each != f"--database={url}"]
         while url in arguments:

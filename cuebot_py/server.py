@@ -129,7 +129,7 @@ class _Server:
                 stops.append(partial(opencue.stop, _GRACE_SECONDS))
             self._enrol(database, route, token)
             tasks.append(asyncio.create_task(self._stay_enrolled(database, route, token)))
-            how = " with TLS" * route.tls
+            how = " with TLS" if route.tls else ""
             _log.info(
                 "Listening on %s%s. An admin's token is in %s.", route, how, self._config_path
             )
@@ -146,7 +146,10 @@ class _Server:
             return enrol_token(connection, self._token_name, earlier.get("token", "").strip())
 
     def _enrol(self, database: sa.Engine, own: Route, token: str) -> None:
-        """client.toml also lists the other dispatchers, so that it works on a standby."""
+        """Records this dispatcher's address, and writes client.toml.
+
+        That also lists the other dispatchers, so that it works on a standby.
+        """
         with at_start(database) as connection:
             enrol_route(connection, self.holder, own)
             text = config_text(Config(farm_route(connection, own), token))
@@ -177,6 +180,9 @@ def _serve_metrics(
 
 
 def _abandon() -> None:
-    """A thread that waits on a frozen database cannot be interrupted. A crash is safe."""
+    """Ends the process at once.
+
+    A thread that waits on a frozen database cannot be interrupted. A crash is safe.
+    """
     _log.warning("Stopping without the database, which does not answer.")
     os._exit(1)

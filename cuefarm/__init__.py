@@ -55,7 +55,10 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        """gRPC is most of the time to import, and building a job needs none of it."""
+        """Imports the client on first use.
+
+        gRPC is slow to import, and building a job needs none of it.
+        """
         for module in ("farm", "handles", "submitted") if name in __all__ else ():
             if found := getattr(importlib.import_module(f"cuefarm.client.{module}"), name, None):
                 return globals().setdefault(name, found)

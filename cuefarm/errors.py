@@ -86,7 +86,7 @@ class NoFrameWarning(UserWarning):
 
 
 def suggestion(typed: str, known: Iterable[str], otherwise: str) -> str:
-    """The remedy for a name that is not known: the nearest one, if any is near."""
+    """Returns the remedy for a name that is not known: the nearest one, if any is near."""
     nearest = difflib.get_close_matches(typed, list(known), n=1)
     return f"Did you mean {nearest[0]!r}?" if nearest else otherwise
 

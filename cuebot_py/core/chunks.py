@@ -38,11 +38,11 @@ class Chunks:
         return self.frames[self.starts[position]]
 
     def containing(self, wanted: FrameRange) -> list[int]:
-        """The positions, in order, of the chunks that hold any of these frames."""
+        """Returns the positions, in order, of the chunks that hold any of these frames."""
         return sorted({bisect.bisect(self.starts, index) - 1 for index in self._indices(wanted)})
 
     def in_order_of(self, wanted: FrameRange) -> Iterator[int]:
-        """As `containing`, but in the order in which the frames are named, and with repeats."""
+        """Yields positions as `containing` does, but in the order in which the frames are named."""
         indices = {self.frames[index]: index for index in self._indices(wanted)}
         return (bisect.bisect(self.starts, indices[n]) - 1 for n in wanted if n in indices)
 

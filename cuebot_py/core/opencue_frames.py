@@ -5,7 +5,7 @@ from cuefarm.opencue.names import frame_name, log_file, part_id
 
 
 def log_link(attempt: Attempt) -> str:
-    """The name by which OpenCue knows the frame's newest log, in the same folder."""
+    """Returns the name by which OpenCue knows the frame's newest log, in the same folder."""
     layer = attempt.layer
     return log_file(layer.job.spec.name, frame_name(attempt.frame, layer.spec.name))
 

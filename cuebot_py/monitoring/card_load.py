@@ -23,7 +23,10 @@ _log = logging.getLogger(__name__)
 
 
 async def poll_prometheus(dispatcher: Dispatcher) -> NoReturn:
-    """Each server has its own task, so that a slow one delays no other."""
+    """Reads the cards' load from each pool's Prometheus.
+
+    Each server has its own task, so that a slow one delays no other.
+    """
     tasks: dict[str, asyncio.Task[NoReturn]] = {}
     try:
         while True:

@@ -14,6 +14,8 @@ _MIB = 1 << 20
 
 
 class Gauge(NamedTuple):
+    """One metric of the farm, with its present values."""
+
     name: str
     meaning: str
     labels: tuple[str, ...]
@@ -75,7 +77,7 @@ def _hosts(farm: Farm) -> Iterator[Gauge]:
     for host in (each for each in farm.hosts.values() if each.state is not HostState.REMOVED):
         is_up = host.state is HostState.UP
         hosts[host.pool, "quarantined" if is_up and host.fault else host.state.value] += 1
-        cores[host.pool,] += is_up * host.millicores.offered / MILLI
+        cores[host.pool,] += host.millicores.offered / MILLI if is_up else 0
         booked[host.pool,] += host.millicores.booked / MILLI
     yield Gauge("hosts", "Hosts.", ("pool", "state"), hosts)
     yield Gauge("cores", "On hosts that are connected.", ("pool",), cores)

@@ -55,7 +55,10 @@ async def create_frame_by_frame(service: Service, request: Any) -> Fields:
 
 @serves("Frame.MarkAsWaiting")
 async def mark_as_waiting(service: Service, request: Any) -> None:
-    """Each rule that holds the frame back gives way to the same rule for all the other frames."""
+    """Frees one frame from its dependencies.
+
+    Each rule that holds the frame back gives way to the same rule for all the other frames.
+    """
     layer, position = await frame_of(service, request.frame)
     job, own = layer.job, set(layer.chunks[position or 0])
     if layer.spec.sequential:
@@ -158,7 +161,7 @@ async def _find(service: Service, id: str) -> tuple[str, DependencyInfo, Fields]
 
 
 def _covers(side: Side, layer: str | None, frames: str | None) -> bool:
-    """Whether a rule's end has anything to do with this job, layer or frame."""
+    """Returns whether a rule's end has anything to do with this job, layer or frame."""
     if side.layer is None or layer is None:
         return True
     has_frame = side.frame is None or frames is None or side.frame in FrameRange.parse(frames)

@@ -40,7 +40,7 @@ class Live(NamedTuple):
 def search(
     connection: sa.Connection, job_id: str, criteria: Any, live: Live, layer: str | None = None
 ) -> Iterator[Part]:
-    """Lazily, by their place in their layer's order, and then by the layers'."""
+    """Yields the frames that match, by their place in their layer, and then by layer."""
     job = frame_queries.load_job(connection, job_id)
     states = live.states or frame_queries.stored_states(connection, job_id)
     known = criteria.states.DESCRIPTOR.fields_by_name["frame_states"].enum_type.values_by_number
@@ -96,7 +96,7 @@ def state_word(state: str) -> str:
 
 
 def _places(layer: Layer) -> Mapping[int, int] | range:
-    """By position."""
+    """Returns each position's place in the order in which the layer's frames start."""
     if not layer.first and layer.spec.order == "forward":
         return range(len(layer.chunks))
     return {position: place for place, position in enumerate(layer.starting_order())}

@@ -74,7 +74,7 @@ async def unbook_proc(service: Service, request: Any) -> None:
 
 
 async def unbook(service: Service, procs: Sequence[Any], at_once: bool) -> None:
-    """A booking always ends with its frame, so only ending it sooner takes a command."""
+    """Ends a booking now, if asked to. It ends with its frame in any case."""
     parts = [await frame_of(service, proc) for proc in procs]
     await _wrangle(service, Commands.retry_frames, _running(service, parts) if at_once else [])
 

@@ -81,7 +81,7 @@ async def set_hardware_state(service: Service, request: Any) -> None:
 
 @serves("Host.SetThreadMode")
 async def set_thread_mode(service: Service, request: Any) -> None:
-    """Every host is in the mode AUTO, whose number is 0."""
+    """Accepts only the mode AUTO, whose number is 0, and which every host is in."""
     await find_host(service, request.host)
     if request.mode:
         raise Unsupported("modes other than AUTO. Give the layers 0 cores, for a whole host")
@@ -202,7 +202,7 @@ def _host(host: HostInfo, card_mib: int, card_booked_mib: int) -> Fields:
 
 
 async def _procs(service: Service, criteria: Any) -> list[tuple[str, Fields]]:
-    """Each with its pool. A proc has its frame's id."""
+    """Returns the procs that match, each with its pool. A proc has its frame's id."""
     readings = service.dispatcher.streams.readings
     rows = await service.queries.search(searches.running_attempts, criteria)
     return [(row["pool"], _proc(with_usage(row, readings))) for row in rows]

@@ -99,7 +99,7 @@ async def kill(service: Service, request: Any) -> None:
 
 @serves("Job.ShutdownIfCompleted")
 async def shutdown_if_completed(service: Service, request: Any) -> None:
-    """A job ends in the same commit as its last frame, so none is ever left to shut down."""
+    """Changes nothing, since a job ends in the same commit as its last frame."""
     await job_id_of(service, request.job)
 
 
@@ -127,7 +127,7 @@ async def job_with(service: Service, id: str) -> Fields:
 
 
 async def _launch(service: Service, text: str) -> dict[str, str]:
-    """The new jobs' ids, by name."""
+    """Submits a spec's jobs, and returns their ids by name."""
     services = [each.name for each in await service.queries.list_services()]
     pools = [each.name for each in await service.queries.list_pools()]
     try:

@@ -75,7 +75,7 @@ async def get_output_paths(service: Service, request: Any) -> Fields:
 
 @serves("Layer.SetMaxCores", "Layer.SetMaxGpus")
 async def set_maximum(service: Service, request: Any) -> None:
-    """No frame books more than its layer's minimum, so any maximum from there up holds already."""
+    """Accepts any maximum from the layer's minimum up, since no frame books more than that."""
     shape = Shape.of((await part_of(service, request.layer)).layer)
     of_cores = hasattr(request, "cores")
     most = round(request.cores, 2) if of_cores else request.max_gpus
@@ -109,7 +109,7 @@ for _call, _edit in _EDITS.items():
 
 
 async def part_of(service: Service, message: Any) -> Part:
-    """What the id of a layer's, a frame's or a proc's message stands for."""
+    """Returns what the id of a layer's, a frame's or a proc's message stands for."""
     start, index, position = split_part_id(message.id)
     job = await service.queries.search(
         lambda c: frame_queries.load_job(c, queries.find_job(c, start))

@@ -18,6 +18,8 @@ _log = logging.getLogger(__name__)
 
 
 class Opening:
+    """Opens OpenCue's port as the server's settings say, and closes it again."""
+
     def __init__(self, settings: Settings, address: str) -> None:
         self._settings, self._networks = settings, parse_networks(settings.opencue_allow)
         self._host, self._port, is_loopback = free_address(address, "--opencue", _DEFAULT_PORT)

@@ -54,6 +54,8 @@ def is_admitted(address: _Address, networks: Sequence[_Network]) -> bool:
 
 
 class Port(grpc.GenericRpcHandler):
+    """Serves OpenCue's calls, to the networks that are allowed and within one role."""
+
     def __init__(
         self,
         service: Service,

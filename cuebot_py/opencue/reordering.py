@@ -33,7 +33,7 @@ async def reorder(service: Service, request: Any) -> None:
 
 @serves("Job.StaggerFrames", "Layer.StaggerFrames")
 async def stagger(service: Service, request: Any) -> None:
-    """Every Nth goes first, then those halfway between, and so on."""
+    """Reorders frames so that every Nth goes first, then those halfway between, and so on."""
     step = check_whole(request.stagger, "stagger", 1, 2**31)
 
     def arrange(order: list[int], chosen: list[int]) -> list[int]:

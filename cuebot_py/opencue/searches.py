@@ -28,6 +28,8 @@ _COMMENT = t.history.c.kind == "comment"
 
 
 class FoundJob(NamedTuple):
+    """A job, with what OpenCue's message says of it besides."""
+
     info: JobInfo
     is_pending: bool
     is_paused: bool
@@ -79,7 +81,7 @@ def pending_jobs_of(connection: sa.Connection, show: str) -> list[FoundJob]:
 
 
 def pending_job(connection: sa.Connection, name: str) -> str | None:
-    """The newest one's id."""
+    """Returns the id of the newest pending job of this name."""
     names = check_text(name, "job"), name.lower()
     query = sa.select(t.jobs.c.id).join_from(t.jobs, t.job_progress)
     query = query.where(PENDING, t.jobs.c.name.in_(names)).order_by(t.jobs.c.sequence.desc())
@@ -105,7 +107,7 @@ def commented_hosts(connection: sa.Connection) -> set[str]:
 
 
 def card_memory(connection: sa.Connection) -> dict[str, tuple[int, int]]:
-    """By host, in all and booked."""
+    """Returns each host's GPU memory, in all and booked."""
     sums = map(sa.func.sum, t.cards.c["memory_mib_offered", "memory_mib_booked"])
     query = sa.select(t.cards.c.host, *sums).where(~t.cards.c.missing).group_by(t.cards.c.host)
     return {host: (total, booked) for host, total, booked in connection.execute(query)}
@@ -134,7 +136,7 @@ def running_attempts(connection: sa.Connection, criteria: Any) -> list[Row]:
 def bookings_of(
     connection: sa.Connection, job_id: str, index: int, frames: Sequence[int]
 ) -> dict[int, Row]:
-    """Of these frames' latest attempts, by frame number: cores, memory and the end."""
+    """Returns the cores, memory and end of these frames' latest attempts, by frame number."""
     query = (
         sa.select(*_ATTEMPTS["frame", "millicores", "memory_mib", "ended_at"])
         .where(_ATTEMPTS.job_id == job_id, _ATTEMPTS.layer_index == index)
@@ -145,14 +147,14 @@ def bookings_of(
 
 
 def ran_since(connection: sa.Connection, job_id: str, moment: datetime) -> list[tuple[int, int]]:
-    """Layers' indices, and positions."""
+    """Returns the layer's index and the position of each frame that has run since then."""
     lately = _ATTEMPTS.ended_at.is_(None) | (_ATTEMPTS.ended_at >= moment)
     query = sa.select(*_ATTEMPTS["layer_index", "position"])
     return list(connection.execute(query.where(_ATTEMPTS.job_id == job_id, lately)).tuples())
 
 
 def seats_taken(connection: sa.Connection) -> list[Row]:
-    """How many frames each host runs under each limit."""
+    """Counts the frames that each host runs under each limit."""
     limit = sa.func.unnest(t.layers.c.limits).label("limit")
     booked = sa.select(_ATTEMPTS.host, limit).join_from(t.attempts, t.layers)
     each = booked.where(_ATTEMPTS.ended_at.is_(None)).subquery()
@@ -168,7 +170,9 @@ def awaiting_jobs(connection: sa.Connection, job_id: str) -> list[str]:
 def spent_by(
     connection: sa.Connection, key: sa.Column[Any], jobs: Collection[str]
 ) -> dict[Any, Row]:
-    """What these jobs' attempts came to, in the fields that jobs' and layers' statistics share."""
+    """Returns what these jobs' attempts came to, in the fields that jobs' and layers' statistics
+    share.
+    """
     seconds, is_open = _ATTEMPTS.run_seconds, _ATTEMPTS.ended_at.is_(None)
     cores = _ATTEMPTS.millicores / float(MILLI)
     ends = {"rendered": _ATTEMPTS.outcome == "succeeded", "failed": _ATTEMPTS.outcome == "failed"}
@@ -205,7 +209,10 @@ def _any_of(column: sa.ColumnElement[Any], values: Iterable[str]) -> _Condition:
 def _names_like(
     connection: sa.Connection, column: sa.Column[Any], names: Iterable[str], criteria: Any
 ) -> _Condition:
-    """PostgreSQL does the matching, since a pattern could keep Python's engine busy for hours."""
+    """Makes the condition on names.
+
+    PostgreSQL does the matching, since a pattern could keep Python's engine busy for hours.
+    """
     patterns = [check_text(each, "regex") for each in criteria.regex]
     for pattern in patterns:
         try:

@@ -18,7 +18,7 @@ def kib(mib: int | None) -> int:
 
 
 def size_of(kib: int) -> str | None:
-    """As an edit takes it."""
+    """Returns a size in KiB as an edit takes it."""
     return f"{-(-kib // _KIB_PER_MIB)}M" if kib else None
 
 
@@ -27,7 +27,10 @@ def epoch(moment: datetime | None) -> int:
 
 
 def frame_counts(frames: Mapping[str, int]) -> dict[str, int]:
-    """A held frame's attempt is still open, so it counts as running."""
+    """Returns a job's or a layer's counts in OpenCue's states.
+
+    A held frame's attempt is still open, so it counts as running.
+    """
     counts = {f"{state}_frames": count for state, count in frames.items() if state != "held"}
     return counts | {
         "running_frames": frames["running"] + frames["held"],
@@ -49,7 +52,7 @@ def allocation_name(pool: str) -> str:
 
 
 def id_of(kind: str, name: str) -> str:
-    """For what has only a name here."""
+    """Makes up a lasting id for what has only a name here."""
     return str(uuid.uuid5(_NAMESPACE, f"{kind}/{name}"))
 
 

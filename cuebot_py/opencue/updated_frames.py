@@ -31,7 +31,7 @@ _SLACK_SECONDS = 5
 
 
 class _Sightings:
-    """Of one layer: each frame's state, and when it was first seen in it."""
+    """The state of each frame of one layer, and when it was first seen in it."""
 
     def __init__(self, states: bytes, now: int) -> None:
         self._states = np.frombuffer(states, np.uint8)
@@ -70,7 +70,7 @@ async def get_updated_frames(service: Service, request: Any) -> Fields:
 
 
 def _changed(job_id: str, states: Sequence[bytes], since: int, now: int) -> list[tuple[int, int]]:
-    """Layers' indices, and positions."""
+    """Returns the layer's index and the position of each frame that has changed since then."""
     layers = _sightings.pop(job_id, None) or [_Sightings(each, now) for each in states]
     _sightings[job_id] = layers
     if len(_sightings) > _JOBS_KEPT:

@@ -27,6 +27,8 @@ _OPEN_CALLS = (
 
 
 class Guard(grpc.aio.ServerInterceptor):
+    """Checks each call's protocol, token, rate and role, before its message is read."""
+
     def __init__(
         self, dispatcher: Dispatcher, authenticator: Authenticator, quotas: Quotas
     ) -> None:
@@ -88,7 +90,7 @@ class Guard(grpc.aio.ServerInterceptor):
                             return
 
         def serialize(reply: Message | bytes) -> bytes:
-            """What goes to many callers comes encoded already."""
+            """Encodes a reply. What goes to many callers comes encoded already."""
             return reply if isinstance(reply, bytes) else reply.SerializeToString()
 
         served = {kind: stream if handler.response_streaming else unary}
@@ -96,7 +98,10 @@ class Guard(grpc.aio.ServerInterceptor):
 
 
 def _refusing(error: Error) -> Any:
-    """As a stream, whatever the call is, so that a stranger's message is never read."""
+    """Makes a handler that refuses.
+
+    It is a stream whatever the call is, so that a stranger's message is never read.
+    """
 
     async def refuse(requests: object, context: Context) -> None:
         await _abort(context, error)

@@ -13,6 +13,8 @@ _STATUS = health_pb2.HealthCheckResponse
 
 
 class Health:
+    """gRPC's health service, which says SERVING while this dispatcher leads."""
+
     def __init__(self, server: grpc.aio.Server) -> None:
         self._servicer = health.aio.HealthServicer()
         health_pb2_grpc.add_HealthServicer_to_server(self._servicer, server)

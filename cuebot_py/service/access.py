@@ -46,6 +46,8 @@ ADMIN_SETTINGS = ("webhook", "retention")
 
 @dataclass(frozen=True, slots=True)
 class Caller:
+    """Who is making a call: their token, and the login that they give."""
+
     digest: str
     token: TokenInfo
     login: str
@@ -82,7 +84,10 @@ class Caller:
             raise self._refusal(f"act for host {host!r}", f"{has}Ask for one made with --host.")
 
     def owner_for(self, named: str) -> str:
-        """A client names its own login by default, which need not be the one on the farm."""
+        """Returns who owns a job that this caller submits.
+
+        A client names its own login by default, which need not be the one on the farm.
+        """
         if self.token.user and named not in (self.token.user, self.login):
             raise self._refusal(f"submit as {named}", "Drop the job's user.")
         return self.token.user or named

@@ -18,6 +18,8 @@ _REREAD_SECONDS = 1.0
 
 
 class Authenticator:
+    """Checks a caller's token against those that the farm has issued."""
+
     def __init__(self, keyring: Keyring, database: sa.Engine) -> None:
         self._keyring = keyring
         self._database = database
@@ -40,7 +42,9 @@ class Authenticator:
         return token
 
     async def reread(self) -> None:
-        """Seldom, so that a flood of wrong tokens does not reach the database."""
+        """Reads the tokens again, but seldom, so that a flood of wrong tokens does not reach the
+        database.
+        """
 
         def read() -> list[Row]:
             with reading(self._database) as connection:

@@ -28,6 +28,8 @@ _Place = tuple[int, int]
 
 
 class JobFeed:
+    """Works out what one watcher of a job has yet to be told of its layers and frames."""
+
     def __init__(self, connection: sa.Connection, job_id: str) -> None:
         self._job: Job = frame_queries.load_job(connection, job_id)
         self._numbers = [_numbers(layer) for layer in self._job.layers]
@@ -48,7 +50,10 @@ class JobFeed:
         readings: Mapping[str, Readings],
         states: Sequence[bytes] | None,
     ) -> JobChanges:
-        """`states` has each layer's, if the job is in memory."""
+        """Returns the watcher's next message.
+
+        `states` has each layer's, if the job is in memory.
+        """
         job_id, snapshot = self._job.id, not self._layers
         if not (found := queries.jobs_with(connection, [job_id])):
             raise pruned(job_id)
@@ -61,7 +66,7 @@ class JobFeed:
         self._owed.extendleft(changed.frames)
         # A snapshot is not kept waiting for figures.
         places = {
-            self._owed.popleft() for _ in range(min(len(self._owed), _PORTION * (not snapshot)))
+            self._owed.popleft() for _ in range(min(len(self._owed), 0 if snapshot else _PORTION))
         }
         if usage_is_due:
             places.update(self._next_running())
@@ -98,6 +103,6 @@ class JobFeed:
 
 
 def _numbers(layer: Layer) -> NDArray[np.int64]:
-    """Of each chunk."""
+    """Returns the number of each chunk."""
     runs = [np.arange(run.start, run.stop, run.step) for run in layer.chunks.frames.runs]
     return np.concatenate(runs)[np.fromiter(layer.chunks.starts, np.intp)]

@@ -11,6 +11,8 @@ _BURST_SECONDS = 10
 
 
 class Quotas:
+    """Counts each token's calls and open streams, and refuses those past its limits."""
+
     def __init__(self, max_rate: int, max_watchers: int) -> None:
         self._max_rate = max_rate
         self._max_watchers = max_watchers
@@ -29,7 +31,10 @@ class Quotas:
 
     @contextmanager
     def stream(self, token: str) -> Iterator[None]:
-        """A listing counts too, since it lasts for as long as its reader leaves it unread."""
+        """Counts a stream while it is open.
+
+        A listing counts too, since it lasts for as long as its reader leaves it unread.
+        """
         if self._streams[token] >= self._max_watchers:
             raise Overloaded(
                 f"The token is at the limit of {self._max_watchers:,} open watches and listings. "

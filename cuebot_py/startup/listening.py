@@ -21,6 +21,8 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class Endpoint:
+    """An address that the server listens on, and the certificate that it shows there."""
+
     host: str
     port: int
     is_loopback: bool
@@ -46,7 +48,7 @@ def endpoint(settings: Settings, address: str, option: str, default_port: int) -
 
 
 def free_address(address: str, option: str, default_port: int) -> tuple[str, int, bool]:
-    """The host, the port, and whether that is loopback."""
+    """Returns the host, the port, and whether that is loopback."""
     host, port = split_address(address, default_port)
     if host.isdigit():
         raise InvalidInput(f"{option} {address} names no host. Write it like 127.0.0.1:{host}.")

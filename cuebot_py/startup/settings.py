@@ -6,6 +6,8 @@ from pathlib import Path
 
 @dataclass(frozen=True, slots=True)
 class Settings:
+    """The options that `cuefarm server` was started with."""
+
     data: Path
     listen: str
     database: str | None = field(repr=False)

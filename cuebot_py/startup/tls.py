@@ -24,6 +24,8 @@ _PEM = serialization.Encoding.PEM
 
 @dataclass(frozen=True, slots=True)
 class Certificate:
+    """The files of a server's certificate, and the authority that clients must trust for it."""
+
     chain: Path
     key: Path
     authority: str | None
@@ -50,7 +52,10 @@ def studio_certificate(chain: Path, key: Path, authority: Path | None) -> Certif
 
 
 def own_certificate(folder: Path, hosts: Iterable[str]) -> Certificate:
-    """The authority is made once. `hosts` are named too, for programs that check an address."""
+    """Issues a certificate under the farm's own authority, which is made once.
+
+    `hosts` are named too, for programs that check an address.
+    """
     folder.mkdir(mode=0o700, exist_ok=True)
     if not (secret := folder / "authority.key").exists():
         key = ec.generate_private_key(ec.SECP256R1())
@@ -92,7 +97,9 @@ def _bundle(
     key: ec.EllipticCurvePrivateKey,
     signer: ec.EllipticCurvePrivateKey,
 ) -> bytes:
-    """In one file, so that no crash can leave a key without its certificate."""
+    """Signs a certificate and joins it to its key, so that no crash can leave one without the
+    other.
+    """
     plain = serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     return draft.sign(signer, hashes.SHA256()).public_bytes(_PEM) + key.private_bytes(_PEM, *plain)
 

@@ -12,7 +12,10 @@ from cuefarm.values.ranges import Frames, range_text
 
 @dataclass(frozen=True, slots=True)
 class Dependency:
-    """Made by `after`, and by a layer's `each_frame`, `any_frame` and `frame`."""
+    """What frames wait for.
+
+    It is made by `after`, and by a layer's `each_frame`, `any_frame` and `frame`.
+    """
 
     _spec: DependencySpec
     _draft: object = None
@@ -24,6 +27,8 @@ class Dependency:
 
 @runtime_checkable
 class Awaitable(Protocol):
+    """Something that frames can wait for: a job, a layer or a `Dependency`."""
+
     def _dependency(self) -> Dependency: ...
 
 
@@ -36,14 +41,16 @@ class AwaitableLayer(ABC):
     __slots__ = ()
 
     def each_frame(self, offset: int = 0) -> Dependency:
-        """Frame N waits for this layer's frame N + `offset`, if it has one."""
+        """Makes a dependency in which frame N waits for this layer's frame N + `offset`, if it has
+        one.
+        """
         return _changed(self, when="each_frame", offset=offset)
 
     def any_frame(self) -> Dependency:
         return _changed(self, when="any_frame")
 
     def frame(self, frames: Frames) -> Dependency:
-        """One frame of this layer, or a range."""
+        """Makes a dependency on one frame of this layer, or on a range."""
         return _changed(self, on_frames=range_text(frames))
 
     @abstractmethod
@@ -51,14 +58,20 @@ class AwaitableLayer(ABC):
 
 
 def after(awaited: Awaitable, *, on: str = "success", frames: Frames | None = None) -> Dependency:
-    """With `on="any"`, a failure releases the dependant too. With `frames`, only those wait."""
+    """Makes a dependency on a job or a layer.
+
+    With `on="any"`, a failure releases the dependant too. With `frames`, only those wait.
+    """
     return _changed(_checked(awaited), on=on, frames=None if frames is None else range_text(frames))
 
 
 def dependency_specs(
     awaited: After, layer: str | None, draft: object = None
 ) -> list[DependencySpec]:
-    """For one layer, or for None the whole job. `draft` is the `Job` that is being described."""
+    """Returns the rules that `after=` stands for, for one layer or, with None, the whole job.
+
+    `draft` is the `Job` that is being described.
+    """
     several = isinstance(awaited, Iterable) and not isinstance(awaited, str)
     items = awaited if several else [] if awaited is None else [awaited]
     dependencies = [_checked(item)._dependency() for item in items]  # type: ignore[union-attr]

@@ -60,7 +60,10 @@ def _text(node: Node, key: str) -> str:
 
 
 def _items(nodes: list[Node], key: str) -> list[str]:
-    """Those with only a comma between them stay together, for 1,001 to be noticed."""
+    """Returns a list's items.
+
+    Those with only a comma between them stay together, for 1,001 to be noticed.
+    """
     items: list[list[str]] = []
     for node in nodes:
         if not (items and node.is_glued):
@@ -78,7 +81,10 @@ def _refuse_cut(node: Node, key: str) -> None:
 
 
 def _exact(node: Node, key: str, stray: re.Pattern[str] = _LONE_BACKSLASH) -> str:
-    """For the fields in which # is as likely to be text as to start a remark."""
+    """Returns a value's text, and refuses it if YAML may have cut it.
+
+    It is for the fields in which # is as likely to be text as to start a remark.
+    """
     _refuse_cut(node, key)
     if found := stray.search(text := _text(node, key)):
         raise node.place.fault(

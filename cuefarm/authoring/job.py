@@ -153,7 +153,7 @@ class Job:
 
 
 def job_spec(job: Job) -> JobSpec:
-    """The job as it stands, with the defaults that depend on who submits it and from where."""
+    """Returns the job as it stands, with the defaults of who submits it and from where."""
     attributes = _attributes(JOB, {key: getattr(job, key, None) for key in JOB})
     attributes.update(user=_login() if job.user is None else job.user, cwd=_folder(job.cwd))
     return JobSpec(

@@ -26,7 +26,8 @@ def add_render(
         raise InvalidInput(f"Blender renders frames 0 to {_LAST_FRAME:,}. Change --frames.")
     if not (_cards(fields) or {"cores", "service"} & fields.keys()):
         fields["cores"] = "all"  # as Blender takes on a workstation
-    opening = [blender, *HEADLESS, str(scene.path), *arguments, *["-F", "PNG"] * scene.is_movie]
+    as_pictures = ["-F", "PNG"] if scene.is_movie else []
+    opening = [blender, *HEADLESS, str(scene.path), *arguments, *as_pictures]
     return job.add_layer(
         "render",
         [
@@ -41,7 +42,10 @@ def add_render(
 
 
 def add_movie(job: Job, blender: str, scene: Scene, render: Layer, fields: dict[str, Any]) -> Path:
-    """It runs on the hosts that the render may use, since those have Blender."""
+    """Adds the layer that makes a movie, and returns the movie's path.
+
+    It runs on the hosts that the render may use, since those have Blender.
+    """
     if scene.views_share_a_file:
         raise InvalidInput("No movie can be made of files with several views. Drop --movie.")
     frames = _in_order(render._spec.frames)
@@ -65,7 +69,10 @@ def _in_order(frames: str) -> str:
 
 
 def _movie_path(scene: Scene, frames: str) -> Path:
-    """Named after its pictures. A part of the scene must not replace the movie of the whole."""
+    """Names a movie after its pictures.
+
+    A part of the scene must not replace the movie of the whole.
+    """
     pictures = Path(scene.output.for_blender)
     stem = pictures.stem if "." in scene.output.after else pictures.name
     name = re.sub(r"[ ._-]*#+", "", stem).strip(" ._-") or scene.path.stem.replace("#", "")

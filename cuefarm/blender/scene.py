@@ -27,6 +27,8 @@ _SUFFIX = re.compile(r"\.(png|exr|jpe?g|tiff?|tga|dpx|hdr|webp|bmp|mp4|mov|mkv|a
 
 
 class Pictures(NamedTuple):
+    """The path of a series of pictures, split around the frame's number."""
+
     before: str
     digits: str
     after: str
@@ -42,6 +44,8 @@ class Pictures(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Scene:
+    """What Blender says of a scene: its frames, its outputs and how it is rendered."""
+
     path: Path
     frames: str
     output: Pictures

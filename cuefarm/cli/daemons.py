@@ -38,7 +38,7 @@ log_format_option = click.option(
 
 @contextmanager
 def needs_extra(name: str, *, any_system: bool = False) -> Iterator[None]:
-    """Around the imports that only this extra provides."""
+    """Turns a failed import inside the block into advice to install this extra."""
     if not any_system:
         require_linux(name)
     try:
@@ -49,14 +49,17 @@ def needs_extra(name: str, *, any_system: bool = False) -> Iterator[None]:
 
 
 def require_screen() -> None:
-    """Qt would abort, with a page about plug-ins."""
+    """Refuses to go on without a screen, where Qt would abort with a page about plug-ins."""
     screens = "DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"
     if sys.platform == "linux" and not any(map(os.environ.get, screens)):
         raise Error("There is no screen: DISPLAY is not set. Run it on a desktop.")
 
 
 def start_logging(log_format: str = "text") -> None:
-    """JSON is for a collector, which also gets what would drown a person: the farm's history."""
+    """Sends a daemon's log to standard error.
+
+    JSON is for a collector, which also gets what would drown a person: the farm's history.
+    """
     handler, as_json = logging.StreamHandler(), log_format == "json"
     handler.setFormatter(_Json() if as_json else _Text("%(asctime)s %(message)s", "%F %T"))
     logging.basicConfig(handlers=[handler])

@@ -57,7 +57,8 @@ def demo(output: Path, count: int, gui: bool) -> None:
     \b
       cuefarm demo --frames 48 --output loop
     """
-    for extra, module in [("demo", "mitsuba"), *[("gui", "PySide6")] * gui]:
+    modules = {"demo": "mitsuba", "gui": "PySide6"} if gui else {"demo": "mitsuba"}
+    for extra, module in modules.items():
         with needs_extra(extra):
             if not importlib.util.find_spec(module):
                 raise ModuleNotFoundError(name=module)
@@ -149,7 +150,7 @@ def _show_off(local: LocalFarm, job: Job) -> None:
 
 
 def _stop_real_frames(farm: Farm) -> None:
-    """They would outlive the agent."""
+    """Stops the frames of the real host, which would outlive its agent."""
     (host := farm.host(_HOST)).drain(now=True)
     deadline = time.monotonic() + _STOP_SECONDS
     while host.info().draining and time.monotonic() < deadline:

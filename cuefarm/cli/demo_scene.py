@@ -29,7 +29,7 @@ def _ball(angle: float, height: float, colour: list[float]) -> dict[str, Any]:
 
 
 def render(variant: str, phase: float, path: str) -> None:
-    """`phase` goes from 0 to 1 over the loop."""
+    """Renders one picture. `phase` goes from 0 to 1 over the loop."""
     mi.set_variant(variant)
     scene = mi.cornell_box()
     del scene["small-box"], scene["large-box"]

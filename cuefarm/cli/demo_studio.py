@@ -23,6 +23,8 @@ _BUSY_JOBS = 16
 
 
 class DemoStudio:
+    """Makes up the shows and jobs that keep the demo's simulated hosts busy."""
+
     def __init__(self, farm: Farm) -> None:
         self._farm = farm
         self._luck = random.Random(1)
@@ -119,6 +121,9 @@ class DemoStudio:
 def _add(
     job: Job, name: str, seconds: float, script: dict[str, Any] | None = None, **fields: Any
 ) -> Layer:
-    """Only simulated hosts are in the pool, so no machine ever runs the command."""
+    """Adds a simulated layer.
+
+    Only simulated hosts are in the pool, so no machine ever runs the command.
+    """
     env = {"SIM_SECONDS": seconds} | (script or {})
     return job.add_layer(name, ["simulated-render", "{frames}"], pool=POOL, env=env, **fields)

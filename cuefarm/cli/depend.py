@@ -103,5 +103,5 @@ def _row(info: DependencyInfo) -> dict[str, object]:
         "ON FRAMES": info.on_frames,
         "WHEN": f"{info.when} {info.offset:+}" if info.offset else info.when,
         "OUTCOME": info.on,
-        "NOTE": "satisfied by hand" * info.satisfied,
+        "NOTE": "satisfied by hand" if info.satisfied else "",
     }

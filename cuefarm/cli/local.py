@@ -45,6 +45,8 @@ def up(data: Path, listen: str, agent_options: tuple[str, ...]) -> None:
 
 
 class LocalFarm:
+    """A server and agents that run as children of this process, until the stack is closed."""
+
     farm: Farm
 
     def __init__(self, stack: ExitStack, config: Path) -> None:
@@ -67,7 +69,8 @@ class LocalFarm:
             env=self._env,
             start_new_session=True,
         )
-        self._children += [child] * is_vital
+        if is_vital:
+            self._children.append(child)
         self._stack.callback(child.wait)
         self._stack.callback(child.terminate)
         return child

@@ -267,10 +267,10 @@ def _show_row(info: ShowInfo) -> dict[str, object]:
     return {
         "SHOW": info.name,
         "POOL": info.pool,
-        ">CORES HELD": f"{info.cores_booked:g}",
+        ">CORES BOOKED": f"{info.cores_booked:g}",
         ">GUARANTEED": f"{info.cores:g}",
         ">MOST": if_known("{:g}".format, info.max_cores),
-        ">GPUS HELD": f"{info.gpus_booked:g}",
+        ">GPUS BOOKED": f"{info.gpus_booked:g}",
         ">GUARANTEED ": f"{info.gpus:g}",
         ">MOST ": if_known("{:g}".format, info.max_gpus),
     }

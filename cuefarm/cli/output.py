@@ -31,7 +31,10 @@ def say(message: str) -> None:
 def print_records(
     records: Sequence[_T], as_json: bool, row: Callable[[_T], Mapping[str, object]], if_none: str
 ) -> None:
-    """A row's keys are the headings. One that starts with > heads numbers, and aligns right."""
+    """Prints records as a table or as JSON.
+
+    A row's keys are the headings. One that starts with > heads numbers, and aligns right.
+    """
     if as_json:
         click.echo(json.dumps(records, default=jsonable, indent=2))
     elif records:
@@ -49,7 +52,9 @@ def jsonable(value: Any) -> object:
 
 
 def _print_table(rows: Sequence[Mapping[str, object]]) -> None:
-    """By hand, since rich's tables take minutes over a large job's frames, and cut long names."""
+    """Aligns the columns itself, since rich's tables take minutes over a large job's frames, and
+    cut long names.
+    """
     columns = [_column(heading, [row[heading] for row in rows]) for heading in rows[0]]
     heading, *lines = ("  ".join(cells).rstrip() for cells in zip(*columns, strict=True))
     click.echo("\n".join([click.style(heading, bold=True), *lines]))

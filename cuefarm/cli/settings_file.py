@@ -25,7 +25,10 @@ def settings_option(
     owner: click.Command | None = None,
     is_secret: Callable[[str, str], bool] = lambda key, value: False,
 ) -> Callable[[Any], Any]:
-    """The section's keys are the options of `owner`, or of the command itself."""
+    """Adds the option that names a settings file.
+
+    The section's keys are the options of `owner`, or of the command itself.
+    """
 
     def apply(context: click.Context, own: click.Parameter, path: Path | None) -> None:
         if context.resilient_parsing:
@@ -59,7 +62,10 @@ def settings_option(
 
 
 def _naming_places(command: Callable[..., None]) -> Callable[..., None]:
-    """Most values are checked only once the command runs. Its errors then say where they stand."""
+    """Makes a command's errors say where in the settings file the value stands.
+
+    Most values are checked only once the command runs.
+    """
 
     @functools.wraps(command)
     def run(**options: Any) -> None:
@@ -112,7 +118,7 @@ def _settings(table: Node, section: str, keys: Collection[str]) -> dict[str, Nod
 
 
 def _typed(option: click.Parameter, node: Node, folder: Path) -> object:
-    """As it would have come from the command line."""
+    """Returns a setting's value as it would have come from the command line."""
     key = option.name or ""
     texts = texts_of(node, key)
     if not (text := ",".join(texts)) and not option.multiple:

@@ -70,7 +70,7 @@ submission_options = with_options(
 
 
 def job_from(options: dict[str, Any], named_after: str) -> tuple[Job, dict[str, Any]]:
-    """The job without layers, and the options that are left for one."""
+    """Returns the job without layers, and the options that are left for one."""
     of_layer = given(options)
     of_job = {key: of_layer.pop(key) for key in JOB if key in of_layer}
     of_job.setdefault("name", re.sub(r"[^\w.+-]+", "_", named_after).strip("._")[:40] or "command")
@@ -85,7 +85,10 @@ def submit_job(job: Job, wait: bool, dry_run: bool) -> None:
 
 
 def submit_specs(farm: Farm, specs: list[JobSpec], wait: bool, dry_run: bool) -> None:
-    """Several are all checked first, so that a fault in the last leaves none behind."""
+    """Submits jobs.
+
+    Several are all checked first, so that a fault in the last leaves none behind.
+    """
     never = False
     for spec in specs if dry_run or len(specs) > 1 else ():
         waits = check_spec(farm, alone(spec, [each for each in specs if each is not spec]))

@@ -12,7 +12,7 @@ from cuefarm.wire.transport import NO_ANSWER, channel_options, class_of, credent
 
 
 class Channels:
-    """It has the two methods of a channel that a stub needs."""
+    """One gRPC channel to each dispatcher, behind the two methods that a stub needs."""
 
     def __init__(self, route: Route) -> None:
         options = channel_options(route, hasty=len(route.addresses) > 1)

@@ -24,6 +24,8 @@ _PEM = "-----BEGIN"
 
 @dataclass(frozen=True, slots=True)
 class Config:
+    """Where a farm is, and the token that a client shows it."""
+
     route: Route
     token: str = field(repr=False)
 
@@ -99,7 +101,7 @@ def write_own_config(config: Config) -> Path:
 
 
 def certificates_in(text_or_path: str, field: str) -> str:
-    """Only the certificates, so that a key in the same file is never handed on."""
+    """Returns only the certificates of a file, so that a key beside them is never handed on."""
     text = (
         text_or_path if _PEM in text_or_path else read_text(Path(text_or_path), f"Check {field}.")
     )
@@ -113,7 +115,9 @@ def certificates_in(text_or_path: str, field: str) -> str:
 
 
 def _beneath(given: dict[str, str], path: Path | None) -> dict[str, str]:
-    """What the file has, unless it is about another farm than the one that was given in full."""
+    """Returns what the file has, unless it is about another farm than the one that was given in
+    full.
+    """
     if not {"address", "token"} <= given.keys():
         return read_config_file(path) if path else {}
     try:

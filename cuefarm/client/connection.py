@@ -28,6 +28,8 @@ _LISTING_TIMEOUT = 600.0  # a million frames take a while; pings notice a dead s
 
 
 class Connection:
+    """A client's line to the farm. It finds the leading dispatcher, and repeats calls that fail."""
+
     def __init__(self, config: Config) -> None:
         self.config = config
         self.address = str(config.route)
@@ -57,7 +59,7 @@ class Connection:
         return self._persist(lambda: self._invoke(method, request, timeout), patience)
 
     def command(self, method: Callable[..., _T], request: Any) -> _T:
-        """The request id makes a repeat harmless."""
+        """Sends a command, with a request id that makes a repeat harmless."""
         request.request_id = uuid.uuid4().hex
         return self.call(method, request)
 
@@ -71,7 +73,10 @@ class Connection:
     def stream(
         self, method: Callable[..., Any], request: object, timeout: float | None
     ) -> Iterator[Any]:
-        """One try. Running out of time raises `Unreachable`, as any other silence does."""
+        """Reads a stream, in one try.
+
+        Running out of time raises `Unreachable`, as any other silence does.
+        """
         try:
             replies = self._invoke(method, request, timeout)
             try:
@@ -82,7 +87,7 @@ class Connection:
             raise self._error_of(failure) from None
 
     def follow(self, method: Callable[..., Any], request: object, reconnect: bool) -> Iterator[Any]:
-        """A stream that has no end."""
+        """Reads a stream that has no end."""
         while True:
             try:
                 yield from self.stream(method, request, None)

@@ -73,7 +73,10 @@ def connect(
 
 
 class Farm:
-    """Made by `connect`. Its calls ride out a failover, or a short restart of the dispatcher."""
+    """A running farm, as `connect` returns it.
+
+    Its calls ride out a failover, or a short restart of the dispatcher.
+    """
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -97,21 +100,32 @@ class Farm:
         return write_own_config(self._connection.config)
 
     def submit(self, job: Job) -> SubmittedJob:
-        """The job is stored when this returns. A layer that no host could run gives a warning."""
+        """Submits a job, which is stored when this returns.
+
+        A layer that no host could run gives a warning.
+        """
         return submit_spec(self, _spec_of(job))
 
     def check(self, job: Job) -> list[Wait]:
-        """What its layers would wait for. Raises what `submit` would, and stores nothing."""
+        """Returns what a job's layers would wait for.
+
+        It raises what `submit` would, and stores nothing.
+        """
         return check_spec(self, _spec_of(job))
 
     def job(self, id_or_name: str) -> SubmittedJob:
-        """A name means the one unfinished job that has it, else the newest."""
+        """Finds a job by its name or id.
+
+        A name means the one unfinished job that has it, else the newest.
+        """
         request = pb.JobRequest(job=check_text(id_or_name, "job"))
         found = self._connection.call(self._stub.GetJob, request)
         return SubmittedJob(self._connection, found.id, found.name)
 
     def jobs(self, *, all: bool = False, finished_since: datetime | None = None) -> list[JobInfo]:
-        """The unfinished jobs, with all the others or those that finished lately. Oldest first."""
+        """Lists the unfinished jobs, oldest first, with all the others or those that finished
+        lately.
+        """
         since = _seconds(finished_since, "finished_since")
         request = pb.ListJobsRequest(include_finished=all, finished_since=since)
         return self._connection.listing(self._stub.ListJobs, request, JobInfo)
@@ -128,34 +142,34 @@ class Farm:
         return self._connection.listing(self._stub.ListGpus, pb.ListHostsRequest(), GpuInfo)
 
     def gpu(self, uuid_or_host: str, index: int | None = None) -> Gpu:
-        """A card, by its UUID or by its host and its index there."""
+        """Finds a card, by its UUID or by its host and its index there."""
         index = None if index is None else check_whole(index, "index", 0, 10**6)
         found = find_gpu(self._connection, check_text(uuid_or_host, "gpu"), index)
         return Gpu(self._connection, found.uuid)
 
     def pool(self, name: str) -> Pool:
-        """It need not exist yet: `set` makes it."""
+        """Returns a pool. It need not exist yet: `set` makes it."""
         return Pool(self._connection, check_name(name, "pool"))
 
     def pools(self) -> list[PoolInfo]:
         return self._connection.listing(self._stub.ListPools, pb.Empty(), PoolInfo)
 
     def service(self, name: str) -> Service:
-        """It need not exist yet: `set` makes it."""
+        """Returns a service. It need not exist yet: `set` makes it."""
         return Service(self._connection, check_name(name, "service"))
 
     def services(self) -> list[ServiceInfo]:
         return self._connection.listing(self._stub.ListServices, pb.Empty(), ServiceInfo)
 
     def show(self, name: str) -> Show:
-        """It need not exist yet: `set` makes it."""
+        """Returns a show. It need not exist yet: `set` makes it."""
         return Show(self._connection, check_name(name, "show"))
 
     def shows(self) -> list[ShowInfo]:
         return self._connection.listing(self._stub.ListShows, pb.Empty(), ShowInfo)
 
     def limit(self, name: str) -> Limit:
-        """It need not exist yet: `set` makes it."""
+        """Returns a limit. It need not exist yet: `set` makes it."""
         return Limit(self._connection, check_name(name, "limit"))
 
     def limits(self) -> list[LimitInfo]:
@@ -184,16 +198,16 @@ class Farm:
         return config_text(Config(route, token))
 
     def revoke_token(self, name: str) -> None:
-        """Its calls fail from now on, and its open streams end."""
+        """Revokes a token. Its calls fail from now on, and its open streams end."""
         request = pb.RevokeTokenRequest(name=check_text(name, "name"))
         self._connection.command(self._stub.RevokeToken, request)
 
     def tokens(self) -> list[TokenInfo]:
-        """Oldest first, with those that were revoked."""
+        """Lists the tokens, oldest first, with those that were revoked."""
         return self._connection.listing(self._stub.ListTokens, pb.Empty(), TokenInfo)
 
     def history(self, count: int = 100) -> list[HistoryEntry]:
-        """The newest commands, comments and events, oldest first."""
+        """Lists the newest commands, comments and events, oldest first."""
         return read_history(self._connection, count)
 
     def usage(
@@ -211,7 +225,7 @@ class Farm:
         return self._connection.listing(self._stub.ListUsage, request, UsageInfo)
 
     def samples(self, after: datetime | None = None) -> list[FarmSample]:
-        """Utilisation and queue, every 5 seconds for 12 hours, but not from before a restart."""
+        """Lists utilisation and queue, every 5 seconds for 12 hours, since the last restart."""
         request = pb.ListSamplesRequest(after=_seconds(after, "after"))
         return self._connection.listing(self._stub.ListSamples, request, FarmSample)
 

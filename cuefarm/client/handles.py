@@ -43,7 +43,9 @@ class Host(_Named):
         return self._connection.listing(self._stub.ListHosts, request, HostInfo)[0]
 
     def attempts(self, *, ended: int = 0) -> list[AttemptInfo]:
-        """Those that run on it, and so many of the newest that have `ended`. Oldest first."""
+        """Lists the attempts that run on it, and so many of the newest that have `ended`, oldest
+        first.
+        """
         request = pb.ListHostAttemptsRequest(
             host=self.name, ended=check_whole(ended, "ended", 0, 10**6)
         )
@@ -61,11 +63,17 @@ class Host(_Named):
         self._set_locked(True, recall=bool(now))
 
     def set(self, **settings: object) -> None:
-        """`pool` overrides its agent's, and `tags` add to its agent's. None undoes either."""
+        """Changes the host's settings.
+
+        `pool` overrides its agent's, and `tags` add to its agent's. None undoes either.
+        """
         change_settings(self._connection, "host", self.name, settings)
 
     def quarantine(self) -> None:
-        """For repair. It takes no frame, and those that fail on it spend no retry."""
+        """Sets the host aside for repair.
+
+        It takes no frame, and those that fail on it spend no retry.
+        """
         self._connection.command(self._stub.QuarantineHost, pb.HostCommand(host=self.name))
 
     def clear(self) -> None:
@@ -118,7 +126,9 @@ class Gpu:
         return find_gpu(self._connection, self.uuid, None)
 
     def readings(self) -> list[GpuReading]:
-        """The last 120, oldest first, but not from before a restart of the dispatcher."""
+        """Lists the last 120 readings, oldest first, but not from before a restart of the
+        dispatcher.
+        """
         request = pb.ListReadingsRequest(uuid=self.uuid)
         return self._connection.listing(self._stub.ListReadings, request, GpuReading)
 
@@ -206,12 +216,12 @@ class Show(_Settable):
     _KIND = "show"
 
     def set(self, *, pool: object = DEFAULT_POOL, **settings: object) -> None:
-        """Its guaranteed `cores` and `gpus` in one pool, and its `max_cores` and `max_gpus`."""
+        """Sets its guaranteed `cores` and `gpus` in a pool, and `max_cores` and `max_gpus`."""
         pool = check_name(pool, "pool")
         super().set(**{f"{pool}/{key}": value for key, value in settings.items()})
 
     def info(self) -> list[ShowInfo]:
-        """One for each pool that it subscribes to or is using."""
+        """Returns one record for each pool that it subscribes to or is using."""
         listed = self._connection.listing(self._stub.ListShows, pb.Empty(), ShowInfo)
         self._among(listed)
         return [info for info in listed if info.name == self.name]

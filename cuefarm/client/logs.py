@@ -22,7 +22,7 @@ class _Job(Protocol):
 
 
 def most_telling(frames: Sequence[FrameInfo]) -> FrameInfo:
-    """The frame whose log someone most likely wants."""
+    """Returns the frame whose log someone most likely wants."""
     return min(frames, key=lambda f: (not f.attempts, f.state != "dead", f.state != "running"))
 
 

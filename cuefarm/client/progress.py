@@ -18,6 +18,8 @@ _NAME_WIDTH = 20
 
 
 class JobProgress:
+    """Shows on standard error how far a job has come, and why its frames wait."""
+
     def __init__(self, name: str, why: Callable[[], list[Wait]]) -> None:
         self._name = name
         self._why = why
@@ -47,7 +49,7 @@ class JobProgress:
             self._bar.stop()
 
     def show(self, job: JobInfo | None) -> None:
-        """None means that the farm is not answering."""
+        """Shows the job as it now is. None means that the farm is not answering."""
         now = time.monotonic()
         status = frame_counts(job) if job else "waiting for the farm to answer"
         self._bar.update(self._task, status=status)

@@ -77,18 +77,21 @@ class SubmittedJob:
         return self._connection.listing(self._stub.ListAttempts, request, AttemptInfo)
 
     def outputs(self, *, layer: str | None = None, frames: Frames | None = None) -> list[Output]:
-        """The layers' `outputs`, filled in. The files need not exist yet."""
+        """Lists the layers' `outputs`, filled in. The files need not exist yet."""
         request = self._selection(layer, frames)
         return self._connection.listing(self._stub.ListOutputs, request, Output)
 
     def watch(self, *, reconnect: bool = True) -> Iterator[JobChanges]:
-        """As `Farm.watch`, for this job's layers and frames. It yields at least once a second."""
+        """Yields the changes to this job's layers and frames, as `Farm.watch` does.
+
+        It yields at least once a second.
+        """
         request = pb.JobRequest(job=self.id)
         for message in self._connection.follow(self._stub.WatchFrames, request, reconnect):
             yield decode(message, JobChanges)
 
     def why(self) -> list[Wait]:
-        """For each layer that has waiting frames, what they wait for."""
+        """Says what the waiting frames of each layer wait for."""
         reply = self._connection.call(self._stub.ExplainJob, pb.JobRequest(job=self.id))
         return [decode(item, Wait) for item in reply.items]
 
@@ -190,7 +193,7 @@ class SubmittedJob:
         return from_receipt(self._connection, receipt, self.name)
 
     def failures(self) -> list[Failure]:
-        """The dead frames by cause, the commonest first."""
+        """Lists the dead frames by cause, the commonest first."""
         return self._connection.listing(
             self._stub.ListFailures, pb.JobRequest(job=self.id), Failure
         )
@@ -241,7 +244,7 @@ class SubmittedJob:
         self._connection.command(self._stub.ReleaseDependency, request)
 
     def _watch(self, seconds: float) -> Iterator[JobInfo | None]:
-        """The job after each change, and every few seconds. None while the farm is away."""
+        """Yields the job at each change and every few seconds, or None while the farm is away."""
         deadline = time.monotonic() + seconds
         request = pb.JobRequest(job=self.id)
         while True:
@@ -277,7 +280,10 @@ class SubmittedJob:
 def from_receipt(
     connection: Connection, receipt: pb.Receipt, name: str, depth: int = 1
 ) -> SubmittedJob:
-    """`depth` is how many calls below the user's own this is."""
+    """Returns the job that a receipt names, and gives its warnings.
+
+    `depth` is how many calls below the user's own this is.
+    """
     for wait in receipt.warnings:
         message = f"Layer {wait.layer!r} is queued, but cannot start. {wait.reason}"
         warnings.warn(message, NeverFitsWarning, stacklevel=2 + depth)

@@ -15,7 +15,10 @@ _LAYOUT = re.compile(r"""^[ \xa0-]*+(?:[\w"-]++[ \xa0]*+[:=][ \xa0]*+)?""", re.M
 
 
 def read_document(path: Path, remedy: str = "Check the path.", kind: str | None = None) -> Node:
-    """Its `kind` is otherwise taken from its suffix, and is YAML if that says nothing."""
+    """Reads a YAML, JSON or TOML file.
+
+    Without a `kind` its suffix decides, and it is YAML if that says nothing.
+    """
     text, top = read_text(path, remedy, _MOST_BYTES), Place(str(path))
     # Each is imported on demand, since every command reads client.toml and YAML is slow to load.
     match kind or path.suffix.lower().lstrip("."):

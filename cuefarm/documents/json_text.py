@@ -30,7 +30,7 @@ def read(text: str, top: Place) -> Node:
 
 
 def _places(text: str, top: Place) -> Iterator[Place]:
-    """Of each key and value, in the order of the text, which is known to be sound."""
+    """Yields the place of each key and value, in order. The text is known to be sound."""
     line, count = 1, 0
     for start in _STARTS.finditer(text):
         if start[0] == "\n":

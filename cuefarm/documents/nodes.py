@@ -13,6 +13,8 @@ TOO_MANY = f"it holds over {MAX_VALUES:,} values. Split it, or write frames as a
 
 @dataclass(frozen=True, slots=True)
 class Place:
+    """A file and a line in it, for messages."""
+
     source: str
     line: int | None = None
 
@@ -32,6 +34,8 @@ class Place:
 
 @dataclass(frozen=True, slots=True)
 class Node:
+    """One value of a document, with its place: text, a list or a mapping."""
+
     place: Place
     value: "str | list[Node] | Entries | None"
     """A number or a flag is the text that was typed."""
@@ -48,7 +52,10 @@ Entries = tuple[tuple[str, Node], ...]
 
 
 def plain_key(typed: str) -> str:
-    """`GPU-Memory`, `gpu memory` and `gpuMemory` are all `gpu_memory`."""
+    """Returns a key in its one spelling.
+
+    `GPU-Memory`, `gpu memory` and `gpuMemory` are all `gpu_memory`.
+    """
     words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", typed.strip().lstrip("-"))
     return re.sub(r"[\s_-]+", "_", words).lower()
 
@@ -65,7 +72,10 @@ def fields_of(
     noun: str = "field",
     remedy: Callable[[str], str | None] = lambda key: None,
 ) -> dict[str, Node]:
-    """`remedy` may know better than the nearest name what to do about an unknown key."""
+    """Returns a mapping's values by key, and refuses keys that are unknown or repeated.
+
+    `remedy` may know better than the nearest name what to do about an unknown key.
+    """
     if not isinstance(node.value, tuple):
         raise node.place.fault(
             f"{owner} must be a mapping of {noun}s. Write each like `{next(iter(known))}: ...`, "
@@ -85,7 +95,7 @@ def fields_of(
 
 
 def texts_of(node: Node, key: str) -> list[str]:
-    """A setting's value, or its several."""
+    """Returns a setting's value, or its several."""
     texts = []
     for item in node.value if isinstance(node.value, list) else [node]:
         if not isinstance(item.value, str):

@@ -40,7 +40,10 @@ def read(text: str, top: Place) -> Node:
 
 
 def _kept_as_typed(token: re.Match[str]) -> str:
-    """To TOML, the shot 100_020 is the number 100020."""
+    """Quotes digits that have underscores between them.
+
+    To TOML, the shot 100_020 is the number 100020.
+    """
     is_grouped = token["key"] is None and re.fullmatch(r"[0-9]++(_[0-9]++)+", token[0])
     return f'"{token[0]}"' if is_grouped else token[0]
 
@@ -77,7 +80,7 @@ class _Lines:
         return otherwise.at(self._line)
 
     def _start(self, item: object, otherwise: Place) -> Place:
-        """A table in a list is where its first key is."""
+        """Finds where a value starts. A table in a list is where its first key is."""
         lines = self._lines_of[next(iter(item), "")] if isinstance(item, dict) else []
         index = bisect.bisect_left(lines, self._line)
         return otherwise.at(lines[index]) if index < len(lines) else otherwise

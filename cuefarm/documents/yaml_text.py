@@ -175,7 +175,7 @@ class _Builder:
                 raise self._top.at(self._text.count("\n", 0, start) + number + 2).fault(trap)
 
     def _is_left_out(self, value: yaml.Event) -> bool:
-        """Not even a colon stands for it."""
+        """Returns whether a value is missing, so that not even a colon stands for it."""
         at = _index(value.start_mark)
         is_empty = isinstance(value, yaml.ScalarEvent) and at == _index(value.end_mark)
         return is_empty and self._text[at - 1] != ":"
@@ -201,7 +201,10 @@ class _Builder:
 
 
 def _line_end_trap(line: str, following: str, style: str, follows_key: bool) -> str | None:
-    """YAML joins the lines of a value, except for those under > that are indented further."""
+    """Says how a line's end would be misread, if it would.
+
+    YAML joins the lines of a value, except for those under > that are indented further.
+    """
     if not line.strip() or not following.strip():
         return None
     word, is_continued = following.split()[0], line.endswith("\\")

@@ -12,7 +12,10 @@ _ITEM = re.compile(r"([^:*]+):([^:*]+)(?:\*\s*([0-9]{1,6}))?")
 
 @naming_field("gpus")
 def parse_cards(text: str, host: str) -> tuple[CardOffer, ...]:
-    """They are numbered in the order written, which must be the order of `nvidia-smi`."""
+    """Reads the cards that `--gpus` declares.
+
+    They are numbered in the order written, which must be the order of `nvidia-smi`.
+    """
     if text.strip().lower() in ("", "0", "none"):
         return ()
     kinds: list[tuple[str, int]] = []

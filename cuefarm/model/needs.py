@@ -27,7 +27,7 @@ _NUMBER = re.compile(r"(\d{1,9}\.?\d{0,20}|\.\d{1,20})\s*(%)?|\d{1,9}/[1-9]\d{0,
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Needs:
-    """None and () mean that nothing was stated."""
+    """What each frame of a layer asks of a host. None and () mean that nothing was stated."""
 
     millicores: int | None = None
     whole_host: bool = False
@@ -53,7 +53,10 @@ NEEDS_KEYS = (
 
 
 def check_needs(needs: Needs, *, complete: bool = True) -> None:
-    """They are not `complete` while a service has yet to fill them in."""
+    """Refuses needs that are out of range or at odds.
+
+    They are not `complete` while a service has yet to fill them in.
+    """
     for key, attribute, low, high in (
         ("cores", "millicores", 1, MAX_CORES * MILLI),
         ("memory", "memory_mib", 1, MAX_MIB),

@@ -15,6 +15,8 @@ _ADDRESS = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+)(?::(\d{1,5}))?", re.ASCII)
 
 @dataclass(frozen=True, slots=True)
 class Route:
+    """How to reach a farm: its dispatchers' addresses, and what their certificates must show."""
+
     addresses: tuple[str, ...]
     tls: bool = False
     authority: str | None = None
@@ -39,7 +41,10 @@ def split_address(address: str, default_port: int = DEFAULT_PORT) -> tuple[str, 
 
 
 def is_loopback(address: str) -> bool:
-    """By its spelling. A name could be made to point elsewhere."""
+    """Returns whether an address is spelt as loopback.
+
+    Any other name could be made to point elsewhere.
+    """
     host = split_address(address)[0].strip("[]")
     try:
         return ipaddress.ip_address(host).is_loopback

@@ -71,7 +71,7 @@ def setting_texts(settings: Mapping[str, object]) -> dict[str, str]:
 
 
 def is_unset(text: str) -> bool:
-    """Such a value restores the default."""
+    """Returns whether a value is one that restores the default."""
     return text.strip().lower() in (_UNSET, "")
 
 
@@ -101,7 +101,7 @@ def parse_service(name: str, settings: Settings) -> Needs:
 
 
 def parse_show(name: str, settings: Settings) -> dict[str, Subscription]:
-    """By pool. A key is POOL/SETTING."""
+    """Returns a show's subscriptions, by pool. A key is POOL/SETTING."""
     amounts: dict[str, dict[str, int]] = defaultdict(dict)
     for key, text in settings.items():
         pool, _, setting = key.rpartition("/")
@@ -136,7 +136,7 @@ def parse_farm(name: str, settings: Settings) -> FarmSettings:
 
 
 def without_secret(url: str) -> str:
-    """A webhook's path is its password."""
+    """Returns a URL without its path, which is a webhook's password."""
     server = re.match(_SERVER, url.strip())
     return f"{server[0]}/..." if server else url
 

@@ -41,6 +41,8 @@ ONS = ("success", "any")
 
 @dataclass(frozen=True, slots=True)
 class LayerSpec(Needs):
+    """A layer as it is submitted and stored: its command, frames, needs and policies."""
+
     name: str
     command: tuple[str, ...]
     shell: bool = False
@@ -67,7 +69,10 @@ class LayerSpec(Needs):
 
 @dataclass(frozen=True, slots=True)
 class DependencySpec:
-    """None means the whole job or the whole layer, and for `on_job` the same job."""
+    """A rule by which some frames wait for others.
+
+    None means the whole job or the whole layer, and for `on_job` the same job.
+    """
 
     layer: str | None = None
     frames: str | None = None
@@ -81,6 +86,8 @@ class DependencySpec:
 
 @dataclass(frozen=True, slots=True)
 class JobSpec:
+    """A job as it is submitted and stored, with its layers and dependencies."""
+
     name: str
     user: str
     layers: tuple[LayerSpec, ...]
@@ -216,7 +223,9 @@ def _check_command(layer: LayerSpec) -> None:
 
 
 def _check_growth(layer: LayerSpec, frames: FrameRange, longest_chunk: int) -> None:
-    """A few tokens can stand for much text, which the dispatcher would have to make and send."""
+    """Refuses a layer whose tokens stand for too much text, which the dispatcher would have to make
+    and send.
+    """
     runs = min(longest_chunk, len(frames.runs))
     paths = longest_bytes(layer.outputs, runs) * (longest_chunk if layer.check_outputs else 1)
     for what, size in (("command", longest_bytes(layer.command, runs)), ("outputs", paths)):

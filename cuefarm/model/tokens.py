@@ -10,19 +10,25 @@ ROLES = ("viewer", "artist", "wrangler", "admin", "agent")
 
 
 def new_token() -> str:
-    """The prefix lets a scanner for leaked secrets know it."""
+    """Makes up a secret. Its prefix lets a scanner for leaked secrets know it."""
     return f"cuefarm_{secrets.token_urlsafe(32)}"
 
 
 def digest_of(token: str) -> str:
-    """A token has 256 random bits, so a salt or a slow hash would add nothing."""
+    """Returns what the farm stores of a token.
+
+    A token has 256 random bits, so a salt or a slow hash would add nothing.
+    """
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
 def check_grant(
     name: str, role: str, user: str | None, host: str | None
 ) -> tuple[str, str, str | None, str | None]:
-    """With the defaults filled in: a person's login, and an agent's host, is the token's name."""
+    """Checks what a token allows, and fills in the defaults.
+
+    A person's login, and an agent's host, is the token's name.
+    """
     name, role = check_name(name, "name"), check_choice(role, "role", ROLES)
     if user is not None and role in ("admin", "agent"):
         raise InvalidInput(f"An {role} token is bound to no user. Drop it, or change the role.")

@@ -24,7 +24,10 @@ class Side(NamedTuple):
 
 
 def sides_of(kind: str, names: tuple[str, str], on_names: tuple[str, str]) -> tuple[Side, Side]:
-    """Each pair is a layer's name and a frame's, of which the type says which count."""
+    """Returns the two ends of an OpenCue dependency.
+
+    Each pair is a layer's name and a frame's, of which the type says which count.
+    """
     if kind not in _SIDES:
         raise InvalidInput(f"depend type {kind!r} is none of {', '.join(_SIDES)}.")
 
@@ -56,7 +59,9 @@ def frame_by_frame(
 def previous_frame(
     rule: DependencySpec, mine: LayerSpec, theirs: LayerSpec
 ) -> list[DependencySpec]:
-    """Each chunk waits for the other layer's chunk before it, whatever their numbers."""
+    """Returns rules by which each chunk waits for the other layer's chunk before it, whatever their
+    numbers.
+    """
     ours, others = FrameRange.parse(mine.frames), FrameRange.parse(theirs.frames)
     pairs = list(zip(_firsts(ours, mine.chunk)[1:], _firsts(others, theirs.chunk), strict=False))
     steps = {run.step for run in (*ours.runs, *others.runs)}

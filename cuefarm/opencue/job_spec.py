@@ -27,7 +27,10 @@ _LONGEST_FILE_NAME = 255
 
 
 def read_spec(text: str, services: Collection[str], pools: Collection[str]) -> list[JobSpec]:
-    """Each job comes after those that it waits for, and names them. `with_job_ids` mends that."""
+    """Reads the jobs of an OpenCue spec.
+
+    Each job comes after those that it waits for, and names them. `with_job_ids` mends that.
+    """
     if (root := parse(text)).tag != "spec":
         raise InvalidInput(f"it begins with <{root.tag}>. An OpenCue job spec begins with <spec>.")
     reader = _Reader(Fields(root, _SPEC, ["job"]), services, pools)
@@ -44,14 +47,14 @@ def read_spec(text: str, services: Collection[str], pools: Collection[str]) -> l
 
 
 def with_job_ids(job: JobSpec, ids: Mapping[str, str]) -> JobSpec:
-    """Given the ids, by name, of the spec's jobs that were submitted before it."""
+    """Replaces the names of the spec's earlier jobs with their ids."""
     rules = (replace(r, on_job=ids.get(r.on_job or "", r.on_job)) for r in job.dependencies)
     parent = {f"{_PARENT}_ID": ids[name] for name in ids if name == job.env.get(_PARENT)}
     return replace(job, dependencies=tuple(rules), env=job.env | parent)
 
 
 def alone(job: JobSpec, others: Collection[JobSpec]) -> JobSpec:
-    """As it can be checked before any of the spec's jobs exists."""
+    """Returns a job without its rules on the others, so it can be checked before they exist."""
     names = {other.name for other in others}
     return replace(job, dependencies=tuple(r for r in job.dependencies if r.on_job not in names))
 
@@ -152,7 +155,8 @@ class _Reader:
         self, job: Fields, elements: list[Element], name: str, retries: int
     ) -> tuple[LayerSpec, ...]:
         system = job.text("os")
-        tags = ("|".join(system.replace(",", " ").split()),) * (system.lower() not in ("", "linux"))
+        either = "|".join(system.replace(",", " ").split())
+        tags = () if system.lower() in ("", "linux") else (either,)
         layers = [read_layer(each, name, retries, self._services) for each in elements]
         for layer in layers:
             longest = log_file(name, frame_name(-MAX_FRAME_NUMBER, layer.name))
@@ -161,7 +165,7 @@ class _Reader:
         return tuple(replace(each, pool=self._pool, tags=each.tags + tags) for each in layers)
 
     def _find(self, job: str, layer: str | None) -> tuple[str, LayerSpec | None]:
-        """A layer's job, and the layer if this spec has it."""
+        """Finds a layer's job, and the layer if this spec has it."""
         name = job_name(job, *self._owner)
         if name not in self.jobs:  # it may be another shot's, and then is named in full
             is_full = re.fullmatch(r"[^-]+-[^-]+-[^-]+_[^-]+", job)

@@ -65,25 +65,31 @@ def read_env(fields: Fields) -> dict[str, str]:
 
 
 def any_of_tags(tags: Collection[str]) -> tuple[str, ...]:
-    """In OpenCue any one of a layer's tags will do."""
+    """Joins a layer's tags as alternatives, since in OpenCue any one of them will do."""
     either = [tag.strip() for tag in tags if tag.strip()]
     return ("|".join(either),) if either and _ANY_HOST not in either else ()
 
 
 def millicores_of(hundredths: int) -> int:
-    """Under a tenth of a core is taken for a slip in the unit, and becomes one core."""
+    """Converts hundredths of a core.
+
+    Under a tenth of a core is taken for a slip in the unit, and becomes one core.
+    """
     return (100 if 0 < hundredths < 10 else hundredths) * 10
 
 
 def _command(text: str, job: str, layer: str, chunk: int) -> str:
-    """The tokens that are the same for every frame are filled in now."""
+    """Returns a layer's command, with the tokens that are the same for every frame filled in."""
     fixed = {"FRAME": f"#ZFRAME#-{layer}", "LAYER": layer, "JOB": job, "FRAME_CHUNK": str(chunk)}
     tokens = rf"#({'|'.join(fixed)})#"
     return as_literal(re.sub(tokens, lambda token: fixed[token[1]], text))
 
 
 def _millicores(text: str) -> int | None:
-    """With a dot it counts cores, and without one hundredths. 0 is a whole host."""
+    """Reads a layer's cores.
+
+    With a dot it counts cores, and without one hundredths. 0 is a whole host.
+    """
     if not text:
         return None
     if not re.fullmatch(r"-?(\d{1,9}\.?\d{0,9}|\.\d{1,9})", text, re.ASCII):

@@ -9,7 +9,7 @@ _POSITION_BITS = 21
 
 
 def plain_name(text: str, what: str) -> str:
-    """Of a shot or a layer."""
+    """Returns the name of a shot or a layer as OpenCue spells it."""
     name = text.strip().lower().replace("-", "_")
     if not re.fullmatch(r"[\w.]{3,}", name, re.ASCII):
         raise InvalidInput(f"{what} {text!r} must be three or more letters, digits, _ or dots.")
@@ -35,13 +35,16 @@ def split_frame_name(name: str) -> tuple[int, str]:
 
 
 def part_id(job_id: str, index: int, position: int | None = None) -> str:
-    """Of a layer, or of one of its frames. It can be read back, so none is stored."""
+    """Returns the id of a layer, or of one of its frames.
+
+    It can be read back, so none is stored.
+    """
     part = (index + 1) << _POSITION_BITS | (0 if position is None else position + 1)
     return f"{job_id[:-_PART_DIGITS]}{part:08x}"
 
 
 def split_part_id(id: str) -> tuple[str, int, int | None]:
-    """The start of the job's id, the layer's index, and the frame's position."""
+    """Returns the start of the job's id, the layer's index, and the frame's position."""
     if not re.fullmatch(r"[0-9a-f]{32}", digits := id.lower().replace("-", "")):
         raise NotFound(f"Nothing has the id {id[:60]!r}.")
     index, position = divmod(int(digits[-_PART_DIGITS:], 16), 1 << _POSITION_BITS)
@@ -49,7 +52,7 @@ def split_part_id(id: str) -> tuple[str, int, int | None]:
 
 
 def log_folder(show: str, shot: str | None, job: str, job_id: str) -> str:
-    """Below the log root."""
+    """Returns the folder of an OpenCue job's logs, below the log root."""
     return f"{show}/{shot or 'none'}/logs/{job}--{job_id}"
 
 

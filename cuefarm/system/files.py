@@ -34,7 +34,7 @@ def read_text(path: Path, remedy: str = "Check the path.", most_bytes: int = 64 
 
 @contextmanager
 def secret_file(path: Path) -> Iterator[BinaryIO]:
-    """Readable by its owner alone, and never seen half written."""
+    """Opens a file to write that its owner alone can read, and that is never seen half written."""
     draft = path.with_name(f"{path.name}.new")
     draft.unlink(missing_ok=True)
     try:
@@ -53,5 +53,8 @@ def write_secret(path: Path, data: bytes) -> None:
 
 
 def is_open_to_all(path: Path) -> bool:
-    """A group may be let in on purpose, as a service's is to a file that root owns."""
+    """Returns whether every user can read a file.
+
+    A group may be let in on purpose, as a service's is to a file that root owns.
+    """
     return bool(path.stat().st_mode & 0o004)

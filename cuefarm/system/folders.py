@@ -14,7 +14,7 @@ from cuefarm.errors import Error, InvalidInput
 
 
 class FolderInUse(Error):
-    pass
+    """Another process has locked the data folder."""
 
 
 def require_linux(role: str) -> None:

@@ -5,7 +5,7 @@ import sys
 
 
 def as_typed(text: str) -> str:
-    """A path or an argument in UTF-8, which the locale had Python decode as something else."""
+    """Returns a path or an argument in UTF-8, whatever the locale had Python decode it as."""
     try:
         return os.fsencode(text).decode()
     except UnicodeError:
@@ -13,6 +13,9 @@ def as_typed(text: str) -> str:
 
 
 def restart_in_utf8() -> None:
-    """By a flag, since a variable would reach the frames too."""
+    """Starts this program anew in UTF-8 mode.
+
+    It uses a flag, since a variable would reach the frames too.
+    """
     if sys.getfilesystemencoding() != "utf-8" and "utf8" not in sys._xoptions:
         os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])

@@ -67,7 +67,9 @@ def check_seconds(value: object, field: str) -> float:
 
 
 def check_choice(value: object, field: str, choices: Collection[str]) -> str:
-    """In any letter case, and with a space, - or _ between its words."""
+    """Returns the choice that was meant, in any letter case and with a space, - or _ between its
+    words.
+    """
     typed = re.sub("[ _]", "-", check_text(value, field).strip().lower())
     for choice in choices:
         if choice.replace("_", "-") == typed:

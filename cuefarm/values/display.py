@@ -17,7 +17,7 @@ def inert_log(text: str) -> str:
 
 
 def csv_cell(value: object) -> object:
-    """A spreadsheet would run these as formulas."""
+    """Defuses text that a spreadsheet would run as a formula."""
     is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{value}" if is_formula else value
 

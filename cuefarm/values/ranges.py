@@ -78,7 +78,7 @@ class FrameRange:
 
 
 def range_text(frames: Frames) -> str:
-    """The text of a range that a script gave in any of the forms it may use."""
+    """Returns the text of a range that a script gave in any of the forms it may use."""
     if isinstance(frames, range):
         return _format_run(frames) if frames else ""
     if isinstance(frames, str) or not isinstance(frames, Iterable):
@@ -90,7 +90,7 @@ def range_text(frames: Frames) -> str:
 
 
 def _tidied(typed: str) -> str:
-    """Without the dashes, spaces and padding that come with a range that was pasted."""
+    """Removes the dashes, spaces and padding that come with a range that was pasted."""
     if len(typed) > _MAX_TEXT:
         return typed  # to be refused when it is read
     text = re.sub("[\u2010-\u2015\u2212]", "-", unicodedata.normalize("NFKC", typed))
@@ -114,7 +114,10 @@ def _tidied(typed: str) -> str:
 
 
 def _meant_end(first: str, last: str) -> str | None:
-    """1001--1100 has a dash too many, and 1001-10 is short for 1001-1010."""
+    """Guesses the end of a mistyped range.
+
+    1001--1100 has a dash too many, and 1001-10 is short for 1001-1010.
+    """
     if last.startswith("-"):
         whole = last[1:]
     elif len(first) >= 4 and 2 <= len(last) < len(first):

@@ -20,7 +20,7 @@ _RUN_BYTES = 32
 
 
 def tokens_in(texts: Iterable[str]) -> set[str]:
-    """The names of the tokens used: native ones in lower case, OpenCue's in upper."""
+    """Returns the names of the tokens used: native ones in lower case, OpenCue's in upper."""
     return {
         (match["native"] or match["opencue"]).partition(":")[0]
         for text in texts
@@ -39,12 +39,14 @@ def mentions_frame(command: Sequence[str]) -> bool:
 
 
 def as_literal(text: str) -> str:
-    """With our own tokens escaped, for text that was written without them in mind."""
+    """Escapes our own tokens, in text that was written without them in mind."""
     return re.sub(rf"(?<!\$)\{{(?:{_NATIVE})\}}", r"{\g<0>}", text, flags=re.ASCII)
 
 
 def longest_bytes(texts: Iterable[str], runs: int) -> int:
-    """The most that `expand` could make of them, for a chunk that spans so many runs of frames."""
+    """Returns the most that `expand` could make of the texts, for a chunk that spans so many runs
+    of frames.
+    """
     size = 0
     for text in texts:
         size += len(text.encode())
@@ -68,7 +70,7 @@ def expand(
 
 @functools.lru_cache(maxsize=4096)
 def _parts(text: str) -> list[tuple[str, str, int]]:
-    """Plain text, each with the name and the width of the token that follows it."""
+    """Splits text into plain parts, each with the name and width of the token after it."""
     parts, done = [], 0
     for match in _TOKEN.finditer(text):
         name, _, width = (match["native"] or match["opencue"] or "").partition(":")

@@ -23,7 +23,7 @@ _SECONDS_PER_UNIT = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 
 
 def with_decimal_point(value: object, field: str) -> str:
-    """1,5 is 1.5. But 1,500 is a thousand times more to half the world, so it is refused."""
+    """Reads 1,5 as 1.5. But 1,500 is a thousand times more to half the world, so it is refused."""
     text = " ".join(str(value).split())
     if re.search(r"(?<![\d.])[1-9]\d{0,2},\d{3}(?!\d)", text):
         raise invalid(
@@ -37,7 +37,10 @@ def with_decimal_point(value: object, field: str) -> str:
 
 
 def parse_size(value: object, field: str) -> int:
-    """MiB, rounded up. Every unit is binary: 16G, 16GB and 16 GiB are the same."""
+    """Returns a size in MiB, rounded up.
+
+    Every unit is binary: 16G, 16GB and 16 GiB are the same.
+    """
     match = _SIZE.fullmatch(with_decimal_point(value, field))
     if not match:
         raise invalid(field, f"{value!r} is not a size. Write it like 512M or 16G.")
@@ -51,7 +54,7 @@ def parse_size(value: object, field: str) -> int:
 
 
 def parse_cores(value: object) -> int:
-    """Millicores."""
+    """Returns a number of cores in millicores."""
     text = with_decimal_point(value, "cores")
     try:
         millicores = round(float(text) * MILLI)

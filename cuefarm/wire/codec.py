@@ -31,7 +31,10 @@ def decode(message: Message, cls: type[_T]) -> _T:
 
 @functools.cache
 def _writer(cls: type) -> _Convert:
-    """It gives a message's arguments. protobuf leaves out those that are None."""
+    """Returns a function that gives a message's arguments.
+
+    protobuf leaves out those that are None.
+    """
     return _compile(cls, dict, 0, "None if item.{name} is None else {converted}")
 
 
@@ -54,7 +57,7 @@ def _compile(cls: type, make: type, direction: int, if_optional: str) -> _Conver
 
 
 def _converters(hint: Any) -> tuple[_Convert | None, _Convert | None]:
-    """For writing and for reading. None leaves a value as it is."""
+    """Returns the functions that write and read a type. None leaves a value as it is."""
     container = typing.get_origin(hint)
     if container is dict:
         write, read = _converters(hint.__args__[1])
@@ -85,7 +88,7 @@ def _each_item(container: Any, convert: _Convert | None, items: Any) -> Any:
 
 
 class _Lazy(Mapping[str, Any]):
-    """For a field typed `Mapping`: a value is decoded when it is asked for, which is seldom."""
+    """A `Mapping` field whose values are decoded when they are asked for, which is seldom."""
 
     __slots__ = ("_convert", "_items")
 

@@ -70,7 +70,10 @@ NO_ANSWER = (
 
 
 def channel_options(route: Route, *, hasty: bool = False) -> list[tuple[str, int | str]]:
-    """A hasty channel gives up on a silent dispatcher in seconds, since there is another to try."""
+    """Returns gRPC's options for a route.
+
+    A hasty channel gives up on a silent dispatcher in seconds, since there is another to try.
+    """
     options = dict(_CHANNEL_OPTIONS) | (_HASTY_OPTIONS if hasty else {})
     if route.server_name:
         options["grpc.ssl_target_name_override"] = route.server_name
@@ -90,12 +93,12 @@ def status_of(error: errors.Error) -> grpc.StatusCode:
 
 
 def details_of(error: errors.Error) -> str:
-    """The error's message, cut to what a status can carry."""
+    """Returns the error's message, cut to what a status can carry."""
     return _cut(str(error), _MAX_DETAILS_BYTES).decode(errors="ignore")
 
 
 def trailers_of(error: errors.Error) -> tuple[tuple[str, str | bytes], ...]:
-    """The trailing metadata that carries the error's `code`, `field` and `layer`."""
+    """Returns the trailing metadata that carries the error's `code`, `field` and `layer`."""
     names = {_FIELD_TRAILER: error.field, _LAYER_TRAILER: error.layer}
     given = [(key, _cut(name, _MAX_NAME_BYTES)) for key, name in names.items() if name]
     return (_CODE_TRAILER, error.code), *given
@@ -106,7 +109,7 @@ def _cut(text: str, size: int) -> bytes:
 
 
 def error_of(failure: grpc.RpcError, address: str) -> errors.Error:
-    """The error that a failed call stands for."""
+    """Returns the error that a failed call stands for."""
     status, details = failure.code(), failure.details() or ""
     cls = class_of(failure)
     if cls is errors.Unreachable:
@@ -122,7 +125,7 @@ def error_of(failure: grpc.RpcError, address: str) -> errors.Error:
 
 
 def class_of(failure: grpc.RpcError) -> type[errors.Error]:
-    """The class that a failure's code names or, without a code that we know, its status."""
+    """Returns the class that a failure's code names or, without a code that we know, its status."""
     if cls := _BY_CODE.get(_trailers(failure).get(_CODE_TRAILER, "")):
         return cls
     status, details = failure.code(), failure.details() or ""
@@ -139,7 +142,7 @@ def _trailers(failure: grpc.RpcError) -> dict[str, Any]:
 
 
 def _hint(details: str) -> str:
-    """From gRPC's own account of a failed connection, which is no text for a user."""
+    """Finds a remedy in gRPC's own account of a failed connection, which is no text for a user."""
     remedy = "Use the whole client.toml that `cuefarm token create` prints."
     if "wrong_version_number" in details:
         return f": it does not speak TLS. {remedy}"

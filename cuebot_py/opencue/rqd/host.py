@@ -63,6 +63,8 @@ class _Run:
 
 
 class RqdHost:
+    """Stands in for an agent on one RQD's machine: it polls RQD, and passes orders on."""
+
     def __init__(self, dispatcher: Dispatcher, address: str, log_root: str) -> None:
         self.name = ""
         self._identity = f"rqd at {address}"
@@ -78,7 +80,7 @@ class RqdHost:
         self._trouble = ""
 
     async def run(self) -> None:
-        """Until RQD stops answering. Its next report starts another."""
+        """Serves the host until RQD stops answering. Its next report starts another."""
         async with self._channel:
             while time.monotonic() - self._answered_at < (
                 _KEEP_SECONDS if self._results else SILENCE_SECONDS
@@ -105,7 +107,7 @@ class RqdHost:
             raise Error(f"RQD on {self.name} did not confirm: {error.details()}") from None
 
     async def _serve(self) -> None:
-        """For as long as one stream lasts."""
+        """Serves the host for as long as one stream lasts."""
         status = await self._status()
         self.name = check_name(status.host.name, "host name")
         inventory = self._inventory(status)
@@ -124,7 +126,10 @@ class RqdHost:
                 self.stream = None
 
     def _adopt(self, status: Any) -> None:
-        """The farm's own list counts too, so that nothing that may have run is launched again."""
+        """Takes on the attempts that RQD runs.
+
+        The farm's own list counts too, so that nothing that may have run is launched again.
+        """
         booked = {}
         if (farm := self._dispatcher.farm) and (host := farm.hosts.get(self.name)):
             booked = {a.id: a for a in farm.attempts_on(host) if host.identity == self._identity}
@@ -164,7 +169,10 @@ class RqdHost:
         return None
 
     async def _kill(self, id: str) -> None:
-        """RQD passes over a kill that comes too soon, so each poll repeats it."""
+        """Asks RQD to kill a frame.
+
+        RQD passes over a kill that comes too soon, so each poll repeats it.
+        """
         request = rqd_pb2.RqdStaticKillRunningFrameRequest(frame_id=id, message="Cuefarm's order")
         with suppress(grpc.RpcError):
             await self._rqd.KillRunningFrame(request, timeout=_CALL_SECONDS)
@@ -197,7 +205,8 @@ class RqdHost:
 
     def _inventory(self, status: Any) -> Inventory:
         # After one failed query of the driver, RQD reports no GPU memory until it restarts.
-        self._cards = messages.cards_of(status.host) or self._cards * bool(status.host.num_gpus)
+        earlier = self._cards if status.host.num_gpus else ()
+        self._cards = messages.cards_of(status.host) or earlier
         check_inventory(inventory := messages.inventory_of(status, self._cards, self._log_root))
         return inventory
 

@@ -7,12 +7,17 @@ from cuebot_py.opencue.rqd.host import RqdHost
 
 
 class RqdHosts:
+    """The RQDs that have reported, by address."""
+
     def __init__(self, dispatcher: Dispatcher, log_root: str, port: int) -> None:
         self._dispatcher, self._log_root, self._port = dispatcher, log_root, port
         self._hosts: dict[str, tuple[RqdHost, asyncio.Task[None]]] = {}
 
     def at(self, address: str) -> RqdHost:
-        """One that is known is heard during an outage too, since it would not speak again."""
+        """Returns the RQD at an address, and starts to serve it if it is new.
+
+        One that is known is heard during an outage too, since it would not speak again.
+        """
         if address not in self._hosts:
             self._dispatcher.require_leading()
             machine = f"ipv6:[{address}]" if ":" in address else f"ipv4:{address}"

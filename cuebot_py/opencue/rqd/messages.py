@@ -37,12 +37,18 @@ _ENDINGS = {
 
 
 def is_ours(frame: Any) -> bool:
-    """Both are the attempt's id, where Cuebot gives two."""
+    """Returns whether Cuefarm launched a frame.
+
+    Both of its ids are then the attempt's, where Cuebot gives two.
+    """
     return bool(frame.frame_id == frame.resource_id and re.fullmatch(r"[\w.-]+", frame.frame_id))
 
 
 def cards_of(host: Any) -> tuple[CardOffer, ...]:
-    """RQD tells only their count and their sum, so they are taken as equal unless a tag says."""
+    """Returns a host's cards.
+
+    RQD tells only their count and their sum, so they are taken as equal unless a tag says.
+    """
     for tag in (tag for tag in host.tags if tag.startswith(_CARDS_TAG)):
         return parse_cards(tag.removeprefix(_CARDS_TAG), host.name)
     count = min(host.num_gpus, MAX_CARDS)
@@ -74,7 +80,7 @@ def inventory_of(report: Any, cards: tuple[CardOffer, ...], log_root: str) -> In
 
 
 def usage_of(frame: Any, seconds: float) -> Usage:
-    """Without GPU memory, for which RQD gives a frame its whole card's."""
+    """Returns a frame's usage, without GPU memory, for which RQD gives a frame its whole card's."""
     mib = min(max(frame.max_rss, 0) // _KIB_PER_MIB, MAX_MIB)
     return Usage(run_seconds=seconds, max_memory_mib=mib or None)
 
@@ -89,7 +95,7 @@ def result_of(report: Any) -> Result:
 
 
 def run_frame(attempt: Attempt, launch: Launch) -> dict[str, Any]:
-    """May wait on the studio's directory of users."""
+    """Returns the fields of RQD's launch. It may wait on the studio's directory of users."""
     layer, job = attempt.layer, attempt.layer.job
     name = frame_name(attempt.frame, layer.spec.name)
     folder, _, log = f"{attempt.log_root}/{launch.log_name}".rpartition("/")
@@ -114,7 +120,7 @@ def run_frame(attempt: Attempt, launch: Launch) -> dict[str, Any]:
 
 
 def _uid_of(user: str) -> int | None:
-    """With it, RQD writes the log as the job's owner."""
+    """Returns the id with which RQD writes the log as the job's owner."""
     if not re.fullmatch(r"\w[\w.@-]*", user):
         raise Refused(f"RQD cannot hand the name {user!r} to su")
     try:
@@ -127,14 +133,16 @@ def _uid_of(user: str) -> int | None:
 
 
 def _script(launch: Launch, folder: str, rqds_log: str, log: str) -> str:
-    """It does what a keeper would: gives the attempt its own log, enters the folder, and checks."""
+    """Writes the script that does what a keeper would: it gives the attempt its own log, enters the
+    folder, and checks.
+    """
     quote = shlex.quote
     theirs, ours = quote(f"{folder}/{rqds_log}"), quote(f"{folder}/{log}")
     lines = [
         "#!/bin/sh",
         f"mv {theirs} {ours} && ln -s {quote(f'./{log}')} {theirs}",
         f"export CUE_THREADABLE={quote(launch.env.get('CUE_THREADABLE', '0'))}",
-        f"cd {quote(launch.cwd or '.')}" + " || exit 1" * launch.cwd_stated,
+        f"cd {quote(launch.cwd or '.')}" + (" || exit 1" if launch.cwd_stated else ""),
         f"(exec {shlex.join(launch.command)}) </dev/null || exit",
     ]
     for path in map(quote, launch.required_files):

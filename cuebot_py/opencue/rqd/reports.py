@@ -12,7 +12,10 @@ from cuefarm.errors import Forbidden
 
 @serves("RqdReport.ReportRqdStartup", "RqdReport.ReportStatus")
 async def report_status(service: Service, request: Any) -> None:
-    """It only shows where an RQD is. Answers to our own questions cannot arrive out of order."""
+    """Notes where an RQD is, and no more.
+
+    Its status is polled, since those answers cannot arrive out of order.
+    """
     _calling_rqd()
 
 

@@ -16,7 +16,7 @@ if is_movie:
 
 
 def pattern(view: str = "") -> list[str]:
-    """The path before the frame's number, a # for each digit, and the path after it."""
+    """Returns the path before the frame's number, a # for each digit, and the path after it."""
     one, two = (render.frame_path(frame=frame, view=view) for frame in (1, 2))
     end = next(index for index in range(len(one)) if one[index] != two[index]) + 1
     digits = ["####", *re.findall("#+", render.filepath.replace("\\", "/").rpartition("/")[2])][-1]

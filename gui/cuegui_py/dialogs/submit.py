@@ -47,6 +47,8 @@ class _Page(QWidget):
 
 
 class SubmitDialog(Dialog):
+    """The dialog that submits a job, from its fields or from a job file."""
+
     def __init__(self, context: ViewContext, parent: QWidget) -> None:
         super().__init__(parent, "Submit a job", "Submit", self._submit)
         self._context = context
@@ -77,7 +79,7 @@ class SubmitDialog(Dialog):
         context.live.connection_changed.connect(self._pause.start)
 
     def use_file(self, path: str | None) -> None:
-        """Instead of the fields, which keep what was typed."""
+        """Shows a job file in place of the fields, which keep what was typed."""
         self._path = path
         for part in (self.job, self.tabs):
             part.setVisible(path is None)

@@ -21,9 +21,11 @@ _NAME: Column[Any] = Column("Name", lambda info: info.name, "0" * 10)
 _SHOWS: list[Column[cuefarm.ShowInfo]] = [
     _NAME,
     Column("Pool", lambda show: show.pool, "0" * 9),
-    meter_column("GPUs held / share", lambda s: (s.gpus_booked, s.gpus), sample="000.00 / 000"),
+    meter_column("GPUs booked / share", lambda s: (s.gpus_booked, s.gpus), sample="000.00 / 000"),
     quantity("Ceiling", lambda show: show.max_gpus),
-    meter_column("Cores held / share", lambda s: (s.cores_booked, s.cores), sample="0,000 / 0,000"),
+    meter_column(
+        "Cores booked / share", lambda s: (s.cores_booked, s.cores), sample="0,000 / 0,000"
+    ),
     quantity("Ceiling", lambda show: show.max_cores),
     Column(
         "",

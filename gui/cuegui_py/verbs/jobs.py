@@ -27,7 +27,7 @@ _OUTCOMES = ("success", "any")
 
 
 class Part(NamedTuple, Generic[_P]):
-    """Something of a job's."""
+    """A layer, a dependency or another part of a job, with the job's id."""
 
     job_id: str
     info: _P
@@ -68,7 +68,7 @@ def _is_unfinished(target: _Whole) -> bool:
 
 def _kill_warning(targets: Sequence[_Whole]) -> str:
     counts = {state: sum(_counts(each)[state] for each in targets) for state in UNFINISHED}
-    loss = " Those that are running lose their work." * bool(counts["running"])
+    loss = " Those that are running lose their work." if counts["running"] else ""
     return (
         f"These frames will be dead until someone retries them: {words.frame_counts(counts)}.{loss}"
     )
@@ -227,7 +227,11 @@ _Failure = Part[cuefarm.Failure]
 
 
 def _on_failure(method: str) -> Callable[[cuefarm.Farm, _Failure], int]:
-    """By its cause as it stands now, so that a frame that has since succeeded is left alone."""
+    """Makes the action on a failure's frames.
+
+    It finds them by the cause as it stands now, so that a frame that has since succeeded is left
+    alone.
+    """
 
     def run(farm: cuefarm.Farm, target: _Failure) -> int:
         job, wanted = farm.job(target.job_id), (target.info.id, target.info.layer)

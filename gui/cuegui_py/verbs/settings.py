@@ -4,14 +4,13 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import cuefarm
+from cuefarm.model.settings import COMPUTE_POLICIES, POLICIES
 from cuegui_py import words
 from cuegui_py.verbs.fields import CLEARING, NEEDS, form_fields, plain
 from cuegui_py.verbs.verb import Kind, Verb
 from cuegui_py.widgets.forms import YES_NO, Field, yes_or_no
 
 _T = TypeVar("_T", cuefarm.ShowInfo, cuefarm.PoolInfo, cuefarm.ServiceInfo, cuefarm.LimitInfo)
-
-_POLICIES = ("pack", "spread", "target-load", "risk-balance")
 
 
 def _show_fields(show: cuefarm.ShowInfo | None) -> list[Field]:
@@ -30,9 +29,9 @@ def _show_fields(show: cuefarm.ShowInfo | None) -> list[Field]:
 def _pool_fields(existing: cuefarm.PoolInfo | None) -> list[Field]:
     pool = existing or cuefarm.PoolInfo("")
     return [
-        Field("policy", "Policy for hosts", pool.policy, choices=_POLICIES),
-        Field("card_policy", "Policy for cards", pool.card_policy, choices=_POLICIES),
-        Field("compute", "Shared compute", pool.compute, choices=("fixed-share", "burst")),
+        Field("policy", "Policy for hosts", pool.policy, choices=POLICIES),
+        Field("card_policy", "Policy for cards", pool.card_policy, choices=POLICIES),
+        Field("compute", "Shared compute", pool.compute, choices=COMPUTE_POLICIES),
         Field("max_tenants", "Most frames on a card", str(pool.max_tenants)),
         Field("slices", "Slices in a card", plain(pool.slices), "not sliced"),
         Field("card_memory", "Bookable card memory", words.size(pool.card_memory_mib), "all"),

@@ -27,6 +27,8 @@ def yes_or_no(flag: bool) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Field:
+    """One input of a form."""
+
     key: str
     """As the API names it."""
     label: str
@@ -36,6 +38,8 @@ class Field:
 
 
 class Fields(QWidget):
+    """The labelled inputs of a form."""
+
     edited = Signal()
 
     def __init__(self, fields: Iterable[Field]) -> None:
@@ -77,7 +81,10 @@ class Fields(QWidget):
 
 
 class Dialog(QDialog):
-    """It is opened and never executed, so that no event loop runs inside another."""
+    """A dialog with one action.
+
+    It is opened and never executed, so that no event loop runs inside another.
+    """
 
     def __init__(self, parent: QWidget, title: str, verb: str, go: Callable[[], object]) -> None:
         super().__init__(parent.window())
@@ -93,7 +100,7 @@ class Dialog(QDialog):
         self.buttons.rejected.connect(self.reject)
 
     def warn(self, text: str) -> None:
-        """A stray Enter must do no harm."""
+        """Marks the action as harmful, so that a stray Enter does not take it."""
         self.message.say(text, "")
         self.cancel.setDefault(True)
 
@@ -105,7 +112,10 @@ class Dialog(QDialog):
 
 
 class Form(Dialog):
-    """It stays open until the farm has agreed, so that a refusal loses nothing that was typed."""
+    """A dialog whose fields are sent to the farm.
+
+    It stays open until the farm has agreed, so that a refusal loses nothing that was typed.
+    """
 
     def __init__(
         self,
@@ -134,6 +144,8 @@ class Form(Dialog):
 
 
 class Confirmation(Dialog):
+    """A dialog that asks before an action that cannot be undone."""
+
     def __init__(
         self, parent: QWidget, title: str, verb: str, text: str, then: Callable[[], object]
     ) -> None:
