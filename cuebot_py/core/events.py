@@ -62,9 +62,10 @@ class JobCommand(Command):
 
 @dataclass(frozen=True, slots=True)
 class ResubmitJob(JobCommand):
-    """Enters a copy of a job as it now stands."""
+    """Enters a copy of a job as it now stands, but for its pauses."""
 
     new_id: str
+    paused: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -39,9 +39,10 @@ def launch_of(attempt: Attempt) -> Launch:
         timeout_seconds=layer.timeout_seconds,
         log_timeout_seconds=layer.log_timeout_seconds,
         required_files=tuple(
-            outputs_of(attempt.layer, attempt.position) if layer.check_outputs else ()
+            outputs_of(attempt.layer, attempt.position) if layer.needs_outputs else ()
         ),
         log_link=log_link(attempt) if job.opencue else "",
+        fresh_files=layer.fresh_outputs,
     )
 
 

@@ -37,7 +37,7 @@ def resubmit(farm: Farm, command: ResubmitJob) -> Done:
     old = farm.jobs[command.job_id]
     spec = replace(
         old.spec,
-        paused=False,
+        paused=command.paused,
         layers=tuple(replace(layer.spec, service=None, units=1) for layer in old.layers),
         dependencies=tuple(rule.spec for rule in old.rules if _still_holds(rule)),
     )

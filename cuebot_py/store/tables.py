@@ -159,6 +159,7 @@ layers = Table(
     _required("env", JSONB),
     Column("first", Text),
     Column("turn", Integer),
+    _required("fresh_outputs", Boolean),
 )
 
 layer_progress = Table(

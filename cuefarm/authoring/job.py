@@ -114,6 +114,7 @@ class Job:
         on_lost: str = "requeue",
         outputs: Word | Sequence[Word] = (),
         check_outputs: bool = False,
+        fresh_outputs: bool = False,
         after: After = None,
         sequential: bool = False,
         order: str = "forward",

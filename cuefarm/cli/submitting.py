@@ -44,7 +44,7 @@ class EndsInWords(click.Command):
         return left
 
 
-OUTPUT_KEYS = ("outputs", "check_outputs")
+OUTPUT_KEYS = ("outputs", "check_outputs", "fresh_outputs")
 """The fields that `run` has options for, and that `blender` fills in from the scene."""
 _NOT_FROM_TABLE = ("name", "env", "after", "layers", "command", "frames", *OUTPUT_KEYS)
 

@@ -239,6 +239,8 @@ class Launch:
     """It has failed if it exits with 0 and one of these is missing or empty."""
     log_link: str = ""
     """A second name for the log, in its folder, which the next attempt's takes over."""
+    fresh_files: bool = False
+    """It has failed too if it leaves one of `required_files` as it was."""
 
 
 @dataclass(frozen=True, slots=True)

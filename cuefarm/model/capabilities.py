@@ -10,10 +10,12 @@ from cuefarm.model.spec import LayerSpec
 LINUX = "linux"
 """The system of an agent that names none, and the only one that frames run on."""
 
-PROVIDED: tuple[str, ...] = ()
+FRESH_OUTPUTS = "fresh-outputs"
+
+PROVIDED = (FRESH_OUTPUTS,)
 """The capabilities of this release's agent."""
 
 
 def needed_by(layer: LayerSpec) -> frozenset[str]:
     """Returns the capabilities that a host must have to run the layer's frames."""
-    return frozenset()
+    return frozenset([FRESH_OUTPUTS] if layer.fresh_outputs else [])

@@ -211,6 +211,8 @@ LAYER = _table(
     Field("outputs", Form.PATHS, "The files that it writes.",
           default=(), example="beauty.{frame:04}.exr", label="Output"),
     Field("check_outputs", Form.FLAG, "Fail a frame that does not write them.", default=False),
+    Field("fresh_outputs", Form.FLAG, "Fail it too if they are left from an earlier run.",
+          default=False),
     Field("after", Form.AFTER, "What it waits for. A bare name is a layer's.", label="Waits for"),
     Field("sequential", Form.FLAG, "Each frame waits for the one before.", default=False),
     Field("order", Form.TEXT, "With preview, the first, middle and last frames go first.",

@@ -65,6 +65,12 @@ class LayerSpec(Needs):
     """Frames that start before the others, in the order written."""
     turn: int | None = None
     """Its place among the job's layers, from 1, if not the one in which it was added."""
+    fresh_outputs: bool = False
+
+    @property
+    def needs_outputs(self) -> bool:
+        """Whether a frame fails without its outputs, which `fresh_outputs` implies."""
+        return self.check_outputs or self.fresh_outputs
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +113,7 @@ class JobSpec:
     """It has OpenCue's variables and log paths, and no unfinished namesake."""
     min_millicores: int = 0
     min_gpu_milli: int = 0
-    """While it holds less, it goes before the higher priorities of its show."""
+    """While it has booked less, it goes before the higher priorities of its show."""
 
 
 def check_job(job: JobSpec) -> tuple[FrameRange, ...]:
@@ -189,7 +195,7 @@ def check_layer(layer: LayerSpec) -> FrameRange:
     longest_chunk = min(layer.chunk, len(frames))
     if longest_chunk > MAX_CHUNK:
         raise invalid("chunk", f"{layer.chunk} is too long. Use {MAX_CHUNK:,} or less.")
-    if layer.check_outputs and longest_chunk * len(layer.outputs) > MAX_CHECKED_FILES:
+    if layer.needs_outputs and longest_chunk * len(layer.outputs) > MAX_CHECKED_FILES:
         raise InvalidInput(
             f"a chunk has over {MAX_CHECKED_FILES:,} outputs to check. Shorten it.", field="chunk"
         )
@@ -223,11 +229,9 @@ def _check_command(layer: LayerSpec) -> None:
 
 
 def _check_growth(layer: LayerSpec, frames: FrameRange, longest_chunk: int) -> None:
-    """Refuses a layer whose tokens stand for too much text, which the dispatcher would have to make
-    and send.
-    """
+    """Refuses tokens that stand for too much text, which the dispatcher would have to send."""
     runs = min(longest_chunk, len(frames.runs))
-    paths = longest_bytes(layer.outputs, runs) * (longest_chunk if layer.check_outputs else 1)
+    paths = longest_bytes(layer.outputs, runs) * (longest_chunk if layer.needs_outputs else 1)
     for what, size in (("command", longest_bytes(layer.command, runs)), ("outputs", paths)):
         if size > MAX_COMMAND_BYTES:
             raise InvalidInput(
@@ -267,8 +271,9 @@ def _check_conduct(layer: LayerSpec) -> None:
     for pattern in layer.outputs:
         check_text(pattern, "outputs")
     check_flag(layer.sequential, "sequential")
-    if check_flag(layer.check_outputs, "check_outputs") and not layer.outputs:
-        raise invalid("check_outputs", "has nothing to check. List the files in outputs.")
+    for flag in ("check_outputs", "fresh_outputs"):
+        if check_flag(getattr(layer, flag), flag) and not layer.outputs:
+            raise invalid(flag, "has nothing to check. List the files in outputs.")
     check_whole(1 if layer.turn is None else layer.turn, "turn", 1, MAX_TURN)
     if layer.first is not None:
         with naming_field("first"):

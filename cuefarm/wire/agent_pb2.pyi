@@ -577,6 +577,7 @@ class Launch(google.protobuf.message.Message):
     LOG_TIMEOUT_SECONDS_FIELD_NUMBER: builtins.int
     REQUIRED_FILES_FIELD_NUMBER: builtins.int
     LOG_LINK_FIELD_NUMBER: builtins.int
+    FRESH_FILES_FIELD_NUMBER: builtins.int
     attempt_id: builtins.str
     user: builtins.str
     cwd: builtins.str
@@ -587,6 +588,7 @@ class Launch(google.protobuf.message.Message):
     timeout_seconds: builtins.int
     log_timeout_seconds: builtins.int
     log_link: builtins.str
+    fresh_files: builtins.bool
     @property
     def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -612,9 +614,10 @@ class Launch(google.protobuf.message.Message):
         log_timeout_seconds: builtins.int | None = ...,
         required_files: collections.abc.Iterable[builtins.str] | None = ...,
         log_link: builtins.str = ...,
+        fresh_files: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds", "_timeout_seconds", b"_timeout_seconds", "log_timeout_seconds", b"log_timeout_seconds", "timeout_seconds", b"timeout_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds", "_timeout_seconds", b"_timeout_seconds", "attempt_id", b"attempt_id", "claims", b"claims", "command", b"command", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "env", b"env", "log_link", b"log_link", "log_name", b"log_name", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "pinned_cores", b"pinned_cores", "required_files", b"required_files", "timeout_seconds", b"timeout_seconds", "user", b"user"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds", "_timeout_seconds", b"_timeout_seconds", "attempt_id", b"attempt_id", "claims", b"claims", "command", b"command", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "env", b"env", "fresh_files", b"fresh_files", "log_link", b"log_link", "log_name", b"log_name", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "pinned_cores", b"pinned_cores", "required_files", b"required_files", "timeout_seconds", b"timeout_seconds", "user", b"user"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds"]) -> typing.Literal["log_timeout_seconds"] | None: ...
     @typing.overload

@@ -250,6 +250,7 @@ class LayerSpec(google.protobuf.message.Message):
     HOLD_IF_LOST_FIELD_NUMBER: builtins.int
     FIRST_FIELD_NUMBER: builtins.int
     TURN_FIELD_NUMBER: builtins.int
+    FRESH_OUTPUTS_FIELD_NUMBER: builtins.int
     name: builtins.str
     shell: builtins.bool
     frames: builtins.str
@@ -280,6 +281,8 @@ class LayerSpec(google.protobuf.message.Message):
     """Frames that start before the others, in the order written."""
     turn: builtins.int
     """Its place among the job's layers, from 1. Absent: as it was added."""
+    fresh_outputs: builtins.bool
+    """A frame also fails if it leaves one of its outputs as it was."""
     @property
     def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The arguments; or, with `shell`, one line for /bin/sh."""
@@ -326,9 +329,10 @@ class LayerSpec(google.protobuf.message.Message):
         hold_if_lost: builtins.bool = ...,
         first: builtins.str | None = ...,
         turn: builtins.int | None = ...,
+        fresh_outputs: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "first", b"first", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpus", b"gpus", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "pool", b"pool", "service", b"service", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_outputs", b"check_outputs", "chunk", b"chunk", "command", b"command", "env", b"env", "first", b"first", "frames", b"frames", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpu_models", b"gpu_models", "gpus", b"gpus", "hold_if_lost", b"hold_if_lost", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "name", b"name", "order", b"order", "outputs", b"outputs", "pool", b"pool", "retries", b"retries", "sequential", b"sequential", "service", b"service", "shell", b"shell", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "units", b"units", "whole_host", b"whole_host"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_outputs", b"check_outputs", "chunk", b"chunk", "command", b"command", "env", b"env", "first", b"first", "frames", b"frames", "fresh_outputs", b"fresh_outputs", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpu_models", b"gpu_models", "gpus", b"gpus", "hold_if_lost", b"hold_if_lost", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "name", b"name", "order", b"order", "outputs", b"outputs", "pool", b"pool", "retries", b"retries", "sequential", b"sequential", "service", b"service", "shell", b"shell", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "units", b"units", "whole_host", b"whole_host"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_first", b"_first"]) -> typing.Literal["first"] | None: ...
     @typing.overload

@@ -19,13 +19,13 @@ def test_a_host_of_another_system_gets_no_frame():
     assert "Linux" in wait.reason
 
 
-def test_a_frame_waits_for_a_host_with_its_capability(monkeypatch):
-    monkeypatch.setattr("cuebot_py.scheduling.shape.needed_by", lambda layer: frozenset({"park"}))
+def test_a_frame_waits_for_a_host_with_its_capability():
     rig = Rig()
     rig.join("old", can=("other",))
-    [wait] = rig.why(rig.submit())
+    [wait] = rig.why(rig.submit(outputs="a.exr", fresh_outputs=True))
     assert wait.kind == "capability"
-    assert "park" in wait.reason
+    assert "fresh-outputs" in wait.reason
     rig.restart()
-    rig.join("new", can=("other", "park"))
+    rig.join("new", can=("other", "fresh-outputs"))
     assert rig.hosts_used() == ["new"]
+    assert (rig.launched[0].required_files, rig.launched[0].fresh_files) == (("a.exr",), True)
