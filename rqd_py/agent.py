@@ -31,7 +31,7 @@ from rqd_py.dispatcher_stream import DispatcherStream
 from rqd_py.hardware import Hardware
 from rqd_py.keeper import linux
 from rqd_py.keeper.messages import Request
-from rqd_py.keeper_client import KeeperClient, KeeperGone, result_of, usage_of
+from rqd_py.keeper_client import KeeperClient, KeeperGone, KeeperOutdated, result_of, usage_of
 from rqd_py.ledger import Ledger
 from rqd_py.logs import delete_logs, read_log
 from rqd_py.memory_watch import MemoryWatch
@@ -109,6 +109,9 @@ class Agent:
                     await self._serve()
                 except KeeperGone as trouble:
                     _log.warning("%s", trouble)
+                except KeeperOutdated:
+                    _log.info("Replacing the keeper of an earlier release.")
+                    await self._keeper.retire()
                 except (Refused, TimeoutError):  # how a farewell ends, heard or not
                     if not self._is_leaving:
                         raise
@@ -145,8 +148,8 @@ class Agent:
         return Readings(self._watch.readings, dict(self._ledger.running))
 
     def _greeting(self) -> Report:
-        name = self._settings.name
-        report = self._ledger.greeting(name, self._identity, linux.boot_id(), self._inventory)
+        host = self._settings.name, self._identity, linux.boot_id()
+        report = self._ledger.greeting(*host, self._inventory, self._keeper.capabilities)
         report.readings, report.leaving = self._readings(), self._is_leaving
         return report
 
@@ -196,10 +199,17 @@ class Agent:
                     self._has_failures.set()
                 else:
                     self._record(result)
+            self._part_with_old_keeper()
 
     def _record(self, result: Result) -> None:
         self._ledger.record(result)
+        self._part_with_old_keeper()  # first, or the result would bring it another frame
         self._stream.draft().results.append(result)
+
+    def _part_with_old_keeper(self) -> None:
+        """Raises if the keeper can be replaced now. The next one finds the results in the spool."""
+        if self._keeper.is_outdated and not self._ledger.running:
+            raise KeeperOutdated
 
     async def _sample(self) -> NoReturn:
         """Surveys the hardware, sends the keeper the cards' samples, and reports GPU failures.

@@ -1,25 +1,30 @@
 """The agent's end of the keeper's socket. It finds the keeper that is running, or starts one."""
 
 import asyncio
+import fcntl
 import logging
 import os
 import subprocess
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from cuefarm.errors import Error
 from cuefarm.model.agent_messages import Outcome, Result, Shortage, Usage
+from cuefarm.model.capabilities import PROVIDED
 from rqd_py.children import own_environment
 from rqd_py.gpus.tenants import flags_of
 from rqd_py.keeper import linux
 from rqd_py.keeper.messages import (
     PULSE_SECONDS,
     SOCKET_NAME,
+    VERSION,
     Ending,
     Meter,
     News,
     Request,
+    Task,
     news_from,
     to_line,
 )
@@ -28,12 +33,20 @@ _MAX_LINE_BYTES = 1 << 28
 _RETRY_SECONDS = 0.02
 _EXIT_SECONDS = 5.0
 _SILENCE_SECONDS = 5 * PULSE_SECONDS
+_TOO_OLD = (
+    "the keeper there is from an earlier release, and lacks what this frame needs; it is replaced "
+    "once that host's frames have ended"
+)
 
 _log = logging.getLogger(__name__)
 
 
 class KeeperGone(Exception):
     """The keeper was killed, or is stuck. The next one knows from the spool what it had started."""
+
+
+class KeeperOutdated(Exception):
+    """The keeper is from an earlier release and has no frame left, so it can be replaced."""
 
 
 class KeeperClient:
@@ -45,6 +58,16 @@ class KeeperClient:
         self._descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         self._child: subprocess.Popen[bytes] | None = None
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
+        self._version = VERSION
+
+    @property
+    def is_outdated(self) -> bool:
+        return self._version < VERSION
+
+    @property
+    def capabilities(self) -> tuple[str, ...]:
+        """What this host can do with its present keeper."""
+        return PROVIDED if self._version else ()
 
     async def attach(self) -> News:
         """Connects to the keeper, starting one if need be, and returns everything that it knows."""
@@ -54,7 +77,9 @@ class KeeperClient:
             with suppress(OSError, KeeperGone):
                 await self.detach()
                 self._streams = await asyncio.open_unix_connection(path, limit=_MAX_LINE_BYTES)
-                return await self._first_news()
+                news = await self._first_news()
+                self._version = news.version
+                return news
             if self._child is None or self._child.poll() is not None:
                 if started and self._child and self._child.returncode > 0:
                     raise Error(f"The keeper cannot start. See {self._folder / 'keeper.log'}.")
@@ -68,6 +93,16 @@ class KeeperClient:
             with suppress(OSError, TimeoutError):
                 await asyncio.wait_for(writer.wait_closed(), _EXIT_SECONDS)
 
+    async def retire(self) -> None:
+        """Hangs up on a keeper that has no frame, and waits briefly for it to end."""
+        await self.detach()
+        for _ in range(int(_EXIT_SECONDS / _RETRY_SECONDS)):
+            with suppress(BlockingIOError):
+                fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(self._descriptor, fcntl.LOCK_UN)
+                return
+            await asyncio.sleep(_RETRY_SECONDS)
+
     def wait_for_exit(self) -> None:
         """Waits briefly for a keeper that this agent started, which ends once it has no frame."""
         if self._child:
@@ -76,7 +111,8 @@ class KeeperClient:
 
     def send(self, request: Request) -> None:
         if self._streams and request != Request():
-            self._streams[1].write(to_line(request))
+            tasks = [self._unless_beyond_keeper(task) for task in request.start]
+            self._streams[1].write(to_line(replace(request, start=tasks)))
 
     async def next_news(self) -> News:
         try:
@@ -84,6 +120,10 @@ class KeeperClient:
                 return await self._read()
         except TimeoutError:
             raise KeeperGone("The keeper is stuck, so this host leaves the farm for now.") from None
+
+    def _unless_beyond_keeper(self, task: Task) -> Task:
+        """Returns the task, marked as refused if the keeper would pass over a part of it."""
+        return replace(task, refusal=_TOO_OLD) if task.least_version > self._version else task
 
     async def _first_news(self) -> News:
         warning = "Waiting for the keeper in %s. Check the log folder's disk, or kill the keeper."

@@ -17,10 +17,17 @@ class Ledger:
         self.running = dict.fromkeys(running, Usage())
         self.results = {result.attempt_id: result for result in results}
 
-    def greeting(self, name: str, identity: str, boot: str, inventory: Inventory) -> Report:
+    def greeting(
+        self,
+        name: str,
+        identity: str,
+        boot: str,
+        inventory: Inventory,
+        capabilities: tuple[str, ...] = PROVIDED,
+    ) -> Report:
         """Returns the first report of a stream, which lists every attempt and result."""
         known = (*self.running, *self.results)
-        hello = Hello(name, identity, inventory, known, boot, LINUX, PROVIDED)
+        hello = Hello(name, identity, inventory, known, boot, LINUX, capabilities)
         return Report(hello=hello, results=[*self.results.values()])
 
     def accept(self, orders: Orders) -> Orders:

@@ -50,6 +50,7 @@ def task_for(launch: Launch, settings: Settings, hardware: Hardware) -> Task:
         timeout_seconds=launch.timeout_seconds,
         log_timeout_seconds=launch.log_timeout_seconds,
         required_files=list(launch.required_files),
+        fresh_files=launch.fresh_files,
         denied_devices=hardware.sysfs.other_cards_files(devices)
         if settings.deny_other_gpus
         else [],

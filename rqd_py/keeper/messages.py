@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 
 _T = TypeVar("_T")
 
+VERSION = 1
+"""The keeper's version, which rises when a task gains a field that a keeper must act on."""
 SOCKET_NAME = "keeper.sock"
 PULSE_SECONDS = 3.0
 """How often the keeper sends news even if there is none, to show that it is not stuck."""
@@ -48,6 +50,13 @@ class Task:
     """The part of `log_path` that the admin chose. No symbolic link below it is followed."""
     log_link: str = ""
     """The name of a symbolic link to the log that is to be made in its folder, if any."""
+    fresh_files: bool = False
+    """Whether it fails if it leaves one of `required_files` as it was."""
+
+    @property
+    def least_version(self) -> int:
+        """The version of the first keeper that would carry it out in full."""
+        return 1 if self.fresh_files else 0
 
 
 @dataclass(slots=True)
@@ -126,6 +135,8 @@ class News:
     ended: list[Ending] = field(default_factory=list)
     sampled: bool = False
     """Whether it answers a request's samples, in which case `running` is complete."""
+    version: int = 0
+    """The keeper's `VERSION`, in its first news. The first release's keeper tells none."""
 
 
 def to_line(message: object) -> bytes:
@@ -143,9 +154,8 @@ def request_from(line: bytes) -> Request:
 def news_from(line: bytes) -> News:
     values = json.loads(line)
     running = {id: known_fields(Meter, meter) for id, meter in values["running"].items()}
-    return News(
-        running, [ending_from(ending) for ending in values["ended"]], values.get("sampled", False)
-    )
+    ended = [ending_from(ending) for ending in values["ended"]]
+    return known_fields(News, values | {"running": running, "ended": ended})
 
 
 def ending_from(values: dict[str, Any]) -> Ending:

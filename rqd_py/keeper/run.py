@@ -174,7 +174,8 @@ class Run:
     def close(self) -> Ending:
         """Removes the cgroups and finishes the log once no process is left. Returns the ending."""
         assert self._outcome
-        complaint = self._child.finish() if self._child else None
+        complaint, notes = self._child.finish() if self._child else (None, [])
+        remark = self._child.clear_scratch() if self._child else None
         reason, tail = self._reason or complaint, None
         if complaint and self._outcome == "succeeded":
             self._outcome = "failed"
@@ -184,6 +185,8 @@ class Run:
             log.enforce_limit()
             if log.was_cut:
                 log.note(f"The log is cut here, at the agent's --log-limit of {log.limit_mib}M.")
+            for note in notes:
+                log.note(note)
             log.note(_closing_note(self._outcome, self._exit_code, reason))
             if self._outcome == "failed" and not self._reason and (trouble := log.disk_trouble()):
                 self._outcome, reason = "lost", f"it failed, as did its log ({trouble.strerror})"
@@ -193,7 +196,7 @@ class Run:
             self.attempt_id,
             self._outcome,
             self._exit_code,
-            reason,
+            remark if self._outcome == "succeeded" else reason,
             tail,
             self.meter,
             self._eviction,

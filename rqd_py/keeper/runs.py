@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 
 from rqd_py.keeper.census import kill_leftovers, marked_attempts, take_census
-from rqd_py.keeper.messages import CardSample, Ending, News, Request, Task
+from rqd_py.keeper.messages import VERSION, CardSample, Ending, News, Request, Task
 from rqd_py.keeper.run import Run
 from rqd_py.keeper.spawn import make_room_for_frames
 from rqd_py.keeper.spool import Entry, Spool
@@ -50,7 +50,8 @@ class Runs:
         return _REWRITE_SECONDS if any(self._unwritten.values()) else None
 
     def everything(self) -> News:
-        return News({id: run.meter for id, run in self._running.items()}, [*self._ended.values()])
+        meters = {id: run.meter for id, run in self._running.items()}
+        return News(meters, [*self._ended.values()], version=VERSION)
 
     def obey(self, request: Request) -> None:
         self._start(request.start)

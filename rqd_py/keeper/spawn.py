@@ -5,6 +5,7 @@ does little, since each page of the keeper's memory that it touches must be copi
 """
 
 import errno
+import mmap
 import os
 import resource
 import shutil
@@ -16,6 +17,7 @@ from typing import NoReturn
 from rqd_py.keeper import linux
 from rqd_py.keeper.log import Log, note_line
 from rqd_py.keeper.messages import Task
+from rqd_py.keeper.outputs import Outputs
 
 MARKER = "CUEFARM_ATTEMPT_ID"
 SPOOL_MARKER = "CUEFARM_SPOOL"
@@ -28,6 +30,7 @@ _NOT_FOUND = 127
 _GIVEN_FILE_LIMITS = resource.getrlimit(resource.RLIMIT_NOFILE)
 _FILES_PER_FRAME = 2
 _SPARE_FILES = 32
+_REPORT_BYTES = 1 << 16
 _TMPDIR = os.environ.get("TMPDIR", "")
 _SCRATCH_ROOT = os.path.abspath(_TMPDIR) if os.path.isdir(_TMPDIR) else "/tmp"
 """Where scratch folders go. `tempfile` would have every child seed its random numbers anew."""
@@ -41,7 +44,7 @@ def make_room_for_frames() -> int:
 
 
 class _Complaint(Exception):
-    """A failure in the child, whose reason goes back to the keeper through a pipe."""
+    """A failure in the child, whose reason goes back to the keeper."""
 
     def __init__(self, reason: str, exit_code: int = _CANNOT_RUN) -> None:
         self.reason = reason
@@ -58,49 +61,79 @@ class Child:
         self.pid = 0
         self._plan = task, log, cgroups, cpus
         self._scratch = f"{_SCRATCH_ROOT}/cuefarm-{os.urandom(8).hex()}"
-        self._complaints: int | None = None
+        self._report = mmap.mmap(-1, _REPORT_BYTES)
+        """Memory that the child shares until its exec: a line of complaint, and then its notes."""
 
     def fork(self) -> None:
-        self._complaints, pipe = os.pipe2(os.O_CLOEXEC | os.O_NONBLOCK)
-        try:
-            self.pid = os.fork()
-            if self.pid == 0:
-                self._become(*self._plan, pipe)
-        finally:
-            os.close(pipe)
+        self.pid = os.fork()
+        if self.pid == 0:
+            self._become(*self._plan)
 
-    def finish(self) -> str | None:
-        """Cleans up after the child has ended, and returns its complaint if it had one.
+    def finish(self) -> tuple[str | None, list[str]]:
+        """Returns the complaint of a child that has ended, if it had one, and notes for its log.
 
-        That is why it never reached its command, or which output it failed to write.
+        A complaint is why it never reached its command, or which output it failed to write.
         """
-        if self._complaints is None:
-            return None
-        with suppress(OSError):
-            os.rmdir(self._scratch)  # fails, as it should, if the frame left anything there
-        with os.fdopen(self._complaints, "rb", buffering=0) as pipe:
-            return (pipe.read() or b"").decode(errors="replace") or None
+        with self._report as report:
+            text = report[: report.find(b"\0", 0)].decode(errors="replace")
+        complaint, *notes = text.split("\n")
+        return complaint or None, notes
+
+    def clear_scratch(self) -> str | None:
+        """Removes the scratch folder if it is empty. Otherwise returns a remark that names it."""
+        try:
+            os.rmdir(self._scratch)
+        except OSError as error:
+            if error.errno in (errno.ENOTEMPTY, errno.EEXIST):
+                return f"it left files in the scratch folder {self._scratch} on its host"
+        return None
 
     def _become(
-        self, task: Task, log: Log, cgroups: list[linux.Cgroup], cpus: list[int], pipe: int
+        self, task: Task, log: Log, cgroups: list[linux.Cgroup], cpus: list[int]
     ) -> NoReturn:
         """Runs in the child: sets it up and executes the command, or says why it could not."""
         exit_code = _CANNOT_RUN
         try:
             _isolate(task, log, cgroups, cpus)
-            self._enter_folder(task)
-            if task.required_files and (command := os.fork()):
-                _supervise(command, task, pipe)
+            scratch = self._enter_folder(task)
+            if task.required_files:
+                outputs = Outputs(task, scratch)
+                if command := os.fork():
+                    self._supervise(command, outputs)
             _execute(task)
         except _Complaint as failure:
             exit_code = failure.exit_code
-            os.write(pipe, failure.reason.encode(errors="replace"))
+            self._tell(failure.reason)
         except Exception as error:
-            os.write(pipe, f"it could not be started: {error}".encode(errors="replace"))
+            self._tell(f"it could not be started: {error}")
         finally:
             os._exit(exit_code)
 
-    def _enter_folder(self, task: Task) -> None:
+    def _supervise(self, command: int, outputs: Outputs) -> NoReturn:
+        """Waits for the command, checks its outputs, and ends as the command did.
+
+        The check is made here, since it must run as the files' owner and may hang.
+        """
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        os.closerange(3, _GIVEN_FILE_LIMITS[1])
+        exit_code = os.waitstatus_to_exitcode(os.waitpid(command, 0)[1])
+        if exit_code < 0:
+            resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+            with suppress(OSError):  # SIGKILL has no handler
+                signal.signal(-exit_code, signal.SIG_DFL)
+            os.kill(os.getpid(), -exit_code)
+        if exit_code == 0:
+            complaint, notes = outputs.check()
+            self._tell(complaint or "", *notes)
+        os._exit(exit_code)
+
+    def _tell(self, complaint: str, *notes: str) -> None:
+        lines = "\n".join(line.replace("\n", " ") for line in (complaint, *notes))
+        self._report.write(lines.encode(errors="replace")[: _REPORT_BYTES - 1])
+
+    def _enter_folder(self, task: Task) -> str | None:
+        """Enters the task's folder, or else a new scratch folder, which it then returns."""
         try:
             os.chdir(task.cwd)
         except OSError as error:
@@ -110,6 +143,8 @@ class Child:
             os.mkdir(self._scratch, 0o700)
             os.chdir(self._scratch)
             os.write(1, note_line(f"It runs in the scratch folder {self._scratch}, as {trouble}."))
+            return self._scratch
+        return None
 
 
 def _isolate(task: Task, log: Log, cgroups: list[linux.Cgroup], cpus: list[int]) -> None:
@@ -127,33 +162,6 @@ def _isolate(task: Task, log: Log, cgroups: list[linux.Cgroup], cpus: list[int])
         os.setuid(task.uid)
     # Last, since nothing can be opened below this limit while the keeper's files are open.
     resource.setrlimit(resource.RLIMIT_NOFILE, _GIVEN_FILE_LIMITS)
-
-
-def _supervise(command: int, task: Task, pipe: int) -> NoReturn:
-    """Waits for the command, checks its outputs, and ends as the command did.
-
-    The check is made here, since it must run as the files' owner and may hang.
-    """
-    signal.set_wakeup_fd(-1)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    os.closerange(3, pipe)
-    os.closerange(pipe + 1, _GIVEN_FILE_LIMITS[1])
-    exit_code = os.waitstatus_to_exitcode(os.waitpid(command, 0)[1])
-    if exit_code < 0:
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        with suppress(OSError):  # SIGKILL has no handler
-            signal.signal(-exit_code, signal.SIG_DFL)
-        os.kill(os.getpid(), -exit_code)
-    for path in task.required_files if exit_code == 0 else ():
-        try:
-            file = Path(path)
-            filled = any(file.iterdir()) if file.is_dir() else file.stat().st_size
-            trouble = None if filled else "is empty"
-        except OSError as error:
-            trouble = "is missing" if error.errno == errno.ENOENT else f"fails ({error.strerror})"
-        if trouble:
-            raise _Complaint(f"it exited with 0, but its output {path[-1000:]!r} {trouble}", 0)
-    os._exit(exit_code)
 
 
 def _execute(task: Task) -> None:

@@ -87,3 +87,18 @@ def test_todays_keeper_ends_a_frame_whose_keeper_was_killed_and_it_runs_again(st
     assert job.wait(60).state == "succeeded"
     assert [attempt.outcome for attempt in job.attempts()] == ["lost", "succeeded"]
     assert not is_alive(pid)
+
+
+def test_fresh_outputs_wait_until_the_releases_keeper_has_been_replaced(studio, agent):
+    job, _ = start_frames(studio, 1)
+    keeper = agent.keeper()
+    agent.stop()
+    start_todays(studio, agent)
+    (studio.folder / "old.exr").write_text("pixels")
+    fresh = studio.submit(["true"], name="fresh", outputs="old.exr", fresh_outputs=True, retries=0)
+    assert until(fresh.why)
+    assert fresh.attempts() == []
+    (studio.folder / "open").touch()
+    assert (job.wait(60).state, fresh.wait(60).state) == ("succeeded", "failed")
+    assert "unchanged" in fresh.frames()[0].reason
+    assert (is_alive(keeper.pid), runs_of(studio, 1)) == (False, 1)
