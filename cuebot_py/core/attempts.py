@@ -3,30 +3,34 @@
 Its phase is not stored: `phase_of` works it out from the fields that are. Only the functions of
 this module change those fields, and these are all the transitions:
 
-    From      By           To        When
-    -         start        running   The scheduler books a waiting frame.
-    running   impose       stopping  A wrangler kills, retries, eats or completes the frame.
-    running   recall       stopping  The farm takes the booking back.
-    running   hold         held      Its host is down, and its layer has on_lost="hold".
-    running   take_result  ended     Its agent reports the result.
-    running   lose         ended     Its host is down or removed, or has left.
-    running   reconcile    running   Its host joins again, and runs it or is sent it again.
-    running   reconcile    ended     Its host joins again, and cannot say what became of it.
-    stopping  impose       stopping  A wrangler decides anew, and the last decision counts.
-    stopping  hold         held      As from running, unless a wrangler has decided.
-    stopping  take_result  ended     Its agent confirms that the processes are gone.
-    stopping  lose         ended     As from running.
-    stopping  reconcile    stopping  Its host joins again, and is told again to stop it.
-    stopping  reconcile    ended     Its host joins again, and never started it.
-    held      impose       ended     A wrangler decides, and no host can confirm.
-    held      recall       held      The farm takes the booking back once the host returns.
-    held      lose         ended     Its host is removed.
-    held      reconcile    running   Its host returns, and still runs it.
-    held      reconcile    stopping  The same, for one that was recalled.
-    held      reconcile    ended     Its host returns, and cannot say what became of it.
+    From      By              To        When
+    -         start           running   The scheduler books a waiting frame.
+    running   impose          stopping  A wrangler kills, retries, eats or completes the frame.
+    running   recall          stopping  The farm takes the booking back.
+    running   hold            held      Its host is down, and its layer has on_lost="hold".
+    running   take_result     ended     Its agent reports the result.
+    running   lose            ended     Its host is down or removed.
+    running   lose_unstarted  ended     Its host leaves for good, and never started it.
+    running   reconcile       running   Its host joins again, and runs it or is sent it again.
+    running   reconcile       ended     Its host joins again, and has lost it or cannot run it.
+    stopping  impose          stopping  A wrangler decides anew, and the last decision counts.
+    stopping  recall          stopping  The farm wants the booking back too.
+    stopping  hold            held      As from running, unless a wrangler has decided.
+    stopping  take_result     ended     Its agent confirms that the processes are gone.
+    stopping  lose            ended     As from running.
+    stopping  lose_unstarted  ended     As from running.
+    stopping  reconcile       stopping  Its host joins again, and is told again to stop it.
+    stopping  reconcile       ended     Its host joins again, and never started it.
+    held      impose          ended     A wrangler decides, and no host can confirm.
+    held      recall          held      The farm takes the booking back once the host returns.
+    held      lose            ended     Its host is removed.
+    held      reconcile       running   Its host returns, and still runs it.
+    held      reconcile       stopping  The same, for one that was recalled.
+    held      reconcile       ended     Its host returns, and cannot say what became of it.
 
 An attempt keeps its booking in every phase but the last. What its result then means for the frame
-is decided in `outcomes.py`. The tests read this table, and want a scenario for each row.
+is decided in `outcomes.py`. The tests read this table. They want a scenario for each row, and
+look for transitions that it lacks.
 """
 
 from dataclasses import replace
@@ -40,6 +44,7 @@ from cuebot_py.core.launches import launch_of
 from cuebot_py.core.lessons import MostMemory
 from cuebot_py.core.mps import can_cap
 from cuefarm.model.agent_messages import Outcome, Result
+from cuefarm.model.capabilities import LINUX, needed_by
 
 
 class Phase(Enum):
@@ -141,16 +146,23 @@ def reconcile(farm: Farm, host: Host, known: set[str], remembers_all: bool) -> N
         if phase_of(attempt) is Phase.HELD:
             farm.set_frame(attempt.layer, attempt.position, FrameState.RUNNING)
         is_stopping = phase_of(attempt) is Phase.STOPPING
-        cards_gone = any(host.cards[claim.card_uuid].missing for claim in attempt.booking.claims)
         if attempt.id in known:
             if is_stopping:
                 orders.stops.append(attempt.id)
         elif not remembers_all:
             lose(farm, attempt, "its host came back with no record of it")
-        elif is_stopping or cards_gone:
+        elif is_stopping or not _can_still_run(attempt):
             lose_unstarted(farm, attempt)
         else:
             orders.launches.append(launch_of(attempt))
+
+
+def _can_still_run(attempt: Attempt) -> bool:
+    """Returns whether a host that has joined again has the cards and the agent for an attempt."""
+    host = attempt.host
+    cards_gone = any(host.cards[claim.card_uuid].missing for claim in attempt.booking.claims)
+    is_able = host.os == LINUX and needed_by(attempt.layer.spec) <= {*host.capabilities}
+    return is_able and not cards_gone
 
 
 def _end(farm: Farm, attempt: Attempt, result: Result) -> None:

@@ -57,6 +57,7 @@ def costs(
     if policy == "target-load":
         score = target_load_score(mean, pool.target_load)
     else:
+        assert policy == "risk-balance", f"The policy {policy!r} has no costs."
         score = risk_score(mean, deviation, pool.risk_margin)
     return cards.crowded, -round(score), load, *tight, host.millicores_free
 

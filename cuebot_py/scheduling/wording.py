@@ -70,7 +70,7 @@ def hosts_of(view: View) -> str:
 def share_booked(farm: Farm, show: str, on_cards: bool) -> str:
     booked = sum(amount.of(on_cards) for amount in farm.booked.of_shows[show].values())
     amount = counted(booked / MILLI, "GPU" if on_cards else "core")
-    return f"holds {amount} with {guaranteed(farm, show, on_cards) / MILLI:g} guaranteed"
+    return f"has booked {amount} with {guaranteed(farm, show, on_cards) / MILLI:g} guaranteed"
 
 
 def describe(misfit: Misfit, case: Case) -> str:
@@ -119,11 +119,11 @@ def _of_caps(misfit: Misfit, case: Case) -> str | None:
     kept = " (counting a frame that has a host reserved)" if counts_reserved else ""
     match misfit:
         case Misfit.JOB_CAP:
-            return f"the job holds {_against(booked.by_job, job.spec)}{kept}"
+            return f"the job has booked {_against(booked.by_job, job.spec)}{kept}"
         case Misfit.CEILING:
             show, pool = job.spec.show, case.hosts[0].pool
             amounts = _against(booked.by_show[pool], subscription(farm, show, pool))
-            return f"in pool {pool!r}, show {show!r} holds {amounts}{kept}"
+            return f"in pool {pool!r}, show {show!r} has booked {amounts}{kept}"
         case Misfit.LIMIT:
             return (
                 " and ".join(

@@ -1,4 +1,4 @@
-"""Knowing a token."""
+"""Finds out who a caller is from its token, and refuses one that is unknown or revoked."""
 
 import asyncio
 import time

@@ -131,7 +131,7 @@ def test_a_frame_cannot_open_another_cards_device_files(studio, make_driver, tmp
         pytest.skip("this machine lacks that kind of cgroup")
     root.add_card(16)
     root.add_card(17, render_node="renderD129")
-    options = ["--deny-other-gpus", *root.option, *["--no-cgroups"] * bool(controller)]
+    options = ["--deny-other-gpus", *root.option, *(["--no-cgroups"] if controller else [])]
     studio.add_agent("a", *options, driver=make_driver(2))
     try_each = "for f in nvidia* dri/*; do head -c1 $f >/dev/null 2>&1 && echo $f; done; true"
 

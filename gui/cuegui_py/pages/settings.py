@@ -97,7 +97,7 @@ def settings_tabs(context: ViewContext) -> dict[str, Settings[Any]]:
     farm = cuefarm.Farm
     return {
         "Shows": Settings(
-            context, "show", _SHOWS, farm.shows, "What each holds, and is guaranteed."
+            context, "show", _SHOWS, farm.shows, "What each has booked, and is guaranteed."
         ),
         "Limits": Settings(context, "limit", _LIMITS, farm.limits, "Licences and the like."),
         "Pools": Settings(context, "pool", _POOLS, farm.pools, "How hosts and cards are chosen."),

@@ -1,5 +1,7 @@
 """Frames go only to hosts whose system and agent can run them."""
 
+import pytest
+
 from tests.support.rig import Rig
 
 
@@ -29,3 +31,12 @@ def test_a_frame_waits_for_a_host_with_its_capability():
     rig.join("new", can=("other", "fresh-outputs"))
     assert rig.hosts_used() == ["new"]
     assert (rig.launched[0].required_files, rig.launched[0].fresh_files) == (("a.exr",), True)
+
+
+@pytest.mark.parametrize("now", [{}, {"os": "windows", "can": ["fresh-outputs"]}])
+def test_a_launch_is_not_sent_again_to_an_agent_that_can_no_longer_run_it(now):
+    rig = Rig()
+    rig.join(can=["fresh-outputs"])
+    job = rig.submit(outputs="a.exr", fresh_outputs=True)
+    rig.join(knows=[], **now)
+    assert (len(rig.launched), rig.states(job)) == (1, ["waiting"])

@@ -78,7 +78,7 @@ def test_a_show_that_shares_put_behind_another_is_told_so(rig):
     rig.join(cores=4)
     rig.submit(show="a", frames="1-99")
     reason = rig.why(rig.submit(show="b", priority=99))[0].reason
-    assert "Shares put show 'a' first: it holds 4 cores with 8 guaranteed" in reason
+    assert "Shares put show 'a' first: it has booked 4 cores with 8 guaranteed" in reason
 
 
 def test_a_frame_larger_than_its_jobs_cap_is_warned_of(rig):

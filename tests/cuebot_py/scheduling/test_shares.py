@@ -115,9 +115,9 @@ def test_a_guarantee_is_for_its_pool_and_its_resource(rig):
 @pytest.mark.parametrize(
     ("hold", "named", "lift"),
     [
-        ({"max_cores": 12}, "the job holds 12 cores against max_cores 12", "max_cores"),
-        ({"max_gpus": 12}, "the job holds 12 GPUs against max_gpus 12", "max_gpus"),
-        ({"show": "capped"}, "show 'capped' holds 12 GPUs against max_gpus 12", None),
+        ({"max_cores": 12}, "the job has booked 12 cores against max_cores 12", "max_cores"),
+        ({"max_gpus": 12}, "the job has booked 12 GPUs against max_gpus 12", "max_gpus"),
+        ({"show": "capped"}, "show 'capped' has booked 12 GPUs against max_gpus 12", None),
         ({"limits": "nuke"}, "limit 'nuke' has no seat left of its 12", None),
     ],
 )
