@@ -24,7 +24,7 @@ from cuefarm.values.checks import check_name, check_tag, check_text, text_list
 from cuefarm.values.units import parse_cores, parse_duration, parse_size
 from rqd_py.gpus.monitor import SERIOUS_XIDS
 from rqd_py.owner import parse_hours
-from rqd_py.paths import parse_path_map
+from rqd_py.paths import parse_path_map, splitting_targets
 from rqd_py.settings import Settings
 
 _OPTIONS = [
@@ -147,6 +147,12 @@ def agent(log_format: str, **options: Any) -> None:
     start_logging(log_format)
     if (path := find_config_file()) and path.exists() and is_open_to_all(path):
         logging.getLogger(__name__).warning("Any frame can read %s. Run chmod 600 on it.", path)
+    for target in splitting_targets(settings.path_map):
+        logging.getLogger(__name__).warning(
+            "A shell will split or expand %r wherever a job uses a variable that holds it without "
+            "quotes. It is safer to give --map-path a link with a plain name.",
+            target,
+        )
     run_agent(settings, config)
 
 

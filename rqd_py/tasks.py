@@ -6,6 +6,7 @@ import os
 import pwd
 import shlex
 
+from cuefarm.errors import InvalidInput
 from cuefarm.model.agent_messages import Launch
 from cuefarm.values.units import MILLI
 from rqd_py.children import own_environment
@@ -20,7 +21,11 @@ _SHOWN_COMMAND = 2000
 
 def task_for(launch: Launch, settings: Settings, hardware: Hardware) -> Task:
     """Returns the task for a launch. It may block on the studio's directory of users."""
-    launch = with_paths_mapped(launch, settings.path_map)
+    unmappable = None
+    try:
+        launch = with_paths_mapped(launch, settings.path_map)
+    except InvalidInput as error:
+        unmappable = f"--map-path cannot be applied to it: {str(error).rstrip('.')}"
     is_root = os.geteuid() == 0
     account = _account(launch.user if is_root else os.geteuid())
     switches = account if is_root and account and account.pw_uid != 0 else None
@@ -54,7 +59,7 @@ def task_for(launch: Launch, settings: Settings, hardware: Hardware) -> Task:
         denied_devices=hardware.sysfs.other_cards_files(devices)
         if settings.deny_other_gpus
         else [],
-        refusal=_refusal(launch.user, account, settings) if is_root else None,
+        refusal=unmappable or (_refusal(launch.user, account, settings) if is_root else None),
     )
 
 

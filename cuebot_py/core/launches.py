@@ -6,7 +6,7 @@ from cuebot_py.core.jobs import Attempt, Layer
 from cuebot_py.core.mps import mps_variables
 from cuebot_py.core.opencue_frames import log_link, opencue_variables
 from cuefarm.model.agent_messages import CUDA_VARIABLE, Launch
-from cuefarm.values.templates import expand
+from cuefarm.values.templates import expand, with_tokens_as_words
 from cuefarm.values.units import MILLI
 
 _KIB_PER_MIB = 1024
@@ -17,7 +17,7 @@ _NO_CARD = "-1"
 def launch_of(attempt: Attempt) -> Launch:
     layer, job = attempt.layer.spec, attempt.layer.job.spec
     chunk, cards = attempt.layer.chunks[attempt.position], len(attempt.booking.claims)
-    command = expand(layer.command, chunk, cards)
+    command = ("/bin/sh", "-c", *layer.command) if layer.shell else layer.command
     stated_cores, fraction = divmod(attempt.booking.millicores if layer.millicores else 0, MILLI)
     resources = _resources(attempt)
     # With =, mlx5_1 does not match mlx5_10.
@@ -27,7 +27,7 @@ def launch_of(attempt: Attempt) -> Launch:
         defaults, resources = defaults | of_host, resources | of_frame
     return Launch(
         attempt_id=attempt.id,
-        command=("/bin/sh", "-c", *command) if layer.shell else command,
+        command=expand(with_tokens_as_words(command, bool(cards)), chunk, cards),
         env={**defaults, **job.env, **layer.env, **_identity(attempt), **resources},
         user=job.user,
         cwd=job.cwd,

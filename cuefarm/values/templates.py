@@ -4,7 +4,9 @@ import functools
 import re
 from collections.abc import Iterable, Sequence
 
+from cuefarm.errors import InvalidInput
 from cuefarm.values.ranges import FrameRange
+from cuefarm.values.shell import rewrite
 
 _NATIVE = r"(?:frame|start|end|step)(?::\d{1,2}d?)?|frames|gpus"
 _OPENCUE = "IFRAME|ZFRAME|FRAME_START|FRAME_END|FRAMESPEC"
@@ -17,6 +19,8 @@ _TOKEN = re.compile(
 )
 _NUMBER_BYTES = 100
 _RUN_BYTES = 32
+# These stand for tokens while a script is read. No checked text holds a surrogate.
+_STEADY, _FRAGILE = "\ud800", "\ud801"
 
 
 def tokens_in(texts: Iterable[str]) -> set[str]:
@@ -66,6 +70,29 @@ def expand(
         )
         for parts in map(_parts, texts)
     )
+
+
+@functools.lru_cache(maxsize=4096)
+def with_tokens_as_words(command: tuple[str, ...], has_gpus: bool) -> tuple[str, ...]:
+    """Adds empty quotes where a shell would otherwise not take a token's value as a word.
+
+    No value holds a special character. But an empty {gpus} would vanish, and a number straight
+    before < or > would name a file descriptor.
+    """
+
+    def stand_in(token: re.Match[str]) -> str:
+        is_empty = token[0] == "{gpus}" and not has_gpus
+        return _FRAGILE if is_empty or token.string.startswith(("<", ">"), token.end()) else _STEADY
+
+    masked = [_TOKEN.sub(stand_in, word) for word in command]
+    if not any(_FRAGILE in word for word in masked):
+        return command
+    try:
+        quoted = rewrite(masked, lambda word: [(0, 0, "")] if _FRAGILE in word else [])
+    except InvalidInput:
+        return command
+    tokens = (token[0] for word in command for token in _TOKEN.finditer(word))
+    return tuple(re.sub(f"[{_STEADY}{_FRAGILE}]", lambda _: next(tokens), word) for word in quoted)
 
 
 @functools.lru_cache(maxsize=4096)

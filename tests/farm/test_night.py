@@ -147,6 +147,18 @@ def test_paths_are_mapped_on_a_host_that_mounts_storage_elsewhere(studio, tmp_pa
     assert line.replace(str(tmp_path), "@") == "@ x:@ -I@/a /no/shows /old/no/show"
 
 
+def test_a_mapped_path_with_a_space_names_only_the_folder_that_was_meant(studio, tmp_path):
+    for folder in ("my", "my show/a", "my show/b"):
+        (tmp_path / folder).mkdir(parents=True)
+    agent = studio.add_agent("a", "--map-path", f"/no/show={tmp_path}/my show")
+    assert studio.run("rmdir /no/show/a")[0].state == "succeeded"
+    assert studio.run(["sh", "-c", "rmdir /no/show/b"])[0].state == "succeeded"
+    assert ((tmp_path / "my").exists(), list((tmp_path / "my show").iterdir())) == (True, [])
+    assert "a link with a plain name" in agent.output()
+    job = studio.submit("echo " + "$(" * 2000)
+    until(lambda: "nested too deeply" in str(job.why()))
+
+
 def test_a_host_is_drained_stopped_and_removed(studio):
     agent = studio.add_agent("a", "--gpus", "RTX:24G")
     job = studio.submit(gated(), retries=0)

@@ -1,0 +1,23 @@
+"""What a real shell makes of the commands that the dispatcher sends."""
+
+import subprocess
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    ("command", "expected"),
+    [
+        ("echo {frame}>out; cat out", "7\n"),
+        ("echo #IFRAME#>>out; cat out", "7\n"),
+        ("sh -c 'echo {end}</dev/null'", "7\n"),
+        ("printf '[%s]' {gpus} '{gpus}' \"a{gpus}\" {frame}", "[][][a][7]"),
+        (["sh", "-c", "printf '[%s]' {gpus} \"$0\"", "{gpus}"], "[][]"),
+        ("echo '<{frame}>' $(({frame}>5)) {{frame}}", "<7> 1 {frame}\n"),
+        ("cat <<EOF\n<{frame}>{gpus}\nEOF", "<7>\n"),
+    ],
+)
+def test_a_tokens_value_stays_one_word(rig, tmp_path, command, expected):
+    rig.join()
+    rig.submit(command, frames=7)
+    assert subprocess.check_output(rig.launched[0].command, cwd=tmp_path, text=True) == expected
