@@ -12,6 +12,7 @@ from cuefarm.authoring.job_file import read_job_file
 from cuefarm.errors import (
     Error,
     InvalidInput,
+    MistakeWarning,
     NeverFitsWarning,
     NoFrameWarning,
     NotFound,
@@ -96,6 +97,7 @@ __all__ = [
     "Limit",
     "LimitInfo",
     "LogText",
+    "MistakeWarning",
     "NeverFitsWarning",
     "NoFrameWarning",
     "NotFound",

@@ -85,6 +85,10 @@ class NoFrameWarning(UserWarning):
     """A layer has several frames, and would run the very same command for each."""
 
 
+class MistakeWarning(UserWarning):
+    """Something was accepted as it stands, although it is probably not what was meant."""
+
+
 def suggestion(typed: str, known: Iterable[str], otherwise: str) -> str:
     """Returns the remedy for a name that is not known: the nearest one, if any is near."""
     nearest = difflib.get_close_matches(typed, list(known), n=1)

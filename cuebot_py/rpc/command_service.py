@@ -23,7 +23,9 @@ class CommandCalls:
         return pb.Waits(items=[encode(wait, pb.Wait) for wait in waits])
 
     async def ResubmitJob(self, request: pb.JobCommand, context: Context) -> pb.Receipt:
-        receipt = await self._commands.resubmit_job(request.job, request_id=request.request_id)
+        receipt = await self._commands.resubmit_job(
+            request.job, paused=request.paused, request_id=request.request_id
+        )
         return encode(receipt, pb.Receipt)
 
     async def PauseJob(self, request: pb.PauseJobRequest, context: Context) -> pb.Receipt:

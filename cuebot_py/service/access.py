@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import ParamSpec, TypeVar
 
 from cuefarm.errors import Forbidden
-from cuefarm.model.records import TokenInfo
+from cuefarm.model.records import JobInfo, TokenInfo
+from cuefarm.model.spec import JobSpec
 from cuefarm.model.tokens import ROLES
 from cuefarm.values.checks import text_list
 
@@ -77,6 +78,25 @@ class Caller:
         if self.confined_to not in (None, owner):
             raise self._refusal(f"change a job of {owner}", "Ask them, or a wrangler.")
 
+    def require_no_advantage(self, job: JobSpec | JobInfo, highest_priority: int) -> None:
+        """Refuses a job that would go before those of the highest priority allowed."""
+        if isinstance(job, JobSpec):
+            min_cores, min_gpus = bool(job.min_millicores), bool(job.min_gpu_milli)
+        else:
+            min_cores, min_gpus = bool(job.min_cores), bool(job.min_gpus)
+        for field, is_asked, what in (
+            ("priority", job.priority > highest_priority, f"priority {job.priority}"),
+            ("rush", job.rush, "rush"),
+            ("min_cores", min_cores, "min_cores"),
+            ("min_gpus", min_gpus, "min_gpus"),
+        ):
+            if is_asked:
+                remedy = (
+                    f"The farm's artist_priority allows a priority of up to {highest_priority}, "
+                    "and no rush or minimum. Keep within that, or ask a wrangler."
+                )
+                raise self._refusal(f"give a job {what}", remedy, field)
+
     def require_own_host(self, host: str) -> None:
         pattern = self.token.host
         if self.token.role not in _WRANGLERS and not self._has(host):
@@ -95,9 +115,11 @@ class Caller:
     def _has(self, host: str) -> bool:
         return any(fnmatch.fnmatchcase(host, each) for each in text_list(self.token.host, "host"))
 
-    def _refusal(self, deed: str, remedy: str) -> Forbidden:
+    def _refusal(self, deed: str, remedy: str, field: str | None = None) -> Forbidden:
         token = self.token
-        return Forbidden(f"The {token.role} token {token.name!r} may not {deed}. {remedy}")
+        return Forbidden(
+            f"The {token.role} token {token.name!r} may not {deed}. {remedy}", field=field
+        )
 
 
 CALLER: ContextVar[Caller] = ContextVar("caller")

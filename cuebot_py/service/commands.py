@@ -12,8 +12,9 @@ from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.service.access import ADMIN_SETTINGS, CALLER, checked_as
 from cuebot_py.service.arguments import optional_frames, optional_text
 from cuebot_py.service.reader import Reader
-from cuebot_py.store import queries
+from cuebot_py.store import queries, reports
 from cuefarm.errors import InvalidInput, Refused, no_such
+from cuefarm.model.edits import edited_job
 from cuefarm.model.records import TokenInfo, Wait
 from cuefarm.model.settings import PARSERS
 from cuefarm.model.spec import DependencySpec, JobSpec, check_dependencies, check_job
@@ -60,9 +61,15 @@ class Commands:
         return waits
 
     @checked_as("ResubmitJob")
-    async def resubmit_job(self, job: str, *, request_id: str = "") -> Receipt:
+    async def resubmit_job(
+        self, job: str, *, paused: bool = False, request_id: str = ""
+    ) -> Receipt:
         job_id = await self._own_job_id(job)
-        return await self._obey(events.ResubmitJob(_id(request_id), job_id, _new_job_id()))
+        if (most := await self._highest_priority()) is not None:
+            CALLER.get().require_no_advantage(
+                await self._reader.read(queries.get_job, job_id), most
+            )
+        return await self._obey(events.ResubmitJob(_id(request_id), job_id, _new_job_id(), paused))
 
     @checked_as("PauseJob")
     async def pause_job(
@@ -78,6 +85,10 @@ class Commands:
         """Changes a job or one of its layers. Values are as they are typed on the command line."""
         layer, texts = optional_text(layer, "layer"), _texts(edits)
         job_id = await self._own_job_id(job)
+        if (most := await self._highest_priority()) is not None:
+            # Only what this edit sets counts, and not what a wrangler has given the job.
+            asked = edited_job(JobSpec("job", "user", (), priority=most), texts)
+            CALLER.get().require_no_advantage(asked, most)
         return await self._obey(events.EditJob(_id(request_id), job_id, layer, texts))
 
     @checked_as("KillFrames")
@@ -243,7 +254,15 @@ class Commands:
         """Returns the job as the farm would store it, and each layer's frames."""
         spec = replace(spec, user=CALLER.get().owner_for(spec.user))
         frames = await asyncio.to_thread(check_job, spec)
+        if (most := await self._highest_priority()) is not None:
+            CALLER.get().require_no_advantage(spec, most)
         return replace(spec, dependencies=await self._with_job_ids(spec.dependencies)), frames
+
+    async def _highest_priority(self) -> int | None:
+        """Returns the farm's `artist_priority`, if it is set and the caller is an artist."""
+        if CALLER.get().token.role != "artist":
+            return None
+        return (await self._reader.read(reports.get_settings)).artist_priority
 
     async def _with_job_ids(self, specs: Sequence[DependencySpec]) -> tuple[DependencySpec, ...]:
         """Replaces each awaited job's name with the id of the job that has the name now."""

@@ -8,6 +8,7 @@ from contextlib import suppress
 import click
 
 from cuefarm.cli.output import json_option, print_records, say
+from cuefarm.cli.repeats import list_option
 from cuefarm.client.farm import connect
 from cuefarm.model.records import TokenInfo
 from cuefarm.model.tokens import ROLES, check_grant
@@ -22,7 +23,7 @@ def token() -> None:
 @click.argument("name")
 @click.option("--role", required=True, help=f"One of {', '.join(ROLES)}.")
 @click.option("--user", metavar="LOGIN", help="Whom a person's token acts as.  [default: NAME]")
-@click.option(
+@list_option(
     "--host",
     metavar="PATTERN,...",
     help="What an agent may join as [default: NAME], or an artist's workstation.",

@@ -8,8 +8,8 @@ import click
 from cuefarm.blender.layers import add_movie, add_render, cautions
 from cuefarm.blender.scene import read_scene
 from cuefarm.cli.completion import file_names
-from cuefarm.cli.options import range_option
 from cuefarm.cli.output import say
+from cuefarm.cli.repeats import range_option
 from cuefarm.cli.submitting import (
     EndsInWords,
     job_from,

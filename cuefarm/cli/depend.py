@@ -1,11 +1,15 @@
 """`cuefarm depend`."""
 
+import itertools
+
 import click
 
-from cuefarm.authoring.dependency import Dependency
-from cuefarm.cli.options import frames_option, job_argument, layer_option
+from cuefarm.cli.layers import Layers
+from cuefarm.cli.options import frames_option, job_argument, layers_option
 from cuefarm.cli.output import json_option, print_records, say
+from cuefarm.cli.repeats import each_option, range_option
 from cuefarm.client.farm import connect
+from cuefarm.client.submitted import add_dependencies
 from cuefarm.model.records import DependencyInfo
 from cuefarm.model.spec import WHENS, DependencySpec
 from cuefarm.values.ranges import range_text
@@ -33,20 +37,20 @@ def list_dependencies(job: str, as_json: bool) -> None:
 
 @depend.command()
 @job_argument
-@layer_option
+@layers_option
 @frames_option
-@click.option("--on-job", metavar="JOB", help="[default: the same job]")
-@click.option("--on-layer", metavar="NAME")
-@click.option("--on-frames", metavar="RANGE")
+@each_option("--on-job", "on_jobs", metavar="JOB", help="[default: the same job]")
+@each_option("--on-layer", "on_layers", metavar="NAME")
+@range_option("--on-frames")
 @click.option("--when", type=click.Choice(WHENS), default="all")
 @click.option("--offset", type=int, default=0, help="Frame N waits for frame N + this.")
 @click.option("--any-outcome", is_flag=True, help="A failure releases it too.")
 def add(
     job: str,
-    layer: str | None,
+    layers: Layers,
     frames: str | None,
-    on_job: str | None,
-    on_layer: str | None,
+    on_jobs: tuple[str | None, ...],
+    on_layers: Layers,
     on_frames: str | None,
     when: str,
     offset: int,
@@ -59,9 +63,12 @@ def add(
     """
     on = "any" if any_outcome else "success"
     frames, on_frames = (text and range_text(text) for text in (frames, on_frames))
-    spec = DependencySpec(layer, frames, on_job, on_layer, on_frames, when, offset, on)
+    specs = [
+        DependencySpec(layer, frames, on_job, on_layer, on_frames, when, offset, on)
+        for layer, on_job, on_layer in itertools.product(layers, on_jobs, on_layers)
+    ]
     with connect() as farm:
-        (found := farm.job(job)).depend(Dependency(spec), layer=layer)
+        add_dependencies(found := farm.job(job), specs)
         print_records(found.dependencies(), False, _row, "")
 
 

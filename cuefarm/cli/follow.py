@@ -1,16 +1,20 @@
 """The commands that follow one job."""
 
+import re
 import sys
 import textwrap
 
 import click
 
-from cuefarm.cli.options import job_argument, layer_option
+from cuefarm.cli.completion import layer_names
+from cuefarm.cli.options import job_argument
 from cuefarm.cli.output import json_option, print_records, say
+from cuefarm.cli.repeats import single_option
 from cuefarm.client.farm import connect
 from cuefarm.client.submitted import SubmittedJob
 from cuefarm.model.records import SHORT_ID, Failure, frame_counts
 from cuefarm.values.display import inert_log
+from cuefarm.values.units import counted
 
 _CAUSES_SHOWN = 3
 
@@ -30,9 +34,11 @@ def wait(job: str, timeout: float | None) -> None:
 
 @click.command()
 @job_argument
-@layer_option
-@click.option("--frame", type=int, help="[default: a dead one, else a running one, else the first]")
-@click.option("--attempt", type=int, help="From 1.  [default: the latest]")
+@single_option("--layer", metavar="NAME", shell_complete=layer_names, help="Of this layer.")
+@single_option(
+    "--frame", type=int, help="[default: a dead one, else a running one, else the first]"
+)
+@single_option("--attempt", type=int, help="From 1.  [default: the latest]")
 @click.option("-f", "--follow", is_flag=True, help="Go on until the frame has ended.")
 def logs(job: str, layer: str | None, frame: int | None, attempt: int | None, follow: bool) -> None:
     """Print a frame's log, fetched from its host.
@@ -103,7 +109,18 @@ def wait_for_success(job: SubmittedJob, timeout: float | None = None) -> None:
         return
     say(f"Job {job.name!r} {'was killed' if info.state == 'killed' else info.state}.")
     if info.state == "failed":
+        retries = {layer.name: layer.retries for layer in job.layers()}
         for group in job.failures()[:_CAUSES_SHOWN]:
             say(f"{group.count} of {info.frames['dead']} dead, in {group.layer!r}: {group.cause}")
+            _say_attempts(job, group, retries[group.layer])
         say(f"A log: cuefarm logs {job.id[:SHORT_ID]}")
     sys.exit(1)
+
+
+def _say_attempts(job: SubmittedJob, group: Failure, retries: int) -> None:
+    """Says how often the first frame of a group ran, since the others' counts may differ."""
+    [frame] = job.frames(layer=group.layer, frames=re.split(r"(?<=\d)\D", group.frames)[0])
+    if frame.attempts:
+        ran_out = group.exit_code is not None and frame.attempts > retries
+        ending = ", with no retry left" if ran_out else ""
+        say(f"  Frame {frame.frame} died after {counted(frame.attempts, 'attempt')}{ending}.")

@@ -1,14 +1,15 @@
 """The commands that list jobs, frames, hosts and cards."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import click
 
-from cuefarm.cli.options import frames_option, job_argument, layer_option
+from cuefarm.cli.layers import Layers, checked_layers, where_found
+from cuefarm.cli.options import frames_option, job_argument, layers_option
 from cuefarm.cli.output import if_known, json_option, print_records, say
 from cuefarm.client.farm import connect
 from cuefarm.model.records import SHORT_ID, FrameInfo, GpuInfo, HostInfo, JobInfo, frames_done
-from cuefarm.values.units import format_duration, format_size
+from cuefarm.values.units import counted, format_duration, format_size
 
 _FLAGS = {"unbooked_gpu": "used a GPU that it did not book", "unused_gpu": "never used its GPU"}
 _SHARING = {"booked": "booked only"}
@@ -25,23 +26,31 @@ def jobs(everything: bool, as_json: bool) -> None:
       cuefarm jobs --all --json
     """
     if_none = "There is no job." if everything else "No job is unfinished. --all shows the others."
+    since = None if everything or as_json else datetime.now(UTC) - timedelta(days=1)
     with connect() as farm:
-        print_records(farm.jobs(all=everything), as_json, _job_row, if_none)
+        listed = farm.jobs(all=everything, finished_since=since)
+    print_records(
+        [job for job in listed if not (since and job.finished)], as_json, _job_row, if_none
+    )
+    if since and (failed := sum(job.state == "failed" for job in listed)):
+        say(f"{counted(failed, 'job')} failed in the last day. --all shows finished jobs too.")
 
 
 @click.command()
 @job_argument
-@layer_option
+@layers_option
 @frames_option
 @json_option
-def frames(job: str, layer: str | None, frames: str | None, as_json: bool) -> None:
+def frames(job: str, layers: Layers, frames: str | None, as_json: bool) -> None:
     """List a job's frames, with what their latest attempts used.
 
     \b
       cuefarm frames lighting --layer beauty --frames 1001-1010
     """
     with connect() as farm:
-        print_records(farm.job(job).frames(layer=layer, frames=frames), as_json, _frame_row, "")
+        checked_layers(found := farm.job(job), layers)
+        by_layer = where_found(layers, lambda layer: found.frames(layer=layer, frames=frames))
+    print_records([frame for listed in by_layer for frame in listed], as_json, _frame_row, "")
 
 
 @click.command()

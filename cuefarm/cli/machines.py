@@ -10,8 +10,9 @@ import click
 from cuefarm.cli.completion import host_names
 from cuefarm.cli.options import given
 from cuefarm.cli.output import say
-from cuefarm.client.farm import connect
-from cuefarm.client.handles import Gpu
+from cuefarm.cli.repeats import each_option
+from cuefarm.client.farm import Farm, connect
+from cuefarm.client.handles import Gpu, Host
 
 _POLL_SECONDS = 0.5
 
@@ -126,36 +127,49 @@ def nimby() -> None:
     """Take your workstation back from the farm, or lend it again."""
 
 
-_own_host = click.option("--host", "name", metavar="HOST", help="[default: this machine]")
+_own_host = each_option("--host", "names", metavar="HOST", help="[default: this machine]")
+
+
+def _hosts(farm: Farm, names: tuple[str | None, ...]) -> list[Host]:
+    """Finds all the hosts first, so that a slip in one changes no other."""
+    return [farm.host(name or socket.gethostname()) for name in names]
 
 
 @nimby.command("on")
 @_own_host
-@click.option("--gpu", "gpus", metavar="INDEX", type=int, multiple=True, help="Only this card.")
+@each_option("--gpu", "gpus", metavar="INDEX", type=int, help="Only this card.")
 @click.option("--for", "duration", metavar="TIME", help="Then lend it again.  [default: for good]")
-def nimby_on(name: str | None, gpus: tuple[int, ...], duration: str | None) -> None:
+def nimby_on(
+    names: tuple[str | None, ...], gpus: tuple[int | None, ...], duration: str | None
+) -> None:
     """Take it back. Its frames leave at once, and spend no retry.
 
     \b
       cuefarm nimby on --gpu 0 --for 2h
     """
     with connect() as farm:
-        (found := farm.host(name or socket.gethostname())).reclaim(gpus=gpus, duration=duration)
-        say(f"{found.name}: {found.info().reclaimed}.")
+        for found in _hosts(farm, names):
+            found.reclaim(gpus=[index for index in gpus if index is not None], duration=duration)
+            say(f"{found.name}: {found.info().reclaimed}.")
 
 
 @nimby.command("off")
 @_own_host
-def nimby_off(name: str | None) -> None:
+def nimby_off(names: tuple[str | None, ...]) -> None:
     """Lend it to the farm again.
 
     \b
       cuefarm nimby off --host desk07
     """
     with connect() as farm:
-        (found := farm.host(name or socket.gethostname())).lend()
-        still = found.info().reclaimed
-    say(f"{found.name} is lent, but not now: {still}." if still else f"{found.name} is lent.")
+        for found in _hosts(farm, names):
+            found.lend()
+            still = found.info().reclaimed
+            say(
+                f"{found.name} is lent, but not now: {still}."
+                if still
+                else f"{found.name} is lent."
+            )
 
 
 @click.group()

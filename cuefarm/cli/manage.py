@@ -7,6 +7,7 @@ import click
 
 from cuefarm.cli.options import field_options, given
 from cuefarm.cli.output import if_known, json_option, print_records, say
+from cuefarm.cli.repeats import each_option
 from cuefarm.client.farm import Farm, connect
 from cuefarm.model.agent_messages import DEFAULT_POOL
 from cuefarm.model.fields import NEEDS
@@ -128,19 +129,22 @@ def list_shows(as_json: bool) -> None:
 
 @show.command("set")
 @click.argument("name")
-@click.option("--pool", default=DEFAULT_POOL, help="Where these apply.")
+@each_option("--pool", "pools", default=DEFAULT_POOL, help="Where these apply.")
 @click.option("--cores", metavar="N", help="Guaranteed.")
 @click.option("--gpus", metavar="N", help="Guaranteed.")
 @click.option("--max-cores", metavar="N", help="The ceiling, borrowed capacity included.")
 @click.option("--max-gpus", metavar="N", help="Likewise.")
-def set_show(name: str, **settings: Any) -> None:
+def set_show(name: str, pools: tuple[str, ...], **settings: Any) -> None:
     """Make a show, or change its share of a pool. The value 'none' clears a figure.
 
     \b
       cuefarm show set dune --gpus 60 --max-gpus 90
     """
     with connect() as farm:
-        farm.show(name).set(**given(settings))
+        for each in pools[1:]:  # so that a slip in one changes no other
+            farm.pool(each).info()
+        for each in pools:
+            farm.show(name).set(pool=each, **given(settings))
         print_records(farm.show(name).info(), False, _show_row, "")
 
 
@@ -215,6 +219,11 @@ def delete_limit(name: str) -> None:
 @click.option(
     "--retention", metavar="TIME", help="Keep jobs and logs, such as 90d.  [default: for ever]"
 )
+@click.option(
+    "--artist-priority",
+    metavar="N",
+    help="The highest that an artist may give, with no rush or minimum.  [default: any]",
+)
 @json_option
 def settings(as_json: bool, **changes: Any) -> None:
     """Show the farm's own settings, or change those given. The value 'none' restores a default.
@@ -287,5 +296,6 @@ def _settings_row(info: FarmSettings) -> dict[str, object]:
         "LOST AFTER": format_duration(info.lost_after_seconds),
         ">MASS SILENCE": f"{info.mass_silence}%",
         "RETENTION": if_known(format_duration, info.retention_seconds) or "for ever",
+        ">ARTIST PRIORITY": "any" if info.artist_priority is None else info.artist_priority,
         "WEBHOOK": info.webhook,
     }

@@ -1,24 +1,21 @@
 """Options that several commands take."""
 
-import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import click
 
 from cuefarm.cli.completion import file_names, job_names, layer_names, pool_names
+from cuefarm.cli.repeats import each_option, list_option, range_option
 from cuefarm.model.fields import Field, Form
 
 job_argument = click.argument("job", shell_complete=job_names)
-layer_option = click.option(
-    "--layer", metavar="NAME", shell_complete=layer_names, help="Only this layer."
-)
-range_option = functools.partial(
-    click.option,
-    "--frames",
-    metavar="RANGE",
-    multiple=True,
-    callback=lambda context, option, ranges: ", ".join(ranges) if ranges else None,
+layers_option = each_option(
+    "--layer",
+    "layers",
+    metavar="NAME",
+    shell_complete=layer_names,
+    help="Only this layer. Repeat it for more.",
 )
 frames_option = range_option(help="Only these, such as 1-10,25.")
 
@@ -63,6 +60,8 @@ def _field_option(field: Field, whole: type) -> Callable[[_Command], _Command]:
     if field.form is Form.FLAG:
         flags = f"--{name}/--no-{name}" if field.editable or field.default else f"--{name}"
         return click.option(flags, is_flag=True, default=None, help=field.help)
+    if field.form is Form.RANGE:
+        return list_option(f"--{name}", metavar="RANGE", help=help_of(field))
     return click.option(
         f"--{name}",
         metavar="|".join(field.choices) or _METAVARS.get(field.form),

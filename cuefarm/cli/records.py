@@ -8,6 +8,7 @@ from dataclasses import astuple, fields
 import click
 
 from cuefarm.cli.output import if_known, json_option, jsonable, print_records
+from cuefarm.cli.repeats import list_option
 from cuefarm.client.farm import Farm, connect
 from cuefarm.client.handles import Host
 from cuefarm.client.submitted import SubmittedJob
@@ -52,7 +53,7 @@ def history(name: str | None, is_host: bool, count: int, as_json: bool) -> None:
 
 
 @click.command()
-@click.option("--by", metavar="A,B", default=",".join(_GROUPS), help="What to group by.")
+@list_option("--by", metavar="A,B", default=",".join(_GROUPS), help="What to group by.")
 @click.option("--since", metavar="YYYY-MM-DD", help="The first day, in UTC.")
 @click.option("--until", metavar="YYYY-MM-DD", help="The last.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")

@@ -14,7 +14,8 @@ from cuefarm.authoring.file_schema import job_schema
 from cuefarm.authoring.job import job_spec
 from cuefarm.authoring.job_file import read_job_file
 from cuefarm.cli.completion import file_names
-from cuefarm.cli.options import field_options, help_of, job_argument, range_option
+from cuefarm.cli.options import field_options, help_of, job_argument
+from cuefarm.cli.repeats import range_option
 from cuefarm.cli.submitting import (
     OUTPUT_KEYS,
     EndsInWords,
@@ -78,14 +79,15 @@ def schema() -> None:
 
 @click.command()
 @job_argument
-def resubmit(job: str) -> None:
+@click.option("--paused", is_flag=True, help="Start nothing until the copy is resumed.")
+def resubmit(job: str, paused: bool) -> None:
     """Submit a copy of a job, and print the copy's id.
 
     \b
       cuefarm resubmit lighting
     """
     with connect() as farm:
-        click.echo(farm.job(job).resubmit().id)
+        click.echo(farm.job(job).resubmit(paused=paused).id)
 
 
 @click.command(cls=EndsInWords, context_settings={"allow_interspersed_args": False})

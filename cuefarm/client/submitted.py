@@ -3,7 +3,7 @@
 import math
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
@@ -11,7 +11,14 @@ from cuefarm.authoring.dependency import After, AwaitableLayer, Dependency, depe
 from cuefarm.client.connection import RETRY_PAUSE, Connection
 from cuefarm.client.handles import read_history
 from cuefarm.client.logs import read_log
-from cuefarm.errors import InvalidInput, NeverFitsWarning, NotFound, Timeout, Unreachable
+from cuefarm.errors import (
+    InvalidInput,
+    MistakeWarning,
+    NeverFitsWarning,
+    NotFound,
+    Timeout,
+    Unreachable,
+)
 from cuefarm.model.agent_messages import LOG_PART_BYTES
 from cuefarm.model.records import (
     AttemptInfo,
@@ -28,7 +35,7 @@ from cuefarm.model.records import (
 )
 from cuefarm.model.settings import setting_texts
 from cuefarm.model.spec import DependencySpec, check_dependencies
-from cuefarm.values.checks import check_seconds, check_text, check_whole
+from cuefarm.values.checks import check_flag, check_seconds, check_text, check_whole
 from cuefarm.values.ranges import MAX_FRAME_NUMBER, Frames, range_text
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import decode, encode
@@ -173,7 +180,7 @@ class SubmittedJob:
             raise InvalidInput("A cause already names its frames. Drop one or the other.")
         groups = [g for g in self.failures() if g.id == cause and layer in (None, g.layer)]
         if not groups:
-            raise NotFound(f"No dead frame has cause {cause!r}. `cuefarm failures` lists them.")
+            raise no_such_cause(cause)
         return sum(
             self.retry(layer=g.layer, frames=g.frames, dependants=dependants) for g in groups
         )
@@ -187,9 +194,23 @@ class SubmittedJob:
         request = pb.EditJobRequest(job=self.id, layer=_layer(layer), edits=setting_texts(fields))
         self._connection.command(self._stub.EditJob, request)
 
-    def resubmit(self) -> "SubmittedJob":
-        """Submits a copy of the job as it now stands."""
-        receipt = self._connection.command(self._stub.ResubmitJob, pb.JobCommand(job=self.id))
+    def resubmit(self, *, paused: bool = False) -> "SubmittedJob":
+        """Submits a copy of the job as it now stands, but for its pauses, which give a warning.
+
+        With `paused`, the whole copy is paused.
+        """
+        request = pb.JobCommand(job=self.id, paused=check_flag(paused, "paused"))
+        loses_pause = not paused and (
+            self.info().state == "paused" or any(layer.paused for layer in self.layers())
+        )
+        receipt = self._connection.command(self._stub.ResubmitJob, request)
+        if loses_pause:
+            warnings.warn(
+                f"Job {self.name!r} is paused, in whole or in part, but the pause was not copied. "
+                "Pause the copy, or resubmit with --paused (paused=True in Python).",
+                MistakeWarning,
+                stacklevel=2,
+            )
         return from_receipt(self._connection, receipt, self.name)
 
     def failures(self) -> list[Failure]:
@@ -207,11 +228,7 @@ class SubmittedJob:
 
     def depend(self, after: After, *, layer: str | None = None) -> None:
         """Makes the job, or one layer, wait. Frames that are running go on."""
-        specs = dependency_specs(after, _layer(layer))
-        check_dependencies(specs)
-        listed = [encode(spec, pb.DependencySpec) for spec in specs]
-        request = pb.AddDependenciesRequest(job=self.id, dependencies=listed)
-        self._connection.command(self._stub.AddDependencies, request)
+        add_dependencies(self, dependency_specs(after, _layer(layer)))
 
     def satisfy(self, number: int | None = None) -> None:
         """Counts one of `dependencies()`, or all, as met."""
@@ -275,6 +292,18 @@ class SubmittedJob:
             job=self.id, layer=_layer(layer), frames=_frames(frames), dependants=bool(dependants)
         )
         return self._connection.command(method, request).frames
+
+
+def add_dependencies(job: SubmittedJob, specs: Sequence[DependencySpec]) -> None:
+    """Adds all of these dependencies to a job, or none."""
+    check_dependencies(specs)
+    listed = [encode(spec, pb.DependencySpec) for spec in specs]
+    request = pb.AddDependenciesRequest(job=job.id, dependencies=listed)
+    job._connection.command(job._stub.AddDependencies, request)
+
+
+def no_such_cause(cause: str) -> NotFound:
+    return NotFound(f"No dead frame has cause {cause!r}. `cuefarm failures` lists them.")
 
 
 def from_receipt(

@@ -41,6 +41,8 @@ class Form(Enum):
     FLAG = auto()
     LIST = auto()
     """Several items, or one text with commas."""
+    RANGE = auto()
+    """Frames, as one text."""
     PATHS = auto()
     COMMAND = auto()
     ENV = auto()
@@ -241,7 +243,7 @@ JOB_EDITS = _table(
 )
 LAYER_EDITS = _table(
     *_editable(LAYER),
-    Field("first", Form.TEXT, "Start these frames first, in the order written.",
+    Field("first", Form.RANGE, "Start these frames first, in the order written.",
           example="1050-1060", parser=_frames),
     Field("turn", Form.WHOLE, "The layer's place among the job's layers, from 1."),
 )

@@ -343,6 +343,8 @@ class FarmSettings:
     mass_silence: int = 33
     """Requeueing pauses while more than this percentage of the hosts are silent with frames."""
     retention_seconds: int | None = None
+    artist_priority: int | None = None
+    """The highest that an artist may give. While it is set, rush and minimums are refused too."""
 
 
 @dataclass(frozen=True, slots=True)

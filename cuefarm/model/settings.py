@@ -11,6 +11,7 @@ from cuefarm.errors import InvalidInput, suggestion
 from cuefarm.model.fields import NEEDS, parse_fields
 from cuefarm.model.needs import Needs, check_needs
 from cuefarm.model.records import FarmSettings, LimitInfo, PoolInfo
+from cuefarm.model.spec import MAX_PRIORITY
 from cuefarm.values.checks import (
     check_choice,
     check_name,
@@ -204,6 +205,7 @@ _READERS: dict[str, dict[str, Callable[[str, str], Any]]] = {
         "lost_after": parse_duration,
         "mass_silence": lambda text, key: _whole(0, 100)(text.strip().removesuffix("%"), key),
         "retention": _retention,
+        "artist_priority": _whole(-MAX_PRIORITY, MAX_PRIORITY),
         "webhook": _url(r"(/[!-~]*)?", "https://chat.example.com/hook"),
     },
 }

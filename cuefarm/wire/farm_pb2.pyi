@@ -446,15 +446,19 @@ class JobCommand(google.protobuf.message.Message):
 
     REQUEST_ID_FIELD_NUMBER: builtins.int
     JOB_FIELD_NUMBER: builtins.int
+    PAUSED_FIELD_NUMBER: builtins.int
     request_id: builtins.str
     job: builtins.str
+    paused: builtins.bool
+    """For ResubmitJob: the copy starts paused."""
     def __init__(
         self,
         *,
         request_id: builtins.str = ...,
         job: builtins.str = ...,
+        paused: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["job", b"job", "request_id", b"request_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["job", b"job", "paused", b"paused", "request_id", b"request_id"]) -> None: ...
 
 global___JobCommand = JobCommand
 
@@ -2141,12 +2145,14 @@ class FarmSettings(google.protobuf.message.Message):
     LOST_AFTER_SECONDS_FIELD_NUMBER: builtins.int
     MASS_SILENCE_FIELD_NUMBER: builtins.int
     RETENTION_SECONDS_FIELD_NUMBER: builtins.int
+    ARTIST_PRIORITY_FIELD_NUMBER: builtins.int
     new_shows: builtins.bool
     reserve_after_seconds: builtins.int
     webhook: builtins.str
     lost_after_seconds: builtins.int
     mass_silence: builtins.int
     retention_seconds: builtins.int
+    artist_priority: builtins.int
     def __init__(
         self,
         *,
@@ -2156,9 +2162,12 @@ class FarmSettings(google.protobuf.message.Message):
         lost_after_seconds: builtins.int = ...,
         mass_silence: builtins.int = ...,
         retention_seconds: builtins.int | None = ...,
+        artist_priority: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_retention_seconds", b"_retention_seconds", "_webhook", b"_webhook", "retention_seconds", b"retention_seconds", "webhook", b"webhook"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_retention_seconds", b"_retention_seconds", "_webhook", b"_webhook", "lost_after_seconds", b"lost_after_seconds", "mass_silence", b"mass_silence", "new_shows", b"new_shows", "reserve_after_seconds", b"reserve_after_seconds", "retention_seconds", b"retention_seconds", "webhook", b"webhook"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_artist_priority", b"_artist_priority", "_retention_seconds", b"_retention_seconds", "_webhook", b"_webhook", "artist_priority", b"artist_priority", "retention_seconds", b"retention_seconds", "webhook", b"webhook"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_artist_priority", b"_artist_priority", "_retention_seconds", b"_retention_seconds", "_webhook", b"_webhook", "artist_priority", b"artist_priority", "lost_after_seconds", b"lost_after_seconds", "mass_silence", b"mass_silence", "new_shows", b"new_shows", "reserve_after_seconds", b"reserve_after_seconds", "retention_seconds", b"retention_seconds", "webhook", b"webhook"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_artist_priority", b"_artist_priority"]) -> typing.Literal["artist_priority"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_retention_seconds", b"_retention_seconds"]) -> typing.Literal["retention_seconds"] | None: ...
     @typing.overload

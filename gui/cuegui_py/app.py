@@ -46,7 +46,8 @@ def start_application() -> QApplication:
     application = existing if isinstance(existing, QApplication) else QApplication(["Cuefarm"])
     application.setStyle("Fusion")
     application.setFont(theme.text_font())
-    warnings.simplefilter("ignore", cuefarm.NeverFitsWarning)  # the window says it in its own way
+    for category in (cuefarm.NeverFitsWarning, cuefarm.MistakeWarning):
+        warnings.simplefilter("ignore", category)  # the window says it in its own way
     sys.setswitchinterval(_SWITCH_SECONDS)
     # A collection on a worker's thread could destroy a widget there, which crashes Qt.
     gc.disable()

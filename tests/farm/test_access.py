@@ -201,3 +201,39 @@ def test_a_newer_clients_wish_is_refused_and_not_dropped(shared):
     metadata = call_metadata(shared.token)[:1]  # as clients that name no protocol have it
     failure = failure_of(shared, "SubmitJob", request.SerializeToString(), metadata)
     assert "Upgrade the server" in failure.details()
+
+
+@pytest.fixture
+def artist_priority(shared):
+    shared.cli("settings", "--artist-priority", "40")
+    yield
+    shared.farm.configure(artist_priority=None)
+
+
+@pytest.mark.usefixtures("artist_priority")
+def test_artist_priority_binds_artists_alone_in_submissions_edits_and_copies(shared, connect_as):
+    artist, wrangler = connect_as("artist"), connect_as("wrangler")
+    job = artist.submit(paused_job("modest", priority=40))
+
+    def refused_field(deed, *arguments, **fields):
+        with pytest.raises(cuefarm.Unauthorized, match="priority of up to 40") as refusal:
+            deed(*arguments, **fields)
+        return refusal.value.field
+
+    for deed in (artist.submit, artist.check):
+        assert refused_field(deed, paused_job("eager", priority=41)) == "priority"
+        assert refused_field(deed, paused_job("eager", priority=1, rush=True)) == "rush"
+    assert refused_field(job.edit, priority=None) == "priority"  # the default is 50
+    for key, value, modest in (
+        ("priority", 41, 40),
+        ("rush", True, False),
+        ("min_cores", 0.5, 0),
+        ("min_gpus", 1, 0),
+    ):
+        assert refused_field(job.edit, **{key: value}) == key
+        wrangler.job(job.id).edit(**{key: value})
+        job.edit(retries=1)
+        assert refused_field(job.resubmit, paused=True) == key
+        job.edit(**{key: modest})
+    assert job.resubmit(paused=True).info().priority == 40
+    assert wrangler.submit(paused_job("urgent", priority=99, rush=True)).info().rush

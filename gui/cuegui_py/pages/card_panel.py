@@ -35,7 +35,7 @@ class CardPanel(QWidget):
         self.memory = Plot(context, "Memory", words.size, over_time=True)
         self.memory.add_line("used", "later")
         hidden = (
-            "Try",
+            "Attempt",
             "Layer",
             "Host",
             "Cores",

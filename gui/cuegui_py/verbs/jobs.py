@@ -208,7 +208,9 @@ JOBS: Kind[cuefarm.JobInfo] = Kind(
             "Submit a copy",
             "Submitted a copy of",
             _call("resubmit"),
-            warning=lambda jobs: "A copy renders every frame again, over the same outputs.",
+            warning=lambda jobs: (
+                "A copy renders every frame again, over the same outputs. No pause is copied."
+            ),
         ),
     ],
 )

@@ -132,6 +132,12 @@ FARM: Kind[cuefarm.FarmSettings] = Kind(
                     words.duration(now.retention_seconds),
                     "ever; or such as 90d",
                 ),
+                Field(
+                    "artist_priority",
+                    "Artists' highest priority",
+                    plain(now.artist_priority),
+                    "any, with rush and minimums",
+                ),
                 Field("webhook", "Webhook", now.webhook or "", "none"),
             ],
             advice=CLEARING,

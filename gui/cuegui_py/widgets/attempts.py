@@ -18,7 +18,7 @@ def _seconds(attempt: _Attempt) -> float | None:
 
 
 _ALL: list[Column[_Attempt]] = [
-    quantity("Try", lambda a: a.number, sample="0"),
+    quantity("Attempt", lambda a: a.number, sample="0"),
     Column("Job", lambda a: a.job, "0" * 18),
     Column("Layer", lambda a: a.layer, "0" * 8),
     quantity("Frame", lambda a: a.frame, str, "00000"),

@@ -62,7 +62,7 @@ def test_what_can_be_edited_can_be_read_back(table, record):
 
 def test_run_and_edit_have_an_option_for_each_field():
     assert {*JOB, *LAYER} - {each.name for each in run.params} == {"layers"}
-    assert {each.name for each in edit.params} == {"job", "layer", *JOB_EDITS, *LAYER_EDITS}
+    assert {each.name for each in edit.params} == {"job", "layers", *JOB_EDITS, *LAYER_EDITS}
 
 
 @pytest.mark.parametrize("key", ["retries", "timeout", "order", "turn"])
