@@ -13,6 +13,7 @@ import click
 from cuefarm.cli.daemons import data_option, log_format_option, needs_extra, start_logging
 from cuefarm.cli.options import with_options
 from cuefarm.cli.output import json_option, print_records
+from cuefarm.cli.repeats import list_option
 from cuefarm.cli.settings_file import settings_option
 from cuefarm.client.config import find_config_file, load_config
 from cuefarm.errors import InvalidInput
@@ -80,7 +81,7 @@ _OPTIONS = [
         multiple=True,
         help="Give each frame the nearest of these, such as 'mlx5_*'.",
     ),
-    click.option(
+    list_option(
         "--serious-xids",
         metavar="N,...",
         default=",".join(map(str, SERIOUS_XIDS)),
@@ -197,7 +198,7 @@ def _settings(
     report_interval: float,
     no_cgroups: bool,
     rdma_nics: tuple[str, ...],
-    serious_xids: str,
+    serious_xids: str | None,
     owner_hours: tuple[str, ...],
     owner_idle: str | None,
     owner_gpu: tuple[int, ...],
@@ -222,7 +223,7 @@ def _settings(
         report_seconds=report_interval,
         use_cgroups=not no_cgroups,
         rdma_nics=text_list(rdma_nics, "--rdma-nics"),
-        serious_xids=_xids(serious_xids),
+        serious_xids=_xids(serious_xids or "none"),
         owner_hours=tuple(map(parse_hours, text_list(owner_hours, "--owner-hours"))),
         owner_idle_seconds=None
         if owner_idle is None
