@@ -48,6 +48,13 @@ class _Char(NamedTuple):
     """Whether it is a backslash that the shell removes."""
 
 
+class Call(NamedTuple):
+    """One simple command of a script. Its words have lost their quotes."""
+
+    words: list[str]
+    ends_pipeline: bool
+
+
 _Word = list[_Char]
 _Input = tuple[str, _Word, list[_Word]]
 """A here-document or here-string: its operator, the word after that, and its command."""
@@ -66,6 +73,11 @@ def rewrite(command: Sequence[str], edits_of: Callable[[str], Iterable[Edit]]) -
     )
 
 
+def calls_in(script: str) -> list[Call]:
+    """Returns the commands that a script runs itself, and not through another shell."""
+    return _scanned(script, []).calls
+
+
 def edited(text: str, edits: Iterable[Edit]) -> str:
     """Applies edits, which must be in order, to text that no shell will read."""
     parts, done = [], 0
@@ -75,12 +87,18 @@ def edited(text: str, edits: Iterable[Edit]) -> str:
     return "".join([*parts, text[done:]])
 
 
-def _rewrite_script(script: str, edits_of: Callable[[str], Iterable[Edit]]) -> str:
-    words: list[_Word] = []
+def _scanned(script: str, words: list[_Word]) -> "_Scanner":
+    scanner = _Scanner([_Char(text, (offset,)) for offset, text in enumerate(script)], words)
     try:
-        _Scanner([_Char(text, (offset,)) for offset, text in enumerate(script)], words).commands()
+        scanner.commands()
     except RecursionError:
         raise InvalidInput(_TOO_DEEP) from None
+    return scanner
+
+
+def _rewrite_script(script: str, edits_of: Callable[[str], Iterable[Edit]]) -> str:
+    words: list[_Word] = []
+    _scanned(script, words)
     typed = list(script)
     for word in words:
         chars = _unescaped(word, _ESCAPED_ON_PURPOSE)
@@ -102,12 +120,14 @@ class _Scanner:
             raise InvalidInput(_TOO_DEEP)
         self._source, self._text, self._at = source, _text(source), 0
         self._words = words
+        self.calls: list[Call] = []
 
     def commands(self, *, in_substitution: bool = False) -> None:
         """Reads to the end of the script, or past the parenthesis that closes a substitution."""
         command: list[_Word] = []
         opened: list[str] = []
         inputs: list[_Input] = []
+        after_pipe = False
         while char := self._next():
             if char in " \t" or self._next(2) == "\\\n":
                 self._at += 2 if char == "\\" else 1
@@ -124,9 +144,10 @@ class _Scanner:
             elif self._skip(_ARITHMETIC):
                 pass
             elif char in _WORD_ENDS:
-                self._at += 1
-                self._add_command(command)
-                command = []
+                is_pipe = char == "|" and self._next(2) != "||"
+                self._at += 1 + (self._next(2) == "||")
+                self._add_command(command, after_pipe and not is_pipe)
+                command, after_pipe = [], is_pipe or (after_pipe and not command)
                 if char == "\n":
                     self._inputs(inputs)
                 elif char == "(":
@@ -137,7 +158,7 @@ class _Scanner:
                     break
             else:
                 self._argument(command, opened)
-        self._add_command(command)
+        self._add_command(command, after_pipe)
         self._inputs(inputs)
 
     def _argument(self, command: list[_Word], opened: list[str]) -> None:
@@ -152,8 +173,9 @@ class _Scanner:
         if not (is_descriptor or (not command and text in _KEYWORDS)):
             command.append(word)
 
-    def _add_command(self, command: list[_Word]) -> None:
+    def _add_command(self, command: list[_Word], ends_pipeline: bool) -> None:
         texts = [_text(_unescaped(word)) for word in command]
+        self.calls.append(Call(texts, ends_pipeline))
         if texts[:1] == ["eval"]:
             self._add([char for word in command[1:] for char in (*word, _Char(" "))], True)
             return
