@@ -1,15 +1,32 @@
 """What a job, a layer or some frames can wait for."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from typing import Protocol, runtime_checkable
+from collections.abc import Callable, Iterable
+from dataclasses import FrozenInstanceError, dataclass, replace
+from typing import Protocol, TypeVar, runtime_checkable
 
 from cuefarm.errors import InvalidInput
 from cuefarm.model.spec import DependencySpec
+from cuefarm.values.checks import plain_int
 from cuefarm.values.ranges import Frames, range_text
 
+_Class = TypeVar("_Class", bound=type)
 
+
+def read_only(remedy: str) -> Callable[[_Class], _Class]:
+    """Makes a frozen dataclass say what to do instead, when a program sets an attribute."""
+
+    def refuse(self: object, name: str, value: object) -> None:
+        raise FrozenInstanceError(f"{name} cannot be set on a {type(self).__name__}. {remedy}")
+
+    def decorate(cls: _Class) -> _Class:
+        cls.__setattr__ = refuse  # type: ignore[assignment, method-assign]
+        return cls
+
+    return decorate
+
+
+@read_only("Make another with after(), or with a layer's each_frame(), any_frame() or frame().")
 @dataclass(frozen=True, slots=True)
 class Dependency:
     """What frames wait for.
@@ -44,7 +61,7 @@ class AwaitableLayer(ABC):
         """Makes a dependency in which frame N waits for this layer's frame N + `offset`, if it has
         one.
         """
-        return _changed(self, when="each_frame", offset=offset)
+        return _changed(self, when="each_frame", offset=plain_int(offset))
 
     def any_frame(self) -> Dependency:
         return _changed(self, when="any_frame")

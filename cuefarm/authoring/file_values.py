@@ -3,6 +3,7 @@
 import itertools
 import re
 
+from cuefarm.authoring.mistakes import names_itself
 from cuefarm.documents.nodes import Node, blaming, repeated
 from cuefarm.model.fields import JOB, LAYER, Field, Form
 
@@ -130,7 +131,7 @@ def _variables(node: Node) -> dict[str, str]:
                 f"{name} is a field, but stands inside env. Move it above env, or, if it is a "
                 "variable, set it in the command."
             )
-        if name in re.findall(r"\$\{?(\w+)", str(item.value)):
+        if names_itself(name, str(item.value)):
             raise item.place.fault(
                 f"env {name!r} names itself, but no variable is filled in here. Write it out, or "
                 f"begin a shell command with {name}=..."

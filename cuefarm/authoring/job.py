@@ -6,10 +6,17 @@ import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from cuefarm.authoring.dependency import After, AwaitableLayer, Dependency, dependency_specs
+from cuefarm.authoring.dependency import (
+    After,
+    AwaitableLayer,
+    Dependency,
+    dependency_specs,
+    read_only,
+)
 from cuefarm.errors import InvalidInput, NoFrameWarning
 from cuefarm.model.fields import JOB, LAYER, Form, Parser, Table, parse_fields
 from cuefarm.model.spec import (
@@ -22,7 +29,7 @@ from cuefarm.model.spec import (
     naming_layer,
 )
 from cuefarm.system.locales import as_typed
-from cuefarm.values.checks import check_text
+from cuefarm.values.checks import check_text, plain_int
 from cuefarm.values.faults import invalid, naming_field
 from cuefarm.values.ranges import Frames
 from cuefarm.values.templates import mentions_frame, tokens_in
@@ -30,6 +37,7 @@ from cuefarm.values.templates import mentions_frame, tokens_in
 Word = str | int | float | os.PathLike[str]
 
 
+@read_only("A layer's fields are given to add_layer().")
 @dataclass(frozen=True, slots=True)
 class Layer(AwaitableLayer):
     """One command over a range of frames. Made by `Job.add_layer`."""
@@ -180,7 +188,7 @@ def _attributes(table: Table, arguments: Mapping[str, object]) -> dict[str, Any]
 def _word(value: object, field: str) -> str:
     if isinstance(value, os.PathLike):
         return as_typed(os.fsdecode(value))
-    if isinstance(value, int | float) and not isinstance(value, bool):
+    if isinstance(value := plain_int(value), Real) and not isinstance(value, bool):
         return str(value)
     return check_text(as_typed(value) if isinstance(value, str) else value, field)
 

@@ -104,7 +104,7 @@ def run(command: tuple[str, ...], layer: str, wait: bool, dry_run: bool, **optio
 
     \b
       cuefarm run --frames 1-24 --gpu-memory 20G -- blender -b shot.blend -f {frame}
-      cuefarm run --frames 1-100 --chunk 10 --wait -- 'render -s {start} -e {end} | tee log'
+      cuefarm run --frames 1-100 --chunk 10 --wait -- 'cd shot && render -s {start} -e {end}'
     """
     line = _shell_line(command)
     program = os.path.basename((line or command[0]).strip().partition(" ")[0])  # noqa: PTH119

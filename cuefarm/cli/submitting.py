@@ -8,6 +8,7 @@ import click
 
 from cuefarm.authoring.dependency import Dependency
 from cuefarm.authoring.job import Job, job_spec
+from cuefarm.authoring.mistakes import mistakes_in
 from cuefarm.cli.completion import job_names
 from cuefarm.cli.follow import wait_for_success
 from cuefarm.cli.options import field_options, given, with_options
@@ -89,6 +90,9 @@ def submit_specs(farm: Farm, specs: list[JobSpec], wait: bool, dry_run: bool) ->
 
     Several are all checked first, so that a fault in the last leaves none behind.
     """
+    for spec in specs:
+        for mistake in mistakes_in(spec):
+            say(mistake)
     never = False
     for spec in specs if dry_run or len(specs) > 1 else ():
         waits = check_spec(farm, alone(spec, [each for each in specs if each is not spec]))

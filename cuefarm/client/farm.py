@@ -1,12 +1,14 @@
 """A connection to a farm."""
 
 import os
+import warnings
 from collections.abc import Iterable, Iterator
 from datetime import date, datetime
 from pathlib import Path
 from typing import Self
 
 from cuefarm.authoring.job import Job, job_spec
+from cuefarm.authoring.mistakes import mistakes_in, unknown_attributes
 from cuefarm.client.config import Config, config_text, load_config, write_own_config
 from cuefarm.client.connection import Connection
 from cuefarm.client.handles import (
@@ -21,7 +23,7 @@ from cuefarm.client.handles import (
     read_history,
 )
 from cuefarm.client.submitted import SubmittedJob, from_receipt
-from cuefarm.errors import InvalidInput
+from cuefarm.errors import InvalidInput, MistakeWarning
 from cuefarm.model.records import (
     Changes,
     FarmSample,
@@ -102,7 +104,7 @@ class Farm:
     def submit(self, job: Job) -> SubmittedJob:
         """Submits a job, which is stored when this returns.
 
-        A layer that no host could run gives a warning.
+        A layer that no host could run gives a warning, and so does a likely mistake.
         """
         return submit_spec(self, _spec_of(job))
 
@@ -260,7 +262,10 @@ def check_spec(farm: Farm, spec: JobSpec) -> list[Wait]:
 def _spec_of(job: Job) -> JobSpec:
     if not isinstance(job, Job):
         raise InvalidInput(f"{job!r} is not a job. Make one with cuefarm.Job().")
-    return job_spec(job)
+    spec = job_spec(job)
+    for message in (*unknown_attributes(job), *mistakes_in(spec)):
+        warnings.warn(message, MistakeWarning, stacklevel=3)
+    return spec
 
 
 def _submission(spec: JobSpec) -> pb.SubmitJobRequest:

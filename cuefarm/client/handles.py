@@ -1,10 +1,11 @@
 """Handles on the parts of a farm that wranglers run: hosts, cards, pools, shows and so on."""
 
+import warnings
 from collections.abc import Iterable, Mapping
-from typing import ClassVar, TypeVar
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 from cuefarm.client.connection import Connection
-from cuefarm.errors import NotFound, Refused, no_such
+from cuefarm.errors import MistakeWarning, NotFound, Refused, no_such
 from cuefarm.model.agent_messages import DEFAULT_POOL
 from cuefarm.model.records import (
     AttemptInfo,
@@ -18,18 +19,39 @@ from cuefarm.model.records import (
     ShowInfo,
 )
 from cuefarm.model.settings import setting_texts
-from cuefarm.values.checks import check_name, check_text, check_whole
+from cuefarm.values.checks import check_name, check_text, check_whole, plain_int
 from cuefarm.values.units import parse_duration
 from cuefarm.wire import farm_pb2 as pb
 
 _Info = TypeVar("_Info", PoolInfo, ServiceInfo, LimitInfo, ShowInfo)
 
 
-class _Named:
-    def __init__(self, connection: Connection, name: str) -> None:
+class Handle:
+    """Stands for one part of a farm, which only its methods change."""
+
+    def __init__(self, connection: Connection, **identity: str) -> None:
         self._connection = connection
         self._stub = connection.stub
-        self.name = name
+        vars(self).update(identity)
+
+    if not TYPE_CHECKING:  # or a type checker would let any attribute be set
+
+        def __setattr__(self, name: str, value: object) -> None:
+            if not name.startswith("_") and not hasattr(type(self), name):
+                warnings.warn(
+                    f"Setting {name!r} on a {type(self).__name__} changes nothing on the farm. "
+                    "Call one of its methods, or begin the name of a note of your own with _.",
+                    MistakeWarning,
+                    stacklevel=2,
+                )
+            super().__setattr__(name, value)
+
+
+class _Named(Handle):
+    name: str
+
+    def __init__(self, connection: Connection, name: str) -> None:
+        super().__init__(connection, name=name)
 
     def __repr__(self) -> str:
         return f"<cuefarm.{type(self).__name__} {self.name!r}>"
@@ -86,7 +108,7 @@ class Host(_Named):
 
     def reclaim(self, *, gpus: Iterable[int] = (), duration: str | None = None) -> None:
         """Takes it, or only these cards, for its owner. Frames leave at once, spending no retry."""
-        listed = gpus if isinstance(gpus, Iterable) else [gpus]
+        listed = gpus if isinstance(plain_int(gpus), Iterable) else [gpus]
         request = pb.ReclaimHostRequest(
             host=self.name,
             reclaimed=True,
@@ -111,13 +133,13 @@ class Host(_Named):
         self._connection.command(self._stub.LockHost, request)
 
 
-class Gpu:
+class Gpu(Handle):
     """One card, or one MIG instance."""
 
+    uuid: str
+
     def __init__(self, connection: Connection, uuid: str) -> None:
-        self._connection = connection
-        self._stub = connection.stub
-        self.uuid = uuid
+        super().__init__(connection, uuid=uuid)
 
     def __repr__(self) -> str:
         return f"<cuefarm.Gpu {self.uuid}>"

@@ -7,9 +7,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
-from cuefarm.authoring.dependency import After, AwaitableLayer, Dependency, dependency_specs
+from cuefarm.authoring.dependency import (
+    After,
+    AwaitableLayer,
+    Dependency,
+    dependency_specs,
+    read_only,
+)
 from cuefarm.client.connection import RETRY_PAUSE, Connection
-from cuefarm.client.handles import read_history
+from cuefarm.client.handles import Handle, read_history
 from cuefarm.client.logs import read_log
 from cuefarm.errors import (
     InvalidInput,
@@ -35,7 +41,7 @@ from cuefarm.model.records import (
 )
 from cuefarm.model.settings import setting_texts
 from cuefarm.model.spec import DependencySpec, check_dependencies
-from cuefarm.values.checks import check_flag, check_seconds, check_text, check_whole
+from cuefarm.values.checks import check_flag, check_seconds, check_text, check_whole, plain_int
 from cuefarm.values.ranges import MAX_FRAME_NUMBER, Frames, range_text
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import decode, encode
@@ -43,6 +49,7 @@ from cuefarm.wire.codec import decode, encode
 _WATCH_SECONDS = 5.0
 
 
+@read_only("Change it with the job's edit(layer=...).")
 @dataclass(frozen=True, slots=True)
 class SubmittedLayer(AwaitableLayer):
     """A layer of a submitted job, for other jobs to wait for."""
@@ -54,14 +61,14 @@ class SubmittedLayer(AwaitableLayer):
         return Dependency(DependencySpec(on_job=self.job_id, on_layer=self.name))
 
 
-class SubmittedJob:
+class SubmittedJob(Handle):
     """A job on the farm. Where a method takes `frames`, naming a frame selects its whole chunk."""
 
+    id: str
+    name: str
+
     def __init__(self, connection: Connection, id: str, name: str) -> None:
-        self._connection = connection
-        self._stub = connection.stub
-        self.id = id
-        self.name = name
+        super().__init__(connection, id=id, name=name)
 
     def __repr__(self) -> str:
         return f"<cuefarm.SubmittedJob {self.name!r} {self.id}>"
@@ -107,20 +114,19 @@ class SubmittedJob:
 
         Raises `Timeout` after `timeout` seconds. `progress` draws a bar on standard error.
         """
+        seconds = math.inf if timeout is None else check_seconds(timeout, "timeout")
         with ExitStack() as stack:
             display = None
             if progress:
                 from cuefarm.client.progress import JobProgress  # rich is slow to import
 
                 display = stack.enter_context(JobProgress(self.name, self.why))
-            for info in self._watch(
-                math.inf if timeout is None else check_seconds(timeout, "timeout")
-            ):
+            for info in self._watch(seconds):
                 if display:
                     display.show(info)
                 if info and info.finished:
                     return info
-        raise Timeout(f"Job {self.name!r} has not finished after {timeout:g} s. It carries on.")
+        raise Timeout(f"Job {self.name!r} has not finished after {seconds:g} s. It carries on.")
 
     def log(
         self,
@@ -135,7 +141,7 @@ class SubmittedJob:
         Of several matching frames it takes a failed one, else a running one, else the first.
         `follow` waits for more, through retries, until the frame has ended.
         """
-        return read_log(self._connection, self, layer, frame, attempt, follow)
+        return read_log(self._connection, self, layer, plain_int(frame), attempt, follow)
 
     def read_log(
         self, layer: str, frame: int, attempt: int, *, offset: int = 0, length: int = LOG_PART_BYTES

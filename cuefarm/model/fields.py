@@ -18,7 +18,7 @@ from cuefarm.model.needs import (
     parse_gpus,
 )
 from cuefarm.model.spec import ON_LOST, ONS, ORDERS, WHENS
-from cuefarm.values.checks import check_choice, parse_flag, parse_whole, text_list
+from cuefarm.values.checks import check_choice, parse_flag, parse_whole, plain_int, text_list
 from cuefarm.values.faults import naming_field
 from cuefarm.values.ranges import range_text
 from cuefarm.values.units import parse_cap, parse_duration, parse_size
@@ -103,6 +103,7 @@ class Field:
 
     def parse(self, value: object) -> dict[str, Any]:
         """Turns an argument into the spec's attributes."""
+        value = plain_int(value)
         if self.choices:
             value = check_choice(value, self.key, self.choices)
         parser = self.parser or _PARSERS.get(self.form)
@@ -116,7 +117,7 @@ Table = Mapping[str, Field]
 
 def parse_fields(table: Table, given: Mapping[str, object]) -> dict[str, Any]:
     """Turns arguments into a spec's attributes. A field that defaults to None may be None."""
-    check_one_share(given.get("gpus"), given.get("gpu_share"))
+    check_one_share(plain_int(given.get("gpus")), given.get("gpu_share"))
     stored: dict[str, Any] = {}
     for key, field in table.items():
         may_be_none = field.default is None and not field.required

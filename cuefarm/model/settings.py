@@ -20,6 +20,7 @@ from cuefarm.values.checks import (
     check_whole,
     parse_flag,
     parse_whole,
+    plain_int,
     text_list,
 )
 from cuefarm.values.faults import invalid
@@ -63,12 +64,14 @@ class HostSettings:
 
 
 def setting_texts(settings: Mapping[str, object]) -> dict[str, str]:
-    def text(value: object) -> str:
+    def text(value: object) -> object:
+        if isinstance(value, bytes):  # which would be read as a list of numbers
+            return value
         if isinstance(value, Iterable) and not isinstance(value, str):
-            return ",".join(map(str, value))
+            return ",".join(str(plain_int(item)) for item in value)
         return _UNSET if value is None else str(value)
 
-    return {key: check_text(text(value), key) for key, value in settings.items()}
+    return {key: check_text(text(plain_int(value)), key) for key, value in settings.items()}
 
 
 def is_unset(text: str) -> bool:

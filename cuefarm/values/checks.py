@@ -1,7 +1,11 @@
 """Checks on single values. What passes is safe in PostgreSQL, a terminal and a file name."""
 
+import operator
 import re
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from numbers import Real
+from typing import Any
 
 from cuefarm.errors import InvalidInput, suggestion
 from cuefarm.values.faults import invalid, naming_field
@@ -51,7 +55,16 @@ def check_tag(tag: str) -> str:
     return tag
 
 
+def plain_int(value: Any) -> Any:
+    """Returns the int that a value such as numpy's stands for, and any other value as it is."""
+    if type(value).__name__ not in ("bool", "bool_"):  # numpy's has an __index__ in some releases
+        with suppress(TypeError):
+            return operator.index(value)
+    return value
+
+
 def check_whole(value: object, field: str, low: int, high: int) -> int:
+    value = plain_int(value)
     if isinstance(value, bool) or not isinstance(value, int):
         kind = type(value).__name__
         raise invalid(field, f"{value!r} must be a whole number. Give an int, not {kind}.")
@@ -61,9 +74,10 @@ def check_whole(value: object, field: str, low: int, high: int) -> int:
 
 
 def check_seconds(value: object, field: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not value >= 0:
+    value = plain_int(value)
+    if isinstance(value, bool) or not isinstance(value, Real) or not float(value) >= 0:
         raise invalid(field, f"{value!r} must be a number of seconds, 0 or more.")
-    return value
+    return float(value)
 
 
 def check_choice(value: object, field: str, choices: Collection[str]) -> str:

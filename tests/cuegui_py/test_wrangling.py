@@ -182,6 +182,8 @@ def test_the_submit_dialog_checks_as_one_types_and_says_whether_it_fits(shared, 
     says("The farm cannot run 1 layer.")
     wrangler.type_in(first, cores="", command="echo")
     says("its command never mentions the frame")
+    wrangler.type_in(first, command="echo {frame} | tee log")
+    says("pipefail")
     wrangler.type_in(first, command="echo {frame}")
     dialog.add.click()
     wrangler.type_in(dialog.layers[1], command="true", after="the layer before")

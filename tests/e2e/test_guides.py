@@ -1,5 +1,6 @@
 """The pipeline example, and every block of code in the guides, against a real farm."""
 
+import ast
 import re
 import subprocess
 import sys
@@ -68,3 +69,13 @@ def follow(studio, guide):
         elif language != "text":
             command = {"sh": ["sh", "-ec"], "python": [sys.executable, "-c"]}[language]
             subprocess.run([*command, code], env=env, cwd=studio.folder, check=True, timeout=120)
+
+
+def test_the_script_for_an_older_python_submits_and_needs_nothing_newer(studio):
+    section = (ROOT / "docs/submitting.md").read_text().partition("## From an older Python")[2]
+    code = re.findall(r"^```python\n(.*?)^```", section, re.M | re.S)[0]
+    ast.parse(code, feature_version=(3, 9))
+    env = studio.env | {"PATH": f"{Path(sys.executable).parent}:{studio.env['PATH']}"}
+    script = [sys.executable, "-S", "-c", f"{code}print(job_id)"]  # -S hides the client
+    job_id = subprocess.check_output(script, env=env, cwd=studio.folder, text=True).strip()
+    assert [layer.range for layer in studio.farm.job(job_id).layers()] == ["1-4"]

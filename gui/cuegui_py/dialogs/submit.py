@@ -18,6 +18,7 @@ from cuegui_py.widgets.forms import Dialog, Fields
 
 _TYPING_MS = 250
 _WAITS_SHOWN = 3
+_CAUTIONS = cuefarm.NoFrameWarning, cuefarm.MistakeWarning
 _ONE_AT_A_TIME = threading.Lock()
 """The catching of warnings is shared by all threads."""
 
@@ -26,9 +27,10 @@ def _verdict(
     make: Callable[[], cuefarm.Job], farm: cuefarm.Farm
 ) -> tuple[list[cuefarm.Wait], list[str]]:
     with _ONE_AT_A_TIME, warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", cuefarm.NoFrameWarning)
-        job = make()
-    return farm.check(job), [str(w.message) for w in caught if w.category is cuefarm.NoFrameWarning]
+        for category in _CAUTIONS:
+            warnings.simplefilter("always", category)
+        waits = farm.check(make())
+    return waits, [str(each.message) for each in caught if each.category in _CAUTIONS]
 
 
 class _Page(QWidget):

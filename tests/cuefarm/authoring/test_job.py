@@ -1,9 +1,13 @@
+import copy
 from pathlib import Path
 
+import numpy
 import pytest
 
 import cuefarm
 from cuefarm.authoring.job import job_spec
+from cuefarm.model.fields import JOB, LAYER, Form
+from cuefarm.model.settings import setting_texts
 from cuefarm.model.spec import JobSpec, check_job
 from cuefarm.wire import farm_pb2
 from cuefarm.wire.codec import decode, encode
@@ -74,3 +78,51 @@ def test_a_layer_of_a_job_that_is_not_submitted_cannot_be_awaited_from_another()
     theirs = cuefarm.Job("theirs").add_layer("a", "x")
     with pytest.raises(cuefarm.InvalidInput, match="another job"):
         cuefarm.Job("ours").add_layer("a", "x", after=theirs)
+
+
+class Index:
+    """An integer that has nothing but `__index__`."""
+
+    def __init__(self, value):
+        self._value = value
+
+    def __index__(self):
+        return self._value
+
+
+def job_of_numbers(number):
+    def numbers(table):
+        return {k: number(2) for k, f in table.items() if f.form in (Form.WHOLE, Form.AMOUNT)}
+
+    job = cuefarm.Job("job", env={"A": number(1)}, **numbers(JOB))
+    fields = numbers(LAYER) | {"gpu_share": 0.5, "service": "big", "frames": number(7)}
+    first = job.add_layer("a", ["render", number(3)], env={"B": number(4)}, **fields)
+    job.add_layer("b", "true", after=first.each_frame(number(-1)))
+    return job_spec(job)
+
+
+@pytest.mark.parametrize("number", [Index, numpy.int64, numpy.array])
+def test_whatever_has_an_index_counts_as_that_integer(number):
+    assert repr(job_of_numbers(number)) == repr(job_of_numbers(int))
+    assert setting_texts({"a": number(1), "b": [number(2)]}) == {"a": "1", "b": "2"}
+
+
+@pytest.mark.parametrize("value", [True, numpy.True_, 1.5, numpy.arange(2)])
+def test_a_bool_or_a_fraction_is_no_integer(value):
+    with pytest.raises(cuefarm.InvalidInput, match="must be a whole number"):
+        cuefarm.Job("job", priority=value)
+
+
+def test_bytes_are_no_list_of_numbers_in_an_edit():
+    with pytest.raises(cuefarm.InvalidInput, match="first must be text"):
+        setting_texts({"first": b"1-5"})
+
+
+@pytest.mark.parametrize("name", ["chunk", "name"])
+def test_setting_a_field_on_a_layer_says_where_it_is_given(name):
+    layer = cuefarm.Job("job").add_layer("a", "true")
+    with pytest.raises(AttributeError, match=f"{name} cannot be set.*given to add_layer"):
+        setattr(layer, name, 5)
+    with pytest.raises(AttributeError, match="each_frame"):
+        layer.each_frame().offset = 1
+    assert copy.deepcopy(layer).name == "a"

@@ -1,10 +1,12 @@
-"""Commands whose options are repeated, and what they say of failures and copies."""
+"""A user gets what they meant, or a message that says why not."""
 
+import json
 import warnings
 
 import pytest
 
 import cuefarm
+from tests.cuefarm.authoring.test_job import Index
 
 
 def paused(shared, name, **frames_by_layer):
@@ -93,3 +95,34 @@ def test_a_copy_starts_with_a_warning_of_the_lost_pause_or_is_paused_on_request(
     copy.pause(layer="main")
     with pytest.warns(cuefarm.MistakeWarning, match="pause was not copied"):
         copy.resubmit()
+
+
+def test_python_job_files_and_run_warn_alike_and_store_the_job_as_it_is(shared, tmp_path):
+    command, variable = "source env.sh | tee log\r\n", "$PATH:/opt/bin"
+    job = cuefarm.Job("doubtful", paused=True, env={"PATH": variable})
+    job.add_layer("main", command)
+    job.prioirty = 5
+    with pytest.warns(cuefarm.MistakeWarning) as caught:
+        submitted = shared.farm.submit(job)
+    attribute, *others = (str(each.message) for each in caught)
+    assert ("'prioirty'" in attribute, len(others)) == (True, 4)
+    assert {each.filename for each in caught} == {__file__}
+    assert submitted.layers()[0].command == (command,)
+
+    options = "--name", "doubtful", "--paused", "--env", f"PATH={variable}"
+    assert shared.cli("run", *options, "--", command).stderr.splitlines() == others
+    filed = {"name": "filed", "paused": True, "layers": [{"name": "main", "command": command[:-2]}]}
+    (path := tmp_path / "job.json").write_text(json.dumps(filed))
+    assert shared.cli("submit", path).stderr.splitlines() == others[2:]
+
+
+def test_a_handle_takes_any_integer_and_warns_of_an_attribute_that_is_set(shared):
+    job, one = shared.submit(["true"], name="numbers"), Index(1)
+    job.wait(Index(60))
+    job.edit(priority=Index(70), retries=one)
+    assert (job.info().priority, len(job.history(one))) == (70, 1)
+    assert job.read_log("main", one, one, offset=one, length=one).data == b"c"
+    assert "[cuefarm]" in "".join(job.log(frame=one, attempt=one))
+    for handle in (job, shared.farm.host("a"), shared.farm.pool("default")):
+        with pytest.warns(cuefarm.MistakeWarning, match="'priority' .* changes nothing"):
+            handle.priority = 80

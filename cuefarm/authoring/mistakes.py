@@ -1,0 +1,97 @@
+"""Finds what a job says that is valid, but is probably not what was meant.
+
+These are warnings and not errors, since a job that does any of them on purpose must still run.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+
+from cuefarm.errors import InvalidInput, suggestion
+from cuefarm.model.fields import JOB, LAYER, Form
+from cuefarm.model.spec import JobSpec
+from cuefarm.values.shell import calls_in
+from cuefarm.values.shell_calls import script_index
+
+_PLAIN_SHELLS = {"sh", "dash"}
+_PASSING_ON = {"tee", "cat", "pv", "ts", "gzip", "pigz", "bzip2", "xz", "lz4", "zstd"}
+"""The programs that succeed on any input, and so hide a failure before them in a pipeline."""
+_ATTRIBUTES = [key for key, field in JOB.items() if field.form is not Form.AFTER]
+
+_SOURCE = (
+    "calls `source`, which /bin/sh may lack. The rest would then run without those settings. "
+    "Write `. ./env.sh`, or run it with `bash -c`."
+)
+_PIPELINE = (
+    "has a pipeline that ends in `{}`, so the frame succeeds even if a program before it fails. "
+    "Run it with `bash -o pipefail -c`."
+)
+_CRLF = (
+    "has CRLF line ends, as a file from Windows does. The shell takes each carriage return for "
+    "part of a word. Save it with LF line ends."
+)
+
+
+def mistakes_in(job: JobSpec) -> list[str]:
+    """Returns a message for each likely mistake. Layers that make the same one share it."""
+    layers_by_mistake: dict[str, list[str]] = defaultdict(list)
+    for layer in job.layers:
+        words = ("/bin/sh", "-c", *layer.command) if layer.shell else layer.command
+        found = [f"the command {mistake}" for mistake in _in_command(words)]
+        for mistake in dict.fromkeys([*found, *_in_env(layer.env)]):
+            layers_by_mistake[mistake].append(layer.name)
+    return [f"In job {job.name!r}, {mistake}" for mistake in _in_env(job.env)] + [
+        f"In layer {first!r}{f' and {len(others):,} more' if others else ''}, {mistake}"
+        for mistake, (first, *others) in layers_by_mistake.items()
+    ]
+
+
+def unknown_attributes(job: object) -> list[str]:
+    """Returns a message for each attribute that a program has set on a `Job` to no effect."""
+    return [
+        f"A Job has no attribute {name!r}, so setting it has no effect. {_remedy(name)}"
+        for name in vars(job)
+        if name not in _ATTRIBUTES and not name.startswith("_")
+    ]
+
+
+def names_itself(name: str, value: str) -> bool:
+    """Returns whether a variable's value refers to that variable, as in PATH=$PATH:/opt/bin."""
+    return name in re.findall(r"\$\{?(\w+)", value)
+
+
+def _remedy(name: str) -> str:
+    if name in JOB or name in LAYER:
+        return f"Give {name}= to {'Job' if name in JOB else 'add_layer'}()."
+    return suggestion(name, _ATTRIBUTES, "Begin the name of a note of your own with _.")
+
+
+def _in_env(env: Mapping[str, str]) -> Iterator[str]:
+    for name, value in env.items():
+        if names_itself(name, value) or f"%{name}%" in value:
+            yield (
+                f"env {name!r} names itself, but nothing is filled in, so frames get the text as "
+                f"it is. Write it out, or begin a shell command with {name}=..."
+            )
+
+
+def _in_command(words: Sequence[str], has_pipefail: bool = False) -> Iterator[str]:
+    """Yields the mistakes in the script that a command gives to a shell, if it has one."""
+    if (index := script_index(words)) is None:
+        return
+    script, programs = words[index], {word.rpartition("/")[2] for word in words[:index]}
+    has_pipefail = has_pipefail or any("pipefail" in word for word in words)
+    if re.search(r"\r(\n|\Z)", script):
+        yield _CRLF
+    if "|" not in script and "source" not in script:  # which spares most commands the scan
+        return
+    with suppress(InvalidInput):  # a script that is too deep to read is still valid
+        for call in calls_in(script):
+            program = next((word for word in call.words if not re.match(r"\w+=", word)), "")
+            if program == "source" and programs & _PLAIN_SHELLS:
+                yield _SOURCE
+            name = program.rpartition("/")[2].strip()
+            if call.ends_pipeline and name in _PASSING_ON and not has_pipefail:
+                yield _PIPELINE.format(name)
+            yield from _in_command(call.words, has_pipefail)
