@@ -36,7 +36,10 @@ def parse_url(text: str) -> sa.URL:
     """Parses --database by libpq's own rules, so a list of hosts is written as it is for psql."""
     try:
         options = conninfo_to_dict(text.strip().replace("postgresql+psycopg:", "postgresql:", 1))
-        url = sa.URL.create("postgresql", query={k: str(v) for k, v in options.items()})
+        query = {key: str(value) for key, value in options.items()}
+        if query.get("port", "").isdigit():  # libpq gives it to every host, and SQLAlchemy does not
+            query["port"] = ",".join(query["port"] for _ in query.get("host", "").split(","))
+        url = sa.URL.create("postgresql", query=query)
         open_database(url)  # which reads the ports
     except (psycopg.Error, sa.exc.ArgumentError, ValueError):
         options = {}

@@ -7,7 +7,6 @@ folder's lock, so a server that is found running there was left by a crash, and 
 import logging
 import os
 import pwd
-import select
 import shutil
 import signal
 import subprocess
@@ -67,10 +66,10 @@ class EmbeddedPostgres:
     def stop(self) -> None:
         # A child that is still starting has not written its pid yet.
         if pid := self._child.pid if self._child and self._child_runs() else self._server_pid():
-            with suppress(ProcessLookupError), os.fdopen(os.pidfd_open(pid)) as process:
-                signal.pidfd_send_signal(process.fileno(), signal.SIGINT)  # "fast shutdown"
-                if not select.select([process], [], [], _STOP_SECONDS)[0]:
-                    _log.warning("PostgreSQL is still stopping, as process %d.", pid)
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGINT)  # "fast shutdown"
+            if not _ends_within(pid, _STOP_SECONDS):
+                _log.warning("PostgreSQL is still stopping, as process %d.", pid)
         self._child_runs()
         os.close(self._descriptor)
 
@@ -148,6 +147,20 @@ class EmbeddedPostgres:
         lines = self._log_path.read_text(errors="replace").splitlines()[-20:]
         errors = [line for line in lines if "FATAL" in line or "error" in line] or lines or [""]
         return f"{errors[-1].strip()}. See {self._log_path}."
+
+
+def _ends_within(pid: int, seconds: float) -> bool:
+    """Waits for a process that need not be a child. It polls, since some Pythons lack pidfds."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        try:
+            state = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[0]
+        except OSError:
+            return True
+        if state == b"Z":
+            return True
+        time.sleep(0.01)
+    return False
 
 
 @contextmanager

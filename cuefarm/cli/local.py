@@ -44,6 +44,17 @@ def up(data: Path, listen: str, agent_options: tuple[str, ...]) -> None:
         local.wait_until(lambda: False)
 
 
+def separate_environment(config: Path) -> dict[str, str]:
+    """Returns the environment for a farm that has nothing of the user's own but its PostgreSQL
+    programs.
+    """
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith("CUEFARM_") or name in ("CUEFARM_POSTGRES", "CUEFARM_CACHE")
+    } | {"CUEFARM_CONFIG": str(config)}
+
+
 class LocalFarm:
     """A server and agents that run as children of this process, until the stack is closed."""
 
@@ -52,12 +63,7 @@ class LocalFarm:
     def __init__(self, stack: ExitStack, config: Path) -> None:
         self._stack = stack
         self._children: list[subprocess.Popen[bytes]] = []
-        self._env = {
-            name: value
-            for name, value in os.environ.items()
-            if not name.startswith("CUEFARM_") or name in ("CUEFARM_POSTGRES", "CUEFARM_CACHE")
-        }
-        self._env["CUEFARM_CONFIG"] = str(config)
+        self._env = separate_environment(config)
 
     def start(
         self, arguments: Sequence[str | Path], *, module: str = "cuefarm", is_vital: bool = True

@@ -47,15 +47,18 @@ def test_the_recipes_hand_each_renderer_its_frames_and_cards(studio):
         (programs / name).write_text('#!/bin/sh\necho "called on [$REDSHIFT_GPUDEVICES] $*"')
         (programs / name).chmod(0o755)
     studio.env["PATH"] = f"{programs}:{studio.env['PATH']}"
-    studio.add_agent("render01", "--cores", "2", "--gpus", "RTX 4090:24G*2")
+    studio.add_agent("render01", "--cores", "8", "--gpus", "RTX 4090:24G*2")
     follow(studio, "renderers.md")
     for name, called in {
-        "karma": "[] --engine xpu --frame 1003 --frame-count 1",
-        "arnold": "[] -r arnold -ai:device 1 -s 1003 -e 1004 -b 1",
+        "karma": "[] --engine xpu --threads 8 --frame 1003 --frame-count 1",
+        "arnold": "[] -r arnold -ai:device 1 -ai:threads 4 -s 1003 -e 1004 -b 1",
+        "arnold-cpu": "[] -r arnold -ai:threads 8 -s 1003 -e 1004 -b 1",
         "redshift": "[0,1] -r redshift -s 1003 -e 1004 -b 1",
         "comp": "[] -m 2 -X Write1 -F 1003-1004x1",
     }.items():
         assert studio.farm.job(name).wait().state == "succeeded"
+        [layer] = studio.farm.job(name).layers()
+        assert (layer.whole_host or layer.cores > 1, layer.memory_mib > 1024) == (True, True)
         assert f"called on {called}" in "".join(studio.farm.job(name).log(frame=1003))
 
 

@@ -11,6 +11,7 @@ from contextlib import suppress
 import psutil
 
 import cuefarm
+from cuefarm.cli.local import separate_environment
 from cuefarm.client.config import read_config_file
 from tests.support.waiting import is_alive, until
 
@@ -110,8 +111,7 @@ class Studio:
     ):
         self.folder = folder
         self.config = folder / "server" / "client.toml"
-        self.env = {k: v for k, v in os.environ.items() if not k.startswith("CUEFARM_")}
-        self.env |= {"CUEFARM_CONFIG": str(self.config)} | (env or {})
+        self.env = separate_environment(self.config) | (env or {})
         arguments = ["server", *server_options, "--listen", listen]
         self.server = Daemon(arguments, folder / "server", self.env, wrapper, program)
         self.servers = [self.server]
