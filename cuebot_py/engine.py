@@ -1,26 +1,40 @@
 """One step of the farm, as a pure function of its events: rows to save, then things to do."""
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 from cuebot_py.core import cards, commands, presence
 from cuebot_py.core import events as ev
 from cuebot_py.core.black_holes import look_for_black_holes
-from cuebot_py.core.events import Event, Receipt, Submitted
+from cuebot_py.core.events import Event, Receipt, Request, Submitted
 from cuebot_py.core.farm import Changes, Effects
-from cuebot_py.core.jobs import Layer
+from cuebot_py.core.jobs import Job, Layer
 from cuebot_py.core.submission import draft_job
-from cuebot_py.scheduling.explanation import explain, foresee, never_fits
+from cuebot_py.core.work import Compute, Line, Locks, Stopwatch, Work, at_once, off_loop
+from cuebot_py.scheduling.explanation import explain, foresee, warnings_for
 from cuebot_py.scheduling.scheduler import Scheduler
-from cuebot_py.scheduling.shape import Shape
-from cuebot_py.store.restore import restore_farm, restore_jobs
+from cuebot_py.store.restore import enter_jobs, load_jobs, restore_farm
 from cuebot_py.store.rows import Rows, changed_rows
 from cuefarm.errors import Error, pruned
 from cuefarm.model.records import Wait
 
-Answer = Receipt | Submitted | list[Wait] | Error | None
+Answer = Receipt | Submitted | list[Wait] | Error
+
+_LOADING = "loading"
+_NEW_RULES = "new rules"
+
+
+class Outside(NamedTuple):
+    """What a step uses of the world. With the defaults, it finishes every request that it takes."""
+
+    read_jobs: Callable[[Sequence[str], Sequence[str]], Rows]
+    """Reads saved jobs, as `Writer.load_jobs` does. It must see all that earlier steps saved."""
+    compute: Compute = at_once
+    clock: Callable[[], float] = lambda: 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,8 +44,10 @@ class Step:
     rows: Rows
     expired_receipts: list[str]
     effects: Effects
-    answers: list[Answer]
-    """One for each event."""
+    answers: list[tuple[Request, Answer]]
+    """The requests that have ended, which may have come in earlier steps."""
+    seconds: dict[str, float]
+    """What its time went on."""
 
 
 class Engine:
@@ -45,34 +61,51 @@ class Engine:
     ) -> None:
         self.farm = restore_farm(saved, last_sequence, last_entry)
         self.scheduler = Scheduler(effort)
+        self._commands = Line[Request]()
+        self._questions = Line[Request]()
+        """They run after placement, so that no frame is explained that is about to start."""
+        self._locks = Locks()
 
-    def absent_jobs(self, events: Sequence[Event]) -> tuple[list[str], list[str]]:
-        """Returns the ids of the jobs to load for `step`, and of those whose dependants to load."""
-        named = {job_id for event in events for job_id in ev.jobs_named_by(event)}
-        redone = {e.job_id for e in events if isinstance(e, ev.RetryFrames) and e.dependants}
-        return sorted(id for id in named if id not in self.farm.jobs), sorted(redone)
+    @property
+    def unfinished(self) -> list[Request]:
+        return [*self._commands, *self._questions]
 
-    def step(self, events: Sequence[Event], now: datetime, loaded_jobs: Rows | None = None) -> Step:
-        farm = self.farm
+    @property
+    def has_requests_ready(self) -> bool:
+        """Whether another step could take a request further."""
+        return self._commands.is_behind or self._questions.is_behind
+
+    @property
+    def is_loading(self) -> bool:
+        """Whether saved jobs are being read, so that none may be pruned."""
+        return self._locks.is_taken(_LOADING)
+
+    def step(self, events: Sequence[Event], now: datetime, outside: Outside) -> Step:
+        farm, watch = self.farm, Stopwatch(outside.clock)
         farm.now = now
-        if loaded_jobs:
-            restore_jobs(farm, loaded_jobs)
-        answers = [self._apply(event) for event in events]
+        for event in events:
+            self._take(event, outside)
+        watch.charge("the hosts' reports")
+        answers = []
+        for request, result in self._commands.run(outside.compute, watch):
+            if isinstance(result, Generator):
+                self._questions.add(request, result)
+            else:
+                answers.append((request, result))
         if farm.changes.attempts or any(isinstance(event, ev.TimePassed) for event in events):
             look_for_black_holes(farm)
         farm.settle()
+        watch.charge("dependencies")
         self.scheduler.place(farm)
-        # After placement, so that no frame is explained that is about to start.
-        answers = [self._look(*pair) for pair in zip(events, answers, strict=True)]
-        farm.retire_finished_jobs()
-        step = Step(changed_rows(farm), farm.changes.expired_receipts, farm.effects, answers)
+        watch.charge("placement")
+        answers += self._questions.run(outside.compute, watch)
+        farm.retire_finished_jobs(self._needs())
+        rows, changes, effects = changed_rows(farm), farm.changes, farm.effects
         farm.changes, farm.effects = Changes(), Effects()
-        return step
+        watch.charge("making rows")
+        return Step(rows, changes.expired_receipts, effects, answers, watch.seconds)
 
-    def _apply(self, event: Event) -> Answer:
-        for job_id in ev.jobs_named_by(event):
-            if job_id not in self.farm.jobs:  # since the caller looked it up
-                return pruned(job_id)
+    def _take(self, event: Event, outside: Outside) -> None:
         match event:
             case ev.HostJoined():
                 presence.host_joined(self.farm, event)
@@ -85,33 +118,65 @@ class Engine:
             case ev.TimePassed():
                 presence.time_passed(self.farm, event.seconds)
                 commands.expire_receipts(self.farm)
-            case ev.Command():
-                try:
-                    return commands.obey(self.farm, event)
-                except Error as refusal:
-                    return refusal
-        return None
+            case _:
+                work, key = self._serve(event, outside), _lock_of(event)
+                self._commands.add(event, self._locks.alone(key, work) if key else work)
 
     def _most_memory(self, layer: Layer) -> int:
         return self.scheduler.most_memory(self.farm, layer)
 
-    def _look(self, event: Event, answer: Answer) -> Answer:
-        """Answers a question, or adds warnings to a submission's receipt. Changes nothing."""
+    def _serve(self, request: Request, outside: Outside) -> Work[Answer | Work[Answer]]:
+        """Returns a request's answer, or the work that is left for after placement."""
         farm, scheduler = self.farm, self.scheduler
-        if isinstance(answer, Error):
-            return answer
-        if isinstance(event, ev.ExplainJob):
-            return explain(farm, scheduler, farm.jobs[event.job_id])
-        if isinstance(event, ev.CheckJob):
-            try:
-                job = draft_job(farm, "", event.spec, event.frames)
-            except Error as refusal:
-                return refusal
-            return foresee(farm, scheduler, job)
-        if isinstance(event, ev.SubmitJob | ev.ResubmitJob) and isinstance(answer, Receipt):
-            layers = new.layers if (new := farm.jobs.get(answer.job_id or "")) else []
-            # One layer speaks for all of its shape, and a shape that has started needs no look.
-            shapes = {Shape.of(layer): layer for layer in reversed(layers) if not layer.running}
-            waits = (never_fits(farm, scheduler, layer) for layer in reversed(shapes.values()))
-            return Submitted(answer, list(filter(None, waits)))
-        return answer
+        if _redoes_dependants(request) or self._absent(request):
+            yield from self._locks.alone(_LOADING, self._load(request, outside))
+        if isinstance(request, ev.ExplainJob):
+            return explain(farm, scheduler, farm.jobs[request.job_id])
+        if isinstance(request, ev.CheckJob):
+            draft = yield from draft_job(farm, "", request.spec, request.frames)
+            return foresee(farm, scheduler, draft)
+        receipt = yield from commands.obey(farm, request)
+        is_new_job = isinstance(request, ev.SubmitJob | ev.ResubmitJob)
+        return self._with_warnings(receipt) if is_new_job else receipt
+
+    def _with_warnings(self, receipt: Receipt) -> Work[Answer]:
+        job = self.farm.jobs.get(receipt.job_id or "")
+        waits = (yield from warnings_for(self.farm, self.scheduler, job)) if job else []
+        return Submitted(receipt, waits)
+
+    def _absent(self, request: Request) -> list[str]:
+        return sorted({id for id in ev.jobs_named_by(request) if id not in self.farm.jobs})
+
+    def _load(self, request: Request, outside: Outside) -> Work[None]:
+        """Brings the finished jobs that a request needs back into memory."""
+        absent, present = self._absent(request), dict(self.farm.jobs)
+        redone = ev.jobs_named_by(request) if _redoes_dependants(request) else []
+        if absent or redone:
+            loaded = yield from off_loop(
+                lambda: load_jobs(outside.read_jobs(absent, redone), present)
+            )
+            enter_jobs(self.farm, loaded)
+        for job_id in self._absent(request):  # since the caller looked it up
+            raise pruned(job_id)
+
+    def _needs(self) -> Callable[[Job], bool]:
+        """Returns a test of whether a finished job must stay in memory for a request."""
+        unfinished = self.unfinished
+        # What is being read would be out of date if a job could change and leave meanwhile.
+        if self.is_loading or any(map(_redoes_dependants, unfinished)):
+            return lambda job: True
+        named = functools.cache(lambda: {id for x in unfinished for id in ev.jobs_named_by(x)})
+        return lambda job: job.id in named()
+
+
+def _redoes_dependants(request: Request) -> bool:
+    return isinstance(request, ev.RetryFrames) and request.dependants
+
+
+def _lock_of(request: Request) -> str | None:
+    """Returns a key that requests share if one could undo what the other has checked."""
+    if isinstance(request, ev.AddDependencies):
+        return _NEW_RULES  # two could close a cycle between them
+    if isinstance(request, ev.JobCommand):
+        return request.job_id
+    return f"submit {request.request_id}" if isinstance(request, ev.SubmitJob) else None

@@ -94,7 +94,7 @@ def _forgive(farm: Farm, strikes: list[Strike]) -> None:
         strike.forgiven = True
         layer, position = strike.layer, strike.position
         tries, state = layer.tries[position], layer.state(position)
-        if tries.failures:  # or a wrangler has decided about it since
+        if tries.failures and not layer.decisions.stands(position):  # a wrangler's word stays
             tries.failures -= 1
             given_up = state in (FrameState.DEAD, FrameState.EATEN) and not layer.job.killed
             farm.set_frame(layer, position, FrameState.WAITING if given_up else state)

@@ -4,20 +4,29 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
-from cuebot_py.core import cards, events, host_commands, job_commands, settings, submission
+from cuebot_py.core import (
+    cards,
+    events,
+    frame_commands,
+    host_commands,
+    job_commands,
+    settings,
+    submission,
+)
 from cuebot_py.core.events import Command, Done, Receipt
 from cuebot_py.core.farm import Farm
+from cuebot_py.core.work import Work
 
 RECEIPT_SECONDS = 3600
 
-_HANDLERS: dict[type[Command], Callable[[Farm, Any], Done]] = {
+_HANDLERS: dict[type[Command], Callable[[Farm, Any], Done | Work[Done]]] = {
     events.SubmitJob: submission.submit,
     events.ResubmitJob: submission.resubmit,
     events.PauseJob: job_commands.pause,
-    events.KillFrames: job_commands.wrangle,
-    events.RetryFrames: job_commands.wrangle,
-    events.EatFrames: job_commands.wrangle,
-    events.MarkFramesDone: job_commands.wrangle,
+    events.KillFrames: frame_commands.wrangle,
+    events.RetryFrames: frame_commands.wrangle,
+    events.EatFrames: frame_commands.wrangle,
+    events.MarkFramesDone: frame_commands.wrangle,
     events.EditJob: job_commands.edit,
     events.AddDependencies: job_commands.add_dependencies,
     events.ReleaseDependency: job_commands.release_dependency,
@@ -35,11 +44,12 @@ _HANDLERS: dict[type[Command], Callable[[Farm, Any], Done]] = {
 }
 
 
-def obey(farm: Farm, command: Command) -> Receipt:
+def obey(farm: Farm, command: Command) -> Work[Receipt]:
     """Runs the command's handler, or returns the earlier receipt if the command is a repeat."""
     if earlier := farm.receipts.get(command.request_id):
         return earlier
-    done = _HANDLERS[type(command)](farm, command)
+    work = _HANDLERS[type(command)](farm, command)
+    done = work if isinstance(work, Done) else (yield from work)
     kind = "comment" if isinstance(command, events.Comment) else "command"
     farm.record(kind, done.text, command.user, done.job_id, done.host)
     receipt = Receipt(command.request_id, farm.now, done.job_id, done.frames)

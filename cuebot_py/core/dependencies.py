@@ -3,178 +3,160 @@
 No frame's dependency is stored. When a layer changes, the gates that look at it are asked again.
 """
 
-import graphlib
-from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from cuebot_py.core.gates import Codes, Gate, Positions, gated_states, gates_for_rule, states_of
-from cuebot_py.core.jobs import UNSTARTED, FrameState, Job, Layer, Rule
-from cuefarm.errors import InvalidInput
-from cuefarm.values.ranges import FrameRange
+from cuebot_py.core.decisions import Mask
+from cuebot_py.core.gates import (
+    FAILED,
+    LEVELS,
+    OPEN,
+    PENDING,
+    STATE_BEHIND,
+    Gate,
+    Side,
+    gated_states,
+    layers_of,
+)
+from cuebot_py.core.jobs import UNSTARTED, Job, Layer, Rule
 
-_MOST_WORK = 20_000_000
-"""Frames looked at in checking one cycle of layers, during which the farm waits."""
-_WORK_PER_LOOK = 5000
-_MOST_LOOKS = 500_000_000
-"""At frames, in asking all of one job's rules once. About a second's worth."""
+
+@dataclass(slots=True)
+class _Gates:
+    """The gates that one side is behind. The dictionaries serve as ordered sets."""
+
+    whole: dict[Gate, None] = field(default_factory=dict)
+    """Those that hold all of its frames alike."""
+    partial: dict[Gate, None] = field(default_factory=dict)
+    at_level: list[int] = field(default_factory=lambda: [0] * len(LEVELS))
+    """How many of `whole` stand at each level."""
+
+    @property
+    def level(self) -> int:
+        return PENDING if self.at_level[PENDING] else FAILED if self.at_level[FAILED] else OPEN
+
+
+_NO_GATES = _Gates()
 
 
 class Dependencies:
-    """An index of the gates, by the layer behind each and by the layers that it awaits."""
+    """An index of the gates, by the side behind each and by the side that it awaits.
+
+    Work that is off the loop may call `gates_of`, `watching` and `is_awaited`.
+    """
 
     def __init__(self) -> None:
-        self._gates_of: dict[Layer, list[Gate]] = {}
-        self._watching: dict[Layer, list[Gate]] = {}
+        self._gates: dict[Side, _Gates] = defaultdict(_Gates)
+        self._watching: dict[Side, dict[Gate, None]] = defaultdict(dict)
+        self._levels: dict[Gate, int] = {}
+        """How each gate stood when it was last asked. A paired one has a level for each pair."""
 
-    def gates_of(self, layer: Layer) -> Sequence[Gate]:
-        return self._gates_of.get(layer, ())
+    def gates_of(self, side: Side) -> list[Gate]:
+        """Returns the gates that this very side is behind. A layer is behind its job's too."""
+        gates = self._gates.get(side, _NO_GATES)
+        return [*gates.whole, *gates.partial]
+
+    def watching(self, side: Side) -> list[Gate]:
+        return list(self._watching.get(side, ()))
 
     def is_awaited(self, job: Job) -> bool:
         """Returns whether another job in memory depends on this one."""
-        gates = (gate for layer in job.layers for gate in self._watching.get(layer, ()))
-        return any(gate.layer.job is not job for gate in gates)
+        gates = (gate for side in _sides(job) for gate in self.watching(side))
+        return any(gate.rule.job is not job for gate in gates)
 
-    def check(self, rules: Iterable[Rule], jobs: Mapping[str, Job], job: Job) -> list[Gate]:
-        """Returns the gates of new rules, or raises if the job cannot take them."""
-        rules = list(rules)
-        _refuse_excess(dict.fromkeys([*job.rules, *rules]), jobs)
-        gates = list(_gates(rules, jobs))
-        self._refuse_cycles(gates, job)
-        return gates
+    def holding(self, layer: Layer, frames: Mask) -> list[Gate]:
+        """Returns the gates that are closed to any of these frames of a layer."""
+        closed = []
+        for gate in [*self.gates_of(layer), *self.gates_of(layer.job)]:
+            if gate.paired:
+                gate.raise_levels(levels := np.zeros(len(frames), np.uint8), OPEN)
+                closed += [gate] if levels[frames].any() else []
+            elif self._levels[gate] != OPEN and (gate.gated is None or frames[gate.gated].any()):
+                closed.append(gate)
+        return closed
 
-    def enter(self, job: Job, jobs: Mapping[str, Job]) -> None:
-        """Makes the job's gates afresh. The jobs that it awaits must be in `jobs`."""
-        self.leave(job)
-        active = (rule for rule in job.rules if rule.state == "active")
-        for gate in [*_sequences(job), *_gates(active, jobs)]:
-            self._gates_of.setdefault(gate.layer, []).append(gate)
-            for layer in gate.awaited:
-                self._watching.setdefault(layer, []).append(gate)
+    def add(self, gates: Iterable[Gate]) -> None:
+        """Enters gates. Their frames move when their layers are next settled."""
+        for gate in gates:
+            behind = self._gates[gate.behind]
+            self._watching[gate.awaited][gate] = None
+            self._levels[gate] = OPEN
+            if gate.gated is None:
+                behind.whole[gate] = None
+                behind.at_level[OPEN] += 1
+            else:
+                behind.partial[gate] = None
+            self._ask(gate)
 
-    def leave(self, job: Job) -> None:
-        gates = [gate for layer in job.layers for gate in self._gates_of.pop(layer, ())]
-        for layer in {layer for gate in gates for layer in gate.awaited}:
-            self._watching[layer] = [g for g in self._watching[layer] if g.layer.job is not job]
-            if not self._watching[layer]:
-                del self._watching[layer]
+    def remove(self, job: Job, rules: Collection[Rule] | None = None) -> None:
+        """Drops the gates of some of a job's rules, or of all."""
+        for side in filter(self._gates.__contains__, _sides(job)):
+            behind = self._gates[side]
+            for gate in (g for g in self.gates_of(side) if rules is None or g.rule in rules):
+                level = self._levels.pop(gate)
+                if gate.gated is None:
+                    del behind.whole[gate]
+                    behind.at_level[level] -= 1
+                else:
+                    del behind.partial[gate]
+                del self._watching[gate.awaited][gate]
+                if not self._watching[gate.awaited]:
+                    del self._watching[gate.awaited]
+            if not (behind.whole or behind.partial):
+                del self._gates[side]
 
-    def settle(self, changed: Iterable[Layer]) -> list[Layer]:
+    def settle(self, changed: Collection[Layer]) -> list[Layer]:
         """Asks the gates that these changes concern. Returns the layers in which a frame moved."""
-        due: dict[Layer, None] = {}
-        for layer in changed:
-            due[layer] = None
-            due.update((gate.layer, None) for gate in self._watching.get(layer, ()))
-        queue, moved = deque(due), []
-        while queue:
-            layer = queue.popleft()
-            del due[layer]
-            if self._apply(layer):
-                moved.append(layer)
-                for gate in self._watching.get(layer, ()):
-                    if gate.layer not in due:
-                        due[gate.layer] = None
-                        queue.append(gate.layer)
-        return moved
+        moved: dict[Layer, None] = {}
+        jobs = dict.fromkeys(layer.job for layer in changed)
+        due = dict.fromkeys(changed) | self._affected_by(changed)
+        while due or jobs:
+            if not due:  # a job's watchers wait for its layers to rest, so as to be asked once
+                due, jobs = self._affected_by(jobs), {}
+            fresh = [layer for layer in due if self._apply(layer)]
+            moved |= dict.fromkeys(fresh)
+            jobs |= dict.fromkeys(layer.job for layer in fresh)
+            due = self._affected_by(fresh)
+        return list(moved)
 
-    def dependants(self, frames: Mapping[Layer, Sequence[int]]) -> dict[Layer, list[int]]:
-        """Returns the frames that depend on these, however indirectly."""
-        found: dict[Layer, Positions] = defaultdict(lambda: np.zeros(0, np.intp))
-        fresh = deque((layer, np.array(positions, np.intp)) for layer, positions in frames.items())
-        while fresh:
-            layer, positions = fresh.popleft()
-            for gate in self._watching.get(layer, ()) if positions.size else ():
-                new = np.setdiff1d(gate.reached_from(layer, positions), found[gate.layer])
-                found[gate.layer] = np.union1d(found[gate.layer], new)
-                fresh.append((gate.layer, new))
-        return {layer: positions.tolist() for layer, positions in found.items()}
+    def _affected_by(self, changed: Iterable[Side]) -> dict[Layer, None]:
+        """Asks the gates that watch these sides, and returns the layers whose frames may move."""
+        gates = (gate for side in changed for gate in self._watching.get(side, ()))
+        sides = {gate.behind: None for gate in gates if self._ask(gate)}
+        return {layer: None for side in sides for layer in layers_of(side)}
+
+    def _ask(self, gate: Gate) -> bool:
+        """Brings a gate's level up to date, and returns whether its frames may have to move."""
+        if gate.paired:
+            return True
+        earlier, level = self._levels[gate], gate.level()
+        self._levels[gate] = level
+        if gate.gated is None:
+            at_level = self._gates[gate.behind].at_level
+            at_level[earlier] -= 1
+            at_level[level] += 1
+        return level != earlier
 
     def _apply(self, layer: Layer) -> bool:
-        gates, counts = self.gates_of(layer), layer.counts
-        blocked = counts[FrameState.DEPEND] or counts[FrameState.STRANDED]
-        if not (blocked or (gates and counts[FrameState.WAITING])):
+        """Puts the layer's unstarted frames in their gates' states. Returns whether any moved."""
+        own = self._gates.get(layer, _NO_GATES)
+        level = max(own.level, self._gates.get(layer.job, _NO_GATES).level)
+        is_uniform = level == PENDING or not (own.partial or layer.spec.sequential)
+        misplaced = UNSTARTED - {STATE_BEHIND[level]} if is_uniform else UNSTARTED
+        if not any(map(layer.counts.__getitem__, misplaced)):
             return False
-        states = bytearray(gated_states(layer, gates).data)
-        if states == layer.states:
+        levels = np.full(len(layer.states), level, np.uint8)
+        for gate in () if is_uniform else own.partial:
+            if gate.paired or self._levels[gate] > level:
+                gate.raise_levels(levels, self._levels[gate])
+        if (states := gated_states(layer, levels)) == layer.states:
             return False
         layer.set_states(states)
         return True
 
-    def _refuse_cycles(self, new: Sequence[Gate], job: Job) -> None:
-        gates: dict[Layer, list[Gate]] = defaultdict(list)
-        for gate in new:
-            gates[gate.layer].append(gate)
-        reached, queue = set(gates), list(gates)
-        while queue:
-            layer = queue.pop()
-            gates[layer] += self.gates_of(layer)
-            upstream = {each for gate in gates[layer] for each in gate.awaited} - reached
-            reached |= upstream
-            queue += sorted(upstream, key=lambda each: (each.job.sequence, each.index))
-        # Layers may wait for each other, as long as no frame waits for itself.
-        if _cycle_in(gates) and (stuck := _never_released(gates)):
-            cycle = _cycle_in({layer: gates[layer] for layer in stuck}) or stuck[:1] * 2
-            across_jobs = any(layer.job is not job for layer in cycle)
-            names = (
-                f"{layer.spec.name!r} of job {layer.job.spec.name!r}"
-                if across_jobs
-                else repr(layer.spec.name)
-                for layer in cycle
-            )
-            raise InvalidInput(
-                f"That makes a cycle: {' waits for '.join(names)}. Remove a link.",
-                field="after",
-                layer=min(cycle, key=lambda each: (each.job is not job, each.index)).spec.name,
-            )
 
-
-def _gates(rules: Iterable[Rule], jobs: Mapping[str, Job]) -> Iterator[Gate]:
-    for rule in rules:
-        yield from gates_for_rule(rule, jobs[rule.spec.on_job] if rule.spec.on_job else rule.job)
-
-
-def _refuse_excess(rules: Iterable[Rule], jobs: Mapping[str, Job]) -> None:
-    """Refuses rules that would take too long to ask, before their gates are made."""
-    looks = 0
-    for rule in (each for each in rules if each.state == "active"):
-        spec, theirs = rule.spec, jobs[rule.spec.on_job] if rule.spec.on_job else rule.job
-        gated, awaited = rule.job.layers_named(spec.layer), theirs.layers_named(spec.on_layer)
-        frames = [sum(len(each.chunks.frames) + 20 for each in side) for side in (gated, awaited)]
-        looks += (frames[0] + len(gated) * frames[1]) * (20 if spec.when == "each_frame" else 1)
-        looks += 200 * sum(len(FrameRange.parse(t)) for t in (spec.frames, spec.on_frames) if t)
-        if looks > _MOST_LOOKS:
-            raise InvalidInput(
-                f"The job's dependencies span over the limit of {_MOST_LOOKS:,} frame checks. "
-                "Use fewer rules, or split the job."
-            )
-
-
-def _sequences(job: Job) -> list[Gate]:
-    return [Gate(None, layer, [layer]) for layer in job.layers if layer.spec.sequential]
-
-
-def _cycle_in(gates: Mapping[Layer, Sequence[Gate]]) -> list[Layer]:
-    graph = {
-        layer: [each for gate in listed if gate.rule for each in gate.awaited]
-        for layer, listed in gates.items()
-    }
-    try:
-        graphlib.TopologicalSorter(graph).prepare()
-    except graphlib.CycleError as error:
-        return list(reversed(error.args[1]))
-    return []
-
-
-def _never_released(gates: Mapping[Layer, Sequence[Gate]]) -> list[Layer]:
-    """Plays the layers through with every frame succeeding, and returns those that stay blocked."""
-    states: dict[Layer, Codes] = {layer: np.zeros_like(states_of(layer)) for layer in gates}
-    work, moved = 0, True
-    while moved and work < _MOST_WORK:
-        moved = False
-        for layer, listed in gates.items():
-            ready = gated_states(layer, listed, states.__getitem__) == FrameState.WAITING
-            states[layer][ready] = FrameState.SUCCEEDED
-            work += (len(ready) + _WORK_PER_LOOK) * max(len(listed), 1)
-            moved |= bool(ready.any())
-    return [layer for layer in gates if FrameState(states[layer].min()) in UNSTARTED]
+def _sides(job: Job) -> list[Side]:
+    return [job, *job.layers]

@@ -285,7 +285,9 @@ class TimePassed:
 
 
 HostEvent = HostJoined | HostReported | HostLeft
-Event = Command | ExplainJob | CheckJob | HostEvent | LoadMeasured | TimePassed
+Request = Command | ExplainJob | CheckJob
+"""An event whose sender waits for an answer."""
+Event = Request | HostEvent | LoadMeasured | TimePassed
 
 
 def jobs_named_by(event: Event) -> list[str]:

@@ -4,12 +4,13 @@ Whatever changes the state notes it in `changes`, from which one step's rows are
 whatever must happen outside goes into `effects`, which wait for the commit.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
 from cuebot_py.core.booked_totals import BookedTotals
+from cuebot_py.core.decisions import Mask
 from cuebot_py.core.dependencies import Dependencies
 from cuebot_py.core.events import Receipt
 from cuebot_py.core.hosts import Host, HostState
@@ -19,6 +20,7 @@ from cuefarm.model.agent_messages import DEFAULT_POOL, Orders
 from cuefarm.model.needs import Needs
 from cuefarm.model.records import FarmSettings, HistoryEntry, LimitInfo, PoolInfo, TokenInfo
 from cuefarm.model.settings import FARM, PARSERS, HostSettings, Subscription
+from cuefarm.model.spec import DependencySpec
 
 
 @dataclass(slots=True)
@@ -43,6 +45,7 @@ class Changes:
     rules: dict[Rule, None] = field(default_factory=dict)
     jobs: dict[Job, None] = field(default_factory=dict)
     layers: dict[Layer, None] = field(default_factory=dict)
+    decisions: dict[Layer, None] = field(default_factory=dict)
     frames: dict[tuple[Layer, int], None] = field(default_factory=dict)
     attempts: dict[Attempt, None] = field(default_factory=dict)
     hosts: dict[Host, None] = field(default_factory=dict)
@@ -105,6 +108,8 @@ class Farm:
         """When each host last refused each layer, on `clock`."""
         self.streaks: dict[Host, list[Strike]] = {}
         """Each host's quick failures since its last success. They are not stored."""
+        self._lingering: dict[Job, None] = {}
+        """The finished jobs that an unfinished request has kept in memory."""
         self.last_sequence = 0
         self.last_entry = 0
         self.clock = 0.0
@@ -173,9 +178,13 @@ class Farm:
     def attempts_on(self, host: Host) -> list[Attempt]:
         return [self.attempts[id] for id in sorted(host.attempt_ids)]
 
+    def jobs_awaited_by(self, specs: Iterable[DependencySpec]) -> dict[str, Job]:
+        """Returns those of the awaited jobs that are in memory, for work that is off the loop."""
+        return {id: self.jobs[id] for id in {spec.on_job for spec in specs} if id in self.jobs}
+
     def note_job(self, job: Job) -> None:
-        for layer in job.layers:
-            self.note_layer(layer)
+        self.changes.layers |= dict.fromkeys(job.layers)
+        self.changes.jobs[job] = None
 
     def note_layer(self, layer: Layer) -> None:
         self.changes.layers[layer] = None
@@ -193,6 +202,11 @@ class Farm:
         self.note_layer(layer)
         return layer.set_state(position, state)
 
+    def decide(self, layer: Layer, chosen: Mask, state: FrameState) -> None:
+        self.changes.decisions[layer] = None
+        self.note_layer(layer)
+        layer.decide(chosen, state)
+
     def settle(self) -> None:
         """Blocks or releases the frames that depend on what has changed."""
         for layer in self.dependencies.settle(self.changes.layers):
@@ -203,9 +217,9 @@ class Farm:
         layer.refusals[host.name], self.refused_at[layer, host.name] = reason, self.clock
         self.note_layer(layer)
 
-    def retire_finished_jobs(self) -> None:
+    def retire_finished_jobs(self, is_needed: Callable[[Job], bool]) -> None:
         """Dates the jobs that have finished, and drops from memory those that nothing needs."""
-        finished = []
+        finished, self._lingering = [job for job in self._lingering if job.finished], {}
         for job in self.changes.jobs:
             if not job.finished:
                 job.finished_at = None
@@ -217,16 +231,19 @@ class Farm:
         struck = {s.layer.job for each in self.streaks.values() for s in each} if finished else ()
         while finished:
             job = finished.pop()
-            if job.id in self.jobs and job not in struck and not self.dependencies.is_awaited(job):
+            if self.jobs.get(job.id) is not job or job in struck:
+                continue
+            if is_needed(job):
+                self._lingering[job] = None
+            elif not self.dependencies.is_awaited(job):
                 del self.jobs[job.id]
-                self.dependencies.leave(job)
+                self.dependencies.remove(job)
                 awaited = filter(None, map(self.jobs.get, sorted(job.awaited_ids)))
                 finished += [each for each in awaited if each.finished]
 
 
 def _last_words(job: Job) -> str:
-    total = sum(len(layer.states) for layer in job.layers)
-    dead = sum(layer.counts[FrameState.DEAD] for layer in job.layers)
+    total, dead = sum(job.counts.values()), job.counts[FrameState.DEAD]
     ending = {"failed": f"failed, with {dead} of {total} frames dead", "killed": "was killed"}
     who = f"Job {job.spec.name!r} of {job.spec.user}, in show {job.spec.show},"
     return f"{who} {ending.get(job.state, job.state)}."

@@ -1,151 +1,183 @@
-"""What a dependency rule means for one layer. Each question is put to all its frames at once."""
+"""What a dependency rule means for the frames behind it. They are all asked about at once."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from cuebot_py.core.jobs import UNSTARTED, FrameState, Job, Layer, Rule
+from cuebot_py.core.chunks import Positions
+from cuebot_py.core.decisions import Mask
+from cuebot_py.core.jobs import UNSTARTED, Codes, FrameState, Job, Layer, Rule
 from cuefarm.errors import InvalidInput
 from cuefarm.values.ranges import FrameRange
 
-Codes = NDArray[np.uint8]
-Positions = NDArray[np.intp]
-StatesOf = Callable[[Layer], Codes]
+Side = Layer | Job
+"""What waits, or is waited for. A whole job is one side, so that its layers do not multiply."""
 
 # How an awaited frame stands, and so a gate. Of several, the highest counts.
-OPEN, FAILED, PENDING = 0, 1, 2
+LEVELS = OPEN, FAILED, PENDING = 0, 1, 2
 
 _STATUS = np.full(len(FrameState), PENDING, np.uint8)
 _STATUS[[FrameState.SUCCEEDED, FrameState.EATEN]] = OPEN
 _STATUS[[FrameState.DEAD, FrameState.STRANDED]] = FAILED
-_IS_UNSTARTED = np.array([state in UNSTARTED for state in FrameState])
-_STATE_BEHIND = np.array([FrameState.WAITING, FrameState.STRANDED, FrameState.DEPEND], np.uint8)
+
+STATE_BEHIND = FrameState.WAITING, FrameState.STRANDED, FrameState.DEPEND
+"""The state of an unstarted frame behind a gate of each level."""
+
+_STATES = np.uint8(len(FrameState))
+_GATED = bytes(
+    STATE_BEHIND[level] if state in UNSTARTED else state for level in LEVELS for state in FrameState
+).ljust(256)
+"""Translates a level times the number of states, plus a state, into the state behind that level."""
+_IS_UNSTARTED = bytes(state in UNSTARTED for state in FrameState).ljust(256)
 
 
-def states_of(layer: Layer) -> Codes:
-    return np.frombuffer(layer.states, np.uint8)
+def layers_of(side: Side) -> list[Layer]:
+    return side.layers if isinstance(side, Job) else [side]
+
+
+def job_of(side: Side) -> Job:
+    return side if isinstance(side, Job) else side.job
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Gate:
-    """What one dependency means for one layer: which of its frames wait for which others."""
+    """What one rule means for one side: which of its frames wait for which others."""
 
-    rule: Rule | None
-    """None for that of a sequential layer."""
-    layer: Layer
-    awaited: Sequence[Layer]
+    rule: Rule
+    behind: Side
+    awaited: Side
     gated: Positions | None = None
-    """The frames behind it, if not all."""
+    """The frames behind it, if they are only some of a layer's."""
     on: Positions | None = None
-    """The frames that they wait for, if not all."""
+    """The frames that they wait for, if they are only some of a layer's."""
     paired: bool = False
     """Each of `gated` waits only for the one beside it in `on`."""
 
-    def status(self, states: StatesOf = states_of) -> Codes:
-        """Returns whether the gate is OPEN, FAILED or PENDING for each frame of the layer."""
-        result = np.zeros(len(self.layer.states), np.uint8)
-        if self.rule is None:
-            result[1:] = _STATUS[states(self.layer)[:-1]]
-            return result
-        theirs = self.awaited_status(states)
+    def tally(self) -> list[int]:
+        """Counts the awaited frames that are OPEN, FAILED and PENDING."""
+        if self.on is not None:
+            on = np.unique(self.on) if self.paired else self.on  # a chunk is paired once a frame
+            return [*np.bincount(_STATUS[self._codes()[on]], minlength=len(LEVELS)).tolist()]
+        tally = [0] * len(LEVELS)
+        for state, count in self.awaited.counts.items():
+            if count:
+                tally[_STATUS[state]] += count
+        return tally
+
+    def level(self) -> int:
+        """Returns how the gate stands. If it is paired, that is the highest of its pairs."""
+        tally = self.tally()
+        levels = [counts_as for counts_as, count in zip(self._ruled(), tally, strict=True) if count]
+        if self.rule.spec.when == "any_frame" and OPEN in levels:
+            return OPEN
+        return max(levels, default=OPEN)
+
+    def raise_levels(self, levels: Codes, own: int) -> None:
+        """Raises the levels of the frames that it gates: to its `own`, or each to its pair's."""
+        assert self.gated is not None
+        if not self.paired:
+            levels[self.gated] = np.maximum(levels[self.gated], own)
+            return
+        ruled = np.array(self._ruled(), np.uint8)[_STATUS]
+        theirs = _translated(self._codes()[self.on], ruled.tobytes().ljust(256))
+        for level in (FAILED, PENDING):
+            if (gated := self.gated[theirs == level]).size:
+                levels[gated] = np.maximum(levels[gated], level) if level < PENDING else level
+
+    def _codes(self) -> Codes:
+        assert isinstance(self.awaited, Layer)
+        return self.awaited.codes
+
+    def _ruled(self) -> tuple[int, int, int]:
+        """Returns what each level of an awaited frame counts as under the rule."""
         if self.rule.spec.on == "any":
-            theirs[theirs == FAILED] = OPEN
-        elif self.rule.spec.on_job:  # another job can be mended, so this one stays in the queue
-            theirs[theirs == FAILED] = PENDING
-        if self.paired:
-            assert self.gated is not None
-            for level in (FAILED, PENDING):
-                result[self.gated[theirs == level]] = level
-        elif not (self.rule.spec.when == "any_frame" and theirs.min() == OPEN):
-            result[slice(None) if self.gated is None else self.gated] = theirs.max()
-        return result
-
-    def awaited_status(self, states: StatesOf = states_of) -> Codes:
-        theirs = np.concatenate([states(layer) for layer in self.awaited])
-        return _STATUS.take(theirs if self.on is None else theirs[self.on])
-
-    def reached_from(self, layer: Layer, positions: Positions) -> Positions:
-        """Returns the frames behind it that depend on these frames of an awaited layer."""
-        everything = np.arange(len(self.layer.states))
-        if self.rule is None:
-            return everything[positions.min() + 1 :]
-        hit = np.ones(1, bool) if self.on is None else np.isin(self.on, positions)
-        gated = everything if self.gated is None else self.gated
-        return gated[hit] if self.paired else gated if hit.any() else gated[:0]
+            return OPEN, OPEN, PENDING
+        # Another job can be mended, so this one stays in the queue.
+        return OPEN, PENDING if self.rule.spec.on_job else FAILED, PENDING
 
 
-def gated_states(layer: Layer, gates: Sequence[Gate], states: StatesOf = states_of) -> Codes:
-    """Returns the layer's states, with its unstarted frames as these gates leave them."""
-    own = states(layer)
-    status = np.zeros(len(own), np.uint8)
-    for gate in gates:
-        if gate.rule:
-            np.maximum(status, gate.status(states), out=status)
+def gated_states(layer: Layer, levels: Codes) -> bytearray:
+    """Returns the layer's states, with each unstarted frame as its level leaves it."""
     if layer.spec.sequential:
-        status = _in_sequence(own, status)
-    return np.where(_IS_UNSTARTED[own], _STATE_BEHIND[status], own)
+        levels = _in_sequence(layer.codes, levels)
+    return bytearray((levels * _STATES + layer.codes).data).translate(_GATED)
 
 
-def _in_sequence(own: Codes, status: Codes) -> Codes:
-    """Adds to a status the rule that each frame waits for the one before it.
+def waits_in_sequence(layer: Layer, frames: Mask) -> bool:
+    """Returns whether any of these frames comes after one that is not done."""
+    return bool(_translated(layer.codes[:-1], _STATUS.tobytes().ljust(256))[frames[1:]].any())
 
-    A run of unstarted frames goes as its first does, so that no news moves frame by frame.
+
+def _translated(codes: Codes, table: bytes) -> Codes:
+    # For bytes this is several times as fast as indexing an array.
+    return np.frombuffer(bytearray(codes.data).translate(table), np.uint8)
+
+
+def _in_sequence(own: Codes, levels: Codes) -> Codes:
+    """Adds to each frame's level the rule that it waits for the frame before it."""
+    is_unstarted = _translated(own, _IS_UNSTARTED).view(bool)
+    before = _translated(own[:-1], _STATUS.tobytes().ljust(256))
+    before[is_unstarted[:-1]] = PENDING
+    result = levels.copy()
+    np.maximum(result[1:], before, out=result[1:])
+    # A failure strands the whole run of unstarted frames after it, and not one frame at a time.
+    if (firsts := np.flatnonzero(is_unstarted & (result == FAILED))).size:
+        is_stop = np.append(~is_unstarted | (levels == PENDING), True)
+        stops = np.flatnonzero(is_stop[1:] & ~is_stop[:-1]) + 1
+        toggles = np.zeros(len(own) + 1, bool)
+        toggles[firsts] = toggles[stops[np.searchsorted(stops, firsts, "right")]] = True
+        result[np.logical_xor.accumulate(toggles)[:-1]] = FAILED
+    return result
+
+
+def gates_for(rules: Iterable[Rule], jobs: Mapping[str, Job]) -> list[Gate]:
+    """Returns the gates of those rules that are active. `jobs` has the others that they await.
+
+    It raises if a rule names what is not there, or could never block a frame.
     """
-    positions, started = np.arange(len(own)), ~_IS_UNSTARTED[own]
-    firsts = np.maximum.accumulate((positions + 1) * started).clip(max=len(own) - 1)
-    of_first = np.maximum(status[firsts], _STATUS[own[firsts - 1]] * (firsts > 0))
-    pending = np.cumsum(status == PENDING)
-    stranded = (of_first == FAILED) & (pending == pending[firsts])
-    return np.where(stranded | (positions == firsts), of_first, PENDING).astype(np.uint8)
+    return [
+        gate
+        for rule in rules
+        if rule.state == "active"
+        for gate in _gates(rule, jobs[rule.spec.on_job] if rule.spec.on_job else rule.job)
+    ]
 
 
-def gates_for_rule(rule: Rule, awaited_job: Job) -> Iterator[Gate]:
-    """Yields a rule's gates. Raises if it names what is not there, or could never block a frame."""
-    spec = rule.spec
-    awaited, on = awaited_job.layers_named(spec.on_layer), None
+def side_named(job: Job, layer: str | None) -> Side:
+    return job if layer is None else job.layers_named(layer)[0]
+
+
+def _gates(rule: Rule, awaited_job: Job) -> Iterator[Gate]:
+    spec, on = rule.spec, None
+    awaited, behind = side_named(awaited_job, spec.on_layer), side_named(rule.job, spec.layer)
     if spec.on_frames is not None:
-        on = np.array(
-            awaited_job.positions(spec.on_layer, FrameRange.parse(spec.on_frames))[awaited[0]]
-        )
-    gated: dict[Layer, Positions | None] = dict.fromkeys(rule.job.layers_named(spec.layer))
+        [on] = awaited_job.positions(spec.on_layer, FrameRange.parse(spec.on_frames)).values()
+    named: Mapping[Layer, Positions] = {}
     if spec.frames is not None:
-        found = rule.job.positions(spec.layer, FrameRange.parse(spec.frames))
-        gated = {layer: np.array(positions) for layer, positions in found.items()}
+        named = rule.job.positions(spec.layer, FrameRange.parse(spec.frames))
     if spec.when != "each_frame":
-        yield from (Gate(rule, layer, awaited, only, on) for layer, only in gated.items())
+        yield from (Gate(rule, each, awaited, named[each], on) for each in named)
+        yield from () if named else [Gate(rule, behind, awaited, None, on)]
         return
-    gates = [_paired(rule, layer, awaited[0], only, on) for layer, only in gated.items()]
-    if not any(gate.gated is not None and gate.gated.size for gate in gates):
-        mine = ", ".join(str(layer.chunks.frames) for layer in gated)[:60]
+    assert isinstance(awaited, Layer)
+    layers = list(named or layers_of(behind))
+    if not (
+        gates := [*filter(None, (_paired(rule, x, awaited, named.get(x), on) for x in layers))]
+    ):
+        mine = ", ".join(layer.chunks.frames.abridged(60) for layer in layers)[:60]
         raise InvalidInput(
             f"each_frame with offset {spec.offset} matches none of frames {mine} to those of "
-            f"{spec.on_layer!r}, which are {str(awaited[0].chunks.frames)[:60]}. Change the offset."
+            f"{spec.on_layer!r}, which are {awaited.chunks.frames.abridged(60)}. Change the offset."
         )
     yield from gates
 
 
 def _paired(
     rule: Rule, layer: Layer, awaited: Layer, only: Positions | None, on: Positions | None
-) -> Gate:
-    (numbers, mine), (their_numbers, theirs) = (
-        _frames_and_chunks(layer),
-        _frames_and_chunks(awaited),
-    )
-    _, left, right = np.intersect1d(numbers + rule.spec.offset, their_numbers, True, True)
-    mine, theirs = mine[left], theirs[right]
+) -> Gate | None:
+    mine, theirs = layer.chunks.paired_with(awaited.chunks, rule.spec.offset)
     keep = np.ones(len(mine), bool)
     for positions, wanted in ((mine, only), (theirs, on)):
         keep &= True if wanted is None else np.isin(positions, wanted)
-    return Gate(rule, layer, [awaited], mine[keep], theirs[keep], paired=True)
-
-
-def _frames_and_chunks(layer: Layer) -> tuple[Positions, Positions]:
-    """Returns every frame number, and the position of the chunk that renders each."""
-    chunks = layer.chunks
-    numbers = np.concatenate([np.arange(r.start, r.stop, r.step) for r in chunks.frames.runs])
-    indices = np.arange(len(numbers))
-    if isinstance(chunks.starts, range):
-        return numbers, indices // chunks.starts.step
-    return numbers, np.searchsorted(chunks.starts, indices, "right") - 1
+    return Gate(rule, layer, awaited, mine[keep], theirs[keep], True) if keep.any() else None

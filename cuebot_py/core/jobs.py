@@ -1,18 +1,22 @@
 """Jobs, layers, frames and attempts.
 
-A frame is one byte in its layer until something happens to it alone. Only then does it get a
-`Tries`, and a row in the database.
+A frame is one byte in its layer until it runs. Only then does it get a `Tries`, and a row in the
+database.
 """
 
 import functools
 import itertools
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import IntEnum
 
-from cuebot_py.core.chunks import Chunks
+import numpy as np
+from numpy.typing import NDArray
+
+from cuebot_py.core.chunks import Chunks, Positions
+from cuebot_py.core.decisions import Decisions, Mask
 from cuebot_py.core.hosts import Amount, Booking, Host
 from cuefarm.errors import NotFound, suggestion
 from cuefarm.model.agent_messages import Result
@@ -21,7 +25,13 @@ from cuefarm.model.spec import MAX_LAYERS, DependencySpec, JobSpec, LayerSpec
 from cuefarm.opencue.names import log_folder
 from cuefarm.values.ranges import FrameRange
 
+Codes = NDArray[np.uint8]
+"""A byte for each frame of a layer."""
+
 _FRAMES_TRIED_FOR_A_HOST = 50
+_FEW = 2000
+"""Fewer frames than this are counted sooner without numpy."""
+_NO_POSITIONS = np.zeros(0, np.int64)
 
 
 class FrameState(IntEnum):
@@ -67,6 +77,8 @@ class Tries:
     losses: int = 0
     failed_on: str | None = None
     """The host of its last failure."""
+    decisions: int = 0
+    """How many decisions its layer had had when this last changed."""
 
 
 @dataclass(slots=True)
@@ -88,35 +100,46 @@ class Layer:
     """
 
     __slots__ = (
-        "chunks", "counts", "first", "index", "job", "lessons", "paused", "refusals", "running",
-        "spec", "states", "succeeded_on", "tries", "turn", "untouched",
+        "_first_states", "chunks", "counts", "decisions", "first", "index", "job", "lessons",
+        "paused", "refusals", "running", "spec", "states", "succeeded_on", "tries", "turn",
     )  # fmt: skip
 
     def __init__(self, job: "Job", index: int, spec: LayerSpec, frames: FrameRange) -> None:
         self.job = job
         self.index = index
         self.chunks = Chunks(spec, frames)
-        self.respecify(spec)
+        self.respecify(spec, self.first_of(spec))
         self.paused = False
         self.lessons = Lessons()
         self.states = bytearray(len(self.chunks))
-        self.counts = dict.fromkeys(FrameState, 0) | {FrameState.WAITING: len(self.chunks)}
+        self.counts = dict.fromkeys(_STATES, 0)
+        self._count(FrameState.WAITING, len(self.chunks))
         self.tries: dict[int, Tries] = {}
-        self.untouched = FrameState.WAITING
-        """The stored state of every frame that has no `Tries`."""
+        self.decisions = Decisions()
         self.running: dict[int, Attempt] = {}
         self.refusals: dict[str, str] = {}
         """By host, why it lately refused a frame. Not stored: the host would say it again."""
         self.succeeded_on: set[str] = set()
         """The hosts on which a frame has succeeded. They are not stored either."""
 
-    def respecify(self, spec: LayerSpec) -> None:
+    def first_of(self, spec: LayerSpec) -> Positions:
+        """Returns the positions that this spec starts before the others."""
+        return (
+            self.chunks.in_order_of(FrameRange.parse(spec.first)) if spec.first else _NO_POSITIONS
+        )
+
+    def respecify(self, spec: LayerSpec, first: Positions) -> None:
         self.spec = spec
         self.turn = (spec.turn or self.index + 1) * MAX_LAYERS + self.index
         """Its place among the job's layers. The lower goes first, and no two are equal."""
-        first = self.chunks.in_order_of(FrameRange.parse(spec.first)) if spec.first else ()
-        self.first = FrameRange.of(first).runs
-        """The positions that go before the others, as runs."""
+        self.first = first
+        self._first_states: bytearray | None = None
+        """The states of `first`, as last seen. It is dropped when a frame may wait again."""
+
+    @property
+    def codes(self) -> Codes:
+        """The frames' states, as an array that shares their memory."""
+        return np.frombuffer(self.states, np.uint8)
 
     @property
     def wants_hosts(self) -> bool:
@@ -131,44 +154,67 @@ class Layer:
         If only such frames wait, it returns the first of them.
         """
         if not self.tries or host is None:
-            return next(self._waiting_in(self.states))
-        for position in itertools.islice(self._waiting_in(self.states), _FRAMES_TRIED_FOR_A_HOST):
+            return next(self._waiting())
+        for position in itertools.islice(self._waiting(), _FRAMES_TRIED_FOR_A_HOST):
             if position not in self.tries or self.tries[position].failed_on != host:
                 return position
-        return next(self._waiting_in(self.states))
+        return next(self._waiting())
 
     def set_state(self, position: int, state: FrameState) -> Tries:
-        self.counts[_STATES[self.states[position]]] -= 1
-        self.counts[state] += 1
+        self._count(_STATES[self.states[position]], -1)
+        self._count(state, 1)
         self.states[position] = state
-        return self.tries.get(position) or self.tries.setdefault(position, Tries())
+        if state is FrameState.WAITING:
+            self._first_states = None
+        tries = self.tries.get(position) or self.tries.setdefault(position, Tries())
+        if self.decisions.take_back(position):
+            tries.failures = tries.losses = 0
+        tries.decisions = self.decisions.count
+        return tries
 
     def set_states(self, states: bytearray) -> None:
-        self.states, self.counts = states, {state: states.count(state) for state in FrameState}
+        """Changes the states of frames that are not running, and leaves their `Tries` alone."""
+        self.states, self._first_states = states, None
+        codes = self.codes
+        for state in _STATES:
+            count = (
+                states.count(state)
+                if len(states) < _FEW
+                else np.count_nonzero(codes == state.value)
+            )
+            self._count(state, int(count) - self.counts[state])
 
-    def set_untouched(self, state: FrameState) -> int:
-        """Moves all frames that have no `Tries` at once. Returns how many."""
-        states = bytearray([state]) * len(self.states)
-        for position in self.tries:
-            states[position] = self.states[position]
-        self.set_states(states)
-        self.untouched = state
-        return len(self.states) - len(self.tries)
+    def decide(self, chosen: Mask, state: FrameState) -> None:
+        """Gives frames that are not running a wrangler's state, and all their retries."""
+        self.decisions.add(chosen, state)
+        self.codes[chosen] = state
+        self.set_states(self.states)
 
-    def touched_in(self, states: Collection[FrameState]) -> list[int]:
-        """Returns the positions that have a `Tries`, and are in one of these states."""
-        return sorted(position for position in self.tries if self.states[position] in states)
+    def positions_in(self, state: FrameState) -> Positions:
+        return np.flatnonzero(self.codes == state.value)
 
     def starting_order(self) -> list[int]:
         """Returns all positions in the order in which they would start, were they all waiting."""
-        return list(dict.fromkeys(self._waiting_in(bytearray(len(self.states)))))
+        order = itertools.chain(self.first.tolist(), self._waiting_in(bytearray(len(self.states))))
+        return list(FrameRange.of(order))
+
+    def _count(self, state: FrameState, change: int) -> None:
+        self.counts[state] += change
+        self.job.counts[state] += change
+
+    def _waiting(self) -> Iterator[int]:
+        if self.first.size:
+            seen = self._first_states = self._first_states or bytearray(self.codes[self.first].data)
+            index = -1
+            while (index := seen.find(FrameState.WAITING, index + 1)) >= 0:
+                seen[index] = self.states[position := int(self.first[index])]
+                if seen[index] == FrameState.WAITING:
+                    yield position
+        yield from self._waiting_in(self.states)
 
     def _waiting_in(self, states: bytearray) -> Iterator[int]:
+        """Yields the positions that wait, in the layer's order."""
         waiting, count = FrameState.WAITING, len(states)
-        for run in self.first:
-            theirs, index = states[run.start : None if run.stop < 0 else run.stop : run.step], -1
-            while (index := theirs.find(waiting, index + 1)) >= 0:
-                yield run[index]
         if self.spec.order == "preview":
             yield from (each for each in (0, count // 2, count - 1) if states[each] == waiting)
         if self.spec.order == "reverse":
@@ -198,16 +244,8 @@ class Job:
     """
 
     __slots__ = (
-        "booked",
-        "finished_at",
-        "id",
-        "killed",
-        "layers",
-        "paused",
-        "rules",
-        "sequence",
-        "spec",
-        "submitted_at",
+        "_by_name", "booked", "counts", "finished_at", "id", "killed", "layers", "paused", "rules",
+        "sequence", "spec", "submitted_at",
     )  # fmt: skip
 
     def __init__(
@@ -223,10 +261,13 @@ class Job:
         self.killed = False
         self.booked = Amount()
         self.rules: list[Rule] = []
+        self.counts = dict.fromkeys(_STATES, 0)
+        """The sums of its layers' counts, which they keep up."""
         self.layers = [
             Layer(self, index, *parts)
             for index, parts in enumerate(zip(spec.layers, frames, strict=True))
         ]
+        self._by_name = {layer.spec.name: layer for layer in self.layers}
 
     @property
     def finished(self) -> bool:
@@ -249,25 +290,28 @@ class Job:
 
     def layers_named(self, name: str | None) -> list[Layer]:
         """Returns the layer of this name in a list or, for None, all the layers."""
-        layers = [layer for layer in self.layers if name in (None, layer.spec.name)]
-        if not layers:
-            names = [layer.spec.name for layer in self.layers]
-            remedy = suggestion(str(name), names, f"It has {', '.join(names[:10])}.")
-            raise NotFound(f"Job {self.spec.name!r} has no layer {name!r}. {remedy}")
-        return layers
+        if name is None:
+            return self.layers
+        if name not in self._by_name:
+            names = list(self._by_name)
+            remedy = suggestion(name, names, f"It has {', '.join(names[:10])}.")
+            raise NotFound(f"Job {self.spec.name!r} has no layer {name!r}. {remedy}", field="layer")
+        return [self._by_name[name]]
 
-    def positions(self, name: str | None, frames: FrameRange) -> dict[Layer, list[int]]:
+    def positions(self, name: str | None, frames: FrameRange) -> dict[Layer, Positions]:
         """Returns the positions of these frames, in the named layer or in all."""
         layers = self.layers_named(name)
-        by_layer = {layer: found for layer in layers if (found := layer.chunks.containing(frames))}
-        if not by_layer:
+        found = {layer: layer.chunks.containing(frames) for layer in layers}
+        if not (by_layer := {layer: each for layer, each in found.items() if each.size}):
             where = f"Layer {name!r}" if name else f"Job {self.spec.name!r}"
-            has = ", ".join(dict.fromkeys(str(layer.chunks.frames) for layer in layers))
-            raise NotFound(f"{where} has no frame {str(frames)[:60]}. It has {has[:100]}.")
+            has = ", ".join(dict.fromkeys(layer.chunks.frames.abridged(100) for layer in layers))
+            raise NotFound(
+                f"{where} has no frame {frames.abridged(60)}. It has {has[:100]}.", field="frames"
+            )
         return by_layer
 
     def _has(self, *states: FrameState) -> bool:
-        return any(layer.counts[state] for layer in self.layers for state in states)
+        return any(map(self.counts.__getitem__, states))
 
 
 def job_log_folder(job: JobSpec | JobInfo, id: str, opencue: bool) -> str:

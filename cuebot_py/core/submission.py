@@ -1,48 +1,60 @@
 """New jobs: checked against the farm as it is, and only then entered."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from cuebot_py.core.events import Done, ResubmitJob, SubmitJob
 from cuebot_py.core.farm import Farm
+from cuebot_py.core.gates import Gate
 from cuebot_py.core.jobs import Job, Rule
+from cuebot_py.core.new_rules import checked_gates
 from cuebot_py.core.services import with_service
+from cuebot_py.core.work import Work, off_loop
 from cuefarm.errors import Refused
+from cuefarm.model.needs import Needs
 from cuefarm.model.spec import JobSpec, LayerSpec, naming_layer
+from cuefarm.values.faults import naming_field
 from cuefarm.values.ranges import FrameRange
 
 
-def draft_job(farm: Farm, job_id: str, spec: JobSpec, frames: Sequence[FrameRange]) -> Job:
-    """Checks a job against the farm, and returns it as it would be entered. Changes nothing."""
-    if not farm.own_settings.new_shows:
-        farm.require("show", spec.show)
-    namesakes = (job for job in farm.jobs.values() if job.spec.name == spec.name)
-    if spec.opencue and not all(job.finished for job in namesakes):
-        raise Refused(f"A job named {spec.name!r} is already pending. Rename this, or kill that.")
-    layers = tuple(_resolved(farm, layer) for layer in spec.layers)
-    plain = replace(spec, layers=layers, dependencies=())
-    job = Job(job_id, farm.last_sequence + 1, plain, frames, farm.now)
-    job.rules = [Rule(job, number, each) for number, each in enumerate(spec.dependencies, 1)]
-    farm.dependencies.check(job.rules, farm.jobs, job)
-    return job
+class Draft(NamedTuple):
+    """A job as it would be entered, with the gates of its rules."""
+
+    job: Job
+    gates: list[Gate]
 
 
-def submit(farm: Farm, command: SubmitJob) -> Done:
-    job = draft_job(farm, command.new_id, command.spec, command.frames)
-    _enter(farm, job)
+def draft_job(farm: Farm, job_id: str, spec: JobSpec, frames: Sequence[FrameRange]) -> Work[Draft]:
+    """Checks a job against the farm, and builds it off the loop. Changes nothing."""
+    services, others = dict(farm.services), farm.jobs_awaited_by(spec.dependencies)
+
+    def build() -> Draft:
+        layers = tuple(_resolved(layer, services) for layer in spec.layers)
+        job = Job(job_id, 0, replace(spec, layers=layers, dependencies=()), frames, farm.now)
+        job.rules = [Rule(job, number, each) for number, each in enumerate(spec.dependencies, 1)]
+        return Draft(job, checked_gates(farm.dependencies, job, job.rules, others))
+
+    draft = yield from off_loop(build)
+    _check_names(farm, spec)
+    draft.job.sequence, draft.job.submitted_at = farm.last_sequence + 1, farm.now
+    return draft
+
+
+def submit(farm: Farm, command: SubmitJob) -> Work[Done]:
+    job = _enter(farm, (yield from draft_job(farm, command.new_id, command.spec, command.frames)))
     return Done(f"Submitted job {job.spec.name!r}.", job.id)
 
 
-def resubmit(farm: Farm, command: ResubmitJob) -> Done:
+def resubmit(farm: Farm, command: ResubmitJob) -> Work[Done]:
     old = farm.jobs[command.job_id]
-    spec = replace(
-        old.spec,
-        paused=command.paused,
-        layers=tuple(replace(layer.spec, service=None, units=1) for layer in old.layers),
-        dependencies=tuple(rule.spec for rule in old.rules if _still_holds(rule)),
+    rules = tuple(rule.spec for rule in old.rules if _still_holds(rule))
+    layers = yield from off_loop(
+        tuple, (replace(layer, service=None, units=1) for layer in old.spec.layers)
     )
-    job = draft_job(farm, command.new_id, spec, [layer.chunks.frames for layer in old.layers])
-    _enter(farm, job)
+    spec = replace(old.spec, paused=command.paused, layers=layers, dependencies=rules)
+    frames = [layer.chunks.frames for layer in old.layers]
+    job = _enter(farm, (yield from draft_job(farm, command.new_id, spec, frames)))
     return Done(f"Submitted job {job.spec.name!r} again, as a copy of {old.id}.", job.id)
 
 
@@ -54,21 +66,35 @@ def _still_holds(rule: Rule) -> bool:
     return rule.state == "active" or (rule.state == "satisfied" and not rule.spec.on_job)
 
 
-def _resolved(farm: Farm, layer: LayerSpec) -> LayerSpec:
-    farm.require("pool", layer.pool)
-    for name in layer.limits:
-        farm.require("limit", name)
+def _resolved(layer: LayerSpec, services: Mapping[str, Needs]) -> LayerSpec:
     with naming_layer(layer.name):
-        return with_service(replace(layer, limits=tuple(sorted(set(layer.limits)))), farm.services)
+        return with_service(replace(layer, limits=tuple(sorted(set(layer.limits)))), services)
 
 
-def _enter(farm: Farm, job: Job) -> None:
+def _check_names(farm: Farm, spec: JobSpec) -> None:
+    """Refuses a job that names what the farm lacks, or whose own name is taken."""
+    if not farm.own_settings.new_shows:
+        farm.require("show", spec.show)
+    namesakes = (job for job in farm.jobs.values() if job.spec.name == spec.name)
+    if spec.opencue and not all(job.finished for job in namesakes):
+        raise Refused(f"A job named {spec.name!r} is already pending. Rename this, or kill that.")
+    for layer in (each for each in spec.layers if each.pool or each.limits):
+        with naming_layer(layer.name):
+            farm.require("pool", layer.pool)
+            for name in sorted({*layer.limits}.difference(farm.limits)):
+                with naming_field("limits"):
+                    farm.require("limit", name)
+
+
+def _enter(farm: Farm, draft: Draft) -> Job:
+    job = draft.job
     if job.spec.show not in farm.shows:
         farm.configure("show", job.spec.show, {})
     farm.last_sequence = job.sequence
     farm.jobs[job.id] = job
-    farm.dependencies.enter(job, farm.jobs)
+    farm.dependencies.add(draft.gates)
     farm.changes.submitted.append(job)
     farm.changes.specs.update(dict.fromkeys(job.layers))
     farm.changes.rules.update(dict.fromkeys(job.rules))
     farm.note_job(job)
+    return job

@@ -11,15 +11,15 @@ import logging
 import math
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable, Collection, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import sqlalchemy as sa
 
-from cuebot_py.core.events import Event, HostEvent, HostJoined, HostLeft, TimePassed
+from cuebot_py.core.events import Event, HostEvent, HostJoined, HostLeft, Request, TimePassed
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.live import LiveCard, live_cards, sample_of
 from cuebot_py.dispatch.agent_streams import AgentStream, AgentStreams
@@ -27,12 +27,13 @@ from cuebot_py.dispatch.counters import Counters
 from cuebot_py.dispatch.keyring import Keyring
 from cuebot_py.dispatch.recent_samples import SAMPLE_SECONDS, RecentSamples
 from cuebot_py.dispatch.retention import Retention
+from cuebot_py.dispatch.slow_steps import log_if_slow
 from cuebot_py.dispatch.watchers import Watchers
 from cuebot_py.dispatch.webhook import Webhook
-from cuebot_py.engine import Answer, Engine, Step
+from cuebot_py.engine import Answer, Engine, Outside, Step
 from cuebot_py.store.database import OUTAGES, first_line
 from cuebot_py.store.lease import RENEWAL_SECONDS, NotLeading
-from cuebot_py.store.rows import Row
+from cuebot_py.store.rows import Row, Rows
 from cuebot_py.store.schema import SchemaTooNew
 from cuebot_py.store.writer import Writer
 from cuefarm.errors import NOT_READY, Error, NotReady
@@ -47,17 +48,16 @@ _WORTH_OVERLAPPING = 200
 """Fewer events wait for the commit under way, so that those that follow can join their step."""
 _EFFORT = 3000
 """About 50 ms of placement a step, so that filling a large farm keeps no caller waiting."""
+_HELPERS = 4
+"""The threads for what requests do off the loop."""
+_REST_SECONDS = 0.005
+"""Between the pieces of a large request, so that messages get in and out."""
 _SUSPICION_SECONDS = 60.0
 _STALL_SECONDS = 10.0
 _OUTAGES = (NotLeading, *OUTAGES, Error)
 _STARTING, _STOPPING = "it is starting", "it is stopping"
 
 _log = logging.getLogger(__name__)
-
-
-class _Queued(NamedTuple):
-    event: Event
-    answer: asyncio.Future[Answer] | None = None
 
 
 class Dispatcher:
@@ -78,9 +78,13 @@ class Dispatcher:
         self._engine: Engine | None = None
         self._revive_database = revive_database
         self._thread = ThreadPoolExecutor(1, "writer")
-        self._queue: deque[_Queued] = deque()
-        self._batch: list[_Queued] = []
-        self._batch_saving: list[_Queued] = []
+        self._helpers = ThreadPoolExecutor(_HELPERS, "request")
+        self._queue: deque[Event] = deque()
+        self._askers: dict[int, asyncio.Future[Answer]] = {}
+        """Those who wait for an answer, by the `id` of their request."""
+        self._batch: list[Event] = []
+        """The events that the present step works on, those left over from earlier ones too."""
+        self._batch_saving: list[Event] = []
         self._saving: asyncio.Task[None] | None = None
         self._wake = asyncio.Event()
         self._webhook = Webhook()
@@ -109,12 +113,16 @@ class Dispatcher:
             await self._term_begins.wait()
         return self._writer.lease.epoch
 
-    async def ask(self, event: Event) -> Answer:
-        """Returns an event's answer, or raises its refusal, once its step is committed."""
+    async def ask(self, request: Request) -> Answer:
+        """Returns a request's answer, or raises its refusal, once its step is committed."""
         self.require_leading()
-        future: asyncio.Future[Answer] = asyncio.get_running_loop().create_future()
-        self._enqueue(_Queued(event, future))
-        if isinstance(answer := await self.unless_stalled(future), Error):
+        future = self._askers[id(request)] = asyncio.get_running_loop().create_future()
+        self.tell(request)
+        try:
+            answer: Answer = await self.unless_stalled(future)
+        finally:
+            del self._askers[id(request)]
+        if isinstance(answer, Error):
             raise answer
         return answer
 
@@ -130,10 +138,10 @@ class Dispatcher:
 
     def tell(self, event: Event, *, urgent: bool = True) -> None:
         """Queues an event. One that is not urgent waits for another, a tick at the latest."""
-        if self._engine and urgent:
-            self._enqueue(_Queued(event))
-        elif self._engine:
-            self._queue.append(_Queued(event))
+        if self._engine:
+            self._queue.append(event)
+            if urgent:
+                self._wake.set()
 
     def take_readings(self, stream: AgentStream, readings: Readings) -> None:
         earlier = stream.readings.cards
@@ -201,6 +209,7 @@ class Dispatcher:
             self._stand_down(_STOPPING)
             with suppress(*_OUTAGES):
                 self._thread.submit(self._writer.lease.resign).result()
+            self._helpers.shutdown(wait=False, cancel_futures=True)
             self._thread.shutdown()
 
     async def _take_over(self) -> Engine:
@@ -216,7 +225,7 @@ class Dispatcher:
         return engine
 
     async def _serve(self, engine: Engine) -> None:
-        await self._save(engine.farm, await self._step(engine))
+        await self._save(engine.farm, self._step(engine, []))
         if self._trouble != _STARTING:
             _log.info("The dispatcher leads, and is ready again.")
         self._engine, self._trouble = engine, ""
@@ -231,32 +240,46 @@ class Dispatcher:
             if not engine.scheduler.is_behind:
                 await self._wake.wait()
             most = 1 if is_suspicious else _MAX_BATCH
-            self._batch = [self._queue.popleft() for _ in range(min(most, len(self._queue)))]
+            events = [self._queue.popleft() for _ in range(min(most, len(self._queue)))]
+            self._batch = [*engine.unfinished, *events]
             if not self._queue:
                 self._wake.clear()
             try:
-                step = await self._step(engine)
+                step = self._step(engine, events, whole=is_suspicious)
             finally:  # the last step is sound, whatever came of this one
                 await self._finish_saving()
             self._batch_saving, self._batch = self._batch, []
             self._saving = asyncio.create_task(self._save(engine.farm, step))
             await asyncio.sleep(0)
-            if pruning := self._retention.work_due(engine.farm):
+            if engine.has_requests_ready:
+                asyncio.get_running_loop().call_later(_REST_SECONDS, self._wake.set)
+            if not engine.is_loading and (pruning := self._retention.work_due(engine.farm)):
                 await self._finish_saving()
                 for host, folders in (await self._in_thread(pruning)).items():
                     if stream := self.streams.of_host(host):
                         stream.send(Orders(expired_logs=folders))
 
-    async def _step(self, engine: Engine) -> Step:
-        events = [queued.event for queued in self._batch]
-        absent = engine.absent_jobs(events)
-        loaded_jobs = None
-        with self._writer.lease.kept_alive():
-            if any(absent):
-                await self._finish_saving()  # which may hold the job's last rows
-                loaded_jobs = await self._in_thread(lambda: self._writer.load_jobs(*absent))
-            with self.counters.step.time():
-                return engine.step(events, datetime.now(UTC), loaded_jobs)
+    def _step(self, engine: Engine, events: list[Event], whole: bool = False) -> Step:
+        """Takes a step. With `whole` it finishes its requests, so that a bad one fails in it."""
+        outside = Outside(self._read_jobs, self._compute, time.perf_counter)
+        with self._writer.lease.kept_alive(), self.counters.step.time():
+            step = engine.step(
+                events, datetime.now(UTC), Outside(self._read_jobs) if whole else outside
+            )
+        log_if_slow("Working out a step", step.seconds, step.rows)
+        return step
+
+    def _compute(self, function: Callable[[], _T]) -> Future[_T]:
+        """Runs part of a request in a thread, and has a step follow when it is done."""
+        loop, future = asyncio.get_running_loop(), self._helpers.submit(function)
+        # It is only for its callback, and the engine takes the result or the error.
+        done = asyncio.gather(asyncio.wrap_future(future, loop=loop), return_exceptions=True)
+        done.add_done_callback(lambda _: self._wake.set())
+        return future
+
+    def _read_jobs(self, job_ids: Sequence[str], with_dependants: Sequence[str]) -> Rows:
+        self._thread.submit(lambda: None).result()  # the commit under way may have their last rows
+        return self._writer.load_jobs(job_ids, with_dependants)
 
     async def _finish_saving(self) -> None:
         if self._saving:
@@ -265,8 +288,7 @@ class Dispatcher:
 
     async def _save(self, farm: Farm, step: Step) -> None:
         # Even without rows, only a commit shows that this dispatcher still has the right to speak.
-        effects, batch = step.effects, self._batch_saving
-        speaks = effects.orders or effects.dismissals or any(each.answer for each in batch)
+        speaks = step.effects.orders or step.effects.dismissals or step.answers
         lease_ages = time.monotonic() - self._saved_at > RENEWAL_SECONDS
         now, webhook = farm.now, farm.own_settings.webhook
         if step.rows or step.expired_receipts or speaks or lease_ages:
@@ -277,14 +299,16 @@ class Dispatcher:
         self._webhook.committed(webhook, step.rows)
 
     def _commit(self, step: Step) -> None:
+        began = time.perf_counter()
         with self.counters.commit.time():
             self._writer.save(step.rows, step.expired_receipts)
+        log_if_slow("Saving a step", {"the database": time.perf_counter() - began}, step.rows)
 
     def _act(self, step: Step) -> None:
         self.keyring.merge(step.rows.get("tokens", ()))
         self.streams.carry_out(step.effects)
-        for queued, answer in zip(self._batch_saving, step.answers, strict=True):
-            _answer(queued, answer)
+        for request, answer in step.answers:
+            _answer(self._askers.get(id(request)), answer)
         self._batch_saving = []
         self.watchers.committed(step.rows)
         for host, text in step.effects.notices:
@@ -296,12 +320,11 @@ class Dispatcher:
     def _find_culprit(self) -> None:
         """Has events go one by one for a while, so that a bad one fails alone."""
         self._suspicious_until = time.monotonic() + _SUSPICION_SECONDS
-        if len(suspects := self._batch_saving + self._batch) == 1:
-            [culprit] = suspects
-            _answer(culprit, Error("The dispatcher failed on this request. Its log has the cause."))
-            if isinstance(culprit.event, HostEvent) and (
-                stream := self.streams.get(culprit.event.stream_id)
-            ):
+        if len(suspects := {id(each): each for each in self._batch_saving + self._batch}) == 1:
+            [culprit] = suspects.values()
+            failure = Error("The dispatcher failed on this request. Its log has the cause.")
+            _answer(self._askers.get(id(culprit)), failure)
+            if isinstance(culprit, HostEvent) and (stream := self.streams.get(culprit.stream_id)):
                 self._barred_until[stream.host] = self._suspicious_until
 
     def _stand_down(self, trouble: str, cause: str = "") -> None:
@@ -313,8 +336,8 @@ class Dispatcher:
         if self._saving:  # a commit that has begun goes on, and nothing comes of it
             self._saving.cancel()
             self._saving.add_done_callback(lambda task: task.cancelled() or task.exception())
-        for queued in itertools.chain(self._batch_saving, self._batch, self._queue):
-            _answer(queued, not_ready)
+        for asker in self._askers.values():
+            _answer(asker, not_ready)
         self._saving, self._batch_saving, self._batch = None, [], []
         self._queue.clear()
         self.streams.dismiss_all(not_ready)
@@ -326,12 +349,8 @@ class Dispatcher:
             await asyncio.sleep(_TICK_SECONDS)
             if self._engine and tick % SAMPLE_SECONDS == 0:
                 self.recent.samples.append(sample_of(self._engine.farm))
-            if not any(isinstance(queued.event, TimePassed) for queued in self._queue):
+            if not any(isinstance(event, TimePassed) for event in self._queue):
                 self.tell(TimePassed(_TICK_SECONDS))
-
-    def _enqueue(self, queued: _Queued) -> None:
-        self._queue.append(queued)
-        self._wake.set()
 
     async def _in_thread(self, work: Callable[[], _T]) -> _T:
         loop = asyncio.get_running_loop()
@@ -344,9 +363,9 @@ class Dispatcher:
             self._stalls_at = math.inf
 
 
-def _answer(queued: _Queued, answer: Answer) -> None:
-    if queued.answer and not queued.answer.done():
-        queued.answer.set_result(answer)
+def _answer(asker: asyncio.Future[Answer] | None, answer: Answer) -> None:
+    if asker and not asker.done():
+        asker.set_result(answer)
 
 
 def _describe(error: Exception) -> tuple[str, str]:

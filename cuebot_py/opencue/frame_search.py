@@ -59,7 +59,9 @@ def search(
         (places(each)[position], each.turn, each.index, position)
         for each in job.layers_named(layer)
         if not criteria.layers or each.spec.name in criteria.layers
-        for position in (each.chunks.containing(numbers) if numbers else range(len(each.chunks)))
+        for position in (
+            each.chunks.containing(numbers).tolist() if numbers else range(len(each.chunks))
+        )
         if states[each.index][position] in codes and is_named(each, position)
     )
     parts = (Part(job.layers[index], position) for *_, index, position in found)
@@ -97,7 +99,7 @@ def state_word(state: str) -> str:
 
 def _places(layer: Layer) -> Mapping[int, int] | range:
     """Returns each position's place in the order in which the layer's frames start."""
-    if not layer.first and layer.spec.order == "forward":
+    if not layer.first.size and layer.spec.order == "forward":
         return range(len(layer.chunks))
     return {position: place for place, position in enumerate(layer.starting_order())}
 

@@ -60,7 +60,7 @@ async def get_procs_frame(service: Service, request: Any) -> Fields:
 async def find_frame(service: Service, request: Any) -> Fields:
     layer = await layer_named(service, request.job, request.layer)
     [[position]] = layer.job.positions(layer.spec.name, FrameRange.of([request.frame])).values()
-    return await _one(service, Part(layer, position))
+    return await _one(service, Part(layer, int(position)))
 
 
 @serves("Proc.Kill")

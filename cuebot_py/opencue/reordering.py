@@ -54,7 +54,7 @@ async def _rearrange(service: Service, request: Any, arrange: _Arrangement) -> N
         job = frame_queries.load_job(connection, job_id)
         chosen = job.positions(name, FrameRange.parse(request.range))
         return {
-            layer.spec.name: _as_frames(layer, arrange(layer.starting_order(), positions))
+            layer.spec.name: _as_frames(layer, arrange(layer.starting_order(), positions.tolist()))
             for layer, positions in chosen.items()
         }
 

@@ -7,10 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from cuebot_py.core.farm import Farm
-from cuebot_py.core.gates import FAILED, OPEN, PENDING, Gate, states_of
+from cuebot_py.core.gates import FAILED, OPEN, PENDING, Gate, job_of, layers_of, waits_in_sequence
 from cuebot_py.core.hosts import Amount, HostState
 from cuebot_py.core.jobs import FrameState, Job, Layer
 from cuebot_py.core.silence import mass_silence_text
+from cuebot_py.core.submission import Draft
+from cuebot_py.core.work import PAUSE, Work
 from cuebot_py.scheduling.fit import Misfit, misfits, suited_hosts
 from cuebot_py.scheduling.scheduler import Scheduler
 from cuebot_py.scheduling.shape import Shape, Shapes
@@ -30,7 +32,7 @@ _HELD_NAMED = 50
 _BUSY = [misfit for misfit in Misfit if misfit.name.endswith("_BUSY")]
 
 
-def explain(farm: Farm, scheduler: Scheduler, job: Job) -> list[Wait]:
+def explain(farm: Farm, scheduler: Scheduler, job: Job) -> Work[list[Wait]]:
     """Returns the reasons why a job's frames wait.
 
     A layer can have several: one each for frames that are held, that are on silent hosts, that
@@ -38,6 +40,7 @@ def explain(farm: Farm, scheduler: Scheduler, job: Job) -> list[Wait]:
     """
     waits: list[Wait] = []
     for layer in job.layers:
+        yield PAUSE
         waits += _on_silent_hosts(farm, layer)
         if blocked := layer.counts[FrameState.DEPEND] + layer.counts[FrameState.STRANDED]:
             lacking = never_fits(farm, scheduler, layer)
@@ -54,18 +57,31 @@ def explain(farm: Farm, scheduler: Scheduler, job: Job) -> list[Wait]:
     return waits
 
 
-def foresee(farm: Farm, scheduler: Scheduler, job: Job) -> list[Wait]:
+def foresee(farm: Farm, scheduler: Scheduler, draft: Draft) -> Work[list[Wait]]:
     """Returns the reasons why a job would wait if it were submitted now.
 
     Dependencies between its own layers are left out, since its author expects those.
     """
-    gates = farm.dependencies.check([r for r in job.rules if r.spec.on_job], farm.jobs, job)
-    closed = (gate for gate in gates if gate.status().any())
-    waits = [
-        Wait(gate.layer.spec.name, len(gate.layer.states), _gate(gate), kind="depend")
-        for gate in closed
-    ]
-    return [*waits, *filter(None, (why_not_now(farm, scheduler, layer) for layer in job.layers))]
+    waits: list[Wait] = []
+    for gate in (each for each in draft.gates if each.rule.spec.on_job):
+        yield PAUSE
+        if gate.level() != OPEN:
+            text, layers = _gate(gate), layers_of(gate.behind)
+            waits += (Wait(x.spec.name, len(x.states), text, kind="depend") for x in layers)
+    for layer in draft.job.layers:
+        yield PAUSE
+        waits += filter(None, [why_not_now(farm, scheduler, layer)])
+    return waits
+
+
+def warnings_for(farm: Farm, scheduler: Scheduler, job: Job) -> Work[list[Wait]]:
+    """Returns why layers of a new job can never fit. One layer speaks for all of its shape."""
+    waits: dict[Shape, Wait | None] = {}
+    for layer in job.layers:
+        yield PAUSE
+        if not layer.running and (shape := Shape.of(layer)) not in waits:
+            waits[shape] = never_fits(farm, scheduler, layer)
+    return list(filter(None, waits.values()))
 
 
 def never_fits(farm: Farm, scheduler: Scheduler, layer: Layer) -> Wait | None:
@@ -122,7 +138,7 @@ def why_not_now(
 def _on_silent_hosts(farm: Farm, layer: Layer) -> Iterator[Wait]:
     """Yields the waits of frames that are held, or whose hosts fell silent with many others."""
     if layer.counts[FrameState.HELD]:
-        held = layer.touched_in({FrameState.HELD})
+        held = layer.positions_in(FrameState.HELD).tolist()
         frames = FrameRange.of(map(layer.chunks.number, held[:_HELD_NAMED]))
         hosts = sorted({layer.running[each].host.name for each in held if each in layer.running})
         cause = f"for {', '.join(hosts[:3])} to return, or " if hosts else ""
@@ -233,24 +249,22 @@ def _in_turn(farm: Farm, scheduler: Scheduler, job: Job, shape: Shape) -> str:
 
 def _dependencies(farm: Farm, layer: Layer) -> list[str]:
     """Describes the first few unmet dependencies of the layer's blocked frames."""
-    blocked = np.isin(states_of(layer), [FrameState.DEPEND, FrameState.STRANDED])
-    closed = [g for g in farm.dependencies.gates_of(layer) if (g.status()[blocked] != OPEN).any()]
-    sentences = [_gate(gate) for gate in closed[:_GATES_NAMED]]
-    if (more := len(closed) - _GATES_NAMED) > 0:
+    blocked = layer.codes >= FrameState.DEPEND
+    closed = sorted(farm.dependencies.holding(layer, blocked), key=lambda gate: gate.rule.number)
+    sentences = []
+    if layer.spec.sequential and waits_in_sequence(layer, blocked):
+        remedy = " Retry or eat the dead one." if layer.counts[FrameState.DEAD] else ""
+        sentences.append(f"Each frame waits for the one before it.{remedy}")
+    named = _GATES_NAMED - len(sentences)
+    sentences += map(_gate, closed[:named])
+    if (more := len(closed) - named) > 0:
         sentences.append(f"It has {more} more unmet.")
     return sentences
 
 
 def _gate(gate: Gate) -> str:
     """Says what one dependency still waits for, and what to do if that has failed."""
-    job, theirs = gate.layer.job, gate.awaited[0].job
-    if gate.rule is None:
-        remedy = " Retry or eat the dead one." if gate.layer.counts[FrameState.DEAD] else ""
-        return f"Each frame waits for the one before it.{remedy}"
-    spec, status = gate.rule.spec, gate.awaited_status()
-    if gate.paired:  # a chunk is there once for each of its frames
-        assert gate.on is not None
-        status = status[np.unique(gate.on, return_index=True)[1]]
+    job, theirs, spec, tally = gate.rule.job, job_of(gate.awaited), gate.rule.spec, gate.tally()
     what = []
     if spec.on_frames:
         what.append(f"frame {spec.on_frames[:40]}")
@@ -259,12 +273,12 @@ def _gate(gate: Gate) -> str:
     if theirs is not job:
         what.append(f"job {theirs.spec.name!r}")
     how = {"each_frame": ", frame by frame", "any_frame": ", any frame"}.get(spec.when, "")
-    failed, pending = int((status == FAILED).sum()), int((status == PENDING).sum())
-    progress = f"{pending} of {counted(len(status), 'frame')} to go"
+    failed, pending = tally[FAILED], tally[PENDING]
+    progress = f"{pending} of {counted(sum(tally), 'frame')} to go"
     text = f"It waits for {' of '.join(what)}{how}: {progress}"
     if not failed or spec.on == "any":
         paused = (theirs.paused and theirs is not job) or any(
-            layer.paused for layer in gate.awaited
+            layer.paused for layer in layers_of(gate.awaited)
         )
         return text + (", and that is paused." if paused else ".")
     fate = "were killed" if theirs.killed else "are dead, or wait for dead ones"

@@ -10,9 +10,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import sqlalchemy as sa
-from numpy.typing import NDArray
 
-from cuebot_py.core.jobs import FrameState, Job, Layer
+from cuebot_py.core.jobs import FrameState, Job
 from cuebot_py.dispatch.watchers import Changed
 from cuebot_py.store import frame_queries, queries
 from cuefarm.errors import pruned
@@ -32,7 +31,7 @@ class JobFeed:
 
     def __init__(self, connection: sa.Connection, job_id: str) -> None:
         self._job: Job = frame_queries.load_job(connection, job_id)
-        self._numbers = [_numbers(layer) for layer in self._job.layers]
+        self._numbers = [layer.chunks.numbers() for layer in self._job.layers]
         self._states: Sequence[bytes] = [bytes([_NO_STATE]) * len(each) for each in self._numbers]
         self._layers: dict[str, LayerInfo] = {}
         self._owed: deque[_Place] = deque(frame_queries.attempted(connection, job_id))
@@ -100,9 +99,3 @@ class JobFeed:
             ).tolist()
         )
         return list(itertools.islice(self._running, _RUNNING_PORTION))
-
-
-def _numbers(layer: Layer) -> NDArray[np.int64]:
-    """Returns the number of each chunk."""
-    runs = [np.arange(run.start, run.stop, run.step) for run in layer.chunks.frames.runs]
-    return np.concatenate(runs)[np.fromiter(layer.chunks.starts, np.intp)]

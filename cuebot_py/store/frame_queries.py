@@ -1,7 +1,8 @@
 """Lists a job's layers, its failures, and its frames, most of which may have no row."""
 
+from array import array
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
@@ -10,12 +11,13 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import aggregate_order_by
 
 from cuebot_py.core.causes import KILLED, cause_of, common_text, group_id, pattern_of
+from cuebot_py.core.decisions import UNDECIDED, Decisions
 from cuebot_py.core.jobs import FrameState, Job, Layer, Lessons
 from cuebot_py.core.launches import outputs_of
 from cuebot_py.store import tables as t
 from cuebot_py.store.attempt_queries import ATTEMPT_COLUMNS, with_usage
 from cuebot_py.store.queries import among, fetch, find_job, job_rows, needs_row
-from cuebot_py.store.restore import from_json, from_row, jobs_from
+from cuebot_py.store.restore import decisions_from, from_json, from_row, jobs_from
 from cuebot_py.store.rows import Row
 from cuefarm.errors import pruned
 from cuefarm.model.agent_messages import Readings
@@ -34,7 +36,7 @@ _LATEST = sa.and_(
 
 
 def load_job(connection: sa.Connection, job_id: str) -> Job:
-    """Loads a job without its frames' rows, so each frame is in its layer's untouched state."""
+    """Loads a job without the states of its frames."""
     if job := jobs_from(job_rows(connection, [job_id], frames=False)).get(job_id):
         return job
     raise pruned(job_id)
@@ -46,7 +48,7 @@ def select_frames(
     job = load_job(connection, find_job(connection, id_or_name))
     if frames is None:
         return {layer: range(len(layer.chunks)) for layer in job.layers_named(layer_name)}
-    return job.positions(layer_name, frames)
+    return {layer: each.tolist() for layer, each in job.positions(layer_name, frames).items()}
 
 
 def list_layers(connection: sa.Connection, job_id: str) -> list[LayerInfo]:
@@ -69,9 +71,10 @@ def frames_at(
     depend.
     """
     rows = {layer: _touched(connection, layer, selected[layer]) for layer in selected}
+    decisions = _decisions(connection, selected)
 
     def record(layer: Layer, position: int) -> FrameInfo:
-        frame = _frame(layer, position, rows[layer].get(position), readings)
+        frame = _frame(layer, position, rows[layer].get(position), decisions[layer], readings)
         blocked = (
             states[layer.index][position] >= FrameState.DEPEND if states else layer.job.finished_at
         )
@@ -86,12 +89,8 @@ def stored_states(connection: sa.Connection, job_id: str) -> list[bytes]:
     In a finished job, whatever still waits is blocked by a dependency.
     """
     job = load_job(connection, job_id)
-    states = [bytearray(layer.states) for layer in job.layers]
-    columns = t.frames.c.layer_index, t.frames.c.state
-    query = sa.select(*columns, sa.func.array_agg(t.frames.c.position)).group_by(*columns)
-    for index, word, positions in connection.execute(query.where(t.frames.c.job_id == job.id)):
-        np.frombuffer(states[index], np.uint8)[positions] = FrameState.of(word)
     waiting = bytes([FrameState.DEPEND if job.finished_at else FrameState.WAITING])
+    states = _stored_states(connection, job, _decisions(connection, job.layers))
     return [bytes(each).replace(bytes([FrameState.WAITING]), waiting) for each in states]
 
 
@@ -116,22 +115,26 @@ def outputs_at(selected: Selection) -> Iterator[Output]:
 
 def list_failures(connection: sa.Connection, id_or_name: str) -> list[Failure]:
     """Groups a job's dead frames by layer, exit code and cause, the largest group first."""
-    job_id = find_job(connection, id_or_name)
-    job = jobs_from(job_rows(connection, [job_id]))[job_id]
+    job = load_job(connection, find_job(connection, id_or_name))
+    decisions, frames = _decisions(connection, job.layers), t.frames.c
     query = (
-        sa.select(*t.attempts.c["layer_index", "position", "exit_code", "reason", "log_tail"])
+        sa.select(*frames["layer_index", "position", "decisions"])
+        .add_columns(*t.attempts.c["exit_code", "reason", "log_tail"])
         .select_from(t.frames.join(t.attempts, _LATEST))
-        .where(t.frames.c.job_id == job_id, t.frames.c.state == "dead", t.frames.c.failures > 0)
+        .where(frames.job_id == job.id, frames.state == "dead", frames.failures > 0)
+        .order_by(frames.layer_index, frames.position)
     )
-    died = {(index, position): end for index, position, *end in connection.execute(query)}
+    states = _stored_states(connection, job, decisions)
+    killed = [np.frombuffer(each, np.uint8) == FrameState.DEAD for each in states]
     groups: dict[tuple[Layer, int | None, str], dict[int, str]] = defaultdict(dict)
-    for layer in job.layers:
-        for position in (n for n, state in enumerate(layer.states) if state == FrameState.DEAD):
-            end = died.get((layer.index, position))
-            cause = cause_of(*end) if end else KILLED
-            groups[layer, end[0] if end else None, pattern_of(cause)][
-                layer.chunks.number(position)
-            ] = cause
+    for row in fetch(connection, query):
+        layer, position = job.layers[row["layer_index"]], row["position"]
+        if not decisions[layer].overrides(position, row["decisions"]):
+            killed[layer.index][position] = False
+            cause = cause_of(row["exit_code"], row["reason"], row["log_tail"])
+            groups[layer, row["exit_code"], pattern_of(cause)][layer.chunks.number(position)] = (
+                cause
+            )
     failures = [
         Failure(
             id=group_id(exit_code, pattern),
@@ -143,7 +146,49 @@ def list_failures(connection: sa.Connection, id_or_name: str) -> list[Failure]:
         )
         for (layer, exit_code, pattern), causes in groups.items()
     ]
-    return sorted(failures, key=lambda failure: -failure.count)
+    for layer, mask in zip(job.layers, killed, strict=True):
+        if mask.any():
+            numbers = FrameRange(array("q", layer.chunks.numbers()[mask].tobytes()))
+            id, name = group_id(None, pattern_of(KILLED)), layer.spec.name
+            failures.append(
+                Failure(
+                    id=id,
+                    layer=name,
+                    count=len(numbers),
+                    frames=str(numbers),
+                    cause=KILLED,
+                    exit_code=None,
+                )
+            )
+    places = {layer.spec.name: layer.index for layer in job.layers}
+    return sorted(failures, key=lambda failure: (-failure.count, places[failure.layer]))
+
+
+def _decisions(connection: sa.Connection, layers: Collection[Layer]) -> dict[Layer, Decisions]:
+    """Reads the decisions about some layers of one job."""
+    by_index, found = {layer.index: layer for layer in layers}, defaultdict(Decisions)
+    for job_id in {layer.job.id for layer in layers}:
+        theirs = t.decisions.c.job_id == job_id, among(t.decisions.c.layer_index, by_index)
+        for row in fetch(connection, t.decisions.select().where(*theirs)):
+            found[by_index[row["layer_index"]]] = decisions_from(row)
+    return found
+
+
+def _stored_states(
+    connection: sa.Connection, job: Job, decisions: Mapping[Layer, Decisions]
+) -> list[bytearray]:
+    """Does for whole arrays what `jobs_from` does frame by frame."""
+    states = [
+        decisions[x].states.copy() or bytearray([UNDECIDED]) * len(x.chunks) for x in job.layers
+    ]
+    columns = t.frames.c.layer_index, t.frames.c.state, t.frames.c.decisions
+    query = sa.select(*columns, sa.func.array_agg(t.frames.c.position)).group_by(*columns)
+    for index, word, count, listed in connection.execute(query.where(t.frames.c.job_id == job.id)):
+        codes, positions = np.frombuffer(states[index], np.uint8), np.array(listed)
+        if count < decisions[job.layers[index]].count:
+            positions = positions[codes[positions] == UNDECIDED]
+        codes[positions] = FrameState.of(word)
+    return [each.replace(bytes([UNDECIDED]), bytes([FrameState.WAITING])) for each in states]
 
 
 def _layer(row: Row) -> LayerInfo:
@@ -178,11 +223,18 @@ def _of(table: sa.Table, layer: Layer) -> list[sa.ColumnElement[bool]]:
 
 
 def _frame(
-    layer: Layer, position: int, row: Row | None, readings: Mapping[str, Readings]
+    layer: Layer,
+    position: int,
+    row: Row | None,
+    decisions: Decisions,
+    readings: Mapping[str, Readings],
 ) -> FrameInfo:
     numbers = layer.chunks[position]
     name, chunk = layer.spec.name, str(FrameRange.of(numbers) if numbers[1:] else numbers[0])
+    state = row["state"] if row else "waiting"
+    if decisions.overrides(position, row["decisions"] if row else -1):
+        state = FrameState(decisions.states[position]).word
     if row is None:
-        return FrameInfo(name, numbers[0], chunk, layer.untouched.word)
-    row |= {"layer": name, "frame": numbers[0], "chunk": chunk}
+        return FrameInfo(name, numbers[0], chunk, state)
+    row |= {"layer": name, "frame": numbers[0], "chunk": chunk, "state": state}
     return from_row(FrameInfo, with_usage(row, readings))

@@ -74,6 +74,13 @@ def _delete_jobs(connection: sa.Connection, ids: Collection[str]) -> None:
     # The newest entry stays, since the next one is numbered from it.
     entries = among(t.history.c.job_id, ids), t.history.c.number < newest
     connection.execute(t.history.delete().where(*entries))
-    for table in (t.frames, t.dependencies, t.layer_progress, t.layers, t.job_progress):
+    for table in (
+        t.frames,
+        t.decisions,
+        t.dependencies,
+        t.layer_progress,
+        t.layers,
+        t.job_progress,
+    ):
         connection.execute(table.delete().where(among(table.c.job_id, ids)))
     connection.execute(t.jobs.delete().where(among(t.jobs.c.id, ids)))

@@ -23,6 +23,8 @@ from cuefarm.values.units import whole_units
 
 _ID_DIGITS = 32
 _CANDIDATES = 5
+_PORTION = 2000
+"""Rows decoded at once, during which no other thread runs."""
 _IN_THOUSANDTHS = {
     "cores_booked": "millicores_held",
     "gpus_booked": "gpu_milli_held",
@@ -43,7 +45,9 @@ def among(column: sa.ColumnElement[Any], values: Collection[object]) -> sa.Colum
 def fetch(connection: sa.Connection, query: sa.Executable) -> list[Row]:
     result = connection.execute(query)
     names = list(result.keys())
-    return [dict(zip(names, row, strict=True)) for row in result.all()]
+    return [
+        dict(zip(names, row, strict=True)) for part in result.partitions(_PORTION) for row in part
+    ]
 
 
 def job_rows(
@@ -55,7 +59,7 @@ def job_rows(
         t.layers,
         t.layer_progress,
         t.dependencies,
-        *([t.frames] if frames else []),
+        *([t.decisions, t.frames] if frames else []),
     ]
     keys = [t.jobs.c.id, *(table.c.job_id for table in tables)]
     return {k.table.name: fetch(connection, k.table.select().where(k.in_(ids))) for k in keys}

@@ -3,15 +3,19 @@
 Counts and bookings are rebuilt by the code that live events use.
 """
 
+import base64
 import functools
+import zlib
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import fields
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from cuebot_py.core import attempts
+from cuebot_py.core.decisions import UNDECIDED, Decisions
 from cuebot_py.core.events import Receipt
 from cuebot_py.core.farm import Farm
+from cuebot_py.core.gates import Gate, gates_for
 from cuebot_py.core.hosts import Booking, Card, Claim, Host, HostState, Stock
 from cuebot_py.core.jobs import Attempt, FrameState, Job, Lessons, Rule, Tries
 from cuebot_py.store.rows import CARD_COLUMNS, HOST_COLUMNS, Row, Rows
@@ -20,6 +24,7 @@ from cuefarm.model.spec import DependencySpec, JobSpec, LayerSpec
 from cuefarm.values.ranges import FrameRange
 
 _T = TypeVar("_T")
+_WAITING = bytes([FrameState.WAITING])
 
 
 def restore_farm(saved: Rows, last_sequence: int, last_entry: int) -> Farm:
@@ -29,22 +34,36 @@ def restore_farm(saved: Rows, last_sequence: int, last_entry: int) -> Farm:
     for row in saved["settings"]:
         farm.configure(row["kind"], row["name"], row["settings"])
     _restore_hosts(farm, saved)
-    restore_jobs(farm, saved)
+    enter_jobs(farm, load_jobs(saved, {}))
     _restore_attempts(farm, saved)
     farm.receipts = {row["request_id"]: from_row(Receipt, row) for row in saved["receipts"]}
     farm.receipt_clocks = dict.fromkeys(farm.receipts, farm.clock)
     return farm
 
 
-def restore_jobs(farm: Farm, saved: Rows) -> None:
-    """Adds saved jobs to the farm.
+class Loaded(NamedTuple):
+    """Saved jobs that are ready to enter a farm, with the gates of their rules."""
 
-    The rows must include every job that these depend on. Jobs in memory stay as they are.
+    jobs: dict[str, Job]
+    gates: list[Gate]
+
+
+def load_jobs(saved: Rows, present: Mapping[str, Job]) -> Loaded:
+    """Builds the saved jobs that are not `present`. It can run off the loop.
+
+    The rows must include every job that these depend on.
     """
-    jobs = {id: job for id, job in jobs_from(saved).items() if id not in farm.jobs}
+    jobs = {id: job for id, job in jobs_from(saved).items() if id not in present}
+    rules = (rule for job in sorted(jobs.values(), key=lambda j: j.sequence) for rule in job.rules)
+    return Loaded(jobs, gates_for(rules, {**present, **jobs}))
+
+
+def enter_jobs(farm: Farm, loaded: Loaded) -> None:
+    """Adds loaded jobs to the farm, but for any that were submitted while they were being read."""
+    jobs = {id: job for id, job in loaded.jobs.items() if id not in farm.jobs}
     farm.jobs |= jobs
+    farm.dependencies.add(gate for gate in loaded.gates if gate.rule.job.id in jobs)
     for job in sorted(jobs.values(), key=lambda job: job.sequence):
-        farm.dependencies.enter(job, farm.jobs)
         farm.note_job(job)  # which is how the scheduler learns of it
     farm.settle()
 
@@ -59,15 +78,23 @@ def jobs_from(saved: Rows) -> dict[str, Job]:
     for row in saved["layer_progress"]:
         layer = jobs[row["job_id"]].layers[row["layer_index"]]
         layer.paused, layer.lessons = row["paused"], from_json(Lessons, row["lessons"])
-        layer.set_untouched(FrameState.of(row["untouched"]))
-    for row in saved.get("frames", ()):
+    for row in saved.get("decisions", ()):
         layer = jobs[row["job_id"]].layers[row["layer_index"]]
-        layer.set_state(row["position"], FrameState.of(row["state"]))
-        layer.tries[row["position"]] = from_row(Tries, row)
+        layer.decisions = decisions_from(row)
+        layer.set_states(layer.decisions.states.replace(bytes([UNDECIDED]), _WAITING))
+    for row in saved.get("frames", ()):
+        layer, position = jobs[row["job_id"]].layers[row["layer_index"]], row["position"]
+        if not layer.decisions.overrides(position, row["decisions"]):
+            layer.set_state(position, FrameState.of(row["state"]))
+        layer.tries[position] = from_row(Tries, row)
     for row in sorted(saved["dependencies"], key=lambda row: row["number"]):
         job = jobs[row["job_id"]]
         job.rules.append(Rule(job, row["number"], from_row(DependencySpec, row), row["state"]))
     return jobs
+
+
+def decisions_from(row: Row) -> Decisions:
+    return Decisions(row["count"], bytearray(zlib.decompress(base64.b64decode(row["states"]))))
 
 
 def from_row(cls: type[_T], row: Row) -> _T:
@@ -94,7 +121,7 @@ def _values(row: Row, columns: Iterable[str]) -> Row:
 
 def _job(row: Row, layers: list[Row]) -> Job:
     specs = [from_row(LayerSpec, layer) for layer in layers]
-    frames = [FrameRange(range(*run) for run in layer["runs"]) for layer in layers]
+    frames = [FrameRange.parse(spec.frames) for spec in specs]
     spec = from_row(JobSpec, row | {"user": row["owner"], "layers": specs, "dependencies": ()})
     job = Job(row["id"], row["sequence"], spec, frames, row["submitted_at"])
     job.killed, job.finished_at = row["killed"], row["finished_at"]

@@ -3,8 +3,9 @@
 It is pure, like its inverse in restore.py, so simulations use both.
 """
 
-from collections import Counter
-from dataclasses import asdict
+import base64
+import zlib
+from dataclasses import asdict, fields
 from datetime import datetime
 from typing import Any
 
@@ -13,6 +14,8 @@ from cuebot_py.core.hosts import Card, Host, Stock
 from cuebot_py.core.jobs import Attempt, Job, Layer, Rule
 from cuebot_py.core.lessons import expected_end
 from cuefarm.model.agent_messages import Usage
+from cuefarm.model.records import FRAME_STATES
+from cuefarm.model.spec import LayerSpec
 
 Row = dict[str, Any]
 Rows = dict[str, list[Row]]
@@ -42,6 +45,7 @@ def changed_rows(farm: Farm) -> Rows:
         "layers": [_layer(layer) for layer in changes.specs],
         "layer_progress": [_layer_progress(layer) for layer in changes.layers],
         "dependencies": [_rule(rule) for rule in changes.rules],
+        "decisions": [_decisions(layer) for layer in changes.decisions],
         "frames": [_frame(*frame) for frame in changes.frames],
         "settings": [_settings(farm, *key) for key in changes.settings],
         "hosts": [_host(host) for host in changes.hosts],
@@ -61,6 +65,7 @@ def flat(record: Any) -> Row:
 
 
 _NO_USAGE = flat(Usage())
+_LAYER_FIELDS = [each.name for each in fields(LayerSpec)]
 
 
 def _job(job: Job) -> Row:
@@ -105,25 +110,24 @@ def _layer_key(layer: Layer) -> Row:
 
 
 def _layer(layer: Layer) -> Row:
-    # The runs are what counts, so that a new release of the range parser cannot renumber frames.
-    runs = [[run.start, run.stop, run.step] for run in layer.chunks.frames.runs]
-    return _layer_key(layer) | asdict(layer.spec) | {"runs": runs}
+    return _layer_key(layer) | {name: getattr(layer.spec, name) for name in _LAYER_FIELDS}
 
 
 def _layer_progress(layer: Layer) -> Row:
-    counts = Counter[str]()
+    counts = dict.fromkeys(FRAME_STATES, 0)
     for state, count in layer.counts.items():
         counts[state.word] += count
-    return _layer_key(layer) | {
-        "paused": layer.paused,
-        "untouched": layer.untouched.word,
-        "counts": dict(counts),
-        "lessons": flat(layer.lessons),
-    }
+    progress = {"paused": layer.paused, "counts": counts, "lessons": flat(layer.lessons)}
+    return _layer_key(layer) | progress
+
+
+def _decisions(layer: Layer) -> Row:
+    packed = base64.b64encode(zlib.compress(layer.decisions.states, level=1)).decode()
+    return _layer_key(layer) | {"count": layer.decisions.count, "states": packed}
 
 
 def _rule(rule: Rule) -> Row:
-    return {"job_id": rule.job.id, "number": rule.number, "state": rule.state} | asdict(rule.spec)
+    return {"job_id": rule.job.id, "number": rule.number, "state": rule.state} | flat(rule.spec)
 
 
 def _frame(layer: Layer, position: int) -> Row:
@@ -137,6 +141,7 @@ def _frame(layer: Layer, position: int) -> Row:
         "failures": tries.failures,
         "losses": tries.losses,
         "failed_on": tries.failed_on,
+        "decisions": tries.decisions,
     }
 
 

@@ -133,7 +133,6 @@ layers = Table(
     _required("command", ARRAY(Text)),
     _required("shell", Boolean),
     _required("frames", Text),
-    _required("runs", JSONB),
     _required("chunk", Integer),
     Column("millicores", Integer),
     _required("whole_host", Boolean),
@@ -168,7 +167,6 @@ layer_progress = Table(
     _key("job_id", _ID),
     _key("layer_index", Integer),
     _required("paused", Boolean),
-    _required("untouched", Text),
     _required("counts", JSONB),
     _required("lessons", JSONB),
     _of_layer(),
@@ -192,8 +190,20 @@ dependencies = Table(
     Index("dependencies_by_awaited_job", "on_job"),
 )
 
-# A frame without a row here is in its layer's `untouched` state. One that a dependency blocks
-# is stored as waiting.
+# What wranglers have made of a layer's frames. `states` has a byte for each frame, which is its
+# `FrameState` or 255 for none, compressed by zlib and written in base64.
+decisions = Table(
+    "decisions",
+    metadata,
+    _key("job_id", _ID),
+    _key("layer_index", Integer),
+    _required("count", Integer),
+    _required("states", Text),
+    _of_layer(),
+)
+
+# A frame's state is that of its row here, unless its layer has since had more `decisions` and they
+# give it one. With neither it waits. One that a dependency blocks is stored as waiting too.
 frames = Table(
     "frames",
     metadata,
@@ -205,6 +215,7 @@ frames = Table(
     _required("failures", Integer),
     _required("losses", Integer),
     Column("failed_on", Text),
+    _required("decisions", Integer),
     _of_layer(),
 )
 

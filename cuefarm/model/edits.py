@@ -21,7 +21,7 @@ def check_edit_keys(edits: Mapping[str, str]) -> None:
     for key in edits:
         if key not in EDIT_KEYS:
             remedy = suggestion(key, EDIT_KEYS, f"These can: {', '.join(EDIT_KEYS)}.")
-            raise InvalidInput(f"{key!r} cannot be edited. {remedy}")
+            raise InvalidInput(f"{key!r} cannot be edited. {remedy}", field=key)
 
 
 def edited_job(job: JobSpec, edits: Mapping[str, str]) -> JobSpec:

@@ -1,10 +1,19 @@
-"""Frame ranges. fileseq reads the text; the result is kept as runs, so length costs nothing."""
+"""Frame ranges, in the syntax of fileseq.
 
-import bisect
+A frame's position in its layer is stored, and the range is stored as text. So a text that is valid
+must give the same frames, in the same order, in every release.
+"""
+
+import functools
 import itertools
+import operator
 import re
 import unicodedata
+import warnings
+from array import array
 from collections.abc import Iterable, Iterator
+from numbers import Real
+from typing import SupportsIndex
 
 from cuefarm.errors import InvalidInput
 from cuefarm.values.faults import invalid
@@ -13,6 +22,8 @@ MAX_FRAMES = 1_000_000
 MAX_FRAME_NUMBER = 999_999_999
 _MAX_TEXT = 100_000
 _MAX_INTERLEAVE = 1000
+_NUMBER = r"(-?\d+(?:\.\d+)?)"
+_PART = re.compile(rf"{_NUMBER}(?:-{_NUMBER}(?:([:xy]){_NUMBER})?)?")
 _GROUPED = re.compile(r"(?<![\dx:])(?:(\d{1,9}) ?- ?)?([1-9]\d?),(?=(\d{3})(?!\d))")
 """As in 1,001 or 900-1,100. 1,100 alone is two frames."""
 
@@ -20,77 +31,118 @@ Frames = str | int | Iterable[int]
 
 
 class FrameRange:
-    """Distinct whole frames, in the order in which they were written."""
+    """Distinct whole frames, in the order in which they were written. It never changes."""
 
-    __slots__ = ("_offsets", "runs")
+    __slots__ = ("numbers",)
 
-    def __init__(self, runs: Iterable[range]) -> None:
-        self.runs = tuple(runs)
-        self._offsets = [0, *itertools.accumulate(map(len, self.runs))]
+    def __init__(self, numbers: "range | array[int]") -> None:
+        self.numbers = numbers
 
     @classmethod
     def of(cls, frames: Iterable[int]) -> "FrameRange":
-        runs: list[range] = []
-        for frame in dict.fromkeys(frames):
-            if runs:
-                last = runs[-1]
-                step = last.step if len(last) > 1 else frame - last.start
-                if frame == last[-1] + step:
-                    runs[-1] = range(last.start, frame + step, step)
-                    continue
-            runs.append(range(frame, frame + 1))
-        return cls(runs)
+        return cls(array("q", _distinct(frames)))
 
-    @classmethod
-    def parse(cls, text: str) -> "FrameRange":
+    @staticmethod
+    @functools.lru_cache(maxsize=8)  # a job's layers mostly share a range, which may be long
+    def parse(text: str) -> "FrameRange":
         if len(text) > _MAX_TEXT:
             raise _refusal(text, f"is over {_MAX_TEXT:,} characters long. Split the layer.")
-        # fileseq would drop the space, and read "1 2" as frame 12.
         if re.search(r"\d\s+\d", text):
             raise _refusal(text, "has a space between numbers. Separate frames with commas.")
-        # Part by part, because fileseq's own merging of parts takes quadratic time.
-        parts: list[FrameRange] = []
-        room = MAX_FRAMES
+        parts, room = [], MAX_FRAMES
         for part in filter(None, "".join(text.split()).split(",")):
             parts.append(_parse_part(text, part, room))
             room -= len(parts[-1])
         if room == MAX_FRAMES:
             raise _refusal(text, "holds no frame. Write it like 1-100, 1-100x5 or 1,5,9.")
-        return parts[0] if len(parts) == 1 else cls.of(itertools.chain(*parts))
+        return FrameRange(parts[0]) if len(parts) == 1 else FrameRange.of(itertools.chain(*parts))
+
+    @property
+    def runs(self) -> list[range]:
+        """The frames as stretches of even step, each as long as it can be."""
+        return list(_runs(self.numbers))
 
     @property
     def ascends(self) -> bool:
-        ends = [frame for run in self.runs for frame in (run[0], run[-1])]
-        return ends == sorted(ends)
+        ends = (frame for run in _runs(self.numbers) for frame in (run[0], run[-1]))
+        return all(one <= other for one, other in itertools.pairwise(ends))
+
+    def abridged(self, length: int) -> str:
+        """Returns the start of the range's text, for a message."""
+        return _format(itertools.islice(_runs(self.numbers), length))[:length]
 
     def __len__(self) -> int:
-        return self._offsets[-1]
+        return len(self.numbers)
 
     def __iter__(self) -> Iterator[int]:
-        return itertools.chain.from_iterable(self.runs)
+        return iter(self.numbers)
 
     def __getitem__(self, index: int) -> int:
-        run = bisect.bisect_right(self._offsets, index) - 1
-        return self.runs[run][index - self._offsets[run]]
+        return self.numbers[index]
 
     def __str__(self) -> str:
-        return ",".join(map(_format_run, self.runs))
+        return _format(_runs(self.numbers))
 
 
 def range_text(frames: Frames) -> str:
     """Returns the text of a range that a script gave in any of the forms it may use."""
+    if isinstance(frames, bytes | bytearray | memoryview):
+        raise invalid("frames", "is given as bytes. Give text, such as '1-100'.")
     if isinstance(frames, range):
         return _format_run(frames) if frames else ""
     if isinstance(frames, str) or not isinstance(frames, Iterable):
-        return _tidied(str(frames))
-    items = list(itertools.islice(frames, MAX_FRAMES + 1))
-    if all(type(item) is int for item in items):
-        return str(FrameRange.of(items))
-    return ",".join(_tidied(str(item)) for item in items)
+        return _tidied(str(_whole(frames)))
+    items = [_whole(item) for item in itertools.islice(frames, MAX_FRAMES + 1)]
+    wholes = [item for item in items if type(item) is int]
+    if len(wholes) < len(items):
+        return ",".join(_tidied(str(item)) for item in items)
+    if isinstance(frames, tuple) and len(wholes) == 2 and abs(wholes[0] - wholes[1]) > 1:
+        warnings.warn(
+            f"frames={tuple(wholes)} means just those two frames. For all between them, write "
+            f"'{wholes[0]}-{wholes[1]}'. A list of the two draws no warning.",
+            stacklevel=2,
+        )
+    return _format(_runs(_distinct(wholes)))
+
+
+def _whole(value: object) -> object:
+    """Returns a whole number of any type as an int, and anything else as it is."""
+    if type(value) in (int, bool):
+        return value
+    if isinstance(value, SupportsIndex):
+        return operator.index(value)
+    return int(float(value)) if isinstance(value, Real) and float(value).is_integer() else value
+
+
+def _distinct(frames: Iterable[int]) -> Iterator[int]:
+    # `dict.fromkeys` is faster, but keeps every other thread waiting until it is done.
+    seen = set()
+    for frame in frames:
+        if frame not in seen:
+            seen.add(frame)
+            yield frame
+
+
+def _runs(frames: Iterable[int]) -> Iterator[range]:
+    if isinstance(frames, range):
+        yield frames
+        return
+    first, last, step = None, 0, 0
+    for frame in frames:
+        if first is None:
+            first = frame
+        elif step in (0, frame - last):
+            step = frame - last
+        else:
+            yield range(first, last + step, step)
+            first, step = frame, 0
+        last = frame
+    if first is not None:
+        yield range(first, last + (step or 1), step or 1)
 
 
 def _tidied(typed: str) -> str:
-    """Removes the dashes, spaces and padding that come with a range that was pasted."""
+    """Removes the dashes, spaces and padding of a pasted range, and the ".0" of a float."""
     if len(typed) > _MAX_TEXT:
         return typed  # to be refused when it is read
     text = re.sub("[\u2010-\u2015\u2212]", "-", unicodedata.normalize("NFKC", typed))
@@ -102,7 +154,7 @@ def _tidied(typed: str) -> str:
                 "put a space after it.",
             )
     words = " ".join(text.lower().split())
-    text = re.sub(r"(?<!\d) | (?!\d)|(?<![\d.])0+(?=\d)", "", words)
+    text = re.sub(r"(?<!\d) | (?!\d)|(?<![\d.])0+(?=\d)|(?<=\d)\.0(?![\d.])", "", words)
     for first, last in re.findall(r"(?:^|,)(\d{1,9})-(-?\d{1,9})(?!\d)", text):
         if meant := _meant_end(first, last):
             raise _refusal(
@@ -127,6 +179,10 @@ def _meant_end(first: str, last: str) -> str | None:
     return whole if int(whole) > int(first) else None
 
 
+def _format(runs: Iterable[range]) -> str:
+    return ",".join([_format_run(run) for run in runs])
+
+
 def _format_run(run: range) -> str:
     first, last, step = run[0], run[-1], abs(run.step)
     if first == last:
@@ -136,10 +192,8 @@ def _format_run(run: range) -> str:
     return f"{first},{last}" if abs(last - first) == step else f"{first}-{last}x{step}"
 
 
-def _parse_part(text: str, part: str, room: int) -> FrameRange:
-    from fileseq.frameset import FrameSet  # slow to import, and most commands read no range
-
-    match = FrameSet.FRANGE_RE.match(part) if len(part) < 100 else None
+def _parse_part(text: str, part: str, room: int) -> "range | array[int]":
+    match = _PART.fullmatch(part) if len(part) < 100 else None
     if not match:
         raise _refusal(text, "is not a range. Write it like 1-100, 1-100x5 or 1,5,9.")
     if "." in part:
@@ -151,14 +205,23 @@ def _parse_part(text: str, part: str, room: int) -> FrameRange:
         raise _refusal(text, f"has a step of {step}. Use a step of 1 or more.")
     if kind == ":" and step > _MAX_INTERLEAVE:
         raise _refusal(text, f"interleaves by {step}. Use {_MAX_INTERLEAVE} or less.")
-    # Measured before fileseq expands anything.
     if abs(last - first) // (abs(step) if kind == "x" else 1) >= room:
         raise _refusal(text, f"has more than {MAX_FRAMES:,} frames. Split the layer.")
-    frames = FrameSet(part)
-    if kind in (":", "y"):
-        return FrameRange.of(map(int, frames))
-    stride = abs(step) if first <= last else -abs(step)
-    return FrameRange([range(first, first + len(frames) * stride, stride)])
+    every = range(first, last + 1) if first <= last else range(first, last - 1, -1)
+    if kind == ":":
+        return _interleaved(every, step)
+    if kind == "y":
+        return array("q", (frame for index, frame in enumerate(every) if index % step))
+    return every[:: abs(step)]
+
+
+def _interleaved(every: range, widest: int) -> "array[int]":
+    """Returns every Nth frame, then every N-1th of those that are left, and so on down to all."""
+    frames, is_left = array("q"), bytearray([True]) * len(every)
+    for step in range(widest, 0, -1):
+        frames.extend(itertools.compress(every[::step], is_left[::step]))
+        is_left[::step] = bytes(len(every[::step]))
+    return frames
 
 
 def _refusal(text: str, problem: str) -> InvalidInput:

@@ -8,7 +8,7 @@ from cuebot_py.core import events
 from cuebot_py.scheduling.explanation import NO_REASON, explain
 from cuefarm.model.agent_messages import Outcome
 from tests.simulation.starts import check_preemptions, check_starts
-from tests.support.memory_store import check_loads_back
+from tests.support.memory_store import check_loads_back, whole
 
 _KNOWN_ENDS = set(Outcome) - {Outcome.LOST}
 
@@ -110,7 +110,7 @@ class Witness:
     def _check_reasons(self, engine):
         for job in engine.farm.jobs.values():
             explained = Counter()
-            for wait in explain(engine.farm, engine.scheduler, job):
+            for wait in whole(explain(engine.farm, engine.scheduler, job)):
                 explained[wait.layer] += wait.frames * (wait.reason != NO_REASON)
             for layer in job.layers:
                 states = [layer.state(n).stored for n in range(len(layer.states))]

@@ -1,8 +1,13 @@
 """What must hold when a frame starts, worked out frame by frame from the saved rows alone."""
 
+import base64
+import zlib
 from collections import Counter
 
+from fileseq import FrameSet
+
 DONE = ("succeeded", "eaten")
+DECIDED = {0: "waiting", 2: "succeeded", 3: "dead", 4: "eaten"}
 
 
 def check_starts(store, fresh):
@@ -38,19 +43,22 @@ def check_preemptions(store, recalled):
 
 
 def _chunks(layer):
-    frames = [frame for run in layer["runs"] for frame in range(*run)]
+    frames = list(FrameSet(layer["frames"]))
     return [frames[n : n + layer["chunk"]] for n in range(0, len(frames), layer["chunk"])]
 
 
 def _states(store, layer):
     """By frame number."""
     key = layer["job_id"], layer["layer_index"]
-    untouched = {"state": store.tables["layer_progress"][key]["untouched"]}
-    return {
-        frame: store.tables["frames"].get((*key, position), untouched)["state"]
-        for position, chunk in enumerate(_chunks(layer))
-        for frame in chunk
-    }
+    chunks, decisions = _chunks(layer), store.tables["decisions"].get(key)
+    codes = zlib.decompress(base64.b64decode(decisions["states"])) if decisions else b""
+    states = {}
+    for position, chunk in enumerate(chunks):
+        row = store.tables["frames"].get((*key, position), {"state": "waiting", "decisions": -1})
+        is_older = decisions and row["decisions"] < decisions["count"]
+        state = DECIDED.get(codes[position], row["state"]) if is_older else row["state"]
+        states |= dict.fromkeys(chunk, state)
+    return states
 
 
 def _check_dependencies(store, attempt):
@@ -78,8 +86,7 @@ def _check_dependencies(store, attempt):
             assert all(state in DONE for state in states), complaint
         elif "dead" not in states or rule["when"] != "any_frame":
             # One that still waits may be stranded behind a dead frame, which is an outcome too.
-            hopeless = any(row["state"] == "dead" for row in store.rows("frames"))
-            hopeless |= any(row["untouched"] == "dead" for row in store.rows("layer_progress"))
+            hopeless = any("dead" in _states(store, row).values() for row in store.rows("layers"))
             settled = [s in (*DONE, "dead") or (s == "waiting" and hopeless) for s in states]
             assert (any if rule["when"] == "any_frame" else all)(settled), complaint
 

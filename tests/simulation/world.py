@@ -19,7 +19,7 @@ from cuefarm.model.spec import DependencySpec
 from cuefarm.values.ranges import FrameRange
 from tests.simulation.checks import Witness
 from tests.simulation.machine import Machine
-from tests.support.memory_store import MemoryStore, MemoryWriter, run_step
+from tests.support.memory_store import MemoryStore, MemoryWriter, Threads, run_step
 from tests.support.rig import START, inventory, new_job_id, submission
 
 HOSTS = {
@@ -68,6 +68,7 @@ class Dispatcher:
     queue: list
     streams: list = field(default_factory=list)
     frozen: bool = False
+    threads: Threads = field(default_factory=Threads)
 
 
 class World:
@@ -265,21 +266,26 @@ class World:
     def _step(self, dispatcher):
         size = self.rng.randint(1, len(dispatcher.queue))
         batch, dispatcher.queue = dispatcher.queue[:size], dispatcher.queue[size:]
-        step = run_step(dispatcher.engine, self.store, batch, self.now)
+        threads = dispatcher.threads
+        while threads.due and self.rng.random() < 0.7:
+            threads.finish(self.rng.randrange(len(threads.due)))
+        step = run_step(dispatcher.engine, self.store, batch, self.now, compute=threads.compute)
+        if dispatcher.engine.unfinished and not dispatcher.queue:
+            dispatcher.queue.append(events.HostLeft(0))  # of no host, so that a step follows
         if self.commit(dispatcher.writer, step):
             self.witness.check_memory(dispatcher.engine)
-            self._act(dispatcher, batch, step)
+            self._act(dispatcher, step)
         else:
             self._kill(dispatcher)
         self.witness.check_saved()
 
-    def _act(self, dispatcher, batch, step):
+    def _act(self, dispatcher, step):
         for stream in list(dispatcher.streams):
             if stream.id in step.effects.dismissals:
                 self._drop(dispatcher, stream)
             elif orders := step.effects.orders.get(stream.id):
                 stream.orders.append(orders)
-        for event, answer in zip(batch, step.answers, strict=True):
+        for event, answer in step.answers:
             if event in self.unanswered:
                 self.unanswered.remove(event)
                 self.witness.answered(event, answer)

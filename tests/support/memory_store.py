@@ -1,9 +1,11 @@
 """Saved rows in dictionaries, for driving the pure engine. It stands in for `Writer`."""
 
 import copy
+from concurrent.futures import Future
 from dataclasses import replace
 
-from cuebot_py.engine import Engine
+from cuebot_py.core.work import at_once
+from cuebot_py.engine import Engine, Outside
 from cuebot_py.store.lease import NotLeading
 from cuebot_py.store.tables import metadata
 
@@ -30,7 +32,7 @@ class MemoryStore:
         finished = {row["job_id"] for row in self.rows("job_progress") if row["finished_at"]}
         below = self._closure(with_dependants, "on_job", "job_id") & finished
         job_ids = self._closure({*job_ids, *below}, "job_id", "on_job")
-        tables = ("job_progress", "layers", "layer_progress", "frames", "dependencies")
+        tables = ("job_progress", "layers", "layer_progress", "decisions", "frames", "dependencies")
         saved = {t: [row for row in self.rows(t) if row["job_id"] in job_ids] for t in tables}
         return saved | {"jobs": [row for row in self.rows("jobs") if row["id"] in job_ids]}
 
@@ -77,10 +79,34 @@ class MemoryWriter:
         self.store.save(rows, expired_receipts)
 
 
-def run_step(engine, store, events, now):
+def run_step(engine, store, events, now, **outside):
     """Not yet saved."""
-    absent = engine.absent_jobs(events)
-    return engine.step(events, now, store.load_jobs(*absent) if any(absent) else None)
+    return engine.step(events, now, Outside(store.load_jobs, **outside))
+
+
+class Threads:
+    """Stands in for the threads that work off the loop. Each piece runs only when it is told to."""
+
+    def __init__(self):
+        self.due = []
+
+    def compute(self, function):
+        self.due.append((function, future := Future()))
+        return future
+
+    def finish(self, index=0):
+        function, future = self.due.pop(index)
+        done = at_once(function)
+        future.set_exception(e) if (e := done.exception()) else future.set_result(done.result())
+
+
+def whole(work):
+    """The result of work that only pauses."""
+    while True:
+        try:
+            assert next(work) is None
+        except StopIteration as end:
+            return end.value
 
 
 def check_loads_back(engine, store):
@@ -125,6 +151,7 @@ def describe(farm, jobs=None):
             j.id: (
                 [(rule.spec, rule.state) for rule in j.rules],
                 j.booked,
+                j.counts,
                 replace(j.spec, paused=j.paused),
                 j.sequence,
                 j.killed,
@@ -139,7 +166,8 @@ def describe(farm, jobs=None):
                 x.states,
                 x.counts,
                 x.tries,
-                x.untouched,
+                x.decisions,
+                x.first.tolist(),
                 [*x.chunks.frames],
                 x.lessons,
             )

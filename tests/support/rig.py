@@ -10,7 +10,7 @@ import cuefarm
 from cuebot_py.core import events
 from cuebot_py.core.farm import Farm
 from cuebot_py.engine import Engine
-from cuebot_py.store.restore import restore_jobs
+from cuebot_py.store.restore import enter_jobs, load_jobs
 from cuefarm.authoring.job import job_spec
 from cuefarm.model.agent_messages import CardOffer, CardReading, Hello, Inventory, Outcome, Result
 from cuefarm.model.settings import setting_texts
@@ -56,6 +56,9 @@ class Rig:
         """By attempt id: the host and the launch."""
         self.stops = []
         self.dismissals = {}
+        self.answers = []
+        self.outside = {}
+        """Fields of `Outside`, for a test in which requests take several steps."""
         self._numbers = itertools.count(1)
         self.restart()
 
@@ -68,7 +71,7 @@ class Rig:
         self.step()
 
     def step(self, *happened):
-        step = run_step(self.engine, self.store, happened, self.now)
+        step = run_step(self.engine, self.store, happened, self.now, **self.outside)
         self.store.save(step.rows, step.expired_receipts)
         if self.check:
             check_loads_back(self.engine, self.store)
@@ -81,9 +84,11 @@ class Rig:
         in_order = {id: launches[id] for id in self.farm.attempts if id in launches}
         self.launched += [launch for _, launch in in_order.values()]
         self.running |= in_order
-        if step.answers and isinstance(step.answers[-1], Exception):
-            raise step.answers[-1]
-        return step.answers[-1] if step.answers else None
+        self.answers += [answer for _, answer in step.answers]
+        answer = next((its for request, its in step.answers if [request] == [*happened[-1:]]), None)
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
 
     def join(
         self,
@@ -181,7 +186,7 @@ class Rig:
     def job(self, job_id):
         """As it was saved."""
         farm = Farm()
-        restore_jobs(farm, self.store.load_jobs([job_id]))
+        enter_jobs(farm, load_jobs(self.store.load_jobs([job_id]), {}))
         return farm.jobs[job_id]
 
     def states(self, job_id, layer=0):

@@ -41,5 +41,5 @@ def test_every_frame_is_rendered_exactly_once(frames, size, takes_step):
         start, end, step = map(int, expand(command, chunks[position], 0))
         rendered += range(start, end + 1, step)
         assert len(chunks[position]) <= size
-        assert chunks.containing(FrameRange.of([end])) == [position]
+        assert chunks.containing(FrameRange.of([end])).tolist() == [position]
     assert sorted(rendered) == sorted(frames)

@@ -7,6 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 import cuefarm
+from cuebot_py.core.work import at_once
 from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.store.lease import NotLeading
 from cuebot_py.store.tables import jobs
@@ -48,6 +49,9 @@ async def overlap(writer):
         await until(lambda: dispatcher.is_serving)
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr("cuebot_py.dispatch.dispatcher._MAX_BATCH", BATCH)
+            # So that two steps finish all the submissions.
+            patch.setattr("cuebot_py.core.work.SLICE_SECONDS", 60)
+            patch.setattr(dispatcher, "_compute", at_once)
             asked = [*map(asyncio.create_task, asks)]
             await until(lambda: len(dispatcher.farm.jobs) == len(asks))
         await until(writer.entered.is_set)

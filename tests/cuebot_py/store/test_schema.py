@@ -66,6 +66,10 @@ def test_the_database_itself_refuses_an_overbooking(database, change, constraint
         connection.execute(sa.text(f"UPDATE {change}"))
 
 
+DROPPED = {"runs": [], "untouched": "waiting"}
+"""Columns of earlier revisions. tests/releases has them as a release really filled them."""
+
+
 @pytest.mark.parametrize("revision", revisions()[:-1])
 def test_a_filled_database_of_each_earlier_revision_comes_through_whole(
     database, make_database, revision
@@ -85,8 +89,10 @@ def test_a_filled_database_of_each_earlier_revision_comes_through_whole(
     (its_tables := sa.MetaData()).reflect(old, only=lambda name, _: name in metadata.tables)
     with database.connect() as source, old.begin() as target:
         for table in its_tables.sorted_tables:  # with the columns that there were then
-            if rows := source.execute(table.select()).mappings().all():
-                target.execute(table.insert(), rows)
+            dropped = {key: DROPPED[key] for key in DROPPED if key in table.c}
+            kept = sa.select(*(column for column in table.c if column.name not in dropped))
+            if rows := source.execute(kept).mappings().all():
+                target.execute(table.insert(), [{**row, **dropped} for row in rows])
     assert migrate(old) == revision
 
     assert schema_of(old) == schema_of(database)

@@ -1,8 +1,9 @@
 """Ranges, sizes and tokens, as people write them."""
 
+import numpy as np
 import pytest
 from fileseq import FrameSet
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from cuefarm import InvalidInput
@@ -20,14 +21,51 @@ number = st.integers(-30, 30)
 part = st.one_of(
     number.map(str),
     st.builds("{}-{}".format, number, number),
-    st.builds("{}-{}{}{}".format, number, number, st.sampled_from("x:"), st.integers(1, 7)),
+    st.builds("{}-{}{}{}".format, number, number, st.sampled_from("x:y"), st.integers(1, 7)),
 )
 
 
 @given(st.lists(part, min_size=1, max_size=4).map(",".join))
 def test_a_range_means_what_it_means_to_fileseq(text):
+    assume(FrameSet(text))
     frames = FrameRange.parse(text)
     assert list(frames) == list(FrameSet(text)) == [frames[i] for i in range(len(frames))]
+    assert list(FrameRange.parse(str(frames))) == list(frames)
+    assert frames.ascends == (list(frames) == sorted(frames))
+
+
+@pytest.mark.parametrize("text", ["1-5000:10", "4000--1000:1000", "1-5000y7", "1-99:4,50-150:3"])
+def test_a_long_range_keeps_the_order_in_which_positions_were_stored(text):
+    assert list(FrameRange.parse(text)) == list(FrameSet(text))
+
+
+@pytest.mark.parametrize(
+    ("given_as", "text"),
+    [
+        (np.arange(1, 30001), "1-30000"),
+        (np.arange(1.0, 4.0, dtype=np.float32), "1-3"),
+        (np.int64(7), "7"),
+        (1.0, "1"),
+        ([1.0, 2.0], "1-2"),
+        (f"{1001.0}-{1100.0}", "1001-1100"),
+        ((1, 2), "1-2"),
+        ([1, 100], "1,100"),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_whole_numbers_of_any_type_are_frames(given_as, text):
+    assert range_text(given_as) == text
+
+
+@pytest.mark.parametrize("wrong", [1.5, [1, 1.5], "1.05", "1.000", float("nan"), True, b"1-5"])
+def test_what_is_no_whole_number_is_no_frame(wrong):
+    with pytest.raises(InvalidInput, match=r"^frames"):
+        FrameRange.parse(range_text(wrong))
+
+
+def test_a_pair_is_two_frames_and_draws_a_warning_that_shows_the_range():
+    with pytest.warns(UserWarning, match="'1-100'"):
+        assert range_text((1, 100)) == "1,100"
 
 
 @given(st.lists(number, min_size=1, unique=True))
