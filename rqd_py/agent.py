@@ -156,6 +156,8 @@ class Agent:
     async def _obey(self, orders: Orders) -> None:
         if self._is_leaving:
             return
+        for warning in orders.warnings:
+            _log.warning("%s", warning)
         orders = self._ledger.accept(orders)
         if orders.acknowledged:
             self._busy_at = time.monotonic()

@@ -28,6 +28,8 @@ from rqd_py.owner import parse_hours
 from rqd_py.paths import parse_path_map, splitting_targets
 from rqd_py.settings import Settings
 
+_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+
 _OPTIONS = [
     settings_option("agent"),
     data_option,
@@ -51,6 +53,20 @@ _OPTIONS = [
         metavar="NAME,...",
         multiple=True,
         help="Variables of the agent that frames get too. A name may hold *.",
+    ),
+    click.option(
+        "--thread-env",
+        metavar="NAME,...",
+        multiple=True,
+        help="Variables that get a frame's number of cores, such as OMP_NUM_THREADS.",
+    ),
+    click.option(
+        "--umask", metavar="MASK", help="Frames' umask, such as 002.  [default: the agent's]"
+    ),
+    click.option(
+        "--frame-tmp",
+        type=click.Path(file_okay=False, path_type=Path),
+        help="Give each attempt a TMPDIR in this folder, and remove it afterwards.",
     ),
     click.option(
         "--log-root",
@@ -144,7 +160,9 @@ def agent(log_format: str, **options: Any) -> None:
 
         from rqd_py.agent import run_agent
     settings, config = _settings(**options), load_config()
-    _make_log_root(settings.log_root)
+    _make_folder(settings.log_root, "--log-root", "Change --data or --log-root.")
+    if settings.frame_tmp:
+        _make_folder(settings.frame_tmp, "--frame-tmp", "Change --frame-tmp.")
     start_logging(log_format)
     if (path := find_config_file()) and path.exists() and is_open_to_all(path):
         logging.getLogger(__name__).warning("Any frame can read %s. Run chmod 600 on it.", path)
@@ -192,6 +210,9 @@ def _settings(
     pool: str,
     tags: tuple[str, ...],
     pass_env: tuple[str, ...],
+    thread_env: tuple[str, ...],
+    umask: str | None,
+    frame_tmp: Path | None,
     log_root: Path | None,
     log_limit: str,
     kill_grace: float,
@@ -217,6 +238,9 @@ def _settings(
         pool=check_name(pool, "--pool"),
         tags=tuple(map(check_tag, text_list(tags, "--tags"))),
         pass_env=text_list(pass_env, "--pass-env"),
+        thread_env=_thread_variables(thread_env),
+        umask=None if umask is None else _umask(umask),
+        frame_tmp=frame_tmp and frame_tmp.absolute(),
         log_root=(log_root or data / "logs").absolute(),
         log_limit_mib=parse_size(log_limit, "--log-limit"),
         kill_grace_seconds=kill_grace,
@@ -239,6 +263,25 @@ def _settings(
     return settings
 
 
+def _thread_variables(texts: tuple[str, ...]) -> tuple[str, ...]:
+    for name in (names := text_list(texts, "--thread-env")):
+        if not _VARIABLE.fullmatch(name):
+            raise InvalidInput(
+                f"--thread-env {name!r} is not a name. Give one like OMP_NUM_THREADS."
+            )
+    return names
+
+
+def _umask(text: str) -> int:
+    # Three digits, since TOML's 0o027 would arrive as 23.
+    if not re.fullmatch(r"0?[0-7]{3}", text.strip()):
+        raise InvalidInput(
+            f"--umask {text!r} is not valid. Write three octal digits, like 002, and in a settings "
+            "file put them in quotes."
+        )
+    return int(text, 8)
+
+
 def _xids(text: str) -> tuple[int, ...]:
     items = () if text.strip().lower() == "none" else text_list(text, "--serious-xids")
     if not all(re.fullmatch(r"[0-9]{1,4}", item) for item in items):
@@ -247,7 +290,7 @@ def _xids(text: str) -> tuple[int, ...]:
 
 
 def _check_gpu_options(settings: Settings) -> None:
-    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", settings.gpu_variable):
+    if not _VARIABLE.fullmatch(settings.gpu_variable):
         raise InvalidInput("--gpu-variable must be a name, such as HIP_VISIBLE_DEVICES.")
     if settings.gpu_variable != CUDA_VARIABLE and not settings.cards:
         raise InvalidInput("--gpu-variable is for declared cards. Declare them with --gpus.")
@@ -260,10 +303,9 @@ def _check_gpu_options(settings: Settings) -> None:
         raise InvalidInput("--deny-other-gpus needs root. Drop it, or run the agent as root.")
 
 
-def _make_log_root(log_root: Path) -> None:
-    check_text(str(log_root), "--log-root")
+def _make_folder(folder: Path, option: str, remedy: str) -> None:
+    check_text(str(folder), option)
     try:
-        log_root.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        message = f"Cannot make {log_root}: {error.strerror}. Change --data or --log-root."
-        raise InvalidInput(message) from None
+        raise InvalidInput(f"Cannot make {folder}: {error.strerror}. {remedy}") from None

@@ -33,7 +33,7 @@ class MemoryWatch:
         over = {id: meter.memory_mib - meter.booked_memory_mib for id, meter in meters.items()}
         if max(over.values(), default=0) <= 0 or any(meter.ending for meter in meters.values()):
             return []
-        # Sums count shared pages many times, so they decide only where the kernel's figure cannot.
+        # The frames' sum is the less exact, so it decides only where the kernel's figure cannot.
         limited = self._offered_mib < linux.memory_mib()
         over_limit = limited and sum(m.memory_mib for m in meters.values()) > self._offered_mib
         available, total = (self._figure("meminfo", f"Mem{k}:") for k in ("Available", "Total"))

@@ -20,6 +20,9 @@ class Settings:
     tags: tuple[str, ...]
     allow_root: bool
     pass_env: tuple[str, ...]
+    thread_env: tuple[str, ...]
+    umask: int | None
+    frame_tmp: Path | None
     log_root: Path
     log_limit_mib: int
     kill_grace_seconds: float

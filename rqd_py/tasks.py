@@ -36,7 +36,7 @@ def task_for(launch: Launch, settings: Settings, hardware: Hardware) -> Task:
     return Task(
         attempt_id=launch.attempt_id,
         command=list(launch.command),
-        env=_base_environment(settings, account) | launch.env,
+        env=_environment(launch, settings, account),
         cwd=launch.cwd,
         cwd_stated=launch.cwd_stated,
         log_path=f"{settings.log_root}/{launch.log_name}",
@@ -56,6 +56,8 @@ def task_for(launch: Launch, settings: Settings, hardware: Hardware) -> Task:
         log_timeout_seconds=launch.log_timeout_seconds,
         required_files=list(launch.required_files),
         fresh_files=launch.fresh_files,
+        umask=settings.umask,
+        tmp_root="" if "TMPDIR" in launch.env else str(settings.frame_tmp or ""),
         denied_devices=hardware.sysfs.other_cards_files(devices)
         if settings.deny_other_gpus
         else [],
@@ -87,11 +89,18 @@ def _refusal(user: str, account: pwd.struct_passwd | None, settings: Settings) -
     return None
 
 
-def _base_environment(settings: Settings, account: pwd.struct_passwd | None) -> dict[str, str]:
-    env = _passed(*_ALWAYS_PASSED, *settings.pass_env)
-    if not account:
-        return env
-    return env | {"HOME": account.pw_dir, "USER": account.pw_name, "LOGNAME": account.pw_name}
+def _environment(
+    launch: Launch, settings: Settings, account: pwd.struct_passwd | None
+) -> dict[str, str]:
+    """Returns a frame's variables. Each source overrides those before it."""
+    # Python would hold back what it prints, and so look silent.
+    env = {"PYTHONUNBUFFERED": "1"} if launch.log_timeout_seconds else {}
+    env |= _passed(*_ALWAYS_PASSED, *settings.pass_env)
+    if account:
+        env |= {"HOME": account.pw_dir, "USER": account.pw_name, "LOGNAME": account.pw_name}
+    if threads := launch.env.get("CUE_THREADS"):
+        env |= dict.fromkeys(settings.thread_env, threads)
+    return env | launch.env
 
 
 @functools.cache

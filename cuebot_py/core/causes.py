@@ -23,7 +23,9 @@ _LONGEST = 200
 def cause_of(exit_code: int | None, reason: str | None, log_tail: str | None) -> str:
     if reason:
         return reason
-    lines = (_NOISE.sub("", line).strip() for line in (log_tail or "").splitlines())
+    # An older agent keeps every redraw of a line.
+    drawn = (line.rstrip("\r").rpartition("\r")[2] for line in (log_tail or "").split("\n"))
+    lines = (_NOISE.sub("", line).strip() for line in drawn)
     printed = [line for line in lines if line and not line.startswith("[cuefarm]")]
     # A program that aborts has just said why. One that is cut down has not.
     if exit_code and -exit_code in signal.valid_signals() - {signal.SIGABRT}:

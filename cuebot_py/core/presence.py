@@ -43,6 +43,7 @@ def host_joined(farm: Farm, event: HostJoined) -> None:
     attempts.reconcile(farm, host, set(hello.attempt_ids), is_the_same)
     _forget_refusals(farm, [key for key in farm.refused_at if key[1] == host.name])
     farm.notice(host, "joined")
+    _warn_of_other_spellings(farm, host)
 
 
 def host_reported(farm: Farm, event: HostReported, most_memory: MostMemory) -> None:
@@ -105,6 +106,22 @@ def _see_off(farm: Farm, host: Host, stream_id: int) -> None:
     if not (host.locked or host.fault or host.reclaim or host.name in farm.host_settings):
         forget(farm, host)
     farm.notice(host, "has left")
+
+
+def _warn_of_other_spellings(farm: Farm, host: Host) -> None:
+    """Tells an agent of each host whose name differs from its own only in letter case."""
+    folded = host.name.casefold()
+    # One search of all the names is far quicker than a loop, and every host comes this way.
+    if f"/{'//'.join(farm.hosts)}/".casefold().count(f"/{folded}/") < 2:
+        return
+    for other in farm.hosts.values():
+        if other is not host and other.name.casefold() == folded:
+            lock = ", which is locked" if other.locked else ""
+            farm.orders_for(host).warnings.append(
+                f"The name {host.name!r} differs only in letter case from the host {other.name!r}"
+                f"{lock}. They are two hosts. If they are one machine, start with --name "
+                f"{other.name}, or remove that host."
+            )
 
 
 def _refuse_new_name(farm: Farm, hello: Hello) -> Error | None:

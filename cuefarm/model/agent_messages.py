@@ -265,3 +265,5 @@ class Orders:
     log_reads: list[LogRead] = field(default_factory=list)
     expired_logs: list[str] = field(default_factory=list)
     """Jobs' folders below the log root."""
+    warnings: list[str] = field(default_factory=list)
+    """Sentences for the agent's own log."""

@@ -350,7 +350,10 @@ def _in_single_quotes(text: str) -> str:
 
 
 def _in_quoted_parameter(text: str) -> str:
-    return text if _PLAIN.fullmatch(text) else f'"{_in_double_quotes(text)}"'
+    if _PLAIN.fullmatch(text):
+        return text
+    # Here bash would take <( for a process substitution, even between quotes.
+    return '"' + _in_double_quotes(text).replace("(", '""(') + '"'
 
 
 def _escaping(specials: str) -> _Quote:

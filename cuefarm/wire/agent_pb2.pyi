@@ -504,6 +504,7 @@ class Orders(google.protobuf.message.Message):
     ACKNOWLEDGED_FIELD_NUMBER: builtins.int
     LOG_READS_FIELD_NUMBER: builtins.int
     EXPIRED_LOGS_FIELD_NUMBER: builtins.int
+    WARNINGS_FIELD_NUMBER: builtins.int
     @property
     def launches(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Launch]: ...
     @property
@@ -514,6 +515,8 @@ class Orders(google.protobuf.message.Message):
     def log_reads(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___LogRead]: ...
     @property
     def expired_logs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def warnings(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
@@ -522,8 +525,9 @@ class Orders(google.protobuf.message.Message):
         acknowledged: collections.abc.Iterable[builtins.str] | None = ...,
         log_reads: collections.abc.Iterable[global___LogRead] | None = ...,
         expired_logs: collections.abc.Iterable[builtins.str] | None = ...,
+        warnings: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["acknowledged", b"acknowledged", "expired_logs", b"expired_logs", "launches", b"launches", "log_reads", b"log_reads", "stops", b"stops"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["acknowledged", b"acknowledged", "expired_logs", b"expired_logs", "launches", b"launches", "log_reads", b"log_reads", "stops", b"stops", "warnings", b"warnings"]) -> None: ...
 
 global___Orders = Orders
 

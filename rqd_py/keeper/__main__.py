@@ -15,6 +15,9 @@ from rqd_py.keeper.runs import Runs
 from rqd_py.keeper.spool import Spool
 
 _FIRST_AGENT_SECONDS = 10.0
+_TRICKLE_BYTES = 1 << 15
+_TRICKLE_MILLISECONDS = 5
+"""How long small writes are left to add up, so that a frame's every line is not a wake-up."""
 
 
 class _Agent:
@@ -66,7 +69,8 @@ def _serve(listener: socket.socket, runs: Runs) -> None:
     agent: _Agent | None = None
     patience: float | None = 0
     while agent or patience is not None:
-        ready = _wait([listener, deaths], agent, PULSE_SECONDS if patience is None else patience)
+        seconds = PULSE_SECONDS if patience is None else patience
+        ready = _wait([listener, deaths], agent, runs, seconds)
         if deaths in ready:
             deaths.recv(4096)
         if listener in ready:
@@ -78,17 +82,28 @@ def _serve(listener: socket.socket, runs: Runs) -> None:
         patience = runs.patience
 
 
-def _wait(others: list[socket.socket], agent: _Agent | None, seconds: float) -> list[socket.socket]:
-    """Waits for the sockets and returns the readable ones.
+def _wait(
+    others: list[socket.socket], agent: _Agent | None, runs: Runs, seconds: float
+) -> list[socket.socket]:
+    """Waits for the sockets and returns the readable ones. Meanwhile it copies the frames' output.
 
     It uses poll, since select fails on a descriptor above 1023.
     """
     sockets = {each.fileno(): each for each in [*others, *([agent.socket] if agent else [])]}
-    poll = select.poll()
+    sockets_only, everything = select.poll(), select.poll()
     for descriptor, each in sockets.items():
         writing = agent and each is agent.socket and agent.unsent
-        poll.register(descriptor, select.POLLIN | (select.POLLOUT if writing else 0))
-    return [sockets[each] for each, event in poll.poll(seconds * 1000) if event != select.POLLOUT]
+        for poll in (sockets_only, everything):
+            poll.register(descriptor, select.POLLIN | (select.POLLOUT if writing else 0))
+    for descriptor in (pipes := runs.by_pipe):
+        everything.register(descriptor, select.POLLIN)
+    deadline = time.monotonic() + seconds
+    while True:
+        events = everything.poll(max(deadline - time.monotonic(), 0) * 1000)
+        most = max((pipes[each].copy_output() for each, _ in events if each in pipes), default=0)
+        events = sockets_only.poll(_TRICKLE_MILLISECONDS if 0 < most < _TRICKLE_BYTES else 0)
+        if events or time.monotonic() >= deadline:
+            return [sockets[each] for each, event in events if event != select.POLLOUT]
 
 
 def _exchange(agent: _Agent | None, ready: list[socket.socket], runs: Runs) -> _Agent | None:

@@ -68,7 +68,10 @@ def _trace_descent(runs: dict[str, Run]) -> None:
     anywhere = any(run.inherited for run in loose)
     for run in loose:
         run.members = {}
+    chores = {run.chore.pid for run in runs.values() if run.chore}
     for process in processes if anywhere else children[os.getpid()]:
+        if process.pid in chores:
+            continue
         owner = known.get((process.pid, process.start_ticks)) or _deduce_owner(process, runs)
         family = [process]
         while owner and not owner.cgroup and family:

@@ -46,6 +46,19 @@ def read_process(pid: int) -> Process | None:
         return None
 
 
+def proportional_bytes(process: Process) -> int:
+    """Returns a process's memory, with each shared page divided among those that share it.
+
+    Where the kernel will not say, it is all that the process has resident.
+    """
+    try:
+        return int(_read(f"/proc/{process.pid}/smaps_rollup").split(b"\nPss:")[1].split()[0]) << 10
+    except (ProcessLookupError, FileNotFoundError):
+        return process.memory_bytes if read_process(process.pid) else 0
+    except (OSError, IndexError):
+        return process.memory_bytes
+
+
 def all_processes() -> list[Process]:
     pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
     return [process for pid in pids if (process := read_process(pid))]

@@ -1,7 +1,4 @@
-"""Manages an attempt's log.
-
-The frame writes to it directly, and the keeper only adds notes and caps it.
-"""
+"""Manages an attempt's log: what the frame prints, the keeper's notes, and its size limit."""
 
 import errno
 import os
@@ -13,6 +10,8 @@ from rqd_py.keeper.places import folder_of, open_log
 
 _TAIL_BYTES = 8192
 _TAIL_LINES = 40
+_MOST_SEARCHED_BYTES = 32 << 20
+"""How far back the tail is looked for, past lines that were redrawn again and again."""
 _FLAGS = os.O_RDWR | os.O_APPEND
 _DISK_ERRORS = errno.ENOSPC, errno.EDQUOT, errno.EROFS
 _LEAST_ROOM_BYTES = 1 << 16
@@ -29,6 +28,8 @@ class Log:
         self.descriptor = descriptor
         self.limit_mib = limit_mib
         self.was_cut = False
+        self.gap: OSError | None = None
+        """Why some of what the frame printed could not be written."""
         self._size = 0
         self._refusal: OSError | None = None
         self.grew_at = time.monotonic()
@@ -74,6 +75,18 @@ class Log:
     def inode(self) -> int:
         return os.fstat(self.descriptor).st_ino
 
+    def append(self, printed: bytes) -> None:
+        """Appends what the frame printed. What the disk refuses is dropped, to spare the frame."""
+        self.grew_at = time.monotonic()
+        try:
+            while printed and not self.was_cut:
+                written = os.write(self.descriptor, printed)
+                self._size, printed = self._size + written, printed[written:]
+        except OSError as error:
+            self.gap = error
+        if self.limit_mib and self._size > self.limit_mib << 20:
+            self.enforce_limit()
+
     def note(self, text: str) -> None:
         """Appends a note on a line of its own. A full disk loses the note, and nothing else."""
         try:
@@ -91,7 +104,7 @@ class Log:
             disk = os.fstatvfs(self.descriptor)
             if disk.f_blocks and disk.f_bavail * disk.f_frsize < _LEAST_ROOM_BYTES:
                 return OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        return self._refusal
+        return self._refusal or (self.gap if self.gap and self.gap.errno in _DISK_ERRORS else None)
 
     def enforce_limit(self) -> None:
         """Notes any growth, and cuts the log at its limit.
@@ -106,11 +119,20 @@ class Log:
                 os.ftruncate(self.descriptor, self.limit_mib << 20)
 
     def tail(self) -> str | None:
-        try:
-            lines = self._last(_TAIL_BYTES).splitlines(keepends=True)
-        except OSError:
-            return None
-        return b"".join(lines[-_TAIL_LINES:]).decode(errors="replace")
+        """Returns the last lines, each as it last stood if carriage returns redrew it."""
+        count = _TAIL_BYTES
+        while True:
+            try:
+                data = self._last(count)
+            except OSError:
+                return None
+            lines = data.removesuffix(b"\n").rsplit(b"\n", _TAIL_LINES)
+            drawn = (line.rstrip(b"\r").rpartition(b"\r")[2] for line in lines[-_TAIL_LINES:])
+            kept = b"\n".join(drawn) + b"\n" * data.endswith(b"\n")
+            has_enough = len(lines) > _TAIL_LINES or len(kept) >= _TAIL_BYTES
+            if has_enough or len(data) < count or count >= _MOST_SEARCHED_BYTES:
+                return kept[-_TAIL_BYTES:].decode(errors="replace")
+            count *= 8
 
     def close(self) -> None:
         with suppress(OSError):  # NFS reports failed writes here

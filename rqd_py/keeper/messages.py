@@ -52,11 +52,14 @@ class Task:
     """The name of a symbolic link to the log that is to be made in its folder, if any."""
     fresh_files: bool = False
     """Whether it fails if it leaves one of `required_files` as it was."""
+    umask: int | None = None
+    tmp_root: str = ""
+    """The folder in which it gets a TMPDIR of its own, if it is to have one."""
 
     @property
     def least_version(self) -> int:
         """The version of the first keeper that would carry it out in full."""
-        return 1 if self.fresh_files else 0
+        return 1 if self.fresh_files or self.umask is not None or self.tmp_root else 0
 
 
 @dataclass(slots=True)

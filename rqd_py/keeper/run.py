@@ -7,10 +7,14 @@ import time
 from contextlib import suppress
 
 from rqd_py.keeper import devices, linux
+from rqd_py.keeper.chore import Chore
 from rqd_py.keeper.log import Log
+from rqd_py.keeper.log_pipe import LogPipe
+from rqd_py.keeper.memory import MemoryGauge
 from rqd_py.keeper.messages import CardSample, Ending, Eviction, Meter, Task
 from rqd_py.keeper.spawn import MARKER, SPOOL_MARKER, Child
 from rqd_py.keeper.spool import Entry, Spool
+from rqd_py.keeper.tmp_folder import TmpFolder
 
 
 class Run:
@@ -29,6 +33,13 @@ class Run:
         """Its processes when they were last looked for."""
         self.inherited = False
         """Whether it comes from a keeper that was killed, so its processes are not ours to reap."""
+        self.pipe: LogPipe | None = None
+        self.chore: Chore | None = None
+        """The work that a child of the keeper is doing for it, which its end waits for."""
+        self._pipe_to_find: int | None = None
+        """The inode of an earlier keeper's pipe, until its processes have been looked at."""
+        self._tmp: TmpFolder | None = None
+        self._memory = MemoryGauge()
         self._cgroup_name = f"cuefarm-{attempt_id}"
         self._devices_cgroup: linux.Cgroup | None = None
         self._eviction: Eviction | None = None
@@ -73,6 +84,7 @@ class Run:
         run = cls(entry.attempt_id, entry.kill_grace_seconds)
         run.inherited = True
         run._log = Log.reopen(entry.log_root, entry.log_path, entry.log_inode)
+        run._tmp = TmpFolder(entry.tmp_folder, entry.tmp_owner) if entry.tmp_folder else None
         if entry.boot_id not in (linux.boot_id(), ""):
             run.stop("lost", "its host restarted")
             return run
@@ -80,6 +92,7 @@ class Run:
             linux.Cgroup(entry.cgroup) if entry.cgroup else linux.Cgroup.find(run._cgroup_name)
         )
         run._devices_cgroup = devices.version_1(run._cgroup_name)
+        run._pipe_to_find = entry.pipe_inode
         first = linux.read_process(entry.pid) if entry.pid else None
         if first and first.start_ticks == entry.start_ticks:
             run.members[first.pid] = first
@@ -128,6 +141,13 @@ class Run:
             self.first_pid, self._exit_code = None, os.waitstatus_to_exitcode(status)
             self.stop("failed" if self._exit_code else "succeeded")  # what it left behind
 
+    def copy_output(self) -> int:
+        """Moves what the frame has printed to its log, and returns how many bytes that was."""
+        printed = self.pipe.read() if self.pipe else b""
+        if printed and self._log:
+            self._log.append(printed)
+        return len(printed)
+
     def check_limits(self) -> None:
         now, (timeout, log_timeout) = time.monotonic(), self._timeouts
         if timeout and now - self._started_at > timeout:
@@ -147,7 +167,7 @@ class Run:
         exact = self.cgroup.cpu_seconds() if self.cgroup else 0
         meter.cpu_seconds = round(max(meter.cpu_seconds or 0, exact or counted), 3)
         meter.run_seconds = round(time.monotonic() - self._started_at, 3)
-        self._note_memory(used := sum(member.memory_bytes for member in members))
+        self._note_memory(used := self._memory.used_bytes(members))
         meter.memory_mib = used >> 20
         if samples is not None:
             self._note_cards(samples)
@@ -159,9 +179,12 @@ class Run:
         """
         assert self._force_at is not None
         alive = [member for member in self.members.values() if member.alive]
+        if self._pipe_to_find:
+            self.pipe, self._pipe_to_find = LogPipe.find(self._pipe_to_find, self.members), None
         if not self._asked:
             self._asked = True
             self._signal(alive, signal.SIGTERM)
+            self._signal(alive, signal.SIGCONT)  # a suspended process handles no signal
         elif time.monotonic() >= self._force_at:
             if self.cgroup:
                 self.cgroup.kill()
@@ -170,6 +193,18 @@ class Run:
             return False
         # A process that forks and exits in a loop is in no census.
         return not (self.cgroup.pids() if self.cgroup else self._first_group_lives())
+
+    def clear_tmp(self) -> bool:
+        """Works on removing its TMPDIR, once no process is left. Returns whether that is over."""
+        if not self._tmp or (not self.chore and self._tmp.remove_if_empty()):
+            return True
+        self.chore = self.chore or self._tmp.begin_emptying()
+        if not self.chore.is_over:
+            return False
+        trouble, self.chore = self.chore.finish(), None
+        if not self._tmp.remove_if_empty():
+            self._note(f"Its TMPDIR {self._tmp.path} remains: {trouble or 'it cannot be emptied'}.")
+        return True
 
     def close(self) -> Ending:
         """Removes the cgroups and finishes the log once no process is left. Returns the ending."""
@@ -181,7 +216,12 @@ class Run:
             self._outcome = "failed"
         for cgroup in self._cgroups():
             cgroup.remove()
+        if self.pipe:
+            self.copy_output()
+            self.pipe.close()
         if log := self._log:
+            if log.gap and not remark:
+                remark = f"a part of its log could not be written ({log.gap.strerror})"
             log.enforce_limit()
             if log.was_cut:
                 log.note(f"The log is cut here, at the agent's --log-limit of {log.limit_mib}M.")
@@ -210,6 +250,9 @@ class Run:
         self.cgroup = linux.Cgroup.create(self._cgroup_name) if task.use_cgroup else None
         if task.denied_devices:
             self._devices_cgroup = devices.deny(task.denied_devices, self.cgroup, self._cgroup_name)
+        self.pipe = LogPipe.create(task)
+        owner = [] if task.uid is None else [task.uid, task.gids[0]]
+        tmp_folder = task.tmp_root and f"{task.tmp_root}/cuefarm-{os.urandom(6).hex()}"
         # Before the fork: a process that the spool does not know of could be started twice.
         spool.add(
             task.attempt_id,
@@ -219,13 +262,25 @@ class Run:
             log_inode=self._log.inode,
             cgroup=self.cgroup and self.cgroup.path,
             kill_grace_seconds=task.kill_grace_seconds,
+            pipe_inode=self.pipe.inode,
+            tmp_folder=tmp_folder,
+            tmp_owner=owner,
         )
+        if tmp_folder:
+            self._tmp = TmpFolder(tmp_folder, owner)
+            self._tmp.make()
+            task.env["TMPDIR"] = tmp_folder
         task.env.update({MARKER: task.attempt_id, SPOOL_MARKER: str(spool.folder)})
-        self._child = Child(task, self._log, self._cgroups(), self.cpus)
+        self._child = Child(task, self.pipe, self._cgroups(), self.cpus)
 
     def _refuse(self, error: OSError) -> None:
         where = f" ({error.filename})" if error.filename else ""
         self.stop("refused", f"the agent could not start it: {error.strerror}{where}")
+
+    def _note(self, text: str) -> None:
+        self.copy_output()
+        if self._log:
+            self._log.note(text)
 
     def _cgroups(self) -> list[linux.Cgroup]:
         return [cgroup for cgroup in (self.cgroup, self._devices_cgroup) if cgroup]

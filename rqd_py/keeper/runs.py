@@ -49,6 +49,11 @@ class Runs:
             return _ENDING_SECONDS
         return _REWRITE_SECONDS if any(self._unwritten.values()) else None
 
+    @property
+    def by_pipe(self) -> dict[int, Run]:
+        """The runs, by the descriptor that is readable when they have printed."""
+        return {run.pipe.descriptor: run for run in self._running.values() if run.pipe}
+
     def everything(self) -> News:
         meters = {id: run.meter for id, run in self._running.items()}
         return News(meters, [*self._ended.values()], version=VERSION)
@@ -82,7 +87,7 @@ class Runs:
         take_census(wanted, self._running)
         for run in wanted:
             run.measure(self._samples)
-            if run.ending and run.press():
+            if run.ending and run.press() and run.clear_tmp():
                 news.ended.append(self._close(run))
             elif measuring:
                 news.running[run.attempt_id] = run.meter
@@ -117,6 +122,8 @@ class Runs:
                 for run in self._running.values():
                     if child[0] in run.members or child[0] == run.first_pid:
                         run.reaped(*child)
+                    elif run.chore and child[0] == run.chore.pid:
+                        run.chore.pid = None
             self._has_children = True
         except ChildProcessError:
             self._has_children = False

@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import NoReturn
 
 from rqd_py.keeper import linux
-from rqd_py.keeper.log import Log, note_line
+from rqd_py.keeper.log import note_line
+from rqd_py.keeper.log_pipe import LogPipe
 from rqd_py.keeper.messages import Task
 from rqd_py.keeper.outputs import Outputs
 
@@ -31,6 +32,7 @@ _GIVEN_FILE_LIMITS = resource.getrlimit(resource.RLIMIT_NOFILE)
 _FILES_PER_FRAME = 2
 _SPARE_FILES = 32
 _REPORT_BYTES = 1 << 16
+_FIRST_LINE_BYTES = 4096
 _TMPDIR = os.environ.get("TMPDIR", "")
 _SCRATCH_ROOT = os.path.abspath(_TMPDIR) if os.path.isdir(_TMPDIR) else "/tmp"
 """Where scratch folders go. `tempfile` would have every child seed its random numbers anew."""
@@ -57,9 +59,11 @@ class Child:
     The keeper does not wait for its exec, which a dead file server can delay for good.
     """
 
-    def __init__(self, task: Task, log: Log, cgroups: list[linux.Cgroup], cpus: list[int]) -> None:
+    def __init__(
+        self, task: Task, pipe: LogPipe, cgroups: list[linux.Cgroup], cpus: list[int]
+    ) -> None:
         self.pid = 0
-        self._plan = task, log, cgroups, cpus
+        self._plan = task, pipe, cgroups, cpus
         self._scratch = f"{_SCRATCH_ROOT}/cuefarm-{os.urandom(8).hex()}"
         self._report = mmap.mmap(-1, _REPORT_BYTES)
         """Memory that the child shares until its exec: a line of complaint, and then its notes."""
@@ -89,12 +93,12 @@ class Child:
         return None
 
     def _become(
-        self, task: Task, log: Log, cgroups: list[linux.Cgroup], cpus: list[int]
+        self, task: Task, pipe: LogPipe, cgroups: list[linux.Cgroup], cpus: list[int]
     ) -> NoReturn:
         """Runs in the child: sets it up and executes the command, or says why it could not."""
         exit_code = _CANNOT_RUN
         try:
-            _isolate(task, log, cgroups, cpus)
+            _isolate(task, pipe, cgroups, cpus)
             scratch = self._enter_folder(task)
             if task.required_files:
                 outputs = Outputs(task, scratch)
@@ -147,11 +151,12 @@ class Child:
         return None
 
 
-def _isolate(task: Task, log: Log, cgroups: list[linux.Cgroup], cpus: list[int]) -> None:
-    """Gives the child its own session, and its log, cgroups, CPUs and user."""
+def _isolate(task: Task, pipe: LogPipe, cgroups: list[linux.Cgroup], cpus: list[int]) -> None:
+    """Gives the child its own session, and its output, cgroups, CPUs, umask and user."""
     os.setsid()
-    os.dup2(log.descriptor, 1)
-    os.dup2(log.descriptor, 2)
+    pipe.become_output()
+    if task.umask is not None:
+        os.umask(task.umask)
     for cgroup in cgroups:
         cgroup.enter()
     if cpus:
@@ -173,9 +178,18 @@ def _execute(task: Task) -> None:
         os.execve(program, task.command, task.env)
     except OSError as error:
         if program and (error.errno != errno.ENOENT or Path(program).exists()):
-            too_long = error.errno == errno.E2BIG
-            remedy = "shorten the command or env" if too_long else "check its mode and its #! line"
-            raise _Complaint(f"{name!r} cannot be run ({error.strerror}); {remedy}") from None
+            raise _Complaint(f"{name!r} cannot be run {_why_not(program, error)}") from None
         remedy = "give a shell line as one string" if " " in name else "give its full path"
         reason = f"the command {name!r} was not found on this host; install it, or {remedy}"
         raise _Complaint(reason, _NOT_FOUND) from None
+
+
+def _why_not(program: str, error: OSError) -> str:
+    """Returns why a program that exists could not be executed, and the remedy."""
+    if error.errno == errno.E2BIG:
+        return f"({error.strerror}); shorten the command or env"
+    if error.errno in (errno.ENOENT, errno.ENOEXEC):
+        with suppress(OSError), open(program, "rb") as file:
+            if file.readline(_FIRST_LINE_BYTES).endswith(b"\r\n"):
+                return "as it has CRLF line ends, from Windows; convert it with dos2unix"
+    return f"({error.strerror}); check its mode and its #! line"

@@ -11,7 +11,7 @@ import os
 import time
 import zlib
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,9 @@ class Entry:
     pid: int | None = None
     start_ticks: int = 0
     ending: Ending | None = None
+    pipe_inode: int | None = None
+    tmp_folder: str = ""
+    tmp_owner: list[int] = field(default_factory=list)
 
 
 class Spool:

@@ -106,17 +106,20 @@ def test_a_host_with_a_bad_disk_refuses_frames_and_costs_them_nothing(box, studi
     assert (job.wait(60).state, runs_of(studio, 1)) == ("succeeded", 1)
 
 
-def test_a_frame_that_fails_because_its_log_disk_filled_spends_no_retry(box, studio):
+def test_a_frame_that_fails_while_its_log_disk_is_full_spends_no_retry(box, studio):
     box.mount_disk(disk := studio.folder / "agent-0/logs")
     studio.add_agent("a", wrapper=box.enter)
-    job = studio.submit(gated("seq 10000"), retries=0)
-    number_in(studio.folder / "pid.1")
+    job = studio.submit(gated("seq 10000; test $CUE_ATTEMPT != 1"), retries=0)
+    other = studio.submit(gated("seq 10000"), frames=2, name="other")
+    number_in(studio.folder / "pid.1"), number_in(studio.folder / "pid.2")
     box.fill(disk)
     (studio.folder / "open").touch()
     until(lambda: "No space" in str(job.why()))
     studio.add_agent("b")
     job.wait(60)
     assert outcomes(job) == [("a", "lost"), ("a", "refused"), ("b", "succeeded")]
+    assert other.wait(60).state == "succeeded"
+    assert "its log could not be written (No space" in other.frames()[0].reason
 
 
 def test_a_result_that_the_spool_cannot_take_outlives_the_agent_all_the_same(box, studio):

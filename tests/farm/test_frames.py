@@ -63,6 +63,13 @@ def test_a_script_that_cannot_run_says_why(shared, tmp_path):
     assert (frame.exit_code, "Permission denied" in frame.reason) == (126, True)
 
 
+def test_a_script_from_windows_is_said_to_be_so(shared, tmp_path):
+    (tmp_path / "go.sh").write_bytes(b"#!/bin/sh\r\necho hello\r\n")
+    (tmp_path / "go.sh").chmod(0o755)
+    frame, _ = shared.run(["./go.sh", "1"], cwd=tmp_path)
+    assert (frame.state, "CRLF line ends" in frame.reason) == ("dead", True)
+
+
 def test_a_stated_folder_that_is_missing_fails_the_frame(shared):
     frame, _ = shared.run(["true"], cwd="/no/such/show")
     assert (frame.state, "'/no/such/show' cannot be entered" in frame.reason) == ("dead", True)

@@ -3,6 +3,7 @@
 import signal
 import sys
 
+import psutil
 import pytest
 
 from tests.support.studio import Studio, gated
@@ -12,6 +13,13 @@ from tests.support.waiting import is_alive, number_in, until
 DAEMON = """(env -i setsid /bin/sh -c 'trap "" TERM; echo $$ > daemon; exec sleep 600' &); """
 AWAIT_DAEMON = "until [ -s daemon ]; do sleep 0.02; done; "
 HOLD_100_MIB = "import time; data = bytearray(b'x') * (100 << 20); time.sleep(600)"
+SHARE_100_MIB = """
+import os, time
+data = bytearray(b"x") * (100 << 20)
+if all(os.fork() for _ in range(8)):
+    print("forked", flush=True)
+time.sleep(600)
+"""
 
 
 @pytest.fixture(scope="module", params=[[], ["--no-cgroups"]], ids=["default", "no cgroups"])
@@ -26,6 +34,16 @@ def test_a_kill_is_polite_first(host, tmp_path):
     number_in(tmp_path / "pid.1")
     job.kill()
     assert job.wait(60).state == "killed"
+    assert (tmp_path / "saved").exists()
+
+
+def test_a_suspended_frame_gets_to_clean_up(host, tmp_path):
+    command = "trap 'touch saved; exit 1' TERM; echo $$ > pid; kill -STOP $$; sleep 600"
+    job = host.submit(command, cwd=tmp_path)
+    process = psutil.Process(number_in(tmp_path / "pid"))
+    until(lambda: process.status() == psutil.STATUS_STOPPED)
+    job.kill()
+    job.wait(60)
     assert (tmp_path / "saved").exists()
 
 
@@ -66,6 +84,16 @@ def test_memory_is_summed_over_the_tree_while_it_runs(host, tmp_path):
     job.kill()
     job.wait(60)
     assert 200 <= job.frames()[0].max_memory_mib < 300
+
+
+def test_memory_that_forked_children_share_counts_once(host):
+    job = host.submit([sys.executable, "-c", SHARE_100_MIB])
+    until(lambda: job.frames()[0].state == "running" and "forked" in "".join(job.log()))
+    seen = job.frames()[0].run_seconds or 0
+    until(lambda: (job.frames()[0].run_seconds or 0) > seen)
+    job.kill()
+    job.wait(60)
+    assert 100 <= job.frames()[0].max_memory_mib < 160
 
 
 def test_a_tree_that_keeps_changing_its_pids_is_killed_too(host, tmp_path):

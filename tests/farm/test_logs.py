@@ -1,10 +1,12 @@
+import signal
 from pathlib import Path
 
 import pytest
 
 import cuefarm
+from tests.support.needs import as_root
 from tests.support.studio import gated
-from tests.support.waiting import until
+from tests.support.waiting import number_in, until
 
 
 def test_odd_output_succeeds_and_reads_back_whatever_the_locale(shared):
@@ -25,6 +27,42 @@ def test_a_runaway_log_keeps_its_head_and_says_what_happened(shared):
     log = Path(frame.log_path).read_text()
     assert (printed[0], "--log-limit" in log[-300:]) == ("the head", True)
     assert len(log) < 2**20 + 300
+
+
+@pytest.mark.parametrize("user", [None, pytest.param("nobody", marks=as_root)])
+def test_opening_the_output_again_erases_nothing(shared, user):
+    command = "echo 1; echo 2 > /dev/stderr; echo 3 | tee /dev/stdout; echo 4 >> /dev/fd/2; echo 5"
+    frame, printed = shared.run(command, user=user, cwd="/")
+    assert printed == list("123345")
+    assert Path(frame.log_path).read_text().startswith("[cuefarm] Attempt 1")
+
+
+def test_what_a_frame_prints_with_no_keeper_reaches_its_log_through_the_next(studio):
+    agent = studio.add_agent("a", "--kill-grace", "60")
+    then = "echo alone; echo $$ > printed; while :; do sleep 0.05; done"
+    trap = "test $CUE_ATTEMPT = 2 && exit; trap 'seq 50000; exit' TERM; "
+    job = studio.submit(trap + gated(then))
+    number_in(studio.folder / "pid.1")
+    agent.signal(signal.SIGSTOP)
+    agent.keeper().kill()
+    (studio.folder / "open").touch()
+    number_in(studio.folder / "printed")
+    agent.signal(signal.SIGCONT)
+    assert job.wait(60).state == "succeeded"
+    log = "".join(job.log(attempt=1))
+    assert ("\nalone\n" in log, "\n49999\n50000\n[cuefarm]" in log) == (True, True)
+
+
+def test_a_redrawn_line_counts_once_in_the_cause_and_in_the_kept_lines(studio):
+    agent = studio.add_agent()
+    redraws = r"printf 'failing\r'; seq 300000 | tr '\n' '\r'; printf 'a\r\n'"
+    job = studio.submit(f"echo 'Error: no texture'; {redraws}; exit 1", retries=0)
+    job.wait(60)
+    assert job.failures()[0].cause == "Error: no texture"
+    assert Path(job.frames()[0].log_path).read_bytes().count(b"\r") == 300002
+    agent.stop()
+    until(lambda: studio.host_state() == "silent")
+    assert "\nError: no texture\na\n[cuefarm]" in "".join(job.log())
 
 
 def test_a_log_longer_than_one_message_arrives_whole(shared):

@@ -121,6 +121,17 @@ def test_a_lock_stands_through_restarts_of_both_sides(studio):
     assert job.wait(60).state == "succeeded"
 
 
+def test_an_agent_is_warned_of_a_host_whose_name_differs_only_in_case(studio):
+    agent = studio.add_agent("Node1")
+    studio.farm.host("Node1").lock()
+    agent.stop()
+    assert "letter case" not in agent.output()
+    agent.arguments += ["--name", "node1"]
+    agent.start()
+    agent.wait_for(lambda: "letter case from the host 'Node1', which is locked" in agent.output())
+    assert {host.name for host in studio.farm.hosts()} == {"Node1", "node1"}
+
+
 def test_nothing_stays_booked_after_a_thousand_successes_failures_and_kills(studio):
     studio.add_agent("a", "--gpus", "RTX:24G*4")
     studio.add_agent("b", "--gpus", "A6000:48G*2")

@@ -102,3 +102,14 @@ def test_fresh_outputs_wait_until_the_releases_keeper_has_been_replaced(studio, 
     assert (job.wait(60).state, fresh.wait(60).state) == ("succeeded", "failed")
     assert "unchanged" in fresh.frames()[0].reason
     assert (is_alive(keeper.pid), runs_of(studio, 1)) == (False, 1)
+
+
+def test_a_frame_does_not_run_without_the_umask_that_the_releases_keeper_lacks(studio, agent):
+    start_frames(studio, 1)
+    agent.stop()
+    agent.arguments += ["--umask", "007"]
+    start_todays(studio, agent)
+    job = studio.submit("umask", name="masked", retries=0)
+    until(lambda: "from an earlier release" in str(job.why()))
+    (studio.folder / "open").touch()
+    assert (job.wait(60).state, "\n0007\n" in "".join(job.log())) == ("succeeded", True)

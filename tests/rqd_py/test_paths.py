@@ -11,7 +11,7 @@ from cuefarm.model.agent_messages import Launch
 from rqd_py.paths import parse_path_map, with_paths_mapped
 from tests.support.needs import need_program
 
-PIECES = [*" \t\n'\"\\$`*?[]{}()<>|&;#~!,=%é", "$HOME", "$(echo x)", "\\\\", "a", "b", "/c"]
+PIECES = [*" \t\n'\"\\$`*?[]{}()<>|&;#~!,=%é", "$HOME", "$(echo x)", "<(", "\\\\", "a", "b", "/c"]
 
 # Each prints the path /show/x, and nothing else, in brackets.
 SHOW = "printf '[%s]'"
