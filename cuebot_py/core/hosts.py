@@ -65,7 +65,8 @@ class Card:
     tenants: int = 0
     capped_tenants: int = 0
 
-    # From readings, and not stored.
+    # From its agent's reports, and not stored.
+    reserved_mib: int = field(default=0, compare=False)
     load: Load = field(default_factory=Load, compare=False)
     unbooked_mib: int = field(default=0, compare=False)
 
@@ -77,16 +78,25 @@ class Card:
         self.index, self.model, self.declared = offer.index, offer.model, offer.declared
         self.mig, self.shareable = offer.mig, offer.shareable
         self.distances, self.nics = offer.distances, offer.nics
-        self.missing = False
+        self.missing, self.reserved_mib = False, offer.reserved_mib
         self.gpu_milli.offer(MILLI)
         self.memory_mib.offer(offer.memory_mib)
 
     def allocatable_mib(self, pool: PoolInfo) -> int:
         return min(self.memory_mib.offered, pool.card_memory_mib or self.memory_mib.offered)
 
+    @property
+    def usable_mib(self) -> int:
+        """All that programs can allocate of it."""
+        return self.memory_mib.offered - self.reserved_mib
+
+    def reserved_in(self, pool: PoolInfo) -> int:
+        """Returns the driver's reserve, less what the pool keeps back from frames anyway."""
+        return max(self.allocatable_mib(pool) - self.usable_mib, 0)
+
     def unbooked_in(self, pool: PoolInfo) -> int:
-        """Returns the memory in outside use, less what the pool keeps back from frames anyway."""
-        return max(self.unbooked_mib - self.memory_mib.offered + self.allocatable_mib(pool), 0)
+        """Returns the memory in outside use, less what the pool still keeps back after that."""
+        return max(self.unbooked_mib - max(self.usable_mib - self.allocatable_mib(pool), 0), 0)
 
 
 @dataclass(frozen=True, slots=True)

@@ -173,7 +173,7 @@ def card_conditions(shapes: Shapes, view: View) -> Iterator[Condition]:
         covered = free * 10 * MILLI // np.maximum(memory_to_share(view) * _TENTHS_ENOUGH, 1)
         unstated = (shapes.gpu_memory_mib == 0) * np.where(milli == MILLI, _ENOUGH_ALONE, milli)
         enough = np.where(cards.memory_mib, covered, MILLI) >= unstated
-        yield Misfit.GPU_MEMORY_BUSY, enough & (free >= shapes.gpu_memory_mib)
+        yield Misfit.GPU_MEMORY_BUSY, enough & (memory_to_state(view) >= shapes.gpu_memory_mib)
 
 
 def have_enough(shapes: Shapes, view: View, cards: Mask) -> Mask:
@@ -201,12 +201,21 @@ def milli_to_book(shapes: Shapes, view: View) -> Numbers:
 
 def memory_free(view: View) -> Numbers:
     cards = view.cards
-    return np.maximum(cards.memory_mib - cards.memory_booked - cards.memory_unbooked, 0)
+    taken = cards.memory_booked + cards.memory_unbooked + cards.memory_reserved
+    return np.maximum(cards.memory_mib - taken, 0)
+
+
+def memory_to_state(view: View) -> Numbers:
+    """Returns the most memory that a frame can ask of each card.
+
+    On an empty card that includes the driver's reserve, so that the card's nominal size fits.
+    """
+    return memory_free(view) + np.where(view.cards.tenants, 0, view.cards.memory_reserved)
 
 
 def memory_to_share(view: View) -> Numbers:
     """Returns the memory of each card of which a frame that states none books its share."""
-    whole = view.cards.memory_mib
+    whole: Numbers = view.cards.memory_mib - view.cards.memory_reserved
     return whole - np.minimum(view.cards.memory_unbooked, whole * _TENTHS_SPREAD // 10)
 
 

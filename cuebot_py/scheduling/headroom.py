@@ -8,7 +8,7 @@ from cuebot_py.scheduling.fit import (
     fitting_cards,
     fitting_hosts,
     left_over,
-    memory_free,
+    memory_to_state,
     milli_to_book,
 )
 from cuebot_py.scheduling.shape import Shape, Shapes
@@ -117,7 +117,7 @@ def _seats_on_cards(shapes: Shapes, view: View) -> Numbers:
     view = view.plentiful()
     cards = fitting_cards(shapes, view)
     by_share = view.cards.milli_free // np.maximum(milli_to_book(shapes, view), 1)
-    by_memory = memory_free(view) // shapes.gpu_memory_mib.clip(1)
+    by_memory = memory_to_state(view) // shapes.gpu_memory_mib.clip(1)
     per_card = np.minimum(by_share, np.where(shapes.gpu_memory_mib, by_memory, by_share))
     per_card = np.clip(per_card, 1, view.hosts.max_tenants - view.cards.tenants)
     seats: Numbers = (per_card * cards).sum(axis=1, keepdims=True) // shapes.gpus

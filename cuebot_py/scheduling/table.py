@@ -71,6 +71,8 @@ class CardColumns(NamedTuple):
     """The memory that the pool lets frames book of the card."""
     memory_booked: Numbers
     memory_unbooked: Numbers
+    memory_reserved: Numbers
+    """The part of `memory_mib` that the driver keeps."""
 
 
 class Catalogue(Generic[_V]):
@@ -359,6 +361,7 @@ class Table:
             memory_mib,
             card.memory_mib.booked,
             card.unbooked_mib and card.unbooked_in(pool),
+            card.reserved_mib and card.reserved_in(pool),
         )
 
     def _add_size(self, new: int) -> None:

@@ -34,6 +34,8 @@ class CardOffer:
     distances: tuple[int, ...] = ()
     """To the host's cards, by their index. See `GPU_LINKS`."""
     nics: tuple[str, ...] = ()
+    reserved_mib: int = 0
+    """The part of its memory that the driver keeps, and no program can allocate."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +47,8 @@ class Mps:
     """The only owner whose frames it can serve, if there is such a one."""
     one_user: bool
     """The agent runs all frames as itself, so the daemon serves every owner's at once."""
+    unserved: tuple[str, ...] = ()
+    """The UUIDs of the cards that it was not started with, which its clients cannot reach."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,6 +98,7 @@ def check_inventory(inventory: Inventory) -> None:
             check_whole(distance, "the distance between two cards", 0, FAR)
         check_name(card.model.replace("/", " "), "a card's model")
         check_whole(card.memory_mib, "a card's memory_mib", 0, MAX_MIB)
+        check_whole(card.reserved_mib, "a card's reserved_mib", 0, card.memory_mib)
     if len({card.uuid for card in inventory.cards}) < len(inventory.cards):
         raise InvalidInput("Two cards have the same UUID. Declare them with --gpus.")
 

@@ -207,18 +207,22 @@ class Mps(google.protobuf.message.Message):
     PIPE_FOLDER_FIELD_NUMBER: builtins.int
     USER_FIELD_NUMBER: builtins.int
     ONE_USER_FIELD_NUMBER: builtins.int
+    UNSERVED_FIELD_NUMBER: builtins.int
     pipe_folder: builtins.str
     user: builtins.str
     one_user: builtins.bool
+    @property
+    def unserved(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
         pipe_folder: builtins.str = ...,
         user: builtins.str | None = ...,
         one_user: builtins.bool = ...,
+        unserved: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_user", b"_user", "user", b"user"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_user", b"_user", "one_user", b"one_user", "pipe_folder", b"pipe_folder", "user", b"user"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_user", b"_user", "one_user", b"one_user", "pipe_folder", b"pipe_folder", "unserved", b"unserved", "user", b"user"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_user", b"_user"]) -> typing.Literal["user"] | None: ...
 
 global___Mps = Mps
@@ -236,6 +240,7 @@ class CardOffer(google.protobuf.message.Message):
     SHAREABLE_FIELD_NUMBER: builtins.int
     DISTANCES_FIELD_NUMBER: builtins.int
     NICS_FIELD_NUMBER: builtins.int
+    RESERVED_MIB_FIELD_NUMBER: builtins.int
     uuid: builtins.str
     index: builtins.int
     model: builtins.str
@@ -243,6 +248,7 @@ class CardOffer(google.protobuf.message.Message):
     declared: builtins.bool
     mig: builtins.bool
     shareable: builtins.bool
+    reserved_mib: builtins.int
     @property
     def distances(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
     @property
@@ -259,8 +265,9 @@ class CardOffer(google.protobuf.message.Message):
         shareable: builtins.bool = ...,
         distances: collections.abc.Iterable[builtins.int] | None = ...,
         nics: collections.abc.Iterable[builtins.str] | None = ...,
+        reserved_mib: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["declared", b"declared", "distances", b"distances", "index", b"index", "memory_mib", b"memory_mib", "mig", b"mig", "model", b"model", "nics", b"nics", "shareable", b"shareable", "uuid", b"uuid"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["declared", b"declared", "distances", b"distances", "index", b"index", "memory_mib", b"memory_mib", "mig", b"mig", "model", b"model", "nics", b"nics", "reserved_mib", b"reserved_mib", "shareable", b"shareable", "uuid", b"uuid"]) -> None: ...
 
 global___CardOffer = CardOffer
 
