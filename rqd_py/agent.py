@@ -18,11 +18,9 @@ from cuefarm.model.agent_messages import (
     Inventory,
     LogRead,
     Orders,
-    Outcome,
     Readings,
     Reclaim,
     Report,
-    Result,
 )
 from cuefarm.system.folders import own_folder
 from cuefarm.values.units import MILLI, counted, format_size
@@ -30,11 +28,12 @@ from rqd_py.card_watch import CardWatch
 from rqd_py.dispatcher_stream import DispatcherStream
 from rqd_py.hardware import Hardware
 from rqd_py.keeper import linux
-from rqd_py.keeper.messages import Request
+from rqd_py.keeper.messages import Ending, Request
 from rqd_py.keeper_client import KeeperClient, KeeperGone, KeeperOutdated, result_of, usage_of
 from rqd_py.ledger import Ledger
 from rqd_py.logs import delete_logs, read_log
 from rqd_py.memory_watch import MemoryWatch
+from rqd_py.mps_faults import MpsFaults
 from rqd_py.settings import Settings
 from rqd_py.state import SKIP_REMEDY, check_spool, place_of
 from rqd_py.tasks import task_for
@@ -79,8 +78,9 @@ class Agent:
         self._keeper = KeeperClient(settings.data / "agent")
         self._watch = CardWatch(self._hardware.monitor)
         self._memory = MemoryWatch(settings.sysroot, self._hardware.memory.amount)
-        self._failures: list[Result] = []
-        """The results of failed GPU frames that are not yet reported.
+        self._mps_faults = MpsFaults()
+        self._failures: list[Ending] = []
+        """The endings of failed GPU frames that are not yet reported.
 
         They wait until the cards have been read again, since a card's fault must be told first.
         """
@@ -131,7 +131,7 @@ class Agent:
         """
         known = await self._keeper.attach()
         self._ledger = Ledger(known.running, map(result_of, known.ended))
-        self._failures = []
+        self._failures, self._mps_faults = [], MpsFaults()
         self._watch.samples()
         self._watch.review(known.running)  # so that the greeting says what memory is not bookable
         stream = self._stream.run(self._greeting, self._obey)
@@ -188,6 +188,7 @@ class Agent:
         while True:
             news = await self._keeper.next_news()
             self._ledger.running |= {id: usage_of(meter) for id, meter in news.running.items()}
+            self._mps_faults.follow(news)
             if news.sampled:
                 self._keeper.send(Request(evict=self._watch.review(news.running)))
             if news.running:
@@ -195,16 +196,16 @@ class Agent:
             for ending in news.ended:
                 if kill := self._memory.killed_for_memory(ending):
                     ending = replace(ending, outcome="evicted", reason=kill.reason, eviction=kill)
-                result = result_of(ending)
-                if result.outcome is Outcome.FAILED and ending.meter.claims:
-                    self._failures.append(result)
+                if ending.outcome == "failed" and ending.meter.claims:
+                    self._failures.append(ending)
                     self._has_failures.set()
                 else:
-                    self._record(result)
+                    self._record(ending)
             self._part_with_old_keeper()
 
-    def _record(self, result: Result) -> None:
-        self._ledger.record(result)
+    def _record(self, ending: Ending) -> None:
+        self._mps_faults.forget(ending.attempt_id)
+        self._ledger.record(result := result_of(ending))
         self._part_with_old_keeper()  # first, or the result would bring it another frame
         self._stream.draft().results.append(result)
 
@@ -233,8 +234,9 @@ class Agent:
                     self._stream.draft().inventory = inventory
                 if self._hardware.monitor.readings:
                     self._keeper.send(Request(samples=self._watch.samples()))
-                for result in failures:
-                    self._record(result)
+                xid_cards = self._hardware.monitor.xid_cards
+                for ending in await self._mps_faults.judge(failures, xid_cards):
+                    self._record(ending)
 
     async def _survey(self) -> Inventory:
         inventory = await self._hardware.survey()

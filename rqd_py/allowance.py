@@ -44,16 +44,23 @@ def memory_limit(root: Path) -> Limit:
 def given_cards(
     offers: Sequence[CardOffer], permitted: Sequence[int], parents: Mapping[str, str], variable: str
 ) -> list[CardOffer]:
-    """Returns the offers that the agent's own `variable` names, by number or by a UUID's start.
-
-    Numbers count the `permitted` cards. `parents` has each offer's physical card.
-    """
+    """Returns the offers that the agent's own `variable` names."""
     listed = os.environ.get(variable)
     if variable != CUDA_VARIABLE:  # frames do not inherit this one, so theirs must name its cards
         listed = os.environ.get("ROCR_VISIBLE_DEVICES", listed)
     if listed is None:
         # Slurm sets the variable for every job that has a card.
         return [] if "SLURM_JOB_ID" in os.environ else list(offers)
+    return listed_cards(listed, offers, permitted, parents)
+
+
+def listed_cards(
+    listed: str, offers: Sequence[CardOffer], permitted: Sequence[int], parents: Mapping[str, str]
+) -> list[CardOffer]:
+    """Returns the offers that a list of visible devices names, by number or by a UUID's start.
+
+    Numbers count the `permitted` cards. `parents` has each offer's physical card.
+    """
     given: set[str] = set()
     for item in map(str.strip, listed.split(",")):
         if item.isdecimal() and int(item) < len(permitted):

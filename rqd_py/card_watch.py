@@ -59,7 +59,13 @@ class CardWatch:
             s.uuid for s in samples if s.legible and None not in monitor.processes[s.uuid].values()
         }
         self._cards = [
-            Occupancy(offer.uuid, offer.index, offer.memory_mib, used, offer.uuid in legible)
+            Occupancy(
+                offer.uuid,
+                offer.index,
+                offer.memory_mib - offer.reserved_mib,
+                used,
+                offer.uuid in legible,
+            )
             for device in monitor.devices.values()
             for offer in device.offers
             if (used := monitor.readings.get(offer.uuid, CardReading()).memory_used_mib) is not None

@@ -105,6 +105,9 @@ def _sharing(settings: Settings, inventory: Inventory, hardware: Hardware) -> It
     if mps := inventory.mps:
         whom = "" if mps.one_user else f" for {mps.user or 'one user at a time'}"
         yield Finding("Shares", "ok", f"MPS can enforce them{whom}, through {mps.pipe_folder}")
+        if apart := [str(card.index) for card in inventory.cards if card.uuid in mps.unserved]:
+            remedy = "name cards by UUID in the daemon's CUDA_VISIBLE_DEVICES"
+            yield Finding("Shares", "note", f"booked only on GPU {', '.join(apart)}; {remedy}")
     elif inventory.cards:
         yield Finding("Shares", "note", "booked only, as no CUDA MPS daemon serves this user")
     for pattern in settings.rdma_nics:

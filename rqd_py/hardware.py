@@ -38,6 +38,7 @@ class Hardware:
         if settings.cards is None:
             await self.monitor.poll()
         cards = tuple(self._cards())
+        found = [offer for device in self.monitor.devices.values() for offer in device.offers]
         return Inventory(
             millicores=self.millicores.amount,
             memory_mib=self.memory.amount,
@@ -46,7 +47,7 @@ class Hardware:
             log_root=str(settings.log_root),
             pool=settings.pool,
             gpu_variable=settings.gpu_variable,
-            mps=find_mps() if self.monitor.devices else None,
+            mps=find_mps(found, self.monitor.permitted) if found else None,
             faults=dict(self.monitor.faults),
             reclaim=self._reclaim(cards),
         )

@@ -10,8 +10,10 @@ from cuefarm.errors import InvalidInput
 from cuefarm.model.agent_messages import Launch
 from cuefarm.values.units import MILLI
 from rqd_py.children import own_environment
+from rqd_py.gpus.mps import pipe_folder
 from rqd_py.hardware import Hardware
 from rqd_py.keeper.messages import Task
+from rqd_py.keeper.mps_control import PIPE_VARIABLE
 from rqd_py.paths import with_paths_mapped
 from rqd_py.settings import Settings
 
@@ -21,6 +23,7 @@ _SHOWN_COMMAND = 2000
 
 def task_for(launch: Launch, settings: Settings, hardware: Hardware) -> Task:
     """Returns the task for a launch. It may block on the studio's directory of users."""
+    is_capped = bool(launch.claims) and launch.env.get(PIPE_VARIABLE) == pipe_folder()
     unmappable = None
     try:
         launch = with_paths_mapped(launch, settings.path_map)
@@ -58,7 +61,8 @@ def task_for(launch: Launch, settings: Settings, hardware: Hardware) -> Task:
         fresh_files=launch.fresh_files,
         umask=settings.umask,
         tmp_root="" if "TMPDIR" in launch.env else str(settings.frame_tmp or ""),
-        denied_devices=hardware.sysfs.other_cards_files(devices)
+        mps_folder=pipe_folder() if is_capped else "",
+        denied_devices=hardware.sysfs.other_cards_files(devices, launch.claims)
         if settings.deny_other_gpus
         else [],
         refusal=unmappable or (_refusal(launch.user, account, settings) if is_root else None),

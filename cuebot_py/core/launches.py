@@ -78,8 +78,11 @@ def _resources(attempt: Attempt) -> dict[str, str]:
     nics = [nic for card in cards for nic in card.nics]
     gpu_memory_mib = min([claim.memory_mib for claim in claims] or [0])
     if claims and claims[0].exclusive:
-        free = min(max(card.memory_mib.offered - card.unbooked_mib, 0) for card in cards)
+        free = min(max(card.usable_mib - card.unbooked_mib, 0) for card in cards)
         gpu_memory_mib = attempt.layer.spec.gpu_memory_mib or free
+    gpu_memory_mib = min(
+        [gpu_memory_mib, *(card.usable_mib for card in cards if card.reserved_mib)]
+    )
     return {
         CUDA_VARIABLE: "",
         variable: ",".join(visible) or ("" if variable == CUDA_VARIABLE else _NO_CARD),

@@ -23,6 +23,8 @@ def can_cap(
         return False
     if any(host.cards[claim.card_uuid].mig for claim in claims):
         return False  # an instance needs a daemon of its own
+    if any(claim.card_uuid in mps.unserved for claim in claims):
+        return False
     served = {attempt.layer.job.spec.user for attempt in neighbours if attempt.booking.capped}
     return mps.one_user or (mps.user in (None, user) and served <= {user})
 
@@ -35,7 +37,8 @@ def mps_variables(host: Host, booking: Booking) -> dict[str, str]:
     variables = {_PIPE: host.mps.pipe_folder}
     if milli := booking.claims[0].gpu_milli:
         variables["CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"] = str(math.ceil(milli / 10))
-    limits = [f"{n}={c.memory_mib}M" for n, c in enumerate(booking.claims) if c.memory_mib]
+    # By UUID, since the daemon and its client may number the cards differently.
+    limits = [f"{c.card_uuid}={c.memory_mib}M" for c in booking.claims if c.memory_mib]
     if limits:
         variables["CUDA_MPS_PINNED_DEVICE_MEM_LIMIT"] = ",".join(limits)
     return variables

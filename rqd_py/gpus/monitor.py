@@ -4,14 +4,14 @@ One bad card hides no other, and a blip drops none.
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 from cuefarm.model.agent_messages import CardOffer, CardReading
 from rqd_py.gpus.probe_client import CALL_SECONDS, ProbeClient
 
-SERIOUS_XIDS = (48, 62, 64, 74, 79, 95, 119, 120, 140, 143)
+SERIOUS_XIDS = (46, 48, 62, 64, 74, 79, 95, 110, 119, 120, 136, 140, 143, 155, 156, 158)
 """The driver's error codes (Xids) that quarantine a card by default.
 
 They are those for which NVIDIA's catalogue has the card reset or repaired, and not a program
@@ -32,6 +32,8 @@ class Device:
     minor: int | None = None
     cpus: list[int] = field(default_factory=list)
     """The CPUs that are nearest to it."""
+    instances: dict[str, list[int]] = field(default_factory=dict)
+    """The ids of the GPU instance and the compute instance behind each MIG offer, by its UUID."""
     misses: int = 0
     """How many polls in a row it has not answered."""
 
@@ -53,6 +55,8 @@ class Monitor:
         """Why a card offers nothing, by its index. Under None is why no card does."""
         self.permitted: list[int] = []
         """The indices of the cards that this process may open, in the order that CUDA counts."""
+        self.xid_cards: set[str] = set()
+        """The UUIDs of the cards that raised any Xid between the last two polls."""
         self._serious_xids = serious_xids
         self._probe = ProbeClient(call_seconds)
         self._memory_faults: dict[str, str | None] = {}
@@ -73,6 +77,7 @@ class Monitor:
         self.troubles = {None: counted["error"]} if "error" in counted else {}
         self.permitted = [index for index, each in enumerate(answers) if not each.get("forbidden")]
         self.readings, self.processes = {}, {}
+        self.xid_cards = {uuid for uuid, _ in xids}
         for device in self.devices.values():
             device.misses += 1
         for index, answer in enumerate(answers):
@@ -90,12 +95,15 @@ class Monitor:
     def _take(self, index: int, answer: dict[str, Any]) -> None:
         distances = tuple(self._links[index]) if index < len(self._links) > 1 else ()
         offers = [
-            replace(CardOffer(**part["offer"]), distances=distances) for part in answer["parts"]
+            CardOffer(**part["offer"], distances=distances, reserved_mib=part["reserved_mib"])
+            for part in answer["parts"]
         ]
         device = Device(answer["uuid"], index, offers, **answer["site"])
         self.devices[device.uuid] = device
         for offer, part in zip(offers, answer["parts"], strict=True):
             self.readings[offer.uuid] = CardReading(**part["reading"])
+            if part["instance"]:
+                device.instances[offer.uuid] = part["instance"]
             if part["processes"] is not None:
                 self.processes[offer.uuid] = dict(part["processes"])
         if (fault := answer["memory_fault"]) and fault != self._memory_faults.get(device.uuid):

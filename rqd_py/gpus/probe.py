@@ -112,13 +112,20 @@ def _part(handle: object, offer: dict[str, Any], sensors: dict[str, Any]) -> dic
             "model": _if_known(lambda: nvml.nvmlDeviceGetName(handle).strip()) or "unknown",
             "memory_mib": total >> 20,
         },
+        # Not in the offer, since an agent that was upgraded and not restarted would refuse it.
+        "reserved_mib": min(getattr(memory, "reserved", 0), total) >> 20,
         "reading": sensors
         | {
             "utilization": _if_known(lambda: nvml.nvmlDeviceGetUtilizationRates(handle).gpu),
             "memory_used_mib": memory.used >> 20 if memory and total else None,
         },
         "processes": _processes(handle),
+        "instance": _if_known(lambda: _instance_ids(handle)) if offer["mig"] else None,
     }
+
+
+def _instance_ids(handle: object) -> list[int]:
+    return [nvml.nvmlDeviceGetGpuInstanceId(handle), nvml.nvmlDeviceGetComputeInstanceId(handle)]
 
 
 def _processes(handle: object) -> list[tuple[int, int | None]] | None:

@@ -45,13 +45,19 @@ class Sysfs:
             for position, uuid in enumerate(uuids)
         }
 
-    def other_cards_files(self, own: Collection[Device]) -> list[list[int]]:
-        """Returns the major and minor numbers of the device files of all other NVIDIA cards."""
+    def other_cards_files(
+        self, own: Collection[Device], booked: Collection[str]
+    ) -> list[list[int]]:
+        """Returns the major and minor numbers of the device files of all other NVIDIA cards.
+
+        They include the files of the MIG instances on its own cards whose UUIDs are not booked.
+        """
         spared = {f"nvidia{device.minor}" for device in own}
         names = (path.name for path in self._root.glob("dev/nvidia[0-9]*"))
         files = [name for name in names if re.fullmatch(r"nvidia\d+", name) and name not in spared]
         for bus_id in self.nvidia_cards().keys() - {device.bus_id for device in own}:
             files += [f"dri/{path.name}" for path in self._pci.glob(f"{bus_id}/drm/*")]
+        files += self._other_instances_files(own, booked)
         numbers = []
         for name in sorted(files):
             with suppress(OSError):
@@ -67,6 +73,19 @@ class Sysfs:
             if _read(path / "vendor") == _NVIDIA
             and _read(path / "class").startswith(_DISPLAY_CLASS)
         }
+
+    def _other_instances_files(self, own: Collection[Device], booked: Collection[str]) -> list[str]:
+        """Returns the capability files that guard the other instances, and none that is shared."""
+        mine: set[str] = set()
+        others: set[str] = set()
+        for device in own:
+            for uuid, (gpu_instance, compute_instance) in device.instances.items():
+                name = f"gpu{device.minor}/gi{gpu_instance}"
+                capabilities = f"{name}/access", f"{name}/ci{compute_instance}/access"
+                (mine if uuid in booked else others).update(capabilities)
+        table = _read(self._root / "proc/driver/nvidia-caps/mig-minors") if others else ""
+        minors = dict(re.findall(r"(\S+) +(\d+)", table))
+        return [f"nvidia-caps/nvidia-cap{minors[name]}" for name in others - mine if name in minors]
 
     def _nearness(self, bus_id: str, nic: str) -> tuple[bool, int]:
         """Rates a NIC's nearness to a card: the same NUMA node, then the most shared bridges."""

@@ -19,6 +19,7 @@ class Occupancy:
     uuid: str
     index: int
     total_mib: int
+    """All that programs can allocate, which leaves out the driver's reserve."""
     used_mib: int
     legible: bool
     """Whether the driver says whose memory it is, which it does not in some containers."""

@@ -55,6 +55,8 @@ class Task:
     umask: int | None = None
     tmp_root: str = ""
     """The folder in which it gets a TMPDIR of its own, if it is to have one."""
+    mps_folder: str = ""
+    """The pipe folder of the MPS daemon that caps it, if one does."""
 
     @property
     def least_version(self) -> int:
@@ -81,6 +83,8 @@ class Meter:
     memory_mib: int = 0
     booked_memory_mib: int = 0
     gpu_seconds: float | None = None
+    capped: bool = False
+    """Whether CUDA MPS caps it."""
 
 
 @dataclass(frozen=True, slots=True)

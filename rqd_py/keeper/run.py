@@ -5,12 +5,13 @@ import resource
 import signal
 import time
 from contextlib import suppress
+from functools import partial
 
-from rqd_py.keeper import devices, linux
+from rqd_py.keeper import devices, linux, mps_control
 from rqd_py.keeper.chore import Chore
+from rqd_py.keeper.gauges import MemoryGauge, note_cards
 from rqd_py.keeper.log import Log
 from rqd_py.keeper.log_pipe import LogPipe
-from rqd_py.keeper.memory import MemoryGauge
 from rqd_py.keeper.messages import CardSample, Ending, Eviction, Meter, Task
 from rqd_py.keeper.spawn import MARKER, SPOOL_MARKER, Child
 from rqd_py.keeper.spool import Entry, Spool
@@ -50,7 +51,9 @@ class Run:
         self._sampled_at = self._started_at
         self._grace = kill_grace_seconds
         self._force_at: float | None = None
-        self._asked = False
+        self._last_signal: int | None = None
+        self._is_empty = False
+        self._mps_folder = ""
         self._first_group: int | None = None
         """The first process's group, until it is empty and its number could be anyone's."""
         self._reaped_cpu_seconds = 0.0
@@ -66,6 +69,7 @@ class Run:
         """
         run = cls(task.attempt_id, task.kill_grace_seconds)
         run.meter.claims, run.meter.booked_memory_mib = task.claims, task.memory_mib
+        run._mps_folder, run.meter.capped = task.mps_folder, bool(task.mps_folder)
         run._timeouts = task.timeout_seconds, task.log_timeout_seconds
         if len(free_cpus) >= task.pinned_cores:
             run.cpus = free_cpus[: task.pinned_cores]
@@ -92,7 +96,7 @@ class Run:
             linux.Cgroup(entry.cgroup) if entry.cgroup else linux.Cgroup.find(run._cgroup_name)
         )
         run._devices_cgroup = devices.version_1(run._cgroup_name)
-        run._pipe_to_find = entry.pipe_inode
+        run._pipe_to_find, run._mps_folder = entry.pipe_inode, entry.mps_folder
         first = linux.read_process(entry.pid) if entry.pid else None
         if first and first.start_ticks == entry.start_ticks:
             run.members[first.pid] = first
@@ -170,7 +174,9 @@ class Run:
         self._note_memory(used := self._memory.used_bytes(members))
         meter.memory_mib = used >> 20
         if samples is not None:
-            self._note_cards(samples)
+            seconds = (now := time.monotonic()) - self._sampled_at
+            self._sampled_at = now
+            note_cards(meter, samples, self.members, seconds)
 
     def press(self) -> bool:
         """Signals an ending run's processes, and returns whether none is left.
@@ -178,21 +184,25 @@ class Run:
         It sends SIGTERM once, so that a trap can clean up, and SIGKILL after the grace period.
         """
         assert self._force_at is not None
+        if self._is_empty:
+            return True
         alive = [member for member in self.members.values() if member.alive]
         if self._pipe_to_find:
             self.pipe, self._pipe_to_find = LogPipe.find(self._pipe_to_find, self.members), None
-        if not self._asked:
-            self._asked = True
+        if not self._last_signal and self._end_gpu_work(alive):
+            self._last_signal, self._force_at = signal.SIGTERM, time.monotonic() + self._grace
             self._signal(alive, signal.SIGTERM)
             self._signal(alive, signal.SIGCONT)  # a suspended process handles no signal
-        elif time.monotonic() >= self._force_at:
+        elif self._last_signal and time.monotonic() >= self._force_at and self._end_gpu_work(alive):
+            self._last_signal = signal.SIGKILL
             if self.cgroup:
                 self.cgroup.kill()
             self._signal(alive, signal.SIGKILL)
-        if alive or self.first_pid:
+        if alive or self.first_pid or self.chore:
             return False
         # A process that forks and exits in a loop is in no census.
-        return not (self.cgroup.pids() if self.cgroup else self._first_group_lives())
+        self._is_empty = not (self.cgroup.pids() if self.cgroup else self._first_group_lives())
+        return self._is_empty
 
     def clear_tmp(self) -> bool:
         """Works on removing its TMPDIR, once no process is left. Returns whether that is over."""
@@ -265,6 +275,7 @@ class Run:
             pipe_inode=self.pipe.inode,
             tmp_folder=tmp_folder,
             tmp_owner=owner,
+            mps_folder=task.mps_folder,
         )
         if tmp_folder:
             self._tmp = TmpFolder(tmp_folder, owner)
@@ -276,6 +287,21 @@ class Run:
     def _refuse(self, error: OSError) -> None:
         where = f" ({error.filename})" if error.filename else ""
         self.stop("refused", f"the agent could not start it: {error.strerror}{where}")
+
+    def _end_gpu_work(self, alive: list[linux.Process]) -> bool:
+        """Has MPS end a capped frame's work on its cards. Returns whether a signal may now go."""
+        if not self.chore:
+            if not (self._mps_folder and alive) or self._last_signal == signal.SIGKILL:
+                return True
+            pids = [member.pid for member in alive]
+            work = partial(mps_control.terminate_clients, self._mps_folder, pids)
+            self.chore = Chore(work, mps_control.ANSWER_SECONDS)
+        if not self.chore.is_over:
+            return False
+        trouble, self.chore = self.chore.finish(), None
+        if trouble:
+            self._note(f"MPS did not confirm the end of its GPU work before the signal: {trouble}.")
+        return True
 
     def _note(self, text: str) -> None:
         self.copy_output()
@@ -305,23 +331,6 @@ class Run:
             self._first_group = self.first_pid
             return False
         return bool(self._first_group)
-
-    def _note_cards(self, samples: list[CardSample]) -> None:
-        meter = self.meter
-        meter.on_cards = {}
-        seconds = (now := time.monotonic()) - self._sampled_at
-        self._sampled_at = now
-        for sample in samples:
-            if mine := [mib for pid, mib in sample.processes if pid in self.members]:
-                meter.on_cards[sample.uuid] = sum(mine)
-            if sample.legible and sample.uuid in meter.claims:
-                meter.samples[sample.uuid] = meter.samples.get(sample.uuid, 0) + 1
-                if sample.busy is not None:
-                    worked = sample.busy * seconds if mine else 0.0
-                    meter.gpu_seconds = (meter.gpu_seconds or 0) + worked
-        meter.cards_used = sorted({*meter.cards_used, *meter.on_cards})
-        if used := sum(meter.on_cards.values()):
-            meter.max_gpu_memory_mib = max(meter.max_gpu_memory_mib or 0, used)
 
     def _note_memory(self, used_bytes: int) -> None:
         self.meter.max_memory_mib = max(self.meter.max_memory_mib or 0, -(-used_bytes >> 20))

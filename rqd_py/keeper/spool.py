@@ -38,6 +38,7 @@ class Entry:
     pipe_inode: int | None = None
     tmp_folder: str = ""
     tmp_owner: list[int] = field(default_factory=list)
+    mps_folder: str = ""
 
 
 class Spool:

@@ -1,10 +1,5 @@
 """Sharing and load-aware placement, from the fake driver to the command line."""
 
-import shutil
-import subprocess
-
-import pytest
-
 from tests.support.slices import check_slices_follow_the_load, take_a_slice_of_each
 from tests.support.studio import gated
 from tests.support.waiting import is_alive, number_in, until
@@ -30,6 +25,8 @@ def test_the_frame_furthest_over_its_booking_leaves_a_full_card_and_returns_with
     studio, make_driver
 ):
     driver = make_driver(1)
+    driver.cards[0].memory_mib += driver.cards[0].reserved_mib
+    driver.apply()
     studio.add_agent(driver=driver)
     note = "echo $CUE_GPU_MEMORY > memory.{frame}.$CUE_ATTEMPT; " + gated()
     modest, greedy = (studio.submit(note, frames=n, gpus=0.25, retries=0) for n in (1, 2))
@@ -71,29 +68,6 @@ def test_a_viewports_memory_is_not_booked_and_a_frames_own_is_not_held_against_i
     card.graphics, card.used_mib = {}, 9 * GIB
     driver.apply()
     number_in(studio.folder / "pid.2")
-
-
-@pytest.fixture
-def mps_daemon(tmp_path):
-    """Only the process and its pid file, which is all that the agent looks at."""
-    program = shutil.copy(shutil.which("sh"), tmp_path / "nvidia-cuda-mps-control")
-    with subprocess.Popen([program, "-c", "read line"], stdin=subprocess.PIPE) as daemon:
-        (tmp_path / "nvidia-cuda-mps-control.pid").write_text(f"{daemon.pid}\n")
-        yield daemon
-
-
-def test_gpus_says_when_a_share_is_enforced(studio, make_driver, mps_daemon, tmp_path):
-    studio.add_agent(driver=make_driver(1), env={"CUDA_MPS_PIPE_DIRECTORY": str(tmp_path)})
-    show_cap = "echo $CUDA_MPS_ACTIVE_THREAD_PERCENTAGE,$CUDA_MPS_PINNED_DEVICE_MEM_LIMIT"
-    assert studio.run(show_cap, gpus=0.25)[1] == ["25,0=6144M"]
-    studio.submit(gated(), gpus=0.25)
-    assert " enforced " in studio.cli("gpus").stdout
-    studio.cli("pool", "set", "default", "--compute", "burst")
-    studio.submit(gated(), gpus=0.25)
-    assert " booked only " in studio.cli("gpus").stdout
-    studio.farm.pool("default").set(compute=None)
-    mps_daemon.communicate()
-    until(lambda: studio.run(show_cap, gpus=0.25)[1] == [","])
 
 
 def test_pools_and_services_are_run_from_the_command_line_and_outlive_a_restart(studio):

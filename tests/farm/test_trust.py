@@ -147,6 +147,33 @@ def test_a_frame_cannot_open_another_cards_device_files(studio, make_driver, tmp
     assert not (parent / line.rpartition("/")[2]).exists()
 
 
+@as_root
+def test_a_frame_is_denied_the_other_mig_instances_of_its_card(studio, make_driver, tmp_path):
+    root, driver = Sysroot(tmp_path / "root"), make_driver(1)
+    minors = {"gi1": 3, "gi1/ci0": 5, "gi1/ci1": 7, "gi2": 8, "gi2/ci0": 9}
+    try:
+        for minor in minors.values():
+            root.add_node(f"nvidia-caps/nvidia-cap{minor}", minor)
+        (root.path / "dev/nvidia-caps/nvidia-cap5").open().close()
+    except PermissionError:
+        pytest.skip("device files cannot be made here")
+    table = "\n".join(f"gpu0/{name}/access {minor}" for name, minor in minors.items())
+    root.write("proc/driver/nvidia-caps/mig-minors", f"config 1\nmonitor 2\n{table}")
+    driver.cards[0].instances = [
+        nvml.Card(f"MIG-{gi}{ci}", f"{gi}.{ci}", more={"gpu_instance": gi, "compute_instance": ci})
+        for gi, ci in [(1, 0), (1, 1), (2, 0)]
+    ]
+    driver.apply()
+    studio.add_agent("a", "--deny-other-gpus", *root.option, driver=driver)
+    try_each = "for n in 3 5 7 8 9; do head -c1 nvidia-cap$n >out 2>&1 && echo $n; done; true"
+
+    def can_open(model):
+        folder = root.path / "dev/nvidia-caps"
+        return studio.run(try_each, cwd=folder, gpu_model=model)[1]
+
+    assert (can_open("1.1"), can_open("2.0")) == (["3", "7"], ["8", "9"])
+
+
 def corrupt(path):
     path.write_bytes(b"garbage")
 

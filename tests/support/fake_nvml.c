@@ -131,6 +131,8 @@ PROCESS_LIST(MPSCompute, "mps", v3)
 READING(MinorNumber, "minor")
 READING(ComputeMode, "compute_mode")
 READING(MaxMigDeviceCount, "mig_slots")
+READING(GpuInstanceId, "gpu_instance")
+READING(ComputeInstanceId, "compute_instance")
 
 int nvmlDeviceGetMigMode(void *handle, unsigned *current, unsigned *pending) {
     *current = *pending = 1;

@@ -132,7 +132,35 @@ def test_a_fixed_share_is_capped_where_mps_runs(rig):
     rig.submit(gpus=2, gpu_share=0.25)
     env = rig.launched[0].env
     assert (env[PIPE], env[LIMIT]) == ("/tmp/mps", "25")
-    assert env["CUDA_MPS_PINNED_DEVICE_MEM_LIMIT"] == "0=6144M,1=12288M"
+    assert env["CUDA_MPS_PINNED_DEVICE_MEM_LIMIT"] == "GPU-a-0=6144M,GPU-a-1=12288M"
+
+
+def test_only_frames_on_the_daemons_cards_are_capped(rig):
+    rig.join(cards=[24, 24], mps=replace(ROOTS_MPS, unserved=("GPU-a-1",)))
+    rig.submit(gpus=0.75, frames="1-2")
+    pipes = {launch.env["CUE_GPU_CORES"]: launch.env[PIPE] for launch in rig.launched}
+    assert pipes == {"0": "/tmp/mps", "1": "/nonexistent"}
+
+
+@pytest.mark.parametrize(
+    ("layer", "card_memory", "mib"),
+    [
+        ({"gpus": 1}, None, [23 * GIB]),
+        ({"gpus": 0.25}, None, [23 * GIB // 4] * 4),
+        ({"gpus": 0.25}, "20G", [5 * GIB] * 4),
+        ({"gpu_share": "memory", "gpu_memory": "8G"}, None, [8 * GIB] * 2),
+        ({"gpu_memory": "24G"}, None, [23 * GIB]),
+        ({"gpu_share": "memory", "gpu_memory": "24G"}, None, [23 * GIB]),
+    ],
+)
+def test_the_drivers_reserve_is_not_given_out_but_the_nominal_size_fits(
+    rig, layer, card_memory, mib
+):
+    offering = inventory("a", cards=[24])
+    rig.configure(card_memory=card_memory)
+    rig.join(offering=replace(offering, cards=(replace(offering.cards[0], reserved_mib=GIB),)))
+    rig.submit(frames="1-5", **layer)
+    assert [booked(launch)[1] for launch in rig.launched] == mib
 
 
 def test_a_second_user_keeps_away_from_the_daemon_instead_of_queueing_behind_the_first(rig):

@@ -43,7 +43,9 @@ def indices(monitor):
 def test_a_card_is_offered_and_read(driver, poll):
     driver.cards[1] = nvml.Card("GPU-x", "A6000", 49140, 700, 300, 93, 68, 250)
     monitor = poll()
-    assert offers(monitor)[1] == CardOffer("GPU-x", 1, "A6000", 49140, distances=(FAR, 0))
+    assert offers(monitor)[1] == CardOffer(
+        "GPU-x", 1, "A6000", 49140, distances=(FAR, 0), reserved_mib=300
+    )
     assert monitor.readings["GPU-x"] == CardReading(93, 700, 68, 250)
 
 
@@ -105,6 +107,13 @@ def test_only_a_serious_xid_is_a_fault_and_each_has_a_new_text(driver, poll):
     assert poll().faults[uuid] == first
     driver.xids.append((1, 48))
     assert poll().faults[uuid] != first
+
+
+@pytest.mark.parametrize("xid", [46, 110, 136, 155, 156, 158])
+def test_an_xid_that_calls_for_a_reset_is_a_fault(driver, poll, xid):
+    poll()
+    driver.xids.append((0, xid))
+    assert poll().faults[driver.cards[0].uuid].startswith(f"Xid {xid} ")
 
 
 def test_the_xid_of_a_card_that_fell_off_the_bus_is_still_told(driver, poll):

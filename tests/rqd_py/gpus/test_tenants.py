@@ -55,3 +55,11 @@ def test_memory_that_a_frame_has_just_left_behind_costs_no_neighbour_its_place()
     assert [each.attempt_id for each in watch.review(all_three)] == ["c"]
     del all_three["c"]
     assert watch.review(all_three) == []
+
+
+def test_the_drivers_reserve_is_not_free_memory():
+    monitor = Monitor()
+    monitor.devices["x"] = Device("x", 0, [CardOffer("x", 0, "RTX", 1000, reserved_mib=100)])
+    monitor.readings["x"] = CardReading(memory_used_mib=880)
+    (watch := CardWatch(monitor)).samples()
+    assert [each.attempt_id for each in watch.review(tenants(a=(250, 250), b=(250, 630)))] == ["b"]
