@@ -15,6 +15,7 @@ from cuebot_py.core import (
 )
 from cuebot_py.core.events import Command, Done, Receipt
 from cuebot_py.core.farm import Farm
+from cuebot_py.core.outputs import add_output
 from cuebot_py.core.work import Work
 
 RECEIPT_SECONDS = 3600
@@ -28,6 +29,7 @@ _HANDLERS: dict[type[Command], Callable[[Farm, Any], Done | Work[Done]]] = {
     events.EatFrames: frame_commands.wrangle,
     events.MarkFramesDone: frame_commands.wrangle,
     events.EditJob: job_commands.edit,
+    events.AddOutput: add_output,
     events.AddDependencies: job_commands.add_dependencies,
     events.ReleaseDependency: job_commands.release_dependency,
     events.LockHost: host_commands.lock,

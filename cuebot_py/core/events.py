@@ -85,6 +85,14 @@ class EditJob(JobCommand):
 
 
 @dataclass(frozen=True, slots=True)
+class AddOutput(JobCommand):
+    """Adds a path to a layer's outputs, unless it is among them."""
+
+    layer: str
+    path: str
+
+
+@dataclass(frozen=True, slots=True)
 class AddDependencies(JobCommand):
     """Adds dependencies to a job that is already on the farm."""
 

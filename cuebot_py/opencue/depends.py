@@ -55,17 +55,33 @@ async def create_frame_by_frame(service: Service, request: Any) -> Fields:
 
 @serves("Frame.MarkAsWaiting")
 async def mark_as_waiting(service: Service, request: Any) -> None:
+    await _exempt(service, request.frame, _TARGETS.index("ANY_TARGET"))
+
+
+@serves("Frame.DropDepends")
+async def drop_frames_depends(service: Service, request: Any) -> None:
+    await _exempt(service, request.frame, request.target)
+
+
+def _is_aimed_at(target: int, is_external: bool) -> bool:
+    """Returns whether a request's target takes in a depend on another job, or on the same."""
+    return target in map(_TARGETS.index, (_TARGETS[is_external], "ANY_TARGET"))
+
+
+async def _exempt(service: Service, frame: Any, target: int) -> None:
     """Frees one frame from its dependencies.
 
     Each rule that holds the frame back gives way to the same rule for all the other frames.
     """
-    layer, position = await frame_of(service, request.frame)
+    layer, position = await frame_of(service, frame)
     job, own = layer.job, set(layer.chunks[position or 0])
-    if layer.spec.sequential:
+    if layer.spec.sequential and _is_aimed_at(target, False):
         raise Unsupported("a frame of a sequential layer")
     for rule in job.rules:
         spec = rule.spec
         if rule.state != "active" or spec.layer not in (None, layer.spec.name):
+            continue
+        if not _is_aimed_at(target, spec.on_job is not None):
             continue
         frames = FrameRange.parse(spec.frames) if spec.frames else layer.chunks.frames
         if len(others := [n for n in frames if n not in own]) < len(frames):
@@ -99,14 +115,12 @@ def _serve_kind(kind: str) -> None:
 
     async def drop(service: Service, request: Any) -> None:
         job_id, side = await _end(service, kind, getattr(request, own))
-        for _, rule, message in await service.queries.search(_rules_of, job_id):
+        for _, rule, _ in await service.queries.search(_rules_of, job_id):
             is_its_own = side.layer in (None, rule.layer)
-            if is_its_own and request.target in map(
-                _TARGETS.index, (message["target"], _TARGETS[-1])
-            ):
+            if is_its_own and _is_aimed_at(request.target, rule.on_job_id != job_id):
                 await service.commands.release_dependency(job_id, rule.number, drop=True)
 
-    if kind != "Frame":  # a rule is about many frames, and cannot be dropped for one
+    if kind != "Frame":  # a rule is about many frames, so one frame is exempted from it instead
         serves(f"{kind}.DropDepends")(drop)
     for other in _KINDS:
         serves(f"{kind}.CreateDependencyOn{other}")(_creator(kind, other))

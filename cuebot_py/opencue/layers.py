@@ -18,6 +18,7 @@ from cuebot_py.store import tables as t
 from cuefarm.errors import NotFound
 from cuefarm.opencue.layers import LEAST_MEMORY_MIB, any_of_tags, millicores_of
 from cuefarm.opencue.names import part_id, split_part_id
+from cuefarm.values.templates import as_literal, from_literal
 from cuefarm.values.units import MAX_CORES, MILLI
 
 
@@ -70,7 +71,16 @@ async def find_layer(service: Service, request: Any) -> Fields:
 
 @serves("Layer.GetOutputPaths")
 async def get_output_paths(service: Service, request: Any) -> Fields:
-    return {"output_paths": (await part_of(service, request.layer)).layer.spec.outputs}
+    layer = (await part_of(service, request.layer)).layer
+    return {"output_paths": [*map(from_literal, layer.spec.outputs)]}
+
+
+@serves("Layer.RegisterOutputPath")
+async def register_output_path(service: Service, request: Any) -> None:
+    """Stores a path. Every frame may register the same one, so a repeat leaves no history."""
+    layer = (await part_of(service, request.layer)).layer
+    if request.spec not in map(from_literal, layer.spec.outputs):
+        await service.commands.add_output(layer.job.id, layer.spec.name, as_literal(request.spec))
 
 
 @serves("Layer.SetMaxCores", "Layer.SetMaxGpus")

@@ -7,6 +7,7 @@ from cuebot_py.opencue.calls import Fields, Unsupported, named, serves
 from cuebot_py.opencue.editing import configure, require_new
 from cuebot_py.opencue.units import id_of, kib, size_of
 from cuebot_py.service.service import Service
+from cuefarm.errors import Refused, no_such
 from cuefarm.model.records import LimitInfo, ServiceInfo
 from cuefarm.opencue.layers import any_of_tags
 
@@ -79,6 +80,20 @@ async def create_limit(service: Service, request: Any) -> Fields:
 async def set_limit(service: Service, request: Any) -> None:
     await find_limit(service, request)
     await configure(service, "limit", request.name, {"seats": request.max_value})
+
+
+@serves("Limit.Rename")
+async def rename_limit(service: Service, request: Any) -> None:
+    """Replaces a limit by a copy. Layers know a limit by its name, so none may still need it."""
+    limits = {each.name: each for each in await service.queries.list_limits()}
+    if not (old := limits.get(request.old_name)):
+        raise no_such("limit", request.old_name, limits)
+    await require_new(service, "limit", request.new_name)
+    for job in farm.jobs.values() if (farm := service.dispatcher.farm) else ():
+        if not job.finished and any(old.name in layer.spec.limits for layer in job.layers):
+            raise Refused(f"Job {job.spec.name!r} needs limit {old.name!r}. Rename it afterwards.")
+    await configure(service, "limit", request.new_name, {"seats": old.seats, "per": old.per})
+    await service.commands.delete_settings("limit", old.name)
 
 
 @serves("Limit.Delete")

@@ -45,26 +45,42 @@ async def delete_show(service: Service, request: Any) -> None:
 
 @serves("Show.GetJobs")
 async def get_jobs(service: Service, request: Any) -> Fields:
-    found = await service.queries.search(searches.pending_jobs_of, request.show.name)
-    return {"jobs": {"jobs": [*map(job_message, found)]}}
+    return await _jobs_of(service, request.show.name)
 
 
 @serves("Show.GetJobWhiteboard")
 async def get_whiteboard(service: Service, request: Any) -> Fields:
     show = request.show.name
     found = await service.queries.search(searches.pending_jobs_of, show)
-    unset = "default_job_priority", "default_job_min_cores", "default_job_max_cores", "max_cores"
-    group = dict.fromkeys((*unset, "default_job_min_gpus", "default_job_max_gpus", "max_gpus"), -1)
     return {
-        "whiteboard": group
-        | {
-            "id": id_of("group", show),
-            "name": show,
-            "jobs": [job.info.id for job in found],
-            "inline_jobs": [*map(job_message, found)],
-            "stats": _stats((job.info for job in found), "running dead depend waiting"),
-        }
+        "whiteboard": _group(show, found, "stats")
+        | {"jobs": [job.info.id for job in found], "inline_jobs": [*map(job_message, found)]}
     }
+
+
+@serves("Show.GetRootGroup")
+async def get_root_group(service: Service, request: Any) -> Fields:
+    show = (await find_show(service, request.show))["show"]["name"]
+    found = await service.queries.search(searches.pending_jobs_of, show)
+    return {"group": _group(show, found, "group_stats")}
+
+
+@serves("Show.GetGroups")
+async def get_groups(service: Service, request: Any) -> Fields:
+    return {"groups": {"groups": [(await get_root_group(service, request))["group"]]}}
+
+
+@serves("Group.GetJobs")
+async def get_groups_jobs(service: Service, request: Any) -> Fields:
+    shows = await service.queries.search(queries.settings_rows, "show")
+    return await _jobs_of(service, name_with("group", request.group.id, (s["name"] for s in shows)))
+
+
+@serves("Show.GetFilters")
+async def get_filters(service: Service, request: Any) -> Fields:
+    """Lists none, since nothing changes a job as it is launched."""
+    await find_show(service, request.show)
+    return {"filters": {"filters": []}}
 
 
 @serves("Show.GetServiceOverrides")
@@ -119,6 +135,19 @@ async def set_burst(service: Service, request: Any) -> None:
 @serves("Subscription.Delete")
 async def delete_subscription(service: Service, request: Any) -> None:
     await _resubscribe(service, request, dict.fromkeys(_SHARE))
+
+
+async def _jobs_of(service: Service, show: str) -> Fields:
+    found = await service.queries.search(searches.pending_jobs_of, show)
+    return {"jobs": {"jobs": [*map(job_message, found)]}}
+
+
+def _group(show: str, jobs: Iterable[searches.FoundJob], stats_key: str) -> Fields:
+    """Returns a show's one group. OpenCue's two messages for it differ in the key of its counts."""
+    unset = "default_job_priority", "default_job_min_cores", "default_job_max_cores", "max_cores"
+    group = dict.fromkeys((*unset, "default_job_min_gpus", "default_job_max_gpus", "max_gpus"), -1)
+    stats = _stats((job.info for job in jobs), "running dead depend waiting")
+    return group | {"id": id_of("group", show), "name": show, stats_key: stats}
 
 
 async def _resubscribe(service: Service, request: Any, sizes: Fields) -> None:

@@ -91,6 +91,13 @@ class Commands:
             CALLER.get().require_no_advantage(asked, most)
         return await self._obey(events.EditJob(_id(request_id), job_id, layer, texts))
 
+    @checked_as("AddOutput")
+    async def add_output(self, job: str, layer: str, path: str) -> Receipt:
+        if not check_text(path, "output").strip():
+            raise InvalidInput("The output's path is empty. Give one.")
+        layer, job_id = check_text(layer, "layer"), await self._own_job_id(job)
+        return await self._obey(events.AddOutput(_id(""), job_id, layer, path))
+
     @checked_as("KillFrames")
     async def kill_frames(
         self, job: str, layer: str | None = None, frames: str | None = None, *, request_id: str = ""

@@ -47,6 +47,11 @@ def as_literal(text: str) -> str:
     return re.sub(rf"(?<!\$)\{{(?:{_NATIVE})\}}", r"{\g<0>}", text, flags=re.ASCII)
 
 
+def from_literal(text: str) -> str:
+    """Undoes `as_literal`."""
+    return _TOKEN.sub(lambda match: match["escaped"] or match[0], text)
+
+
 def longest_bytes(texts: Iterable[str], runs: int) -> int:
     """Returns the most that `expand` could make of the texts, for a chunk that spans so many runs
     of frames.

@@ -7,11 +7,14 @@ import subprocess
 import sys
 import tempfile
 import tomllib
+from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import psutil
 import pytest
 
+from tests.cuebot_py.opencue.test_rqd import free_port
 from tests.support.needs import need_program
 from tests.support.paths import ROOT
 from tests.support.pictures import mean_colour
@@ -51,6 +54,15 @@ def install(folder, *requirements):
     return folder / "venv/bin/cuefarm"
 
 
+def floors(*extras):
+    """The lowest version that is declared of each dependency, and of those of these extras."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    of_extras = (each for extra in extras for each in project["optional-dependencies"][extra])
+    declared = [each for each in (*project["dependencies"], *of_extras) if "cuefarm" not in each]
+    assert all(">=" in each for each in declared)
+    return [each.replace(">=", "==") for each in declared]
+
+
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_demo_runs_from_an_install_and_leaves_nothing_behind(
     source, repository, wheel, tmp_path
@@ -71,8 +83,7 @@ def test_the_demo_runs_from_an_install_and_leaves_nothing_behind(
 def test_the_plain_install_works_at_its_declared_floors_and_names_missing_extras(
     wheel, studio, tmp_path
 ):
-    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    cuefarm = install(tmp_path, wheel, *(each.replace(">=", "==") for each in declared))
+    cuefarm = install(tmp_path, wheel, *floors())
     studio.add_agent()
     run(cuefarm, "run", "--wait", "--frames", "1-5x2", "--", "true", env=studio.env)
     (tmp_path / "job.yaml").write_text("name: filed\nlayers: [{name: a, command: [echo, {frame}]}]")
@@ -83,6 +94,25 @@ def test_the_plain_install_works_at_its_declared_floors_and_names_missing_extras
     for extra in ("server", "agent", "demo", "gui"):
         done = subprocess.run([cuefarm, extra], env=studio.env, capture_output=True, text=True)
         assert re.fullmatch(rf".*pip install 'cuefarm\[{extra}\]'\n", done.stderr)
+
+
+def test_a_farm_at_the_declared_floors_of_its_extras_runs_a_frame(wheel, make_driver, tmp_path):
+    cuefarm = install(tmp_path, wheel, *floors("server", "agent", "demo", "gui", "plot"))
+    python = cuefarm.with_name("python")
+    options = "--metrics", f"127.0.0.1:{(port := free_port())}"
+    with Studio(tmp_path, *options, program=[cuefarm]) as studio:
+        studio.add_agent(driver=make_driver(1), program=[cuefarm])
+        frame = "run", "--wait", "--gpus", "1", "--", "echo $CUDA_VISIBLE_DEVICES > card"
+        studio.cli(*frame, program=[cuefarm])
+        assert (tmp_path / "card").read_text().strip() == studio.farm.gpus()[0].uuid
+        for listing in (["jobs", "--all"], ["logs", "echo"], ["gpus"], ["usage"], ["history"]):
+            assert studio.cli(*listing, program=[cuefarm]).stdout
+        with closing(HTTPConnection("127.0.0.1", port)) as metrics:
+            metrics.request("GET", "/metrics")
+            assert b"cuefarm_" in metrics.getresponse().read()
+    run(cuefarm, "demo", "--frames", "1", cwd=tmp_path)
+    # Neither of these has a part in a frame, so they are only loaded.
+    run(python, "-c", "import cuebot_py.planning.plot, cuegui_py.app, rattler", cwd=tmp_path)
 
 
 def test_the_stubs_are_what_the_pinned_generator_makes(tmp_path):

@@ -45,6 +45,13 @@ _KEEP_SECONDS = 86_400
 """How long results wait for a silent RQD's return, since only a stream can deliver them."""
 _RESOLUTION_SECONDS = 10
 """How often RQD looks at a frame's log."""
+_REFUSALS = (
+    grpc.StatusCode.UNKNOWN,
+    grpc.StatusCode.INVALID_ARGUMENT,
+    grpc.StatusCode.FAILED_PRECONDITION,
+    grpc.StatusCode.ABORTED,
+)
+"""The statuses with which an RQD declines a launch. After any other, the frame may be running."""
 
 _log = logging.getLogger(__name__)
 
@@ -163,7 +170,7 @@ class RqdHost:
         except Refused as refusal:
             self._end(Result(id, Outcome.REFUSED, reason=str(refusal)))
         except grpc.RpcError as error:
-            if error.code() is grpc.StatusCode.UNKNOWN:  # after any other, it may be running
+            if error.code() in _REFUSALS:
                 reason = (error.details() or "").rpartition("application: ")[2]
                 self._end(Result(id, Outcome.REFUSED, reason=f"RQD said: {reason}"))
         return None
@@ -204,6 +211,7 @@ class RqdHost:
         return reply.host_report
 
     def _inventory(self, status: Any) -> Inventory:
+        messages.require_python_rqd(status.host)
         # After one failed query of the driver, RQD reports no GPU memory until it restarts.
         earlier = self._cards if status.host.num_gpus else ()
         self._cards = messages.cards_of(status.host) or earlier
@@ -224,8 +232,12 @@ class RqdHost:
         is_call = isinstance(error, grpc.RpcError)
         trouble = "It does not answer. Check --opencue-rqd-port." if is_call else str(error)
         if trouble != self._trouble:
-            _log.warning("RQD at %s is not on the farm. %s", self._address, trouble)
+            log_absence(self._address, trouble)
         self._trouble = trouble
+
+
+def log_absence(address: str, reason: str) -> None:
+    _log.warning("RQD at %s is not on the farm. %s", address, reason)
 
 
 def _review(run: _Run, frame: Any) -> None:

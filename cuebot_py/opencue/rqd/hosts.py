@@ -1,9 +1,12 @@
 """The RQDs that have reported. Each is dialled back where it called from, and nowhere else."""
 
 import asyncio
+from typing import Any
 
 from cuebot_py.dispatch.dispatcher import Dispatcher
-from cuebot_py.opencue.rqd.host import RqdHost
+from cuebot_py.opencue.rqd.host import RqdHost, log_absence
+from cuebot_py.opencue.rqd.messages import require_python_rqd
+from cuefarm.errors import Refused
 
 
 class RqdHosts:
@@ -12,6 +15,18 @@ class RqdHosts:
     def __init__(self, dispatcher: Dispatcher, log_root: str, port: int) -> None:
         self._dispatcher, self._log_root, self._port = dispatcher, log_root, port
         self._hosts: dict[str, tuple[RqdHost, asyncio.Task[None]]] = {}
+        self._refused: set[str] = set()
+
+    def admit(self, address: str, host: Any) -> None:
+        """Starts to serve an RQD that has described its host, unless it is of the wrong kind."""
+        try:
+            require_python_rqd(host)
+        except Refused as refusal:
+            if address not in self._refused:
+                self._refused.add(address)
+                log_absence(address, str(refusal))
+            raise
+        self.at(address)
 
     def at(self, address: str) -> RqdHost:
         """Returns the RQD at an address, and starts to serve it if it is new.

@@ -28,6 +28,7 @@ _KIB_PER_MIB = 1024
 _GPU_UNITS_PER_MIB = 1048.576
 """RQD's factor for what it calls KB."""
 _CARDS_TAG = "gpus="
+_VERSION_TAG = "rqdv-"
 _SIGNALS = range(1, 128)
 _ENDINGS = {
     256: (Outcome.REFUSED, "RQD could not start it, perhaps for want of its log folder"),
@@ -54,6 +55,15 @@ def cards_of(host: Any) -> tuple[CardOffer, ...]:
     count = min(host.num_gpus, MAX_CARDS)
     mib = int(host.total_gpu_mem / _GPU_UNITS_PER_MIB / count) if count > 0 else 0
     return parse_cards(f"unknown:{mib}M*{count}", host.name) if mib else ()
+
+
+def require_python_rqd(host: Any) -> None:
+    """Refuses the Rust RQD, which is known by its lack of the Python one's tag for its version."""
+    if not any(tag.startswith(_VERSION_TAG) for tag in host.tags):
+        raise Refused(
+            f"It has no tag {_VERSION_TAG}VERSION, so it is the Rust RQD, which would misread "
+            "Cuefarm's frame ids and quoting. Run `cuefarm agent` or the Python RQD on that host."
+        )
 
 
 def inventory_of(report: Any, cards: tuple[CardOffer, ...], log_root: str) -> Inventory:

@@ -4,7 +4,7 @@ from typing import Any
 
 from cuebot_py.opencue.calls import PEER, RQDS, Unsupported, serves
 from cuebot_py.opencue.hosts import find_host
-from cuebot_py.opencue.rqd.host import RqdHost
+from cuebot_py.opencue.rqd.hosts import RqdHosts
 from cuebot_py.service.access import CALLER
 from cuebot_py.service.service import Service
 from cuefarm.errors import Forbidden
@@ -16,12 +16,13 @@ async def report_status(service: Service, request: Any) -> None:
 
     Its status is polled, since those answers cannot arrive out of order.
     """
-    _calling_rqd()
+    report = request.boot_report if hasattr(request, "boot_report") else request.host_report
+    _rqds().admit(PEER.get(), report.host)
 
 
 @serves("RqdReport.ReportRunningFrameCompletion")
 async def report_completion(service: Service, request: Any) -> None:
-    _calling_rqd().note_completion(request.frame_complete_report)
+    _rqds().at(PEER.get()).note_completion(request.frame_complete_report)
 
 
 @serves("Host.RebootWhenIdle")
@@ -35,7 +36,7 @@ async def reboot_when_idle(service: Service, request: Any) -> None:
     await host.reboot_when_idle()
 
 
-def _calling_rqd() -> RqdHost:
+def _rqds() -> RqdHosts:
     if not (rqds := RQDS.get()):
         raise Forbidden("No RQD may join this farm. Ask an admin for --opencue-rqd-logs.")
-    return rqds.at(PEER.get())
+    return rqds

@@ -37,12 +37,22 @@ def test_callers_have_the_role_of_artists_and_hear_what_is_not_served(tmp_path):
                 "UNIMPLEMENTED",
                 "Cuefarm does not serve Job.RunFilters.",
             )
+            studio.farm.configure(artist_priority=60)
+            eager = job_pb2.JobLaunchSpecRequest(spec=spec(job(name="eager", priority=61)))
+            own = {"id": studio.farm.jobs()[0].id}
+            for call, request in (
+                (jobs.LaunchSpec, eager),
+                (jobs.SetPriority, job_pb2.JobSetPriorityRequest(job=own, val=61)),
+                (jobs.SetMinCores, job_pb2.JobSetMinCoresRequest(job=own, val=1)),
+            ):
+                code, text = failure_of(call, request)
+                assert (code, "artist_priority" in text) == ("PERMISSION_DENIED", True)
             report = channel.unary_unary("/report.RqdReportInterface/ReportStatus")
             assert "--opencue-rqd-logs" in failure_of(report, b"")[1]
             assert failure_of(channel.unary_unary("/job.JobInterface/FindJob"), b"\xff")[0] == (
                 "INVALID_ARGUMENT"
             )
-        assert [entry.user for entry in studio.farm.history()] == ["opencue artist at 127.0.0.1"]
+        assert studio.farm.history()[0].user == "opencue artist at 127.0.0.1"
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,9 @@ beauty.setTags(["rtx", "ada"])
 edited, found = api.getLayer(beauty.id()).data, api.getJob(job.id()).data
 assert (found.priority, found.max_gpus, found.is_paused) == (70, 3, True)
 assert (edited.min_cores, edited.min_memory, edited.min_gpus) == (2.5, 2 * 1024 * 1024, 1)
+for _ in range(2):
+    beauty.registerOutputPath("/show/a.#.exr")
+assert list(beauty.getOutputPaths()) == ["/show/a.#.exr"]
 job.addComment("Rush", "For dailies")
 assert [(c.data.subject, c.data.message) for c in job.getComments()] == [("Rush", "For dailies")]
 
