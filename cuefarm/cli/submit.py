@@ -17,7 +17,6 @@ from cuefarm.cli.completion import file_names
 from cuefarm.cli.options import field_options, help_of, job_argument
 from cuefarm.cli.repeats import range_option
 from cuefarm.cli.submitting import (
-    OUTPUT_KEYS,
     EndsInWords,
     job_from,
     job_options,
@@ -94,7 +93,7 @@ def resubmit(job: str, paused: bool) -> None:
 @range_option(help=help_of(LAYER["frames"]))
 @job_options
 @click.option("--layer", metavar="NAME", default="main", help="The layer's name.")
-@field_options(LAYER[key] for key in OUTPUT_KEYS)
+@field_options(field for field in LAYER.values() if field.is_from_scene)
 @submission_options
 @click.argument("command", nargs=-1, required=True, shell_complete=file_names)
 def run(command: tuple[str, ...], layer: str, wait: bool, dry_run: bool, **options: Any) -> None:

@@ -45,16 +45,16 @@ class EndsInWords(click.Command):
         return left
 
 
-OUTPUT_KEYS = ("outputs", "check_outputs", "fresh_outputs")
-"""The fields that `run` has options for, and that `blender` fills in from the scene."""
-_NOT_FROM_TABLE = ("name", "env", "after", "layers", "command", "frames", *OUTPUT_KEYS)
+_NOT_FROM_TABLE = ("name", "env", "after", "layers", "command", "frames")
 
 job_options = with_options(
     [
         click.option("--name", help="The job's name.  [default: the program's or the scene's]"),
         field_options(field for key, field in JOB.items() if key not in _NOT_FROM_TABLE),
         click.option("--env", metavar="NAME=VALUE", multiple=True, help="NAME alone takes yours."),
-        field_options(field for key, field in LAYER.items() if key not in _NOT_FROM_TABLE),
+        field_options(
+            f for f in LAYER.values() if not (f.key in _NOT_FROM_TABLE or f.is_from_scene)
+        ),
         click.option(
             "--after", metavar="JOB", multiple=True, shell_complete=job_names, help="Wait for it."
         ),

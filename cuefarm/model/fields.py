@@ -11,7 +11,7 @@ from typing import Any
 
 from cuefarm.model.needs import (
     GPU_LINKS,
-    NEEDS_KEYS,
+    Needs,
     check_one_share,
     parse_cores_or_all,
     parse_gpu_share,
@@ -75,6 +75,10 @@ class Field:
     editable: bool = False
     label: str = ""
     """Its name in the GUI's forms, which leave out a field that has none."""
+    is_rare: bool = False
+    """Whether the GUI's submit dialog leaves it to the forms for editing, to fit a small screen."""
+    is_from_scene: bool = False
+    """Whether `cuefarm blender` fills it in, and so lacks the usual option for it."""
     parser: Parser | None = None
     """Its own parser, if its form's will not do. For several attributes it returns a tuple."""
     stored_as: str = ""
@@ -153,15 +157,15 @@ JOB = _table(
           if_unset="the folder that it is submitted from", label="Folder"),
     Field("user", Form.NAME, "Its owner. Only an admin's token may name another.", if_unset="you"),
     Field("max_cores", Form.AMOUNT, "The most cores that it books at once.",
-          if_unset="no cap", editable=True, label="Most cores",
+          if_unset="no cap", editable=True, label="Most cores", is_rare=True,
           parser=parse_cap, stored_as="max_millicores"),
     Field("max_gpus", Form.AMOUNT, "The most cards that it books at once.",
-          if_unset="no cap", editable=True, label="Most GPUs",
+          if_unset="no cap", editable=True, label="Most GPUs", is_rare=True,
           parser=parse_cap, stored_as="max_gpu_milli"),
     Field("rush", Form.FLAG, "Go before every other job, and preempt where pools allow.",
-          default=False, editable=True, label="Rush"),
+          default=False, editable=True, label="Rush", is_rare=True),
     Field("auto_eat", Form.FLAG, "Eat frames instead of letting them die.",
-          default=False, editable=True, label="Eat dying frames"),
+          default=False, editable=True, label="Eat dying frames", is_rare=True),
     Field("after", Form.AFTER, "What all its layers wait for. A bare name is a job's."),
     Field("layers", Form.LAYERS, "Each is one command over a range of frames.", required=True),
 )
@@ -192,7 +196,7 @@ LAYER = _table(
           if_unset="any", example="*A100*", editable=True, label="GPU model",
           stored_as="gpu_models"),
     Field("gpu_link", Form.TEXT, "The link between every two of its cards.",
-          if_unset="any", choices=GPU_LINKS, editable=True, label="GPU link"),
+          if_unset="any", choices=GPU_LINKS, editable=True, label="GPU link", is_rare=True),
     Field("service", Form.TEXT, "A preset of resources.", if_unset="none", label="Service"),
     Field("units", Form.WHOLE, "How many of the service.", default=1),
     Field("tags", Form.LIST, "The host needs every one. a|b is met by either.",
@@ -202,20 +206,22 @@ LAYER = _table(
           example="nuke", label="Limits",
           parser=lambda value, key: tuple(sorted(set(text_list(value, key))))),
     Field("retries", Form.WHOLE, "Extra attempts after a failure.",
-          default=2, editable=True, label="Retries"),
+          default=2, editable=True, label="Retries", is_rare=True),
     Field("timeout", Form.DURATION, "The longest that a frame may run.",
           if_unset="none", example="1h30m", editable=True, label="Time limit",
           stored_as="timeout_seconds"),
     Field("log_timeout", Form.DURATION, "The longest that a frame may log nothing.",
-          if_unset="none", editable=True, label="Silence limit", stored_as="log_timeout_seconds"),
+          if_unset="none", editable=True, label="Silence limit", is_rare=True,
+          stored_as="log_timeout_seconds"),
     Field("on_lost", Form.TEXT, "What happens to a frame whose end is not known.",
           default="requeue", choices=ON_LOST, editable=True, label="If a frame is lost",
-          parser=lambda choice, key: choice == "hold", stored_as="hold_if_lost"),
+          is_rare=True, parser=lambda choice, key: choice == "hold", stored_as="hold_if_lost"),
     Field("outputs", Form.PATHS, "The files that it writes.",
-          default=(), example="beauty.{frame:04}.exr", label="Output"),
-    Field("check_outputs", Form.FLAG, "Fail a frame that does not write them.", default=False),
+          default=(), example="beauty.{frame:04}.exr", label="Output", is_from_scene=True),
+    Field("check_outputs", Form.FLAG, "Fail a frame that does not write them.",
+          default=False, is_from_scene=True),
     Field("fresh_outputs", Form.FLAG, "Fail it too if they are left from an earlier run.",
-          default=False),
+          default=False, is_from_scene=True),
     Field("after", Form.AFTER, "What it waits for. A bare name is a layer's.", label="Waits for"),
     Field("sequential", Form.FLAG, "Each frame waits for the one before.", default=False),
     Field("order", Form.TEXT, "With preview, the first, middle and last frames go first.",
@@ -250,5 +256,5 @@ LAYER_EDITS = _table(
 )
 # fmt: on
 
-NEEDS = {key: LAYER[key] for key in NEEDS_KEYS}
+NEEDS = {key: field for key, field in LAYER.items() if hasattr(Needs, field.attributes[0])}
 """The fields of a layer that a service can state too."""

@@ -9,21 +9,17 @@ from cuegui_py.widgets.forms import Field
 
 _AFTER = ("nothing", "the layer before", "the layer before, frame by frame")
 _WIDE = ("command", "outputs")
-_LEFT_OUT = (
-    "max_cores", "max_gpus", "rush", "auto_eat", "gpu_link", "retries", "log_timeout", "on_lost",
-)  # fmt: skip
-"""The fields that only the forms for editing have, so that the dialog fits a small screen."""
 
 
 def job_fields() -> tuple[list[Field], list[Field]]:
     """Returns the job's fields, in two columns."""
-    fields = [field for field in form_fields(JOB) if field.key not in _LEFT_OUT]
+    fields = [field for field in form_fields(JOB) if not JOB[field.key].is_rare]
     return fields[: len(fields) // 2], fields[len(fields) // 2 :]
 
 
 def layer_fields(number: int) -> tuple[list[Field], list[Field], list[Field]]:
     """Returns a layer's wide fields, and then two columns: what it runs, and where."""
-    fields = {field.key: field for field in form_fields(LAYER) if field.key not in _LEFT_OUT}
+    fields = {field.key: field for field in form_fields(LAYER) if not LAYER[field.key].is_rare}
     is_first = number == 1
     fields["name"] = replace(fields["name"], initial="main" if is_first else f"layer{number}")
     fields["after"] = replace(
