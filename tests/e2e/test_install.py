@@ -59,8 +59,8 @@ def floors(*extras):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     of_extras = (each for extra in extras for each in project["optional-dependencies"][extra])
     declared = [each for each in (*project["dependencies"], *of_extras) if "cuefarm" not in each]
-    assert all(">=" in each for each in declared)
-    return [each.replace(">=", "==") for each in declared]
+    by_name = dict(each.split(">=", 1) for each in declared)  # an extra may raise a floor
+    return [f"{name}=={version}" for name, version in by_name.items()]
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
@@ -97,11 +97,12 @@ def test_the_plain_install_works_at_its_declared_floors_and_names_missing_extras
 
 
 def test_a_farm_at_the_declared_floors_of_its_extras_runs_a_frame(wheel, make_driver, tmp_path):
-    cuefarm = install(tmp_path, wheel, *floors("server", "agent", "demo", "gui", "plot"))
+    cuefarm = install(tmp_path, wheel, *floors("server", "gui", "plot"))
+    agent = install(tmp_path / "host", wheel, *floors("agent"))
     python = cuefarm.with_name("python")
     options = "--metrics", f"127.0.0.1:{(port := free_port())}"
     with Studio(tmp_path, *options, program=[cuefarm]) as studio:
-        studio.add_agent(driver=make_driver(1), program=[cuefarm])
+        studio.add_agent(driver=make_driver(1), program=[agent])
         frame = "run", "--wait", "--gpus", "1", "--", "echo $CUDA_VISIBLE_DEVICES > card"
         studio.cli(*frame, program=[cuefarm])
         assert (tmp_path / "card").read_text().strip() == studio.farm.gpus()[0].uuid
@@ -110,9 +111,10 @@ def test_a_farm_at_the_declared_floors_of_its_extras_runs_a_frame(wheel, make_dr
         with closing(HTTPConnection("127.0.0.1", port)) as metrics:
             metrics.request("GET", "/metrics")
             assert b"cuefarm_" in metrics.getresponse().read()
-    run(cuefarm, "demo", "--frames", "1", cwd=tmp_path)
-    # Neither of these has a part in a frame, so they are only loaded.
+    # These have no part in a frame, so they are only loaded.
     run(python, "-c", "import cuebot_py.planning.plot, cuegui_py.app, rattler", cwd=tmp_path)
+    run(python, "-m", "pip", "install", "-q", *floors("agent", "demo"))
+    run(cuefarm, "demo", "--frames", "1", cwd=tmp_path)
 
 
 def test_the_stubs_are_what_the_pinned_generator_makes(tmp_path):
