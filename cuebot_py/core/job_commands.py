@@ -12,7 +12,7 @@ from cuebot_py.core.new_rules import checked_gates
 from cuebot_py.core.work import Work, off_loop
 from cuefarm.errors import InvalidInput, NotFound, Refused
 from cuefarm.model.edits import JOB_KEYS, check_edit_keys, edited_job, edited_layer
-from cuefarm.model.needs import NEEDS_KEYS
+from cuefarm.model.fields import NEEDS
 from cuefarm.model.spec import MAX_DEPENDENCIES, JobSpec, LayerSpec, naming_layer
 from cuefarm.values.faults import naming_field
 from cuefarm.values.ranges import FrameRange
@@ -59,7 +59,7 @@ def _edited(
     """Returns the job's new spec, and each edited layer's with the positions that go first."""
     check_edit_keys(edits)
     layers = job.layers_named(name)
-    resources = sorted(edits.keys() & set(NEEDS_KEYS) - {"tags"})
+    resources = sorted(edits.keys() & NEEDS.keys() - {"tags"})
     if resources and len(layers) > 1:
         raise InvalidInput(
             f"{resources[0]} belongs to one layer, and the job has several. Name it."

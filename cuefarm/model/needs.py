@@ -46,12 +46,6 @@ class Needs:
         return int(bool(stated or self.gpu_link)) if self.gpus is None else self.gpus
 
 
-NEEDS_KEYS = (
-    "cores", "memory", "gpus", "gpu_share", "gpu_memory", "gpu_model", "gpu_link", "tags",
-)  # fmt: skip
-"""The keys of the layer's fields that `Needs` stores."""
-
-
 def check_needs(needs: Needs, *, complete: bool = True) -> None:
     """Refuses needs that are out of range or at odds.
 
