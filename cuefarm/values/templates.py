@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from cuefarm.errors import InvalidInput
 from cuefarm.values.ranges import FrameRange
 from cuefarm.values.shell import rewrite
+from cuefarm.values.shell_calls import script_index
 
 _NATIVE = r"(?:frame|start|end|step)(?::\d{1,2}d?)?|frames|gpus"
 _OPENCUE = "IFRAME|ZFRAME|FRAME_START|FRAME_END|FRAMESPEC"
@@ -19,6 +20,8 @@ _TOKEN = re.compile(
 )
 _NUMBER_BYTES = 100
 _RUN_BYTES = 32
+_LONGEST_READ = 4000
+"""The longest script that is read for its tokens' sake, since the dispatcher's loop does it."""
 # These stand for tokens while a script is read. No checked text holds a surrogate.
 _STEADY, _FRAGILE = "\ud800", "\ud801"
 
@@ -90,7 +93,8 @@ def with_tokens_as_words(command: tuple[str, ...], has_gpus: bool) -> tuple[str,
         return _FRAGILE if is_empty or token.string.startswith(("<", ">"), token.end()) else _STEADY
 
     masked = [_TOKEN.sub(stand_in, word) for word in command]
-    if not any(_FRAGILE in word for word in masked):
+    script = script_index(masked)
+    if script is None or _FRAGILE not in masked[script] or len(command[script]) > _LONGEST_READ:
         return command
     try:
         quoted = rewrite(masked, lambda word: [(0, 0, "")] if _FRAGILE in word else [])

@@ -21,3 +21,9 @@ def test_a_tokens_value_stays_one_word(rig, tmp_path, command, expected):
     rig.join()
     rig.submit(command, frames=7)
     assert subprocess.check_output(rig.launched[0].command, cwd=tmp_path, text=True) == expected
+
+
+def test_a_long_script_is_not_read_on_the_dispatchers_loop(rig):
+    rig.join()
+    rig.submit("echo {frame}>out;" * 1000, frames=7)
+    assert rig.launched[0].command[2] == "echo 7>out;" * 1000
