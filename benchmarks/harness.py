@@ -68,6 +68,10 @@ class Bench:
     def dispatcher_mb(self) -> float:
         return psutil.Process(self.server.pid).memory_info().rss / 1e6
 
+    def dispatcher_peak_mb(self) -> float:
+        status = Path(f"/proc/{self.server.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
 
 @contextmanager
 def bench(server_python: Sequence[str] = THIS_PYTHON) -> Iterator[Bench]:

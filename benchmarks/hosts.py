@@ -50,6 +50,8 @@ class Seen:
     rebooking_seconds: list[float] = field(default_factory=list)
     """The times from a result that emptied a card until the next launch on it, or until now."""
     first_launch_at: float | None = None
+    longest_gap: float = 0
+    """The most seconds that passed with no launch on any host."""
     at: float = 0
 
 
@@ -77,6 +79,11 @@ class _Crowd:
         self.pace = "0"
         self.running: list[tuple[_Host, Launch]] = []
         self.emptied_at: dict[str, float] = {}
+        self._gap_began = time.time()
+
+    def end_gap(self) -> None:
+        began, self._gap_began = self._gap_began, time.time()
+        self.seen.longest_gap = max(self.seen.longest_gap, self._gap_began - began)
 
     async def run(self, count: int) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -85,6 +92,7 @@ class _Crowd:
                 tasks.create_task(_Host(self, f"host{number:05}").run())
                 await asyncio.sleep(0.001)
             while line := (await asyncio.to_thread(sys.stdin.readline)).strip():
+                self.end_gap()
                 seen, self.seen, self.pace = self.seen, Seen(), line
                 seen.at, seen.running = time.time(), len(self.running)
                 overdue = (seen.at - at for at in self.emptied_at.values() if at < seen.at - 1)
@@ -146,6 +154,7 @@ class _Host:
         crowd.seen.acknowledged += len(orders.acknowledged)
         crowd.seen.launched += len(orders.launches)
         for launch in orders.launches:
+            crowd.end_gap()
             crowd.seen.first_launch_at = crowd.seen.first_launch_at or now
             for uuid in launch.claims:
                 self._tenants[uuid] += 1

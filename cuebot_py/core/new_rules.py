@@ -49,7 +49,8 @@ def _refuse_excess(rules: Iterable[Rule], others: Mapping[str, Job]) -> None:
     for rule in (each for each in rules if each.state == "active"):
         spec, theirs = rule.spec, others[rule.spec.on_job] if rule.spec.on_job else rule.job
         behind, awaited = side_named(rule.job, spec.layer), side_named(theirs, spec.on_layer)
-        frames = size(behind) + len(layers_of(behind)) * size(awaited)
+        gates = len(layers_of(behind)) if spec.frames or spec.when == "each_frame" else 1
+        frames = size(behind) + gates * size(awaited)
         looks += frames * (20 if spec.when == "each_frame" else 1)
         looks += 200 * sum(len(FrameRange.parse(t)) for t in (spec.frames, spec.on_frames) if t)
         if looks > _MOST_LOOKS:
