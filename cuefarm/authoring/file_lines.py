@@ -36,9 +36,8 @@ def blaming_job_file(path: Path, farm_has: Callable[[Reference], bool]) -> Itera
         if isinstance(error, NotFound):
             # The error says which kind of name is missing at most, so the farm is asked which.
             has = functools.cache(farm_has)
-            named = (
-                each for each in _references(job, layers) if error.field in (None, each[0].kind)
-            )
+            kind = "limit" if error.field == "limits" else error.field
+            named = (each for each in _references(job, layers) if kind in (None, each[0].kind))
             place = next((place for reference, place in named if not has(reference)), None)
         else:
             place = _place_of_field(error, job, layers)

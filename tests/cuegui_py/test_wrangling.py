@@ -38,8 +38,8 @@ def test_a_failing_job_is_found_read_given_memory_retried_and_seen_to_succeed(sh
     me.log.show_attempt(1)
     me.until(lambda: "Error: out of memory" in me.log_lines())
     me.panel.frame.tabs.setCurrentWidget(attempts := me.panel.frame.attempts)
-    me.row(attempts, Try="2", State="succeeded", Booked="2G")
-    me.row(attempts, Try="1", State="failed", Booked="1G", Exit="1")
+    me.row(attempts, Attempt="2", State="succeeded", Booked="2G")
+    me.row(attempts, Attempt="1", State="failed", Booked="1G", Exit="1")
 
 
 def test_a_kill_names_what_it_will_hit_and_a_no_changes_nothing(shared, wrangler, tmp_path):
