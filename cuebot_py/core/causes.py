@@ -17,6 +17,8 @@ _SUMMARY = re.compile(
 )
 _NOISE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]|[\x00-\x1f\x7f-\x9f]")
 _FIGURES = re.compile(r"0x[0-9a-f]+|[0-9]+", re.IGNORECASE)
+_NAME_WITH_RETURN = re.compile(r"(^|\\r\W|\^M): (not found|command not|no such|bad int)", re.I)
+"""How shells and env say that a name ends in a carriage return. Printed raw, it hides the name."""
 _LONGEST = 200
 
 
@@ -32,7 +34,12 @@ def cause_of(exit_code: int | None, reason: str | None, log_tail: str | None) ->
         return f"signal {-exit_code} ({signal.strsignal(-exit_code)})"
     complaints = list(filter(_COMPLAINT.search, printed))
     telling = [line for line in complaints if not _SUMMARY.search(line)] or complaints or printed
-    return telling[-1][:_LONGEST] if telling else f"exit code {exit_code}, and it printed nothing"
+    if not telling:
+        return f"exit code {exit_code}, and it printed nothing"
+    cause = telling[-1][:_LONGEST]
+    return (
+        f"{cause} (a script may have CRLF line ends)" if _NAME_WITH_RETURN.search(cause) else cause
+    )
 
 
 def pattern_of(cause: str) -> str:

@@ -70,6 +70,17 @@ def test_a_script_from_windows_is_said_to_be_so(shared, tmp_path):
     assert (frame.state, "CRLF line ends" in frame.reason) == ("dead", True)
 
 
+@pytest.mark.parametrize("command", [["./go.sh"], "sh go.sh", "bash go.sh"])
+def test_line_ends_from_windows_are_suspected_when_another_program_trips_on_them(
+    shared, tmp_path, command
+):
+    (tmp_path / "go.sh").write_bytes(b"#!/usr/bin/env sh\r\ntrue\r\n")
+    (tmp_path / "go.sh").chmod(0o755)
+    job = shared.submit(command, cwd=tmp_path, retries=0)
+    job.wait(60)
+    assert "CRLF" in job.failures()[0].cause
+
+
 def test_a_stated_folder_that_is_missing_fails_the_frame(shared):
     frame, _ = shared.run(["true"], cwd="/no/such/show")
     assert (frame.state, "'/no/such/show' cannot be entered" in frame.reason) == ("dead", True)
