@@ -1,11 +1,15 @@
 """Everything that Cuefarm raises. A message is one line: the cause, then the remedy."""
 
+import bisect
 import difflib
 from collections.abc import Iterable
 from typing import ClassVar
 
 NOT_READY = "The dispatcher is not ready"
 """How every `NotReady` begins. The first release has no codes, and knows it by these words."""
+
+_COMPARED = 100
+"""A suggestion comes from so many neighbours in the alphabet, since comparing names is slow."""
 
 
 class Error(Exception):
@@ -91,7 +95,9 @@ class MistakeWarning(UserWarning):
 
 def suggestion(typed: str, known: Iterable[str], otherwise: str) -> str:
     """Returns the remedy for a name that is not known: the nearest one, if any is near."""
-    nearest = difflib.get_close_matches(typed, list(known), n=1)
+    names = sorted(known)
+    start = max(min(bisect.bisect(names, typed) - _COMPARED // 2, len(names) - _COMPARED), 0)
+    nearest = difflib.get_close_matches(typed, names[start : start + _COMPARED], n=1)
     return f"Did you mean {nearest[0]!r}?" if nearest else otherwise
 
 

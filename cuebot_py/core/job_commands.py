@@ -79,7 +79,8 @@ def _edited(
 
 def add_dependencies(farm: Farm, command: events.AddDependencies) -> Work[Done]:
     job = farm.jobs[command.job_id]
-    specs = [replace(s, on_job=None) if s.on_job == job.id else s for s in command.dependencies]
+    own = (replace(s, on_job=None) if s.on_job == job.id else s for s in command.dependencies)
+    specs = yield from off_loop(list, own)
     if len(job.rules) + len(specs) > MAX_DEPENDENCIES:
         raise InvalidInput(f"A job can have {MAX_DEPENDENCIES:,} dependencies. Use each_frame.")
     rules = [Rule(job, number, spec) for number, spec in enumerate(specs, len(job.rules) + 1)]

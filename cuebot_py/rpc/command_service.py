@@ -1,5 +1,7 @@
 """Translates the clients' commands."""
 
+import asyncio
+
 from cuebot_py.rpc.guard import Context
 from cuebot_py.rpc.messages import optional, selection
 from cuebot_py.service.commands import Commands
@@ -14,12 +16,13 @@ class CommandCalls:
     _commands: Commands
 
     async def SubmitJob(self, request: pb.SubmitJobRequest, context: Context) -> pb.Receipt:
-        spec = decode(request.job, JobSpec)
+        spec = await asyncio.to_thread(decode, request.job, JobSpec)
         receipt = await self._commands.submit_job(spec, request_id=request.request_id)
         return encode(receipt, pb.Receipt)
 
     async def CheckJob(self, request: pb.SubmitJobRequest, context: Context) -> pb.Waits:
-        waits = await self._commands.check_job(decode(request.job, JobSpec))
+        spec = await asyncio.to_thread(decode, request.job, JobSpec)
+        waits = await self._commands.check_job(spec)
         return pb.Waits(items=[encode(wait, pb.Wait) for wait in waits])
 
     async def ResubmitJob(self, request: pb.JobCommand, context: Context) -> pb.Receipt:
@@ -68,7 +71,9 @@ class CommandCalls:
     async def AddDependencies(
         self, request: pb.AddDependenciesRequest, context: Context
     ) -> pb.Receipt:
-        specs = [decode(each, DependencySpec) for each in request.dependencies]
+        specs = await asyncio.to_thread(
+            list, (decode(x, DependencySpec) for x in request.dependencies)
+        )
         receipt = await self._commands.add_dependencies(
             request.job, specs, request_id=request.request_id
         )

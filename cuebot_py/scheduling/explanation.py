@@ -1,5 +1,6 @@
 """Explains to a wrangler why a layer's frames wait, with numbers and a remedy."""
 
+import itertools
 import shlex
 from collections.abc import Iterator
 from dataclasses import replace
@@ -29,7 +30,12 @@ NO_REASON = "Nothing holds it back, which is a fault in Cuefarm. Pause and resum
 _SOON = "A host is free for it, and other frames are being started first."
 _GATES_NAMED = 3
 _HELD_NAMED = 50
+_SHAPES_ADVISED = 20
+"""For so many of a job's shapes, it looks for a lesser request that would start. That is slow."""
 _BUSY = [misfit for misfit in Misfit if misfit.name.endswith("_BUSY")]
+
+_Advice = dict[Shape, list[str]]
+"""The lesser requests that have been found for each shape, in answering one question."""
 
 
 def explain(farm: Farm, scheduler: Scheduler, job: Job) -> Work[list[Wait]]:
@@ -39,11 +45,12 @@ def explain(farm: Farm, scheduler: Scheduler, job: Job) -> Work[list[Wait]]:
     depend on others, and that are ready.
     """
     waits: list[Wait] = []
+    advice: _Advice = {}
     for layer in job.layers:
         yield PAUSE
         waits += _on_silent_hosts(farm, layer)
         if blocked := layer.counts[FrameState.DEPEND] + layer.counts[FrameState.STRANDED]:
-            lacking = never_fits(farm, scheduler, layer)
+            lacking = _never_fits(farm, scheduler, layer, advice)
             reasons = [*_dependencies(farm, layer), *([lacking.reason] if lacking else [])]
             if job.paused or layer.paused:
                 reasons.append("It is paused too.")
@@ -53,7 +60,7 @@ def explain(farm: Farm, scheduler: Scheduler, job: Job) -> Work[list[Wait]]:
         if layer.counts[FrameState.WAITING]:
             reason = _SOON if scheduler.is_behind else NO_REASON
             ready = Wait(layer.spec.name, layer.counts[FrameState.WAITING], reason, kind="ready")
-            waits.append(why_not_now(farm, scheduler, layer) or ready)
+            waits.append(_why_not_now(farm, scheduler, layer, advice) or ready)
     return waits
 
 
@@ -63,6 +70,7 @@ def foresee(farm: Farm, scheduler: Scheduler, draft: Draft) -> Work[list[Wait]]:
     Dependencies between its own layers are left out, since its author expects those.
     """
     waits: list[Wait] = []
+    advice: _Advice = {}
     for gate in (each for each in draft.gates if each.rule.spec.on_job):
         yield PAUSE
         if gate.level() != OPEN:
@@ -70,30 +78,31 @@ def foresee(farm: Farm, scheduler: Scheduler, draft: Draft) -> Work[list[Wait]]:
             waits += (Wait(x.spec.name, len(x.states), text, kind="depend") for x in layers)
     for layer in draft.job.layers:
         yield PAUSE
-        waits += filter(None, [why_not_now(farm, scheduler, layer)])
+        waits += filter(None, [_why_not_now(farm, scheduler, layer, advice)])
     return waits
 
 
 def warnings_for(farm: Farm, scheduler: Scheduler, job: Job) -> Work[list[Wait]]:
     """Returns why layers of a new job can never fit. One layer speaks for all of its shape."""
     waits: dict[Shape, Wait | None] = {}
+    advice: _Advice = {}
     for layer in job.layers:
         yield PAUSE
         if not layer.running and (shape := Shape.of(layer)) not in waits:
-            waits[shape] = never_fits(farm, scheduler, layer)
+            waits[shape] = _never_fits(farm, scheduler, layer, advice)
     return list(filter(None, waits.values()))
 
 
-def never_fits(farm: Farm, scheduler: Scheduler, layer: Layer) -> Wait | None:
+def _never_fits(farm: Farm, scheduler: Scheduler, layer: Layer, advice: _Advice) -> Wait | None:
     """Returns why the layer cannot run even on an idle farm, or None if it can."""
     shape = Shape.of(layer)
     is_suited = suited_hosts(shape, _present_hosts(scheduler)).any()
     possible = is_suited and not _over_its_cap(layer.job, shape)
-    return None if possible else why_not_now(farm, scheduler, layer, heed_pause=False)
+    return None if possible else _why_not_now(farm, scheduler, layer, advice, heed_pause=False)
 
 
-def why_not_now(
-    farm: Farm, scheduler: Scheduler, layer: Layer, heed_pause: bool = True
+def _why_not_now(
+    farm: Farm, scheduler: Scheduler, layer: Layer, advice: _Advice, heed_pause: bool = True
 ) -> Wait | None:
     """Returns why none of the layer's frames can start now, or None if one can."""
     shape, frames = Shape.of(layer), layer.counts[FrameState.WAITING]
@@ -120,7 +129,11 @@ def why_not_now(
             f"{describe(m, case)} ({hosts_of(case.view)})"
             for m, case in zip(order, cases, strict=True)
         ]
-        remedies = [*_lesser_requests(farm, scheduler, layer.job, shape)][:2]
+        if shape not in advice and len(advice) < _SHAPES_ADVISED:
+            advice[shape] = [
+                *itertools.islice(_lesser_requests(farm, scheduler, layer.job, shape), 2)
+            ]
+        remedies = [*advice.get(shape, ())]
         remedies += [REMEDIES[misfit] for misfit in order if misfit in REMEDIES][:2]
         if never:
             remedies = remedies or ["Ask for less, or add a host."]

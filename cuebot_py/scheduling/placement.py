@@ -12,7 +12,7 @@ from cuebot_py.core.hosts import Booking, Claim
 from cuebot_py.scheduling.host_costs import CostCache, HostCost
 from cuebot_py.scheduling.policies import Costs, costs
 from cuebot_py.scheduling.shape import Shape
-from cuebot_py.scheduling.table import CardState, Load, Table
+from cuebot_py.scheduling.table import CardState, Load, Mask, Table
 from cuebot_py.scheduling.topology import best_connected
 from cuefarm.values.units import MILLI
 
@@ -35,9 +35,11 @@ class _Entry(NamedTuple):
 class Ranking:
     """The hosts that one shape fits, best first. Hosts are named by their rows in the table."""
 
-    def __init__(self, shape: Shape, table: Table) -> None:
+    def __init__(self, shape: Shape, table: Table, may_fit: Mask | None = None) -> None:
+        """Starts with every host to look at, or with those that `may_fit`."""
         self._shape, self._table = shape, table
-        self._unseen = set(range(len(table.hosts)))
+        rows = range(len(table.hosts)) if may_fit is None else may_fit.nonzero()[0].tolist()
+        self._unseen = set(rows)
         self._entries: dict[int, _Entry] = {}
         self._heaps: dict[str, list[_Entry]] = {}
         """A heap for each pool. An entry that was replaced stays until it comes to the top."""

@@ -44,6 +44,10 @@ class Queues:
     def heads(self) -> list[Ticket]:
         return [queue[0] for queues in self.by_show.values() for queue in queues.values()]
 
+    def count_of(self, job: Job) -> int:
+        """Returns how many tickets a job has."""
+        return len(self._tickets.get(job, ()))
+
     def update(self, job: Job, layers: Iterable[Layer], clock: float) -> None:
         """Queues the job's tickets anew, after a change to these layers or to its bookings."""
         tickets = self._tickets.pop(job, {})

@@ -35,6 +35,8 @@ from cuefarm.model.agent_messages import Outcome
 
 _EFFORT_OF_A_START = 10
 """The effort that starting a frame counts as, in hosts looked at."""
+_TICKETS_PER_EFFORT = 4
+"""A start ranks all the tickets of its job again, and so many count as one host looked at."""
 _MIXES_KEPT = 8
 _FEW_SHAPES = 4
 """With more queued shapes than this, it pays to prefilter the hosts that have changed."""
@@ -148,16 +150,24 @@ class Scheduler:
         """Gives each queued shape a ranking, and has the rankings consider these hosts."""
         known, shapes = self._rankings, self.queues.shapes
         if known.keys() != shapes.keys():
-            self._rankings = {s: known.get(s) or Ranking(s, self.table) for s in shapes}
             self._prefilter = (
                 ShapePrefilter(self.table, [*shapes]) if len(shapes) > _FEW_SHAPES else None
             )
+            rows = list(range(len(self.table.hosts)))
+            # Many new shapes would each have to look at every host, to learn that they fit none.
+            is_flood = rows and len(shapes.keys() - known.keys()) > _FEW_SHAPES
+            passes = self._prefilter.passes(rows) if self._prefilter and is_flood else None
+            self._rankings = {
+                shape: known.get(shape)
+                or Ranking(shape, self.table, None if passes is None else passes[index])
+                for index, shape in enumerate(shapes)
+            }
         if not self._prefilter:
             for ranking in self._rankings.values():
                 ranking.consider(changed)
         elif changed:
-            passes = self._prefilter.passes(changed).tolist()
-            for ranking, fits in zip(self._rankings.values(), passes, strict=True):
+            by_shape = self._prefilter.passes(changed).tolist()
+            for ranking, fits in zip(self._rankings.values(), by_shape, strict=True):
                 ranking.consider(itertools.compress(changed, fits))
         for ranking in self._rankings.values() if self._unoffered else ():
             ranking.withhold(self._unoffered.keys())
@@ -236,6 +246,7 @@ class Scheduler:
             return False
         host, booking = self.table.hosts[chosen], ranking.booking(chosen)
         self._effort_left -= _EFFORT_OF_A_START + looked_at
+        self._effort_left -= self.queues.count_of(ticket.job) // _TICKETS_PER_EFFORT
         self._was_blocked |= bool(self.reservations.by_row)
         attempt = attempts.start(farm, layer, host, booking)
         attempt.waited_since = ticket.since

@@ -1,11 +1,14 @@
 """Checks the callers' commands, and hands them to the dispatcher."""
 
 import asyncio
+import functools
 import re
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+
+import sqlalchemy as sa
 
 from cuebot_py.core import events
 from cuebot_py.dispatch.dispatcher import Dispatcher
@@ -273,9 +276,13 @@ class Commands:
 
     async def _with_job_ids(self, specs: Sequence[DependencySpec]) -> tuple[DependencySpec, ...]:
         """Replaces each awaited job's name with the id of the job that has the name now."""
-        names = {spec.on_job for spec in specs if spec.on_job}
-        ids = {name: await self._reader.read(queries.find_job, name) for name in sorted(names)}
-        return tuple(replace(spec, on_job=ids.get(spec.on_job or "")) for spec in specs)
+
+        def with_ids(connection: sa.Connection) -> tuple[DependencySpec, ...]:
+            id_of = functools.cache(functools.partial(queries.find_job, connection))
+            return tuple(replace(x, on_job=id_of(x.on_job) if x.on_job else None) for x in specs)
+
+        is_needed = any(spec.on_job is not None for spec in specs)
+        return await self._reader.read(with_ids) if is_needed else tuple(specs)
 
     async def _wrangle(
         self,

@@ -90,12 +90,12 @@ class Job:
         self.auto_eat = auto_eat
         with naming_field("after"):
             self._dependencies = dependency_specs(after, None)
-        self._layers: list[Layer] = []
+        self._layers: dict[str, Layer] = {}
         check_job_fields(job_spec(self))
 
     @property
     def layers(self) -> tuple[Layer, ...]:
-        return tuple(self._layers)
+        return tuple(self._layers.values())
 
     def add_layer(
         self,
@@ -137,7 +137,7 @@ class Job:
         """
         arguments = dict(locals())
         with naming_layer(name):
-            if any(layer.name == name for layer in self._layers):
+            if isinstance(name, str) and name in self._layers:
                 raise InvalidInput(
                     "the job already has a layer of that name. Choose another.", field="name"
                 )
@@ -154,11 +154,10 @@ class Job:
                 stacklevel=2,
             )
         self._dependencies += dependencies
-        self._layers.append(Layer(name, spec, self))
-        return self._layers[-1]
+        return self._layers.setdefault(name, Layer(name, spec, self))
 
     def __repr__(self) -> str:
-        return f"<cuefarm.Job {self.name!r}, layers {[layer.name for layer in self._layers]}>"
+        return f"<cuefarm.Job {self.name!r}, layers {[*self._layers]}>"
 
 
 def job_spec(job: Job) -> JobSpec:

@@ -1,6 +1,7 @@
 """A job's progress on standard error: a live bar on a terminal, and plain lines elsewhere."""
 
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
@@ -66,13 +67,24 @@ class JobProgress:
 
     def _explain(self) -> None:
         with suppress(Unreachable):
+            layers = defaultdict(list)
             for wait in self._why():
                 if (wait.layer, wait.reason) not in self._reasons_told:
                     self._reasons_told.add((wait.layer, wait.reason))
-                    self._say(f"Layer {wait.layer!r} waits. {wait.reason}")
+                    layers[wait.reason].append(wait.layer)
+            for reason, names in layers.items():
+                self._say(f"{_subject(names)}. {reason}")
 
     def _say(self, line: str) -> None:
         self._console.print(inert(line), soft_wrap=True)
+
+
+def _subject(layers: list[str]) -> str:
+    first, *others = layers
+    if not others:
+        return f"Layer {first!r} waits"
+    rest = repr(others[0]) if len(others) == 1 else f"{len(others):,} others"
+    return f"Layers {first!r} and {rest} wait"
 
 
 def _shortened(name: str) -> str:

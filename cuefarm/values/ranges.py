@@ -15,7 +15,7 @@ from collections.abc import Iterable, Iterator
 from numbers import Real
 from typing import SupportsIndex
 
-from cuefarm.errors import InvalidInput
+from cuefarm.errors import InvalidInput, MistakeWarning
 from cuefarm.values.faults import invalid
 
 MAX_FRAMES = 1_000_000
@@ -100,6 +100,7 @@ def range_text(frames: Frames) -> str:
         warnings.warn(
             f"frames={tuple(wholes)} means just those two frames. For all between them, write "
             f"'{wholes[0]}-{wholes[1]}'. A list of the two draws no warning.",
+            MistakeWarning,
             stacklevel=2,
         )
     return _format(_runs(_distinct(wholes)))

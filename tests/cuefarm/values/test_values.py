@@ -6,7 +6,7 @@ from fileseq import FrameSet
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from cuefarm import InvalidInput
+from cuefarm import InvalidInput, MistakeWarning
 from cuefarm.values.ranges import FrameRange, range_text
 from cuefarm.values.templates import expand
 from cuefarm.values.units import (
@@ -64,7 +64,7 @@ def test_what_is_no_whole_number_is_no_frame(wrong):
 
 
 def test_a_pair_is_two_frames_and_draws_a_warning_that_shows_the_range():
-    with pytest.warns(UserWarning, match="'1-100'"):
+    with pytest.warns(MistakeWarning, match="'1-100'"):
         assert range_text((1, 100)) == "1,100"
 
 
