@@ -18,8 +18,9 @@ from cuebot_py.core.gates import (
     STATE_BEHIND,
     Gate,
     Side,
-    gated_states,
     layers_of,
+    states_behind,
+    states_behind_each,
 )
 from cuebot_py.core.jobs import UNSTARTED, Job, Layer, Rule
 
@@ -53,6 +54,7 @@ class Dependencies:
         self._watching: dict[Side, dict[Gate, None]] = defaultdict(dict)
         self._levels: dict[Gate, int] = {}
         """How each gate stood when it was last asked. A paired one has a level for each pair."""
+        self._unasked: dict[Gate, None] = {}
 
     def gates_of(self, side: Side) -> list[Gate]:
         """Returns the gates that this very side is behind. A layer is behind its job's too."""
@@ -89,7 +91,7 @@ class Dependencies:
                 behind.at_level[OPEN] += 1
             else:
                 behind.partial[gate] = None
-            self._ask(gate)
+            self._unasked[gate] = None
 
     def remove(self, job: Job, rules: Collection[Rule] | None = None) -> None:
         """Drops the gates of some of a job's rules, or of all."""
@@ -97,6 +99,7 @@ class Dependencies:
             behind = self._gates[side]
             for gate in (g for g in self.gates_of(side) if rules is None or g.rule in rules):
                 level = self._levels.pop(gate)
+                self._unasked.pop(gate, None)
                 if gate.gated is None:
                     del behind.whole[gate]
                     behind.at_level[level] -= 1
@@ -123,8 +126,10 @@ class Dependencies:
         return list(moved)
 
     def _affected_by(self, changed: Iterable[Side]) -> dict[Layer, None]:
-        """Asks the gates that watch these sides, and returns the layers whose frames may move."""
-        gates = (gate for side in changed for gate in self._watching.get(side, ()))
+        """Asks new gates and those that watch these sides. Returns the layers that may move."""
+        gates, self._unasked = self._unasked, {}
+        for side in changed:
+            gates.update(self._watching.get(side, ()))
         sides = {gate.behind: None for gate in gates if self._ask(gate)}
         return {layer: None for side in sides for layer in layers_of(side)}
 
@@ -144,16 +149,19 @@ class Dependencies:
         """Puts the layer's unstarted frames in their gates' states. Returns whether any moved."""
         own = self._gates.get(layer, _NO_GATES)
         level = max(own.level, self._gates.get(layer.job, _NO_GATES).level)
-        is_uniform = level == PENDING or not (own.partial or layer.spec.sequential)
-        misplaced = UNSTARTED - {STATE_BEHIND[level]} if is_uniform else UNSTARTED
-        if not any(map(layer.counts.__getitem__, misplaced)):
+        if not (unstarted := sum(map(layer.counts.__getitem__, UNSTARTED))):
             return False
-        levels = np.full(len(layer.states), level, np.uint8)
-        for gate in () if is_uniform else own.partial:
-            if gate.paired or self._levels[gate] > level:
-                gate.raise_levels(levels, self._levels[gate])
-        if (states := gated_states(layer, levels)) == layer.states:
-            return False
+        if level == PENDING or not (own.partial or layer.spec.sequential):
+            if layer.counts[STATE_BEHIND[level]] == unstarted:
+                return False
+            states = states_behind(layer, level)
+        else:
+            levels = np.full(len(layer.states), level, np.uint8)
+            for gate in own.partial:
+                if gate.paired or self._levels[gate] > level:
+                    gate.raise_levels(levels, self._levels[gate])
+            if (states := states_behind_each(layer, levels)) == layer.states:
+                return False
         layer.set_states(states)
         return True
 

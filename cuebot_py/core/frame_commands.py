@@ -11,7 +11,7 @@ from cuebot_py.core.dependants import dependants
 from cuebot_py.core.events import Done
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.job_commands import subject
-from cuebot_py.core.jobs import UNSTARTED, FrameState, Job, Layer
+from cuebot_py.core.jobs import UNSTARTED, FrameState, Job, Layer, by_state
 from cuebot_py.core.work import Work, off_loop
 from cuefarm.values.ranges import FrameRange
 from cuefarm.values.units import counted
@@ -85,7 +85,7 @@ def _chosen(named: Mapping[Layer, Mask | None], states: Set[FrameState]) -> dict
     A frame that is being stopped counts as in the state that it is to have. So a kill followed at
     once by a retry means the same as with a pause between them.
     """
-    table, chosen = bytes(state in states for state in FrameState).ljust(256), {}
+    table, chosen = by_state(states.__contains__), {}
     for layer, mask in named.items():
         if layer.running or any(map(layer.counts.__getitem__, states)):
             is_in = np.frombuffer(layer.states.translate(table), bool)

@@ -1,5 +1,6 @@
 """What a dependency rule means for the frames behind it. They are all asked about at once."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from cuebot_py.core.chunks import Positions
 from cuebot_py.core.decisions import Mask
-from cuebot_py.core.jobs import UNSTARTED, Codes, FrameState, Job, Layer, Rule
+from cuebot_py.core.jobs import UNSTARTED, Codes, FrameState, Job, Layer, Rule, by_state
 from cuefarm.errors import InvalidInput
 from cuefarm.values.ranges import FrameRange
 
@@ -17,19 +18,18 @@ Side = Layer | Job
 # How an awaited frame stands, and so a gate. Of several, the highest counts.
 LEVELS = OPEN, FAILED, PENDING = 0, 1, 2
 
-_STATUS = np.full(len(FrameState), PENDING, np.uint8)
-_STATUS[[FrameState.SUCCEEDED, FrameState.EATEN]] = OPEN
-_STATUS[[FrameState.DEAD, FrameState.STRANDED]] = FAILED
+_DONE = {FrameState.SUCCEEDED, FrameState.EATEN}
+_HOPELESS = {FrameState.DEAD, FrameState.STRANDED}
+_STATUS = by_state(lambda s: OPEN if s in _DONE else FAILED if s in _HOPELESS else PENDING)
 
 STATE_BEHIND = FrameState.WAITING, FrameState.STRANDED, FrameState.DEPEND
 """The state of an unstarted frame behind a gate of each level."""
 
-_STATES = np.uint8(len(FrameState))
-_GATED = bytes(
-    STATE_BEHIND[level] if state in UNSTARTED else state for level in LEVELS for state in FrameState
-).ljust(256)
+_BEHIND = [bytes.maketrans(bytes(UNSTARTED), bytes([new] * len(UNSTARTED))) for new in STATE_BEHIND]
+_STATES = len(FrameState)
+_BEHIND_EACH = b"".join(table[:_STATES] for table in _BEHIND).ljust(256)
 """Translates a level times the number of states, plus a state, into the state behind that level."""
-_IS_UNSTARTED = bytes(state in UNSTARTED for state in FrameState).ljust(256)
+_IS_UNSTARTED = by_state(UNSTARTED.__contains__)
 
 
 def layers_of(side: Side) -> list[Layer]:
@@ -58,32 +58,27 @@ class Gate:
         """Counts the awaited frames that are OPEN, FAILED and PENDING."""
         if self.on is not None:
             on = np.unique(self.on) if self.paired else self.on  # a chunk is paired once a frame
-            return [*np.bincount(_STATUS[self._codes()[on]], minlength=len(LEVELS)).tolist()]
+            return [*map(self._codes().take(on).tobytes().translate(_STATUS).count, LEVELS)]
         tally = [0] * len(LEVELS)
         for state, count in self.awaited.counts.items():
-            if count:
-                tally[_STATUS[state]] += count
+            tally[_STATUS[state]] += count
         return tally
 
     def level(self) -> int:
         """Returns how the gate stands. If it is paired, that is the highest of its pairs."""
-        tally = self.tally()
-        levels = [counts_as for counts_as, count in zip(self._ruled(), tally, strict=True) if count]
-        if self.rule.spec.when == "any_frame" and OPEN in levels:
-            return OPEN
-        return max(levels, default=OPEN)
+        levels = [*itertools.compress(self._ruled(), self.tally())]
+        return OPEN if OPEN in levels and self.rule.spec.when == "any_frame" else max(levels)
 
     def raise_levels(self, levels: Codes, own: int) -> None:
         """Raises the levels of the frames that it gates: to its `own`, or each to its pair's."""
         assert self.gated is not None
         if not self.paired:
-            levels[self.gated] = np.maximum(levels[self.gated], own)
+            _raise(levels, self.gated, own)
             return
-        ruled = np.array(self._ruled(), np.uint8)[_STATUS]
-        theirs = _translated(self._codes()[self.on], ruled.tobytes().ljust(256))
+        ruled = _STATUS.translate(bytes(self._ruled()).ljust(256))
+        theirs = _translated(self._codes()[self.on], ruled)
         for level in (FAILED, PENDING):
-            if (gated := self.gated[theirs == level]).size:
-                levels[gated] = np.maximum(levels[gated], level) if level < PENDING else level
+            _raise(levels, self.gated[theirs == level], level)
 
     def _codes(self) -> Codes:
         assert isinstance(self.awaited, Layer)
@@ -97,16 +92,25 @@ class Gate:
         return OPEN, PENDING if self.rule.spec.on_job else FAILED, PENDING
 
 
-def gated_states(layer: Layer, levels: Codes) -> bytearray:
-    """Returns the layer's states, with each unstarted frame as its level leaves it."""
+def states_behind(layer: Layer, level: int) -> bytearray:
+    """Returns the layer's states, with all its unstarted frames behind one level."""
+    return layer.states.translate(_BEHIND[level])
+
+
+def states_behind_each(layer: Layer, levels: Codes) -> bytearray:
+    """Returns the layer's states, with each unstarted frame behind its own level."""
     if layer.spec.sequential:
         levels = _in_sequence(layer.codes, levels)
-    return bytearray((levels * _STATES + layer.codes).data).translate(_GATED)
+    return bytearray((levels * np.uint8(_STATES) + layer.codes).data).translate(_BEHIND_EACH)
 
 
 def waits_in_sequence(layer: Layer, frames: Mask) -> bool:
     """Returns whether any of these frames comes after one that is not done."""
-    return bool(_translated(layer.codes[:-1], _STATUS.tobytes().ljust(256))[frames[1:]].any())
+    return bool(_translated(layer.codes[:-1], _STATUS)[frames[1:]].any())
+
+
+def _raise(levels: Codes, positions: Positions, level: int) -> None:
+    levels[positions] = level if level == PENDING else np.maximum(levels[positions], level)
 
 
 def _translated(codes: Codes, table: bytes) -> Codes:
@@ -117,7 +121,7 @@ def _translated(codes: Codes, table: bytes) -> Codes:
 def _in_sequence(own: Codes, levels: Codes) -> Codes:
     """Adds to each frame's level the rule that it waits for the frame before it."""
     is_unstarted = _translated(own, _IS_UNSTARTED).view(bool)
-    before = _translated(own[:-1], _STATUS.tobytes().ljust(256))
+    before = _translated(own[:-1], _STATUS)
     before[is_unstarted[:-1]] = PENDING
     result = levels.copy()
     np.maximum(result[1:], before, out=result[1:])

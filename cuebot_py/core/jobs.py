@@ -7,7 +7,7 @@ database.
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import IntEnum
@@ -65,6 +65,11 @@ class FrameState(IntEnum):
 UNSTARTED = frozenset({FrameState.WAITING, FrameState.DEPEND, FrameState.STRANDED})
 _STATES = tuple(FrameState)
 _UNFINISHED = FrameState.RUNNING, FrameState.WAITING, FrameState.DEPEND, FrameState.HELD
+
+
+def by_state(value: Callable[[FrameState], int]) -> bytes:
+    """Returns a table with which `translate` turns each state into its value."""
+    return bytes(map(value, _STATES)).ljust(256, b"\0")
 
 
 @dataclass(slots=True)
@@ -175,14 +180,10 @@ class Layer:
     def set_states(self, states: bytearray) -> None:
         """Changes the states of frames that are not running, and leaves their `Tries` alone."""
         self.states, self._first_states = states, None
-        codes = self.codes
+        count = states.count if len(states) < _FEW else self._count_in
         for state in _STATES:
-            count = (
-                states.count(state)
-                if len(states) < _FEW
-                else np.count_nonzero(codes == state.value)
-            )
-            self._count(state, int(count) - self.counts[state])
+            if change := count(state) - self.counts[state]:
+                self._count(state, change)
 
     def decide(self, chosen: Mask, state: FrameState) -> None:
         """Gives frames that are not running a wrangler's state, and all their retries."""
@@ -197,6 +198,9 @@ class Layer:
         """Returns all positions in the order in which they would start, were they all waiting."""
         order = itertools.chain(self.first.tolist(), self._waiting_in(bytearray(len(self.states))))
         return list(FrameRange.of(order))
+
+    def _count_in(self, state: FrameState) -> int:
+        return int(np.count_nonzero(self.codes == state.value))
 
     def _count(self, state: FrameState, change: int) -> None:
         self.counts[state] += change

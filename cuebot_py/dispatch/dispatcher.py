@@ -26,6 +26,7 @@ from cuebot_py.dispatch.agent_streams import AgentStream, AgentStreams
 from cuebot_py.dispatch.counters import Counters
 from cuebot_py.dispatch.keyring import Keyring
 from cuebot_py.dispatch.recent_samples import SAMPLE_SECONDS, RecentSamples
+from cuebot_py.dispatch.request_threads import request_threads
 from cuebot_py.dispatch.retention import Retention
 from cuebot_py.dispatch.slow_steps import log_if_slow
 from cuebot_py.dispatch.watchers import Watchers
@@ -48,8 +49,6 @@ _WORTH_OVERLAPPING = 200
 """Fewer events wait for the commit under way, so that those that follow can join their step."""
 _EFFORT = 3000
 """About 50 ms of placement a step, so that filling a large farm keeps no caller waiting."""
-_HELPERS = 4
-"""The threads for what requests do off the loop."""
 _REST_SECONDS = 0.005
 """Between the pieces of a large request, so that messages get in and out."""
 _SUSPICION_SECONDS = 60.0
@@ -78,7 +77,7 @@ class Dispatcher:
         self._engine: Engine | None = None
         self._revive_database = revive_database
         self._thread = ThreadPoolExecutor(1, "writer")
-        self._helpers = ThreadPoolExecutor(_HELPERS, "request")
+        self._request_threads = request_threads()
         self._queue: deque[Event] = deque()
         self._askers: dict[int, asyncio.Future[Answer]] = {}
         """Those who wait for an answer, by the `id` of their request."""
@@ -209,7 +208,7 @@ class Dispatcher:
             self._stand_down(_STOPPING)
             with suppress(*_OUTAGES):
                 self._thread.submit(self._writer.lease.resign).result()
-            self._helpers.shutdown(wait=False, cancel_futures=True)
+            self._request_threads.shutdown(wait=False, cancel_futures=True)
             self._thread.shutdown()
 
     async def _take_over(self) -> Engine:
@@ -271,7 +270,7 @@ class Dispatcher:
 
     def _compute(self, function: Callable[[], _T]) -> Future[_T]:
         """Runs part of a request in a thread, and has a step follow when it is done."""
-        loop, future = asyncio.get_running_loop(), self._helpers.submit(function)
+        loop, future = asyncio.get_running_loop(), self._request_threads.submit(function)
         # It is only for its callback, and the engine takes the result or the error.
         done = asyncio.gather(asyncio.wrap_future(future, loop=loop), return_exceptions=True)
         done.add_done_callback(lambda _: self._wake.set())

@@ -11,10 +11,9 @@ from typing import Any
 
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Card, Host, Stock
-from cuebot_py.core.jobs import Attempt, Job, Layer, Rule
+from cuebot_py.core.jobs import Attempt, Job, Layer, Lessons, Rule
 from cuebot_py.core.lessons import expected_end
 from cuefarm.model.agent_messages import Usage
-from cuefarm.model.records import FRAME_STATES
 from cuefarm.model.spec import LayerSpec
 
 Row = dict[str, Any]
@@ -65,6 +64,7 @@ def flat(record: Any) -> Row:
 
 
 _NO_USAGE = flat(Usage())
+_NO_LESSONS = Lessons()
 _LAYER_FIELDS = [each.name for each in fields(LayerSpec)]
 
 
@@ -114,11 +114,13 @@ def _layer(layer: Layer) -> Row:
 
 
 def _layer_progress(layer: Layer) -> Row:
-    counts = dict.fromkeys(FRAME_STATES, 0)
+    # What is zero is left out, since thousands of these rows may be saved in one step.
+    counts: dict[str, int] = {}
     for state, count in layer.counts.items():
-        counts[state.word] += count
-    progress = {"paused": layer.paused, "counts": counts, "lessons": flat(layer.lessons)}
-    return _layer_key(layer) | progress
+        if count:
+            counts[state.word] = counts.get(state.word, 0) + count
+    lessons = {} if layer.lessons == _NO_LESSONS else flat(layer.lessons)
+    return _layer_key(layer) | {"paused": layer.paused, "counts": counts, "lessons": lessons}
 
 
 def _decisions(layer: Layer) -> Row:

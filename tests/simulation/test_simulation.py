@@ -119,7 +119,7 @@ def forget_to_save_a_lock(patch):
 
 
 def release_on_failure(patch):
-    patch.setattr(gates, "_STATUS", gates._STATUS * (gates._STATUS != gates.FAILED))
+    patch.setattr(gates, "_STATUS", gates._STATUS.replace(bytes([gates.FAILED]), b"\0"))
 
 
 def ignore_ceilings_and_licences(patch):
