@@ -142,11 +142,12 @@ def many_frames(trial: "Trial") -> None:
 def scattered_frames(trial: "Trial") -> None:
     """Ten layers of a million interleaved frames"""
     scattered = f"1-{trial.size(MAX_FRAMES)}:10"
-    job = trial.send(
+    trial.send(
         "SubmitJob",
-        "with its building",
-        lambda: trial.farm.submit(_job("a", _LARGE_LAYERS, frames=scattered)),
+        "of one layer, with its building",
+        lambda: trial.farm.submit(_job("one", 1, frames=scattered)),
     )
+    job = _submit(trial, "", _job("a", _LARGE_LAYERS, frames=scattered))
     _look(trial, job)
     every_other = f"1-{trial.size(MAX_FRAMES)}x2"
     trial.send("EatFrames", "of every other", lambda: job.eat(frames=every_other))
@@ -177,7 +178,7 @@ def long_texts(trial: "Trial") -> None:
     size = trial.size(MAX_COMMAND_BYTES) * 9 // 10
     env = {f"V{number:06}": "" for number in range(size // 10)}
     draft = cuefarm.Job("a", user="bench", cwd="/", env=env, paused=True)
-    draft.add_layer("words", ["word"] * (size // 5), env=env)
+    draft.add_layer("words", ["word"] * (size // 5) + ["{frame}"], frames="1-20", env=env)
     job = _submit(trial, "", draft)
     _look(trial, job)
     trial.send("EditJob", "", lambda: job.edit(priority=60, retries=1))
@@ -216,6 +217,7 @@ def the_rest(trial: "Trial") -> None:
         ("ListShows", farm.shows),
         ("ListLimits", farm.limits),
         ("ListTokens", farm.tokens),
+        # It waits until it gives up on the simulated host, which has no logs.
         ("ReadLog", lambda: trial.short_frames.read_log("main", 1, 1)),
     ]
     for call, request in requests:

@@ -57,8 +57,11 @@ class Gate:
     def tally(self) -> list[int]:
         """Counts the awaited frames that are OPEN, FAILED and PENDING."""
         if self.on is not None:
-            on = np.unique(self.on) if self.paired else self.on  # a chunk is paired once a frame
-            return [*map(self._codes().take(on).tobytes().translate(_STATUS).count, LEVELS)]
+            codes, on = self._codes(), self.on
+            if self.paired:  # a chunk is there once for each of its frames
+                (is_awaited := np.zeros(len(codes), bool))[on] = True
+                on = np.flatnonzero(is_awaited)
+            return [*map(codes.take(on).tobytes().translate(_STATUS).count, LEVELS)]
         tally = [0] * len(LEVELS)
         for state, count in self.awaited.counts.items():
             tally[_STATUS[state]] += count

@@ -6,7 +6,7 @@ from cuebot_py.core.jobs import Attempt, Layer
 from cuebot_py.core.mps import mps_variables
 from cuebot_py.core.opencue_frames import log_link, opencue_variables
 from cuefarm.model.agent_messages import CUDA_VARIABLE, Launch
-from cuefarm.values.templates import expand, with_tokens_as_words
+from cuefarm.values.templates import expand, expand_for_each, with_tokens_as_words
 from cuefarm.values.units import MILLI
 
 _KIB_PER_MIB = 1024
@@ -49,10 +49,8 @@ def launch_of(attempt: Attempt) -> Launch:
 def outputs_of(layer: Layer, position: int) -> dict[str, int]:
     """Returns the paths that a chunk should write, each with a frame that it belongs to."""
     chunk, spec = layer.chunks[position], layer.spec
-    # {frame} stands for each frame of a chunk here, and the other tokens for the chunk.
-    return {
-        path: frame for frame in chunk for path in expand(spec.outputs, chunk, spec.cards, frame)
-    }
+    paths = expand_for_each(spec.outputs, chunk, spec.cards)
+    return {path: frame for frame, its_own in zip(chunk, paths, strict=True) for path in its_own}
 
 
 def _identity(attempt: Attempt) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Translates the clients' watches."""
 
-from collections.abc import AsyncIterator
+import itertools
+from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing
 from typing import Any
 
@@ -8,6 +9,7 @@ from cuebot_py.rpc.guard import Context
 from cuebot_py.rpc.messages import optional
 from cuebot_py.service.farm_feed import FarmFeed
 from cuebot_py.service.watches import Watches
+from cuefarm.model.records import FramesInState, JobChanges
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import encode
 
@@ -23,10 +25,8 @@ class WatchCalls:
             async for job in jobs:
                 yield encode(job, pb.JobInfo)
 
-    async def WatchFrames(
-        self, request: pb.JobRequest, context: Context
-    ) -> AsyncIterator[pb.JobChanges]:
-        watch = self._watches.watch_frames(request.job, lambda each: encode(each, pb.JobChanges))
+    async def WatchFrames(self, request: pb.JobRequest, context: Context) -> AsyncIterator[Any]:
+        watch = self._watches.watch_frames(request.job, _job_changes)
         async with aclosing(watch) as messages:
             async for message in messages:
                 yield message
@@ -37,3 +37,13 @@ class WatchCalls:
         async with aclosing(watch) as messages:
             async for message in messages:
                 yield message
+
+
+def _job_changes(changes: JobChanges, states: Iterator[FramesInState]) -> bytes:
+    """Encodes a message in pieces, since no other thread runs while protobuf works on one.
+
+    Messages that follow each other read as one, with their repeated fields joined.
+    """
+    pieces = (pb.JobChanges(states=[encode(each, pb.FramesInState)]) for each in states)
+    messages = itertools.chain([encode(changes, pb.JobChanges)], pieces)
+    return b"".join([message.SerializeToString() for message in messages])

@@ -31,12 +31,15 @@ from cuebot_py.scheduling.reservations import Reservations
 from cuebot_py.scheduling.shape import Shape
 from cuebot_py.scheduling.show_queue import ShowQueue
 from cuebot_py.scheduling.table import Table, View
-from cuefarm.model.agent_messages import Outcome
+from cuefarm.model.agent_messages import Launch, Outcome
 
 _EFFORT_OF_A_START = 10
 """The effort that starting a frame counts as, in hosts looked at."""
 _TICKETS_PER_EFFORT = 4
 """A start ranks all the tickets of its job again, and so many count as one host looked at."""
+_LETTERS_PER_EFFORT = 2000
+_WORDS_PER_EFFORT = 50
+"""So much of a launch takes as long to make and send as one host does to look at."""
 _MIXES_KEPT = 8
 _FEW_SHAPES = 4
 """With more queued shapes than this, it pays to prefilter the hosts that have changed."""
@@ -249,6 +252,7 @@ class Scheduler:
         self._effort_left -= self.queues.count_of(ticket.job) // _TICKETS_PER_EFFORT
         self._was_blocked |= bool(self.reservations.by_row)
         attempt = attempts.start(farm, layer, host, booking)
+        self._effort_left -= _effort_of(farm.orders_for(host).launches[-1])
         attempt.waited_since = ticket.since
         self.reservations.note_start(ticket, attempt)
         self.table.note_booking(chosen, booking)
@@ -336,3 +340,9 @@ class Scheduler:
         self._cost_caches[mix] = self._cost_cache
         if len(self._cost_caches) > _MIXES_KEPT:
             del self._cost_caches[next(iter(self._cost_caches))]
+
+
+def _effort_of(launch: Launch) -> int:
+    """Returns what a launch costs for its size, which for most is nothing."""
+    words = [*launch.command, *launch.env.values(), *launch.required_files]
+    return sum(map(len, words)) // _LETTERS_PER_EFFORT + len(words) // _WORDS_PER_EFFORT

@@ -48,20 +48,22 @@ class JobFeed:
         usage_is_due: bool,
         readings: Mapping[str, Readings],
         states: Sequence[bytes] | None,
-    ) -> JobChanges:
-        """Returns the watcher's next message.
+    ) -> tuple[JobChanges, Iterator[FramesInState]]:
+        """Returns the watcher's next message, and apart from it the message's `states`.
+
+        Those may name ten million frames, so they are made one at a time.
 
         `states` has each layer's, if the job is in memory.
         """
         job_id, snapshot = self._job.id, not self._layers
         if not (found := queries.jobs_with(connection, [job_id])):
             raise pruned(job_id)
-        layers, moves = [], []
+        layers, earlier = [], self._states
         if snapshot or changed.jobs:
             listed = frame_queries.list_layers(connection, job_id)
             layers = [each for each in listed if self._layers.get(each.name) != each]
             self._layers = {each.name: each for each in listed}
-            moves = list(self._moves(states or frame_queries.stored_states(connection, job_id)))
+            self._states = states or frame_queries.stored_states(connection, job_id)
         self._owed.extendleft(changed.frames)
         # A snapshot is not kept waiting for figures.
         places = {
@@ -74,17 +76,17 @@ class JobFeed:
             selected[self._job.layers[index]].append(position)
         frames = frame_queries.frames_at(connection, selected, readings, self._states)
         ran = tuple(frame for frame in frames if frame.attempts)
-        return JobChanges(snapshot, found[0], tuple(layers), tuple(moves), ran)
+        changes = JobChanges(snapshot, found[0], tuple(layers), (), ran)
+        return changes, self._moves(earlier, self._states)
 
-    def _moves(self, states: Sequence[bytes]) -> Iterator[FramesInState]:
-        earlier, self._states = self._states, states
+    def _moves(self, earlier: Sequence[bytes], states: Sequence[bytes]) -> Iterator[FramesInState]:
         for layer, numbers, old, new in zip(
             self._job.layers, self._numbers, earlier, states, strict=True
         ):
             if old != new:
                 codes = np.frombuffer(new, np.uint8)
                 moved = codes != np.frombuffer(old, np.uint8)
-                for code in np.unique(codes[moved]):
+                for code in np.flatnonzero(np.bincount(codes[moved])).tolist():
                     frames = tuple(numbers[moved & (codes == code)].tolist())
                     yield FramesInState(layer.spec.name, FrameState(code).word, frames)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Callable, Iterator
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -15,7 +15,7 @@ from cuebot_py.service.job_board import JobBoard
 from cuebot_py.service.job_feed import JobFeed
 from cuebot_py.service.reader import Reader
 from cuebot_py.store import queries
-from cuefarm.model.records import JobChanges, JobInfo
+from cuefarm.model.records import FramesInState, JobChanges, JobInfo
 
 _T = TypeVar("_T")
 
@@ -42,16 +42,17 @@ class Watches:
 
     @checked_as("WatchFrames")
     async def watch_frames(
-        self, job: str, encode: Callable[[JobChanges], _T]
+        self, job: str, encode: Callable[[JobChanges, Iterator[FramesInState]], _T]
     ) -> AsyncGenerator[_T, None]:
         """Yields the job with its layers and frames, and then whatever changes.
 
-        `encode` runs in the thread that reads, since one message may name a million frames.
+        `encode` is given a message and its `states`. It runs in the thread that reads, since those
+        may name millions of frames.
         """
         dispatcher, job_id = self._dispatcher, await self._reader.job_id(job)
 
         def read_next(connection: sa.Connection, *arguments: Any) -> _T:
-            return encode(feed.next(connection, *arguments))
+            return encode(*feed.next(connection, *arguments))
 
         with dispatcher.watchers.open(job_id) as watcher:
             feed, changed = await self._reader.read(JobFeed, job_id), Changed()

@@ -230,7 +230,7 @@ def _check_command(layer: LayerSpec) -> None:
 
 def _check_growth(layer: LayerSpec, frames: FrameRange, longest_chunk: int) -> None:
     """Refuses tokens that stand for too much text, which the dispatcher would have to send."""
-    runs = min(longest_chunk, len(frames.runs))
+    runs = min(longest_chunk, len(frames.runs)) if longest_chunk > 1 else 1
     paths = longest_bytes(layer.outputs, runs) * (longest_chunk if layer.needs_outputs else 1)
     for what, size in (("command", longest_bytes(layer.command, runs)), ("outputs", paths)):
         if size > MAX_COMMAND_BYTES:

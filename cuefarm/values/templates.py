@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from cuefarm.errors import InvalidInput
 from cuefarm.values.ranges import FrameRange
@@ -18,6 +18,8 @@ _TOKEN = re.compile(
     rf"|#(?P<opencue>{_OPENCUE})#",
     re.ASCII,
 )
+_BETWEEN = "\0"
+"""Joins words, since no checked text holds it."""
 _NUMBER_BYTES = 100
 _RUN_BYTES = 32
 _LONGEST_READ = 4000
@@ -68,16 +70,22 @@ def longest_bytes(texts: Iterable[str], runs: int) -> int:
     return size
 
 
-def expand(
-    texts: Iterable[str], chunk: Sequence[int], gpus: int, frame: int | None = None
-) -> tuple[str, ...]:
-    first = chunk[0] if frame is None else frame
-    return tuple(
-        "".join(
-            [text + _value(name, chunk, gpus, first).zfill(width) for text, name, width in parts]
-        )
-        for parts in map(_parts, texts)
-    )
+def expand(texts: Sequence[str], chunk: Sequence[int], gpus: int) -> tuple[str, ...]:
+    """Fills in the tokens, with the chunk's first frame for {frame}."""
+    return next(expand_for_each(texts, chunk, gpus))
+
+
+def expand_for_each(
+    texts: Sequence[str], chunk: Sequence[int], gpus: int
+) -> Iterator[tuple[str, ...]]:
+    """Fills in the tokens once for each frame of the chunk, which {frame} then stands for."""
+    # As one text, so that a command of many words costs no more than one of few.
+    parts, names = _parts(_BETWEEN.join(texts))
+    values = {name: _of_chunk(name, chunk, gpus) for name in names}
+    for frame in chunk:
+        values["frame"] = values["IFRAME"] = values["ZFRAME"] = str(frame)
+        whole = "".join([text + values[name].zfill(width) for text, name, width in parts])
+        yield tuple(whole.split(_BETWEEN)) if texts else ()
 
 
 @functools.lru_cache(maxsize=4096)
@@ -92,8 +100,8 @@ def with_tokens_as_words(command: tuple[str, ...], has_gpus: bool) -> tuple[str,
         is_empty = token[0] == "{gpus}" and not has_gpus
         return _FRAGILE if is_empty or token.string.startswith(("<", ">"), token.end()) else _STEADY
 
-    masked = [_TOKEN.sub(stand_in, word) for word in command]
-    script = script_index(masked)
+    whole = _TOKEN.sub(stand_in, _BETWEEN.join(command))
+    script = script_index(masked := whole.split(_BETWEEN)) if _FRAGILE in whole else None
     if script is None or _FRAGILE not in masked[script] or len(command[script]) > _LONGEST_READ:
         return command
     try:
@@ -105,21 +113,23 @@ def with_tokens_as_words(command: tuple[str, ...], has_gpus: bool) -> tuple[str,
 
 
 @functools.lru_cache(maxsize=4096)
-def _parts(text: str) -> list[tuple[str, str, int]]:
-    """Splits text into plain parts, each with the name and width of the token after it."""
+def _parts(text: str) -> tuple[list[tuple[str, str, int]], set[str]]:
+    """Splits text into plain parts, each with the name and width of the token after it.
+
+    It also returns the set of those names.
+    """
     parts, done = [], 0
     for match in _TOKEN.finditer(text):
         name, _, width = (match["native"] or match["opencue"] or "").partition(":")
         plain = text[done : match.start()] + (match["escaped"] or "")
         parts.append((plain, name, 4 if name == "ZFRAME" else int(width.rstrip("d") or 0)))
         done = match.end()
-    return [*parts, (text[done:], "", 0)]
+    parts.append((text[done:], "", 0))
+    return parts, {name for _, name, _ in parts}
 
 
-def _value(name: str, chunk: Sequence[int], gpus: int, frame: int) -> str:
+def _of_chunk(name: str, chunk: Sequence[int], gpus: int) -> str:
     match name:
-        case "frame" | "IFRAME" | "ZFRAME":
-            return str(frame)
         case "start" | "end":  # renderers count upwards, whichever way the range was written
             return str(min(chunk) if name == "start" else max(chunk))
         case "FRAME_START" | "FRAME_END":
