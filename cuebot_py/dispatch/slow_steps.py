@@ -3,9 +3,8 @@
 import logging
 from collections.abc import Mapping
 
+from cuebot_py.startup.garbage_collection import SLOW_SECONDS
 from cuebot_py.store.rows import Rows
-
-SLOW_SECONDS = 0.25
 
 _log = logging.getLogger(__name__)
 

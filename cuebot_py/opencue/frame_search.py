@@ -1,6 +1,6 @@
 """Which of a job's frames a search means, in OpenCue's order, and their messages."""
 
-import functools
+import heapq
 import itertools
 import re
 import time
@@ -54,16 +54,20 @@ def search(
             not names or frame_name(each.chunks.number(position), each.spec.name) in names
         )
 
-    places = functools.cache(_places)
-    found = sorted(
-        (places(each)[position], each.turn, each.index, position)
-        for each in job.layers_named(layer)
-        if not criteria.layers or each.spec.name in criteria.layers
-        for position in (
-            each.chunks.containing(numbers).tolist() if numbers else range(len(each.chunks))
-        )
-        if states[each.index][position] in codes and is_named(each, position)
+    def matches(each: Layer) -> Iterator[tuple[int, int, int, int]]:
+        """Yields the layer's frames in their order, so that no millions need to be sorted."""
+        places = _places(each)
+        wanted = each.chunks.containing(numbers).tolist() if numbers else places
+        if numbers and not isinstance(places, range):
+            wanted = filter(set(wanted).__contains__, places)
+        for position in wanted:
+            if states[each.index][position] in codes and is_named(each, position):
+                yield places[position], each.turn, each.index, position
+
+    named = (
+        x for x in job.layers_named(layer) if not criteria.layers or x.spec.name in criteria.layers
     )
+    found = heapq.merge(*map(matches, named))
     parts = (Part(job.layers[index], position) for *_, index, position in found)
     if not (criteria.memory_range or criteria.duration_range or criteria.change_date):
         yield from parts

@@ -4,6 +4,7 @@ The farm stores no time for a frame's change, so each call compares the job's st
 that the last call saw. The first call about a job gives all its frames.
 """
 
+import itertools
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
+from cuebot_py.core.chunks import Positions
 from cuebot_py.opencue import searches
 from cuebot_py.opencue.calls import Fields, serves
 from cuebot_py.opencue.frame_search import messages
@@ -37,10 +39,10 @@ class _Sightings:
         self._states = np.frombuffer(states, np.uint8)
         self._times = np.full(len(states), now, np.uint32)
 
-    def changed_since(self, moment: int, states: bytes, now: int) -> list[int]:
+    def changed_since(self, moment: int, states: bytes, now: int) -> Positions:
         earlier, self._states = self._states, np.frombuffer(states, np.uint8)
         self._times[earlier != self._states] = now
-        return list(map(int, np.flatnonzero(self._times >= moment)))
+        return np.flatnonzero(self._times >= moment)
 
 
 _sightings: dict[str, list[_Sightings]] = {}
@@ -60,23 +62,24 @@ async def get_updated_frames(service: Service, request: Any) -> Fields:
     def read(connection: sa.Connection) -> list[Fields]:
         layers = frame_queries.load_job(connection, job_id).layers
         ran = searches.ran_since(connection, job_id, datetime.fromtimestamp(since, UTC))
-        parts = [Part(layers[index], position) for index, position in dict.fromkeys(ran + changed)]
-        wanted = [part for part in parts if not names or part.layer.spec.name in names]
-        frames = messages(connection, wanted[:LARGEST_PAGE], live)
+        moved = (
+            (index, int(position))
+            for index, positions in enumerate(changed)
+            for position in positions[:LARGEST_PAGE]
+        )
+        parts = (Part(layers[index], position) for index, position in itertools.chain(ran, moved))
+        wanted = dict.fromkeys(part for part in parts if not names or part.layer.spec.name in names)
+        frames = messages(connection, [*wanted][:LARGEST_PAGE], live)
         return [{key: frame.get(key) for key in _FIELDS.split()} for frame in frames]
 
     frames = await service.queries.search(read)
     return {"state": state, "server_time": now, "updated_frames": {"updated_frames": frames}}
 
 
-def _changed(job_id: str, states: Sequence[bytes], since: int, now: int) -> list[tuple[int, int]]:
-    """Returns the layer's index and the position of each frame that has changed since then."""
+def _changed(job_id: str, states: Sequence[bytes], since: int, now: int) -> list[Positions]:
+    """Returns the positions in each layer of the frames that have changed since then."""
     layers = _sightings.pop(job_id, None) or [_Sightings(each, now) for each in states]
     _sightings[job_id] = layers
     if len(_sightings) > _JOBS_KEPT:
         del _sightings[next(iter(_sightings))]
-    return [
-        (index, position)
-        for index, layer in enumerate(layers)
-        for position in layer.changed_since(since, states[index], now)
-    ]
+    return [layer.changed_since(since, its, now) for layer, its in zip(layers, states, strict=True)]

@@ -12,6 +12,7 @@ from cuebot_py.store.queries import among
 
 _JOBS = 200
 _ATTEMPTS = 2000
+_FRAMES = 20_000
 _FOLDERS = 2000
 _KEYS = ("show", "owner", "day")
 _DAYS = sa.table("attempt_days", sa.column("id", sa.Text), *map(sa.column, _KEYS + t.USAGE_HOURS))
@@ -29,7 +30,7 @@ def prune(connection: sa.Connection, before: datetime, spared: Collection[str]) 
     of_jobs = sa.select(t.attempts.c.id).where(among(t.attempts.c.job_id, jobs))
     attempts = connection.scalars(of_jobs.limit(_ATTEMPTS)).all()
     _delete_attempts(connection, attempts)
-    if len(attempts) < _ATTEMPTS:
+    if len(attempts) < _ATTEMPTS and _delete_frames(connection, jobs) < _FRAMES:
         _delete_jobs(connection, jobs)
     return True
 
@@ -66,6 +67,13 @@ def _delete_attempts(connection: sa.Connection, ids: Collection[str]) -> None:
     connection.execute(t.attempts.delete().where(chosen))
 
 
+def _delete_frames(connection: sa.Connection, jobs: Collection[str]) -> int:
+    """Deletes a portion of these jobs' frames, and returns how many."""
+    key = t.frames.primary_key
+    some = sa.select(*key).where(among(t.frames.c.job_id, jobs)).limit(_FRAMES)
+    return connection.execute(t.frames.delete().where(sa.tuple_(*key).in_(some))).rowcount
+
+
 def _delete_jobs(connection: sa.Connection, ids: Collection[str]) -> None:
     # Only finished jobs can still name them. A rule keeps its row, which keeps its number taken.
     naming = t.dependencies.update().where(among(t.dependencies.c.on_job, ids))
@@ -74,13 +82,6 @@ def _delete_jobs(connection: sa.Connection, ids: Collection[str]) -> None:
     # The newest entry stays, since the next one is numbered from it.
     entries = among(t.history.c.job_id, ids), t.history.c.number < newest
     connection.execute(t.history.delete().where(*entries))
-    for table in (
-        t.frames,
-        t.decisions,
-        t.dependencies,
-        t.layer_progress,
-        t.layers,
-        t.job_progress,
-    ):
+    for table in (t.decisions, t.dependencies, t.layer_progress, t.layers, t.job_progress):
         connection.execute(table.delete().where(among(table.c.job_id, ids)))
     connection.execute(t.jobs.delete().where(among(t.jobs.c.id, ids)))

@@ -38,6 +38,8 @@ def changed_rows(farm: Farm) -> Rows:
     """
     changes = farm.changes
     card_hosts = ((farm.card_hosts[uuid], uuid) for uuid in changes.cards)
+    # Being told to stop changes no claim.
+    rebooked = (each for each in changes.attempts if each.result or each.started_at == farm.now)
     rows = {
         "jobs": [_job(job) for job in changes.submitted],
         "job_progress": [_job_progress(job, farm.now) for job in changes.jobs],
@@ -50,7 +52,7 @@ def changed_rows(farm: Farm) -> Rows:
         "hosts": [_host(host) for host in changes.hosts],
         "cards": [_card(host, host.cards[uuid]) for host, uuid in card_hosts],
         "attempts": [_attempt(attempt) for attempt in changes.attempts],
-        "claims": [row for attempt in changes.attempts for row in _claims(attempt)],
+        "claims": [row for attempt in rebooked for row in _claims(attempt)],
         "history": [asdict(entry) for entry in changes.history],
         "tokens": [{"digest": digest} | flat(info) for digest, info in changes.tokens.items()],
         "receipts": [asdict(receipt) for receipt in changes.receipts],

@@ -55,6 +55,7 @@ def every_job_field(folder):
         "log_timeout": "10m",
         "on_lost": "hold",
         "outputs": ["beauty.{frame:04}.exr"],
+        "fresh_outputs": True,
         "order": "preview",
     }
     denoise = {
@@ -136,6 +137,9 @@ AGENT_SETTINGS = {
     "skip_corrupt_state": True,
     "map_path": ["/show=/mnt/show"],
     "exit_when_idle": "1h",
+    "umask": "002",
+    "thread_env": ["OMP_NUM_THREADS"],
+    "frame_tmp": "frame-tmp",
     "log_format": "json",
 }
 DECLARED_CARDS = {
