@@ -174,6 +174,8 @@ class Result:
     shortage: Shortage | None = None
     never_started: bool = False
     """It was lost, and is known not to have run, so it is safe to repeat."""
+    out_of_gpu_memory: bool = False
+    """It failed, and its log or its last readings show that it ran out of GPU memory."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -325,12 +325,14 @@ class Result(google.protobuf.message.Message):
     LOG_TAIL_FIELD_NUMBER: builtins.int
     SHORTAGE_FIELD_NUMBER: builtins.int
     NEVER_STARTED_FIELD_NUMBER: builtins.int
+    OUT_OF_GPU_MEMORY_FIELD_NUMBER: builtins.int
     attempt_id: builtins.str
     outcome: builtins.str
     exit_code: builtins.int
     reason: builtins.str
     log_tail: builtins.str
     never_started: builtins.bool
+    out_of_gpu_memory: builtins.bool
     @property
     def usage(self) -> global___Usage: ...
     @property
@@ -346,9 +348,10 @@ class Result(google.protobuf.message.Message):
         log_tail: builtins.str | None = ...,
         shortage: global___Shortage | None = ...,
         never_started: builtins.bool = ...,
+        out_of_gpu_memory: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_exit_code", b"_exit_code", "_log_tail", b"_log_tail", "_reason", b"_reason", "_shortage", b"_shortage", "exit_code", b"exit_code", "log_tail", b"log_tail", "reason", b"reason", "shortage", b"shortage", "usage", b"usage"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_exit_code", b"_exit_code", "_log_tail", b"_log_tail", "_reason", b"_reason", "_shortage", b"_shortage", "attempt_id", b"attempt_id", "exit_code", b"exit_code", "log_tail", b"log_tail", "never_started", b"never_started", "outcome", b"outcome", "reason", b"reason", "shortage", b"shortage", "usage", b"usage"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_exit_code", b"_exit_code", "_log_tail", b"_log_tail", "_reason", b"_reason", "_shortage", b"_shortage", "attempt_id", b"attempt_id", "exit_code", b"exit_code", "log_tail", b"log_tail", "never_started", b"never_started", "out_of_gpu_memory", b"out_of_gpu_memory", "outcome", b"outcome", "reason", b"reason", "shortage", b"shortage", "usage", b"usage"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_exit_code", b"_exit_code"]) -> typing.Literal["exit_code"] | None: ...
     @typing.overload
