@@ -1,7 +1,15 @@
-"""Scripts the fake libnvidia-ml: its cards, their load and processes, and its errors."""
+"""Scripts the fake NVIDIA driver: its cards, their load and processes, and its errors.
+
+Real processes can use the cards too, through the fake libcuda. What they do is added to the script:
+
+    driver = FakeDriver(compile_library(folder), folder / "cards", count=2)
+    studio.add_agent("a", *PASS_DRIVER, driver=driver)
+    studio.submit(exercise.command(mib=2000, idle=2.4, work=0.6), gpus=1)
+"""
 
 import itertools
 import subprocess
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -19,11 +27,22 @@ UNKNOWN = 999
 SWITCH, NUMA_NODE, SYSTEM = 10, 40, 50
 PROHIBITED, EXCLUSIVE_PROCESS = 2, 3
 
+CONTEXT_MIB, MPS_CONTEXT_MIB = 518, 144
+PASS_DRIVER = ("--pass-env", "LD_LIBRARY_PATH,FAKE_NVML_STATE")
+"""The options with which an agent's frames find the fake driver."""
+
 
 def compile_library(folder):
-    source = Path(__file__).with_name("fake_nvml.c")
-    command = [need_program("cc"), "-shared", "-fPIC", "-Wall", source]
-    subprocess.run([*command, "-o", folder / "libnvidia-ml.so.1"], check=True)
+    """Builds the fake NVML and the fake CUDA in the folder, and returns it."""
+    for source, library in ("fake_nvml.c", "libnvidia-ml.so.1"), ("fake_cuda.c", "libcuda.so.1"):
+        command = [
+            need_program("cc"),
+            "-shared",
+            "-fPIC",
+            "-Wall",
+            Path(__file__).with_name(source),
+        ]
+        subprocess.run([*command, "-o", folder / library], check=True)
     return folder
 
 
@@ -41,12 +60,24 @@ class Card:
     """MiB by pid, or None where the driver would not say."""
     graphics: dict = field(default_factory=dict)
     failures: dict = field(default_factory=dict)
-    """An error code by the name of a call in fake_nvml.c."""
+    """An error code by the name of a call in fake_nvml.c.
+
+    `{"samples": NOT_SUPPORTED}` is a driver that does not say which process was busy.
+    """
     mps: dict = field(default_factory=dict)
     instances: list | None = None
     """Cards, or None for an empty slot. A list turns MIG on."""
     more: dict = field(default_factory=dict)
-    """Any other key of fake_nvml.c."""
+    """Any other key of fake_nvml.c or fake_cuda.c."""
+    switch_percent: int = 2
+    """How much longer a turn takes when it follows another process's. At 100, sharing halves the
+    work that a busy card does."""
+    period_seconds: float = 1 / 6
+    """The driver's sample period, which is all that a reading of utilisation covers."""
+    working_w: int = 280
+    """What the energy counter adds to `power_w` while a kernel runs."""
+    cgroup_limits: bool = False
+    """Whether the driver can limit a cgroup's memory, as from r615."""
 
     def values(self):
         def pairs(processes):
@@ -62,6 +93,10 @@ class Card:
             "utilization": self.utilization,
             "temperature": self.temperature,
             "power_mw": self.power_w * 1000,
+            "working_mw": self.working_w * 1000,
+            "switch_percent": self.switch_percent,
+            "period_micros": round(self.period_seconds * 1e6),
+            "cgroup_limits": int(self.cgroup_limits),
             "compute": pairs(self.compute),
             "graphics": pairs(self.graphics),
             "mps": pairs(self.mps),
@@ -74,7 +109,8 @@ class FakeDriver:
     """Change `cards` or `failures`, then call `apply`."""
 
     def __init__(self, library_folder, state, count):
-        self.cards = [Card(f"GPU-{index:08}-{state.stem}") for index in range(count)]
+        tail = f"0000-0000-0000-{zlib.crc32(state.stem.encode()):012x}"
+        self.cards = [Card(f"GPU-{index:08}-{tail}") for index in range(count)]
         for index, card in enumerate(self.cards):
             card.more = {"minor": index, "bus": 16 + index, "compute_mode": 0}
         self.failures = {}
@@ -82,6 +118,8 @@ class FakeDriver:
         """Pairs of a card's index and a code."""
         self.env = {"LD_LIBRARY_PATH": str(library_folder), "FAKE_NVML_STATE": str(state)}
         self._state = state
+        (live := Path(f"{state}.live")).touch()
+        live.chmod(0o666)  # frames of any user write to it
         self.apply()
 
     def wire(self, ancestor, nvlinks=()):

@@ -1,0 +1,172 @@
+/* A stand-in for libcuda.so.1, with the calls that rqd_py/gpus/exercise.py makes.
+ *
+ * A process has one context. Its memory counts against the card, an MPS daemon's cap and its
+ * cgroup's limit. Its kernels sleep through turns on the card, which no two processes have at once.
+ */
+#include "fake_card.h"
+
+enum { OK = 0, INVALID = 1, OUT_OF_MEMORY = 2, NO_DEVICE = 100, NO_CONTEXT = 201 };
+enum { CONTEXT_MIB = 518, MPS_CONTEXT_MIB = 144, TURN_MICROS = 20000 };
+enum { CLOCK_ATTRIBUTE = 13, CLOCK_MHZ = 1000, MULTIPROCESSORS = 128, CYCLES_PER_LOOP = 64 };
+
+static const char MPS_LIMIT[] = "CUDA_MPS_PINNED_DEVICE_MEM_LIMIT";
+static const bytes UNLIMITED = -1;
+
+static int visible[CARDS], visible_count, daemon_pid;
+static Context *context;
+static bytes mps_cap;
+static micros queued;
+
+static bytes least(bytes a, bytes b) { return a < b ? a : b; }
+
+int cuInit(unsigned flags) {
+    char *listed = getenv("CUDA_VISIBLE_DEVICES"), *names = strdup(listed ? listed : "");
+    int count = least(number(DRIVER, "count"), CARDS);
+    visible_count = 0;
+    for (int card = 0; !listed && card < count; card++) visible[visible_count++] = card;
+    for (char *name = strtok(names, ","); name; name = strtok(NULL, ","))
+        for (int card = 0; card < count && visible_count < CARDS; card++)
+            if (*name == 'G' ? lookup(card, "uuid") && !strcmp(name, value) : atoi(name) == card)
+                visible[visible_count++] = card;
+    free(names);
+    return visible_count ? OK : NO_DEVICE;
+}
+
+int cuDeviceGetCount(int *count) { return *count = visible_count, OK; }
+
+int cuDeviceGet(int *device, int ordinal) {
+    return *device = ordinal, ordinal < visible_count ? OK : INVALID;
+}
+
+int cuDeviceGetUuid(unsigned char *out, int device) {
+    lookup(visible[device], "uuid");
+    char *rest = value + strlen("GPU");
+    for (int n = 0, length; n < 16; n++, rest += length)
+        if (rest += *rest == '-', sscanf(rest, "%2hhx%n", out + n, &length) != 1) return INVALID;
+    return OK;
+}
+
+int cuDeviceGetAttribute(int *out, int attribute, int device) {
+    return *out = attribute == CLOCK_ATTRIBUTE ? CLOCK_MHZ * 1000 : MULTIPROCESSORS, OK;
+}
+
+/* Returns what follows the prefix in the first record of a file that has it, or NULL. */
+static char *record_in(const char *path, int separator, const char *prefix) {
+    char *record = NULL, *found = NULL;
+    size_t size;
+    FILE *file = fopen(path, "r");
+    while (file && !found && getdelim(&record, &size, separator, file) > 0)
+        if (!strncmp(record, prefix, strlen(prefix))) found = record + strlen(prefix);
+    if (found) found[strcspn(found, "\n")] = 0;
+    if (file) fclose(file);
+    return found;
+}
+
+static bytes cap_in(const char *limits, int card) {
+    const char *entry = limits && lookup(card, "uuid") ? strstr(limits, value) : NULL;
+    return entry ? (bytes)atoll(entry + strlen(value) + 1) << 20 : UNLIMITED;
+}
+
+/* Becomes a client of the daemon in the pipe folder. With no daemon, a program goes around MPS. */
+static void join_mps(int card) {
+    char path[4096], *folder = getenv("CUDA_MPS_PIPE_DIRECTORY");
+    snprintf(path, sizeof path, "%s/nvidia-cuda-mps-control.pid", folder ? folder : "/nonexistent");
+    char *pid = record_in(path, '\n', "");
+    mps_cap = UNLIMITED;
+    if (!pid || (snprintf(path, sizeof path, "/proc/%s/environ", pid), access(path, F_OK))) return;
+    daemon_pid = atoi(pid);
+    mps_cap = least(cap_in(getenv(MPS_LIMIT), card), cap_in(record_in(path, 0, MPS_LIMIT), card));
+    snprintf(path, sizeof path, "%s/clients", folder);
+    FILE *clients = fopen(path, "a");
+    if (clients) fprintf(clients, "%d\n", getpid()), fclose(clients);
+}
+
+static bytes cgroup_limit(void) {
+    Card *card = &live->cards[context->card];
+    size_t own = strlen(context->cgroup);
+    for (long n = card->limit_count - 1; own > 1 && n >= 0 && n >= card->limit_count - LIMITS; n--) {
+        Limit *limit = &card->limits[n % LIMITS];
+        size_t length = strlen(limit->cgroup);
+        if (length >= own && !strcmp(limit->cgroup + length - own, context->cgroup))
+            return limit->hard;
+    }
+    return UNLIMITED;
+}
+
+static int take(bytes size) {
+    int card = context->card;
+    bytes room = number(card, "total") - number(card, "reserved") - number(card, "used");
+    enter();
+    int fits = held(card, NULL) + size <= room && context->used + size <= mps_cap &&
+               held(card, context->cgroup) + size <= cgroup_limit();
+    if (fits) context->used += size;
+    leave();
+    return fits ? OK : OUT_OF_MEMORY;
+}
+
+int cuCtxCreate_v2(void **out, unsigned flags, int device) {
+    if (context || device >= visible_count) return INVALID;
+    char *cgroup = record_in("/proc/self/cgroup", '\n', "0::");
+    join_mps(visible[device]);
+    enter();
+    for (int n = 0; n < CONTEXTS && !context; n++)
+        if (!live->contexts[n].pid) {
+            lock_byte(F_SETLK, F_WRLCK, n);
+            *(context = &live->contexts[n]) = (Context){getpid(), visible[device]};
+            snprintf(context->cgroup, PATH, "%s", cgroup ? cgroup : "");
+        }
+    leave();
+    *out = context;
+    bytes mib = daemon_pid ? MPS_CONTEXT_MIB : CONTEXT_MIB;
+    return context ? take(mib << 20) : OUT_OF_MEMORY;
+}
+
+int cuMemAlloc_v2(bytes *address, size_t size) {
+    return context ? *address = 0x1000 + context->used, take(size) : NO_CONTEXT;
+}
+
+int cuModuleLoadData(void **module, const char *ptx) {
+    return *module = strdup(ptx), context ? OK : NO_CONTEXT;
+}
+
+int cuModuleGetFunction(void **function, void *module, const char *name) {
+    return (*function = strstr(module, name)) ? OK : INVALID;
+}
+
+/* The kernel's first argument is its number of loops. */
+int cuLaunchKernel(void *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,
+                   void *stream, void **arguments, void **extra) {
+    queued += (micros)*(unsigned *)arguments[0] * CYCLES_PER_LOOP / CLOCK_MHZ;
+    return context ? OK : NO_CONTEXT;
+}
+
+int cuCtxSynchronize(void) {
+    if (!context) return NO_CONTEXT;
+    Card *card = &live->cards[context->card];
+    int pid = daemon_pid && number(context->card, "samples_name_server") ? daemon_pid : getpid();
+    micros switch_percent = number(context->card, "switch_percent");
+    /* A turn follows on from the last even if this process woke late, as queued work would. */
+    for (micros ready = now(), work; queued; queued -= work) {
+        work = least(queued, TURN_MICROS);
+        enter();
+        Turn last = card->turns[(card->turn_count + TURNS - 1) % TURNS];
+        micros start = last.end > ready ? last.end : ready;
+        int switches = last.pid != pid && last.end >= ready;
+        ready = start + work + switches * work * switch_percent / 100;
+        card->turns[card->turn_count++ % TURNS] = (Turn){pid, start, ready};
+        card->busy += ready - start;
+        leave();
+        struct timespec end = {ready / 1000000, ready % 1000000 * 1000};
+        while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL)) continue;
+    }
+    return OK;
+}
+
+int cuGetErrorName(int code, const char **out) {
+    return *out = code == OUT_OF_MEMORY ? "CUDA_ERROR_OUT_OF_MEMORY" : "CUDA_ERROR_UNKNOWN", OK;
+}
+
+int cuGetErrorString(int code, const char **out) {
+    return *out = code == OUT_OF_MEMORY ? "out of memory" : "a scripted failure", OK;
+}
