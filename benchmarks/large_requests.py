@@ -169,6 +169,7 @@ def frames_that_ran(trial: "Trial") -> None:
     send("ListAttempts", "", job.attempts)
     send("ListHostAttempts", "", lambda: farm.host("host00000").attempts(ended=10**6))
     send("ListUsage", "", farm.usage)
+    send("ListWaste", "", farm.waste)
     send("RetryFrames", "by range", lambda: job.retry(frames=wide))
     _wrangle(trial, job, wide)
 

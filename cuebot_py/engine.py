@@ -122,8 +122,8 @@ class Engine:
                 work, key = self._serve(event, outside), _lock_of(event)
                 self._commands.add(event, self._locks.alone(key, work) if key else work)
 
-    def _most_memory(self, layer: Layer) -> int:
-        return self.scheduler.most_memory(self.farm, layer)
+    def _most_memory(self, layer: Layer, on_card: bool) -> int:
+        return self.scheduler.most_memory(self.farm, layer, on_card)
 
     def _serve(self, request: Request, outside: Outside) -> Work[Answer | Work[Answer]]:
         """Returns a request's answer, or the work that is left for after placement."""

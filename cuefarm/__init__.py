@@ -47,6 +47,7 @@ from cuefarm.model.records import (
     TokenInfo,
     UsageInfo,
     Wait,
+    WasteInfo,
 )
 
 if TYPE_CHECKING:
@@ -117,6 +118,7 @@ __all__ = [
     "Unreachable",
     "UsageInfo",
     "Wait",
+    "WasteInfo",
     "after",
     "connect",
     "read_job_file",

@@ -77,6 +77,7 @@ def start(farm: Farm, layer: Layer, host: Host, booking: Booking) -> Attempt:
     attempt = Attempt(
         layer, position, tries.attempts, host, booking, farm.now, host.log_root, host.pool
     )
+    attempt.tenant_seconds = _count_tenant_time(farm, attempt)
     book(farm, attempt)
     _note(farm, attempt)
     for claim in booking.claims:
@@ -168,6 +169,7 @@ def _can_still_run(attempt: Attempt) -> bool:
 def _end(farm: Farm, attempt: Attempt, result: Result) -> None:
     layer, position, host = attempt.layer, attempt.position, attempt.host
     attempt.result, attempt.ended_at = result, farm.now
+    attempt.mean_tenants = _mean_tenants(farm, attempt)
     del farm.attempts[attempt.id], layer.running[position]
     host.attempt_ids.remove(attempt.id)
     host.release(attempt.booking)
@@ -179,6 +181,25 @@ def _end(farm: Farm, attempt: Attempt, result: Result) -> None:
         impose(farm, layer, position, attempt.verdict)
     else:
         farm.set_frame(layer, position, outcomes.state_after(farm, attempt, result))
+
+
+def _count_tenant_time(farm: Farm, attempt: Attempt) -> float | None:
+    """Counts the time of the cards that an attempt shares, before it comes or goes.
+
+    Returns the first one's.
+    """
+    cards = [attempt.host.cards[c.card_uuid] for c in attempt.booking.claims if not c.exclusive]
+    times = [card.tenant_time.until(farm.now.timestamp(), card.tenants) for card in cards]
+    return times[0] if times else None
+
+
+def _mean_tenants(farm: Farm, attempt: Attempt) -> float | None:
+    if (now := _count_tenant_time(farm, attempt)) is None:
+        return 1
+    seconds = (farm.now - attempt.started_at).total_seconds()
+    own = 0 if attempt.tenant_seconds is None else now - attempt.tenant_seconds
+    # Anything else means a restart, or a jump of the clock.
+    return seconds / own if 0 < own < 1.01 * seconds else None
 
 
 def _order_stop(farm: Farm, attempt: Attempt) -> None:

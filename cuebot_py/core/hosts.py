@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
-from cuebot_py.core.load import Load
+from cuebot_py.core.load import Load, TenantTime
 from cuefarm.model.agent_messages import CUDA_VARIABLE, DEFAULT_POOL, CardOffer, Mps, Reclaim
 from cuefarm.model.capabilities import LINUX
 from cuefarm.model.records import PoolInfo
@@ -69,6 +69,7 @@ class Card:
     reserved_mib: int = field(default=0, compare=False)
     load: Load = field(default_factory=Load, compare=False)
     unbooked_mib: int = field(default=0, compare=False)
+    tenant_time: TenantTime = field(default_factory=TenantTime, compare=False)
 
     @property
     def place(self) -> tuple[int, str]:

@@ -8,6 +8,7 @@ from cuebot_py.core.chunks import Positions
 from cuebot_py.core.events import Done
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.jobs import Job, Layer, Rule
+from cuebot_py.core.lessons import choose_shares
 from cuebot_py.core.new_rules import checked_gates
 from cuebot_py.core.work import Work, off_loop
 from cuefarm.errors import InvalidInput, NotFound, Refused
@@ -16,6 +17,8 @@ from cuefarm.model.fields import NEEDS
 from cuefarm.model.spec import MAX_DEPENDENCIES, JobSpec, LayerSpec, naming_layer
 from cuefarm.values.faults import naming_field
 from cuefarm.values.ranges import FrameRange
+
+_TO_AUTO = {"gpu_share": "auto"}
 
 
 def pause(farm: Farm, command: events.PauseJob) -> Done:
@@ -47,6 +50,7 @@ def edit(farm: Farm, command: events.EditJob) -> Work[Done]:
             layer.lessons.memory_mib = 0
         if any(key.startswith("gpu") for key in edits):
             layer.lessons.gpu_memory_mib, layer.lessons.outgrew_sharing = 0, False
+            choose_shares(layer)  # what was measured still holds
     job.spec = replace(spec, layers=tuple(layer.spec for layer in job.layers))
     farm.note_job(job)
     changes = ", ".join(f"{key} to {text[:200]}" for key, text in edits.items())
@@ -60,6 +64,14 @@ def _edited(
     check_edit_keys(edits)
     layers = job.layers_named(name)
     resources = sorted(edits.keys() & NEEDS.keys() - {"tags"})
+    if name is None and {key: text.strip().lower() for key, text in edits.items()} == _TO_AUTO:
+        # It suits every layer that has cards, so a wrangler need not name each.
+        if not (layers := [layer for layer in layers if layer.spec.cards]):
+            raise InvalidInput(
+                f"No layer of job {job.spec.name!r} has a GPU. Name one to give it one.",
+                field="gpu_share",
+            )
+        resources = []
     if resources and len(layers) > 1:
         raise InvalidInput(
             f"{resources[0]} belongs to one layer, and the job has several. Name it."

@@ -15,11 +15,13 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from cuebot_py.core.card_lessons import CardLesson
 from cuebot_py.core.chunks import Chunks, Positions
 from cuebot_py.core.decisions import Decisions, Mask
 from cuebot_py.core.hosts import Amount, Booking, Host
 from cuefarm.errors import NotFound, suggestion
 from cuefarm.model.agent_messages import Result
+from cuefarm.model.needs import AUTO_SHARE
 from cuefarm.model.records import SHORT_ID, JobInfo
 from cuefarm.model.spec import MAX_LAYERS, DependencySpec, JobSpec, LayerSpec
 from cuefarm.opencue.names import log_folder
@@ -96,6 +98,8 @@ class Lessons:
     outgrew_sharing: bool = False
     successes: int = 0
     success_seconds: float = 0
+    cards: dict[str, CardLesson] = field(default_factory=dict)
+    """By the model of card."""
 
 
 class Layer:
@@ -140,6 +144,15 @@ class Layer:
         self.first = first
         self._first_states: bytearray | None = None
         """The states of `first`, as last seen. It is dropped when a frame may wait again."""
+
+    @property
+    def has_auto_share(self) -> bool:
+        return self.spec.gpu_milli == AUTO_SHARE
+
+    @property
+    def least_gpu_memory_mib(self) -> int:
+        """What each frame needs of a card, as it states or has turned out to."""
+        return max(self.spec.gpu_memory_mib or 0, self.lessons.gpu_memory_mib)
 
     @property
     def codes(self) -> Codes:
@@ -347,6 +360,10 @@ class Attempt:
     waited_since: float = math.inf
     """When its frame began to wait, on the farm's clock. If the host refuses it, that wait goes
     on. It is not stored."""
+    tenant_seconds: float | None = None
+    """The `TenantTime` of its first card at its start, if it shares that. It is not stored."""
+    mean_tenants: float | None = None
+    """How many frames were on that card while it ran, once it has ended and if that is known."""
     id: str = field(init=False)
     frame: int = field(init=False)
 

@@ -1,27 +1,29 @@
 """What a layer learns from an attempt: the memory to book, and how long a frame takes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from datetime import datetime, timedelta
 
+from cuebot_py.core.card_lessons import CardLesson, Measured
 from cuebot_py.core.jobs import Attempt, FrameState, Job, Layer
-from cuefarm.model.agent_messages import Result, Shortage
+from cuefarm.model.agent_messages import Result, Shortage, Usage
 from cuefarm.model.records import PoolInfo
 from cuefarm.values.units import MAX_SECONDS
 
-MostMemory = Callable[[Layer], int]
-"""Gives the memory of the largest connected host that a layer fits, or 0 if there is none.
+MostMemory = Callable[[Layer, bool], int]
+"""Gives the memory of the largest connected host that a layer fits or, if asked, the largest card.
 
 The engine hands it in, since the rules of fit are in `scheduling`, which imports this package.
 """
 
 _GROWTH = 1.25
 _MOST_OF_A_CARD = 0.9
+_LARGER_CARD = 1.1
 _MARGIN = 1.1
 _LEAST_LEFT = 0.05
 """Of the usual time, for a frame that has run over it."""
 
 
-def learn_from_success(attempt: Attempt, result: Result, now: datetime) -> None:
+def learn_from_success(attempt: Attempt, result: Result, now: datetime, pool: PoolInfo) -> None:
     """Adds a frame's time to its layer's, and its peak memory if the layer states none."""
     layer, lessons = attempt.layer, attempt.layer.lessons
     lessons.successes += 1
@@ -32,16 +34,71 @@ def learn_from_success(attempt: Attempt, result: Result, now: datetime) -> None:
     if layer.spec.memory_mib is None and (peak := result.usage.max_memory_mib):
         wanted = min(_rounded_up(int(peak * _MARGIN)), attempt.host.memory_mib.offered)
         lessons.memory_mib = max(lessons.memory_mib, wanted)
+    if attempt.booking.claims and (frame := _measured(attempt, result.usage, pool)):
+        model = attempt.host.cards[attempt.booking.claims[0].card_uuid].model
+        lesson = lessons.cards.get(model) or CardLesson()
+        lesson.learn(frame, layer.least_gpu_memory_mib)
+        if lesson.frames:
+            lessons.cards[model] = lesson
 
 
-def raise_gpu_memory(attempt: Attempt, shortage: Shortage, pools: Mapping[str, PoolInfo]) -> None:
-    """Raises the GPU memory that the layer books, since its other frames may need as much."""
-    host, lessons = attempt.host, attempt.layer.lessons
-    cards = (host.cards[claim.card_uuid] for claim in attempt.booking.claims)
-    allowed = min((card.allocatable_mib(pools[host.pool]) for card in cards), default=0)
-    wanted, most = int(shortage.used_mib * _GROWTH), int(allowed * _MOST_OF_A_CARD)
-    lessons.outgrew_sharing |= wanted > most
-    lessons.gpu_memory_mib = max(lessons.gpu_memory_mib, min(wanted, most))
+def _measured(attempt: Attempt, usage: Usage, pool: PoolInfo) -> Measured | None:
+    """Returns what an attempt showed of its cards, if its host could see it use them."""
+    host, booking = attempt.host, attempt.booking
+    if not (usage.run_seconds and usage.max_gpu_memory_mib) or usage.gpu_seconds is None:
+        return None
+    claim, count = booking.claims[0], len(booking.claims)
+    card, on_host = host.cards[claim.card_uuid], sum(not c.missing for c in host.cards.values())
+    room, short_of = min(
+        (stock.offered * count // (booked * max(on_host, 1)), name)
+        for name, stock, booked in (
+            ("cores", host.millicores, booking.millicores),
+            ("memory", host.memory_mib, booking.memory_mib),
+        )
+    )
+    return Measured(
+        seconds=usage.run_seconds,
+        busy_seconds=usage.gpu_seconds / count,
+        peak_mib=usage.max_gpu_memory_mib // count,
+        card_mib=card.allocatable_mib(pool) - card.reserved_in(pool),
+        gpu_milli=claim.gpu_milli,
+        tenants=attempt.mean_tenants,
+        host_room=room,
+        short_of=short_of,
+    )
+
+
+def raise_gpu_memory(
+    attempt: Attempt, used_mib: int, pool: PoolInfo, most_memory: MostMemory
+) -> bool:
+    """Raises the GPU memory that the layer books, since its other frames may need as much.
+
+    That leads to a larger share, then to a whole card, and then to a larger one. Returns False if
+    the attempt had a whole card, and none that the layer fits is larger.
+    """
+    layer, lessons, claims = attempt.layer, attempt.layer.lessons, attempt.booking.claims
+    cards = [attempt.host.cards[claim.card_uuid] for claim in claims]
+    allowed = min((card.allocatable_mib(pool) for card in cards), default=0)
+    wanted = int(used_mib * _GROWTH)
+    if claims and claims[0].exclusive:
+        # Cards that are sold as one size differ a little.
+        if (larger := int(allowed * _LARGER_CARD)) > most_memory(layer, True) or not allowed:
+            return False
+        lessons.outgrew_sharing, lessons.gpu_memory_mib = True, max(lessons.gpu_memory_mib, larger)
+    elif claims and layer.has_auto_share and (lesson := lessons.cards.get(cards[0].model)):
+        lesson.guessed_mib = max(lesson.guessed_mib, wanted)
+    else:
+        most = int(allowed * _MOST_OF_A_CARD)
+        lessons.outgrew_sharing |= wanted > most
+        lessons.gpu_memory_mib = max(lessons.gpu_memory_mib, min(wanted, most))
+    choose_shares(layer)
+    return True
+
+
+def choose_shares(layer: Layer) -> None:
+    """Chooses the layer's measured shares anew, after a change to the memory that it needs."""
+    for lesson in layer.lessons.cards.values():
+        lesson.choose(layer.least_gpu_memory_mib)
 
 
 def raise_memory(attempt: Attempt, shortage: Shortage, most_memory: MostMemory) -> bool:
@@ -51,7 +108,7 @@ def raise_memory(attempt: Attempt, shortage: Shortage, most_memory: MostMemory) 
     """
     had, lessons = attempt.booking.memory_mib, attempt.layer.lessons
     wanted = _rounded_up(int(max(shortage.used_mib, had) * _GROWTH))
-    more = min(wanted, most_memory(attempt.layer) or had)
+    more = min(wanted, most_memory(attempt.layer, False) or had)
     lessons.memory_mib = max(lessons.memory_mib, more)
     return more > had
 

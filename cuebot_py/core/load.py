@@ -40,3 +40,17 @@ class Load:
         """Returns the load to plan with, which can exceed 100 just after frames were placed."""
         recent = sum(milli for at, milli in self.placed.values() if now - at < RECENT_SECONDS)
         return _WEIGHT_OF_LATEST * self.latest + (1 - _WEIGHT_OF_LATEST) * self.mean + recent / 10
+
+
+@dataclass(slots=True)
+class TenantTime:
+    """Adds up the card-seconds that one tenant has had, were a card's time split evenly."""
+
+    seconds: float = 0
+    _at: float = 0
+
+    def until(self, now: float, tenants: int) -> float:
+        """Counts the time since the last call, in which it had so many tenants, and returns all."""
+        self.seconds += (now - self._at) / tenants if tenants else 0
+        self._at = now
+        return self.seconds

@@ -7,10 +7,13 @@ from cuebot_py.core.farm import Farm
 from cuebot_py.core.jobs import Attempt, FrameState
 from cuebot_py.core.lessons import MostMemory, learn_from_success, raise_gpu_memory, raise_memory
 from cuefarm.model.agent_messages import Outcome, Result
+from cuefarm.values.units import format_size
 
 FREE_LOSSES = 10
 """Lost attempts spend no retry, up to this many: the frame itself may be what fells its hosts."""
 
+_UNSEEN_NEED = 1.6
+"""How much more than it had a frame is taken to need, so that a few attempts reach any card."""
 _BLAMELESS = (Outcome.REFUSED, Outcome.RECALLED)
 
 
@@ -22,7 +25,7 @@ def never_started(attempt_id: str) -> Result:
 def interpret(farm: Farm, attempt: Attempt, result: Result, most_memory: MostMemory) -> Result:
     """Corrects an agent's result with what only the farm knows of the cause.
 
-    After an eviction it also raises the memory that the layer books.
+    After a shortage of memory it also raises the memory that the layer books.
     """
     if result.outcome in (Outcome.SUCCEEDED, Outcome.LOST):
         return result
@@ -34,10 +37,39 @@ def interpret(farm: Farm, attempt: Attempt, result: Result, most_memory: MostMem
     if attempt.host.fault and result.outcome is Outcome.FAILED:
         return replace(result, outcome=Outcome.LOST, reason="its host was quarantined")
     if result.shortage and result.shortage.on_card:
-        raise_gpu_memory(attempt, result.shortage, farm.pools)
+        raise_gpu_memory(
+            attempt, result.shortage.used_mib, farm.pools[attempt.host.pool], most_memory
+        )
+    elif result.out_of_gpu_memory and result.outcome is Outcome.FAILED and attempt.booking.claims:
+        return _heal_or_explain(farm, attempt, result, most_memory)
     elif result.shortage and not raise_memory(attempt, result.shortage, most_memory):
         return replace(result, outcome=Outcome.FAILED, reason="no host has the memory for it")
     return result
+
+
+def _heal_or_explain(
+    farm: Farm, attempt: Attempt, result: Result, most_memory: MostMemory
+) -> Result:
+    """Makes an eviction of a frame that ran out of GPU memory, if the farm chose how much it had.
+
+    Otherwise, or if no card is larger, the failure stands and gets its cause and remedy.
+    """
+    layer, claim = attempt.layer, attempt.booking.claims[0]
+    had = f"a whole card of {format_size(claim.memory_mib)}" if claim.memory_mib else "a whole card"
+    if not claim.exclusive:
+        had = f"its share of {format_size(claim.memory_mib)}"
+    cause = f"it ran out of GPU memory on {had}"
+    guess = int(claim.memory_mib * _UNSEEN_NEED)
+    outgrew = layer.spec.gpu_milli is not None and layer.lessons.outgrew_sharing
+    if not (layer.has_auto_share or attempt.booking.capped or outgrew):
+        remedy = "ask for more with gpu_memory"
+        if not claim.exclusive:
+            remedy += ", or set gpu_share to auto"
+    elif raise_gpu_memory(attempt, guess, farm.pools[attempt.host.pool], most_memory):
+        return replace(result, outcome=Outcome.EVICTED, reason=f"{cause}, and runs again with more")
+    else:
+        remedy = "no card that it may use is larger, so make the scene lighter"
+    return replace(result, reason=f"{cause}; {remedy}")
 
 
 def state_after(farm: Farm, attempt: Attempt, result: Result) -> FrameState:
@@ -47,7 +79,7 @@ def state_after(farm: Farm, attempt: Attempt, result: Result) -> FrameState:
     if layer.spec.hold_if_lost and _may_have_run(result):
         return FrameState.HELD
     if result.outcome is Outcome.SUCCEEDED:
-        learn_from_success(attempt, result, farm.now)
+        learn_from_success(attempt, result, farm.now, farm.pools[host.pool])
         black_holes.end_streak(farm, host)
         return FrameState.SUCCEEDED
     if result.outcome is Outcome.REFUSED:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 
 from cuefarm.errors import InvalidInput, no_such
-from cuefarm.model.needs import Needs, check_needs
+from cuefarm.model.needs import AUTO_SHARE, Needs, check_needs
 from cuefarm.model.spec import LayerSpec
 from cuefarm.values.units import MILLI
 
@@ -47,7 +47,7 @@ def _times(needs: Needs, units: int) -> Needs:
         return amount and amount * units
 
     needs = replace(needs, millicores=times(needs.millicores), memory_mib=times(needs.memory_mib))
-    if needs.gpu_milli is None or units == 1:
+    if needs.gpu_milli is None or needs.gpu_milli == AUTO_SHARE or units == 1:
         return replace(needs, gpus=times(needs.gpus))
     # Shares add up on one card, until they make whole ones.
     milli, memory_mib = needs.gpu_milli * units, times(needs.gpu_memory_mib)

@@ -167,6 +167,15 @@ class QueryCalls:
         async for page in pages(usage, pb.UsagePage, pb.UsageInfo):
             yield page
 
+    async def ListWaste(
+        self, request: pb.ListWasteRequest, context: Context
+    ) -> AsyncIterator[pb.WastePage]:
+        waste = await self._queries.list_waste(
+            request.by or "layer", optional_day(request, "since")
+        )
+        async for page in pages(waste, pb.WastePage, pb.WasteInfo):
+            yield page
+
     async def ReadLog(self, request: pb.ReadLogRequest, context: Context) -> pb.LogText:
         attempt = request.job, request.layer, request.frame, request.attempt
         text = await self._queries.read_log(*attempt, request.offset, optional(request, "length"))

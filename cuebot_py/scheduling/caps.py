@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cuebot_py.core.farm import Farm
-from cuebot_py.core.hosts import Amount, Host
+from cuebot_py.core.hosts import Amount, Host, is_model
 from cuebot_py.core.jobs import Job
 from cuebot_py.scheduling.fit import Condition, Misfit, milli_to_book
 from cuebot_py.scheduling.shape import Shape, side_by_side
@@ -108,7 +108,11 @@ def full_limits(farm: Farm, shape: Shape, seats: Mapping[str, Counter[str]]) -> 
 def sizes(shape: Shape, view: View) -> tuple[Numbers, Numbers]:
     """Returns the most millicores and thousandths of cards that a frame counts as, by host."""
     millicores = np.maximum(view.hosts.millicores * shape.whole_host, shape.millicores)
-    each = np.broadcast_to(milli_to_book(side_by_side(shape), view).ravel(), len(view))
+    milli = milli_to_book(side_by_side(shape), view)
+    if shape.model_shares:
+        allowed = view.table.models.answers(is_model, (shape.gpu_models,))[0][view.cards.model]
+        milli = (milli[0] * (view.cards.present * allowed)).max(axis=0)
+    each = np.broadcast_to(milli.ravel(), len(view))
     if shape.gpu_milli == BY_MEMORY:
         memory, wanted = view.cards.memory_mib, shape.gpu_memory_mib
         part = np.where(memory >= wanted, -(-wanted * MILLI // memory.clip(1)), 0).max(axis=0)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cuebot_py.core.card_lesson_text import lessons_text
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.gates import FAILED, OPEN, PENDING, Gate, job_of, layers_of, waits_in_sequence
 from cuebot_py.core.hosts import Amount, HostState
@@ -60,7 +61,11 @@ def explain(farm: Farm, scheduler: Scheduler, job: Job) -> Work[list[Wait]]:
         if layer.counts[FrameState.WAITING]:
             reason = _SOON if scheduler.is_behind else NO_REASON
             ready = Wait(layer.spec.name, layer.counts[FrameState.WAITING], reason, kind="ready")
-            waits.append(_why_not_now(farm, scheduler, layer, advice) or ready)
+            wait = _why_not_now(farm, scheduler, layer, advice) or ready
+            if layer.has_auto_share:
+                learned = lessons_text(layer.lessons.cards, layer.least_gpu_memory_mib)
+                wait = replace(wait, reason=f"{wait.reason} {learned}")
+            waits.append(wait)
     return waits
 
 

@@ -149,7 +149,7 @@ def card_conditions(shapes: Shapes, view: View) -> Iterator[Condition]:
 
     A host needs enough cards that meet them all, and each card must have the memory by itself.
     """
-    cards, alone = view.cards, shapes.gpu_milli == MILLI
+    cards, alone = view.cards, _milli_wanted(shapes, view) == MILLI
     countable = cards.present[None] == 1
     if cards.mig.any():  # CUDA gives a process only one instance
         countable = countable & ((cards.mig == 0) | (shapes.gpus <= 1))
@@ -171,7 +171,11 @@ def card_conditions(shapes: Shapes, view: View) -> Iterator[Condition]:
         free = memory_free(view)
         # For frames that state no memory: the largest share whose memory is free.
         covered = free * 10 * MILLI // np.maximum(memory_to_share(view) * _TENTHS_ENOUGH, 1)
-        unstated = (shapes.gpu_memory_mib == 0) * np.where(milli == MILLI, _ENOUGH_ALONE, milli)
+        by_share = shapes.gpu_memory_mib == 0
+        if shapes.measured:  # whose stated memory is only the least
+            is_measured = np.array([bool(each.model_shares) for each in shapes.each])
+            by_share = by_share | (is_measured[:, None, None] & ~alone)
+        unstated = by_share * np.where(milli == MILLI, _ENOUGH_ALONE, milli)
         enough = np.where(cards.memory_mib, covered, MILLI) >= unstated
         yield Misfit.GPU_MEMORY_BUSY, enough & (memory_to_state(view) >= shapes.gpu_memory_mib)
 
@@ -192,11 +196,23 @@ def have_enough(shapes: Shapes, view: View, cards: Mask) -> Mask:
 
 def milli_to_book(shapes: Shapes, view: View) -> Numbers:
     """Returns the thousandths that a frame books of each card, rounded up to the pool's slices."""
-    slices = view.hosts.slices
+    slices, wanted = view.hosts.slices, _milli_wanted(shapes, view)
     if not slices.any():
+        return wanted
+    count = np.maximum(-((SLICE_SLACK_MILLI - 1 - wanted) * slices // MILLI), 1)
+    return np.where(slices, count * MILLI // np.maximum(slices, 1), wanted)
+
+
+def _milli_wanted(shapes: Shapes, view: View) -> Numbers:
+    """Returns the thousandths that each shape asks for. A measured share goes by the card."""
+    if not shapes.measured:
         return shapes.gpu_milli
-    count = np.maximum(-((SLICE_SLACK_MILLI - 1 - shapes.gpu_milli) * slices // MILLI), 1)
-    return np.where(slices, count * MILLI // np.maximum(slices, 1), shapes.gpu_milli)
+    cards = view.cards
+    wanted = np.broadcast_to(shapes.gpu_milli, (len(shapes.each), *cards.model.shape)).copy()
+    for index in shapes.measured:
+        by_model = view.table.models.answers(_share_of, (shapes.each[index].model_shares,))[0]
+        wanted[index] = np.where(cards.shareable, by_model[cards.model], MILLI)
+    return wanted
 
 
 def memory_free(view: View) -> Numbers:
@@ -231,3 +247,7 @@ def _for_each(shapes: Shapes, mask: Mask) -> Mask:
 
 def _is_pool(wanted: str | None, pool: str) -> bool:
     return wanted in (None, pool)
+
+
+def _share_of(shares: tuple[tuple[str, int], ...], model: str) -> int:
+    return dict(shares).get(model, MILLI)

@@ -69,7 +69,7 @@ def _work_out(shape: Shape, host: View) -> list[Offer | None]:
     shapes, cards = side_by_side(shape), host.cards
     if not any(fits := fitting_cards(shapes, host).ravel().tolist()):
         return [None] * len(fits)
-    milli = milli_to_book(shapes, host).item()
+    milli = np.broadcast_to(milli_to_book(shapes, host)[0], cards.model.shape)
     booked = _memory_to_book(shape, host, milli)
     after = cards._replace(
         tenants=cards.tenants + 1,
@@ -77,17 +77,24 @@ def _work_out(shape: Shape, host: View) -> list[Offer | None]:
         memory_booked=cards.memory_booked + booked,
     )
     crowded = cards.memory_unbooked * _CROWDED > cards.memory_mib
-    figures = np.hstack([booked, cards.memory_mib, room(host), crowded, *after]).tolist()
+    figures = np.hstack([milli, booked, cards.memory_mib, room(host), crowded, *after]).tolist()
     return [
         Offer(milli, booked, memory_mib, its_room, bool(crowded), tuple(state)) if fit else None
-        for fit, (booked, memory_mib, its_room, crowded, *state) in zip(fits, figures, strict=True)
+        for fit, (milli, booked, memory_mib, its_room, crowded, *state) in zip(
+            fits, figures, strict=True
+        )
     ]
 
 
-def _memory_to_book(shape: Shape, host: View, milli: int) -> Numbers:
+def _memory_to_book(shape: Shape, host: View, milli: Numbers) -> Numbers:
     """Returns the memory that a frame would book of each card, out of what the pool allows."""
     if shape.tenancy is Tenancy.ALONE:
         return host.cards.memory_mib
     if shape.tenancy is Tenancy.STATED_MEMORY:
         return np.full_like(host.cards.memory_mib, shape.gpu_memory_mib)
-    return np.minimum(memory_to_share(host) * milli // MILLI, memory_free(host))
+    by_share = np.minimum(memory_to_share(host) * milli // MILLI, memory_free(host))
+    return (
+        np.where(milli == MILLI, host.cards.memory_mib, by_share)
+        if shape.model_shares
+        else by_share
+    )

@@ -19,7 +19,14 @@ from cuebot_py.core.farm import Farm
 from cuebot_py.core.jobs import Job, Layer
 from cuebot_py.scheduling import shares
 from cuebot_py.scheduling.caps import Counted, cap_conditions, full_limits, is_bounded, is_capped
-from cuebot_py.scheduling.fit import Condition, Misfit, suited_hosts
+from cuebot_py.scheduling.fit import (
+    Condition,
+    Misfit,
+    card_conditions,
+    fitting_cards,
+    open_hosts,
+    suited_hosts,
+)
 from cuebot_py.scheduling.headroom import Headroom
 from cuebot_py.scheduling.host_costs import CostCache
 from cuebot_py.scheduling.offers import Offers
@@ -28,7 +35,7 @@ from cuebot_py.scheduling.placement import Ranking
 from cuebot_py.scheduling.prefilter import ShapePrefilter
 from cuebot_py.scheduling.queues import Queues, Ticket, rank_of
 from cuebot_py.scheduling.reservations import Reservations
-from cuebot_py.scheduling.shape import Shape
+from cuebot_py.scheduling.shape import Shape, side_by_side
 from cuebot_py.scheduling.show_queue import ShowQueue
 from cuebot_py.scheduling.table import Table, View
 from cuefarm.model.agent_messages import Launch, Outcome
@@ -109,13 +116,17 @@ class Scheduler:
                 leaves |= np.isin(view.hosts.row, reserved)
             yield Misfit.HEADROOM, leaves
 
-    def most_memory(self, farm: Farm, layer: Layer) -> int:
-        """Returns the memory of the largest connected host that the layer fits, or else 0."""
+    def most_memory(self, farm: Farm, layer: Layer, on_card: bool) -> int:
+        """Returns the memory of the largest connected host or card that the layer fits, or 0."""
         for host in farm.changes.hosts:  # it is asked in the middle of a step, before `place`
             self.table.refresh(host, farm.pools[host.pool])
-        view = self.table.view()
-        suited = suited_hosts(replace(Shape.of(layer), memory_mib=0), view)
-        return int(view.hosts.memory_mib[suited & (view.hosts.up == 1)].max(initial=0))
+        view, shape = self.table.view(), replace(Shape.of(layer), memory_mib=0)
+        suited = suited_hosts(shape, view) & (view.hosts.up == 1)
+        if not on_card:
+            return int(view.hosts.memory_mib[suited].max(initial=0))
+        is_allowed = dict(card_conditions(side_by_side(shape), view))[Misfit.GPU_MODEL][0]
+        sizes = np.sort((view.cards.memory_mib * is_allowed)[:, suited], axis=0)
+        return int(sizes[-shape.gpus :][:1].max(initial=0))
 
     def _refresh(self, farm: Farm) -> list[int]:
         """Copies the step's changes into the table and the queues.
@@ -247,6 +258,13 @@ class Scheduler:
         looked_at = ranking.catch_up(self._cost_cache)
         if (chosen := self._choose(farm, ticket, ranking, pool, row)) is None:
             return False
+        if shape.model_shares and row is None and self._has_a_card_for_each(farm, ticket):
+            alone = Ranking(whole := shape.on_whole_cards(), self.table)
+            looked_at += alone.catch_up(self._cost_cache)
+            if (
+                own := self._choose(farm, replace(ticket, shape=whole), alone, pool, None)
+            ) is not None:
+                chosen, ranking = own, alone
         host, booking = self.table.hosts[chosen], ranking.booking(chosen)
         self._effort_left -= _EFFORT_OF_A_START + looked_at
         self._effort_left -= self.queues.count_of(ticket.job) // _TICKETS_PER_EFFORT
@@ -262,6 +280,17 @@ class Scheduler:
         if shape.gpus or shape.limits or is_capped(spec) or farm.shows.get(spec.show):
             self._gpu_frames = None
         return True
+
+    def _has_a_card_for_each(self, farm: Farm, ticket: Ticket) -> bool:
+        """Returns whether idle cards outnumber the queued frames, so that sharing would only slow.
+
+        Under a cap or a ceiling, whole cards would let fewer frames run.
+        """
+        wanted = sum(shape.gpus * frames for shape, frames in self.queues.shapes.items())
+        if wanted > self.table.supply.total() or is_bounded(farm, ticket.job, ticket.shape):
+            return False
+        shapes, view = side_by_side(ticket.shape.on_whole_cards()), self.table.view()
+        return bool((fitting_cards(shapes, view) & open_hosts(shapes, view)).sum() >= wanted)
 
     def _choose(
         self, farm: Farm, ticket: Ticket, ranking: Ranking, pool: str | None, row: int | None

@@ -37,6 +37,8 @@ class Shape:
     whole_host: bool = False
     gpus: int = 0
     gpu_milli: int = MILLI
+    model_shares: tuple[tuple[str, int], ...] = ()
+    """Measured shares by model, of which `gpu_milli` is the least. Other cards are taken whole."""
     gpu_memory_mib: int = 0
     gpu_models: tuple[str, ...] = ()
     distance: int = FAR
@@ -57,15 +59,21 @@ class Shape:
     @classmethod
     def of(cls, layer: Layer) -> "Shape":
         spec, lessons = layer.spec, layer.lessons
+        shares: tuple[tuple[str, int], ...] = ()
+        gpu_milli = MILLI if spec.gpu_milli is None or lessons.outgrew_sharing else spec.gpu_milli
+        if layer.has_auto_share:
+            shares = tuple(
+                sorted((m, x.gpu_milli) for m, x in lessons.cards.items() if x.tenants > 1)
+            )
+            gpu_milli = min((milli for _, milli in shares), default=MILLI)
         shape = cls(
             millicores=1 if spec.whole_host else spec.millicores or MILLI,
             memory_mib=max(spec.memory_mib or DEFAULT_MEMORY_MIB, lessons.memory_mib),
             whole_host=spec.whole_host,
             gpus=spec.cards,
-            gpu_milli=MILLI
-            if spec.gpu_milli is None or lessons.outgrew_sharing
-            else spec.gpu_milli,
-            gpu_memory_mib=max(spec.gpu_memory_mib or 0, lessons.gpu_memory_mib),
+            gpu_milli=gpu_milli,
+            model_shares=shares,
+            gpu_memory_mib=layer.least_gpu_memory_mib,
             gpu_models=spec.gpu_models,
             distance=GPU_LINKS.index(spec.gpu_link) if spec.gpu_link and spec.cards > 1 else FAR,
             pool=spec.pool,
@@ -86,6 +94,9 @@ class Shape:
         )
         return self.millicores, self.gpus * each
 
+    def on_whole_cards(self) -> "Shape":
+        return _interned(replace(self, gpu_milli=MILLI, model_shares=()))
+
     def for_layouts(self) -> "Shape":
         """Returns the shape less what a host's layout does not decide, so that many become one."""
         no_amounts = replace(self, millicores=0, memory_mib=0, whole_host=False)
@@ -95,7 +106,7 @@ class Shape:
     def tenancy(self) -> Tenancy:
         if self.gpu_milli == MILLI:
             return Tenancy.ALONE
-        stated = self.gpu_memory_mib or self.gpu_milli == BY_MEMORY
+        stated = (self.gpu_memory_mib and not self.model_shares) or self.gpu_milli == BY_MEMORY
         return Tenancy.STATED_MEMORY if stated else Tenancy.MEMORY_BY_SHARE
 
 
@@ -136,6 +147,7 @@ class Shapes:
         self.tags: tuple[tuple[str, ...], ...] = values("tags")
         self.capabilities: tuple[frozenset[str], ...] = values("capabilities")
         self.linked = [row for row, shape in enumerate(shapes) if shape.distance < FAR]
+        self.measured = [row for row, shape in enumerate(shapes) if shape.model_shares]
         self.refused = [row for row, shape in enumerate(shapes) if shape.refused_by]
 
 

@@ -7,7 +7,7 @@ import math
 import operator
 from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -80,7 +80,7 @@ class Catalogue(Generic[_V]):
 
     def __init__(self) -> None:
         self._numbers: dict[_V, int] = {}
-        self._answers: dict[Hashable, Mask] = {}
+        self._answers: dict[Hashable, NDArray[Any]] = {}
 
     def number(self, value: _V) -> int:
         if value not in self._numbers:
@@ -88,7 +88,7 @@ class Catalogue(Generic[_V]):
             self._answers.clear()
         return self._numbers[value]
 
-    def answers(self, test: Callable[[_Q, _V], bool], questions: tuple[_Q, ...]) -> Mask:
+    def answers(self, test: Callable[[_Q, _V], int], questions: tuple[_Q, ...]) -> NDArray[Any]:
         """Returns the test's result for each question and value, as (questions, numbers)."""
         if len(self._answers) > _MAX_QUESTIONS:
             self._answers.clear()

@@ -175,6 +175,8 @@ def _of_cards(misfit: Misfit, case: Case) -> str:
             largest = format_size(np.sort(sizes, axis=0)[-shape.gpus].max())
             if any(view.table.pools[row].card_memory_mib for row in view.hosts.row):
                 largest += " that its pool's card_memory allows"
+            if shape.gpu_memory_mib == case.layer.lessons.gpu_memory_mib:
+                memory += " (going by its earlier frames)"
             if shape.gpus == 1:
                 return f"it needs {memory} on a card, and the largest has {largest}"
             return f"it needs {shape.gpus} cards of {memory}, and the best set has {largest} each"

@@ -13,7 +13,7 @@ from cuebot_py.service.access import CALLER, checked_as
 from cuebot_py.service.arguments import optional_frames, optional_text
 from cuebot_py.service.job_board import JobBoard
 from cuebot_py.service.reader import Reader
-from cuebot_py.store import attempt_queries, frame_queries, host_queries, queries, reports
+from cuebot_py.store import attempt_queries, frame_queries, host_queries, queries, reports, waste
 from cuebot_py.store.enrolment import farm_route, token_rows
 from cuefarm.model import records
 from cuefarm.model.agent_messages import LOG_PART_BYTES
@@ -187,6 +187,10 @@ class Queries:
     ) -> list[records.UsageInfo]:
         groups = [check_choice(each, "by", reports.USAGE_GROUPS) for each in by]
         return await self._read(reports.list_usage, groups, since, until)
+
+    @checked_as("ListWaste")
+    async def list_waste(self, by: str, since: date | None) -> list[records.WasteInfo]:
+        return await self._read(waste.list_waste, check_choice(by, "by", waste.WASTE_GROUPS), since)
 
     @checked_as("ReadLog")
     async def read_log(

@@ -10,20 +10,22 @@ import numpy as np
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import aggregate_order_by
 
+from cuebot_py.core.card_lesson_text import lessons_text
 from cuebot_py.core.causes import KILLED, cause_of, common_text, group_id, pattern_of
 from cuebot_py.core.decisions import UNDECIDED, Decisions
-from cuebot_py.core.jobs import FrameState, Job, Layer, Lessons
+from cuebot_py.core.jobs import FrameState, Job, Layer
 from cuebot_py.core.launches import outputs_of
 from cuebot_py.store import tables as t
 from cuebot_py.store.attempt_queries import ATTEMPT_COLUMNS, with_usage
 from cuebot_py.store.queries import among, fetch, find_job, job_rows, needs_row
-from cuebot_py.store.restore import decisions_from, from_json, from_row, jobs_from
+from cuebot_py.store.restore import decisions_from, from_row, jobs_from, lessons_from
 from cuebot_py.store.rows import Row
 from cuefarm.errors import pruned
 from cuefarm.model.agent_messages import Readings
-from cuefarm.model.needs import Needs
+from cuefarm.model.needs import AUTO_SHARE, Needs
 from cuefarm.model.records import FRAME_STATES, Failure, FrameInfo, LayerInfo, Output
 from cuefarm.values.ranges import FrameRange
+from cuefarm.values.units import whole_units
 
 Selection = Mapping[Layer, Sequence[int]]
 """The positions of the chosen frames in each layer."""
@@ -192,14 +194,20 @@ def _stored_states(
 
 
 def _layer(row: Row) -> LayerInfo:
-    lessons = from_json(Lessons, row["lessons"])
+    lessons = lessons_from(row["lessons"])
     derived = {
         "range": row["frames"],
         "on_lost": "hold" if row["hold_if_lost"] else "requeue",
         "frames": {state: row["counts"].get(state, 0) for state in FRAME_STATES},
         "mean_seconds": lessons.success_seconds / lessons.successes if lessons.successes else None,
         "learned_memory_mib": lessons.memory_mib or None,
+        "gpu_lessons": None,
     }
+    if row["gpu_milli"] == AUTO_SHARE:
+        least_mib = max(row["gpu_memory_mib"] or 0, lessons.gpu_memory_mib)
+        shares = (each.gpu_milli for each in lessons.cards.values() if each.tenants > 1)
+        derived["gpu_share"] = whole_units(min(shares, default=None))
+        derived["gpu_lessons"] = lessons_text(lessons.cards, least_mib)
     return from_row(LayerInfo, row | needs_row(from_row(Needs, row)) | derived)
 
 

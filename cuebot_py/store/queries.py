@@ -13,7 +13,7 @@ from cuebot_py.store import tables as t
 from cuebot_py.store.restore import from_row
 from cuebot_py.store.rows import Row, Rows
 from cuefarm.errors import NotFound, Refused, suggestion
-from cuefarm.model.needs import Needs
+from cuefarm.model.needs import AUTO_SHARE, Needs
 from cuefarm.model.records import (
     FRAME_STATES,
     SHORT_ID,
@@ -75,7 +75,8 @@ def needs_row(needs: Needs) -> Row:
     return asdict(needs) | {
         "cores": whole_units(needs.millicores),
         "gpus": needs.cards,
-        "gpu_share": whole_units(needs.gpu_milli),
+        "gpu_share": None if needs.gpu_milli == AUTO_SHARE else whole_units(needs.gpu_milli),
+        "gpu_share_auto": needs.gpu_milli == AUTO_SHARE,
     }
 
 

@@ -12,6 +12,7 @@ from dataclasses import fields
 from typing import NamedTuple, TypeVar
 
 from cuebot_py.core import attempts
+from cuebot_py.core.card_lessons import CardLesson
 from cuebot_py.core.decisions import UNDECIDED, Decisions
 from cuebot_py.core.events import Receipt
 from cuebot_py.core.farm import Farm
@@ -77,7 +78,7 @@ def jobs_from(saved: Rows) -> dict[str, Job]:
     jobs = {row["id"]: _job(row | progress[row["id"]], layers[row["id"]]) for row in saved["jobs"]}
     for row in saved["layer_progress"]:
         layer = jobs[row["job_id"]].layers[row["layer_index"]]
-        layer.paused, layer.lessons = row["paused"], from_json(Lessons, row["lessons"])
+        layer.paused, layer.lessons = row["paused"], lessons_from(row["lessons"])
     for row in saved.get("decisions", ()):
         layer = jobs[row["job_id"]].layers[row["layer_index"]]
         layer.decisions = decisions_from(row)
@@ -91,6 +92,11 @@ def jobs_from(saved: Rows) -> dict[str, Job]:
         job = jobs[row["job_id"]]
         job.rules.append(Rule(job, row["number"], from_row(DependencySpec, row), row["state"]))
     return jobs
+
+
+def lessons_from(stored: Row) -> Lessons:
+    cards = {model: from_json(CardLesson, each) for model, each in stored.get("cards", {}).items()}
+    return from_json(Lessons, stored | {"cards": cards})
 
 
 def decisions_from(row: Row) -> Decisions:

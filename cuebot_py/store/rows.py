@@ -122,6 +122,8 @@ def _layer_progress(layer: Layer) -> Row:
         if count:
             counts[state.word] = counts.get(state.word, 0) + count
     lessons = {} if layer.lessons == _NO_LESSONS else flat(layer.lessons)
+    if lessons:
+        lessons["cards"] = {model: flat(each) for model, each in layer.lessons.cards.items()}
     return _layer_key(layer) | {"paused": layer.paused, "counts": counts, "lessons": lessons}
 
 

@@ -26,7 +26,7 @@ _MODULES = {
     "machines": ("host", "gpu", "nimby"),
     "manage": ("pool", "service", "show", "limit", "settings"),
     "access": ("token",),
-    "records": ("comment", "history", "usage", "watch"),
+    "records": ("comment", "history", "usage", "waste", "watch"),
     "completion": ("completion",),
 }
 _COMMANDS = {name: module for module, names in _MODULES.items() for name in names}
@@ -36,7 +36,7 @@ _SECTIONS = {
     "Follow": "jobs frames wait logs why failures",
     "Wrangle": "pause resume kill retry eat done edit depend comment",
     "Hosts and cards": "hosts gpus host gpu nimby",
-    "Share the farm": "pool service show limit settings usage history watch",
+    "Share the farm": "pool service show limit settings usage waste history watch",
     "Administer": "server agent doctor token db simulate completion",
 }
 _BAD_INPUT = 2

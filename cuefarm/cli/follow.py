@@ -8,7 +8,7 @@ import click
 
 from cuefarm.cli.completion import layer_names
 from cuefarm.cli.options import job_argument
-from cuefarm.cli.output import json_option, print_records, say
+from cuefarm.cli.output import json_option, print_records, say, say_gpu_lessons
 from cuefarm.cli.repeats import single_option
 from cuefarm.client.farm import connect
 from cuefarm.client.submitted import SubmittedJob
@@ -64,11 +64,14 @@ def why(job: str, as_json: bool) -> None:
     with connect() as farm:
         found = farm.job(job)
         print_records(
-            found.why(),
+            waits := found.why(),
             as_json,
             lambda wait: {"LAYER": wait.layer, ">WAITING": wait.frames, "REASON": wait.reason},
             f"No frame of {found.name!r} is waiting: {frame_counts(found.info())}.",
         )
+        if not as_json:
+            told = {wait.layer for wait in waits if wait.kind not in ("depend", "held")}
+            say_gpu_lessons(layer for layer in found.layers() if layer.name not in told)
 
 
 @click.command()

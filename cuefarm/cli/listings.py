@@ -6,7 +6,7 @@ import click
 
 from cuefarm.cli.layers import Layers, checked_layers, where_found
 from cuefarm.cli.options import frames_option, job_argument, layers_option
-from cuefarm.cli.output import if_known, json_option, print_records, say
+from cuefarm.cli.output import if_known, json_option, print_records, say, say_gpu_lessons
 from cuefarm.client.farm import connect
 from cuefarm.model.records import SHORT_ID, FrameInfo, GpuInfo, HostInfo, JobInfo, frames_done
 from cuefarm.values.units import counted, format_duration, format_size
@@ -50,7 +50,10 @@ def frames(job: str, layers: Layers, frames: str | None, as_json: bool) -> None:
     with connect() as farm:
         checked_layers(found := farm.job(job), layers)
         by_layer = where_found(layers, lambda layer: found.frames(layer=layer, frames=frames))
-    print_records([frame for listed in by_layer for frame in listed], as_json, _frame_row, "")
+        shown = [frame for listed in by_layer for frame in listed]
+        print_records(shown, as_json, _frame_row, "")
+        if not as_json and (on_cards := {frame.layer for frame in shown if frame.gpus}):
+            say_gpu_lessons(layer for layer in found.layers() if layer.name in on_cards)
 
 
 @click.command()

@@ -264,7 +264,11 @@ def _service_row(info: ServiceInfo) -> dict[str, object]:
         ">CORES": if_known("{:g}".format, info.cores),
         ">MEMORY": if_known(format_size, info.memory_mib),
         ">GPUS": info.gpus,
-        ">SHARE": "memory" if info.gpu_share == 0 else info.gpu_share,
+        ">SHARE": "auto"
+        if info.gpu_share_auto
+        else "memory"
+        if info.gpu_share == 0
+        else info.gpu_share,
         ">GPU MEMORY": if_known(format_size, info.gpu_memory_mib),
         "MODEL": ",".join(info.gpu_models) or None,
         "LINK": info.gpu_link,

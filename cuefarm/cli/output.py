@@ -1,7 +1,7 @@
 """Tables for people and JSON for programs on standard output, and messages on standard error."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from datetime import datetime
 from typing import Any, TypeVar
@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import click
 from rich.cells import cell_len
 
+from cuefarm.model.records import LayerInfo
 from cuefarm.values.display import inert
 
 _T = TypeVar("_T")
@@ -26,6 +27,13 @@ _COLOUR_OF = {state: colour for colour, states in _COLOURS.items() for state in 
 
 def say(message: str) -> None:
     click.echo(inert(message), err=True)
+
+
+def say_gpu_lessons(layers: Iterable[LayerInfo]) -> None:
+    """Says what each of these layers with a measured share has learned."""
+    for layer in layers:
+        if layer.gpu_lessons:
+            say(f"Layer {layer.name!r}: {layer.gpu_lessons}")
 
 
 def print_records(

@@ -7,16 +7,17 @@ from dataclasses import astuple, fields
 
 import click
 
-from cuefarm.cli.output import if_known, json_option, jsonable, print_records
-from cuefarm.cli.repeats import list_option
+from cuefarm.cli.output import if_known, json_option, jsonable, print_records, say
+from cuefarm.cli.repeats import list_option, single_option
 from cuefarm.client.farm import Farm, connect
 from cuefarm.client.handles import Host
 from cuefarm.client.submitted import SubmittedJob
 from cuefarm.errors import InvalidInput
-from cuefarm.model.records import SHORT_ID, HistoryEntry, UsageInfo
+from cuefarm.model.records import SHORT_ID, HistoryEntry, UsageInfo, WasteInfo
 from cuefarm.values.display import csv_cell
 
 _GROUPS = ("show", "user", "day")
+_hours = "{:.2f}".format
 
 _host_option = click.option("--host", "is_host", is_flag=True, help="The name is a host's.")
 
@@ -77,6 +78,25 @@ def usage(by: str, since: str | None, until: str | None, as_csv: bool, as_json: 
 
 
 @click.command()
+@single_option("--by", metavar="layer|job|user|show", default="layer", help="What to rank.")
+@click.option("--since", metavar="YYYY-MM-DD", help="The first day, in UTC.")
+@json_option
+def waste(by: str, since: str | None, as_json: bool) -> None:
+    """Rank where booked GPU-hours went unused, with what would mend each.
+
+    Finished jobs count too. SAVED is what gpu_share auto has saved against whole cards.
+
+    \b
+      cuefarm waste --by user --since 2030-01-01
+    """
+    with connect() as farm:
+        records = farm.waste(by, since=since)
+    print_records(records, as_json, _waste_row, "No frame whose GPU time was measured has ended.")
+    if not as_json and (saved := sum(record.gpu_hours_saved for record in records)):
+        say(f"In all, gpu_share auto has saved {_hours(saved)} GPU-hours.")
+
+
+@click.command()
 def watch() -> None:
     """Print a line of JSON for a snapshot of the farm, and one for each change, until Ctrl-C.
 
@@ -103,10 +123,20 @@ def _history_row(entry: HistoryEntry) -> dict[str, object]:
 
 
 def _usage_row(info: UsageInfo) -> dict[str, object]:
-    hours = "{:.2f}".format
     return {name.upper(): value for name in _GROUPS if (value := getattr(info, name))} | {
-        ">CORE-HOURS": hours(info.core_hours_booked),
-        ">USED": if_known(hours, info.core_hours_used),
-        ">GPU-HOURS": hours(info.gpu_hours_booked),
-        ">USED ": if_known(hours, info.gpu_hours_used),
+        ">CORE-HOURS": _hours(info.core_hours_booked),
+        ">USED": if_known(_hours, info.core_hours_used),
+        ">GPU-HOURS": _hours(info.gpu_hours_booked),
+        ">USED ": if_known(_hours, info.gpu_hours_used),
+    }
+
+
+def _waste_row(info: WasteInfo) -> dict[str, object]:
+    names = {"SHOW": info.show, "USER": info.user, "JOB": info.job, "LAYER": info.layer}
+    return {heading: name for heading, name in names.items() if name} | {
+        ">GPU-HOURS": _hours(info.gpu_hours_booked),
+        ">USED": _hours(info.gpu_hours_used),
+        ">WASTED": _hours(info.gpu_hours_wasted),
+        ">SAVED": _hours(info.gpu_hours_saved) if info.gpu_hours_saved else None,
+        "ADVICE": info.advice,
     }

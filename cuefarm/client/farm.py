@@ -39,6 +39,7 @@ from cuefarm.model.records import (
     TokenInfo,
     UsageInfo,
     Wait,
+    WasteInfo,
 )
 from cuefarm.model.route import Route
 from cuefarm.model.settings import FARM
@@ -220,11 +221,13 @@ class Farm:
         until: date | str | None = None,
     ) -> list[UsageInfo]:
         """Core-hours and GPU-hours. Days are in UTC, and both ends count."""
-        first, last = (
-            None if day is None else check_text(str(day), "day") for day in (since, until)
-        )
-        request = pb.ListUsageRequest(by=text_list(by, "by"), since=first, until=last)
+        request = pb.ListUsageRequest(by=text_list(by, "by"), since=_day(since), until=_day(until))
         return self._connection.listing(self._stub.ListUsage, request, UsageInfo)
+
+    def waste(self, by: str = "layer", *, since: date | str | None = None) -> list[WasteInfo]:
+        """Ranks layers, jobs, users or shows by the GPU-hours that they booked and left unused."""
+        request = pb.ListWasteRequest(by=check_text(by, "by"), since=_day(since))
+        return self._connection.listing(self._stub.ListWaste, request, WasteInfo)
 
     def samples(self, after: datetime | None = None) -> list[FarmSample]:
         """Lists utilisation and queue, every 5 seconds for 12 hours, since the last restart."""
@@ -274,3 +277,7 @@ def _submission(spec: JobSpec) -> pb.SubmitJobRequest:
     if request.ByteSize() > MAX_REQUEST_BYTES:
         raise InvalidInput(f"job {spec.name!r} is over {MAX_REQUEST_BYTES >> 20} MiB. Split it.")
     return request
+
+
+def _day(day: date | str | None) -> str | None:
+    return None if day is None else check_text(str(day), "day")

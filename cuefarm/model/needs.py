@@ -21,7 +21,10 @@ GPU_LINKS = ("nvlink", "switch", "numa")
 FAR = len(GPU_LINKS)
 BY_MEMORY = 0
 """The `gpu_milli` of a frame that shares a card and books none of its compute."""
+AUTO_SHARE = -1
+"""The `gpu_milli` of a frame whose share the farm measures. An older dispatcher refuses it."""
 
+_SHARE_WORDS = {"memory": BY_MEMORY, "auto": AUTO_SHARE}
 _NUMBER = re.compile(r"(\d{1,9}\.?\d{0,20}|\.\d{1,20})\s*(%)?|\d{1,9}/[1-9]\d{0,8}", re.ASCII)
 
 
@@ -55,7 +58,7 @@ def check_needs(needs: Needs, *, complete: bool = True) -> None:
         ("cores", "millicores", 1, MAX_CORES * MILLI),
         ("memory", "memory_mib", 1, MAX_MIB),
         ("gpus", "gpus", 0, MAX_GPUS),
-        ("gpu_share", "gpu_milli", BY_MEMORY, MILLI - 1),
+        ("gpu_share", "gpu_milli", AUTO_SHARE, MILLI - 1),
         ("gpu_memory", "gpu_memory_mib", 1, MAX_MIB),
     ):
         if (value := getattr(needs, attribute)) is not None:
@@ -88,6 +91,10 @@ def parse_gpus(gpus: object, field: str) -> tuple[int, int | None]:
             f"{gpus!r} could be a list of cards or a fraction. Give how many cards, such as "
             "2, or a share, such as 0.5. The farm chooses which.",
         )
+    if str(gpus).strip().lower() == "auto":
+        raise invalid(
+            "gpus", "is a number. For a share that the farm measures, set gpu_share to auto."
+        )
     count = _parse_number(gpus, field, "2, 0.25 or 1/3")
     if count.denominator == 1:
         return int(count), None
@@ -99,10 +106,10 @@ def parse_gpus(gpus: object, field: str) -> tuple[int, int | None]:
 
 
 def parse_gpu_share(share: object, field: str) -> int:
-    """Returns the thousandths of each card, or `BY_MEMORY`."""
-    if str(share).strip().lower() == "memory":
-        return BY_MEMORY
-    fraction = _parse_number(share, field, "0.25, 1/3 or 'memory'")
+    """Returns the thousandths of each card, `BY_MEMORY` or `AUTO_SHARE`."""
+    if (word := str(share).strip().lower()) in _SHARE_WORDS:
+        return _SHARE_WORDS[word]
+    fraction = _parse_number(share, field, "0.25, 1/3, 'auto' or 'memory'")
     if not 0 < fraction < 1:
         raise invalid(
             "gpu_share", f"{share} must be above 0 and below 1. Leave it out to take whole cards."

@@ -90,6 +90,10 @@ class LayerInfo:
     on_lost: str = "requeue"
     first: str | None = None
     turn: int | None = None
+    gpu_share_auto: bool = False
+    """The farm measures its share. `gpu_share` is then the least that it books now, or None."""
+    gpu_lessons: str | None = None
+    """For people: what such a layer has learned, from what, and what that gains."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -290,6 +294,7 @@ class ServiceInfo:
     gpu_models: tuple[str, ...]
     gpu_link: str | None
     tags: tuple[str, ...]
+    gpu_share_auto: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -418,6 +423,27 @@ class UsageInfo:
     core_hours_used: float | None
     gpu_hours_booked: float
     gpu_hours_used: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class WasteInfo:
+    """The GPU-hours that one group of attempts booked and left unused.
+
+    What is not the same for the whole group is None.
+    """
+
+    show: str | None
+    user: str | None
+    job_id: str | None
+    job: str | None
+    layer: str | None
+    gpu_hours_booked: float
+    gpu_hours_used: float
+    gpu_hours_wasted: float
+    gpu_hours_saved: float
+    """By `gpu_share="auto"`, against whole cards."""
+    advice: str | None
+    """What would mend the group's most wasteful layer that can be mended."""
 
 
 @dataclass(frozen=True, slots=True)

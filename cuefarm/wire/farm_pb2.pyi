@@ -1159,6 +1159,8 @@ class LayerInfo(google.protobuf.message.Message):
     ON_LOST_FIELD_NUMBER: builtins.int
     FIRST_FIELD_NUMBER: builtins.int
     TURN_FIELD_NUMBER: builtins.int
+    GPU_SHARE_AUTO_FIELD_NUMBER: builtins.int
+    GPU_LESSONS_FIELD_NUMBER: builtins.int
     name: builtins.str
     range: builtins.str
     chunk: builtins.int
@@ -1182,6 +1184,8 @@ class LayerInfo(google.protobuf.message.Message):
     on_lost: builtins.str
     first: builtins.str
     turn: builtins.int
+    gpu_share_auto: builtins.bool
+    gpu_lessons: builtins.str
     @property
     def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -1226,13 +1230,17 @@ class LayerInfo(google.protobuf.message.Message):
         on_lost: builtins.str = ...,
         first: builtins.str | None = ...,
         turn: builtins.int | None = ...,
+        gpu_share_auto: builtins.bool = ...,
+        gpu_lessons: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cores", b"_cores", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "cores", b"cores", "first", b"first", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_share", b"gpu_share", "learned_memory_mib", b"learned_memory_mib", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "pool", b"pool", "service", b"service", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cores", b"_cores", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "chunk", b"chunk", "command", b"command", "cores", b"cores", "first", b"first", "frames", b"frames", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_models", b"gpu_models", "gpu_share", b"gpu_share", "gpus", b"gpus", "learned_memory_mib", b"learned_memory_mib", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "name", b"name", "on_lost", b"on_lost", "order", b"order", "outputs", b"outputs", "paused", b"paused", "pool", b"pool", "range", b"range", "retries", b"retries", "sequential", b"sequential", "service", b"service", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "whole_host", b"whole_host"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cores", b"_cores", "_first", b"_first", "_gpu_lessons", b"_gpu_lessons", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "cores", b"cores", "first", b"first", "gpu_lessons", b"gpu_lessons", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_share", b"gpu_share", "learned_memory_mib", b"learned_memory_mib", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "pool", b"pool", "service", b"service", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cores", b"_cores", "_first", b"_first", "_gpu_lessons", b"_gpu_lessons", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "chunk", b"chunk", "command", b"command", "cores", b"cores", "first", b"first", "frames", b"frames", "gpu_lessons", b"gpu_lessons", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_models", b"gpu_models", "gpu_share", b"gpu_share", "gpu_share_auto", b"gpu_share_auto", "gpus", b"gpus", "learned_memory_mib", b"learned_memory_mib", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "name", b"name", "on_lost", b"on_lost", "order", b"order", "outputs", b"outputs", "paused", b"paused", "pool", b"pool", "range", b"range", "retries", b"retries", "sequential", b"sequential", "service", b"service", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "whole_host", b"whole_host"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cores", b"_cores"]) -> typing.Literal["cores"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_first", b"_first"]) -> typing.Literal["first"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_gpu_lessons", b"_gpu_lessons"]) -> typing.Literal["gpu_lessons"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_gpu_link", b"_gpu_link"]) -> typing.Literal["gpu_link"] | None: ...
     @typing.overload
@@ -1983,6 +1991,7 @@ class ServiceInfo(google.protobuf.message.Message):
     GPU_MODELS_FIELD_NUMBER: builtins.int
     GPU_LINK_FIELD_NUMBER: builtins.int
     TAGS_FIELD_NUMBER: builtins.int
+    GPU_SHARE_AUTO_FIELD_NUMBER: builtins.int
     name: builtins.str
     cores: builtins.float
     memory_mib: builtins.int
@@ -1990,6 +1999,7 @@ class ServiceInfo(google.protobuf.message.Message):
     gpu_share: builtins.float
     gpu_memory_mib: builtins.int
     gpu_link: builtins.str
+    gpu_share_auto: builtins.bool
     @property
     def gpu_models(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -2006,9 +2016,10 @@ class ServiceInfo(google.protobuf.message.Message):
         gpu_models: collections.abc.Iterable[builtins.str] | None = ...,
         gpu_link: builtins.str | None = ...,
         tags: collections.abc.Iterable[builtins.str] | None = ...,
+        gpu_share_auto: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_cores", b"_cores", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_memory_mib", b"_memory_mib", "cores", b"cores", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_share", b"gpu_share", "memory_mib", b"memory_mib"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cores", b"_cores", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_memory_mib", b"_memory_mib", "cores", b"cores", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_models", b"gpu_models", "gpu_share", b"gpu_share", "gpus", b"gpus", "memory_mib", b"memory_mib", "name", b"name", "tags", b"tags"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_cores", b"_cores", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_memory_mib", b"_memory_mib", "cores", b"cores", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_models", b"gpu_models", "gpu_share", b"gpu_share", "gpu_share_auto", b"gpu_share_auto", "gpus", b"gpus", "memory_mib", b"memory_mib", "name", b"name", "tags", b"tags"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cores", b"_cores"]) -> typing.Literal["cores"] | None: ...
     @typing.overload
@@ -2465,6 +2476,99 @@ class UsagePage(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
 
 global___UsagePage = UsagePage
+
+@typing.final
+class ListWasteRequest(google.protobuf.message.Message):
+    """`by` is "layer", "job", "user" or "show". `since` is a day in UTC, as YYYY-MM-DD."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    BY_FIELD_NUMBER: builtins.int
+    SINCE_FIELD_NUMBER: builtins.int
+    by: builtins.str
+    since: builtins.str
+    def __init__(
+        self,
+        *,
+        by: builtins.str = ...,
+        since: builtins.str | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_since", b"_since", "since", b"since"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_since", b"_since", "by", b"by", "since", b"since"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_since", b"_since"]) -> typing.Literal["since"] | None: ...
+
+global___ListWasteRequest = ListWasteRequest
+
+@typing.final
+class WasteInfo(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SHOW_FIELD_NUMBER: builtins.int
+    USER_FIELD_NUMBER: builtins.int
+    JOB_ID_FIELD_NUMBER: builtins.int
+    JOB_FIELD_NUMBER: builtins.int
+    LAYER_FIELD_NUMBER: builtins.int
+    GPU_HOURS_BOOKED_FIELD_NUMBER: builtins.int
+    GPU_HOURS_USED_FIELD_NUMBER: builtins.int
+    GPU_HOURS_WASTED_FIELD_NUMBER: builtins.int
+    GPU_HOURS_SAVED_FIELD_NUMBER: builtins.int
+    ADVICE_FIELD_NUMBER: builtins.int
+    show: builtins.str
+    user: builtins.str
+    job_id: builtins.str
+    job: builtins.str
+    layer: builtins.str
+    gpu_hours_booked: builtins.float
+    gpu_hours_used: builtins.float
+    gpu_hours_wasted: builtins.float
+    gpu_hours_saved: builtins.float
+    advice: builtins.str
+    def __init__(
+        self,
+        *,
+        show: builtins.str | None = ...,
+        user: builtins.str | None = ...,
+        job_id: builtins.str | None = ...,
+        job: builtins.str | None = ...,
+        layer: builtins.str | None = ...,
+        gpu_hours_booked: builtins.float = ...,
+        gpu_hours_used: builtins.float = ...,
+        gpu_hours_wasted: builtins.float = ...,
+        gpu_hours_saved: builtins.float = ...,
+        advice: builtins.str | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_advice", b"_advice", "_job", b"_job", "_job_id", b"_job_id", "_layer", b"_layer", "_show", b"_show", "_user", b"_user", "advice", b"advice", "job", b"job", "job_id", b"job_id", "layer", b"layer", "show", b"show", "user", b"user"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_advice", b"_advice", "_job", b"_job", "_job_id", b"_job_id", "_layer", b"_layer", "_show", b"_show", "_user", b"_user", "advice", b"advice", "gpu_hours_booked", b"gpu_hours_booked", "gpu_hours_saved", b"gpu_hours_saved", "gpu_hours_used", b"gpu_hours_used", "gpu_hours_wasted", b"gpu_hours_wasted", "job", b"job", "job_id", b"job_id", "layer", b"layer", "show", b"show", "user", b"user"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_advice", b"_advice"]) -> typing.Literal["advice"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_job", b"_job"]) -> typing.Literal["job"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_job_id", b"_job_id"]) -> typing.Literal["job_id"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_layer", b"_layer"]) -> typing.Literal["layer"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_show", b"_show"]) -> typing.Literal["show"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_user", b"_user"]) -> typing.Literal["user"] | None: ...
+
+global___WasteInfo = WasteInfo
+
+@typing.final
+class WastePage(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: builtins.int
+    @property
+    def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___WasteInfo]: ...
+    def __init__(
+        self,
+        *,
+        items: collections.abc.Iterable[global___WasteInfo] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+
+global___WastePage = WastePage
 
 @typing.final
 class WatchRequest(google.protobuf.message.Message):

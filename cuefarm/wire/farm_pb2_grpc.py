@@ -184,6 +184,11 @@ class FarmStub(object):
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.ListUsageRequest.SerializeToString,
                 response_deserializer=cuefarm_dot_wire_dot_farm__pb2.UsagePage.FromString,
                 )
+        self.ListWaste = channel.unary_stream(
+                '/cuefarm.v1.Farm/ListWaste',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.ListWasteRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.WastePage.FromString,
+                )
         self.ListShows = channel.unary_stream(
                 '/cuefarm.v1.Farm/ListShows',
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
@@ -485,6 +490,12 @@ class FarmServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListWaste(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListShows(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -760,6 +771,11 @@ def add_FarmServicer_to_server(servicer, server):
                     servicer.ListUsage,
                     request_deserializer=cuefarm_dot_wire_dot_farm__pb2.ListUsageRequest.FromString,
                     response_serializer=cuefarm_dot_wire_dot_farm__pb2.UsagePage.SerializeToString,
+            ),
+            'ListWaste': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListWaste,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.ListWasteRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.WastePage.SerializeToString,
             ),
             'ListShows': grpc.unary_stream_rpc_method_handler(
                     servicer.ListShows,
@@ -1431,6 +1447,23 @@ class Farm(object):
         return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListUsage',
             cuefarm_dot_wire_dot_farm__pb2.ListUsageRequest.SerializeToString,
             cuefarm_dot_wire_dot_farm__pb2.UsagePage.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ListWaste(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListWaste',
+            cuefarm_dot_wire_dot_farm__pb2.ListWasteRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.WastePage.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 

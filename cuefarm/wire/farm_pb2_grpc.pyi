@@ -205,6 +205,11 @@ class FarmStub:
         cuefarm.wire.farm_pb2.UsagePage,
     ]
 
+    ListWaste: grpc.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.ListWasteRequest,
+        cuefarm.wire.farm_pb2.WastePage,
+    ]
+
     ListShows: grpc.UnaryStreamMultiCallable[
         cuefarm.wire.farm_pb2.Empty,
         cuefarm.wire.farm_pb2.ShowPage,
@@ -468,6 +473,11 @@ class FarmAsyncStub:
     ListUsage: grpc.aio.UnaryStreamMultiCallable[
         cuefarm.wire.farm_pb2.ListUsageRequest,
         cuefarm.wire.farm_pb2.UsagePage,
+    ]
+
+    ListWaste: grpc.aio.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.ListWasteRequest,
+        cuefarm.wire.farm_pb2.WastePage,
     ]
 
     ListShows: grpc.aio.UnaryStreamMultiCallable[
@@ -802,6 +812,13 @@ class FarmServicer(metaclass=abc.ABCMeta):
         request: cuefarm.wire.farm_pb2.ListUsageRequest,
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.UsagePage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.UsagePage]]: ...
+
+    @abc.abstractmethod
+    def ListWaste(
+        self,
+        request: cuefarm.wire.farm_pb2.ListWasteRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.WastePage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.WastePage]]: ...
 
     @abc.abstractmethod
     def ListShows(

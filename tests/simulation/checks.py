@@ -7,6 +7,7 @@ from collections import Counter
 from cuebot_py.core import events
 from cuebot_py.scheduling.explanation import NO_REASON, explain
 from cuefarm.model.agent_messages import Outcome
+from cuefarm.model.needs import AUTO_SHARE
 from tests.simulation.starts import check_preemptions, check_starts
 from tests.support.memory_store import check_loads_back, whole
 
@@ -23,6 +24,7 @@ class Witness:
         self._due = itertools.cycle([True] + [False] * (thoroughness - 1))
         self.machines = []
         self.outcomes = {}
+        self.out_of_gpu_memory = set()
         self.started = set()
         self.requested = {}
         """By job name, the layers as the artist asked for them."""
@@ -162,9 +164,8 @@ class Witness:
                 real = self.outcomes.get(row["id"], Outcome.LOST)
                 excused = row["recall"] or row["reason"] == "its host was quarantined"
                 excused = excused and real is not Outcome.SUCCEEDED
-                assert row["outcome"] in (("lost", "recalled") if excused else (real,)), (
-                    "a result was made up"
-                )
+                allowed = ("lost", "recalled") if excused else self._outcomes_for(row, real)
+                assert row["outcome"] in allowed, "a result was made up"
         for frame, attempts in by_frame.items():
             *earlier, last = attempts
             state = self.store.tables["frames"][frame]["state"]
@@ -176,6 +177,16 @@ class Witness:
                 self._check_retries(frame, state, [row["outcome"] for row in attempts])
                 if self.store.tables["layers"][frame[:2]]["hold_if_lost"]:
                     self._check_held(earlier)
+
+    def _outcomes_for(self, attempt, real):
+        """A frame that outgrew a share that the farm chose or capped must spend no retry."""
+        claims = [row for row in self.store.rows("claims") if row["attempt_id"] == attempt["id"]]
+        if attempt["id"] not in self.out_of_gpu_memory or not claims:
+            return (real,)
+        stated = self.store.tables["layers"][attempt["job_id"], attempt["layer_index"]]["gpu_milli"]
+        if not claims[0]["exclusive"] and (attempt["capped"] or stated == AUTO_SHARE):
+            return ("evicted",)
+        return ("failed",) if stated is None else ("failed", "evicted")
 
     def _check_held(self, repeated):
         for row in repeated:

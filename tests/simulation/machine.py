@@ -1,9 +1,10 @@
 """A simulated host: its real processes, a keeper that does as it is told, and the real ledger."""
 
+import random
 from collections import deque
 from dataclasses import dataclass, field, replace
 
-from cuefarm.model.agent_messages import Launch, Outcome, Report, Result, Shortage
+from cuefarm.model.agent_messages import Launch, Outcome, Report, Result, Shortage, Usage
 from rqd_py.ledger import Ledger
 
 
@@ -132,7 +133,17 @@ class Machine:
         outcome = self.processes.pop(attempt_id).doom or outcome
         self._witness.outcomes[attempt_id] = outcome
         shortage = Shortage(9000) if outcome is Outcome.EVICTED else None
-        self.spool[attempt_id] = Result(attempt_id, outcome, shortage=shortage)
+        its_own = random.Random(attempt_id)
+        usage = Usage(
+            run_seconds=its_own.choice([10, 10, 12, 60]),
+            gpu_seconds=its_own.choice([None, 1, 2, 2, 9]),
+            max_gpu_memory_mib=its_own.choice([1000, 1000, 3000, 9000]),
+        )
+        if is_short := outcome is Outcome.FAILED and its_own.random() < 0.4:
+            self._witness.out_of_gpu_memory.add(attempt_id)
+        self.spool[attempt_id] = Result(
+            attempt_id, outcome, usage=usage, shortage=shortage, out_of_gpu_memory=is_short
+        )
         if self.ledger:
             self.from_keeper.append(self.spool[attempt_id])
 

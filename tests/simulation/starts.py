@@ -6,6 +6,8 @@ from collections import Counter
 
 from fileseq import FrameSet
 
+from cuefarm.model.needs import AUTO_SHARE
+
 DONE = ("succeeded", "eaten")
 DECIDED = {0: "waiting", 2: "succeeded", 3: "dead", 4: "eaten"}
 
@@ -17,6 +19,7 @@ def check_starts(store, fresh):
         _check_dependencies(store, attempt)
         _check_amounts(store, attempt, running)
         _check_limits(store, attempt, running)
+        _check_measured_share(store, attempt)
 
 
 def check_preemptions(store, recalled):
@@ -123,6 +126,22 @@ def _check_limits(store, attempt, running):
         hosts = Counter(row["host"] for row in running if name in limits_of(row))
         used = len(hosts) if limit.get("per") == "host" else hosts.total()
         assert used <= int(limit["seats"]), "a limit is over its seats"
+
+
+def _check_measured_share(store, attempt):
+    key = attempt["job_id"], attempt["layer_index"]
+    if store.tables["layers"][key]["gpu_milli"] != AUTO_SHARE:
+        return
+    measured = {
+        row["id"]
+        for row in store.rows("attempts")
+        if (row["job_id"], row["layer_index"]) == key and row["gpu_seconds"] is not None
+    }
+    models = {row["uuid"]: row["model"] for row in store.rows("cards")}
+    known = {models[c["card_uuid"]] for c in store.rows("claims") if c["attempt_id"] in measured}
+    for claim in store.rows("claims"):
+        if claim["attempt_id"] == attempt["id"] and not claim["exclusive"]:
+            assert models[claim["card_uuid"]] in known, "a share was guessed"
 
 
 def _check_owners(store, running):

@@ -61,6 +61,7 @@ def ignore_receipts(patch):
         return obey(farm, command)
 
     patch.setattr(commands, "obey", forgetful)
+    patch.setattr("tests.simulation.checks.check_loads_back", lambda engine, store: None)
 
 
 def book_beside_strays(patch):
@@ -143,6 +144,14 @@ def requeue_what_is_held(patch):
     patch.setattr("cuebot_py.core.outcomes._may_have_run", lambda result: False)
 
 
+def guess_a_share(patch):
+    patch.setattr(fit, "_share_of", lambda shares, model: shares[0][1])
+
+
+def charge_for_outgrowing_a_cap(patch):
+    patch.setattr("cuebot_py.core.outcomes.raise_gpu_memory", lambda *_: False)
+
+
 def remove_the_fencing(patch):
     patch.setattr(MemoryWriter, "is_leading", lambda writer: True)
 
@@ -178,6 +187,8 @@ def never_resend_results(patch):
         (preempt_anyone, "preempted without right"),
         (forget_changed_hosts, "waits with no reason"),
         (requeue_what_is_held, "held frame ran twice"),
+        (guess_a_share, "share was guessed"),
+        (charge_for_outgrowing_a_cap, "made up"),
     ],
 )
 def test_the_checks_notice_a_broken_guard(monkeypatch, sabotage, complaint):

@@ -13,7 +13,7 @@ from cuebot_py.core import events
 from cuebot_py.core.presence import REFUSAL_SECONDS
 from cuebot_py.engine import Engine
 from cuebot_py.store.lease import NotLeading
-from cuefarm.model.agent_messages import CardReading, Outcome, Readings, Report
+from cuefarm.model.agent_messages import CardReading, Mps, Outcome, Readings, Report
 from cuefarm.model.settings import POLICIES
 from cuefarm.model.spec import DependencySpec
 from cuefarm.values.ranges import FrameRange
@@ -26,7 +26,8 @@ HOSTS = {
     "big": {
         "cores": 6,
         "memory_gib": 16,
-        "cards": [8, 24, 24, 48],
+        "cards": [("small", 8), 24, 24, ("large", 48)],
+        "mps": Mps("/pipes", None, one_user=True),
         "tags": ["maya"],
         "distance": lambda a, b: 0 if a // 2 == b // 2 else 2,
     },
@@ -46,6 +47,9 @@ NEEDS = [
     {"gpus": 2, "gpu_share": 0.5, "gpu_memory": "5G"},
     {"gpu_share": "memory", "gpu_memory": "10G", "cores": 0.5},
     {"gpus": 0.75},
+    {"gpu_share": "auto", "cores": 0.5},
+    {"gpu_share": "auto", "cores": 0.5, "gpu_memory": "5G"},
+    {"gpus": 2, "gpu_share": "auto"},
     {"on_lost": "hold"},
     {"on_lost": "hold", "gpus": 1},
     {"limits": "frames"},

@@ -26,6 +26,8 @@ def layer_state(layer: _Layer) -> str:
 def _gpus(layer: _Layer) -> str:
     part = layer.gpu_share
     share = "" if part is None else f" at {part:.0%}" if part else " by memory"
+    if layer.gpu_share_auto:
+        share += " (auto)"
     memory = f", {words.size(layer.gpu_memory_mib)}" if layer.gpu_memory_mib else ""
     return f"{layer.gpus}{share}{memory}" if layer.gpus else ""
 
@@ -51,7 +53,7 @@ _COLUMNS: list[Column[_Layer]] = [
     ),
     quantity("Memory", booked_mib, words.size),
     quantity("Mean time", lambda layer: layer.mean_seconds, words.duration),
-    Column("GPUs", _gpus, "0" * 8),
+    Column("GPUs", _gpus, "0" * 12),
 ]
 
 
@@ -75,6 +77,7 @@ class Layers(QWidget):
         self.table.selected.connect(self._describe)
         job.opened.connect(self._on_job)
         job.changed.connect(self.table.refresh)
+        job.changed.connect(self._describe)
 
     def _on_job(self) -> None:
         job_id, self._waits = self._job.id, []
@@ -94,4 +97,5 @@ class Layers(QWidget):
             lines += [
                 f"{w.frames:,} waiting: {w.reason}" for w in self._waits if w.layer == layer.name
             ]
+            lines += [f"GPU share: {layer.gpu_lessons}"] if layer.gpu_lessons else []
         self.detail.say("\n".join(" ".join(line[:_LONGEST_DETAIL].split()) for line in lines))

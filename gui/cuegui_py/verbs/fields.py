@@ -69,6 +69,8 @@ def _shown(record: _Record, key: str, text: str) -> str:
     """Returns a field's text, or the word that is typed in place of this number."""
     if key == "cores" and getattr(record, "whole_host", False):
         return "all"
+    if key == "gpu_share" and getattr(record, "gpu_share_auto", False):
+        return "auto"
     return {("gpus", "0"): "", ("gpu_share", "0"): "memory"}.get((key, text), text)
 
 
