@@ -139,6 +139,17 @@ def many_frames(trial: "Trial") -> None:
     send("KillFrames", "that strands them", lambda: sequences.kill(frames=1))
 
 
+def layers_and_frames(trial: "Trial") -> None:
+    """2,000 layers of 5,000 frames, each waiting for the one before, frame by frame"""
+    frames = f"1-{MAX_JOB_FRAMES // MAX_LAYERS}"
+    draft = _job("a", trial.size(MAX_LAYERS), cuefarm.Layer.each_frame, frames=frames)
+    job = _submit(trial, "", draft)
+    trial.send("ExplainJob", "", job.why)
+    trial.send("KillFrames", "of one frame", lambda: job.kill(layer="l0", frames=1))
+    trial.send("KillFrames", "of all", job.kill)
+    trial.send("RetryFrames", "of all, once finished", job.retry)
+
+
 def scattered_frames(trial: "Trial") -> None:
     """Ten layers of a million interleaved frames"""
     scattered = f"1-{trial.size(MAX_FRAMES)}:10"
@@ -237,6 +248,7 @@ SCENARIOS: dict[str, Scenario] = {
     "links": linked_layers,
     "rules": many_rules,
     "frames": many_frames,
+    "both": layers_and_frames,
     "scattered": scattered_frames,
     "ran": frames_that_ran,
     "texts": long_texts,

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from cuebot_py.core.chunks import Positions
+
 Mask = NDArray[np.bool_]
 """Whether each frame of a layer is meant."""
 
@@ -36,6 +38,12 @@ class Decisions:
     def overrides(self, position: int, count_then: int) -> bool:
         """Returns whether a decision about the frame has come since its row was written."""
         return count_then < self.count and self.stands(position)
+
+    def not_overridden(self, positions: Positions, count_then: int) -> Positions:
+        """Returns those of the positions for which `overrides` is false."""
+        if count_then >= self.count:
+            return positions
+        return positions.compress(np.frombuffer(self.states, np.uint8)[positions] == UNDECIDED)
 
     def take_back(self, position: int) -> bool:
         """Ends the decision about a frame that changes, and returns whether there was one."""

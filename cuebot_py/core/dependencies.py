@@ -3,6 +3,7 @@
 No frame's dependency is stored. When a layer changes, the gates that look at it are asked again.
 """
 
+import heapq
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
@@ -41,6 +42,28 @@ class _Gates:
 
 
 _NO_GATES = _Gates()
+
+
+class _Due:
+    """The layers whose frames may have to move. Each comes after those that it waits for."""
+
+    def __init__(self, layers: Iterable[Layer]) -> None:
+        self._heap: list[tuple[int, int, int, Layer]] = []
+        self._layers: set[Layer] = set()
+        self.add(layers)
+
+    def __bool__(self) -> bool:
+        return bool(self._heap)
+
+    def add(self, layers: Iterable[Layer]) -> None:
+        for layer in layers:
+            if layer not in self._layers:
+                self._layers.add(layer)
+                heapq.heappush(self._heap, (layer.job.sequence, layer.rank, layer.index, layer))
+
+    def pop(self) -> Layer:
+        self._layers.remove(layer := heapq.heappop(self._heap)[-1])
+        return layer
 
 
 class Dependencies:
@@ -114,24 +137,35 @@ class Dependencies:
     def settle(self, changed: Collection[Layer]) -> list[Layer]:
         """Asks the gates that these changes concern. Returns the layers in which a frame moved."""
         moved: dict[Layer, None] = {}
-        jobs = dict.fromkeys(layer.job for layer in changed)
-        due = dict.fromkeys(changed) | self._affected_by(changed)
-        while due or jobs:
-            if not due:  # a job's watchers wait for its layers to rest, so as to be asked once
-                due, jobs = self._affected_by(jobs), {}
-            fresh = [layer for layer in due if self._apply(layer)]
-            moved |= dict.fromkeys(fresh)
-            jobs |= dict.fromkeys(layer.job for layer in fresh)
-            due = self._affected_by(fresh)
+        due = _Due(changed)
+        within_loop: dict[Layer, list[Gate]] = {}
+        due.add(self._ask_all([*self._unasked, *self._watching_any(changed)]))
+        self._unasked = {}
+        # The watchers of a job or of a loop wait for it to rest, so as to be asked once.
+        later: dict[Side, None] = dict.fromkeys(layer.job for layer in changed)
+        while due or later:
+            if not due:
+                due.add(self._ask_all(self._watching_any(later)))
+                later = {}
+            elif self._apply(layer := due.pop()):
+                moved[layer] = later[layer.job] = None
+                if layer.is_in_loop and layer not in later:
+                    later[layer], within_loop[layer] = None, self._watching_within_loop(layer)
+                due.add(self._ask_all(within_loop.get(layer) or self.watching(layer)))
         return list(moved)
 
-    def _affected_by(self, changed: Iterable[Side]) -> dict[Layer, None]:
-        """Asks new gates and those that watch these sides. Returns the layers that may move."""
-        gates, self._unasked = self._unasked, {}
-        for side in changed:
-            gates.update(self._watching.get(side, ()))
-        sides = {gate.behind: None for gate in gates if self._ask(gate)}
-        return {layer: None for side in sides for layer in layers_of(side)}
+    def _watching_any(self, sides: Iterable[Side]) -> list[Gate]:
+        return [gate for side in sides for gate in self._watching.get(side, ())]
+
+    def _watching_within_loop(self, layer: Layer) -> list[Gate]:
+        return [
+            g for g in self.watching(layer) if isinstance(g.behind, Layer) and g.behind.is_in_loop
+        ]
+
+    def _ask_all(self, gates: Iterable[Gate]) -> list[Layer]:
+        """Asks each of these gates once, and returns the layers whose frames may have to move."""
+        sides = {gate.behind: None for gate in dict.fromkeys(gates) if self._ask(gate)}
+        return [layer for side in sides for layer in layers_of(side)]
 
     def _ask(self, gate: Gate) -> bool:
         """Brings a gate's level up to date, and returns whether its frames may have to move."""

@@ -79,9 +79,10 @@ class Gate:
             _raise(levels, self.gated, own)
             return
         ruled = _STATUS.translate(bytes(self._ruled()).ljust(256))
-        theirs = _translated(self._codes()[self.on], ruled)
+        theirs = self._codes()[self.on].tobytes().translate(ruled)
         for level in (FAILED, PENDING):
-            _raise(levels, self.gated[theirs == level], level)
+            if level in theirs:
+                _raise(levels, self.gated[np.frombuffer(theirs, np.uint8) == level], level)
 
     def _codes(self) -> Codes:
         assert isinstance(self.awaited, Layer)
@@ -129,7 +130,7 @@ def _in_sequence(own: Codes, levels: Codes) -> Codes:
     result = levels.copy()
     np.maximum(result[1:], before, out=result[1:])
     # A failure strands the whole run of unstarted frames after it, and not one frame at a time.
-    if (firsts := np.flatnonzero(is_unstarted & (result == FAILED))).size:
+    if (firsts := (is_unstarted & (result == FAILED)).nonzero()[0]).size:
         is_stop = np.append(~is_unstarted | (levels == PENDING), True)
         stops = np.flatnonzero(is_stop[1:] & ~is_stop[:-1]) + 1
         toggles = np.zeros(len(own) + 1, bool)

@@ -109,13 +109,17 @@ class Layer:
     """
 
     __slots__ = (
-        "_first_states", "chunks", "counts", "decisions", "first", "index", "job", "lessons",
-        "paused", "refusals", "running", "spec", "states", "succeeded_on", "tries", "turn",
+        "_first_states", "chunks", "counts", "decisions", "first", "index", "is_in_loop", "job",
+        "lessons", "paused", "rank", "refusals", "running", "spec", "states", "succeeded_on",
+        "tries", "turn",
     )  # fmt: skip
 
     def __init__(self, job: "Job", index: int, spec: LayerSpec, frames: FrameRange) -> None:
         self.job = job
         self.index = index
+        self.rank = index
+        """Its place in the order in which a change is passed on through the job's rules."""
+        self.is_in_loop = False
         self.chunks = Chunks(spec, frames)
         self.respecify(spec, self.first_of(spec))
         self.paused = False
@@ -195,7 +199,7 @@ class Layer:
         self.states, self._first_states = states, None
         count = states.count if len(states) < _FEW else self._count_in
         for state in _STATES:
-            if change := count(state) - self.counts[state]:
+            if change := (count(state) if state in states else 0) - self.counts[state]:
                 self._count(state, change)
 
     def decide(self, chosen: Mask, state: FrameState) -> None:

@@ -27,7 +27,7 @@ def launch_of(attempt: Attempt) -> Launch:
         defaults, resources = defaults | of_host, resources | of_frame
     return Launch(
         attempt_id=attempt.id,
-        command=expand(with_tokens_as_words(command, bool(cards)), chunk, cards),
+        command=expand(with_tokens_as_words(command, bool(cards), min(chunk) < 0), chunk, cards),
         env={**defaults, **job.env, **layer.env, **_identity(attempt), **resources},
         user=job.user,
         cwd=job.cwd,

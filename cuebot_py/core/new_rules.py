@@ -7,12 +7,12 @@ import functools
 import graphlib
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from cuebot_py.core.dependencies import Dependencies
 from cuebot_py.core.gates import Gate, Side, gates_for, job_of, layers_of, side_named
 from cuebot_py.core.jobs import FrameState, Job, Layer, Rule
+from cuebot_py.core.ordering import around_loops, rank_layers
 from cuefarm.errors import InvalidInput
 from cuefarm.values.ranges import FrameRange
 
@@ -39,6 +39,7 @@ def checked_gates(
     gates = gates_for(rules, others)
     if gates:
         _refuse_cycles(index, job, gates)
+        rank_layers(job, [*gates, *(gate for x in job.layers for gate in index.gates_of(x))])
     return gates
 
 
@@ -64,7 +65,7 @@ def _refuse_excess(rules: Iterable[Rule], others: Mapping[str, Job]) -> None:
 def _refuse_cycles(index: Dependencies, job: Job, new: Sequence[Gate]) -> None:
     """Raises if a frame would wait for itself. Layers may wait for each other otherwise."""
     graph, gates = _upstream(index, job, new)
-    if not (looping := _looping(graph)) or not (stuck := _never_released(looping, gates)):
+    if not (looping := around_loops(graph)[1]) or not (stuck := _never_released(looping, gates)):
         return
     kept = {node for node in looping if node in stuck or not isinstance(node, Layer)}
     cycle = _cycle_in(
@@ -107,24 +108,6 @@ def _upstream(index: Dependencies, job: Job, new: Sequence[Gate]) -> tuple[_Grap
             graph[node] += [(node.job,)] if isinstance(node, Layer) else []
         queue += graph[node]
     return graph, gates
-
-
-def _looping(graph: _Graph) -> list[_Node]:
-    """Returns the nodes that are on a loop, or between two."""
-    for _ in ("upstream", "downstream"):
-        sorter, left = graphlib.TopologicalSorter(graph), dict.fromkeys(graph)
-        with suppress(graphlib.CycleError):
-            sorter.prepare()
-        while ready := sorter.get_ready():
-            for node in ready:
-                sorter.done(node)
-                del left[node]
-        turned: dict[_Node, list[_Node]] = {node: [] for node in left}
-        for node in left:
-            for awaited in filter(left.__contains__, graph[node]):
-                turned[awaited].append(node)
-        graph = turned
-    return list(graph)
 
 
 def _cycle_in(graph: _Graph) -> list[Layer]:

@@ -186,10 +186,8 @@ def _stored_states(
     columns = t.frames.c.layer_index, t.frames.c.state, t.frames.c.decisions
     query = sa.select(*columns, sa.func.array_agg(t.frames.c.position)).group_by(*columns)
     for index, word, count, listed in connection.execute(query.where(t.frames.c.job_id == job.id)):
-        codes, positions = np.frombuffer(states[index], np.uint8), np.array(listed)
-        if count < decisions[job.layers[index]].count:
-            positions = positions[codes[positions] == UNDECIDED]
-        codes[positions] = FrameState.of(word)
+        positions = decisions[job.layers[index]].not_overridden(np.array(listed), count)
+        np.frombuffer(states[index], np.uint8)[positions] = FrameState.of(word)
     return [each.replace(bytes([UNDECIDED]), bytes([FrameState.WAITING])) for each in states]
 
 

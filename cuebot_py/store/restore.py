@@ -19,6 +19,7 @@ from cuebot_py.core.farm import Farm
 from cuebot_py.core.gates import Gate, gates_for
 from cuebot_py.core.hosts import Booking, Card, Claim, Host, HostState, Stock
 from cuebot_py.core.jobs import Attempt, FrameState, Job, Lessons, Rule, Tries
+from cuebot_py.core.ordering import rank_layers
 from cuebot_py.store.rows import CARD_COLUMNS, HOST_COLUMNS, Row, Rows
 from cuefarm.model.agent_messages import Reclaim
 from cuefarm.model.spec import DependencySpec, JobSpec, LayerSpec
@@ -55,8 +56,11 @@ def load_jobs(saved: Rows, present: Mapping[str, Job]) -> Loaded:
     The rows must include every job that these depend on.
     """
     jobs = {id: job for id, job in jobs_from(saved).items() if id not in present}
-    rules = (rule for job in sorted(jobs.values(), key=lambda j: j.sequence) for rule in job.rules)
-    return Loaded(jobs, gates_for(rules, {**present, **jobs}))
+    known, gates = {**present, **jobs}, []
+    for job in sorted((job for job in jobs.values() if job.rules), key=lambda job: job.sequence):
+        rank_layers(job, its_own := gates_for(job.rules, known))
+        gates += its_own
+    return Loaded(jobs, gates)
 
 
 def enter_jobs(farm: Farm, loaded: Loaded) -> None:

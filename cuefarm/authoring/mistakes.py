@@ -15,8 +15,22 @@ from cuefarm.values.shell import calls_in
 from cuefarm.values.shell_calls import script_index
 
 _PLAIN_SHELLS = {"sh", "dash"}
-_PASSING_ON = {"tee", "cat", "pv", "ts", "gzip", "pigz", "bzip2", "xz", "lz4", "zstd"}
+_PASSING_ON = {
+    "tee",
+    "cat",
+    "head",
+    "tail",
+    "pv",
+    "ts",
+    "gzip",
+    "pigz",
+    "bzip2",
+    "xz",
+    "lz4",
+    "zstd",
+}
 """The programs that succeed on any input, and so hide a failure before them in a pipeline."""
+_BEFORE_PROGRAM = re.compile(r"\w+=|-|(sudo|stdbuf|nice|env|command)\Z")
 _ATTRIBUTES = [key for key, field in JOB.items() if field.form is not Form.AFTER]
 
 _SOURCE = (
@@ -81,14 +95,14 @@ def _in_command(words: Sequence[str], has_pipefail: bool = False) -> Iterator[st
     if (index := script_index(words)) is None:
         return
     script, programs = words[index], {word.rpartition("/")[2] for word in words[:index]}
-    has_pipefail = has_pipefail or any("pipefail" in word for word in words)
+    has_pipefail = has_pipefail or any(re.search("pipefail|PIPESTATUS", word) for word in words)
     if re.search(r"\r(\n|\Z)", script):
         yield _CRLF
     if "|" not in script and "source" not in script:  # which spares most commands the scan
         return
     with suppress(InvalidInput):  # a script that is too deep to read is still valid
         for call in calls_in(script):
-            program = next((word for word in call.words if not re.match(r"\w+=", word)), "")
+            program = next((word for word in call.words if not _BEFORE_PROGRAM.match(word)), "")
             if program == "source" and programs & _PLAIN_SHELLS:
                 yield _SOURCE
             name = program.rpartition("/")[2].strip()

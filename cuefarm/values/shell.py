@@ -29,6 +29,8 @@ _DEEPEST = 12
 _TOO_DEEP = "The command is nested too deeply to be read. Move it into a script."
 
 _PLAIN = re.compile(r"[\w@%+=:./-]*")
+_PREFIX = re.compile(r"\w+=|(command|builtin)\Z")
+"""What may stand before a command that the shell has built in."""
 _REDIRECTION = re.compile(r"<<<|<<-?|[<>][&|>]?")
 _VARIABLE = re.compile(r"\$(?:[A-Za-z_]\w*|[\d@*#?$!-])", re.ASCII)
 _PARAMETER = re.compile(r"\$\{[#!]?(?:\w+|[@*#?$!-])?(:?[-=?+]|##?|%%?)?", re.ASCII)
@@ -60,6 +62,14 @@ _Input = tuple[str, _Word, list[_Word]]
 """A here-document or here-string: its operator, the word after that, and its command."""
 
 
+class _Found(NamedTuple):
+    """What has been read of a script, and of the scripts inside it."""
+
+    words: list[_Word]
+    variables: list[_Word]
+    """The names that follow a $ with no braces."""
+
+
 def rewrite(command: Sequence[str], edits_of: Callable[[str], Iterable[Edit]]) -> tuple[str, ...]:
     """Edits each word of a command, and each word of the script that it gives to a shell.
 
@@ -75,7 +85,16 @@ def rewrite(command: Sequence[str], edits_of: Callable[[str], Iterable[Edit]]) -
 
 def calls_in(script: str) -> list[Call]:
     """Returns the commands that a script runs itself, and not through another shell."""
-    return _scanned(script, []).calls
+    return _scanned(script).calls
+
+
+def variables_in(script: str) -> list[tuple[int, int, str]]:
+    """Returns the start and the end of each name that is expanded as $NAME, in order.
+
+    With each comes a $ as it must be typed in that place.
+    """
+    names = _scanned(script).found.variables
+    return sorted((x[0].offsets[0], x[-1].offsets[-1] + 1, _quoted("$", x[0])) for x in names)
 
 
 def edited(text: str, edits: Iterable[Edit]) -> str:
@@ -87,8 +106,9 @@ def edited(text: str, edits: Iterable[Edit]) -> str:
     return "".join([*parts, text[done:]])
 
 
-def _scanned(script: str, words: list[_Word]) -> "_Scanner":
-    scanner = _Scanner([_Char(text, (offset,)) for offset, text in enumerate(script)], words)
+def _scanned(script: str) -> "_Scanner":
+    source = [_Char(text, (offset,)) for offset, text in enumerate(script)]
+    scanner = _Scanner(source, _Found([], []))
     try:
         scanner.commands()
     except RecursionError:
@@ -97,29 +117,26 @@ def _scanned(script: str, words: list[_Word]) -> "_Scanner":
 
 
 def _rewrite_script(script: str, edits_of: Callable[[str], Iterable[Edit]]) -> str:
-    words: list[_Word] = []
-    _scanned(script, words)
     typed = list(script)
-    for word in words:
+    for word in _scanned(script).found.words:
         chars = _unescaped(word, _ESCAPED_ON_PURPOSE)
         for start, end, new in edits_of(_text(chars)):
             for char in chars[start:end]:
                 for offset in char.offsets:
                     typed[offset] = ""
             if (first := chars[start]).offsets:
-                quoted = functools.reduce(lambda text, quote: quote(text), first.quotes, new)
-                typed[first.offsets[0]] = quoted + typed[first.offsets[0]]
+                typed[first.offsets[0]] = _quoted(new, first) + typed[first.offsets[0]]
     return "".join(typed)
 
 
 class _Scanner:
-    """Reads one script, and adds its words to a list. It passes over errors of syntax."""
+    """Reads one script, and adds to what has been found. It passes over errors of syntax."""
 
-    def __init__(self, source: _Word, words: list[_Word]) -> None:
+    def __init__(self, source: _Word, found: _Found) -> None:
         if any(len(char.quotes) > _DEEPEST for char in source):
             raise InvalidInput(_TOO_DEEP)
         self._source, self._text, self._at = source, _text(source), 0
-        self._words = words
+        self.found, self._words = found, found.words
         self.calls: list[Call] = []
 
     def commands(self, *, in_substitution: bool = False) -> None:
@@ -146,7 +163,8 @@ class _Scanner:
             elif char in _WORD_ENDS:
                 is_pipe = char == "|" and self._next(2) != "||"
                 self._at += 1 + (self._next(2) == "||")
-                self._add_command(command, after_pipe and not is_pipe)
+                is_pattern = char == ")" and opened[-1:] == ["case"]
+                self._add_command(command, after_pipe and not (is_pipe or is_pattern))
                 command, after_pipe = [], is_pipe or (after_pipe and not command)
                 if char == "\n":
                     self._inputs(inputs)
@@ -176,8 +194,10 @@ class _Scanner:
     def _add_command(self, command: list[_Word], ends_pipeline: bool) -> None:
         texts = [_text(_unescaped(word)) for word in command]
         self.calls.append(Call(texts, ends_pipeline))
-        if texts[:1] == ["eval"]:
-            self._add([char for word in command[1:] for char in (*word, _Char(" "))], True)
+        start = next((n for n, text in enumerate(texts) if not _PREFIX.match(text)), 0)
+        if texts[start : start + 1] == ["eval"]:
+            self._words += command[:start]
+            self._add([char for word in command[start + 1 :] for char in (*word, _Char(" "))], True)
             return
         script = 1 + (texts[1:2] == ["--"]) if texts[:1] == ["trap"] else script_index(texts)
         for index, word in enumerate(command):
@@ -185,7 +205,7 @@ class _Scanner:
 
     def _add(self, word: _Word, is_script: bool) -> None:
         if is_script:
-            _Scanner(_unescaped(word), self._words).commands()
+            _Scanner(_unescaped(word), self.found).commands()
         else:
             self._words.append(word)
 
@@ -212,7 +232,7 @@ class _Scanner:
         body = [char._replace(quotes=(check, *char.quotes)) for char in self._source[start:end]]
         if delimiter != _text(marker):
             return body
-        return _Scanner(body, self._words)._expanding("", "$`\\", _in_document)
+        return _Scanner(body, self.found)._expanding("", "$`\\", _in_document)
 
     def _word(self, ends: str, *, keep_marks: bool = False) -> _Word:
         """Reads unquoted text up to one of these characters, with whatever is quoted inside it."""
@@ -278,8 +298,10 @@ class _Scanner:
                 operand = self._word("}")
                 self._at += 1
             self._words.append(operand if opening[1] else [])
-        elif not self._skip(_VARIABLE):
+        elif not (variable := self._skip(_VARIABLE)):
             return None
+        elif variable[0][1:].isidentifier():
+            self.found.variables.append(self._source[variable.start() + 1 : variable.end()])
         return _Char(EXPANSION)
 
     def _backticks(self, is_quoted: bool) -> None:
@@ -324,6 +346,10 @@ class _Scanner:
     def _line_end(self) -> int:
         end = self._text.find("\n", self._at)
         return len(self._text) if end < 0 else end
+
+
+def _quoted(new: str, place: _Char) -> str:
+    return functools.reduce(lambda text, quote: quote(text), place.quotes, new)
 
 
 def _text(word: _Word) -> str:

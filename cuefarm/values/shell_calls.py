@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 _SHELLS = {"sh", "ash", "bash", "dash", "ksh", "mksh", "zsh", "csh", "tcsh"}
-_SHELL_STARTERS = {"su", "runuser", "flock", "rez-env"}
+_SHELL_STARTERS = {"su", "runuser", "sg", "script", "flock", "rez-env"}
 """The programs that hand the value of their -c to a shell."""
 _PRINTERS = {"echo", "printf", "grep"}
 """The programs whose arguments are text, even if they name a shell."""

@@ -3,10 +3,11 @@
 import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from cuefarm.errors import InvalidInput
 from cuefarm.values.ranges import FrameRange
-from cuefarm.values.shell import rewrite
+from cuefarm.values.shell import edited, rewrite, variables_in
 from cuefarm.values.shell_calls import script_index
 
 _NATIVE = r"(?:frame|start|end|step)(?::\d{1,2}d?)?|frames|gpus"
@@ -26,6 +27,8 @@ _LONGEST_READ = 4000
 """The longest script that is read for its tokens' sake, since the dispatcher's loop does it."""
 # These stand for tokens while a script is read. No checked text holds a surrogate.
 _STEADY, _FRAGILE = "\ud800", "\ud801"
+_AFTER_VARIABLE = re.compile(r"\$\w+[{#]", re.ASCII)
+_JOINED = re.compile(rf"^[\w{_STEADY}]+", re.ASCII)
 
 
 def tokens_in(texts: Iterable[str]) -> set[str]:
@@ -89,13 +92,43 @@ def expand_for_each(
 
 
 @functools.lru_cache(maxsize=4096)
-def with_tokens_as_words(command: tuple[str, ...], has_gpus: bool) -> tuple[str, ...]:
-    """Adds empty quotes where a shell would otherwise not take a token's value as a word.
+def with_tokens_as_words(
+    command: tuple[str, ...], has_gpus: bool, has_minus: bool
+) -> tuple[str, ...]:
+    """Changes a shell script so that each token's value is taken as the text that it is.
 
-    No value holds a special character. But an empty {gpus} would vanish, and a number straight
-    before < or > would name a file descriptor.
+    No value holds a special character. But an empty {gpus} would vanish, a number straight before
+    < or > would name a file descriptor, and one straight after $NAME would lengthen the name.
     """
+    if _AFTER_VARIABLE.search(_BETWEEN.join(command)):
+        index = script_index(command)
+        if index is not None and len(command[index]) <= _LONGEST_READ:
+            with suppress(InvalidInput):
+                script = _with_names_ended(command[index], has_minus)
+                command = (*command[:index], script, *command[index + 1 :])
+    return _with_empty_quotes(command, has_gpus)
 
+
+def _with_names_ended(script: str, has_minus: bool) -> str:
+    """Writes $S{frame} so that it is the value of S and then the frame.
+
+    Where a variable such as S7 is set, that still counts, since a job may choose one by its frame.
+    """
+    edits = []
+    masked = _TOKEN.sub(lambda token: _STEADY * len(token[0]), script)
+    for start, end, dollar in variables_in(masked):
+        if masked.startswith(_STEADY, end) and not script.startswith("{{", end):
+            name, rest = (
+                script[start:end],
+                script[end : end + len(_JOINED.findall(masked[end:])[0])],
+            )
+            is_name = not has_minus and not tokens_in([rest]) & {"frames", "FRAMESPEC", "gpus"}
+            ended = f"{{{name}{rest}-{dollar}{{{name}}}{rest}}}" if is_name else f"{{{name}}}{rest}"
+            edits.append((start, end + len(rest), ended))
+    return edited(script, edits)
+
+
+def _with_empty_quotes(command: tuple[str, ...], has_gpus: bool) -> tuple[str, ...]:
     def stand_in(token: re.Match[str]) -> str:
         is_empty = token[0] == "{gpus}" and not has_gpus
         return _FRAGILE if is_empty or token.string.startswith(("<", ">"), token.end()) else _STEADY

@@ -53,6 +53,7 @@ def in_double_quotes(script):
 WRAPPERS = [
     lambda script, shell, n: f"{shell} -c {shlex.quote(script)}",
     lambda script, shell, n: f"env A=1 {shell} -o noglob -ec {in_double_quotes(script)} name",
+    lambda script, shell, n: f"LC_ALL=C command eval {shlex.quote(script)}",
     lambda script, shell, n: f"if true; then eval {shlex.quote(script)}; fi",
     lambda script, shell, n: f"{shell} 2>&1 <<'END{n}'\n{script}\nEND{n}",
 ]

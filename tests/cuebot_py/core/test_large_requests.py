@@ -121,6 +121,36 @@ def test_the_cost_of_layers_that_wait_for_layers_grows_no_faster_than_they_do(wh
     assert many < 10.5 * few
 
 
+def backward_chain(layers):
+    job = cuefarm.Job("job", user="ann", paused=True)
+    for n in range(layers):
+        after = on(on_layer=f"l{n + 1}", when="each_frame", offset=-1) if n + 1 < layers else None
+        job.add_layer(f"l{n}", "x {frame}", frames="1-300", after=after)
+    return job, None
+
+
+def loop_with_followers(layers):
+    job = cuefarm.Job("job", user="ann", paused=True)
+    before = on(on_layer="b", when="each_frame", offset=-1)
+    a = job.add_layer("a", "x {frame}", frames=f"1-{layers}", after=before)
+    for name in [*(f"l{n}" for n in range(layers)), "b"]:
+        job.add_layer(name, "x {frame}", frames=f"1-{layers}", after=a.each_frame())
+    return job, "a"
+
+
+@pytest.mark.parametrize("shaped", [backward_chain, loop_with_followers])
+@pytest.mark.parametrize("is_loaded", [False, True])
+def test_a_failure_reaches_each_layer_once_however_they_are_listed(shaped, is_loaded):
+    def cost(layers):
+        rig, (job, layer) = Rig(check=False), shaped(layers)
+        job_id = rig.submit(job=job)
+        if is_loaded:
+            rig.restart()
+        return sum(cost_of(rig, KillFrames("r", job_id, layer, FrameRange.parse("1"))))
+
+    assert cost(100) < 10.5 * cost(10)
+
+
 def test_why_is_answered_in_steps_that_do_not_grow_with_the_job():
     few, many = (cost_of(*linked(layers, "why")) for layers in (30, 150))
     assert len(many) > 3 * len(few)

@@ -15,12 +15,23 @@ import pytest
         (["sh", "-c", "printf '[%s]' {gpus} \"$0\"", "{gpus}"], "[][]"),
         ("echo '<{frame}>' $(({frame}>5)) {{frame}}", "<7> 1 {frame}\n"),
         ("cat <<EOF\n<{frame}>{gpus}\nEOF", "<7>\n"),
+        ('S=a; echo $S{frame} "$S{frame:04}_b" $S#ZFRAME# $S{frames}.', "a7 a0007_b a0007 a7.\n"),
+        ("S=a; echo '$S{frame}' \\$S{frame} ${S}{frame} $S{{frame}}", "$S7 $S7 a7 a{frame}\n"),
+        ("S=a sh -c 'echo $S{frame}'; S=b sh -c \"echo \\$S{frame}\"", "a7\nb7\n"),
+        ("S=a; cat <<EOF\n$S{frame} `echo $S{end}`\nEOF", "a7 a7\n"),
+        ("CAM_7=left; echo $CAM_{frame}", "left\n"),
     ],
 )
 def test_a_tokens_value_stays_one_word(rig, tmp_path, command, expected):
     rig.join()
     rig.submit(command, frames=7)
     assert subprocess.check_output(rig.launched[0].command, cwd=tmp_path, text=True) == expected
+
+
+def test_a_negative_frame_follows_a_variable_too(rig):
+    rig.join()
+    rig.submit("S=a; echo $S{frame}", frames=-7)
+    assert subprocess.check_output(rig.launched[0].command, text=True) == "a-7\n"
 
 
 def test_a_long_script_is_not_read_on_the_dispatchers_loop(rig):
