@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import click
 
-from benchmarks import full_farm, one_host, sizes, stalls, throughput
+from benchmarks import full_farm, one_host, sharing, sizes, stalls, throughput
 
 _BENCHMARKS: dict[str, Callable[[], None]] = {
     "peers": one_host.against_peers,
@@ -14,6 +14,7 @@ _BENCHMARKS: dict[str, Callable[[], None]] = {
     "full": functools.partial(full_farm.full_farm, 5000),
     "scaling": throughput.ten_times,
     "drift": throughput.drift,
+    "sharing": sharing.sharing,
     "stalls": stalls.stalls,
     "sizes": sizes.by_farm_size,
 }
