@@ -204,3 +204,15 @@ def test_the_submit_dialog_takes_a_job_file(wrangler, tmp_path, text, words):
     (dialog := wrangler.dialog()).use_file(str(tmp_path / "job.yaml"))
     wrangler.until(lambda: words in dialog.message.text())
     assert dialog.go.isEnabled() == (text is None)
+
+
+def test_a_layer_is_switched_to_a_measured_share_and_says_what_it_has_learned(shared, wrangler):
+    job = shared.submit(["true"], name="measured", gpus=1, **NOWHERE)
+    wrangler.open_job(job, layers := wrangler.panel.layers)
+    wrangler.press(layers.table, "F2")
+    wrangler.agree(gpu_share="auto")
+    wrangler.row(layers.table, GPUs="1 (auto)")
+    wrangler.until(lambda: "GPU share: Its frames take whole cards until" in layers.detail.text())
+    wrangler.press(layers.table, "F2")
+    wrangler.agree(gpus="2")
+    wrangler.row(layers.table, GPUs="2 (auto)")
