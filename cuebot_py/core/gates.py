@@ -53,6 +53,8 @@ class Gate:
     """The frames that they wait for, if they are only some of a layer's."""
     paired: bool = False
     """Each of `gated` waits only for the one beside it in `on`."""
+    spans: tuple[slice, slice] | None = None
+    """The same pairs, if both sides are unbroken. Slices are several times as fast."""
 
     def tally(self) -> list[int]:
         """Counts the awaited frames that are OPEN, FAILED and PENDING."""
@@ -79,6 +81,10 @@ class Gate:
             _raise(levels, self.gated, own)
             return
         ruled = _STATUS.translate(bytes(self._ruled()).ljust(256))
+        if self.spans:
+            mine, theirs_in_order = levels[self.spans[0]], self._codes()[self.spans[1]]
+            np.maximum(mine, _translated(theirs_in_order, ruled), out=mine)
+            return
         theirs = self._codes()[self.on].tobytes().translate(ruled)
         for level in (FAILED, PENDING):
             if level in theirs:
@@ -188,4 +194,9 @@ def _paired(
     keep = np.ones(len(mine), bool)
     for positions, wanted in ((mine, only), (theirs, on)):
         keep &= True if wanted is None else np.isin(positions, wanted)
-    return Gate(rule, layer, awaited, mine[keep], theirs[keep], True) if keep.any() else None
+    if not keep.any():
+        return None
+    pairs = mine, theirs = mine[keep], theirs[keep]
+    is_unbroken = all((np.diff(side) == 1).all() for side in pairs)
+    spans = slice(mine[0], mine[-1] + 1), slice(theirs[0], theirs[-1] + 1)
+    return Gate(rule, layer, awaited, mine, theirs, True, spans if is_unbroken else None)
