@@ -7,7 +7,7 @@ import asyncio
 import logging
 import signal
 import time
-from collections.abc import Coroutine
+from collections.abc import Collection, Coroutine
 from contextlib import suppress
 from dataclasses import replace
 from typing import NoReturn
@@ -26,6 +26,7 @@ from cuefarm.system.folders import own_folder
 from cuefarm.values.units import MILLI, counted, format_size
 from rqd_py.card_watch import CardWatch
 from rqd_py.dispatcher_stream import DispatcherStream
+from rqd_py.gpus.work import POLL_SECONDS, WorkWatch
 from rqd_py.hardware import Hardware
 from rqd_py.keeper import linux
 from rqd_py.keeper.messages import Ending, Request
@@ -77,6 +78,9 @@ class Agent:
         self._stream = DispatcherStream(config)
         self._keeper = KeeperClient(settings.data / "agent")
         self._watch = CardWatch(self._hardware.monitor)
+        self._work = WorkWatch(self._hardware.monitor)
+        self._claims: dict[str, Collection[str]] = {}
+        """The cards of each running attempt that has any."""
         self._memory = MemoryWatch(settings.sysroot, self._hardware.memory.amount)
         self._mps_faults = MpsFaults()
         self._failures: list[Ending] = []
@@ -132,11 +136,12 @@ class Agent:
         known = await self._keeper.attach()
         self._ledger = Ledger(known.running, map(result_of, known.ended))
         self._failures, self._mps_faults = [], MpsFaults()
+        self._claims = {id: meter.claims for id, meter in known.running.items() if meter.claims}
         self._watch.samples()
         self._watch.review(known.running)  # so that the greeting says what memory is not bookable
         stream = self._stream.run(self._greeting, self._obey)
         works = stream, self._listen(), self._sample(), self._report(), self._leave_when_idle()
-        duties = [*map(asyncio.create_task, works)]
+        duties = [*map(asyncio.create_task, [*works, self._measure_work()])]
         try:
             await asyncio.gather(*duties)
         finally:
@@ -168,6 +173,7 @@ class Agent:
                     task_for(launch, self._settings, self._hardware) for launch in orders.launches
                 ]
             )
+        self._claims |= {task.attempt_id: task.claims for task in tasks if task.claims}
         self._keeper.send(Request(tasks, orders.stops, orders.acknowledged))
         for read in orders.log_reads:
             self._run_errand(self._read_log(read))
@@ -205,6 +211,7 @@ class Agent:
 
     def _record(self, ending: Ending) -> None:
         self._mps_faults.forget(ending.attempt_id)
+        self._claims.pop(ending.attempt_id, None)
         self._ledger.record(result := result_of(ending))
         self._part_with_old_keeper()  # first, or the result would bring it another frame
         self._stream.draft().results.append(result)
@@ -237,6 +244,14 @@ class Agent:
                 xid_cards = self._hardware.monitor.xid_cards
                 for ending in await self._mps_faults.judge(failures, xid_cards):
                     self._record(ending)
+
+    async def _measure_work(self) -> NoReturn:
+        """Tells the keeper how hard the booked cards work, between the questions of any survey."""
+        while True:
+            due = time.monotonic() + POLL_SECONDS
+            if booked := {uuid for claims in self._claims.values() for uuid in claims}:
+                self._keeper.send(Request(work=await self._work.poll(booked)))
+            await asyncio.sleep(max(due - time.monotonic(), POLL_SECONDS / 2))
 
     async def _survey(self) -> Inventory:
         inventory = await self._hardware.survey()

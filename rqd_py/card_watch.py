@@ -1,13 +1,19 @@
 """Joins NVML's readings to what the keeper knows of the frames."""
 
-import os
 import time
 from collections.abc import Mapping
 from dataclasses import replace
 
 from cuefarm.model.agent_messages import CardReading
 from rqd_py.gpus.monitor import Monitor
-from rqd_py.gpus.tenants import Occupancy, eviction, intruders_on, tenants_of, unbooked_mib
+from rqd_py.gpus.tenants import (
+    Occupancy,
+    are_legible,
+    eviction,
+    intruders_on,
+    tenants_of,
+    unbooked_mib,
+)
 from rqd_py.keeper.messages import CardSample, Eviction, Meter
 
 _SETTLE_SECONDS = 3.0
@@ -50,7 +56,7 @@ class CardWatch:
             CardSample(
                 uuid,
                 [[pid, mib or 0] for pid, mib in used.items()],
-                all(map(_exists, used)),
+                are_legible(used),
                 self._busy(uuid),
             )
             for uuid, used in monitor.processes.items()
@@ -88,20 +94,8 @@ class CardWatch:
     def _busy(self, uuid: str) -> float | None:
         """Returns each frame's part of the card's utilisation, from 0 to 1.
 
-        It is divided evenly, since most drivers do not say whose work it was.
+        It is divided evenly. Only a keeper that does not take `CardWork` goes by it.
         """
         utilization = self._monitor.readings[uuid].utilization
         users = sum(uuid in meter.on_cards for meter in self._tenants.get(uuid, {}).values())
         return None if utilization is None else utilization / 100 / max(users, 1)
-
-
-def _exists(pid: int) -> bool:
-    """Returns whether a pid names a process here.
-
-    In a container, the driver may give the host's.
-    """
-    try:
-        os.getpgid(pid)
-    except (OSError, OverflowError):
-        return False
-    return pid > 0

@@ -156,11 +156,16 @@ class KeeperClient:
 
 
 def usage_of(meter: Meter, *, ended: bool = False) -> Usage:
-    times, peaks = (
-        (meter.run_seconds, meter.cpu_seconds),
-        (meter.max_memory_mib, meter.max_gpu_memory_mib),
+    return Usage(
+        run_seconds=meter.run_seconds,
+        cpu_seconds=meter.cpu_seconds,
+        max_memory_mib=meter.max_memory_mib,
+        max_gpu_memory_mib=meter.max_gpu_memory_mib,
+        flags=flags_of(meter, ended=ended),
+        gpu_seconds=meter.gpu_seconds,
+        gpu_joules=meter.gpu_joules,
+        gpu_time_source=meter.gpu_time_source,
     )
-    return Usage(*times, *peaks, flags_of(meter, ended=ended), meter.gpu_seconds)
 
 
 def result_of(ending: Ending) -> Result:

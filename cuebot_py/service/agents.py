@@ -11,6 +11,7 @@ from cuebot_py.service.access import CALLER, checked_as
 from cuebot_py.service.authentication import Authenticator
 from cuefarm.errors import NOT_READY, Error, InvalidInput, NotReady
 from cuefarm.model.agent_messages import (
+    GPU_TIME_SOURCES,
     SILENCE_SECONDS,
     CardReading,
     Hello,
@@ -26,6 +27,7 @@ from cuefarm.values.units import MAX_SECONDS
 
 _MAX_RESULT_TEXT = 16_384
 _MOST_CAPABILITIES = 100
+_MOST_WATTS = 1e6
 _MOST_SECONDS = 10_000 * MAX_SECONDS
 
 
@@ -108,6 +110,10 @@ def storable(result: Result) -> Result:
     usage = result.usage
     times = {name: getattr(usage, name) for name in ("run_seconds", "cpu_seconds", "gpu_seconds")}
     absurd = {name: None for name, n in times.items() if n and not 0 < n <= _MOST_SECONDS}
+    if usage.gpu_joules and not 0 < usage.gpu_joules <= _MOST_SECONDS * _MOST_WATTS:
+        absurd["gpu_joules"] = None
+    if usage.gpu_time_source not in (None, *GPU_TIME_SOURCES):
+        absurd["gpu_time_source"] = None
     if not (absurd or usage.flags or result.reason or result.log_tail):
         return result
 

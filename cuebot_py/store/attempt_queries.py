@@ -13,7 +13,7 @@ from cuebot_py.store.queries import among, fetch, find_job
 from cuebot_py.store.restore import from_row
 from cuebot_py.store.rows import Row, flat
 from cuefarm.errors import NotFound
-from cuefarm.model.agent_messages import Readings
+from cuefarm.model.agent_messages import Readings, Usage
 from cuefarm.model.records import AttemptInfo
 from cuefarm.values.units import MILLI
 
@@ -26,6 +26,7 @@ def _of_claims(column: str) -> sa.ScalarSelect[list[object]]:
 ATTEMPT_COLUMNS = (
     *t.attempts.c["id", "host", "exit_code", "reason", "started_at", "ended_at", "run_seconds"],
     *t.attempts.c["cpu_seconds", "max_memory_mib", "max_gpu_memory_mib", "flags"],
+    *t.attempts.c["gpu_seconds", "gpu_joules", "gpu_time_source"],
     (t.attempts.c.log_root + "/" + t.attempts.c.log_name).label("log_path"),
     _of_claims("card_uuid").label("gpus"),
     _of_claims("card_index").label("gpu_indices"),
@@ -57,7 +58,9 @@ def with_usage(row: Row, readings: Mapping[str, Readings]) -> Row:
     row |= {key: row[key] or () for key in ("gpus", "gpu_indices", "flags")}
     of_host = None if row["ended_at"] else readings.get(row["host"])
     usage = of_host and of_host.attempts.get(row["id"])
-    return row | flat(usage) if usage else row
+    row = row | flat(usage) if usage else row
+    times = Usage(row["run_seconds"], gpu_seconds=row["gpu_seconds"])
+    return row | {"gpu_duty": times.gpu_duty(len(row["gpus"]))}
 
 
 def attempts_at(

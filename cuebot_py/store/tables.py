@@ -301,6 +301,8 @@ attempts = Table(
     Column("run_seconds", Double),
     Column("cpu_seconds", Double),
     Column("gpu_seconds", Double),
+    Column("gpu_joules", Double),
+    Column("gpu_time_source", Text),
     Column("max_memory_mib", Integer),
     Column("max_gpu_memory_mib", Integer),
     _required("flags", ARRAY(Text)),

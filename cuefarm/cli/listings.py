@@ -121,6 +121,7 @@ def _frame_row(frame: FrameInfo) -> dict[str, object]:
         ">CPU TIME": if_known(format_duration, frame.cpu_seconds),
         ">MEMORY": if_known(format_size, frame.max_memory_mib),
         ">GPU MEMORY": if_known(format_size, frame.max_gpu_memory_mib),
+        ">GPU BUSY": if_known("{:.0%}".format, frame.gpu_duty),
         ">EXIT": frame.exit_code,
         "NOTE": "; ".join(filter(None, [frame.reason, *(_FLAGS.get(f, f) for f in frame.flags)])),
     }

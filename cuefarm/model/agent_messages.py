@@ -15,6 +15,8 @@ LOG_PART_BYTES = 512 * 1024
 SILENCE_SECONDS = 30
 """The dispatcher hangs up on an agent that has not reported for this long."""
 MAX_CARDS = 256
+GPU_TIME_SOURCES = ("process", "card")
+"""A card's time is divided by the driver's samples of each process, or else evenly."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,6 +133,16 @@ class Usage:
     max_gpu_memory_mib: int | None = None
     flags: tuple[str, ...] = ()
     gpu_seconds: float | None = None
+    """How long its cards worked for it, summed over them."""
+    gpu_joules: float | None = None
+    gpu_time_source: str | None = None
+    """One of `GPU_TIME_SOURCES`. An older agent tells none, and goes by the card."""
+
+    def gpu_duty(self, cards: int) -> float | None:
+        """Returns the part of its run in which each of its cards worked for it, on average."""
+        if self.gpu_seconds is None or not (cards and self.run_seconds):
+            return None
+        return min(self.gpu_seconds / (self.run_seconds * cards), 1.0)
 
 
 class Outcome(StrEnum):

@@ -122,6 +122,12 @@ class FrameInfo:
     """`unbooked_gpu`: it used a card that it did not book. `unused_gpu`: the other way round."""
     log_path: str | None = None
     """As its host sees it."""
+    gpu_duty: float | None = None
+    """The part of its run, from 0 to 1, in which each of its cards worked for it, on average."""
+    gpu_joules: float | None = None
+    """Its part of the energy that its cards drew."""
+    gpu_time_source: str | None = None
+    """`process` if the driver said whose work was whose, and `card` if it was divided evenly."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -150,6 +156,9 @@ class AttemptInfo:
     max_gpu_memory_mib: int | None
     flags: tuple[str, ...]
     log_path: str
+    gpu_duty: float | None = None
+    gpu_joules: float | None = None
+    gpu_time_source: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

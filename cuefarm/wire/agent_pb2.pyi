@@ -281,11 +281,15 @@ class Usage(google.protobuf.message.Message):
     MAX_GPU_MEMORY_MIB_FIELD_NUMBER: builtins.int
     FLAGS_FIELD_NUMBER: builtins.int
     GPU_SECONDS_FIELD_NUMBER: builtins.int
+    GPU_JOULES_FIELD_NUMBER: builtins.int
+    GPU_TIME_SOURCE_FIELD_NUMBER: builtins.int
     run_seconds: builtins.float
     cpu_seconds: builtins.float
     max_memory_mib: builtins.int
     max_gpu_memory_mib: builtins.int
     gpu_seconds: builtins.float
+    gpu_joules: builtins.float
+    gpu_time_source: builtins.str
     @property
     def flags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
@@ -297,13 +301,19 @@ class Usage(google.protobuf.message.Message):
         max_gpu_memory_mib: builtins.int | None = ...,
         flags: collections.abc.Iterable[builtins.str] | None = ...,
         gpu_seconds: builtins.float | None = ...,
+        gpu_joules: builtins.float | None = ...,
+        gpu_time_source: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_gpu_seconds", b"_gpu_seconds", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_run_seconds", b"_run_seconds", "cpu_seconds", b"cpu_seconds", "gpu_seconds", b"gpu_seconds", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "run_seconds", b"run_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_gpu_seconds", b"_gpu_seconds", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_run_seconds", b"_run_seconds", "cpu_seconds", b"cpu_seconds", "flags", b"flags", "gpu_seconds", b"gpu_seconds", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "run_seconds", b"run_seconds"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_gpu_joules", b"_gpu_joules", "_gpu_seconds", b"_gpu_seconds", "_gpu_time_source", b"_gpu_time_source", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_run_seconds", b"_run_seconds", "cpu_seconds", b"cpu_seconds", "gpu_joules", b"gpu_joules", "gpu_seconds", b"gpu_seconds", "gpu_time_source", b"gpu_time_source", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "run_seconds", b"run_seconds"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_gpu_joules", b"_gpu_joules", "_gpu_seconds", b"_gpu_seconds", "_gpu_time_source", b"_gpu_time_source", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_run_seconds", b"_run_seconds", "cpu_seconds", b"cpu_seconds", "flags", b"flags", "gpu_joules", b"gpu_joules", "gpu_seconds", b"gpu_seconds", "gpu_time_source", b"gpu_time_source", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "run_seconds", b"run_seconds"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cpu_seconds", b"_cpu_seconds"]) -> typing.Literal["cpu_seconds"] | None: ...
     @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_gpu_joules", b"_gpu_joules"]) -> typing.Literal["gpu_joules"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_gpu_seconds", b"_gpu_seconds"]) -> typing.Literal["gpu_seconds"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_gpu_time_source", b"_gpu_time_source"]) -> typing.Literal["gpu_time_source"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_gpu_memory_mib", b"_max_gpu_memory_mib"]) -> typing.Literal["max_gpu_memory_mib"] | None: ...
     @typing.overload

@@ -1030,6 +1030,9 @@ class FrameInfo(google.protobuf.message.Message):
     MAX_GPU_MEMORY_MIB_FIELD_NUMBER: builtins.int
     LOG_PATH_FIELD_NUMBER: builtins.int
     FLAGS_FIELD_NUMBER: builtins.int
+    GPU_DUTY_FIELD_NUMBER: builtins.int
+    GPU_JOULES_FIELD_NUMBER: builtins.int
+    GPU_TIME_SOURCE_FIELD_NUMBER: builtins.int
     layer: builtins.str
     frame: builtins.int
     chunk: builtins.str
@@ -1044,6 +1047,9 @@ class FrameInfo(google.protobuf.message.Message):
     max_memory_mib: builtins.int
     max_gpu_memory_mib: builtins.int
     log_path: builtins.str
+    gpu_duty: builtins.float
+    gpu_joules: builtins.float
+    gpu_time_source: builtins.str
     @property
     def gpus(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -1070,13 +1076,22 @@ class FrameInfo(google.protobuf.message.Message):
         max_gpu_memory_mib: builtins.int | None = ...,
         log_path: builtins.str | None = ...,
         flags: collections.abc.Iterable[builtins.str] | None = ...,
+        gpu_duty: builtins.float | None = ...,
+        gpu_joules: builtins.float | None = ...,
+        gpu_time_source: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_exit_code", b"_exit_code", "_host", b"_host", "_log_path", b"_log_path", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "_started_at", b"_started_at", "cpu_seconds", b"cpu_seconds", "exit_code", b"exit_code", "host", b"host", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_exit_code", b"_exit_code", "_host", b"_host", "_log_path", b"_log_path", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "_started_at", b"_started_at", "attempts", b"attempts", "chunk", b"chunk", "cpu_seconds", b"cpu_seconds", "exit_code", b"exit_code", "flags", b"flags", "frame", b"frame", "gpu_indices", b"gpu_indices", "gpus", b"gpus", "host", b"host", "layer", b"layer", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at", "state", b"state"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_host", b"_host", "_log_path", b"_log_path", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "_started_at", b"_started_at", "cpu_seconds", b"cpu_seconds", "exit_code", b"exit_code", "gpu_duty", b"gpu_duty", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "host", b"host", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_host", b"_host", "_log_path", b"_log_path", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "_started_at", b"_started_at", "attempts", b"attempts", "chunk", b"chunk", "cpu_seconds", b"cpu_seconds", "exit_code", b"exit_code", "flags", b"flags", "frame", b"frame", "gpu_duty", b"gpu_duty", "gpu_indices", b"gpu_indices", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "gpus", b"gpus", "host", b"host", "layer", b"layer", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at", "state", b"state"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cpu_seconds", b"_cpu_seconds"]) -> typing.Literal["cpu_seconds"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_exit_code", b"_exit_code"]) -> typing.Literal["exit_code"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_gpu_duty", b"_gpu_duty"]) -> typing.Literal["gpu_duty"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_gpu_joules", b"_gpu_joules"]) -> typing.Literal["gpu_joules"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_gpu_time_source", b"_gpu_time_source"]) -> typing.Literal["gpu_time_source"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_host", b"_host"]) -> typing.Literal["host"] | None: ...
     @typing.overload
@@ -1381,6 +1396,9 @@ class AttemptInfo(google.protobuf.message.Message):
     MAX_GPU_MEMORY_MIB_FIELD_NUMBER: builtins.int
     FLAGS_FIELD_NUMBER: builtins.int
     LOG_PATH_FIELD_NUMBER: builtins.int
+    GPU_DUTY_FIELD_NUMBER: builtins.int
+    GPU_JOULES_FIELD_NUMBER: builtins.int
+    GPU_TIME_SOURCE_FIELD_NUMBER: builtins.int
     job_id: builtins.str
     job: builtins.str
     layer: builtins.str
@@ -1399,6 +1417,9 @@ class AttemptInfo(google.protobuf.message.Message):
     max_memory_mib: builtins.int
     max_gpu_memory_mib: builtins.int
     log_path: builtins.str
+    gpu_duty: builtins.float
+    gpu_joules: builtins.float
+    gpu_time_source: builtins.str
     @property
     def gpus(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -1429,15 +1450,24 @@ class AttemptInfo(google.protobuf.message.Message):
         max_gpu_memory_mib: builtins.int | None = ...,
         flags: collections.abc.Iterable[builtins.str] | None = ...,
         log_path: builtins.str = ...,
+        gpu_duty: builtins.float | None = ...,
+        gpu_joules: builtins.float | None = ...,
+        gpu_time_source: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_ended_at", b"_ended_at", "_exit_code", b"_exit_code", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_outcome", b"_outcome", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "cpu_seconds", b"cpu_seconds", "ended_at", b"ended_at", "exit_code", b"exit_code", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "outcome", b"outcome", "reason", b"reason", "run_seconds", b"run_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_ended_at", b"_ended_at", "_exit_code", b"_exit_code", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_outcome", b"_outcome", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "cores", b"cores", "cpu_seconds", b"cpu_seconds", "ended_at", b"ended_at", "exit_code", b"exit_code", "flags", b"flags", "frame", b"frame", "gpu_indices", b"gpu_indices", "gpus", b"gpus", "host", b"host", "job", b"job", "job_id", b"job_id", "layer", b"layer", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "memory_mib", b"memory_mib", "number", b"number", "outcome", b"outcome", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_ended_at", b"_ended_at", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_outcome", b"_outcome", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "cpu_seconds", b"cpu_seconds", "ended_at", b"ended_at", "exit_code", b"exit_code", "gpu_duty", b"gpu_duty", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "outcome", b"outcome", "reason", b"reason", "run_seconds", b"run_seconds"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_ended_at", b"_ended_at", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_outcome", b"_outcome", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "cores", b"cores", "cpu_seconds", b"cpu_seconds", "ended_at", b"ended_at", "exit_code", b"exit_code", "flags", b"flags", "frame", b"frame", "gpu_duty", b"gpu_duty", "gpu_indices", b"gpu_indices", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "gpus", b"gpus", "host", b"host", "job", b"job", "job_id", b"job_id", "layer", b"layer", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "memory_mib", b"memory_mib", "number", b"number", "outcome", b"outcome", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cpu_seconds", b"_cpu_seconds"]) -> typing.Literal["cpu_seconds"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_ended_at", b"_ended_at"]) -> typing.Literal["ended_at"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_exit_code", b"_exit_code"]) -> typing.Literal["exit_code"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_gpu_duty", b"_gpu_duty"]) -> typing.Literal["gpu_duty"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_gpu_joules", b"_gpu_joules"]) -> typing.Literal["gpu_joules"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_gpu_time_source", b"_gpu_time_source"]) -> typing.Literal["gpu_time_source"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_gpu_memory_mib", b"_max_gpu_memory_mib"]) -> typing.Literal["max_gpu_memory_mib"] | None: ...
     @typing.overload

@@ -27,6 +27,10 @@ def number(value: float | None) -> str:
     return "" if value is None else f"{value:,.2f}".rstrip("0").rstrip(".")
 
 
+def percent(part: float | None) -> str:
+    return "" if part is None else f"{part:.0%}"
+
+
 def byte_size(count: int) -> str:
     return size(count >> 20) if count >> 20 else f"{-(-count // 1024)}K"
 

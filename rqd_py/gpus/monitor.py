@@ -89,6 +89,16 @@ class Monitor:
             [index for index, each in enumerate(answers) if each.get("lost")], xids
         )
 
+    async def read_work(self, uuids: Collection[str]) -> list[dict[str, Any]]:
+        """Returns quick readings of those of these offers that answered the last poll."""
+        indices = [
+            device.index
+            for device in self.devices.values()
+            if not device.misses and any(offer.uuid in uuids for offer in device.offers)
+        ]
+        answers = [await self._probe.ask(f"work {index}") for index in indices]
+        return [part for each in answers for part in each.get("work", ()) if part["uuid"] in uuids]
+
     async def close(self) -> None:
         await self._probe.close()
 

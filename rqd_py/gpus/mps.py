@@ -8,9 +8,7 @@ from pathlib import Path
 from cuefarm.model.agent_messages import CUDA_VARIABLE, CardOffer, Mps
 from rqd_py.allowance import listed_cards
 from rqd_py.keeper import linux
-from rqd_py.keeper.mps_control import PIPE_VARIABLE, PROGRAM
-
-_NAME_LENGTH = 15  # of a process's name in /proc
+from rqd_py.keeper.mps_control import PIPE_VARIABLE, PROGRAM, is_mps
 
 
 def pipe_folder() -> str:
@@ -21,14 +19,13 @@ def find_mps(cards: Sequence[CardOffer], permitted: Sequence[int]) -> Mps | None
     """Returns this host's MPS daemon, or None if there is none that this agent's frames can use."""
     try:
         pid = int(Path(pipe_folder(), f"{PROGRAM}.pid").read_text())
-        process = Path("/proc", str(pid))
-        name, owner = (process / "comm").read_text().strip(), process.stat().st_uid
+        owner = Path("/proc", str(pid)).stat().st_uid
         # Root's daemon serves anyone, a user at a time. Any other serves only its owner.
         user = pwd.getpwuid(owner).pw_name if owner else None
     except (OSError, ValueError, KeyError):
         return None
     one_user = os.geteuid() != 0
-    if name != PROGRAM[:_NAME_LENGTH] or (one_user and owner not in (0, os.geteuid())):
+    if not is_mps(linux.name_of(pid)) or (one_user and owner not in (0, os.geteuid())):
         return None
     served = _served(pid, cards, permitted)
     return Mps(pipe_folder(), user, one_user, tuple(c.uuid for c in cards if c not in served))

@@ -1,7 +1,7 @@
 """The child process that calls NVML, where a sick card can hang a call without harm.
 
 It answers each line of its input with a line of JSON. The questions are `count`, a card's index,
-`links`, and `xids`, which are those since it was last asked.
+`work` and a card's index, `links`, and `xids`, which are those since it was last asked.
 """
 
 import ctypes
@@ -9,6 +9,7 @@ import functools
 import json
 import os
 import sys
+import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -28,11 +29,16 @@ _UNSUPPORTED = (
 )
 _MOST_EVENTS = 1000
 _CPUS_PER_WORD = 64
+_OLDEST_SAMPLE_MICROS = 1_500_000
 
 _handles: dict[int, object] = {}
 """The handles of the cards that last answered, by index."""
 _uuids: dict[int | None, str] = {}
 """Each card's UUID by its handle's address, since a card that fell off the bus cannot be asked."""
+_parts: dict[int, dict[str, object]] = {}
+"""The handles of what can be booked of each card, by UUID."""
+_cursors: dict[str, int] = {}
+"""The time of the last sample of a process that each of those gave."""
 
 
 def answer(question: str) -> dict[str, Any]:
@@ -40,6 +46,9 @@ def answer(question: str) -> dict[str, Any]:
         _initialise()
         if question.isdigit():
             return _card(int(question))
+        if question.startswith("work "):
+            parts = _parts.get(int(question.split()[1]), {})
+            return {"work": [_work(uuid, handle) for uuid, handle in parts.items()]}
         return {
             question: {"count": nvml.nvmlDeviceGetCount, "links": _links, "xids": _xids}[question]()
         }
@@ -60,6 +69,7 @@ def _initialise() -> None:
 def _card(index: int) -> dict[str, Any]:
     """Reads one card. Its `parts` are what can be booked: its MIG instances, or else itself."""
     _handles.pop(index, None)
+    _parts.pop(index, None)
     handle = nvml.nvmlDeviceGetHandleByIndex(index)
     uuid = nvml.nvmlDeviceGetUUID(handle)
     _watch(handle, uuid)
@@ -73,7 +83,8 @@ def _card(index: int) -> dict[str, Any]:
         "power_w": _if_known(lambda: round(nvml.nvmlDeviceGetPowerUsage(handle) / 1000)),
     }
     offer = {"index": index, "mig": mig, "shareable": not compute_mode}
-    parts = [_part(each, offer, sensors) for each in (_instances(handle) if mig else [handle])]
+    bookable = _instances(handle) if mig else [handle]
+    parts = [_part(each, offer, sensors) for each in bookable]
     prohibited = compute_mode == nvml.NVML_COMPUTEMODE_PROHIBITED
     found = {
         "uuid": uuid,
@@ -83,6 +94,7 @@ def _card(index: int) -> dict[str, Any]:
         "memory_fault": _memory_fault(handle),
     }
     _handles[index] = handle
+    _parts[index] = {p["offer"]["uuid"]: each for p, each in zip(parts, bookable, strict=True)}
     return found
 
 
@@ -116,12 +128,47 @@ def _part(handle: object, offer: dict[str, Any], sensors: dict[str, Any]) -> dic
         "reserved_mib": min(getattr(memory, "reserved", 0), total) >> 20,
         "reading": sensors
         | {
-            "utilization": _if_known(lambda: nvml.nvmlDeviceGetUtilizationRates(handle).gpu),
+            "utilization": _utilization(handle),
             "memory_used_mib": memory.used >> 20 if memory and total else None,
         },
         "processes": _processes(handle),
         "instance": _if_known(lambda: _instance_ids(handle)) if offer["mig"] else None,
     }
+
+
+def _work(uuid: str, handle: object) -> dict[str, Any]:
+    """Reads what changes quickly. It makes none of the slow calls, since it is asked often."""
+    return {
+        "uuid": uuid,
+        "utilization": _utilization(handle),
+        "samples": _samples(uuid, handle),
+        "processes": _processes(handle),
+        "milliwatts": _if_known(lambda: nvml.nvmlDeviceGetPowerUsage(handle)),
+        "millijoules": _if_known(lambda: nvml.nvmlDeviceGetTotalEnergyConsumption(handle)),
+        "at": time.monotonic(),
+    }
+
+
+def _utilization(handle: object) -> int | None:
+    return _if_known(lambda: nvml.nvmlDeviceGetUtilizationRates(handle).gpu)
+
+
+def _samples(uuid: str, handle: object) -> list[tuple[int, int]] | None:
+    """Lists the pid and percentage of each process that has worked since the last sample.
+
+    Returns None if the driver gives no such samples.
+    """
+    # From an older cursor the driver would average over work that has long ended.
+    now = time.time_ns() // 1000
+    since = min(max(_cursors.get(uuid, 0), now - _OLDEST_SAMPLE_MICROS), now)
+    try:
+        samples = nvml.nvmlDeviceGetProcessUtilization(handle, since)
+    except nvml.NVMLError as error:
+        return None if error.value in _UNSUPPORTED else []  # an idle card raises NotFound
+    # Some drivers return entries that they never filled in.
+    sound = [each for each in samples if each.pid and each.smUtil <= 100]
+    _cursors[uuid] = max([since, *(each.timeStamp for each in sound)])
+    return [(each.pid, each.smUtil) for each in sound if each.smUtil]
 
 
 def _instance_ids(handle: object) -> list[int]:

@@ -25,6 +25,9 @@ class ProbeClient:
         self._resting_until: dict[str, float] = {}
         self._answers: dict[str, dict[str, Any]] = {}
         self._had_driver = False
+        self._turn = asyncio.Lock()
+        self._unanswered = 0
+        """How many answers the probe owes, which is over one if an asker was cancelled."""
 
     async def ask(self, question: str) -> dict[str, Any]:
         """Returns the probe's answer, or one with an `error`.
@@ -33,13 +36,14 @@ class ProbeClient:
         """
         if time.monotonic() < self._resting_until.get(question, 0):
             return self._answers[question]
-        try:
-            async with asyncio.timeout(self._call_seconds):
-                answer = await self._exchange(question)
-        except (OSError, ValueError) as error:
-            await self.close()
-            hung = isinstance(error, TimeoutError)
-            answer = {"error": "no answer in time" if hung else "the probe ended", "hung": hung}
+        async with self._turn:
+            try:
+                async with asyncio.timeout(self._call_seconds):
+                    answer = await self._exchange(question)
+            except (OSError, ValueError) as error:
+                await self.close()
+                hung = isinstance(error, TimeoutError)
+                answer = {"error": "no answer in time" if hung else "the probe ended", "hung": hung}
         self._had_driver |= "count" in answer
         # A host that never had a driver is not worth a new process every few seconds.
         if answer.get("hung") or (answer.get("no_driver") and not self._had_driver):
@@ -51,14 +55,14 @@ class ProbeClient:
 
     async def close(self) -> None:
         if child := self._child:
-            self._child = None
+            self._child, self._unanswered = None, 0
             # One that is stuck in the driver may never end, so it is not waited for long.
             with suppress(ProcessLookupError, TimeoutError):
                 child.kill()
                 await asyncio.wait_for(child.communicate(), 1)
 
     async def _exchange(self, question: str) -> dict[str, Any]:
-        self._child = self._child or await asyncio.create_subprocess_exec(
+        child = self._child = self._child or await asyncio.create_subprocess_exec(
             *(sys.executable, "-m", "rqd_py.gpus.probe"),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
@@ -67,14 +71,18 @@ class ProbeClient:
             start_new_session=True,
             limit=1 << 22,
         )
-        assert self._child.stdin
-        assert self._child.stdout
-        self._child.stdin.write(f"{question}\n".encode())
-        return dict(json.loads(await self._child.stdout.readline()))
+        assert child.stdin
+        assert child.stdout
+        child.stdin.write(f"{question}\n".encode())
+        self._unanswered += 1
+        while self._unanswered and (line := await child.stdout.readline()):
+            self._unanswered = max(self._unanswered - 1, 0)
+        return dict(json.loads(line))
 
 
 def _log_change(question: str, answer: dict[str, Any]) -> None:
     subject = f"GPU {question}" if question.isdigit() else f"NVML's {question}"
+    subject = subject.replace("NVML's work", "The work on GPU")
     if answer.get("no_driver"):
         _log.info("No NVIDIA driver was found, so this host takes only CPU frames.")
     elif trouble := answer.get("error"):

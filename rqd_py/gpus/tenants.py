@@ -1,6 +1,7 @@
-"""Compares what the frames on a card use of its memory with what they booked. It is pure."""
+"""Compares what the frames on a card use of its memory with what they booked."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from cuefarm.values.units import format_size
@@ -23,6 +24,17 @@ class Occupancy:
     used_mib: int
     legible: bool
     """Whether the driver says whose memory it is, which it does not in some containers."""
+
+
+def are_legible(pids: Iterable[int]) -> bool:
+    """Returns whether all these pids name processes here.
+
+    In a container, the driver may give the host's.
+    """
+    try:
+        return all(pid > 0 and os.getpgid(pid) >= 0 for pid in pids)
+    except (OSError, OverflowError):
+        return False
 
 
 def unbooked_mib(card: Occupancy, meters: Mapping[str, Meter]) -> int:

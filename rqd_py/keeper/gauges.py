@@ -1,10 +1,9 @@
-"""Measures what a frame's processes use of the host's memory and of its cards."""
+"""Measures what a frame's processes use of the host's memory."""
 
 import time
 from collections.abc import Collection
 
 from rqd_py.keeper import linux
-from rqd_py.keeper.messages import CardSample, Meter
 
 _SLIGHT_BYTES = 16 << 20
 _SLIGHT_PART = 0.05
@@ -33,24 +32,6 @@ class MemoryGauge:
                 self._counted_bytes = counted
             self._next_count_at = began + (time.monotonic() - began) * _REST_FACTOR
         return min(max(self._counted_bytes, largest), total)
-
-
-def note_cards(
-    meter: Meter, samples: list[CardSample], pids: Collection[int], seconds: float
-) -> None:
-    """Adds to a frame's meter what the samples show of its processes, over so many seconds."""
-    meter.on_cards = {}
-    for sample in samples:
-        if mine := [mib for pid, mib in sample.processes if pid in pids]:
-            meter.on_cards[sample.uuid] = sum(mine)
-        if sample.legible and sample.uuid in meter.claims:
-            meter.samples[sample.uuid] = meter.samples.get(sample.uuid, 0) + 1
-            if sample.busy is not None:
-                worked = sample.busy * seconds if mine else 0.0
-                meter.gpu_seconds = (meter.gpu_seconds or 0) + worked
-    meter.cards_used = sorted({*meter.cards_used, *meter.on_cards})
-    if used := sum(meter.on_cards.values()):
-        meter.max_gpu_memory_mib = max(meter.max_gpu_memory_mib or 0, used)
 
 
 def _has_shrunk(before: linux.Process) -> bool:

@@ -75,6 +75,14 @@ def own_children() -> set[int] | None:
         return None
 
 
+def name_of(pid: int) -> str:
+    """Returns the first 15 characters of a process's name, or none if it is gone."""
+    try:
+        return os.fsdecode(_read(f"/proc/{pid}/comm")).strip()
+    except OSError:
+        return ""
+
+
 def variable_of(pid: int, name: str) -> str | None:
     """Returns a variable from the environment that the process started with."""
     with suppress(OSError):

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 _T = TypeVar("_T")
 
-VERSION = 1
+VERSION = 2
 """The keeper's version, which rises when a task gains a field that a keeper must act on."""
 SOCKET_NAME = "keeper.sock"
 PULSE_SECONDS = 3.0
@@ -84,7 +84,9 @@ class Meter:
     booked_memory_mib: int = 0
     gpu_seconds: float | None = None
     capped: bool = False
-    """Whether CUDA MPS caps it."""
+    """Whether the site's MPS daemon caps it."""
+    gpu_joules: float | None = None
+    gpu_time_source: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,7 +99,31 @@ class CardSample:
     legible: bool
     """Whether all of those ids name processes here, which in a container they may not."""
     busy: float | None = None
-    """The part of the time that the card worked for each frame that uses it."""
+    """The part of the time that the card worked for each frame that uses it.
+
+    A keeper goes by it only until an agent sends it `CardWork`, which an older agent does not.
+    """
+
+
+@dataclass(frozen=True, slots=True)
+class CardWork:
+    """How hard one card was working at one moment, and for whom."""
+
+    uuid: str
+    at: float
+    """When it was read, on the monotonic clock."""
+    processes: list[list[int]]
+    legible: bool
+    """Both are as in `CardSample`."""
+    busy: float | None
+    """The part of the time in which a kernel ran."""
+    weights: list[list[int]] | None
+    """Pairs of process id and weight, or None if the driver does not say whose work it was."""
+    watts: float | None
+
+    @property
+    def pids(self) -> set[int]:
+        return {pid for pid, _ in (*self.processes, *(self.weights or ()))}
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,6 +158,7 @@ class Request:
     forget: list[str] = field(default_factory=list)
     evict: list[Eviction] = field(default_factory=list)
     samples: list[CardSample] | None = None
+    work: list[CardWork] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -152,7 +179,8 @@ def to_line(message: object) -> bytes:
 
 def request_from(line: bytes) -> Request:
     values = json.loads(line)
-    for key, cls in (("start", Task), ("evict", Eviction), ("samples", CardSample)):
+    lists = {"start": Task, "evict": Eviction, "samples": CardSample, "work": CardWork}
+    for key, cls in lists.items():
         if values.get(key):
             values[key] = [known_fields(cls, item) for item in values[key]]
     return known_fields(Request, values)

@@ -6,6 +6,12 @@ from collections.abc import Collection
 PROGRAM = "nvidia-cuda-mps-control"
 PIPE_VARIABLE = "CUDA_MPS_PIPE_DIRECTORY"
 ANSWER_SECONDS = 10.0
+_NAME_LENGTH = 15
+
+
+def is_mps(process_name: str) -> bool:
+    """Returns whether a name from /proc is a daemon's or a server's, which both are cut short."""
+    return process_name == PROGRAM[:_NAME_LENGTH]
 
 
 def terminate_clients(pipe_folder: str, pids: Collection[int]) -> str | None:

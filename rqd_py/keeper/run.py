@@ -8,8 +8,9 @@ from contextlib import suppress
 from functools import partial
 
 from rqd_py.keeper import devices, linux, mps_control
+from rqd_py.keeper.card_gauge import CardGauge
 from rqd_py.keeper.chore import Chore
-from rqd_py.keeper.gauges import MemoryGauge, note_cards
+from rqd_py.keeper.gauges import MemoryGauge
 from rqd_py.keeper.log import Log
 from rqd_py.keeper.log_pipe import LogPipe
 from rqd_py.keeper.messages import CardSample, Ending, Eviction, Meter, Task
@@ -24,6 +25,7 @@ class Run:
     def __init__(self, attempt_id: str, kill_grace_seconds: float) -> None:
         self.attempt_id = attempt_id
         self.meter = Meter()
+        self.cards = CardGauge(self.meter)
         self.cpus: list[int] = []
         self.cgroup: linux.Cgroup | None = None
         self.session: int | None = None
@@ -48,7 +50,7 @@ class Run:
         self._log: Log | None = None
         self._started_at = time.monotonic()
         self._timeouts: tuple[int | None, int | None] = None, None
-        self._sampled_at = self._started_at
+        self._exited_at: float | None = None
         self._grace = kill_grace_seconds
         self._force_at: float | None = None
         self._last_signal: int | None = None
@@ -143,6 +145,7 @@ class Run:
         self._note_memory(usage.ru_maxrss << 10)
         if pid == self.first_pid:
             self.first_pid, self._exit_code = None, os.waitstatus_to_exitcode(status)
+            self._exited_at = time.monotonic()
             self.stop("failed" if self._exit_code else "succeeded")  # what it left behind
 
     def copy_output(self) -> int:
@@ -174,9 +177,7 @@ class Run:
         self._note_memory(used := self._memory.used_bytes(members))
         meter.memory_mib = used >> 20
         if samples is not None:
-            seconds = (now := time.monotonic()) - self._sampled_at
-            self._sampled_at = now
-            note_cards(meter, samples, self.members, seconds)
+            self.cards.note_samples(samples, self.members)
 
     def press(self) -> bool:
         """Signals an ending run's processes, and returns whether none is left.
@@ -219,6 +220,7 @@ class Run:
     def close(self) -> Ending:
         """Removes the cgroups and finishes the log once no process is left. Returns the ending."""
         assert self._outcome
+        self.cards.finish(self._exited_at or time.monotonic())
         complaint, notes = self._child.finish() if self._child else (None, [])
         remark = self._child.clear_scratch() if self._child else None
         reason, tail = self._reason or complaint, None

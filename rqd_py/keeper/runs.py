@@ -4,8 +4,9 @@ import os
 import time
 from dataclasses import replace
 
+from rqd_py.keeper.card_gauge import divide_work
 from rqd_py.keeper.census import kill_leftovers, marked_attempts, take_census
-from rqd_py.keeper.messages import VERSION, CardSample, Ending, News, Request, Task
+from rqd_py.keeper.messages import VERSION, CardSample, CardWork, Ending, News, Request, Task
 from rqd_py.keeper.run import Run
 from rqd_py.keeper.spawn import make_room_for_frames
 from rqd_py.keeper.spool import Entry, Spool
@@ -29,6 +30,7 @@ class Runs:
         """What the spool has yet to take: an attempt's ending, or None if it is to be forgotten."""
         self._written_at = 0.0
         self._samples: list[CardSample] | None = None
+        self._pids_on_cards: set[int] = set()
         self._measured_at = 0.0
         self._has_children = False
         entries = {entry.attempt_id: entry for entry in spool.load()}
@@ -71,6 +73,8 @@ class Runs:
                 run.evict(eviction)
         if request.samples is not None:
             self._samples = request.samples
+        if request.work:
+            self._divide(request.work)
 
     def tend(self) -> News:
         """Reaps, checks, measures and closes the runs, and returns what the agent should hear."""
@@ -115,6 +119,15 @@ class Runs:
             run.fork()
         for run in prepared:
             run.note_start(self._spool)
+
+    def _divide(self, readings: list[CardWork]) -> None:
+        """Divides the cards' work among the runs. Only a new process on a card needs a census."""
+        runs = [run for run in self._running.values() if run.meter.claims and run.session]
+        pids = {pid for work in readings for pid in work.pids}
+        if pids - self._pids_on_cards:
+            take_census(runs, self._running)
+        self._pids_on_cards = pids
+        divide_work(readings, {run.cards: run.members for run in runs})
 
     def _reap(self) -> None:
         try:

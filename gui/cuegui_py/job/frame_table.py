@@ -58,6 +58,7 @@ _COLUMNS: list[tuple[Column[Frame], _Values]] = [
     (quantity("Time", lambda f: f.seconds, words.duration, "00m00s"), Frames.seconds),
     _figure("Memory", "max_memory_mib", words.size),
     _figure("GPU memory", "max_gpu_memory_mib", words.size),
+    _figure("GPU busy", "gpu_duty", words.percent),
     _figure("Exit", "exit_code", words.number),
     (Column("Note", _note, "0" * 5, tone=lambda f: "quiet"), lambda frames: frames.figures["note"]),
 ]

@@ -13,7 +13,14 @@ from cuegui_py.words import FRAME_STATES, seconds_since
 
 Indices = NDArray[np.intp]
 
-FIGURES = ("attempts", "run_seconds", "max_memory_mib", "max_gpu_memory_mib", "exit_code")
+FIGURES = (
+    "attempts",
+    "run_seconds",
+    "max_memory_mib",
+    "max_gpu_memory_mib",
+    "gpu_duty",
+    "exit_code",
+)
 CODES = {state: code for code, state in enumerate(FRAME_STATES)}
 
 

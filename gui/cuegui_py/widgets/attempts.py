@@ -31,6 +31,7 @@ _ALL: list[Column[_Attempt]] = [
     quantity("Memory", lambda a: a.max_memory_mib, words.size),
     quantity("Booked", lambda a: a.memory_mib, words.size),
     quantity("GPU memory", lambda a: a.max_gpu_memory_mib, words.size),
+    quantity("GPU busy", lambda a: a.gpu_duty, words.percent, "000%"),
     time_column("Started", lambda a: a.started_at),
     Column("Note", lambda a: words.note(a.reason, a.flags), "0" * 4, tone=lambda a: "warn"),
 ]

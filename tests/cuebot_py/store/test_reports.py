@@ -33,6 +33,18 @@ def test_an_attempt_that_spans_midnight_is_divided_between_its_days(database):
         assert (later.core_hours_booked, report.one()) == (6, ("dune", 2, 1, "succeeded"))
 
 
+def test_the_view_has_each_attempts_duty_for_one_card_and_its_energy(database):
+    rig = real_rig(database)
+    rig.join(cards=[24, 24])
+    rig.submit(gpus=2)
+    rig.finish(usage=Usage(10, gpu_seconds=5, gpu_joules=900, gpu_time_source="process"))
+    rig.submit(gpus=1)
+    rig.finish(usage=Usage(10))
+    query = "SELECT gpu_duty, gpu_joules, gpu_time_source FROM attempt_report ORDER BY gpus"
+    with database.connect() as connection:
+        assert connection.execute(sa.text(query)).all() == [(None,) * 3, (0.25, 900, "process")]
+
+
 def test_seats_in_use_are_counted_in_each_limits_own_unit(database):
     rig = real_rig(database)
     rig.join()
