@@ -154,7 +154,8 @@ class Agent:
 
     def _greeting(self) -> Report:
         host = self._settings.name, self._identity, linux.boot_id()
-        report = self._ledger.greeting(*host, self._inventory, self._keeper.capabilities)
+        inventory = self._keeper.within_reach(self._inventory)
+        report = self._ledger.greeting(*host, inventory, self._keeper.capabilities)
         report.readings, report.leaving = self._readings(), self._is_leaving
         return report
 
@@ -238,7 +239,7 @@ class Agent:
                 sampled_at, failures, self._failures = time.monotonic(), self._failures, []
                 if (inventory := await self._survey()) != self._inventory:
                     self._inventory = inventory
-                    self._stream.draft().inventory = inventory
+                    self._stream.draft().inventory = self._keeper.within_reach(inventory)
                 if self._hardware.monitor.readings:
                     self._keeper.send(Request(samples=self._watch.samples()))
                 xid_cards = self._hardware.monitor.xid_cards

@@ -109,6 +109,11 @@ _OPTIONS = [
         help="As root, keep frames from other cards' device files.",
     ),
     click.option(
+        "--cap-gpu-memory",
+        is_flag=True,
+        help="Hold each frame that shares a card to the memory that it booked.",
+    ),
+    click.option(
         "--skip-corrupt-state", is_flag=True, help="Set damaged state aside, and rebuild it."
     ),
     click.option(
@@ -297,6 +302,8 @@ def _check_gpu_options(settings: Settings) -> None:
     if settings.cards and (settings.deny_other_gpus or settings.rdma_nics):
         option = "--deny-other-gpus" if settings.deny_other_gpus else "--rdma-nics"
         raise InvalidInput(f"{option} needs NVML to say where each card is. Drop it, or --gpus.")
+    if settings.cards and settings.cap_gpu_memory:
+        raise InvalidInput("--cap-gpu-memory needs the cards' UUIDs from NVML. Drop it, or --gpus.")
     if settings.owner_gpus and not (settings.owner_hours or settings.owner_idle_seconds):
         raise InvalidInput("--owner-gpu does not say when. Add --owner-hours or --owner-idle.")
     if settings.deny_other_gpus and os.geteuid() != 0:

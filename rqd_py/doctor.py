@@ -102,14 +102,20 @@ def _not_offered(settings: Settings, inventory: Inventory, hardware: Hardware) -
 
 
 def _sharing(settings: Settings, inventory: Inventory, hardware: Hardware) -> Iterator[Finding]:
-    if mps := inventory.mps:
+    if means := hardware.cap_means:
+        yield Finding("Caps", "ok" if means.method else "problem", str(means))
+    if inventory.cap_method:
+        yield Finding("Shares", "ok", f"enforced by {inventory.cap_method}, for every user")
+    elif mps := inventory.mps:
         whom = "" if mps.one_user else f" for {mps.user or 'one user at a time'}"
         yield Finding("Shares", "ok", f"MPS can enforce them{whom}, through {mps.pipe_folder}")
         if apart := [str(card.index) for card in inventory.cards if card.uuid in mps.unserved]:
             remedy = "name cards by UUID in the daemon's CUDA_VISIBLE_DEVICES"
             yield Finding("Shares", "note", f"booked only on GPU {', '.join(apart)}; {remedy}")
     elif inventory.cards:
-        yield Finding("Shares", "note", "booked only, as no CUDA MPS daemon serves this user")
+        remedy = "" if settings.cap_gpu_memory else "; --cap-gpu-memory has the agent cap them"
+        detail = f"booked only, as no CUDA MPS daemon serves this user{remedy}"
+        yield Finding("Shares", "note", detail)
     for pattern in settings.rdma_nics:
         if not hardware.sysfs.nics([pattern]):
             yield Finding("RDMA", "problem", f"nothing in /sys/class/infiniband matches {pattern}")

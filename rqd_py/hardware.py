@@ -1,17 +1,21 @@
 """Works out what this host offers: what was found, within what the agent was given or told."""
 
+import logging
 from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime
 
 from cuefarm.model.agent_messages import CardOffer, Inventory, Reclaim
 from rqd_py.allowance import Limit, given_cards, memory_limit, millicores_limit
+from rqd_py.gpus.caps import CapMeans, find_cap_means
 from rqd_py.gpus.monitor import Device, Monitor
 from rqd_py.gpus.mps import find_mps
 from rqd_py.gpus.sysfs import Sysfs
 from rqd_py.keeper import linux
 from rqd_py.owner import Activity
 from rqd_py.settings import Settings
+
+_log = logging.getLogger(__name__)
 
 
 class Hardware:
@@ -28,6 +32,9 @@ class Hardware:
             settings.sysroot
         )
         self.memory = stated(settings.memory_mib, "--memory") or memory_limit(settings.sysroot)
+        self.cap_means: CapMeans | None = None
+        """What was found for --cap-gpu-memory, once the host has a card that can be shared."""
+        self._caps_tried_on: set[str] = set()
         self._settings = settings
         self._activity = Activity(settings.sysroot) if settings.owner_idle_seconds else None
         self._nics: dict[str, tuple[str, ...]] = {}
@@ -38,6 +45,8 @@ class Hardware:
         if settings.cards is None:
             await self.monitor.poll()
         cards = tuple(self._cards())
+        if settings.cap_gpu_memory:
+            await self._find_cap_means(cards)
         found = [offer for device in self.monitor.devices.values() for offer in device.offers]
         return Inventory(
             millicores=self.millicores.amount,
@@ -50,11 +59,20 @@ class Hardware:
             mps=find_mps(found, self.monitor.permitted) if found else None,
             faults=dict(self.monitor.faults),
             reclaim=self._reclaim(cards),
+            cap_method=self.cap_means.method if self.cap_means else None,
         )
 
     def devices_of(self, uuids: Collection[str]) -> list[Device]:
         devices = list(self.monitor.devices.values())  # in one go, since a thread calls this
         return [each for each in devices if any(offer.uuid in uuids for offer in each.offers)]
+
+    async def _find_cap_means(self, cards: tuple[CardOffer, ...]) -> None:
+        """Tries the means of capping, whenever a card that can be shared is new."""
+        shareable = [card for card in cards if card.shareable and not card.mig]
+        if (uuids := {card.uuid for card in shareable}) - self._caps_tried_on:
+            means = await find_cap_means(self.monitor, shareable, self._settings.use_cgroups)
+            self.cap_means, self._caps_tried_on = means, uuids
+            _log.log(logging.INFO if means.method else logging.WARNING, "Shares: %s.", means)
 
     def _reclaim(self, cards: tuple[CardOffer, ...]) -> Reclaim | None:
         """Returns the owner's claim to the host or to some of its cards, if there is one now."""

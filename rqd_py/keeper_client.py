@@ -11,12 +11,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from cuefarm.errors import Error
-from cuefarm.model.agent_messages import Outcome, Result, Shortage, Usage
+from cuefarm.model.agent_messages import Inventory, Outcome, Result, Shortage, Usage
 from cuefarm.model.capabilities import PROVIDED
 from rqd_py.children import own_environment
+from rqd_py.gpus.out_of_memory import ran_out_of_gpu_memory
 from rqd_py.gpus.tenants import flags_of
 from rqd_py.keeper import linux
 from rqd_py.keeper.messages import (
+    CAPS_VERSION,
     PULSE_SECONDS,
     SOCKET_NAME,
     VERSION,
@@ -68,6 +70,10 @@ class KeeperClient:
     def capabilities(self) -> tuple[str, ...]:
         """What this host can do with its present keeper."""
         return PROVIDED if self._version else ()
+
+    def within_reach(self, inventory: Inventory) -> Inventory:
+        """Returns the inventory without what the present keeper could not carry out."""
+        return inventory if self._version >= CAPS_VERSION else replace(inventory, cap_method=None)
 
     async def attach(self) -> News:
         """Connects to the keeper, starting one if need be, and returns everything that it knows."""
@@ -175,5 +181,12 @@ def result_of(ending: Ending) -> Result:
     eviction = ending.eviction
     shortage = Shortage(eviction.used_mib, eviction.on_card) if eviction else None
     return Result(
-        ending.attempt_id, outcome, ending.exit_code, reason, usage, ending.log_tail, shortage
+        ending.attempt_id,
+        outcome,
+        ending.exit_code,
+        reason,
+        usage,
+        ending.log_tail,
+        shortage,
+        out_of_gpu_memory=ran_out_of_gpu_memory(ending),
     )

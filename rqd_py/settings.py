@@ -33,6 +33,7 @@ class Settings:
     rdma_nics: tuple[str, ...]
     serious_xids: tuple[int, ...]
     deny_other_gpus: bool
+    cap_gpu_memory: bool
     skip_corrupt_state: bool
     owner_hours: tuple[Hours, ...]
     owner_idle_seconds: int | None

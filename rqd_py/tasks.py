@@ -7,9 +7,10 @@ import pwd
 import shlex
 
 from cuefarm.errors import InvalidInput
-from cuefarm.model.agent_messages import Launch
+from cuefarm.model.agent_messages import MPS_THREADS_VARIABLE, Launch
 from cuefarm.values.units import MILLI
 from rqd_py.children import own_environment
+from rqd_py.gpus.caps import CapMeans
 from rqd_py.gpus.mps import pipe_folder
 from rqd_py.hardware import Hardware
 from rqd_py.keeper.messages import Task
@@ -36,6 +37,7 @@ def task_for(launch: Launch, settings: Settings, hardware: Hardware) -> Task:
     devices = hardware.devices_of(launch.claims)
     near = {cpu for device in devices for cpu in device.cpus}
     cpus = sorted(hardware.cpus, key=lambda cpu: cpu not in near)
+    limit_cgroup, private_mps = _caps(launch, hardware.cap_means)
     return Task(
         attempt_id=launch.attempt_id,
         command=list(launch.command),
@@ -62,11 +64,25 @@ def task_for(launch: Launch, settings: Settings, hardware: Hardware) -> Task:
         umask=settings.umask,
         tmp_root="" if "TMPDIR" in launch.env else str(settings.frame_tmp or ""),
         mps_folder=pipe_folder() if is_capped else "",
+        limit_cgroup=limit_cgroup,
+        private_mps=private_mps,
         denied_devices=hardware.sysfs.other_cards_files(devices, launch.claims)
         if settings.deny_other_gpus
         else [],
         refusal=unmappable or (_refusal(launch.user, account, settings) if is_root else None),
     )
+
+
+def _caps(launch: Launch, means: CapMeans | None) -> tuple[bool, bool]:
+    """Returns whether a frame gets a limit for its cgroup, and whether a private MPS daemon.
+
+    It gets both if it has a cap on its threads too, which only MPS can enforce.
+    """
+    if not (launch.cap_gpu_memory and means):
+        return False, False
+    if means.cgroup_trouble:
+        return False, True
+    return True, MPS_THREADS_VARIABLE in launch.env and not means.mps_trouble
 
 
 def _account(name_or_uid: str | int) -> pwd.struct_passwd | None:

@@ -82,7 +82,7 @@ def start(farm: Farm, layer: Layer, host: Host, booking: Booking) -> Attempt:
     _note(farm, attempt)
     for claim in booking.claims:
         host.cards[claim.card_uuid].load.placed[attempt.id] = farm.clock, claim.gpu_milli
-    farm.orders_for(host).launches.append(launch_of(attempt))
+    farm.orders_for(host).launches.append(launch_of(attempt, farm.pools[host.pool]))
     return attempt
 
 
@@ -155,7 +155,7 @@ def reconcile(farm: Farm, host: Host, known: set[str], remembers_all: bool) -> N
         elif is_stopping or not _can_still_run(attempt):
             lose_unstarted(farm, attempt)
         else:
-            orders.launches.append(launch_of(attempt))
+            orders.launches.append(launch_of(attempt, farm.pools[host.pool]))
 
 
 def _can_still_run(attempt: Attempt) -> bool:

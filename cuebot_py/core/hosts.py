@@ -124,7 +124,7 @@ class Booking:
     memory_mib: int
     claims: tuple[Claim, ...] = ()
     capped: bool = False
-    """Whether CUDA MPS holds it to its claims."""
+    """Whether the driver or CUDA MPS holds it to its claims."""
 
     @property
     def gpu_milli(self) -> int:
@@ -203,6 +203,7 @@ class Host:
     silent_seconds: float = 0
     gpu_variable: str = CUDA_VARIABLE
     mps: Mps | None = None
+    cap_method: str | None = None
     strays: set[str] = field(default_factory=set)
     """Attempts that the farm gave up while the host was away. They still hold its resources."""
     contested: list[CardOffer] = field(default_factory=list)

@@ -6,6 +6,7 @@ from cuebot_py.core.jobs import Attempt, Layer
 from cuebot_py.core.mps import mps_variables
 from cuebot_py.core.opencue_frames import log_link, opencue_variables
 from cuefarm.model.agent_messages import CUDA_VARIABLE, Launch
+from cuefarm.model.records import PoolInfo
 from cuefarm.values.templates import expand, expand_for_each, with_tokens_as_words
 from cuefarm.values.units import MILLI
 
@@ -14,12 +15,12 @@ _NO_CARD = "-1"
 """Other vendors' runtimes may take an empty list as no restriction."""
 
 
-def launch_of(attempt: Attempt) -> Launch:
+def launch_of(attempt: Attempt, pool: PoolInfo) -> Launch:
     layer, job = attempt.layer.spec, attempt.layer.job.spec
     chunk, cards = attempt.layer.chunks[attempt.position], len(attempt.booking.claims)
     command = ("/bin/sh", "-c", *layer.command) if layer.shell else layer.command
     stated_cores, fraction = divmod(attempt.booking.millicores if layer.millicores else 0, MILLI)
-    resources = _resources(attempt)
+    resources = _resources(attempt) | mps_variables(attempt, pool)
     # With =, mlx5_1 does not match mlx5_10.
     defaults = {"NCCL_IB_HCA": f"={nics}"} if (nics := resources.get("CUE_RDMA_NICS")) else {}
     if job.opencue:
@@ -43,6 +44,7 @@ def launch_of(attempt: Attempt) -> Launch:
         ),
         log_link=log_link(attempt) if job.opencue else "",
         fresh_files=layer.fresh_outputs,
+        cap_gpu_memory=attempt.booking.capped and bool(attempt.host.cap_method),
     )
 
 
@@ -92,5 +94,4 @@ def _resources(attempt: Attempt) -> dict[str, str]:
         "CUE_MEMORY": str(booking.memory_mib * _KIB_PER_MIB),
         "CUE_THREADS": str(math.ceil(booking.millicores / MILLI)),
         **({"CUE_RDMA_NICS": ",".join(sorted(set(nics)))} if nics else {}),
-        **mps_variables(attempt.host, booking),
     }

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Card, Claim, Host, HostState
 from cuebot_py.core.jobs import Attempt, FrameState
+from cuebot_py.core.mps import cap_method_of
 from cuefarm.model.agent_messages import CardReading, Readings
 from cuefarm.model.records import FarmSample, GpuFrame
 from cuefarm.values.units import MILLI
@@ -20,6 +21,7 @@ class LiveCard(NamedTuple):
     load_source: str | None = None
     frames: tuple[GpuFrame, ...] = ()
     intruders: tuple[GpuFrame, ...] = ()
+    cap_method: str | None = None
 
 
 def live_cards(
@@ -43,7 +45,8 @@ def live_cards(
             strangers = filter(None, map(farm.attempts.get, reading.intruders))
             intruders = tuple(_frame(attempt, None) for attempt in strangers)
             load = _load(farm, host.cards[uuid])
-            live[uuid] = LiveCard(reading, *load, tuple(tenants[uuid]), intruders)
+            caps = None if host.cards[uuid].mig else cap_method_of(host)
+            live[uuid] = LiveCard(reading, *load, tuple(tenants[uuid]), intruders, caps)
     return live
 
 

@@ -162,6 +162,7 @@ def _take_stock(farm: Farm, host: Host, inventory: Inventory) -> None:
     host.agent_tags, host.agent_pool = inventory.tags, inventory.pool
     host.log_root, host.agent_reclaim = inventory.log_root, inventory.reclaim
     host.gpu_variable, host.mps = inventory.gpu_variable, inventory.mps
+    host.cap_method = inventory.cap_method
     apply_settings(farm, host)
     honour_owner(farm, host)
     host.millicores.offer(inventory.millicores)

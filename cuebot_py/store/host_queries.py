@@ -123,6 +123,7 @@ def _gpu(row: Row, live: Mapping[str, LiveCard]) -> GpuInfo:
         load_source=now.load_source,
         frames=now.frames,
         intruders=now.intruders,
+        cap_method=now.cap_method,
     )
 
 

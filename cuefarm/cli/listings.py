@@ -73,8 +73,8 @@ def hosts(as_json: bool) -> None:
 def gpus(as_json: bool) -> None:
     """List every card, with its booking and its load.
 
-    SHARES is "enforced" where CUDA MPS caps every frame on the card, and "booked only" where
-    nothing keeps a frame from using more than its share.
+    SHARES is "enforced" where every frame on the card is capped, and says by what. It is
+    "booked only" where nothing keeps a frame from using more than its share.
 
     \b
       cuefarm gpus --json
@@ -141,6 +141,12 @@ def _host_row(host: HostInfo) -> dict[str, object]:
     }
 
 
+def _sharing(gpu: GpuInfo) -> str | None:
+    if gpu.sharing == "enforced" and gpu.cap_method:
+        return f"enforced by {gpu.cap_method}"
+    return gpu.sharing and _SHARING.get(gpu.sharing, gpu.sharing)
+
+
 def _gpu_row(gpu: GpuInfo) -> dict[str, object]:
     return {
         "HOST": gpu.host,
@@ -149,7 +155,7 @@ def _gpu_row(gpu: GpuInfo) -> dict[str, object]:
         "STATE": f"{gpu.state}, declared" if gpu.declared else gpu.state,
         ">BOOKED": f"{gpu.share_booked:.0%}",
         ">FRAMES": gpu.tenants,
-        "SHARES": gpu.sharing and _SHARING.get(gpu.sharing, gpu.sharing),
+        "SHARES": _sharing(gpu),
         ">LOAD": if_known("{}%".format, gpu.utilization),
         ">MEMORY": if_known(format_size, gpu.memory_mib),
         ">USED": if_known(format_size, gpu.memory_used_mib),

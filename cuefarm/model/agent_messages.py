@@ -11,6 +11,7 @@ from cuefarm.values.units import MAX_CORES, MAX_MIB, MILLI
 
 DEFAULT_POOL = "default"
 CUDA_VARIABLE = "CUDA_VISIBLE_DEVICES"
+MPS_THREADS_VARIABLE = "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"
 LOG_PART_BYTES = 512 * 1024
 SILENCE_SECONDS = 30
 """The dispatcher hangs up on an agent that has not reported for this long."""
@@ -42,7 +43,7 @@ class CardOffer:
 
 @dataclass(frozen=True, slots=True)
 class Mps:
-    """A running CUDA MPS daemon."""
+    """A CUDA MPS daemon that the site runs."""
 
     pipe_folder: str
     user: str | None
@@ -77,6 +78,8 @@ class Inventory:
     faults: dict[str, str] = field(default_factory=dict)
     """By card UUID, for as long as the agent knows of them. A new fault has a new text."""
     reclaim: Reclaim | None = None
+    cap_method: str | None = None
+    """How the agent itself caps frames that share a card, if it does: `cgroup` or `private-mps`."""
 
 
 def check_inventory(inventory: Inventory) -> None:
@@ -84,6 +87,8 @@ def check_inventory(inventory: Inventory) -> None:
     check_whole(inventory.memory_mib, "memory_mib", 1, MAX_MIB)
     check_text(inventory.log_root, "log root")
     check_name(inventory.pool, "pool")
+    if inventory.cap_method is not None:
+        check_name(inventory.cap_method, "cap method")
     check_env({inventory.gpu_variable: inventory.mps.pipe_folder if inventory.mps else ""})
     for text in (*inventory.faults.values(), *(n for card in inventory.cards for n in card.nics)):
         check_text(text, "a card's fault or NIC")
@@ -260,6 +265,8 @@ class Launch:
     """A second name for the log, in its folder, which the next attempt's takes over."""
     fresh_files: bool = False
     """It has failed too if it leaves one of `required_files` as it was."""
+    cap_gpu_memory: bool = False
+    """The agent must hold it to its claims. Only an agent that has a `cap_method` is told so."""
 
 
 @dataclass(frozen=True, slots=True)

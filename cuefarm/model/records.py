@@ -252,7 +252,7 @@ class GpuInfo:
     nics: tuple[str, ...]
     tenants: int
     sharing: str | None
-    """`exclusive`; `enforced`, if MPS caps every tenant; `booked`, if not; None while idle."""
+    """`exclusive`; `enforced`, if every tenant is capped; `booked`, if not; None while idle."""
     share_booked: float
     memory_mib: int | None
     memory_booked_mib: int
@@ -270,6 +270,8 @@ class GpuInfo:
     """Its tenants."""
     intruders: tuple[GpuFrame, ...] = ()
     """Frames that are using it without having booked it."""
+    cap_method: str | None = None
+    """What caps shares on its host: `cgroup`, `private-mps` or `site-mps`."""
 
 
 @dataclass(frozen=True, slots=True)

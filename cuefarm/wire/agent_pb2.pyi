@@ -143,11 +143,13 @@ class Inventory(google.protobuf.message.Message):
     MPS_FIELD_NUMBER: builtins.int
     FAULTS_FIELD_NUMBER: builtins.int
     RECLAIM_FIELD_NUMBER: builtins.int
+    CAP_METHOD_FIELD_NUMBER: builtins.int
     millicores: builtins.int
     memory_mib: builtins.int
     log_root: builtins.str
     pool: builtins.str
     gpu_variable: builtins.str
+    cap_method: builtins.str
     @property
     def tags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -171,9 +173,12 @@ class Inventory(google.protobuf.message.Message):
         mps: global___Mps | None = ...,
         faults: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
         reclaim: global___Reclaim | None = ...,
+        cap_method: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_mps", b"_mps", "_reclaim", b"_reclaim", "mps", b"mps", "reclaim", b"reclaim"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_mps", b"_mps", "_reclaim", b"_reclaim", "cards", b"cards", "faults", b"faults", "gpu_variable", b"gpu_variable", "log_root", b"log_root", "memory_mib", b"memory_mib", "millicores", b"millicores", "mps", b"mps", "pool", b"pool", "reclaim", b"reclaim", "tags", b"tags"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cap_method", b"_cap_method", "_mps", b"_mps", "_reclaim", b"_reclaim", "cap_method", b"cap_method", "mps", b"mps", "reclaim", b"reclaim"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cap_method", b"_cap_method", "_mps", b"_mps", "_reclaim", b"_reclaim", "cap_method", b"cap_method", "cards", b"cards", "faults", b"faults", "gpu_variable", b"gpu_variable", "log_root", b"log_root", "memory_mib", b"memory_mib", "millicores", b"millicores", "mps", b"mps", "pool", b"pool", "reclaim", b"reclaim", "tags", b"tags"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_cap_method", b"_cap_method"]) -> typing.Literal["cap_method"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_mps", b"_mps"]) -> typing.Literal["mps"] | None: ...
     @typing.overload
@@ -602,6 +607,7 @@ class Launch(google.protobuf.message.Message):
     REQUIRED_FILES_FIELD_NUMBER: builtins.int
     LOG_LINK_FIELD_NUMBER: builtins.int
     FRESH_FILES_FIELD_NUMBER: builtins.int
+    CAP_GPU_MEMORY_FIELD_NUMBER: builtins.int
     attempt_id: builtins.str
     user: builtins.str
     cwd: builtins.str
@@ -613,6 +619,7 @@ class Launch(google.protobuf.message.Message):
     log_timeout_seconds: builtins.int
     log_link: builtins.str
     fresh_files: builtins.bool
+    cap_gpu_memory: builtins.bool
     @property
     def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -639,9 +646,10 @@ class Launch(google.protobuf.message.Message):
         required_files: collections.abc.Iterable[builtins.str] | None = ...,
         log_link: builtins.str = ...,
         fresh_files: builtins.bool = ...,
+        cap_gpu_memory: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds", "_timeout_seconds", b"_timeout_seconds", "log_timeout_seconds", b"log_timeout_seconds", "timeout_seconds", b"timeout_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds", "_timeout_seconds", b"_timeout_seconds", "attempt_id", b"attempt_id", "claims", b"claims", "command", b"command", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "env", b"env", "fresh_files", b"fresh_files", "log_link", b"log_link", "log_name", b"log_name", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "pinned_cores", b"pinned_cores", "required_files", b"required_files", "timeout_seconds", b"timeout_seconds", "user", b"user"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds", "_timeout_seconds", b"_timeout_seconds", "attempt_id", b"attempt_id", "cap_gpu_memory", b"cap_gpu_memory", "claims", b"claims", "command", b"command", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "env", b"env", "fresh_files", b"fresh_files", "log_link", b"log_link", "log_name", b"log_name", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "pinned_cores", b"pinned_cores", "required_files", b"required_files", "timeout_seconds", b"timeout_seconds", "user", b"user"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds"]) -> typing.Literal["log_timeout_seconds"] | None: ...
     @typing.overload

@@ -1665,6 +1665,7 @@ class GpuInfo(google.protobuf.message.Message):
     LOAD_SOURCE_FIELD_NUMBER: builtins.int
     FRAMES_FIELD_NUMBER: builtins.int
     INTRUDERS_FIELD_NUMBER: builtins.int
+    CAP_METHOD_FIELD_NUMBER: builtins.int
     host: builtins.str
     index: builtins.int
     uuid: builtins.str
@@ -1686,6 +1687,7 @@ class GpuInfo(google.protobuf.message.Message):
     memory_unbooked_mib: builtins.int
     load: builtins.int
     load_source: builtins.str
+    cap_method: builtins.str
     @property
     def nics(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -1719,9 +1721,12 @@ class GpuInfo(google.protobuf.message.Message):
         load_source: builtins.str | None = ...,
         frames: collections.abc.Iterable[global___GpuFrame] | None = ...,
         intruders: collections.abc.Iterable[global___GpuFrame] | None = ...,
+        cap_method: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_fault", b"_fault", "_load", b"_load", "_load_source", b"_load_source", "_memory_mib", b"_memory_mib", "_memory_unbooked_mib", b"_memory_unbooked_mib", "_memory_used_mib", b"_memory_used_mib", "_power_w", b"_power_w", "_sharing", b"_sharing", "_temperature_c", b"_temperature_c", "_utilization", b"_utilization", "fault", b"fault", "load", b"load", "load_source", b"load_source", "memory_mib", b"memory_mib", "memory_unbooked_mib", b"memory_unbooked_mib", "memory_used_mib", b"memory_used_mib", "power_w", b"power_w", "sharing", b"sharing", "temperature_c", b"temperature_c", "utilization", b"utilization"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_fault", b"_fault", "_load", b"_load", "_load_source", b"_load_source", "_memory_mib", b"_memory_mib", "_memory_unbooked_mib", b"_memory_unbooked_mib", "_memory_used_mib", b"_memory_used_mib", "_power_w", b"_power_w", "_sharing", b"_sharing", "_temperature_c", b"_temperature_c", "_utilization", b"_utilization", "declared", b"declared", "fault", b"fault", "frames", b"frames", "host", b"host", "index", b"index", "intruders", b"intruders", "load", b"load", "load_source", b"load_source", "locked", b"locked", "memory_booked_mib", b"memory_booked_mib", "memory_mib", b"memory_mib", "memory_unbooked_mib", b"memory_unbooked_mib", "memory_used_mib", b"memory_used_mib", "mig", b"mig", "model", b"model", "nics", b"nics", "power_w", b"power_w", "share_booked", b"share_booked", "sharing", b"sharing", "state", b"state", "temperature_c", b"temperature_c", "tenants", b"tenants", "utilization", b"utilization", "uuid", b"uuid"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cap_method", b"_cap_method", "_fault", b"_fault", "_load", b"_load", "_load_source", b"_load_source", "_memory_mib", b"_memory_mib", "_memory_unbooked_mib", b"_memory_unbooked_mib", "_memory_used_mib", b"_memory_used_mib", "_power_w", b"_power_w", "_sharing", b"_sharing", "_temperature_c", b"_temperature_c", "_utilization", b"_utilization", "cap_method", b"cap_method", "fault", b"fault", "load", b"load", "load_source", b"load_source", "memory_mib", b"memory_mib", "memory_unbooked_mib", b"memory_unbooked_mib", "memory_used_mib", b"memory_used_mib", "power_w", b"power_w", "sharing", b"sharing", "temperature_c", b"temperature_c", "utilization", b"utilization"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cap_method", b"_cap_method", "_fault", b"_fault", "_load", b"_load", "_load_source", b"_load_source", "_memory_mib", b"_memory_mib", "_memory_unbooked_mib", b"_memory_unbooked_mib", "_memory_used_mib", b"_memory_used_mib", "_power_w", b"_power_w", "_sharing", b"_sharing", "_temperature_c", b"_temperature_c", "_utilization", b"_utilization", "cap_method", b"cap_method", "declared", b"declared", "fault", b"fault", "frames", b"frames", "host", b"host", "index", b"index", "intruders", b"intruders", "load", b"load", "load_source", b"load_source", "locked", b"locked", "memory_booked_mib", b"memory_booked_mib", "memory_mib", b"memory_mib", "memory_unbooked_mib", b"memory_unbooked_mib", "memory_used_mib", b"memory_used_mib", "mig", b"mig", "model", b"model", "nics", b"nics", "power_w", b"power_w", "share_booked", b"share_booked", "sharing", b"sharing", "state", b"state", "temperature_c", b"temperature_c", "tenants", b"tenants", "utilization", b"utilization", "uuid", b"uuid"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_cap_method", b"_cap_method"]) -> typing.Literal["cap_method"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_fault", b"_fault"]) -> typing.Literal["fault"] | None: ...
     @typing.overload

@@ -99,6 +99,11 @@ class Monitor:
         answers = [await self._probe.ask(f"work {index}") for index in indices]
         return [part for each in answers for part in each.get("work", ()) if part["uuid"] in uuids]
 
+    async def try_cgroup_limits(self, uuids: Collection[str]) -> str | None:
+        """Returns why the driver cannot limit a cgroup's memory on these cards, if it cannot."""
+        answer = await self._probe.ask(f"limits {' '.join(uuids)}")
+        return answer.get("error") or answer.get("trouble")
+
     async def close(self) -> None:
         await self._probe.close()
 

@@ -1,7 +1,8 @@
 """The child process that calls NVML, where a sick card can hang a call without harm.
 
 It answers each line of its input with a line of JSON. The questions are `count`, a card's index,
-`work` and a card's index, `links`, and `xids`, which are those since it was last asked.
+`work` and a card's index, `limits` and some UUIDs, `links`, and `xids`, which are those since it
+was last asked.
 """
 
 import ctypes
@@ -16,6 +17,7 @@ from typing import Any, TypeVar
 import pynvml as nvml
 
 from cuefarm.model.needs import FAR, GPU_LINKS
+from rqd_py.keeper.caps import try_cgroup_limits
 
 _T = TypeVar("_T")
 
@@ -49,6 +51,8 @@ def answer(question: str) -> dict[str, Any]:
         if question.startswith("work "):
             parts = _parts.get(int(question.split()[1]), {})
             return {"work": [_work(uuid, handle) for uuid, handle in parts.items()]}
+        if question.startswith("limits "):
+            return {"trouble": try_cgroup_limits(question.split()[1:])}
         return {
             question: {"count": nvml.nvmlDeviceGetCount, "links": _links, "xids": _xids}[question]()
         }

@@ -19,6 +19,8 @@ for the 0.2 s since the reading before, whose middle is 0.1 s ago.
 """
 _GAP_SECONDS = 5.0
 """One reading stands for no longer than this. Longer gaps come from an agent that was away."""
+_NEAR_CAP = 0.95
+_NEAR_END_SECONDS = 5.0
 
 
 class _Rate(NamedTuple):
@@ -35,6 +37,8 @@ class CardGauge:
 
     def __init__(self, meter: Meter) -> None:
         self.meter = meter
+        self.is_capped = False
+        self._near_cap_at: float | None = None
         self._from = time.monotonic() + _LAG_SECONDS
         self._pids: dict[str, set[int]] = {}
         """Its processes in each card's last reading. A sample can name one that has since ended."""
@@ -68,6 +72,9 @@ class CardGauge:
         meter.cards_used = sorted({*meter.cards_used, *by_card})
         if used := sum(by_card.values()):
             meter.max_gpu_memory_mib = max(meter.max_gpu_memory_mib or 0, used)
+        caps = meter.claims.items() if self.is_capped else ()
+        if any(by_card.get(uuid, 0) >= cap * _NEAR_CAP > 0 for uuid, cap in caps):
+            self._near_cap_at = time.monotonic()
 
     def note_rate(self, work: CardWork, rate: _Rate) -> None:
         self._lacks_samples |= work.weights is None
@@ -78,6 +85,8 @@ class CardGauge:
         """Counts the frame's last moments, which no reading has covered, at its latest rates."""
         for uuid in self._rates:
             self._count(uuid, ended_at + _LAG_SECONDS)
+        if self._near_cap_at is not None:
+            self.meter.ended_near_cap = ended_at - self._near_cap_at < _NEAR_END_SECONDS
 
     def _count(self, uuid: str, until: float) -> None:
         meter, rate = self.meter, self._rates[uuid]

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 _ANSWER_BYTES = 4096
+_WAIT_SECONDS = 0.002
 
 
 class Chore:
@@ -37,6 +38,15 @@ class Chore:
     @property
     def is_over(self) -> bool:
         return not self.pid or time.monotonic() >= self._deadline
+
+    def wait(self) -> str | None:
+        """Blocks until it is over, and finishes it. This is not for the keeper's own process."""
+        while self.pid and not self.is_over:
+            if os.waitpid(self.pid, os.WNOHANG)[0]:
+                self.pid = None
+            else:
+                time.sleep(_WAIT_SECONDS)
+        return self.finish()
 
     def finish(self) -> str | None:
         """Kills the child if it is still there, and returns what went wrong, if anything did."""

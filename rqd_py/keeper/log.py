@@ -8,6 +8,8 @@ from contextlib import suppress
 from rqd_py.keeper.messages import Task
 from rqd_py.keeper.places import folder_of, open_log
 
+NOTE_PREFIX = "[cuefarm] "
+
 _TAIL_BYTES = 8192
 _TAIL_LINES = 40
 _MOST_SEARCHED_BYTES = 32 << 20
@@ -18,7 +20,7 @@ _LEAST_ROOM_BYTES = 1 << 16
 
 
 def note_line(text: str) -> bytes:
-    return f"[cuefarm] {text}\n".encode(errors="replace")
+    return f"{NOTE_PREFIX}{text}\n".encode(errors="replace")
 
 
 class Log:

@@ -12,6 +12,8 @@ _T = TypeVar("_T")
 
 VERSION = 2
 """The keeper's version, which rises when a task gains a field that a keeper must act on."""
+CAPS_VERSION = 2
+"""The version of the first keeper that caps GPU memory."""
 SOCKET_NAME = "keeper.sock"
 PULSE_SECONDS = 3.0
 """How often the keeper sends news even if there is none, to show that it is not stuck."""
@@ -56,11 +58,17 @@ class Task:
     tmp_root: str = ""
     """The folder in which it gets a TMPDIR of its own, if it is to have one."""
     mps_folder: str = ""
-    """The pipe folder of the MPS daemon that caps it, if one does."""
+    """The pipe folder of the site's MPS daemon, if that caps it."""
+    limit_cgroup: bool = False
+    """Whether the driver is to hold its cgroup to its claims."""
+    private_mps: bool = False
+    """Whether it gets an MPS daemon of its own, with the caps that its environment states."""
 
     @property
     def least_version(self) -> int:
         """The version of the first keeper that would carry it out in full."""
+        if self.limit_cgroup or self.private_mps:
+            return CAPS_VERSION
         return 1 if self.fresh_files or self.umask is not None or self.tmp_root else 0
 
 
@@ -87,6 +95,8 @@ class Meter:
     """Whether the site's MPS daemon caps it."""
     gpu_joules: float | None = None
     gpu_time_source: str | None = None
+    ended_near_cap: bool = False
+    """Whether it was capped, and had nearly all that it may of a card shortly before its end."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,5 +1,6 @@
 """Looks after one attempt on this host, from its first process until its last is gone."""
 
+import errno
 import os
 import resource
 import signal
@@ -7,7 +8,7 @@ import time
 from contextlib import suppress
 from functools import partial
 
-from rqd_py.keeper import devices, linux, mps_control
+from rqd_py.keeper import caps, devices, linux, mps_control
 from rqd_py.keeper.card_gauge import CardGauge
 from rqd_py.keeper.chore import Chore
 from rqd_py.keeper.gauges import MemoryGauge
@@ -41,7 +42,7 @@ class Run:
         """The work that a child of the keeper is doing for it, which its end waits for."""
         self._pipe_to_find: int | None = None
         """The inode of an earlier keeper's pipe, until its processes have been looked at."""
-        self._tmp: TmpFolder | None = None
+        self._folders: list[TmpFolder] = []
         self._memory = MemoryGauge()
         self._cgroup_name = f"cuefarm-{attempt_id}"
         self._devices_cgroup: linux.Cgroup | None = None
@@ -56,6 +57,8 @@ class Run:
         self._last_signal: int | None = None
         self._is_empty = False
         self._mps_folder = ""
+        self._mps_owner: list[int] | None = None
+        """The owner of that folder, if the daemon is this run's own."""
         self._first_group: int | None = None
         """The first process's group, until it is empty and its number could be anyone's."""
         self._reaped_cpu_seconds = 0.0
@@ -72,6 +75,7 @@ class Run:
         run = cls(task.attempt_id, task.kill_grace_seconds)
         run.meter.claims, run.meter.booked_memory_mib = task.claims, task.memory_mib
         run._mps_folder, run.meter.capped = task.mps_folder, bool(task.mps_folder)
+        run.cards.is_capped = run.meter.capped or task.limit_cgroup or task.private_mps
         run._timeouts = task.timeout_seconds, task.log_timeout_seconds
         if len(free_cpus) >= task.pinned_cores:
             run.cpus = free_cpus[: task.pinned_cores]
@@ -90,7 +94,8 @@ class Run:
         run = cls(entry.attempt_id, entry.kill_grace_seconds)
         run.inherited = True
         run._log = Log.reopen(entry.log_root, entry.log_path, entry.log_inode)
-        run._tmp = TmpFolder(entry.tmp_folder, entry.tmp_owner) if entry.tmp_folder else None
+        private = entry.mps_folder if entry.private_mps else ""
+        run._own_folders(entry.tmp_folder, private, entry.tmp_owner)
         if entry.boot_id not in (linux.boot_id(), ""):
             run.stop("lost", "its host restarted")
             return run
@@ -205,16 +210,19 @@ class Run:
         self._is_empty = not (self.cgroup.pids() if self.cgroup else self._first_group_lives())
         return self._is_empty
 
-    def clear_tmp(self) -> bool:
-        """Works on removing its TMPDIR, once no process is left. Returns whether that is over."""
-        if not self._tmp or (not self.chore and self._tmp.remove_if_empty()):
-            return True
-        self.chore = self.chore or self._tmp.begin_emptying()
-        if not self.chore.is_over:
-            return False
-        trouble, self.chore = self.chore.finish(), None
-        if not self._tmp.remove_if_empty():
-            self._note(f"Its TMPDIR {self._tmp.path} remains: {trouble or 'it cannot be emptied'}.")
+    def clear_folders(self) -> bool:
+        """Works on removing its folders, once no process is left. Returns whether that is over."""
+        while self._folders:
+            folder = self._folders[-1]
+            if self.chore or not folder.remove_if_empty():
+                self.chore = self.chore or folder.begin_emptying()
+                if not self.chore.is_over:
+                    return False
+                trouble, self.chore = self.chore.finish() or "it cannot be emptied", None
+                if not folder.remove_if_empty():
+                    kind = "MPS folder" if folder.path == self._mps_folder else "TMPDIR"
+                    self._note(f"Its {kind} {folder.path} remains: {trouble}.")
+            self._folders.pop()
         return True
 
     def close(self) -> Ending:
@@ -226,6 +234,8 @@ class Run:
         reason, tail = self._reason or complaint, None
         if complaint and self._outcome == "succeeded":
             self._outcome = "failed"
+        elif complaint and complaint.startswith(caps.CANNOT_CAP) and self._outcome == "failed":
+            self._outcome = "refused"
         for cgroup in self._cgroups():
             cgroup.remove()
         if self.pipe:
@@ -260,11 +270,15 @@ class Run:
             return
         self._log = Log.create(task)
         self.cgroup = linux.Cgroup.create(self._cgroup_name) if task.use_cgroup else None
+        if task.limit_cgroup and not self.cgroup:
+            raise OSError(errno.ENOTSUP, f"{caps.CANNOT_CAP}, for lack of a cgroup")
         if task.denied_devices:
             self._devices_cgroup = devices.deny(task.denied_devices, self.cgroup, self._cgroup_name)
         self.pipe = LogPipe.create(task)
         owner = [] if task.uid is None else [task.uid, task.gids[0]]
         tmp_folder = task.tmp_root and f"{task.tmp_root}/cuefarm-{os.urandom(6).hex()}"
+        if task.private_mps:
+            self._mps_folder = task.env[mps_control.PIPE_VARIABLE] = caps.new_mps_folder()
         # Before the fork: a process that the spool does not know of could be started twice.
         spool.add(
             task.attempt_id,
@@ -277,14 +291,21 @@ class Run:
             pipe_inode=self.pipe.inode,
             tmp_folder=tmp_folder,
             tmp_owner=owner,
-            mps_folder=task.mps_folder,
+            mps_folder=self._mps_folder,
+            private_mps=task.private_mps,
         )
+        self._own_folders(tmp_folder, self._mps_folder if task.private_mps else "", owner)
+        for folder in self._folders:
+            folder.make()
         if tmp_folder:
-            self._tmp = TmpFolder(tmp_folder, owner)
-            self._tmp.make()
             task.env["TMPDIR"] = tmp_folder
         task.env.update({MARKER: task.attempt_id, SPOOL_MARKER: str(spool.folder)})
         self._child = Child(task, self.pipe, self._cgroups(), self.cpus)
+
+    def _own_folders(self, tmp_folder: str, mps_folder: str, owner: list[int]) -> None:
+        """Notes the folders that go with the run. An empty path stands for none."""
+        self._folders = [TmpFolder(path, owner) for path in (tmp_folder, mps_folder) if path]
+        self._mps_owner = owner if mps_folder else None
 
     def _refuse(self, error: OSError) -> None:
         where = f" ({error.filename})" if error.filename else ""
@@ -293,10 +314,12 @@ class Run:
     def _end_gpu_work(self, alive: list[linux.Process]) -> bool:
         """Has MPS end a capped frame's work on its cards. Returns whether a signal may now go."""
         if not self.chore:
-            if not (self._mps_folder and alive) or self._last_signal == signal.SIGKILL:
+            # A private daemon gets the first signal too, so it is not asked before the second.
+            last = signal.SIGKILL if self._mps_owner is None else signal.SIGTERM
+            if not (self._mps_folder and alive) or self._last_signal in (last, signal.SIGKILL):
                 return True
             pids = [member.pid for member in alive]
-            work = partial(mps_control.terminate_clients, self._mps_folder, pids)
+            work = partial(mps_control.terminate_clients, self._mps_folder, pids, self._mps_owner)
             self.chore = Chore(work, mps_control.ANSWER_SECONDS)
         if not self.chore.is_over:
             return False

@@ -91,7 +91,7 @@ class Runs:
         take_census(wanted, self._running)
         for run in wanted:
             run.measure(self._samples)
-            if run.ending and run.press() and run.clear_tmp():
+            if run.ending and run.press() and run.clear_folders():
                 news.ended.append(self._close(run))
             elif measuring:
                 news.running[run.attempt_id] = run.meter

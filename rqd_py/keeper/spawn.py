@@ -10,11 +10,13 @@ import os
 import resource
 import shutil
 import signal
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from rqd_py.keeper import linux
+from rqd_py.keeper import caps, linux
+from rqd_py.keeper.chore import Chore
 from rqd_py.keeper.log import note_line
 from rqd_py.keeper.log_pipe import LogPipe
 from rqd_py.keeper.messages import Task
@@ -99,6 +101,8 @@ class Child:
         exit_code = _CANNOT_RUN
         try:
             _isolate(task, pipe, cgroups, cpus)
+            if task.private_mps:
+                _cap(lambda: caps.start_daemon(task.env))
             scratch = self._enter_folder(task)
             if task.required_files:
                 outputs = Outputs(task, scratch)
@@ -159,6 +163,8 @@ def _isolate(task: Task, pipe: LogPipe, cgroups: list[linux.Cgroup], cpus: list[
         os.umask(task.umask)
     for cgroup in cgroups:
         cgroup.enter()
+    if task.limit_cgroup:
+        _cap(lambda: caps.limit_cgroup(cgroups[0], task.claims))
     if cpus:
         linux.confine_to(cpus)
     if task.uid is not None:
@@ -167,6 +173,12 @@ def _isolate(task: Task, pipe: LogPipe, cgroups: list[linux.Cgroup], cpus: list[
         os.setuid(task.uid)
     # Last, since nothing can be opened below this limit while the keeper's files are open.
     resource.setrlimit(resource.RLIMIT_NOFILE, _GIVEN_FILE_LIMITS)
+
+
+def _cap(set_up: Callable[[], str | None]) -> None:
+    """Sets up a cap in a further child, so that the frame inherits none of the driver's files."""
+    if trouble := Chore(set_up, caps.SETUP_SECONDS).wait():
+        raise _Complaint(f"{caps.CANNOT_CAP}: {trouble}; run `cuefarm doctor --gpu-trial` there")
 
 
 def _execute(task: Task) -> None:

@@ -39,6 +39,8 @@ class Entry:
     tmp_folder: str = ""
     tmp_owner: list[int] = field(default_factory=list)
     mps_folder: str = ""
+    private_mps: bool = False
+    """Whether that folder is the attempt's own, and goes with it."""
 
 
 class Spool:

@@ -1,4 +1,4 @@
-"""Makes and removes the folder that is one attempt's TMPDIR."""
+"""Makes and removes a folder that is one attempt's own: its TMPDIR, or its MPS daemon's."""
 
 import os
 import stat

@@ -8,11 +8,21 @@ PROGRAM = "nvidia-cuda-mps-control"
 SERVER = 4242
 
 # A client is a line of the file `clients`. A command waits for as long as the file `hold` exists.
+# A daemon that it starts is only a process with its environment, where fake_cuda.c finds the caps.
 _CONTROL = f"""#!/bin/sh
-cd "$CUDA_MPS_PIPE_DIRECTORY" && read command server client || exit 1
+cd "$CUDA_MPS_PIPE_DIRECTORY" || exit 1
+if [ "$1" = -d ]; then
+    [ ! -e "$0.broken" ] && touch clients "$CUDA_MPS_LOG_DIRECTORY/control.log" || exit 1
+    setsid sh -c 'echo $$ > new.pid; mv new.pid {PROGRAM}.pid; exec sleep 86400' &
+    exit
+fi
+read command server client || exit 1
 case $command in
+quit) kill $(cat {PROGRAM}.pid);;
 ps) echo "PID ID SERVER DEVICE NAMESPACE COMMAND"
-    while read pid; do echo "$pid 0 {SERVER} GPU-0000 4026531836 ./render"; done < clients;;
+    while read pid; do
+        [ ! -d /proc/$pid ] || echo "$pid 0 {SERVER} GPU-0000 4026531836 ./render"
+    done < clients;;
 get_server_list) echo {SERVER};;
 get_server_status) cat status;;
 terminate_client) echo "terminating $server $client" >> events
@@ -23,6 +33,11 @@ esac
 
 
 class FakeMps:
+    """With `env`, an agent finds the control program, and the site's daemon after `start`.
+
+    Private daemons need no `start`. They fail to start while the file `broken` exists.
+    """
+
     def __init__(self, folder):
         self.folder = folder
         (folder / "bin").mkdir(parents=True)
@@ -33,6 +48,7 @@ class FakeMps:
         (folder / "events").touch()
         path = f"{folder}/bin:{os.environ['PATH']}"
         self.env = {"CUDA_MPS_PIPE_DIRECTORY": str(folder), "PATH": path}
+        self.broken = folder / "bin" / f"{PROGRAM}.broken"
         self._daemon = None
 
     def start(self, **env):

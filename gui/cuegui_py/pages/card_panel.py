@@ -15,7 +15,7 @@ from cuegui_py.widgets.plot import Plot
 _ENDED = 100
 _SHARING = {
     "exclusive": "to one frame",
-    "enforced": "in shares that MPS enforces",
+    "enforced": "in shares that are enforced",
     "booked": "in shares that nothing enforces",
 }
 

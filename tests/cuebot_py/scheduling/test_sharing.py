@@ -213,3 +213,18 @@ def test_a_frame_that_states_no_memory_keeps_off_a_card_that_a_viewport_fills(ri
     assert "less than half of a card's memory" in rig.why(job)[0].reason
     rig.read("a", 0, unbooked_gib=8)
     assert booked(rig.launched[-1]) == (1, 16 * GIB)
+
+
+@pytest.mark.parametrize("mps", [None, ROOTS_MPS])
+@pytest.mark.parametrize(("compute", "threads"), [("fixed-share", "25"), ("burst", None)])
+def test_an_agent_that_caps_by_itself_caps_every_users_share_and_no_whole_card(
+    rig, mps, compute, threads
+):
+    rig.configure(compute=compute)
+    rig.join(cards=[24, 24], mps=mps, cap_method="private-mps")
+    for user, gpus in ("ann", 0.25), ("bob", 0.25), ("ann", 1):
+        rig.submit(user=user, gpus=gpus)
+    assert [launch.cap_gpu_memory for launch in rig.launched] == [True, True, False]
+    sent = [launch.env.get("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE") for launch in rig.launched]
+    assert sent == [threads, threads, None]
+    assert all(launch.env.get(PIPE) != ROOTS_MPS.pipe_folder for launch in rig.launched)
