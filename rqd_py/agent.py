@@ -26,7 +26,7 @@ from cuefarm.system.folders import own_folder
 from cuefarm.values.units import MILLI, counted, format_size
 from rqd_py.card_watch import CardWatch
 from rqd_py.dispatcher_stream import DispatcherStream
-from rqd_py.gpus.work import POLL_SECONDS, WorkWatch
+from rqd_py.gpus.work import WorkWatch
 from rqd_py.hardware import Hardware
 from rqd_py.keeper import linux
 from rqd_py.keeper.messages import Ending, Request
@@ -141,7 +141,8 @@ class Agent:
         self._watch.review(known.running)  # so that the greeting says what memory is not bookable
         stream = self._stream.run(self._greeting, self._obey)
         works = stream, self._listen(), self._sample(), self._report(), self._leave_when_idle()
-        duties = [*map(asyncio.create_task, [*works, self._measure_work()])]
+        measuring = self._work.follow(self._booked_cards, self._keeper.send)
+        duties = [*map(asyncio.create_task, [*works, measuring])]
         try:
             await asyncio.gather(*duties)
         finally:
@@ -246,13 +247,8 @@ class Agent:
                 for ending in await self._mps_faults.judge(failures, xid_cards):
                     self._record(ending)
 
-    async def _measure_work(self) -> NoReturn:
-        """Tells the keeper how hard the booked cards work, between the questions of any survey."""
-        while True:
-            due = time.monotonic() + POLL_SECONDS
-            if booked := {uuid for claims in self._claims.values() for uuid in claims}:
-                self._keeper.send(Request(work=await self._work.poll(booked)))
-            await asyncio.sleep(max(due - time.monotonic(), POLL_SECONDS / 2))
+    def _booked_cards(self) -> set[str]:
+        return {uuid for claims in self._claims.values() for uuid in claims}
 
     async def _survey(self) -> Inventory:
         inventory = await self._hardware.survey()

@@ -182,22 +182,31 @@ def agent(log_format: str, **options: Any) -> None:
 
 @click.command()
 @with_options(_OPTIONS)
+@click.option(
+    "--gpu-trial", is_flag=True, help="Try pinning, measuring and caps on the idle cards."
+)
 @json_option
-def doctor(as_json: bool, log_format: str, **options: Any) -> None:
+def doctor(as_json: bool, gpu_trial: bool, log_format: str, **options: Any) -> None:
     """Say what this host offers, and why a card is missing.
 
     Run it as the agent's user, with the agent's options. It changes nothing, and exits with 1 if
-    it finds a problem.
+    it finds a problem. With --gpu-trial it also runs a small CUDA program on each idle card, for
+    under a minute.
 
     \b
       cuefarm doctor --rdma-nics 'mlx5_*'
+      cuefarm doctor --gpu-trial
     """
     with needs_extra("agent"):
         import pynvml  # noqa: F401
 
         from rqd_py.doctor import examine
+        from rqd_py.trial.host import try_cards
     logging.disable()  # the findings say it all
-    findings = examine(_settings(**options))
+    settings = _settings(**options)
+    if gpu_trial and settings.cards is not None:
+        raise InvalidInput("--gpu-trial needs the cards that NVML finds. Drop it, or --gpus.")
+    findings = examine(settings) + (try_cards(settings) if gpu_trial else [])
     print_records(
         findings, as_json, lambda f: {"WHAT": f.subject, "STATE": f.state, "DETAIL": f.detail}, ""
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from cuebot_py.core.hosts import Booking, Host
 from cuebot_py.core.jobs import Attempt
-from cuefarm.model.agent_messages import MPS_THREADS_VARIABLE
+from cuefarm.model.agent_messages import MPS_MEMORY_VARIABLE, MPS_THREADS_VARIABLE
 from cuefarm.model.records import PoolInfo
 
 _PIPE = "CUDA_MPS_PIPE_DIRECTORY"
@@ -56,5 +56,5 @@ def mps_variables(attempt: Attempt, pool: PoolInfo) -> dict[str, str]:
     # By UUID, since the daemon and its client may number the cards differently.
     limits = [f"{c.card_uuid}={c.memory_mib}M" for c in booking.claims if c.memory_mib]
     if limits:
-        variables["CUDA_MPS_PINNED_DEVICE_MEM_LIMIT"] = ",".join(limits)
+        variables[MPS_MEMORY_VARIABLE] = ",".join(limits)
     return variables

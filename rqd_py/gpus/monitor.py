@@ -104,6 +104,9 @@ class Monitor:
         answer = await self._probe.ask(f"limits {' '.join(uuids)}")
         return answer.get("error") or answer.get("trouble")
 
+    async def driver_version(self) -> str | None:
+        return (await self._probe.ask("driver")).get("driver")
+
     async def close(self) -> None:
         await self._probe.close()
 

@@ -1,8 +1,8 @@
 """The child process that calls NVML, where a sick card can hang a call without harm.
 
-It answers each line of its input with a line of JSON. The questions are `count`, a card's index,
-`work` and a card's index, `limits` and some UUIDs, `links`, and `xids`, which are those since it
-was last asked.
+It answers each line of its input with a line of JSON. The questions are `count`, `driver`, a card's
+index, `work` and a card's index, `limits` and some UUIDs, `links`, and `xids`, which are those
+since it was last asked.
 """
 
 import ctypes
@@ -53,9 +53,13 @@ def answer(question: str) -> dict[str, Any]:
             return {"work": [_work(uuid, handle) for uuid, handle in parts.items()]}
         if question.startswith("limits "):
             return {"trouble": try_cgroup_limits(question.split()[1:])}
-        return {
-            question: {"count": nvml.nvmlDeviceGetCount, "links": _links, "xids": _xids}[question]()
+        calls = {
+            "count": nvml.nvmlDeviceGetCount,
+            "driver": nvml.nvmlSystemGetDriverVersion,
+            "links": _links,
+            "xids": _xids,
         }
+        return {question: calls[question]()}
     except nvml.NVMLError as error:
         return {
             "error": str(error),

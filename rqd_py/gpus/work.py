@@ -1,13 +1,15 @@
 """Reads how hard the cards work, and for whom, often enough for frames of a few seconds."""
 
-from collections.abc import Collection
-from typing import Any
+import asyncio
+import time
+from collections.abc import Callable, Collection
+from typing import Any, NoReturn
 
 from rqd_py.gpus.monitor import Monitor
 from rqd_py.gpus.tenants import are_legible
-from rqd_py.keeper.messages import CardWork
+from rqd_py.keeper.messages import CardWork, Request
 
-POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 """About the driver's shortest sample period, which is all that a reading of utilisation covers."""
 _LONGEST_PERIOD_SECONDS = 1.2
 _LONGEST_GAP_SECONDS = 2.0
@@ -22,7 +24,17 @@ class WorkWatch:
         """When each card last gave samples of its processes, and what they were."""
         self._energy: dict[str, tuple[float, int]] = {}
 
-    async def poll(self, uuids: Collection[str]) -> list[CardWork]:
+    async def follow(
+        self, cards: Callable[[], Collection[str]], send: Callable[[Request], None]
+    ) -> NoReturn:
+        """Keeps sending the keeper readings of the cards whose UUIDs `cards` returns."""
+        while True:
+            due = time.monotonic() + _POLL_SECONDS
+            if uuids := cards():
+                send(Request(work=await self._poll(uuids)))
+            await asyncio.sleep(max(due - time.monotonic(), _POLL_SECONDS / 2))
+
+    async def _poll(self, uuids: Collection[str]) -> list[CardWork]:
         """Reads these cards, apart from any that does not answer or does not list its processes."""
         return [
             CardWork(

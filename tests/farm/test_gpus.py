@@ -1,12 +1,12 @@
 """From the fake driver, through the real binding, to the listings."""
 
-import subprocess
-import sys
 from types import SimpleNamespace
 
 import pytest
 
+from rqd_py.gpus import exercise
 from tests.support import nvml
+from tests.support.needs import need_real_cards
 from tests.support.studio import gated
 from tests.support.waiting import number_in, until
 
@@ -109,44 +109,24 @@ def test_a_host_without_a_driver_takes_cpu_frames(studio, make_driver):
     assert (studio.run(["true"])[0].state, studio.farm.gpus()) == ("succeeded", [])
 
 
-# Counts the cards that CUDA itself lets it see, takes 512 MiB on the first, and waits.
-USE_CUDA = """
-import ctypes, time, uuid
-cuda, count, raw = ctypes.CDLL("libcuda.so.1"), ctypes.c_int(), ctypes.create_string_buffer(16)
-if cuda.cuInit(0) == 0:
-    cuda.cuDeviceGetCount(ctypes.byref(count))
-print("cards", count.value, flush=True)
-if count.value:
-    cuda.cuDeviceGetUuid(raw, 0)
-    print(f"GPU-{uuid.UUID(bytes=raw.raw)}", flush=True)
-    pointer = ctypes.c_void_p()
-    cuda.cuCtxCreate_v2(ctypes.byref(pointer), 0, 0)
-    cuda.cuMemAlloc_v2(ctypes.byref(pointer), ctypes.c_size_t(512 << 20))
-    time.sleep(600)
-"""
+@pytest.fixture(params=["scripted", pytest.param("real", marks=pytest.mark.gpu)])
+def any_driver(request, make_driver):
+    if request.param == "real":
+        return SimpleNamespace(env={}, listed=need_real_cards())
+    driver = make_driver(2)
+    return SimpleNamespace(env=driver.env, listed=[card.uuid for card in driver.cards])
 
 
-@pytest.fixture
-def real_driver():
-    try:
-        listed = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True).stdout
-    except FileNotFoundError:
-        listed = ""
-    if "GPU-" not in listed:
-        pytest.skip("this machine has no NVIDIA card")
-    return SimpleNamespace(env={}, listed=listed)
+def test_a_card_is_found_pinned_and_measured(any_driver, studio):
+    studio.add_agent("a", *nvml.PASS_DRIVER, driver=any_driver)
+    assert all(gpu.uuid in any_driver.listed for gpu in studio.farm.gpus())
+    assert studio.run(exercise.command())[1][0] == "cards: none"
 
-
-@pytest.mark.gpu
-def test_a_real_card_is_found_pinned_and_measured(real_driver, studio):
-    studio.add_agent("a", "--pass-env", "LD_LIBRARY_PATH", driver=real_driver)
-    assert all(gpu.uuid in real_driver.listed for gpu in studio.farm.gpus())
-    assert studio.run([sys.executable, "-c", USE_CUDA])[1] == ["cards 0"]
-
-    job = studio.submit([sys.executable, "-c", USE_CUDA], gpus=1)
+    job = studio.submit(exercise.command(mib=512, work=600), gpus=1)
     [uuid] = until(lambda: job.frames()[0].gpus)
     until(
         lambda: any(g.uuid == uuid and (g.memory_used_mib or 0) >= 512 for g in studio.farm.gpus())
     )
-    assert f"\ncards 1\n{uuid}\n" in "".join(job.log())
+    until(lambda: f"\ncards: {uuid}\n" in "".join(job.log()))
     until(lambda: (job.frames()[0].max_gpu_memory_mib or 0) >= 512)
+    until(lambda: (job.frames()[0].gpu_duty or 0) > 0.5)

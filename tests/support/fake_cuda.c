@@ -75,7 +75,9 @@ static void join_mps(int card) {
     mps_cap = UNLIMITED;
     if (!pid || (snprintf(path, sizeof path, "/proc/%s/environ", pid), access(path, F_OK))) return;
     daemon_pid = atoi(pid);
-    mps_cap = least(cap_in(getenv(MPS_LIMIT), card), cap_in(record_in(path, 0, MPS_LIMIT), card));
+    bytes own = cap_in(getenv(MPS_LIMIT), card);
+    bytes daemons = cap_in(record_in(path, 0, MPS_LIMIT), card);
+    if (!number(card, "ignores_caps")) mps_cap = least(own, daemons);
     snprintf(path, sizeof path, "%s/clients", folder);
     FILE *clients = fopen(path, "a");
     if (clients) fprintf(clients, "%d\n", getpid()), fclose(clients);

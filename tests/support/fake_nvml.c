@@ -89,6 +89,7 @@ const char *nvmlErrorString(int code) { return "a scripted failure"; }
 int nvmlInitWithFlags(unsigned flags) { return failure(DRIVER, "init"); }
 int nvmlInit_v2(void) { return nvmlInitWithFlags(0); }
 int nvmlShutdown(void) { return OK; }
+int nvmlSystemGetDriverVersion(char *out, unsigned n) { return text(DRIVER, "version", out, n); }
 int nvmlDeviceGetCount_v2(unsigned *count) { return reading(DRIVER, "count", count); }
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, void **handle) {

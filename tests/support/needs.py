@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 
 import pytest
 
@@ -14,6 +15,15 @@ def need_program(name):
     if not (path := shutil.which(name)):
         _lack(f"{name} is not installed", ".ci/run should have installed it")
     return path
+
+
+def need_real_cards():
+    """Returns nvidia-smi's list of the machine's cards."""
+    program = shutil.which("nvidia-smi")
+    listed = program and subprocess.run([program, "-L"], capture_output=True, text=True).stdout
+    if "GPU-" not in (listed or ""):
+        pytest.skip("this machine has no NVIDIA card")
+    return listed
 
 
 def need_commit(commit):

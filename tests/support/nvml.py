@@ -27,6 +27,7 @@ UNKNOWN = 999
 SWITCH, NUMA_NODE, SYSTEM = 10, 40, 50
 PROHIBITED, EXCLUSIVE_PROCESS = 2, 3
 
+DRIVER_VERSION = "0.0-scripted"
 CONTEXT_MIB, MPS_CONTEXT_MIB = 518, 144
 PASS_DRIVER = ("--pass-env", "LD_LIBRARY_PATH,FAKE_NVML_STATE")
 """The options with which an agent's frames find the fake driver."""
@@ -133,7 +134,7 @@ class FakeDriver:
         self.apply()
 
     def apply(self):
-        lines = [f"-1.count {len(self.cards)}"]
+        lines = [f"-1.count {len(self.cards)}", f"-1.version {DRIVER_VERSION}"]
         lines += [f"-1.fail.{call} {code}" for call, code in self.failures.items()]
         lines += [f"-1.xids {len(self.xids)}"]
         lines += [f"-1.xid.{n} {card} {code}" for n, (card, code) in enumerate(self.xids)]
