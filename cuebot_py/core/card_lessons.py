@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 from cuefarm.values.units import MILLI
 
-STEPS = (1, 2, 3, 4, 6, 8)
+STEPS = (1, 2, 3, 4, 5, 6, 8, 12)
 """The numbers of frames that may share a card. They are few, since each is a queue of its own."""
 MEMORY_MARGIN = 1.25
 MARGIN_TO_RISE = 1.4
-"""A share has this much more memory than the peak: the first to stay, the second to be chosen."""
+"""A share has this much more memory than the peak: the first at least, and the second before a
+share that is in use gets smaller."""
 
-_ENOUGH_BUSY = 0.85
-"""The tenants' duties should add up to at least this."""
+_ENOUGH_BUSY = 0.75
+"""The part of its time for which a card's tenants should keep it busy."""
 _DUTY_SLACK = 1.25
 """A step is kept while a duty that is off by this factor would choose it."""
 _SHRINKAGE = 1.01
@@ -125,7 +126,7 @@ class CardLesson:
         wanted = (
             self.tenants if self.tenants > 1 and fewest <= self.tenants <= most else self.by_duty
         )
-        if wanted > self.tenants:
+        if wanted > self.tenants and self.frames > 1:
             wanted = max(min(wanted, self.by_memory(least_mib, MARGIN_TO_RISE)), self.tenants)
         wanted = min(wanted, self.by_memory(least_mib), self.most_tenants)
         if wanted != self.tenants:
@@ -153,15 +154,22 @@ class CardLesson:
             return  # it says nothing of the present step
         self.tried += 1
         weight = max(1 / self.tried, _WEIGHT_OF_LATEST / 2)
-        self.gain += weight * (alone * tenants / frame.seconds - self.gain)
+        # Smaller neighbours, of other layers, do not make its own share any smaller.
+        sharers = min(tenants, MILLI / max(frame.gpu_milli, 1))
+        self.gain += weight * (alone * sharers / frame.seconds - self.gain)
         if self.tried >= max(self.tenants, _LEAST_TRIED) and self.gain < _WORTH_SHARING:
             fewer = self.tenants // 2 if self.gain < _HARMFUL else self.tenants - 1
             self.most_tenants, self.judged_seconds = _at_most(fewer), self.alone_seconds
 
 
 def _filling(duty: float) -> int:
-    """Returns the lowest step at which frames of this duty keep a card busy."""
-    return next((step for step in STEPS if step * duty >= _ENOUGH_BUSY), STEPS[-1])
+    """Returns the lowest step at which frames of this duty keep a card busy enough.
+
+    Frames that start together load together, and then wait for each other's turns. So duties that
+    merely add up to a whole leave the card idle for much of the time.
+    """
+    enough = (n for n in STEPS if n * duty >= _ENOUGH_BUSY * (1 - duty + n * duty))
+    return next(enough, STEPS[-1])
 
 
 def _at_most(tenants: float) -> int:

@@ -10,7 +10,7 @@ from cuebot_py.core.jobs import FrameState, Job, Layer
 from cuebot_py.scheduling.caps import is_capped
 from cuebot_py.scheduling.shape import Shape
 
-Rank = tuple[bool, bool, int, int, int, int]
+Rank = tuple[bool, bool, int, int, bool, int, int]
 
 
 @dataclass(slots=True, eq=False)
@@ -150,12 +150,15 @@ def _rank(ticket: Ticket) -> Rank:
     """Returns a ticket's sort key within its show.
 
     Rush jobs go first, then jobs below their minimum, then higher priorities, and then whichever
-    job has booked the least.
+    job has booked the least. Of equals, a layer whose share is yet to be measured goes first: it
+    needs a whole card, and would not see another until the layers that share had ended.
     """
     job, spec, on_cards = ticket.job, ticket.job.spec, ticket.shape.gpus > 0
     booked = job.booked.of(on_cards)
     has_minimum = booked >= (spec.min_gpu_milli if on_cards else spec.min_millicores)
-    return not spec.rush, has_minimum, -spec.priority, booked, job.sequence, ticket.layers[0].turn
+    layer = ticket.layers[0]
+    is_known = bool(layer.running or layer.lessons.successes) or not layer.has_auto_share
+    return not spec.rush, has_minimum, -spec.priority, booked, is_known, job.sequence, layer.turn
 
 
 rank_of: Callable[[Ticket], Rank] = operator.attrgetter("rank")

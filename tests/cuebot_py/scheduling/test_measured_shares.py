@@ -28,7 +28,7 @@ def tenants(rig):
     return Counter(rig.visible_cards())
 
 
-def play(rig, rounds=1, idle=8, busy=2, gib=2, slowed=lambda tenants: 1):
+def play(rig, rounds=1, idle=8, busy=2, gib=3, slowed=lambda tenants: 1):
     """Ends all running frames, `rounds` times. A card's frames share its busy time."""
     for _ in range(rounds):
         crowd, launches = tenants(rig), [launch for _, launch in rig.running.values()]
@@ -53,7 +53,7 @@ def text(rig, job):
     return lessons_text(layer.lessons.cards, layer.least_gpu_memory_mib)
 
 
-@pytest.mark.parametrize(("busy", "sharing"), [(0.5, 8), (2, 6), (3, 3), (5, 2), (9, 1), (10, 1)])
+@pytest.mark.parametrize(("busy", "sharing"), [(0.5, 12), (3, 8), (5, 3), (7, 2), (9, 1)])
 def test_first_frames_take_whole_cards_and_then_as_many_share_as_fill_one(rig, busy, sharing):
     rig.join(cores=64, cards=[24, 24])
     auto(rig)
@@ -82,8 +82,8 @@ def test_what_was_learned_is_said_and_outlives_the_dispatcher(rig):
     assert "take whole cards until one has finished" in rig.why(job)[0].reason
     play(rig, 3)
     assert rig.why(job)[0].reason.endswith(
-        "On RTX, 13 frames kept the card busy 20% of the time and used up to 2G, so 6 share one, "
-        "which gives 5.0 times the frames of a whole card."
+        "On RTX, 13 frames kept the card busy 20% of the time and used up to 3G, so 6 share one, "
+        "which gives 5.0 times the frames of a whole card; the card's memory has no room for more."
     )
     assert rig.job(job).layers[0].lessons.cards["RTX"].saved_seconds == pytest.approx(12 * 8)
     rig.restart()
@@ -138,7 +138,7 @@ def test_it_follows_a_shot_that_gets_heavier(rig):
     rig.join(cores=64, cards=[24])
     auto(rig)
     assert play(rig, 2) == [6]
-    assert play(rig, 8, busy=12) == [2]
+    assert play(rig, 8, busy=12) == [3]
     assert play(rig, 3, busy=12, gib=11) == [1]
 
 
@@ -232,3 +232,18 @@ def test_what_the_layer_chose_and_nothing_capped_fails_with_its_cause(rig, gpus,
     job = rig.submit(gpus=gpus, retries=0)
     assert run_short(rig)["reason"] == f"it ran out of GPU memory on {reason}"
     assert rig.states(job) == ["dead"]
+
+
+def test_of_equals_a_layer_that_is_yet_to_be_measured_gets_the_first_card(rig):
+    rig.join(cores=64, cards=[24])
+    measured = auto(rig)
+    rig.pause(measured)
+    unmeasured = auto(rig)
+    rig.pause(unmeasured)
+    play(rig)
+    rig.lock("a")
+    rig.pause(measured, False)
+    rig.pause(unmeasured, False)
+    rig.lock("a", False)
+    assert rig.states(unmeasured).count("running") == 1
+    assert len(rig.running) == 1
