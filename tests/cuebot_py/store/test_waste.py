@@ -86,11 +86,11 @@ def test_groups_add_up_and_name_their_worst_layer(farm):
 
 
 def test_what_auto_has_saved_is_shown(farm):
-    job = farm.ran("auto", 0.2, 2, gpus=None, gpu_share="auto")
+    job = farm.ran("auto", 0.2, 10, gpus=None, gpu_share="auto")
     farm.pause(job, False)
     farm.pause(job)
     farm.pass_time(HOUR * 1.2)
     while farm.running:
-        farm.finish(usage=Usage(HOUR * 1.2, max_gpu_memory_mib=2048, gpu_seconds=HOUR * 0.2))
+        farm.finish(usage=Usage(HOUR * 1.2, max_gpu_memory_mib=10240, gpu_seconds=HOUR * 0.2))
     [row] = farm.waste()
     assert (row.gpu_hours_saved, row.advice) == (pytest.approx(6 - 1.2), None)

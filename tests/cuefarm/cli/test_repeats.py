@@ -35,6 +35,7 @@ SETTERS = {
     "token create": "role user",
     "history": "count",
     "usage": "since until",
+    "waste": "since",
     **dict.fromkeys(
         ("agent", "doctor"),
         f"""{DAEMON} name cores memory gpus gpu_variable pool log_root log_limit kill_grace
