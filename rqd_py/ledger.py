@@ -5,8 +5,9 @@ between, a repeated launch does nothing.
 """
 
 from collections.abc import Iterable
+from dataclasses import replace
 
-from cuefarm.model.agent_messages import Hello, Inventory, Orders, Report, Result, Usage
+from cuefarm.model.agent_messages import Hello, Inventory, MoveMade, Orders, Report, Result, Usage
 from cuefarm.model.capabilities import LINUX, PROVIDED
 
 
@@ -16,6 +17,7 @@ class Ledger:
     def __init__(self, running: Iterable[str], results: Iterable[Result]) -> None:
         self.running = dict.fromkeys(running, Usage())
         self.results = {result.attempt_id: result for result in results}
+        self._moves: dict[str, MoveMade] = {}
 
     def greeting(
         self,
@@ -25,10 +27,10 @@ class Ledger:
         inventory: Inventory,
         capabilities: tuple[str, ...] = PROVIDED,
     ) -> Report:
-        """Returns the first report of a stream, which lists every attempt and result."""
+        """Returns the first report of a stream, which lists every attempt, result and move."""
         known = (*self.running, *self.results)
         hello = Hello(name, identity, inventory, known, boot, LINUX, capabilities)
-        return Report(hello=hello, results=[*self.results.values()])
+        return Report(hello=hello, results=[*self.results.values()], moves=[*self._moves.values()])
 
     def accept(self, orders: Orders) -> Orders:
         """Enters the orders, and returns the part of them that is still to be carried out."""
@@ -39,8 +41,18 @@ class Ledger:
                 launches.append(launch)
         stops = [id for id in orders.stops if id in self.running]
         acknowledged = [id for id in orders.acknowledged if self.results.pop(id, None)]
-        return Orders(launches, stops, acknowledged, orders.log_reads, orders.expired_logs)
+        moves = [move for move in orders.moves if move.attempt_id in self.running]
+        return replace(
+            orders, launches=launches, stops=stops, acknowledged=acknowledged, moves=moves
+        )
+
+    def note_move(self, made: MoveMade) -> bool:
+        """Enters an attempt's last completed move, and returns whether it is yet to be reported."""
+        is_new = made != self._moves.get(made.attempt_id)
+        self._moves[made.attempt_id] = made
+        return is_new
 
     def record(self, result: Result) -> None:
         self.running.pop(result.attempt_id, None)
+        self._moves.pop(result.attempt_id, None)
         self.results[result.attempt_id] = result

@@ -55,10 +55,10 @@ def _is_to_blame(farm: Farm, host: Host, strikes: list[Strike]) -> bool:
 
 
 def _works_elsewhere(farm: Farm, host: Host, layer: Layer) -> bool:
-    ages = (farm.now - a.started_at for a in layer.running.values() if a.host is not host)
+    ages = (a.seconds_run(farm.now) for a in layer.running.values() if a.host is not host)
     others = (farm.hosts[name] for name in layer.succeeded_on if name != host.name)
     return any(each.state is HostState.UP and not each.fault for each in others) or any(
-        age.total_seconds() > _QUICK_SECONDS for age in ages
+        age > _QUICK_SECONDS for age in ages
     )
 
 

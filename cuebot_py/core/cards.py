@@ -14,6 +14,7 @@ def take_readings(farm: Farm, host: Host, readings: Mapping[str, CardReading]) -
     trusts_agent = not farm.pools[host.pool].prometheus
     for uuid, reading in readings.items():
         if card := host.cards.get(uuid):
+            card.used_mib = reading.memory_used_mib
             if trusts_agent and reading.utilization is not None:
                 card.load.measure(reading.utilization, "nvml", farm.clock)
                 farm.changes.loaded[host] = None
@@ -66,7 +67,7 @@ def _quarantine(farm: Farm, host: Host, card: Card, fault: str) -> None:
     text = f"GPU {card.index} of {host.name} is quarantined: {fault}."
     farm.record("quarantine", text, host=host.name)
     for attempt in farm.attempts_on(host):
-        if any(claim.card_uuid == card.uuid for claim in attempt.booking.claims):
+        if card.uuid in attempt.booked_now.cards:
             attempts.recall(farm, attempt, f"its GPU {card.index} was quarantined: {fault}")
 
 

@@ -28,6 +28,8 @@ _HANDLERS: dict[type[Command], Callable[[Farm, Any], Done | Work[Done]]] = {
     events.RetryFrames: frame_commands.wrangle,
     events.EatFrames: frame_commands.wrangle,
     events.MarkFramesDone: frame_commands.wrangle,
+    events.ParkFrames: frame_commands.park,
+    events.UnparkFrames: frame_commands.unpark,
     events.EditJob: job_commands.edit,
     events.AddOutput: add_output,
     events.AddDependencies: job_commands.add_dependencies,

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-from cuefarm.model.agent_messages import CardReading, Hello, Inventory, Result
+from cuefarm.model.agent_messages import CardReading, Hello, Inventory, MoveMade, Result
 from cuefarm.model.records import TokenInfo, Wait
 from cuefarm.model.spec import DependencySpec, JobSpec
 from cuefarm.values.ranges import FrameRange
@@ -142,6 +142,18 @@ class MarkFramesDone(FramesCommand):
     __slots__ = ()
 
 
+class ParkFrames(FramesCommand):
+    """Parks running frames until they are unparked. If none is named, its layers start no more."""
+
+    __slots__ = ()
+
+
+class UnparkFrames(FramesCommand):
+    """Lets parked frames go on once there is room. If none is named, its layers start others."""
+
+    __slots__ = ()
+
+
 @dataclass(frozen=True, slots=True)
 class Comment(Command):
     """Adds a note about a job or a host to the history."""
@@ -258,13 +270,14 @@ class HostJoined:
 
 @dataclass(frozen=True, slots=True)
 class HostReported:
-    """An agent has sent results, readings or a new inventory."""
+    """An agent has sent results, moves, readings or a new inventory."""
 
     stream_id: int
     results: tuple[Result, ...] = ()
     inventory: Inventory | None = None
     readings: dict[str, CardReading] = field(default_factory=dict)
     leaving: bool = False
+    moves: tuple[MoveMade, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,18 +1,19 @@
-"""What wranglers do to frames: kill, retry, eat or complete them."""
+"""What wranglers do to frames: kill, retry, eat, complete, park or unpark them."""
 
 from collections.abc import Mapping, Set
 from typing import NamedTuple
 
 import numpy as np
 
-from cuebot_py.core import attempts, events
+from cuebot_py.core import attempts, events, parking
 from cuebot_py.core.decisions import Mask
 from cuebot_py.core.dependants import dependants
 from cuebot_py.core.events import Done
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.job_commands import subject
-from cuebot_py.core.jobs import UNSTARTED, FrameState, Job, Layer, by_state
+from cuebot_py.core.jobs import UNSTARTED, Attempt, FrameState, Job, Layer, by_state
 from cuebot_py.core.work import Work, off_loop
+from cuefarm.errors import Refused
 from cuefarm.values.ranges import FrameRange
 from cuefarm.values.units import counted
 
@@ -64,6 +65,48 @@ def wrangle(farm: Farm, command: events.FramesCommand) -> Work[Done]:
     also = ", with their dependants" if command.dependants else ""
     text = f"{move.verb} {counted(count, 'frame')}{which} of {subject(job, command.layer)}{also}."
     return Done(text, job.id, frames=count)
+
+
+def park(farm: Farm, command: events.ParkFrames) -> Work[Done]:
+    chosen, which = yield from _to_park(farm, command, True)
+    parking.make_way(farm, chosen, f"{command.user or 'a wrangler'} parked it")
+    chosen = [x for x in chosen if x.parking.is_wanted and not (x.must_stop or x.parking.by_hand)]
+    for attempt in chosen:
+        attempts.set_by_hand(farm, attempt, True)
+    return Done(
+        f"Parked {counted(len(chosen), 'frame')}{which}.", command.job_id, frames=len(chosen)
+    )
+
+
+def unpark(farm: Farm, command: events.UnparkFrames) -> Work[Done]:
+    chosen, which = yield from _to_park(farm, command, False)
+    chosen = [x for x in chosen if x.parking.by_hand and not x.must_stop]
+    for attempt in chosen:
+        attempts.set_by_hand(farm, attempt, False)
+    text = f"Unparked {counted(len(chosen), 'frame')}{which}."
+    return Done(text, command.job_id, frames=len(chosen))
+
+
+def _to_park(
+    farm: Farm, command: events.FramesCommand, parked: bool
+) -> Work[tuple[list[Attempt], str]]:
+    """Returns the open attempts that a command names, and how the history names them.
+
+    If it names no frames, its layers are marked as parked, or as not.
+    """
+    job = farm.jobs[command.job_id]
+    of_what = f" of {subject(job, command.layer)}"
+    if command.frames is not None:
+        masks, which = yield from off_loop(_named, job, command.layer, command.frames)
+        named = [x for layer, m in masks.items() for x in layer.running.values() if m[x.position]]
+        return named, which + of_what
+    layers = job.layers_named(command.layer)
+    if parked and job.finished:
+        raise Refused(f"Job {job.spec.name!r} has finished, so there is nothing to park.")
+    for layer in layers:
+        layer.parked = parked
+        farm.note_layer(layer)
+    return [attempt for layer in layers for attempt in layer.running.values()], of_what
 
 
 def _named(job: Job, name: str | None, frames: FrameRange) -> tuple[dict[Layer, Mask], str]:

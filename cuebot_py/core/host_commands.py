@@ -2,12 +2,13 @@
 
 from datetime import timedelta
 
-from cuebot_py.core import attempts, events
+from cuebot_py.core import attempts, events, parking
 from cuebot_py.core.events import Done
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Host, HostState
 from cuefarm.errors import NotFound, Refused
 from cuefarm.model.agent_messages import DEFAULT_POOL, Reclaim
+from cuefarm.model.capabilities import OWNER_PARKING
 from cuefarm.model.settings import HostSettings
 from cuefarm.values.units import format_duration
 
@@ -90,11 +91,15 @@ def reclaim(farm: Farm, command: events.ReclaimHost) -> Done:
 
 
 def honour_owner(farm: Farm, host: Host) -> None:
-    """Recalls the attempts that are on what a workstation's owner has taken back."""
+    """Parks or recalls the attempts that are on what a workstation's owner has taken back."""
     for claim in host.reclaims:
-        for attempt in farm.attempts_on(host):
-            if not claim.cards or any(c.card_uuid in claim.cards for c in attempt.booking.claims):
-                attempts.recall(farm, attempt, f"its host was taken back: {claim.reason}")
+        reason = f"its host was taken back: {claim.reason}"
+        in_the_way = [x for x in farm.attempts_on(host) if claim.covers(x.booked_now.cards)]
+        if OWNER_PARKING in host.capabilities and not claim.for_good:
+            parking.make_way(farm, in_the_way, reason)
+        else:
+            for attempt in in_the_way:
+                attempts.recall(farm, attempt, reason)
 
 
 def apply_settings(farm: Farm, host: Host) -> None:

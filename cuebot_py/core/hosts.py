@@ -69,6 +69,7 @@ class Card:
     reserved_mib: int = field(default=0, compare=False)
     load: Load = field(default_factory=Load, compare=False)
     unbooked_mib: int = field(default=0, compare=False)
+    used_mib: int | None = field(default=None, compare=False)
     tenant_time: TenantTime = field(default_factory=TenantTime, compare=False)
 
     @property
@@ -129,6 +130,10 @@ class Booking:
     @property
     def gpu_milli(self) -> int:
         return sum(claim.weight_milli for claim in self.claims)
+
+    @property
+    def cards(self) -> set[str]:
+        return {claim.card_uuid for claim in self.claims}
 
 
 @dataclass(slots=True)

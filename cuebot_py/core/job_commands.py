@@ -48,6 +48,8 @@ def edit(farm: Farm, command: events.EditJob) -> Work[Done]:
         farm.changes.specs[layer] = None
         if "memory" in edits:
             layer.lessons.memory_mib = 0
+        if "parkable" in edits:
+            layer.lessons.cannot_park = None
         if any(key.startswith("gpu") for key in edits):
             layer.lessons.gpu_memory_mib, layer.lessons.outgrew_sharing = 0, False
             choose_shares(layer)  # what was measured still holds

@@ -8,7 +8,7 @@ import functools
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import IntEnum
 
@@ -19,6 +19,7 @@ from cuebot_py.core.card_lessons import CardLesson
 from cuebot_py.core.chunks import Chunks, Positions
 from cuebot_py.core.decisions import Decisions, Mask
 from cuebot_py.core.hosts import Amount, Booking, Host
+from cuebot_py.core.parking_state import NEVER_PARKED, Parking
 from cuefarm.errors import NotFound, suggestion
 from cuefarm.model.agent_messages import Result
 from cuefarm.model.needs import AUTO_SHARE
@@ -29,6 +30,8 @@ from cuefarm.values.ranges import FrameRange
 
 Codes = NDArray[np.uint8]
 """A byte for each frame of a layer."""
+
+DEFAULT_MEMORY_MIB = 256
 
 _FRAMES_TRIED_FOR_A_HOST = 50
 _FEW = 2000
@@ -100,6 +103,8 @@ class Lessons:
     success_seconds: float = 0
     cards: dict[str, CardLesson] = field(default_factory=dict)
     """By the model of card."""
+    cannot_park: str | None = None
+    """What went wrong when one of its frames was parked, so that no other is tried."""
 
 
 class Layer:
@@ -110,8 +115,8 @@ class Layer:
 
     __slots__ = (
         "_first_states", "chunks", "counts", "decisions", "first", "index", "is_in_loop", "job",
-        "lessons", "paused", "rank", "refusals", "running", "spec", "states", "succeeded_on",
-        "tries", "turn",
+        "lessons", "parked", "paused", "rank", "refusals", "running", "spec", "states",
+        "succeeded_on", "tries", "turn",
     )  # fmt: skip
 
     def __init__(self, job: "Job", index: int, spec: LayerSpec, frames: FrameRange) -> None:
@@ -123,6 +128,7 @@ class Layer:
         self.chunks = Chunks(spec, frames)
         self.respecify(spec, self.first_of(spec))
         self.paused = False
+        self.parked = False
         self.lessons = Lessons()
         self.states = bytearray(len(self.chunks))
         self.counts = dict.fromkeys(_STATES, 0)
@@ -154,6 +160,11 @@ class Layer:
         return self.spec.gpu_milli == AUTO_SHARE
 
     @property
+    def least_memory_mib(self) -> int:
+        """What each frame needs of its host's memory, as it states or has turned out to."""
+        return max(self.spec.memory_mib or DEFAULT_MEMORY_MIB, self.lessons.memory_mib)
+
+    @property
     def least_gpu_memory_mib(self) -> int:
         """What each frame needs of a card, as it states or has turned out to."""
         return max(self.spec.gpu_memory_mib or 0, self.lessons.gpu_memory_mib)
@@ -165,7 +176,8 @@ class Layer:
 
     @property
     def wants_hosts(self) -> bool:
-        return self.counts[FrameState.WAITING] > 0 and not (self.paused or self.job.paused)
+        is_halted = self.paused or self.parked or self.job.paused
+        return self.counts[FrameState.WAITING] > 0 and not is_halted
 
     def state(self, position: int) -> FrameState:
         return _STATES[self.states[position]]
@@ -265,8 +277,8 @@ class Job:
     """
 
     __slots__ = (
-        "_by_name", "booked", "counts", "finished_at", "id", "killed", "layers", "paused", "rules",
-        "sequence", "spec", "submitted_at",
+        "_by_name", "booked", "counts", "finished_at", "frames_parked", "id", "killed", "layers",
+        "paused", "rules", "sequence", "spec", "submitted_at",
     )  # fmt: skip
 
     def __init__(
@@ -281,6 +293,7 @@ class Job:
         self.paused = spec.paused
         self.killed = False
         self.booked = Amount()
+        self.frames_parked = 0
         self.rules: list[Rule] = []
         self.counts = dict.fromkeys(_STATES, 0)
         """The sums of its layers' counts, which they keep up."""
@@ -351,6 +364,7 @@ class Attempt:
     number: int
     host: Host
     booking: Booking
+    """What it has of its host while it runs. `booked_now` allows for parking."""
     started_at: datetime
     log_root: str
     pool: str
@@ -359,6 +373,7 @@ class Attempt:
     """What a wrangler made of the frame. It takes effect once the processes are gone."""
     recall: str | None = None
     """Why the farm is stopping it. Unless it succeeds first, it runs again for free."""
+    parking: Parking = NEVER_PARKED
     result: Result | None = None
     ended_at: datetime | None = None
     waited_since: float = math.inf
@@ -374,6 +389,23 @@ class Attempt:
     @property
     def must_stop(self) -> bool:
         return self.verdict is not None or self.recall is not None
+
+    @property
+    def is_leaving(self) -> bool:
+        """Whether its cores and cards are about to be freed."""
+        return self.must_stop or (self.parking.is_moving and self.parking.is_wanted)
+
+    @property
+    def booked_now(self) -> Booking:
+        if self.parking.is_parked:
+            return Booking(0, self.parking.memory_mib)
+        if self.parking.is_moving:
+            return replace(self.booking, memory_mib=self.parking.memory_mib)
+        return self.booking
+
+    def seconds_run(self, now: datetime) -> float:
+        """Returns the time since its start, less that for which it was parked."""
+        return (now - self.started_at).total_seconds() - self.parking.seconds_until(now)
 
     @property
     def log_name(self) -> str:

@@ -28,9 +28,7 @@ def learn_from_success(attempt: Attempt, result: Result, now: datetime, pool: Po
     layer, lessons = attempt.layer, attempt.layer.lessons
     lessons.successes += 1
     layer.succeeded_on.add(attempt.host.name)
-    lessons.success_seconds += max(
-        result.usage.run_seconds or (now - attempt.started_at).total_seconds(), 0
-    )
+    lessons.success_seconds += max(result.usage.run_seconds or attempt.seconds_run(now), 0)
     if layer.spec.memory_mib is None and (peak := result.usage.max_memory_mib):
         wanted = min(_rounded_up(int(peak * _MARGIN)), attempt.host.memory_mib.offered)
         lessons.memory_mib = max(lessons.memory_mib, wanted)
@@ -119,7 +117,7 @@ def expected_end(job: Job, now: datetime) -> datetime | None:
     Layers that have yet to run go by the times of the others.
     """
     successes = sum(layer.lessons.successes for layer in job.layers)
-    running = sum(len(layer.running) for layer in job.layers)
+    running = sum(len(layer.running) for layer in job.layers) - job.frames_parked
     if not (successes and running):
         return None
     usual = sum(layer.lessons.success_seconds for layer in job.layers) / successes
@@ -132,7 +130,7 @@ def expected_end(job: Job, now: datetime) -> datetime | None:
         if layer.running:
             # The oldest and the newest stand for them all, so that the cost stays fixed.
             ends = next(iter(layer.running.values())), next(reversed(layer.running.values()))
-            age = sum((now - attempt.started_at).total_seconds() for attempt in ends) / 2
+            age = sum(attempt.seconds_run(now) for attempt in ends) / 2
             left = max(each - age, each * _LEAST_LEFT)
         work += unstarted * each + len(layer.running) * left
         in_a_row = unstarted if layer.spec.sequential else min(unstarted, 1)

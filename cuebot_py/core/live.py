@@ -36,7 +36,7 @@ def live_cards(
     for host, wanted in by_host.items():
         tenants: dict[str, list[GpuFrame]] = {uuid: [] for uuid in wanted}
         for attempt in farm.attempts_on(host):
-            for claim in attempt.booking.claims:
+            for claim in attempt.booked_now.claims:
                 if claim.card_uuid in tenants:
                     tenants[claim.card_uuid].append(_frame(attempt, claim))
         measured = readings[host.name].cards if host.name in readings else {}

@@ -7,6 +7,7 @@ from cuebot_py.core.farm import Farm
 from cuebot_py.core.jobs import Attempt, FrameState
 from cuebot_py.core.lessons import MostMemory, learn_from_success, raise_gpu_memory, raise_memory
 from cuefarm.model.agent_messages import Outcome, Result
+from cuefarm.values.ranges import FrameRange
 from cuefarm.values.units import format_size
 
 FREE_LOSSES = 10
@@ -14,6 +15,7 @@ FREE_LOSSES = 10
 
 _UNSEEN_NEED = 1.6
 """How much more than it had a frame is taken to need, so that a few attempts reach any card."""
+_LONGEST_LESSON = 300
 _BLAMELESS = (Outcome.REFUSED, Outcome.RECALLED)
 
 
@@ -31,9 +33,11 @@ def interpret(farm: Farm, attempt: Attempt, result: Result, most_memory: MostMem
         return result
     if attempt.recall:
         # A frame that breaks cards must not get to tour the farm for free.
-        broke = any(attempt.host.cards[c.card_uuid].fault for c in attempt.booking.claims)
+        broke = any(attempt.host.cards[c.card_uuid].fault for c in attempt.booked_now.claims)
         outcome = Outcome.LOST if broke else Outcome.RECALLED
         return replace(result, outcome=outcome, reason=attempt.recall)
+    if result.outcome is Outcome.RECALLED:
+        return _after_failed_parking(farm, attempt, result)
     if attempt.host.fault and result.outcome is Outcome.FAILED:
         return replace(result, outcome=Outcome.LOST, reason="its host was quarantined")
     if result.shortage and result.shortage.on_card:
@@ -45,6 +49,26 @@ def interpret(farm: Farm, attempt: Attempt, result: Result, most_memory: MostMem
     elif result.shortage and not raise_memory(attempt, result.shortage, most_memory):
         return replace(result, outcome=Outcome.FAILED, reason="no host has the memory for it")
     return result
+
+
+def record_failed_parking(farm: Farm, of_one_layer: list[Attempt], reason: str) -> None:
+    """Has the history say why some frames must start again, where they were to be parked."""
+    layer, hosts = of_one_layer[0].layer, {attempt.host.name for attempt in of_one_layer}
+    frames = FrameRange.of(sorted(attempt.frame for attempt in of_one_layer)).abridged(200)
+    text = f"Requeued frame {frames} of layer {layer.spec.name!r}, since {reason}."
+    farm.record("parking", text, job_id=layer.job.id, host=hosts.pop() if len(hosts) == 1 else None)
+
+
+def _after_failed_parking(farm: Farm, attempt: Attempt, result: Result) -> Result:
+    """Takes in that an agent has ended an attempt, which it could not park or restore."""
+    if not attempt.parking.moves:  # or a faulty agent could have a frame run for ever
+        return replace(result, outcome=Outcome.LOST)
+    if result.unparkable:
+        attempt.layer.lessons.cannot_park = str(result.reason)[:_LONGEST_LESSON]
+    reason = f"{attempt.parking.reason}, and {result.reason}"
+    if attempt.verdict is None:
+        record_failed_parking(farm, [attempt], reason)
+    return replace(result, reason=reason)
 
 
 def _heal_or_explain(

@@ -1,6 +1,6 @@
 """Hosts joining, reporting and leaving."""
 
-from cuebot_py.core import attempts
+from cuebot_py.core import attempts, parking
 from cuebot_py.core.cards import take_faults, take_readings
 from cuebot_py.core.events import HostJoined, HostLeft, HostReported
 from cuebot_py.core.farm import Farm
@@ -41,6 +41,8 @@ def host_joined(farm: Farm, event: HostJoined) -> None:
     _take_stock(farm, host, hello.inventory)
     take_readings(farm, host, event.readings)
     attempts.reconcile(farm, host, set(hello.attempt_ids), is_the_same)
+    parking.recall_if_unable(farm, host)
+    honour_owner(farm, host)  # again, for the attempts that were held until now
     _forget_refusals(farm, [key for key in farm.refused_at if key[1] == host.name])
     farm.notice(host, "joined")
     _warn_of_other_spellings(farm, host)
@@ -53,6 +55,9 @@ def host_reported(farm: Farm, event: HostReported, most_memory: MostMemory) -> N
     if event.inventory:
         _take_stock(farm, host, event.inventory)
     take_readings(farm, host, event.readings)
+    for made in event.moves:
+        if made.attempt_id in host.attempt_ids:
+            parking.take_move(farm, farm.attempts[made.attempt_id], made)
     for result in event.results:
         if result.attempt_id in host.attempt_ids:
             attempts.take_result(farm, farm.attempts[result.attempt_id], result, most_memory)
@@ -183,7 +188,8 @@ def _take(farm: Farm, host: Host, offer: CardOffer) -> bool:
     owner = farm.card_hosts.get(offer.uuid, host)
     card = owner.cards.get(offer.uuid) or Card(offer.uuid)
     if owner is not host:
-        if card.tenants or not (card.missing or owner.stream_id is None):
+        is_claimed = any(offer.uuid in each.booking.cards for each in farm.attempts_on(owner))
+        if is_claimed or not (card.missing or owner.stream_id is None):
             return False
         del owner.cards[offer.uuid]
         farm.note_host(owner)

@@ -68,6 +68,18 @@ class CommandCalls:
         )
         return encode(receipt, pb.Receipt)
 
+    async def ParkFrames(self, request: pb.FramesRequest, context: Context) -> pb.Receipt:
+        receipt = await self._commands.park_frames(
+            *selection(request), request_id=request.request_id
+        )
+        return encode(receipt, pb.Receipt)
+
+    async def UnparkFrames(self, request: pb.FramesRequest, context: Context) -> pb.Receipt:
+        receipt = await self._commands.unpark_frames(
+            *selection(request), request_id=request.request_id
+        )
+        return encode(receipt, pb.Receipt)
+
     async def AddDependencies(
         self, request: pb.AddDependenciesRequest, context: Context
     ) -> pb.Receipt:

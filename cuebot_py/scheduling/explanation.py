@@ -16,6 +16,7 @@ from cuebot_py.core.silence import mass_silence_text
 from cuebot_py.core.submission import Draft
 from cuebot_py.core.work import PAUSE, Work
 from cuebot_py.scheduling.fit import Misfit, misfits, suited_hosts
+from cuebot_py.scheduling.parked_wording import parked_waits, unpark_command
 from cuebot_py.scheduling.scheduler import Scheduler
 from cuebot_py.scheduling.shape import Shape, Shapes
 from cuebot_py.scheduling.shares import best_serving_order
@@ -43,18 +44,21 @@ def explain(farm: Farm, scheduler: Scheduler, job: Job) -> Work[list[Wait]]:
     """Returns the reasons why a job's frames wait.
 
     A layer can have several: one each for frames that are held, that are on silent hosts, that
-    depend on others, and that are ready.
+    are parked, that depend on others, and that are ready.
     """
     waits: list[Wait] = []
     advice: _Advice = {}
     for layer in job.layers:
         yield PAUSE
         waits += _on_silent_hosts(farm, layer)
+        waits += parked_waits(farm, scheduler, layer)
         if blocked := layer.counts[FrameState.DEPEND] + layer.counts[FrameState.STRANDED]:
             lacking = _never_fits(farm, scheduler, layer, advice)
             reasons = [*_dependencies(farm, layer), *([lacking.reason] if lacking else [])]
             if job.paused or layer.paused:
                 reasons.append("It is paused too.")
+            if layer.parked:
+                reasons.append("It is parked too.")
             waits.append(
                 Wait(layer.spec.name, blocked, " ".join(reasons), bool(lacking), kind="depend")
             )
@@ -118,6 +122,9 @@ def _why_not_now(
     if heed_pause and (layer.job.paused or layer.paused):
         reason = f"The {'job' if layer.job.paused else 'layer'} is paused. Resume it."
         kind = "paused"
+    elif heed_pause and layer.parked:
+        reason = f"It is parked, and starts nothing until {unpark_command(layer)}."
+        kind = "parked"
     elif fits:
         return None
     elif not groups:
@@ -298,6 +305,8 @@ def _gate(gate: Gate) -> str:
         paused = (theirs.paused and theirs is not job) or any(
             layer.paused for layer in layers_of(gate.awaited)
         )
+        if any(layer.parked for layer in layers_of(gate.awaited)):
+            return f"{text}, and that is parked."
         return text + (", and that is paused." if paused else ".")
     fate = "were killed" if theirs.killed else "are dead, or wait for dead ones"
     satisfy = f"cuefarm depend satisfy {job.id[:SHORT_ID] or 'JOB'} {gate.rule.number}"

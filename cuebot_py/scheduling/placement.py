@@ -121,7 +121,8 @@ class Ranking:
             weight = offer.milli or -(-memory_mib * MILLI // offer.memory_mib)
             claims.append(Claim(card.uuid, card.index, offer.milli, memory_mib, weight))
         if shape.whole_host:
-            return Booking(host.millicores.offered, host.memory_mib.offered, tuple(claims))
+            # Parked frames may have some of the memory.
+            return Booking(host.millicores.offered, host.memory_mib.free, tuple(claims))
         return Booking(shape.millicores, shape.memory_mib, tuple(claims))
 
     def _by_pool(self, rows: Iterable[int]) -> dict[str, list[_Entry]]:

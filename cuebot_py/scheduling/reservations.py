@@ -4,20 +4,21 @@ A reserved frame counts against its caps and limits at once, or others would use
 this is stored, so a restart begins each wait again.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import timedelta
 
 import numpy as np
 
-from cuebot_py.core import attempts
+from cuebot_py.core import attempts, parking
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Amount, Booking, HostState
 from cuebot_py.core.jobs import Attempt, Job
 from cuebot_py.scheduling.caps import Counted, Promise, cap_conditions, sizes
 from cuebot_py.scheduling.fit import Misfit, misfits
 from cuebot_py.scheduling.packing import room
-from cuebot_py.scheduling.preemption import find_victims
+from cuebot_py.scheduling.parked_fit import IN_USE, misfit_of
+from cuebot_py.scheduling.preemption import Victims, find_victims, parks
 from cuebot_py.scheduling.queues import Ticket, rank_of
 from cuebot_py.scheduling.shape import Shape, side_by_side
 from cuebot_py.scheduling.shares import guarantee
@@ -31,14 +32,15 @@ _PREEMPTIONS_PER_TICK = 32
 
 @dataclass(frozen=True, slots=True)
 class Reservation:
-    """A host that is kept for one frame of a ticket, while it is drained or preempted."""
+    """A host that is kept for one frame of a ticket, or one that is parked, while it is cleared."""
 
-    ticket: Ticket
+    ticket: Ticket | None
     promise: Promise
     preempting: bool
+    parked: Attempt | None = None
 
     def is_for(self, job: Job, shape: Shape) -> bool:
-        return (self.ticket.job, self.ticket.shape) == (job, shape)
+        return (self.promise.job, self.promise.shape) == (job, shape)
 
 
 class Reservations:
@@ -76,12 +78,27 @@ class Reservations:
     def end_hopeless(self, farm: Farm) -> None:
         """Ends reservations whose frame has left its queue, or could not use the emptied host."""
         for row, each in list(self.by_row.items()):
-            ticket = each.ticket
-            counted = Counted.now(farm, ticket.job) if each.preempting else Counted.nothing()
-            if not (
-                ticket.rank and _fits_if_empty(farm, ticket, self._table.view([row]), counted)[0]
-            ):
+            if not self._has_hope(farm, row, each):
                 del self.by_row[row]
+
+    def drain_for(self, farm: Farm, parked: Iterable[Attempt]) -> None:
+        """Reserves the hosts of these parked frames, as far as more hosts may be drained."""
+        most = None
+        for attempt in parked:
+            if self._drains >= (most := most or _most_drains(farm)):
+                return
+            # It has its licences, and room is kept for it under caps and ceilings already.
+            promise = Promise(attempt.layer.job, Shape(0, 0), attempt.host, Amount())
+            reservation = Reservation(None, promise, preempting=False, parked=attempt)
+            self.by_row.setdefault(self._table.rows[attempt.host.name], reservation)
+
+    def parked_with_room(self, farm: Farm) -> Iterator[Attempt]:
+        """Yields the parked frames whose hosts have been drained enough, and ends those drains."""
+        for row, each in list(self.by_row.items()):
+            if each.parked and not misfit_of(farm, each.parked):
+                del self.by_row[row]
+                self._drained_for.add(each.parked.id)
+                yield each.parked
 
     def end_spent(self, farm: Farm) -> bool:
         """Ends preemptions whose victims have gone, yet whose frame has not started.
@@ -91,7 +108,7 @@ class Reservations:
         before = len(self.by_row)
         for row, each in list(self.by_row.items()):
             running = farm.attempts_on(each.promise.host)
-            if each.preempting and not any(attempt.must_stop for attempt in running):
+            if each.preempting and not any(attempt.is_leaving for attempt in running):
                 del self.by_row[row]
         return len(self.by_row) < before
 
@@ -106,8 +123,7 @@ class Reservations:
         searches, ripe = 0, farm.clock - farm.own_settings.reserve_after_seconds
         if not any(pool.preempt for pool in farm.pools.values()):
             heads = [ticket for ticket in heads if ticket.since <= ripe]
-        present = (host for host in farm.hosts.values() if host.state is not HostState.REMOVED)
-        most_drains = max(sum(1 for _ in present) // _HOSTS_PER_DRAIN, 1) if heads else 0
+        most_drains = _most_drains(farm) if heads else 0
         for ticket in sorted(heads, key=lambda t: (self._searched_at.get(t, -1), rank_of(t))):
             searched = self._preempt(farm, ticket)
             if self._drain(farm, ticket, most_drains) or searched:
@@ -115,17 +131,30 @@ class Reservations:
                 if (searches := searches + 1) == _SEARCHES_PER_TICK:
                     break
 
+    @property
+    def _drains(self) -> int:
+        return sum(not each.preempting for each in self.by_row.values())
+
+    def _has_hope(self, farm: Farm, row: int, reservation: Reservation) -> bool:
+        if attempt := reservation.parked:
+            waits = attempt in farm.booked.returning.get(attempt.host, ()) and not attempt.must_stop
+            return waits and misfit_of(farm, attempt) in (None, *IN_USE)
+        if not ((ticket := reservation.ticket) and ticket.rank):
+            return False
+        counted = Counted.now(farm, ticket.job) if reservation.preempting else Counted.nothing()
+        return bool(_fits_if_empty(farm, ticket, self._table.view([row]), counted)[0])
+
     def _prolong_refusals(self, farm: Farm) -> None:
         """Keeps a frame off the hosts that refused it, for as long as another is cleared for it.
 
         A launch ends the reservation, so each new try there would undo the clearing.
         """
         for reservation in self.by_row.values():
-            for layer in reservation.ticket.layers:
+            for layer in reservation.ticket.layers if reservation.ticket else ():
                 farm.refused_at |= {(layer, host): farm.clock for host in layer.refusals}
 
     def _preempt(self, farm: Farm, ticket: Ticket) -> bool:
-        """Stops borrowing frames and reserves their hosts, for a rush job or a guarantee.
+        """Stops or parks borrowers, and reserves their hosts, for a rush job or a guarantee.
 
         Returns whether it searched the hosts.
         """
@@ -150,8 +179,9 @@ class Reservations:
             spared = set() if job.spec.rush else self._drained_for
             if not (found := find_victims(farm, ticket, view.take(np.flatnonzero(hosts)), spared)):
                 break
-            for victim in found[1]:
-                attempts.recall(farm, victim, f"it was preempted for job {job.spec.name!r}")
+            _take_back(farm, found[1], f"it was preempted for job {job.spec.name!r}")
+            host = self._table.hosts[found[0]]
+            self._table.refresh(host, farm.pools[host.pool])  # parking has booked memory
             self._reserve(ticket, found[0], preempting=True)
         return searched
 
@@ -160,10 +190,9 @@ class Reservations:
 
         Returns whether it searched the hosts.
         """
-        draining = sum(not each.preempting for each in self.by_row.values())
         if (
             farm.clock - ticket.since < farm.own_settings.reserve_after_seconds
-            or draining >= most_drains
+            or self._drains >= most_drains
             or any(each.ticket is ticket for each in self.by_row.values())
         ):
             return False
@@ -181,9 +210,29 @@ class Reservations:
         return self._table.view(np.setdiff1d(np.arange(len(self._table.hosts)), [*rows]))
 
 
+def _most_drains(farm: Farm) -> int:
+    present = sum(host.state is not HostState.REMOVED for host in farm.hosts.values())
+    return max(present // _HOSTS_PER_DRAIN, 1)
+
+
+def _take_back(farm: Farm, victims: Victims, reason: str) -> None:
+    for victim, is_kept in victims.items():
+        if is_kept:
+            parking.make_way(farm, [victim], reason)
+        elif parks(farm, victim):
+            trouble = parking.why_not(victim) or "its host has too little memory for both"
+            parking.fall_back(farm, [victim], reason, trouble)
+        else:
+            attempts.recall(farm, victim, reason)
+
+
 def _fits_if_empty(farm: Farm, ticket: Ticket, view: View, counted: Counted) -> Mask:
     """Returns the hosts that could take the frame once empty, given what is `counted`."""
     empty, suited = view.emptied(), np.ones(len(view), bool)
+    if kept := farm.booked.kept_by_hand_mib:  # which no drain or preemption would free
+        empty.hosts.memory_free[:] -= np.array(
+            [kept[view.table.hosts[r]] for r in view.hosts.row], int
+        )
     bounds = cap_conditions(farm, ticket.job, ticket.shape, empty, counted)
     for _, mask in [*misfits(side_by_side(ticket.shape), empty), *bounds]:
         suited &= mask.ravel()

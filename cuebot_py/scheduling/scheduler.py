@@ -16,7 +16,7 @@ import numpy as np
 
 from cuebot_py.core import attempts
 from cuebot_py.core.farm import Farm
-from cuebot_py.core.jobs import Job, Layer
+from cuebot_py.core.jobs import Attempt, Job, Layer
 from cuebot_py.scheduling import shares
 from cuebot_py.scheduling.caps import Counted, cap_conditions, full_limits, is_bounded, is_capped
 from cuebot_py.scheduling.fit import (
@@ -38,6 +38,7 @@ from cuebot_py.scheduling.reservations import Reservations
 from cuebot_py.scheduling.shape import Shape, side_by_side
 from cuebot_py.scheduling.show_queue import ShowQueue
 from cuebot_py.scheduling.table import Table, View
+from cuebot_py.scheduling.unparking import Unparking
 from cuefarm.model.agent_messages import Launch, Outcome
 
 _EFFORT_OF_A_START = 10
@@ -68,6 +69,7 @@ class Scheduler:
         self.table = Table()
         self.queues = Queues()
         self.reservations = Reservations(self.table)
+        self.unparking = Unparking(self.table, self.reservations, self.obstacles)
         self._rankings: dict[Shape, Ranking] = {}
         self._prefilter: ShapePrefilter | None = None
         self._gpu_frames: Counter[Shape] | None = None
@@ -98,10 +100,18 @@ class Scheduler:
             self._wake(self._next_on_offer())
             self._start_all(farm)
             is_due = False
-        if ticked and self.queues.by_show and not self.is_behind:
+        if self.is_behind:
+            return
+        if ticked and self.queues.by_show:
             self.reservations.make_room(farm, self.queues.heads())
             if self.reservations.by_row:
                 self._start_all(farm)
+        for attempt in self.unparking.with_room(farm):
+            self._unpark(farm, attempt)
+            if self.is_behind:
+                break
+        if ticked:
+            self.unparking.end_long_waits(farm)
 
     def obstacles(self, farm: Farm, job: Job, shape: Shape, view: View) -> Iterator[Condition]:
         """Yields the conditions besides fit: caps, ceilings, limits, reservations and headroom."""
@@ -139,6 +149,7 @@ class Scheduler:
         for host in farm.changes.hosts | farm.changes.measured:
             if self.table.refresh(host, farm.pools[host.pool]) or host in farm.changes.hosts:
                 changed.append(self.table.rows[host.name])
+        self.unparking.note_changes(farm, farm.changes.hosts | farm.changes.measured)
         layers: dict[Job, list[Layer]] = defaultdict(list)
         for layer in farm.changes.layers:
             layers[layer.job].append(layer)
@@ -204,11 +215,13 @@ class Scheduler:
         """Starts frames in rounds, until another round could start none or the effort is spent."""
         while True:
             self.reservations.end_hopeless(farm)
+            for attempt in self.reservations.parked_with_room(farm):
+                self._unpark(farm, attempt)
             self._was_blocked, running = False, len(farm.attempts)
             if self._is_hopeful:
                 self._renew_mix(farm)
                 for row, reservation in list(self.reservations.by_row.items()):
-                    if reservation.ticket.rank:
+                    if reservation.ticket and reservation.ticket.rank:
                         self._start(farm, reservation.ticket, row=row)
                 for pool in [*shares.guaranteed_pools(farm), None]:
                     self._serve(farm, pool)
@@ -250,7 +263,10 @@ class Scheduler:
     def _start(
         self, farm: Farm, ticket: Ticket, pool: str | None = None, row: int | None = None
     ) -> bool:
-        """Starts the ticket's next frame, in this pool or row if given. Returns whether it did."""
+        """Starts the ticket's next frame, in this pool or row if given, or a parked one before it.
+
+        Returns whether it did either.
+        """
         shape, layer = ticket.shape, ticket.layers[0]
         ranking, full = self._rankings[shape], full_limits(farm, shape, farm.booked.seats)
         if not ranking.is_hopeful or any(limit.per == "frame" for limit in full):
@@ -265,7 +281,12 @@ class Scheduler:
                 own := self._choose(farm, replace(ticket, shape=whole), alone, pool, None)
             ) is not None:
                 chosen, ranking = own, alone
-        host, booking = self.table.hosts[chosen], ranking.booking(chosen)
+        host = self.table.hosts[chosen]
+        has_parked = row is None and host in farm.booked.returning
+        if has_parked and (x := self.unparking.ahead_of(farm, host, ticket.job, pool is not None)):
+            self._unpark(farm, x)
+            return True
+        booking = ranking.booking(chosen)
         self._effort_left -= _EFFORT_OF_A_START + looked_at
         self._effort_left -= self.queues.count_of(ticket.job) // _TICKETS_PER_EFFORT
         self._was_blocked |= bool(self.reservations.by_row)
@@ -273,6 +294,8 @@ class Scheduler:
         self._effort_left -= _effort_of(farm.orders_for(host).launches[-1])
         attempt.waited_since = ticket.since
         self.reservations.note_start(ticket, attempt)
+        if has_parked and not ticket.job.spec.rush:
+            self.unparking.note_start(farm, attempt)
         self.table.note_booking(chosen, booking)
         self._filled.add(chosen)
         ticket.since, spec = farm.clock, ticket.job.spec
@@ -280,6 +303,16 @@ class Scheduler:
         if shape.gpus or shape.limits or is_capped(spec) or farm.shows.get(spec.show):
             self._gpu_frames = None
         return True
+
+    def _unpark(self, farm: Farm, attempt: Attempt) -> None:
+        row = self.table.rows[attempt.host.name]
+        attempts.unpark(farm, attempt)
+        self.unparking.forget(attempt)
+        self.table.note_booking(row, attempt.booking)
+        self._filled.add(row)
+        self.queues.update(attempt.layer.job, [], farm.clock)
+        self._effort_left -= _EFFORT_OF_A_START
+        self._gpu_frames = None
 
     def _has_a_card_for_each(self, farm: Farm, ticket: Ticket) -> bool:
         """Returns whether idle cards outnumber the queued frames, so that sharing would only slow.

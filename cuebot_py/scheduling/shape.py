@@ -15,7 +15,6 @@ from cuefarm.model.capabilities import needed_by
 from cuefarm.model.needs import BY_MEMORY, FAR, GPU_LINKS
 from cuefarm.values.units import MILLI
 
-DEFAULT_MEMORY_MIB = 256
 SLICE_SLACK_MILLI = 6
 """The most by which slices round a share down, so that 0.67 is two of three."""
 
@@ -68,7 +67,7 @@ class Shape:
             gpu_milli = min((milli for _, milli in shares), default=MILLI)
         shape = cls(
             millicores=1 if spec.whole_host else spec.millicores or MILLI,
-            memory_mib=max(spec.memory_mib or DEFAULT_MEMORY_MIB, lessons.memory_mib),
+            memory_mib=layer.least_memory_mib,
             whole_host=spec.whole_host,
             gpus=spec.cards,
             gpu_milli=gpu_milli,

@@ -108,7 +108,9 @@ def _of_hosts(misfit: Misfit, case: Case) -> str | None:
             left = "the whole host" if shape.whole_host else cores
             return f"other frames leave less than {left} free"
         case Misfit.MEMORY_BUSY:
-            return f"other frames leave less than {memory} free"
+            attempts = (each for host in case.hosts for each in case.farm.attempts_on(host))
+            some = ", some of them parked," if any(x.parking.is_parked for x in attempts) else ""
+            return f"other frames{some} leave less than {memory} free"
     return None
 
 
@@ -117,13 +119,15 @@ def _of_caps(misfit: Misfit, case: Case) -> str | None:
     booked = Counted.now(farm, job, [each.promise for each in case.reservations.values()])
     counts_reserved = booked != Counted.now(farm, job)
     kept = " (counting a frame that has a host reserved)" if counts_reserved else ""
+    parked = ", with its parked frames" if farm.booked.kept_for_shows.get(job.spec.show) else ""
     match misfit:
         case Misfit.JOB_CAP:
-            return f"the job has booked {_against(booked.by_job, job.spec)}{kept}"
+            parked = parked if job in farm.booked.kept_for_jobs else ""
+            return f"the job has booked {_against(booked.by_job, job.spec)}{parked}{kept}"
         case Misfit.CEILING:
             show, pool = job.spec.show, case.hosts[0].pool
             amounts = _against(booked.by_show[pool], subscription(farm, show, pool))
-            return f"in pool {pool!r}, show {show!r} has booked {amounts}{kept}"
+            return f"in pool {pool!r}, show {show!r} has booked {amounts}{parked}{kept}"
         case Misfit.LIMIT:
             return (
                 " and ".join(
@@ -133,7 +137,7 @@ def _of_caps(misfit: Misfit, case: Case) -> str | None:
                 + kept
             )
         case Misfit.RESERVED:
-            other = case.reservations[case.view.hosts.row[0]].ticket.job
+            other = case.reservations[case.view.hosts.row[0]].promise.job
             return f"reserved for a frame of job {other.spec.name!r}"
     return None
 

@@ -32,7 +32,8 @@ _CALLS = {
     # An artist's are confined, by `Caller`, to their own jobs and their own workstation.
     _ARTISTS: """
         SubmitJob CheckJob PauseJob KillFrames RetryFrames EatFrames MarkFramesDone EditJob
-        ResubmitJob AddOutput AddDependencies ReleaseDependency Comment ReclaimHost
+        ResubmitJob AddOutput AddDependencies ReleaseDependency Comment ReclaimHost ParkFrames
+        UnparkFrames
     """,
     _WRANGLERS: """
         QuarantineHost ClearHost RemoveHost LockHost LockGpu ClearGpu ChangeSettings DeleteSettings

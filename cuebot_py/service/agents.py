@@ -78,9 +78,10 @@ class Agents:
             self._dispatcher.take_readings(stream, Readings(cards, report.readings.attempts))
         for part in report.log_parts:
             stream.deliver(part)
-        if (urgent := bool(report.results or report.inventory or report.leaving)) or cards:
+        urgent = bool(report.results or report.moves or report.inventory or report.leaving)
+        if urgent or cards:
             results = tuple(map(storable, report.results))
-            news = results, report.inventory, cards, report.leaving
+            news = results, report.inventory, cards, report.leaving, tuple(report.moves)
             self._dispatcher.tell(HostReported(stream.id, *news), urgent=urgent)
 
 

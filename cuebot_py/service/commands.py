@@ -131,6 +131,18 @@ class Commands:
     ) -> Receipt:
         return await self._wrangle(events.MarkFramesDone, job, layer, frames, request_id)
 
+    @checked_as("ParkFrames")
+    async def park_frames(
+        self, job: str, layer: str | None = None, frames: str | None = None, *, request_id: str = ""
+    ) -> Receipt:
+        return await self._wrangle(events.ParkFrames, job, layer, frames, request_id)
+
+    @checked_as("UnparkFrames")
+    async def unpark_frames(
+        self, job: str, layer: str | None = None, frames: str | None = None, *, request_id: str = ""
+    ) -> Receipt:
+        return await self._wrangle(events.UnparkFrames, job, layer, frames, request_id)
+
     @checked_as("AddDependencies")
     async def add_dependencies(
         self, job: str, specs: Sequence[DependencySpec], *, request_id: str = ""

@@ -23,10 +23,13 @@ def _of_claims(column: str) -> sa.ScalarSelect[list[object]]:
     return sa.select(listed).where(t.claims.c.attempt_id == t.attempts.c.id).scalar_subquery()
 
 
+_LATELY_PARKED = sa.cast(sa.extract("epoch", sa.func.now() - t.attempts.c.parked_at), sa.Double)
 ATTEMPT_COLUMNS = (
     *t.attempts.c["id", "host", "exit_code", "reason", "started_at", "ended_at", "run_seconds"],
     *t.attempts.c["cpu_seconds", "max_memory_mib", "max_gpu_memory_mib", "flags"],
     *t.attempts.c["gpu_seconds", "gpu_joules", "gpu_time_source"],
+    t.attempts.c.parked_at.is_not(None).label("parked"),
+    (t.attempts.c.parked_seconds + sa.func.greatest(_LATELY_PARKED, 0)).label("parked_seconds"),
     (t.attempts.c.log_root + "/" + t.attempts.c.log_name).label("log_path"),
     _of_claims("card_uuid").label("gpus"),
     _of_claims("card_index").label("gpu_indices"),
@@ -56,6 +59,7 @@ class LogPlace:
 def with_usage(row: Row, readings: Mapping[str, Readings]) -> Row:
     """Completes a row of `ATTEMPT_COLUMNS`, giving a running attempt its host's latest figures."""
     row |= {key: row[key] or () for key in ("gpus", "gpu_indices", "flags")}
+    row["parked"] = bool(row["parked"])
     of_host = None if row["ended_at"] else readings.get(row["host"])
     usage = of_host and of_host.attempts.get(row["id"])
     row = row | flat(usage) if usage else row

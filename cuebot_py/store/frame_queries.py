@@ -54,7 +54,7 @@ def select_frames(
 
 
 def list_layers(connection: sa.Connection, job_id: str) -> list[LayerInfo]:
-    query = sa.select(t.layers, *t.layer_progress.c["paused", "counts", "lessons"])
+    query = sa.select(t.layers, *t.layer_progress.c["paused", "parked", "counts", "lessons"])
     query = query.join_from(t.layers, t.layer_progress).where(t.layers.c.job_id == job_id)
     return list(map(_layer, fetch(connection, query.order_by(t.layers.c.layer_index))))
 
@@ -196,6 +196,7 @@ def _layer(row: Row) -> LayerInfo:
     derived = {
         "range": row["frames"],
         "on_lost": "hold" if row["hold_if_lost"] else "requeue",
+        "parkable": not row["never_park"],
         "frames": {state: row["counts"].get(state, 0) for state in FRAME_STATES},
         "mean_seconds": lessons.success_seconds / lessons.successes if lessons.successes else None,
         "learned_memory_mib": lessons.memory_mib or None,

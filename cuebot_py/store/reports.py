@@ -67,7 +67,7 @@ def list_shows(connection: sa.Connection) -> list[ShowInfo]:
     query = (
         sa.select(t.jobs.c.show, t.attempts.c.pool, *sums)
         .join_from(t.attempts, t.jobs, t.attempts.c.job_id == t.jobs.c.id)
-        .where(_OPEN)
+        .where(_OPEN, t.attempts.c.parked_at.is_(None))
         .group_by(t.jobs.c.show, t.attempts.c.pool)
     )
     booked: dict[str, dict[str, list[float]]] = defaultdict(dict)

@@ -20,6 +20,7 @@ from cuebot_py.core.gates import Gate, gates_for
 from cuebot_py.core.hosts import Booking, Card, Claim, Host, HostState, Stock
 from cuebot_py.core.jobs import Attempt, FrameState, Job, Lessons, Rule, Tries
 from cuebot_py.core.ordering import rank_layers
+from cuebot_py.core.parking_state import NEVER_PARKED, Parking
 from cuebot_py.store.rows import CARD_COLUMNS, HOST_COLUMNS, Row, Rows
 from cuefarm.model.agent_messages import Reclaim
 from cuefarm.model.spec import DependencySpec, JobSpec, LayerSpec
@@ -82,7 +83,8 @@ def jobs_from(saved: Rows) -> dict[str, Job]:
     jobs = {row["id"]: _job(row | progress[row["id"]], layers[row["id"]]) for row in saved["jobs"]}
     for row in saved["layer_progress"]:
         layer = jobs[row["job_id"]].layers[row["layer_index"]]
-        layer.paused, layer.lessons = row["paused"], lessons_from(row["lessons"])
+        layer.paused, layer.parked = row["paused"], row["parked"]
+        layer.lessons = lessons_from(row["lessons"])
     for row in saved.get("decisions", ()):
         layer = jobs[row["job_id"]].layers[row["layer_index"]]
         layer.decisions = decisions_from(row)
@@ -181,5 +183,11 @@ def _restore_attempts(farm: Farm, saved: Rows) -> None:
             pool=row["pool"],
             verdict=FrameState.of(row["verdict"]) if row["verdict"] else None,
             recall=row["recall"],
+            parking=_parking(row) if row["parking"] else NEVER_PARKED,
         )
         attempts.book(farm, attempt)
+
+
+def _parking(row: Row) -> Parking:
+    times = {"parked_at": row["parked_at"], "earlier_seconds": row["parked_seconds"]}
+    return from_json(Parking, row["parking"] | times)

@@ -13,6 +13,7 @@ from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Card, Host, Stock
 from cuebot_py.core.jobs import Attempt, Job, Layer, Lessons, Rule
 from cuebot_py.core.lessons import expected_end
+from cuebot_py.core.parking_state import Parking
 from cuefarm.model.agent_messages import Usage
 from cuefarm.model.spec import LayerSpec
 
@@ -34,12 +35,16 @@ CARD_COLUMNS = (
 def changed_rows(farm: Farm) -> Rows:
     """Returns the rows of all that has changed, in an order that the constraints accept.
 
-    Tables come before those that refer to them, and an attempt's end before its successor.
+    Tables come before those that refer to them, an attempt's end before its successor, and a
+    card's release before its next claim.
     """
     changes = farm.changes
     card_hosts = ((farm.card_hosts[uuid], uuid) for uuid in changes.cards)
     # Being told to stop changes no claim.
-    rebooked = (each for each in changes.attempts if each.result or each.started_at == farm.now)
+    rebooked = (
+        x for x in changes.attempts if x.result or x.started_at == farm.now or x.parking.moves
+    )
+    claims = (row for attempt in rebooked for row in _claims(attempt))
     rows = {
         "jobs": [_job(job) for job in changes.submitted],
         "job_progress": [_job_progress(job, farm.now) for job in changes.jobs],
@@ -52,7 +57,7 @@ def changed_rows(farm: Farm) -> Rows:
         "hosts": [_host(host) for host in changes.hosts],
         "cards": [_card(host, host.cards[uuid]) for host, uuid in card_hosts],
         "attempts": [_attempt(attempt) for attempt in changes.attempts],
-        "claims": [row for attempt in rebooked for row in _claims(attempt)],
+        "claims": sorted(claims, key=lambda row: not row["released"]),
         "history": [asdict(entry) for entry in changes.history],
         "tokens": [{"digest": digest} | flat(info) for digest, info in changes.tokens.items()],
         "receipts": [asdict(receipt) for receipt in changes.receipts],
@@ -66,6 +71,7 @@ def flat(record: Any) -> Row:
 
 
 _NO_USAGE = flat(Usage())
+_NO_PARKING = dict.fromkeys(("parked_at", "parked_seconds", "parking"))
 _NO_LESSONS = Lessons()
 _LAYER_FIELDS = [each.name for each in fields(LayerSpec)]
 
@@ -104,6 +110,8 @@ def _job_progress(job: Job, now: datetime) -> Row:
         "gpu_milli_held": job.booked.gpu_milli,
         "expected_at": expected_end(job, now),
         "finished_at": job.finished_at,
+        "parked": all(layer.parked for layer in job.layers),
+        "frames_parked": job.frames_parked,
     }
 
 
@@ -124,7 +132,8 @@ def _layer_progress(layer: Layer) -> Row:
     lessons = {} if layer.lessons == _NO_LESSONS else flat(layer.lessons)
     if lessons:
         lessons["cards"] = {model: flat(each) for model, each in layer.lessons.cards.items()}
-    return _layer_key(layer) | {"paused": layer.paused, "counts": counts, "lessons": lessons}
+    halts = {"paused": layer.paused, "parked": layer.parked}
+    return _layer_key(layer) | halts | {"counts": counts, "lessons": lessons}
 
 
 def _decisions(layer: Layer) -> Row:
@@ -208,7 +217,14 @@ def _attempt(attempt: Attempt) -> Row:
         "reason": result and result.reason,
         "log_tail": result and result.log_tail,
         **(flat(result.usage) if result else _NO_USAGE),
+        **(_parking(attempt.parking) if attempt.parking.moves else _NO_PARKING),
     }
+
+
+def _parking(parking: Parking) -> Row:
+    rest = flat(parking)
+    times = {"parked_at": rest.pop("parked_at"), "parked_seconds": rest.pop("earlier_seconds")}
+    return times | {"parking": rest}
 
 
 def _claims(attempt: Attempt) -> list[Row]:
@@ -221,7 +237,7 @@ def _claims(attempt: Attempt) -> list[Row]:
             "memory_mib": claim.memory_mib,
             "weight_milli": claim.weight_milli,
             "exclusive": claim.exclusive,
-            "released": attempt.result is not None,
+            "released": attempt.result is not None or attempt.parking.is_parked,
         }
         for claim in attempt.booking.claims
     ]

@@ -120,6 +120,8 @@ job_progress = Table(
     Column("finished_at", _TIME),
     _required("min_millicores", Integer),
     _required("min_gpu_milli", Integer),
+    _required("parked", Boolean),
+    _required("frames_parked", Integer),
     Index("jobs_unfinished", "job_id", postgresql_where=text("finished_at IS NULL")),
     Index("jobs_by_end", "finished_at"),
 )
@@ -159,6 +161,7 @@ layers = Table(
     Column("first", Text),
     Column("turn", Integer),
     _required("fresh_outputs", Boolean),
+    _required("never_park", Boolean),
 )
 
 layer_progress = Table(
@@ -169,6 +172,7 @@ layer_progress = Table(
     _required("paused", Boolean),
     _required("counts", JSONB),
     _required("lessons", JSONB),
+    _required("parked", Boolean),
     _of_layer(),
 )
 
@@ -306,6 +310,10 @@ attempts = Table(
     Column("max_memory_mib", Integer),
     Column("max_gpu_memory_mib", Integer),
     _required("flags", ARRAY(Text)),
+    # These three are NULL for one that was never parked. The seconds are those before `parked_at`.
+    Column("parked_at", _TIME),
+    Column("parked_seconds", Double),
+    Column("parking", JSONB),
     _of_layer(),
     Index("attempts_by_frame", "job_id", "layer_index", "frame", "number", unique=True),
     Index("attempts_by_host", "host", "ended_at"),
@@ -317,7 +325,8 @@ attempts = Table(
     ),
 )
 
-# Claims are history, so they outlive the card's row and do not refer to it.
+# Claims are history, so they outlive the card's row and do not refer to it. They are released while
+# their attempt is parked, and once it has ended.
 claims = Table(
     "claims",
     metadata,

@@ -29,15 +29,14 @@ class Writer:
         unfinished = sa.select(t.job_progress.c.job_id).where(
             t.job_progress.c.finished_at.is_(None)
         )
+        is_open = t.attempts.c.ended_at.is_(None)
         with snapshot(self._database) as connection:
             saved = job_rows(connection, _with_awaited(unfinished)) | {
                 "settings": settings_rows(connection),
                 "hosts": fetch(connection, t.hosts.select()),
                 "cards": fetch(connection, t.cards.select()),
-                "attempts": fetch(
-                    connection, t.attempts.select().where(t.attempts.c.ended_at.is_(None))
-                ),
-                "claims": fetch(connection, t.claims.select().where(~t.claims.c.released)),
+                "attempts": fetch(connection, t.attempts.select().where(is_open)),
+                "claims": fetch(connection, t.claims.select().join(t.attempts).where(is_open)),
                 "tokens": fetch(connection, t.tokens.select()),
                 "receipts": fetch(connection, t.receipts.select()),
             }

@@ -120,6 +120,7 @@ class Job:
         timeout: str | None = None,
         log_timeout: str | None = None,
         on_lost: str = "requeue",
+        parkable: bool = True,
         outputs: Word | Sequence[Word] = (),
         check_outputs: bool = False,
         fresh_outputs: bool = False,

@@ -62,6 +62,12 @@ class Reclaim:
     reason: str
     cards: tuple[str, ...] = ()
     """Only these, by UUID. With none, the whole host."""
+    for_good: bool = False
+    """The host is leaving the farm, so nothing may be left parked on it."""
+
+    def covers(self, cards: set[str]) -> bool:
+        """Returns whether a frame with these cards is in the owner's way."""
+        return not self.cards or not cards.isdisjoint(self.cards)
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,7 +171,7 @@ class Outcome(StrEnum):
     EVICTED = "evicted"
     """Memory ran short, on a shared card or on the host, and it used more than it had booked."""
     RECALLED = "recalled"
-    """The farm took its resources back. No agent reports this."""
+    """The farm took its resources back. An agent reports this only where parking failed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -194,6 +200,32 @@ class Result:
     """It was lost, and is known not to have run, so it is safe to repeat."""
     out_of_gpu_memory: bool = False
     """It failed, and its log or its last readings show that it ran out of GPU memory."""
+    unparkable: bool = False
+    """It was recalled since parking failed, and the cause lies in the frame and not in the host."""
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    """The order to park an attempt, or to let it go on.
+
+    Its moves are numbered from 1, and the odd ones park. An agent works towards the highest number
+    that it has been given, so an order may be repeated, and may overtake the one before it.
+    """
+
+    attempt_id: str
+    number: int
+
+
+@dataclass(frozen=True, slots=True)
+class MoveMade:
+    """The last move that an attempt has completed. It is sent again with each hello."""
+
+    attempt_id: str
+    number: int
+    memory_mib: int = 0
+    """For a move that parks: what the attempt had of the host's memory before."""
+    gpu_memory_mib: int = 0
+    """For a move that parks: what went from its cards to the host's memory."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -239,6 +271,7 @@ class Report:
     log_parts: list[LogPart] = field(default_factory=list)
     leaving: bool = False
     """For good. It holds no attempt, and will start none."""
+    moves: list[MoveMade] = field(default_factory=list)
 
 
 @dataclass(frozen=True, slots=True)
@@ -284,7 +317,7 @@ class LogRead:
 
 @dataclass(slots=True)
 class Orders:
-    """One message from the dispatcher to an agent. Launches are carried out before stops."""
+    """One message from the dispatcher to an agent. Launches are carried out first."""
 
     launches: list[Launch] = field(default_factory=list)
     stops: list[str] = field(default_factory=list)
@@ -294,3 +327,4 @@ class Orders:
     """Jobs' folders below the log root."""
     warnings: list[str] = field(default_factory=list)
     """Sentences for the agent's own log."""
+    moves: list[Move] = field(default_factory=list)

@@ -11,9 +11,14 @@ LINUX = "linux"
 """The system of an agent that names none, and the only one that frames run on."""
 
 FRESH_OUTPUTS = "fresh-outputs"
+PARKING = "parking"
+GPU_PARKING = "gpu-parking"
+"""The host's driver can move a process's GPU state to the host's memory, and back."""
+OWNER_PARKING = "owner-parking"
+"""The agent was told to have its frames parked when the workstation's owner returns."""
 
-PROVIDED = (FRESH_OUTPUTS,)
-"""The capabilities of this release's agent."""
+PROVIDED = (FRESH_OUTPUTS, PARKING)
+"""The capabilities that this release's agent has on any host."""
 
 
 def needed_by(layer: LayerSpec) -> frozenset[str]:

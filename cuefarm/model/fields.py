@@ -18,7 +18,14 @@ from cuefarm.model.needs import (
     parse_gpus,
 )
 from cuefarm.model.spec import ON_LOST, ONS, ORDERS, WHENS
-from cuefarm.values.checks import check_choice, parse_flag, parse_whole, plain_int, text_list
+from cuefarm.values.checks import (
+    check_choice,
+    check_flag,
+    parse_flag,
+    parse_whole,
+    plain_int,
+    text_list,
+)
 from cuefarm.values.faults import naming_field
 from cuefarm.values.ranges import range_text
 from cuefarm.values.units import parse_cap, parse_duration, parse_size
@@ -216,6 +223,9 @@ LAYER = _table(
     Field("on_lost", Form.TEXT, "What happens to a frame whose end is not known.",
           default="requeue", choices=ON_LOST, editable=True, label="If a frame is lost",
           is_rare=True, parser=lambda choice, key: choice == "hold", stored_as="hold_if_lost"),
+    Field("parkable", Form.FLAG, "Its frames may be frozen, to go on later.",
+          default=True, editable=True, label="May be parked", is_rare=True,
+          parser=lambda value, key: not check_flag(value, key), stored_as="never_park"),
     Field("outputs", Form.PATHS, "The files that it writes.",
           default=(), example="beauty.{frame:04}.exr", label="Output", is_from_scene=True),
     Field("check_outputs", Form.FLAG, "Fail a frame that does not write them.",

@@ -37,6 +37,10 @@ class JobInfo:
     auto_eat: bool = False
     min_cores: float = 0
     min_gpus: float = 0
+    parked: bool = False
+    """A wrangler has parked all its layers, so it starts nothing. Its state does not show this."""
+    frames_parked: int = 0
+    """How many of its running frames are parked, for whatever reason."""
 
     @property
     def finished(self) -> bool:
@@ -94,6 +98,9 @@ class LayerInfo:
     """The farm measures its share. `gpu_share` is then the least that it books now, or None."""
     gpu_lessons: str | None = None
     """For people: what such a layer has learned, from what, and what that gains."""
+    parkable: bool = True
+    parked: bool = False
+    """A wrangler has parked it, so it starts nothing."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,6 +135,10 @@ class FrameInfo:
     """Its part of the energy that its cards drew."""
     gpu_time_source: str | None = None
     """`process` if the driver said whose work was whose, and `card` if it was divided evenly."""
+    parked: bool = False
+    """It is frozen, and its cores and cards are free. Its state is still `running`."""
+    parked_seconds: float | None = None
+    """How long it has been parked in all, if ever. `run_seconds` leaves that out."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,6 +170,8 @@ class AttemptInfo:
     gpu_duty: float | None = None
     gpu_joules: float | None = None
     gpu_time_source: str | None = None
+    parked: bool = False
+    parked_seconds: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -289,6 +302,8 @@ class PoolInfo:
     risk_margin: float = 1.0
     prometheus: str | None = None
     preempt: bool = False
+    preempt_by: str | None = None
+    """`stop` or `park`, if it preempts."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -415,7 +430,7 @@ class HistoryEntry:
     number: int
     at: datetime
     kind: str
-    """`command`, `comment`, `job_finished`, `quarantine` or `alert`."""
+    """`command`, `comment`, `job_finished`, `quarantine`, `alert` or `parking`."""
     user: str | None
     """None for what the farm did by itself."""
     job_id: str | None

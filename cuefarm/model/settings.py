@@ -33,6 +33,7 @@ from cuefarm.values.units import (
 )
 
 POLICIES = ("pack", "spread", "target-load", "risk-balance")
+BY_PARKING = "park"
 COMPUTE_POLICIES = ("fixed-share", "burst")
 FARM = "farm"
 """Both the kind and the name of the farm's own settings."""
@@ -91,7 +92,8 @@ def parse_pool(name: str, settings: Settings) -> PoolInfo:
     fields = _read("pool", settings)
     fields["card_memory_mib"] = fields.pop("card_memory", None)
     fields.setdefault("card_policy", fields.get("policy", POLICIES[0]))
-    return PoolInfo(name, **fields)
+    fields["preempt_by"] = fields.pop("preempt", None)
+    return PoolInfo(name, **fields, preempt=bool(fields["preempt_by"]))
 
 
 def parse_service(name: str, settings: Settings) -> Needs:
@@ -174,6 +176,16 @@ def _retention(text: str, key: str) -> int:
     return parse_duration(text, key, 50 * MAX_SECONDS)
 
 
+def _preemption(text: str, key: str) -> str | None:
+    """Returns how a pool preempts, or None if it does not."""
+    if text.strip().lower() == BY_PARKING:
+        return BY_PARKING
+    try:
+        return "stop" if parse_flag(text, key) else None
+    except InvalidInput:
+        raise invalid(key, f"must be yes, no or {BY_PARKING}, and not {text[:40]!r}.") from None
+
+
 def _url(rest: str, example: str) -> Callable[[str, str], str]:
     def read(text: str, key: str) -> str:
         match = re.fullmatch(_SERVER + rest, text.strip(), re.ASCII)
@@ -195,7 +207,7 @@ _READERS: dict[str, dict[str, Callable[[str, str], Any]]] = {
         "target_load": _whole(1, 99),
         "risk_margin": _margin,
         "prometheus": _url(r"(/[\w./~-]*)?", "http://monitor:9090"),
-        "preempt": parse_flag,
+        "preempt": _preemption,
     },
     "limit": {"seats": _whole(0, 10**6), "per": _one_of("frame", "host")},
     "host": {

@@ -66,6 +66,8 @@ class LayerSpec(Needs):
     turn: int | None = None
     """Its place among the job's layers, from 1, if not the one in which it was added."""
     fresh_outputs: bool = False
+    never_park: bool = False
+    """The opposite of the field `parkable`, since a released client leaves it out."""
 
     @property
     def needs_outputs(self) -> bool:
@@ -271,6 +273,7 @@ def _check_conduct(layer: LayerSpec) -> None:
     for pattern in layer.outputs:
         check_text(pattern, "outputs")
     check_flag(layer.sequential, "sequential")
+    check_flag(layer.never_park, "parkable")
     for flag in ("check_outputs", "fresh_outputs"):
         if check_flag(getattr(layer, flag), flag) and not layer.outputs:
             raise invalid(flag, "has nothing to check. List the files in outputs.")

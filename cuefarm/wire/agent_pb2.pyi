@@ -43,6 +43,7 @@ class Report(google.protobuf.message.Message):
     READINGS_FIELD_NUMBER: builtins.int
     LOG_PARTS_FIELD_NUMBER: builtins.int
     LEAVING_FIELD_NUMBER: builtins.int
+    MOVES_FIELD_NUMBER: builtins.int
     leaving: builtins.bool
     @property
     def hello(self) -> global___Hello: ...
@@ -54,6 +55,8 @@ class Report(google.protobuf.message.Message):
     def readings(self) -> global___Readings: ...
     @property
     def log_parts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___LogPart]: ...
+    @property
+    def moves(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___MoveMade]: ...
     def __init__(
         self,
         *,
@@ -63,9 +66,10 @@ class Report(google.protobuf.message.Message):
         readings: global___Readings | None = ...,
         log_parts: collections.abc.Iterable[global___LogPart] | None = ...,
         leaving: builtins.bool = ...,
+        moves: collections.abc.Iterable[global___MoveMade] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_hello", b"_hello", "_inventory", b"_inventory", "_readings", b"_readings", "hello", b"hello", "inventory", b"inventory", "readings", b"readings"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_hello", b"_hello", "_inventory", b"_inventory", "_readings", b"_readings", "hello", b"hello", "inventory", b"inventory", "leaving", b"leaving", "log_parts", b"log_parts", "readings", b"readings", "results", b"results"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_hello", b"_hello", "_inventory", b"_inventory", "_readings", b"_readings", "hello", b"hello", "inventory", b"inventory", "leaving", b"leaving", "log_parts", b"log_parts", "moves", b"moves", "readings", b"readings", "results", b"results"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_hello", b"_hello"]) -> typing.Literal["hello"] | None: ...
     @typing.overload
@@ -192,7 +196,9 @@ class Reclaim(google.protobuf.message.Message):
 
     REASON_FIELD_NUMBER: builtins.int
     CARDS_FIELD_NUMBER: builtins.int
+    FOR_GOOD_FIELD_NUMBER: builtins.int
     reason: builtins.str
+    for_good: builtins.bool
     @property
     def cards(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
@@ -200,8 +206,9 @@ class Reclaim(google.protobuf.message.Message):
         *,
         reason: builtins.str = ...,
         cards: collections.abc.Iterable[builtins.str] | None = ...,
+        for_good: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["cards", b"cards", "reason", b"reason"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cards", b"cards", "for_good", b"for_good", "reason", b"reason"]) -> None: ...
 
 global___Reclaim = Reclaim
 
@@ -341,6 +348,7 @@ class Result(google.protobuf.message.Message):
     SHORTAGE_FIELD_NUMBER: builtins.int
     NEVER_STARTED_FIELD_NUMBER: builtins.int
     OUT_OF_GPU_MEMORY_FIELD_NUMBER: builtins.int
+    UNPARKABLE_FIELD_NUMBER: builtins.int
     attempt_id: builtins.str
     outcome: builtins.str
     exit_code: builtins.int
@@ -348,6 +356,7 @@ class Result(google.protobuf.message.Message):
     log_tail: builtins.str
     never_started: builtins.bool
     out_of_gpu_memory: builtins.bool
+    unparkable: builtins.bool
     @property
     def usage(self) -> global___Usage: ...
     @property
@@ -364,9 +373,10 @@ class Result(google.protobuf.message.Message):
         shortage: global___Shortage | None = ...,
         never_started: builtins.bool = ...,
         out_of_gpu_memory: builtins.bool = ...,
+        unparkable: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_exit_code", b"_exit_code", "_log_tail", b"_log_tail", "_reason", b"_reason", "_shortage", b"_shortage", "exit_code", b"exit_code", "log_tail", b"log_tail", "reason", b"reason", "shortage", b"shortage", "usage", b"usage"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_exit_code", b"_exit_code", "_log_tail", b"_log_tail", "_reason", b"_reason", "_shortage", b"_shortage", "attempt_id", b"attempt_id", "exit_code", b"exit_code", "log_tail", b"log_tail", "never_started", b"never_started", "out_of_gpu_memory", b"out_of_gpu_memory", "outcome", b"outcome", "reason", b"reason", "shortage", b"shortage", "usage", b"usage"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_exit_code", b"_exit_code", "_log_tail", b"_log_tail", "_reason", b"_reason", "_shortage", b"_shortage", "attempt_id", b"attempt_id", "exit_code", b"exit_code", "log_tail", b"log_tail", "never_started", b"never_started", "out_of_gpu_memory", b"out_of_gpu_memory", "outcome", b"outcome", "reason", b"reason", "shortage", b"shortage", "unparkable", b"unparkable", "usage", b"usage"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_exit_code", b"_exit_code"]) -> typing.Literal["exit_code"] | None: ...
     @typing.overload
@@ -377,6 +387,48 @@ class Result(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_shortage", b"_shortage"]) -> typing.Literal["shortage"] | None: ...
 
 global___Result = Result
+
+@typing.final
+class Move(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ATTEMPT_ID_FIELD_NUMBER: builtins.int
+    NUMBER_FIELD_NUMBER: builtins.int
+    attempt_id: builtins.str
+    number: builtins.int
+    def __init__(
+        self,
+        *,
+        attempt_id: builtins.str = ...,
+        number: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["attempt_id", b"attempt_id", "number", b"number"]) -> None: ...
+
+global___Move = Move
+
+@typing.final
+class MoveMade(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ATTEMPT_ID_FIELD_NUMBER: builtins.int
+    NUMBER_FIELD_NUMBER: builtins.int
+    MEMORY_MIB_FIELD_NUMBER: builtins.int
+    GPU_MEMORY_MIB_FIELD_NUMBER: builtins.int
+    attempt_id: builtins.str
+    number: builtins.int
+    memory_mib: builtins.int
+    gpu_memory_mib: builtins.int
+    def __init__(
+        self,
+        *,
+        attempt_id: builtins.str = ...,
+        number: builtins.int = ...,
+        memory_mib: builtins.int = ...,
+        gpu_memory_mib: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["attempt_id", b"attempt_id", "gpu_memory_mib", b"gpu_memory_mib", "memory_mib", b"memory_mib", "number", b"number"]) -> None: ...
+
+global___MoveMade = MoveMade
 
 @typing.final
 class Shortage(google.protobuf.message.Message):
@@ -530,6 +582,7 @@ class Orders(google.protobuf.message.Message):
     LOG_READS_FIELD_NUMBER: builtins.int
     EXPIRED_LOGS_FIELD_NUMBER: builtins.int
     WARNINGS_FIELD_NUMBER: builtins.int
+    MOVES_FIELD_NUMBER: builtins.int
     @property
     def launches(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Launch]: ...
     @property
@@ -542,6 +595,8 @@ class Orders(google.protobuf.message.Message):
     def expired_logs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
     def warnings(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def moves(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Move]: ...
     def __init__(
         self,
         *,
@@ -551,8 +606,9 @@ class Orders(google.protobuf.message.Message):
         log_reads: collections.abc.Iterable[global___LogRead] | None = ...,
         expired_logs: collections.abc.Iterable[builtins.str] | None = ...,
         warnings: collections.abc.Iterable[builtins.str] | None = ...,
+        moves: collections.abc.Iterable[global___Move] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["acknowledged", b"acknowledged", "expired_logs", b"expired_logs", "launches", b"launches", "log_reads", b"log_reads", "stops", b"stops", "warnings", b"warnings"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["acknowledged", b"acknowledged", "expired_logs", b"expired_logs", "launches", b"launches", "log_reads", b"log_reads", "moves", b"moves", "stops", b"stops", "warnings", b"warnings"]) -> None: ...
 
 global___Orders = Orders
 

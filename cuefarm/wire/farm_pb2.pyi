@@ -251,6 +251,7 @@ class LayerSpec(google.protobuf.message.Message):
     FIRST_FIELD_NUMBER: builtins.int
     TURN_FIELD_NUMBER: builtins.int
     FRESH_OUTPUTS_FIELD_NUMBER: builtins.int
+    NEVER_PARK_FIELD_NUMBER: builtins.int
     name: builtins.str
     shell: builtins.bool
     frames: builtins.str
@@ -283,6 +284,8 @@ class LayerSpec(google.protobuf.message.Message):
     """Its place among the job's layers, from 1. Absent: as it was added."""
     fresh_outputs: builtins.bool
     """A frame also fails if it leaves one of its outputs as it was."""
+    never_park: builtins.bool
+    """The opposite of the field `parkable`."""
     @property
     def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The arguments; or, with `shell`, one line for /bin/sh."""
@@ -330,9 +333,10 @@ class LayerSpec(google.protobuf.message.Message):
         first: builtins.str | None = ...,
         turn: builtins.int | None = ...,
         fresh_outputs: builtins.bool = ...,
+        never_park: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "first", b"first", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpus", b"gpus", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "pool", b"pool", "service", b"service", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_outputs", b"check_outputs", "chunk", b"chunk", "command", b"command", "env", b"env", "first", b"first", "frames", b"frames", "fresh_outputs", b"fresh_outputs", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpu_models", b"gpu_models", "gpus", b"gpus", "hold_if_lost", b"hold_if_lost", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "name", b"name", "order", b"order", "outputs", b"outputs", "pool", b"pool", "retries", b"retries", "sequential", b"sequential", "service", b"service", "shell", b"shell", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "units", b"units", "whole_host", b"whole_host"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_outputs", b"check_outputs", "chunk", b"chunk", "command", b"command", "env", b"env", "first", b"first", "frames", b"frames", "fresh_outputs", b"fresh_outputs", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpu_models", b"gpu_models", "gpus", b"gpus", "hold_if_lost", b"hold_if_lost", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "name", b"name", "never_park", b"never_park", "order", b"order", "outputs", b"outputs", "pool", b"pool", "retries", b"retries", "sequential", b"sequential", "service", b"service", "shell", b"shell", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "units", b"units", "whole_host", b"whole_host"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_first", b"_first"]) -> typing.Literal["first"] | None: ...
     @typing.overload
@@ -833,6 +837,8 @@ class JobInfo(google.protobuf.message.Message):
     AUTO_EAT_FIELD_NUMBER: builtins.int
     MIN_CORES_FIELD_NUMBER: builtins.int
     MIN_GPUS_FIELD_NUMBER: builtins.int
+    PARKED_FIELD_NUMBER: builtins.int
+    FRAMES_PARKED_FIELD_NUMBER: builtins.int
     id: builtins.str
     name: builtins.str
     show: builtins.str
@@ -851,6 +857,8 @@ class JobInfo(google.protobuf.message.Message):
     auto_eat: builtins.bool
     min_cores: builtins.float
     min_gpus: builtins.float
+    parked: builtins.bool
+    frames_parked: builtins.int
     @property
     def frames(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]: ...
     def __init__(
@@ -875,9 +883,11 @@ class JobInfo(google.protobuf.message.Message):
         auto_eat: builtins.bool = ...,
         min_cores: builtins.float = ...,
         min_gpus: builtins.float = ...,
+        parked: builtins.bool = ...,
+        frames_parked: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "expected_at", b"expected_at", "finished_at", b"finished_at", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "shot", b"shot"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "auto_eat", b"auto_eat", "cores_booked", b"cores_booked", "expected_at", b"expected_at", "finished_at", b"finished_at", "frames", b"frames", "gpus_booked", b"gpus_booked", "id", b"id", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "min_cores", b"min_cores", "min_gpus", b"min_gpus", "name", b"name", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "state", b"state", "submitted_at", b"submitted_at", "user", b"user"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "auto_eat", b"auto_eat", "cores_booked", b"cores_booked", "expected_at", b"expected_at", "finished_at", b"finished_at", "frames", b"frames", "frames_parked", b"frames_parked", "gpus_booked", b"gpus_booked", "id", b"id", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "min_cores", b"min_cores", "min_gpus", b"min_gpus", "name", b"name", "parked", b"parked", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "state", b"state", "submitted_at", b"submitted_at", "user", b"user"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_expected_at", b"_expected_at"]) -> typing.Literal["expected_at"] | None: ...
     @typing.overload
@@ -1033,6 +1043,8 @@ class FrameInfo(google.protobuf.message.Message):
     GPU_DUTY_FIELD_NUMBER: builtins.int
     GPU_JOULES_FIELD_NUMBER: builtins.int
     GPU_TIME_SOURCE_FIELD_NUMBER: builtins.int
+    PARKED_FIELD_NUMBER: builtins.int
+    PARKED_SECONDS_FIELD_NUMBER: builtins.int
     layer: builtins.str
     frame: builtins.int
     chunk: builtins.str
@@ -1050,6 +1062,8 @@ class FrameInfo(google.protobuf.message.Message):
     gpu_duty: builtins.float
     gpu_joules: builtins.float
     gpu_time_source: builtins.str
+    parked: builtins.bool
+    parked_seconds: builtins.float
     @property
     def gpus(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -1079,9 +1093,11 @@ class FrameInfo(google.protobuf.message.Message):
         gpu_duty: builtins.float | None = ...,
         gpu_joules: builtins.float | None = ...,
         gpu_time_source: builtins.str | None = ...,
+        parked: builtins.bool = ...,
+        parked_seconds: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_host", b"_host", "_log_path", b"_log_path", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "_started_at", b"_started_at", "cpu_seconds", b"cpu_seconds", "exit_code", b"exit_code", "gpu_duty", b"gpu_duty", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "host", b"host", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_host", b"_host", "_log_path", b"_log_path", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "_started_at", b"_started_at", "attempts", b"attempts", "chunk", b"chunk", "cpu_seconds", b"cpu_seconds", "exit_code", b"exit_code", "flags", b"flags", "frame", b"frame", "gpu_duty", b"gpu_duty", "gpu_indices", b"gpu_indices", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "gpus", b"gpus", "host", b"host", "layer", b"layer", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at", "state", b"state"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_host", b"_host", "_log_path", b"_log_path", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_parked_seconds", b"_parked_seconds", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "_started_at", b"_started_at", "cpu_seconds", b"cpu_seconds", "exit_code", b"exit_code", "gpu_duty", b"gpu_duty", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "host", b"host", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "parked_seconds", b"parked_seconds", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_host", b"_host", "_log_path", b"_log_path", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_parked_seconds", b"_parked_seconds", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "_started_at", b"_started_at", "attempts", b"attempts", "chunk", b"chunk", "cpu_seconds", b"cpu_seconds", "exit_code", b"exit_code", "flags", b"flags", "frame", b"frame", "gpu_duty", b"gpu_duty", "gpu_indices", b"gpu_indices", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "gpus", b"gpus", "host", b"host", "layer", b"layer", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "parked", b"parked", "parked_seconds", b"parked_seconds", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at", "state", b"state"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cpu_seconds", b"_cpu_seconds"]) -> typing.Literal["cpu_seconds"] | None: ...
     @typing.overload
@@ -1100,6 +1116,8 @@ class FrameInfo(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_max_gpu_memory_mib", b"_max_gpu_memory_mib"]) -> typing.Literal["max_gpu_memory_mib"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_memory_mib", b"_max_memory_mib"]) -> typing.Literal["max_memory_mib"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_parked_seconds", b"_parked_seconds"]) -> typing.Literal["parked_seconds"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_reason", b"_reason"]) -> typing.Literal["reason"] | None: ...
     @typing.overload
@@ -1176,6 +1194,8 @@ class LayerInfo(google.protobuf.message.Message):
     TURN_FIELD_NUMBER: builtins.int
     GPU_SHARE_AUTO_FIELD_NUMBER: builtins.int
     GPU_LESSONS_FIELD_NUMBER: builtins.int
+    PARKABLE_FIELD_NUMBER: builtins.int
+    PARKED_FIELD_NUMBER: builtins.int
     name: builtins.str
     range: builtins.str
     chunk: builtins.int
@@ -1201,6 +1221,8 @@ class LayerInfo(google.protobuf.message.Message):
     turn: builtins.int
     gpu_share_auto: builtins.bool
     gpu_lessons: builtins.str
+    parkable: builtins.bool
+    parked: builtins.bool
     @property
     def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -1247,9 +1269,11 @@ class LayerInfo(google.protobuf.message.Message):
         turn: builtins.int | None = ...,
         gpu_share_auto: builtins.bool = ...,
         gpu_lessons: builtins.str | None = ...,
+        parkable: builtins.bool = ...,
+        parked: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_cores", b"_cores", "_first", b"_first", "_gpu_lessons", b"_gpu_lessons", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "cores", b"cores", "first", b"first", "gpu_lessons", b"gpu_lessons", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_share", b"gpu_share", "learned_memory_mib", b"learned_memory_mib", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "pool", b"pool", "service", b"service", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cores", b"_cores", "_first", b"_first", "_gpu_lessons", b"_gpu_lessons", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "chunk", b"chunk", "command", b"command", "cores", b"cores", "first", b"first", "frames", b"frames", "gpu_lessons", b"gpu_lessons", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_models", b"gpu_models", "gpu_share", b"gpu_share", "gpu_share_auto", b"gpu_share_auto", "gpus", b"gpus", "learned_memory_mib", b"learned_memory_mib", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "name", b"name", "on_lost", b"on_lost", "order", b"order", "outputs", b"outputs", "paused", b"paused", "pool", b"pool", "range", b"range", "retries", b"retries", "sequential", b"sequential", "service", b"service", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "whole_host", b"whole_host"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_cores", b"_cores", "_first", b"_first", "_gpu_lessons", b"_gpu_lessons", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "chunk", b"chunk", "command", b"command", "cores", b"cores", "first", b"first", "frames", b"frames", "gpu_lessons", b"gpu_lessons", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_models", b"gpu_models", "gpu_share", b"gpu_share", "gpu_share_auto", b"gpu_share_auto", "gpus", b"gpus", "learned_memory_mib", b"learned_memory_mib", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "name", b"name", "on_lost", b"on_lost", "order", b"order", "outputs", b"outputs", "parkable", b"parkable", "parked", b"parked", "paused", b"paused", "pool", b"pool", "range", b"range", "retries", b"retries", "sequential", b"sequential", "service", b"service", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "whole_host", b"whole_host"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cores", b"_cores"]) -> typing.Literal["cores"] | None: ...
     @typing.overload
@@ -1399,6 +1423,8 @@ class AttemptInfo(google.protobuf.message.Message):
     GPU_DUTY_FIELD_NUMBER: builtins.int
     GPU_JOULES_FIELD_NUMBER: builtins.int
     GPU_TIME_SOURCE_FIELD_NUMBER: builtins.int
+    PARKED_FIELD_NUMBER: builtins.int
+    PARKED_SECONDS_FIELD_NUMBER: builtins.int
     job_id: builtins.str
     job: builtins.str
     layer: builtins.str
@@ -1420,6 +1446,8 @@ class AttemptInfo(google.protobuf.message.Message):
     gpu_duty: builtins.float
     gpu_joules: builtins.float
     gpu_time_source: builtins.str
+    parked: builtins.bool
+    parked_seconds: builtins.float
     @property
     def gpus(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -1453,9 +1481,11 @@ class AttemptInfo(google.protobuf.message.Message):
         gpu_duty: builtins.float | None = ...,
         gpu_joules: builtins.float | None = ...,
         gpu_time_source: builtins.str | None = ...,
+        parked: builtins.bool = ...,
+        parked_seconds: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_ended_at", b"_ended_at", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_outcome", b"_outcome", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "cpu_seconds", b"cpu_seconds", "ended_at", b"ended_at", "exit_code", b"exit_code", "gpu_duty", b"gpu_duty", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "outcome", b"outcome", "reason", b"reason", "run_seconds", b"run_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_ended_at", b"_ended_at", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_outcome", b"_outcome", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "cores", b"cores", "cpu_seconds", b"cpu_seconds", "ended_at", b"ended_at", "exit_code", b"exit_code", "flags", b"flags", "frame", b"frame", "gpu_duty", b"gpu_duty", "gpu_indices", b"gpu_indices", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "gpus", b"gpus", "host", b"host", "job", b"job", "job_id", b"job_id", "layer", b"layer", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "memory_mib", b"memory_mib", "number", b"number", "outcome", b"outcome", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_ended_at", b"_ended_at", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_outcome", b"_outcome", "_parked_seconds", b"_parked_seconds", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "cpu_seconds", b"cpu_seconds", "ended_at", b"ended_at", "exit_code", b"exit_code", "gpu_duty", b"gpu_duty", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "outcome", b"outcome", "parked_seconds", b"parked_seconds", "reason", b"reason", "run_seconds", b"run_seconds"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_ended_at", b"_ended_at", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_outcome", b"_outcome", "_parked_seconds", b"_parked_seconds", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "cores", b"cores", "cpu_seconds", b"cpu_seconds", "ended_at", b"ended_at", "exit_code", b"exit_code", "flags", b"flags", "frame", b"frame", "gpu_duty", b"gpu_duty", "gpu_indices", b"gpu_indices", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "gpus", b"gpus", "host", b"host", "job", b"job", "job_id", b"job_id", "layer", b"layer", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "memory_mib", b"memory_mib", "number", b"number", "outcome", b"outcome", "parked", b"parked", "parked_seconds", b"parked_seconds", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cpu_seconds", b"_cpu_seconds"]) -> typing.Literal["cpu_seconds"] | None: ...
     @typing.overload
@@ -1474,6 +1504,8 @@ class AttemptInfo(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_max_memory_mib", b"_max_memory_mib"]) -> typing.Literal["max_memory_mib"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_outcome", b"_outcome"]) -> typing.Literal["outcome"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_parked_seconds", b"_parked_seconds"]) -> typing.Literal["parked_seconds"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_reason", b"_reason"]) -> typing.Literal["reason"] | None: ...
     @typing.overload
@@ -1960,6 +1992,7 @@ class PoolInfo(google.protobuf.message.Message):
     RISK_MARGIN_FIELD_NUMBER: builtins.int
     PROMETHEUS_FIELD_NUMBER: builtins.int
     PREEMPT_FIELD_NUMBER: builtins.int
+    PREEMPT_BY_FIELD_NUMBER: builtins.int
     name: builtins.str
     policy: builtins.str
     card_policy: builtins.str
@@ -1971,6 +2004,7 @@ class PoolInfo(google.protobuf.message.Message):
     risk_margin: builtins.float
     prometheus: builtins.str
     preempt: builtins.bool
+    preempt_by: builtins.str
     def __init__(
         self,
         *,
@@ -1985,11 +2019,14 @@ class PoolInfo(google.protobuf.message.Message):
         risk_margin: builtins.float = ...,
         prometheus: builtins.str | None = ...,
         preempt: builtins.bool = ...,
+        preempt_by: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_card_memory_mib", b"_card_memory_mib", "_prometheus", b"_prometheus", "_slices", b"_slices", "card_memory_mib", b"card_memory_mib", "prometheus", b"prometheus", "slices", b"slices"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_card_memory_mib", b"_card_memory_mib", "_prometheus", b"_prometheus", "_slices", b"_slices", "card_memory_mib", b"card_memory_mib", "card_policy", b"card_policy", "compute", b"compute", "max_tenants", b"max_tenants", "name", b"name", "policy", b"policy", "preempt", b"preempt", "prometheus", b"prometheus", "risk_margin", b"risk_margin", "slices", b"slices", "target_load", b"target_load"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_card_memory_mib", b"_card_memory_mib", "_preempt_by", b"_preempt_by", "_prometheus", b"_prometheus", "_slices", b"_slices", "card_memory_mib", b"card_memory_mib", "preempt_by", b"preempt_by", "prometheus", b"prometheus", "slices", b"slices"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_card_memory_mib", b"_card_memory_mib", "_preempt_by", b"_preempt_by", "_prometheus", b"_prometheus", "_slices", b"_slices", "card_memory_mib", b"card_memory_mib", "card_policy", b"card_policy", "compute", b"compute", "max_tenants", b"max_tenants", "name", b"name", "policy", b"policy", "preempt", b"preempt", "preempt_by", b"preempt_by", "prometheus", b"prometheus", "risk_margin", b"risk_margin", "slices", b"slices", "target_load", b"target_load"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_card_memory_mib", b"_card_memory_mib"]) -> typing.Literal["card_memory_mib"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_preempt_by", b"_preempt_by"]) -> typing.Literal["preempt_by"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_prometheus", b"_prometheus"]) -> typing.Literal["prometheus"] | None: ...
     @typing.overload

@@ -49,6 +49,16 @@ class FarmStub(object):
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.FramesRequest.SerializeToString,
                 response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
                 )
+        self.ParkFrames = channel.unary_unary(
+                '/cuefarm.v1.Farm/ParkFrames',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.FramesRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+                )
+        self.UnparkFrames = channel.unary_unary(
+                '/cuefarm.v1.Farm/UnparkFrames',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.FramesRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+                )
         self.EditJob = channel.unary_unary(
                 '/cuefarm.v1.Farm/EditJob',
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.EditJobRequest.SerializeToString,
@@ -318,6 +328,19 @@ class FarmServicer(object):
         raise NotImplementedError('Method not implemented!')
 
     def MarkFramesDone(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ParkFrames(self, request, context):
+        """The receipt counts the frames that will be parked. Those that cannot be are requeued.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def UnparkFrames(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -634,6 +657,16 @@ def add_FarmServicer_to_server(servicer, server):
             ),
             'MarkFramesDone': grpc.unary_unary_rpc_method_handler(
                     servicer.MarkFramesDone,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.FramesRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.SerializeToString,
+            ),
+            'ParkFrames': grpc.unary_unary_rpc_method_handler(
+                    servicer.ParkFrames,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.FramesRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.SerializeToString,
+            ),
+            'UnparkFrames': grpc.unary_unary_rpc_method_handler(
+                    servicer.UnparkFrames,
                     request_deserializer=cuefarm_dot_wire_dot_farm__pb2.FramesRequest.FromString,
                     response_serializer=cuefarm_dot_wire_dot_farm__pb2.Receipt.SerializeToString,
             ),
@@ -986,6 +1019,40 @@ class Farm(object):
             timeout=None,
             metadata=None):
         return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/MarkFramesDone',
+            cuefarm_dot_wire_dot_farm__pb2.FramesRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ParkFrames(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/ParkFrames',
+            cuefarm_dot_wire_dot_farm__pb2.FramesRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def UnparkFrames(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/UnparkFrames',
             cuefarm_dot_wire_dot_farm__pb2.FramesRequest.SerializeToString,
             cuefarm_dot_wire_dot_farm__pb2.Receipt.FromString,
             options, channel_credentials,

@@ -65,6 +65,17 @@ class FarmStub:
         cuefarm.wire.farm_pb2.Receipt,
     ]
 
+    ParkFrames: grpc.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.FramesRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+    """The receipt counts the frames that will be parked. Those that cannot be are requeued."""
+
+    UnparkFrames: grpc.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.FramesRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
     EditJob: grpc.UnaryUnaryMultiCallable[
         cuefarm.wire.farm_pb2.EditJobRequest,
         cuefarm.wire.farm_pb2.Receipt,
@@ -331,6 +342,17 @@ class FarmAsyncStub:
     ]
 
     MarkFramesDone: grpc.aio.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.FramesRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+
+    ParkFrames: grpc.aio.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.FramesRequest,
+        cuefarm.wire.farm_pb2.Receipt,
+    ]
+    """The receipt counts the frames that will be parked. Those that cannot be are requeued."""
+
+    UnparkFrames: grpc.aio.UnaryUnaryMultiCallable[
         cuefarm.wire.farm_pb2.FramesRequest,
         cuefarm.wire.farm_pb2.Receipt,
     ]
@@ -614,6 +636,21 @@ class FarmServicer(metaclass=abc.ABCMeta):
 
     @abc.abstractmethod
     def MarkFramesDone(
+        self,
+        request: cuefarm.wire.farm_pb2.FramesRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[cuefarm.wire.farm_pb2.Receipt, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Receipt]]: ...
+
+    @abc.abstractmethod
+    def ParkFrames(
+        self,
+        request: cuefarm.wire.farm_pb2.FramesRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[cuefarm.wire.farm_pb2.Receipt, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Receipt]]:
+        """The receipt counts the frames that will be parked. Those that cannot be are requeued."""
+
+    @abc.abstractmethod
+    def UnparkFrames(
         self,
         request: cuefarm.wire.farm_pb2.FramesRequest,
         context: _ServicerContext,

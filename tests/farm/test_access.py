@@ -31,7 +31,8 @@ TABLE = {
     ListHostAttempts ListOutputs ListReadings ListSamples ListPools ListServices
     ListWaste""": CALLERS[4:],
     """SubmitJob CheckJob PauseJob KillFrames RetryFrames EatFrames MarkFramesDone EditJob Comment
-    ResubmitJob AddDependencies ReleaseDependency ReclaimHost""": CALLERS[5:],
+    ResubmitJob AddDependencies ReleaseDependency ReclaimHost ParkFrames
+    UnparkFrames""": CALLERS[5:],
     "QuarantineHost": CALLERS[6:],
     "LockHost ClearHost RemoveHost LockGpu ClearGpu ChangeSettings DeleteSettings": CALLERS[6:],
     "CreateToken RevokeToken ListTokens GetRoute": ["admin"],

@@ -5,10 +5,11 @@ import re
 from collections import Counter
 
 from cuebot_py.core import events
+from cuebot_py.core.attempts import Phase, phase_of
 from cuebot_py.scheduling.explanation import NO_REASON, explain
 from cuefarm.model.agent_messages import Outcome
 from cuefarm.model.needs import AUTO_SHARE
-from tests.simulation.starts import check_preemptions, check_starts
+from tests.simulation.starts import check_going_on, check_preemptions, check_starts
 from tests.support.memory_store import check_loads_back, whole
 
 _KNOWN_ENDS = set(Outcome) - {Outcome.LOST}
@@ -16,6 +17,13 @@ _KNOWN_ENDS = set(Outcome) - {Outcome.LOST}
 
 def cards_of(launch):
     return set(filter(None, launch.env["CUDA_VISIBLE_DEVICES"].split(",")))
+
+
+def order_of(attempt):
+    """Its id, its number of moves, and why it was last told to stop or to park, if it was."""
+    parking = attempt["parking"] or {"moves": 0}
+    parks = parking["reason"] if parking["moves"] % 2 else ""
+    return attempt["id"], parking["moves"], attempt["recall"] or parks
 
 
 class Witness:
@@ -26,23 +34,39 @@ class Witness:
         self.outcomes = {}
         self.out_of_gpu_memory = set()
         self.started = set()
+        self.moves = Counter()
+        """How often frames have been parked (1), and have gone on (0)."""
         self.requested = {}
         """By job name, the layers as the artist asked for them."""
         self.acknowledged_jobs = {}
         self.wrangled_jobs = set()
         self.broken_cards = set()
         self.redone = False
-        self._recalled = set()
+        self._orders = set()
         self._seen_attempts = set()
+        self._seen_moves = {}
 
     def starting(self, machine, launch):
         attempt = self._attempt(launch.attempt_id)
         assert attempt, "an attempt started before it was stored"
         assert launch.attempt_id not in self.started, "an attempt started twice"
         self.started.add(launch.attempt_id)
+        self._check_room(machine, launch)
+
+    def moving(self, machine, launch, number):
+        stored = self._attempt(launch.attempt_id)["parking"]
+        assert number <= (stored["moves"] if stored else 0), "a frame moved before that was stored"
+        assert not self._layer(launch).never_park, "a frame was parked against its layer's wish"
+        self.moves[number % 2] += 1
+        if number % 2 == 0:
+            self._check_room(machine, launch)
+
+    def _check_room(self, machine, launch):
         if self._given_up(launch.attempt_id):
             return  # the order was under way when its host was cut off
-        neighbours = [process.launch for process in machine.processes.values()]
+        others = [each for each in machine.processes.values() if each.launch is not launch]
+        neighbours = [each.launch for each in others if not each.is_parked]
+        parked = [each for each in others if each.is_parked]
         hardware = machine.hardware
         for card in hardware.cards:
             self._check_tenants(
@@ -51,9 +75,12 @@ class Witness:
         needs = [self._layer(each) for each in [launch, *neighbours]]
         cores = [hardware.millicores if n.whole_host else n.millicores or 1000 for n in needs]
         assert len(cores) == 1 or sum(cores) <= hardware.millicores, "cores are overbooked"
-        assert sum(n.memory_mib or 256 for n in needs) <= hardware.memory_mib, (
-            "memory is overbooked"
+        memory = sum(
+            n.memory_mib or 256 for n in [*needs, *(self._layer(x.launch) for x in parked)]
         )
+        kept = [x for x in parked if self._attempt(x.launch.attempt_id)["parked_at"]]
+        memory += sum(each.made.gpu_memory_mib for each in kept)
+        assert memory <= hardware.memory_mib, "memory is overbooked"
         cards = [card for card in hardware.cards if card.uuid in cards_of(launch)]
         assert len(cards) == needs[0].cards, "a frame got the wrong number of cards"
         assert all(card.memory_mib >= (needs[0].gpu_memory_mib or 0) for card in cards)
@@ -75,7 +102,9 @@ class Witness:
         attempt = self._attempt(attempt_id)
         claims = self.store.tables["claims"]
         broken = any((attempt_id, uuid) in claims for uuid in self.broken_cards)
-        taken_back = re.search("preempted|taken back|drained", attempt["recall"] or "")
+        taken_back = re.search(
+            "preempted|taken back|drained|wrangler parked", attempt["recall"] or ""
+        )
         wanted = self._is_wrangled(attempt["job_id"]) or broken or taken_back
         assert wanted or self._given_up(attempt_id), "a frame was stopped for no reason"
 
@@ -98,9 +127,10 @@ class Witness:
         self._check_books()
         fresh = [r for r in self.store.rows("attempts") if r["id"] not in self._seen_attempts]
         check_starts(self.store, fresh)
-        recalled = [row for row in self.store.rows("attempts") if row["recall"]]
-        check_preemptions(self.store, [row for row in recalled if row["id"] not in self._recalled])
-        self._recalled = {row["id"] for row in recalled}
+        self._check_parking()
+        taken = {order_of(row): row for row in self.store.rows("attempts")}
+        check_preemptions(self.store, {k: taken[k] for k in taken.keys() - self._orders})
+        self._orders = set(taken)
         self._check_closed_cards()
         self._check_attempts()
 
@@ -113,10 +143,14 @@ class Witness:
         for job in engine.farm.jobs.values():
             explained = Counter()
             for wait in whole(explain(engine.farm, engine.scheduler, job)):
-                explained[wait.layer] += wait.frames * (wait.reason != NO_REASON)
+                explained[wait.layer] += wait.frames * (
+                    wait.reason != NO_REASON and "its turn, which" not in wait.reason
+                )
             for layer in job.layers:
                 states = [layer.state(n).stored for n in range(len(layer.states))]
                 idle = states.count("waiting") + states.count("held")
+                running = layer.running.values()
+                idle += sum(phase_of(each) is Phase.PARKED for each in running)
                 if engine.farm.mass_silence:
                     idle += sum(each.host.state == "silent" for each in layer.running.values())
                 assert explained[layer.spec.name] == idle, "a frame waits with no reason"
@@ -132,8 +166,12 @@ class Witness:
     def _check_books(self):
         booked = Counter()
         for row in self.store.rows("attempts"):
-            for stock in () if row["ended_at"] else ("millicores", "memory_mib"):
-                booked[row["host"], stock] += row[stock]
+            if not row["ended_at"]:
+                is_away = row["parked_at"] or (row["parking"] and row["parking"]["is_moving"])
+                booked[row["host"], "millicores"] += 0 if row["parked_at"] else row["millicores"]
+                booked[row["host"], "memory_mib"] += (row["parking"] if is_away else row)[
+                    "memory_mib"
+                ]
         for row in self.store.rows("claims"):
             for stock in () if row["released"] else ("gpu_milli", "memory_mib"):
                 booked[row["card_uuid"], stock] += row[stock]
@@ -142,6 +180,20 @@ class Witness:
                 for stock in (share, "memory_mib"):
                     assert row[f"{stock}_booked"] == booked[row[key], stock], "the books leak"
                     assert row[f"{stock}_booked"] <= row[f"{stock}_total"], "overbooked"
+
+    def _check_parking(self):
+        processes = {id: p for machine in self.machines for id, p in machine.processes.items()}
+        moves = {}
+        for row in self.store.rows("attempts"):
+            if row["parked_at"] and (process := processes.get(row["id"])):
+                assert process.is_parked, "a frame's room was freed while it ran"
+                own = self._layer(process.launch).memory_mib or 256
+                kept = row["parking"]["memory_mib"]
+                assert kept >= own + process.made.gpu_memory_mib, "parked memory is not booked"
+            moves[row["id"]] = number = row["parking"]["moves"] if row["parking"] else 0
+            if number % 2 == 0 and number > self._seen_moves.get(row["id"], 0):
+                check_going_on(self.store, row)
+        self._seen_moves = moves
 
     def _check_closed_cards(self):
         cards = {row["uuid"]: row for row in self.store.rows("cards")}

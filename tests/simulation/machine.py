@@ -4,7 +4,8 @@ import random
 from collections import deque
 from dataclasses import dataclass, field, replace
 
-from cuefarm.model.agent_messages import Launch, Outcome, Report, Result, Shortage, Usage
+from cuefarm.model.agent_messages import Launch, MoveMade, Outcome, Report, Result, Shortage, Usage
+from cuefarm.model.capabilities import GPU_PARKING, OWNER_PARKING, PROVIDED
 from rqd_py.ledger import Ledger
 
 
@@ -13,6 +14,16 @@ class Process:
     launch: Launch
     doom: Outcome | None = None
     """How it will end, once something has set about ending it."""
+    wanted_move: int = 0
+    made: MoveMade | None = None
+
+    @property
+    def is_parked(self):
+        return bool(self.made) and self.made.number % 2 == 1
+
+    @property
+    def must_move(self):
+        return not self.doom and self.wanted_move > (self.made.number if self.made else 0)
 
 
 @dataclass(eq=False)
@@ -42,6 +53,9 @@ class Machine:
 
     def start_agent(self):
         self.ledger = Ledger(self.processes, self.spool.values())
+        for process in self.processes.values():
+            if process.made:
+                self.ledger.note_move(process.made)
 
     def kill_agent(self):
         self.hang_up()
@@ -89,7 +103,7 @@ class Machine:
 
     def evict(self, rng):
         shared = [p for p in self.processes.values() if p.launch.env["CUE_GPU_SHARE"] == "0.3"]
-        if shared:
+        if shared := [process for process in shared if not process.is_parked]:
             process = rng.choice(shared)
             process.doom = process.doom or Outcome.EVICTED
 
@@ -100,7 +114,8 @@ class Machine:
     def dial(self, stream_id):
         self.hang_up()
         self.stream = Stream(stream_id)
-        greeting = self.ledger.greeting(self.name, self.name, str(self.boots), self.inventory)
+        can = *PROVIDED, GPU_PARKING, *([OWNER_PARKING] if self.name != "cpu" else [])
+        greeting = self.ledger.greeting(self.name, self.name, str(self.boots), self.inventory, can)
         self.report(replace(greeting, readings=self.readings))
         return self.stream
 
@@ -125,9 +140,23 @@ class Machine:
             if process := self.processes.get(attempt_id):
                 self._witness.stopping(attempt_id)
                 process.doom = process.doom or Outcome.STOPPED
+        for move in orders.moves:
+            if process := self.processes.get(move.attempt_id):
+                process.wanted_move = max(process.wanted_move, move.number)
         for attempt_id in orders.acknowledged:
             self._witness.forgetting(attempt_id)
             del self.spool[attempt_id]
+
+    def make_move(self, process, rng, may_fail):
+        attempt_id, number = process.launch.attempt_id, process.wanted_move
+        if may_fail and rng.random() < 0.1:
+            process.doom = Outcome.RECALLED
+            return
+        self._witness.moving(self, process.launch, number)
+        on_cards = rng.choice([0, 300, 300, 2000]) if process.launch.claims else 0
+        process.made = MoveMade(attempt_id, number, rng.choice([100, 100, 1000]), on_cards)
+        if self.ledger:
+            self.from_keeper.append(process.made)
 
     def end_process(self, attempt_id, outcome):
         outcome = self.processes.pop(attempt_id).doom or outcome
@@ -142,12 +171,20 @@ class Machine:
         if is_short := outcome is Outcome.FAILED and its_own.random() < 0.4:
             self._witness.out_of_gpu_memory.add(attempt_id)
         self.spool[attempt_id] = Result(
-            attempt_id, outcome, usage=usage, shortage=shortage, out_of_gpu_memory=is_short
+            attempt_id,
+            outcome,
+            usage=usage,
+            shortage=shortage,
+            out_of_gpu_memory=is_short,
+            unparkable=its_own.random() < 0.3,
         )
         if self.ledger:
             self.from_keeper.append(self.spool[attempt_id])
 
     def agent_hears_keeper(self):
-        result = self.from_keeper.popleft()
-        self.ledger.record(result)
-        self.report(Report(results=[result]))
+        news = self.from_keeper.popleft()
+        if isinstance(news, Result):
+            self.ledger.record(news)
+            self.report(Report(results=[news]))
+        elif self.ledger.note_move(news):
+            self.report(Report(moves=[news]))

@@ -1,6 +1,7 @@
 """What must hold when a frame starts, worked out frame by frame from the saved rows alone."""
 
 import base64
+import re
 import zlib
 from collections import Counter
 
@@ -17,16 +18,25 @@ def check_starts(store, fresh):
     _check_owners(store, running)
     for attempt in fresh:
         _check_dependencies(store, attempt)
-        _check_amounts(store, attempt, running)
+        _check_amounts(store, attempt, [*filter(_runs, running)])
         _check_limits(store, attempt, running)
         _check_measured_share(store, attempt)
 
 
-def check_preemptions(store, recalled):
+def check_going_on(store, attempt):
+    assert not attempt["parking"]["by_hand"], "a frame went on that a wrangler had parked"
+    _check_amounts(store, attempt, [row for row in store.rows("attempts") if _runs(row)])
+
+
+def _runs(attempt):
+    return not (attempt["ended_at"] or attempt["parked_at"])
+
+
+def check_preemptions(store, orders):
     def borrowed(job, pool, unit):
         share = store.tables["settings"]["show", job["show"]]["settings"]
         of_show = {row["id"] for row in store.rows("jobs") if row["show"] == job["show"]}
-        running = [r for r in store.rows("attempts") if not r["ended_at"] and r["pool"] == pool]
+        running = [r for r in store.rows("attempts") if _runs(r) and r["pool"] == pool]
         sizes = (
             r["millicores"] if unit == "cores" else _gpu_milli(store, r)
             for r in running
@@ -34,14 +44,17 @@ def check_preemptions(store, recalled):
         )
         return sum(sizes) - 1000 * int(share.get(f"{pool}/{unit}", 0))
 
-    for victim in (row for row in recalled if "preempted" in row["recall"]):
+    for (_, _, reason), victim in orders.items():
+        if "preempted" not in reason or re.search("then waited|host has no ", reason):
+            continue  # the last two follow from a preemption that was checked when it was ordered
         theirs = store.tables["jobs"][victim["job_id"],]
-        [ours] = (job for job in store.rows("jobs") if repr(job["name"]) in victim["recall"])
+        [ours] = (job for job in store.rows("jobs") if repr(job["name"]) in reason)
         rush = [store.tables["job_progress"][job["id"],]["rush"] for job in (theirs, ours)]
         pool, unit = victim["pool"], "gpus" if _gpu_milli(store, victim) else "cores"
         complaint = "a frame was preempted without right"
-        assert store.tables["settings"]["pool", pool]["settings"]["preempt"] == "yes", complaint
-        assert (borrowed(theirs, pool, unit) > 0, rush[0]) == (True, False), complaint
+        assert store.tables["settings"]["pool", pool]["settings"]["preempt"] != "no", complaint
+        its_own = bool(victim["parked_at"])  # which its show has not booked
+        assert (borrowed(theirs, pool, unit) + its_own > 0, rush[0]) == (True, False), complaint
         assert rush[1] or min(borrowed(ours, pool, u) for u in ("cores", "gpus")) < 0, complaint
 
 
@@ -151,4 +164,7 @@ def _check_owners(store, running):
                 (attempt["id"], uuid) in store.tables["claims"] for uuid in claim["cards"]
             )
             stays = (on_card or not claim["cards"]) and not attempt["recall"]
+            stays &= not (attempt["parking"] and attempt["parking"]["moves"] % 2)
+            frame = attempt["job_id"], attempt["layer_index"], attempt["position"]
+            stays &= store.tables["frames"][frame]["state"] != "held"  # until its host returns
             assert not stays, "a frame stays on what its owner took back"

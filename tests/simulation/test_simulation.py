@@ -1,7 +1,7 @@
 import pytest
 
 from cuebot_py.core import attempts, cards, commands, events, gates, host_commands
-from cuebot_py.scheduling import fit, preemption, scheduler
+from cuebot_py.scheduling import fit, parked_fit, preemption, scheduler, unparking
 from cuefarm.model.agent_messages import Outcome, Result
 from rqd_py.ledger import Ledger
 from tests.simulation.world import World
@@ -17,6 +17,11 @@ def test_the_promises_hold_through_faults_and_every_job_finishes(seed):
     world = World(seed)
     world.run(TURNS)
     assert world.witness.started
+
+
+def test_frames_are_parked_and_go_on_in_it():
+    (world := World(0, thoroughness=25)).run(2 * TURNS)
+    assert min(world.witness.moves[0], world.witness.moves[1]) > 0
 
 
 @pytest.mark.soak
@@ -132,7 +137,7 @@ def leave_frames_on_a_workstation(patch):
 
 
 def preempt_anyone(patch):
-    patch.setattr(preemption, "_is_borrowed", lambda farm, attempt, *_: not attempt.must_stop)
+    patch.setattr(preemption, "_is_borrowed", lambda farm, attempt, *_: not attempt.is_leaving)
 
 
 def forget_changed_hosts(patch):
@@ -150,6 +155,32 @@ def guess_a_share(patch):
 
 def charge_for_outgrowing_a_cap(patch):
     patch.setattr("cuebot_py.core.outcomes.raise_gpu_memory", lambda *_: False)
+
+
+def free_the_card_when_parking_is_ordered(patch):
+    park = attempts.park
+
+    def hasty(farm, attempt, reason, memory_mib):
+        park(farm, attempt, reason, memory_mib)
+        attempts.confirm_move(farm, attempt, memory_mib, 0)
+
+    patch.setattr(attempts, "park", hasty)
+
+
+def book_no_memory_for_the_cards_contents(patch):
+    confirm = attempts.confirm_move
+    patch.setattr(
+        attempts, "confirm_move", lambda farm, x, *_: confirm(farm, x, x.booking.memory_mib, 0)
+    )
+
+
+def go_on_beside_another_frame(patch):
+    patch.setattr(parked_fit, "_has_room", lambda *_: True)
+    patch.setattr("tests.simulation.checks.Witness._check_books", lambda witness: None)
+
+
+def leave_frames_parked(patch):
+    patch.setattr(unparking.Unparking, "with_room", lambda *_: ())
 
 
 def remove_the_fencing(patch):
@@ -189,6 +220,10 @@ def never_resend_results(patch):
         (requeue_what_is_held, "held frame ran twice"),
         (guess_a_share, "share was guessed"),
         (charge_for_outgrowing_a_cap, "made up"),
+        (free_the_card_when_parking_is_ordered, "freed while it ran"),
+        (book_no_memory_for_the_cards_contents, "parked memory is not booked"),
+        (go_on_beside_another_frame, "on one card|overbooked"),
+        (leave_frames_parked, "stuck"),
     ],
 )
 def test_the_checks_notice_a_broken_guard(monkeypatch, sabotage, complaint):

@@ -52,6 +52,7 @@ NEEDS = [
     {"gpus": 2, "gpu_share": "auto"},
     {"on_lost": "hold"},
     {"on_lost": "hold", "gpus": 1},
+    {"gpus": 1, "parkable": False},
     {"limits": "frames"},
     {"limits": ["hosts", "frames"], "cores": 0.5},
 ]
@@ -59,7 +60,7 @@ SETTINGS = [
     *({"policy": policy} for policy in POLICIES),
     *({"slices": count} for count in ("2", "3", "none")),
     *({"max_tenants": count} for count in ("2", "none")),
-    *({"preempt": answer} for answer in ("yes", "yes", "no")),
+    *({"preempt": answer} for answer in ("yes", "park", "park", "no")),
 ]
 SHARES = ["default/gpus", "default/cores", "desks/gpus", "default/max_cores", "default/max_gpus"]
 MOST_JOBS = 10
@@ -90,9 +91,11 @@ class World:
         self.unanswered = []
         self.faulty = True
         self._numbers = itertools.count(1)
+        for machine in self.machines:
+            self._read_cards(machine, unbooked_mib=0)
         self._configure("limit", "frames", seats="2")
         self._configure("limit", "hosts", seats="1", per="host")
-        self._configure("pool", "default", preempt=self.rng.choice(["yes", "no"]))
+        self._configure("pool", "default", preempt=self.rng.choice(["yes", "park", "park", "no"]))
         self._configure("farm", "farm", reserve_after="50s")
 
     def run(self, turns):
@@ -114,6 +117,7 @@ class World:
                         self._wrangle,
                         self._run_cards,
                         self._run_farm,
+                        self._park,
                     ]
                 )()
             else:
@@ -142,6 +146,7 @@ class World:
             self._send(events.LockHost(self._request_id(), machine.name, False))
         for job_id in self.witness.acknowledged_jobs.values():
             self._send(events.PauseJob(self._request_id(), job_id, None, False))
+            self._send(events.UnparkFrames(self._request_id(), job_id))
         self._settle()
         for card in self.store.rows("cards"):
             self._send(events.LockGpu(self._request_id(), card["uuid"], False))
@@ -204,6 +209,8 @@ class World:
 
     def _moves_of(self, machine):
         stream = machine.stream
+        can_end = [id for id, each in machine.processes.items() if each.doom or not each.is_parked]
+        moving = [each for each in machine.processes.values() if each.must_move]
         possible = [
             (not machine.ledger, machine.start_agent),
             (machine.ledger and not stream and self.leader, lambda: self._dial(machine)),
@@ -212,7 +219,8 @@ class World:
             (self._has_news_of_a_leader(machine), machine.hang_up),
             (machine.to_keeper, machine.keeper_obeys),
             (machine.from_keeper, machine.agent_hears_keeper),
-            (machine.processes, lambda: self._end_process(machine)),
+            (can_end, lambda: self._end_process(machine, self.rng.choice(can_end))),
+            (moving, lambda: machine.make_move(self.rng.choice(moving), self.rng, self.faulty)),
         ]
         return [move for condition, move in possible if condition]
 
@@ -305,7 +313,8 @@ class World:
         if report.hello:
             dispatcher.queue.append(events.HostJoined(stream.id, report.hello))
         readings = report.readings.cards if report.readings else {}
-        event = events.HostReported(stream.id, (*report.results,), report.inventory, readings)
+        news = (*report.results,), report.inventory, readings
+        event = events.HostReported(stream.id, *news, moves=(*report.moves,))
         dispatcher.queue += [event] * self._repeats()
 
     def _deliver_orders(self, machine):
@@ -331,12 +340,12 @@ class World:
         self.now += timedelta(seconds=self.rng.choice([1, 1, 1, 90_000, -90_000]))  # clocks jump
         self._tell(events.TimePassed(seconds))
 
-    def _end_process(self, machine):
+    def _end_process(self, machine, attempt_id):
         if not self.faulty or self.rng.random() < 0.3:  # so that frames live through faults
             outcome = Outcome.FAILED if self.rng.random() < 0.25 else Outcome.SUCCEEDED
             if self.faulty and self.rng.random() < 0.03:
                 outcome = Outcome.REFUSED
-            machine.end_process(self.rng.choice(list(machine.processes)), outcome)
+            machine.end_process(attempt_id, outcome)
 
     def _submit(self):
         rng, name = self.rng, f"job{len(self.witness.requested)}"
@@ -417,6 +426,15 @@ class World:
                 self.witness.redone = True
             self._send(command)
 
+    def _park(self):
+        """It is no wrangling, since a parked job is held to all the rules."""
+        running = [row for row in self.store.rows("attempts") if not row["ended_at"]]
+        if running:
+            row = self.rng.choice(running)
+            kind = events.UnparkFrames if row["parked_at"] else events.ParkFrames
+            which = self.rng.choice([self._place_of(row)] * 2 + [(row["job_id"],)])
+            self._send(kind(self._request_id(), *which))
+
     def _run_cards(self):
         rng, request = self.rng, self._request_id()
         uuid = rng.choice([card.uuid for each in self.machines for card in each.hardware.cards])
@@ -431,7 +449,9 @@ class World:
 
     def _read_cards(self, machine, unbooked_mib):
         readings = {
-            card.uuid: CardReading(self.rng.randint(0, 100), memory_unbooked_mib=unbooked_mib)
+            card.uuid: CardReading(
+                self.rng.randint(0, 100), unbooked_mib + 300, memory_unbooked_mib=unbooked_mib
+            )
             for card in machine.hardware.cards
         }
         machine.read(Readings(readings))

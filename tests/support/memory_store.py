@@ -45,12 +45,13 @@ class MemoryStore:
 
     def load(self):
         unfinished = {row["job_id"] for row in self.rows("job_progress") if not row["finished_at"]}
+        still_open = {row["id"]: row for row in self.rows("attempts") if not row["ended_at"]}
         saved = self.load_jobs(unfinished) | {
             "settings": [row for row in self.rows("settings") if row["settings"] is not None],
             "hosts": self.rows("hosts"),
             "cards": self.rows("cards"),
-            "attempts": [row for row in self.rows("attempts") if not row["ended_at"]],
-            "claims": [row for row in self.rows("claims") if not row["released"]],
+            "attempts": [*still_open.values()],
+            "claims": [row for row in self.rows("claims") if row["attempt_id"] in still_open],
             "receipts": self.rows("receipts"),
         }
         return (
@@ -151,6 +152,7 @@ def describe(farm, jobs=None):
             j.id: (
                 [(rule.spec, rule.state) for rule in j.rules],
                 j.booked,
+                j.frames_parked,
                 j.counts,
                 replace(j.spec, paused=j.paused),
                 j.sequence,
@@ -163,6 +165,7 @@ def describe(farm, jobs=None):
         "layers": {
             (job.id, x.index): (
                 x.paused,
+                x.parked,
                 x.states,
                 x.counts,
                 x.tries,
@@ -175,7 +178,16 @@ def describe(farm, jobs=None):
             for x in job.layers
         },
         "attempts": {
-            id: (a.host.name, a.booking, a.pool, a.verdict, a.recall, a.started_at, a.log_root)
+            id: (
+                a.host.name,
+                a.booking,
+                a.pool,
+                a.verdict,
+                a.recall,
+                a.started_at,
+                a.log_root,
+                a.parking,
+            )
             for id, a in farm.attempts.items()
         },
     }

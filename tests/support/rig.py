@@ -12,7 +12,15 @@ from cuebot_py.core.farm import Farm
 from cuebot_py.engine import Engine
 from cuebot_py.store.restore import enter_jobs, load_jobs
 from cuefarm.authoring.job import job_spec
-from cuefarm.model.agent_messages import CardOffer, CardReading, Hello, Inventory, Outcome, Result
+from cuefarm.model.agent_messages import (
+    CardOffer,
+    CardReading,
+    Hello,
+    Inventory,
+    MoveMade,
+    Outcome,
+    Result,
+)
 from cuefarm.model.settings import setting_texts
 from cuefarm.model.spec import check_job
 from cuefarm.values.ranges import FrameRange
@@ -55,6 +63,7 @@ class Rig:
         self.running = {}
         """By attempt id: the host and the launch."""
         self.stops = []
+        self.moves = []
         self.dismissals = {}
         self.answers = []
         self.outside = {}
@@ -79,6 +88,7 @@ class Rig:
         launches = {}
         for stream_id, orders in step.effects.orders.items():
             self.stops += orders.stops
+            self.moves += orders.moves
             host = self.farm.hosts_by_stream[stream_id].name
             launches |= {launch.attempt_id: (host, launch) for launch in orders.launches}
         in_order = {id: launches[id] for id in self.farm.attempts if id in launches}
@@ -212,6 +222,15 @@ class Rig:
     def obey_stops(self):
         for attempt_id in [each for each in self.running if each in self.stops]:
             self.finish(self.running[attempt_id][1], Outcome.STOPPED)
+
+    def obey_moves(self, memory_gib=0, gpu_gib=0):
+        """Confirms the moves ordered so far, with what each frame turned out to use."""
+        moves, self.moves = self.moves, []
+        for move in moves:
+            made = MoveMade(move.attempt_id, move.number, memory_gib * 1024, gpu_gib * 1024)
+            if move.attempt_id in self.running:
+                stream_id = self.stream_ids[self.running[move.attempt_id][0]]
+                self.step(events.HostReported(stream_id, moves=(made,)))
 
     def hosts_used(self):
         return [host for host, _ in self.running.values()]

@@ -11,6 +11,7 @@ from cuebot_py.core import attempts, events
 from cuebot_py.core.attempts import phase_of
 from cuefarm.errors import Error
 from cuefarm.model.agent_messages import Outcome
+from cuefarm.model.capabilities import PROVIDED
 from tests.support.paths import ROOT
 from tests.support.rig import Rig
 
@@ -44,16 +45,16 @@ def retire(rig):
 
 
 def rejoin(rig):
-    rig.join()
+    rig.join(can=PROVIDED)
 
 
 def rejoin_without_it(rig):
-    rig.join(knows=[])
+    rig.join(knows=[], can=PROVIDED)
 
 
 def reboot(rig):
     rig.leave()
-    rig.join(boot="second", knows=[])
+    rig.join(boot="second", knows=[], can=PROVIDED)
 
 
 def succeed(rig):
@@ -64,8 +65,20 @@ def confirm(rig):
     rig.finish(outcome=Outcome.STOPPED)
 
 
+def park(rig):
+    rig.wrangle(events.ParkFrames, *rig.farm.jobs, frames="1")
+
+
+def unpark(rig):
+    rig.wrangle(events.UnparkFrames, *rig.farm.jobs)
+
+
+def move(rig):
+    rig.obey_moves()
+
+
 # What happens to a running attempt, of which the last is the transition; then the frame's state.
-SCENARIOS = {
+LISTED = {
     ("running", "impose", "stopping"): ([kill], "running"),
     ("running", "recall", "stopping"): ([drain], "running"),
     ("running", "hold", "held"): ([fall_silent], "held"),
@@ -88,19 +101,37 @@ SCENARIOS = {
     ("held", "reconcile", "running"): ([fall_silent, rejoin], "running"),
     ("held", "reconcile", "stopping"): ([fall_silent, drain, rejoin], "running"),
     ("held", "reconcile", "ended"): ([fall_silent, reboot], "held"),
+    ("running", "park", "parking"): ([park], "running"),
+    ("parking", "confirm_move", "parked"): ([park, move], "running"),
+    ("parked", "unpark", "unparking"): ([park, move, unpark], "running"),
+    ("unparking", "confirm_move", "running"): ([park, move, unpark, move], "running"),
+    ("unparking", "park", "parking"): ([park, move, unpark, park], "running"),
 }
+WAYS_TO = {"parking": [park], "parked": [park, move], "unparking": [park, move, unpark]}
+
+
+def as_for(phase):
+    """The rows that name running, with this phase in its place."""
+    for row, (happenings, state) in list(LISTED.items())[:-5]:
+        if "running" in row:
+            same = [rejoin] if row == ("running", "reconcile", "running") else happenings
+            key = tuple(phase if word == "running" else word for word in row)
+            yield key, ([*WAYS_TO[phase], *same], state)
+
+
+SCENARIOS = LISTED | {row: scenario for phase in WAYS_TO for row, scenario in as_for(phase)}
 
 
 def test_the_table_and_the_scenarios_agree():
-    assert [("-", "start", "running"), *SCENARIOS] == TABLE
+    assert [("-", "start", "running"), *LISTED] == TABLE
 
 
 @pytest.mark.parametrize(("before", "function", "after"), SCENARIOS)
-def test_a_transition_is_made_by_its_function_and_only_the_end_frees_the_booking(
+def test_a_transition_is_made_by_its_function_and_only_parking_or_the_end_frees_the_cores(
     rig, monkeypatch, before, function, after
 ):
     (*lead_up, last), frame_state = SCENARIOS[before, function, after]
-    rig.join()
+    rejoin(rig)
     job = rig.submit(on_lost="hold")
     [attempt] = rig.farm.attempts.values()
     for happen in lead_up:
@@ -113,7 +144,9 @@ def test_a_transition_is_made_by_its_function_and_only_the_end_frees_the_booking
     last(rig)
     assert calls
     assert (phase_of(attempt).name.lower(), rig.states(job)) == (after, [frame_state])
-    assert attempt.host.millicores.booked == (0 if after == "ended" else 1000)
+    is_free = after in ("ended", "parked") or (before == "parked" and after != "unparking")
+    assert attempt.host.millicores.booked == (0 if is_free else 1000)
+    assert attempt.host.memory_mib.booked == (0 if after == "ended" else 256)
     assert (attempt.id in rig.stops) == (after == "stopping")
 
 
@@ -134,9 +167,11 @@ def test_no_three_happenings_make_a_transition_that_the_table_lacks(monkeypatch)
         return watched
 
     happenings = {happen for listed, _ in SCENARIOS.values() for happen in listed}
-    for sequence in itertools.product(happenings, repeat=3):
+    pairs = list(itertools.product(happenings, repeat=2))
+    parked_first = [(*way, *pair) for way in WAYS_TO.values() for pair in pairs]
+    for sequence in [*itertools.product(happenings, repeat=3), *parked_first]:
         rig = Rig(check=False)
-        rig.join()
+        rejoin(rig)
         rig.submit(on_lost="hold")
         [attempt] = rig.farm.attempts.values()
         with monkeypatch.context() as patch, suppress(Error, StopIteration):
@@ -154,6 +189,6 @@ def test_no_other_module_changes_the_fields_that_make_an_attempts_phase():
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.Attribute)
         and isinstance(node.ctx, ast.Store)
-        and node.attr in ("verdict", "recall", "result", "ended_at")
+        and node.attr in ("verdict", "recall", "result", "ended_at", "parking")
     }
     assert writers == {"attempts.py"}
