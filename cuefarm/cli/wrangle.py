@@ -1,5 +1,6 @@
 """The commands that change a job."""
 
+import shlex
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -13,6 +14,7 @@ from cuefarm.cli.repeats import each_option
 from cuefarm.client.farm import connect
 from cuefarm.client.submitted import SubmittedJob, no_such_cause
 from cuefarm.model.fields import JOB_EDITS, LAYER_EDITS
+from cuefarm.model.records import SHORT_ID
 from cuefarm.values.units import counted
 
 _NONE_DEAD = " None was dead: name others with --frames."
@@ -46,6 +48,61 @@ def resume(job: str, layers: Layers) -> None:
         for layer in checked_layers(found := farm.job(job), layers):
             found.resume(layer=layer)
             say(f"Resumed {_subject(found.name, [layer])}.")
+        _say_if_parked(found, layers)
+
+
+@click.command()
+@job_argument
+@layers_option
+@frames_option
+def park(job: str, layers: Layers, frames: str | None) -> None:
+    """Freeze a job's running frames, free their cores and cards, and start no more.
+
+    With --frames, only those are frozen, and others may start. A frame that cannot be parked is
+    stopped and requeued, without spending a retry.
+
+    \b
+      cuefarm park lighting
+      cuefarm park lighting --layer beauty --frames 1012
+    """
+    with connect() as farm:
+        found = farm.job(job)
+        known = {entry.number for entry in found.history()}
+        count, which = _apply(SubmittedJob.park, found, layers, frames)
+        requeued = [e for e in found.history() if e.kind == "parking" and e.number not in known]
+    if not frames:
+        hint = f" It starts nothing until {_typed('unpark', found, layers)}."
+    else:
+        hint = "" if count or requeued else " Only frames that are running can be parked."
+    say(f"Parking {which}.{hint}")
+    for entry in requeued:
+        say(entry.text)
+    if count:
+        say(
+            f"A frame that its host fails to park is requeued. {_typed('history', found)} says why."
+        )
+
+
+@click.command()
+@job_argument
+@layers_option
+@frames_option
+def unpark(job: str, layers: Layers, frames: str | None) -> None:
+    """Let parked frames go on where they were, and the job start others.
+
+    \b
+      cuefarm unpark lighting
+    """
+    with connect() as farm:
+        count, which = _apply(SubmittedJob.unpark, found := farm.job(job), layers, frames)
+        hint = " Each goes on once its host has room." if count else ""
+        say(f"Unparking {which}.{hint}")
+        info = found.info()
+        if info.frames_parked > count:
+            say(f"Others are parked too. {_typed('why', found)} says what they wait for.")
+        _say_if_parked(found, layers)
+        paused = [None] if info.state == "paused" else _marked(found, layers, "paused")
+        _say_halted(found, paused, "paused", "resume")
 
 
 @click.command()
@@ -130,11 +187,40 @@ def edit(job: str, layers: Layers, **fields: Any) -> None:
 def _wrangle(
     method: Callable[..., int], job: str, layers: Layers, frames: str | None
 ) -> tuple[int, str]:
-    """Returns how many frames a method touched, and words for them."""
     with connect() as farm:
-        checked_layers(found := farm.job(job), layers)
-        count = sum(where_found(layers, lambda layer: method(found, layer=layer, frames=frames)))
-    return count, f"{counted(count, 'frame')} of {_subject(found.name, layers)}"
+        return _apply(method, farm.job(job), layers, frames)
+
+
+def _apply(
+    method: Callable[..., int], job: SubmittedJob, layers: Layers, frames: str | None
+) -> tuple[int, str]:
+    """Returns how many frames a method touched, and words for them."""
+    checked_layers(job, layers)
+    count = sum(where_found(layers, lambda layer: method(job, layer=layer, frames=frames)))
+    return count, f"{counted(count, 'frame')} of {_subject(job.name, layers)}"
+
+
+def _say_if_parked(job: SubmittedJob, layers: Layers) -> None:
+    parked = [None] if job.info().parked else _marked(job, layers, "parked")
+    _say_halted(job, parked, "parked", "unpark")
+
+
+def _marked(job: SubmittedJob, layers: Layers, mark: str) -> list[str | None]:
+    """Returns those of the named layers that are `paused`, or those that are `parked`."""
+    return [x.name for x in job.layers() if getattr(x, mark) and {None, x.name} & {*layers}]
+
+
+def _say_halted(job: SubmittedJob, layers: Sequence[str | None], mark: str, remedy: str) -> None:
+    """Says that these layers still start nothing, since pausing and parking are undone apart."""
+    if layers:
+        command = _typed(remedy, job, layers)
+        say(f"Still {mark}: {_subject(job.name, layers)}. Nothing starts there until {command}.")
+
+
+def _typed(command: str, job: SubmittedJob, layers: Sequence[str | None] = ()) -> str:
+    """Returns a command as it would be typed for these layers."""
+    options = "".join(f" --layer {shlex.quote(name)}" for name in layers if name)
+    return f"`cuefarm {command} {job.id[:SHORT_ID]}{options}`"
 
 
 def _retry_causes(job: SubmittedJob, *, causes: Sequence[str | None], **arguments: Any) -> int:

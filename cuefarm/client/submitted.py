@@ -164,6 +164,21 @@ class SubmittedJob(Handle):
     def resume(self, *, layer: str | None = None) -> None:
         self._set_paused(layer, False)
 
+    def park(self, *, layer: str | None = None, frames: Frames | None = None) -> int:
+        """Freezes running frames, which frees their cores and cards. Returns how many.
+
+        Unless `frames` are given, nothing more starts until `unpark`. A frame that cannot be
+        parked is requeued without spending a retry, and `history` says why.
+        """
+        return self._wrangle(self._stub.ParkFrames, layer, frames)
+
+    def unpark(self, *, layer: str | None = None, frames: Frames | None = None) -> int:
+        """Lets what `park` froze go on, once its hosts have room. Returns how many frames.
+
+        Parking and pausing are separate: neither this nor `resume` undoes the other.
+        """
+        return self._wrangle(self._stub.UnparkFrames, layer, frames)
+
     def kill(self, *, layer: str | None = None, frames: Frames | None = None) -> int:
         """Makes waiting and running frames dead. Returns how many."""
         return self._wrangle(self._stub.KillFrames, layer, frames)

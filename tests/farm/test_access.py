@@ -100,6 +100,8 @@ def test_a_personal_token_fixes_the_owner_and_signs_the_history(shared, connect_
     "deed",
     [
         *(getattr(cuefarm.SubmittedJob, name) for name in ("pause", "kill", "retry", "eat")),
+        cuefarm.SubmittedJob.park,
+        cuefarm.SubmittedJob.unpark,
         cuefarm.SubmittedJob.mark_done,
         cuefarm.SubmittedJob.resubmit,
         cuefarm.SubmittedJob.satisfy,
