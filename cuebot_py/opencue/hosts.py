@@ -209,6 +209,8 @@ async def _procs(service: Service, criteria: Any) -> list[tuple[str, Fields]]:
 
 
 def _proc(row: Row) -> Fields:
+    if row["parked"]:  # it is still on its host, where it books only memory
+        row = row | {"millicores": 0, "gpus": (), "card_mib": 0}
     cores, gpus = row["millicores"] / MILLI, len(row["gpus"])
     return {
         "id": part_id(row["job_id"], row["layer_index"], row["position"]),

@@ -173,7 +173,8 @@ def spent_by(
     """Returns what these jobs' attempts came to, in the fields that jobs' and layers' statistics
     share.
     """
-    seconds, is_open = _ATTEMPTS.run_seconds, _ATTEMPTS.ended_at.is_(None)
+    seconds = _ATTEMPTS.run_seconds
+    is_booked = _ATTEMPTS.ended_at.is_(None) & _ATTEMPTS.parked_at.is_(None)
     cores = _ATTEMPTS.millicores / float(MILLI)
     ends = {"rendered": _ATTEMPTS.outcome == "succeeded", "failed": _ATTEMPTS.outcome == "failed"}
     figures: dict[str, Any] = {
@@ -184,8 +185,8 @@ def spent_by(
         "total_gpu_sec": sa.func.sum(seconds * _CARDS),
         "max_rss": sa.func.max(sa.cast(_ATTEMPTS.max_memory_mib, sa.BigInteger)) * 1024,
         "max_gpu_memory": sa.func.max(sa.cast(_ATTEMPTS.max_gpu_memory_mib, sa.BigInteger)) * 1024,
-        "reserved_cores": sa.func.sum(cores).filter(is_open),
-        "reserved_gpus": sa.func.sum(_CARDS).filter(is_open),
+        "reserved_cores": sa.func.sum(cores).filter(is_booked),
+        "reserved_gpus": sa.func.sum(_CARDS).filter(is_booked),
     }
     for end, condition in ends.items():
         figures[f"{end}_frame_count"] = sa.func.count().filter(condition)

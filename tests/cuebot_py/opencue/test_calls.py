@@ -10,10 +10,11 @@ import cuefarm
 from cuebot_py.opencue.port import served_calls
 from tests.cuefarm.opencue.test_job_spec import job, layer, spec
 from tests.support.paths import ROOT
+from tests.support.scripted_host import ScriptedHost
 from tests.support.studio import Studio
 from tests.support.waiting import until
 
-PACKAGES = {"Layer": "job", "Frame": "job", "Group": "job", "RqdReport": "report"}
+PACKAGES = {"Layer": "job", "Frame": "job", "Group": "job", "Proc": "host", "RqdReport": "report"}
 
 
 def caller(studio):
@@ -115,3 +116,24 @@ def test_no_call_that_the_guide_denies_to_cueweb_is_served():
     section = (ROOT / "docs/opencue.md").read_text().partition("## CueWeb")[2].partition("##")[0]
     named = set(re.findall(r"`(\w+\.\w+)`", section))
     assert (len(named) > 10, named & set(served_calls())) == (True, set())
+
+
+def test_a_parked_frame_is_running_and_reserves_no_core_and_no_card(studio, call):
+    with ScriptedHost(studio, cores=256, memory_gib=1024, cards=[24, 24], tags=["parks"]):
+        submitted = studio.submit(
+            ["r", "{frame}"], name="cold", frames="1-2", cores=2, gpus=1, tags="parks"
+        )
+        until(lambda: submitted.info().frames["running"] == 2)
+        submitted.park(frames=1)
+        until(lambda: submitted.frames()[0].parked)
+        of_job = call("Job.FindJob", name="cold").job.job_stats
+        of_layer = call("Layer.FindLayer", job="cold", layer="main").layer.layer_stats
+        for stats in (of_job, of_layer):
+            assert (stats.running_frames, stats.reserved_cores, stats.reserved_gpus) == (2, 2, 1)
+        procs = call("Proc.GetProcs", r={"jobs": ["cold"]}).procs.procs
+        assert {each.frame_name: (each.reserved_cores, each.reserved_gpus) for each in procs} == {
+            "0001-main": (0, 0),
+            "0002-main": (2, 1),
+        }
+        frames = [call("Frame.FindFrame", job="cold", layer="main", frame=n).frame for n in (1, 2)]
+        assert frames[0].state == frames[1].state
