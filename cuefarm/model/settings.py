@@ -96,6 +96,11 @@ def parse_pool(name: str, settings: Settings) -> PoolInfo:
     return PoolInfo(name, **fields, preempt=bool(fields["preempt_by"]))
 
 
+def preempt_text(pool: PoolInfo) -> str:
+    """Returns a pool's `preempt` setting as it is typed."""
+    return BY_PARKING if pool.preempt_by == BY_PARKING else "yes" if pool.preempt else "no"
+
+
 def parse_service(name: str, settings: Settings) -> Needs:
     needs = Needs(**parse_fields(NEEDS, settings))
     check_needs(needs)

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QApplication
 
 Tone = Literal[
     "window", "base", "raised", "line", "selected", "text", "quiet", "faint",
-    "good", "busy", "warn", "bad", "later",
+    "good", "busy", "warn", "bad", "later", "cold",
 ]  # fmt: skip
 
 
@@ -31,22 +31,24 @@ class _Colours:
     warn: str
     bad: str
     later: str
+    cold: str
 
 
 THEMES = {
     "Dark": _Colours(
         *("#16191e", "#1c2027", "#262b34", "#303641", "#283c58", "#dde2ea", "#939caa", "#434b59"),
-        *("#55b685", "#5aa2f0", "#e3ae4f", "#f0716c", "#8b7cc4"),
+        *("#55b685", "#5aa2f0", "#e3ae4f", "#f0716c", "#8b7cc4", "#bfe3ea"),
     ),
     "Light": _Colours(
         *("#eff1f4", "#ffffff", "#e8ebf0", "#d3d8e0", "#d3e4fb", "#1d232c", "#5b6675", "#bcc4d0"),
-        *("#20864f", "#1f6fd0", "#9c6400", "#cc2f2a", "#7e6bc4"),
+        *("#20864f", "#1f6fd0", "#9c6400", "#cc2f2a", "#7e6bc4", "#17505e"),
     ),
 }
 
 _STATES: dict[tuple[Tone, str], tuple[str, ...]] = {
     ("good", "tick"): ("succeeded", "up", "ok"),
     ("busy", "play"): ("running",),
+    ("cold", "flake"): ("parked",),
     ("quiet", "ring"): ("waiting", "queued"),
     ("later", "dots"): ("depend",),
     ("warn", "pause"): ("paused", "locked", "draining", "reclaimed", "recalled"),
@@ -63,6 +65,7 @@ _STROKES: dict[str, list[list[tuple[float, float]]]] = {
     "pause": [[(3.4, 2.2), (3.4, 7.8)], [(6.6, 2.2), (6.6, 7.8)]],
     "bang": [[(5, 1.6), (5, 5.6)], [(5, 8.3), (5, 8.4)]],
     "dots": [[(x, 5), (x + 0.1, 5)] for x in (1.8, 5, 8.2)],
+    "flake": [[(5, 1.4), (5, 8.6)], [(1.9, 3.2), (8.1, 6.8)], [(1.9, 6.8), (8.1, 3.2)]],
     "dash": [[(2.2, 5), (7.8, 5)]],
     "play": [[(3, 2.2), (8, 5), (3, 7.8), (3, 2.2)], [(4, 4), (5.5, 5), (4, 6)]],
 }

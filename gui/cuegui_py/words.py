@@ -1,18 +1,24 @@
 """Writes quantities and times as a wrangler reads them. What is not known is an empty string."""
 
 import html
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime
 
+import cuefarm
 from cuefarm.values.units import counted, format_duration, format_size
 
 __all__ = ["counted"]
 
-FRAME_STATES = ("succeeded", "eaten", "dead", "held", "running", "waiting", "depend")
-"""The states of a frame, in the order of a progress bar."""
+FRAME_STATES = ("succeeded", "eaten", "dead", "held", "running", "parked", "waiting", "depend")
+"""The states that a frame is shown in, in the order of a progress bar.
+
+To the farm, a parked frame is a running one.
+"""
 
 _FLAGS = {"unbooked_gpu": "used a GPU that it did not book", "unused_gpu": "never used its GPU"}
 _LONGEST_TIP = 2000
+
+_Run = cuefarm.FrameInfo | cuefarm.AttemptInfo
 
 
 def size(mib: float | None) -> str:
@@ -55,8 +61,34 @@ def frames_done(counts: Mapping[str, int]) -> int:
     return counts["succeeded"] + counts["eaten"]
 
 
-def note(reason: str | None, flags: Iterable[str]) -> str:
-    return "; ".join(filter(None, [reason, *(_FLAGS.get(flag, flag) for flag in flags)]))
+def parked_apart(counts: Mapping[str, int], parked: int) -> dict[str, int]:
+    """Returns the farm's counts of frames, with the parked ones taken out of the running."""
+    parked = min(parked, counts["running"])
+    return {**counts, "running": counts["running"] - parked, "parked": parked}
+
+
+def job_counts(job: cuefarm.JobInfo) -> dict[str, int]:
+    return parked_apart(job.frames, job.frames_parked)
+
+
+def job_state(job: cuefarm.JobInfo) -> str:
+    return "parked" if job.parked and job.state in ("queued", "running") else job.state
+
+
+def seconds_so_far(run: _Run) -> float | None:
+    """Returns how long an attempt that has not ended has run. It stands still while parked."""
+    if run.parked or not run.started_at:
+        return run.run_seconds
+    return seconds_since(run.started_at) - (run.parked_seconds or 0)
+
+
+def cards_of(run: _Run) -> str:
+    return "" if run.parked else ",".join(map(str, run.gpu_indices))
+
+
+def note(run: _Run) -> str:
+    parking = f"parked for {duration(run.parked_seconds)}" if run.parked_seconds else ""
+    return "; ".join(filter(None, [run.reason, *(_FLAGS.get(f, f) for f in run.flags), parking]))
 
 
 def tip(text: str) -> str:

@@ -82,7 +82,7 @@ class _Cells(Canvas):
             if block.top - self._heading > shown.bottom():
                 break
             title = QRect(0, block.top - self._heading, shown.width(), self._heading)
-            counts = words.frame_counts(self._job.layers[block.name].frames)
+            counts = words.frame_counts(self._job.counts(self._job.layers[block.name]))
             draw_text(painter, title, f"{block.name}    {counts}", "quiet")
             first = max((shown.top() - block.top) // side, 0)
             start = block.span.start + first * across

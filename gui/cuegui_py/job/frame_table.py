@@ -38,7 +38,7 @@ def _host_ranks(frames: Frames) -> NDArray[Any]:
 def _where(frame: Frame) -> str:
     if not (frame.last and frame.last.host):
         return ""
-    cards = ",".join(map(str, frame.last.gpu_indices))
+    cards = words.cards_of(frame.last)
     return f"{frame.last.host} · {cards}" if cards else frame.last.host
 
 
@@ -46,7 +46,7 @@ def _note(frame: Frame) -> str:
     if not frame.last:
         return ""
     chunk = f"frames {frame.last.chunk}" if frame.last.chunk != str(frame.number) else ""
-    return words.note(frame.last.reason, frame.last.flags) or chunk
+    return words.note(frame.last) or chunk
 
 
 _COLUMNS: list[tuple[Column[Frame], _Values]] = [

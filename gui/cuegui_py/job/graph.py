@@ -9,7 +9,7 @@ from PySide6.QtGui import QPainter, QPainterPath, QPen
 from PySide6.QtWidgets import QWidget
 
 import cuefarm
-from cuegui_py import theme
+from cuegui_py import theme, words
 from cuegui_py.job.layers import layer_state
 from cuegui_py.live.poll import Poll
 from cuegui_py.verbs.jobs import DEPENDENCIES, Part
@@ -163,9 +163,9 @@ class _Graph(Canvas):
 
     def _progress_of(self, node: _Node) -> tuple[str, Mapping[str, int]] | None:
         if node.job_id == self._job.id and (layer := self._job.layers.get(node.layer or "")):
-            return layer_state(layer), layer.frames
+            return layer_state(layer), self._context.job.counts(layer)
         job = self._context.live.jobs.get(node.job_id)
-        return (job.state, job.frames) if job else None
+        return (words.job_state(job), words.job_counts(job)) if job else None
 
 
 def _ranks(nodes: Iterable[_Node], edges: Iterable[tuple[_Node, _Node]]) -> dict[_Node, int]:

@@ -4,6 +4,7 @@ from PySide6.QtWidgets import QWidget
 
 import cuefarm
 from cuegui_py import words
+from cuegui_py.live.job import LiveJob
 from cuegui_py.live.poll import Poll
 from cuegui_py.verbs.jobs import LAYERS, Part
 from cuegui_py.verbs.verb import Verbs
@@ -20,7 +21,9 @@ _LONGEST_DETAIL = 400
 def layer_state(layer: _Layer) -> str:
     present = (s for s in ("running", "dead", "held", "waiting", "depend") if layer.frames[s])
     state = next(present, "succeeded")
-    return "paused" if layer.paused and state != "succeeded" else state
+    if state == "succeeded":
+        return state
+    return "paused" if layer.paused else "parked" if layer.parked else state
 
 
 def _gpus(layer: _Layer) -> str:
@@ -40,21 +43,22 @@ def booked_mib(layer: _Layer) -> int | None:
     return max(layer.memory_mib or 0, layer.learned_memory_mib or 0) or None
 
 
-_COLUMNS: list[Column[_Layer]] = [
-    Column("Layer", lambda layer: layer.name, "0" * 10),
-    state_column(layer_state),
-    progress_column(lambda layer: layer.frames),
-    Column("Frames", _range, "0" * 14),
-    Column(
-        "Cores",
-        lambda layer: "all" if layer.whole_host else words.number(layer.cores or 1),
-        value=lambda layer: layer.cores,
-        right=True,
-    ),
-    quantity("Memory", booked_mib, words.size),
-    quantity("Mean time", lambda layer: layer.mean_seconds, words.duration),
-    Column("GPUs", _gpus, "0" * 12),
-]
+def _columns(job: LiveJob) -> list[Column[_Layer]]:
+    return [
+        Column("Layer", lambda layer: layer.name, "0" * 10),
+        state_column(layer_state),
+        progress_column(job.counts),
+        Column("Frames", _range, "0" * 14),
+        Column(
+            "Cores",
+            lambda layer: "all" if layer.whole_host else words.number(layer.cores or 1),
+            value=lambda layer: layer.cores,
+            right=True,
+        ),
+        quantity("Memory", booked_mib, words.size),
+        quantity("Mean time", lambda layer: layer.mean_seconds, words.duration),
+        Column("GPUs", _gpus, "0" * 12),
+    ]
 
 
 class Layers(QWidget):
@@ -64,7 +68,7 @@ class Layers(QWidget):
         super().__init__()
         self._job = job = context.job
         self._waits: list[cuefarm.Wait] = []
-        self.table = Table("layers", _COLUMNS, Listed(job.layers), lambda: job.trouble)
+        self.table = Table("layers", _columns(job), Listed(job.layers), lambda: job.trouble)
         self.detail = Label(tone="quiet", wraps=True)
         self.verbs = Verbs(
             context,
@@ -94,8 +98,12 @@ class Layers(QWidget):
         lines = []
         for layer in self.table.selected_records()[:1]:
             lines += [f"$ {' '.join(layer.command)}"]
+            lessons = layer.gpu_lessons or ""
+            # A wait for a card repeats the lessons, which have a line of their own.
             lines += [
-                f"{w.frames:,} waiting: {w.reason}" for w in self._waits if w.layer == layer.name
+                f"{wait.frames:,} waiting: {wait.reason.replace(lessons, '')}"
+                for wait in self._waits
+                if wait.layer == layer.name
             ]
-            lines += [f"GPU share: {layer.gpu_lessons}"] if layer.gpu_lessons else []
+            lines += [f"GPU share: {lessons}"] if lessons else []
         self.detail.say("\n".join(" ".join(line[:_LONGEST_DETAIL].split()) for line in lines))

@@ -58,7 +58,8 @@ class JobPanel(QStackedWidget):
         facts = [self._job.trouble or "Opening…"]
         if job:
             who = "/".join(filter(None, [job.show, job.shot]))
-            facts = [job.state, f"{who}, by {job.user}", words.frame_counts(job.frames)]
+            counts = words.frame_counts(words.job_counts(job))
+            facts = [words.job_state(job), f"{who}, by {job.user}", counts]
         self.title.say(job.name if job else "")
         self.summary.say("   ·   ".join(facts))
         dead = job.frames["dead"] if job else 0

@@ -105,9 +105,10 @@ class Cards:
             return "offline"
         if gpu.intruders:
             return "wrong frame"
-        if figures.utilization is None or figures.utilization >= _IDLE_PERCENT:
+        # An empty card counts as busy, since a frame that is unparked onto it started long ago.
+        if not gpu.frames or figures.utilization is None or figures.utilization >= _IDLE_PERCENT:
             self._busy_at[gpu.uuid] = now
-        elif gpu.frames:
+        else:
             booked_at = min(frame.started_at for frame in gpu.frames)
             if now - max(booked_at, self._busy_at.get(gpu.uuid, booked_at)) > _IDLE_AFTER:
                 return "idle"

@@ -102,8 +102,8 @@ class LiveFarm(QObject):
                 cores, cores_booked = cores + host.cores, cores_booked + host.cores_booked
         for job in self.jobs.values():
             if job.state in ("running", "queued", "paused"):
-                running += job.frames["running"]
-                waiting += 0 if job.state == "paused" else job.frames["waiting"]
+                running += job.frames["running"] - job.frames_parked
+                waiting += 0 if job.state == "paused" or job.parked else job.frames["waiting"]
         return Totals(hosts_up, cores, cores_booked, gpus, gpus_booked, running, waiting)
 
     def follow(self, connect: Callable[[], cuefarm.Farm]) -> None:

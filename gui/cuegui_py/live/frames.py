@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import cuefarm
-from cuegui_py.words import FRAME_STATES, seconds_since
+from cuegui_py.words import FRAME_STATES, note, seconds_so_far
 
 Indices = NDArray[np.intp]
 
@@ -35,8 +35,8 @@ class Frame(NamedTuple):
 
     @property
     def seconds(self) -> float | None:
-        if self.last and self.last.started_at and self.state == self.last.state == "running":
-            return seconds_since(self.last.started_at)
+        if self.last and self.state == self.last.state == "running":
+            return seconds_so_far(self.last)
         return self.last.run_seconds if self.last else None
 
 
@@ -89,6 +89,9 @@ class Frames:
         so_far = time.time() - self.figures["started"]
         return np.where(self.state == CODES["running"], so_far, self.figures["run_seconds"])
 
+    def parked_in(self, layer: str) -> int:
+        return int(np.count_nonzero(self.state[self.spans[layer]] == CODES["parked"]))
+
     def most_telling(self) -> int:
         """Returns the frame whose log is most likely wanted: the first dead, else running, one."""
         found = (np.flatnonzero(self.state == CODES[state]) for state in ("dead", "running"))
@@ -96,8 +99,11 @@ class Frames:
 
     def update(
         self, states: Iterable[cuefarm.FramesInState], infos: Iterable[cuefarm.FrameInfo]
-    ) -> None:
+    ) -> bool:
+        """Takes in the stream's news, and returns whether any frame's state has changed."""
+        moved = False
         for group in states:
+            moved = True
             code = CODES.get(group.state, CODES["waiting"])
             self.state[self.find(group.layer, group.frames)] = code
         by_layer = defaultdict(list)
@@ -109,7 +115,21 @@ class Frames:
             self.host[indices] = [hosts.setdefault(info.host or "", len(hosts)) for info in listed]
             for name in FIGURES:
                 self.figures[name][indices] = np.array([getattr(i, name) for i in listed], float)
-            self.figures["note"][indices] = [0 if i.reason or i.flags else np.nan for i in listed]
-            self.figures["started"][indices] = [
-                info.started_at.timestamp() if info.started_at else np.nan for info in listed
-            ]
+            self.figures["note"][indices] = [0 if note(info) else np.nan for info in listed]
+            self.figures["started"][indices] = [_start_if_never_parked(info) for info in listed]
+            moved |= self._mark_parked(indices, np.array([info.parked for info in listed]))
+        return moved
+
+    def _mark_parked(self, indices: Indices, parked: NDArray[np.bool_]) -> bool:
+        """Tells parked frames from running ones, which the stream's states do not.
+
+        Returns whether any has changed.
+        """
+        old, new = self.state[indices], np.where(parked, CODES["parked"], CODES["running"])
+        changed = ((old == CODES["running"]) | (old == CODES["parked"])) & (old != new)
+        self.state[indices[changed]] = new[changed]
+        return bool(changed.any())
+
+
+def _start_if_never_parked(info: cuefarm.FrameInfo) -> float:
+    return info.started_at.timestamp() + (info.parked_seconds or 0) if info.started_at else np.nan

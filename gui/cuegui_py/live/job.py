@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from PySide6.QtCore import QObject, Signal
 
 import cuefarm
+from cuegui_py import words
 from cuegui_py.live.farm import LiveFarm
 from cuegui_py.live.frames import Frames
 from cuegui_py.live.threads import Stream
@@ -54,6 +55,13 @@ class LiveJob(QObject):
             self.chosen = index
             self.frame_chosen.emit()
 
+    def counts(self, layer: cuefarm.LayerInfo) -> dict[str, int]:
+        """Returns how many of a layer's frames are shown in each state."""
+        has_parked = self.info and self.info.frames_parked
+        return words.parked_apart(
+            layer.frames, self.frames.parked_in(layer.name) if has_parked else 0
+        )
+
     def _tick(self) -> None:
         # Started here, so that holding an arrow key down does not start a stream for each row.
         if not self._stream and (job_id := self.id) and (farm := self._live.farm):
@@ -73,7 +81,7 @@ class LiveJob(QObject):
                 self.opened.emit()
                 self._choose_wanted()
             else:
-                self.frames.update(changes.states, changes.frames)
+                moved |= self.frames.update(changes.states, changes.frames)
         if moved:
             self.states_changed.emit()
         if heard:

@@ -40,7 +40,7 @@ class Reasons(QObject):
 
     def of(self, job: cuefarm.JobInfo) -> Reason:
         if job.state == "paused":
-            return Reason("It is paused.")
+            return Reason("It is paused, and parked too." if job.parked else "It is paused.")
         reason, situation, _ = self._known.get(job.id, (Reason(), None, 0))
         return reason if situation == _situation(job) else Reason()
 
@@ -75,12 +75,13 @@ def _has_reason(job: cuefarm.JobInfo) -> bool:
 
 
 def _situation(job: cuefarm.JobInfo) -> tuple[bool, ...]:
-    """Returns whether a job has dead frames, has waiting ones, and is stalled by dependencies.
+    """Returns whether a job has dead, waiting and parked frames, and is stalled by dependencies.
 
     When this changes, its known reason is no longer worth showing.
     """
     counts = job.frames
-    return counts["dead"] > 0, counts["waiting"] > 0, counts["depend"] > 0 == counts["running"]
+    is_stalled = counts["depend"] > 0 == counts["running"]
+    return counts["dead"] > 0, counts["waiting"] > 0, job.frames_parked > 0, is_stalled
 
 
 def _reason(farm: cuefarm.Farm, info: cuefarm.JobInfo) -> Reason:
@@ -93,4 +94,6 @@ def _reason(farm: cuefarm.Farm, info: cuefarm.JobInfo) -> Reason:
     if not waits:
         return Reason()
     detail = "\n\n".join(f"{wait.layer}: {wait.reason}" for wait in waits[:_DETAILS])
+    if waits[0].kind == "parked" and not info.parked:
+        return Reason("Some of it is parked.", False, detail)
     return Reason(waits[0].summary or waits[0].reason, waits[0].never_fits, detail)

@@ -37,7 +37,7 @@ _AGES = {
     "With the last month's": timedelta(days=31),
 }
 """How long a job stays listed once it has finished. A failed one stays for a day at least."""
-_SEARCHED = operator.attrgetter("name", "show", "shot", "user", "state")
+_SEARCHED = operator.attrgetter("name", "show", "shot", "user")
 _AGEING_MS = 15_000
 
 
@@ -57,10 +57,10 @@ def _columns(reasons: Reasons) -> list[Column[_Job]]:
         Column("Job", lambda job: job.name, "0" * 20),
         Column("Show", lambda job: job.show, "0" * 10),
         Column("User", lambda job: job.user, "0" * 7),
-        state_column(lambda job: job.state),
-        progress_column(lambda job: job.frames),
+        state_column(words.job_state),
+        progress_column(words.job_counts),
         quantity("Frames", lambda job: sum(job.frames.values()), sample="000,000"),
-        quantity("Running", lambda job: job.frames["running"] or None),
+        quantity("Running", lambda job: words.job_counts(job)["running"] or None),
         replace(quantity("Dead", lambda job: job.frames["dead"] or None), tone=lambda job: "bad"),
         quantity("Cores", lambda job: job.cores_booked or None),
         quantity("GPUs", lambda job: job.gpus_booked or None, sample="000.00"),
@@ -141,7 +141,10 @@ class JobsPage(QWidget):
             return (
                 (not ended or ended >= (limit_if_failed if job.state == "failed" else limit))
                 and user in (None, job.user)
-                and (not search or words.matches(search, *_SEARCHED(job), job.id[:8]))
+                and (
+                    not search
+                    or words.matches(search, *_SEARCHED(job), words.job_state(job), job.id[:8])
+                )
             )
 
         self._rows.accepts, self._rows.group_by = accepts, _GROUPS[self.grouping.currentText()]

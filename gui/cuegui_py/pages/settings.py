@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QToolButton, QWidget
 import cuefarm
 from cuegui_py.live.poll import Poll
 from cuegui_py.verbs.fields import NEEDS, form_fields
-from cuegui_py.verbs.settings import KINDS
+from cuegui_py.verbs.settings import KINDS, preempt_text
 from cuegui_py.verbs.verb import Verbs, begin
 from cuegui_py.widgets.basics import STRETCH, Label, fill, row
 from cuegui_py.widgets.columns import Column, meter_column, quantity
@@ -49,7 +49,7 @@ _POOLS: list[Column[cuefarm.PoolInfo]] = [
     Column("Cards by", lambda pool: pool.card_policy, "risk-balance"),
     Column("Compute", lambda pool: pool.compute, "fixed-share "),
     quantity("Slices", lambda pool: pool.slices),
-    Column("Preempts", lambda pool: "yes" if pool.preempt else "no"),
+    Column("Preempts", preempt_text),
     Column("Load from", lambda pool: pool.prometheus or "agents"),
 ]
 _SERVICES: list[Column[cuefarm.ServiceInfo]] = [

@@ -10,11 +10,13 @@ import cuefarm
 from cuegui_py import words
 from cuegui_py.live.frames import Indices
 from cuegui_py.live.job import LiveJob
-from cuegui_py.verbs.jobs import EDIT_LAYER, GIVEN_UP, UNFINISHED, Part
+from cuegui_py.verbs.jobs import EDIT_LAYER, GIVEN_UP, MAY_BE_REQUEUED, UNFINISHED, Part
 from cuegui_py.verbs.verb import Kind, Verb
 
 _AT_ONCE = 8000
 """The most frames in one command, so that the longest numbers, scattered, fit in one range."""
+_OPEN = ("running", "parked")
+"""The states of a frame that has work to lose."""
 
 
 class Batch(NamedTuple):
@@ -67,10 +69,10 @@ def _lost(targets: Sequence[Batch], *states: str) -> str:
 
 
 def _warning(text: str) -> Callable[[Sequence[Batch]], str]:
-    return lambda targets: f"{text} {_lost(targets, 'running')}".strip()
+    return lambda targets: f"{text} {_lost(targets, *_OPEN)}".strip()
 
 
-_STARTED = _among("running", "held", "succeeded", "dead", "eaten")
+_STARTED = _among(*_OPEN, "held", "succeeded", "dead", "eaten")
 
 FRAMES: Kind[Batch] = Kind(
     "frame",
@@ -82,7 +84,7 @@ FRAMES: Kind[Batch] = Kind(
             _call("retry"),
             "R",
             _STARTED,
-            lambda targets: _lost(targets, "running", "succeeded"),
+            lambda targets: _lost(targets, *_OPEN, "succeeded"),
             is_main=True,
         ),
         Verb(
@@ -98,7 +100,7 @@ FRAMES: Kind[Batch] = Kind(
             "Ate",
             _call("eat"),
             "E",
-            _among(*UNFINISHED, "dead"),
+            _among(*UNFINISHED, "parked", "dead"),
             _warning(f"They {GIVEN_UP}"),
             is_main=True,
         ),
@@ -107,10 +109,13 @@ FRAMES: Kind[Batch] = Kind(
             "Killed",
             _call("kill"),
             "K",
-            _among(*UNFINISHED),
+            _among(*UNFINISHED, "parked"),
             _warning("They will be dead until someone retries them."),
             is_main=True,
         ),
+        # Parking a frame that the farm has parked keeps it so until it is unparked.
+        Verb("Park", "Parking", _call("park"), "Z", _among(*_OPEN), lambda _: MAY_BE_REQUEUED),
+        Verb("Unpark", "Unparking", _call("unpark"), "Shift+Z", _among("parked")),
         Verb(
             "Mark as done",
             "Marked as done",

@@ -20,6 +20,10 @@ from cuegui_py.widgets.forms import Field
 _P = TypeVar("_P")
 
 GIVEN_UP = "will be given up. What waits for them will run without them."
+MAY_BE_REQUEUED = (
+    "Running frames are frozen, and keep their work. Any that cannot be parked loses it and is "
+    "requeued, without spending a retry. The job's history then says why."
+)
 UNFINISHED = ("running", "held", "waiting", "depend")
 
 _WHEN = ("all frames", "each frame", "any frame")
@@ -74,6 +78,22 @@ def _kill_warning(targets: Sequence[_Whole]) -> str:
     )
 
 
+def _park_warning(targets: Sequence[_Whole]) -> str:
+    is_running = any(_counts(each)["running"] for each in targets)
+    return f"Nothing more starts until it is unparked. {MAY_BE_REQUEUED}" if is_running else ""
+
+
+def _may_park(target: _Whole) -> bool:
+    info = target if isinstance(target, cuefarm.JobInfo) else target.info
+    return _is_unfinished(target) and not info.parked
+
+
+def _may_unpark(target: _Whole) -> bool:
+    if isinstance(target, cuefarm.JobInfo):
+        return target.parked or target.frames_parked > 0
+    return target.info.parked
+
+
 def _depend(farm: cuefarm.Farm, target: _Whole, **values: str) -> None:
     own, layer = (
         (target.id, None)
@@ -106,6 +126,8 @@ def _depend(farm: cuefarm.Farm, target: _Whole, **values: str) -> None:
 
 
 _SHARED: list[Verb[Any]] = [
+    Verb("Park", "Parking", _call("park"), "Z", _may_park, _park_warning),
+    Verb("Unpark", "Unparking", _call("unpark"), "Shift+Z", _may_unpark),
     Verb("Retry dead", "Retrying", _call("retry"), "R", _has_dead, is_main=True),
     Verb(
         "Eat dead",

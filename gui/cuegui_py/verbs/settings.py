@@ -4,11 +4,13 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import cuefarm
-from cuefarm.model.settings import COMPUTE_POLICIES, POLICIES
+from cuefarm.model.settings import BY_PARKING, COMPUTE_POLICIES, POLICIES, preempt_text
 from cuegui_py import words
 from cuegui_py.verbs.fields import CLEARING, NEEDS, form_fields, plain
 from cuegui_py.verbs.verb import Kind, Verb
 from cuegui_py.widgets.forms import YES_NO, Field, yes_or_no
+
+__all__ = ["preempt_text"]
 
 _T = TypeVar("_T", cuefarm.ShowInfo, cuefarm.PoolInfo, cuefarm.ServiceInfo, cuefarm.LimitInfo)
 
@@ -38,7 +40,7 @@ def _pool_fields(existing: cuefarm.PoolInfo | None) -> list[Field]:
         Field("target_load", "Target load, in %", str(pool.target_load)),
         Field("risk_margin", "Risk margin", plain(pool.risk_margin)),
         Field("prometheus", "Prometheus", pool.prometheus or "", "load comes from the agents"),
-        Field("preempt", "Preempt", yes_or_no(pool.preempt), choices=YES_NO),
+        Field("preempt", "Preempt", preempt_text(pool), choices=(*YES_NO, BY_PARKING)),
     ]
 
 

@@ -14,7 +14,7 @@ _POLL_SECONDS = 1.5
 
 
 def _seconds(attempt: _Attempt) -> float | None:
-    return attempt.run_seconds if attempt.ended_at else words.seconds_since(attempt.started_at)
+    return attempt.run_seconds if attempt.ended_at else words.seconds_so_far(attempt)
 
 
 _ALL: list[Column[_Attempt]] = [
@@ -22,18 +22,18 @@ _ALL: list[Column[_Attempt]] = [
     Column("Job", lambda a: a.job, "0" * 18),
     Column("Layer", lambda a: a.layer, "0" * 8),
     quantity("Frame", lambda a: a.frame, str, "00000"),
-    state_column(lambda a: a.outcome or "running"),
+    state_column(lambda a: a.outcome or ("parked" if a.parked else "running")),
     quantity("Exit", lambda a: a.exit_code, sample="000"),
     Column("Host", lambda a: a.host, "0" * 11),
-    quantity("Cores", lambda a: a.cores, sample="00"),
-    Column("GPUs", lambda a: ",".join(map(str, a.gpu_indices)), "0,0"),
+    quantity("Cores", lambda a: None if a.parked else a.cores, sample="00"),
+    Column("GPUs", words.cards_of, "0,0"),
     quantity("Time", _seconds, words.duration, "00m00s"),
     quantity("Memory", lambda a: a.max_memory_mib, words.size),
     quantity("Booked", lambda a: a.memory_mib, words.size),
     quantity("GPU memory", lambda a: a.max_gpu_memory_mib, words.size),
     quantity("GPU busy", lambda a: a.gpu_duty, words.percent, "000%"),
     time_column("Started", lambda a: a.started_at),
-    Column("Note", lambda a: words.note(a.reason, a.flags), "0" * 4, tone=lambda a: "warn"),
+    Column("Note", words.note, "0" * 4, tone=lambda a: "warn"),
 ]
 
 

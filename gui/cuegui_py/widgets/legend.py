@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QWidget
 from cuegui_py.widgets.basics import draw_text
 
 _SIDE = 13
-_ROOM = _SIDE + 16
+_ROOM = _SIDE + 12
 
 
 class Legend(QWidget):
