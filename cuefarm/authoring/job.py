@@ -135,6 +135,7 @@ class Job:
         `gpus` is below 1 or `gpu_share` is given. The other GPU fields hold for each card, and
         imply `gpus=1`. What is not given comes from `units` of the `service`, if one is named.
         With `on_lost="hold"`, a frame whose end is not known never runs again by itself.
+        With `parkable=False`, a frame that must make way is requeued, and never frozen.
         """
         arguments = dict(locals())
         with naming_layer(name):

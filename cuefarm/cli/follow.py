@@ -56,7 +56,7 @@ def logs(job: str, layer: str | None, frame: int | None, attempt: int | None, fo
 @job_argument
 @json_option
 def why(job: str, as_json: bool) -> None:
-    """Say what a job's waiting frames wait for.
+    """Say what a job's waiting and parked frames wait for.
 
     \b
       cuefarm why lighting
@@ -70,7 +70,7 @@ def why(job: str, as_json: bool) -> None:
             f"No frame of {found.name!r} is waiting: {frame_counts(found.info())}.",
         )
         if not as_json:
-            told = {wait.layer for wait in waits if wait.kind not in ("depend", "held")}
+            told = {wait.layer for wait in waits if wait.kind not in ("depend", "held", "parked")}
             say_gpu_lessons(layer for layer in found.layers() if layer.name not in told)
 
 

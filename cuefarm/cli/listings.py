@@ -8,7 +8,15 @@ from cuefarm.cli.layers import Layers, checked_layers, where_found
 from cuefarm.cli.options import frames_option, job_argument, layers_option
 from cuefarm.cli.output import if_known, json_option, print_records, say, say_gpu_lessons
 from cuefarm.client.farm import connect
-from cuefarm.model.records import SHORT_ID, FrameInfo, GpuInfo, HostInfo, JobInfo, frames_done
+from cuefarm.model.records import (
+    SHORT_ID,
+    FrameInfo,
+    GpuInfo,
+    HostInfo,
+    JobInfo,
+    frames_at_work,
+    frames_done,
+)
 from cuefarm.values.units import counted, format_duration, format_size
 
 _FLAGS = {"unbooked_gpu": "used a GPU that it did not book", "unused_gpu": "never used its GPU"}
@@ -87,15 +95,16 @@ def gpus(as_json: bool) -> None:
 
 
 def _job_row(job: JobInfo) -> dict[str, object]:
+    parked = f" (+{job.frames_parked} parked)" if job.frames_parked else ""
     return {
         "ID": job.id[:SHORT_ID],
         "NAME": job.name,
         "SHOW": job.show,
         "USER": job.user,
-        "STATE": job.state,
+        "STATE": _job_state(job),
         ">PRIORITY": job.priority,
         ">DONE": f"{frames_done(job)}/{sum(job.frames.values())}",
-        ">RUNNING": job.frames["running"],
+        ">RUNNING": f"{frames_at_work(job)}{parked}",
         ">DEAD": job.frames["dead"],
         ">CORES": f"{job.cores_booked:g}",
         ">GPUS": f"{job.gpus_booked:g}",
@@ -104,26 +113,35 @@ def _job_row(job: JobInfo) -> dict[str, object]:
     }
 
 
+def _job_state(job: JobInfo) -> str:
+    if job.finished or not job.parked:
+        return job.state
+    return "paused, parked" if job.state == "paused" else "parked"
+
+
 def _time_left(expected_at: datetime) -> str:
     seconds = (expected_at - datetime.now(UTC)).total_seconds()
     return format_duration(seconds) if seconds > 0 else "overdue"
 
 
 def _frame_row(frame: FrameInfo) -> dict[str, object]:
+    is_parked = frame.parked and frame.state == "running"
+    parking = frame.parked_seconds and f"parked for {format_duration(frame.parked_seconds)}"
+    notes = [frame.reason, *(_FLAGS.get(flag, flag) for flag in frame.flags), parking or None]
     return {
         "LAYER": frame.layer,
         ">FRAME": frame.chunk,
-        "STATE": frame.state,
+        "STATE": "parked" if is_parked else frame.state,
         ">ATTEMPTS": frame.attempts,
         "HOST": frame.host,
-        "GPUS": ",".join(map(str, frame.gpu_indices)) or None,
+        "GPUS": None if is_parked else ",".join(map(str, frame.gpu_indices)) or None,
         ">TIME": if_known(format_duration, frame.run_seconds),
         ">CPU TIME": if_known(format_duration, frame.cpu_seconds),
         ">MEMORY": if_known(format_size, frame.max_memory_mib),
         ">GPU MEMORY": if_known(format_size, frame.max_gpu_memory_mib),
         ">GPU BUSY": if_known("{:.0%}".format, frame.gpu_duty),
         ">EXIT": frame.exit_code,
-        "NOTE": "; ".join(filter(None, [frame.reason, *(_FLAGS.get(f, f) for f in frame.flags)])),
+        "NOTE": "; ".join(filter(None, notes)),
     }
 
 

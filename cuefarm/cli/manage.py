@@ -12,7 +12,7 @@ from cuefarm.client.farm import Farm, connect
 from cuefarm.model.agent_messages import DEFAULT_POOL
 from cuefarm.model.fields import NEEDS
 from cuefarm.model.records import FarmSettings, LimitInfo, PoolInfo, ServiceInfo, ShowInfo
-from cuefarm.model.settings import POLICIES
+from cuefarm.model.settings import POLICIES, preempt_text
 from cuefarm.values.units import format_duration, format_size
 
 
@@ -44,7 +44,11 @@ def list_pools(as_json: bool) -> None:
 @click.option("--target-load", metavar="PERCENT", help="For target-load.  [default: 40]")
 @click.option("--risk-margin", metavar="N", help="For risk-balance.  [default: 1]")
 @click.option("--prometheus", metavar="URL", help="Read load there, instead of from the agents.")
-@click.option("--preempt", metavar="yes|no", help="Take back borrowed capacity.  [default: no]")
+@click.option(
+    "--preempt",
+    metavar="yes|no|park",
+    help="Take back borrowed capacity, by stopping frames or by parking them.  [default: no]",
+)
 def set_pool(name: str, **settings: Any) -> None:
     """Make a pool, or change the settings given. The value 'none' restores a default.
 
@@ -253,7 +257,7 @@ def _pool_row(info: PoolInfo) -> dict[str, object]:
         ">TENANTS": info.max_tenants,
         ">SLICES": info.slices,
         ">CARD MEMORY": if_known(format_size, info.card_memory_mib),
-        "PREEMPT": "yes" if info.preempt else "no",
+        "PREEMPT": preempt_text(info),
         "LOAD FROM": info.prometheus or "agents",
     }
 

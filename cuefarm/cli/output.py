@@ -19,7 +19,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print an arr
 _COLOURS = {
     "green": ("succeeded", "up", "ok"),
     "cyan": ("running",),
-    "yellow": ("paused", "held", "silent", "locked", "reclaimed", "depend"),
+    "yellow": ("paused", "parked", "held", "silent", "locked", "reclaimed", "depend"),
     "red": ("failed", "killed", "dead", "down", "missing", "quarantined", "problem"),
 }
 _COLOUR_OF = {state: colour for colour, states in _COLOURS.items() for state in states}

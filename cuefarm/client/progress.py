@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from cuefarm.errors import Unreachable
-from cuefarm.model.records import JobInfo, Wait, frame_counts, frames_done
+from cuefarm.model.records import JobInfo, Wait, frame_counts, frames_at_work, frames_done
 from cuefarm.values.display import inert
 
 _LINE_SECONDS = 2.0
@@ -60,7 +60,7 @@ class JobProgress:
         if not self._console.is_terminal and due and status != self._status:
             self._say(f"{self._name}: {status}")
             self._status, self._printed_at = status, now
-        if not job or job.finished or job.frames["running"]:
+        if not job or job.finished or frames_at_work(job):
             self._busy_at = now
         elif now - self._busy_at >= _EXPLAIN_AFTER_SECONDS:
             self._explain()

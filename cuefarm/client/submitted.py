@@ -105,7 +105,7 @@ class SubmittedJob(Handle):
             yield decode(message, JobChanges)
 
     def why(self) -> list[Wait]:
-        """Says what the waiting frames of each layer wait for."""
+        """Says what the waiting and parked frames of each layer wait for."""
         reply = self._connection.call(self._stub.ExplainJob, pb.JobRequest(job=self.id))
         return [decode(item, Wait) for item in reply.items]
 

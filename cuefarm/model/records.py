@@ -51,10 +51,14 @@ def frames_done(job: JobInfo) -> int:
     return job.frames["succeeded"] + job.frames["eaten"]
 
 
+def frames_at_work(job: JobInfo) -> int:
+    """Returns how many frames are running and not parked."""
+    return max(job.frames["running"] - job.frames_parked, 0)
+
+
 def frame_counts(job: JobInfo) -> str:
-    return ", ".join(
-        f"{job.frames[state]:,} {state}" for state in FRAME_STATES if job.frames[state]
-    )
+    counts = job.frames | {"running": frames_at_work(job), "parked": job.frames_parked}
+    return ", ".join(f"{counts[s]:,} {s}" for s in (*FRAME_STATES, "parked") if counts[s])
 
 
 @dataclass(frozen=True, slots=True)

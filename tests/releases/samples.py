@@ -54,6 +54,7 @@ def every_job_field(folder):
         "timeout": "1h30m",
         "log_timeout": "10m",
         "on_lost": "hold",
+        "parkable": False,
         "outputs": ["beauty.{frame:04}.exr"],
         "fresh_outputs": True,
         "order": "preview",

@@ -12,7 +12,7 @@ import pytest
 from tests.releases.comparing import run_script
 from tests.support.nvml import FakeDriver
 from tests.support.postgres import Postgres
-from tests.support.studio import Studio
+from tests.support.studio import CUEFARM, Studio, run_cli
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.e2e
@@ -120,3 +120,19 @@ def refusals_by(server):
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as reply:
         counts = re.findall(r"^cuefarm_calls_refused_total\S* (\S+)", reply.read().decode(), re.M)
     return sum(map(float, counts))
+
+
+def test_a_server_that_cannot_park_says_so(release, tmp_path):
+    if "park" in run_cli("--help", program=release.program).stdout.split():
+        pytest.skip("this release parks frames")
+    with Studio(tmp_path, program=release.program) as studio:
+        studio.submit(["true"])
+        for command in (["park", "job"], ["unpark", "job"], ["run", "--no-parkable", "--", "true"]):
+            done = subprocess.run(
+                [*CUEFARM, *command], env=studio.env, capture_output=True, text=True
+            )
+            assert (bool(done.returncode), "Upgrade" in done.stderr) == (True, True), done.stderr
+            print(done.stderr)
+        assert "cannot be edited" in studio.cli("edit", "job", "--no-parkable", status=2).stderr
+        assert [job.name for job in studio.farm.jobs()] == ["job"]
+        assert " yes " in studio.cli("pool", "set", "default", "--preempt", "yes").stdout
