@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import click
 
-from benchmarks import full_farm, one_host, sharing, sizes, stalls, throughput
+from benchmarks import full_farm, one_host, parking, sharing, sizes, stalls, throughput
 
 _BENCHMARKS: dict[str, Callable[[], None]] = {
     "peers": one_host.against_peers,
@@ -15,6 +15,7 @@ _BENCHMARKS: dict[str, Callable[[], None]] = {
     "scaling": throughput.ten_times,
     "drift": throughput.drift,
     "sharing": sharing.sharing,
+    "parking": parking.parking,
     "stalls": stalls.stalls,
     "sizes": sizes.by_farm_size,
 }

@@ -1,9 +1,8 @@
 """Hosts and their cards: what each offers, and how much of it is booked."""
 
 import fnmatch
-import operator
 from collections.abc import Collection
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
@@ -150,7 +149,11 @@ class Amount:
         self.gpu_milli += sign * booking.gpu_milli
 
     def __add__(self, other: "Amount") -> "Amount":
-        return Amount(*map(operator.add, astuple(self), astuple(other)))
+        return Amount(
+            self.millicores + other.millicores,
+            self.memory_mib + other.memory_mib,
+            self.gpu_milli + other.gpu_milli,
+        )
 
     def of(self, on_cards: bool) -> int:
         return self.gpu_milli if on_cards else self.millicores

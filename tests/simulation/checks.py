@@ -61,6 +61,12 @@ class Witness:
         if number % 2 == 0:
             self._check_room(machine, launch)
 
+    def _cores(self, launch, hardware):
+        needs, stored = self._layer(launch), self._attempt(launch.attempt_id)
+        if needs.whole_host:  # once parked, it has only the cores that were offered at its start
+            return stored["millicores"] if stored["parking"] else hardware.millicores
+        return needs.millicores or 1000
+
     def _check_room(self, machine, launch):
         if self._given_up(launch.attempt_id):
             return  # the order was under way when its host was cut off
@@ -73,7 +79,7 @@ class Witness:
                 card, [e for e in [launch, *neighbours] if card.uuid in cards_of(e)]
             )
         needs = [self._layer(each) for each in [launch, *neighbours]]
-        cores = [hardware.millicores if n.whole_host else n.millicores or 1000 for n in needs]
+        cores = [self._cores(each, hardware) for each in [launch, *neighbours]]
         assert len(cores) == 1 or sum(cores) <= hardware.millicores, "cores are overbooked"
         memory = sum(
             n.memory_mib or 256 for n in [*needs, *(self._layer(x.launch) for x in parked)]

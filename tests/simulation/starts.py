@@ -164,6 +164,7 @@ def _check_owners(store, running):
                 (attempt["id"], uuid) in store.tables["claims"] for uuid in claim["cards"]
             )
             stays = (on_card or not claim["cards"]) and not attempt["recall"]
+            stays &= not attempt["verdict"]
             stays &= not (attempt["parking"] and attempt["parking"]["moves"] % 2)
             frame = attempt["job_id"], attempt["layer_index"], attempt["position"]
             stays &= store.tables["frames"][frame]["state"] != "held"  # until its host returns

@@ -4,7 +4,7 @@ from cuebot_py.core import attempts, cards, commands, events, gates, host_comman
 from cuebot_py.scheduling import fit, parked_fit, preemption, scheduler, unparking
 from cuefarm.model.agent_messages import Outcome, Result
 from rqd_py.ledger import Ledger
-from tests.simulation.world import World
+from tests.simulation.world import ParkingWorld, World
 from tests.support.memory_store import MemoryWriter
 
 TURNS = 1500
@@ -19,8 +19,11 @@ def test_the_promises_hold_through_faults_and_every_job_finishes(seed):
     assert world.witness.started
 
 
-def test_frames_are_parked_and_go_on_in_it():
-    (world := World(0, thoroughness=25)).run(2 * TURNS)
+@pytest.mark.parametrize(
+    "seed", [1, 12, *(pytest.param(n, marks=pytest.mark.e2e) for n in (3, 23))]
+)
+def test_they_hold_too_where_frames_are_often_parked(seed):
+    (world := ParkingWorld(seed, thoroughness=3)).run(2 * TURNS)
     assert min(world.witness.moves[0], world.witness.moves[1]) > 0
 
 
@@ -33,7 +36,8 @@ def test_the_promises_hold_for_ten_thousand_more_seeds(first_seed):
 
 
 def run_briefly(seed):
-    World(seed, thoroughness=25).run(TURNS if seed % 10 == 0 else TURNS // 3)
+    world = ParkingWorld if seed % 4 == 3 else World
+    world(seed, thoroughness=25).run(TURNS if seed % 10 == 0 else TURNS // 3)
 
 
 def act_on_a_doubtful_commit(patch):
@@ -183,6 +187,14 @@ def leave_frames_parked(patch):
     patch.setattr(unparking.Unparking, "with_room", lambda *_: ())
 
 
+OF_PARKING = (
+    free_the_card_when_parking_is_ordered,
+    book_no_memory_for_the_cards_contents,
+    go_on_beside_another_frame,
+    leave_frames_parked,
+)
+
+
 def remove_the_fencing(patch):
     patch.setattr(MemoryWriter, "is_leading", lambda writer: True)
 
@@ -229,7 +241,7 @@ def never_resend_results(patch):
 def test_the_checks_notice_a_broken_guard(monkeypatch, sabotage, complaint):
     def run_many():
         for seed in range(60):
-            World(seed).run(TURNS)
+            (ParkingWorld if sabotage in OF_PARKING else World)(seed).run(TURNS)
 
     if sabotage is not forget_changed_hosts:  # the slowest check, and no other sabotage needs it
         monkeypatch.setattr("tests.simulation.checks.Witness._check_reasons", lambda *_: None)

@@ -77,6 +77,9 @@ class Dispatcher:
 
 
 class World:
+    chance_of_an_end = 0.3
+    """It is less than 1 so that frames live through faults."""
+
     def __init__(self, seed, make_writer=MemoryWriter, thoroughness=1):
         """The slowest checks follow only one step in `thoroughness`."""
         self.rng = random.Random(seed)
@@ -109,17 +112,7 @@ class World:
             elif chance < 0.04 and faults:
                 self.rng.choice(faults)(self.rng.choice(self.machines))
             elif chance < 0.08 or not (moves := self._moves()):
-                self.rng.choice(
-                    [
-                        self._submit,
-                        self._submit,
-                        self._wrangle,
-                        self._wrangle,
-                        self._run_cards,
-                        self._run_farm,
-                        self._park,
-                    ]
-                )()
+                self.rng.choice(self._commands())()
             else:
                 self.rng.choice(moves)()
         self._heal()
@@ -226,6 +219,9 @@ class World:
 
     def _has_news_of_a_leader(self, machine):
         return self.leader and any(machine.stream in each.streams for each in self.deposed)
+
+    def _commands(self):
+        return [self._submit, self._wrangle] * 2 + [self._run_cards, self._run_farm, self._park]
 
     def _faults(self):
         return [
@@ -341,7 +337,7 @@ class World:
         self._tell(events.TimePassed(seconds))
 
     def _end_process(self, machine, attempt_id):
-        if not self.faulty or self.rng.random() < 0.3:  # so that frames live through faults
+        if not self.faulty or self.rng.random() < self.chance_of_an_end:
             outcome = Outcome.FAILED if self.rng.random() < 0.25 else Outcome.SUCCEEDED
             if self.faulty and self.rng.random() < 0.03:
                 outcome = Outcome.REFUSED
@@ -466,3 +462,35 @@ class World:
 
     def _request_id(self):
         return f"request-{next(self._numbers)}"
+
+
+class ParkingWorld(World):
+    """A farm with long frames and many rush jobs, in which frames are often parked."""
+
+    chance_of_an_end = 0.02
+
+    def __init__(self, *arguments, **options):
+        super().__init__(*arguments, **options)
+        for pool in ("default", "desks"):
+            self._configure("pool", pool, preempt="park")
+
+    def _commands(self):
+        return [
+            self._submit,
+            self._park,
+            self._rush,
+            self._rush,
+            self._owner,
+        ] * 2 + super()._commands()
+
+    def _rush(self):
+        if jobs := list(self.witness.acknowledged_jobs.values()):
+            edits = {"rush": self.rng.choice(["yes", "no"])}
+            self._send(events.EditJob(self._request_id(), self.rng.choice(jobs), None, edits))
+
+    def _owner(self):
+        host, cards = self.rng.choice(["big", "small"]), self.rng.choice([(), (0,)])
+        self._send(events.ReclaimHost(self._request_id(), host, self.rng.random() < 0.3, cards))
+
+    def _faults(self):
+        return self.rng.sample(super()._faults(), 4)
