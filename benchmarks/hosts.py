@@ -22,6 +22,8 @@ from cuefarm.model.agent_messages import (
     CardReading,
     Inventory,
     Launch,
+    Move,
+    MoveMade,
     Orders,
     Outcome,
     Readings,
@@ -29,6 +31,7 @@ from cuefarm.model.agent_messages import (
     Result,
     Usage,
 )
+from cuefarm.model.capabilities import GPU_PARKING, PROVIDED
 from rqd_py.dispatcher_stream import DispatcherStream
 from rqd_py.ledger import Ledger
 
@@ -37,6 +40,7 @@ if TYPE_CHECKING:
 
 CARDS = 8
 _REPORT_SECONDS = 10
+_PARKED_MIB = 1000
 _USAGE = Usage(run_seconds=60, cpu_seconds=200, max_memory_mib=200)
 
 
@@ -111,7 +115,7 @@ class _Crowd:
                 chosen = random.randrange(len(running))
                 running[chosen], running[-1] = running[-1], running[chosen]
                 host, launch = running.pop()
-                host.end(launch)
+                host.end_unless_parked(launch)
             owed %= 1
 
 
@@ -123,6 +127,8 @@ class _Host:
         cards = tuple(CardOffer(f"{name}-{n}", n, "A100", 80 * 1024) for n in range(CARDS))
         self._inventory = Inventory(64_000, 512 * 1024, (), cards, "/simulated")
         self._tenants = {card.uuid: 0 for card in cards}
+        self._parked: dict[str, Launch | None] = {}
+        """The parked attempts, each with its launch if its turn to end has come meanwhile."""
         self._stream, self._ledger = DispatcherStream(_CONFIG), Ledger((), ())
 
     async def run(self) -> None:
@@ -138,6 +144,12 @@ class _Host:
                 self._stream.draft().readings = Readings(cards, usage)
                 await asyncio.sleep(_REPORT_SECONDS)
 
+    def end_unless_parked(self, launch: Launch) -> None:
+        if launch.attempt_id in self._parked:
+            self._parked[launch.attempt_id] = launch
+        else:
+            self.end(launch)
+
     def end(self, launch: Launch) -> None:
         for uuid in launch.claims:
             self._tenants[uuid] -= 1
@@ -147,12 +159,25 @@ class _Host:
         self._stream.draft().results.append(result)
 
     def _greeting(self) -> Report:
-        return self._ledger.greeting(self._name, self._name, "boot", self._inventory)
+        can = *PROVIDED, GPU_PARKING
+        return self._ledger.greeting(self._name, self._name, "boot", self._inventory, can)
+
+    def _move(self, move: Move) -> None:
+        made = MoveMade(move.attempt_id, move.number)
+        if move.number % 2:
+            made = MoveMade(move.attempt_id, move.number, _USAGE.max_memory_mib or 0, _PARKED_MIB)
+            self._parked.setdefault(move.attempt_id, None)
+        elif launch := self._parked.pop(move.attempt_id, None):
+            self._crowd.running.append((self, launch))
+        self._ledger.note_move(made)
+        self._stream.draft().moves.append(made)
 
     async def _obey(self, orders: Orders) -> None:
         crowd, orders, now = self._crowd, self._ledger.accept(orders), time.time()
         crowd.seen.acknowledged += len(orders.acknowledged)
         crowd.seen.launched += len(orders.launches)
+        for move in orders.moves:
+            self._move(move)
         for launch in orders.launches:
             crowd.end_gap()
             crowd.seen.first_launch_at = crowd.seen.first_launch_at or now

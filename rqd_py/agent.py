@@ -22,6 +22,7 @@ from cuefarm.model.agent_messages import (
     Reclaim,
     Report,
 )
+from cuefarm.model.capabilities import GPU_PARKING, OWNER_PARKING, PROVIDED
 from cuefarm.system.folders import own_folder
 from cuefarm.values.units import MILLI, counted, format_size
 from rqd_py.card_watch import CardWatch
@@ -30,7 +31,14 @@ from rqd_py.gpus.work import WorkWatch
 from rqd_py.hardware import Hardware
 from rqd_py.keeper import linux
 from rqd_py.keeper.messages import Ending, Request
-from rqd_py.keeper_client import KeeperClient, KeeperGone, KeeperOutdated, result_of, usage_of
+from rqd_py.keeper_client import (
+    KeeperClient,
+    KeeperGone,
+    KeeperOutdated,
+    moves_of,
+    result_of,
+    usage_of,
+)
 from rqd_py.ledger import Ledger
 from rqd_py.logs import delete_logs, read_log
 from rqd_py.memory_watch import MemoryWatch
@@ -135,6 +143,8 @@ class Agent:
         """
         known = await self._keeper.attach()
         self._ledger = Ledger(known.running, map(result_of, known.ended))
+        for made in moves_of(known.running):
+            self._ledger.note_move(made)
         self._failures, self._mps_faults = [], MpsFaults()
         self._claims = {id: meter.claims for id, meter in known.running.items() if meter.claims}
         self._watch.samples()
@@ -156,9 +166,16 @@ class Agent:
     def _greeting(self) -> Report:
         host = self._settings.name, self._identity, linux.boot_id()
         inventory = self._keeper.within_reach(self._inventory)
-        report = self._ledger.greeting(*host, inventory, self._keeper.capabilities)
+        report = self._ledger.greeting(*host, inventory, self._capabilities())
         report.readings, report.leaving = self._readings(), self._is_leaving
         return report
+
+    def _capabilities(self) -> tuple[str, ...]:
+        optional = {
+            GPU_PARKING: not self._hardware.parking_trouble,
+            OWNER_PARKING: self._settings.park_for_owner,
+        }
+        return self._keeper.able_to([*PROVIDED, *filter(optional.get, optional)])
 
     async def _obey(self, orders: Orders) -> None:
         if self._is_leaving:
@@ -176,7 +193,9 @@ class Agent:
                 ]
             )
         self._claims |= {task.attempt_id: task.claims for task in tasks if task.claims}
-        self._keeper.send(Request(tasks, orders.stops, orders.acknowledged))
+        in_order = sorted(orders.moves, key=lambda move: move.number)
+        moves = {move.attempt_id: move.number for move in in_order}
+        self._keeper.send(Request(tasks, orders.stops, orders.acknowledged, moves=moves))
         for read in orders.log_reads:
             self._run_errand(self._read_log(read))
         if folders := orders.expired_logs:
@@ -192,10 +211,12 @@ class Agent:
         self._stream.draft().log_parts.append(part)
 
     async def _listen(self) -> NoReturn:
-        """Takes the keeper's news: records usage and results, and asks for evictions."""
+        """Takes the keeper's news: records usage, moves and results, and asks for evictions."""
         while True:
             news = await self._keeper.next_news()
             self._ledger.running |= {id: usage_of(meter) for id, meter in news.running.items()}
+            for made in filter(self._ledger.note_move, moves_of(news.running)):
+                self._stream.draft().moves.append(made)
             self._mps_faults.follow(news)
             if news.sampled:
                 self._keeper.send(Request(evict=self._watch.review(news.running)))
@@ -252,8 +273,9 @@ class Agent:
 
     async def _survey(self) -> Inventory:
         inventory = await self._hardware.survey()
-        going = self._must_leave.is_set()
-        return replace(inventory, reclaim=Reclaim("its agent is leaving")) if going else inventory
+        if self._must_leave.is_set():
+            return replace(inventory, reclaim=Reclaim("its agent is leaving", for_good=True))
+        return inventory
 
     async def _leave_when_idle(self) -> NoReturn:
         """Says farewell to the dispatcher, once the host is idle and due to leave.

@@ -1,14 +1,14 @@
 """Finds how much of the machine this agent was given, by a container, systemd or Slurm."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from cuefarm.model.agent_messages import CUDA_VARIABLE, CardOffer
 from cuefarm.values.units import MILLI
 from rqd_py.keeper import linux
+from rqd_py.keeper.host_limits import cgroups, numbers
 
 
 class Limit(NamedTuple):
@@ -20,9 +20,9 @@ class Limit(NamedTuple):
 
 def millicores_limit(root: Path) -> Limit:
     limits = [Limit(len(linux.usable_cpus()) * MILLI, "the CPUs that it may run on")]
-    for folder in _cgroups(root, "cpu"):
-        version_1 = _numbers(folder / "cpu.cfs_quota_us") + _numbers(folder / "cpu.cfs_period_us")
-        match _numbers(folder / "cpu.max") or version_1:
+    for folder in cgroups(root, "cpu"):
+        version_1 = numbers(folder / "cpu.cfs_quota_us") + numbers(folder / "cpu.cfs_period_us")
+        match numbers(folder / "cpu.max") or version_1:
             case [quota, period]:
                 limits.append(Limit(max(quota * MILLI // period, 1), "its cgroup's CPU quota"))
     if cpus := _slurm("CPUS_ON_NODE"):
@@ -32,8 +32,8 @@ def millicores_limit(root: Path) -> Limit:
 
 def memory_limit(root: Path) -> Limit:
     limits = [Limit(linux.memory_mib(), "the machine's memory")]
-    for folder in _cgroups(root, "memory"):
-        for size in _numbers(folder / "memory.max") or _numbers(folder / "memory.limit_in_bytes"):
+    for folder in cgroups(root, "memory"):
+        for size in numbers(folder / "memory.max") or numbers(folder / "memory.limit_in_bytes"):
             limits.append(Limit(max(size >> 20, 1), "its cgroup's memory limit"))
     each = (_slurm(f"MEM_PER_{unit}") * _slurm(f"{unit}S_ON_NODE") for unit in ("CPU", "GPU"))
     if mib := _slurm("MEM_PER_NODE") or max(each):
@@ -71,26 +71,6 @@ def listed_cards(
         else:
             break  # as CUDA does
     return [offer for offer in offers if offer.uuid in given]
-
-
-def _cgroups(root: Path, controller: str) -> Iterator[Path]:
-    """Yields this process's cgroup and each above it, since any of them can set the limit."""
-    with suppress(OSError):
-        for line in (root / "proc/self/cgroup").read_text().splitlines():
-            _, controllers, path = line.split(":", 2)
-            if not controllers or controller in controllers.split(","):
-                top = root / "sys/fs/cgroup" / (controllers and controller)
-                own = Path(path.lstrip("/"))
-                yield from (top / part for part in (own, *own.parents))
-
-
-def _numbers(path: Path) -> list[int]:
-    """Reads the numbers in a cgroup's file. There are none for no limit, which is "max" or -1."""
-    try:
-        words = path.read_text().split()
-    except OSError:
-        return []
-    return list(map(int, words)) if all(map(str.isdecimal, words)) else []
 
 
 def _slurm(name: str) -> int:

@@ -135,6 +135,11 @@ _OPTIONS = [
         help="The two above take only this card.",
     ),
     click.option(
+        "--park-for-owner",
+        is_flag=True,
+        help="When the owner returns, park frames instead of stopping them.",
+    ),
+    click.option(
         "--map-path", metavar="THEIRS=OURS", multiple=True, help="Rewrite a path prefix in frames."
     ),
     click.option(
@@ -183,7 +188,7 @@ def agent(log_format: str, **options: Any) -> None:
 @click.command()
 @with_options(_OPTIONS)
 @click.option(
-    "--gpu-trial", is_flag=True, help="Try pinning, measuring and caps on the idle cards."
+    "--gpu-trial", is_flag=True, help="Try pinning, measuring, parking and caps on the idle cards."
 )
 @json_option
 def doctor(as_json: bool, gpu_trial: bool, log_format: str, **options: Any) -> None:

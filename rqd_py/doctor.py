@@ -53,6 +53,7 @@ def examine(settings: Settings) -> list[Finding]:
         *(_offered(card, inventory) for card in inventory.cards),
         *_not_offered(settings, inventory, hardware),
         *_sharing(settings, inventory, hardware),
+        *_parking(settings, inventory, hardware),
         *_state(settings),
         *_farm(settings.name),
     ]
@@ -119,6 +120,14 @@ def _sharing(settings: Settings, inventory: Inventory, hardware: Hardware) -> It
     for pattern in settings.rdma_nics:
         if not hardware.sysfs.nics([pattern]):
             yield Finding("RDMA", "problem", f"nothing in /sys/class/infiniband matches {pattern}")
+
+
+def _parking(settings: Settings, inventory: Inventory, hardware: Hardware) -> Iterator[Finding]:
+    if inventory.cards and settings.cards is None:
+        if trouble := hardware.parking_trouble:
+            yield Finding("Parking", "note", f"only CPU frames can be parked, as {trouble}")
+        else:
+            yield Finding("Parking", "ok", "the driver has the calls; --gpu-trial tries them")
 
 
 def _state(settings: Settings) -> Iterator[Finding]:

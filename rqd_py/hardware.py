@@ -15,6 +15,8 @@ from rqd_py.keeper import linux
 from rqd_py.owner import Activity
 from rqd_py.settings import Settings
 
+_NOT_ASKED = "the driver is not asked"
+
 _log = logging.getLogger(__name__)
 
 
@@ -34,6 +36,8 @@ class Hardware:
         self.memory = stated(settings.memory_mib, "--memory") or memory_limit(settings.sysroot)
         self.cap_means: CapMeans | None = None
         """What was found for --cap-gpu-memory, once the host has a card that can be shared."""
+        self.parking_trouble: str | None = _NOT_ASKED
+        """Why frames cannot be parked off this host's cards, if they cannot."""
         self._caps_tried_on: set[str] = set()
         self._settings = settings
         self._activity = Activity(settings.sysroot) if settings.owner_idle_seconds else None
@@ -43,6 +47,8 @@ class Hardware:
     async def survey(self) -> Inventory:
         settings = self._settings
         if settings.cards is None:
+            if self.parking_trouble == _NOT_ASKED:
+                self.parking_trouble = await self.monitor.try_checkpoints()
             await self.monitor.poll()
         cards = tuple(self._cards())
         if settings.cap_gpu_memory:

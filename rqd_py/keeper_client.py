@@ -6,19 +6,21 @@ import logging
 import os
 import subprocess
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from cuefarm.errors import Error
-from cuefarm.model.agent_messages import Inventory, Outcome, Result, Shortage, Usage
-from cuefarm.model.capabilities import PROVIDED
+from cuefarm.model.agent_messages import Inventory, MoveMade, Outcome, Result, Shortage, Usage
+from cuefarm.model.capabilities import FRESH_OUTPUTS, GPU_PARKING, PARKING
 from rqd_py.children import own_environment
 from rqd_py.gpus.out_of_memory import ran_out_of_gpu_memory
 from rqd_py.gpus.tenants import flags_of
 from rqd_py.keeper import linux
 from rqd_py.keeper.messages import (
     CAPS_VERSION,
+    PARKING_VERSION,
     PULSE_SECONDS,
     SOCKET_NAME,
     VERSION,
@@ -35,6 +37,8 @@ _MAX_LINE_BYTES = 1 << 28
 _RETRY_SECONDS = 0.02
 _EXIT_SECONDS = 5.0
 _SILENCE_SECONDS = 5 * PULSE_SECONDS
+_FIRST_ABLE = {FRESH_OUTPUTS: 1, PARKING: PARKING_VERSION, GPU_PARKING: PARKING_VERSION}
+"""The version of the first keeper that has each capability which depends on the keeper."""
 _TOO_OLD = (
     "the keeper there is from an earlier release, and lacks what this frame needs; it is replaced "
     "once that host's frames have ended"
@@ -66,10 +70,9 @@ class KeeperClient:
     def is_outdated(self) -> bool:
         return self._version < VERSION
 
-    @property
-    def capabilities(self) -> tuple[str, ...]:
-        """What this host can do with its present keeper."""
-        return PROVIDED if self._version else ()
+    def able_to(self, capabilities: Iterable[str]) -> tuple[str, ...]:
+        """Returns those of the host's capabilities that it has with its present keeper."""
+        return tuple(each for each in capabilities if _FIRST_ABLE.get(each, 0) <= self._version)
 
     def within_reach(self, inventory: Inventory) -> Inventory:
         """Returns the inventory without what the present keeper could not carry out."""
@@ -174,6 +177,17 @@ def usage_of(meter: Meter, *, ended: bool = False) -> Usage:
     )
 
 
+def moves_of(meters: dict[str, Meter]) -> list[MoveMade]:
+    """Returns the last move of each attempt that has made any."""
+    return [
+        MoveMade(id, meter.moves_made, meter.memory_before_mib, meter.moved_gpu_memory_mib)
+        if meter.moves_made % 2
+        else MoveMade(id, meter.moves_made)
+        for id, meter in meters.items()
+        if meter.moves_made
+    ]
+
+
 def result_of(ending: Ending) -> Result:
     # A path that is not UTF-8 can be named in a reason, and protobuf would refuse it.
     reason = ending.reason and ending.reason.encode(errors="replace").decode()
@@ -189,4 +203,5 @@ def result_of(ending: Ending) -> Result:
         ending.log_tail,
         shortage,
         out_of_gpu_memory=ran_out_of_gpu_memory(ending),
+        unparkable=ending.unparkable,
     )

@@ -1,6 +1,5 @@
 """Watches the host's memory: who must leave when it runs short, and whom the kernel killed."""
 
-import re
 import signal
 import time
 from collections.abc import Mapping
@@ -8,9 +7,9 @@ from pathlib import Path
 
 from cuefarm.values.units import format_size
 from rqd_py.keeper import linux
+from rqd_py.keeper.host_limits import SHORT, figure
 from rqd_py.keeper.messages import Ending, Eviction, Meter
 
-_SHORT = 0.05
 _KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)  # the latter through a shell
 _KILL_SECONDS = 30
 
@@ -27,17 +26,18 @@ class MemoryWatch:
     def eviction(self, meters: Mapping[str, Meter]) -> list[Eviction]:
         """Picks the frame that is furthest over its booking, if the host runs short.
 
-        It picks none while any frame is ending, so they go one at a time.
+        It picks none while any frame is ending, so they go one at a time. It never picks a parked
+        one, for all of whose memory the dispatcher has made room.
         """
         self._note_kills()
-        over = {id: meter.memory_mib - meter.booked_memory_mib for id, meter in meters.items()}
+        over = {id: m.memory_mib - m.booked_memory_mib for id, m in meters.items() if not m.paused}
         if max(over.values(), default=0) <= 0 or any(meter.ending for meter in meters.values()):
             return []
         # The frames' sum is the less exact, so it decides only where the kernel's figure cannot.
         limited = self._offered_mib < linux.memory_mib()
         over_limit = limited and sum(m.memory_mib for m in meters.values()) > self._offered_mib
         available, total = (self._figure("meminfo", f"Mem{k}:") for k in ("Available", "Total"))
-        if not (over_limit or available < total * _SHORT):
+        if not (over_limit or available < total * SHORT):
             return []
         worst = max(over, key=over.__getitem__)
         used, booked = meters[worst].memory_mib, meters[worst].booked_memory_mib
@@ -65,8 +65,4 @@ class MemoryWatch:
             self._kills, self._killed_at = kills, time.monotonic()
 
     def _figure(self, file: str, name: str) -> int:
-        try:
-            found = re.search(rf"^{name}\s+(\d+)", (self._root / "proc" / file).read_text(), re.M)
-        except OSError:
-            return 0
-        return int(found[1]) if found else 0
+        return figure(self._root / "proc" / file, name)

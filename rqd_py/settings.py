@@ -38,6 +38,7 @@ class Settings:
     owner_hours: tuple[Hours, ...]
     owner_idle_seconds: int | None
     owner_gpus: tuple[int, ...]
+    park_for_owner: bool
     exit_when_idle_seconds: int | None
     path_map: dict[str, str]
     sysroot: Path

@@ -66,6 +66,7 @@ def task_for(launch: Launch, settings: Settings, hardware: Hardware) -> Task:
         mps_folder=pipe_folder() if is_capped else "",
         limit_cgroup=limit_cgroup,
         private_mps=private_mps,
+        sysroot=str(settings.sysroot.absolute()),
         denied_devices=hardware.sysfs.other_cards_files(devices, launch.claims)
         if settings.deny_other_gpus
         else [],

@@ -18,7 +18,7 @@ OWNER_PARKING = "owner-parking"
 """The agent was told to have its frames parked when the workstation's owner returns."""
 
 PROVIDED = (FRESH_OUTPUTS, PARKING)
-"""The capabilities that this release's agent has on any host."""
+"""The capabilities that this release's agent has on any host, once its keeper is as new."""
 
 
 def needed_by(layer: LayerSpec) -> frozenset[str]:

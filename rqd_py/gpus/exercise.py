@@ -4,6 +4,8 @@ It allocates, and then idles and works by turns, as a frame loads and renders. I
 standard library, so it starts quickly and runs as a plain file:
 
     python exercise.py --mib 2000 --idle 2.4 --work 0.6
+
+With --until it then works until a file appears, and checks that its memory is as it left it.
 """
 
 import argparse
@@ -14,6 +16,8 @@ import sys
 import time
 
 _PIECE_MIB = 256
+_BLOCK_MIB = 4
+_WAITING_SECONDS = 0.025
 _KERNEL_SECONDS = 0.1  # far below the time after which a display's driver resets the card
 _STEPS_PER_LOOP = 16
 _CYCLES_PER_STEP = 4
@@ -50,15 +54,18 @@ again:
 """
 
 
-def command(*, mib: int = 0, idle: float = 0, work: float = 0, rounds: int = 1) -> list[str]:
+def command(
+    *, mib: int = 0, idle: float = 0, work: float = 0, rounds: int = 1, until: str = ""
+) -> list[str]:
     """Returns the command line that runs this program. `--help` explains the arguments."""
     options = {"mib": mib, "idle": idle, "work": work, "rounds": rounds}
     words = [f"--{name}={value}" for name, value in options.items()]
+    words += [f"--until={until}"] if until else []
     return [sys.executable, "-IS", os.path.abspath(__file__), *words]  # noqa: PTH100
 
 
 class _CudaError(Exception):
-    """A call that the driver refused."""
+    """A call that the driver refused, or something else that is wrong with the card."""
 
 
 class _Cuda:
@@ -88,6 +95,14 @@ class _Cuda:
         address = ctypes.c_uint64()
         self._call("cuMemAlloc_v2", ctypes.byref(address), ctypes.c_size_t(size))
         return address
+
+    def fill(self, address: int, size: int, word: int) -> None:
+        self._call("cuMemsetD32_v2", ctypes.c_uint64(address), word, ctypes.c_size_t(size // 4))
+
+    def is_filled(self, address: int, size: int, word: int) -> bool:
+        copy = ctypes.create_string_buffer(size)
+        self._call("cuMemcpyDtoH_v2", copy, ctypes.c_uint64(address), ctypes.c_size_t(size))
+        return copy.raw == word.to_bytes(4, sys.byteorder) * (size // 4)
 
     def work(self, seconds: float) -> None:
         """Runs kernels that take about this long on a card that does nothing else."""
@@ -127,15 +142,20 @@ class _Cuda:
             raise _CudaError(f"CUDA error: {words[0]} ({words[1]}, {code}) in {call}")
 
 
-def _run(mib: int, idle: float, work: float, rounds: int) -> None:
+def _run(mib: int, idle: float, work: float, rounds: int, until: str) -> None:
     cuda = _Cuda()
     uuids = cuda.uuids()
     print(f"cards: {','.join(uuids) or 'none'}", flush=True)
     if not uuids:
         raise _CudaError("CUDA shows this process no card. Ask for one with --gpus.")
     cuda.open()
+    blocks: list[tuple[int, int, int]] = []
     for start in range(0, mib, _PIECE_MIB):
-        cuda.allocate(min(mib - start, _PIECE_MIB) << 20)
+        size = min(mib - start, _PIECE_MIB) << 20
+        address = cuda.allocate(size).value
+        for offset in range(0, size, _BLOCK_MIB << 20) if until else ():
+            blocks.append((address + offset, min(size - offset, _BLOCK_MIB << 20), len(blocks) + 1))
+            cuda.fill(*blocks[-1])
     print(f"allocated: {mib} MiB", flush=True)
     worked = 0.0
     for _ in range(rounds):
@@ -144,6 +164,13 @@ def _run(mib: int, idle: float, work: float, rounds: int) -> None:
         cuda.work(work / rounds)
         worked += time.monotonic() - began
     print(f"worked: {worked:.3f} s", flush=True)
+    if until:
+        while not os.path.exists(until):  # noqa: PTH110
+            cuda.work(_WAITING_SECONDS)
+            time.sleep(_WAITING_SECONDS)
+        if not all(cuda.is_filled(*block) for block in blocks):
+            raise _CudaError("Its GPU memory is not as it left it.")
+        print("memory: intact", flush=True)
 
 
 def _main() -> None:
@@ -154,11 +181,13 @@ def _main() -> None:
         "--work", type=float, default=0, help="kernel work, in seconds on a card of its own"
     )
     parser.add_argument("--rounds", type=int, default=1, help="turns to divide those two into")
+    parser.add_argument("--until", default="", help="a file to wait for, at work, at the end")
     options = vars(parser.parse_args())
+    until = options.pop("until")
     if options["rounds"] < 1 or not all(0 <= value < math.inf for value in options.values()):
         parser.error("--mib, --idle and --work must be 0 or more, and --rounds 1 or more")
     try:
-        _run(**options)
+        _run(**options, until=until)
     except _CudaError as error:
         sys.exit(str(error))
     except OSError as error:

@@ -104,6 +104,11 @@ class Monitor:
         answer = await self._probe.ask(f"limits {' '.join(uuids)}")
         return answer.get("error") or answer.get("trouble")
 
+    async def try_checkpoints(self) -> str | None:
+        """Returns why the driver cannot move a process off its cards, if it cannot."""
+        answer = await self._probe.ask("checkpoints")
+        return answer.get("error") or answer.get("trouble")
+
     async def driver_version(self) -> str | None:
         return (await self._probe.ask("driver")).get("driver")
 

@@ -1,8 +1,8 @@
 """The child process that calls NVML, where a sick card can hang a call without harm.
 
 It answers each line of its input with a line of JSON. The questions are `count`, `driver`, a card's
-index, `work` and a card's index, `limits` and some UUIDs, `links`, and `xids`, which are those
-since it was last asked.
+index, `work` and a card's index, `limits` and some UUIDs, `links`, `checkpoints`, and `xids`, which
+are those since it was last asked.
 """
 
 import ctypes
@@ -18,6 +18,7 @@ import pynvml as nvml
 
 from cuefarm.model.needs import FAR, GPU_LINKS
 from rqd_py.keeper.caps import try_cgroup_limits
+from rqd_py.keeper.checkpoints import why_unable
 
 _T = TypeVar("_T")
 
@@ -44,6 +45,8 @@ _cursors: dict[str, int] = {}
 
 
 def answer(question: str) -> dict[str, Any]:
+    if question == "checkpoints":  # which can be known before the driver has started
+        return {"trouble": why_unable()}
     try:
         _initialise()
         if question.isdigit():

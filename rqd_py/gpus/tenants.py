@@ -78,10 +78,10 @@ def flags_of(meter: Meter, *, ended: bool) -> tuple[str, ...]:
 
 
 def tenants_of(card: Occupancy, meters: Mapping[str, Meter]) -> dict[str, Meter]:
-    return {id: meter for id, meter in meters.items() if card.uuid in meter.claims}
+    return {id: m for id, m in meters.items() if card.uuid in m.claims and not m.parked}
 
 
 def intruders_on(card: Occupancy, meters: Mapping[str, Meter]) -> tuple[str, ...]:
     """Returns the ids of the attempts that use the card without having booked it."""
-    users = {id for id, meter in meters.items() if card.uuid in meter.on_cards}
-    return tuple(sorted(users - tenants_of(card, meters).keys()))
+    users = (id for id, meter in meters.items() if card.uuid in meter.on_cards)
+    return tuple(sorted(id for id in users if card.uuid not in meters[id].claims))

@@ -54,7 +54,7 @@ class CardGauge:
         for sample in samples:
             if held := [mib for pid, mib in sample.processes if pid in members]:
                 meter.on_cards[sample.uuid] = sum(held)
-            if sample.legible and sample.uuid in meter.claims:
+            if sample.legible and sample.uuid in meter.claims and not meter.paused:
                 meter.samples[sample.uuid] = meter.samples.get(sample.uuid, 0) + 1
                 if sample.busy is not None and sample.uuid not in self._pids:
                     self._rates[sample.uuid] = _Rate(sample.busy if held else 0, None, True)
@@ -80,6 +80,11 @@ class CardGauge:
         self._lacks_samples |= work.weights is None
         self._rates[work.uuid] = rate
         self._count(work.uuid, work.at)
+
+    def skip(self, seconds: float) -> None:
+        """Leaves out a time in which the frame was paused, and which has just ended."""
+        self._from += seconds
+        self._counted_to = {uuid: at + seconds for uuid, at in self._counted_to.items()}
 
     def finish(self, ended_at: float) -> None:
         """Counts the frame's last moments, which no reading has covered, at its latest rates."""

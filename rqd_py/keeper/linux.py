@@ -59,6 +59,26 @@ def proportional_bytes(process: Process) -> int:
         return process.memory_bytes
 
 
+def is_halted(pid: int) -> bool:
+    """Returns whether each thread of a process is stopped, gone, or in a wait that no signal ends.
+
+    The last kind stops before it runs again, and may be waiting for a child that is stopped.
+    """
+    for thread in _threads(pid):
+        with suppress(OSError, IndexError):
+            stat = _read(f"/proc/{pid}/task/{thread}/stat")
+            if stat.rpartition(b")")[2].split()[0] not in b"TtDZX":
+                return False
+    return True
+
+
+def _threads(pid: int) -> list[int]:
+    try:
+        return [*map(int, os.listdir(f"/proc/{pid}/task"))]
+    except OSError:
+        return []
+
+
 def all_processes() -> list[Process]:
     pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
     return [process for pid in pids if (process := read_process(pid))]
@@ -139,6 +159,13 @@ def usable_cpus() -> list[int]:
 
 def confine_to(cpus: list[int]) -> None:
     os.sched_setaffinity(0, cpus)
+
+
+def confine_threads(pid: int, cpus: list[int]) -> None:
+    """Confines another process, as far as this one is allowed to."""
+    for thread in _threads(pid):
+        with suppress(OSError):
+            os.sched_setaffinity(thread, cpus)
 
 
 class Cgroup:

@@ -10,10 +10,12 @@ from typing import Any, TypeVar
 
 _T = TypeVar("_T")
 
-VERSION = 2
+VERSION = 3
 """The keeper's version, which rises when a task gains a field that a keeper must act on."""
 CAPS_VERSION = 2
 """The version of the first keeper that caps GPU memory."""
+PARKING_VERSION = 3
+"""The version of the first keeper that parks frames."""
 SOCKET_NAME = "keeper.sock"
 PULSE_SECONDS = 3.0
 """How often the keeper sends news even if there is none, to show that it is not stuck."""
@@ -63,6 +65,8 @@ class Task:
     """Whether the driver is to hold its cgroup to its claims."""
     private_mps: bool = False
     """Whether it gets an MPS daemon of its own, with the caps that its environment states."""
+    sysroot: str = "/"
+    """Where the host's figures for memory are read from, before it is parked."""
 
     @property
     def least_version(self) -> int:
@@ -97,6 +101,16 @@ class Meter:
     gpu_time_source: str | None = None
     ended_near_cap: bool = False
     """Whether it was capped, and had nearly all that it may of a card shortly before its end."""
+    paused: bool = False
+    """Whether it is parked, or on its way there or back. Its time stands still meanwhile."""
+    parked: bool = False
+    """Whether it is frozen, and off its cards."""
+    moves_made: int = 0
+    """The number of the last move that it has completed. The odd ones park it."""
+    memory_before_mib: int = 0
+    """What it had of the host's memory before it was last parked."""
+    moved_gpu_memory_mib: int = 0
+    """What then went from its cards to the host's memory."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -157,6 +171,8 @@ class Ending:
     log_tail: str | None = None
     meter: Meter = field(default_factory=Meter)
     eviction: Eviction | None = None
+    unparkable: bool = False
+    """Whether it was recalled for a cause that would keep it from being parked on any host."""
 
 
 @dataclass(slots=True)
@@ -169,6 +185,8 @@ class Request:
     evict: list[Eviction] = field(default_factory=list)
     samples: list[CardSample] | None = None
     work: list[CardWork] = field(default_factory=list)
+    moves: dict[str, int] = field(default_factory=dict)
+    """The number of the move that each of these attempts is to make."""
 
 
 @dataclass(slots=True)

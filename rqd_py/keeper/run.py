@@ -5,12 +5,14 @@ import os
 import resource
 import signal
 import time
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 
 from rqd_py.keeper import caps, devices, linux, mps_control
 from rqd_py.keeper.card_gauge import CardGauge
 from rqd_py.keeper.chore import Chore
+from rqd_py.keeper.freezer import Freezer
 from rqd_py.keeper.gauges import MemoryGauge
 from rqd_py.keeper.log import Log
 from rqd_py.keeper.log_pipe import LogPipe
@@ -25,6 +27,7 @@ class Run:
 
     def __init__(self, attempt_id: str, kill_grace_seconds: float) -> None:
         self.attempt_id = attempt_id
+        self.task: Task | None = None
         self.meter = Meter()
         self.cards = CardGauge(self.meter)
         self.cpus: list[int] = []
@@ -40,6 +43,12 @@ class Run:
         self.pipe: LogPipe | None = None
         self.chore: Chore | None = None
         """The work that a child of the keeper is doing for it, which its end waits for."""
+        self.has_held_gpu_memory = False
+        """Whether its cards' contents were ever in its processes, whose own peaks then mislead."""
+        self._freezer: Freezer | None = None
+        self._paused_at: float | None = None
+        self._excuse, self._excused_until = "", 0.0
+        self._is_unparkable = False
         self._pipe_to_find: int | None = None
         """The inode of an earlier keeper's pipe, until its processes have been looked at."""
         self._folders: list[TmpFolder] = []
@@ -50,6 +59,7 @@ class Run:
         self._child: Child | None = None
         self._log: Log | None = None
         self._started_at = time.monotonic()
+        """When it would have started, had it never been paused."""
         self._timeouts: tuple[int | None, int | None] = None, None
         self._exited_at: float | None = None
         self._grace = kill_grace_seconds
@@ -67,7 +77,7 @@ class Run:
         self._reason: str | None = None
 
     @classmethod
-    def prepare(cls, task: Task, free_cpus: list[int], spool: Spool) -> "Run":
+    def prepare(cls, task: Task, cpus: list[int], spool: Spool) -> "Run":
         """Makes a run with its log, cgroup and spool entry, or one that is refused.
 
         `fork` and `note_start` follow.
@@ -77,8 +87,7 @@ class Run:
         run._mps_folder, run.meter.capped = task.mps_folder, bool(task.mps_folder)
         run.cards.is_capped = run.meter.capped or task.limit_cgroup or task.private_mps
         run._timeouts = task.timeout_seconds, task.log_timeout_seconds
-        if len(free_cpus) >= task.pinned_cores:
-            run.cpus = free_cpus[: task.pinned_cores]
+        run.task, run.cpus = task, cpus
         try:
             run._prepare(task, spool)
         except OSError as error:
@@ -102,6 +111,7 @@ class Run:
         run.cgroup = (
             linux.Cgroup(entry.cgroup) if entry.cgroup else linux.Cgroup.find(run._cgroup_name)
         )
+        run._freezer = Freezer(run.cgroup, run._signal)  # since it may have been parked
         run._devices_cgroup = devices.version_1(run._cgroup_name)
         run._pipe_to_find, run._mps_folder = entry.pipe_inode, entry.mps_folder
         first = linux.read_process(entry.pid) if entry.pid else None
@@ -128,6 +138,10 @@ class Run:
     def ending(self) -> bool:
         return self._force_at is not None
 
+    @property
+    def has_mps(self) -> bool:
+        return bool(self._mps_folder)
+
     def stop(self, outcome: str, reason: str | None = None) -> None:
         """Begins to end the run, which `press` carries out.
 
@@ -143,14 +157,53 @@ class Run:
             self._eviction = eviction
             self.stop("evicted", eviction.reason)
 
+    def recall(self, reason: str, is_unparkable: bool) -> None:
+        """Stops a run that could not be parked or restored, so that it spends no retry."""
+        if not self.ending:
+            self._is_unparkable = is_unparkable
+            self.stop("recalled", reason)
+
+    def excuse(self, reason: str, seconds: float) -> None:
+        """Has the run recalled for this reason, if it fails within so many seconds."""
+        self._excuse, self._excused_until = reason, time.monotonic() + seconds
+
+    def pause(self) -> None:
+        """Halts the run's clocks, and the measuring of its peak memory and its GPU time."""
+        self._paused_at, self.meter.paused = time.monotonic(), True
+
+    def resume(self) -> float:
+        """Ends the pause, and returns how many seconds it took."""
+        assert self._paused_at is not None
+        seconds = (now := time.monotonic()) - self._paused_at
+        self._paused_at, self.meter.paused = None, False
+        self._started_at += seconds
+        self.cards.skip(seconds)
+        self._memory = MemoryGauge()  # whose last count may have had the cards' contents
+        if self._log:
+            self._log.grew_at = now
+        return seconds
+
+    def freeze(self) -> bool:
+        """Works on freezing the run, after a census. Returns whether it is frozen."""
+        self._freezer = self._freezer or Freezer(self.cgroup, self._signal)
+        return self._freezer.press(self.members.values())
+
+    def thaw(self) -> None:
+        if self._freezer:
+            self._freezer.thaw()
+            self._freezer = None
+
     def reaped(self, pid: int, status: int, usage: resource.struct_rusage) -> None:
         """Takes note of a process that has ended. The end of the first one ends the run."""
         self.members.pop(pid, None)
         self._reaped_cpu_seconds += usage.ru_utime + usage.ru_stime
-        self._note_memory(usage.ru_maxrss << 10)
+        if not self.has_held_gpu_memory:
+            self._note_memory(usage.ru_maxrss << 10)
         if pid == self.first_pid:
             self.first_pid, self._exit_code = None, os.waitstatus_to_exitcode(status)
             self._exited_at = time.monotonic()
+            if self._exit_code and self._exited_at < self._excused_until:
+                self.recall(f"{self._excuse}, with exit code {self._exit_code}", False)
             self.stop("failed" if self._exit_code else "succeeded")  # what it left behind
 
     def copy_output(self) -> int:
@@ -161,7 +214,8 @@ class Run:
         return len(printed)
 
     def check_limits(self) -> None:
-        now, (timeout, log_timeout) = time.monotonic(), self._timeouts
+        now = time.monotonic()
+        timeout, log_timeout = (None, None) if self.meter.paused else self._timeouts
         if timeout and now - self._started_at > timeout:
             self.stop("failed", f"it ran past its timeout of {timeout} s")
         if self._log:
@@ -178,32 +232,35 @@ class Run:
         counted = self._reaped_cpu_seconds + sum(member.cpu_seconds for member in members)
         exact = self.cgroup.cpu_seconds() if self.cgroup else 0
         meter.cpu_seconds = round(max(meter.cpu_seconds or 0, exact or counted), 3)
-        meter.run_seconds = round(time.monotonic() - self._started_at, 3)
-        self._note_memory(used := self._memory.used_bytes(members))
-        meter.memory_mib = used >> 20
+        meter.run_seconds = round((self._paused_at or time.monotonic()) - self._started_at, 3)
+        meter.memory_mib = (used := self._memory.used_bytes(members)) >> 20
+        if not meter.paused:
+            self._note_memory(used)
         if samples is not None:
             self.cards.note_samples(samples, self.members)
 
     def press(self) -> bool:
         """Signals an ending run's processes, and returns whether none is left.
 
-        It sends SIGTERM once, so that a trap can clean up, and SIGKILL after the grace period.
+        It sends SIGTERM once, so that a trap can clean up, and SIGKILL after the grace period. A
+        parked run is thawed for that, and is not restored, since its cards may be another's.
         """
         assert self._force_at is not None
         if self._is_empty:
             return True
+        self.thaw()
         alive = [member for member in self.members.values() if member.alive]
         if self._pipe_to_find:
             self.pipe, self._pipe_to_find = LogPipe.find(self._pipe_to_find, self.members), None
         if not self._last_signal and self._end_gpu_work(alive):
             self._last_signal, self._force_at = signal.SIGTERM, time.monotonic() + self._grace
-            self._signal(alive, signal.SIGTERM)
-            self._signal(alive, signal.SIGCONT)  # a suspended process handles no signal
+            self._signal(signal.SIGTERM)
+            self._signal(signal.SIGCONT)  # a suspended process handles no signal
         elif self._last_signal and time.monotonic() >= self._force_at and self._end_gpu_work(alive):
             self._last_signal = signal.SIGKILL
             if self.cgroup:
                 self.cgroup.kill()
-            self._signal(alive, signal.SIGKILL)
+            self._signal(signal.SIGKILL)
         if alive or self.first_pid or self.chore:
             return False
         # A process that forks and exits in a loop is in no census.
@@ -221,14 +278,14 @@ class Run:
                 trouble, self.chore = self.chore.finish() or "it cannot be emptied", None
                 if not folder.remove_if_empty():
                     kind = "MPS folder" if folder.path == self._mps_folder else "TMPDIR"
-                    self._note(f"Its {kind} {folder.path} remains: {trouble}.")
+                    self.note(f"Its {kind} {folder.path} remains: {trouble}.")
             self._folders.pop()
         return True
 
     def close(self) -> Ending:
         """Removes the cgroups and finishes the log once no process is left. Returns the ending."""
         assert self._outcome
-        self.cards.finish(self._exited_at or time.monotonic())
+        self.cards.finish(self._paused_at or self._exited_at or time.monotonic())
         complaint, notes = self._child.finish() if self._child else (None, [])
         remark = self._child.clear_scratch() if self._child else None
         reason, tail = self._reason or complaint, None
@@ -262,7 +319,14 @@ class Run:
             tail,
             self.meter,
             self._eviction,
+            self._is_unparkable,
         )
+
+    def note(self, text: str) -> None:
+        """Adds a line to the log, after what the frame has printed so far."""
+        self.copy_output()
+        if self._log:
+            self._log.note(text)
 
     def _prepare(self, task: Task, spool: Spool) -> None:
         if task.refusal:  # with no log, since a lack of descriptors is one of the reasons
@@ -325,22 +389,18 @@ class Run:
             return False
         trouble, self.chore = self.chore.finish(), None
         if trouble:
-            self._note(f"MPS did not confirm the end of its GPU work before the signal: {trouble}.")
+            self.note(f"MPS did not confirm the end of its GPU work before the signal: {trouble}.")
         return True
-
-    def _note(self, text: str) -> None:
-        self.copy_output()
-        if self._log:
-            self._log.note(text)
 
     def _cgroups(self) -> list[linux.Cgroup]:
         return [cgroup for cgroup in (self.cgroup, self._devices_cgroup) if cgroup]
 
-    def _signal(self, alive: list[linux.Process], number: int) -> None:
+    def _signal(self, number: int) -> None:
         """Signals the processes by group, which no fork outruns.
 
         A child that has not yet left the keeper's own group is signalled alone.
         """
+        alive = (member for member in self.members.values() if member.alive)
         targets = {m.pid if m.group == os.getpgrp() else -m.group for m in alive}
         if self._first_group and self._first_group_lives():
             targets.add(-self._first_group)
@@ -359,6 +419,13 @@ class Run:
 
     def _note_memory(self, used_bytes: int) -> None:
         self.meter.max_memory_mib = max(self.meter.max_memory_mib or 0, -(-used_bytes >> 20))
+
+
+def cpus_for(task: Task, runs: Iterable[Run], former: Sequence[int] = ()) -> list[int]:
+    """Returns the CPUs to pin a task to, or none if too few are free. Its former ones go first."""
+    taken = {cpu for run in runs if not run.meter.parked for cpu in run.cpus}
+    free = [cpu for cpu in dict.fromkeys([*former, *task.cpus]) if cpu not in taken]
+    return free[: task.pinned_cores] if len(free) >= task.pinned_cores else []
 
 
 def _closing_note(outcome: str, exit_code: int | None, reason: str | None) -> str:

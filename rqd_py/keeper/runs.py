@@ -4,16 +4,18 @@ import os
 import time
 from dataclasses import replace
 
+from rqd_py.keeper.card_contents import Traffic
 from rqd_py.keeper.card_gauge import divide_work
 from rqd_py.keeper.census import kill_leftovers, marked_attempts, take_census
 from rqd_py.keeper.messages import VERSION, CardSample, CardWork, Ending, News, Request, Task
-from rqd_py.keeper.run import Run
+from rqd_py.keeper.parking import Parking
+from rqd_py.keeper.run import Run, cpus_for
 from rqd_py.keeper.spawn import make_room_for_frames
 from rqd_py.keeper.spool import Entry, Spool
 
 _MEASURE_SECONDS = 1.0
 _LOG_CHECK_SECONDS = 0.2
-_ENDING_SECONDS = 0.05
+_CHANGING_SECONDS = 0.05
 _REWRITE_SECONDS = 1.0
 _NO_ROOM = "the agent has reached its limit on open files; raise it with ulimit -n"
 
@@ -25,6 +27,9 @@ class Runs:
         self._spool = spool
         self._room = make_room_for_frames()
         self._running: dict[str, Run] = {}
+        self._parkings: dict[str, Parking] = {}
+        """For those of the runs that have ever been told to move."""
+        self._traffic = Traffic()
         self._ended: dict[str, Ending] = {}
         self._unwritten: dict[str, Ending | None] = {}
         """What the spool has yet to take: an attempt's ending, or None if it is to be forgotten."""
@@ -45,10 +50,11 @@ class Runs:
     @property
     def patience(self) -> float | None:
         """How many seconds may pass until the next `tend`, or None if the keeper is free to end."""
-        if self._running and not any(run.ending for run in self._running.values()):
+        is_moving = any(parking.is_moving for parking in self._parkings.values())
+        if self._running and not (is_moving or any(run.ending for run in self._running.values())):
             return _LOG_CHECK_SECONDS
         if self._running or self._has_children:
-            return _ENDING_SECONDS
+            return _CHANGING_SECONDS
         return _REWRITE_SECONDS if any(self._unwritten.values()) else None
 
     @property
@@ -65,6 +71,10 @@ class Runs:
         for attempt_id in request.stop:
             if run := self._running.get(attempt_id):
                 run.stop("stopped")
+        for attempt_id, number in request.moves.items():
+            if (run := self._running.get(attempt_id)) and run.task:
+                new = Parking(run, run.task, self._running, self._traffic)
+                self._parkings.setdefault(attempt_id, new).order(number)
         for attempt_id in request.forget:
             if self._ended.pop(attempt_id, None):
                 self._write(attempt_id, None)
@@ -77,7 +87,7 @@ class Runs:
             self._divide(request.work)
 
     def tend(self) -> News:
-        """Reaps, checks, measures and closes the runs, and returns what the agent should hear."""
+        """Reaps, checks, moves, measures and closes the runs, and returns the agent's news."""
         self._reap()
         if self._unwritten and time.monotonic() - self._written_at >= _REWRITE_SECONDS:
             self._written_at = time.monotonic()
@@ -86,7 +96,9 @@ class Runs:
         for run in self._running.values():
             run.check_limits()
         news = News(sampled=self._samples is not None)
-        measuring = news.sampled or time.monotonic() - self._measured_at >= _MEASURE_SECONDS
+        moved = [parking for parking in self._parkings.values() if parking.advance()]
+        is_due = time.monotonic() - self._measured_at >= _MEASURE_SECONDS
+        measuring = news.sampled or is_due or bool(moved)
         wanted = [run for run in self._running.values() if measuring or run.ending]
         take_census(wanted, self._running)
         for run in wanted:
@@ -111,9 +123,8 @@ class Runs:
             if task.attempt_id not in self._running and task.attempt_id not in self._ended:
                 if len(self._running) >= self._room:
                     task = replace(task, refusal=_NO_ROOM)
-                taken = {cpu for run in self._running.values() for cpu in run.cpus}
-                free = [cpu for cpu in task.cpus if cpu not in taken]
-                prepared.append(run := Run.prepare(task, free, self._spool))
+                cpus = cpus_for(task, self._running.values())
+                prepared.append(run := Run.prepare(task, cpus, self._spool))
                 self._running[task.attempt_id] = run
         for run in prepared:
             run.fork()
@@ -127,7 +138,7 @@ class Runs:
         if pids - self._pids_on_cards:
             take_census(runs, self._running)
         self._pids_on_cards = pids
-        divide_work(readings, {run.cards: run.members for run in runs})
+        divide_work(readings, {run.cards: run.members for run in runs if not run.meter.paused})
 
     def _reap(self) -> None:
         try:
@@ -145,6 +156,7 @@ class Runs:
         ending = run.close()
         self._ended[run.attempt_id] = ending
         del self._running[run.attempt_id]
+        self._parkings.pop(run.attempt_id, None)
         self._write(run.attempt_id, ending)
         return ending
 

@@ -14,11 +14,14 @@ from cuefarm.model.agent_messages import (
     Inventory,
     LogPart,
     LogRead,
+    Move,
+    MoveMade,
     Orders,
     Readings,
     Report,
     Usage,
 )
+from cuefarm.model.capabilities import GPU_PARKING, PROVIDED
 from rqd_py.dispatcher_stream import DispatcherStream
 from rqd_py.ledger import Ledger
 from rqd_py.simulated.render import Render
@@ -49,21 +52,50 @@ class SimulatedHost:
                 await asyncio.sleep(report_seconds)
 
     def _greeting(self) -> Report:
-        report = self._ledger.greeting(self._name, self._name, self._boot, self._inventory)
+        host = self._name, self._name, self._boot
+        report = self._ledger.greeting(*host, self._inventory, (*PROVIDED, GPU_PARKING))
         report.readings = self._readings()
         return report
 
     async def _obey(self, orders: Orders) -> None:
-        orders, loop = self._ledger.accept(orders), asyncio.get_running_loop()
+        orders = self._ledger.accept(orders)
         for launch in orders.launches:
             render = Render(launch, time.monotonic())
             self._by_log[launch.log_name] = render
-            timer = loop.call_later(render.seconds, self._end, launch.attempt_id, False)
-            self._running[launch.attempt_id] = render, timer
+            self._let_run(render)
+        for move in orders.moves:
+            self._move(move)
         for attempt_id in orders.stops:
             self._end(attempt_id, True)
         for read in orders.log_reads:
             self._stream.draft().log_parts.append(self._read_log(read))
+
+    def _let_run(self, render: Render) -> None:
+        id, left = render.launch.attempt_id, render.seconds - render.elapsed(time.monotonic())
+        self._running[id] = (
+            render,
+            asyncio.get_running_loop().call_later(left, self._end, id, False),
+        )
+
+    def _move(self, move: Move) -> None:
+        """Parks a render or lets it go on, at once."""
+        (render, timer), made = (
+            self._running[move.attempt_id],
+            MoveMade(move.attempt_id, move.number),
+        )
+        if move.number % 2:
+            on_cards = sum(map(render.memory_on, render.launch.claims))
+            made = replace(made, memory_mib=render.memory_mib, gpu_memory_mib=on_cards)
+            if not render.parked_at:
+                timer.cancel()
+                render.park(time.monotonic())
+        elif render.parked_at:
+            render.go_on(time.monotonic())
+            self._let_run(render)
+        self._ledger.note_move(made)
+        report = self._stream.draft()
+        report.moves.append(made)
+        report.readings = self._readings()
 
     def _end(self, attempt_id: str, stopped: bool) -> None:
         if attempt_id in self._running:
@@ -91,7 +123,7 @@ class SimulatedHost:
         return Readings({card.uuid: self._reading(card) for card in self._inventory.cards}, usage)
 
     def _reading(self, card: CardOffer) -> CardReading:
-        renders = [render for render, _ in self._running.values()]
+        renders = [render for render, _ in self._running.values() if not render.parked_at]
         tenants = [each for each in renders if card.uuid in each.launch.claims]
         intruders = tuple(
             each.launch.attempt_id

@@ -24,10 +24,14 @@ class Render:
 
     launch: Launch
     started_at: float
+    """When it would have started, had it never been parked."""
     seconds: float = field(init=False)
     memory_mib: int = field(init=False)
     error: str | None = None
     ended_at: float | None = None
+    parked_at: float | None = None
+    notes: list[tuple[float, str]] = field(default_factory=list)
+    """The keeper's lines in its log, each with how long it had run by then."""
 
     def __post_init__(self) -> None:
         env, booked = self.launch.env, self.launch.memory_mib
@@ -58,8 +62,20 @@ class Render:
         share = float(self.launch.env["CUE_GPU_SHARE"]) or 0.25
         return 0 if self.quirk == "idle" else self._percent(78, 97) * share
 
+    def elapsed(self, now: float) -> float:
+        return (self.parked_at or self.ended_at or now) - self.started_at
+
+    def park(self, now: float) -> None:
+        self.parked_at = now
+        self.notes.append((self.elapsed(now), "The frame is parked."))
+
+    def go_on(self, now: float) -> None:
+        seconds, self.parked_at = now - (self.parked_at or now), None
+        self.started_at += seconds
+        self.notes.append((self.elapsed(now), f"The frame goes on, after {seconds:.0f} s parked."))
+
     def usage(self, now: float) -> Usage:
-        seconds = (self.ended_at or now) - self.started_at
+        seconds = self.elapsed(now)
         flag = {"idle": "unused_gpu", "stray": "unbooked_gpu"}.get(self.quirk or "")
         return Usage(
             run_seconds=seconds,
@@ -81,18 +97,19 @@ class Render:
         return Result(id, Outcome.SUCCEEDED, 0, usage=usage)
 
     def log(self, now: float) -> str:
-        env, elapsed = self.launch.env, (self.ended_at or now) - self.started_at
+        env, elapsed = self.launch.env, self.elapsed(now)
         lines = [
             "[cuefarm] This host is simulated. It runs nothing, and makes this log up.",
             f"00:00 Loading {env['CUE_JOB']}, frame {env['CUE_IFRAME']}",
             "00:00 WARNING: 3 textures have no mip maps",
         ]
+        timed = [(at, f"[cuefarm] {note}") for at, note in self.notes]
         for tile in range(1, _TILES // (3 if self.error else 1) + 1):
             if (at := tile * self.seconds / _TILES) <= elapsed:
                 memory = self.memory_mib * (_TILES + tile) // (2 * _TILES)
-                lines.append(
-                    f"{at // 60:02.0f}:{int(at % 60):02} Tile {tile}/{_TILES}, {memory} MiB"
-                )
+                clock = f"{at // 60:02.0f}:{int(at % 60):02}"
+                timed.append((at, f"{clock} Tile {tile}/{_TILES}, {memory} MiB"))
+        lines += (line for _, line in sorted(timed, key=lambda each: each[0]))
         if self.ended_at and self.error:
             lines.append(f"ERROR: {self.error}")
         return "\n".join(lines) + "\n"

@@ -1,1 +1,1 @@
-"""Tries pinning, measuring and caps on this host's idle cards, for `doctor --gpu-trial`."""
+"""Tries pinning, measuring, parking and caps on idle cards, for `doctor --gpu-trial`."""

@@ -1,5 +1,6 @@
 """The trial's checks of one card. Each compares what the agent saw with what the program did."""
 
+import time
 from statistics import mean
 
 from cuefarm.model.agent_messages import CardOffer, Outcome, Result
@@ -25,17 +26,22 @@ class _Failed(Exception):
 class CardTrial:
     """Tries one card, and collects the findings."""
 
-    def __init__(self, card: CardOffer, frames: Frames, cap_method: str | None) -> None:
+    def __init__(
+        self, card: CardOffer, frames: Frames, cap_method: str | None, can_park: bool
+    ) -> None:
         self.findings: list[Finding] = []
         self._card = card
         self._frames = frames
         self._cap_method = cap_method
+        self._can_park = can_park
         self._pace = 1.0
         """The seconds that this card takes for a second of the program's work."""
 
     async def run(self) -> None:
         try:
             await self._alone()
+            if self._can_park:
+                self._find("parking", *await self._park(capped=False))
             if not self._card.shareable:
                 self._find("sharing", None, "not tried, as the card is in exclusive-process mode")
                 return
@@ -43,6 +49,10 @@ class CardTrial:
             if self._cap_method:
                 await self._full_cap()
                 await self._kill()
+            if self._cap_method and self._can_park:
+                # NVIDIA does not promise this, and such a frame is then requeued instead.
+                is_well, detail = await self._park(capped=True)
+                self._find("capped parking", is_well or None, detail)
         except _Failed as failure:
             self._find("trial", False, f"it stops here, as {failure}")
 
@@ -70,6 +80,31 @@ class CardTrial:
             self._find("energy", True, f"{joules:.0f} J for each of those frames")
         else:
             self._find("energy", None, "none was measured")
+
+    async def _park(self, *, capped: bool) -> tuple[bool, str]:
+        """Parks a frame at work and restores it. Returns whether all was well, and the detail."""
+        frames, gate = self._frames, self._frames.folder / f"{self._card.index}-{capped}.open"
+        program = command(mib=_MIB, until=str(gate))
+        frame = frames.start(self._card, program, _CAP_MIB if capped else None)
+        await frame.await_allocation()
+        before, began = await frames.used_mib(self._card), time.monotonic()
+        parked = await frames.move(frame, 1)
+        out, freed = time.monotonic() - began, before - await frames.used_mib(self._card)
+        began = time.monotonic()
+        await frames.move(frame, 2)
+        back = time.monotonic() - began
+        gate.touch()
+        result = await frame.result()
+        if not parked or frame.printed("memory") != "intact":
+            said = _last_line(result) if parked else None
+            return False, f"{_cause(result)}{f' ({said})' if said and result.reason else ''}"
+        if freed < _MIB:
+            return (
+                False,
+                f"only {freed} MiB left the card, of a frame that had {_MIB} and a context",
+            )
+        times = f"left the card in {out:.1f} s, came back in {back:.1f} s"
+        return True, f"{freed} MiB {times}, and the program found its memory intact"
 
     async def _tenants(self) -> None:
         """Checks that a busy frame and a light one on the same card are told apart."""
@@ -142,10 +177,12 @@ async def _success(frame: Frame) -> Result:
 
 def _cause(result: Result) -> str:
     """Returns the keeper's reason for a result, or else the program's last line."""
-    lines = [
-        line for line in (result.log_tail or "").splitlines() if not line.startswith(NOTE_PREFIX)
-    ]
-    return result.reason or (lines[-1] if lines else f"exit code {result.exit_code}")
+    return result.reason or _last_line(result) or f"exit code {result.exit_code}"
+
+
+def _last_line(result: Result) -> str | None:
+    lines = reversed((result.log_tail or "").splitlines())
+    return next((line for line in lines if not line.startswith(NOTE_PREFIX)), None)
 
 
 def _is_near(measured: float, truth: float) -> bool:

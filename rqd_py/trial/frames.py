@@ -14,14 +14,16 @@ from cuefarm.model.agent_messages import (
     CUDA_VARIABLE,
     MPS_MEMORY_VARIABLE,
     CardOffer,
+    CardReading,
     Launch,
+    MoveMade,
     Result,
 )
 from rqd_py.gpus.work import WorkWatch
 from rqd_py.hardware import Hardware
 from rqd_py.keeper.messages import Request
 from rqd_py.keeper.mps_control import PIPE_VARIABLE
-from rqd_py.keeper_client import KeeperClient, KeeperGone, result_of
+from rqd_py.keeper_client import KeeperClient, KeeperGone, moves_of, result_of
 from rqd_py.settings import Settings
 from rqd_py.tasks import task_for
 
@@ -38,6 +40,7 @@ class Frame:
     ended: asyncio.Event = field(default_factory=asyncio.Event)
     outcome: Result | None = None
     cards_used: list[str] = field(default_factory=list)
+    last_move: MoveMade | None = None
 
     async def result(self) -> Result:
         await self.ended.wait()
@@ -52,18 +55,23 @@ class Frame:
         return None
 
     async def await_allocation(self) -> None:
-        while not (self.ended.is_set() or self.printed("allocated")):
+        await self.await_that(lambda: self.printed("allocated"))
+
+    async def await_that(self, condition: Callable[[], object]) -> None:
+        """Waits until the condition holds, or the frame has ended."""
+        while not (self.ended.is_set() or condition()):
             await asyncio.sleep(0.05)
 
 
 class Frames:
-    """Starts and stops frames, and collects their results."""
+    """Starts, parks and stops frames, and collects their results."""
 
     def __init__(self, settings: Settings, hardware: Hardware, folder: Path) -> None:
         passed = (*settings.pass_env, "LD_LIBRARY_PATH")  # as containers need for the driver
         self._settings = replace(
             settings, log_root=folder, allow_root=True, pass_env=passed, path_map={}, frame_tmp=None
         )
+        self.folder = folder
         self._hardware = hardware
         self._keeper = KeeperClient(folder / "agent")
         self._numbers = itertools.count(1)
@@ -96,6 +104,17 @@ class Frames:
     def stop(self, frame: Frame) -> None:
         self._keeper.send(Request(stop=[frame.id]))
 
+    async def move(self, frame: Frame, number: int) -> MoveMade | None:
+        """Orders a move, and returns it once it is made, or None if the frame ends instead."""
+        frame.last_move = None
+        self._keeper.send(Request(moves={frame.id: number}))
+        await frame.await_that(lambda: frame.last_move and frame.last_move.number == number)
+        return None if frame.ended.is_set() else frame.last_move
+
+    async def used_mib(self, card: CardOffer) -> int:
+        await (monitor := self._hardware.monitor).poll()
+        return monitor.readings.get(card.uuid, CardReading()).memory_used_mib or 0
+
     async def serve(self, work: Callable[[], Awaitable[None]]) -> None:
         """Runs the keeper for as long as the work lasts, and leaves no frame behind."""
         await self._keeper.attach()
@@ -120,7 +139,10 @@ class Frames:
             await self._take_news()
 
     async def _take_news(self) -> None:
-        for ending in (await self._keeper.next_news()).ended:
+        news = await self._keeper.next_news()
+        for made in moves_of(news.running):
+            self._running[made.attempt_id].last_move = made
+        for ending in news.ended:
             frame = self._running.pop(ending.attempt_id)
             frame.outcome, frame.cards_used = result_of(ending), ending.meter.cards_used
             frame.ended.set()

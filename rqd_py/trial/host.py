@@ -53,9 +53,11 @@ async def _try_cards(settings: Settings, booked: set[str]) -> list[Finding]:
             return [*findings, Finding("Trial", "problem", "no card is idle, so none was tried")]
         if not inventory.cap_method:
             findings.append(Finding("Trial of caps", "note", str(hardware.cap_means)))
+        if trouble := hardware.parking_trouble:
+            findings.append(Finding("Trial of parking", "note", f"not tried, as {trouble}"))
 
         async def try_idle_cards(frames: Frames) -> None:
-            trials = [CardTrial(card, frames, inventory.cap_method) for card in idle]
+            trials = [CardTrial(card, frames, inventory.cap_method, not trouble) for card in idle]
             await asyncio.gather(*(trial.run() for trial in trials))
             findings.extend(finding for trial in trials for finding in trial.findings)
 

@@ -14,8 +14,8 @@ from tests.support.needs import need_real_cards
 from tests.support.studio import CUEFARM, processes_of, run_cli
 from tests.support.waiting import until
 
-ALONE = ["pinning", "memory", "busy time", "energy", "tenants"]
-CAPPED = ["cap", "full cap", "kill", "capped busy time"]
+ALONE = ["pinning", "memory", "busy time", "energy", "parking", "tenants"]
+CAPPED = ["cap", "full cap", "kill", "capped busy time", "capped parking"]
 TRIAL = ["doctor", "--gpu-trial", "--json", *nvml.PASS_DRIVER]
 
 
@@ -54,13 +54,27 @@ def test_idle_cards_are_proved_and_a_busy_one_is_left_alone(env, make_driver, tm
 
 
 @pytest.mark.e2e
-def test_a_cap_that_does_not_hold_and_a_false_reading_are_problems(env, make_driver, tmp_path):
+def test_a_leaky_cap_a_false_reading_and_spoilt_memory_are_problems(env, make_driver, tmp_path):
     driver = make_driver(2)
     driver.cards[0].more["ignores_caps"] = 1
+    driver.cards[0].failures = {"checkpoint": nvml.CUDA_UNSUPPORTED}
     driver.cards[1].period_seconds = 1e9
+    driver.cards[1].more["spoils_memory"] = 1
     driver.apply()
     findings = trial(env | driver.env | FakeMps(tmp_path / "mps").env, status=1)
     assert (states(findings, 0)["cap"], states(findings, 1)["busy time"]) == ("problem",) * 2
+    assert [states(findings, index)["parking"] for index in (0, 1)] == ["problem"] * 2
+    assert "does not support" in findings["GPU 0 parking"][1]
+    assert "memory is not as it left it" in findings["GPU 1 parking"][1]
+
+
+@pytest.mark.e2e
+def test_parking_is_not_tried_with_a_driver_that_is_too_old(env, tmp_path):
+    driver = nvml.FakeDriver(nvml.compile_library(tmp_path, before_570=True), tmp_path / "old", 1)
+    findings = trial(env | driver.env)
+    assert findings["Trial of parking"] == ("note", "not tried, as the driver is older than 570")
+    assert "only CPU frames" in findings["Parking"][1]
+    assert "parking" not in states(findings, 0)
 
 
 def test_it_says_why_it_could_try_nothing(env, make_driver):
@@ -88,3 +102,13 @@ def test_an_interrupted_trial_leaves_nothing_behind(env, make_driver, tmp_path, 
 def test_real_cards_pass_the_trial(env):
     need_real_cards()
     assert any(subject.endswith("tenants") for subject in trial(env))
+
+
+@pytest.mark.gpu
+def test_a_real_card_is_emptied_by_parking_and_the_memory_comes_back_intact(env):
+    need_real_cards()
+    if "Trial of parking" in (findings := trial(env)):
+        pytest.skip(findings["Trial of parking"][1])
+    assert "memory intact" in next(
+        f[1] for name, f in findings.items() if name.endswith(" parking")
+    )

@@ -7,6 +7,8 @@
  * that file, so the kernel frees the context when the process dies, however it dies.
  */
 #include <fcntl.h>
+#include <semaphore.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,7 +23,16 @@ enum { DRIVER = -1, CARDS = 16, CONTEXTS = 256, TURNS = 4096, LIMITS = 256, PATH
 
 /* A turn is a stretch of the card's time. `pid` is the one that the driver's samples name. */
 typedef struct { int pid; micros start, end; } Turn;
-typedef struct { int pid, card; bytes used; char cgroup[PATH]; } Context;
+enum { RUNNING, LOCKED, CHECKPOINTED };
+/* Another process moves a context by giving its thread an errand, and waiting for that to be 0. */
+typedef struct {
+    int pid, card;
+    bytes used;
+    char cgroup[PATH];
+    atomic_int state, is_blocked, is_in_call, errand, is_broken;
+    bytes moved;
+    sem_t has_errand;
+} Context;
 typedef struct { char cgroup[PATH]; bytes hard; } Limit;
 typedef struct {
     long turn_count, limit_count;

@@ -56,7 +56,8 @@ static int processes(long card, const char *key, const char *call, unsigned *cou
         if (*count < room) out[*count] = (Process){pid, used, -1u, -1u};
     enter();
     for (Context *each = live->contexts; each < live->contexts + CONTEXTS; each++)
-        if (each->pid && each->card == card && !strcmp(key, "compute") && ++*count <= room)
+        if (each->pid && each->card == card && each->state != CHECKPOINTED &&
+            !strcmp(key, "compute") && ++*count <= room)
             out[*count - 1] = (Process){each->pid, each->used, -1u, -1u};
     leave();
     return *count > room ? TOO_SMALL : OK;

@@ -23,6 +23,7 @@ NO_SUCH_FUNCTION = 13
 GPU_LOST = 15
 VERSION_MISMATCH = 18
 UNKNOWN = 999
+CUDA_OUT_OF_MEMORY, CUDA_UNSUPPORTED = 2, 801
 
 SWITCH, NUMA_NODE, SYSTEM = 10, 40, 50
 PROHIBITED, EXCLUSIVE_PROCESS = 2, 3
@@ -33,7 +34,7 @@ PASS_DRIVER = ("--pass-env", "LD_LIBRARY_PATH,FAKE_NVML_STATE")
 """The options with which an agent's frames find the fake driver."""
 
 
-def compile_library(folder):
+def compile_library(folder, *, before_570=False):
     """Builds the fake NVML and the fake CUDA in the folder, and returns it."""
     for source, library in ("fake_nvml.c", "libnvidia-ml.so.1"), ("fake_cuda.c", "libcuda.so.1"):
         command = [
@@ -41,6 +42,8 @@ def compile_library(folder):
             "-shared",
             "-fPIC",
             "-Wall",
+            "-pthread",
+            *["-DBEFORE_570"] * before_570,
             Path(__file__).with_name(source),
         ]
         subprocess.run([*command, "-o", folder / library], check=True)
@@ -61,7 +64,7 @@ class Card:
     """MiB by pid, or None where the driver would not say."""
     graphics: dict = field(default_factory=dict)
     failures: dict = field(default_factory=dict)
-    """An error code by the name of a call in fake_nvml.c.
+    """An error code by the name of a call in fake_nvml.c or fake_cuda.c.
 
     `{"samples": NOT_SUPPORTED}` is a driver that does not say which process was busy.
     """
@@ -79,6 +82,8 @@ class Card:
     """What the energy counter adds to `power_w` while a kernel runs."""
     cgroup_limits: bool = False
     """Whether the driver can limit a cgroup's memory, as from r615."""
+    move_seconds_per_gib: float = 0.05
+    """How long a checkpoint or a restore takes. A real card takes about a second."""
 
     def values(self):
         def pairs(processes):
@@ -98,6 +103,7 @@ class Card:
             "switch_percent": self.switch_percent,
             "period_micros": round(self.period_seconds * 1e6),
             "cgroup_limits": int(self.cgroup_limits),
+            "move_micros_per_mib": round(self.move_seconds_per_gib * 1e6 / 1024),
             "compute": pairs(self.compute),
             "graphics": pairs(self.graphics),
             "mps": pairs(self.mps),
@@ -122,6 +128,12 @@ class FakeDriver:
         (live := Path(f"{state}.live")).touch()
         live.chmod(0o666)  # frames of any user write to it
         self.apply()
+
+    def calls(self):
+        """Returns the calls for checkpoints that have begun, each as its name and its pid."""
+        path = Path(f"{self._state}.calls")
+        lines = path.read_text().splitlines() if path.exists() else []
+        return [(call, int(pid)) for call, pid in map(str.split, lines)]
 
     def wire(self, ancestor, nvlinks=()):
         """`ancestor` gives the PCIe level of two indices."""
