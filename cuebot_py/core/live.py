@@ -62,7 +62,7 @@ def sample_of(farm: Farm) -> FarmSample:
         gpus=len(cards),
         gpus_booked=_whole(host.gpu_frames.gpu_milli for host in hosts),
         gpus_used=sum(loads) / 100 if loads else None,
-        frames_running=len(farm.attempts),
+        frames_running=len(farm.attempts) - sum(job.frames_parked for job in farm.jobs.values()),
         frames_waiting=sum(layer.counts[FrameState.WAITING] for layer in layers),
     )
 

@@ -4,6 +4,7 @@ import pytest
 import sqlalchemy as sa
 
 from cuebot_py.core.events import ParkFrames, UnparkFrames
+from cuebot_py.core.live import sample_of
 from cuebot_py.store.attempt_queries import attempts_on
 from cuebot_py.store.queries import get_job
 from cuebot_py.store.reports import list_shows, list_usage
@@ -27,6 +28,7 @@ def test_a_card_passes_to_another_frame_and_back_across_restarts_and_is_billed_o
     rig.pass_time(HOUR)
     rig.wrangle(ParkFrames, job)
     rig.obey_moves(gpu_gib=5)
+    assert sample_of(rig.farm).frames_running == 1
     with database.connect() as connection:
         info, [show] = get_job(connection, job), list_shows(connection)
         assert (info.parked, info.frames_parked, info.gpus_booked) == (True, 1, 0)
