@@ -10,6 +10,7 @@ from PySide6.QtCore import QPoint, QRect, Qt, Signal
 from PySide6.QtGui import QImage, QKeyEvent, QKeySequence, QPainter
 from PySide6.QtWidgets import QWidget
 
+import cuefarm
 from cuegui_py import theme, words
 from cuegui_py.verbs.frames import FRAMES, batches
 from cuegui_py.verbs.verb import Verbs
@@ -40,7 +41,8 @@ class FrameMap(QWidget):
         verbs = Verbs(
             context, cells, FRAMES, lambda: batches(context.job, np.flatnonzero(cells.chosen))
         )
-        legend = Legend(list(words.FRAME_STATES), _swatch)
+        legend = Legend(_legend_names(None), _swatch)
+        context.job.changed.connect(lambda: legend.show_names(_legend_names(context.job.info)))
         fill(self, row(legend, STRETCH, *verbs.buttons()), cells)
 
 
@@ -169,6 +171,11 @@ class _Cells(Canvas):
             self.chosen[:], self._anchor = False, index
             self.chosen[index] = True
             self._announce()
+
+
+def _legend_names(job: cuefarm.JobInfo | None) -> list[str]:
+    """Names `parked` only where it is needed, since a small screen has no room for every state."""
+    return [s for s in words.FRAME_STATES if s != "parked" or (job and job.frames_parked)]
 
 
 def _swatch(painter: QPainter, cell: QRect, state: str) -> None:

@@ -9,7 +9,7 @@ from PySide6.QtWidgets import QWidget
 from cuegui_py.widgets.basics import draw_text
 
 _SIDE = 13
-_ROOM = _SIDE + 12
+_ROOM = _SIDE + 16
 
 
 class Legend(QWidget):
@@ -20,6 +20,12 @@ class Legend(QWidget):
     ) -> None:
         super().__init__()
         self._names, self._swatch = names, swatch
+
+    def show_names(self, names: Sequence[str]) -> None:
+        if names != self._names:
+            self._names = names
+            self.updateGeometry()
+            self.update()
 
     def sizeHint(self) -> QSize:
         metrics = self.fontMetrics()
