@@ -59,7 +59,7 @@ def add_movie(job: Job, blender: str, scene: Scene, render: Layer, fields: dict[
         outputs=as_literal(str(movie)),
         check_outputs=True,
         env=script_variable("movie"),
-        **{key: fields[key] for key in ("pool", "tags", "retries") if key in fields},
+        **{key: fields[key] for key in ("pool", "tags", "retries", "parkable") if key in fields},
     )
     return movie
 

@@ -61,7 +61,8 @@ def test_one_line_renders_the_scenes_range_to_its_output_and_makes_a_movie(studi
     (out := path.with_name("out")).mkdir()
     (out / "{frame} 010_v1.png").write_text("left by a failed attempt")
     studio.add_agent("a", "--cores", "2")
-    studio.cli("blender", path, "--chunk", "2", "--movie", "--wait")
+    studio.cli("blender", path, "--chunk", "2", "--movie", "--no-parkable", "--wait")
+    assert [layer.parkable for layer in studio.farm.job("shot").layers()] == [False, False]
 
     pictures = [out / f"{{frame}} {frame:03}_v1.png" for frame in (8, 10, 12)]
     listed = [Path(each.path) for each in studio.farm.job("shot").outputs()]
