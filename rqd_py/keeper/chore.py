@@ -41,11 +41,12 @@ class Chore:
 
     def wait(self) -> str | None:
         """Blocks until it is over, and finishes it. This is not for the keeper's own process."""
-        while self.pid and not self.is_over:
-            if os.waitpid(self.pid, os.WNOHANG)[0]:
+        # It counts its waits and reads no clock, since its frame may be parked meanwhile.
+        for _ in range(int(self._seconds / _WAIT_SECONDS)):
+            if not self.pid or os.waitpid(self.pid, os.WNOHANG)[0]:
                 self.pid = None
-            else:
-                time.sleep(_WAIT_SECONDS)
+                break
+            time.sleep(_WAIT_SECONDS)
         return self.finish()
 
     def finish(self) -> str | None:

@@ -233,9 +233,10 @@ class Run:
         exact = self.cgroup.cpu_seconds() if self.cgroup else 0
         meter.cpu_seconds = round(max(meter.cpu_seconds or 0, exact or counted), 3)
         meter.run_seconds = round((self._paused_at or time.monotonic()) - self._started_at, 3)
-        meter.memory_mib = (used := self._memory.used_bytes(members)) >> 20
-        if not meter.paused:
-            self._note_memory(used)
+        # Not in mid-move, when a count of its pages could wait for a driver that hangs.
+        if meter.parked or not meter.paused:
+            meter.memory_mib = (used := self._memory.used_bytes(members)) >> 20
+            self._note_memory(0 if meter.parked else used)
         if samples is not None:
             self.cards.note_samples(samples, self.members)
 

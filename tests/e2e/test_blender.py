@@ -4,10 +4,13 @@ import sys
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from tests.support.needs import need_program
+from tests.support.parking import await_line, log_of, park, unpark
 from tests.support.paths import ROOT
 from tests.support.pictures import mean_colour
+from tests.support.waiting import until
 
 EXAMPLE = ROOT / "examples" / "blender_turntable.py"
 
@@ -116,6 +119,29 @@ def test_a_movie_of_exr_files_has_the_scenes_exposure(studio, scene):
         studio.cli("blender", path, "--movie", "--wait", "--", "-F", name)
         reds.append(watch(path.with_name("a.mp4"))[1][0])
     assert reds[1] == pytest.approx(reds[0], rel=0.05)
+
+
+def test_a_render_that_is_parked_twice_has_the_same_pixels(studio, scene):
+    studio.add_agent("a", "--cores", "2")
+    path = scene(
+        "scene.cycles.samples = 1000; scene.cycles.use_adaptive_sampling = False;"
+        "render.resolution_x, render.resolution_y = 160, 120"
+    )
+    studio.cli("blender", path, "--wait")
+    (picture := path.with_name("a0001.png")).rename(unbroken := path.with_name("unbroken.png"))
+    job = studio.farm.job(studio.cli("blender", path).stdout.strip())
+    await_line(job, "Sample 1/")
+    for _ in range(2):
+        park(job)
+        assert not picture.exists()
+        unpark(job)
+        worked = job.frames()[0].cpu_seconds or 0
+        until(lambda worked=worked: (job.frames()[0].cpu_seconds or 0) > worked + 0.1)
+    assert (job.wait(60).state, len(job.attempts())) == ("succeeded", 1)
+    assert log_of(job).partition("Sample 1000/")[0].count("The frame is parked") == 2
+    with Image.open(picture) as parked, Image.open(unbroken) as wanted:
+        assert len(set(wanted.tobytes())) > 20
+        assert parked.tobytes() == wanted.tobytes()
 
 
 TWO_CARDS = """

@@ -58,6 +58,7 @@ def test_a_whole_tree_stands_still_while_another_frame_has_its_cores(host, tmp_p
     assert_nothing_left(host)
 
 
+@pytest.mark.e2e
 def test_time_parked_counts_towards_no_timeout_and_is_not_run_time(host, tmp_path):
     job, _ = start(host, tmp_path, timeout="2s", log_timeout="2s")
     park(job)
@@ -140,6 +141,7 @@ def test_an_owner_who_returns_has_the_frame_parked_until_they_leave(host, tmp_pa
     assert (job.wait(60).state, len(job.attempts())) == ("succeeded", 1)
 
 
+@pytest.mark.e2e
 def test_an_agent_that_leaves_the_farm_leaves_nothing_parked(studio, tmp_path):
     agent = studio.add_agent("a", "--park-for-owner")
     job, _ = start(studio, tmp_path)

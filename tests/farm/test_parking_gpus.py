@@ -1,11 +1,13 @@
 """Parking frames whose real processes use scripted cards."""
 
 import os
+import shlex
 import signal
 
 import psutil
 import pytest
 
+from rqd_py.gpus import exercise
 from tests.support import nvml
 from tests.support.parking import (
     MIB,
@@ -44,7 +46,6 @@ def farm(tmp_path_factory, nvml_library):
         options = *nvml.PASS_DRIVER, *studio.root.option, "--cores", "64"
         studio.agent = studio.add_agent("a", *options, driver=studio.driver)
         studio.cli("pool", "set", "default", "--preempt", "park")
-        studio.farm.configure(reserve_after="1s")
         yield studio
 
 
@@ -83,15 +84,15 @@ def test_every_process_leaves_the_card_and_the_frame_is_charged_for_none_of_it(h
 
 def test_a_rush_frame_starts_only_once_the_card_is_empty(host, tmp_path):
     job = start_on_card(host, tmp_path)
+    bystander = host.submit(gated(), cwd=tmp_path)
+    number_in(tmp_path / "pid.1")
     hold_at(host, "checkpoint")
-    (folder := tmp_path / "rush").mkdir()
-    (folder / "open").touch()
-    whole_card = on_card(24 * 1024 - 400 - nvml.CONTEXT_MIB).replace("--until=open", "")
-    rush = host.submit(whole_card, cwd=folder, gpus=1, retries=0)
+    rush = host.submit(exercise.command(mib=23_500), gpus=1, retries=0)
     rush.edit(rush=True)
     await_call(host.driver, "checkpoint", host.calls_before)
     # The call hangs, and holds up nothing else.
-    assert host.run(["true"])[0].state == "succeeded"
+    (tmp_path / "open.1").touch()
+    assert bystander.wait(60).state == "succeeded"
     assert (rush.attempts(), job.frames()[0].parked) == ([], False)
     script(host.driver, failures={})
     assert rush.wait(60).state == "succeeded"
@@ -99,8 +100,10 @@ def test_a_rush_frame_starts_only_once_the_card_is_empty(host, tmp_path):
     assert_ran_once_intact(host, job)
 
 
+@pytest.mark.e2e
 def test_a_process_that_comes_onto_the_card_meanwhile_is_parked_too(host, tmp_path):
-    job = start_on_card(host, tmp_path, f"{on_card()} & {gated(on_card())}; wait $!")
+    latecomer = gated(shlex.join(exercise.command(mib=MIB, idle=600)))
+    job = start_on_card(host, tmp_path, f"({latecomer}) & {on_card()}")
     hold_at(host, "checkpoint")
     job.park()
     await_call(host.driver, "checkpoint", host.calls_before)
@@ -110,7 +113,8 @@ def test_a_process_that_comes_onto_the_card_meanwhile_is_parked_too(host, tmp_pa
     await_line(job, f"{2 * HELD} MiB have moved")
     (tmp_path / "open").touch()
     job.unpark()
-    assert_ran_once_intact(host, job, processes=2)
+    assert_ran_once_intact(host, job)
+    assert calls(host).count("unlock") == 2
 
 
 def test_a_restore_waits_for_room_and_gives_way_to_the_next_order_to_park(host, tmp_path):
@@ -194,6 +198,7 @@ def test_a_refused_checkpoint_falls_back_and_the_layer_learns_if_it_is_to_blame(
     job.wait(60)
 
 
+@pytest.mark.e2e
 def test_a_frame_whose_memory_stays_on_the_card_falls_back(host, tmp_path):
     job = start_on_card(host, tmp_path, f"echo $$ > pid; {on_card()}; true")
     script(host.driver, graphics={number_in(tmp_path / "pid"): 90})
@@ -250,6 +255,7 @@ def test_a_frame_that_crashes_soon_after_a_restore_spends_no_retry(host, tmp_pat
     assert_fell_back(host, job, "it could not be restored: it failed soon afterwards")
 
 
+@pytest.mark.e2e
 def test_a_driver_that_lists_no_processes_is_judged_by_the_cards_memory(host, tmp_path):
     script(
         host.driver, failures=dict.fromkeys(["processes_v2", "processes_v3"], nvml.NOT_SUPPORTED)

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.parking import ONLY_ONCE, assert_fell_back, park
 from tests.support.releases import ROOT, TODAY
 from tests.support.studio import gated, runs_of
 from tests.support.waiting import is_alive, number_in, until
@@ -113,3 +114,15 @@ def test_a_frame_does_not_run_without_the_umask_that_the_releases_keeper_lacks(s
     until(lambda: "from an earlier release" in str(job.why()))
     (studio.folder / "open").touch()
     assert (job.wait(60).state, "\n0007\n" in "".join(job.log())) == ("succeeded", True)
+
+
+def test_a_frame_of_the_releases_keeper_is_requeued_and_the_next_keepers_is_parked(studio, agent):
+    job = studio.submit(ONLY_ONCE + gated(), retries=0)
+    number_in(studio.folder / "pid.1")
+    agent.stop()
+    start_todays(studio, agent)
+    job.park()
+    assert_fell_back(studio, job, "too old to park frames")
+    later = studio.submit(gated(), name="later", frames=2)
+    number_in(studio.folder / "pid.2")
+    park(later)

@@ -1,7 +1,7 @@
 from cuefarm.model.agent_messages import CardOffer, CardReading
 from rqd_py.card_watch import CardWatch
 from rqd_py.gpus.monitor import Device, Monitor
-from rqd_py.gpus.tenants import Occupancy, eviction, flags_of, unbooked_mib
+from rqd_py.gpus.tenants import Occupancy, eviction, flags_of, intruders_on, unbooked_mib
 from rqd_py.keeper.messages import Meter
 
 
@@ -32,6 +32,12 @@ def test_nobody_goes_who_is_alone_or_within_their_booking_or_while_another_is_le
     both = tenants(a=(100, 500), b=(100, 500))
     both["a"].ending = True
     assert eviction(card(1000), both) is None
+
+
+def test_a_parked_frame_is_owed_nothing_and_its_mps_server_is_no_intruder():
+    both = tenants(running=(500, 820), parked=(500, 66))
+    both["parked"].parked = True
+    assert (eviction(card(920), both), intruders_on(card(920), both)) == (None, ())
 
 
 def test_memory_whose_owner_is_unknown_is_put_down_to_the_bookings_first():

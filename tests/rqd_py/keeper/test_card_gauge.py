@@ -67,6 +67,13 @@ def test_the_time_without_an_agent_counts_at_the_frames_mean(card):
     assert card.a.meter.gpu_seconds == pytest.approx(50)
 
 
+def test_the_time_that_a_frame_was_parked_does_not_count(card):
+    card.read(10, 1, {A: 100})
+    card.a.skip(90)
+    card.read(101, 1, {A: 100})
+    assert card.a.meter.gpu_seconds == pytest.approx(11)
+
+
 def test_nothing_is_claimed_where_the_drivers_pids_are_not_this_hosts(card):
     card.read(1, 1, {OUTSIDER: 100}, on_card=[OUTSIDER], legible=False)
     assert card.figures("gpu_seconds") == [None, None]
