@@ -22,6 +22,8 @@ def take_census(wanted: Collection[Run], runs: dict[str, Run]) -> None:
     for run in wanted:
         if run.cgroup:
             pids = {*run.cgroup.pids(), *filter(None, [run.first_pid])}
+            # A cgroup stops listing a process that is exiting, while it still holds its memory.
+            pids |= {m.pid for m in run.members.values() if m.pid not in pids and _lives(m)}
             run.members = {pid: process for pid in pids if (process := linux.read_process(pid))}
     loose = [run for run in wanted if not run.cgroup]
     if loose and _have_left_nothing(loose, runs):
@@ -44,6 +46,11 @@ def marked_attempts(spool: Path) -> set[str]:
     pids = (process.pid for process in linux.all_processes())
     ours = (pid for pid in pids if linux.variable_of(pid, SPOOL_MARKER) == str(spool))
     return {id for pid in ours if (id := linux.variable_of(pid, MARKER)) and "/" not in id}
+
+
+def _lives(process: linux.Process) -> bool:
+    now = linux.read_process(process.pid)
+    return bool(now and now.alive and now.start_ticks == process.start_ticks)
 
 
 def _have_left_nothing(ended: Collection[Run], runs: dict[str, Run]) -> bool:
