@@ -22,7 +22,6 @@ from cuefarm.model.agent_messages import (
     CardReading,
     Inventory,
     Launch,
-    Move,
     MoveMade,
     Orders,
     Outcome,
@@ -31,7 +30,6 @@ from cuefarm.model.agent_messages import (
     Result,
     Usage,
 )
-from cuefarm.model.capabilities import GPU_PARKING, PROVIDED
 from rqd_py.dispatcher_stream import DispatcherStream
 from rqd_py.ledger import Ledger
 
@@ -39,8 +37,9 @@ if TYPE_CHECKING:
     from benchmarks.harness import Bench
 
 CARDS = 8
+ENDLESS = "BENCH_ENDLESS"
+"""A frame that has this variable ends only when it is stopped."""
 _REPORT_SECONDS = 10
-_PARKED_MIB = 1000
 _USAGE = Usage(run_seconds=60, cpu_seconds=200, max_memory_mib=200)
 
 
@@ -115,7 +114,7 @@ class _Crowd:
                 chosen = random.randrange(len(running))
                 running[chosen], running[-1] = running[-1], running[chosen]
                 host, launch = running.pop()
-                host.end_unless_parked(launch)
+                host.end(launch)
             owed %= 1
 
 
@@ -127,8 +126,7 @@ class _Host:
         cards = tuple(CardOffer(f"{name}-{n}", n, "A100", 80 * 1024) for n in range(CARDS))
         self._inventory = Inventory(64_000, 512 * 1024, (), cards, "/simulated")
         self._tenants = {card.uuid: 0 for card in cards}
-        self._parked: dict[str, Launch | None] = {}
-        """The parked attempts, each with its launch if its turn to end has come meanwhile."""
+        self._endless: dict[str, Launch] = {}
         self._stream, self._ledger = DispatcherStream(_CONFIG), Ledger((), ())
 
     async def run(self) -> None:
@@ -144,12 +142,6 @@ class _Host:
                 self._stream.draft().readings = Readings(cards, usage)
                 await asyncio.sleep(_REPORT_SECONDS)
 
-    def end_unless_parked(self, launch: Launch) -> None:
-        if launch.attempt_id in self._parked:
-            self._parked[launch.attempt_id] = launch
-        else:
-            self.end(launch)
-
     def end(self, launch: Launch) -> None:
         for uuid in launch.claims:
             self._tenants[uuid] -= 1
@@ -159,25 +151,18 @@ class _Host:
         self._stream.draft().results.append(result)
 
     def _greeting(self) -> Report:
-        can = *PROVIDED, GPU_PARKING
-        return self._ledger.greeting(self._name, self._name, "boot", self._inventory, can)
-
-    def _move(self, move: Move) -> None:
-        made = MoveMade(move.attempt_id, move.number)
-        if move.number % 2:
-            made = MoveMade(move.attempt_id, move.number, _USAGE.max_memory_mib or 0, _PARKED_MIB)
-            self._parked.setdefault(move.attempt_id, None)
-        elif launch := self._parked.pop(move.attempt_id, None):
-            self._crowd.running.append((self, launch))
-        self._ledger.note_move(made)
-        self._stream.draft().moves.append(made)
+        return self._ledger.greeting(self._name, self._name, "boot", self._inventory)
 
     async def _obey(self, orders: Orders) -> None:
         crowd, orders, now = self._crowd, self._ledger.accept(orders), time.time()
         crowd.seen.acknowledged += len(orders.acknowledged)
         crowd.seen.launched += len(orders.launches)
         for move in orders.moves:
-            self._move(move)
+            self._ledger.note_move(made := MoveMade(move.attempt_id, move.number))
+            self._stream.draft().moves.append(made)
+        for id in orders.stops:
+            if endless := self._endless.pop(id, None):
+                self.end(endless)
         for launch in orders.launches:
             crowd.end_gap()
             crowd.seen.first_launch_at = crowd.seen.first_launch_at or now
@@ -185,7 +170,9 @@ class _Host:
                 self._tenants[uuid] += 1
                 if emptied_at := crowd.emptied_at.pop(uuid, None):
                     crowd.seen.rebooking_seconds.append(now - emptied_at)
-            if crowd.pace == "instant":
+            if ENDLESS in launch.env:
+                self._endless[launch.attempt_id] = launch
+            elif crowd.pace == "instant":
                 self.end(launch)
             else:
                 crowd.running.append((self, launch))

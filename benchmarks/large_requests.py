@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import cuefarm
 from benchmarks.harness import until
+from benchmarks.hosts import ENDLESS
 from cuefarm.authoring.dependency import After
 from cuefarm.model.spec import MAX_COMMAND_BYTES, MAX_DEPENDENCIES, MAX_JOB_FRAMES, MAX_LAYERS
 from cuefarm.values.ranges import MAX_FRAMES
@@ -20,6 +21,8 @@ Link = Callable[[cuefarm.Layer], After]
 _LARGE_LAYERS = MAX_JOB_FRAMES // MAX_FRAMES
 _RAN = 100_000
 """The frames that really run. A layer may have ten times as many, which would take minutes."""
+_RUNNING = 4000
+"""The frames of one job that run at once. Nothing but the size of the farm limits those."""
 
 
 def _job(name: str, layers: int, link: Link = lambda previous: None, **fields: Any) -> cuefarm.Job:
@@ -38,6 +41,8 @@ def _submit(trial: "Trial", what: str, job: cuefarm.Job) -> cuefarm.SubmittedJob
 
 def _wrangle(trial: "Trial", job: cuefarm.SubmittedJob, frames: str) -> None:
     """Takes all the job's frames through each state, by name and without."""
+    trial.send("ParkFrames", "by range", lambda: job.park(frames=frames))
+    trial.send("UnparkFrames", "of all", job.unpark)
     trial.send("KillFrames", "by range", lambda: job.kill(frames=frames))
     trial.send("RetryFrames", "by range, once finished", lambda: job.retry(frames=frames))
     trial.send("KillFrames", "of all", job.kill)
@@ -185,6 +190,29 @@ def frames_that_ran(trial: "Trial") -> None:
     _wrangle(trial, job, wide)
 
 
+def running_frames(trial: "Trial") -> None:
+    """A job of 4,000 running frames"""
+    count = trial.size(_RUNNING)
+    job = trial.farm.submit(_job("a", 1, frames=f"1-{count}", cores=0.1, env={ENDLESS: "1"}))
+
+    def send(call: str, request: Callable[[], object], running: int, parked: int) -> None:
+        def has_settled() -> bool:
+            info = job.info()
+            return (info.frames["running"], info.frames_parked) == (running, parked)
+
+        def settle() -> None:
+            request()
+            until(has_settled)
+
+        trial.send(call, "until it has taken effect", settle)
+
+    send("PauseJob", job.resume, count, 0)
+    send("ParkFrames", job.park, count, count)
+    trial.send("ExplainJob", "", job.why)
+    send("UnparkFrames", job.unpark, count, 0)
+    send("KillFrames", job.kill, 0, 0)
+
+
 def long_texts(trial: "Trial") -> None:
     """Commands and variables that fill a request"""
     size = trial.size(MAX_COMMAND_BYTES) * 9 // 10
@@ -251,6 +279,7 @@ SCENARIOS: dict[str, Scenario] = {
     "both": layers_and_frames,
     "scattered": scattered_frames,
     "ran": frames_that_ran,
+    "running": running_frames,
     "texts": long_texts,
     "rest": the_rest,
 }

@@ -1,6 +1,6 @@
 """What wranglers do to frames: kill, retry, eat, complete, park or unpark them."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +12,12 @@ from cuebot_py.core.events import Done
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.job_commands import subject
 from cuebot_py.core.jobs import UNSTARTED, Attempt, FrameState, Job, Layer, by_state
-from cuebot_py.core.work import Work, off_loop
+from cuebot_py.core.work import PAUSE, Work, off_loop
 from cuefarm.errors import Refused
 from cuefarm.values.ranges import FrameRange
 from cuefarm.values.units import counted
+
+_PIECE = 100
 
 
 class _Move(NamedTuple):
@@ -68,45 +70,65 @@ def wrangle(farm: Farm, command: events.FramesCommand) -> Work[Done]:
 
 
 def park(farm: Farm, command: events.ParkFrames) -> Work[Done]:
-    chosen, which = yield from _to_park(farm, command, True)
-    parking.make_way(farm, chosen, f"{command.user or 'a wrangler'} parked it")
-    chosen = [x for x in chosen if x.parking.is_wanted and not (x.must_stop or x.parking.by_hand)]
-    for attempt in chosen:
-        attempts.set_by_hand(farm, attempt, True)
-    return Done(
-        f"Parked {counted(len(chosen), 'frame')}{which}.", command.job_id, frames=len(chosen)
-    )
+    job, count = farm.jobs[command.job_id], 0
+    if command.frames is None and job.finished:
+        raise Refused(f"Job {job.spec.name!r} has finished, so there is nothing to park.")
+    chosen, which = yield from _open_attempts(job, command)
+    _mark_layers(farm, command, True)
+    for piece in _pieces(chosen):
+        parking.make_way(farm, piece, f"{command.user or 'a wrangler'} parked it")
+        for attempt in filter(_is_going_on, piece):
+            if attempt.parking.is_wanted and not attempt.parking.by_hand:
+                attempts.set_by_hand(farm, attempt, True)
+                count += 1
+        if piece[-1] is not chosen[-1]:
+            yield PAUSE
+    return Done(f"Parked {counted(count, 'frame')}{which}.", job.id, frames=count)
 
 
 def unpark(farm: Farm, command: events.UnparkFrames) -> Work[Done]:
-    chosen, which = yield from _to_park(farm, command, False)
-    chosen = [x for x in chosen if x.parking.by_hand and not x.must_stop]
-    for attempt in chosen:
-        attempts.set_by_hand(farm, attempt, False)
-    text = f"Unparked {counted(len(chosen), 'frame')}{which}."
-    return Done(text, command.job_id, frames=len(chosen))
+    job, count = farm.jobs[command.job_id], 0
+    chosen, which = yield from _open_attempts(job, command)
+    for piece in _pieces(chosen):
+        for attempt in filter(_is_going_on, piece):
+            if attempt.parking.by_hand:
+                attempts.set_by_hand(farm, attempt, False)
+                count += 1
+        if piece[-1] is not chosen[-1]:
+            yield PAUSE
+    _mark_layers(farm, command, False)  # last, or new frames would take the parked ones' room
+    return Done(f"Unparked {counted(count, 'frame')}{which}.", job.id, frames=count)
 
 
-def _to_park(
-    farm: Farm, command: events.FramesCommand, parked: bool
-) -> Work[tuple[list[Attempt], str]]:
-    """Returns the open attempts that a command names, and how the history names them.
-
-    If it names no frames, its layers are marked as parked, or as not.
-    """
-    job = farm.jobs[command.job_id]
+def _open_attempts(job: Job, command: events.FramesCommand) -> Work[tuple[list[Attempt], str]]:
+    """Returns the open attempts that a command names, and how the history names them."""
     of_what = f" of {subject(job, command.layer)}"
-    if command.frames is not None:
-        masks, which = yield from off_loop(_named, job, command.layer, command.frames)
-        named = [x for layer, m in masks.items() for x in layer.running.values() if m[x.position]]
-        return named, which + of_what
-    layers = job.layers_named(command.layer)
-    if parked and job.finished:
-        raise Refused(f"Job {job.spec.name!r} has finished, so there is nothing to park.")
-    for layer in layers:
-        layer.parked = parked
-        farm.note_layer(layer)
-    return [attempt for layer in layers for attempt in layer.running.values()], of_what
+    if command.frames is None:
+        layers = job.layers_named(command.layer)
+        return [attempt for layer in layers for attempt in layer.running.values()], of_what
+    masks, which = yield from off_loop(_named, job, command.layer, command.frames)
+    named = [x for layer, mask in masks.items() for x in layer.running.values() if mask[x.position]]
+    return named, which + of_what
+
+
+def _mark_layers(farm: Farm, command: events.FramesCommand, parked: bool) -> None:
+    """Marks a command's layers as parked, or as not, unless it names frames."""
+    if command.frames is None:
+        for layer in farm.jobs[command.job_id].layers_named(command.layer):
+            layer.parked = parked
+            farm.note_layer(layer)
+
+
+def _pieces(chosen: list[Attempt]) -> Iterator[list[Attempt]]:
+    """Divides attempts among steps, since each needs a row and an order of its own.
+
+    So a crash can leave parking half done. That loses nothing, and the client's repeat finishes it.
+    """
+    return (chosen[at : at + _PIECE] for at in range(0, len(chosen), _PIECE))
+
+
+def _is_going_on(attempt: Attempt) -> bool:
+    return not (attempt.must_stop or attempt.ended_at)
 
 
 def _named(job: Job, name: str | None, frames: FrameRange) -> tuple[dict[Layer, Mask], str]:

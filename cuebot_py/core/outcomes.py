@@ -55,7 +55,8 @@ def record_failed_parking(farm: Farm, of_one_layer: list[Attempt], reason: str) 
     """Has the history say why some frames must start again, where they were to be parked."""
     layer, hosts = of_one_layer[0].layer, {attempt.host.name for attempt in of_one_layer}
     frames = FrameRange.of(sorted(attempt.frame for attempt in of_one_layer)).abridged(200)
-    text = f"Requeued frame {frames} of layer {layer.spec.name!r}, since {reason}."
+    noun = "frames" if of_one_layer[1:] else "frame"
+    text = f"Requeued {noun} {frames} of layer {layer.spec.name!r}, since {reason}."
     farm.record("parking", text, job_id=layer.job.id, host=hosts.pop() if len(hosts) == 1 else None)
 
 

@@ -1,7 +1,7 @@
 """Requests that are too large for one step, and how they share the dispatcher's loop.
 
 Such a request is a generator. Wherever it yields, the farm may go on booking, so it changes nothing
-until its last piece, and reads again whatever it relies on there.
+until its last piece, and reads again whatever it relies on there. Only parking acts in every piece.
 """
 
 import functools

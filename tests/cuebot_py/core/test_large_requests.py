@@ -10,6 +10,7 @@ import cuefarm
 from cuebot_py.core import events
 from cuebot_py.core.events import EatFrames, KillFrames, MarkFramesDone, RetryFrames
 from cuefarm.model.agent_messages import Outcome
+from cuefarm.model.capabilities import PARKING
 from cuefarm.model.spec import DependencySpec
 from cuefarm.values.ranges import FrameRange
 from tests.support.memory_store import Threads, run_step
@@ -90,6 +91,18 @@ def test_the_number_of_frames_costs_the_loop_nothing(what, layers_are_long):
 
     few = cost(3000)
     assert cost(100_000) < 1.05 * few
+
+
+def test_many_running_frames_are_parked_over_several_steps():
+    def longest_step(count):
+        rig = Rig(check=False)
+        rig.join(cores=200, memory_gib=512, can=[PARKING])
+        job = rig.submit("x {frame}", frames=f"1-{count}", cores=0.1)
+        costs = cost_of(rig, events.ParkFrames("r", job))
+        assert sum(each.parking.by_hand for each in rig.farm.attempts.values()) == count
+        return max(costs)
+
+    assert longest_step(1000) < 1.2 * longest_step(200)
 
 
 def linked(layers, what):
