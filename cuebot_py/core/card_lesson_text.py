@@ -1,28 +1,37 @@
 """Says what a layer has learned of its cards, from what, and what that gains."""
 
-from collections.abc import Mapping
-
 from cuebot_py.core.card_lessons import MARGIN_TO_RISE, CardLesson
+from cuebot_py.core.jobs import Lessons
 from cuefarm.values.units import counted, format_size
 
 _MEASURING = "Its frames take whole cards until one has finished and shown what it uses."
+_UNMEASURED = (
+    "Its frames take whole cards, since none that has finished was seen to use one alone. MIG "
+    "instances, declared cards and older agents show nothing."
+)
+_POOL_SETTINGS = ("max_tenants", "slices")
 
 
-def lessons_text(lessons: Mapping[str, CardLesson], least_mib: int) -> str:
-    """Describes a layer with `gpu_share="auto"`. `lessons` is by the model of card."""
-    sentences = [
+def lessons_text(lessons: Lessons, least_mib: int) -> str:
+    """Describes a layer with `gpu_share="auto"`."""
+    if not lessons.cards:
+        return _UNMEASURED if lessons.successes else _MEASURING
+    return " ".join(
         f"On {model}, {counted(each.frames, 'frame')} kept the card busy {each.duty:.0%} of the "
         f"time and used up to {format_size(each.peak_mib)}, so {_choice(each, least_mib)}."
         f"{host_text(each, each.tenants)}"
-        for model, each in sorted(lessons.items())
-    ]
-    return " ".join(sentences) or _MEASURING
+        for model, each in sorted(lessons.cards.items())
+    )
 
 
 def host_text(lesson: CardLesson, tenants: int) -> str:
-    """Says, after a space, if the host's cores or memory allow fewer tenants than this."""
+    """Says, after a space, if the host or its pool allows fewer tenants than this."""
     if tenants == 1 or lesson.host_room >= tenants:
         return ""
+    if lesson.short_of in _POOL_SETTINGS:
+        return (
+            f" But its pool's {lesson.short_of} setting allows only {lesson.host_room} to a card."
+        )
     return (
         f" But its host has the {lesson.short_of} for only {max(lesson.host_room, 1)} to a card. "
         f"Lower the layer's {lesson.short_of} to gain more."
@@ -43,5 +52,11 @@ def _choice(lesson: CardLesson, least_mib: int) -> str:
         return text
     if lesson.tenants == lesson.most_tenants:
         return f"{text}; more were tried, and gained nothing"
-    has_no_room = lesson.by_memory(least_mib, MARGIN_TO_RISE) <= lesson.tenants
-    return f"{text}; the card's memory has no room for more" if has_no_room else text
+    if lesson.by_memory(least_mib, MARGIN_TO_RISE) > lesson.tenants:
+        return text
+    text += "; the card's memory has no room for more"
+    if lesson.peak_mib * MARGIN_TO_RISE >= max(lesson.guessed_mib, least_mib):
+        return text
+    if lesson.guessed_mib > least_mib:
+        return f"{text}, since a frame ran out of it"
+    return f"{text}, since each frame books at least {format_size(least_mib)}"

@@ -36,7 +36,7 @@ _OTHER_WORK = 1.3
 
 
 class Measured(NamedTuple):
-    """What one successful attempt showed, for each of its cards."""
+    """What one successful attempt showed, for each of its cards of one model."""
 
     seconds: float
     busy_seconds: float
@@ -48,7 +48,10 @@ class Measured(NamedTuple):
     """The mean number of frames on the card while it ran, if that is known."""
     host_room: int
     short_of: str
-    """How many such frames its host has room for on each card, and whether cores or memory tell."""
+    """How many such frames its host has room for on each card, and which of its amounts or its
+    pool's settings allows no more."""
+    auto_cards: int
+    """How many cards it had, or 0 if its layer's share is not `auto`."""
 
 
 @dataclass(slots=True)
@@ -65,6 +68,8 @@ class CardLesson:
     guessed_mib: int = 0
     """What a frame that ran short is guessed to need. It fades, as the peak does."""
     card_mib: int = 0
+    """The least of any card that was measured. A model can come in several sizes, and a pool can
+    keep some memory back."""
     host_room: int = 0
     short_of: str = ""
     tenants: int = 1
@@ -76,7 +81,7 @@ class CardLesson:
     judged_seconds: float = 0
     """The highest step that has not failed to pay, and `alone_seconds` when one last did fail."""
     saved_seconds: float = 0
-    """The card-seconds that sharing has saved."""
+    """The card-seconds that measured shares have saved."""
 
     @property
     def duty(self) -> float:
@@ -104,13 +109,12 @@ class CardLesson:
             return
         self._note_times(frame, is_alone)
         self.frames += 1
-        self.guessed_mib = int(self.guessed_mib * _GUESS_KEPT)
+        # Frames from before a guess must not wear it down while the one that ran short waits.
+        if frame.gpu_milli >= self.gpu_milli:
+            self.guessed_mib = int(self.guessed_mib * _GUESS_KEPT)
         self.peak_mib = max(frame.peak_mib, int(self.peak_mib * _PEAK_KEPT))
-        self.card_mib, self.host_room, self.short_of = (
-            frame.card_mib,
-            frame.host_room,
-            frame.short_of,
-        )
+        self.card_mib = min(frame.card_mib, self.card_mib or frame.card_mib)
+        self.host_room, self.short_of = frame.host_room, frame.short_of
         if frame.tenants and not is_alone:
             self._check_gain(frame, frame.tenants)
         elif (
@@ -149,7 +153,7 @@ class CardLesson:
         Heavier frames look like a loss too. They end up alone, where `learn` sees the difference.
         """
         alone = min(self.alone_seconds, self.idle_seconds + frame.busy_seconds)
-        self.saved_seconds += alone - frame.seconds / tenants
+        self.saved_seconds += (alone - frame.seconds / tenants) * frame.auto_cards
         if tenants < _SHARED or self.tenants == 1 or frame.gpu_milli < self.gpu_milli:
             return  # it says nothing of the present step
         self.tried += 1

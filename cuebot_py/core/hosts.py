@@ -134,6 +134,11 @@ class Booking:
     def cards(self) -> set[str]:
         return {claim.card_uuid for claim in self.claims}
 
+    @property
+    def least_claim(self) -> Claim:
+        """The smallest share of one that has cards. Measured shares can differ by the card."""
+        return min(self.claims, key=lambda claim: claim.gpu_milli)
+
 
 @dataclass(slots=True)
 class Amount:

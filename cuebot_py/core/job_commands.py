@@ -8,7 +8,7 @@ from cuebot_py.core.chunks import Positions
 from cuebot_py.core.events import Done
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.jobs import Job, Layer, Rule
-from cuebot_py.core.lessons import choose_shares
+from cuebot_py.core.lessons import forget_raised_gpu_memory
 from cuebot_py.core.new_rules import checked_gates
 from cuebot_py.core.work import Work, off_loop
 from cuefarm.errors import InvalidInput, NotFound, Refused
@@ -51,8 +51,7 @@ def edit(farm: Farm, command: events.EditJob) -> Work[Done]:
         if "parkable" in edits:
             layer.lessons.cannot_park = None
         if any(key.startswith("gpu") for key in edits):
-            layer.lessons.gpu_memory_mib, layer.lessons.outgrew_sharing = 0, False
-            choose_shares(layer)  # what was measured still holds
+            forget_raised_gpu_memory(layer)
     job.spec = replace(spec, layers=tuple(layer.spec for layer in job.layers))
     farm.note_job(job)
     changes = ", ".join(f"{key} to {text[:200]}" for key, text in edits.items())
@@ -66,7 +65,8 @@ def _edited(
     check_edit_keys(edits)
     layers = job.layers_named(name)
     resources = sorted(edits.keys() & NEEDS.keys() - {"tags"})
-    if name is None and {key: text.strip().lower() for key, text in edits.items()} == _TO_AUTO:
+    of_layer = {key: text.strip().lower() for key, text in edits.items() if key not in JOB_KEYS}
+    if name is None and of_layer == _TO_AUTO:
         # It suits every layer that has cards, so a wrangler need not name each.
         if not (layers := [layer for layer in layers if layer.spec.cards]):
             raise InvalidInput(
@@ -81,7 +81,7 @@ def _edited(
     if name is not None and (of_job := sorted(edits.keys() & JOB_KEYS)):
         raise InvalidInput(f"{of_job[0]} belongs to the whole job. Edit it without a layer.")
     spec, edited = edited_job(job.spec, edits), {}
-    for layer in layers if edits.keys() - JOB_KEYS else ():
+    for layer in layers if of_layer else ():
         with naming_layer(layer.spec.name):
             new = edited_layer(layer.spec, edits)
         edited[layer] = new, layer.first if new.first == layer.spec.first else layer.first_of(new)

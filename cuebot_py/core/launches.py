@@ -77,7 +77,7 @@ def _resources(attempt: Attempt) -> dict[str, str]:
     visible = [str(card.index) if card.declared else card.uuid for card in cards]
     nics = [nic for card in cards for nic in card.nics]
     gpu_memory_mib = min([claim.memory_mib for claim in claims] or [0])
-    if claims and claims[0].exclusive:
+    if claims and booking.least_claim.exclusive:
         free = min(max(card.usable_mib - card.unbooked_mib, 0) for card in cards)
         gpu_memory_mib = attempt.layer.spec.gpu_memory_mib or free
     gpu_memory_mib = min(
@@ -89,7 +89,7 @@ def _resources(attempt: Attempt) -> dict[str, str]:
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
         "CUE_GPU_CORES": ",".join(str(card.index) for card in cards),
         "CUE_GPUS": str(len(claims)),
-        "CUE_GPU_SHARE": f"{claims[0].gpu_milli / MILLI if claims else 0:g}",
+        "CUE_GPU_SHARE": f"{booking.least_claim.gpu_milli / MILLI if claims else 0:g}",
         "CUE_GPU_MEMORY": str(gpu_memory_mib * _KIB_PER_MIB),
         "CUE_MEMORY": str(booking.memory_mib * _KIB_PER_MIB),
         "CUE_THREADS": str(math.ceil(booking.millicores / MILLI)),

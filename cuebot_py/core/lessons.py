@@ -1,13 +1,15 @@
 """What a layer learns from an attempt: the memory to book, and how long a frame takes."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
 from cuebot_py.core.card_lessons import CardLesson, Measured
+from cuebot_py.core.hosts import Claim
 from cuebot_py.core.jobs import Attempt, FrameState, Job, Layer
 from cuefarm.model.agent_messages import Result, Shortage, Usage
 from cuefarm.model.records import PoolInfo
-from cuefarm.values.units import MAX_SECONDS
+from cuefarm.values.units import MAX_SECONDS, MILLI
 
 MostMemory = Callable[[Layer, bool], int]
 """Gives the memory of the largest connected host that a layer fits or, if asked, the largest card.
@@ -32,37 +34,48 @@ def learn_from_success(attempt: Attempt, result: Result, now: datetime, pool: Po
     if layer.spec.memory_mib is None and (peak := result.usage.max_memory_mib):
         wanted = min(_rounded_up(int(peak * _MARGIN)), attempt.host.memory_mib.offered)
         lessons.memory_mib = max(lessons.memory_mib, wanted)
-    if attempt.booking.claims and (frame := _measured(attempt, result.usage, pool)):
-        model = attempt.host.cards[attempt.booking.claims[0].card_uuid].model
-        lesson = lessons.cards.get(model) or CardLesson()
-        lesson.learn(frame, layer.least_gpu_memory_mib)
-        if lesson.frames:
-            lessons.cards[model] = lesson
+    for model, claims in _claims_by_model(attempt).items():
+        if frame := _measured(attempt, claims, result.usage, pool):
+            lesson = lessons.cards.get(model) or CardLesson()
+            lesson.learn(frame, layer.least_gpu_memory_mib)
+            if lesson.frames:
+                lessons.cards[model] = lesson
 
 
-def _measured(attempt: Attempt, usage: Usage, pool: PoolInfo) -> Measured | None:
-    """Returns what an attempt showed of its cards, if its host could see it use them."""
+def _claims_by_model(attempt: Attempt) -> dict[str, list[Claim]]:
+    """Groups an attempt's claims, leaving out any whole card of a frame that shared another."""
+    groups = defaultdict(list)
+    for claim in attempt.booking.claims:
+        if claim.exclusive == attempt.booking.least_claim.exclusive:
+            groups[attempt.host.cards[claim.card_uuid].model].append(claim)
+    return groups
+
+
+def _measured(
+    attempt: Attempt, claims: list[Claim], usage: Usage, pool: PoolInfo
+) -> Measured | None:
+    """Returns what an attempt showed of some cards of one model, if its host saw it use them."""
     host, booking = attempt.host, attempt.booking
     if not (usage.run_seconds and usage.max_gpu_memory_mib) or usage.gpu_seconds is None:
         return None
-    claim, count = booking.claims[0], len(booking.claims)
-    card, on_host = host.cards[claim.card_uuid], sum(not c.missing for c in host.cards.values())
+    cards, count = [host.cards[claim.card_uuid] for claim in claims], len(booking.claims)
+    on_host = max(sum(not card.missing for card in host.cards.values()), 1)
     room, short_of = min(
-        (stock.offered * count // (booked * max(on_host, 1)), name)
-        for name, stock, booked in (
-            ("cores", host.millicores, booking.millicores),
-            ("memory", host.memory_mib, booking.memory_mib),
-        )
+        (host.millicores.offered * count // (booking.millicores * on_host), "cores"),
+        (host.memory_mib.offered * count // (booking.memory_mib * on_host), "memory"),
+        (pool.max_tenants, "max_tenants"),
+        (pool.slices or MILLI, "slices"),
     )
     return Measured(
         seconds=usage.run_seconds,
         busy_seconds=usage.gpu_seconds / count,
         peak_mib=usage.max_gpu_memory_mib // count,
-        card_mib=card.allocatable_mib(pool) - card.reserved_in(pool),
-        gpu_milli=claim.gpu_milli,
+        card_mib=min(card.allocatable_mib(pool) - card.reserved_in(pool) for card in cards),
+        gpu_milli=claims[0].gpu_milli,
         tenants=attempt.mean_tenants,
         host_room=room,
         short_of=short_of,
+        auto_cards=len(claims) if attempt.layer.has_auto_share else 0,
     )
 
 
@@ -78,22 +91,32 @@ def raise_gpu_memory(
     cards = [attempt.host.cards[claim.card_uuid] for claim in claims]
     allowed = min((card.allocatable_mib(pool) for card in cards), default=0)
     wanted = int(used_mib * _GROWTH)
-    if claims and claims[0].exclusive:
+    if claims and attempt.booking.least_claim.exclusive:
         # Cards that are sold as one size differ a little.
         if (larger := int(allowed * _LARGER_CARD)) > most_memory(layer, True) or not allowed:
             return False
         lessons.outgrew_sharing, lessons.gpu_memory_mib = True, max(lessons.gpu_memory_mib, larger)
-    elif claims and layer.has_auto_share and (lesson := lessons.cards.get(cards[0].model)):
-        lesson.guessed_mib = max(lesson.guessed_mib, wanted)
+    elif layer.has_auto_share and lessons.cards:
+        # The frame may run again on any model.
+        for lesson in lessons.cards.values():
+            lesson.guessed_mib = max(lesson.guessed_mib, wanted)
     else:
         most = int(allowed * _MOST_OF_A_CARD)
         lessons.outgrew_sharing |= wanted > most
         lessons.gpu_memory_mib = max(lessons.gpu_memory_mib, min(wanted, most))
-    choose_shares(layer)
+    _choose_shares(layer)
     return True
 
 
-def choose_shares(layer: Layer) -> None:
+def forget_raised_gpu_memory(layer: Layer) -> None:
+    """Undoes `raise_gpu_memory`, and keeps what was measured."""
+    layer.lessons.gpu_memory_mib, layer.lessons.outgrew_sharing = 0, False
+    for lesson in layer.lessons.cards.values():
+        lesson.guessed_mib = 0
+    _choose_shares(layer)
+
+
+def _choose_shares(layer: Layer) -> None:
     """Chooses the layer's measured shares anew, after a change to the memory that it needs."""
     for lesson in layer.lessons.cards.values():
         lesson.choose(layer.least_gpu_memory_mib)

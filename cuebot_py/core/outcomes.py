@@ -79,7 +79,7 @@ def _heal_or_explain(
 
     Otherwise, or if no card is larger, the failure stands and gets its cause and remedy.
     """
-    layer, claim = attempt.layer, attempt.booking.claims[0]
+    layer, claim = attempt.layer, attempt.booking.least_claim
     had = f"a whole card of {format_size(claim.memory_mib)}" if claim.memory_mib else "a whole card"
     if not claim.exclusive:
         had = f"its share of {format_size(claim.memory_mib)}"

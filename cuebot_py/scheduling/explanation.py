@@ -67,7 +67,7 @@ def explain(farm: Farm, scheduler: Scheduler, job: Job) -> Work[list[Wait]]:
             ready = Wait(layer.spec.name, layer.counts[FrameState.WAITING], reason, kind="ready")
             wait = _why_not_now(farm, scheduler, layer, advice) or ready
             if layer.has_auto_share:
-                learned = lessons_text(layer.lessons.cards, layer.least_gpu_memory_mib)
+                learned = lessons_text(layer.lessons, layer.least_gpu_memory_mib)
                 wait = replace(wait, reason=f"{wait.reason} {learned}")
             waits.append(wait)
     return waits

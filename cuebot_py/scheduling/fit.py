@@ -4,6 +4,7 @@ Each condition is a mask over (shapes, cards, hosts), with a 1 for each axis tha
 """
 
 import functools
+import operator
 from collections.abc import Iterator
 from enum import Enum, auto
 from typing import Any
@@ -28,6 +29,8 @@ Outside use wavers, and the last share of a card must still fit.
 """
 _ENOUGH_ALONE = MILLI // 2 * 100 // ((10 - _TENTHS_SPREAD) * _TENTHS_ENOUGH)
 """The share that comes to half of a card, which must be free for a frame to take it whole."""
+_SAME_SIZE = 0.95
+"""A card with less than this of a measured card's memory is not shared until it is measured too."""
 
 
 class Misfit(Enum):
@@ -209,9 +212,12 @@ def _milli_wanted(shapes: Shapes, view: View) -> Numbers:
         return shapes.gpu_milli
     cards = view.cards
     wanted = np.broadcast_to(shapes.gpu_milli, (len(shapes.each), *cards.model.shape)).copy()
+    size = (cards.memory_mib - cards.memory_reserved) * cards.shareable
     for index in shapes.measured:
-        by_model = view.table.models.answers(_share_of, (shapes.each[index].model_shares,))[0]
-        wanted[index] = np.where(cards.shareable, by_model[cards.model], MILLI)
+        wanted[index] = MILLI
+        for share in shapes.each[index].model_shares:
+            is_its_model = view.table.models.answers(operator.eq, (share.model,))[0][cards.model]
+            wanted[index][is_its_model & (size >= share.card_mib * _SAME_SIZE)] = share.gpu_milli
     return wanted
 
 
@@ -247,7 +253,3 @@ def _for_each(shapes: Shapes, mask: Mask) -> Mask:
 
 def _is_pool(wanted: str | None, pool: str) -> bool:
     return wanted in (None, pool)
-
-
-def _share_of(shares: tuple[tuple[str, int], ...], model: str) -> int:
-    return dict(shares).get(model, MILLI)

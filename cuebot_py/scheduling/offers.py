@@ -93,8 +93,7 @@ def _memory_to_book(shape: Shape, host: View, milli: Numbers) -> Numbers:
     if shape.tenancy is Tenancy.STATED_MEMORY:
         return np.full_like(host.cards.memory_mib, shape.gpu_memory_mib)
     by_share = np.minimum(memory_to_share(host) * milli // MILLI, memory_free(host))
-    return (
-        np.where(milli == MILLI, host.cards.memory_mib, by_share)
-        if shape.model_shares
-        else by_share
-    )
+    if not shape.model_shares:
+        return by_share
+    # Outside use shrinks a share, but not below what the layer states.
+    return np.where(milli == MILLI, host.cards.memory_mib, by_share.clip(shape.gpu_memory_mib))

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,14 @@ class Tenancy(IntEnum):
     MEMORY_BY_SHARE = 2
 
 
+class ModelShare(NamedTuple):
+    """The measured share of one model of card, and the size of card for which it was chosen."""
+
+    model: str
+    gpu_milli: int
+    card_mib: int
+
+
 @dataclass(frozen=True, slots=True)
 class Shape:
     """Everything that a frame asks of a host, with defaults and the layer's lessons applied."""
@@ -36,7 +44,7 @@ class Shape:
     whole_host: bool = False
     gpus: int = 0
     gpu_milli: int = MILLI
-    model_shares: tuple[tuple[str, int], ...] = ()
+    model_shares: tuple[ModelShare, ...] = ()
     """Measured shares by model, of which `gpu_milli` is the least. Other cards are taken whole."""
     gpu_memory_mib: int = 0
     gpu_models: tuple[str, ...] = ()
@@ -58,13 +66,15 @@ class Shape:
     @classmethod
     def of(cls, layer: Layer) -> "Shape":
         spec, lessons = layer.spec, layer.lessons
-        shares: tuple[tuple[str, int], ...] = ()
+        shares: tuple[ModelShare, ...] = ()
         gpu_milli = MILLI if spec.gpu_milli is None or lessons.outgrew_sharing else spec.gpu_milli
         if layer.has_auto_share:
             shares = tuple(
-                sorted((m, x.gpu_milli) for m, x in lessons.cards.items() if x.tenants > 1)
+                ModelShare(model, lesson.gpu_milli, lesson.card_mib)
+                for model, lesson in sorted(lessons.cards.items())
+                if lesson.tenants > 1
             )
-            gpu_milli = min((milli for _, milli in shares), default=MILLI)
+            gpu_milli = min((share.gpu_milli for share in shares), default=MILLI)
         shape = cls(
             millicores=1 if spec.whole_host else spec.millicores or MILLI,
             memory_mib=layer.least_memory_mib,

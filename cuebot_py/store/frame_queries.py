@@ -206,7 +206,7 @@ def _layer(row: Row) -> LayerInfo:
         least_mib = max(row["gpu_memory_mib"] or 0, lessons.gpu_memory_mib)
         shares = (each.gpu_milli for each in lessons.cards.values() if each.tenants > 1)
         derived["gpu_share"] = whole_units(min(shares, default=None))
-        derived["gpu_lessons"] = lessons_text(lessons.cards, least_mib)
+        derived["gpu_lessons"] = lessons_text(lessons, least_mib)
     return from_row(LayerInfo, row | needs_row(from_row(Needs, row)) | derived)
 
 

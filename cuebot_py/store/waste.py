@@ -10,7 +10,6 @@ from cuebot_py.store import tables as t
 from cuebot_py.store.queries import fetch
 from cuebot_py.store.restore import from_row, lessons_from
 from cuebot_py.store.rows import Row
-from cuefarm.model.needs import AUTO_SHARE
 from cuefarm.model.records import WasteInfo
 from cuefarm.values.units import MILLI
 
@@ -33,8 +32,7 @@ def list_waste(connection: sa.Connection, by: str, since: date | None) -> list[W
     groups: dict[tuple[object, ...], list[Row]] = defaultdict(list)
     for row in fetch(connection, _by_layer(since)):
         lessons = lessons_from(row["lessons"]).cards
-        saved = sum(each.saved_seconds for each in lessons.values()) * row["gpus"]
-        row["saved_seconds"] = saved if row["gpu_milli"] == AUTO_SHARE else 0
+        row["saved_seconds"] = sum(each.saved_seconds for each in lessons.values())
         row["wasted_seconds"] = max(row["booked_seconds"] - row["used_seconds"], 0)
         row["advice"] = advice_for(from_row(LayerUse, row | {"lessons": lessons}), card_sizes)
         groups[tuple(row[key] for key in WASTE_GROUPS[by])].append(row)

@@ -6,7 +6,6 @@ from dataclasses import replace
 import pytest
 
 import cuefarm
-from cuebot_py.core.card_lesson_text import lessons_text
 from cuefarm.model.agent_messages import Mps, Outcome, Usage
 from tests.support.rig import inventory
 
@@ -26,6 +25,10 @@ def auto(rig, frames=200, **fields):
 def tenants(rig):
     """The number of frames on each card that has any, by UUID."""
     return Counter(rig.visible_cards())
+
+
+def booked_gib(rig):
+    return [sum(launch.claims.values()) / GIB for _, launch in rig.running.values()]
 
 
 def play(rig, rounds=1, idle=8, busy=2, gib=3, slowed=lambda tenants: 1):
@@ -49,8 +52,8 @@ def run_short(rig):
 
 
 def text(rig, job):
-    layer = rig.job(job).layers[0]
-    return lessons_text(layer.lessons.cards, layer.least_gpu_memory_mib)
+    [wait] = rig.why(job)
+    return wait.reason
 
 
 @pytest.mark.parametrize(("busy", "sharing"), [(0.5, 12), (3, 8), (5, 3), (7, 2), (9, 1)])
@@ -101,10 +104,11 @@ def test_each_model_of_card_is_measured_by_itself(rig):
 
 def test_a_frame_whose_host_saw_nothing_teaches_nothing(rig):
     rig.join(cores=64, cards=[24])
-    auto(rig)
+    job = auto(rig)
     rig.finish(usage=Usage(10))
     rig.finish(usage=Usage(10, gpu_seconds=0))
     assert len(rig.running) == 1
+    assert "since none that has finished was seen to use one alone" in text(rig, job)
 
 
 @pytest.mark.parametrize(("gib", "stated", "sharing"), [(5, None, 3), (10, None, 1), (1, "7G", 3)])
@@ -119,9 +123,10 @@ def test_every_share_has_room_for_the_peak_and_for_what_is_stated(rig, gib, stat
 
 def test_a_share_is_never_less_than_the_memory_that_is_stated(rig):
     rig.join(cores=64, cards=[24])
-    auto(rig, gpu_memory="8G")
+    job = auto(rig, gpu_memory="8G")
     play(rig, 2, gib=1)
-    assert min(sum(launch.claims.values()) for _, launch in rig.running.values()) >= 8 * GIB
+    assert min(booked_gib(rig)) >= 8
+    assert text(rig, job).endswith("no room for more, since each frame books at least 8G.")
 
 
 def test_it_goes_back_to_whole_cards_if_sharing_gains_nothing_and_tries_again_on_other_work(rig):
@@ -247,3 +252,89 @@ def test_of_equals_a_layer_that_is_yet_to_be_measured_gets_the_first_card(rig):
     rig.lock("a", False)
     assert rig.states(unmeasured).count("running") == 1
     assert len(rig.running) == 1
+
+
+def test_a_frame_that_ran_short_gets_more_however_many_older_frames_end_first(rig):
+    rig.join(cores=64, cards=[24] * 8)
+    job = auto(rig)
+    assert play(rig, 2) == [6] * 8
+    rig.pause(job)
+    run_short(rig)
+    play(rig)
+    rig.pause(job, False)
+    assert min(booked_gib(rig)) > 7.9
+
+
+def test_a_frame_that_ran_short_gets_more_on_every_model(rig):
+    rig.join(cores=64, cards=[("fast", 24), ("slow", 24)])
+    job = auto(rig)
+    assert play(rig, 2) == [6, 6]
+    rig.pause(job)
+    run_short(rig)
+    rig.finish_all()
+    rig.pause(job, False)
+    assert list(tenants(rig).values()) == [3, 3]
+
+
+def test_editing_a_gpu_field_undoes_what_was_raised(rig):
+    rig.join(cores=64, cards=[24])
+    job = auto(rig)
+    play(rig)
+    run_short(rig)
+    assert text(rig, job).endswith(
+        "so 3 share one; the card's memory has no room for more, since a frame ran out of it."
+    )
+    rig.edit(job, gpu_share="auto", priority=70)
+    assert "so 6 share one" in text(rig, job)
+
+
+def test_a_whole_job_can_be_switched_along_with_fields_of_its_own(rig):
+    job = cuefarm.Job("job", user="ann")
+    job.add_layer("render", "x", gpus=1)
+    job.add_layer("movie", "x")
+    rig.edit(job_id := rig.submit(job=job), gpu_share="auto", priority=70)
+    assert [layer.has_auto_share for layer in rig.job(job_id).layers] == [True, False]
+
+
+def test_a_smaller_card_of_the_same_model_is_measured_before_it_is_shared(rig):
+    rig.join(cores=64, cards=[24])
+    auto(rig)
+    play(rig)
+    rig.join("b", cores=64, cards=[12])
+    assert tenants(rig) == {"GPU-a-0": 6, "GPU-b-0": 1}
+    for _ in range(3):
+        play(rig)
+        assert min(booked_gib(rig)) >= 3 * 1.25
+    assert tenants(rig)["GPU-b-0"] == 3
+
+
+def test_a_desktop_does_not_shrink_a_share_below_the_memory_that_is_stated(rig):
+    rig.join(cores=64, cards=[24])
+    rig.read("a", 0, unbooked_gib=2)
+    auto(rig, gpu_memory="7.5G")
+    play(rig, 2, gib=1)
+    assert booked_gib(rig) == [7.5, 7.5]
+
+
+def test_a_frame_of_several_cards_teaches_the_model_of_each(rig):
+    rig.join(cores=64, cards=[("fast", 24), ("slow", 24)])
+    auto(rig, gpus=2)
+    assert play(rig) == [6]
+
+
+def test_a_frame_with_a_whole_card_and_a_share_is_healed_by_its_share(rig):
+    offering = inventory("a", cores=64, cards=[24, 24])
+    cards = replace(offering.cards[0], shareable=False), offering.cards[1]
+    rig.join(offering=replace(offering, cards=cards))
+    auto(rig, gpus=2)
+    play(rig)
+    assert run_short(rig)["reason"].endswith("its share of 3.9G, and runs again with more")
+
+
+@pytest.mark.parametrize("setting", ["slices", "max_tenants"])
+def test_it_says_when_the_pool_allows_fewer_to_a_card(rig, setting):
+    rig.join(cores=64, cards=[24])
+    rig.configure(**{setting: 2})
+    job = auto(rig)
+    assert play(rig, 2) == [2]
+    assert f"But its pool's {setting} setting allows only 2 to a card." in text(rig, job)

@@ -94,3 +94,16 @@ def test_what_auto_has_saved_is_shown(farm):
         farm.finish(usage=Usage(HOUR * 1.2, max_gpu_memory_mib=10240, gpu_seconds=HOUR * 0.2))
     [row] = farm.waste()
     assert (row.gpu_hours_saved, row.advice) == (pytest.approx(6 - 1.2), None)
+    farm.edit(job, gpus=1)
+    assert farm.waste()[0].gpu_hours_saved == row.gpu_hours_saved
+
+
+def test_what_a_stated_share_saved_is_not_put_down_to_auto(farm):
+    job = farm.ran("stated", 0.2, 10, gpus=0.5)
+    farm.pause(job, False)
+    farm.pause(job)
+    farm.pass_time(HOUR)
+    while farm.running:
+        farm.finish(usage=Usage(HOUR, max_gpu_memory_mib=10240, gpu_seconds=HOUR * 0.2))
+    farm.edit(job, gpu_share="auto")
+    assert farm.waste()[0].gpu_hours_saved == 0
