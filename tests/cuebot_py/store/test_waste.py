@@ -1,15 +1,16 @@
 """`cuefarm waste`, over attempts in a real database."""
 
 import shlex
+from dataclasses import replace
 from datetime import date
 
 import pytest
 
-from cuebot_py.core.events import KillFrames
+from cuebot_py.core.events import KillFrames, RemoveHost
 from cuebot_py.store.waste import list_waste
 from cuebot_py.store.writer import Writer
-from cuefarm.model.agent_messages import Usage
-from tests.support.rig import Rig
+from cuefarm.model.agent_messages import Outcome, Usage
+from tests.support.rig import Rig, inventory
 
 HOUR = 3600
 
@@ -107,3 +108,60 @@ def test_what_a_stated_share_saved_is_not_put_down_to_auto(farm):
         farm.finish(usage=Usage(HOUR, max_gpu_memory_mib=10240, gpu_seconds=HOUR * 0.2))
     farm.edit(job, gpu_share="auto")
     assert farm.waste()[0].gpu_hours_saved == 0
+
+
+def options(row):
+    """The options of the command that a row advises, as fields for an edit."""
+    words = shlex.split(row.advice.split("`")[1])[5:]
+    pairs = zip(words[::2], words[1::2], strict=True)
+    return {option[2:].replace("-", "_"): value for option, value in pairs}
+
+
+@pytest.mark.parametrize(
+    ("duty", "fields", "hosts"),
+    [(0.2, {}, "aaaaab"), (0.2, {"gpu_share": "auto"}, "aaaaab"), (0.95, {}, "b")],
+)
+def test_advice_lowers_a_gpu_memory_that_would_defeat_it(farm, duty, fields, hosts):
+    job = farm.ran("generous", duty, 10, gpu_memory="60G", **fields)
+    farm.edit(job, **options(farm.waste()[0]))
+    farm.lock("b", False)
+    farm.pause(job, False)
+    assert "".join(sorted(farm.hosts_used())) == hosts
+
+
+@pytest.mark.parametrize(
+    "fields", [{"gpus": 2}, {"tags": "fast"}, {"pool": "big"}, {"cores": 32}, {"gpus": 0.25}]
+)
+def test_a_smaller_card_is_not_advised_where_the_layer_would_not_fit(farm, fields):
+    farm.join(cores=64, cards=[("Big One", 80)] * 2, tags=["fast"])
+    farm.configure("big")
+    farm.configure("a", "host", pool="big")
+    farm.ran("busy", 1.9, 10, **fields)
+    assert farm.waste()[0].advice is None
+
+
+def test_a_card_that_was_removed_or_only_declared_is_not_advised(farm):
+    farm.leave("b")
+    farm.command(RemoveHost, "b")
+    offering = inventory("c", cards=[("MI100", 32)])
+    farm.join("c", offering=replace(offering, cards=(replace(offering.cards[0], declared=True),)))
+    farm.lock("c")
+    farm.ran("busy", 0.95, 10)
+    assert farm.waste()[0].advice is None
+
+
+def test_a_layer_is_not_sent_back_to_a_card_that_it_ran_out_of(farm):
+    farm.lock("b", False)
+    job = farm.submit("x {frame}", frames="1-50", gpu_share="auto")
+    farm.pause(job)
+    launches = dict(farm.running.values())
+    usage = Usage(HOUR, max_gpu_memory_mib=1024, gpu_seconds=HOUR)
+    farm.finish(launches["b"], Outcome.FAILED, out_of_gpu_memory=True, usage=usage)
+    farm.finish(launches["a"], usage=usage)
+    assert farm.waste()[0].advice is None
+
+
+def test_frames_that_failed_before_they_opened_their_card_are_not_told_to_take_none(farm):
+    farm.pause(farm.submit(gpus=1))
+    farm.finish(outcome=Outcome.FAILED, usage=Usage(HOUR, flags=("unused_gpu",), gpu_seconds=0))
+    assert farm.waste()[0].advice is None
