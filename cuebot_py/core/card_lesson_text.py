@@ -4,11 +4,12 @@ from cuebot_py.core.card_lessons import MARGIN_TO_RISE, CardLesson
 from cuebot_py.core.jobs import Lessons
 from cuefarm.values.units import counted, format_size
 
-_MEASURING = "Its frames take whole cards until one has finished and shown what it uses."
+_MEASURING = "Its frames take whole cards until one has succeeded and shown what it uses."
 _UNMEASURED = (
-    "Its frames take whole cards, since none that has finished was seen to use one alone. MIG "
+    "Its frames take whole cards, since none that succeeded was seen to use one alone. MIG "
     "instances, declared cards and older agents show nothing."
 )
+_RAISED = "A frame that ran short raised its GPU memory. Setting gpu_share again undoes that."
 _POOL_SETTINGS = ("max_tenants", "slices")
 
 
@@ -16,12 +17,13 @@ def lessons_text(lessons: Lessons, least_mib: int) -> str:
     """Describes a layer with `gpu_share="auto"`."""
     if not lessons.cards:
         return _UNMEASURED if lessons.successes else _MEASURING
-    return " ".join(
+    text = " ".join(
         f"On {model}, {counted(each.frames, 'frame')} kept the card busy {each.duty:.0%} of the "
         f"time and used up to {format_size(each.peak_mib)}, so {_choice(each, least_mib)}."
         f"{host_text(each, each.tenants)}"
         for model, each in sorted(lessons.cards.items())
     )
+    return f"{text} {_RAISED}" if lessons.gpu_memory_mib else text
 
 
 def host_text(lesson: CardLesson, tenants: int) -> str:
@@ -39,6 +41,8 @@ def host_text(lesson: CardLesson, tenants: int) -> str:
 
 
 def _choice(lesson: CardLesson, least_mib: int) -> str:
+    if lesson.card_mib < least_mib:
+        return f"each takes a whole one, if it has {format_size(least_mib)}"
     if lesson.tenants == 1:
         text = "each takes a whole one"
     elif lesson.tried:

@@ -82,7 +82,7 @@ def test_what_was_learned_is_said_and_outlives_the_dispatcher(rig):
     rig.check = True
     rig.join(cores=64, cards=[24])
     job = auto(rig)
-    assert "take whole cards until one has finished" in rig.why(job)[0].reason
+    assert "take whole cards until one has succeeded" in rig.why(job)[0].reason
     play(rig, 3)
     assert rig.why(job)[0].reason.endswith(
         "On RTX, 13 frames kept the card busy 20% of the time and used up to 3G, so 6 share one, "
@@ -108,7 +108,7 @@ def test_a_frame_whose_host_saw_nothing_teaches_nothing(rig):
     rig.finish(usage=Usage(10))
     rig.finish(usage=Usage(10, gpu_seconds=0))
     assert len(rig.running) == 1
-    assert "since none that has finished was seen to use one alone" in text(rig, job)
+    assert "since none that succeeded was seen to use one alone" in text(rig, job)
 
 
 @pytest.mark.parametrize(("gib", "stated", "sharing"), [(5, None, 3), (10, None, 1), (1, "7G", 3)])
@@ -210,6 +210,21 @@ def test_running_short_leads_to_a_larger_share_and_then_a_larger_card_for_no_ret
         "make the scene lighter"
     )
     assert rig.states(job).count("dead") == 1
+
+
+def test_it_says_how_to_get_smaller_cards_back_after_one_frame_outgrew_them(rig):
+    rig.join(cores=64, cards=[("small", 24)])
+    job = auto(rig)
+    play(rig, busy=90)
+    rig.join("b", cards=[("large", 48)])
+    run_short(rig)
+    assert rig.hosts_used() == ["b"]
+    assert text(rig, job).endswith(
+        "so each takes a whole one, if it has 26.3G. A frame that ran short raised its GPU memory. "
+        "Setting gpu_share again undoes that."
+    )
+    rig.edit(job, gpu_share="auto")
+    assert rig.hosts_used() == ["b", "a"]
 
 
 def test_a_capped_share_is_healed_too(rig):
