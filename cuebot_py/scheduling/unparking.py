@@ -12,8 +12,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from cuebot_py.core import attempts
+from cuebot_py.core.attempts import Phase, phase_of
 from cuebot_py.core.farm import Farm
-from cuebot_py.core.hosts import Host
+from cuebot_py.core.hosts import Host, HostState
 from cuebot_py.core.jobs import Attempt, Job, Layer
 from cuebot_py.core.outcomes import record_failed_parking
 from cuebot_py.scheduling.fit import Condition, Misfit, misfits
@@ -27,7 +28,9 @@ Obstacles = Callable[[Farm, Job, Shape, View], Iterator[Condition]]
 
 _SEARCHES_PER_TICK = 8
 """For so many layers, a tick looks whether their parked frames would fit elsewhere."""
-_OFF_THE_HOST = Misfit.JOB_CAP, Misfit.CEILING, Misfit.RESERVED
+_BOUNDS = Misfit.JOB_CAP, Misfit.CEILING
+"""The misfits that would hold up a new attempt just as much, so that starting again is no help."""
+_OFF_THE_HOST = *_BOUNDS, Misfit.RESERVED
 """The misfits that can end with no change to the host."""
 _ITS_OWN = Misfit.JOB_CAP, Misfit.LIMIT
 """The bounds under which a parked frame has a place, which it would take along."""
@@ -96,8 +99,8 @@ class Unparking:
 
     def end_long_waits(self, farm: Farm) -> None:
         """Drains hosts for overtaken frames, and has those start again that have waited in vain."""
-        waiting = (x for on_host in farm.booked.returning.values() for x in on_host)
-        self._waits = {x: self._wait_of(farm, x) for x in waiting if not x.must_stop}
+        returning = [x for on_host in farm.booked.returning.values() for x in on_host]
+        self._waits = {x: self._wait_of(farm, x) for x in returning if phase_of(x) is Phase.PARKED}
         ripe = farm.clock - farm.own_settings.reserve_after_seconds
         by_layer: dict[Layer, list[Attempt]] = defaultdict(list)
         overtaken = []
@@ -106,38 +109,42 @@ class Unparking:
             if wait.is_overtaken and wait.since <= ripe:
                 overtaken.append(attempt)
         self._reservations.drain_for(farm, (x for x in overtaken if misfit_of(farm, x) in IN_USE))
+        leaving = sum(x.must_stop and x.host.state is HostState.UP for x in returning)
         for listed in heapq.nsmallest(
             _SEARCHES_PER_TICK, by_layer.values(), key=lambda xs: self._waits[xs[0]].searched_at
         ):
-            self._restart_one(farm, listed)
+            leaving += self._restart_one(farm, listed, leaving)
 
-    def _restart_one(self, farm: Farm, of_one_layer: list[Attempt]) -> None:
-        """Recalls a frame that would have fitted elsewhere for longer than it had run.
+    def _restart_one(self, farm: Farm, of_one_layer: list[Attempt], leaving: int) -> bool:
+        """Recalls a frame that would have fitted elsewhere for longer than it had run, if any has.
 
-        Waiting has then cost more than starting again does. They go one at a time, since there may
-        be room for only one.
+        Waiting has then cost more than starting again does. `leaving` parked frames are being
+        stopped already, and may each take one of the hosts that have room.
         """
-        layer, overdue = of_one_layer[0].layer, []
-        fits_now, fits_later = self._fits_elsewhere(farm, of_one_layer[0])
+        overdue = []
+        hosts_now, hosts_later = self._hosts_elsewhere(farm, of_one_layer[0])
         for attempt in of_one_layer:
-            wait = self._waits[attempt]
+            wait, misfit = self._waits[attempt], misfit_of(farm, attempt) if hosts_later else None
             # A busy farm has no room to spare, yet a frame whose own host is of no use must move.
-            if fits_now or (fits_later and misfit_of(farm, attempt) in UNUSABLE):
+            must_move = misfit in UNUSABLE
+            if must_move or (hosts_now and misfit not in _BOUNDS):
                 wait.seconds_missed += farm.clock - wait.searched_at
-                if wait.seconds_missed > attempt.seconds_run(farm.now):
+                has_room = must_move or hosts_now > leaving
+                if has_room and wait.seconds_missed > attempt.seconds_run(farm.now):
                     overdue.append(attempt)
             wait.searched_at = farm.clock
-        if overdue and not any(x.must_stop and x.parking.is_parked for x in layer.running.values()):
+        if overdue:
             attempt = min(overdue, key=lambda each: each.seconds_run(farm.now))
             reason = f"{attempt.parking.reason}, and it then waited for longer than it had run"
             attempts.recall(farm, attempt, reason)
             record_failed_parking(farm, [attempt], reason)
+        return bool(overdue)
 
-    def _fits_elsewhere(self, farm: Farm, attempt: Attempt) -> tuple[bool, bool]:
-        """Returns whether a new attempt could start now, and whether once other frames end."""
+    def _hosts_elsewhere(self, farm: Farm, attempt: Attempt) -> tuple[int, int]:
+        """Counts the hosts on which a new attempt could start now, and once other frames end."""
         layer, shape, view = attempt.layer, Shape.of(attempt.layer), self._table.view()
         if layer.paused or layer.parked or layer.job.paused:
-            return False, False
+            return 0, 0
         shapes = side_by_side(shape)
         now = [*misfits(shapes, view)]
         for misfit, mask in self._obstacles(farm, layer.job, shape, view):
@@ -145,7 +152,7 @@ class Unparking:
                 now.append(
                     (misfit, mask | (view.in_pool(attempt.pool) & (misfit is Misfit.CEILING)))
                 )
-        return _any_host(now, view), _any_host(misfits(shapes, view.emptied()), view)
+        return _count_hosts(now, view), _count_hosts(misfits(shapes, view.emptied()), view)
 
     def _wait_of(self, farm: Farm, attempt: Attempt) -> _Wait:
         return self._waits.setdefault(attempt, _Wait(farm.clock, farm.clock))
@@ -169,8 +176,8 @@ def _outranks(farm: Farm, job: Job, is_owed: bool, parked: Attempt) -> bool:
     return is_owed and excess(farm, theirs.show, parked.pool, bool(parked.booking.claims)) >= 0
 
 
-def _any_host(conditions: Iterable[Condition], view: View) -> bool:
+def _count_hosts(conditions: Iterable[Condition], view: View) -> int:
     met = np.ones(len(view), bool)
     for _, mask in conditions:
         met &= mask.ravel()
-    return bool(met.any())
+    return int(met.sum())

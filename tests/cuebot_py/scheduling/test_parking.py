@@ -284,6 +284,52 @@ def test_it_starts_again_once_it_would_have_fitted_elsewhere_for_longer_than_it_
     assert history(rig)[0].endswith("and it then waited for longer than it had run.")
 
 
+@pytest.mark.parametrize("bound", ["cap", "ceiling"])
+def test_one_that_waits_for_a_cap_does_not_start_again_however_many_cards_are_idle(rig, bound):
+    join(rig, cards=[24] * 3)
+    rig.share("dune", max_gpus=1 if bound == "ceiling" else 9)
+    most = 1 if bound == "cap" else 9
+    job = rig.submit("x {frame}", gpus=1, frames="1-9", show="dune", max_gpus=most)
+    rig.wrangle(ParkFrames, job, "1")
+    rig.obey_moves()
+    rig.wrangle(UnparkFrames, job, "1")
+    for _ in range(3):
+        rig.pass_time(HOUR)
+    assert phases(rig, job) == ["parked", "running"]
+
+
+def test_frames_of_several_jobs_do_not_all_start_again_for_one_free_card(rig):
+    rig.configure(preempt="park")
+    join(rig, cards=[24] * 3, memory_gib=256)
+    jobs = [rig.submit(gpus=1) for _ in range(3)]
+    rig.pass_time(HOUR)
+    rush(rig, gpus=3)
+    rig.obey_moves()
+    rig.pass_time(1)
+    join(rig, "b")
+    for _ in range(3):
+        rig.pass_time(HOUR)
+    rig.obey_stops()
+    rig.pass_time(HOUR)
+    assert sorted(phases(rig, job) for job in jobs) == [["parked"], ["parked"], ["running"]]
+
+
+def test_one_that_is_held_does_not_start_again_elsewhere(rig):
+    rig.configure(preempt="park")
+    join(rig)
+    job = rig.submit(gpus=1, on_lost="hold")
+    rig.pass_time(HOUR)
+    urgent = rush(rig)
+    rig.obey_moves()
+    rig.pause(urgent)
+    join(rig, "b")
+    rig.leave("a")
+    for _ in range(30):
+        rig.pass_time(300)
+    join(rig, knows=[rig.launched[0].attempt_id])
+    assert (phases(rig, job), history(rig)) == (["unparking"], [])
+
+
 def test_on_a_busy_farm_it_starts_again_only_if_its_own_card_is_of_no_use(rig, preempted):
     join(rig, "b")
     rig.submit(gpus=1)
