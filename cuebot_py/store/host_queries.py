@@ -77,7 +77,7 @@ def _host(row: Row) -> HostInfo:
         pool=row["pool"],
         state="quarantined" if row["fault"] and row["state"] == "up" else row["state"],
         locked=row["locked"],
-        draining=row["locked"] and row["millicores_booked"] > 0,
+        draining=row["locked"] and row["frames"] > 0,
         fault=row["fault"],
         reclaimed="; ".join(each["reason"] for each in _reclaims(row)) or None,
         cores=row["millicores_total"] / MILLI,

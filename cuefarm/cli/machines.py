@@ -13,6 +13,7 @@ from cuefarm.cli.output import say
 from cuefarm.cli.repeats import each_option
 from cuefarm.client.farm import Farm, connect
 from cuefarm.client.handles import Gpu, Host
+from cuefarm.values.units import counted
 
 _POLL_SECONDS = 0.5
 
@@ -62,6 +63,11 @@ def drain_host(name: str, now: bool, wait: bool) -> None:
     """
     with connect() as farm:
         (found := farm.host(name)).drain(now=now)
+        if not now and (parked := sum(attempt.parked for attempt in found.attempts())):
+            say(
+                f"It has {counted(parked, 'parked frame')}, which must go on and end first. "
+                "`cuefarm why JOB` says what each waits for, and --now requeues them."
+            )
         while (draining := found.info().draining) and wait:
             time.sleep(_POLL_SECONDS)
     say(f"{name} is {'draining' if draining else 'empty'}.")

@@ -209,7 +209,7 @@ class HostInfo:
     state: str
     locked: bool
     draining: bool
-    """Locked, with frames still on it."""
+    """Locked, with frames still on it, even if they are parked."""
     fault: str | None
     """Why it is quarantined."""
     reclaimed: str | None
@@ -222,7 +222,7 @@ class HostInfo:
     gpus_booked: float
     tags: tuple[str, ...]
     frames: int = 0
-    """How many run on it."""
+    """How many run or are parked on it."""
 
 
 @dataclass(frozen=True, slots=True)

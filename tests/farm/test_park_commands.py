@@ -177,3 +177,17 @@ def test_a_pool_lists_its_preemption_as_it_was_typed(studio, typed, preempt, by)
     assert table(studio, "pool", "set", "night", "--preempt", typed)[0].endswith(f" {typed} agents")
     [pool] = (each for each in studio.json("pool", "list") if each["name"] == "night")
     assert (pool["preempt"], pool["preempt_by"]) == (preempt, by)
+
+
+def test_a_host_with_only_parked_frames_is_not_called_empty(studio, start):
+    job = start(1, main={})
+    job.park()
+    until_parked(job, 1)
+    [host] = studio.farm.hosts()
+    try:
+        said = studio.cli("host", "drain", host.name).stderr
+        assert "It has 1 parked frame," in said
+        assert said.endswith("is draining.\n")
+        assert "is empty" in studio.cli("host", "drain", host.name, "--now", "--wait").stderr
+    finally:
+        studio.farm.host(host.name).unlock()
