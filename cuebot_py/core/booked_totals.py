@@ -43,6 +43,14 @@ class BookedTotals:
                 if not self.kept_by_hand_mib[attempt.host]:
                     del self.kept_by_hand_mib[attempt.host]
 
+    def kept_from(self, job: Job) -> dict[str, Amount]:
+        """Returns, by pool, the room under its show's ceilings that a job leaves to parked frames.
+
+        A rush job goes before those, unless it has parked frames of its own.
+        """
+        goes_first = job.spec.rush and job not in self.kept_for_jobs
+        return {} if goes_first else self.kept_for_shows.get(job.spec.show, {})
+
     def _count_returning(self, attempt: Attempt, sign: int) -> None:
         job, on_host = attempt.layer.job, self.returning.setdefault(attempt.host, {})
         if sign > 0:

@@ -50,7 +50,7 @@ class Counted:
     def now(cls, farm: Farm, job: Job, promises: Iterable[Promise] = ()) -> "Counted":
         """Returns what is booked now or kept for parked frames, with these promises added."""
         counted = cls(job.booked, farm.booked.of_shows[job.spec.show], farm.booked.seats)
-        if kept := farm.booked.kept_for_shows.get(job.spec.show):
+        if kept := farm.booked.kept_from(job):
             more = {pool: counted.by_show[pool] + amount for pool, amount in kept.items()}
             by_job = job.booked + farm.booked.kept_for_jobs.get(job, Amount())
             counted = cls(by_job, defaultdict(Amount, {**counted.by_show, **more}), counted.seats)

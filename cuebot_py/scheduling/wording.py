@@ -119,7 +119,7 @@ def _of_caps(misfit: Misfit, case: Case) -> str | None:
     booked = Counted.now(farm, job, [each.promise for each in case.reservations.values()])
     counts_reserved = booked != Counted.now(farm, job)
     kept = " (counting a frame that has a host reserved)" if counts_reserved else ""
-    parked = ", with its parked frames" if farm.booked.kept_for_shows.get(job.spec.show) else ""
+    parked = ", with its parked frames" if farm.booked.kept_from(job) else ""
     match misfit:
         case Misfit.JOB_CAP:
             parked = parked if job in farm.booked.kept_for_jobs else ""

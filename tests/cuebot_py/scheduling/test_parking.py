@@ -255,6 +255,18 @@ def test_room_is_kept_for_it_under_its_jobs_cap(rig):
     assert phases(rig, job) == ["unparking"]
 
 
+def test_room_that_is_kept_for_it_under_a_ceiling_goes_to_a_rush_job_and_to_no_other(rig):
+    rig.share("dune", max_gpus=1)
+    join(rig, can=(*ABLE, OWNER_PARKING))
+    rig.submit(gpus=1, show="dune")
+    rig.pass_time(HOUR)
+    rig.command(events.ReclaimHost, "a", True)
+    rig.obey_moves()
+    join(rig, "b")
+    other, urgent = rig.submit(gpus=1, show="dune", priority=90), rush(rig, show="dune")
+    assert (phases(rig, other), phases(rig, urgent)) == ([], ["running"])
+
+
 def test_one_that_a_wrangler_parked_leaves_its_shows_ceiling_to_others_and_then_waits_for_it(rig):
     rig.share("dune", max_gpus=1)
     join(rig, cards=[24])
