@@ -132,6 +132,7 @@ def _of_caps(misfit: Misfit, case: Case) -> str | None:
             return (
                 " and ".join(
                     f"limit {each.name!r} has no seat left of its {each.seats}, one to a {each.per}"
+                    + _parked_on_seats(farm, each.name)
                     for each in full_limits(farm, case.shape, booked.seats)
                 )
                 + kept
@@ -140,6 +141,15 @@ def _of_caps(misfit: Misfit, case: Case) -> str | None:
             other = case.reservations[case.view.hosts.row[0]].promise.job
             return f"reserved for a frame of job {other.spec.name!r}"
     return None
+
+
+def _parked_on_seats(farm: Farm, limit: str) -> str:
+    """Returns words for the parked frames that hold a limit's seats, which no listing shows."""
+    layers = (x for job in farm.jobs.values() if job.frames_parked for x in job.layers)
+    attempts = (x for each in layers if limit in each.spec.limits for x in each.running.values())
+    if not (parked := [attempt for attempt in attempts if attempt.parking.is_parked]):
+        return ""
+    return f", counting {counted(len(parked), 'parked frame')}"
 
 
 def _against(booked: Amount, most: JobSpec | Subscription) -> str:

@@ -125,7 +125,9 @@ def test_a_parked_frame_keeps_its_licence(rig):
     job, other = rig.submit(limits="nuke"), rig.submit(limits="nuke")
     rig.wrangle(ParkFrames, job)
     rig.obey_moves()
-    assert rig.why(other)[0].kind == "limit"
+    [wait] = rig.why(other)
+    assert wait.kind == "limit"
+    assert "no seat left of its 1, one to a frame, counting 1 parked frame" in wait.reason
 
 
 def test_what_it_uses_beyond_its_booking_stays_booked(rig):
