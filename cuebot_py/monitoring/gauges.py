@@ -51,13 +51,16 @@ def gauges_of(farm: Farm, readings: Mapping[str, Readings]) -> Iterator[Gauge]:
 def _queue(farm: Farm) -> Iterator[Gauge]:
     jobs = Counter({(show, s): 0 for show in farm.shows for s in ("queued", "running", "paused")})
     frames = Counter({(show, state): 0 for show in farm.shows for state in FRAME_STATES})
+    parked = Counter({(show,): 0 for show in farm.shows})
     for job in (each for each in farm.jobs.values() if not each.finished_at):
+        parked[job.spec.show,] += job.frames_parked
         jobs[job.spec.show, job.state] += 1
         for layer in job.layers:
             for state, count in layer.counts.items():
                 frames[job.spec.show, state.word] += count
     yield Gauge("jobs", "Unfinished jobs.", ("show", "state"), jobs)
     yield Gauge("frames", "The frames of unfinished jobs.", ("show", "state"), frames)
+    yield Gauge("frames_parked", "Those of the running frames that are parked.", ("show",), parked)
 
 
 def _shows(farm: Farm) -> Iterator[Gauge]:

@@ -5,6 +5,7 @@ import sqlalchemy as sa
 
 from cuebot_py.core.events import ParkFrames, UnparkFrames
 from cuebot_py.core.live import sample_of
+from cuebot_py.monitoring.gauges import gauges_of
 from cuebot_py.store.attempt_queries import attempts_on
 from cuebot_py.store.queries import get_job
 from cuebot_py.store.reports import list_shows, list_usage
@@ -29,6 +30,8 @@ def test_a_card_passes_to_another_frame_and_back_across_restarts_and_is_billed_o
     rig.wrangle(ParkFrames, job)
     rig.obey_moves(gpu_gib=5)
     assert sample_of(rig.farm).frames_running == 1
+    gauges = {gauge.name: gauge.values for gauge in gauges_of(rig.farm, {})}
+    assert gauges["frames_parked"] == {("default",): 1}
     with database.connect() as connection:
         info, [show] = get_job(connection, job), list_shows(connection)
         assert (info.parked, info.frames_parked, info.gpus_booked) == (True, 1, 0)
