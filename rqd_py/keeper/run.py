@@ -190,7 +190,7 @@ class Run:
 
     def thaw(self) -> None:
         if self._freezer:
-            self._freezer.thaw()
+            self._freezer.thaw(self.members.values())
             self._freezer = None
 
     def reaped(self, pid: int, status: int, usage: resource.struct_rusage) -> None:

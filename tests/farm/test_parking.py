@@ -23,6 +23,19 @@ def wait():
 threading.Thread(target=wait).start()
 print(os.getpid(), file=open("pid.1", "w"), flush=True)
 """
+# A chain of processes, of which each waits for its child as su and a shell with job control do.
+JOB_CONTROL = """
+import os, time
+for _ in range(4):
+    if child := os.fork():
+        while os.WIFSTOPPED(os.waitpid(child, os.WUNTRACED)[1]):
+            open("saw a stop", "w")
+        raise SystemExit
+    os.setpgid(0, 0)
+print(os.getpid(), file=open("pid.1", "w"), flush=True)
+while not os.path.exists("open"):
+    time.sleep(0.02)
+"""
 
 
 @pytest.fixture(scope="module", params=[[], ["--no-cgroups"]], ids=["default", "no cgroups"])
@@ -56,6 +69,16 @@ def test_a_whole_tree_stands_still_while_another_frame_has_its_cores(host, tmp_p
     assert (job.wait(60).state, len(job.attempts())) == ("succeeded", 1)
     assert log_of(job).count("The frame is parked.") == 2
     assert_nothing_left(host)
+
+
+def test_a_parent_that_watches_for_stopped_children_notices_nothing(host, tmp_path):
+    job = host.submit([sys.executable, "-c", JOB_CONTROL], cwd=tmp_path, retries=0)
+    number_in(tmp_path / "pid.1")
+    for _ in range(3):
+        park(job)
+        unpark(job)
+    (tmp_path / "open").touch()
+    assert (job.wait(60).state, (tmp_path / "saw a stop").exists()) == ("succeeded", False)
 
 
 @pytest.mark.e2e
