@@ -13,7 +13,13 @@ from pathlib import Path
 
 from cuefarm.errors import Error
 from cuefarm.model.agent_messages import Inventory, MoveMade, Outcome, Result, Shortage, Usage
-from cuefarm.model.capabilities import FRESH_OUTPUTS, GPU_PARKING, PARKING
+from cuefarm.model.capabilities import (
+    FAIL_PATTERN,
+    FRESH_OUTPUTS,
+    GPU_PARKING,
+    PARKING,
+    SKIP_EXISTING,
+)
 from rqd_py.children import own_environment
 from rqd_py.gpus.out_of_memory import ran_out_of_gpu_memory
 from rqd_py.gpus.tenants import flags_of
@@ -21,6 +27,7 @@ from rqd_py.keeper import linux
 from rqd_py.keeper.messages import (
     CAPS_VERSION,
     PARKING_VERSION,
+    PATTERNS_VERSION,
     PULSE_SECONDS,
     SOCKET_NAME,
     VERSION,
@@ -37,7 +44,13 @@ _MAX_LINE_BYTES = 1 << 28
 _RETRY_SECONDS = 0.02
 _EXIT_SECONDS = 5.0
 _SILENCE_SECONDS = 5 * PULSE_SECONDS
-_FIRST_ABLE = {FRESH_OUTPUTS: 1, PARKING: PARKING_VERSION, GPU_PARKING: PARKING_VERSION}
+_FIRST_ABLE = {
+    FRESH_OUTPUTS: 1,
+    PARKING: PARKING_VERSION,
+    GPU_PARKING: PARKING_VERSION,
+    FAIL_PATTERN: PATTERNS_VERSION,
+    SKIP_EXISTING: PATTERNS_VERSION,
+}
 """The version of the first keeper that has each capability which depends on the keeper."""
 _TOO_OLD = (
     "the keeper there is from an earlier release, and lacks what this frame needs; it is replaced "
@@ -174,6 +187,7 @@ def usage_of(meter: Meter, *, ended: bool = False) -> Usage:
         gpu_seconds=meter.gpu_seconds,
         gpu_joules=meter.gpu_joules,
         gpu_time_source=meter.gpu_time_source,
+        progress=meter.progress,
     )
 
 
@@ -204,4 +218,5 @@ def result_of(ending: Ending) -> Result:
         shortage,
         out_of_gpu_memory=ran_out_of_gpu_memory(ending),
         unparkable=ending.unparkable,
+        skipped=ending.skipped,
     )

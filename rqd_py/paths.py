@@ -49,6 +49,7 @@ def with_paths_mapped(launch: Launch, mapping: dict[str, str]) -> Launch:
         env={name: mapped(value) for name, value in launch.env.items()},
         cwd=mapped(launch.cwd),
         required_files=tuple(map(mapped, launch.required_files)),
+        skipping_files=tuple(map(mapped, launch.skipping_files)),
     )
 
 

@@ -26,6 +26,7 @@ def launch_of(attempt: Attempt, pool: PoolInfo) -> Launch:
     if job.opencue:
         of_host, of_frame = opencue_variables(attempt)
         defaults, resources = defaults | of_host, resources | of_frame
+    outputs = tuple(outputs_of(attempt.layer, attempt.position) if layer.sends_outputs else ())
     return Launch(
         attempt_id=attempt.id,
         command=expand(with_tokens_as_words(command, bool(cards), min(chunk) < 0), chunk, cards),
@@ -39,12 +40,14 @@ def launch_of(attempt: Attempt, pool: PoolInfo) -> Launch:
         memory_mib=attempt.booking.memory_mib,
         timeout_seconds=layer.timeout_seconds,
         log_timeout_seconds=layer.log_timeout_seconds,
-        required_files=tuple(
-            outputs_of(attempt.layer, attempt.position) if layer.needs_outputs else ()
-        ),
+        required_files=outputs if layer.needs_outputs else (),
         log_link=log_link(attempt) if job.opencue else "",
         fresh_files=layer.fresh_outputs,
         cap_gpu_memory=attempt.booking.capped and bool(attempt.host.cap_method),
+        progress_pattern=layer.progress_pattern or "",
+        fail_pattern=layer.fail_pattern or "",
+        # A later attempt may find what an earlier one left half written, or a wrangler wants anew.
+        skipping_files=outputs if layer.skip_existing and attempt.number == 1 else (),
     )
 
 

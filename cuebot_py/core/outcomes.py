@@ -104,8 +104,9 @@ def state_after(farm: Farm, attempt: Attempt, result: Result) -> FrameState:
     if layer.spec.hold_if_lost and _may_have_run(result):
         return FrameState.HELD
     if result.outcome is Outcome.SUCCEEDED:
-        learn_from_success(attempt, result, farm.now, farm.pools[host.pool])
-        black_holes.end_streak(farm, host)
+        if not result.skipped:  # which says nothing of what a frame needs, or of its host
+            learn_from_success(attempt, result, farm.now, farm.pools[host.pool])
+            black_holes.end_streak(farm, host)
         return FrameState.SUCCEEDED
     if result.outcome is Outcome.REFUSED:
         farm.keep_off(layer, host, result.reason or "it gave no reason")

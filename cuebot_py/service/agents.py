@@ -113,6 +113,8 @@ def storable(result: Result) -> Result:
     absurd = {name: None for name, n in times.items() if n and not 0 < n <= _MOST_SECONDS}
     if usage.gpu_joules and not 0 < usage.gpu_joules <= _MOST_SECONDS * _MOST_WATTS:
         absurd["gpu_joules"] = None
+    if usage.progress and not 0 < usage.progress <= 1:
+        absurd["progress"] = None
     if usage.gpu_time_source not in (None, *GPU_TIME_SOURCES):
         absurd["gpu_time_source"] = None
     if not (absurd or usage.flags or result.reason or result.log_tail):

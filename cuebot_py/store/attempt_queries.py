@@ -27,7 +27,7 @@ _LATELY_PARKED = sa.cast(sa.extract("epoch", sa.func.now() - t.attempts.c.parked
 ATTEMPT_COLUMNS = (
     *t.attempts.c["id", "host", "exit_code", "reason", "started_at", "ended_at", "run_seconds"],
     *t.attempts.c["cpu_seconds", "max_memory_mib", "max_gpu_memory_mib", "flags"],
-    *t.attempts.c["gpu_seconds", "gpu_joules", "gpu_time_source"],
+    *t.attempts.c["gpu_seconds", "gpu_joules", "gpu_time_source", "progress"],
     t.attempts.c.parked_at.is_not(None).label("parked"),
     (t.attempts.c.parked_seconds + sa.func.greatest(_LATELY_PARKED, 0)).label("parked_seconds"),
     (t.attempts.c.log_root + "/" + t.attempts.c.log_name).label("log_path"),

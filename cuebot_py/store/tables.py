@@ -162,6 +162,9 @@ layers = Table(
     Column("turn", Integer),
     _required("fresh_outputs", Boolean),
     _required("never_park", Boolean),
+    Column("progress_pattern", Text),
+    Column("fail_pattern", Text),
+    _required("skip_existing", Boolean),
 )
 
 layer_progress = Table(
@@ -314,6 +317,7 @@ attempts = Table(
     Column("parked_at", _TIME),
     Column("parked_seconds", Double),
     Column("parking", JSONB),
+    Column("progress", Double),
     _of_layer(),
     Index("attempts_by_frame", "job_id", "layer_index", "frame", "number", unique=True),
     Index("attempts_by_host", "host", "ended_at"),

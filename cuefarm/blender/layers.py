@@ -15,6 +15,8 @@ from cuefarm.values.ranges import FrameRange, range_text
 from cuefarm.values.templates import as_literal
 
 _LAST_FRAME = 1_048_574
+_PROGRESS = r"(?:Rendered|Sample|Rendering) (\d+) ?/ ?(\d+)"
+"""Cycles counts its tiles where it has several, and otherwise its samples. EEVEE counts samples."""
 
 
 def add_render(
@@ -26,6 +28,8 @@ def add_render(
         raise InvalidInput(f"Blender renders frames 0 to {_LAST_FRAME:,}. Change --frames.")
     if not (_cards(fields) or {"cores", "service"} & fields.keys()):
         fields["cores"] = "all"  # as Blender takes on a workstation
+    if fields.get("chunk", 1) == 1:  # in a chunk, it would begin again with each frame
+        fields.setdefault("progress_pattern", _PROGRESS)
     as_pictures = ["-F", "PNG"] if scene.is_movie else []
     opening = [blender, *HEADLESS, str(scene.path), *arguments, *as_pictures]
     return job.add_layer(

@@ -132,6 +132,7 @@ def _frame_row(frame: FrameInfo) -> dict[str, object]:
         "LAYER": frame.layer,
         ">FRAME": frame.chunk,
         "STATE": "parked" if is_parked else frame.state,
+        ">PROGRESS": if_known("{:.0%}".format, frame.progress),
         ">ATTEMPTS": frame.attempts,
         "HOST": frame.host,
         "GPUS": None if is_parked else ",".join(map(str, frame.gpu_indices)) or None,

@@ -120,7 +120,7 @@ class SubmittedJob(Handle):
             if progress:
                 from cuefarm.client.progress import JobProgress  # rich is slow to import
 
-                display = stack.enter_context(JobProgress(self.name, self.why))
+                display = stack.enter_context(JobProgress(self))
             for info in self._watch(seconds):
                 if display:
                     display.show(info)

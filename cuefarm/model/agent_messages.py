@@ -149,6 +149,8 @@ class Usage:
     gpu_joules: float | None = None
     gpu_time_source: str | None = None
     """One of `GPU_TIME_SOURCES`. An older agent tells none, and goes by the card."""
+    progress: float | None = None
+    """From 0 to 1, as its layer's `progress_pattern` last found."""
 
     def gpu_duty(self, cards: int) -> float | None:
         """Returns the part of its run in which each of its cards worked for it, on average."""
@@ -202,6 +204,8 @@ class Result:
     """It failed, and its log or its last readings show that it ran out of GPU memory."""
     unparkable: bool = False
     """It was recalled since parking failed, and the cause lies in the frame and not in the host."""
+    skipped: bool = False
+    """It succeeded without running, since its outputs were there."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -301,6 +305,10 @@ class Launch:
     """It has failed too if it leaves one of `required_files` as it was."""
     cap_gpu_memory: bool = False
     """The agent must hold it to its claims. Only an agent that has a `cap_method` is told so."""
+    progress_pattern: str = ""
+    fail_pattern: str = ""
+    skipping_files: tuple[str, ...] = ()
+    """If it has any, and all are there and not empty, it succeeds without running."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,16 +11,24 @@ LINUX = "linux"
 """The system of an agent that names none, and the only one that frames run on."""
 
 FRESH_OUTPUTS = "fresh-outputs"
+FAIL_PATTERN = "fail-pattern"
+SKIP_EXISTING = "skip-existing"
 PARKING = "parking"
 GPU_PARKING = "gpu-parking"
 """The host's driver can move a process's GPU state to the host's memory, and back."""
 OWNER_PARKING = "owner-parking"
 """The agent was told to have its frames parked when the workstation's owner returns."""
 
-PROVIDED = (FRESH_OUTPUTS, PARKING)
+PROVIDED = (FRESH_OUTPUTS, FAIL_PATTERN, SKIP_EXISTING, PARKING)
 """The capabilities that this release's agent has on any host, once its keeper is as new."""
 
 
 def needed_by(layer: LayerSpec) -> frozenset[str]:
     """Returns the capabilities that a host must have to run the layer's frames."""
-    return frozenset([FRESH_OUTPUTS] if layer.fresh_outputs else [])
+    # A host that passes over `progress_pattern` gives the same result, so any may run that.
+    needs = {
+        FRESH_OUTPUTS: layer.fresh_outputs,
+        FAIL_PATTERN: layer.fail_pattern,
+        SKIP_EXISTING: layer.skip_existing,
+    }
+    return frozenset(filter(needs.get, needs))

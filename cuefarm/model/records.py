@@ -105,6 +105,7 @@ class LayerInfo:
     parkable: bool = True
     parked: bool = False
     """A wrangler has parked it, so it starts nothing."""
+    progress_pattern: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,6 +144,8 @@ class FrameInfo:
     """It is frozen, and its cores and cards are free. Its state is still `running`."""
     parked_seconds: float | None = None
     """How long it has been parked in all, if ever. `run_seconds` leaves that out."""
+    progress: float | None = None
+    """From 0 to 1, once its layer's `progress_pattern` has matched."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -176,6 +179,7 @@ class AttemptInfo:
     gpu_time_source: str | None = None
     parked: bool = False
     parked_seconds: float | None = None
+    progress: float | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from cuefarm.errors import Error, InvalidInput
+from cuefarm.model.log_patterns import check_patterns
 from cuefarm.model.needs import Needs, check_needs
 from cuefarm.values.checks import (
     check_env,
@@ -19,7 +20,7 @@ from cuefarm.values.checks import (
 )
 from cuefarm.values.faults import invalid, naming_field
 from cuefarm.values.ranges import MAX_FRAME_NUMBER, MAX_FRAMES, FrameRange
-from cuefarm.values.templates import longest_bytes, tokens_in
+from cuefarm.values.templates import longest_bytes, mentions_frame, tokens_in
 from cuefarm.values.units import MAX_CAP, MAX_SECONDS, MILLI
 
 MAX_LAYERS = 2000
@@ -68,11 +69,19 @@ class LayerSpec(Needs):
     fresh_outputs: bool = False
     never_park: bool = False
     """The opposite of the field `parkable`, since a released client leaves it out."""
+    progress_pattern: str | None = None
+    fail_pattern: str | None = None
+    skip_existing: bool = False
 
     @property
     def needs_outputs(self) -> bool:
         """Whether a frame fails without its outputs, which `fresh_outputs` implies."""
         return self.check_outputs or self.fresh_outputs
+
+    @property
+    def sends_outputs(self) -> bool:
+        """Whether a frame's host is told its outputs, to look at them before or after it."""
+        return self.needs_outputs or self.skip_existing
 
 
 @dataclass(frozen=True, slots=True)
@@ -197,7 +206,11 @@ def check_layer(layer: LayerSpec) -> FrameRange:
     longest_chunk = min(layer.chunk, len(frames))
     if longest_chunk > MAX_CHUNK:
         raise invalid("chunk", f"{layer.chunk} is too long. Use {MAX_CHUNK:,} or less.")
-    if layer.needs_outputs and longest_chunk * len(layer.outputs) > MAX_CHECKED_FILES:
+    if layer.skip_existing and len(frames) > layer.chunk and not mentions_frame(layer.outputs):
+        raise invalid(
+            "skip_existing", "would skip every frame once one has run. Put {frame} in outputs."
+        )
+    if layer.sends_outputs and longest_chunk * len(layer.outputs) > MAX_CHECKED_FILES:
         raise InvalidInput(
             f"a chunk has over {MAX_CHECKED_FILES:,} outputs to check. Shorten it.", field="chunk"
         )
@@ -233,7 +246,7 @@ def _check_command(layer: LayerSpec) -> None:
 def _check_growth(layer: LayerSpec, frames: FrameRange, longest_chunk: int) -> None:
     """Refuses tokens that stand for too much text, which the dispatcher would have to send."""
     runs = min(longest_chunk, len(frames.runs)) if longest_chunk > 1 else 1
-    paths = longest_bytes(layer.outputs, runs) * (longest_chunk if layer.needs_outputs else 1)
+    paths = longest_bytes(layer.outputs, runs) * (longest_chunk if layer.sends_outputs else 1)
     for what, size in (("command", longest_bytes(layer.command, runs)), ("outputs", paths)):
         if size > MAX_COMMAND_BYTES:
             raise InvalidInput(
@@ -274,9 +287,10 @@ def _check_conduct(layer: LayerSpec) -> None:
         check_text(pattern, "outputs")
     check_flag(layer.sequential, "sequential")
     check_flag(layer.never_park, "parkable")
-    for flag in ("check_outputs", "fresh_outputs"):
+    for flag in ("check_outputs", "fresh_outputs", "skip_existing"):
         if check_flag(getattr(layer, flag), flag) and not layer.outputs:
             raise invalid(flag, "has nothing to check. List the files in outputs.")
+    check_patterns(layer.progress_pattern, layer.fail_pattern)
     check_whole(1 if layer.turn is None else layer.turn, "turn", 1, MAX_TURN)
     if layer.first is not None:
         with naming_field("first"):

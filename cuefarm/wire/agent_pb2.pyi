@@ -295,6 +295,7 @@ class Usage(google.protobuf.message.Message):
     GPU_SECONDS_FIELD_NUMBER: builtins.int
     GPU_JOULES_FIELD_NUMBER: builtins.int
     GPU_TIME_SOURCE_FIELD_NUMBER: builtins.int
+    PROGRESS_FIELD_NUMBER: builtins.int
     run_seconds: builtins.float
     cpu_seconds: builtins.float
     max_memory_mib: builtins.int
@@ -302,6 +303,7 @@ class Usage(google.protobuf.message.Message):
     gpu_seconds: builtins.float
     gpu_joules: builtins.float
     gpu_time_source: builtins.str
+    progress: builtins.float
     @property
     def flags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
@@ -315,9 +317,10 @@ class Usage(google.protobuf.message.Message):
         gpu_seconds: builtins.float | None = ...,
         gpu_joules: builtins.float | None = ...,
         gpu_time_source: builtins.str | None = ...,
+        progress: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_gpu_joules", b"_gpu_joules", "_gpu_seconds", b"_gpu_seconds", "_gpu_time_source", b"_gpu_time_source", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_run_seconds", b"_run_seconds", "cpu_seconds", b"cpu_seconds", "gpu_joules", b"gpu_joules", "gpu_seconds", b"gpu_seconds", "gpu_time_source", b"gpu_time_source", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "run_seconds", b"run_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_gpu_joules", b"_gpu_joules", "_gpu_seconds", b"_gpu_seconds", "_gpu_time_source", b"_gpu_time_source", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_run_seconds", b"_run_seconds", "cpu_seconds", b"cpu_seconds", "flags", b"flags", "gpu_joules", b"gpu_joules", "gpu_seconds", b"gpu_seconds", "gpu_time_source", b"gpu_time_source", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "run_seconds", b"run_seconds"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_gpu_joules", b"_gpu_joules", "_gpu_seconds", b"_gpu_seconds", "_gpu_time_source", b"_gpu_time_source", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_progress", b"_progress", "_run_seconds", b"_run_seconds", "cpu_seconds", b"cpu_seconds", "gpu_joules", b"gpu_joules", "gpu_seconds", b"gpu_seconds", "gpu_time_source", b"gpu_time_source", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "progress", b"progress", "run_seconds", b"run_seconds"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_gpu_joules", b"_gpu_joules", "_gpu_seconds", b"_gpu_seconds", "_gpu_time_source", b"_gpu_time_source", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_progress", b"_progress", "_run_seconds", b"_run_seconds", "cpu_seconds", b"cpu_seconds", "flags", b"flags", "gpu_joules", b"gpu_joules", "gpu_seconds", b"gpu_seconds", "gpu_time_source", b"gpu_time_source", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "progress", b"progress", "run_seconds", b"run_seconds"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cpu_seconds", b"_cpu_seconds"]) -> typing.Literal["cpu_seconds"] | None: ...
     @typing.overload
@@ -330,6 +333,8 @@ class Usage(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_max_gpu_memory_mib", b"_max_gpu_memory_mib"]) -> typing.Literal["max_gpu_memory_mib"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_memory_mib", b"_max_memory_mib"]) -> typing.Literal["max_memory_mib"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_progress", b"_progress"]) -> typing.Literal["progress"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_run_seconds", b"_run_seconds"]) -> typing.Literal["run_seconds"] | None: ...
 
@@ -349,6 +354,7 @@ class Result(google.protobuf.message.Message):
     NEVER_STARTED_FIELD_NUMBER: builtins.int
     OUT_OF_GPU_MEMORY_FIELD_NUMBER: builtins.int
     UNPARKABLE_FIELD_NUMBER: builtins.int
+    SKIPPED_FIELD_NUMBER: builtins.int
     attempt_id: builtins.str
     outcome: builtins.str
     exit_code: builtins.int
@@ -357,6 +363,7 @@ class Result(google.protobuf.message.Message):
     never_started: builtins.bool
     out_of_gpu_memory: builtins.bool
     unparkable: builtins.bool
+    skipped: builtins.bool
     @property
     def usage(self) -> global___Usage: ...
     @property
@@ -374,9 +381,10 @@ class Result(google.protobuf.message.Message):
         never_started: builtins.bool = ...,
         out_of_gpu_memory: builtins.bool = ...,
         unparkable: builtins.bool = ...,
+        skipped: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_exit_code", b"_exit_code", "_log_tail", b"_log_tail", "_reason", b"_reason", "_shortage", b"_shortage", "exit_code", b"exit_code", "log_tail", b"log_tail", "reason", b"reason", "shortage", b"shortage", "usage", b"usage"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_exit_code", b"_exit_code", "_log_tail", b"_log_tail", "_reason", b"_reason", "_shortage", b"_shortage", "attempt_id", b"attempt_id", "exit_code", b"exit_code", "log_tail", b"log_tail", "never_started", b"never_started", "out_of_gpu_memory", b"out_of_gpu_memory", "outcome", b"outcome", "reason", b"reason", "shortage", b"shortage", "unparkable", b"unparkable", "usage", b"usage"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_exit_code", b"_exit_code", "_log_tail", b"_log_tail", "_reason", b"_reason", "_shortage", b"_shortage", "attempt_id", b"attempt_id", "exit_code", b"exit_code", "log_tail", b"log_tail", "never_started", b"never_started", "out_of_gpu_memory", b"out_of_gpu_memory", "outcome", b"outcome", "reason", b"reason", "shortage", b"shortage", "skipped", b"skipped", "unparkable", b"unparkable", "usage", b"usage"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_exit_code", b"_exit_code"]) -> typing.Literal["exit_code"] | None: ...
     @typing.overload
@@ -664,6 +672,9 @@ class Launch(google.protobuf.message.Message):
     LOG_LINK_FIELD_NUMBER: builtins.int
     FRESH_FILES_FIELD_NUMBER: builtins.int
     CAP_GPU_MEMORY_FIELD_NUMBER: builtins.int
+    PROGRESS_PATTERN_FIELD_NUMBER: builtins.int
+    FAIL_PATTERN_FIELD_NUMBER: builtins.int
+    SKIPPING_FILES_FIELD_NUMBER: builtins.int
     attempt_id: builtins.str
     user: builtins.str
     cwd: builtins.str
@@ -676,6 +687,8 @@ class Launch(google.protobuf.message.Message):
     log_link: builtins.str
     fresh_files: builtins.bool
     cap_gpu_memory: builtins.bool
+    progress_pattern: builtins.str
+    fail_pattern: builtins.str
     @property
     def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -684,6 +697,8 @@ class Launch(google.protobuf.message.Message):
     def claims(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]: ...
     @property
     def required_files(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def skipping_files(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
@@ -703,9 +718,12 @@ class Launch(google.protobuf.message.Message):
         log_link: builtins.str = ...,
         fresh_files: builtins.bool = ...,
         cap_gpu_memory: builtins.bool = ...,
+        progress_pattern: builtins.str = ...,
+        fail_pattern: builtins.str = ...,
+        skipping_files: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds", "_timeout_seconds", b"_timeout_seconds", "log_timeout_seconds", b"log_timeout_seconds", "timeout_seconds", b"timeout_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds", "_timeout_seconds", b"_timeout_seconds", "attempt_id", b"attempt_id", "cap_gpu_memory", b"cap_gpu_memory", "claims", b"claims", "command", b"command", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "env", b"env", "fresh_files", b"fresh_files", "log_link", b"log_link", "log_name", b"log_name", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "pinned_cores", b"pinned_cores", "required_files", b"required_files", "timeout_seconds", b"timeout_seconds", "user", b"user"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds", "_timeout_seconds", b"_timeout_seconds", "attempt_id", b"attempt_id", "cap_gpu_memory", b"cap_gpu_memory", "claims", b"claims", "command", b"command", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "env", b"env", "fail_pattern", b"fail_pattern", "fresh_files", b"fresh_files", "log_link", b"log_link", "log_name", b"log_name", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "pinned_cores", b"pinned_cores", "progress_pattern", b"progress_pattern", "required_files", b"required_files", "skipping_files", b"skipping_files", "timeout_seconds", b"timeout_seconds", "user", b"user"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds"]) -> typing.Literal["log_timeout_seconds"] | None: ...
     @typing.overload

@@ -252,6 +252,9 @@ class LayerSpec(google.protobuf.message.Message):
     TURN_FIELD_NUMBER: builtins.int
     FRESH_OUTPUTS_FIELD_NUMBER: builtins.int
     NEVER_PARK_FIELD_NUMBER: builtins.int
+    PROGRESS_PATTERN_FIELD_NUMBER: builtins.int
+    FAIL_PATTERN_FIELD_NUMBER: builtins.int
+    SKIP_EXISTING_FIELD_NUMBER: builtins.int
     name: builtins.str
     shell: builtins.bool
     frames: builtins.str
@@ -286,6 +289,9 @@ class LayerSpec(google.protobuf.message.Message):
     """A frame also fails if it leaves one of its outputs as it was."""
     never_park: builtins.bool
     """The opposite of the field `parkable`."""
+    progress_pattern: builtins.str
+    fail_pattern: builtins.str
+    skip_existing: builtins.bool
     @property
     def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The arguments; or, with `shell`, one line for /bin/sh."""
@@ -334,9 +340,14 @@ class LayerSpec(google.protobuf.message.Message):
         turn: builtins.int | None = ...,
         fresh_outputs: builtins.bool = ...,
         never_park: builtins.bool = ...,
+        progress_pattern: builtins.str | None = ...,
+        fail_pattern: builtins.str | None = ...,
+        skip_existing: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "first", b"first", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpus", b"gpus", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "pool", b"pool", "service", b"service", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_outputs", b"check_outputs", "chunk", b"chunk", "command", b"command", "env", b"env", "first", b"first", "frames", b"frames", "fresh_outputs", b"fresh_outputs", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpu_models", b"gpu_models", "gpus", b"gpus", "hold_if_lost", b"hold_if_lost", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "name", b"name", "never_park", b"never_park", "order", b"order", "outputs", b"outputs", "pool", b"pool", "retries", b"retries", "sequential", b"sequential", "service", b"service", "shell", b"shell", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "units", b"units", "whole_host", b"whole_host"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_fail_pattern", b"_fail_pattern", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "fail_pattern", b"fail_pattern", "first", b"first", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpus", b"gpus", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "pool", b"pool", "progress_pattern", b"progress_pattern", "service", b"service", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_fail_pattern", b"_fail_pattern", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_outputs", b"check_outputs", "chunk", b"chunk", "command", b"command", "env", b"env", "fail_pattern", b"fail_pattern", "first", b"first", "frames", b"frames", "fresh_outputs", b"fresh_outputs", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpu_models", b"gpu_models", "gpus", b"gpus", "hold_if_lost", b"hold_if_lost", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "name", b"name", "never_park", b"never_park", "order", b"order", "outputs", b"outputs", "pool", b"pool", "progress_pattern", b"progress_pattern", "retries", b"retries", "sequential", b"sequential", "service", b"service", "shell", b"shell", "skip_existing", b"skip_existing", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "units", b"units", "whole_host", b"whole_host"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_fail_pattern", b"_fail_pattern"]) -> typing.Literal["fail_pattern"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_first", b"_first"]) -> typing.Literal["first"] | None: ...
     @typing.overload
@@ -355,6 +366,8 @@ class LayerSpec(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_millicores", b"_millicores"]) -> typing.Literal["millicores"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_pool", b"_pool"]) -> typing.Literal["pool"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_progress_pattern", b"_progress_pattern"]) -> typing.Literal["progress_pattern"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_service", b"_service"]) -> typing.Literal["service"] | None: ...
     @typing.overload
@@ -1045,6 +1058,7 @@ class FrameInfo(google.protobuf.message.Message):
     GPU_TIME_SOURCE_FIELD_NUMBER: builtins.int
     PARKED_FIELD_NUMBER: builtins.int
     PARKED_SECONDS_FIELD_NUMBER: builtins.int
+    PROGRESS_FIELD_NUMBER: builtins.int
     layer: builtins.str
     frame: builtins.int
     chunk: builtins.str
@@ -1064,6 +1078,7 @@ class FrameInfo(google.protobuf.message.Message):
     gpu_time_source: builtins.str
     parked: builtins.bool
     parked_seconds: builtins.float
+    progress: builtins.float
     @property
     def gpus(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -1095,9 +1110,10 @@ class FrameInfo(google.protobuf.message.Message):
         gpu_time_source: builtins.str | None = ...,
         parked: builtins.bool = ...,
         parked_seconds: builtins.float | None = ...,
+        progress: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_host", b"_host", "_log_path", b"_log_path", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_parked_seconds", b"_parked_seconds", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "_started_at", b"_started_at", "cpu_seconds", b"cpu_seconds", "exit_code", b"exit_code", "gpu_duty", b"gpu_duty", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "host", b"host", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "parked_seconds", b"parked_seconds", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_host", b"_host", "_log_path", b"_log_path", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_parked_seconds", b"_parked_seconds", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "_started_at", b"_started_at", "attempts", b"attempts", "chunk", b"chunk", "cpu_seconds", b"cpu_seconds", "exit_code", b"exit_code", "flags", b"flags", "frame", b"frame", "gpu_duty", b"gpu_duty", "gpu_indices", b"gpu_indices", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "gpus", b"gpus", "host", b"host", "layer", b"layer", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "parked", b"parked", "parked_seconds", b"parked_seconds", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at", "state", b"state"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_host", b"_host", "_log_path", b"_log_path", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_parked_seconds", b"_parked_seconds", "_progress", b"_progress", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "_started_at", b"_started_at", "cpu_seconds", b"cpu_seconds", "exit_code", b"exit_code", "gpu_duty", b"gpu_duty", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "host", b"host", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "parked_seconds", b"parked_seconds", "progress", b"progress", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_host", b"_host", "_log_path", b"_log_path", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_parked_seconds", b"_parked_seconds", "_progress", b"_progress", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "_started_at", b"_started_at", "attempts", b"attempts", "chunk", b"chunk", "cpu_seconds", b"cpu_seconds", "exit_code", b"exit_code", "flags", b"flags", "frame", b"frame", "gpu_duty", b"gpu_duty", "gpu_indices", b"gpu_indices", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "gpus", b"gpus", "host", b"host", "layer", b"layer", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "parked", b"parked", "parked_seconds", b"parked_seconds", "progress", b"progress", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at", "state", b"state"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cpu_seconds", b"_cpu_seconds"]) -> typing.Literal["cpu_seconds"] | None: ...
     @typing.overload
@@ -1118,6 +1134,8 @@ class FrameInfo(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_max_memory_mib", b"_max_memory_mib"]) -> typing.Literal["max_memory_mib"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_parked_seconds", b"_parked_seconds"]) -> typing.Literal["parked_seconds"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_progress", b"_progress"]) -> typing.Literal["progress"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_reason", b"_reason"]) -> typing.Literal["reason"] | None: ...
     @typing.overload
@@ -1196,6 +1214,7 @@ class LayerInfo(google.protobuf.message.Message):
     GPU_LESSONS_FIELD_NUMBER: builtins.int
     PARKABLE_FIELD_NUMBER: builtins.int
     PARKED_FIELD_NUMBER: builtins.int
+    PROGRESS_PATTERN_FIELD_NUMBER: builtins.int
     name: builtins.str
     range: builtins.str
     chunk: builtins.int
@@ -1223,6 +1242,7 @@ class LayerInfo(google.protobuf.message.Message):
     gpu_lessons: builtins.str
     parkable: builtins.bool
     parked: builtins.bool
+    progress_pattern: builtins.str
     @property
     def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -1271,9 +1291,10 @@ class LayerInfo(google.protobuf.message.Message):
         gpu_lessons: builtins.str | None = ...,
         parkable: builtins.bool = ...,
         parked: builtins.bool = ...,
+        progress_pattern: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cores", b"_cores", "_first", b"_first", "_gpu_lessons", b"_gpu_lessons", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "cores", b"cores", "first", b"first", "gpu_lessons", b"gpu_lessons", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_share", b"gpu_share", "learned_memory_mib", b"learned_memory_mib", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "pool", b"pool", "service", b"service", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cores", b"_cores", "_first", b"_first", "_gpu_lessons", b"_gpu_lessons", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "chunk", b"chunk", "command", b"command", "cores", b"cores", "first", b"first", "frames", b"frames", "gpu_lessons", b"gpu_lessons", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_models", b"gpu_models", "gpu_share", b"gpu_share", "gpu_share_auto", b"gpu_share_auto", "gpus", b"gpus", "learned_memory_mib", b"learned_memory_mib", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "name", b"name", "on_lost", b"on_lost", "order", b"order", "outputs", b"outputs", "parkable", b"parkable", "parked", b"parked", "paused", b"paused", "pool", b"pool", "range", b"range", "retries", b"retries", "sequential", b"sequential", "service", b"service", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "whole_host", b"whole_host"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cores", b"_cores", "_first", b"_first", "_gpu_lessons", b"_gpu_lessons", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "cores", b"cores", "first", b"first", "gpu_lessons", b"gpu_lessons", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_share", b"gpu_share", "learned_memory_mib", b"learned_memory_mib", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "pool", b"pool", "progress_pattern", b"progress_pattern", "service", b"service", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cores", b"_cores", "_first", b"_first", "_gpu_lessons", b"_gpu_lessons", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "chunk", b"chunk", "command", b"command", "cores", b"cores", "first", b"first", "frames", b"frames", "gpu_lessons", b"gpu_lessons", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_models", b"gpu_models", "gpu_share", b"gpu_share", "gpu_share_auto", b"gpu_share_auto", "gpus", b"gpus", "learned_memory_mib", b"learned_memory_mib", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "name", b"name", "on_lost", b"on_lost", "order", b"order", "outputs", b"outputs", "parkable", b"parkable", "parked", b"parked", "paused", b"paused", "pool", b"pool", "progress_pattern", b"progress_pattern", "range", b"range", "retries", b"retries", "sequential", b"sequential", "service", b"service", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "whole_host", b"whole_host"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cores", b"_cores"]) -> typing.Literal["cores"] | None: ...
     @typing.overload
@@ -1296,6 +1317,8 @@ class LayerInfo(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_memory_mib", b"_memory_mib"]) -> typing.Literal["memory_mib"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_pool", b"_pool"]) -> typing.Literal["pool"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_progress_pattern", b"_progress_pattern"]) -> typing.Literal["progress_pattern"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_service", b"_service"]) -> typing.Literal["service"] | None: ...
     @typing.overload
@@ -1425,6 +1448,7 @@ class AttemptInfo(google.protobuf.message.Message):
     GPU_TIME_SOURCE_FIELD_NUMBER: builtins.int
     PARKED_FIELD_NUMBER: builtins.int
     PARKED_SECONDS_FIELD_NUMBER: builtins.int
+    PROGRESS_FIELD_NUMBER: builtins.int
     job_id: builtins.str
     job: builtins.str
     layer: builtins.str
@@ -1448,6 +1472,7 @@ class AttemptInfo(google.protobuf.message.Message):
     gpu_time_source: builtins.str
     parked: builtins.bool
     parked_seconds: builtins.float
+    progress: builtins.float
     @property
     def gpus(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -1483,9 +1508,10 @@ class AttemptInfo(google.protobuf.message.Message):
         gpu_time_source: builtins.str | None = ...,
         parked: builtins.bool = ...,
         parked_seconds: builtins.float | None = ...,
+        progress: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_ended_at", b"_ended_at", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_outcome", b"_outcome", "_parked_seconds", b"_parked_seconds", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "cpu_seconds", b"cpu_seconds", "ended_at", b"ended_at", "exit_code", b"exit_code", "gpu_duty", b"gpu_duty", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "outcome", b"outcome", "parked_seconds", b"parked_seconds", "reason", b"reason", "run_seconds", b"run_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_ended_at", b"_ended_at", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_outcome", b"_outcome", "_parked_seconds", b"_parked_seconds", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "cores", b"cores", "cpu_seconds", b"cpu_seconds", "ended_at", b"ended_at", "exit_code", b"exit_code", "flags", b"flags", "frame", b"frame", "gpu_duty", b"gpu_duty", "gpu_indices", b"gpu_indices", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "gpus", b"gpus", "host", b"host", "job", b"job", "job_id", b"job_id", "layer", b"layer", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "memory_mib", b"memory_mib", "number", b"number", "outcome", b"outcome", "parked", b"parked", "parked_seconds", b"parked_seconds", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_ended_at", b"_ended_at", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_outcome", b"_outcome", "_parked_seconds", b"_parked_seconds", "_progress", b"_progress", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "cpu_seconds", b"cpu_seconds", "ended_at", b"ended_at", "exit_code", b"exit_code", "gpu_duty", b"gpu_duty", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "outcome", b"outcome", "parked_seconds", b"parked_seconds", "progress", b"progress", "reason", b"reason", "run_seconds", b"run_seconds"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_ended_at", b"_ended_at", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_outcome", b"_outcome", "_parked_seconds", b"_parked_seconds", "_progress", b"_progress", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "cores", b"cores", "cpu_seconds", b"cpu_seconds", "ended_at", b"ended_at", "exit_code", b"exit_code", "flags", b"flags", "frame", b"frame", "gpu_duty", b"gpu_duty", "gpu_indices", b"gpu_indices", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "gpus", b"gpus", "host", b"host", "job", b"job", "job_id", b"job_id", "layer", b"layer", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "memory_mib", b"memory_mib", "number", b"number", "outcome", b"outcome", "parked", b"parked", "parked_seconds", b"parked_seconds", "progress", b"progress", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cpu_seconds", b"_cpu_seconds"]) -> typing.Literal["cpu_seconds"] | None: ...
     @typing.overload
@@ -1506,6 +1532,8 @@ class AttemptInfo(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_outcome", b"_outcome"]) -> typing.Literal["outcome"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_parked_seconds", b"_parked_seconds"]) -> typing.Literal["parked_seconds"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_progress", b"_progress"]) -> typing.Literal["progress"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_reason", b"_reason"]) -> typing.Literal["reason"] | None: ...
     @typing.overload

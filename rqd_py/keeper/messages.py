@@ -16,6 +16,8 @@ CAPS_VERSION = 2
 """The version of the first keeper that caps GPU memory."""
 PARKING_VERSION = 3
 """The version of the first keeper that parks frames."""
+PATTERNS_VERSION = 3
+"""The version of the first keeper that searches logs, and skips frames whose outputs exist."""
 SOCKET_NAME = "keeper.sock"
 PULSE_SECONDS = 3.0
 """How often the keeper sends news even if there is none, to show that it is not stuck."""
@@ -67,10 +69,16 @@ class Task:
     """Whether it gets an MPS daemon of its own, with the caps that its environment states."""
     sysroot: str = "/"
     """Where the host's figures for memory are read from, before it is parked."""
+    progress_pattern: str = ""
+    fail_pattern: str = ""
+    skipping_files: list[str] = field(default_factory=list)
+    """If it has any, and all are there, it succeeds without running."""
 
     @property
     def least_version(self) -> int:
         """The version of the first keeper that would carry it out in full."""
+        if self.fail_pattern or self.skipping_files:
+            return PATTERNS_VERSION
         if self.limit_cgroup or self.private_mps:
             return CAPS_VERSION
         return 1 if self.fresh_files or self.umask is not None or self.tmp_root else 0
@@ -111,6 +119,7 @@ class Meter:
     """What it had of the host's memory before it was last parked."""
     moved_gpu_memory_mib: int = 0
     """What then went from its cards to the host's memory."""
+    progress: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -173,6 +182,7 @@ class Ending:
     eviction: Eviction | None = None
     unparkable: bool = False
     """Whether it was recalled for a cause that would keep it from being parked on any host."""
+    skipped: bool = False
 
 
 @dataclass(slots=True)

@@ -49,6 +49,10 @@ class Outputs:
         return None
 
 
+def are_there(paths: list[str]) -> bool:
+    return not any(map(_lack, paths))
+
+
 def _lack(path: str) -> str | None:
     try:
         filled = os.listdir(path) if os.path.isdir(path) else os.stat(path).st_size

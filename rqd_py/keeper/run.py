@@ -17,7 +17,7 @@ from rqd_py.keeper.gauges import MemoryGauge
 from rqd_py.keeper.log import Log
 from rqd_py.keeper.log_pipe import LogPipe
 from rqd_py.keeper.messages import CardSample, Ending, Eviction, Meter, Task
-from rqd_py.keeper.spawn import MARKER, SPOOL_MARKER, Child
+from rqd_py.keeper.spawn import MARKER, SKIPPED, SPOOL_MARKER, Child
 from rqd_py.keeper.spool import Entry, Spool
 from rqd_py.keeper.tmp_folder import TmpFolder
 
@@ -204,6 +204,7 @@ class Run:
             self._exited_at = time.monotonic()
             if self._exit_code and self._exited_at < self._excused_until:
                 self.recall(f"{self._excuse}, with exit code {self._exit_code}", False)
+            self._take_findings()
             self.stop("failed" if self._exit_code else "succeeded")  # what it left behind
 
     def copy_output(self) -> int:
@@ -214,6 +215,7 @@ class Run:
         return len(printed)
 
     def check_limits(self) -> None:
+        self._take_findings()
         now = time.monotonic()
         timeout, log_timeout = (None, None) if self.meter.paused else self._timeouts
         if timeout and now - self._started_at > timeout:
@@ -290,12 +292,16 @@ class Run:
         complaint, notes = self._child.finish() if self._child else (None, [])
         remark = self._child.clear_scratch() if self._child else None
         reason, tail = self._reason or complaint, None
+        if skipped := SKIPPED in notes:
+            remark = "its outputs were already there"
         if complaint and self._outcome == "succeeded":
             self._outcome = "failed"
         elif complaint and complaint.startswith(caps.CANNOT_CAP) and self._outcome == "failed":
             self._outcome = "refused"
         for cgroup in self._cgroups():
             cgroup.remove()
+        if self._outcome == "succeeded" and self.meter.progress is not None:
+            self.meter.progress = 1
         if self.pipe:
             self.copy_output()
             self.pipe.close()
@@ -321,6 +327,7 @@ class Run:
             self.meter,
             self._eviction,
             self._is_unparkable,
+            skipped,
         )
 
     def note(self, text: str) -> None:
@@ -328,6 +335,14 @@ class Run:
         self.copy_output()
         if self._log:
             self._log.note(text)
+
+    def _take_findings(self) -> None:
+        if findings := self._child and self._child.findings:
+            self.meter.progress = findings.progress
+            if (failure := findings.failure) and time.monotonic() < self._excused_until:
+                self.recall(f"{self._excuse}, and {failure}", False)
+            elif failure:
+                self.stop("failed", failure)
 
     def _prepare(self, task: Task, spool: Spool) -> None:
         if task.refusal:  # with no log, since a lack of descriptors is one of the reasons

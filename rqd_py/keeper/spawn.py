@@ -20,11 +20,15 @@ from rqd_py.keeper.chore import Chore
 from rqd_py.keeper.log import note_line
 from rqd_py.keeper.log_pipe import LogPipe
 from rqd_py.keeper.messages import Task
-from rqd_py.keeper.outputs import Outputs
+from rqd_py.keeper.outputs import Outputs, are_there
+from rqd_py.keeper.patterns import Findings, Search
 
 MARKER = "CUEFARM_ATTEMPT_ID"
 SPOOL_MARKER = "CUEFARM_SPOOL"
 """The variable that tells this keeper's frames from those of another on the same machine."""
+
+SKIPPED = "It was skipped, since its outputs were already there."
+"""The note of a child that never ran its command, under `skip_existing`."""
 
 # These exit codes are the ones that shells use.
 _CANNOT_RUN = 126
@@ -65,6 +69,7 @@ class Child:
         self, task: Task, pipe: LogPipe, cgroups: list[linux.Cgroup], cpus: list[int]
     ) -> None:
         self.pid = 0
+        self.findings = Findings() if task.progress_pattern or task.fail_pattern else None
         self._plan = task, pipe, cgroups, cpus
         self._scratch = f"{_SCRATCH_ROOT}/cuefarm-{os.urandom(8).hex()}"
         self._report = mmap.mmap(-1, _REPORT_BYTES)
@@ -104,10 +109,11 @@ class Child:
             if task.private_mps:
                 _cap(lambda: caps.start_daemon(task.env))
             scratch = self._enter_folder(task)
-            if task.required_files:
-                outputs = Outputs(task, scratch)
-                if command := os.fork():
-                    self._supervise(command, outputs)
+            if task.skipping_files and are_there(task.skipping_files):
+                self._tell("", SKIPPED)
+                os._exit(0)
+            if task.required_files or self.findings:
+                self._supervise(task, Outputs(task, scratch))
             _execute(task)
         except _Complaint as failure:
             exit_code = failure.exit_code
@@ -117,15 +123,22 @@ class Child:
         finally:
             os._exit(exit_code)
 
-    def _supervise(self, command: int, outputs: Outputs) -> NoReturn:
-        """Waits for the command, checks its outputs, and ends as the command did.
+    def _supervise(self, task: Task, outputs: Outputs) -> None:
+        """Forks, and returns only in the process that is to become the command.
 
-        The check is made here, since it must run as the files' owner and may hang.
+        The other searches what the command prints, checks its outputs, and ends as it did. That is
+        done here, since it must run as the files' owner and may hang.
         """
         signal.set_wakeup_fd(-1)
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
         os.closerange(3, _GIVEN_FILE_LIMITS[1])
-        exit_code = os.waitstatus_to_exitcode(os.waitpid(command, 0)[1])
+        search = Search(task, self.findings) if self.findings else None
+        if not (command := os.fork()):
+            if search:
+                search.become_output()
+            return
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        status = search.follow(command) if search else os.waitpid(command, 0)[1]
+        exit_code = os.waitstatus_to_exitcode(status)
         if exit_code < 0:
             resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
             with suppress(OSError):  # SIGKILL has no handler

@@ -131,6 +131,7 @@ def test_a_render_that_is_parked_twice_has_the_same_pixels(studio, scene):
     (picture := path.with_name("a0001.png")).rename(unbroken := path.with_name("unbroken.png"))
     job = studio.farm.job(studio.cli("blender", path).stdout.strip())
     await_line(job, "Sample 1/")
+    until(lambda: 0 < (job.frames()[0].progress or 0) < 1)
     for _ in range(2):
         park(job)
         assert not picture.exists()

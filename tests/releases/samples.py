@@ -57,6 +57,9 @@ def every_job_field(folder):
         "parkable": False,
         "outputs": ["beauty.{frame:04}.exr"],
         "fresh_outputs": True,
+        "skip_existing": True,
+        "progress_pattern": r"Sample (\d+)/(\d+)",
+        "fail_pattern": "^ERROR",
         "order": "preview",
     }
     denoise = {

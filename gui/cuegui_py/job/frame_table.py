@@ -53,6 +53,7 @@ _COLUMNS: list[tuple[Column[Frame], _Values]] = [
     (Column("Layer", lambda f: f.layer, "0" * 9), lambda frames: frames.layer),
     (quantity("Frame", lambda f: f.number, str, "000000"), lambda frames: frames.number),
     (state_column(lambda f: f.state), lambda frames: frames.state),
+    _figure("Progress", "progress", words.percent),
     _figure("Attempts", "attempts", words.number),
     (Column("Host · GPUs", _where, "0" * 14), _host_ranks),
     (quantity("Time", lambda f: f.seconds, words.duration, "00m00s"), Frames.seconds),

@@ -14,6 +14,7 @@ from cuegui_py.words import FRAME_STATES, note, seconds_so_far
 Indices = NDArray[np.intp]
 
 FIGURES = (
+    "progress",
     "attempts",
     "run_seconds",
     "max_memory_mib",

@@ -33,6 +33,15 @@ def test_a_frame_waits_for_a_host_with_its_capability():
     assert (rig.launched[0].required_files, rig.launched[0].fresh_files) == (("a.exr",), True)
 
 
+def test_an_older_agent_gets_a_frame_only_if_it_would_give_the_same_result():
+    rig = Rig()
+    rig.join("old")
+    rig.submit(name="fails", fail_pattern="ERROR")
+    rig.submit(name="skips", outputs="a.exr", skip_existing=True)
+    rig.submit(name="shows", progress_pattern="(.*)%")
+    assert rig.count("CUE_JOB") == {"shows": 1}
+
+
 @pytest.mark.parametrize("now", [{}, {"os": "windows", "can": ["fresh-outputs"]}])
 def test_a_launch_is_not_sent_again_to_an_agent_that_can_no_longer_run_it(now):
     rig = Rig()
