@@ -7,7 +7,10 @@ from rqd_py.keeper.messages import Ending
 
 # These words alone may be about the host's memory, so their line must also name the GPU.
 _OUT_OF_MEMORY = re.compile(r"out[ _]of[ _]memory|OutOfMemory", re.IGNORECASE)
-_GPU = re.compile(r"(?<![a-z])(?i:cuda|gpu|vram|optix|jit_malloc)|\bcu[A-Z]|\bHIP\b")
+_GPU = re.compile(
+    r"(?<![a-z])(?i:cuda|vram|optix|jit_malloc)|\bcu[A-Z]|\bHIP\b|\bGPU\d"
+    r"|(?<![a-z/])(?i:gpus?)(?![A-Za-z0-9/])"  # and not in the name of a host, a folder or a class
+)
 _PHRASES = re.compile(
     "|".join(
         [
