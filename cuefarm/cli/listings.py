@@ -127,12 +127,19 @@ def _time_left(expected_at: datetime) -> str:
 def _frame_row(frame: FrameInfo) -> dict[str, object]:
     is_parked = frame.parked and frame.state == "running"
     parking = frame.parked_seconds and f"parked for {format_duration(frame.parked_seconds)}"
-    notes = [frame.reason, *(_FLAGS.get(flag, flag) for flag in frame.flags), parking or None]
+    progress = (
+        None if frame.state == "succeeded" else if_known("{:.0%} done".format, frame.progress)
+    )
+    notes = [
+        progress,
+        frame.reason,
+        *(_FLAGS.get(flag, flag) for flag in frame.flags),
+        parking or None,
+    ]
     return {
         "LAYER": frame.layer,
         ">FRAME": frame.chunk,
         "STATE": "parked" if is_parked else frame.state,
-        ">PROGRESS": if_known("{:.0%}".format, frame.progress),
         ">ATTEMPTS": frame.attempts,
         "HOST": frame.host,
         "GPUS": None if is_parked else ",".join(map(str, frame.gpu_indices)) or None,
