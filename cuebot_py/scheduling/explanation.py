@@ -34,6 +34,8 @@ _GATES_NAMED = 3
 _HELD_NAMED = 50
 _SHAPES_ADVISED = 20
 """For so many of a job's shapes, it looks for a lesser request that would start. That is slow."""
+_MOST_WARNINGS = 100
+"""Wording each is slow, and a submission that took too long would look to its client as lost."""
 _BUSY = [misfit for misfit in Misfit if misfit.name.endswith("_BUSY")]
 
 _Advice = dict[Shape, list[str]]
@@ -93,13 +95,17 @@ def foresee(farm: Farm, scheduler: Scheduler, draft: Draft) -> Work[list[Wait]]:
 
 def warnings_for(farm: Farm, scheduler: Scheduler, job: Job) -> Work[list[Wait]]:
     """Returns why layers of a new job can never fit. One layer speaks for all of its shape."""
-    waits: dict[Shape, Wait | None] = {}
+    waits: list[Wait] = []
+    seen: set[Shape] = set()
     advice: _Advice = {}
     for layer in job.layers:
         yield PAUSE
-        if not layer.running and (shape := Shape.of(layer)) not in waits:
-            waits[shape] = _never_fits(farm, scheduler, layer, advice)
-    return list(filter(None, waits.values()))
+        if not layer.running and (shape := Shape.of(layer)) not in seen:
+            seen.add(shape)
+            waits += filter(None, [_never_fits(farm, scheduler, layer, advice)])
+        if len(waits) == _MOST_WARNINGS:
+            break
+    return waits
 
 
 def _never_fits(farm: Farm, scheduler: Scheduler, layer: Layer, advice: _Advice) -> Wait | None:

@@ -105,6 +105,15 @@ def test_many_running_frames_are_parked_over_several_steps():
     assert longest_step(1000) < 1.2 * longest_step(200)
 
 
+def test_a_submission_is_warned_of_a_hundred_shapes_and_why_has_them_all():
+    rig, job = Rig(check=False), cuefarm.Job("job", user="ann")
+    rig.join()
+    for number in range(120):
+        job.add_layer(f"l{number}", "x", memory=f"{600_000 + number}M")
+    job_id = rig.submit(job=job)
+    assert (len(rig.warnings), len(rig.why(job_id))) == (100, 120)
+
+
 def linked(layers, what):
     """Returns a farm with a chain and two jobs that wait for it, and a request."""
     rig = Rig(check=False)
