@@ -151,6 +151,7 @@ DECLARED_CARDS = {
     "gpu_variable": "HIP_VISIBLE_DEVICES",
     "owner_hours": ["Mon-Fri 9:00-18:30"],
     "owner_gpu": [1],
+    "park_for_owner": True,
 }
 MEASURED_CARDS = {"rdma_nics": ["mlx5_*"], "owner_idle": "15m", "cap_gpu_memory": True}
 """An agent takes these or `DECLARED_CARDS`, and not both."""

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from cuebot_py.core import attempts, cards, commands, events, gates, host_commands
@@ -154,7 +156,8 @@ def requeue_what_is_held(patch):
 
 
 def guess_a_share(patch):
-    patch.setattr(fit, "_share_of", lambda shares, model: shares[0][1])
+    patch.setattr(fit, "operator", SimpleNamespace(eq=lambda model, other: True))
+    patch.setattr(fit, "_SAME_SIZE", 0)
 
 
 def charge_for_outgrowing_a_cap(patch):
