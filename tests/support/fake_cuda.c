@@ -11,6 +11,9 @@
 
 #include "fake_card.h"
 
+/* GCC takes a store to an atomic, left of a comma, for having no effect. */
+#pragma GCC diagnostic ignored "-Wunused-value"
+
 enum { OK = 0, INVALID = 1, OUT_OF_MEMORY = 2, NO_DEVICE = 100, NO_CONTEXT = 201 };
 enum { NOT_INITIALISED = 3, SYSTEM = 304, WRONG_STATE = 401, NOT_READY = 600 };
 enum { NO_ERRAND, ANSWER, COPY_OUT, COPY_IN, FILLS = 8192, ARGUMENT_WORDS = 16 };
@@ -52,6 +55,7 @@ static void *run_errands(void *unused) {
         if (context->errand == COPY_IN) munmap(copy, size);
         if (context->errand == COPY_IN && number(context->card, "spoils_memory")) fill_count /= 2;
     }
+    return NULL;
 }
 
 int cuInit(unsigned flags) {
