@@ -4,9 +4,10 @@ BIN := $(VENV)/bin
 STUBS_VENV := .venv-stubs
 PEERS_VENV := .venv-peers
 OPENCUE_VENV := .venv-opencue
+BPY_VENV := .venv-bpy
 STUBS_OUT ?= .
 
-.PHONY: demo demo-gui test lint test-e2e soak bench stubs screenshots
+.PHONY: demo demo-gui test lint test-e2e test-site soak bench stubs screenshots
 
 demo: $(VENV)/has-demo
 	$(BIN)/cuefarm demo
@@ -15,7 +16,7 @@ demo-gui: $(VENV)/has-all
 	$(BIN)/cuefarm demo --gui
 
 test: lint
-	$(BIN)/pytest -n 2 --dist loadfile -m "not e2e and not soak"
+	$(BIN)/pytest -n 2 --dist loadfile -m "not e2e and not site and not soak"
 
 lint: $(VENV)/has-dev
 	$(BIN)/ruff check .
@@ -24,7 +25,10 @@ lint: $(VENV)/has-dev
 	$(BIN)/lint-imports
 
 test-e2e: $(VENV)/has-dev $(OPENCUE_VENV)/ready
-	$(BIN)/pytest -n 2 --dist loadfile -m e2e --timeout 900
+	$(BIN)/pytest -n 2 --dist loadfile -m "e2e and not site" --timeout 900
+
+test-site: $(VENV)/has-dev $(BPY_VENV)/ready
+	$(BIN)/pytest -n 2 --dist loadfile -m site --timeout 900
 
 soak: $(VENV)/has-dev
 	$(BIN)/pytest -m soak --timeout 0 tests/soak
@@ -60,4 +64,11 @@ $(OPENCUE_VENV)/ready: tests/cuebot_py/opencue/clients.txt
 $(STUBS_VENV)/ready $(PEERS_VENV)/ready $(OPENCUE_VENV)/ready:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --requirement $^
+	@touch $@
+
+# The newest wheels are for Python 3.13 alone. Where that is not installed, conda-forge has it.
+$(BPY_VENV)/ready: tests/support/bpy/wheel.txt
+	test -x $(@D)/bin/pip || python3.13 -m venv $(@D) || \
+		micromamba create --quiet --yes --prefix $(abspath $(@D)) --channel conda-forge python=3.13 pip
+	$(@D)/bin/pip install --quiet --upgrade --requirement $^
 	@touch $@
