@@ -3,12 +3,17 @@
 from typing import Any
 
 from cuefarm.authoring.job_file import NOTES
-from cuefarm.model.fields import AFTER, JOB, LAYER, Form, Table
+from cuefarm.model.fields import AFTER, JOB, LAYER, SCENE_LAYER, Form, Table
 
 _Schema = dict[str, Any]
 
 _WORD: _Schema = {"type": ["string", "number"]}
 _AFTER: _Schema = {"anyOf": [_WORD, {"$ref": "#/definitions/after"}]}
+_LAYER: _Schema = {
+    "if": {"required": ["blender"]},
+    "then": {"$ref": "#/definitions/scene_layer"},
+    "else": {"$ref": "#/definitions/layer"},
+}
 _FORMS: dict[Form, _Schema] = {
     Form.NAME: _WORD,
     Form.PATH: {"type": "string"},
@@ -23,7 +28,7 @@ _FORMS: dict[Form, _Schema] = {
     Form.COMMAND: {"type": ["string", "array"], "items": _WORD, "minItems": 1},
     Form.ENV: {"type": "object", "additionalProperties": {"type": ["string", "number", "boolean"]}},
     Form.AFTER: {"anyOf": [_AFTER, {"type": "array", "items": _AFTER}]},
-    Form.LAYERS: {"type": "array", "items": {"$ref": "#/definitions/layer"}, "minItems": 1},
+    Form.LAYERS: {"type": "array", "items": _LAYER, "minItems": 1},
 }
 
 
@@ -34,6 +39,7 @@ def job_schema() -> _Schema:
         **_mapping(JOB),
         "definitions": {
             "layer": _mapping(LAYER),
+            "scene_layer": _mapping(SCENE_LAYER),
             "after": _mapping(AFTER),
         },
     }

@@ -17,8 +17,13 @@ from cuefarm.authoring.dependency import (
     dependency_specs,
     read_only,
 )
-from cuefarm.errors import InvalidInput, NoFrameWarning
-from cuefarm.model.fields import JOB, LAYER, Form, Parser, Table, parse_fields
+from cuefarm.blender.copies import copy_scene
+from cuefarm.blender.findings import refuse_errors
+from cuefarm.blender.layers import movie_layer, name_beside, render_layer
+from cuefarm.blender.options import scene_options
+from cuefarm.blender.plan import Plan, inspect_scene
+from cuefarm.errors import InvalidInput, MistakeWarning, NoFrameWarning, suggestion
+from cuefarm.model.fields import JOB, LAYER, SCENE, SCENE_LAYER, Form, Parser, Table, parse_fields
 from cuefarm.model.spec import (
     DependencySpec,
     JobSpec,
@@ -161,8 +166,55 @@ class Job:
         self._dependencies += dependencies
         return self._layers.setdefault(name, Layer(name, spec, self))
 
+    def add_blender(
+        self,
+        name: str,
+        scene: str | os.PathLike[str],
+        *,
+        output: str | os.PathLike[str] | None = None,
+        movie: bool = False,
+        camera: str | None = None,
+        view_layer: str | None = None,
+        bake: bool = False,
+        snapshot: bool = False,
+        force: bool = False,
+        program: str | os.PathLike[str] | None = None,
+        arguments: str | Sequence[Word] = (),
+        **fields: Any,
+    ) -> Layer:
+        """Checks a Blender scene, adds the layers that render it, and returns the one of `name`.
+
+        The options are those of `cuefarm blender`, and `fields` those of `add_layer`, apart from
+        the command and the outputs. Relative paths start at the job's `cwd`. What would spoil
+        the pictures raises `InvalidInput`, and the check's other findings are `MistakeWarning`s.
+        """
+        given = {**locals(), "blender": scene}
+        with naming_layer(name):
+            for key in fields.keys() - (SCENE_LAYER.keys() - SCENE.keys()):
+                remedy = suggestion(key, SCENE_LAYER.keys() - {key}, "Leave it out.")
+                raise InvalidInput(f"a scene's layer has no field {key!r}. {remedy}", field=key)
+            fields = {key: value for key, value in fields.items() if value is not None}
+            with naming_field("env"):
+                fields["env"] = _environment(fields.get("env"), "env")
+            options = scene_options({key: given[key] for key in SCENE}, Path(_folder(self.cwd)))
+            plan = inspect_scene(options, fields, self.env)
+            refuse_errors(plan.findings, force)
+        for finding in plan.findings:
+            warnings.warn(f"In layer {name!r}: {finding.text}", MistakeWarning, stacklevel=2)
+        return add_scene(self, name, plan)
+
     def __repr__(self) -> str:
         return f"<cuefarm.Job {self.name!r}, layers {[*self._layers]}>"
+
+
+def add_scene(job: Job, name: str, plan: Plan) -> Layer:
+    """Adds the layers of a scene that has passed its check, and returns the one that renders."""
+    options = plan.options
+    path = copy_scene(options, job.env) if options.snapshot else options.scene
+    render = job.add_layer(name, **render_layer(plan, path))
+    if plan.movie:
+        job.add_layer(name_beside(name, "movie"), **movie_layer(plan), after=render)
+    return render
 
 
 def job_spec(job: Job) -> JobSpec:

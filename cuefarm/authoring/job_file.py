@@ -12,10 +12,11 @@ from unicodedata import normalize
 from cuefarm.authoring.dependency import Dependency
 from cuefarm.authoring.file_values import value_of
 from cuefarm.authoring.job import Job
+from cuefarm.blender.layers import name_beside
 from cuefarm.documents import read_document
-from cuefarm.documents.nodes import Node, Place, blaming, fields_of
+from cuefarm.documents.nodes import Node, Place, blaming, fields_of, letters_of
 from cuefarm.errors import InvalidInput, suggestion
-from cuefarm.model.fields import AFTER, JOB, LAYER, Table
+from cuefarm.model.fields import AFTER, JOB, LAYER, SCENE, SCENE_LAYER, Table
 from cuefarm.model.spec import (
     MAX_JOB_FRAMES,
     MAX_LAYERS,
@@ -39,6 +40,7 @@ _OTHER_NAMES = {
 _MISPLACED = {
     "the job": (LAYER, "It is a layer's, so indent it under one."),
     "a layer": (JOB, "It is the job's, so move it above the layers."),
+    "a scene's layer": (JOB, "It is the job's, so move it above the layers."),
 }
 
 
@@ -50,16 +52,36 @@ def read_job_file(path: str | os.PathLike[str]) -> Job:
     listed = top.values.pop("layers")
     if len(listed) > MAX_LAYERS:
         raise top.places["layers"].fault(f"the job has over {MAX_LAYERS:,} layers. Split it.")
-    layers = [_Section.read(each, LAYER, "a layer") for each in listed]
-    reader = _Reader({layer.values["name"] for layer in layers})
+    layers = [_read_layer(each) for each in listed]
+    reader = _Reader({name for layer in layers for name in _names_of(layer)})
     after = reader.dependencies(top.values.pop("after", ()), "job")
     with top.blamed():
         job = Job(**top.values, after=after)
     for layer in layers:
         after = reader.dependencies(layer.values.pop("after", ()), "layer")
         with layer.blamed():
-            reader.count(job.add_layer(**layer.values, after=after)._spec.frames)
+            if scene := layer.values.pop("blender", None):
+                added = job.add_blender(scene=scene, **layer.values, after=after)
+            else:
+                added = job.add_layer(**layer.values, after=after)
+            reader.count(added._spec.frames)
     return job
+
+
+def _read_layer(node: Node) -> "_Section":
+    entries = node.value if isinstance(node.value, tuple) else ()
+    if any(letters_of(typed) == "blender" for typed, _ in entries):
+        return _Section.read(node, SCENE_LAYER, "a scene's layer")
+    return _Section.read(node, LAYER, "a layer")
+
+
+def _names_of(layer: "_Section") -> list[str]:
+    """Returns the names that `after` may give for a layer and for those that it brings."""
+    name = layer.values["name"]
+    return [
+        name,
+        *(name_beside(name, role) for role in ("bake", "movie") if layer.values.get(role)),
+    ]
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +101,10 @@ class _Section:
                     return f"Did you mean {name!r}?"
             if owner == "a layer" and _is_mapping_of_mappings(node):
                 return "Begin each layer with `- name:`."
+            if owner == "a layer" and key in SCENE.keys() - {"output"}:
+                return "It is for a layer that has `blender:` in place of a command."
+            if fields is SCENE_LAYER and key in LAYER.keys() - {"outputs"}:
+                return "The scene decides that, so leave it out."
             return advice if key in others else None
 
         if isinstance(node.value, tuple):

@@ -1,1 +1,1 @@
-"""`cuefarm blender`: a job from a scene. What is in `inside` runs in Blender's own Python."""
+"""Checks a Blender scene, and works out its layers. `inside` runs in Blender's own Python."""

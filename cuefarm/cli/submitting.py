@@ -17,6 +17,7 @@ from cuefarm.client.farm import Farm, check_spec, connect, submit_spec
 from cuefarm.client.submitted import SubmittedJob
 from cuefarm.errors import InvalidInput
 from cuefarm.model.fields import JOB, LAYER
+from cuefarm.model.records import Wait
 from cuefarm.model.spec import DependencySpec, JobSpec
 from cuefarm.opencue.job_spec import alone, with_job_ids
 
@@ -98,8 +99,7 @@ def submit_specs(farm: Farm, specs: list[JobSpec], wait: bool, dry_run: bool) ->
         waits = check_spec(farm, alone(spec, [each for each in specs if each is not spec]))
         never |= any(each.never_fits for each in waits)
         for each in waits if dry_run else ():
-            verb = "never start" if each.never_fits else "wait"
-            say(f"Layer {each.layer!r} would {verb}. {each.reason}")
+            say(would_wait(each))
         if dry_run:
             say(f"Job {spec.name!r} is valid, and was not submitted.")
     if dry_run:
@@ -112,6 +112,11 @@ def submit_specs(farm: Farm, specs: list[JobSpec], wait: bool, dry_run: bool) ->
         click.echo(submitted[-1].id)
     for job in submitted if wait else ():
         wait_for_success(job)
+
+
+def would_wait(wait: Wait) -> str:
+    verb = "never start" if wait.never_fits else "wait"
+    return f"Layer {wait.layer!r} would {verb}. {wait.reason}"
 
 
 def _variable(text: str) -> tuple[str, str]:

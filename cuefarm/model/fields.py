@@ -5,7 +5,7 @@ The rules that the dispatcher applies again to what is stored are in `spec.py`.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from enum import Enum, auto
 from typing import Any
 
@@ -244,6 +244,21 @@ LAYER = _table(
           default="forward", choices=ORDERS, editable=True, label="Order"),
     Field("env", Form.ENV, "Variables, added to the job's."),
 )
+SCENE = _table(
+    Field("blender", Form.PATH, "The .blend file to render, in place of a command.", required=True),
+    Field("output", Form.PATH, "Where its pictures go, if not where the scene says.",
+          example="out/beauty.####"),
+    Field("movie", Form.FLAG, "Then make an .mp4 beside the pictures.", default=False),
+    Field("camera", Form.NAME, "Render through this camera, whatever the markers say."),
+    Field("view_layer", Form.NAME, "Render this view layer alone."),
+    Field("bake", Form.FLAG, "First bake its simulations, in a copy.", default=False),
+    Field("snapshot", Form.FLAG, "Render a copy, so that later saves change nothing.",
+          default=False),
+    Field("force", Form.FLAG, "Submit it even if its pictures would be wrong.", default=False),
+    Field("program", Form.PATH, "The program, both here and on the hosts."),
+    Field("arguments", Form.COMMAND, "Words for Blender, before the render.",
+          default=(), example="--scene Night"),
+)
 AFTER = _table(
     Field("job", Form.NAME, "The awaited job's name or id, if it is another."),
     Field("layer", Form.NAME, "The awaited layer."),
@@ -271,6 +286,13 @@ LAYER_EDITS = _table(
     Field("turn", Form.WHOLE, "The layer's place among the job's layers, from 1."),
 )
 # fmt: on
+
+SCENE_LAYER = SCENE | {
+    key: replace(field, default=None) if key == "frames" else field
+    for key, field in LAYER.items()
+    if not (key == "command" or field.is_from_scene)
+}
+"""The fields of a layer that renders a Blender scene, which gives its command and its outputs."""
 
 NEEDS = {key: field for key, field in LAYER.items() if hasattr(Needs, field.attributes[0])}
 """The fields of a layer that a service can state too."""

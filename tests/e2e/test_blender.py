@@ -1,3 +1,4 @@
+import json
 import re
 import subprocess
 import sys
@@ -213,3 +214,21 @@ def test_the_example_renders_24_frames_with_cycles_on_two_agents(studio):
     assert {(frame.host, frame.attempts) for frame in job.frames()} == {("a", 1), ("b", 1)}
     assert "Sample 16/16" in "".join(job.log())
     studio.assert_nothing_booked()
+
+
+def test_json_has_the_id_and_the_findings_however_it_ends(studio, scene):
+    studio.add_agent("a", "--cores", "2")
+    path = scene()
+    report = studio.json("blender", path, "--dry-run", "--snapshot")
+    assert report == {
+        "id": None,
+        "frames": "1-1",
+        "output": f"{path.parent}/a####.png",
+        "findings": [],
+    }
+    assert studio.json("blender", path, "--snapshot", "--wait")["id"] == studio.farm.job("shot").id
+    for options, words in ((["--camera", "Camra"], "'Camera'?"), (["--", "-a"], "--frames")):
+        report = json.loads(studio.cli("blender", path, "--json", *options, status=2).stdout)
+        [finding] = report["findings"]
+        assert (report["id"], finding["level"], finding["forceable"]) == (None, "error", False)
+        assert words in finding["text"]

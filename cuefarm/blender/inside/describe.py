@@ -5,7 +5,10 @@ import re
 
 import bpy
 
+from cuefarm.blender.inside.choices import apply_choices
+
 scene = bpy.context.scene
+apply_choices(scene)
 render = scene.render
 saved_path, is_movie = render.filepath, render.is_movie_format
 if is_movie:
@@ -43,8 +46,10 @@ facts = {
     },
     "views_share_a_file": render.use_multiview
     and render.image_settings.views_format == "MULTIVIEW",
-    "filepath": saved_path,
-    "held_back": bpy.app.autoexec_fail and bpy.app.autoexec_fail_message,
+    "saved_output": saved_path,
+    "held_back": bpy.app.autoexec_fail_message if bpy.app.autoexec_fail else "",
+    "cameras": [each.name for each in scene.objects if each.type == "CAMERA"],
+    "view_layers": scene.view_layers.keys(),
     "is_movie": is_movie,
     "has_camera": any(each.camera for each in (scene, *scene.timeline_markers))
     or is_edit

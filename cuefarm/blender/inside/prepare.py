@@ -5,6 +5,8 @@ import sys
 
 import bpy
 
+from cuefarm.blender.inside.choices import apply_choices
+
 
 def use_cards(booked: int) -> None:
     cycles = bpy.context.preferences.addons["cycles"].preferences
@@ -30,6 +32,7 @@ def use_cards(booked: int) -> None:
     )
 
 
+apply_choices(bpy.context.scene)
 booked = int(os.environ["CUE_GPUS"])
 if booked and bpy.context.scene.render.engine == "CYCLES":
     use_cards(booked)

@@ -20,7 +20,7 @@ SETTERS = {
     "demo": "output frames",
     "up": "data listen",
     "run": f"layer {single_fields(JOB, LAYER)}",
-    "blender": f"output blender {single_fields(JOB, LAYER)}",
+    "blender": f"output blender camera view_layer {single_fields(JOB, LAYER)}",
     "edit": single_fields(JOB_EDITS, LAYER_EDITS),
     "service set": single_fields(NEEDS),
     "wait": "timeout",
