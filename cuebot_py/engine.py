@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from cuebot_py.core import cards, commands, presence
+from cuebot_py.core import cards, commands, presence, slots
 from cuebot_py.core import events as ev
 from cuebot_py.core.black_holes import look_for_black_holes
 from cuebot_py.core.events import Event, Receipt, Request, Submitted
@@ -97,6 +97,7 @@ class Engine:
         farm.settle()
         watch.charge("dependencies")
         self.scheduler.place(farm)
+        slots.close_idle(farm, is_decided=not self.scheduler.is_behind)
         watch.charge("placement")
         answers += self._questions.run(outside.compute, watch)
         farm.retire_finished_jobs(self._needs())

@@ -148,7 +148,8 @@ class Agent:
         self._failures, self._mps_faults = [], MpsFaults()
         self._claims = {id: meter.claims for id, meter in known.running.items() if meter.claims}
         self._watch.samples()
-        self._watch.review(known.running)  # so that the greeting says what memory is not bookable
+        # So that the greeting says what memory is not bookable.
+        self._watch.review(known.running | known.slots)
         stream = self._stream.run(self._greeting, self._obey)
         works = stream, self._listen(), self._sample(), self._report(), self._leave_when_idle()
         measuring = self._work.follow(self._booked_cards, self._keeper.send)
@@ -219,7 +220,7 @@ class Agent:
                 self._stream.draft().moves.append(made)
             self._mps_faults.follow(news)
             if news.sampled:
-                self._keeper.send(Request(evict=self._watch.review(news.running)))
+                self._keeper.send(Request(evict=self._watch.review(news.running | news.slots)))
             if news.running:
                 self._keeper.send(Request(evict=self._memory.eviction(news.running)))
             for ending in news.ended:

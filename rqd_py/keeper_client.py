@@ -19,6 +19,7 @@ from cuefarm.model.capabilities import (
     GPU_PARKING,
     PARKING,
     SKIP_EXISTING,
+    SLOTS,
 )
 from rqd_py.children import own_environment
 from rqd_py.gpus.out_of_memory import ran_out_of_gpu_memory
@@ -29,6 +30,7 @@ from rqd_py.keeper.messages import (
     PARKING_VERSION,
     PATTERNS_VERSION,
     PULSE_SECONDS,
+    SLOTS_VERSION,
     SOCKET_NAME,
     VERSION,
     Ending,
@@ -50,6 +52,7 @@ _FIRST_ABLE = {
     GPU_PARKING: PARKING_VERSION,
     FAIL_PATTERN: PATTERNS_VERSION,
     SKIP_EXISTING: PATTERNS_VERSION,
+    SLOTS: SLOTS_VERSION,
 }
 """The version of the first keeper that has each capability which depends on the keeper."""
 _TOO_OLD = (
@@ -219,4 +222,5 @@ def result_of(ending: Ending) -> Result:
         out_of_gpu_memory=ran_out_of_gpu_memory(ending),
         unparkable=ending.unparkable,
         skipped=ending.skipped,
+        slot_open=ending.slot_open,
     )

@@ -39,7 +39,7 @@ class Ledger:
             if launch.attempt_id not in self.running and launch.attempt_id not in self.results:
                 self.running[launch.attempt_id] = Usage()
                 launches.append(launch)
-        stops = [id for id in orders.stops if id in self.running]
+        stops = [id for id in orders.stops if id in self.running or self._has_open_slot(id)]
         acknowledged = [id for id in orders.acknowledged if self.results.pop(id, None)]
         moves = [move for move in orders.moves if move.attempt_id in self.running]
         return replace(
@@ -56,3 +56,6 @@ class Ledger:
         self.running.pop(result.attempt_id, None)
         self._moves.pop(result.attempt_id, None)
         self.results[result.attempt_id] = result
+
+    def _has_open_slot(self, attempt_id: str) -> bool:
+        return attempt_id in self.results and self.results[attempt_id].slot_open

@@ -43,8 +43,12 @@ def with_paths_mapped(launch: Launch, mapping: dict[str, str]) -> Launch:
     def mapped(text: str) -> str:
         return edited(text, edits_of(text))
 
+    if slot := launch.slot:
+        setup, teardown = (x and rewrite(x, edits_of) for x in (slot.setup, slot.teardown))
+        slot = replace(slot, setup=setup, teardown=teardown)
     return replace(
         launch,
+        slot=slot,
         command=rewrite(launch.command, edits_of),
         env={name: mapped(value) for name, value in launch.env.items()},
         cwd=mapped(launch.cwd),

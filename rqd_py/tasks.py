@@ -4,22 +4,21 @@ import fnmatch
 import functools
 import os
 import pwd
-import shlex
 
 from cuefarm.errors import InvalidInput
-from cuefarm.model.agent_messages import MPS_THREADS_VARIABLE, Launch
+from cuefarm.model.agent_messages import FRAME_VARIABLES, MPS_THREADS_VARIABLE, Launch, SlotPlan
 from cuefarm.values.units import MILLI
 from rqd_py.children import own_environment
 from rqd_py.gpus.caps import CapMeans
 from rqd_py.gpus.mps import pipe_folder
 from rqd_py.hardware import Hardware
-from rqd_py.keeper.messages import Task
+from rqd_py.keeper.log import shown_command
+from rqd_py.keeper.messages import SlotTask, Task
 from rqd_py.keeper.mps_control import PIPE_VARIABLE
 from rqd_py.paths import with_paths_mapped
 from rqd_py.settings import Settings
 
 _ALWAYS_PASSED = ("PATH", "LANG", "LANGUAGE", "LC_*", "TZ")
-_SHOWN_COMMAND = 2000
 
 
 def task_for(launch: Launch, settings: Settings, hardware: Hardware) -> Task:
@@ -64,6 +63,7 @@ def task_for(launch: Launch, settings: Settings, hardware: Hardware) -> Task:
         progress_pattern=launch.progress_pattern,
         fail_pattern=launch.fail_pattern,
         skipping_files=list(launch.skipping_files),
+        slot=_slot_task(launch.slot) if launch.slot else None,
         umask=settings.umask,
         tmp_root="" if "TMPDIR" in launch.env else str(settings.frame_tmp or ""),
         mps_folder=pipe_folder() if is_capped else "",
@@ -75,6 +75,10 @@ def task_for(launch: Launch, settings: Settings, hardware: Hardware) -> Task:
         else [],
         refusal=unmappable or (_refusal(launch.user, account, settings) if is_root else None),
     )
+
+
+def _slot_task(plan: SlotPlan) -> SlotTask:
+    return SlotTask(plan.key, list(plan.setup), list(plan.teardown), list(FRAME_VARIABLES))
 
 
 def _caps(launch: Launch, means: CapMeans | None) -> tuple[bool, bool]:
@@ -139,5 +143,5 @@ def _passed(*patterns: str) -> dict[str, str]:
 def _heading(launch: Launch, host: str) -> str:
     indices = launch.env.get("CUE_GPU_CORES")
     cards = f", GPU {indices}" if indices else ""
-    command = shlex.join(launch.command).replace("\n", "\\n")[:_SHOWN_COMMAND]
+    command = shown_command(launch.command)
     return f"Attempt {launch.env.get('CUE_ATTEMPT')} on {host}{cards}: {command}"

@@ -85,6 +85,8 @@ class Farm:
         self.hosts: dict[str, Host] = {}
         self.attempts: dict[str, Attempt] = {}
         """The attempts that have not ended."""
+        self.idle_slots: dict[Layer, dict[Attempt, float]] = {}
+        """The ended attempts whose slots await placement, each with when it ended, on `clock`."""
         self.card_hosts: dict[str, Host] = {}
         self.hosts_by_stream: dict[int, Host] = {}
         self.dependencies = Dependencies()

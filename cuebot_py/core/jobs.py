@@ -175,9 +175,12 @@ class Layer:
         return np.frombuffer(self.states, np.uint8)
 
     @property
+    def is_halted(self) -> bool:
+        return self.paused or self.parked or self.job.paused
+
+    @property
     def wants_hosts(self) -> bool:
-        is_halted = self.paused or self.parked or self.job.paused
-        return self.counts[FrameState.WAITING] > 0 and not is_halted
+        return self.counts[FrameState.WAITING] > 0 and not self.is_halted
 
     def state(self, position: int) -> FrameState:
         return _STATES[self.states[position]]

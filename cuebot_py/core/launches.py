@@ -1,16 +1,19 @@
 """What an agent is told in order to run an attempt: its command, environment and log."""
 
+import hashlib
 import math
 
 from cuebot_py.core.jobs import Attempt, Layer
 from cuebot_py.core.mps import mps_variables
 from cuebot_py.core.opencue_frames import log_link, opencue_variables
-from cuefarm.model.agent_messages import CUDA_VARIABLE, Launch
+from cuefarm.model.agent_messages import CUDA_VARIABLE, FRAME_VARIABLES, Launch, SlotPlan
 from cuefarm.model.records import PoolInfo
+from cuefarm.model.spec import SHELL
 from cuefarm.values.templates import expand, expand_for_each, with_tokens_as_words
 from cuefarm.values.units import MILLI
 
 _KIB_PER_MIB = 1024
+_SIZES = ("CUE_MEMORY", "CUE_GPU_MEMORY", "CUE_GPU_SHARE")
 _NO_CARD = "-1"
 """Other vendors' runtimes may take an empty list as no restriction."""
 
@@ -18,7 +21,7 @@ _NO_CARD = "-1"
 def launch_of(attempt: Attempt, pool: PoolInfo) -> Launch:
     layer, job = attempt.layer.spec, attempt.layer.job.spec
     chunk, cards = attempt.layer.chunks[attempt.position], len(attempt.booking.claims)
-    command = ("/bin/sh", "-c", *layer.command) if layer.shell else layer.command
+    command = (*SHELL, *layer.command) if layer.shell else layer.command
     stated_cores, fraction = divmod(attempt.booking.millicores if layer.millicores else 0, MILLI)
     resources = _resources(attempt) | mps_variables(attempt, pool)
     # With =, mlx5_1 does not match mlx5_10.
@@ -27,10 +30,11 @@ def launch_of(attempt: Attempt, pool: PoolInfo) -> Launch:
         of_host, of_frame = opencue_variables(attempt)
         defaults, resources = defaults | of_host, resources | of_frame
     outputs = tuple(outputs_of(attempt.layer, attempt.position) if layer.sends_outputs else ())
+    env = {**defaults, **job.env, **layer.env, **_identity(attempt), **resources}
     return Launch(
         attempt_id=attempt.id,
         command=expand(with_tokens_as_words(command, bool(cards), min(chunk) < 0), chunk, cards),
-        env={**defaults, **job.env, **layer.env, **_identity(attempt), **resources},
+        env=env,
         user=job.user,
         cwd=job.cwd,
         cwd_stated=job.cwd_stated,
@@ -48,6 +52,7 @@ def launch_of(attempt: Attempt, pool: PoolInfo) -> Launch:
         fail_pattern=layer.fail_pattern or "",
         # A later attempt may find what an earlier one left half written, or a wrangler wants anew.
         skipping_files=outputs if layer.skip_existing and attempt.number == 1 else (),
+        slot=_slot_plan(attempt, env) if layer.runs_in_slots else None,
     )
 
 
@@ -56,6 +61,24 @@ def outputs_of(layer: Layer, position: int) -> dict[str, int]:
     chunk, spec = layer.chunks[position], layer.spec
     paths = expand_for_each(spec.outputs, chunk, spec.cards)
     return {path: frame for frame, its_own in zip(chunk, paths, strict=True) for path in its_own}
+
+
+def _slot_plan(attempt: Attempt, env: dict[str, str]) -> SlotPlan:
+    """Returns an attempt's slot, with a key that covers all that its setup could depend on.
+
+    Sizes that the farm is still learning are left out, unless a cap holds the slot to them.
+    """
+    layer, booking = attempt.layer.spec, attempt.booking
+    cards, chunk = len(booking.claims), attempt.layer.chunks[attempt.position]
+    setup, teardown = (
+        expand(with_tokens_as_words(words, bool(cards), False), chunk, cards) if words else ()
+        for words in (layer.setup, layer.teardown)
+    )
+    lasting = sorted(pair for pair in env.items() if pair[0] not in (*FRAME_VARIABLES, *_SIZES))
+    stated = layer.millicores, layer.memory_mib, layer.gpu_milli, layer.gpu_memory_mib
+    caps = [claim.memory_mib for claim in booking.claims if booking.capped]
+    key = hashlib.sha256(repr((setup, teardown, lasting, stated, caps)).encode()).hexdigest()
+    return SlotPlan(key, setup or (*SHELL, ":"), teardown)
 
 
 def _identity(attempt: Attempt) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Hosts joining, reporting and leaving."""
 
-from cuebot_py.core import attempts, parking
+from cuebot_py.core import attempts, parking, slots
 from cuebot_py.core.cards import take_faults, take_readings
 from cuebot_py.core.events import HostJoined, HostLeft, HostReported
 from cuebot_py.core.farm import Farm
@@ -10,7 +10,7 @@ from cuebot_py.core.jobs import Layer
 from cuebot_py.core.lessons import MostMemory
 from cuebot_py.core.silence import count_silence, note_return
 from cuefarm.errors import NOT_READY, Error, NotReady, Refused
-from cuefarm.model.agent_messages import CardOffer, Hello, Inventory
+from cuefarm.model.agent_messages import CardOffer, Hello, Inventory, Result
 from cuefarm.model.capabilities import LINUX
 from cuefarm.values.units import format_duration
 
@@ -59,12 +59,7 @@ def host_reported(farm: Farm, event: HostReported, most_memory: MostMemory) -> N
         if made.attempt_id in host.attempt_ids:
             parking.take_move(farm, farm.attempts[made.attempt_id], made)
     for result in event.results:
-        if result.attempt_id in host.attempt_ids:
-            attempts.take_result(farm, farm.attempts[result.attempt_id], result, most_memory)
-        elif result.attempt_id in host.strays:
-            host.strays.remove(result.attempt_id)
-            farm.note_host(host)
-        farm.orders_for(host).acknowledged.append(result.attempt_id)
+        _take_result(farm, host, result, most_memory)
     if event.leaving:
         _see_off(farm, host, event.stream_id)
 
@@ -88,6 +83,22 @@ def time_passed(farm: Farm, seconds: float) -> None:
             host.contested = [offer for offer in host.contested if not _take(farm, host, offer)]
     old = farm.clock - REFUSAL_SECONDS
     _forget_refusals(farm, [key for key, at in farm.refused_at.items() if at <= old])
+
+
+def _take_result(farm: Farm, host: Host, result: Result, most_memory: MostMemory) -> None:
+    if result.attempt_id in host.attempt_ids:
+        attempt = farm.attempts[result.attempt_id]
+        if result.slot_open and not slots.could_go_on(farm, attempt):
+            farm.orders_for(host).stops.append(attempt.id)
+            return
+        attempts.take_result(farm, attempt, result, most_memory)
+        if result.slot_open:
+            slots.keep_idle(farm, attempt)
+            return
+    elif result.attempt_id in host.strays:
+        host.strays.remove(result.attempt_id)
+        farm.note_host(host)
+    farm.orders_for(host).acknowledged.append(result.attempt_id)
 
 
 def _forget_refusals(farm: Farm, keys: list[tuple[Layer, str]]) -> None:

@@ -109,11 +109,16 @@ class Ranking:
     def fits(self, row: int) -> bool:
         return row in self._entries
 
-    def booking(self, row: int) -> Booking:
-        """Returns what a frame would book on this host, with its cards chosen."""
+    def fits_cards(self, row: int, positions: list[int]) -> bool:
+        """Returns whether a frame could book exactly these cards of a host that it fits."""
+        offers, states = self._entries[row].host_cost.offers, self._table.host_rows[row].cards
+        return len(positions) == self._shape.gpus and all(states[p] in offers for p in positions)
+
+    def booking(self, row: int, positions: list[int] | None = None) -> Booking:
+        """Returns what a frame would book on this host: on these cards, or else on the best."""
         shape, table, host_cost = self._shape, self._table, self._entries[row].host_cost
         host, claims = table.hosts[row], []
-        for position in self._best_cards(row, host_cost) if shape.gpus else ():
+        for position in (positions or self._best_cards(row, host_cost)) if shape.gpus else ():
             card = table.cards[row][position]
             offer = host_cost.offers[table.host_rows[row].cards[position]]
             # All of the memory, whatever the pool allows, so that the database refuses a neighbour.

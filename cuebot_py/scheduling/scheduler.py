@@ -14,7 +14,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from cuebot_py.core import attempts
+from cuebot_py.core import attempts, slots
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.jobs import Attempt, Job, Layer
 from cuebot_py.scheduling import shares
@@ -274,7 +274,10 @@ class Scheduler:
         looked_at = ranking.catch_up(self._cost_cache)
         if (chosen := self._choose(farm, ticket, ranking, pool, row)) is None:
             return False
-        if shape.model_shares and row is None and self._has_a_card_for_each(farm, ticket):
+        idle = self._idle_slot(farm, ticket, ranking, pool, row) if farm.idle_slots else None
+        if idle:
+            chosen = self.table.rows[idle.host.name]
+        elif shape.model_shares and row is None and self._has_a_card_for_each(farm, ticket):
             alone = Ranking(whole := shape.on_whole_cards(), self.table)
             looked_at += alone.catch_up(self._cost_cache)
             if (
@@ -286,13 +289,15 @@ class Scheduler:
         if has_parked and (x := self.unparking.ahead_of(farm, host, ticket.job, pool is not None)):
             self._unpark(farm, x)
             return True
-        booking = ranking.booking(chosen)
+        booking = ranking.booking(chosen, self._positions_of(idle) if idle else None)
         self._effort_left -= _EFFORT_OF_A_START + looked_at
         self._effort_left -= self.queues.count_of(ticket.job) // _TICKETS_PER_EFFORT
         self._was_blocked |= bool(self.reservations.by_row)
         attempt = attempts.start(farm, layer, host, booking)
         self._effort_left -= _effort_of(farm.orders_for(host).launches[-1])
         attempt.waited_since = ticket.since
+        if idle:
+            slots.let_go(farm, idle)
         self.reservations.note_start(ticket, attempt)
         if has_parked and not ticket.job.spec.rush:
             self.unparking.note_start(farm, attempt)
@@ -303,6 +308,29 @@ class Scheduler:
         if shape.gpus or shape.limits or is_capped(spec) or farm.shows.get(spec.show):
             self._gpu_frames = None
         return True
+
+    def _idle_slot(
+        self, farm: Farm, ticket: Ticket, ranking: Ranking, pool: str | None, row: int | None
+    ) -> Attempt | None:
+        """Returns the last attempt of an idle slot in which the ticket's next frame may run."""
+        layer = ticket.layers[0]
+        for last in farm.idle_slots.get(layer, ()):
+            host, its_row = last.host, self.table.rows[last.host.name]
+            tries = layer.tries.get(layer.next_waiting(host.name))
+            if (
+                row in (None, its_row)
+                and pool in (None, host.pool)
+                and not (tries and tries.failed_on == host.name)
+                and self._choose(farm, ticket, ranking, pool, its_row) is not None
+                and ranking.fits_cards(its_row, self._positions_of(last))
+            ):
+                return last
+        return None
+
+    def _positions_of(self, attempt: Attempt) -> list[int]:
+        """Returns where an attempt's cards are among those of its host's row."""
+        cards, uuids = self.table.cards[self.table.rows[attempt.host.name]], attempt.booking.cards
+        return [position for position, card in enumerate(cards) if card.uuid in uuids]
 
     def _unpark(self, farm: Farm, attempt: Attempt) -> None:
         row = self.table.rows[attempt.host.name]

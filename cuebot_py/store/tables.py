@@ -165,6 +165,8 @@ layers = Table(
     Column("progress_pattern", Text),
     Column("fail_pattern", Text),
     _required("skip_existing", Boolean),
+    _required("setup", ARRAY(Text)),
+    _required("teardown", ARRAY(Text)),
 )
 
 layer_progress = Table(

@@ -25,6 +25,7 @@ from cuefarm.blender.plan import Plan, inspect_scene
 from cuefarm.errors import InvalidInput, MistakeWarning, NoFrameWarning, suggestion
 from cuefarm.model.fields import JOB, LAYER, SCENE, SCENE_LAYER, Form, Parser, Table, parse_fields
 from cuefarm.model.spec import (
+    SHELL,
     DependencySpec,
     JobSpec,
     LayerSpec,
@@ -132,6 +133,8 @@ class Job:
         skip_existing: bool = False,
         progress_pattern: str | None = None,
         fail_pattern: str | None = None,
+        setup: str | Sequence[Word] | None = None,
+        teardown: str | Sequence[Word] | None = None,
         after: After = None,
         sequential: bool = False,
         order: str = "forward",
@@ -144,8 +147,9 @@ class Job:
         imply `gpus=1`. What is not given comes from `units` of the `service`, if one is named.
         With `on_lost="hold"`, a frame whose end is not known never runs again by itself.
         With `parkable=False`, a frame that must make way is requeued, and never frozen.
+        `setup` and `teardown` run once around the frames that follow each other on one booking.
         """
-        arguments = dict(locals())
+        arguments = dict(locals()) | {"setup": _as_list(setup), "teardown": _as_list(teardown)}
         with naming_layer(name):
             if isinstance(name, str) and name in self._layers:
                 raise InvalidInput(
@@ -253,6 +257,13 @@ def _words(value: Word | Sequence[Word], field: str) -> tuple[str, ...]:
     if isinstance(value, list | tuple):
         return tuple(_word(word, f"each word of {field}") for word in value)
     return (_word(value, field),)
+
+
+def _as_list(command: str | Sequence[Word] | None) -> Sequence[Word] | None:
+    """Turns a shell line into the call of its shell. A blank line is no command."""
+    if not isinstance(command, str):
+        return command
+    return [*SHELL, command] if command.strip() else None
 
 
 def _outputs(value: Word | Sequence[Word], field: str) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 from cuefarm.errors import InvalidInput, suggestion
 from cuefarm.model.fields import JOB, LAYER, Form
-from cuefarm.model.spec import JobSpec
+from cuefarm.model.spec import SHELL, JobSpec
 from cuefarm.values.shell import calls_in
 from cuefarm.values.shell_calls import script_index
 
@@ -51,8 +51,10 @@ def mistakes_in(job: JobSpec) -> list[str]:
     """Returns a message for each likely mistake. Layers that make the same one share it."""
     layers_by_mistake: dict[str, list[str]] = defaultdict(list)
     for layer in job.layers:
-        words = ("/bin/sh", "-c", *layer.command) if layer.shell else layer.command
+        words = (*SHELL, *layer.command) if layer.shell else layer.command
         found = [f"the command {mistake}" for mistake in _in_command(words)]
+        for key, command in (("setup", layer.setup), ("teardown", layer.teardown)):
+            found += [f"the {key} {mistake}" for mistake in _in_command(command)] if command else []
         for mistake in dict.fromkeys([*found, *_in_env(layer.env)]):
             layers_by_mistake[mistake].append(layer.name)
     return [f"In job {job.name!r}, {mistake}" for mistake in _in_env(job.env)] + [

@@ -13,6 +13,8 @@ DEFAULT_POOL = "default"
 CUDA_VARIABLE = "CUDA_VISIBLE_DEVICES"
 MPS_MEMORY_VARIABLE = "CUDA_MPS_PINNED_DEVICE_MEM_LIMIT"
 MPS_THREADS_VARIABLE = "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"
+FRAME_VARIABLES = ("CUE_IFRAME", "CUE_ATTEMPT")
+"""The variables that differ between the frames of a slot, and so are kept from its own commands."""
 LOG_PART_BYTES = 512 * 1024
 SILENCE_SECONDS = 30
 """The dispatcher hangs up on an agent that has not reported for this long."""
@@ -188,7 +190,7 @@ class Shortage:
 class Result:
     """The end of an attempt.
 
-    It is sent once all its processes are gone, and again until it is acknowledged.
+    It is sent once all its own processes are gone, and again until it is acknowledged.
     """
 
     attempt_id: str
@@ -206,6 +208,12 @@ class Result:
     """It was recalled since parking failed, and the cause lies in the frame and not in the host."""
     skipped: bool = False
     """It succeeded without running, since its outputs were there."""
+    slot_open: bool = False
+    """It succeeded, and its slot waits for the dispatcher's answer, of which there are three.
+
+    An acknowledgement that comes with a launch of the slot's key continues the slot. One that comes
+    alone closes it. A stop closes it too, and the result is then sent again without this.
+    """
 
 
 @dataclass(frozen=True, slots=True)
@@ -279,6 +287,16 @@ class Report:
 
 
 @dataclass(frozen=True, slots=True)
+class SlotPlan:
+    """The slot that an attempt runs in, which its host makes unless it has such a one idle."""
+
+    key: str
+    """Attempts with the same key can follow each other in one slot."""
+    setup: tuple[str, ...] = ()
+    teardown: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class Launch:
     """The order to run an attempt, with all that its host needs to know."""
 
@@ -309,6 +327,7 @@ class Launch:
     fail_pattern: str = ""
     skipping_files: tuple[str, ...] = ()
     """If it has any, and all are there and not empty, it succeeds without running."""
+    slot: SlotPlan | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,13 +13,14 @@ LINUX = "linux"
 FRESH_OUTPUTS = "fresh-outputs"
 FAIL_PATTERN = "fail-pattern"
 SKIP_EXISTING = "skip-existing"
+SLOTS = "slots"
 PARKING = "parking"
 GPU_PARKING = "gpu-parking"
 """The host's driver can move a process's GPU state to the host's memory, and back."""
 OWNER_PARKING = "owner-parking"
 """The agent was told to have its frames parked when the workstation's owner returns."""
 
-PROVIDED = (FRESH_OUTPUTS, FAIL_PATTERN, SKIP_EXISTING, PARKING)
+PROVIDED = (FRESH_OUTPUTS, FAIL_PATTERN, SKIP_EXISTING, SLOTS, PARKING)
 """The capabilities that this release's agent has on any host, once its keeper is as new."""
 
 
@@ -30,5 +31,6 @@ def needed_by(layer: LayerSpec) -> frozenset[str]:
         FRESH_OUTPUTS: layer.fresh_outputs,
         FAIL_PATTERN: layer.fail_pattern,
         SKIP_EXISTING: layer.skip_existing,
+        SLOTS: layer.runs_in_slots,
     }
     return frozenset(filter(needs.get, needs))

@@ -38,6 +38,8 @@ ORDERS = ("forward", "reverse", "preview")
 ON_LOST = ("requeue", "hold")
 WHENS = ("all", "each_frame", "any_frame")
 ONS = ("success", "any")
+SHELL = ("/bin/sh", "-c")
+"""What runs a command that is given as one string."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +74,13 @@ class LayerSpec(Needs):
     progress_pattern: str | None = None
     fail_pattern: str | None = None
     skip_existing: bool = False
+    setup: tuple[str, ...] = ()
+    teardown: tuple[str, ...] = ()
+    """Both are lists of arguments. A shell line is stored as the call of its shell."""
+
+    @property
+    def runs_in_slots(self) -> bool:
+        return bool(self.setup or self.teardown)
 
     @property
     def needs_outputs(self) -> bool:
@@ -197,6 +206,9 @@ def _check_dependency(spec: DependencySpec) -> None:
 def check_layer(layer: LayerSpec) -> FrameRange:
     check_name(layer.name, "name")
     _check_command(layer)
+    for key, words in (("setup", layer.setup), ("teardown", layer.teardown)):
+        if words:
+            _check_slot_command(key, words)
     _check_resources(layer)
     check_whole(layer.retries, "retries", 0, MAX_RETRIES)
     check_env(layer.env)
@@ -241,6 +253,20 @@ def _check_command(layer: LayerSpec) -> None:
         raise InvalidInput("a shell command is a single string. Join its parts.")
     if size > MAX_COMMAND_BYTES:
         raise InvalidInput(f"the command is over {MAX_COMMAND_BYTES:,} bytes. Use a script.")
+
+
+def _check_slot_command(key: str, words: tuple[str, ...]) -> None:
+    with naming_field(key):
+        for word in words:
+            check_text(word, key)
+    if not words[0].strip():
+        raise invalid(key, "names no program. Give a list of arguments, or a shell line.")
+    if longest_bytes(words, 1) + len(words) > MAX_COMMAND_BYTES:
+        raise invalid(key, f"is over {MAX_COMMAND_BYTES:,} bytes. Use a script.")
+    if tokens_in(words) - {"gpus"}:
+        raise invalid(
+            key, "has a token for a frame, but it runs once for many. Put that in the command."
+        )
 
 
 def _check_growth(layer: LayerSpec, frames: FrameRange, longest_chunk: int) -> None:

@@ -355,6 +355,7 @@ class Result(google.protobuf.message.Message):
     OUT_OF_GPU_MEMORY_FIELD_NUMBER: builtins.int
     UNPARKABLE_FIELD_NUMBER: builtins.int
     SKIPPED_FIELD_NUMBER: builtins.int
+    SLOT_OPEN_FIELD_NUMBER: builtins.int
     attempt_id: builtins.str
     outcome: builtins.str
     exit_code: builtins.int
@@ -364,6 +365,7 @@ class Result(google.protobuf.message.Message):
     out_of_gpu_memory: builtins.bool
     unparkable: builtins.bool
     skipped: builtins.bool
+    slot_open: builtins.bool
     @property
     def usage(self) -> global___Usage: ...
     @property
@@ -382,9 +384,10 @@ class Result(google.protobuf.message.Message):
         out_of_gpu_memory: builtins.bool = ...,
         unparkable: builtins.bool = ...,
         skipped: builtins.bool = ...,
+        slot_open: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_exit_code", b"_exit_code", "_log_tail", b"_log_tail", "_reason", b"_reason", "_shortage", b"_shortage", "exit_code", b"exit_code", "log_tail", b"log_tail", "reason", b"reason", "shortage", b"shortage", "usage", b"usage"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_exit_code", b"_exit_code", "_log_tail", b"_log_tail", "_reason", b"_reason", "_shortage", b"_shortage", "attempt_id", b"attempt_id", "exit_code", b"exit_code", "log_tail", b"log_tail", "never_started", b"never_started", "out_of_gpu_memory", b"out_of_gpu_memory", "outcome", b"outcome", "reason", b"reason", "shortage", b"shortage", "skipped", b"skipped", "unparkable", b"unparkable", "usage", b"usage"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_exit_code", b"_exit_code", "_log_tail", b"_log_tail", "_reason", b"_reason", "_shortage", b"_shortage", "attempt_id", b"attempt_id", "exit_code", b"exit_code", "log_tail", b"log_tail", "never_started", b"never_started", "out_of_gpu_memory", b"out_of_gpu_memory", "outcome", b"outcome", "reason", b"reason", "shortage", b"shortage", "skipped", b"skipped", "slot_open", b"slot_open", "unparkable", b"unparkable", "usage", b"usage"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_exit_code", b"_exit_code"]) -> typing.Literal["exit_code"] | None: ...
     @typing.overload
@@ -675,6 +678,7 @@ class Launch(google.protobuf.message.Message):
     PROGRESS_PATTERN_FIELD_NUMBER: builtins.int
     FAIL_PATTERN_FIELD_NUMBER: builtins.int
     SKIPPING_FILES_FIELD_NUMBER: builtins.int
+    SLOT_FIELD_NUMBER: builtins.int
     attempt_id: builtins.str
     user: builtins.str
     cwd: builtins.str
@@ -699,6 +703,8 @@ class Launch(google.protobuf.message.Message):
     def required_files(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
     def skipping_files(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def slot(self) -> global___SlotPlan: ...
     def __init__(
         self,
         *,
@@ -721,15 +727,41 @@ class Launch(google.protobuf.message.Message):
         progress_pattern: builtins.str = ...,
         fail_pattern: builtins.str = ...,
         skipping_files: collections.abc.Iterable[builtins.str] | None = ...,
+        slot: global___SlotPlan | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds", "_timeout_seconds", b"_timeout_seconds", "log_timeout_seconds", b"log_timeout_seconds", "timeout_seconds", b"timeout_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds", "_timeout_seconds", b"_timeout_seconds", "attempt_id", b"attempt_id", "cap_gpu_memory", b"cap_gpu_memory", "claims", b"claims", "command", b"command", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "env", b"env", "fail_pattern", b"fail_pattern", "fresh_files", b"fresh_files", "log_link", b"log_link", "log_name", b"log_name", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "pinned_cores", b"pinned_cores", "progress_pattern", b"progress_pattern", "required_files", b"required_files", "skipping_files", b"skipping_files", "timeout_seconds", b"timeout_seconds", "user", b"user"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds", "_slot", b"_slot", "_timeout_seconds", b"_timeout_seconds", "log_timeout_seconds", b"log_timeout_seconds", "slot", b"slot", "timeout_seconds", b"timeout_seconds"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds", "_slot", b"_slot", "_timeout_seconds", b"_timeout_seconds", "attempt_id", b"attempt_id", "cap_gpu_memory", b"cap_gpu_memory", "claims", b"claims", "command", b"command", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "env", b"env", "fail_pattern", b"fail_pattern", "fresh_files", b"fresh_files", "log_link", b"log_link", "log_name", b"log_name", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "pinned_cores", b"pinned_cores", "progress_pattern", b"progress_pattern", "required_files", b"required_files", "skipping_files", b"skipping_files", "slot", b"slot", "timeout_seconds", b"timeout_seconds", "user", b"user"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds"]) -> typing.Literal["log_timeout_seconds"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_slot", b"_slot"]) -> typing.Literal["slot"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_timeout_seconds", b"_timeout_seconds"]) -> typing.Literal["timeout_seconds"] | None: ...
 
 global___Launch = Launch
+
+@typing.final
+class SlotPlan(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: builtins.int
+    SETUP_FIELD_NUMBER: builtins.int
+    TEARDOWN_FIELD_NUMBER: builtins.int
+    key: builtins.str
+    @property
+    def setup(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def teardown(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        key: builtins.str = ...,
+        setup: collections.abc.Iterable[builtins.str] | None = ...,
+        teardown: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["key", b"key", "setup", b"setup", "teardown", b"teardown"]) -> None: ...
+
+global___SlotPlan = SlotPlan
 
 @typing.final
 class LogRead(google.protobuf.message.Message):

@@ -59,7 +59,7 @@ class CardContents:
 
     def move_out(self) -> Steps[bool]:
         """Takes the processes that still use CUDA off the cards. Returns whether there were any."""
-        lock = partial(checkpoints.lock, self._run.members.keys() - self._pids)
+        lock = partial(checkpoints.lock, self._run.processes.members.keys() - self._pids)
         locked = yield from self._call(lock, _CALL_SECONDS + checkpoints.LOCK_SECONDS)
         # Only now, since until it was locked the frame could take more.
         cards = yield from self._read({*self._run.meter.claims, *self._run.meter.cards_used})
@@ -70,7 +70,7 @@ class CardContents:
         held = {uuid: self._held(card) for uuid, card in cards.items()}
         yield from self._await_host_memory(mib := sum(held.values()))
         self._pids.update(locked)
-        self._run.has_held_gpu_memory = True
+        self._run.processes.has_held_gpu_memory = True
         self._traffic.to_host += mib
         try:
             yield from self._call(partial(checkpoints.checkpoint, locked), _seconds_for(mib))
@@ -109,7 +109,7 @@ class CardContents:
 
     def move_in(self) -> Steps[None]:
         # The number of a process that has died may be anyone's by now.
-        restore = partial(checkpoints.restore, self._pids & self._run.members.keys())
+        restore = partial(checkpoints.restore, self._pids & self._run.processes.members.keys())
         self._traffic.to_cards += self._room_needed
         try:
             yield from self._call(restore, _seconds_for(self.mib))
@@ -130,7 +130,7 @@ class CardContents:
             yield
 
     def _read(self, uuids: Collection[str]) -> Steps[dict[str, CardMemory]]:
-        return self._call(partial(read_cards, uuids, self._run.members), _CALL_SECONDS)
+        return self._call(partial(read_cards, uuids, self._run.processes.members), _CALL_SECONDS)
 
     def _call(self, work: Callable[[], _T], seconds: float) -> Steps[_T]:
         """Calls the driver in a child, and returns or raises what the work does."""
@@ -142,12 +142,12 @@ class CardContents:
                 shared.write(pickle.dumps(trouble))
 
         with mmap.mmap(-1, _ANSWER_BYTES) as shared:
-            chore = self._run.chore = Chore(answer, seconds)
+            chore = self._run.processes.chore = Chore(answer, seconds)
             try:
                 while not chore.is_over:
                     yield
             finally:
-                trouble, self._run.chore = chore.finish(), None
+                trouble, self._run.processes.chore = chore.finish(), None
             if trouble or not shared[0]:
                 raise CannotMove(f"the driver did not answer ({trouble or 'the call crashed'})")
             if isinstance(result := pickle.loads(shared), CannotMove):

@@ -39,13 +39,16 @@ class CardGauge:
         self.meter = meter
         self.is_capped = False
         self._near_cap_at: float | None = None
-        self._from = time.monotonic() + _LAG_SECONDS
+        self.start()
         self._pids: dict[str, set[int]] = {}
         """Its processes in each card's last reading. A sample can name one that has since ended."""
         self._rates: dict[str, _Rate] = {}
         self._counted_to: dict[str, float] = {}
         self._guessed_seconds = 0.0
         self._lacks_samples = False
+
+    def start(self) -> None:
+        self._from = time.monotonic() + _LAG_SECONDS
 
     def note_samples(self, samples: list[CardSample], members: Collection[int]) -> None:
         """Notes which of all the host's cards the frame is on, and its memory there."""

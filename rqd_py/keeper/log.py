@@ -2,7 +2,9 @@
 
 import errno
 import os
+import shlex
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 
 from rqd_py.keeper.messages import Task
@@ -10,6 +12,7 @@ from rqd_py.keeper.places import folder_of, open_log
 
 NOTE_PREFIX = "[cuefarm] "
 
+_SHOWN_COMMAND = 2000
 _TAIL_BYTES = 8192
 _TAIL_LINES = 40
 _MOST_SEARCHED_BYTES = 32 << 20
@@ -21,6 +24,10 @@ _LEAST_ROOM_BYTES = 1 << 16
 
 def note_line(text: str) -> bytes:
     return f"{NOTE_PREFIX}{text}\n".encode(errors="replace")
+
+
+def shown_command(words: Iterable[str]) -> str:
+    return shlex.join(words).replace("\n", "\\n")[:_SHOWN_COMMAND]
 
 
 class Log:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 _T = TypeVar("_T")
 
-VERSION = 3
+VERSION = 4
 """The keeper's version, which rises when a task gains a field that a keeper must act on."""
 CAPS_VERSION = 2
 """The version of the first keeper that caps GPU memory."""
@@ -18,9 +18,22 @@ PARKING_VERSION = 3
 """The version of the first keeper that parks frames."""
 PATTERNS_VERSION = 3
 """The version of the first keeper that searches logs, and skips frames whose outputs exist."""
+SLOTS_VERSION = 4
+"""The version of the first keeper that keeps slots."""
 SOCKET_NAME = "keeper.sock"
 PULSE_SECONDS = 3.0
 """How often the keeper sends news even if there is none, to show that it is not stuck."""
+
+
+@dataclass(frozen=True, slots=True)
+class SlotTask:
+    """The slot that a task runs in. It takes over one of the same key that its request frees."""
+
+    key: str
+    setup: list[str]
+    teardown: list[str] = field(default_factory=list)
+    frame_variables: list[str] = field(default_factory=list)
+    """The task's variables that those two commands do not get."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,10 +86,17 @@ class Task:
     fail_pattern: str = ""
     skipping_files: list[str] = field(default_factory=list)
     """If it has any, and all are there, it succeeds without running."""
+    slot: SlotTask | None = None
+
+    @property
+    def has_patterns(self) -> bool:
+        return bool(self.progress_pattern or self.fail_pattern)
 
     @property
     def least_version(self) -> int:
         """The version of the first keeper that would carry it out in full."""
+        if self.slot:
+            return SLOTS_VERSION
         if self.fail_pattern or self.skipping_files:
             return PATTERNS_VERSION
         if self.limit_cgroup or self.private_mps:
@@ -183,6 +203,8 @@ class Ending:
     unparkable: bool = False
     """Whether it was recalled for a cause that would keep it from being parked on any host."""
     skipped: bool = False
+    slot_open: bool = False
+    """Whether its slot is idle. Unless it is forgotten first, it ends again when that is over."""
 
 
 @dataclass(slots=True)
@@ -209,6 +231,8 @@ class News:
     """Whether it answers a request's samples, in which case `running` is complete."""
     version: int = 0
     """The keeper's `VERSION`, in its first news. The first release's keeper tells none."""
+    slots: dict[str, Meter] = field(default_factory=dict)
+    """What idle and closing slots still use, by the last attempt of each."""
 
 
 def to_line(message: object) -> bytes:
@@ -217,6 +241,8 @@ def to_line(message: object) -> bytes:
 
 def request_from(line: bytes) -> Request:
     values = json.loads(line)
+    for task in values.get("start", ()):
+        task["slot"] = task.get("slot") and known_fields(SlotTask, task["slot"])
     lists = {"start": Task, "evict": Eviction, "samples": CardSample, "work": CardWork}
     for key, cls in lists.items():
         if values.get(key):
@@ -226,9 +252,9 @@ def request_from(line: bytes) -> Request:
 
 def news_from(line: bytes) -> News:
     values = json.loads(line)
-    running = {id: known_fields(Meter, meter) for id, meter in values["running"].items()}
-    ended = [ending_from(ending) for ending in values["ended"]]
-    return known_fields(News, values | {"running": running, "ended": ended})
+    for key in values.keys() & {"running", "slots"}:
+        values[key] = {id: known_fields(Meter, meter) for id, meter in values[key].items()}
+    return known_fields(News, values | {"ended": [*map(ending_from, values["ended"])]})
 
 
 def ending_from(values: dict[str, Any]) -> Ending:

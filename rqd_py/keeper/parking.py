@@ -47,7 +47,8 @@ class Parking:
 
     @property
     def is_moving(self) -> bool:
-        return self._wanted > self._run.meter.moves_made and not self._run.ending
+        run = self._run
+        return self._wanted > run.meter.moves_made and run.has_started and not run.ending
 
     def order(self, number: int) -> None:
         self._wanted = max(self._wanted, number)
@@ -76,7 +77,8 @@ class Parking:
                 yield from self._park() if self._is_wanted else self._go_on()
             except CannotMove as trouble:
                 # MPS is the host's way of capping, so the frame might well be parked on another.
-                run.recall(f"{failure}: {trouble.cause}", trouble.lies_in_frame and not run.has_mps)
+                is_unparkable = trouble.lies_in_frame and not run.processes.mps_folder
+                run.recall(f"{failure}: {trouble.cause}", is_unparkable)
                 return
             except OSError as error:
                 run.recall(f"{failure}: {error}", False)
@@ -107,14 +109,14 @@ class Parking:
             yield from self._freeze()
             if not (remainder := (yield from self._contents.remainder())):
                 return
-            self._run.thaw()
+            self._run.processes.thaw()
         raise CannotMove("it kept starting processes on its GPU")
 
     def _freeze(self) -> Steps[None]:
         deadline = time.monotonic() + _FREEZE_SECONDS
         while True:
             pids = {*self._members()}
-            if self._run.freeze():
+            if self._run.processes.freeze():
                 self._frozen = pids & {*self._members()}
                 return
             if time.monotonic() >= deadline:
@@ -133,7 +135,7 @@ class Parking:
         pids = self._members()
         self._pin(pids)
         run.meter.parked = False
-        run.thaw()
+        run.processes.thaw()
         if self._contents.has_left:
             run.excuse(f"{_NOT_RESTORED}: it failed on the way", math.inf)
             yield from self._contents.move_in()
@@ -145,15 +147,17 @@ class Parking:
     def _pin(self, pids: Collection[int]) -> None:
         """Gives the frame other CPUs if its own were taken, or all of them if too few are free."""
         run = self._run
-        if (cpus := cpus_for(self._task, self._runs.values(), run.cpus)) != run.cpus:
-            run.cpus = cpus
+        if (
+            cpus := cpus_for(self._task, self._runs.values(), run.processes.cpus)
+        ) != run.processes.cpus:
+            run.processes.cpus = cpus
             for pid in pids:
                 linux.confine_threads(pid, cpus or self._task.cpus)
 
     def _members(self) -> list[int]:
         """Takes a census, and returns the processes that are alive."""
         take_census([self._run], self._runs)
-        return [pid for pid, member in self._run.members.items() if member.alive]
+        return [pid for pid, member in self._run.processes.members.items() if member.alive]
 
     def _new_contents(self) -> CardContents:
         return CardContents(self._run, self._traffic, Path(self._task.sysroot))

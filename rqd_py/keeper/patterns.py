@@ -26,7 +26,6 @@ _PIPE_BYTES = 1 << 20
 """The most that a frame can make its pipe hold."""
 _SEARCH_SECONDS = 3
 """The CPU time that a pattern may take over one read."""
-_LOOK_SECONDS = 0.1
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
 _FINDINGS = struct.Struct("d?")
 """The progress, and whether the reason for a failure follows."""
@@ -62,11 +61,16 @@ class Findings:
 class Search:
     """Stands between a command and its log. It is made before the command is forked."""
 
-    def __init__(self, task: Task, findings: Findings) -> None:
+    def __init__(self, task: Task, findings: Findings, slot_pipe: int | None = None) -> None:
+        """Given the pipe of a slot, it also searches what the slot's other processes print."""
         self._findings = findings
         self._progress = re.compile(task.progress_pattern) if task.progress_pattern else None
         self._fail = re.compile(task.fail_pattern) if task.fail_pattern else None
-        self._reader, self._writer = os.pipe()
+        self._is_in_slot = slot_pipe is not None
+        if slot_pipe is None:
+            self._reader, self._writer = os.pipe()
+        else:  # opened anew, so that it blocks when full
+            self._reader, self._writer = slot_pipe, os.open(f"/proc/self/fd/{slot_pipe}", os.O_RDWR)
         self._unfinished = b""
 
     def become_output(self) -> None:
@@ -77,15 +81,21 @@ class Search:
         """Searches all that the command prints until it ends, and returns its wait status."""
         os.close(self._writer)
         signal.signal(signal.SIGVTALRM, _interrupt)
+        signalled, waker = os.pipe2(os.O_NONBLOCK)
+        signal.set_wakeup_fd(waker, warn_on_full_buffer=False)  # for the command's end
         is_open, (ended, status) = True, (0, 0)
         while not ended:
             ended, status = os.waitpid(command, os.WNOHANG if is_open else 0)
-            if is_open and select.select([self._reader], [], [], 0 if ended else _LOOK_SECONDS)[0]:
+            ready = select.select([self._reader, signalled], [], [], 0 if ended else None)[0]
+            if signalled in ready:
+                os.read(signalled, _READ_BYTES)
+            if is_open and self._reader in ready:
                 printed = self._pass_on(_PIPE_BYTES if ended else _READ_BYTES)
                 self._search(printed)
                 is_open = bool(printed)
         self._search(b"\n")
-        if is_open and os.fork() == 0:  # what the command left behind may still print
+        # What the command left behind may still print. In a slot, the next command passes that on.
+        if is_open and not self._is_in_slot and os.fork() == 0:
             while self._pass_on(_READ_BYTES):
                 pass
             os._exit(0)

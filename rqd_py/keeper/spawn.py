@@ -13,10 +13,11 @@ import signal
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from rqd_py.keeper import caps, linux
 from rqd_py.keeper.chore import Chore
+from rqd_py.keeper.env_file import read_env_file
 from rqd_py.keeper.log import note_line
 from rqd_py.keeper.log_pipe import LogPipe
 from rqd_py.keeper.messages import Task
@@ -40,7 +41,7 @@ _SPARE_FILES = 32
 _REPORT_BYTES = 1 << 16
 _FIRST_LINE_BYTES = 4096
 _TMPDIR = os.environ.get("TMPDIR", "")
-_SCRATCH_ROOT = os.path.abspath(_TMPDIR) if os.path.isdir(_TMPDIR) else "/tmp"
+SCRATCH_ROOT = os.path.abspath(_TMPDIR) if os.path.isdir(_TMPDIR) else "/tmp"
 """Where scratch folders go. `tempfile` would have every child seed its random numbers anew."""
 
 
@@ -59,59 +60,58 @@ class _Complaint(Exception):
         self.exit_code = exit_code
 
 
+class Surroundings(NamedTuple):
+    """What a command is started in. The commands of one slot share it."""
+
+    pipe: LogPipe
+    cgroups: list[linux.Cgroup]
+    cpus: list[int]
+    scratch: str
+    """The folder that it runs in if the host lacks the job's."""
+    searched_pipe: LogPipe | None = None
+    """What a slot's processes print to instead of `pipe`, if its layer has patterns."""
+
+
 class Child:
-    """A frame's first process.
+    """A command's first process.
 
     The keeper does not wait for its exec, which a dead file server can delay for good.
     """
 
-    def __init__(
-        self, task: Task, pipe: LogPipe, cgroups: list[linux.Cgroup], cpus: list[int]
-    ) -> None:
+    def __init__(self, task: Task, surroundings: Surroundings) -> None:
         self.pid = 0
-        self.findings = Findings() if task.progress_pattern or task.fail_pattern else None
-        self._plan = task, pipe, cgroups, cpus
-        self._scratch = f"{_SCRATCH_ROOT}/cuefarm-{os.urandom(8).hex()}"
+        self.findings = Findings() if task.has_patterns else None
+        self._task, self._surroundings = task, surroundings
         self._report = mmap.mmap(-1, _REPORT_BYTES)
         """Memory that the child shares until its exec: a line of complaint, and then its notes."""
 
     def fork(self) -> None:
         self.pid = os.fork()
         if self.pid == 0:
-            self._become(*self._plan)
+            self._become(self._task)
 
     def finish(self) -> tuple[str | None, list[str]]:
         """Returns the complaint of a child that has ended, if it had one, and notes for its log.
 
         A complaint is why it never reached its command, or which output it failed to write.
         """
-        with self._report as report:
-            text = report[: report.find(b"\0", 0)].decode(errors="replace")
+        text = self._report[: self._report.find(b"\0", 0)].decode(errors="replace")
         complaint, *notes = text.split("\n")
         return complaint or None, notes
 
-    def clear_scratch(self) -> str | None:
-        """Removes the scratch folder if it is empty. Otherwise returns a remark that names it."""
-        try:
-            os.rmdir(self._scratch)
-        except OSError as error:
-            if error.errno in (errno.ENOTEMPTY, errno.EEXIST):
-                return f"it left files in the scratch folder {self._scratch} on its host"
-        return None
-
-    def _become(
-        self, task: Task, pipe: LogPipe, cgroups: list[linux.Cgroup], cpus: list[int]
-    ) -> NoReturn:
+    def _become(self, task: Task) -> NoReturn:
         """Runs in the child: sets it up and executes the command, or says why it could not."""
         exit_code = _CANNOT_RUN
         try:
-            _isolate(task, pipe, cgroups, cpus)
+            _isolate(task, self._surroundings)
             if task.private_mps:
                 _cap(lambda: caps.start_daemon(task.env))
             scratch = self._enter_folder(task)
             if task.skipping_files and are_there(task.skipping_files):
                 self._tell("", SKIPPED)
                 os._exit(0)
+            if task.slot:
+                _read_env_file(task)
             if task.required_files or self.findings:
                 self._supervise(task, Outputs(task, scratch))
             _execute(task)
@@ -130,8 +130,10 @@ class Child:
         done here, since it must run as the files' owner and may hang.
         """
         signal.set_wakeup_fd(-1)
-        os.closerange(3, _GIVEN_FILE_LIMITS[1])
-        search = Search(task, self.findings) if self.findings else None
+        searched = self._surroundings.searched_pipe
+        shared = os.dup2(searched.descriptor, 3, inheritable=False) if searched else None
+        os.closerange(4 if shared else 3, _GIVEN_FILE_LIMITS[1])
+        search = Search(task, self.findings, shared) if self.findings else None
         if not (command := os.fork()):
             if search:
                 search.become_output()
@@ -161,15 +163,17 @@ class Child:
             trouble = f"its folder {task.cwd!r} cannot be entered on this host ({error.strerror})"
             if task.cwd_stated:
                 raise _Complaint(f"{trouble}; mount it there, or change the job's cwd") from None
-            os.mkdir(self._scratch, 0o700)
-            os.chdir(self._scratch)
-            os.write(1, note_line(f"It runs in the scratch folder {self._scratch}, as {trouble}."))
-            return self._scratch
+            with suppress(FileExistsError):  # from an earlier command of its slot
+                os.mkdir(scratch := self._surroundings.scratch, 0o700)
+            os.chdir(scratch)
+            os.write(1, note_line(f"It runs in the scratch folder {scratch}, as {trouble}."))
+            return scratch
         return None
 
 
-def _isolate(task: Task, pipe: LogPipe, cgroups: list[linux.Cgroup], cpus: list[int]) -> None:
+def _isolate(task: Task, surroundings: Surroundings) -> None:
     """Gives the child its own session, and its output, cgroups, CPUs, umask and user."""
+    pipe, cgroups, cpus, *_ = surroundings
     os.setsid()
     pipe.become_output()
     if task.umask is not None:
@@ -186,6 +190,13 @@ def _isolate(task: Task, pipe: LogPipe, cgroups: list[linux.Cgroup], cpus: list[
         os.setuid(task.uid)
     # Last, since nothing can be opened below this limit while the keeper's files are open.
     resource.setrlimit(resource.RLIMIT_NOFILE, _GIVEN_FILE_LIMITS)
+
+
+def _read_env_file(task: Task) -> None:
+    try:
+        task.env.update(read_env_file(task.env))
+    except ValueError as error:
+        raise _Complaint(str(error)) from None
 
 
 def _cap(set_up: Callable[[], str | None]) -> None:

@@ -41,6 +41,14 @@ class Entry:
     mps_folder: str = ""
     private_mps: bool = False
     """Whether that folder is the attempt's own, and goes with it."""
+    slot: str = ""
+    """The id of its slot, if it has one. A slot has a file of its own too, for when it is idle."""
+    slot_folder: str = ""
+
+    def stated(self) -> dict[str, Any]:
+        """Returns the values that a line must have to stand for this entry."""
+        names = (name for name in Entry.__slots__ if name != "attempt_id")
+        return {name: value for name in names if (value := getattr(self, name))}
 
 
 class Spool:

@@ -60,6 +60,8 @@ def every_job_field(folder):
         "skip_existing": True,
         "progress_pattern": r"Sample (\d+)/(\d+)",
         "fail_pattern": "^ERROR",
+        "setup": "serve & echo PORT=8000 > $CUE_ENV",
+        "teardown": ["serve", "--stop"],
         "order": "preview",
     }
     denoise = {

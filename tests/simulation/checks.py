@@ -34,6 +34,7 @@ class Witness:
         self.outcomes = {}
         self.out_of_gpu_memory = set()
         self.started = set()
+        self.warm_starts = 0
         self.moves = Counter()
         """How often frames have been parked (1), and have gone on (0)."""
         self.requested = {}
@@ -52,6 +53,11 @@ class Witness:
         assert launch.attempt_id not in self.started, "an attempt started twice"
         self.started.add(launch.attempt_id)
         self._check_room(machine, launch)
+
+    def following(self, last, launch):
+        assert self._layer(last) is self._layer(launch), "a slot went to another layer"
+        assert last.claims.keys() == launch.claims.keys(), "a slot changed its cards"
+        self.warm_starts += 1
 
     def moving(self, machine, launch, number):
         stored = self._attempt(launch.attempt_id)["parking"]
@@ -72,6 +78,7 @@ class Witness:
             return  # the order was under way when its host was cut off
         others = [each for each in machine.processes.values() if each.launch is not launch]
         neighbours = [each.launch for each in others if not each.is_parked]
+        neighbours += machine.slots.values()
         parked = [each for each in others if each.is_parked]
         hardware = machine.hardware
         for card in hardware.cards:
@@ -167,6 +174,7 @@ class Witness:
         assert set(self.acknowledged_jobs) == set(self.requested), "a submission was lost"
         for machine in self.machines:
             held = machine.processes, machine.spool, machine.ledger.running, machine.ledger.results
+            assert not machine.slots, "a slot was left open"
             assert not any(held), "a host never let go of an attempt"
 
     def _check_books(self):

@@ -44,6 +44,10 @@ class Machine:
         self.boots = 0
         self.processes = {}
         self.spool = {}
+        self.slots = {}
+        """The launches of the ended attempts whose slots are open, by attempt id."""
+        self.closing = set()
+        """Those of them that were told to stop."""
         self.ledger = None
         self.stream = None
         self.readings = None
@@ -65,6 +69,8 @@ class Machine:
 
     def kill_keeper(self):
         self.kill_agent()
+        for attempt_id in [*self.slots]:
+            self.close_slot(attempt_id)
         for process in self.processes.values():
             process.doom = Outcome.LOST
 
@@ -133,19 +139,35 @@ class Machine:
 
     def keeper_obeys(self):
         orders = self.to_keeper.popleft()
+        # A launch waits for the slots that are freed with it, so these are gone when it starts.
+        freed = [self.slots.pop(id) for id in orders.acknowledged if id in self.slots]
+        idle = [each for each in freed if each.attempt_id not in self.closing]
+        self.closing &= self.slots.keys()
         for launch in orders.launches:
+            if last := next((each for each in idle if each.slot == launch.slot), None):
+                idle.remove(last)
+                self._witness.following(last, launch)
             self._witness.starting(self, launch)
             self.processes[launch.attempt_id] = Process(launch)
         for attempt_id in orders.stops:
             if process := self.processes.get(attempt_id):
                 self._witness.stopping(attempt_id)
                 process.doom = process.doom or Outcome.STOPPED
+            elif attempt_id in self.slots:
+                self.closing.add(attempt_id)
         for move in orders.moves:
             if process := self.processes.get(move.attempt_id):
                 process.wanted_move = max(process.wanted_move, move.number)
         for attempt_id in orders.acknowledged:
             self._witness.forgetting(attempt_id)
-            del self.spool[attempt_id]
+            self.spool.pop(attempt_id, None)  # a slot's last result may be acknowledged twice
+
+    def close_slot(self, attempt_id):
+        del self.slots[attempt_id]
+        self.closing.discard(attempt_id)
+        self.spool[attempt_id] = replace(self.spool[attempt_id], slot_open=False)
+        if self.ledger:
+            self.from_keeper.append(self.spool[attempt_id])
 
     def make_move(self, process, rng, may_fail):
         attempt_id, number = process.launch.attempt_id, process.wanted_move
@@ -159,7 +181,10 @@ class Machine:
             self.from_keeper.append(process.made)
 
     def end_process(self, attempt_id, outcome):
-        outcome = self.processes.pop(attempt_id).doom or outcome
+        process = self.processes.pop(attempt_id)
+        outcome = process.doom or outcome
+        if process.launch.slot and outcome is Outcome.SUCCEEDED:
+            self.slots[attempt_id] = process.launch
         self._witness.outcomes[attempt_id] = outcome
         shortage = Shortage(9000) if outcome is Outcome.EVICTED else None
         its_own = random.Random(attempt_id)
@@ -177,6 +202,7 @@ class Machine:
             shortage=shortage,
             out_of_gpu_memory=is_short,
             unparkable=its_own.random() < 0.3,
+            slot_open=attempt_id in self.slots,
         )
         if self.ledger:
             self.from_keeper.append(self.spool[attempt_id])

@@ -2,11 +2,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from cuebot_py.core import attempts, cards, commands, events, gates, host_commands
+from cuebot_py.core import attempts, cards, commands, events, gates, host_commands, slots
 from cuebot_py.scheduling import fit, parked_fit, preemption, scheduler, unparking
 from cuefarm.model.agent_messages import Outcome, Result
 from rqd_py.ledger import Ledger
-from tests.simulation.world import ParkingWorld, World
+from tests.simulation.world import ParkingSlotWorld, ParkingWorld, SlotWorld, World
 from tests.support.memory_store import MemoryWriter
 
 TURNS = 1500
@@ -29,6 +29,12 @@ def test_they_hold_too_where_frames_are_often_parked(seed):
     assert min(world.witness.moves[0], world.witness.moves[1]) > 0
 
 
+@pytest.mark.parametrize(("kind", "seed"), [(SlotWorld, 0), (SlotWorld, 1), (ParkingSlotWorld, 2)])
+def test_they_hold_too_where_frames_run_in_slots(kind, seed):
+    (world := kind(seed, thoroughness=3)).run(TURNS)
+    assert world.witness.warm_starts
+
+
 @pytest.mark.soak
 @pytest.mark.parametrize("first_seed", range(1000, 11_000, 100))
 def test_the_promises_hold_for_ten_thousand_more_seeds(first_seed):
@@ -38,7 +44,7 @@ def test_the_promises_hold_for_ten_thousand_more_seeds(first_seed):
 
 
 def run_briefly(seed):
-    world = ParkingWorld if seed % 4 == 3 else World
+    world = {1: SlotWorld, 3: ParkingWorld, 7: ParkingSlotWorld}.get(seed % 8, World)
     world(seed, thoroughness=25).run(TURNS if seed % 10 == 0 else TURNS // 3)
 
 
@@ -190,12 +196,23 @@ def leave_frames_parked(patch):
     patch.setattr(unparking.Unparking, "with_room", lambda *_: ())
 
 
-OF_PARKING = (
-    free_the_card_when_parking_is_ordered,
-    book_no_memory_for_the_cards_contents,
-    go_on_beside_another_frame,
-    leave_frames_parked,
-)
+def leave_idle_slots_open(patch):
+    patch.setattr(slots, "close_idle", lambda farm, is_decided: farm.idle_slots.clear())
+
+
+def take_any_card_for_a_slot(patch):
+    patch.setattr("cuebot_py.core.launches._SIZES", ("CUDA_VISIBLE_DEVICES", "CUE_GPU_CORES"))
+    patch.setattr(scheduler.Scheduler, "_idle_slot", lambda *_: None)
+
+
+WORLDS = {
+    free_the_card_when_parking_is_ordered: ParkingWorld,
+    book_no_memory_for_the_cards_contents: ParkingWorld,
+    go_on_beside_another_frame: ParkingWorld,
+    leave_frames_parked: ParkingWorld,
+    leave_idle_slots_open: SlotWorld,
+    take_any_card_for_a_slot: SlotWorld,
+}
 
 
 def remove_the_fencing(patch):
@@ -239,12 +256,14 @@ def never_resend_results(patch):
         (book_no_memory_for_the_cards_contents, "parked memory is not booked"),
         (go_on_beside_another_frame, "on one card|overbooked"),
         (leave_frames_parked, "stuck"),
+        (leave_idle_slots_open, "on one card|overbooked|slot was left open"),
+        (take_any_card_for_a_slot, "slot changed its cards"),
     ],
 )
 def test_the_checks_notice_a_broken_guard(monkeypatch, sabotage, complaint):
     def run_many():
         for seed in range(60):
-            (ParkingWorld if sabotage in OF_PARKING else World)(seed).run(TURNS)
+            WORLDS.get(sabotage, World)(seed).run(TURNS)
 
     if sabotage is not forget_changed_hosts:  # the slowest check, and no other sabotage needs it
         monkeypatch.setattr("tests.simulation.checks.Witness._check_reasons", lambda *_: None)

@@ -212,6 +212,7 @@ class World:
             (self._has_news_of_a_leader(machine), machine.hang_up),
             (machine.to_keeper, machine.keeper_obeys),
             (machine.from_keeper, machine.agent_hears_keeper),
+            (machine.closing, lambda: machine.close_slot(min(machine.closing))),
             (can_end, lambda: self._end_process(machine, self.rng.choice(can_end))),
             (moving, lambda: machine.make_move(self.rng.choice(moving), self.rng, self.faulty)),
         ]
@@ -356,12 +357,13 @@ class World:
             for layer in "abc"[: rng.randint(1, 3)]:
                 division = {"frames": f"1-{rng.randint(1, 6)}", "chunk": rng.choice([1, 1, 2])}
                 division |= {"sequential": rng.random() < 0.2, "after": self._awaited(job)}
-                job.add_layer(
-                    layer, "x", retries=rng.randint(0, 2), **division, **rng.choice(NEEDS)
-                )
+                job.add_layer(layer, "x", retries=rng.randint(0, 2), **division, **self._needs())
             command = submission(job, next(self._numbers))
             self.witness.requested[name] = {layer.name: layer for layer in command.spec.layers}
             self._send(command)
+
+    def _needs(self):
+        return self.rng.choice(NEEDS)
 
     def _awaited(self, job):
         if job.layers and self.rng.random() < 0.7:
@@ -494,3 +496,21 @@ class ParkingWorld(World):
 
     def _faults(self):
         return self.rng.sample(super()._faults(), 4)
+
+
+class _WithSlots:
+    """Most layers run in slots, and an idle slot may tire of waiting."""
+
+    def _needs(self):
+        return super()._needs() | ({"setup": "serve"} if self.rng.random() < 0.7 else {})
+
+    def _faults(self):
+        return [*super()._faults(), lambda host: host.closing.update(host.slots)]
+
+
+class SlotWorld(_WithSlots, World):
+    pass
+
+
+class ParkingSlotWorld(_WithSlots, ParkingWorld):
+    pass

@@ -80,17 +80,19 @@ def assert_nothing_left(studio):
 
 
 @contextmanager
-def hasty_keeper(studio, driver, **limits):
+def hasty_keeper(studio, driver=None, **limits):
     """Starts the keeper that the next agent will find, with some of its time limits cut short.
 
     Each is named by its module and its name, as in `parking__ROOM_SECONDS`.
     """
     (folder := studio.folder / f"agent-{len(studio.agents)}" / "agent").mkdir(parents=True)
-    lines = ["import pathlib, sys", "from rqd_py.keeper import __main__, card_contents, parking"]
+    modules = ", ".join(name.partition("__")[0] for name in limits)
+    lines = ["import pathlib, sys", f"from rqd_py.keeper import __main__, {modules}"]
     lines += [f"{name.replace('__', '._')} = {seconds}" for name, seconds in limits.items()]
     lines += ["__main__.main(pathlib.Path(sys.argv[2]))"]
     command = [sys.executable, "-c", "\n".join(lines), "rqd_py.keeper", folder]
-    with subprocess.Popen(command, env=studio.env | driver.env, start_new_session=True) as keeper:
+    env = studio.env | (driver.env if driver else {})
+    with subprocess.Popen(command, env=env, start_new_session=True) as keeper:
         try:
             until((folder / "keeper.sock").exists)
             yield

@@ -31,7 +31,7 @@ def test_a_process_is_recognised_only_by_its_boot_its_pid_and_its_start():
 
         def recognised(boot_id, start_ticks):
             entry = Entry("x", boot_id, pid=process.pid, start_ticks=start_ticks)
-            return process.pid in Run.inherit(entry).members
+            return process.pid in Run.inherit(entry).processes.members
 
         assert recognised(boot, start)
         assert not recognised("an earlier boot", start)
