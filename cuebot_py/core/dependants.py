@@ -1,6 +1,6 @@
 """Finds the frames that depend on others, for a retry that redoes them too."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 
 import numpy as np
 
@@ -11,14 +11,21 @@ from cuebot_py.core.gates import Gate, Side, layers_of
 from cuebot_py.core.jobs import Layer
 
 
-def dependants(index: Dependencies, frames: Mapping[Layer, Mask]) -> dict[Layer, Mask]:
-    """Returns the frames that depend on these, however indirectly. It can run off the loop."""
+def dependants(
+    index: Dependencies, frames: Mapping[Layer, Mask], within: Set[Layer] | None = None
+) -> dict[Layer, Mask]:
+    """Returns the frames that depend on these, however indirectly. It can run off the loop.
+
+    With `within`, it enters only those layers, and so finds nothing by way of another.
+    """
     found: dict[Layer, Mask] = {}
     fresh = {layer: mask for layer, mask in frames.items() if mask.any()}
     wholly_awaited: set[Side] = set()
     wholly_found: set[Side] = set()
 
     def reach(layer: Layer, which: Positions | slice) -> None:
+        if within is not None and layer not in within:
+            return
         new = np.zeros(len(layer.chunks), bool)
         new[which] = True
         if layer in found:

@@ -51,12 +51,13 @@ def wrangle(farm: Farm, command: events.FramesCommand) -> Work[Done]:
         old = move.if_named
         named, which = yield from off_loop(_named, job, command.layer, command.frames)
     redone: Mapping[Layer, Mask] = {}
-    if command.dependants and move.to is FrameState.WAITING:
+    within = None if command.dependants else {x for x in job.layers if x.spec.follow_retries}
+    if move.to is FrameState.WAITING and (command.dependants or within):
         named = _chosen(named, old)
-        redone = yield from off_loop(dependants, farm.dependencies, named)
+        redone = yield from off_loop(dependants, farm.dependencies, named, within)
     count = _move(farm, _chosen(named, old), move.to)
     redone = {layer: mask for layer, mask in redone.items() if _may_redo(layer.job, command)}
-    count += _move(farm, _chosen(redone, _REDONE), move.to)
+    count += (followed := _move(farm, _chosen(redone, _REDONE), move.to))
     # To OpenCue's clients a job with dead frames is pending, and a kill is how they dismiss it.
     is_whole = command.layer is None and command.frames is None
     if (count or job.spec.opencue) and move.to is FrameState.DEAD and is_whole:
@@ -64,7 +65,7 @@ def wrangle(farm: Farm, command: events.FramesCommand) -> Work[Done]:
     elif count and move.to is FrameState.WAITING:
         job.killed, job.finished_at = False, None
     farm.changes.jobs[job] = None
-    also = ", with their dependants" if command.dependants else ""
+    also = ", with their dependants" if command.dependants or followed else ""
     text = f"{move.verb} {counted(count, 'frame')}{which} of {subject(job, command.layer)}{also}."
     return Done(text, job.id, frames=count)
 

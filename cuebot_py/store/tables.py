@@ -167,6 +167,7 @@ layers = Table(
     _required("skip_existing", Boolean),
     _required("setup", ARRAY(Text)),
     _required("teardown", ARRAY(Text)),
+    _required("follow_retries", Boolean),
 )
 
 layer_progress = Table(

@@ -137,6 +137,7 @@ class Job:
         teardown: str | Sequence[Word] | None = None,
         after: After = None,
         sequential: bool = False,
+        follow_retries: bool = False,
         order: str = "forward",
         env: Mapping[str, Word] | None = None,
     ) -> Layer:
@@ -148,6 +149,7 @@ class Job:
         With `on_lost="hold"`, a frame whose end is not known never runs again by itself.
         With `parkable=False`, a frame that must make way is requeued, and never frozen.
         `setup` and `teardown` run once around the frames that follow each other on one booking.
+        With `follow_retries`, it runs again when a frame of this job that it waits for is retried.
         """
         arguments = dict(locals()) | {"setup": _as_list(setup), "teardown": _as_list(teardown)}
         with naming_layer(name):

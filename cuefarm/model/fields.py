@@ -243,6 +243,8 @@ LAYER = _table(
     Field("teardown", Form.COMMAND, "A command that runs once after those frames."),
     Field("after", Form.AFTER, "What it waits for. A bare name is a layer's.", label="Waits for"),
     Field("sequential", Form.FLAG, "Each frame waits for the one before.", default=False),
+    Field("follow_retries", Form.FLAG, "Run again when a frame that it waits for is retried.",
+          default=False, is_from_scene=True),
     Field("order", Form.TEXT, "With preview, the first, middle and last frames go first.",
           default="forward", choices=ORDERS, editable=True, label="Order"),
     Field("env", Form.ENV, "Variables, added to the job's."),

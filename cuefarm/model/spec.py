@@ -77,6 +77,7 @@ class LayerSpec(Needs):
     setup: tuple[str, ...] = ()
     teardown: tuple[str, ...] = ()
     """Both are lists of arguments. A shell line is stored as the call of its shell."""
+    follow_retries: bool = False
 
     @property
     def runs_in_slots(self) -> bool:
@@ -312,6 +313,7 @@ def _check_conduct(layer: LayerSpec) -> None:
     for pattern in layer.outputs:
         check_text(pattern, "outputs")
     check_flag(layer.sequential, "sequential")
+    check_flag(layer.follow_retries, "follow_retries")
     check_flag(layer.never_park, "parkable")
     for flag in ("check_outputs", "fresh_outputs", "skip_existing"):
         if check_flag(getattr(layer, flag), flag) and not layer.outputs:

@@ -257,6 +257,7 @@ class LayerSpec(google.protobuf.message.Message):
     SKIP_EXISTING_FIELD_NUMBER: builtins.int
     SETUP_FIELD_NUMBER: builtins.int
     TEARDOWN_FIELD_NUMBER: builtins.int
+    FOLLOW_RETRIES_FIELD_NUMBER: builtins.int
     name: builtins.str
     shell: builtins.bool
     frames: builtins.str
@@ -294,6 +295,7 @@ class LayerSpec(google.protobuf.message.Message):
     progress_pattern: builtins.str
     fail_pattern: builtins.str
     skip_existing: builtins.bool
+    follow_retries: builtins.bool
     @property
     def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The arguments; or, with `shell`, one line for /bin/sh."""
@@ -353,9 +355,10 @@ class LayerSpec(google.protobuf.message.Message):
         skip_existing: builtins.bool = ...,
         setup: collections.abc.Iterable[builtins.str] | None = ...,
         teardown: collections.abc.Iterable[builtins.str] | None = ...,
+        follow_retries: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_fail_pattern", b"_fail_pattern", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "fail_pattern", b"fail_pattern", "first", b"first", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpus", b"gpus", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "pool", b"pool", "progress_pattern", b"progress_pattern", "service", b"service", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_fail_pattern", b"_fail_pattern", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_outputs", b"check_outputs", "chunk", b"chunk", "command", b"command", "env", b"env", "fail_pattern", b"fail_pattern", "first", b"first", "frames", b"frames", "fresh_outputs", b"fresh_outputs", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpu_models", b"gpu_models", "gpus", b"gpus", "hold_if_lost", b"hold_if_lost", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "name", b"name", "never_park", b"never_park", "order", b"order", "outputs", b"outputs", "pool", b"pool", "progress_pattern", b"progress_pattern", "retries", b"retries", "sequential", b"sequential", "service", b"service", "setup", b"setup", "shell", b"shell", "skip_existing", b"skip_existing", "tags", b"tags", "teardown", b"teardown", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "units", b"units", "whole_host", b"whole_host"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_fail_pattern", b"_fail_pattern", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_outputs", b"check_outputs", "chunk", b"chunk", "command", b"command", "env", b"env", "fail_pattern", b"fail_pattern", "first", b"first", "follow_retries", b"follow_retries", "frames", b"frames", "fresh_outputs", b"fresh_outputs", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpu_models", b"gpu_models", "gpus", b"gpus", "hold_if_lost", b"hold_if_lost", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "name", b"name", "never_park", b"never_park", "order", b"order", "outputs", b"outputs", "pool", b"pool", "progress_pattern", b"progress_pattern", "retries", b"retries", "sequential", b"sequential", "service", b"service", "setup", b"setup", "shell", b"shell", "skip_existing", b"skip_existing", "tags", b"tags", "teardown", b"teardown", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "units", b"units", "whole_host", b"whole_host"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_fail_pattern", b"_fail_pattern"]) -> typing.Literal["fail_pattern"] | None: ...
     @typing.overload

@@ -71,6 +71,7 @@ def every_job_field(folder):
         "service": "redshift",
         "units": 2,
         "sequential": True,
+        "follow_retries": True,
         "after": [
             {"layer": "beauty", "when": "each_frame", "offset": 2, "on": "any"},
             {"job": "earlier", "layer": "main", "frame": "1", "frames": "1003"},

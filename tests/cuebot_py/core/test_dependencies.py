@@ -150,6 +150,35 @@ def test_a_retry_can_redo_what_depends_on_it_even_in_a_finished_job(rig, job):
         rig.end(frame)
 
 
+def test_a_retry_passes_on_only_through_the_jobs_own_layers_that_follow_retries(rig, job):
+    a = job.add_layer("a", "x", frames="1-2")
+    b = job.add_layer("b", "x", frames="1-2", after=a.each_frame(), follow_retries=True)
+    job.add_layer("movie", "x", after=b, follow_retries=True)
+    plain = job.add_layer("plain", "x", after=a)
+    job.add_layer("behind-plain", "x", after=plain, follow_retries=True)
+    first = rig.submit(job=job)
+    rig.submit(after=on(on_job=first), follow_retries=True)
+    rig.finish_all()
+    assert rig.wrangle(RetryFrames, first, "2", "a") == 3
+    for frame in ("a.2", "b.2", "movie.1"):
+        assert rig.frames_running() == [frame]
+        rig.end(frame)
+    assert rig.frames_running() == []
+
+
+def test_a_follower_that_runs_during_a_retry_runs_again_even_if_it_succeeds(rig, job):
+    a = job.add_layer("a", "x", frames="1-2")
+    job.add_layer("movie", "x", after=a, follow_retries=True, retries=0)
+    job_id = rig.submit(job=job)
+    rig.end("a.1")
+    rig.end("a.2")
+    assert rig.wrangle(RetryFrames, job_id, "2", "a") == 2
+    rig.end("movie.1")
+    assert rig.frames_running() == ["a.2"]
+    rig.end("a.2")
+    assert rig.frames_running() == ["movie.1"]
+
+
 def test_a_cycle_is_refused_by_name_and_changes_nothing(rig, job):
     job.add_layer("b", "x", after=job.add_layer("a", "x"))
     first = rig.submit(job=job)
