@@ -43,6 +43,7 @@ from rqd_py.ledger import Ledger
 from rqd_py.logs import delete_logs, read_log
 from rqd_py.memory_watch import MemoryWatch
 from rqd_py.mps_faults import MpsFaults
+from rqd_py.owned_folders import remove_folders
 from rqd_py.settings import Settings
 from rqd_py.state import SKIP_REMEDY, check_spool, place_of
 from rqd_py.tasks import task_for
@@ -201,6 +202,8 @@ class Agent:
             self._run_errand(self._read_log(read))
         if folders := orders.expired_logs:
             self._run_errand(asyncio.to_thread(delete_logs, self._settings.log_root, folders))
+        if owned := orders.expired_folders:
+            self._run_errand(asyncio.to_thread(remove_folders, owned, self._settings))
 
     def _run_errand(self, errand: Coroutine[None, None, None]) -> None:
         """Runs a coroutine in the background."""

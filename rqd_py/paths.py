@@ -57,6 +57,10 @@ def with_paths_mapped(launch: Launch, mapping: dict[str, str]) -> Launch:
     )
 
 
+def mapped_path(path: str, mapping: dict[str, str]) -> str:
+    return edited(path, _Prefixes(mapping).edits_of(path)) if mapping else path
+
+
 class _Prefixes:
     """Finds the mapped prefixes in a word: only where a path begins, and as whole folder names."""
 

@@ -77,6 +77,18 @@ def task_for(launch: Launch, settings: Settings, hardware: Hardware) -> Task:
     )
 
 
+def rights_of(user: str, settings: Settings) -> list[int] | None:
+    """Returns the uid and then the groups that a user's frames get, or None if they are refused.
+
+    The list is empty if they keep the agent's own.
+    """
+    if os.geteuid() != 0:
+        return []
+    if not (account := _account(user)) or _refusal(user, account, settings):
+        return None
+    return [account.pw_uid, *_groups(account)]
+
+
 def _slot_task(plan: SlotPlan) -> SlotTask:
     return SlotTask(plan.key, list(plan.setup), list(plan.teardown), list(FRAME_VARIABLES))
 

@@ -38,7 +38,7 @@ from cuebot_py.store.rows import Row, Rows
 from cuebot_py.store.schema import SchemaTooNew
 from cuebot_py.store.writer import Writer
 from cuefarm.errors import NOT_READY, Error, NotReady
-from cuefarm.model.agent_messages import CardReading, Hello, Orders, Readings
+from cuefarm.model.agent_messages import CardReading, Hello, Readings
 
 _T = TypeVar("_T")
 
@@ -254,9 +254,9 @@ class Dispatcher:
                 asyncio.get_running_loop().call_later(_REST_SECONDS, self._wake.set)
             if not engine.is_loading and (pruning := self._retention.work_due(engine.farm)):
                 await self._finish_saving()
-                for host, folders in (await self._in_thread(pruning)).items():
+                for host, orders in (await self._in_thread(pruning)).items():
                     if stream := self.streams.of_host(host):
-                        stream.send(Orders(expired_logs=folders))
+                        stream.send(orders)
 
     def _step(self, engine: Engine, events: list[Event], whole: bool = False) -> Step:
         """Takes a step. With `whole` it finishes its requests, so that a bad one fails in it."""

@@ -7,7 +7,9 @@ from datetime import UTC, datetime, timedelta
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import HostState
 from cuebot_py.store.lease import Lease
-from cuebot_py.store.pruning import prune, take_expired_logs
+from cuebot_py.store.pruning import prune, take_expired_folders, take_expired_logs
+from cuefarm.model.agent_messages import Orders
+from cuefarm.model.capabilities import OWNED_FOLDERS
 
 _IDLE_SECONDS = 10.0
 _BUSY_SECONDS = 0.5
@@ -21,10 +23,10 @@ class Retention:
         self._began = time.time() - time.monotonic()
         self._due_at = 0.0
 
-    def work_due(self, farm: Farm) -> Callable[[], dict[str, list[str]]] | None:
+    def work_due(self, farm: Farm) -> Callable[[], dict[str, Orders]] | None:
         """Returns the pruning to do between two steps, if any is due.
 
-        That in turn returns the log folders that each host should delete.
+        That in turn returns, by host, the orders to delete what the jobs have left on disk.
         """
         seconds = farm.own_settings.retention_seconds
         if not seconds or time.monotonic() < self._due_at:
@@ -40,12 +42,18 @@ class Retention:
         for host in farm.hosts.values():
             if host.state is HostState.REMOVED and host.log_root in heirs:
                 hosts[host.name] = heirs[host.log_root]
+        # Nothing says which hosts see a job's own folders, and it may never have run. So all try.
+        able = [x.name for x in farm.hosts_by_stream.values() if OWNED_FOLDERS in x.capabilities]
 
-        def work() -> dict[str, list[str]]:
+        def work() -> dict[str, Orders]:
             with self._lease.fenced() as connection:
                 has_more = prune(connection, before, spared)
-                folders = take_expired_logs(connection, hosts)
+                logs = take_expired_logs(connection, hosts)
+                folders = take_expired_folders(connection) if able else []
             self._due_at = time.monotonic() + (_BUSY_SECONDS if has_more else _IDLE_SECONDS)
-            return folders
+            orders = {host: Orders(expired_logs=logs[host]) for host in logs}
+            for host in able if folders else ():
+                orders.setdefault(host, Orders()).expired_folders = folders
+            return orders
 
         return work

@@ -9,6 +9,7 @@ from sqlalchemy.dialects.postgresql import insert
 
 from cuebot_py.store import tables as t
 from cuebot_py.store.queries import among
+from cuefarm.model.agent_messages import ExpiredFolder
 
 _JOBS = 200
 _ATTEMPTS = 2000
@@ -49,6 +50,21 @@ def take_expired_logs(connection: sa.Connection, hosts: Mapping[str, str]) -> di
     return folders
 
 
+def take_expired_folders(connection: sa.Connection) -> list[ExpiredFolder]:
+    """Takes some folders of pruned jobs off the list, and returns those that no other job owns.
+
+    Such a job is a copy, and puts them on the list again when it is pruned itself.
+    """
+    expired, owned = t.expired_folders.c, t.jobs.c.owned_folders
+    some = sa.select(*expired).limit(_FOLDERS)
+    taken = t.expired_folders.delete().where(sa.tuple_(*expired).in_(some)).returning(*expired)
+    if not (folders := [ExpiredFolder(*row) for row in connection.execute(taken)]):
+        return []
+    still_owned = sa.select(sa.func.unnest(owned)).where(owned.overlap([x.path for x in folders]))
+    needed = set(connection.scalars(still_owned))
+    return [folder for folder in folders if folder.path not in needed]
+
+
 def _delete_attempts(connection: sa.Connection, ids: Collection[str]) -> None:
     """Deletes attempts, after adding their usage to the totals and listing their log folders."""
     keys, chosen = [_DAYS.c[key] for key in _KEYS], among(t.attempts.c.id, ids)
@@ -84,4 +100,8 @@ def _delete_jobs(connection: sa.Connection, ids: Collection[str]) -> None:
     connection.execute(t.history.delete().where(*entries))
     for table in (t.decisions, t.dependencies, t.layer_progress, t.layers, t.job_progress):
         connection.execute(table.delete().where(among(table.c.job_id, ids)))
+    jobs = t.jobs.c
+    owned = sa.select(jobs.owner, sa.func.unnest(jobs.owned_folders)).where(among(jobs.id, ids))
+    expired = insert(t.expired_folders).from_select(["owner", "path"], owned)
+    connection.execute(expired.on_conflict_do_nothing())
     connection.execute(t.jobs.delete().where(among(t.jobs.c.id, ids)))

@@ -90,6 +90,7 @@ def _job(job: Job) -> Row:
         "cwd_stated": spec.cwd_stated,
         "submitted_at": job.submitted_at,
         "opencue": spec.opencue,
+        "owned_folders": spec.owned_folders,
     }
 
 

@@ -98,6 +98,8 @@ jobs = Table(
     _required("cwd_stated", Boolean),
     _required("submitted_at", _TIME),
     _required("opencue", Boolean),
+    _required("owned_folders", ARRAY(Text)),
+    Index("jobs_by_folder", "owned_folders", postgresql_using="gin"),
     Index("jobs_in_order", "sequence", unique=True),
     Index("jobs_by_name", "name", "sequence"),
 )
@@ -388,3 +390,6 @@ pruned_usage = Table(
 
 # The log folders of pruned jobs, until their hosts have been told.
 expired_logs = Table("expired_logs", metadata, _key("host", Text), _key("folder", Text))
+
+# The folders that pruned jobs owned, until some host has been told.
+expired_folders = Table("expired_folders", metadata, _key("owner", Text), _key("path", Text))

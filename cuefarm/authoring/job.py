@@ -97,6 +97,7 @@ class Job:
         with naming_field("after"):
             self._dependencies = dependency_specs(after, None)
         self._layers: dict[str, Layer] = {}
+        self._owned_folders: list[str] = []
         check_job_fields(job_spec(self))
 
     @property
@@ -232,6 +233,7 @@ def job_spec(job: Job) -> JobSpec:
         layers=tuple(layer._spec for layer in job.layers),
         cwd_stated=job.cwd is not None,
         dependencies=tuple(job._dependencies),
+        owned_folders=tuple(getattr(job, "_owned_folders", ())),  # a released pickle has none
     )
 
 

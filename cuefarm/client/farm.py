@@ -9,6 +9,7 @@ from typing import Self
 
 from cuefarm.authoring.job import Job, job_spec
 from cuefarm.authoring.mistakes import mistakes_in, unknown_attributes
+from cuefarm.authoring.owned_folders import handing_over
 from cuefarm.client.config import Config, config_text, load_config, write_own_config
 from cuefarm.client.connection import Connection
 from cuefarm.client.handles import (
@@ -253,7 +254,8 @@ def _seconds(moment: datetime | None, field: str) -> float | None:
 
 
 def submit_spec(farm: Farm, spec: JobSpec) -> SubmittedJob:
-    receipt = farm._connection.command(farm._stub.SubmitJob, _submission(spec))
+    with handing_over(spec.owned_folders):
+        receipt = farm._connection.command(farm._stub.SubmitJob, _submission(spec))
     return from_receipt(farm._connection, receipt, spec.name, depth=2)
 
 

@@ -287,6 +287,14 @@ class Report:
 
 
 @dataclass(frozen=True, slots=True)
+class ExpiredFolder:
+    """A folder that a pruned job owned, and the job's owner, with whose rights it is removed."""
+
+    user: str
+    path: str
+
+
+@dataclass(frozen=True, slots=True)
 class SlotPlan:
     """The slot that an attempt runs in, which its host makes unless it has such a one idle."""
 
@@ -355,3 +363,4 @@ class Orders:
     warnings: list[str] = field(default_factory=list)
     """Sentences for the agent's own log."""
     moves: list[Move] = field(default_factory=list)
+    expired_folders: list[ExpiredFolder] = field(default_factory=list)

@@ -14,13 +14,14 @@ FRESH_OUTPUTS = "fresh-outputs"
 FAIL_PATTERN = "fail-pattern"
 SKIP_EXISTING = "skip-existing"
 SLOTS = "slots"
+OWNED_FOLDERS = "owned-folders"
 PARKING = "parking"
 GPU_PARKING = "gpu-parking"
 """The host's driver can move a process's GPU state to the host's memory, and back."""
 OWNER_PARKING = "owner-parking"
 """The agent was told to have its frames parked when the workstation's owner returns."""
 
-PROVIDED = (FRESH_OUTPUTS, FAIL_PATTERN, SKIP_EXISTING, SLOTS, PARKING)
+PROVIDED = (FRESH_OUTPUTS, FAIL_PATTERN, SKIP_EXISTING, SLOTS, OWNED_FOLDERS, PARKING)
 """The capabilities that this release's agent has on any host, once its keeper is as new."""
 
 

@@ -34,6 +34,10 @@ MAX_RETRIES = 100
 MAX_TURN = 100_000
 MAX_CHECKED_FILES = 2000
 MAX_DEPENDENCIES = 10_000
+MAX_OWNED_FOLDERS = 10_000
+MAX_OWNED_PATH_BYTES = 2000
+OWNED_MARKER = ".cuefarm-owned"
+"""The file without which no folder is removed. It holds the path by which the job names it."""
 ORDERS = ("forward", "reverse", "preview")
 ON_LOST = ("requeue", "hold")
 WHENS = ("all", "each_frame", "any_frame")
@@ -135,6 +139,8 @@ class JobSpec:
     min_millicores: int = 0
     min_gpu_milli: int = 0
     """While it has booked less, it goes before the higher priorities of its show."""
+    owned_folders: tuple[str, ...] = ()
+    """They are removed once no job that owns them is left on the farm."""
 
 
 def check_job(job: JobSpec) -> tuple[FrameRange, ...]:
@@ -174,6 +180,17 @@ def check_job_fields(job: JobSpec) -> None:
         check_flag(getattr(job, flag), flag)
     with naming_field("after"):
         check_dependencies(job.dependencies)
+    _check_owned_folders(job.owned_folders)
+
+
+def _check_owned_folders(paths: Collection[str]) -> None:
+    if len(paths) > MAX_OWNED_FOLDERS:
+        raise InvalidInput(f"it owns over {MAX_OWNED_FOLDERS:,} folders. Split it.")
+    for path in paths:
+        if len(check_text(path, "a folder of the job").encode()) > MAX_OWNED_PATH_BYTES:
+            raise InvalidInput(
+                f"the path {path[:60]!r}... is over {MAX_OWNED_PATH_BYTES:,} bytes. Shorten it."
+            )
 
 
 def check_dependencies(specs: Collection[DependencySpec]) -> None:

@@ -594,6 +594,7 @@ class Orders(google.protobuf.message.Message):
     EXPIRED_LOGS_FIELD_NUMBER: builtins.int
     WARNINGS_FIELD_NUMBER: builtins.int
     MOVES_FIELD_NUMBER: builtins.int
+    EXPIRED_FOLDERS_FIELD_NUMBER: builtins.int
     @property
     def launches(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Launch]: ...
     @property
@@ -608,6 +609,8 @@ class Orders(google.protobuf.message.Message):
     def warnings(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
     def moves(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Move]: ...
+    @property
+    def expired_folders(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ExpiredFolder]: ...
     def __init__(
         self,
         *,
@@ -618,10 +621,29 @@ class Orders(google.protobuf.message.Message):
         expired_logs: collections.abc.Iterable[builtins.str] | None = ...,
         warnings: collections.abc.Iterable[builtins.str] | None = ...,
         moves: collections.abc.Iterable[global___Move] | None = ...,
+        expired_folders: collections.abc.Iterable[global___ExpiredFolder] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["acknowledged", b"acknowledged", "expired_logs", b"expired_logs", "launches", b"launches", "log_reads", b"log_reads", "moves", b"moves", "stops", b"stops", "warnings", b"warnings"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["acknowledged", b"acknowledged", "expired_folders", b"expired_folders", "expired_logs", b"expired_logs", "launches", b"launches", "log_reads", b"log_reads", "moves", b"moves", "stops", b"stops", "warnings", b"warnings"]) -> None: ...
 
 global___Orders = Orders
+
+@typing.final
+class ExpiredFolder(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    USER_FIELD_NUMBER: builtins.int
+    PATH_FIELD_NUMBER: builtins.int
+    user: builtins.str
+    path: builtins.str
+    def __init__(
+        self,
+        *,
+        user: builtins.str = ...,
+        path: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["path", b"path", "user", b"user"]) -> None: ...
+
+global___ExpiredFolder = ExpiredFolder
 
 @typing.final
 class Launch(google.protobuf.message.Message):

@@ -93,6 +93,7 @@ class JobSpec(google.protobuf.message.Message):
     OPENCUE_FIELD_NUMBER: builtins.int
     MIN_MILLICORES_FIELD_NUMBER: builtins.int
     MIN_GPU_MILLI_FIELD_NUMBER: builtins.int
+    OWNED_FOLDERS_FIELD_NUMBER: builtins.int
     name: builtins.str
     show: builtins.str
     shot: builtins.str
@@ -117,6 +118,10 @@ class JobSpec(google.protobuf.message.Message):
     def layers(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___LayerSpec]: ...
     @property
     def dependencies(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___DependencySpec]: ...
+    @property
+    def owned_folders(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Each is removed once no job that owns it is left, if its file .cuefarm-owned holds this path."""
+
     def __init__(
         self,
         *,
@@ -138,9 +143,10 @@ class JobSpec(google.protobuf.message.Message):
         opencue: builtins.bool = ...,
         min_millicores: builtins.int = ...,
         min_gpu_milli: builtins.int = ...,
+        owned_folders: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_max_gpu_milli", b"_max_gpu_milli", "_max_millicores", b"_max_millicores", "_shot", b"_shot", "max_gpu_milli", b"max_gpu_milli", "max_millicores", b"max_millicores", "shot", b"shot"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_max_gpu_milli", b"_max_gpu_milli", "_max_millicores", b"_max_millicores", "_shot", b"_shot", "auto_eat", b"auto_eat", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "dependencies", b"dependencies", "env", b"env", "layers", b"layers", "max_gpu_milli", b"max_gpu_milli", "max_millicores", b"max_millicores", "min_gpu_milli", b"min_gpu_milli", "min_millicores", b"min_millicores", "name", b"name", "opencue", b"opencue", "paused", b"paused", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "user", b"user"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_max_gpu_milli", b"_max_gpu_milli", "_max_millicores", b"_max_millicores", "_shot", b"_shot", "auto_eat", b"auto_eat", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "dependencies", b"dependencies", "env", b"env", "layers", b"layers", "max_gpu_milli", b"max_gpu_milli", "max_millicores", b"max_millicores", "min_gpu_milli", b"min_gpu_milli", "min_millicores", b"min_millicores", "name", b"name", "opencue", b"opencue", "owned_folders", b"owned_folders", "paused", b"paused", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "user", b"user"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_gpu_milli", b"_max_gpu_milli"]) -> typing.Literal["max_gpu_milli"] | None: ...
     @typing.overload

@@ -42,10 +42,10 @@ class TmpFolder:
             os.setgid(self.owner[1])
             os.setuid(self.owner[0])
         sys.setrecursionlimit(_DEEPEST)
-        _remove(name, folder, os.fstat(folder).st_dev)
+        remove_tree(name, folder, os.fstat(folder).st_dev)
 
 
-def _remove(name: str, above: int, device: int) -> None:
+def remove_tree(name: str, above: int, device: int) -> None:
     """Removes all that it can of a file or a folder. It follows no link, and enters no mount."""
     with suppress(OSError):
         status = os.stat(name, dir_fd=above, follow_symlinks=False)
@@ -57,7 +57,7 @@ def _remove(name: str, above: int, device: int) -> None:
             folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=above)
             try:
                 for entry in os.listdir(folder):
-                    _remove(entry, folder, device)
+                    remove_tree(entry, folder, device)
             finally:
                 os.close(folder)
             os.rmdir(name, dir_fd=above)
