@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import click
 
-from benchmarks import full_farm, one_host, parking, sharing, sizes, stalls, throughput
+from benchmarks import full_farm, one_host, parking, sharing, sizes, stalls, throughput, warm
 
 _BENCHMARKS: dict[str, Callable[[], None]] = {
     "peers": one_host.against_peers,
@@ -16,6 +16,7 @@ _BENCHMARKS: dict[str, Callable[[], None]] = {
     "drift": throughput.drift,
     "sharing": sharing.sharing,
     "parking": parking.parking,
+    "warm": warm.warm,
     "stalls": stalls.stalls,
     "sizes": sizes.by_farm_size,
 }

@@ -184,6 +184,7 @@ class Job:
         view_layer: str | None = None,
         bake: bool = False,
         snapshot: bool = False,
+        keep_loaded: bool = False,
         force: bool = False,
         program: str | os.PathLike[str] | None = None,
         arguments: str | Sequence[Word] = (),

@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from cuefarm.blender.keep_loaded import keep_loaded_commands
 from cuefarm.blender.plan import Plan, in_order
 from cuefarm.blender.scripts import HEADLESS, RUN_SCRIPT, script_variable
 from cuefarm.values.templates import as_literal
@@ -29,9 +30,14 @@ def render_layer(plan: Plan, path: Path) -> Fields:
         fields["cores"] = "all"  # as Blender takes on a workstation
     if fields.get("chunk", 1) == 1:  # in a chunk, it would begin again with each frame
         fields.setdefault("progress_pattern", _PROGRESS)
-    env = plan.options.choices | _copied_from(plan, path) | script_variable("prepare")
+    env = plan.options.choices | _copied_from(plan, path)
+    if plan.options.keep_loaded:
+        fields |= keep_loaded_commands(_open_and_prepare(plan, path), fields)
+        env |= script_variable("prepare", "serve")
+    else:
+        fields["command"] = [*_open_and_prepare(plan, path), *_RENDER_FRAMES]
+        env |= script_variable("prepare")
     return fields | {
-        "command": [*_open_and_prepare(plan, path), *_RENDER_FRAMES],
         "outputs": [view.for_outputs for view in plan.scene.views],
         "check_outputs": True,
         "env": {**fields.get("env", {}), **env},

@@ -34,6 +34,7 @@ class SceneOptions:
     view_layer: str | None = None
     bake: bool = False
     snapshot: bool = False
+    keep_loaded: bool = False
     force: bool = False
 
     @property

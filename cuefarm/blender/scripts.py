@@ -21,8 +21,8 @@ _COMPLAINT = re.compile(r"^(Can't find scene|Error: (engine|Format from)|unknown
 """Blender goes on after these, with another scene, engine or format than was meant."""
 
 
-def script_variable(name: str) -> dict[str, str]:
-    """Returns the variable that holds a script, with the text of those that it imports."""
+def script_variable(*names: str) -> dict[str, str]:
+    """Returns the variable that holds the scripts, with the text of those that they import."""
     included = set()
 
     def text_of(module: str) -> str:
@@ -32,7 +32,7 @@ def script_variable(name: str) -> dict[str, str]:
         path = resources.files("cuefarm.blender.inside") / f"{module}.py"
         return _IMPORT.sub(lambda found: text_of(found[1]), path.read_text(encoding="utf-8"))
 
-    return {_SCRIPT: text_of(name)}
+    return {_SCRIPT: "".join(map(text_of, names))}
 
 
 def ask_blender(

@@ -259,6 +259,7 @@ SCENE = _table(
     Field("bake", Form.FLAG, "First bake its simulations, in a copy.", default=False),
     Field("snapshot", Form.FLAG, "Render a copy, so that later saves change nothing.",
           default=False),
+    Field("keep_loaded", Form.FLAG, "Load it once, for successive frames.", default=False),
     Field("force", Form.FLAG, "Submit it even if its pictures would be wrong.", default=False),
     Field("program", Form.PATH, "The program, both here and on the hosts."),
     Field("arguments", Form.COMMAND, "Words for Blender, before the render.",
