@@ -7,6 +7,7 @@ from cuebot_py.core.jobs import Attempt, Layer
 from cuebot_py.core.mps import mps_variables
 from cuebot_py.core.opencue_frames import log_link, opencue_variables
 from cuefarm.model.agent_messages import CUDA_VARIABLE, FRAME_VARIABLES, Launch, SlotPlan
+from cuefarm.model.capabilities import FAIL_PATTERN
 from cuefarm.model.records import PoolInfo
 from cuefarm.model.spec import SHELL
 from cuefarm.values.templates import expand, expand_for_each, with_tokens_as_words
@@ -31,6 +32,7 @@ def launch_of(attempt: Attempt, pool: PoolInfo) -> Launch:
         defaults, resources = defaults | of_host, resources | of_frame
     outputs = tuple(outputs_of(attempt.layer, attempt.position) if layer.sends_outputs else ())
     env = {**defaults, **job.env, **layer.env, **_identity(attempt), **resources}
+    searches_logs = FAIL_PATTERN in attempt.host.capabilities
     return Launch(
         attempt_id=attempt.id,
         command=expand(with_tokens_as_words(command, bool(cards), min(chunk) < 0), chunk, cards),
@@ -49,7 +51,7 @@ def launch_of(attempt: Attempt, pool: PoolInfo) -> Launch:
         fresh_files=layer.fresh_outputs,
         cap_gpu_memory=attempt.booking.capped and bool(attempt.host.cap_method),
         progress_pattern=layer.progress_pattern or "",
-        fail_pattern=layer.fail_pattern or "",
+        fail_pattern=(layer.fail_pattern or "") if searches_logs else "",
         # A later attempt may find what an earlier one left half written, or a wrangler wants anew.
         skipping_files=outputs if layer.skip_existing and attempt.number == 1 else (),
         slot=_slot_plan(attempt, env) if layer.runs_in_slots else None,

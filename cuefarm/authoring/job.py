@@ -5,22 +5,25 @@ import os
 import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from cuefarm.authoring.dependency import (
     After,
+    Awaitable,
     AwaitableLayer,
     Dependency,
     dependency_specs,
     read_only,
 )
+from cuefarm.authoring.owned_folders import make_owned_folder
+from cuefarm.authoring.split_layers import Split, across_splits
 from cuefarm.blender.copies import copy_scene
-from cuefarm.blender.findings import refuse_errors
-from cuefarm.blender.layers import movie_layer, name_beside, render_layer
-from cuefarm.blender.options import scene_options
+from cuefarm.blender.findings import findings_of, refuse_errors
+from cuefarm.blender.layers import bake_layer, movie_layer, name_beside, render_layer
+from cuefarm.blender.options import SceneOptions, scene_options
 from cuefarm.blender.plan import Plan, inspect_scene
 from cuefarm.errors import InvalidInput, MistakeWarning, NoFrameWarning, suggestion
 from cuefarm.model.fields import JOB, LAYER, SCENE, SCENE_LAYER, Form, Parser, Table, parse_fields
@@ -98,6 +101,7 @@ class Job:
             self._dependencies = dependency_specs(after, None)
         self._layers: dict[str, Layer] = {}
         self._owned_folders: list[str] = []
+        self._splits: dict[str, Split] = {}
         check_job_fields(job_spec(self))
 
     @property
@@ -205,9 +209,9 @@ class Job:
             with naming_field("env"):
                 fields["env"] = _environment(fields.get("env"), "env")
             options = scene_options({key: given[key] for key in SCENE}, Path(_folder(self.cwd)))
-            plan = inspect_scene(options, fields, self.env)
-            refuse_errors(plan.findings, force)
-        for finding in plan.findings:
+            plan = plan_scene(self, options, fields)
+            refuse_errors(findings := findings_of(plan), force)
+        for finding in findings:
             warnings.warn(f"In layer {name!r}: {finding.text}", MistakeWarning, stacklevel=2)
         return add_scene(self, name, plan)
 
@@ -215,14 +219,35 @@ class Job:
         return f"<cuefarm.Job {self.name!r}, layers {[*self._layers]}>"
 
 
-def add_scene(job: Job, name: str, plan: Plan) -> Layer:
-    """Adds the layers of a scene that has passed its check, and returns the one that renders."""
-    options = plan.options
-    path = copy_scene(options, job.env) if options.snapshot else options.scene
-    render = job.add_layer(name, **render_layer(plan, path))
+def plan_scene(job: Job, options: SceneOptions, fields: Mapping[str, Any]) -> Plan:
+    job_waits = any(each.layer is None for each in job._dependencies)
+    return inspect_scene(options, fields, job.env, job_waits)
+
+
+def add_scene(job: Job, name: str, plan: Plan, *, dry_run: bool = False) -> Layer:
+    """Adds the layers of a scene that has passed its check, and returns the one that renders.
+
+    For a job that will not be submitted, `dry_run` spares the time that copying the scene takes.
+    """
+    options, path = plan.options, plan.options.scene
+    if (options.snapshot or options.bake) and not dry_run:
+        folder = make_owned_folder(job, path.parent / ".cuefarm", path.stem[:40])
+        path = copy_scene(options, folder, job.env)
+    names = [name, *(f"{name}-{number + 1}" for number in range(1, len(plan.parts)))]
+    job._splits[name] = {each: part.frames for each, part in zip(names, plan.parts, strict=True)}
+    with naming_layer(name), naming_field("after"):
+        rules = dependency_specs(plan.fields.get("after"), name, job)
+    awaited: list[Awaitable] = [Dependency(rule) for rule in rules]
+    if options.bake:  # a bake is of every frame, so it waits for all that any of them waits for
+        whole = (replace(rule, frames=None, when="all", offset=0) for rule in rules)
+        bake = name_beside(name, "bake")
+        awaited.append(job.add_layer(bake, **bake_layer(plan, path), after=map(Dependency, whole)))
+    for each, part in zip(names, plan.parts, strict=True):
+        after = awaited if each == name else None  # `job_spec` repeats it for the others
+        job.add_layer(each, **render_layer(plan, part, path), after=after)
     if plan.movie:
-        job.add_layer(name_beside(name, "movie"), **movie_layer(plan), after=render)
-    return render
+        job.add_layer(name_beside(name, "movie"), **movie_layer(plan), after=job._layers[name])
+    return job._layers[name]
 
 
 def job_spec(job: Job) -> JobSpec:
@@ -233,8 +258,8 @@ def job_spec(job: Job) -> JobSpec:
         **attributes,
         layers=tuple(layer._spec for layer in job.layers),
         cwd_stated=job.cwd is not None,
-        dependencies=tuple(job._dependencies),
         owned_folders=tuple(getattr(job, "_owned_folders", ())),  # a released pickle has none
+        dependencies=tuple(across_splits(job._dependencies, getattr(job, "_splits", {}))),
     )
 
 

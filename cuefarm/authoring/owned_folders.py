@@ -10,17 +10,20 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from cuefarm.authoring.job import Job
 from cuefarm.errors import InvalidInput, NotFound, Refused, Unauthorized
 from cuefarm.model.spec import OWNED_MARKER
 from cuefarm.system.locales import as_typed
+
+if TYPE_CHECKING:
+    from cuefarm.authoring.job import Job
 
 _DRAFT_MARKER = ".cuefarm-unsubmitted"
 """The marker's name until the job is submitted. It is on disk, since any process may submit."""
 
 
-def make_owned_folder(job: Job, parent: Path, prefix: str) -> Path:
+def make_owned_folder(job: "Job", parent: Path, prefix: str) -> Path:
     """Makes a new folder in `parent`, and returns it. It is removed when the job is pruned.
 
     If the job has not been submitted by the time that this program ends, it is removed then.

@@ -6,9 +6,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from cuefarm.blender.options import SceneOptions
-from cuefarm.blender.scene import Scene
+from cuefarm.blender.cautions import cautions_about
+from cuefarm.blender.plan import Plan
+from cuefarm.blender.scene import Unbaked
 from cuefarm.errors import InvalidInput, suggestion
+from cuefarm.values.ranges import FrameRange
 
 _SUFFIX = re.compile(r"\.(png|exr|jpe?g|tiff?|tga|dpx|hdr|webp|bmp|mp4|mov|mkv|avi|webm)$", re.I)
 
@@ -22,10 +24,13 @@ class Finding:
     forceable: bool = False
 
 
-def findings_of(scene: Scene, options: SceneOptions, cards: int) -> list[Finding]:
+def findings_of(plan: Plan) -> list[Finding]:
+    lacks = [*_missing_files(plan), *_unbaked_simulations(plan)]
+    errors, warnings = ([], lacks) if plan.waits else (lacks, [])
     return [
-        *(Finding("error", text) for text in _cannot_render(scene, options)),
-        *(Finding("warning", text) for text in _cautions(scene, options, cards)),
+        *(Finding("error", text) for text in _cannot_render(plan)),
+        *(Finding("error", text, forceable=True) for text in (*errors, *_black_pictures(plan))),
+        *(Finding("warning", text) for text in (*warnings, *cautions_about(plan))),
     ]
 
 
@@ -37,8 +42,8 @@ def refuse_errors(findings: Sequence[Finding], force: bool) -> None:
         raise InvalidInput(" ".join([*(each.text for each in errors), *way_out]), field="blender")
 
 
-def _cannot_render(scene: Scene, options: SceneOptions) -> Iterator[str]:
-    path = options.scene
+def _cannot_render(plan: Plan) -> Iterator[str]:
+    scene, options, path = plan.scene, plan.options, plan.options.scene
     for kind, name, known in (
         ("camera", options.camera, scene.cameras),
         ("view layer", options.view_layer, scene.view_layers),
@@ -46,7 +51,7 @@ def _cannot_render(scene: Scene, options: SceneOptions) -> Iterator[str]:
         if name is not None and name not in known:
             remedy = suggestion(name, known, f"It has {', '.join(known) or 'none'}.")
             yield f"{path} has no {kind} {name!r}. {remedy}"
-    if not scene.has_camera and options.camera is None:
+    if scene.lacks_camera and options.camera is None:
         yield f"{path} has no active camera. Set one, and save the scene."
     if scene.held_back and not {"-Y", "--disable-autoexec"} & {*options.arguments}:
         yield (
@@ -56,25 +61,52 @@ def _cannot_render(scene: Scene, options: SceneOptions) -> Iterator[str]:
     if re.match(r"[A-Za-z]:[\\/]", scene.saved_output) and os.name != "nt":
         yield f"{path} writes to {scene.saved_output}, a path of Windows. Give --output."
     suffix = _SUFFIX.search(options.output or "")
-    if suffix and not scene.is_movie and not scene.output.after.endswith(suffix[0]):
+    if suffix and not scene.is_movie and not scene.names.output.after.endswith(suffix[0]):
         yield (
             f"--output ends in {suffix[0]}, but the scene would write {scene.output.for_blender}. "
             "End it in ####. For a movie add --movie, and for another format `-- -F OPEN_EXR`."
         )
+    if not scene.names.written:
+        yield f"{path} would write nothing. Turn its Output on, or link a File Output node."
+    elif plan.movie and not scene.names.views:
+        yield "No movie can be made while the scene's Output is off. Turn it on, or drop --movie."
     if options.movie and scene.views_share_a_file:
         yield "No movie can be made of files with several views. Drop --movie."
 
 
-def _cautions(scene: Scene, options: SceneOptions, cards: int) -> Iterator[str]:
-    if scene.output.before.startswith("/tmp/") and not options.scene.is_relative_to("/tmp"):
-        yield "It writes to /tmp, which each host has for itself. Give --output a shared folder."
-    if scene.is_movie:
+def _missing_files(plan: Plan) -> Iterator[str]:
+    for what, _, missing in (need for need in plan.scene.needs if need.missing):
+        first, *others = missing
+        if os.path.exists(first):  # noqa: PTH110
+            yield f"The {what} is no longer in {first}. Link it again, and save the scene."
+        else:
+            which = f" and {len(others):,} more, which are" if others else ", which is"
+            yield f"The {what} needs {first}{which} missing. Restore that, or correct the path."
+
+
+def _unbaked_simulations(plan: Plan) -> Iterator[str]:
+    for each in plan.scene.unbaked:
+        cause = f"{each.what[0].upper()}{each.what[1:]} is not baked, so its frames would be wrong."
+        if _is_played_through(each, plan):
+            continue
+        if each.is_linked:
+            yield f"{cause} It is linked, so bake it in its library."
+        elif not plan.options.bake:
+            yield f"{cause} Bake it and save the scene, or give --bake."
+
+
+def _is_played_through(simulation: Unbaked, plan: Plan) -> bool:
+    """Returns whether one Blender renders every frame from the simulation's start, in order."""
+    frames = sorted(FrameRange.parse(plan.frames))
+    chunk = plan.fields.get("chunk", 1)
+    is_one_run = isinstance(chunk, int) and frames[-1] - frames[0] + 1 == len(frames) <= chunk
+    return is_one_run and frames[0] <= simulation.start and len(plan.parts) == 1
+
+
+def _black_pictures(plan: Plan) -> Iterator[str]:
+    if plan.scene.lacks_view_layer and plan.options.view_layer is None:
+        names = plan.scene.blank_layers or plan.scene.view_layers
         yield (
-            "The scene writes a movie, so its frames become PNG files, and a layer joins them "
-            "as H.264, with no sound and no alpha."
-        )
-    if scene.engine != "CYCLES":
-        yield (
-            f"Its engine is {scene.engine}. Only Cycles is held to the booked cards"
-            + ("." if cards else ", and most others need a GPU.")
+            f"The pictures would be black, since the view layer {' and '.join(map(repr, names))} "
+            "is off. Turn on Use for Rendering, or give --view-layer."
         )

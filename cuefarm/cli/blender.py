@@ -4,18 +4,18 @@ import json
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import click
 
-from cuefarm.authoring.job import Job, add_scene, job_spec
+from cuefarm.authoring.job import Job, add_scene, job_spec, plan_scene
 from cuefarm.authoring.mistakes import mistakes_in
-from cuefarm.blender.findings import Finding, refuse_errors
+from cuefarm.blender.findings import Finding, findings_of, refuse_errors
 from cuefarm.blender.layers import RENDER
 from cuefarm.blender.options import scene_options
-from cuefarm.blender.plan import Plan, inspect_scene
+from cuefarm.blender.plan import Plan
 from cuefarm.cli.completion import file_names
 from cuefarm.cli.follow import wait_for_success
 from cuefarm.cli.options import field_options
@@ -84,11 +84,13 @@ def blender(
 
 def _submit_for_a_person(options: dict[str, Any], wait: bool, dry_run: bool) -> None:
     job, plan = _inspected(options)
-    _add_layers(job, plan, dry_run)
-    say(f"Frames {plan.frames} go to {plan.scene.output.for_blender}")
+    refuse_errors(findings := findings_of(plan), plan.options.force)
+    add_scene(job, RENDER, plan, dry_run=dry_run)
+    for part in plan.parts:
+        say(f"Frames {part.frames} go to {part.names.main.for_blender}")
     if plan.movie:
         say(f"The movie goes to {plan.movie}")
-    for finding in plan.findings:
+    for finding in findings:
         say(finding.text)
     submit_job(job, wait, dry_run)
 
@@ -97,8 +99,9 @@ def _submit_for_a_program(options: dict[str, Any], wait: bool, dry_run: bool) ->
     with _printed_report() as report:
         job, plan = _inspected(options)
         report.frames, report.output = plan.frames, plan.scene.output.for_blender
-        report.findings += plan.findings
-        _add_layers(job, plan, dry_run)
+        report.findings += findings_of(plan)
+        refuse_errors(report.findings, plan.options.force)
+        add_scene(job, RENDER, plan, dry_run=dry_run)
         with connect() as farm:
             _submit(farm, job, report, dry_run)
     if wait and report.id:
@@ -109,14 +112,7 @@ def _submit_for_a_program(options: dict[str, Any], wait: bool, dry_run: bool) ->
 def _inspected(options: dict[str, Any]) -> tuple[Job, Plan]:
     of_scene = {key: options.pop(key) for key in SCENE}
     job, fields = job_from(options, of_scene["blender"].stem)
-    return job, inspect_scene(scene_options(of_scene, Path.cwd()), fields, job.env)
-
-
-def _add_layers(job: Job, plan: Plan, dry_run: bool) -> None:
-    refuse_errors(plan.findings, plan.options.force)
-    if dry_run:  # a large scene is slow to copy
-        plan = replace(plan, options=replace(plan.options, snapshot=False))
-    add_scene(job, RENDER, plan)
+    return job, plan_scene(job, scene_options(of_scene, Path.cwd()), fields)
 
 
 @dataclass

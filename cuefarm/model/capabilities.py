@@ -5,6 +5,7 @@ over the parts of a launch that it does not know. So a feature that an agent mus
 capability here, and its frames go only to hosts that have it.
 """
 
+from cuefarm.model.log_patterns import WHERE_POSSIBLE
 from cuefarm.model.spec import LayerSpec
 
 LINUX = "linux"
@@ -30,7 +31,7 @@ def needed_by(layer: LayerSpec) -> frozenset[str]:
     # A host that passes over `progress_pattern` gives the same result, so any may run that.
     needs = {
         FRESH_OUTPUTS: layer.fresh_outputs,
-        FAIL_PATTERN: layer.fail_pattern,
+        FAIL_PATTERN: layer.fail_pattern and not layer.fail_pattern.startswith(WHERE_POSSIBLE),
         SKIP_EXISTING: layer.skip_existing,
         SLOTS: layer.runs_in_slots,
     }

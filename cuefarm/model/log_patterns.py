@@ -6,6 +6,8 @@ from cuefarm.values.checks import check_text
 from cuefarm.values.faults import invalid
 
 MAX_PATTERN = 1000
+WHERE_POSSIBLE = "(?#where possible)"
+"""A comment that begins a `fail_pattern` which a host may pass over, if it cannot search logs."""
 
 
 def check_patterns(progress: str | None, fail: str | None) -> None:

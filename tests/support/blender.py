@@ -1,6 +1,7 @@
 """The two Blenders that the tests run with: the installed program, and the newest bpy wheel."""
 
 import subprocess
+import textwrap
 
 import pytest
 
@@ -30,3 +31,16 @@ class Blender:
         done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         assert done.returncode == 0, done.stdout
         return done.stdout
+
+    def save(self, folder, **scenes):
+        """Saves NAME/shot.blend for each name, all in one process, and returns the paths.
+
+        Each is the scene of `bpy/scenes.py`, changed by the code given, which also has `cube`.
+        """
+        paths = {name: folder / name / "shot.blend" for name in scenes}
+        steps = [(ROOT / "tests/support/bpy/scenes.py").read_text()]
+        for name, code in scenes.items():
+            steps.append(f"scene, cube = begin({str(paths[name])!r}); render = scene.render")
+            steps += [textwrap.dedent(code), "bpy.ops.wm.save_mainfile()"]
+        self.run("\n".join(steps), "--factory-startup")
+        return paths

@@ -3,6 +3,13 @@
 import os
 from typing import Any
 
+from cuefarm.blender.inside.nodes import (
+    compositor_trees,
+    file_outputs_in,
+    layer_readers,
+    with_sources,
+)
+
 
 def apply_choices(scene: Any) -> None:
     if camera := scene.objects.get(os.environ.get("CUE_BLENDER_CAMERA", "")):
@@ -13,3 +20,24 @@ def apply_choices(scene: Any) -> None:
         scene.render.use_single_layer = False
         for layer in scene.view_layers:
             layer.use = layer == chosen
+        for tree in compositor_trees(scene):
+            _composite_only(chosen.name, scene, tree)
+
+
+def _composite_only(name: str, scene: Any, tree: Any) -> None:
+    """Keeps the compositor from writing the other view layers, which would be black."""
+    readers = layer_readers(scene)
+
+    def others_behind(nodes: list[Any]) -> list[Any]:
+        """Returns the Render Layers nodes that feed these, unless one reads the chosen layer."""
+        found = [node for node in with_sources(tree, nodes) if node in readers]
+        return [] if any(node.layer == name for node in found) else found
+
+    for link in [each for each in tree.links if each.to_node.type == "OUTPUT_FILE"]:
+        if others_behind([link.from_node]):
+            tree.links.remove(link)
+    for node in file_outputs_in(tree):
+        node.mute = not any(socket.is_linked for socket in node.inputs)
+    ends = [node for node in tree.nodes if node.type in ("COMPOSITE", "GROUP_OUTPUT")]
+    for node in others_behind(ends):
+        node.layer = name

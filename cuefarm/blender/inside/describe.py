@@ -1,43 +1,78 @@
-"""Prints what the farm needs to know of the open scene."""
+"""Prints what the farm needs to know of the open scene. `Scene` in scene.py says what each is."""
 
 import json
 import re
+from itertools import groupby
+from typing import Any
 
 import bpy
 
 from cuefarm.blender.inside.choices import apply_choices
+from cuefarm.blender.inside.files import needed_files
+from cuefarm.blender.inside.frames import asked_frames
+from cuefarm.blender.inside.nodes import draws_objects, layer_readers, picture_strips
+from cuefarm.blender.inside.outputs import main_series, node_series, series_of, set_format
+from cuefarm.blender.inside.paths import READS_TEMPLATES
+from cuefarm.blender.inside.simulations import unbaked_simulations
+from cuefarm.blender.inside.uses import Uses
+
+
+def has_camera(scene: Any) -> bool:
+    # With no active camera, Blender takes any. Only a plain scene is held to having chosen one.
+    takes_any = getattr(scene, "use_nodes", False) or picture_strips(scene)
+    return any(each.camera for each in (scene, *scene.timeline_markers)) or bool(
+        takes_any and any(each.type == "CAMERA" for each in scene.objects)
+    )
+
+
+def cuts_of(scene: Any, frames: list[int]) -> list[dict[str, Any]]:
+    """Returns the names of the files from each change of camera on, since a template may use it."""
+    markers = [each for each in scene.timeline_markers if each.camera]
+    markers = sorted((m for m in markers if not m.camera.hide_render), key=lambda m: m.frame)
+
+    def camera_at(frame: int) -> Any:
+        passed = [each for each in markers if each.frame <= frame] or markers[:1]
+        return passed[-1].camera if passed else scene.camera
+
+    return [
+        {"first": next(its_frames), **names_through(camera, scene)}
+        for camera, its_frames in groupby(frames, camera_at)
+    ]
+
+
+def names_through(camera: Any, scene: Any) -> dict[str, Any]:
+    scene.camera = camera
+    output = series_of(scene.render)
+    return {"output": output, "views": main_series(scene), "passes": node_series(scene)}
+
+
+def contents_of(scene: Any, frames: list[int]) -> dict[str, Any]:
+    """Returns the files and the bakes that the render needs, or why they cannot be told."""
+    try:
+        uses = Uses(scene)
+        unbaked = [
+            {"what": each.what, "start": each.start, "is_linked": bool(each.holder.id_data.library)}
+            for each in unbaked_simulations(uses, frames)
+        ]
+        return {"needs": needed_files(uses, frames), "unbaked": unbaked, "unchecked": ""}
+    except Exception as error:  # a Blender whose API differs can still render
+        return {"needs": [], "unbaked": [], "unchecked": repr(error)}
+
 
 scene = bpy.context.scene
 apply_choices(scene)
-render = scene.render
-saved_path, is_movie = render.filepath, render.is_movie_format
+render, frames = scene.render, asked_frames(scene)
+saved_output, is_movie = render.filepath, render.is_movie_format
 if is_movie:
     render.filepath = re.sub(r"\.(mp4|mov|mkv|avi|webm)$", "_", render.filepath, flags=re.I)
-    if hasattr(render.image_settings, "media_type"):  # from Blender 5
-        render.image_settings.media_type = "IMAGE"
-    render.image_settings.file_format = "PNG"
-
-
-def pattern(view: str = "") -> list[str]:
-    """Returns the path before the frame's number, a # for each digit, and the path after it."""
-    one, two = (render.frame_path(frame=frame, view=view) for frame in (1, 2))
-    end = next(index for index in range(len(one)) if one[index] != two[index]) + 1
-    digits = ["####", *re.findall("#+", render.filepath.replace("\\", "/").rpartition("/")[2])][-1]
-    return [one[: end - len(digits)], digits, one[end:]]
-
-
-views = []
-if render.use_multiview and render.image_settings.views_format == "INDIVIDUAL":
-    is_stereo = render.views_format == "STEREO_3D"
-    views = [
-        v.name for v in render.views if v.use and (v.name in ("left", "right") or not is_stereo)
-    ]
-editor = scene.sequence_editor
-is_edit = bool(editor and (editor.strips if hasattr(editor, "strips") else editor.sequences))
+    set_format(render.image_settings, "PNG")
+used_layers = {layer.name for layer in scene.view_layers if layer.use}
+read_layers = {node.layer for node in layer_readers(scene)}
 facts = {
     "frames": f"{scene.frame_start}-{scene.frame_end}x{scene.frame_step}".removesuffix("x1"),
-    "output": pattern(),
-    "views": [pattern(view) for view in views],
+    "saved_output": saved_output,
+    "overwrites": render.use_overwrite,
+    "reads_templates": READS_TEMPLATES,
     "engine": render.engine,
     "fps": render.fps / render.fps_base,
     "look": {
@@ -46,13 +81,15 @@ facts = {
     },
     "views_share_a_file": render.use_multiview
     and render.image_settings.views_format == "MULTIVIEW",
-    "saved_output": saved_path,
+    "is_movie": is_movie,
     "held_back": bpy.app.autoexec_fail_message if bpy.app.autoexec_fail else "",
     "cameras": [each.name for each in scene.objects if each.type == "CAMERA"],
     "view_layers": scene.view_layers.keys(),
-    "is_movie": is_movie,
-    "has_camera": any(each.camera for each in (scene, *scene.timeline_markers))
-    or is_edit
-    or getattr(scene, "use_nodes", False),
+    "lacks_camera": draws_objects(scene) and not has_camera(scene),
+    "lacks_view_layer": draws_objects(scene)
+    and not (used_layers & (read_layers or used_layers) or render.use_single_layer),
+    "blank_layers": sorted(read_layers - used_layers),
+    **contents_of(scene, frames),
+    "cuts": cuts_of(scene, frames),  # last, since it changes the camera
 }
 print(f"\nCUEFARM {json.dumps(facts)}")

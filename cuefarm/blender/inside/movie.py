@@ -1,18 +1,21 @@
 """Makes an H.264 movie of rendered frames, with Blender's sequencer."""
 
 import json
-import re
+import shutil
 import sys
 import tempfile
 from pathlib import Path
 
 import bpy
 
-movie, before, digits, after, frames, fps, look = sys.argv[sys.argv.index("--") + 1 :]
+from cuefarm.blender.inside.frames import frames_in
+from cuefarm.blender.inside.paths import file_of, without_templates
+
+movie, fps, look, *words = sys.argv[sys.argv.index("--") + 1 :]
 pictures = [
-    Path(f"{before}{frame:0{len(digits)}}{after}")
-    for first, last, step in re.findall(r"(\d+)-?(\d*)x?(\d*)", frames)
-    for frame in range(int(first), int(last or first) + 1, int(step or 1))
+    Path(file_of(words[place : place + 3], frame))
+    for place in range(0, len(words), 4)
+    for frame in frames_in(words[place + 3])
 ]
 if missing := [picture for picture in pictures if not picture.exists()]:
     print(f"Cuefarm: left out {len(missing)} missing pictures, such as {missing[0]}.")
@@ -31,6 +34,9 @@ if pictures[0].suffix.lower() in (".exr", ".hdr"):
         image.size[:]  # has Blender read it
         image.save_render(str(pictures[index]))
         bpy.data.images.remove(image)
+elif len({picture.parent for picture in pictures}) > 1:  # a strip reads one folder
+    for index, picture in enumerate(pictures):
+        pictures[index] = Path(shutil.copy(picture, f"{scratch.name}/{index}{picture.suffix}"))
 view = scene.view_settings
 view.view_transform, view.look, view.exposure, view.gamma = "Standard", "None", 0, 1
 
@@ -51,6 +57,6 @@ if hasattr(render.image_settings, "media_type"):  # from Blender 5
 render.image_settings.file_format = "FFMPEG"
 render.ffmpeg.format, render.ffmpeg.codec = "MPEG4", "H264"
 render.ffmpeg.constant_rate_factor = "HIGH"
-render.filepath = movie
+render.filepath = without_templates(movie)
 bpy.ops.render.render(animation=True)
 scratch.cleanup()

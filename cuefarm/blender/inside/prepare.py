@@ -1,11 +1,18 @@
-"""Makes the open scene render on what the frame has booked, and on nothing else."""
+"""Makes the open scene render as the job asks, and only on what the frame has booked."""
 
+import ctypes
 import os
 import sys
 
 import bpy
 
 from cuefarm.blender.inside.choices import apply_choices
+from cuefarm.blender.inside.files import needed_files
+from cuefarm.blender.inside.frames import frames_in
+from cuefarm.blender.inside.overwrite import keep_whole_pictures
+from cuefarm.blender.inside.uses import Uses
+
+_EGL_EXTENSIONS = 0x3055
 
 
 def use_cards(booked: int) -> None:
@@ -32,7 +39,34 @@ def use_cards(booked: int) -> None:
     )
 
 
+def can_draw_on_cards() -> bool:
+    """Returns whether there is an EGL driver, without which the GPU compositor aborts Blender."""
+    try:
+        ask = ctypes.CDLL("libEGL.so.1").eglQueryString
+    except OSError:
+        return False
+    ask.argtypes, ask.restype = (ctypes.c_void_p, ctypes.c_int), ctypes.c_char_p
+    return b"platform" in (ask(None, _EGL_EXTENSIONS) or b"")
+
+
+def stop_if_files_are_missing() -> None:
+    """Fails the frame if this host lacks a file. Blender would render without it, and succeed."""
+    if all(map(os.path.exists, bpy.utils.blend_paths(absolute=True))):
+        return  # which spares a large scene the search
+    frames = frames_in(os.environ.get("CUE_IFRAME", ""))
+    for need in needed_files(Uses(bpy.context.scene), frames):
+        for path in need["missing"]:
+            sys.exit(
+                f"Error: this host cannot read {path}, for the {need['what']}. "
+                "Put it in a shared folder, or pack it into the scene."
+            )
+
+
 apply_choices(bpy.context.scene)
+if "CUE_BLENDER_NEEDS_FILES" in os.environ:
+    stop_if_files_are_missing()
+if "CUE_BLENDER_KEEP" in os.environ:
+    bpy.app.handlers.render_init.append(keep_whole_pictures)
 booked = int(os.environ["CUE_GPUS"])
 if booked and bpy.context.scene.render.engine == "CYCLES":
     use_cards(booked)
@@ -40,6 +74,9 @@ for scene in bpy.data.scenes:
     scene.cycles.device = "GPU" if booked else "CPU"
     # Or a retry would pass over the file that a failed attempt left.
     scene.render.use_overwrite, scene.render.use_placeholder = True, False
+    composites_on_card = getattr(scene.render, "compositor_device", "") == "GPU"  # from Blender 4.2
+    if composites_on_card and not (booked and can_draw_on_cards()):
+        scene.render.compositor_device = "CPU"
     if not booked:
         scene.render.threads_mode = "FIXED"
         scene.render.threads = int(os.environ["CUE_THREADS"])

@@ -42,6 +42,14 @@ def test_an_older_agent_gets_a_frame_only_if_it_would_give_the_same_result():
     assert rig.count("CUE_JOB") == {"shows": 1}
 
 
+@pytest.mark.parametrize(("can", "is_sent"), [((), False), (["fail-pattern"], True)])
+def test_a_fail_pattern_that_applies_where_possible_runs_on_any_host(can, is_sent):
+    rig = Rig()
+    rig.join(can=can)
+    rig.submit(fail_pattern="(?#where possible)ERROR")
+    assert [bool(launch.fail_pattern) for launch in rig.launched] == [is_sent]
+
+
 @pytest.mark.parametrize("now", [{}, {"os": "windows", "can": ["fresh-outputs"]}])
 def test_a_launch_is_not_sent_again_to_an_agent_that_can_no_longer_run_it(now):
     rig = Rig()

@@ -1,0 +1,22 @@
+"""Reads the frames that a script is given."""
+
+import os
+import re
+from typing import Any
+
+
+def frames_in(text: str) -> list[int]:
+    """Returns the frames of a range whose parts ascend, such as 1-9x2,20."""
+    return [
+        frame
+        for first, last, step in re.findall(r"(\d+)-?(\d*)x?(\d*)", text)
+        for frame in range(int(first), int(last or first) + 1, int(step or 1))
+    ]
+
+
+def own_frames(scene: Any) -> list[int]:
+    return list(range(scene.frame_start, scene.frame_end + 1, scene.frame_step))
+
+
+def asked_frames(scene: Any) -> list[int]:
+    return frames_in(os.environ.get("CUE_BLENDER_FRAMES", "")) or own_frames(scene)
