@@ -1,6 +1,7 @@
 """Hosts and their cards: what each offers, and how much of it is booked."""
 
 import fnmatch
+import operator
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -116,6 +117,9 @@ class Claim:
         return self.gpu_milli == MILLI
 
 
+_SHARE = operator.attrgetter("gpu_milli")
+
+
 @dataclass(frozen=True, slots=True)
 class Booking:
     """Everything that one attempt has booked on its host."""
@@ -125,10 +129,11 @@ class Booking:
     claims: tuple[Claim, ...] = ()
     capped: bool = False
     """Whether the driver or CUDA MPS holds it to its claims."""
+    gpu_milli: int = field(init=False)
+    """The sum of its claims' weights, which is kept since each total that it enters needs it."""
 
-    @property
-    def gpu_milli(self) -> int:
-        return sum(claim.weight_milli for claim in self.claims)
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "gpu_milli", sum([claim.weight_milli for claim in self.claims]))
 
     @property
     def cards(self) -> set[str]:
@@ -137,7 +142,7 @@ class Booking:
     @property
     def least_claim(self) -> Claim:
         """The smallest share of one that has cards. Measured shares can differ by the card."""
-        return min(self.claims, key=lambda claim: claim.gpu_milli)
+        return min(self.claims, key=_SHARE)
 
 
 @dataclass(slots=True)

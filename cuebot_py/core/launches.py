@@ -3,6 +3,7 @@
 import hashlib
 import math
 
+from cuebot_py.core.hosts import Card
 from cuebot_py.core.jobs import Attempt, Layer
 from cuebot_py.core.mps import mps_variables
 from cuebot_py.core.opencue_frames import log_link, opencue_variables
@@ -104,22 +105,28 @@ def _resources(attempt: Attempt) -> dict[str, str]:
     # A declared card's real UUID is not known.
     visible = [str(card.index) if card.declared else card.uuid for card in cards]
     nics = [nic for card in cards for nic in card.nics]
-    gpu_memory_mib = min([claim.memory_mib for claim in claims] or [0])
-    if claims and booking.least_claim.exclusive:
-        free = min(max(card.usable_mib - card.unbooked_mib, 0) for card in cards)
-        gpu_memory_mib = attempt.layer.spec.gpu_memory_mib or free
-    gpu_memory_mib = min(
-        [gpu_memory_mib, *(card.usable_mib for card in cards if card.reserved_mib)]
-    )
+    share, gpu_memory_mib = _share_and_memory(attempt, cards) if claims else (0, 0)
     return {
         CUDA_VARIABLE: "",
         variable: ",".join(visible) or ("" if variable == CUDA_VARIABLE else _NO_CARD),
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
         "CUE_GPU_CORES": ",".join(str(card.index) for card in cards),
         "CUE_GPUS": str(len(claims)),
-        "CUE_GPU_SHARE": f"{booking.least_claim.gpu_milli / MILLI if claims else 0:g}",
+        "CUE_GPU_SHARE": f"{share / MILLI:g}",
         "CUE_GPU_MEMORY": str(gpu_memory_mib * _KIB_PER_MIB),
         "CUE_MEMORY": str(booking.memory_mib * _KIB_PER_MIB),
         "CUE_THREADS": str(math.ceil(booking.millicores / MILLI)),
         **({"CUE_RDMA_NICS": ",".join(sorted(set(nics)))} if nics else {}),
     }
+
+
+def _share_and_memory(attempt: Attempt, cards: list[Card]) -> tuple[int, int]:
+    """Returns the compute and the memory that an attempt may count on, on each of its cards."""
+    least = attempt.booking.least_claim
+    if least.exclusive:
+        free = min([max(card.usable_mib - card.unbooked_mib, 0) for card in cards])
+        memory_mib = attempt.layer.spec.gpu_memory_mib or free
+    else:
+        memory_mib = min([claim.memory_mib for claim in attempt.booking.claims])
+    limits = [card.usable_mib for card in cards if card.reserved_mib]
+    return least.gpu_milli, min([memory_mib, *limits])

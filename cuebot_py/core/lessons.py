@@ -34,12 +34,18 @@ def learn_from_success(attempt: Attempt, result: Result, now: datetime, pool: Po
     if layer.spec.memory_mib is None and (peak := result.usage.max_memory_mib):
         wanted = min(_rounded_up(int(peak * _MARGIN)), attempt.host.memory_mib.offered)
         lessons.memory_mib = max(lessons.memory_mib, wanted)
+    if result.usage.max_gpu_memory_mib:
+        _learn_of_cards(attempt, result.usage, pool)
+
+
+def _learn_of_cards(attempt: Attempt, usage: Usage, pool: PoolInfo) -> None:
+    layer = attempt.layer
     for model, claims in _claims_by_model(attempt).items():
-        if frame := _measured(attempt, claims, result.usage, pool):
-            lesson = lessons.cards.get(model) or CardLesson()
+        if frame := _measured(attempt, claims, usage, pool):
+            lesson = layer.lessons.cards.get(model) or CardLesson()
             lesson.learn(frame, layer.least_gpu_memory_mib)
             if lesson.frames:
-                lessons.cards[model] = lesson
+                layer.lessons.cards[model] = lesson
 
 
 def _claims_by_model(attempt: Attempt) -> dict[str, list[Claim]]:
