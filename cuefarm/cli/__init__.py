@@ -20,7 +20,7 @@ _MODULES = {
     "submit": ("submit", "run", "resubmit", "schema"),
     "blender": ("blender",),
     "follow": ("wait", "logs", "why", "failures"),
-    "listings": ("jobs", "frames", "hosts", "gpus"),
+    "listings": ("jobs", "frames", "outputs", "hosts", "gpus"),
     "wrangle": ("pause", "resume", "park", "unpark", "kill", "retry", "eat", "done", "edit"),
     "depend": ("depend",),
     "machines": ("host", "gpu", "nimby"),
@@ -33,7 +33,7 @@ _COMMANDS = {name: module for module, names in _MODULES.items() for name in name
 _SECTIONS = {
     "Try it": "demo up gui",
     "Submit": "submit run blender resubmit schema",
-    "Follow": "jobs frames wait logs why failures",
+    "Follow": "jobs frames outputs wait logs why failures",
     "Wrangle": "pause resume park unpark kill retry eat done edit depend comment",
     "Hosts and cards": "hosts gpus host gpu nimby",
     "Share the farm": "pool service show limit settings usage waste history watch",

@@ -1,4 +1,4 @@
-"""The commands that list jobs, frames, hosts and cards."""
+"""The commands that list jobs, frames, outputs, hosts and cards."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -14,6 +14,7 @@ from cuefarm.model.records import (
     GpuInfo,
     HostInfo,
     JobInfo,
+    Output,
     frames_at_work,
     frames_done,
 )
@@ -65,6 +66,24 @@ def frames(job: str, layers: Layers, frames: str | None, as_json: bool) -> None:
 
 
 @click.command()
+@job_argument
+@layers_option
+@frames_option
+@json_option
+def outputs(job: str, layers: Layers, frames: str | None, as_json: bool) -> None:
+    """List the files that a job's frames should write. They need not exist yet.
+
+    \b
+      cuefarm outputs lighting --layer beauty --frames 1001
+    """
+    with connect() as farm:
+        checked_layers(found := farm.job(job), layers)
+        by_layer = where_found(layers, lambda layer: found.outputs(layer=layer, frames=frames))
+        shown = [output for listed in by_layer for output in listed]
+    print_records(shown, as_json, _output_row, "None is known. Give the layers `outputs`.")
+
+
+@click.command()
 @json_option
 def hosts(as_json: bool) -> None:
     """List the hosts, with how much of each is booked.
@@ -92,6 +111,10 @@ def gpus(as_json: bool) -> None:
     for gpu in listed:
         if gpu.fault and not as_json:
             say(f"GPU {gpu.index} of {gpu.host} is quarantined: {gpu.fault}.")
+
+
+def _output_row(output: Output) -> dict[str, object]:
+    return {"LAYER": output.layer, ">FRAME": output.frame, "PATH": output.path}
 
 
 def _job_row(job: JobInfo) -> dict[str, object]:

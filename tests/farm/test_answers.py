@@ -16,6 +16,14 @@ from tests.support.studio import Studio, gated
 from tests.support.waiting import number_in, until
 
 
+def test_the_files_of_chosen_frames_are_listed(shared):
+    job = shared.submit("true", frames="1-3", outputs="/out/a.{frame:02}.exr")
+    listed = shared.json("outputs", job.id, "--frames", "2")
+    assert listed == [{"layer": "main", "frame": 2, "path": "/out/a.02.exr"}]
+    assert shared.cli("outputs", job.id).stdout.count(".exr") == 3
+    job.wait(60)
+
+
 def test_dead_frames_are_grouped_by_cause_and_one_group_is_retried(shared, tmp_path):
     command = (
         "test {frame} != 3 || kill -SEGV $$; "
