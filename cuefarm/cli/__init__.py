@@ -19,6 +19,7 @@ _MODULES = {
     "local": ("up",),
     "submit": ("submit", "run", "resubmit", "schema"),
     "blender": ("blender",),
+    "blender_addon": ("blender-addon",),
     "follow": ("wait", "logs", "why", "failures"),
     "listings": ("jobs", "frames", "outputs", "hosts", "gpus"),
     "wrangle": ("pause", "resume", "park", "unpark", "kill", "retry", "eat", "done", "edit"),
@@ -32,7 +33,7 @@ _MODULES = {
 _COMMANDS = {name: module for module, names in _MODULES.items() for name in names}
 _SECTIONS = {
     "Try it": "demo up gui",
-    "Submit": "submit run blender resubmit schema",
+    "Submit": "submit run blender blender-addon resubmit schema",
     "Follow": "jobs frames outputs wait logs why failures",
     "Wrangle": "pause resume park unpark kill retry eat done edit depend comment",
     "Hosts and cards": "hosts gpus host gpu nimby",
@@ -57,14 +58,14 @@ class _LazyGroup(click.Group):
         sections["Others"] = [name for name in self.list_commands(ctx) if name not in placed]
         for title, names in sections.items():
             commands = {name: self.get_command(ctx, name) for name in names}
-            if rows := [(f"{n:10}", c.get_short_help_str(200)) for n, c in commands.items() if c]:
+            if rows := [(f"{n:13}", c.get_short_help_str(200)) for n, c in commands.items() if c]:
                 with formatter.section(title):
                     formatter.write_dl(rows)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if module := _COMMANDS.get(cmd_name):
             commands = importlib.import_module(f"{__name__}.{module}")
-            return cast(click.Command, getattr(commands, cmd_name))
+            return cast(click.Command, getattr(commands, cmd_name.replace("-", "_")))
         from importlib.metadata import entry_points
 
         for entry in entry_points(group=_ENTRY_POINTS, name=cmd_name):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import tomllib
+import zipfile
 from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
@@ -89,6 +90,12 @@ def test_the_plain_install_works_at_its_declared_floors_and_names_missing_extras
     (tmp_path / "job.yaml").write_text("name: filed\nlayers: [{name: a, command: [echo, {frame}]}]")
     run(cuefarm, "submit", tmp_path / "job.yaml", "--wait", env=studio.env)
     run(cuefarm, "completion", "bash")
+    run(cuefarm, "blender-addon", tmp_path / "addon.zip")
+    with zipfile.ZipFile(tmp_path / "addon.zip") as addon:
+        sources = {path.name for path in ROOT.glob("cuefarm/blender/addon/*.py")}
+        names = {Path(name).name for name in addon.namelist()}
+        assert names == {*sources, "blender_manifest.toml", "command.txt"}
+        assert addon.read("cuefarm_blender/command.txt") == bytes(cuefarm)
     for listing in (["jobs", "--all"], ["frames", "true"], ["hosts"], ["--help"]):
         run(cuefarm, *listing, env=studio.env)
     for extra in ("server", "agent", "demo", "gui"):

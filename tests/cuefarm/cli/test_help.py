@@ -30,7 +30,7 @@ def test_each_command_has_an_example_that_it_would_take(name, tmp_path, monkeypa
 def test_the_overview_lists_each_command_once_and_uncut():
     context = click.Context(cli)
     overview = cli.get_help(context)
-    assert sorted(re.findall(r"^  (\w+)  +\w", overview, re.M)) == sorted(
+    assert sorted(re.findall(r"^  (\w[\w-]*)  +\w", overview, re.M)) == sorted(
         cli.list_commands(context)
     )
     assert "..." not in overview.partition("\n")[2]
