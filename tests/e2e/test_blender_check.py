@@ -13,6 +13,8 @@ from tests.support.pictures import mean_colour
 
 MISSING_FILES = """
 scene.frame_end = 3
+if bpy.app.build_options.alembic:
+    bpy.ops.wm.alembic_export(filepath='crowd.abc', end=1)
 paint(cube, image_at('//wood.png'))
 write_picture('flip.0001.png'); write_picture('flip.0003.png')
 paint(add_cube('Book'), image_at('//flip.0001.png', 'SEQUENCE')).image_user.frame_duration = 3
@@ -38,11 +40,12 @@ fonts = Path(bpy.utils.system_resource('DATAFILES'), 'fonts')
 font = bpy.data.fonts.load(str(next(each for each in fonts.iterdir() if 'Mono' in each.name)))
 bpy.context.object.data.font, font.filepath = font, '//title.ttf'
 if bpy.app.build_options.alembic:
-    bpy.ops.wm.alembic_export(filepath='crowd.abc', end=1)
     bpy.ops.cachefile.open(filepath=os.path.abspath('crowd.abc')); os.remove('crowd.abc')
     cube.modifiers.new('Crowd', 'MESH_SEQUENCE_CACHE').cache_file = bpy.data.cache_files[0]
 else:
     cube.modifiers.new('Crowd', 'MESH_CACHE').filepath = '//crowd.abc'
+if bpy.app.version >= (4, 5):
+    add_import('Rock', '//rock.obj'); add_import('Tree', '//tree.obj', is_input=True)
 
 link_cube('props.blend', 'Chair'); os.remove('props.blend')
 link_cube('set.blend', 'Wall'); bpy.data.libraries.write(os.path.abspath('other.blend'), set())
@@ -75,7 +78,8 @@ cube.modifiers.new('Collision', 'COLLISION'); add_particles('Rain')
 add_particles('Mane').type = 'HAIR'; bpy.context.object.particle_systems[0].use_hair_dynamics = True
 add_cube('Canvas').modifiers.new('Paint', 'DYNAMIC_PAINT')
 bpy.ops.dpaint.type_toggle(type='CANVAS')
-add_fluid('Pool')
+if bpy.app.binary_path:  # a wheel's fluid solver does not run
+    add_fluid('Pool')
 if bpy.app.version >= (4, 1):
     add_zone('Zone')
 """
@@ -123,7 +127,7 @@ SCENES = {
     "cloth": "scene.frame_end = 3; add_cloth('Flag')",
     "magenta": "paint(cube, image_at('//wood.png'))",
     "green": "write_picture('wood.png'); paint(cube, image_at('//wood.png'))",
-    "no_camera": "compositor(); bpy.data.objects.remove(scene.camera)",
+    "no_camera": "compositor(); scene.camera = None",
     "no_layer": "scene.view_layers[0].use = False",
     "only_compositor": """
         write_picture('plate.png'); composite('Image').image = image_at('//plate.png')
@@ -160,15 +164,25 @@ def check(blender, shared):
     return findings
 
 
-def test_each_missing_file_is_named(scenes, check):
-    findings = check(scenes["missing"], status=2)
+def test_each_missing_file_is_named_and_a_snapshot_has_the_same_paths(blender, scenes, check):
+    findings = check(path := scenes["missing"], status=2)
     assert {(each["level"], each["forceable"]) for each in findings} == {("error", True)}
-    folder = re.escape(f"{scenes['missing'].parent}/")
-    named = [re.search(rf"{folder}([\w.]*\w)", each["text"])[1] for each in findings]
-    assert " ".join(sorted(named)) == (
+    named = [
+        re.search(rf"{re.escape(str(path.parent))}/([\w.]*\w)", each["text"])[1]
+        for each in findings
+    ]
+    wanted = (
         "bumps.png crowd.abc flip.0002.png lamp.ies late.png leaf.png news.mp4 plate.exr "
         "props.blend set.blend skin.1002.png sky.hdr smoke.vdb title.ttf walk.mdd wood.png"
     )
+    assert sorted(named) == sorted(wanted.split() + ["rock.obj", "tree.obj"] * blender.is_wheel)
+
+    cuefarm.Job("copied").add_blender("a", path, program=blender.path, snapshot=True, force=True)
+    [copy] = path.parent.glob(".cuefarm/*/shot.blend")
+    assert check(copy, status=2) == findings
+
+
+def test_only_the_strips_of_an_edit_are_checked(scenes, check):
     [strip] = check(scenes["edit"], status=2)
     assert "title.png" in strip["text"]
 
@@ -176,10 +190,9 @@ def test_each_missing_file_is_named(scenes, check):
 def test_each_unbaked_simulation_is_named_in_one_refusal(blender, scenes, shared):
     before = shared.farm.jobs(all=True)
     said = shared.cli("blender", scenes["unbaked"], "--blender", blender.path, status=2).stderr
-    wanted = {"Lost", "Flag", "Skipped", "Jelly", "Brick", "Rain", "Mane", "Canvas", "Pool"}
-    assert set(re.findall(r"'(\w+)' is not baked", said)) == wanted | (
-        {"Zone"} if blender.is_wheel else set()
-    )
+    wanted = {"Lost", "Flag", "Skipped", "Jelly", "Brick", "Rain", "Mane", "Canvas"}
+    wanted.add("Zone" if blender.is_wheel else "Pool")
+    assert set(re.findall(r"'(\w+)' is not baked", said)) == wanted
     assert "--bake" in said
     assert "--force" in said
     assert len(shared.farm.jobs(all=True)) == len(before)

@@ -26,7 +26,8 @@ write_picture('wood.png'); paint(cube, image_at('//wood.png'))
 link_cube('props.blend', 'Chair')
 (cache := add_cloth('Flag', x=2)).use_disk_cache = True; bake(cache)
 if bpy.app.version >= (4, 1):
-    zone = add_zone('Zone', x=-2); zone.bake_target, zone.bake_directory = 'DISK', '//zone'
+    zone = add_zone('Zone', x=-2)
+    zone.bake_target, zone.bake_directory = 'DISK', '//blendcache_shot/z'
     bpy.ops.object.simulation_nodes_cache_bake(selected=True)
 file_output('//passes/', 'depth')
 render.filepath = '//out/{blend_name}_' if IS_5 else '//out/shot_'

@@ -7,6 +7,7 @@ from cuefarm.blender.inside.nodes import (
     compositor_trees,
     file_outputs_in,
     layer_readers,
+    results_of,
     with_sources,
 )
 
@@ -17,7 +18,6 @@ def apply_choices(scene: Any) -> None:
         for marker in scene.timeline_markers:
             marker.camera = None
     if chosen := scene.view_layers.get(os.environ.get("CUE_BLENDER_VIEW_LAYER", "")):
-        scene.render.use_single_layer = False
         for layer in scene.view_layers:
             layer.use = layer == chosen
         for tree in compositor_trees(scene):
@@ -38,6 +38,5 @@ def _composite_only(name: str, scene: Any, tree: Any) -> None:
             tree.links.remove(link)
     for node in file_outputs_in(tree):
         node.mute = not any(socket.is_linked for socket in node.inputs)
-    ends = [node for node in tree.nodes if node.type in ("COMPOSITE", "GROUP_OUTPUT")]
-    for node in others_behind(ends):
+    for node in others_behind(results_of(tree)):
         node.layer = name

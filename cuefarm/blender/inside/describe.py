@@ -10,19 +10,27 @@ import bpy
 from cuefarm.blender.inside.choices import apply_choices
 from cuefarm.blender.inside.files import needed_files
 from cuefarm.blender.inside.frames import asked_frames
-from cuefarm.blender.inside.nodes import draws_objects, layer_readers, picture_strips
+from cuefarm.blender.inside.nodes import (
+    compositor_trees,
+    draws_objects,
+    layer_readers,
+    picture_strips,
+    reads_layer,
+)
 from cuefarm.blender.inside.outputs import main_series, node_series, series_of, set_format
 from cuefarm.blender.inside.paths import READS_TEMPLATES
 from cuefarm.blender.inside.simulations import unbaked_simulations
 from cuefarm.blender.inside.uses import Uses
 
 
-def has_camera(scene: Any) -> bool:
-    # With no active camera, Blender takes any. Only a plain scene is held to having chosen one.
-    takes_any = getattr(scene, "use_nodes", False) or picture_strips(scene)
-    return any(each.camera for each in (scene, *scene.timeline_markers)) or bool(
-        takes_any and any(each.type == "CAMERA" for each in scene.objects)
-    )
+def lacks_camera(scene: Any) -> bool:
+    """Returns whether the render needs a camera and has none. Even an unlinked node needs one."""
+    strips = picture_strips(scene)
+    cameras = [each.camera for each in (scene, *scene.timeline_markers)]
+    cameras += (strip.scene_camera for strip in strips if strip.type == "SCENE")
+    nodes = [node for tree in compositor_trees(scene) for node in tree.nodes if not strips]
+    is_needed = draws_objects(scene) or any(reads_layer(node, scene) for node in nodes)
+    return is_needed and not any(cameras)
 
 
 def cuts_of(scene: Any, frames: list[int]) -> list[dict[str, Any]]:
@@ -85,9 +93,8 @@ facts = {
     "held_back": bpy.app.autoexec_fail_message if bpy.app.autoexec_fail else "",
     "cameras": [each.name for each in scene.objects if each.type == "CAMERA"],
     "view_layers": scene.view_layers.keys(),
-    "lacks_camera": draws_objects(scene) and not has_camera(scene),
-    "lacks_view_layer": draws_objects(scene)
-    and not (used_layers & (read_layers or used_layers) or render.use_single_layer),
+    "lacks_camera": lacks_camera(scene),
+    "lacks_view_layer": draws_objects(scene) and not used_layers & (read_layers or used_layers),
     "blank_layers": sorted(read_layers - used_layers),
     **contents_of(scene, frames),
     "cuts": cuts_of(scene, frames),  # last, since it changes the camera

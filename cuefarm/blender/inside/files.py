@@ -7,6 +7,7 @@ from typing import Any
 
 import bpy
 
+from cuefarm.blender.inside.nodes import live_nodes
 from cuefarm.blender.inside.paths import path_of
 from cuefarm.blender.inside.uses import Uses, modifier_inputs
 
@@ -51,6 +52,18 @@ def is_import_path(socket: Any) -> bool:
     """Returns whether a socket names the file of one of Geometry Nodes' Import nodes."""
     is_path = socket.bl_rna.identifier == "NodeSocketStringFilePath"
     return bool(is_path and socket.node.bl_idname.startswith("GeometryNodeImport"))
+
+
+def import_inputs(modifier: Any) -> dict[str, str]:
+    """Returns those inputs of a Geometry Nodes modifier that name a file for an Import node."""
+    nodes = live_nodes(modifier.node_group) if modifier.node_group else ()
+    if not any(is_import_path(socket) for node in nodes for socket in node.inputs):
+        return {}
+    return {
+        key: value
+        for key, value in modifier_inputs(modifier).items()
+        if isinstance(value, str) and re.search(r"/.*\.(csv|obj|ply|stl|txt|vdb)$", value, re.I)
+    }
 
 
 def _files_of(part: Any, frames: list[int]) -> Iterator[tuple[str, Any, Iterable[str]]]:
@@ -145,8 +158,10 @@ def _fonts(part: Any) -> list[Any]:
 def _modifier_files(modifier: Any) -> list[str]:
     kind = modifier.type
     if kind == "NODES":
-        texts = (value for value in modifier_inputs(modifier) if isinstance(value, str))
-        return [text for text in texts if re.search(r"/.*\.(csv|obj|ply|stl|txt|vdb)$", text, re.I)]
+        return list(import_inputs(modifier).values())
+    if kind == "FLUID" and modifier.fluid_type == "DOMAIN":  # without the folder, it is unbaked
+        folder = modifier.domain_settings.cache_directory
+        return [folder] if os.path.isdir(path_of(folder, modifier.id_data)) else []
     reads_a_file = (
         kind == "MESH_CACHE"
         or (kind == "MULTIRES" and modifier.is_external)

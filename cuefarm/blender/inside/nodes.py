@@ -68,7 +68,16 @@ def compositor_trees(scene: Any) -> list[Any]:
 def layer_readers(scene: Any) -> list[Any]:
     """Returns the compositor's Render Layers nodes that read this scene."""
     nodes = (node for tree in compositor_trees(scene) for node in live_nodes(tree))
-    return [node for node in nodes if node.type == "R_LAYERS" and node.scene in (scene, None)]
+    return [node for node in nodes if reads_layer(node, scene)]
+
+
+def reads_layer(node: Any, scene: Any) -> bool:
+    return bool(node.type == "R_LAYERS" and not node.mute and node.scene in (scene, None))
+
+
+def results_of(tree: Any) -> list[Any]:
+    """Returns the compositor's nodes that give the scene's own picture."""
+    return [node for node in tree.nodes if node.type in ("COMPOSITE", "GROUP_OUTPUT")]
 
 
 def picture_strips(scene: Any) -> list[Any]:
@@ -86,4 +95,8 @@ def draws_objects(scene: Any) -> bool:
     """Returns whether the scene's own objects are rendered, which takes a camera and a layer."""
     if strips := picture_strips(scene):
         return any(strip.type == "SCENE" and strip.scene == scene for strip in strips)
-    return not compositor_trees(scene) or bool(layer_readers(scene))
+    trees = compositor_trees(scene)
+    if layer_readers(scene) or not any(map(results_of, trees)):
+        return True
+    # From Blender 5.3, the first tree's own input is the render.
+    return any(node.type == "GROUP_INPUT" for node in with_sources(trees[0], results_of(trees[0])))

@@ -13,14 +13,13 @@ from cuefarm.blender.inside.nodes import (
     draws_objects,
     file_outputs_in,
     is_working,
+    live_nodes,
     picture_strips,
     with_sources,
 )
 
 Series = list[str]
 """The path before the frame's number, a # for each digit, and the path after it."""
-
-_PICTURE_SOURCES = ("R_LAYERS", "IMAGE", "MOVIECLIP", "MASK", "GROUP", "GROUP_INPUT")
 
 
 def series_of(render: Any, view: str = "") -> Series:
@@ -32,11 +31,16 @@ def series_of(render: Any, view: str = "") -> Series:
 
 
 def main_series(scene: Any) -> list[Series]:
-    """Returns the series of the scene's own output: one, or one for each view."""
+    """Returns the series of the scene's own output: one for each view, and an EXR's preview."""
     render = scene.render
     if not getattr(render, "save_output", True):  # from Blender 5.1
         return []
-    return _for_each_view(render, render.image_settings.views_format)
+    settings = render.image_settings
+    found = _for_each_view(render, settings.views_format)
+    if settings.use_preview and found[0][2].endswith(".exr") and not render.use_multiview:
+        before, digits, after = found[0]
+        found.append([before, digits, f"{after.removesuffix('.exr')}.jpg"])
+    return found
 
 
 def node_series(scene: Any) -> list[Series]:
@@ -46,12 +50,12 @@ def node_series(scene: Any) -> list[Series]:
     render, settings = scene.render, scene.render.image_settings
     saved = render.filepath, render.use_file_extension, settings.file_format
     found = []
-    for node in (each for tree in compositor_trees(scene) for each in file_outputs_in(tree)):
+    for node, fed in (each for tree in compositor_trees(scene) for each in _writers(tree, scene)):
         render.use_file_extension = getattr(node, "use_file_extension", saved[1])
-        for render.filepath, its in _files_of_node(node):
+        for render.filepath, its in _files_of_node(node, fed):
             set_format(settings, its.file_format)
             # These put the view's suffix in before they add the number and the extension.
-            is_early = its.file_format == "OPEN_EXR_MULTILAYER" or bpy.app.version < (4, 1)
+            is_early = its.file_format.startswith("OPEN_EXR") or bpy.app.version < (4, 1)
             if is_early and (views := _separate_views(render, its.views_format)):
                 found += [series_of(render, view.name) for view in views]
             else:
@@ -67,10 +71,47 @@ def set_format(settings: Any, name: str) -> None:
     settings.file_format = name
 
 
-def _files_of_node(node: Any) -> Iterator[tuple[str, Any]]:
+def _writers(tree: Any, scene: Any, given: Any = None) -> Iterator[tuple[Any, list[int]]]:
+    """Yields each File Output node, with the indices of the inputs that a picture reaches.
+
+    Blender may write no file for a mere value. `given` holds those indices for a group's own node.
+    """
+    for node in (each for each in tree.nodes if not each.mute):
+        if node.type == "OUTPUT_FILE":
+            yield node, _fed_inputs(node, scene, given)
+        elif node.type == "GROUP" and any(file_outputs_in(node.node_tree)):
+            yield from _writers(node.node_tree, scene, _fed_inputs(node, scene, given))
+
+
+def _fed_inputs(node: Any, scene: Any, given: Any) -> list[int]:
+    def is_picture(source: Any) -> bool:
+        if source.type == "R_LAYERS":
+            layer = (source.scene or scene).view_layers.get(source.layer)
+            return bool(layer and layer.use)
+        if source.type == "GROUP" and source.node_tree:
+            inside = live_nodes(source.node_tree)
+            return any(is_picture(each) for each in inside if each.type != "GROUP_INPUT")
+        return any(getattr(source, key, None) for key in ("image", "clip", "mask"))
+
+    def is_fed(socket: Any) -> bool:
+        links = [link for link in socket.links if is_working(link)]
+        sources = list(with_sources(node.id_data, [link.from_node for link in links]))
+        return any(map(is_picture, sources)) or any(
+            each.type == "GROUP_INPUT" and _passes_on(each, given) for each in sources
+        )
+
+    return [index for index, socket in enumerate(node.inputs) if is_fed(socket)]
+
+
+def _passes_on(group_input: Any, given: Any) -> bool:
+    """Returns whether each input that a group uses has a picture. A scene's own tree gets one."""
+    used = [index for index, socket in enumerate(group_input.outputs) if socket.is_linked]
+    return given is None or set(used) <= set(given)
+
+
+def _files_of_node(node: Any, fed: list[int]) -> Iterator[tuple[str, Any]]:
     """Yields the path and the format of each file that a File Output node writes."""
     is_layered = node.format.file_format == "OPEN_EXR_MULTILAYER"
-    fed = [index for index, socket in enumerate(node.inputs) if _gets_a_picture(socket)]
     for index in fed[:1] if is_layered else fed:
         if hasattr(node, "file_output_items"):  # from Blender 5
             item = node.file_output_items[index]
@@ -83,12 +124,6 @@ def _files_of_node(node: Any) -> Iterator[tuple[str, Any]]:
             slot = node.file_slots[index]
             path = os.path.join(node.base_path, slot.path.lstrip("/"))
             yield path, node.format if slot.use_node_format else slot.format
-
-
-def _gets_a_picture(socket: Any) -> bool:
-    """Returns whether a picture reaches a socket. Blender may write no file for a mere value."""
-    sources = [link.from_node for link in socket.links if is_working(link)]
-    return any(node.type in _PICTURE_SOURCES for node in with_sources(socket.id_data, sources))
 
 
 def _separate_views(render: Any, views_format: str) -> list[Any]:

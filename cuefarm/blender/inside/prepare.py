@@ -74,6 +74,7 @@ for scene in bpy.data.scenes:
     scene.cycles.device = "GPU" if booked else "CPU"
     # Or a retry would pass over the file that a failed attempt left.
     scene.render.use_overwrite, scene.render.use_placeholder = True, False
+    scene.render.use_single_layer = False  # `-a` ignores it, but a render from Python would not
     composites_on_card = getattr(scene.render, "compositor_device", "") == "GPU"  # from Blender 4.2
     if composites_on_card and not (booked and can_draw_on_cards()):
         scene.render.compositor_device = "CPU"

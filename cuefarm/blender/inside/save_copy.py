@@ -1,30 +1,60 @@
-"""Saves a copy of the open scene, whose relative paths still lead to the same files."""
+"""Saves a copy of the open scene, whose relative paths still lead to the same files.
+
+Blender remaps most of them itself. Those that it leaves out are made absolute first.
+"""
 
 import os
+from typing import Any
 
 import bpy
 
-from cuefarm.blender.inside.files import is_import_path
+from cuefarm.blender.inside.files import import_inputs, is_import_path
 from cuefarm.blender.inside.paths import READS_TEMPLATES, without_templates
 
+COPY = os.environ["CUE_BLENDER_COPY"]
 
-def anchored(output: str) -> str:
-    """Returns an output path that does not depend on the scene's folder."""
+
+def absolute_output(path: str) -> str:
     folder = without_templates(os.path.dirname(bpy.data.filepath))
     if READS_TEMPLATES:
-        output = output.replace("{blend_dir}", folder)
-    return f"{folder}/{output[2:]}" if output.startswith("//") else output
+        path = path.replace("{blend_dir}", folder)
+    return f"{folder}/{path[2:]}" if path.startswith("//") else path
 
 
-# Blender's own remapping leaves these paths out.
-for scene in bpy.data.scenes:
-    scene.render.filepath = anchored(scene.render.filepath)
-trees = [*bpy.data.node_groups, *(getattr(scene, "node_tree", None) for scene in bpy.data.scenes)]
-for node in (each for tree in trees if tree and not tree.library for each in tree.nodes):
+def bake_folder(path: str) -> str:
+    """Returns where the copy finds a bake, which is beside it if that folder has been copied."""
+    copied = os.path.join(os.path.dirname(COPY), path[2:])
+    return copied if path.startswith("//blendcache_") and os.path.isdir(copied) else path
+
+
+def anchor_node(node: Any) -> None:
     if node.type == "OUTPUT_FILE":
         key = "directory" if hasattr(node, "directory") else "base_path"  # from Blender 5
-        setattr(node, key, anchored(getattr(node, key)))
+        setattr(node, key, absolute_output(getattr(node, key)))
     for socket in filter(is_import_path, node.inputs):
         socket.default_value = bpy.path.abspath(socket.default_value)
-bpy.ops.wm.save_as_mainfile(filepath=os.environ["CUE_BLENDER_COPY"], copy=True, relative_remap=True)
+
+
+def anchor_modifier(modifier: Any) -> None:
+    for key, path in import_inputs(modifier).items():
+        if hasattr(modifier, "properties"):  # from Blender 5.2
+            getattr(modifier.properties.inputs, key).value = bpy.path.abspath(path)
+        else:
+            modifier[key] = bpy.path.abspath(path)
+    if hasattr(modifier, "bake_directory"):  # from Blender 4.1
+        modifier.bake_directory = bake_folder(modifier.bake_directory)
+        for bake in modifier.bakes:
+            bake.directory = bake_folder(bake.directory)
+
+
+for scene in bpy.data.scenes:
+    scene.render.filepath = absolute_output(scene.render.filepath)
+trees = [*bpy.data.node_groups, *(getattr(scene, "node_tree", None) for scene in bpy.data.scenes)]
+for node in (each for tree in trees if tree and not tree.library for each in tree.nodes):
+    anchor_node(node)
+for modifier in (each for thing in bpy.data.objects for each in thing.modifiers):
+    if modifier.type == "NODES" and not modifier.id_data.library:
+        anchor_modifier(modifier)
+bpy.data.use_autopack = False  # or a missing file that nothing uses would stop the save
+bpy.ops.wm.save_as_mainfile(filepath=COPY, copy=True, relative_remap=True)
 print("\nCUEFARM {}")

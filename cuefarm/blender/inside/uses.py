@@ -54,7 +54,7 @@ class Uses:
             yield part.particle_system.settings
         elif isinstance(part, types.NodesModifier) and part.node_group:
             yield from live_nodes(part.node_group)
-            yield from (value for value in modifier_inputs(part) if isinstance(value, types.ID))
+            yield from (v for v in modifier_inputs(part).values() if isinstance(v, types.ID))
         elif isinstance(part, types.Node):
             yield from (each for each in part.inputs if each.enabled and not each.is_linked)
         elif isinstance(part, types.NodeSocket):
@@ -66,12 +66,13 @@ class Uses:
             yield from live_nodes(part.node_tree, self._engine)
 
 
-def modifier_inputs(modifier: Any) -> list[Any]:
-    """Returns the values that a Geometry Nodes modifier gives its group."""
+def modifier_inputs(modifier: Any) -> dict[str, Any]:
+    """Returns the values that a Geometry Nodes modifier gives its group, by their keys."""
     if not hasattr(modifier, "properties"):
-        return list(modifier.values())
+        return dict(modifier.items())
     inputs = modifier.properties.inputs  # from Blender 5.2
-    return [getattr(getattr(inputs, key), "value", None) for key in inputs.bl_rna.properties.keys()]  # noqa: SIM118
+    keys = [each.identifier for each in inputs.bl_rna.properties]
+    return {key: getattr(getattr(inputs, key), "value", None) for key in keys}
 
 
 def _of_scene(scene: Any) -> Iterator[Any]:

@@ -109,11 +109,30 @@ def add_fluid(name):
     return domain
 
 
-def add_zone(name, x=0):
-    """Returns the modifier of a new cube that a simulation zone lowers in each frame."""
-    tree = bpy.data.node_groups.new("zone", "GeometryNodeTree")
+def geometry_tree():
+    tree = bpy.data.node_groups.new("nodes", "GeometryNodeTree")
     for side in ("INPUT", "OUTPUT"):
         tree.interface.new_socket("Geometry", in_out=side, socket_type="NodeSocketGeometry")
+    return tree
+
+
+def add_import(name, path, is_input=False):
+    """Adds an object whose nodes read an OBJ file, which the node or the modifier names."""
+    tree = geometry_tree()
+    node = tree.nodes.new("GeometryNodeImportOBJ")
+    tree.links.new(node.outputs[0], tree.nodes.new("NodeGroupOutput").inputs[0])
+    if is_input:
+        socket = tree.interface.new_socket("Path", socket_type="NodeSocketString")
+        socket.default_value = path
+        tree.links.new(tree.nodes.new("NodeGroupInput").outputs["Path"], node.inputs[0])
+    else:
+        node.inputs[0].default_value = path
+    add_cube(name).modifiers.new("Import", "NODES").node_group = tree
+
+
+def add_zone(name, x=0):
+    """Returns the modifier of a new cube that a simulation zone lowers in each frame."""
+    tree = geometry_tree()
     kinds = ("SimulationInput", "SetPosition", "SimulationOutput")
     first, move, last = (tree.nodes.new(f"GeometryNode{kind}") for kind in kinds)
     first.pair_with_output(last)
