@@ -111,6 +111,9 @@ def test_all_findings_are_shown_before_a_scene_can_be_forced_and_a_job_can_be_st
     [layer] = newest_job(studio).layers()
     assert (layer.gpus, layer.gpu_memory_mib, layer.gpu_models) == (2, 20 << 10, ("*4090*",))
     assert [frame.frame for frame in newest_job(studio).frames()] == [5, 7, 9]
+    blender.prefer(config="/no/client.toml")
+    assert "frames wait" not in blender.sees("No news: shot", "/no/client.toml", "[Dismiss]")
+    blender.prefer(config="")
     blender.do("bpy.ops.cuefarm.stop()")
     blender.sees("Stopped: shot", "[Retry]")
 
@@ -160,7 +163,6 @@ def test_a_refusal_cannot_always_be_forced_and_is_kept_for_an_artist_who_has_lef
     ("preference", "value", "remedy"),
     [
         ("command", "/no/cuefarm", "choose the command in the add-on's preferences"),
-        ("config", "/no/client.toml", "/no/client.toml"),
         ("options", "--no-such", "No such option"),
         ("options", "'open", "quote that is not closed"),
     ],
