@@ -107,7 +107,7 @@ def test_the_line_is_that_of_the_very_value_at_fault(shared, tmp_path, lines, st
 @pytest.mark.parametrize(
     ("typed", "offered"),
     [
-        ("ble", "blender"),
+        ("ble", "blender blender-addon"),
         ("run --gpu-me", "--gpu-memory"),
         ("host dr", "drain"),
         ("host lock ''", "a"),
