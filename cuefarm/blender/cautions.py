@@ -65,7 +65,7 @@ def _is_apart(path: str, folder: str, plan: Plan) -> bool:
 def _outdated_movies(plan: Plan) -> Iterator[Path]:
     """Yields the movies that show some of these frames, and that this job does not make anew."""
     whole, frames = plan.whole_movie, set(FrameRange.parse(plan.frames))
-    for movie in sorted(whole.parent.glob(f"{glob.escape(whole.stem)}*.mp4")):
+    for movie in sorted(whole.parent.glob(f"{glob.escape(whole.stem)}.*mp4")):
         shown = movie.stem.removeprefix(f"{whole.stem}.").replace("_", ",")
         with suppress(InvalidInput):  # a name with no range in it is another's movie
             shown_frames = FrameRange.parse(plan.scene.frames if movie == whole else shown)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,7 +48,7 @@ class SceneOptions:
 def scene_options(given: Mapping[str, object], folder: Path) -> SceneOptions:
     """Checks the fields of `SCENE` that are given, and starts relative paths at the folder."""
     values = {key: _checked(key, value) for key, value in given.items() if value is not None}
-    if "blender" not in values or not (scene := _within(folder, values.pop("blender"))).is_file():
+    if "blender" not in values or not (scene := _existing(folder, values.pop("blender"))):
         raise InvalidInput(
             f"there is no scene {str(given['blender'])!r} in {folder}. Give a .blend file's path.",
             field="blender",
@@ -78,6 +79,12 @@ def _text(value: object, key: str) -> str:
 
 def _within(folder: Path, path: str) -> Path:
     return folder / os.path.expanduser(path)  # noqa: PTH111
+
+
+def _existing(folder: Path, path: str) -> Path | None:
+    """Finds a file however its accents are stored, since macOS keeps them apart from letters."""
+    spellings = path, unicodedata.normalize("NFC", path), unicodedata.normalize("NFD", path)
+    return next(filter(Path.is_file, (_within(folder, each) for each in spellings)), None)
 
 
 def _for_blender(output: str, folder: Path) -> str:

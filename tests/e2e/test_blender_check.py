@@ -35,6 +35,11 @@ lamp.node_tree.links.new(ies.outputs[0], lamp.node_tree.nodes['Emission'].inputs
 cube.modifiers.new('Displace', 'DISPLACE').texture = bumps
 cube.modifiers.new('Cache', 'MESH_CACHE').filepath = '//walk.mdd'
 bpy.ops.object.volume_add(); bpy.context.object.data.filepath = '//smoke.vdb'
+bpy.data.materials.create_gpencil_data(ink := bpy.data.materials.new('ink'))
+ink.grease_pencil.fill_style, ink.grease_pencil.fill_image = 'TEXTURE', image_at('//ink.png')
+ink.grease_pencil.show_fill = True
+(bpy.ops.object.grease_pencil_add if IS_5 else bpy.ops.object.gpencil_add)()
+bpy.context.object.data.materials.append(ink)
 bpy.ops.object.text_add()
 fonts = Path(bpy.utils.system_resource('DATAFILES'), 'fonts')
 font = bpy.data.fonts.load(str(next(each for each in fonts.iterdir() if 'Mono' in each.name)))
@@ -127,6 +132,10 @@ SCENES = {
     "cloth": "scene.frame_end = 3; add_cloth('Flag')",
     "magenta": "paint(cube, image_at('//wood.png'))",
     "green": "write_picture('wood.png'); paint(cube, image_at('//wood.png'))",
+    "clay": """
+        paint(cube, image_at('//wood.png'))
+        scene.view_layers[0].material_override = bpy.data.materials.new('clay')
+    """,
     "no_camera": "compositor(); scene.camera = None",
     "no_layer": "scene.view_layers[0].use = False",
     "only_compositor": """
@@ -172,7 +181,7 @@ def test_each_missing_file_is_named_and_a_snapshot_has_the_same_paths(blender, s
         for each in findings
     ]
     wanted = (
-        "bumps.png crowd.abc flip.0002.png lamp.ies late.png leaf.png news.mp4 plate.exr "
+        "bumps.png crowd.abc flip.0002.png ink.png lamp.ies late.png leaf.png news.mp4 plate.exr "
         "props.blend set.blend skin.1002.png sky.hdr smoke.vdb title.ttf walk.mdd wood.png"
     )
     assert sorted(named) == sorted(wanted.split() + ["rock.obj", "tree.obj"] * blender.is_wheel)
@@ -199,7 +208,7 @@ def test_each_unbaked_simulation_is_named_in_one_refusal(blender, scenes, shared
 
 
 def test_what_renders_rightly_is_not_refused(scenes, check):
-    for name in ("harmless", "only_compositor"):
+    for name in ("harmless", "only_compositor", "clay"):
         assert check(scenes[name], status=0) == []
     assert check(scenes["cloth"], "--frames", "1", status=0) == []
     assert check(scenes["cloth"], "--chunk", "3", status=0) == []
@@ -213,6 +222,12 @@ def test_a_scene_that_gives_no_picture_is_refused(blender, scenes, check):
         [finding] = check(scenes[name], "--force", status=0 if is_forceable else 2)
         assert (finding["level"], finding["forceable"]) == ("error", is_forceable)
         assert words in finding["text"]
+
+
+def test_a_blender_that_the_check_does_not_understand_may_still_render(scenes, check):
+    unknown = "import bpy; del bpy.path.abspath"
+    [finding] = check(scenes["magenta"], "--", "--python-expr", unknown, status=0)
+    assert (finding["level"], "could not be checked" in finding["text"]) == ("warning", True)
 
 
 def test_force_renders_without_the_file(blender, scenes, shared):

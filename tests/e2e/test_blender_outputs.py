@@ -11,7 +11,8 @@ from tests.support.pictures import mean_colour
 
 STEREO = "render.use_multiview = True; render.filepath = '//out/beauty.####'\n"
 NODES = """
-file_output('//passes/', 'depth', 'deep/mist.##.v1')
+file_output('//passes/', 'depth')
+file_output('//passes/', 'deep/mist.##.v1', kind='OPEN_EXR')
 file_output('//layers/all_', 'one', 'two', kind='OPEN_EXR_MULTILAYER')
 file_output('//muted/', 'depth').mute = True
 """
@@ -22,10 +23,15 @@ scene.timeline_markers.new('close', frame=2).camera = add_camera('Close', (4, -4
 render.filepath = '//{camera_name}/{blend_name} {{x}}_####'
 file_output('//passes/{camera_name}', 'depth')
 """
+TELL_DEVICE = (
+    "import bpy; bpy.app.handlers.render_init.append("
+    "lambda scene, *_: print('On', scene.render.compositor_device))"
+)
 SCENES = {
     "stereo": STEREO + NODES,
     "lone_view": STEREO + "render.views['right'].use = False" + NODES,
-    "nodes": "render.image_settings.file_format = 'JPEG'" + NODES,
+    "nodes": "render.image_settings.file_format = 'OPEN_EXR'\n"
+    "render.image_settings.use_preview = True" + NODES,
     "only_nodes": "if hasattr(render, 'save_output'): render.save_output = False" + NODES,
     "cut": CUT,
     "blocked": "file_output('//passes/', 'depth')",
@@ -38,6 +44,12 @@ SCENES = {
     "on_card": """
         tree, invert = compositor(), composite('Invert')
         tree.links.new(tree.nodes['Render Layers'].outputs[0], invert.inputs['Color'])
+        if hasattr(render, 'compositor_device'): render.compositor_device = 'GPU'
+    """,
+    "plate_on_card": """
+        write_picture('plate.png'); composite('Image').image = image_at('//plate.png')
+        compositor().nodes.remove(compositor().nodes['Render Layers'])
+        render.engine = 'BLENDER_WORKBENCH'
         if hasattr(render, 'compositor_device'): render.compositor_device = 'GPU'
     """,
     "movie": "scene.frame_end = 2",
@@ -76,7 +88,7 @@ def listed_by(job):
     return {Path(each.path) for each in job.outputs()}
 
 
-@pytest.mark.parametrize(("name", "count"), [("stereo", 8), ("lone_view", 4), ("nodes", 4)])
+@pytest.mark.parametrize(("name", "count"), [("stereo", 8), ("lone_view", 4), ("nodes", 5)])
 def test_the_outputs_are_the_files_that_were_written(scenes, render, name, count):
     listed = listed_by(render(scenes[name]))
     assert (listed, len(listed)) == (files_beside(scenes[name]), count)
@@ -109,13 +121,15 @@ def test_a_frame_fails_if_a_node_cannot_write(scenes, render):
     assert "fail_pattern matched" in frame.reason
 
 
-def test_whole_pictures_are_kept_if_overwrite_is_off(scenes, render):
+@pytest.mark.parametrize("options", [{"chunk": 4}, {"keep_loaded": True}], ids=["cold", "loaded"])
+def test_whole_pictures_are_kept_if_overwrite_is_off(scenes, render, options):
     path = scenes["kept"]
     whole, empty, broken, new = (path.with_name(f"a000{frame}.png") for frame in (1, 2, 3, 4))
     Image.new("RGB", (4, 4), "blue").save(whole)
-    empty.touch()
+    empty.write_bytes(b"")
+    new.unlink(missing_ok=True)
     broken.write_bytes(whole.read_bytes()[:-20])
-    job = render(path, chunk=4)
+    job = render(path, **options)
     assert mean_colour(whole) == (0, 0, 255)
     assert mean_colour(empty) == mean_colour(broken) == mean_colour(new)
     job.retry(frames=1)
@@ -133,18 +147,19 @@ def test_a_broken_exr_is_rendered_again(scenes, render):
 
 @pytest.mark.parametrize("blender", EACH_BLENDER[1:], indirect=True)
 def test_the_compositor_uses_no_card_that_was_not_booked(scenes, render):
-    tell = (
-        "import bpy; bpy.app.handlers.render_init.append("
-        "lambda scene, *_: print('On', scene.render.compositor_device))"
-    )
-    job = render(
-        scenes["on_card"],
-        env={"__EGL_VENDOR_LIBRARY_FILENAMES": "none"},
-        arguments=["--python-expr", tell],
-    )
+    job = render(scenes["on_card"], arguments=["--python-expr", TELL_DEVICE])
     assert "On CPU" in "".join(job.log())
     red, green, _ = mean_colour(scenes["on_card"].with_name("a0001.png"))
     assert green > red
+
+
+@pytest.mark.parametrize("blender", EACH_BLENDER[1:], indirect=True)
+def test_the_compositor_uses_no_card_on_a_host_without_egl(blender, scenes, studio):
+    studio.add_agent("a", "--gpus", "RTX:24G")
+    command = ["blender", scenes["plate_on_card"], "--blender", blender.path, "--gpus", "1"]
+    command += ["--env", "__EGL_VENDOR_LIBRARY_FILENAMES=none", "--wait"]
+    studio.cli(*command, "--", "--python-expr", TELL_DEVICE)
+    assert "On CPU" in "".join(studio.farm.job("shot").log())
 
 
 def test_the_movie_follows_its_frames(blender, scenes, studio):

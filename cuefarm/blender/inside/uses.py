@@ -24,6 +24,10 @@ class Uses:
         self._shades = (
             self._engine != "BLENDER_WORKBENCH" or scene.display.shading.color_type == "TEXTURE"
         )
+        layers = [each for each in scene.view_layers if each.use]
+        self._is_overridden = self._engine == "CYCLES" and all(
+            each.material_override for each in layers or scene.view_layers
+        )
         ahead = [(scene, True)]
         while ahead:
             part, is_seen = ahead.pop()
@@ -45,7 +49,7 @@ class Uses:
             yield from (each for each in (*part.children, *part.objects) if _is_shown(each))
         elif isinstance(part, types.Object):
             yield from _of_object(part)
-            yield from _materials_of(part) if is_seen else ()
+            yield from _materials_of(part) if is_seen and not self._is_overridden else ()
         elif isinstance(part, types.ParticleSettings):
             yield part.instance_object if part.render_type == "OBJECT" else None
             yield part.instance_collection if part.render_type == "COLLECTION" else None
@@ -62,6 +66,9 @@ class Uses:
             yield value if isinstance(value, types.ID) else None
         elif getattr(part, "type", None) == "META" and hasattr(part, "channel"):
             yield from _shown_strips(part, strips_in(part))
+        elif isinstance(part, types.Material) and (style := part.grease_pencil):
+            yield style.stroke_image if style.stroke_style == "TEXTURE" else None
+            yield style.fill_image if style.fill_style == "TEXTURE" else None
         elif getattr(part, "node_tree", None) and part.use_nodes and self._shades:
             yield from live_nodes(part.node_tree, self._engine)
 
