@@ -7,6 +7,7 @@ from cuebot_py.core import events
 from cuebot_py.core.chunks import Positions
 from cuebot_py.core.events import Done
 from cuebot_py.core.farm import Farm
+from cuebot_py.core.groups import across_groups
 from cuebot_py.core.jobs import Job, Layer, Rule
 from cuebot_py.core.lessons import forget_raised_gpu_memory
 from cuebot_py.core.new_rules import checked_gates
@@ -14,7 +15,7 @@ from cuebot_py.core.work import Work, off_loop
 from cuefarm.errors import InvalidInput, NotFound, Refused
 from cuefarm.model.edits import JOB_KEYS, check_edit_keys, edited_job, edited_layer
 from cuefarm.model.fields import NEEDS
-from cuefarm.model.spec import MAX_DEPENDENCIES, JobSpec, LayerSpec, naming_layer
+from cuefarm.model.spec import JobSpec, LayerSpec, naming_layer
 from cuefarm.values.faults import naming_field
 from cuefarm.values.ranges import FrameRange
 
@@ -74,7 +75,7 @@ def _edited(
                 field="gpu_share",
             )
         resources = []
-    if resources and len(layers) > 1:
+    if resources and name is None and len(layers) > 1:
         raise InvalidInput(
             f"{resources[0]} belongs to one layer, and the job has several. Name it."
         )
@@ -95,10 +96,9 @@ def add_dependencies(farm: Farm, command: events.AddDependencies) -> Work[Done]:
     job = farm.jobs[command.job_id]
     own = (replace(s, on_job=None) if s.on_job == job.id else s for s in command.dependencies)
     specs = yield from off_loop(list, own)
-    if len(job.rules) + len(specs) > MAX_DEPENDENCIES:
-        raise InvalidInput(f"A job can have {MAX_DEPENDENCIES:,} dependencies. Use each_frame.")
+    others = farm.jobs_awaited_by([*(rule.spec for rule in job.rules), *specs])
+    specs = yield from off_loop(across_groups, specs, job, others)
     rules = [Rule(job, number, spec) for number, spec in enumerate(specs, len(job.rules) + 1)]
-    others = farm.jobs_awaited_by(rule.spec for rule in job.rules + rules)
     farm.dependencies.add(
         (yield from off_loop(checked_gates, farm.dependencies, job, rules, others))
     )

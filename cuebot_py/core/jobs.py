@@ -126,7 +126,8 @@ class Layer:
         """Its place in the order in which a change is passed on through the job's rules."""
         self.is_in_loop = False
         self.chunks = Chunks(spec, frames)
-        self.respecify(spec, self.first_of(spec))
+        self.spec = spec
+        self.first = self.first_of(spec)
         self.paused = False
         self.parked = False
         self.lessons = Lessons()
@@ -149,11 +150,27 @@ class Layer:
 
     def respecify(self, spec: LayerSpec, first: Positions) -> None:
         self.spec = spec
-        self.turn = (spec.turn or self.index + 1) * MAX_LAYERS + self.index
+        leader = self.job.layers_named(spec.group)[0] if spec.group else self
+        self.turn = (spec.turn or leader.index + 1) * MAX_LAYERS + self.index
         """Its place among the job's layers. The lower goes first, and no two are equal."""
         self.first = first
         self._first_states: bytearray | None = None
         """The states of `first`, as last seen. It is dropped when a frame may wait again."""
+
+    @property
+    def alternates(self) -> bool:
+        """Whether it goes frame by frame with the rest of its group, which would close a slot."""
+        return self.spec.group is not None and not self.spec.runs_in_slots
+
+    @property
+    def place_in_line(self) -> tuple[int, int, int]:
+        """Its sort key among the job's waiting layers of one shape.
+
+        A group's layers keep level, so that what waits for each frame of them all can follow.
+        """
+        unstarted = self.counts[FrameState.WAITING] + self.counts[FrameState.DEPEND]
+        started = len(self.states) - unstarted if self.alternates else 0
+        return self.turn // MAX_LAYERS, started, self.index
 
     @property
     def has_auto_share(self) -> bool:
@@ -304,7 +321,11 @@ class Job:
             Layer(self, index, *parts)
             for index, parts in enumerate(zip(spec.layers, frames, strict=True))
         ]
-        self._by_name = {layer.spec.name: layer for layer in self.layers}
+        self._by_name: dict[str, list[Layer]] = {}
+        for layer in self.layers:
+            for name in filter(None, (layer.spec.group, layer.spec.name)):
+                self._by_name.setdefault(name, []).append(layer)
+            layer.respecify(layer.spec, layer.first)
 
     @property
     def finished(self) -> bool:
@@ -326,14 +347,14 @@ class Job:
         return {r.spec.on_job for r in self.rules if r.spec.on_job and r.state == "active"}
 
     def layers_named(self, name: str | None) -> list[Layer]:
-        """Returns the layer of this name in a list or, for None, all the layers."""
+        """Returns the layer of this name in a list, or a group's layers, or for None all."""
         if name is None:
             return self.layers
         if name not in self._by_name:
             names = list(self._by_name)
             remedy = suggestion(name, names, f"It has {', '.join(names[:10])}.")
             raise NotFound(f"Job {self.spec.name!r} has no layer {name!r}. {remedy}", field="layer")
-        return [self._by_name[name]]
+        return self._by_name[name]
 
     def positions(self, name: str | None, frames: FrameRange) -> dict[Layer, Positions]:
         """Returns the positions of these frames, in the named layer or in all."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from cuebot_py.core.events import Done, ResubmitJob, SubmitJob
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.gates import Gate
+from cuebot_py.core.groups import across_groups
 from cuebot_py.core.jobs import Job, Rule
 from cuebot_py.core.new_rules import checked_gates
 from cuebot_py.core.services import with_service
@@ -32,7 +33,8 @@ def draft_job(farm: Farm, job_id: str, spec: JobSpec, frames: Sequence[FrameRang
     def build() -> Draft:
         layers = tuple(_resolved(layer, services) for layer in spec.layers)
         job = Job(job_id, 0, replace(spec, layers=layers, dependencies=()), frames, farm.now)
-        job.rules = [Rule(job, number, each) for number, each in enumerate(spec.dependencies, 1)]
+        rules = across_groups(spec.dependencies, job, others)
+        job.rules = [Rule(job, number, each) for number, each in enumerate(rules, 1)]
         return Draft(job, checked_gates(farm.dependencies, job, job.rules, others))
 
     draft = yield from off_loop(build)

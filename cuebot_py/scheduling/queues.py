@@ -62,7 +62,7 @@ class Queues:
             if layer.wants_hosts:
                 shape, waiting = Shape.of(layer), layer.counts[FrameState.WAITING]
                 ticket = tickets.get(shape) or tickets.setdefault(shape, Ticket(job, shape, clock))
-                bisect.insort(ticket.layers, layer, key=lambda each: each.turn)
+                bisect.insort(ticket.layers, layer, key=lambda each: each.place_in_line)
                 ticket.frames, ticket.since = ticket.frames + waiting, min(ticket.since, since)
                 self._entries[layer] = ticket, waiting
         if tickets := {shape: ticket for shape, ticket in tickets.items() if ticket.layers}:
@@ -87,7 +87,7 @@ class Queues:
         It is a faster `update`, since mostly only ranks change.
         """
         job, layer = ticket.job, ticket.layers[0]
-        if not layer.wants_hosts or is_capped(job.spec):
+        if not layer.wants_hosts or is_capped(job.spec) or layer.alternates:
             return self.update(job, [layer], clock)
         ticket.frames -= 1
         self._entries[layer] = ticket, self._entries[layer][1] - 1

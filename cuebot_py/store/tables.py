@@ -170,6 +170,8 @@ layers = Table(
     _required("setup", ARRAY(Text)),
     _required("teardown", ARRAY(Text)),
     _required("follow_retries", Boolean),
+    Column("group", Text),
+    _required("parameters", JSONB),
 )
 
 layer_progress = Table(

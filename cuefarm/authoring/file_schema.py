@@ -8,6 +8,7 @@ from cuefarm.model.fields import AFTER, JOB, LAYER, SCENE_LAYER, Form, Table
 _Schema = dict[str, Any]
 
 _WORD: _Schema = {"type": ["string", "number"]}
+_LIST: _Schema = {"type": ["string", "number", "array"], "items": _WORD}
 _AFTER: _Schema = {"anyOf": [_WORD, {"$ref": "#/definitions/after"}]}
 _LAYER: _Schema = {
     "if": {"required": ["blender"]},
@@ -23,10 +24,11 @@ _FORMS: dict[Form, _Schema] = {
     Form.DURATION: {"type": "string"},
     Form.WHOLE: {"type": "integer"},
     Form.FLAG: {"anyOf": [{"type": "boolean"}, {"enum": ["yes", "no", "on", "off"]}]},
-    Form.LIST: {"type": ["string", "number", "array"], "items": _WORD},
+    Form.LIST: _LIST,
     Form.PATHS: {"type": ["string", "array"], "items": {"type": "string"}},
     Form.COMMAND: {"type": ["string", "array"], "items": _WORD, "minItems": 1},
     Form.ENV: {"type": "object", "additionalProperties": {"type": ["string", "number", "boolean"]}},
+    Form.SWEEP: {"type": ["object", "string"], "additionalProperties": _LIST},
     Form.AFTER: {"anyOf": [_AFTER, {"type": "array", "items": _AFTER}]},
     Form.LAYERS: {"type": "array", "items": _LAYER, "minItems": 1},
 }

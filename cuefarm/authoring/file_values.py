@@ -25,6 +25,8 @@ def value_of(node: Node, field: Field) -> object:
             return [node] if several is None else several
         case Form.ENV:
             return _variables(node)
+        case Form.SWEEP if not isinstance(node.value, str):
+            return _sweep(node)
         case Form.COMMAND:
             return _shell_line(node, key) if several is None else _arguments(several, key)
         case Form.PATH:
@@ -117,6 +119,27 @@ def _arguments(nodes: list[Node], key: str) -> list[str]:
                 "'quotes', or, if it is two words, put a space after the comma."
             )
     return words
+
+
+def _sweep(node: Node) -> dict[str, str | list[str]]:
+    if not isinstance(node.value, tuple):
+        raise node.place.fault("sweep must be a mapping. Write each name like gain: [0.5, 1].")
+    found: dict[str, Node] = {}
+    for typed, item in node.value:
+        if (name := typed.strip()) in found:
+            raise repeated(f"sweep {name!r}", found[name], item)
+        if (name in LAYER or name in JOB) and not isinstance(item.value, list):
+            raise item.place.fault(
+                f"{name} is a field, but stands inside sweep. Move it above sweep, or, if it is "
+                "swept, write its values as a list."
+            )
+        found[name] = item
+    return {
+        name: [_exact(each, f"sweep {name!r}") for each in item.value]
+        if isinstance(item.value, list)
+        else _exact(item, f"sweep {name!r}")
+        for name, item in found.items()
+    }
 
 
 def _variables(node: Node) -> dict[str, str]:

@@ -4,7 +4,7 @@ import getpass
 import os
 import re
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from numbers import Real
 from pathlib import Path, PurePosixPath
@@ -37,6 +37,14 @@ from cuefarm.model.spec import (
     check_layer,
     naming_layer,
 )
+from cuefarm.model.sweep import (
+    Sweep,
+    checked_sweep,
+    combinations,
+    sweep_from_text,
+    sweep_mistakes,
+    values_from_text,
+)
 from cuefarm.system.locales import as_typed
 from cuefarm.values.checks import check_text, plain_int
 from cuefarm.values.faults import invalid, naming_field
@@ -52,7 +60,8 @@ class Layer(AwaitableLayer):
     """One command over a range of frames. Made by `Job.add_layer`."""
 
     name: str
-    _spec: LayerSpec = field(repr=False)
+    _specs: tuple[LayerSpec, ...] = field(repr=False)
+    """What the farm gets: one layer, or one for each combination of a sweep."""
     _job: "Job" = field(repr=False)
 
     def _dependency(self) -> Dependency:
@@ -115,6 +124,7 @@ class Job:
         *,
         frames: Frames = 1,
         chunk: int = 1,
+        sweep: Mapping[str, Iterable[Word]] | str | None = None,
         cores: float | str | None = None,
         memory: str | None = None,
         gpus: float | str | None = None,
@@ -148,6 +158,7 @@ class Job:
     ) -> Layer:
         """Adds a command to run for each frame. A list runs as it is, a string in the shell.
 
+        Every combination of a `sweep`, such as `{"gain": [0.5, 1]}`, runs every frame.
         `cores`, `memory` and `gpus` are what each frame books. Its cards are its alone, unless
         `gpus` is below 1 or `gpu_share` is given. The other GPU fields hold for each card, and
         imply `gpus=1`. What is not given comes from `units` of the `service`, if one is named.
@@ -164,10 +175,18 @@ class Job:
                 )
             spec = LayerSpec(**_attributes(LAYER, arguments), shell=isinstance(command, str))
             count = len(check_layer(spec))
+            with naming_field("sweep"):
+                swept = _sweep(sweep)
+                members = combinations(spec, swept) if swept else [spec]
+            mistakes = list(sweep_mistakes(spec, swept))
+            for member in members if swept else ():
+                check_layer(member)
             with naming_field("after"):
                 dependencies = dependency_specs(after, name, self)
                 check_dependencies(dependencies)
-        if count > 1 and not mentions_frame(spec.command):
+        for mistake in mistakes:
+            warnings.warn(f"Layer {name!r} {mistake}", MistakeWarning, stacklevel=2)
+        if count > 1 and not mentions_frame(members[0].command):
             warnings.warn(
                 f"Layer {name!r} has {count:,} frames, but its command never mentions the frame. "
                 "Put {frame} in it, unless the program reads CUE_IFRAME.",
@@ -175,7 +194,7 @@ class Job:
                 stacklevel=2,
             )
         self._dependencies += dependencies
-        return self._layers.setdefault(name, Layer(name, spec, self))
+        return self._layers.setdefault(name, Layer(name, tuple(members), self))
 
     def add_blender(
         self,
@@ -256,7 +275,7 @@ def job_spec(job: Job) -> JobSpec:
     attributes.update(user=_login() if job.user is None else job.user, cwd=_folder(job.cwd))
     return JobSpec(
         **attributes,
-        layers=tuple(layer._spec for layer in job.layers),
+        layers=tuple(spec for layer in job.layers for spec in layer._specs),
         cwd_stated=job.cwd is not None,
         owned_folders=tuple(getattr(job, "_owned_folders", ())),  # a released pickle has none
         dependencies=tuple(across_splits(job._dependencies, getattr(job, "_splits", {}))),
@@ -264,10 +283,10 @@ def job_spec(job: Job) -> JobSpec:
 
 
 def _attributes(table: Table, arguments: Mapping[str, object]) -> dict[str, Any]:
-    """Returns a spec's attributes, apart from its layers and its dependencies."""
+    """Returns a spec's attributes, apart from its layers, its dependencies and its sweep."""
     given = {}
     for key, each in table.items():
-        if each.form not in (Form.AFTER, Form.LAYERS):
+        if each.form not in (Form.AFTER, Form.LAYERS, Form.SWEEP):
             value, convert = arguments[key], _LOCAL_PARSERS.get(each.form)
             is_unset = value is each.default and not each.required
             with naming_field(key):
@@ -313,6 +332,20 @@ def _environment(env: Mapping[str, Word] | None, field: str) -> dict[str, str]:
     if env is not None and not isinstance(env, Mapping):
         raise invalid(field, f"{env!r} is not a mapping. Write it like {{'NAME': 'value'}}.")
     return {name: _word(value, f"{field} {name!r}") for name, value in (env or {}).items()}
+
+
+def _sweep(given: object) -> Sweep:
+    def values(listed: object) -> Iterable[str]:
+        if isinstance(listed, str):
+            return values_from_text(as_typed(listed))
+        if isinstance(listed, Set | Mapping | bytes) or not isinstance(listed, Iterable):
+            raise invalid("sweep", f"has {listed!r:.60} where values belong. Give a list.")
+        return (_word(each, "each value of sweep") for each in listed)
+
+    if not isinstance(given, Mapping | str | None):
+        raise invalid("sweep", f"{given!r:.60} is not a mapping. Write it like {{'gain': [1, 2]}}.")
+    entries = sweep_from_text(given) if isinstance(given, str) else (given or {}).items()
+    return checked_sweep((name, values(listed)) for name, listed in entries)
 
 
 _LOCAL_PARSERS: dict[Form, Parser] = {

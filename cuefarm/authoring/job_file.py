@@ -21,6 +21,7 @@ from cuefarm.model.spec import (
     MAX_JOB_FRAMES,
     MAX_LAYERS,
     DependencySpec,
+    LayerSpec,
     check_dependencies,
 )
 from cuefarm.values.faults import invalid
@@ -64,7 +65,7 @@ def read_job_file(path: str | os.PathLike[str]) -> Job:
                 added = job.add_blender(scene=scene, **layer.values, after=after)
             else:
                 added = job.add_layer(**layer.values, after=after)
-            reader.count(added._spec.frames)
+            reader.count(added._specs)
     return job
 
 
@@ -127,10 +128,13 @@ class _Reader:
     def __init__(self, layer_names: Collection[str]) -> None:
         self._layer_names = {normalize("NFC", name): name for name in layer_names}
         """An accent can be saved in two ways that look the same."""
-        self._frames = self._awaited_frames = 0
+        self._layers = self._frames = self._awaited_frames = 0
 
-    def count(self, frames: str) -> None:
-        self._frames += len(FrameRange.parse(frames))
+    def count(self, layers: Collection[LayerSpec]) -> None:
+        self._layers += len(layers)
+        if self._layers > MAX_LAYERS:
+            raise invalid("sweep", f"takes the job over {MAX_LAYERS:,} layers. Split the job.")
+        self._frames += sum(len(FrameRange.parse(each.frames)) for each in layers)
         if self._frames > MAX_JOB_FRAMES:
             raise invalid("frames", f"takes the job over {MAX_JOB_FRAMES:,}. Split the job.")
 

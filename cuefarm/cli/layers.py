@@ -16,7 +16,7 @@ Layers = tuple[str | None, ...]
 def checked_layers(job: SubmittedJob, layers: Layers) -> Layers:
     """Returns the layers once all are known to exist, so that a slip in one changes no other."""
     if len(layers) > 1:
-        known = [layer.name for layer in job.layers()]
+        known = [name for each in job.layers() for name in (each.name, each.group) if name]
         for name in (name for name in layers if name not in known):
             remedy = suggestion(str(name), known, f"`cuefarm frames {job.id}` lists them.")
             raise NotFound(f"Job {job.name!r} has no layer {name!r}. {remedy}", field="layer")

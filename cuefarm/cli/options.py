@@ -62,6 +62,8 @@ def _field_option(field: Field, whole: type) -> Callable[[_Command], _Command]:
         return click.option(flags, is_flag=True, default=None, help=field.help)
     if field.form is Form.RANGE:
         return list_option(f"--{name}", metavar="RANGE", help=help_of(field))
+    if field.form is Form.SWEEP:
+        return list_option(f"--{name}", between="; ", metavar="NAME=A,B", help=help_of(field))
     return click.option(
         f"--{name}",
         metavar="|".join(field.choices) or _METAVARS.get(field.form),

@@ -11,6 +11,8 @@ import click
 
 _Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 _REPEATED = "cuefarm.repeated"
+_COMMA = ", "
+"""The space keeps --frames 1 --frames 001 from being read as a thousand and one."""
 
 
 def each_option(*names: str, **attributes: Any) -> _Decorator:
@@ -18,9 +20,9 @@ def each_option(*names: str, **attributes: Any) -> _Decorator:
     return _selector(names, attributes, lambda values: values or (None,))
 
 
-def list_option(*names: str, **attributes: Any) -> _Decorator:
-    """Declares an option whose value is a list with commas, to which a repeat adds."""
-    return _repeatable(names, attributes, lambda context, values: _joined(values))
+def list_option(*names: str, between: str = _COMMA, **attributes: Any) -> _Decorator:
+    """Declares an option whose value is a list, to which a repeat adds."""
+    return _repeatable(names, attributes, lambda context, values: _joined(values, between))
 
 
 def range_option(name: str = "--frames", **attributes: Any) -> _Decorator:
@@ -70,6 +72,5 @@ def _repeatable(
     )
 
 
-def _joined(values: tuple[str, ...]) -> str | None:
-    # The space keeps --frames 1 --frames 001 from being read as a thousand and one.
-    return ", ".join(values) if values else None
+def _joined(values: tuple[str, ...], between: str = _COMMA) -> str | None:
+    return between.join(values) if values else None

@@ -199,7 +199,8 @@ class SubmittedJob(Handle):
             return self._wrangle(self._stub.RetryFrames, layer, frames, dependants)
         if frames is not None:
             raise InvalidInput("A cause already names its frames. Drop one or the other.")
-        groups = [g for g in self.failures() if g.id == cause and layer in (None, g.layer)]
+        named = {each.name for each in self.layers() if layer in (None, each.name, each.group)}
+        groups = [each for each in self.failures() if each.id == cause and each.layer in named]
         if not groups:
             raise no_such_cause(cause)
         return sum(

@@ -53,6 +53,7 @@ class Form(Enum):
     PATHS = auto()
     COMMAND = auto()
     ENV = auto()
+    SWEEP = auto()
     AFTER = auto()
     LAYERS = auto()
 
@@ -85,7 +86,7 @@ class Field:
     is_rare: bool = False
     """Whether the GUI's submit dialog leaves it to the forms for editing, to fit a small screen."""
     is_from_scene: bool = False
-    """Whether `cuefarm blender` fills it in, and so lacks the usual option for it."""
+    """Whether a Blender scene decides it, so that `cuefarm blender` lacks the usual option."""
     parser: Parser | None = None
     """Its own parser, if its form's will not do. For several attributes it returns a tuple."""
     stored_as: str = ""
@@ -185,6 +186,8 @@ LAYER = _table(
           default=1, example="1001-1100, 1-100x5 or 1,5,9", label="Frames", parser=_frames),
     Field("chunk", Form.WHOLE, "Frames per attempt. The command needs {start} and {end}.",
           default=1, label="Chunk"),
+    Field("sweep", Form.SWEEP, "Every combination runs every frame. {gain} becomes gain's value.",
+          example="gain=0.5,1; tile=0-15", label="Sweep", is_from_scene=True),
     Field("cores", Form.AMOUNT, "Cores for each frame.",
           if_unset="1", example="4, 0.5 or all", editable=True, label="Cores",
           parser=parse_cores_or_all, stored_as="millicores whole_host"),

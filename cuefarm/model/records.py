@@ -3,7 +3,7 @@
 What is not known is None, never 0.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 FRAME_STATES = ("waiting", "depend", "running", "held", "succeeded", "dead", "eaten")
@@ -106,6 +106,10 @@ class LayerInfo:
     parked: bool = False
     """A wrangler has parked it, so it starts nothing."""
     progress_pattern: str | None = None
+    group: str | None = None
+    """The name that stands for it and for the other layers of its sweep."""
+    parameters: dict[str, str] = field(default_factory=dict)
+    """Its combination of that sweep."""
 
 
 @dataclass(frozen=True, slots=True)

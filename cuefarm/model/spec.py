@@ -19,6 +19,7 @@ from cuefarm.values.checks import (
     check_whole,
 )
 from cuefarm.values.faults import invalid, naming_field
+from cuefarm.values.parameters import check_parameter_name
 from cuefarm.values.ranges import MAX_FRAME_NUMBER, MAX_FRAMES, FrameRange
 from cuefarm.values.templates import longest_bytes, mentions_frame, tokens_in
 from cuefarm.values.units import MAX_CAP, MAX_SECONDS, MILLI
@@ -29,6 +30,7 @@ MAX_CHUNK = 10_000
 MAX_COMMAND_BYTES = 1_000_000
 MAX_UNITS = 1000
 MAX_NAMES = 100
+MAX_PARAMETER_BYTES = 4000
 MAX_PRIORITY = 1_000_000
 MAX_RETRIES = 100
 MAX_TURN = 100_000
@@ -82,6 +84,10 @@ class LayerSpec(Needs):
     teardown: tuple[str, ...] = ()
     """Both are lists of arguments. A shell line is stored as the call of its shell."""
     follow_retries: bool = False
+    group: str | None = None
+    """A name that stands for this layer and for others, such as all those of one sweep."""
+    parameters: dict[str, str] = field(default_factory=dict)
+    """Its combination of a sweep. Their tokens are already filled in."""
 
     @property
     def runs_in_slots(self) -> bool:
@@ -150,7 +156,8 @@ def check_job(job: JobSpec) -> tuple[FrameRange, ...]:
         raise InvalidInput(f"job {job.name!r} has no layer. Add one with add_layer().")
     if len(job.layers) > MAX_LAYERS:
         raise InvalidInput(f"job {job.name!r} has over {MAX_LAYERS:,} layers. Split it.")
-    name, uses = Counter(layer.name for layer in job.layers).most_common(1)[0]
+    groups = {layer.group for layer in job.layers if layer.group}
+    name, uses = Counter([*(layer.name for layer in job.layers), *groups]).most_common(1)[0]
     if uses > 1:
         raise InvalidInput(f"job {job.name!r} has two layers named {name!r}. Rename one.")
     ranges = []
@@ -223,6 +230,7 @@ def _check_dependency(spec: DependencySpec) -> None:
 
 def check_layer(layer: LayerSpec) -> FrameRange:
     check_name(layer.name, "name")
+    _check_group(layer)
     _check_command(layer)
     for key, words in (("setup", layer.setup), ("teardown", layer.teardown)):
         if words:
@@ -260,6 +268,19 @@ def naming_layer(name: object) -> Iterator[None]:
         if isinstance(error, InvalidInput):
             error.args = (f"layer {error.layer[:60]!r}: {error}",)
         raise
+
+
+@naming_field("sweep")
+def _check_group(layer: LayerSpec) -> None:
+    if layer.group is not None:
+        check_name(layer.group, "name")
+    if len(layer.parameters) > MAX_NAMES:
+        raise invalid("sweep", f"has over {MAX_NAMES} names. Leave some out.")
+    for name, value in layer.parameters.items():
+        if len(check_text(value, check_parameter_name(name)).encode()) > MAX_PARAMETER_BYTES:
+            raise invalid(
+                "sweep", f"has a value over {MAX_PARAMETER_BYTES:,} bytes. Put it in a file."
+            )
 
 
 @naming_field("command")

@@ -227,6 +227,22 @@ class LayerSpec(google.protobuf.message.Message):
         ) -> None: ...
         def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
+    @typing.final
+    class ParametersEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     NAME_FIELD_NUMBER: builtins.int
     COMMAND_FIELD_NUMBER: builtins.int
     SHELL_FIELD_NUMBER: builtins.int
@@ -264,6 +280,8 @@ class LayerSpec(google.protobuf.message.Message):
     SETUP_FIELD_NUMBER: builtins.int
     TEARDOWN_FIELD_NUMBER: builtins.int
     FOLLOW_RETRIES_FIELD_NUMBER: builtins.int
+    GROUP_FIELD_NUMBER: builtins.int
+    PARAMETERS_FIELD_NUMBER: builtins.int
     name: builtins.str
     shell: builtins.bool
     frames: builtins.str
@@ -302,6 +320,8 @@ class LayerSpec(google.protobuf.message.Message):
     fail_pattern: builtins.str
     skip_existing: builtins.bool
     follow_retries: builtins.bool
+    group: builtins.str
+    """A name that stands for this layer and for others, wherever a request names a layer."""
     @property
     def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The arguments; or, with `shell`, one line for /bin/sh."""
@@ -322,6 +342,10 @@ class LayerSpec(google.protobuf.message.Message):
 
     @property
     def teardown(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def parameters(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
+        """Its combination of a sweep. The client has filled in their tokens."""
+
     def __init__(
         self,
         *,
@@ -362,9 +386,11 @@ class LayerSpec(google.protobuf.message.Message):
         setup: collections.abc.Iterable[builtins.str] | None = ...,
         teardown: collections.abc.Iterable[builtins.str] | None = ...,
         follow_retries: builtins.bool = ...,
+        group: builtins.str | None = ...,
+        parameters: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_fail_pattern", b"_fail_pattern", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "fail_pattern", b"fail_pattern", "first", b"first", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpus", b"gpus", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "pool", b"pool", "progress_pattern", b"progress_pattern", "service", b"service", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_fail_pattern", b"_fail_pattern", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_outputs", b"check_outputs", "chunk", b"chunk", "command", b"command", "env", b"env", "fail_pattern", b"fail_pattern", "first", b"first", "follow_retries", b"follow_retries", "frames", b"frames", "fresh_outputs", b"fresh_outputs", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpu_models", b"gpu_models", "gpus", b"gpus", "hold_if_lost", b"hold_if_lost", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "name", b"name", "never_park", b"never_park", "order", b"order", "outputs", b"outputs", "pool", b"pool", "progress_pattern", b"progress_pattern", "retries", b"retries", "sequential", b"sequential", "service", b"service", "setup", b"setup", "shell", b"shell", "skip_existing", b"skip_existing", "tags", b"tags", "teardown", b"teardown", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "units", b"units", "whole_host", b"whole_host"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_fail_pattern", b"_fail_pattern", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_group", b"_group", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "fail_pattern", b"fail_pattern", "first", b"first", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpus", b"gpus", "group", b"group", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "pool", b"pool", "progress_pattern", b"progress_pattern", "service", b"service", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_fail_pattern", b"_fail_pattern", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_group", b"_group", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_outputs", b"check_outputs", "chunk", b"chunk", "command", b"command", "env", b"env", "fail_pattern", b"fail_pattern", "first", b"first", "follow_retries", b"follow_retries", "frames", b"frames", "fresh_outputs", b"fresh_outputs", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpu_models", b"gpu_models", "gpus", b"gpus", "group", b"group", "hold_if_lost", b"hold_if_lost", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "name", b"name", "never_park", b"never_park", "order", b"order", "outputs", b"outputs", "parameters", b"parameters", "pool", b"pool", "progress_pattern", b"progress_pattern", "retries", b"retries", "sequential", b"sequential", "service", b"service", "setup", b"setup", "shell", b"shell", "skip_existing", b"skip_existing", "tags", b"tags", "teardown", b"teardown", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "units", b"units", "whole_host", b"whole_host"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_fail_pattern", b"_fail_pattern"]) -> typing.Literal["fail_pattern"] | None: ...
     @typing.overload
@@ -377,6 +403,8 @@ class LayerSpec(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_gpu_milli", b"_gpu_milli"]) -> typing.Literal["gpu_milli"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_gpus", b"_gpus"]) -> typing.Literal["gpus"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_group", b"_group"]) -> typing.Literal["group"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds"]) -> typing.Literal["log_timeout_seconds"] | None: ...
     @typing.overload
@@ -1200,6 +1228,22 @@ class LayerInfo(google.protobuf.message.Message):
         ) -> None: ...
         def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
+    @typing.final
+    class ParametersEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     NAME_FIELD_NUMBER: builtins.int
     COMMAND_FIELD_NUMBER: builtins.int
     RANGE_FIELD_NUMBER: builtins.int
@@ -1234,6 +1278,8 @@ class LayerInfo(google.protobuf.message.Message):
     PARKABLE_FIELD_NUMBER: builtins.int
     PARKED_FIELD_NUMBER: builtins.int
     PROGRESS_PATTERN_FIELD_NUMBER: builtins.int
+    GROUP_FIELD_NUMBER: builtins.int
+    PARAMETERS_FIELD_NUMBER: builtins.int
     name: builtins.str
     range: builtins.str
     chunk: builtins.int
@@ -1262,6 +1308,7 @@ class LayerInfo(google.protobuf.message.Message):
     parkable: builtins.bool
     parked: builtins.bool
     progress_pattern: builtins.str
+    group: builtins.str
     @property
     def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -1274,6 +1321,8 @@ class LayerInfo(google.protobuf.message.Message):
     def limits(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
     def outputs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def parameters(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
     def __init__(
         self,
         *,
@@ -1311,9 +1360,11 @@ class LayerInfo(google.protobuf.message.Message):
         parkable: builtins.bool = ...,
         parked: builtins.bool = ...,
         progress_pattern: builtins.str | None = ...,
+        group: builtins.str | None = ...,
+        parameters: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cores", b"_cores", "_first", b"_first", "_gpu_lessons", b"_gpu_lessons", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "cores", b"cores", "first", b"first", "gpu_lessons", b"gpu_lessons", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_share", b"gpu_share", "learned_memory_mib", b"learned_memory_mib", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "pool", b"pool", "progress_pattern", b"progress_pattern", "service", b"service", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cores", b"_cores", "_first", b"_first", "_gpu_lessons", b"_gpu_lessons", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "chunk", b"chunk", "command", b"command", "cores", b"cores", "first", b"first", "frames", b"frames", "gpu_lessons", b"gpu_lessons", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_models", b"gpu_models", "gpu_share", b"gpu_share", "gpu_share_auto", b"gpu_share_auto", "gpus", b"gpus", "learned_memory_mib", b"learned_memory_mib", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "name", b"name", "on_lost", b"on_lost", "order", b"order", "outputs", b"outputs", "parkable", b"parkable", "parked", b"parked", "paused", b"paused", "pool", b"pool", "progress_pattern", b"progress_pattern", "range", b"range", "retries", b"retries", "sequential", b"sequential", "service", b"service", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "whole_host", b"whole_host"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cores", b"_cores", "_first", b"_first", "_gpu_lessons", b"_gpu_lessons", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_group", b"_group", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "cores", b"cores", "first", b"first", "gpu_lessons", b"gpu_lessons", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_share", b"gpu_share", "group", b"group", "learned_memory_mib", b"learned_memory_mib", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "pool", b"pool", "progress_pattern", b"progress_pattern", "service", b"service", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cores", b"_cores", "_first", b"_first", "_gpu_lessons", b"_gpu_lessons", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_group", b"_group", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "chunk", b"chunk", "command", b"command", "cores", b"cores", "first", b"first", "frames", b"frames", "gpu_lessons", b"gpu_lessons", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_models", b"gpu_models", "gpu_share", b"gpu_share", "gpu_share_auto", b"gpu_share_auto", "gpus", b"gpus", "group", b"group", "learned_memory_mib", b"learned_memory_mib", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "name", b"name", "on_lost", b"on_lost", "order", b"order", "outputs", b"outputs", "parameters", b"parameters", "parkable", b"parkable", "parked", b"parked", "paused", b"paused", "pool", b"pool", "progress_pattern", b"progress_pattern", "range", b"range", "retries", b"retries", "sequential", b"sequential", "service", b"service", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "whole_host", b"whole_host"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cores", b"_cores"]) -> typing.Literal["cores"] | None: ...
     @typing.overload
@@ -1326,6 +1377,8 @@ class LayerInfo(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_gpu_memory_mib", b"_gpu_memory_mib"]) -> typing.Literal["gpu_memory_mib"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_gpu_share", b"_gpu_share"]) -> typing.Literal["gpu_share"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_group", b"_group"]) -> typing.Literal["group"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_learned_memory_mib", b"_learned_memory_mib"]) -> typing.Literal["learned_memory_mib"] | None: ...
     @typing.overload

@@ -72,6 +72,7 @@ def every_job_field(folder):
         "units": 2,
         "sequential": True,
         "follow_retries": True,
+        "sweep": {"eye": ["L"]},
         "after": [
             {"layer": "beauty", "when": "each_frame", "offset": 2, "on": "any"},
             {"job": "earlier", "layer": "main", "frame": "1", "frames": "1003"},
