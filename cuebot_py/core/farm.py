@@ -185,6 +185,7 @@ class Farm:
         return {id: self.jobs[id] for id in {spec.on_job for spec in specs} if id in self.jobs}
 
     def note_job(self, job: Job) -> None:
+        job.is_early = job.is_early_at(self.now)
         self.changes.layers |= dict.fromkeys(job.layers)
         self.changes.jobs[job] = None
 

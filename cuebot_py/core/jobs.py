@@ -193,7 +193,7 @@ class Layer:
 
     @property
     def is_halted(self) -> bool:
-        return self.paused or self.parked or self.job.paused
+        return self.paused or self.parked or self.job.paused or self.job.is_early
 
     @property
     def wants_hosts(self) -> bool:
@@ -297,8 +297,8 @@ class Job:
     """
 
     __slots__ = (
-        "_by_name", "booked", "counts", "finished_at", "frames_parked", "id", "killed", "layers",
-        "paused", "rules", "sequence", "spec", "submitted_at",
+        "_by_name", "booked", "counts", "finished_at", "frames_parked", "id", "is_early", "killed",
+        "layers", "paused", "rules", "sequence", "spec", "submitted_at",
     )  # fmt: skip
 
     def __init__(
@@ -311,6 +311,8 @@ class Job:
         self.submitted_at = at
         self.finished_at: datetime | None = None
         self.paused = spec.paused
+        self.is_early = self.is_early_at(at)
+        """Whether its `start_at` is yet to come. The farm keeps this up to date."""
         self.killed = False
         self.booked = Amount()
         self.frames_parked = 0
@@ -345,6 +347,9 @@ class Job:
     def awaited_ids(self) -> set[str]:
         """The ids of the other jobs that it depends on."""
         return {r.spec.on_job for r in self.rules if r.spec.on_job and r.state == "active"}
+
+    def is_early_at(self, now: datetime) -> bool:
+        return self.spec.start_at is not None and now < self.spec.start_at
 
     def layers_named(self, name: str | None) -> list[Layer]:
         """Returns the layer of this name in a list, or a group's layers, or for None all."""

@@ -10,7 +10,7 @@ from cuebot_py.core.opencue_frames import log_link, opencue_variables
 from cuefarm.model.agent_messages import CUDA_VARIABLE, FRAME_VARIABLES, Launch, SlotPlan
 from cuefarm.model.capabilities import FAIL_PATTERN
 from cuefarm.model.records import PoolInfo
-from cuefarm.model.spec import SHELL
+from cuefarm.model.spec import SHELL, LayerSpec
 from cuefarm.values.templates import expand, expand_for_each, with_tokens_as_words
 from cuefarm.values.units import MILLI
 
@@ -36,7 +36,7 @@ def launch_of(attempt: Attempt, pool: PoolInfo) -> Launch:
     searches_logs = FAIL_PATTERN in attempt.host.capabilities
     return Launch(
         attempt_id=attempt.id,
-        command=expand(with_tokens_as_words(command, bool(cards), min(chunk) < 0), chunk, cards),
+        command=_to_run(command, layer, chunk, cards),
         env=env,
         user=job.user,
         cwd=job.cwd,
@@ -66,6 +66,14 @@ def outputs_of(layer: Layer, position: int) -> dict[str, int]:
     return {path: frame for frame, its_own in zip(chunk, paths, strict=True) for path in its_own}
 
 
+def _to_run(
+    command: tuple[str, ...], layer: LayerSpec, chunk: list[int], cards: int
+) -> tuple[str, ...]:
+    """Returns one of a layer's commands behind its wrapper, with the tokens filled in."""
+    words = with_tokens_as_words(command, bool(cards), min(chunk) < 0)
+    return expand(layer.wrapper + words, chunk, cards)
+
+
 def _slot_plan(attempt: Attempt, env: dict[str, str]) -> SlotPlan:
     """Returns an attempt's slot, with a key that covers all that its setup could depend on.
 
@@ -74,7 +82,7 @@ def _slot_plan(attempt: Attempt, env: dict[str, str]) -> SlotPlan:
     layer, booking = attempt.layer.spec, attempt.booking
     cards, chunk = len(booking.claims), attempt.layer.chunks[attempt.position]
     setup, teardown = (
-        expand(with_tokens_as_words(words, bool(cards), False), chunk, cards) if words else ()
+        _to_run(words, layer, chunk, cards) if words else ()
         for words in (layer.setup, layer.teardown)
     )
     lasting = sorted(pair for pair in env.items() if pair[0] not in (*FRAME_VARIABLES, *_SIZES))

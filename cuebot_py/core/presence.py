@@ -81,6 +81,9 @@ def time_passed(farm: Farm, seconds: float) -> None:
             farm.note_cards(host.cards)
         if host.state is HostState.UP and host.contested:
             host.contested = [offer for offer in host.contested if not _take(farm, host, offer)]
+    for job in farm.jobs.values():
+        if job.is_early and not job.is_early_at(farm.now):
+            farm.note_job(job)
     old = farm.clock - REFUSAL_SECONDS
     _forget_refusals(farm, [key for key, at in farm.refused_at.items() if at <= old])
 

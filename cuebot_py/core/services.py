@@ -32,9 +32,8 @@ def _not_overridden(service: Needs, layer: LayerSpec) -> Needs:
     if layer.whole_host:
         service = replace(service, millicores=None)
     if layer.gpus == 0:
-        return Needs(
-            millicores=service.millicores, memory_mib=service.memory_mib, tags=service.tags
-        )
+        kept = ("millicores", "memory_mib", "tags", "wrapper")
+        return Needs(**{name: getattr(service, name) for name in kept})
     if layer.gpus is not None:  # `gpus=1` asks for a whole card, as it does without a service
         return replace(service, gpus=None, gpu_milli=None)
     if layer.gpu_milli is not None and service.gpu_milli is not None:

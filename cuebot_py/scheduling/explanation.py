@@ -25,7 +25,7 @@ from cuebot_py.scheduling.wording import REMEDIES, Case, describe, hosts_of, sha
 from cuefarm.model.needs import FAR
 from cuefarm.model.records import SHORT_ID, Wait
 from cuefarm.values.ranges import FrameRange
-from cuefarm.values.units import MILLI, counted, format_size
+from cuefarm.values.units import MILLI, counted, format_duration, format_size
 
 NO_REASON = "Nothing holds it back, which is a fault in Cuefarm. Pause and resume the job."
 
@@ -131,6 +131,10 @@ def _why_not_now(
     elif heed_pause and layer.parked:
         reason = f"It is parked, and starts nothing until {unpark_command(layer)}."
         kind = "parked"
+    elif heed_pause and layer.job.is_early and (start := layer.job.spec.start_at):
+        left = format_duration((start - farm.now).total_seconds())
+        sooner = f"cuefarm edit {layer.job.id[:SHORT_ID] or 'JOB'} --start-at now"
+        reason, kind = f"The job's start_at is in {left}. `{sooner}` starts it.", "start_at"
     elif fits:
         return None
     elif not groups:

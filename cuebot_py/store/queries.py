@@ -149,7 +149,7 @@ def jobs_where(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> 
         t.layer_progress.c.job_id == t.jobs.c.id
     )
     query = sa.select(
-        *t.jobs.c["id", "name", "show", "shot", "submitted_at"],
+        *t.jobs.c["id", "name", "show", "shot", "submitted_at", "metadata"],
         t.job_progress,
         t.jobs.c.owner.label("user"),
         counts.scalar_subquery().label("frames"),

@@ -34,11 +34,26 @@ from cuefarm.model.settings import (
 )
 from cuefarm.values.units import MILLI, whole_units
 
-USAGE_GROUPS = {"show": "show", "user": "owner", "day": "day"}
-"""What usage can be grouped by, with the view's column for each."""
+USAGE_GROUPS = {
+    "show": ("show",),
+    "shot": ("show", "shot"),
+    "job": ("job", "job_id"),
+    "user": ("user",),
+    "day": ("day",),
+}
+"""What usage can be grouped by, with the columns of each. Two shows may have a shot of one name."""
 
 _HOURS = t.USAGE_HOURS
-_USAGE = sa.table("usage_by_day", *map(sa.column, (*USAGE_GROUPS.values(), *_HOURS)))
+_TOTALS = ("show", "owner", "day", *_HOURS)
+_USAGE_BY_DAY = sa.table("usage_by_day", *map(sa.column, _TOTALS))
+_ATTEMPT_DAYS = sa.table("attempt_days", sa.column("id"), *map(sa.column, _TOTALS))
+_USAGE_BY_JOB = sa.union_all(
+    sa.select(*_ATTEMPT_DAYS.c[_TOTALS], t.jobs.c.shot, t.jobs.c.name.label("job"))
+    .add_columns(t.attempts.c.job_id)
+    .join_from(_ATTEMPT_DAYS, t.attempts, _ATTEMPT_DAYS.c.id == t.attempts.c.id)
+    .join(t.jobs, t.jobs.c.id == t.attempts.c.job_id),
+    sa.select(*t.pruned_usage.c[_TOTALS], sa.null(), sa.null(), sa.null()),
+).subquery()
 _OPEN = t.attempts.c.ended_at.is_(None)
 
 
@@ -128,15 +143,18 @@ def history_after(connection: sa.Connection, number: int, count: int) -> list[Hi
 def list_usage(
     connection: sa.Connection, by: Collection[str], since: date | None, until: date | None
 ) -> list[UsageInfo]:
-    groups = [_USAGE.c[column].label(name) for name, column in USAGE_GROUPS.items() if name in by]
-    sums = (sa.func.sum(_USAGE.c[name]).label(name) for name in _HOURS)
+    usage = _USAGE_BY_JOB if {"shot", "job"} & {*by} else _USAGE_BY_DAY
+    columns = {"user": usage.c.owner, **{each.name: each for each in usage.c}}
+    names = {name: None for each, its in USAGE_GROUPS.items() if each in by for name in its}
+    groups = [columns[name].label(name) for name in names]
+    sums = (sa.func.sum(columns[name]).label(name) for name in _HOURS)
     query = (
         sa.select(*groups, *sums).group_by(*groups).order_by(*groups).having(sa.func.count() > 0)
     )
-    query = query.where(_USAGE.c.day.between(since or date.min, until or date.max))
+    query = query.where(usage.c.day.between(since or date.min, until or date.max))
     records = []
     for row in fetch(connection, query):
-        row |= {name: str(row[name]) if name in row else None for name in USAGE_GROUPS}
+        row = {"show": None, "user": None, **row, "day": row.get("day") and str(row["day"])}
         records.append(
             UsageInfo(**row | {name: row[name] and round(row[name], 6) for name in _HOURS})
         )

@@ -91,6 +91,7 @@ def _job(job: Job) -> Row:
         "submitted_at": job.submitted_at,
         "opencue": spec.opencue,
         "owned_folders": spec.owned_folders,
+        "metadata": spec.metadata,
     }
 
 
@@ -105,6 +106,7 @@ def _job_progress(job: Job, now: datetime) -> Row:
         "max_gpu_milli": job.spec.max_gpu_milli,
         "min_millicores": job.spec.min_millicores,
         "min_gpu_milli": job.spec.min_gpu_milli,
+        "start_at": job.spec.start_at,
         "rush": job.spec.rush,
         "auto_eat": job.spec.auto_eat,
         "millicores_held": job.booked.millicores,

@@ -99,6 +99,7 @@ jobs = Table(
     _required("submitted_at", _TIME),
     _required("opencue", Boolean),
     _required("owned_folders", ARRAY(Text)),
+    _required("metadata", JSONB),
     Index("jobs_by_folder", "owned_folders", postgresql_using="gin"),
     Index("jobs_in_order", "sequence", unique=True),
     Index("jobs_by_name", "name", "sequence"),
@@ -124,6 +125,7 @@ job_progress = Table(
     _required("min_gpu_milli", Integer),
     _required("parked", Boolean),
     _required("frames_parked", Integer),
+    Column("start_at", _TIME),
     Index("jobs_unfinished", "job_id", postgresql_where=text("finished_at IS NULL")),
     Index("jobs_by_end", "finished_at"),
 )
@@ -172,6 +174,7 @@ layers = Table(
     _required("follow_retries", Boolean),
     Column("group", Text),
     _required("parameters", JSONB),
+    _required("wrapper", ARRAY(Text)),
 )
 
 layer_progress = Table(

@@ -9,6 +9,10 @@ _Schema = dict[str, Any]
 
 _WORD: _Schema = {"type": ["string", "number"]}
 _LIST: _Schema = {"type": ["string", "number", "array"], "items": _WORD}
+_PAIRS: _Schema = {
+    "type": "object",
+    "additionalProperties": {"type": ["string", "number", "boolean"]},
+}
 _AFTER: _Schema = {"anyOf": [_WORD, {"$ref": "#/definitions/after"}]}
 _LAYER: _Schema = {
     "if": {"required": ["blender"]},
@@ -22,12 +26,15 @@ _FORMS: dict[Form, _Schema] = {
     Form.AMOUNT: _WORD,
     Form.SIZE: {"type": "string"},
     Form.DURATION: {"type": "string"},
+    Form.TIME: {"type": "string"},
     Form.WHOLE: {"type": "integer"},
     Form.FLAG: {"anyOf": [{"type": "boolean"}, {"enum": ["yes", "no", "on", "off"]}]},
     Form.LIST: _LIST,
     Form.PATHS: {"type": ["string", "array"], "items": {"type": "string"}},
     Form.COMMAND: {"type": ["string", "array"], "items": _WORD, "minItems": 1},
-    Form.ENV: {"type": "object", "additionalProperties": {"type": ["string", "number", "boolean"]}},
+    Form.ENV: _PAIRS,
+    Form.PAIRS: _PAIRS,
+    Form.WORDS: {"type": ["string", "array"], "items": _WORD},
     Form.SWEEP: {"type": ["object", "string"], "additionalProperties": _LIST},
     Form.AFTER: {"anyOf": [_AFTER, {"type": "array", "items": _AFTER}]},
     Form.LAYERS: {"type": "array", "items": _LAYER, "minItems": 1},

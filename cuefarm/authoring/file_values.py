@@ -10,6 +10,14 @@ from cuefarm.model.fields import JOB, LAYER, Field, Form
 _LONE_BACKSLASH = re.compile(r"[\x00-\x08\x0b-\x1f]|\b[A-Z]:[\t\n](?=[a-z])|\\\w++\t")
 """What double quotes make of D:\\temp\\beauty. A script may hold other tabs and line ends."""
 _IN_A_PATH = re.compile(r"[\x00-\x1f](?!$)")
+_NO_VARIABLES = {
+    "after", "auto_eat", "check_outputs", "chunk", "command", "cores", "cwd", "env", "frames",
+    "gpu_link", "gpu_memory", "gpu_model", "gpu_share", "gpus", "layers", "limits", "log_timeout",
+    "max_cores", "max_gpus", "memory", "name", "on_lost", "order", "outputs", "paused", "pool",
+    "priority", "retries", "rush", "sequential", "service", "shot", "show", "tags", "timeout",
+    "units", "user",
+}  # fmt: skip
+"""The first release's fields. A released file may have a variable that is named as a later one."""
 
 
 def value_of(node: Node, field: Field) -> object:
@@ -27,7 +35,9 @@ def value_of(node: Node, field: Field) -> object:
             return _variables(node)
         case Form.SWEEP if not isinstance(node.value, str):
             return _sweep(node)
-        case Form.COMMAND:
+        case Form.PAIRS:
+            return {name: _exact(item, f"{key} {name!r}") for name, item in _entries(node, key)}
+        case Form.COMMAND | Form.WORDS:
             return _shell_line(node, key) if several is None else _arguments(several, key)
         case Form.PATH:
             return _path(node, key)
@@ -121,35 +131,38 @@ def _arguments(nodes: list[Node], key: str) -> list[str]:
     return words
 
 
-def _sweep(node: Node) -> dict[str, str | list[str]]:
+def _entries(
+    node: Node, key: str, example: str = "entry like key: value"
+) -> list[tuple[str, Node]]:
     if not isinstance(node.value, tuple):
-        raise node.place.fault("sweep must be a mapping. Write each name like gain: [0.5, 1].")
+        raise node.place.fault(f"{key} must be a mapping. Write each {example}.")
     found: dict[str, Node] = {}
     for typed, item in node.value:
         if (name := typed.strip()) in found:
-            raise repeated(f"sweep {name!r}", found[name], item)
-        if (name in LAYER or name in JOB) and not isinstance(item.value, list):
+            raise repeated(f"{key} {name!r}", found[name], item)
+        found[name] = item
+    return list(found.items())
+
+
+def _sweep(node: Node) -> dict[str, str | list[str]]:
+    sweep: dict[str, str | list[str]] = {}
+    for name, item in _entries(node, "sweep", "name like gain: [0.5, 1]"):
+        if isinstance(item.value, list):
+            sweep[name] = [_exact(each, f"sweep {name!r}") for each in item.value]
+        elif name in LAYER or name in JOB:
             raise item.place.fault(
                 f"{name} is a field, but stands inside sweep. Move it above sweep, or, if it is "
                 "swept, write its values as a list."
             )
-        found[name] = item
-    return {
-        name: [_exact(each, f"sweep {name!r}") for each in item.value]
-        if isinstance(item.value, list)
-        else _exact(item, f"sweep {name!r}")
-        for name, item in found.items()
-    }
+        else:
+            sweep[name] = _exact(item, f"sweep {name!r}")
+    return sweep
 
 
 def _variables(node: Node) -> dict[str, str]:
-    if not isinstance(node.value, tuple):
-        raise node.place.fault("env must be a mapping. Write each variable like NAME: value.")
-    found: dict[str, Node] = {}
-    for typed, item in node.value:
-        if (name := typed.strip()) in found:
-            raise repeated(f"env {name!r}", found[name], item)
-        if name in LAYER or name in JOB:
+    entries = _entries(node, "env", "variable like NAME: value")
+    for name, item in entries:
+        if name in _NO_VARIABLES:
             raise item.place.fault(
                 f"{name} is a field, but stands inside env. Move it above env, or, if it is a "
                 "variable, set it in the command."
@@ -159,5 +172,4 @@ def _variables(node: Node) -> dict[str, str]:
                 f"env {name!r} names itself, but no variable is filled in here. Write it out, or "
                 f"begin a shell command with {name}=..."
             )
-        found[name] = item
-    return {name: _exact(item, f"env {name!r}") for name, item in found.items()}
+    return {name: _exact(item, f"env {name!r}") for name, item in entries}

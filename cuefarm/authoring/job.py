@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
 from numbers import Real
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -73,7 +74,8 @@ class Job:
 
     A higher `priority` goes first. `cwd` defaults to the folder that the job is submitted from,
     and `user`, the job's owner, to the caller's login. `max_cores` and `max_gpus` cap what it
-    holds at once. A `rush` job goes before all others, and may preempt them.
+    holds at once. A `rush` job goes before all others, and may preempt them. `start_at` is a
+    time, such as "22:00" or "+2h", and is read when the job is submitted.
     """
 
     def __init__(
@@ -92,6 +94,8 @@ class Job:
         rush: bool = False,
         auto_eat: bool = False,
         after: After = None,
+        metadata: Mapping[str, Word] | None = None,
+        start_at: str | datetime | timedelta | None = None,
     ) -> None:
         self.name = name
         self.show = show
@@ -106,6 +110,9 @@ class Job:
         self.max_gpus = max_gpus
         self.rush = rush
         self.auto_eat = auto_eat
+        with naming_field("metadata"):
+            self.metadata = _environment(metadata, "metadata")
+        self.start_at = start_at
         with naming_field("after"):
             self._dependencies = dependency_specs(after, None)
         self._layers: dict[str, Layer] = {}
@@ -150,6 +157,7 @@ class Job:
         fail_pattern: str | None = None,
         setup: str | Sequence[Word] | None = None,
         teardown: str | Sequence[Word] | None = None,
+        wrapper: str | Sequence[Word] | None = None,
         after: After = None,
         sequential: bool = False,
         follow_retries: bool = False,
@@ -308,6 +316,10 @@ def _words(value: Word | Sequence[Word], field: str) -> tuple[str, ...]:
     return (_word(value, field),)
 
 
+def _line_or_words(value: Word | Sequence[Word], field: str) -> str | tuple[str, ...]:
+    return _word(value, field) if isinstance(value, str) else _words(value, field)
+
+
 def _as_list(command: str | Sequence[Word] | None) -> Sequence[Word] | None:
     """Turns a shell line into the call of its shell. A blank line is no command."""
     if not isinstance(command, str):
@@ -351,7 +363,9 @@ def _sweep(given: object) -> Sweep:
 _LOCAL_PARSERS: dict[Form, Parser] = {
     Form.COMMAND: _words,
     Form.PATHS: _outputs,
+    Form.WORDS: _line_or_words,
     Form.ENV: _environment,
+    Form.PAIRS: _environment,
 }
 """The parsers that need the submitter's locale or home folder, which the model may not touch."""
 

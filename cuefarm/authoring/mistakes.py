@@ -7,12 +7,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 
 from cuefarm.errors import InvalidInput, suggestion
 from cuefarm.model.fields import JOB, LAYER, Form
 from cuefarm.model.spec import SHELL, JobSpec
 from cuefarm.values.shell import calls_in
 from cuefarm.values.shell_calls import script_index
+from cuefarm.values.times import format_time
 
 _PLAIN_SHELLS = {"sh", "dash"}
 _PASSING_ON = {
@@ -57,7 +59,7 @@ def mistakes_in(job: JobSpec) -> list[str]:
             found += [f"the {key} {mistake}" for mistake in _in_command(command)] if command else []
         for mistake in dict.fromkeys([*found, *_in_env(layer.env)]):
             layers_by_mistake[mistake].append(layer.name)
-    return [f"In job {job.name!r}, {mistake}" for mistake in _in_env(job.env)] + [
+    return [f"In job {job.name!r}, {mistake}" for mistake in _in_job(job)] + [
         f"In layer {first!r}{f' and {len(others):,} more' if others else ''}, {mistake}"
         for mistake, (first, *others) in layers_by_mistake.items()
     ]
@@ -81,6 +83,12 @@ def _remedy(name: str) -> str:
     if name in JOB or name in LAYER:
         return f"Give {name}= to {'Job' if name in JOB else 'add_layer'}()."
     return suggestion(name, _ATTRIBUTES, "Begin the name of a note of your own with _.")
+
+
+def _in_job(job: JobSpec) -> Iterator[str]:
+    yield from _in_env(job.env)
+    if job.start_at and job.start_at < datetime.now(UTC) - timedelta(minutes=2):
+        yield f"start_at {format_time(job.start_at)} has passed, so it starts now. Check the date."
 
 
 def _in_env(env: Mapping[str, str]) -> Iterator[str]:

@@ -22,6 +22,7 @@ _MODULES = {
     "blender_addon": ("blender-addon",),
     "follow": ("wait", "logs", "why", "failures"),
     "listings": ("jobs", "frames", "outputs", "hosts", "gpus"),
+    "info": ("info",),
     "wrangle": ("pause", "resume", "park", "unpark", "kill", "retry", "eat", "done", "edit"),
     "depend": ("depend",),
     "machines": ("host", "gpu", "nimby"),
@@ -34,7 +35,7 @@ _COMMANDS = {name: module for module, names in _MODULES.items() for name in name
 _SECTIONS = {
     "Try it": "demo up gui",
     "Submit": "submit run blender blender-addon resubmit schema",
-    "Follow": "jobs frames outputs wait logs why failures",
+    "Follow": "jobs info frames outputs wait logs why failures",
     "Wrangle": "pause resume park unpark kill retry eat done edit depend comment",
     "Hosts and cards": "hosts gpus host gpu nimby",
     "Share the farm": "pool service show limit settings usage waste history watch",

@@ -49,8 +49,8 @@ def _from_the_farm(names: Callable[[Farm, click.Context], Iterable[str]]) -> _Co
 
 def _layers(farm: Farm, context: click.Context) -> Iterable[str]:
     # While an option waits for its value, click leaves the arguments unassigned.
-    job = context.params.get("job") or next(iter(context.args), "")
-    return (layer.name for layer in farm.job(job).layers())
+    job = context.params.get("job") or next(iter(context.params.get("jobs") or context.args), "")
+    return (name for each in farm.job(job).layers() for name in (each.name, each.group) if name)
 
 
 job_names = _from_the_farm(lambda farm, _: (job.name for job in farm.jobs(all=True)))

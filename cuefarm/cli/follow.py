@@ -3,11 +3,12 @@
 import re
 import sys
 import textwrap
+import time
 
 import click
 
 from cuefarm.cli.completion import layer_names
-from cuefarm.cli.options import job_argument
+from cuefarm.cli.options import job_argument, jobs_argument
 from cuefarm.cli.output import json_option, print_records, say, say_gpu_lessons
 from cuefarm.cli.repeats import single_option
 from cuefarm.client.farm import connect
@@ -20,16 +21,21 @@ _CAUSES_SHOWN = 3
 
 
 @click.command()
-@job_argument
+@jobs_argument
 @click.option("--timeout", metavar="SECONDS", type=click.FloatRange(0), help="Give up after this.")
-def wait(job: str, timeout: float | None) -> None:
-    """Wait for a job to end. The exit status is 0 only if it succeeded.
+def wait(jobs: tuple[str, ...], timeout: float | None) -> None:
+    """Wait for jobs to end. The exit status is 0 only if they all succeeded.
 
     \b
       cuefarm wait lighting && ./publish.sh
     """
+    began, successes = time.monotonic(), list[bool]()
     with connect() as farm:
-        wait_for_success(farm.job(job), timeout)
+        for job in list(map(farm.job, jobs)):
+            spent = time.monotonic() - began if successes else 0
+            successes.append(_await_end(job, timeout and max(timeout - spent, 0)))
+    if not all(successes):
+        sys.exit(1)
 
 
 @click.command()
@@ -105,11 +111,17 @@ def _failure_row(group: Failure, total: int) -> dict[str, object]:
     }
 
 
-def wait_for_success(job: SubmittedJob, timeout: float | None = None) -> None:
+def wait_for_success(job: SubmittedJob) -> None:
     """Exits with status 1, and the commonest failures, unless the job succeeds."""
+    if not _await_end(job, None):
+        sys.exit(1)
+
+
+def _await_end(job: SubmittedJob, timeout: float | None) -> bool:
+    """Returns whether the job succeeded, and says why if it did not."""
     info = job.wait(timeout, progress=True)
     if info.state == "succeeded":
-        return
+        return True
     say(f"Job {job.name!r} {'was killed' if info.state == 'killed' else info.state}.")
     if info.state == "failed":
         retries = {layer.name: layer.retries for layer in job.layers()}
@@ -117,7 +129,7 @@ def wait_for_success(job: SubmittedJob, timeout: float | None = None) -> None:
             say(f"{group.count} of {info.frames['dead']} dead, in {group.layer!r}: {group.cause}")
             _say_attempts(job, group, retries[group.layer])
         say(f"A log: cuefarm logs {job.id[:SHORT_ID]}")
-    sys.exit(1)
+    return False
 
 
 def _say_attempts(job: SubmittedJob, group: Failure, retries: int) -> None:

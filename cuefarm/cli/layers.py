@@ -1,8 +1,11 @@
-"""Runs a command on each of the layers that `--layer` names."""
+"""Runs a command on each of the jobs that are named, and on each layer that `--layer` names."""
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import TypeVar
 
+from cuefarm.cli.options import jobs_argument, layers_option
+from cuefarm.client.farm import connect
 from cuefarm.client.submitted import SubmittedJob
 from cuefarm.errors import NotFound, suggestion
 
@@ -13,9 +16,27 @@ Layers = tuple[str | None, ...]
 """What `--layer` gives a command. None stands for the whole job."""
 
 
-def checked_layers(job: SubmittedJob, layers: Layers) -> Layers:
+def each_job(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command several jobs and `--layer`, and calls it with each job and the layers.
+
+    They are all found first, so that a slip in one name changes no other job.
+    """
+
+    @functools.wraps(command)
+    def run(jobs: tuple[str, ...], layers: Layers, **options: object) -> None:
+        with connect() as farm:
+            found = {job.id: job for job in map(farm.job, jobs)}.values()
+            for job in found:
+                checked_layers(job, layers, is_alone=len(found) == 1)
+            for job in found:
+                command(job, layers, **options)
+
+    return jobs_argument(layers_option(run))
+
+
+def checked_layers(job: SubmittedJob, layers: Layers, is_alone: bool = True) -> Layers:
     """Returns the layers once all are known to exist, so that a slip in one changes no other."""
-    if len(layers) > 1:
+    if len(layers) > 1 or not (is_alone or None in layers):
         known = [name for each in job.layers() for name in (each.name, each.group) if name]
         for name in (name for name in layers if name not in known):
             remedy = suggestion(str(name), known, f"`cuefarm frames {job.id}` lists them.")

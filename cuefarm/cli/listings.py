@@ -1,14 +1,17 @@
 """The commands that list jobs, frames, outputs, hosts and cards."""
 
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 import click
 
 from cuefarm.cli.layers import Layers, checked_layers, where_found
-from cuefarm.cli.options import frames_option, job_argument, layers_option
+from cuefarm.cli.options import frames_option, given, job_argument, layers_option
 from cuefarm.cli.output import if_known, json_option, print_records, say, say_gpu_lessons
+from cuefarm.cli.repeats import pairs_option
 from cuefarm.client.farm import connect
 from cuefarm.model.records import (
+    JOB_STATES,
     SHORT_ID,
     FrameInfo,
     GpuInfo,
@@ -18,6 +21,7 @@ from cuefarm.model.records import (
     frames_at_work,
     frames_done,
 )
+from cuefarm.values.times import format_time
 from cuefarm.values.units import counted, format_duration, format_size
 
 _FLAGS = {"unbooked_gpu": "used a GPU that it did not book", "unused_gpu": "never used its GPU"}
@@ -27,17 +31,34 @@ _NO_HOST = "The farm has no host. Start `cuefarm agent` on one."
 
 @click.command()
 @click.option("--all", "everything", is_flag=True, help="Finished jobs too.")
+@click.option(
+    "--user",
+    multiple=True,
+    metavar="NAME",
+    help="Only this user's. Repeat a filter for any of several.",
+)
+@click.option("--show", multiple=True, metavar="NAME", help="Only this show's.")
+@click.option("--shot", multiple=True, metavar="NAME", help="Only this shot's.")
+@click.option(
+    "--state", multiple=True, type=click.Choice(JOB_STATES), help="Only those in this state."
+)
+@pairs_option("--metadata", help="Only those that have this, and each other that is given.")
 @json_option
-def jobs(everything: bool, as_json: bool) -> None:
+def jobs(everything: bool, as_json: bool, metadata: dict[str, str] | None, **filters: Any) -> None:
     """List the unfinished jobs, oldest first.
 
     \b
       cuefarm jobs --all --json
+      cuefarm jobs --show dune --state failed --metadata task=lighting
     """
+    filters = given(filters)
+    everything |= "state" in filters
     if_none = "There is no job." if everything else "No job is unfinished. --all shows the others."
+    if filters or metadata:
+        if_none = "No job matches." if everything else "No unfinished job matches. Try --all."
     since = None if everything or as_json else datetime.now(UTC) - timedelta(days=1)
     with connect() as farm:
-        listed = farm.jobs(all=everything, finished_since=since)
+        listed = farm.jobs(all=everything, finished_since=since, metadata=metadata, **filters)
     print_records(
         [job for job in listed if not (since and job.finished)], as_json, _job_row, if_none
     )
@@ -124,7 +145,7 @@ def _job_row(job: JobInfo) -> dict[str, object]:
         "NAME": job.name,
         "SHOW": job.show,
         "USER": job.user,
-        "STATE": _job_state(job),
+        "STATE": job_state(job),
         ">PRIORITY": job.priority,
         ">DONE": f"{frames_done(job)}/{sum(job.frames.values())}",
         ">RUNNING": f"{frames_at_work(job)}{parked}",
@@ -132,11 +153,13 @@ def _job_row(job: JobInfo) -> dict[str, object]:
         ">CORES": f"{job.cores_booked:g}",
         ">GPUS": f"{job.gpus_booked:g}",
         ">LEFT": if_known(_time_left, job.expected_at),
-        "SUBMITTED": f"{job.submitted_at.astimezone():%Y-%m-%d %H:%M}",
+        "SUBMITTED": format_time(job.submitted_at),
     }
 
 
-def _job_state(job: JobInfo) -> str:
+def job_state(job: JobInfo) -> str:
+    if job.state == "queued" and job.start_at and job.start_at > datetime.now(UTC):
+        return f"queued, until {format_time(job.start_at)}"
     if job.finished or not job.parked:
         return job.state
     return "paused, parked" if job.state == "paused" else "parked"

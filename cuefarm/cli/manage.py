@@ -1,5 +1,6 @@
 """The commands that change pools, services, shows, limits and the farm's settings."""
 
+import shlex
 from collections.abc import Callable
 from typing import Any
 
@@ -277,6 +278,7 @@ def _service_row(info: ServiceInfo) -> dict[str, object]:
         "MODEL": ",".join(info.gpu_models) or None,
         "LINK": info.gpu_link,
         "TAGS": ",".join(info.tags),
+        "WRAPPER": shlex.join(info.wrapper),
     }
 
 

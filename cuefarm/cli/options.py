@@ -6,10 +6,13 @@ from typing import Any
 import click
 
 from cuefarm.cli.completion import file_names, job_names, layer_names, pool_names
-from cuefarm.cli.repeats import each_option, list_option, range_option
+from cuefarm.cli.repeats import each_option, list_option, pairs_option, range_option
 from cuefarm.model.fields import Field, Form
 
 job_argument = click.argument("job", shell_complete=job_names)
+jobs_argument = click.argument(
+    "jobs", metavar="JOB...", nargs=-1, required=True, shell_complete=job_names
+)
 layers_option = each_option(
     "--layer",
     "layers",
@@ -27,7 +30,9 @@ _METAVARS = {
     Form.WHOLE: "N",
     Form.SIZE: "SIZE",
     Form.DURATION: "TIME",
+    Form.TIME: "WHEN",
     Form.LIST: "A,B",
+    Form.WORDS: "WORDS",
     Form.COMMAND: "COMMAND",
 }
 _COMPLETIONS = {"pool": pool_names, "cwd": file_names}
@@ -62,6 +67,8 @@ def _field_option(field: Field, whole: type) -> Callable[[_Command], _Command]:
         return click.option(flags, is_flag=True, default=None, help=field.help)
     if field.form is Form.RANGE:
         return list_option(f"--{name}", metavar="RANGE", help=help_of(field))
+    if field.form is Form.PAIRS:
+        return pairs_option(f"--{name}", help=help_of(field))
     if field.form is Form.SWEEP:
         return list_option(f"--{name}", between="; ", metavar="NAME=A,B", help=help_of(field))
     return click.option(

@@ -3,7 +3,9 @@
 import csv
 import json
 import sys
-from dataclasses import astuple, fields
+from collections.abc import Collection
+from dataclasses import fields
+from functools import partial
 
 import click
 
@@ -14,9 +16,11 @@ from cuefarm.client.handles import Host
 from cuefarm.client.submitted import SubmittedJob
 from cuefarm.errors import InvalidInput
 from cuefarm.model.records import SHORT_ID, HistoryEntry, UsageInfo, WasteInfo
+from cuefarm.values.checks import text_list
 from cuefarm.values.display import csv_cell
 
 _GROUPS = ("show", "user", "day")
+_OF_JOBS = ("shot", "job_id", "job")
 _hours = "{:.2f}".format
 
 _host_option = click.option("--host", "is_host", is_flag=True, help="The name is a host's.")
@@ -54,7 +58,9 @@ def history(name: str | None, is_host: bool, count: int, as_json: bool) -> None:
 
 
 @click.command()
-@list_option("--by", metavar="A,B", default=",".join(_GROUPS), help="What to group by.")
+@list_option(
+    "--by", metavar="A,B", default=",".join(_GROUPS), help="Any of show, shot, job, user and day."
+)
 @click.option("--since", metavar="YYYY-MM-DD", help="The first day, in UTC.")
 @click.option("--until", metavar="YYYY-MM-DD", help="The last.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
@@ -70,11 +76,16 @@ def usage(by: str, since: str | None, until: str | None, as_csv: bool, as_json: 
     with connect() as farm:
         records = farm.usage(by, since=since, until=until)
     if as_csv:
+        # Spreadsheets that were built on the first release count on its columns.
+        unasked = () if {"job", "shot"} & {*text_list(by.lower(), "by")} else _OF_JOBS
+        columns = [field.name for field in fields(UsageInfo) if field.name not in unasked]
         writer = csv.writer(sys.stdout, lineterminator="\n")
-        writer.writerow(field.name for field in fields(UsageInfo))
-        writer.writerows(map(csv_cell, astuple(record)) for record in records)
+        writer.writerow(columns)
+        writer.writerows((csv_cell(getattr(each, name)) for name in columns) for each in records)
     else:
-        print_records(records, as_json, _usage_row, "Nothing ran then.")
+        print_records(
+            records, as_json, partial(_usage_row, text_list(by.lower(), "by")), "Nothing ran then."
+        )
 
 
 @click.command()
@@ -122,13 +133,20 @@ def _history_row(entry: HistoryEntry) -> dict[str, object]:
     }
 
 
-def _usage_row(info: UsageInfo) -> dict[str, object]:
-    return {name.upper(): value for name in _GROUPS if (value := getattr(info, name))} | {
-        ">CORE-HOURS": _hours(info.core_hours_booked),
-        ">USED": if_known(_hours, info.core_hours_used),
-        ">GPU-HOURS": _hours(info.gpu_hours_booked),
-        ">USED ": if_known(_hours, info.gpu_hours_used),
-    }
+def _usage_row(by: Collection[str], info: UsageInfo) -> dict[str, object]:
+    shown = {*by, *(["show"] if "shot" in by else [])}
+    names = (name for name in ("show", "shot", "job", "user", "day") if name in shown)
+    of_job = {"ID": info.job_id and info.job_id[:SHORT_ID]} if "job" in by else {}
+    return (
+        of_job
+        | {name.upper(): getattr(info, name) for name in names}
+        | {
+            ">CORE-HOURS": _hours(info.core_hours_booked),
+            ">USED": if_known(_hours, info.core_hours_used),
+            ">GPU-HOURS": _hours(info.gpu_hours_booked),
+            ">USED ": if_known(_hours, info.gpu_hours_used),
+        }
+    )
 
 
 def _waste_row(info: WasteInfo) -> dict[str, object]:

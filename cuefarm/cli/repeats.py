@@ -25,6 +25,21 @@ def list_option(*names: str, between: str = _COMMA, **attributes: Any) -> _Decor
     return _repeatable(names, attributes, lambda context, values: _joined(values, between))
 
 
+def pairs_option(*names: str, **attributes: Any) -> _Decorator:
+    """Declares an option for keys and their values, which the command gets as a mapping."""
+
+    def gather(context: click.Context, given: tuple[str, ...]) -> dict[str, str] | None:
+        pairs: dict[str, str] = {}
+        for key, equals, value in (each.partition("=") for each in given):
+            if not equals:
+                raise click.UsageError(f"{names[0]} {key!r} has no value. Write {key}=VALUE.")
+            if pairs.setdefault(key, value) != value:
+                raise click.UsageError(f"{names[0]} has two values for {key!r}. Give one.")
+        return pairs or None
+
+    return _repeatable(names, attributes | {"metavar": "KEY=VALUE"}, gather)
+
+
 def range_option(name: str = "--frames", **attributes: Any) -> _Decorator:
     """Declares a selector of frames, which the command gets as one range."""
     return _selector((name,), attributes | {"metavar": "RANGE"}, _joined)

@@ -7,11 +7,10 @@ from typing import Any
 
 import click
 
-from cuefarm.cli.layers import Layers, checked_layers, where_found
-from cuefarm.cli.options import field_options, frames_option, given, job_argument, layers_option
+from cuefarm.cli.layers import Layers, each_job, where_found
+from cuefarm.cli.options import field_options, frames_option, given
 from cuefarm.cli.output import say
 from cuefarm.cli.repeats import each_option
-from cuefarm.client.farm import connect
 from cuefarm.client.submitted import SubmittedJob, no_such_cause
 from cuefarm.model.fields import JOB_EDITS, LAYER_EDITS
 from cuefarm.model.records import SHORT_ID
@@ -21,41 +20,36 @@ _NONE_DEAD = " None was dead: name others with --frames."
 
 
 @click.command()
-@job_argument
-@layers_option
-def pause(job: str, layers: Layers) -> None:
+@each_job
+def pause(job: SubmittedJob, layers: Layers) -> None:
     """Start no more of a job's frames. Running ones go on.
 
     \b
       cuefarm pause lighting --layer denoise
     """
-    with connect() as farm:
-        for layer in checked_layers(found := farm.job(job), layers):
-            found.pause(layer=layer)
-            say(f"Paused {_subject(found.name, [layer])}.")
+    for layer in layers:
+        job.pause(layer=layer)
+        say(f"Paused {_subject(job.name, [layer])}.")
 
 
 @click.command()
-@job_argument
-@layers_option
-def resume(job: str, layers: Layers) -> None:
+@each_job
+def resume(job: SubmittedJob, layers: Layers) -> None:
     """Let a paused job's frames start again.
 
     \b
       cuefarm resume lighting
     """
-    with connect() as farm:
-        for layer in checked_layers(found := farm.job(job), layers):
-            found.resume(layer=layer)
-            say(f"Resumed {_subject(found.name, [layer])}.")
-        _say_if_parked(found, layers)
+    for layer in layers:
+        job.resume(layer=layer)
+        say(f"Resumed {_subject(job.name, [layer])}.")
+    _say_if_parked(job, layers)
 
 
 @click.command()
-@job_argument
-@layers_option
+@each_job
 @frames_option
-def park(job: str, layers: Layers, frames: str | None) -> None:
+def park(job: SubmittedJob, layers: Layers, frames: str | None) -> None:
     """Freeze a job's running frames, free their cores and cards, and start no more.
 
     With --frames, only those are frozen, and others may start. A frame that cannot be parked is
@@ -65,137 +59,117 @@ def park(job: str, layers: Layers, frames: str | None) -> None:
       cuefarm park lighting
       cuefarm park lighting --layer beauty --frames 1012
     """
-    with connect() as farm:
-        found = farm.job(job)
-        known = {entry.number for entry in found.history()}
-        count, which = _apply(SubmittedJob.park, found, layers, frames)
-        requeued = [e for e in found.history() if e.kind == "parking" and e.number not in known]
+    known = {entry.number for entry in job.history()}
+    count, which = _apply(SubmittedJob.park, job, layers, frames)
+    requeued = [e for e in job.history() if e.kind == "parking" and e.number not in known]
     if not frames:
-        hint = f" It starts nothing until {_typed('unpark', found, layers)}."
+        hint = f" It starts nothing until {_typed('unpark', job, layers)}."
     else:
         hint = "" if count or requeued else " Only frames that are running can be parked."
     say(f"Parking {which}.{hint}")
     for entry in requeued:
         say(entry.text)
     if count:
-        say(
-            f"A frame that its host fails to park is requeued. {_typed('history', found)} says why."
-        )
+        say(f"A frame that its host fails to park is requeued. {_typed('history', job)} says why.")
 
 
 @click.command()
-@job_argument
-@layers_option
+@each_job
 @frames_option
-def unpark(job: str, layers: Layers, frames: str | None) -> None:
+def unpark(job: SubmittedJob, layers: Layers, frames: str | None) -> None:
     """Let parked frames go on where they were, and the job start others.
 
     \b
       cuefarm unpark lighting
     """
-    with connect() as farm:
-        count, which = _apply(SubmittedJob.unpark, found := farm.job(job), layers, frames)
-        hint = " Each goes on once its host has room." if count else ""
-        say(f"Unparking {which}.{hint}")
-        info = found.info()
-        if info.frames_parked > count:
-            say(f"Others are parked too. {_typed('why', found)} says what they wait for.")
-        _say_if_parked(found, layers)
-        paused = [None] if info.state == "paused" else _marked(found, layers, "paused")
-        _say_halted(found, paused, "paused", "resume")
+    count, which = _apply(SubmittedJob.unpark, job, layers, frames)
+    hint = " Each goes on once its host has room." if count else ""
+    say(f"Unparking {which}.{hint}")
+    info = job.info()
+    if info.frames_parked > count:
+        say(f"Others are parked too. {_typed('why', job)} says what they wait for.")
+    _say_if_parked(job, layers)
+    paused = [None] if info.state == "paused" else _marked(job, layers, "paused")
+    _say_halted(job, paused, "paused", "resume")
 
 
 @click.command()
-@job_argument
-@layers_option
+@each_job
 @frames_option
-def kill(job: str, layers: Layers, frames: str | None) -> None:
+def kill(job: SubmittedJob, layers: Layers, frames: str | None) -> None:
     """Make waiting and running frames dead. `retry` brings them back.
 
     \b
-      cuefarm kill lighting
+      cuefarm kill lighting comp
       cuefarm kill lighting --layer beauty --frames 1012
     """
-    _, which = _wrangle(SubmittedJob.kill, job, layers, frames)
+    _, which = _apply(SubmittedJob.kill, job, layers, frames)
     say(f"Killed {which}.")
 
 
 @click.command()
-@job_argument
-@layers_option
+@each_job
 @frames_option
 @each_option("--cause", "causes", metavar="ID", help="Only this group of `cuefarm failures`.")
 @click.option("--dependants", is_flag=True, help="Also redo what depends on them.")
-def retry(job: str, layers: Layers, frames: str | None, **more: Any) -> None:
+def retry(job: SubmittedJob, layers: Layers, frames: str | None, **more: Any) -> None:
     """Run the dead frames again, or those given, whatever their state.
 
     \b
       cuefarm retry lighting --layer beauty --frames 1001-1005
     """
-    count, which = _wrangle(partial(_retry_causes, **more), job, layers, frames)
+    count, which = _apply(partial(_retry_causes, **more), job, layers, frames)
     hint = " Retries start afresh." if count else "" if frames else _NONE_DEAD
     say(f"Retrying {which}.{hint}")
 
 
 @click.command()
-@job_argument
-@layers_option
+@each_job
 @frames_option
-def eat(job: str, layers: Layers, frames: str | None) -> None:
+def eat(job: SubmittedJob, layers: Layers, frames: str | None) -> None:
     """Give up the dead frames, or those given, so that the job can succeed.
 
     \b
       cuefarm eat lighting --layer beauty --frames 1012
     """
-    count, which = _wrangle(SubmittedJob.eat, job, layers, frames)
+    count, which = _apply(SubmittedJob.eat, job, layers, frames)
     hint = "" if count or frames else _NONE_DEAD
     say(f"Ate {which}.{hint}")
 
 
 @click.command()
-@job_argument
-@layers_option
+@each_job
 @frames_option
-def done(job: str, layers: Layers, frames: str | None) -> None:
+def done(job: SubmittedJob, layers: Layers, frames: str | None) -> None:
     """Count the dead frames, or those given, as succeeded: for frames rendered by hand.
 
     \b
       cuefarm done lighting --layer beauty --frames 1012
     """
-    count, which = _wrangle(SubmittedJob.mark_done, job, layers, frames)
+    count, which = _apply(SubmittedJob.mark_done, job, layers, frames)
     hint = "" if count or frames else _NONE_DEAD
     say(f"Marked {which} done.{hint}")
 
 
 @click.command()
-@job_argument
-@layers_option
+@each_job
 @field_options([*JOB_EDITS.values(), *LAYER_EDITS.values()], whole=str)  # so that "none" passes
-def edit(job: str, layers: Layers, **fields: Any) -> None:
+def edit(job: SubmittedJob, layers: Layers, **fields: Any) -> None:
     """Change a job, for the frames that start from now on. The value 'none' restores a default.
 
     \b
       cuefarm edit lighting --priority 80 --max-gpus 16
       cuefarm edit lighting --layer beauty --gpu-memory 24G --first 1050-1060
     """
-    with connect() as farm:
-        for layer in checked_layers(found := farm.job(job), layers):
-            found.edit(layer=layer, **given(fields))
-            say(f"Changed {_subject(found.name, [layer])}.")
-
-
-def _wrangle(
-    method: Callable[..., int], job: str, layers: Layers, frames: str | None
-) -> tuple[int, str]:
-    with connect() as farm:
-        return _apply(method, farm.job(job), layers, frames)
+    for layer in layers:
+        job.edit(layer=layer, **given(fields))
+        say(f"Changed {_subject(job.name, [layer])}.")
 
 
 def _apply(
     method: Callable[..., int], job: SubmittedJob, layers: Layers, frames: str | None
 ) -> tuple[int, str]:
     """Returns how many frames a method touched, and words for them."""
-    checked_layers(job, layers)
     count = sum(where_found(layers, lambda layer: method(job, layer=layer, frames=frames)))
     return count, f"{counted(count, 'frame')} of {_subject(job.name, layers)}"
 
@@ -207,7 +181,9 @@ def _say_if_parked(job: SubmittedJob, layers: Layers) -> None:
 
 def _marked(job: SubmittedJob, layers: Layers, mark: str) -> list[str | None]:
     """Returns those of the named layers that are `paused`, or those that are `parked`."""
-    return [x.name for x in job.layers() if getattr(x, mark) and {None, x.name} & {*layers}]
+    return [
+        x.name for x in job.layers() if getattr(x, mark) and {None, x.name, x.group} & {*layers}
+    ]
 
 
 def _say_halted(job: SubmittedJob, layers: Sequence[str | None], mark: str, remedy: str) -> None:

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, datetime
 from pathlib import Path
 from typing import Self
@@ -25,6 +25,7 @@ from cuefarm.client.handles import (
 )
 from cuefarm.client.submitted import SubmittedJob, from_receipt
 from cuefarm.errors import InvalidInput, MistakeWarning
+from cuefarm.model.job_filter import JobFilter
 from cuefarm.model.records import (
     Changes,
     FarmSample,
@@ -126,13 +127,29 @@ class Farm:
         found = self._connection.call(self._stub.GetJob, request)
         return SubmittedJob(self._connection, found.id, found.name)
 
-    def jobs(self, *, all: bool = False, finished_since: datetime | None = None) -> list[JobInfo]:
+    def jobs(
+        self,
+        *,
+        all: bool = False,
+        finished_since: datetime | None = None,
+        user: str | Iterable[str] | None = None,
+        show: str | Iterable[str] | None = None,
+        shot: str | Iterable[str] | None = None,
+        state: str | Iterable[str] | None = None,
+        metadata: Mapping[str, object] | None = None,
+    ) -> list[JobInfo]:
         """Lists the unfinished jobs, oldest first, with all the others or those that finished
         lately.
+
+        A job must pass each filter. A list is met by any of its items, and `metadata` by all.
         """
         since = _seconds(finished_since, "finished_since")
+        wanted = JobFilter.of(metadata, user=user, show=show, shot=shot, state=state)
+        all = all or (since is None and wanted.names_finished_state)
         request = pb.ListJobsRequest(include_finished=all, finished_since=since)
-        return self._connection.listing(self._stub.ListJobs, request, JobInfo)
+        return [
+            *filter(wanted.passes, self._connection.listing(self._stub.ListJobs, request, JobInfo))
+        ]
 
     def host(self, name: str) -> "Host":
         host = Host(self._connection, check_text(name, "host"))

@@ -9,6 +9,7 @@ from cuefarm.model.fields import JOB_EDITS, LAYER_EDITS, NEEDS, Table, parse_fie
 from cuefarm.model.needs import Needs
 from cuefarm.model.settings import is_unset
 from cuefarm.model.spec import JobSpec, LayerSpec, check_job_fields, check_layer
+from cuefarm.values.parameters import filled_command
 
 JOB_KEYS = JOB_EDITS.keys()
 EDIT_KEYS = (*JOB_EDITS, *LAYER_EDITS)
@@ -35,6 +36,8 @@ def edited_layer(layer: LayerSpec, edits: Mapping[str, str]) -> LayerSpec:
     if needs.gpus == 0 or is_unset(edits.get("gpus", "1")) or (needs.cards and not layer.gpus):
         edits = {**dict.fromkeys(_GPU_KEYS, "none"), **edits}
     layer = replace(layer, **_read(LAYER_EDITS, edits, LayerSpec("", ())))
+    if "wrapper" in edits:
+        layer = replace(layer, wrapper=filled_command(layer.wrapper, layer.parameters))
     layer = replace(layer, gpus=layer.cards)
     check_layer(replace(layer, service=None, units=1))
     return layer

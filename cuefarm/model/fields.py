@@ -23,11 +23,13 @@ from cuefarm.values.checks import (
     check_flag,
     parse_flag,
     parse_whole,
+    parse_words,
     plain_int,
     text_list,
 )
 from cuefarm.values.faults import naming_field
 from cuefarm.values.ranges import range_text
+from cuefarm.values.times import parse_time
 from cuefarm.values.units import parse_cap, parse_duration, parse_size
 
 Parser = Callable[[Any, str], Any]
@@ -44,6 +46,7 @@ class Form(Enum):
     """A number that need not be whole, or a word that stands for one."""
     SIZE = auto()
     DURATION = auto()
+    TIME = auto()
     WHOLE = auto()
     FLAG = auto()
     LIST = auto()
@@ -52,7 +55,10 @@ class Form(Enum):
     """Frames, as one text."""
     PATHS = auto()
     COMMAND = auto()
+    WORDS = auto()
+    """Several words, or one text that is split as a shell would split it."""
     ENV = auto()
+    PAIRS = auto()
     SWEEP = auto()
     AFTER = auto()
     LAYERS = auto()
@@ -61,7 +67,9 @@ class Form(Enum):
 _PARSERS: dict[Form, Parser] = {
     Form.SIZE: parse_size,
     Form.DURATION: parse_duration,
+    Form.TIME: parse_time,
     Form.LIST: text_list,
+    Form.WORDS: parse_words,
 }
 
 
@@ -160,7 +168,11 @@ JOB = _table(
           default=50, editable=True, label="Priority"),
     Field("paused", Form.FLAG, "Start nothing until it is resumed.",
           default=False, label="Start paused"),
+    Field("start_at", Form.TIME, "Start nothing before this time.",
+          if_unset="now", example="22:00, 2027-01-05 09:00 or +2h", editable=True,
+          label="Start at"),
     Field("env", Form.ENV, "Variables for every frame."),
+    Field("metadata", Form.PAIRS, "Keys and values for the pipeline, on which listings filter."),
     Field("cwd", Form.PATH, "Where frames run.",
           if_unset="the folder that it is submitted from", label="Folder"),
     Field("user", Form.NAME, "Its owner. Only an admin's token may name another.", if_unset="you"),
@@ -244,6 +256,8 @@ LAYER = _table(
     Field("setup", Form.COMMAND,
           "A command that runs once before successive frames. What it leaves running serves them."),
     Field("teardown", Form.COMMAND, "A command that runs once after those frames."),
+    Field("wrapper", Form.WORDS, "Words that go before its command, its setup and its teardown.",
+          example="'rez-env houdini-20 --'", editable=True, label="Wrapper", is_rare=True),
     Field("after", Form.AFTER, "What it waits for. A bare name is a layer's.", label="Waits for"),
     Field("sequential", Form.FLAG, "Each frame waits for the one before.", default=False),
     Field("follow_retries", Form.FLAG, "Run again when a frame that it waits for is retried.",

@@ -5,8 +5,9 @@ import re
 from dataclasses import dataclass
 from fractions import Fraction
 
-from cuefarm.values.checks import check_name, check_tag, check_whole
+from cuefarm.values.checks import check_name, check_tag, check_text, check_whole
 from cuefarm.values.faults import invalid, naming_field
+from cuefarm.values.templates import tokens_in
 from cuefarm.values.units import (
     MAX_CORES,
     MAX_MIB,
@@ -16,6 +17,7 @@ from cuefarm.values.units import (
 )
 
 MAX_GPUS = 64
+MAX_WRAPPER_BYTES = 10_000
 GPU_LINKS = ("nvlink", "switch", "numa")
 """Closest first. The distance between two cards is a position here, or `FAR`."""
 FAR = len(GPU_LINKS)
@@ -42,6 +44,8 @@ class Needs:
     gpu_models: tuple[str, ...] = ()
     gpu_link: str | None = None
     tags: tuple[str, ...] = ()
+    wrapper: tuple[str, ...] = ()
+    """The words before each of its commands, which give it its software."""
 
     @property
     def cards(self) -> int:
@@ -64,6 +68,7 @@ def check_needs(needs: Needs, *, complete: bool = True) -> None:
         if (value := getattr(needs, attribute)) is not None:
             with naming_field(key):
                 check_whole(value, attribute, low, high)
+    _check_wrapper(needs.wrapper)
     for pattern in needs.gpu_models:
         check_name(pattern, "gpu_model")
     for alternatives in needs.tags:
@@ -128,3 +133,13 @@ def _parse_number(value: object, field: str, examples: str) -> Fraction:
     if not (match := _NUMBER.fullmatch(with_decimal_point(value, field))):
         raise invalid(field, f"{value!r} is not valid. Write it like {examples}.")
     return Fraction(match[1] or match[0]) / (100 if match[2] else 1)
+
+
+@naming_field("wrapper")
+def _check_wrapper(words: tuple[str, ...]) -> None:
+    if sum(len(check_text(word, "wrapper").encode()) + 1 for word in words) > MAX_WRAPPER_BYTES:
+        raise invalid("wrapper", f"is over {MAX_WRAPPER_BYTES:,} bytes. Use a script.")
+    if words and not words[0].strip():
+        raise invalid("wrapper", "names no program. Give one, or leave it out.")
+    if tokens_in(words) - {"gpus"}:
+        raise invalid("wrapper", "has a token for a frame. Put that in the command.")

@@ -8,6 +8,7 @@ from datetime import datetime
 
 FRAME_STATES = ("waiting", "depend", "running", "held", "succeeded", "dead", "eaten")
 FINISHED_JOB_STATES = ("succeeded", "failed", "killed")
+JOB_STATES = ("queued", "running", "paused", *FINISHED_JOB_STATES)
 SHORT_ID = 8
 """How many leading characters of a job's id stand for it."""
 
@@ -41,6 +42,9 @@ class JobInfo:
     """A wrangler has parked all its layers, so it starts nothing. Its state does not show this."""
     frames_parked: int = 0
     """How many of its running frames are parked, for whatever reason."""
+    metadata: dict[str, str] = field(default_factory=dict)
+    start_at: datetime | None = None
+    """It starts nothing before this. Its state does not show that."""
 
     @property
     def finished(self) -> bool:
@@ -110,6 +114,7 @@ class LayerInfo:
     """The name that stands for it and for the other layers of its sweep."""
     parameters: dict[str, str] = field(default_factory=dict)
     """Its combination of that sweep."""
+    wrapper: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -333,6 +338,7 @@ class ServiceInfo:
     gpu_link: str | None
     tags: tuple[str, ...]
     gpu_share_auto: bool = False
+    wrapper: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -461,6 +467,10 @@ class UsageInfo:
     core_hours_used: float | None
     gpu_hours_booked: float
     gpu_hours_used: float | None
+    shot: str | None = None
+    job_id: str | None = None
+    job: str | None = None
+    """These three are also None for the hours of jobs that have been pruned."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,13 +2,14 @@
 
 import math
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from cuefarm.errors import InvalidInput, suggestion
-from cuefarm.model.fields import NEEDS, parse_fields
+from cuefarm.model.fields import JOB, LAYER, NEEDS, Form, parse_fields
 from cuefarm.model.needs import Needs, check_needs
 from cuefarm.model.records import FarmSettings, LimitInfo, PoolInfo
 from cuefarm.model.spec import MAX_PRIORITY
@@ -24,6 +25,7 @@ from cuefarm.values.checks import (
     text_list,
 )
 from cuefarm.values.faults import invalid
+from cuefarm.values.times import parse_time
 from cuefarm.values.units import (
     MAX_SECONDS,
     parse_cap,
@@ -39,6 +41,7 @@ FARM = "farm"
 """Both the kind and the name of the farm's own settings."""
 
 _UNSET = "none"
+_FORMS = {key: field.form for key, field in (JOB | LAYER).items()}
 _MAX_TENANTS = 1000
 _MAX_SLICES = 32  # with more, rounding to thousandths would leave room for a slice too many
 _SERVER = r"https?://(\[[0-9a-fA-F:.]+\]|[\w.-]+)(:\d{1,5})?"
@@ -65,14 +68,19 @@ class HostSettings:
 
 
 def setting_texts(settings: Mapping[str, object]) -> dict[str, str]:
-    def text(value: object) -> object:
+    def text(key: str, value: object) -> object:
+        form = _FORMS.get(key)
+        if form is Form.TIME and value is not None and not is_unset(str(value)):
+            return parse_time(value, key).isoformat()  # here, since the server's zone may differ
+        if form is Form.WORDS and isinstance(value, list | tuple):
+            return shlex.join(map(str, value))
         if isinstance(value, bytes):  # which would be read as a list of numbers
             return value
         if isinstance(value, Iterable) and not isinstance(value, str):
             return ",".join(str(plain_int(item)) for item in value)
         return _UNSET if value is None else str(value)
 
-    return {key: check_text(text(plain_int(value)), key) for key, value in settings.items()}
+    return {key: check_text(text(key, plain_int(value)), key) for key, value in settings.items()}
 
 
 def is_unset(text: str) -> bool:

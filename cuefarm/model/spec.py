@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from cuefarm.errors import Error, InvalidInput
 from cuefarm.model.log_patterns import check_patterns
@@ -14,6 +15,7 @@ from cuefarm.model.needs import Needs, check_needs
 from cuefarm.values.checks import (
     check_env,
     check_flag,
+    check_metadata,
     check_name,
     check_text,
     check_whole,
@@ -22,6 +24,7 @@ from cuefarm.values.faults import invalid, naming_field
 from cuefarm.values.parameters import check_parameter_name
 from cuefarm.values.ranges import MAX_FRAME_NUMBER, MAX_FRAMES, FrameRange
 from cuefarm.values.templates import longest_bytes, mentions_frame, tokens_in
+from cuefarm.values.times import check_time
 from cuefarm.values.units import MAX_CAP, MAX_SECONDS, MILLI
 
 MAX_LAYERS = 2000
@@ -147,6 +150,8 @@ class JobSpec:
     """While it has booked less, it goes before the higher priorities of its show."""
     owned_folders: tuple[str, ...] = ()
     """They are removed once no job that owns them is left on the farm."""
+    metadata: dict[str, str] = field(default_factory=dict)
+    start_at: datetime | None = None
 
 
 def check_job(job: JobSpec) -> tuple[FrameRange, ...]:
@@ -180,6 +185,9 @@ def check_job_fields(job: JobSpec) -> None:
         check_name(job.shot, "shot")
     check_whole(job.priority, "priority", -MAX_PRIORITY, MAX_PRIORITY)
     check_env(job.env)
+    check_metadata(job.metadata)
+    if job.start_at:
+        check_time(job.start_at, "start_at")
     check_text(job.cwd, "cwd")
     for cap in (job.max_millicores, job.max_gpu_milli, job.min_millicores, job.min_gpu_milli):
         check_whole(cap or 0, "a cap in thousandths", 0, MAX_CAP * MILLI)

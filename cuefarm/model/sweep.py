@@ -80,6 +80,7 @@ def with_parameters(layer: LayerSpec) -> LayerSpec:
     return replace(
         layer,
         command=filled_command((*shell, *layer.command), values)[len(shell) :],
+        wrapper=filled_command(layer.wrapper, values),
         setup=filled_command(layer.setup, values),
         teardown=filled_command(layer.teardown, values),
         outputs=tuple(filled(each, values) for each in layer.outputs),
@@ -89,7 +90,7 @@ def with_parameters(layer: LayerSpec) -> LayerSpec:
 
 def sweep_mistakes(layer: LayerSpec, sweep: Sweep) -> Iterator[str]:
     """Yields a message for each name whose values would all do the same, or write the same file."""
-    commands = (*layer.command, *layer.setup, *layer.teardown, *layer.env.values())
+    commands = (*layer.wrapper, *layer.command, *layer.setup, *layer.teardown, *layer.env.values())
     for name in (name for name, values in sweep.items() if len(values) > 1):
         if not _mentions(commands, name):
             yield f"sweeps {name!r}, but its command never mentions it. Put {{{name}}} in it."

@@ -2,6 +2,7 @@
 
 import operator
 import re
+import shlex
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from numbers import Real
@@ -11,6 +12,8 @@ from cuefarm.errors import InvalidInput, suggestion
 from cuefarm.values.faults import invalid, naming_field
 
 MAX_NAME_BYTES = 160
+MAX_METADATA_BYTES = 4000
+"""It is small, since watchers are sent it with each change to the job."""
 MAX_TEXT_BYTES = 100_000  # Linux refuses a single argument or variable above 128 KiB
 MAX_ENV_BYTES = 1_000_000
 
@@ -115,6 +118,29 @@ def text_list(value: str | Iterable[str] | None, field: str) -> tuple[str, ...]:
     texts = [value] if isinstance(value, str) or not isinstance(value, Iterable) else value
     items = (item.strip() for text in texts for item in check_text(text, field).split(","))
     return tuple(filter(None, items))
+
+
+def parse_words(value: str | Iterable[str], field: str) -> tuple[str, ...]:
+    """Words given as a list, or in one string that is split as a shell would split it."""
+    try:
+        return tuple(shlex.split(check_text(value, field)) if isinstance(value, str) else value)
+    except ValueError:
+        raise invalid(field, f"{value!r:.60} has a quote that is not closed. Close it.") from None
+
+
+@naming_field("metadata")
+def check_metadata(metadata: Mapping[str, str]) -> None:
+    for key, value in metadata.items():
+        if not check_text(key, "a key of metadata").strip() or "=" in key:
+            raise InvalidInput(
+                f"metadata key {key!r:.60} needs a character, and no '='. Rename it."
+            )
+        check_text(value, f"metadata {key!r:.60}")
+    if sum(len(f"{key}={value}".encode()) for key, value in metadata.items()) > MAX_METADATA_BYTES:
+        raise InvalidInput(
+            f"metadata is over {MAX_METADATA_BYTES:,} bytes in all. Put the rest in a file, and "
+            "give its path."
+        )
 
 
 @naming_field("env")

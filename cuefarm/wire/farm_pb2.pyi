@@ -75,6 +75,22 @@ class JobSpec(google.protobuf.message.Message):
         ) -> None: ...
         def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
+    @typing.final
+    class MetadataEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     NAME_FIELD_NUMBER: builtins.int
     SHOW_FIELD_NUMBER: builtins.int
     SHOT_FIELD_NUMBER: builtins.int
@@ -94,6 +110,8 @@ class JobSpec(google.protobuf.message.Message):
     MIN_MILLICORES_FIELD_NUMBER: builtins.int
     MIN_GPU_MILLI_FIELD_NUMBER: builtins.int
     OWNED_FOLDERS_FIELD_NUMBER: builtins.int
+    METADATA_FIELD_NUMBER: builtins.int
+    START_AT_FIELD_NUMBER: builtins.int
     name: builtins.str
     show: builtins.str
     shot: builtins.str
@@ -112,6 +130,7 @@ class JobSpec(google.protobuf.message.Message):
     min_millicores: builtins.int
     """While it holds less, it goes before the higher priorities of its show."""
     min_gpu_milli: builtins.int
+    start_at: builtins.float
     @property
     def env(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
     @property
@@ -122,6 +141,8 @@ class JobSpec(google.protobuf.message.Message):
     def owned_folders(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Each is removed once no job that owns it is left, if its file .cuefarm-owned holds this path."""
 
+    @property
+    def metadata(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
     def __init__(
         self,
         *,
@@ -144,15 +165,19 @@ class JobSpec(google.protobuf.message.Message):
         min_millicores: builtins.int = ...,
         min_gpu_milli: builtins.int = ...,
         owned_folders: collections.abc.Iterable[builtins.str] | None = ...,
+        metadata: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        start_at: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_max_gpu_milli", b"_max_gpu_milli", "_max_millicores", b"_max_millicores", "_shot", b"_shot", "max_gpu_milli", b"max_gpu_milli", "max_millicores", b"max_millicores", "shot", b"shot"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_max_gpu_milli", b"_max_gpu_milli", "_max_millicores", b"_max_millicores", "_shot", b"_shot", "auto_eat", b"auto_eat", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "dependencies", b"dependencies", "env", b"env", "layers", b"layers", "max_gpu_milli", b"max_gpu_milli", "max_millicores", b"max_millicores", "min_gpu_milli", b"min_gpu_milli", "min_millicores", b"min_millicores", "name", b"name", "opencue", b"opencue", "owned_folders", b"owned_folders", "paused", b"paused", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "user", b"user"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_max_gpu_milli", b"_max_gpu_milli", "_max_millicores", b"_max_millicores", "_shot", b"_shot", "_start_at", b"_start_at", "max_gpu_milli", b"max_gpu_milli", "max_millicores", b"max_millicores", "shot", b"shot", "start_at", b"start_at"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_max_gpu_milli", b"_max_gpu_milli", "_max_millicores", b"_max_millicores", "_shot", b"_shot", "_start_at", b"_start_at", "auto_eat", b"auto_eat", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "dependencies", b"dependencies", "env", b"env", "layers", b"layers", "max_gpu_milli", b"max_gpu_milli", "max_millicores", b"max_millicores", "metadata", b"metadata", "min_gpu_milli", b"min_gpu_milli", "min_millicores", b"min_millicores", "name", b"name", "opencue", b"opencue", "owned_folders", b"owned_folders", "paused", b"paused", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "start_at", b"start_at", "user", b"user"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_gpu_milli", b"_max_gpu_milli"]) -> typing.Literal["max_gpu_milli"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_millicores", b"_max_millicores"]) -> typing.Literal["max_millicores"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_shot", b"_shot"]) -> typing.Literal["shot"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_start_at", b"_start_at"]) -> typing.Literal["start_at"] | None: ...
 
 global___JobSpec = JobSpec
 
@@ -282,6 +307,7 @@ class LayerSpec(google.protobuf.message.Message):
     FOLLOW_RETRIES_FIELD_NUMBER: builtins.int
     GROUP_FIELD_NUMBER: builtins.int
     PARAMETERS_FIELD_NUMBER: builtins.int
+    WRAPPER_FIELD_NUMBER: builtins.int
     name: builtins.str
     shell: builtins.bool
     frames: builtins.str
@@ -346,6 +372,10 @@ class LayerSpec(google.protobuf.message.Message):
     def parameters(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """Its combination of a sweep. The client has filled in their tokens."""
 
+    @property
+    def wrapper(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Words that go before the command, the setup and the teardown."""
+
     def __init__(
         self,
         *,
@@ -388,9 +418,10 @@ class LayerSpec(google.protobuf.message.Message):
         follow_retries: builtins.bool = ...,
         group: builtins.str | None = ...,
         parameters: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        wrapper: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_fail_pattern", b"_fail_pattern", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_group", b"_group", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "fail_pattern", b"fail_pattern", "first", b"first", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpus", b"gpus", "group", b"group", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "pool", b"pool", "progress_pattern", b"progress_pattern", "service", b"service", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_fail_pattern", b"_fail_pattern", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_group", b"_group", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_outputs", b"check_outputs", "chunk", b"chunk", "command", b"command", "env", b"env", "fail_pattern", b"fail_pattern", "first", b"first", "follow_retries", b"follow_retries", "frames", b"frames", "fresh_outputs", b"fresh_outputs", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpu_models", b"gpu_models", "gpus", b"gpus", "group", b"group", "hold_if_lost", b"hold_if_lost", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "name", b"name", "never_park", b"never_park", "order", b"order", "outputs", b"outputs", "parameters", b"parameters", "pool", b"pool", "progress_pattern", b"progress_pattern", "retries", b"retries", "sequential", b"sequential", "service", b"service", "setup", b"setup", "shell", b"shell", "skip_existing", b"skip_existing", "tags", b"tags", "teardown", b"teardown", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "units", b"units", "whole_host", b"whole_host"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_fail_pattern", b"_fail_pattern", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_group", b"_group", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_outputs", b"check_outputs", "chunk", b"chunk", "command", b"command", "env", b"env", "fail_pattern", b"fail_pattern", "first", b"first", "follow_retries", b"follow_retries", "frames", b"frames", "fresh_outputs", b"fresh_outputs", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpu_models", b"gpu_models", "gpus", b"gpus", "group", b"group", "hold_if_lost", b"hold_if_lost", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "name", b"name", "never_park", b"never_park", "order", b"order", "outputs", b"outputs", "parameters", b"parameters", "pool", b"pool", "progress_pattern", b"progress_pattern", "retries", b"retries", "sequential", b"sequential", "service", b"service", "setup", b"setup", "shell", b"shell", "skip_existing", b"skip_existing", "tags", b"tags", "teardown", b"teardown", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "units", b"units", "whole_host", b"whole_host", "wrapper", b"wrapper"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_fail_pattern", b"_fail_pattern"]) -> typing.Literal["fail_pattern"] | None: ...
     @typing.overload
@@ -878,6 +909,22 @@ class JobInfo(google.protobuf.message.Message):
         ) -> None: ...
         def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
+    @typing.final
+    class MetadataEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     ID_FIELD_NUMBER: builtins.int
     NAME_FIELD_NUMBER: builtins.int
     SHOW_FIELD_NUMBER: builtins.int
@@ -899,6 +946,8 @@ class JobInfo(google.protobuf.message.Message):
     MIN_GPUS_FIELD_NUMBER: builtins.int
     PARKED_FIELD_NUMBER: builtins.int
     FRAMES_PARKED_FIELD_NUMBER: builtins.int
+    METADATA_FIELD_NUMBER: builtins.int
+    START_AT_FIELD_NUMBER: builtins.int
     id: builtins.str
     name: builtins.str
     show: builtins.str
@@ -919,8 +968,11 @@ class JobInfo(google.protobuf.message.Message):
     min_gpus: builtins.float
     parked: builtins.bool
     frames_parked: builtins.int
+    start_at: builtins.float
     @property
     def frames(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]: ...
+    @property
+    def metadata(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
     def __init__(
         self,
         *,
@@ -945,9 +997,11 @@ class JobInfo(google.protobuf.message.Message):
         min_gpus: builtins.float = ...,
         parked: builtins.bool = ...,
         frames_parked: builtins.int = ...,
+        metadata: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        start_at: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "expected_at", b"expected_at", "finished_at", b"finished_at", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "shot", b"shot"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "auto_eat", b"auto_eat", "cores_booked", b"cores_booked", "expected_at", b"expected_at", "finished_at", b"finished_at", "frames", b"frames", "frames_parked", b"frames_parked", "gpus_booked", b"gpus_booked", "id", b"id", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "min_cores", b"min_cores", "min_gpus", b"min_gpus", "name", b"name", "parked", b"parked", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "state", b"state", "submitted_at", b"submitted_at", "user", b"user"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "_start_at", b"_start_at", "expected_at", b"expected_at", "finished_at", b"finished_at", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "shot", b"shot", "start_at", b"start_at"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "_start_at", b"_start_at", "auto_eat", b"auto_eat", "cores_booked", b"cores_booked", "expected_at", b"expected_at", "finished_at", b"finished_at", "frames", b"frames", "frames_parked", b"frames_parked", "gpus_booked", b"gpus_booked", "id", b"id", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "metadata", b"metadata", "min_cores", b"min_cores", "min_gpus", b"min_gpus", "name", b"name", "parked", b"parked", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "start_at", b"start_at", "state", b"state", "submitted_at", b"submitted_at", "user", b"user"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_expected_at", b"_expected_at"]) -> typing.Literal["expected_at"] | None: ...
     @typing.overload
@@ -958,6 +1012,8 @@ class JobInfo(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_max_gpus", b"_max_gpus"]) -> typing.Literal["max_gpus"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_shot", b"_shot"]) -> typing.Literal["shot"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_start_at", b"_start_at"]) -> typing.Literal["start_at"] | None: ...
 
 global___JobInfo = JobInfo
 
@@ -1280,6 +1336,7 @@ class LayerInfo(google.protobuf.message.Message):
     PROGRESS_PATTERN_FIELD_NUMBER: builtins.int
     GROUP_FIELD_NUMBER: builtins.int
     PARAMETERS_FIELD_NUMBER: builtins.int
+    WRAPPER_FIELD_NUMBER: builtins.int
     name: builtins.str
     range: builtins.str
     chunk: builtins.int
@@ -1323,6 +1380,8 @@ class LayerInfo(google.protobuf.message.Message):
     def outputs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
     def parameters(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
+    @property
+    def wrapper(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
@@ -1362,9 +1421,10 @@ class LayerInfo(google.protobuf.message.Message):
         progress_pattern: builtins.str | None = ...,
         group: builtins.str | None = ...,
         parameters: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        wrapper: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_cores", b"_cores", "_first", b"_first", "_gpu_lessons", b"_gpu_lessons", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_group", b"_group", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "cores", b"cores", "first", b"first", "gpu_lessons", b"gpu_lessons", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_share", b"gpu_share", "group", b"group", "learned_memory_mib", b"learned_memory_mib", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "pool", b"pool", "progress_pattern", b"progress_pattern", "service", b"service", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cores", b"_cores", "_first", b"_first", "_gpu_lessons", b"_gpu_lessons", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_group", b"_group", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "chunk", b"chunk", "command", b"command", "cores", b"cores", "first", b"first", "frames", b"frames", "gpu_lessons", b"gpu_lessons", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_models", b"gpu_models", "gpu_share", b"gpu_share", "gpu_share_auto", b"gpu_share_auto", "gpus", b"gpus", "group", b"group", "learned_memory_mib", b"learned_memory_mib", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "name", b"name", "on_lost", b"on_lost", "order", b"order", "outputs", b"outputs", "parameters", b"parameters", "parkable", b"parkable", "parked", b"parked", "paused", b"paused", "pool", b"pool", "progress_pattern", b"progress_pattern", "range", b"range", "retries", b"retries", "sequential", b"sequential", "service", b"service", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "whole_host", b"whole_host"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_cores", b"_cores", "_first", b"_first", "_gpu_lessons", b"_gpu_lessons", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_group", b"_group", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "chunk", b"chunk", "command", b"command", "cores", b"cores", "first", b"first", "frames", b"frames", "gpu_lessons", b"gpu_lessons", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_models", b"gpu_models", "gpu_share", b"gpu_share", "gpu_share_auto", b"gpu_share_auto", "gpus", b"gpus", "group", b"group", "learned_memory_mib", b"learned_memory_mib", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "name", b"name", "on_lost", b"on_lost", "order", b"order", "outputs", b"outputs", "parameters", b"parameters", "parkable", b"parkable", "parked", b"parked", "paused", b"paused", "pool", b"pool", "progress_pattern", b"progress_pattern", "range", b"range", "retries", b"retries", "sequential", b"sequential", "service", b"service", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "whole_host", b"whole_host", "wrapper", b"wrapper"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cores", b"_cores"]) -> typing.Literal["cores"] | None: ...
     @typing.overload
@@ -2164,6 +2224,7 @@ class ServiceInfo(google.protobuf.message.Message):
     GPU_LINK_FIELD_NUMBER: builtins.int
     TAGS_FIELD_NUMBER: builtins.int
     GPU_SHARE_AUTO_FIELD_NUMBER: builtins.int
+    WRAPPER_FIELD_NUMBER: builtins.int
     name: builtins.str
     cores: builtins.float
     memory_mib: builtins.int
@@ -2176,6 +2237,8 @@ class ServiceInfo(google.protobuf.message.Message):
     def gpu_models(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
     def tags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def wrapper(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
@@ -2189,9 +2252,10 @@ class ServiceInfo(google.protobuf.message.Message):
         gpu_link: builtins.str | None = ...,
         tags: collections.abc.Iterable[builtins.str] | None = ...,
         gpu_share_auto: builtins.bool = ...,
+        wrapper: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_cores", b"_cores", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_memory_mib", b"_memory_mib", "cores", b"cores", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_share", b"gpu_share", "memory_mib", b"memory_mib"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cores", b"_cores", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_memory_mib", b"_memory_mib", "cores", b"cores", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_models", b"gpu_models", "gpu_share", b"gpu_share", "gpu_share_auto", b"gpu_share_auto", "gpus", b"gpus", "memory_mib", b"memory_mib", "name", b"name", "tags", b"tags"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_cores", b"_cores", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_memory_mib", b"_memory_mib", "cores", b"cores", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_models", b"gpu_models", "gpu_share", b"gpu_share", "gpu_share_auto", b"gpu_share_auto", "gpus", b"gpus", "memory_mib", b"memory_mib", "name", b"name", "tags", b"tags", "wrapper", b"wrapper"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cores", b"_cores"]) -> typing.Literal["cores"] | None: ...
     @typing.overload
@@ -2600,6 +2664,9 @@ class UsageInfo(google.protobuf.message.Message):
     CORE_HOURS_USED_FIELD_NUMBER: builtins.int
     GPU_HOURS_BOOKED_FIELD_NUMBER: builtins.int
     GPU_HOURS_USED_FIELD_NUMBER: builtins.int
+    SHOT_FIELD_NUMBER: builtins.int
+    JOB_ID_FIELD_NUMBER: builtins.int
+    JOB_FIELD_NUMBER: builtins.int
     show: builtins.str
     user: builtins.str
     day: builtins.str
@@ -2607,6 +2674,9 @@ class UsageInfo(google.protobuf.message.Message):
     core_hours_used: builtins.float
     gpu_hours_booked: builtins.float
     gpu_hours_used: builtins.float
+    shot: builtins.str
+    job_id: builtins.str
+    job: builtins.str
     def __init__(
         self,
         *,
@@ -2617,15 +2687,24 @@ class UsageInfo(google.protobuf.message.Message):
         core_hours_used: builtins.float | None = ...,
         gpu_hours_booked: builtins.float = ...,
         gpu_hours_used: builtins.float | None = ...,
+        shot: builtins.str | None = ...,
+        job_id: builtins.str | None = ...,
+        job: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_core_hours_used", b"_core_hours_used", "_day", b"_day", "_gpu_hours_used", b"_gpu_hours_used", "_show", b"_show", "_user", b"_user", "core_hours_used", b"core_hours_used", "day", b"day", "gpu_hours_used", b"gpu_hours_used", "show", b"show", "user", b"user"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_core_hours_used", b"_core_hours_used", "_day", b"_day", "_gpu_hours_used", b"_gpu_hours_used", "_show", b"_show", "_user", b"_user", "core_hours_booked", b"core_hours_booked", "core_hours_used", b"core_hours_used", "day", b"day", "gpu_hours_booked", b"gpu_hours_booked", "gpu_hours_used", b"gpu_hours_used", "show", b"show", "user", b"user"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_core_hours_used", b"_core_hours_used", "_day", b"_day", "_gpu_hours_used", b"_gpu_hours_used", "_job", b"_job", "_job_id", b"_job_id", "_shot", b"_shot", "_show", b"_show", "_user", b"_user", "core_hours_used", b"core_hours_used", "day", b"day", "gpu_hours_used", b"gpu_hours_used", "job", b"job", "job_id", b"job_id", "shot", b"shot", "show", b"show", "user", b"user"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_core_hours_used", b"_core_hours_used", "_day", b"_day", "_gpu_hours_used", b"_gpu_hours_used", "_job", b"_job", "_job_id", b"_job_id", "_shot", b"_shot", "_show", b"_show", "_user", b"_user", "core_hours_booked", b"core_hours_booked", "core_hours_used", b"core_hours_used", "day", b"day", "gpu_hours_booked", b"gpu_hours_booked", "gpu_hours_used", b"gpu_hours_used", "job", b"job", "job_id", b"job_id", "shot", b"shot", "show", b"show", "user", b"user"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_core_hours_used", b"_core_hours_used"]) -> typing.Literal["core_hours_used"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_day", b"_day"]) -> typing.Literal["day"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_gpu_hours_used", b"_gpu_hours_used"]) -> typing.Literal["gpu_hours_used"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_job", b"_job"]) -> typing.Literal["job"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_job_id", b"_job_id"]) -> typing.Literal["job_id"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_shot", b"_shot"]) -> typing.Literal["shot"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_show", b"_show"]) -> typing.Literal["show"] | None: ...
     @typing.overload

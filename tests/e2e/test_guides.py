@@ -41,6 +41,20 @@ def test_a_guides_examples_run(studio, guide):
     follow(studio, guide)
 
 
+def test_the_pipeline_pages_examples_run_and_its_container_gets_only_the_booked_cards(studio):
+    (podman := studio.folder / "bin/podman").parent.mkdir()
+    podman.write_text('#!/bin/sh\necho "called with $*"')
+    podman.chmod(0o755)
+    studio.env["PATH"] = f"{podman.parent}:{studio.env['PATH']}"
+    studio.add_agent("render01", "--gpus", "RTX 4090:24G*3")
+    follow(studio, "pipeline.md")
+    job = studio.submit(["work"], cwd=studio.folder, gpus=2, wrapper="./in-podman image")
+    assert job.wait().state == "succeeded"
+    [called] = re.findall("called with .*", "".join(job.log()))
+    assert re.findall(r"gpu=(\d)", called) == [str(n) for n in job.frames()[0].gpu_indices]
+    assert called.endswith(" image work")
+
+
 def test_the_recipes_hand_each_renderer_its_frames_and_cards(studio):
     (programs := studio.folder / "bin").mkdir()
     for name in ("husk", "Render", "nuke"):

@@ -59,9 +59,9 @@ def test_the_sweeps_name_stands_for_all_its_layers_even_after_a_restart(studio):
     studio.server.start()
     job = until(lambda: studio.farm.job("wedge"))
     studio.cli("edit", "wedge", "--layer", "main", "--memory", "300M")
-    assert [
-        (x.group, x.parameters, x.memory_mib) for x in job.layers()
-    ] == [("main", {"gain": gain, "eye": eye}, 300) for gain in ("0.5", "1") for eye in "LR"]
+    assert [(x.group, x.parameters, x.memory_mib) for x in job.layers()] == [
+        ("main", {"gain": gain, "eye": eye}, 300) for gain in ("0.5", "1") for eye in "LR"
+    ]
     studio.add_agent("a")
     job.resume()
     assert job.wait().state == "failed"

@@ -72,6 +72,7 @@ def every_job_field(folder):
         "units": 2,
         "sequential": True,
         "follow_retries": True,
+        "wrapper": ["rez-env", "oidn", "--"],
         "sweep": {"eye": ["L"]},
         "after": [
             {"layer": "beauty", "when": "each_frame", "offset": 2, "on": "any"},
@@ -99,6 +100,8 @@ def every_job_field(folder):
         "max_gpus": 3.5,
         "rush": True,
         "auto_eat": True,
+        "metadata": {"task": "lighting"},
+        "start_at": "now",
         "after": ["earlier"],
         "layers": [beauty, denoise, note],
     }

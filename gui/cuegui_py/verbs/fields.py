@@ -1,5 +1,6 @@
 """Makes the fields of forms from the table that declares a job's and a layer's."""
 
+import shlex
 from collections.abc import Mapping
 from typing import Any
 
@@ -84,6 +85,10 @@ def _text(form: Form, value: Any) -> str:
             return words.duration(value)
         case Form.AMOUNT:
             return plain(value)
+        case Form.TIME:
+            return f"{value.astimezone():%Y-%m-%d %H:%M}" if value else ""
+        case Form.WORDS:
+            return shlex.join(value or ())
         case Form.LIST:
             return ", ".join(value)
     return "" if value is None else str(value)

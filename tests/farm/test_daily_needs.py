@@ -1,0 +1,108 @@
+"""Wrappers, metadata, later starts, filters, and commands on several jobs."""
+
+import csv
+import json
+
+import pytest
+
+import cuefarm
+from tests.support.waiting import until
+
+
+def submit(studio, name, **fields):
+    job = cuefarm.Job(name, **fields)
+    job.add_layer("main", "true")
+    return studio.farm.submit(job)
+
+
+def test_a_wrapper_goes_before_each_command_and_comes_from_a_service(studio, tmp_path):
+    studio.add_agent("a")
+    studio.farm.service("s").set(wrapper=["env", "SAID=it's {gpus}"], gpus=1)
+    assert studio.farm.service("s").info().wrapper == ("env", "SAID=it's {gpus}")
+    commands = {key: f'echo {key} "$SAID" >> said' for key in ("setup", "teardown")}
+    line = 'echo {frame} "$SAID" >> said'
+    job = studio.submit(line, cwd=tmp_path, service="s", gpus=0, **commands)
+    assert job.wait().state == "succeeded"
+    job.edit(wrapper="env 'SAID=a b'")
+    job.retry(frames=1)
+    assert job.wait().state == "succeeded"
+    assert (tmp_path / "said").read_text().splitlines() == [
+        f"{who} {said}" for said in ("it's ", "a b") for who in ("setup", 1, "teardown")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "message"),
+    [("env 'A", "not closed"), (["x", "{frame}"], "token for a frame"), ([""], "no program")],
+)
+def test_a_wrapper_that_cannot_run_is_refused(wrapper, message):
+    with pytest.raises(cuefarm.InvalidInput, match=message):
+        cuefarm.Job("j").add_layer("a", "x", wrapper=wrapper)
+
+
+def test_a_job_starts_nothing_before_its_time_even_after_a_restart(studio):
+    studio.add_agent("a")
+    late = submit(studio, "late", start_at="+2h")
+    studio.server.kill()
+    studio.server.start()
+    until(lambda: studio.host_state() == "up")
+    assert submit(studio, "other").wait().state == "succeeded"
+    assert (late.info().state, late.attempts()) == ("queued", [])
+    assert [wait.kind for wait in late.why()] == ["start_at"]
+    assert "queued, until 20" in studio.cli("jobs").stdout
+    late.edit(start_at="+2s")
+    assert late.wait().state == "succeeded"
+    assert late.attempts()[0].started_at >= late.info().start_at
+
+
+def test_a_start_that_has_passed_is_pointed_out(studio):
+    with pytest.warns(cuefarm.MistakeWarning, match="has passed"):
+        submit(studio, "j", start_at="2020-01-05 09:00")
+
+
+def test_jobs_are_filtered_and_shown(studio):
+    submit(studio, "a", show="dune", shot="1", metadata={"task": "light", "take": 2})
+    submit(studio, "b", show="dune", shot="2", metadata={"task": "light"}, paused=True)
+    submit(studio, "c", show="tron", shot="1", user="ann").kill()
+
+    def names(*options):
+        return "".join(each["name"] for each in studio.json("jobs", *options))
+
+    assert names("--metadata", "task=light") == "ab"
+    assert names("--metadata", "task=light", "--metadata", "take=2") == "a"
+    assert names("--shot", "1") == "a"
+    assert names("--shot", "1", "--all") == "ac"
+    assert names("--state", "paused", "--state", "killed") == "bc"
+    assert names("--user", "ann", "--show", "dune", "--all") == ""
+    assert [each.name for each in studio.farm.jobs(state="killed")] == ["c"]
+    shown = json.loads(studio.cli("info", "a", "--json").stdout)
+    assert shown["metadata"] == {"task": "light", "take": "2"}
+    assert [each["command"] for each in shown["layers"]] == [["true"]]
+    assert "take=2 task=light" in studio.cli("info", "a").stdout
+
+
+def test_several_jobs_change_together_or_not_at_all(studio):
+    jobs = [submit(studio, name) for name in "ab"]
+    studio.submit("true", name="c")
+    studio.cli("pause", "a", "typo", "b", status=1)
+    assert {job.info().state for job in jobs} == {"queued"}
+    studio.cli("edit", "a", "b", "--priority", "70")
+    studio.cli("kill", "a", "b", "a")
+    assert {(job.info().state, job.info().priority) for job in jobs} == {("killed", 70)}
+    studio.add_agent("a")
+    studio.cli("wait", "a", "c", status=1)
+    assert studio.farm.job("c").info().state == "succeeded"
+
+
+def test_usage_is_summed_by_job_and_by_shot(studio):
+    studio.add_agent("a")
+    for name, show in (("a", "dune"), ("b", "dune"), ("c", "tron")):
+        submit(studio, name, show=show, shot="1").wait()
+    by_job, by_shot = studio.farm.usage("job"), studio.farm.usage("shot")
+    assert [each.job for each in by_job] == ["a", "b", "c"]
+    assert [(each.show, each.shot) for each in by_shot] == [("dune", "1"), ("tron", "1")]
+    hours = [each.core_hours_booked for each in by_job]
+    assert by_shot[0].core_hours_booked == pytest.approx(sum(hours[:2]), abs=2e-6)
+    rows = csv.DictReader(studio.cli("usage", "--by", "job", "--csv").stdout.splitlines())
+    assert [row["job"] for row in rows] == ["a", "b", "c"]
+    assert "job" not in studio.cli("usage", "--csv").stdout
