@@ -49,7 +49,8 @@ def _from_the_farm(names: Callable[[Farm, click.Context], Iterable[str]]) -> _Co
 
 def _layers(farm: Farm, context: click.Context) -> Iterable[str]:
     # While an option waits for its value, click leaves the arguments unassigned.
-    job = context.params.get("job") or next(iter(context.params.get("jobs") or context.args), "")
+    job = context.params.get("job") or next(iter(context.args), "")
+    job = job if isinstance(job, str) else job[0]
     return (name for each in farm.job(job).layers() for name in (each.name, each.group) if name)
 
 

@@ -23,7 +23,7 @@ _CAUSES_SHOWN = 3
 @click.command()
 @jobs_argument
 @click.option("--timeout", metavar="SECONDS", type=click.FloatRange(0), help="Give up after this.")
-def wait(jobs: tuple[str, ...], timeout: float | None) -> None:
+def wait(job: tuple[str, ...], timeout: float | None) -> None:
     """Wait for jobs to end. The exit status is 0 only if they all succeeded.
 
     \b
@@ -31,9 +31,9 @@ def wait(jobs: tuple[str, ...], timeout: float | None) -> None:
     """
     began, successes = time.monotonic(), list[bool]()
     with connect() as farm:
-        for job in list(map(farm.job, jobs)):
+        for each in list(map(farm.job, job)):
             spent = time.monotonic() - began if successes else 0
-            successes.append(_await_end(job, timeout and max(timeout - spent, 0)))
+            successes.append(_await_end(each, timeout and max(timeout - spent, 0)))
     if not all(successes):
         sys.exit(1)
 

@@ -23,13 +23,13 @@ def each_job(command: Callable[..., None]) -> Callable[..., None]:
     """
 
     @functools.wraps(command)
-    def run(jobs: tuple[str, ...], layers: Layers, **options: object) -> None:
+    def run(job: tuple[str, ...], layers: Layers, **options: object) -> None:
         with connect() as farm:
-            found = {job.id: job for job in map(farm.job, jobs)}.values()
-            for job in found:
-                checked_layers(job, layers, is_alone=len(found) == 1)
-            for job in found:
-                command(job, layers, **options)
+            found = {each.id: each for each in map(farm.job, job)}.values()
+            for each in found:
+                checked_layers(each, layers, is_alone=len(found) == 1)
+            for each in found:
+                command(each, layers, **options)
 
     return jobs_argument(layers_option(run))
 

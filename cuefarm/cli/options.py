@@ -11,7 +11,7 @@ from cuefarm.model.fields import Field, Form
 
 job_argument = click.argument("job", shell_complete=job_names)
 jobs_argument = click.argument(
-    "jobs", metavar="JOB...", nargs=-1, required=True, shell_complete=job_names
+    "job", metavar="JOB...", nargs=-1, required=True, shell_complete=job_names
 )
 layers_option = each_option(
     "--layer",

@@ -39,7 +39,11 @@ def test_a_public_signature_has_the_tables_fields_and_defaults(function, table):
 
 def test_the_specs_store_every_field_and_little_else():
     assert attributes(NEEDS) == names(Needs)
-    assert attributes(LAYER, LAYER_EDITS) - {"after"} == names(LayerSpec) - {"shell"}
+    assert attributes(LAYER, LAYER_EDITS) - {"after", "sweep"} == names(LayerSpec) - {
+        "shell",
+        "group",
+        "parameters",
+    }
     derived = {"dependencies", "cwd_stated", "opencue", "owned_folders"}
     assert attributes(JOB, JOB_EDITS) - {"after"} == names(JobSpec) - derived
 
