@@ -50,6 +50,8 @@ def render_layer(plan: Plan, part: Part, path: Path) -> Fields:
     if fields.get("chunk", 1) == 1:  # in a chunk, it would begin again with each frame
         fields.setdefault("progress_pattern", _PROGRESS)
     env = plan.options.choices | _files_to_check(plan) | _frames_to_keep(plan, part)
+    if plan.scene.reads_templates and part.names.passes:
+        env["CUE_BLENDER_CUT"] = str(min(FrameRange.parse(part.frames)))
     if plan.options.keep_loaded:
         fields |= keep_loaded_commands(_open_and_prepare(plan, part, path), fields)
         env |= script_variable("prepare", "serve")

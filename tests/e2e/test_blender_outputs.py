@@ -38,7 +38,8 @@ SCENES = {
     "kept": "scene.frame_end = 4; render.use_overwrite = False",
     "kept_exr": """
         scene.frame_end = 2; render.use_overwrite = False
-        render.image_settings.file_format = 'OPEN_EXR'
+        if IS_5: render.image_settings.media_type = 'MULTI_LAYER_IMAGE'
+        render.image_settings.file_format = 'OPEN_EXR_MULTILAYER'
         bpy.ops.render.render(animation=True)
     """,
     "on_card": """

@@ -9,7 +9,7 @@ import bpy
 
 from cuefarm.blender.inside.choices import apply_choices
 from cuefarm.blender.inside.files import needed_files
-from cuefarm.blender.inside.frames import asked_frames
+from cuefarm.blender.inside.frames import asked_frames, cameras_at
 from cuefarm.blender.inside.nodes import (
     compositor_trees,
     draws_objects,
@@ -35,16 +35,10 @@ def lacks_camera(scene: Any) -> bool:
 
 def cuts_of(scene: Any, frames: list[int]) -> list[dict[str, Any]]:
     """Returns the names of the files from each change of camera on, since a template may use it."""
-    markers = [each for each in scene.timeline_markers if each.camera]
-    markers = sorted((m for m in markers if not m.camera.hide_render), key=lambda m: m.frame)
-
-    def camera_at(frame: int) -> Any:
-        passed = [each for each in markers if each.frame <= frame] or markers[:1]
-        return passed[-1].camera if passed else scene.camera
-
+    cameras = cameras_at(scene, frames)
     return [
         {"first": next(its_frames), **names_through(camera, scene)}
-        for camera, its_frames in groupby(frames, camera_at)
+        for camera, its_frames in groupby(frames, cameras.get)
     ]
 
 

@@ -1,7 +1,8 @@
-"""Reads the frames that a script is given."""
+"""Reads the frames that a script is given, and finds their cameras."""
 
 import os
 import re
+from bisect import bisect_right
 from typing import Any
 
 
@@ -20,3 +21,12 @@ def own_frames(scene: Any) -> list[int]:
 
 def asked_frames(scene: Any) -> list[int]:
     return frames_in(os.environ.get("CUE_BLENDER_FRAMES", "")) or own_frames(scene)
+
+
+def cameras_at(scene: Any, frames: list[int]) -> dict[int, Any]:
+    """Returns the camera of each frame, which markers may bind."""
+    cuts = [each for each in scene.timeline_markers if each.camera and not each.camera.hide_render]
+    cuts.sort(key=lambda marker: marker.frame)
+    starts = [each.frame for each in cuts]
+    cameras = [each.camera for each in cuts] or [scene.camera]
+    return {frame: cameras[max(bisect_right(starts, frame) - 1, 0)] for frame in frames}

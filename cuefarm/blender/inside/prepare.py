@@ -8,7 +8,7 @@ import bpy
 
 from cuefarm.blender.inside.choices import apply_choices
 from cuefarm.blender.inside.files import needed_files
-from cuefarm.blender.inside.frames import frames_in
+from cuefarm.blender.inside.frames import cameras_at, frames_in
 from cuefarm.blender.inside.overwrite import keep_whole_pictures
 from cuefarm.blender.inside.uses import Uses
 
@@ -63,6 +63,9 @@ def stop_if_files_are_missing() -> None:
 
 
 apply_choices(bpy.context.scene)
+if cut := frames_in(os.environ.get("CUE_BLENDER_CUT", "")):
+    # Or Blender 5.0 would name a first frame's passes after the camera that was saved.
+    [bpy.context.scene.camera] = cameras_at(bpy.context.scene, cut).values()
 if "CUE_BLENDER_NEEDS_FILES" in os.environ:
     stop_if_files_are_missing()
 if "CUE_BLENDER_KEEP" in os.environ:
