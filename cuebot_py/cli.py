@@ -15,6 +15,7 @@ from cuefarm.cli.daemons import (
     listen_option,
     log_format_option,
     needs_extra,
+    policy_option,
     start_logging,
 )
 from cuefarm.cli.options import with_options
@@ -89,6 +90,7 @@ _database_option = click.option(
 @click.option(
     "--opencue-rqd-port", type=click.IntRange(1, 65535), default=8444, help="Where RQDs listen."
 )
+@policy_option
 @click.option("--max-rate", type=click.IntRange(1), default=1000, help="Calls a second, by token.")
 @click.option(
     "--max-watchers", type=click.IntRange(1), default=1000, help="Open streams, by token."

@@ -13,7 +13,7 @@ from cuebot_py.core.black_holes import look_for_black_holes
 from cuebot_py.core.events import Event, Receipt, Request, Submitted
 from cuebot_py.core.farm import Changes, Effects
 from cuebot_py.core.jobs import Job, Layer
-from cuebot_py.core.submission import draft_job
+from cuebot_py.core.submission import copy_of, draft_job
 from cuebot_py.core.work import Compute, Line, Locks, Stopwatch, Work, at_once, off_loop
 from cuebot_py.scheduling.explanation import explain, foresee, warnings_for
 from cuebot_py.scheduling.scheduler import Scheduler
@@ -21,8 +21,9 @@ from cuebot_py.store.restore import enter_jobs, load_jobs, restore_farm
 from cuebot_py.store.rows import Rows, changed_rows
 from cuefarm.errors import Error, pruned
 from cuefarm.model.records import Wait
+from cuefarm.model.spec import JobSpec
 
-Answer = Receipt | Submitted | list[Wait] | Error
+Answer = Receipt | Submitted | list[Wait] | JobSpec | Error
 
 _LOADING = "loading"
 _NEW_RULES = "new rules"
@@ -133,11 +134,14 @@ class Engine:
             yield from self._locks.alone(_LOADING, self._load(request, outside))
         if isinstance(request, ev.ExplainJob):
             return explain(farm, scheduler, farm.jobs[request.job_id])
+        if isinstance(request, ev.ReadJob):
+            job = farm.jobs[request.job_id]
+            return (yield from copy_of(job)) if request.as_copy else job.spec
         if isinstance(request, ev.CheckJob):
             draft = yield from draft_job(farm, "", request.spec, request.frames)
             return foresee(farm, scheduler, draft)
         receipt = yield from commands.obey(farm, request)
-        is_new_job = isinstance(request, ev.SubmitJob | ev.ResubmitJob)
+        is_new_job = isinstance(request, ev.SubmitJob | ev.ResubmitJob | ev.Repeat)
         return self._with_warnings(receipt) if is_new_job else receipt
 
     def _with_warnings(self, receipt: Receipt) -> Work[Answer]:

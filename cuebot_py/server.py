@@ -17,6 +17,7 @@ import sqlalchemy as sa
 import uvloop
 
 from cuebot_py.dispatch.dispatcher import Dispatcher
+from cuebot_py.house_rules.policy import Policy
 from cuebot_py.monitoring.card_load import poll_prometheus
 from cuebot_py.rpc.agent_service import AgentService
 from cuebot_py.rpc.farm_service import FarmService
@@ -55,6 +56,8 @@ _log = logging.getLogger(__name__)
 def run_server(settings: Settings) -> None:
     check_tls_options(settings)
     url = parse_url(settings.database) if settings.database else None
+    if settings.policy:
+        asyncio.run(Policy(settings.policy).check())
     for number in _STOP_SIGNALS:  # until the event loop takes over, so that start-up unwinds too
         signal.signal(number, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
@@ -104,7 +107,8 @@ class _Server:
         guard = Guard(dispatcher, authenticator, Quotas(settings.max_rate, settings.max_watchers))
         server = grpc.aio.server(options=SERVER_OPTIONS, interceptors=[guard])
         route = listen(server, self._endpoint, settings.advertise)
-        service = Service(dispatcher, database, authenticator, route)
+        policy = Policy(settings.policy) if settings.policy else None
+        service = Service(dispatcher, database, authenticator, route, policy)
         add_FarmServicer_to_server(FarmService(service), server)
         add_AgentLinkServicer_to_server(AgentService(service), server)
         token = self._own_token(database)
@@ -133,12 +137,16 @@ class _Server:
             _log.info(
                 "Listening on %s%s. An admin's token is in %s.", route, how, self._config_path
             )
+            if policy:
+                _log.info("The house rules are in %s.", policy.path)
             with suppress(asyncio.CancelledError):
                 await dispatching
         finally:
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*(stop_serving() for stop_serving in stops))
+            if policy:
+                policy.end_idle_workers()
 
     def _own_token(self, database: sa.Engine) -> str:
         earlier = read_config_file(self._config_path) if self._config_path.exists() else {}

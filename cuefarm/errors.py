@@ -93,6 +93,10 @@ class MistakeWarning(UserWarning):
     """Something was accepted as it stands, although it is probably not what was meant."""
 
 
+class PolicyWarning(UserWarning):
+    """The farm's house rules have changed an edit, or would change a job that was checked."""
+
+
 def suggestion(typed: str, known: Iterable[str], otherwise: str) -> str:
     """Returns the remedy for a name that is not known: the nearest one, if any is near."""
     names = sorted(known)

@@ -17,10 +17,12 @@ from cuebot_py.core.events import Command, Done, Receipt
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.outputs import add_output
 from cuebot_py.core.work import Work
+from cuefarm.errors import Refused
 
 RECEIPT_SECONDS = 3600
 
 _HANDLERS: dict[type[Command], Callable[[Farm, Any], Done | Work[Done]]] = {
+    events.Repeat: lambda farm, command: _refuse_late_repeat(),
     events.SubmitJob: submission.submit,
     events.ResubmitJob: submission.resubmit,
     events.PauseJob: job_commands.pause,
@@ -55,7 +57,8 @@ def obey(farm: Farm, command: Command) -> Work[Receipt]:
     work = _HANDLERS[type(command)](farm, command)
     done = work if isinstance(work, Done) else (yield from work)
     kind = "comment" if isinstance(command, events.Comment) else "command"
-    farm.record(kind, done.text, command.user, done.job_id, done.host)
+    text = f"{done.text} {command.note}" if command.note else done.text
+    farm.record(kind, text, command.user, done.job_id, done.host)
     receipt = Receipt(command.request_id, farm.now, done.job_id, done.frames)
     farm.receipts[receipt.request_id] = receipt
     farm.receipt_clocks[receipt.request_id] = farm.clock
@@ -72,6 +75,10 @@ def expire_receipts(farm: Farm) -> None:
     for request_id in list(itertools.takewhile(lambda id: clocks[id] < cutoff, clocks)):
         del farm.receipts[request_id], clocks[request_id]
         farm.changes.expired_receipts.append(request_id)
+
+
+def _refuse_late_repeat() -> Done:
+    raise Refused("This request was carried out an hour ago, and its receipt has just expired.")
 
 
 def _comment(farm: Farm, command: events.Comment) -> Done:

@@ -42,6 +42,13 @@ class Command:
 
     request_id: str
     user: str = field(default="", kw_only=True)
+    note: str = field(default="", kw_only=True)
+    """A sentence to add to its entry in the history."""
+
+
+@dataclass(frozen=True, slots=True)
+class Repeat(Command):
+    """Asks for the receipt of a command that has been carried out, without the command."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +73,8 @@ class ResubmitJob(JobCommand):
 
     new_id: str
     paused: bool = False
+    changed: tuple[JobSpec, tuple[FrameRange, ...]] | None = None
+    """The copy as the house rules have left it, with each layer's frames."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -251,6 +260,14 @@ class ExplainJob:
 
 
 @dataclass(frozen=True, slots=True)
+class ReadJob:
+    """Asks for a job's spec as it stands or, with `as_copy`, as a resubmission would have it."""
+
+    job_id: str
+    as_copy: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class CheckJob:
     """Asks whether a job would be accepted, and why it would wait. It changes nothing."""
 
@@ -306,16 +323,18 @@ class TimePassed:
 
 
 HostEvent = HostJoined | HostReported | HostLeft
-Request = Command | ExplainJob | CheckJob
+Request = Command | ExplainJob | CheckJob | ReadJob
 """An event whose sender waits for an answer."""
 Event = Request | HostEvent | LoadMeasured | TimePassed
 
 
 def jobs_named_by(event: Event) -> list[str]:
     """Returns the ids of the jobs that must be in memory for the event."""
-    named = [event.job_id] if isinstance(event, JobCommand | ExplainJob) else []
+    named = [event.job_id] if isinstance(event, JobCommand | ExplainJob | ReadJob) else []
     if isinstance(event, SubmitJob | CheckJob):
         named += filter(None, (each.on_job for each in event.spec.dependencies))
+    elif isinstance(event, ResubmitJob) and event.changed:
+        named += filter(None, (each.on_job for each in event.changed[0].dependencies))
     elif isinstance(event, AddDependencies):
         named += filter(None, (each.on_job for each in event.dependencies))
     return named

@@ -50,14 +50,22 @@ def submit(farm: Farm, command: SubmitJob) -> Work[Done]:
 
 def resubmit(farm: Farm, command: ResubmitJob) -> Work[Done]:
     old = farm.jobs[command.job_id]
-    rules = tuple(rule.spec for rule in old.rules if _still_holds(rule))
-    layers = yield from off_loop(
-        tuple, (replace(layer, service=None, units=1) for layer in old.spec.layers)
-    )
-    spec = replace(old.spec, paused=command.paused, layers=layers, dependencies=rules)
-    frames = [layer.chunks.frames for layer in old.layers]
+    if command.changed:
+        spec, frames = command.changed
+    else:
+        spec = replace((yield from copy_of(old)), paused=command.paused)
+        frames = tuple(layer.chunks.frames for layer in old.layers)
     job = _enter(farm, (yield from draft_job(farm, command.new_id, spec, frames)))
     return Done(f"Submitted job {job.spec.name!r} again, as a copy of {old.id}.", job.id)
+
+
+def copy_of(job: Job) -> Work[JobSpec]:
+    """Returns the spec of a job's copy. Its layers have had their services, and so name none."""
+    rules = tuple(rule.spec for rule in job.rules if _still_holds(rule))
+    layers = yield from off_loop(
+        tuple, (replace(layer, service=None, units=1) for layer in job.spec.layers)
+    )
+    return replace(job.spec, layers=layers, dependencies=rules)
 
 
 def _still_holds(rule: Rule) -> bool:

@@ -35,13 +35,13 @@ async def get_system_stats(service: Service, request: Any) -> None:
 
 @serves("Job.LaunchSpec")
 async def launch_spec(service: Service, request: Any) -> Fields:
-    return {"names": list(await _launch(service, request.spec))}
+    return {"names": [name for name, _ in await _launch(service, request.spec)]}
 
 
 @serves("Job.LaunchSpecAndWait")
 async def launch_spec_and_wait(service: Service, request: Any) -> Fields:
-    ids = await _launch(service, request.spec)
-    return {"jobs": {"jobs": [await job_with(service, id) for id in ids.values()]}}
+    launched = await _launch(service, request.spec)
+    return {"jobs": {"jobs": [await job_with(service, id) for _, id in launched]}}
 
 
 @serves("Job.IsJobPending")
@@ -126,8 +126,8 @@ async def job_with(service: Service, id: str) -> Fields:
     raise pruned(id)
 
 
-async def _launch(service: Service, text: str) -> dict[str, str]:
-    """Submits a spec's jobs, and returns their ids by name."""
+async def _launch(service: Service, text: str) -> list[tuple[str, str]]:
+    """Submits a spec's jobs, and returns each one's name on the farm, and its id."""
     services = [each.name for each in await service.queries.list_services()]
     pools = [each.name for each in await service.queries.list_pools()]
     try:
@@ -137,11 +137,13 @@ async def _launch(service: Service, text: str) -> dict[str, str]:
     for spec in specs if len(specs) > 1 else ():  # so that a fault in the last leaves none behind
         await service.commands.check_job(alone(spec, specs))
     ids: dict[str, str] = {}
+    launched: list[tuple[str, str]] = []
     for spec in specs:
         receipt = await service.commands.submit_job(with_job_ids(spec, ids))
         assert receipt.job_id
         ids[spec.name] = receipt.job_id
-    return ids
+        launched.append((receipt.job_name or spec.name, receipt.job_id))
+    return launched
 
 
 def job_message(found: FoundJob) -> Fields:

@@ -22,8 +22,10 @@ class CommandCalls:
 
     async def CheckJob(self, request: pb.SubmitJobRequest, context: Context) -> pb.Waits:
         spec = await asyncio.to_thread(decode, request.job, JobSpec)
-        waits = await self._commands.check_job(spec)
-        return pb.Waits(items=[encode(wait, pb.Wait) for wait in waits])
+        waits, changes = await self._commands.check_job(spec)
+        return pb.Waits(
+            items=[encode(wait, pb.Wait) for wait in waits], policy_changes=changes or None
+        )
 
     async def ResubmitJob(self, request: pb.JobCommand, context: Context) -> pb.Receipt:
         receipt = await self._commands.resubmit_job(

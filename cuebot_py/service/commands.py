@@ -12,8 +12,10 @@ import sqlalchemy as sa
 
 from cuebot_py.core import events
 from cuebot_py.dispatch.dispatcher import Dispatcher
+from cuebot_py.house_rules.policy import Policy
 from cuebot_py.service.access import ADMIN_SETTINGS, CALLER, checked_as
 from cuebot_py.service.arguments import optional_frames, optional_text
+from cuebot_py.service.house_rules import HouseRules
 from cuebot_py.service.reader import Reader
 from cuebot_py.store import queries, reports
 from cuefarm.errors import InvalidInput, Refused, no_such
@@ -38,6 +40,10 @@ class Receipt:
     """How many frames the command touched."""
     warnings: tuple[Wait, ...] = ()
     """For a new job, the layers that no host could ever run."""
+    job_name: str | None = None
+    """For a new job on a farm with house rules, the name that they have left it."""
+    policy_changes: str | None = None
+    """For an edit, a sentence about what the house rules have changed."""
 
 
 class Commands:
@@ -47,21 +53,31 @@ class Commands:
     `request_id` gets the first receipt again, and changes nothing.
     """
 
-    def __init__(self, dispatcher: Dispatcher, reader: Reader) -> None:
+    def __init__(self, dispatcher: Dispatcher, reader: Reader, policy: Policy | None) -> None:
         self._dispatcher = dispatcher
         self._reader = reader
+        self._rules = HouseRules(dispatcher, policy)
 
     @checked_as("SubmitJob")
     async def submit_job(self, spec: JobSpec, *, request_id: str = "") -> Receipt:
         spec, frames = await self._checked_job(spec)
-        return await self._obey(events.SubmitJob(_id(request_id), _new_job_id(), spec, frames))
+        if self._rules.have_seen(request_id):
+            return await self._named(await self._obey(events.Repeat(request_id)))
+        async with self._rules.submission(spec, frames) as job:
+            command = events.SubmitJob(_id(request_id), _new_job_id(), job.spec, job.frames)
+            receipt = await self._obey(replace(command, note=job.note))
+        return await self._named(receipt)
 
     @checked_as("CheckJob")
-    async def check_job(self, spec: JobSpec) -> list[Wait]:
-        """Returns what the job's layers would wait for if it were submitted. Stores nothing."""
-        waits = await self._dispatcher.ask(events.CheckJob(*await self._checked_job(spec)))
+    async def check_job(self, spec: JobSpec) -> tuple[list[Wait], str]:
+        """Returns what the job's layers would wait for, and what the house rules would change.
+
+        It stores nothing.
+        """
+        async with self._rules.submission(*await self._checked_job(spec)) as job:
+            waits = await self._dispatcher.ask(events.CheckJob(job.spec, job.frames))
         assert isinstance(waits, list)
-        return waits
+        return waits, job.note
 
     @checked_as("ResubmitJob")
     async def resubmit_job(
@@ -72,7 +88,12 @@ class Commands:
             CALLER.get().require_no_advantage(
                 await self._reader.read(queries.get_job, job_id), most
             )
-        return await self._obey(events.ResubmitJob(_id(request_id), job_id, _new_job_id(), paused))
+        if self._rules.have_seen(request_id):
+            return await self._named(await self._obey(events.Repeat(request_id)))
+        command = events.ResubmitJob(_id(request_id), job_id, _new_job_id(), paused)
+        async with self._rules.resubmission(command) as command:
+            receipt = await self._obey(command)
+        return await self._named(receipt)
 
     @checked_as("PauseJob")
     async def pause_job(
@@ -92,7 +113,11 @@ class Commands:
             # Only what this edit sets counts, and not what a wrangler has given the job.
             asked = edited_job(JobSpec("job", "user", (), priority=most), texts)
             CALLER.get().require_no_advantage(asked, most)
-        return await self._obey(events.EditJob(_id(request_id), job_id, layer, texts))
+        if self._rules.have_seen(request_id):
+            return await self._obey(events.Repeat(request_id))
+        command = events.EditJob(_id(request_id), job_id, layer, texts)
+        async with self._rules.edit(command) as command:
+            return replace(await self._obey(command), policy_changes=command.note or None)
 
     @checked_as("AddOutput")
     async def add_output(self, job: str, layer: str, path: str) -> Receipt:
@@ -273,12 +298,19 @@ class Commands:
         return job_id
 
     async def _checked_job(self, spec: JobSpec) -> tuple[JobSpec, tuple[FrameRange, ...]]:
-        """Returns the job as the farm would store it, and each layer's frames."""
+        """Returns the job as its caller may ask for it, and each layer's frames."""
         spec = replace(spec, user=CALLER.get().owner_for(spec.user))
         frames = await asyncio.to_thread(check_job, spec)
         if (most := await self._highest_priority()) is not None:
             CALLER.get().require_no_advantage(spec, most)
         return replace(spec, dependencies=await self._with_job_ids(spec.dependencies)), frames
+
+    async def _named(self, receipt: Receipt) -> Receipt:
+        """Adds a new job's name to its receipt, if the house rules may have changed it."""
+        if not (self._rules.exist and receipt.job_id):
+            return receipt
+        stored = await self._reader.read(queries.get_job, receipt.job_id)
+        return replace(receipt, job_name=stored.name)
 
     async def _highest_priority(self) -> int | None:
         """Returns the farm's `artist_priority`, if it is set and the caller is an artist."""

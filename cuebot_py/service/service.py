@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 
 from cuebot_py.dispatch.dispatcher import Dispatcher
+from cuebot_py.house_rules.policy import Policy
 from cuebot_py.service.agents import Agents
 from cuebot_py.service.authentication import Authenticator
 from cuebot_py.service.commands import Commands
@@ -25,11 +26,12 @@ class Service:
         database: sa.Engine,
         authenticator: Authenticator,
         route: Route,
+        policy: Policy | None = None,
     ) -> None:
         reader = Reader(dispatcher, database)
         self.dispatcher = dispatcher
         """For looking at the farm's live state. Changes go through `commands`."""
-        self.commands = Commands(dispatcher, reader)
+        self.commands = Commands(dispatcher, reader, policy)
         self.queries = Queries(dispatcher, reader, route)
         self.watches = Watches(dispatcher, reader)
         self.agents = Agents(dispatcher, authenticator)

@@ -22,5 +22,6 @@ class Settings:
     opencue_allow: tuple[str, ...]
     opencue_rqd_logs: Path | None
     opencue_rqd_port: int
+    policy: Path | None
     max_rate: int
     max_watchers: int

@@ -27,7 +27,17 @@ from cuefarm.blender.layers import bake_layer, movie_layer, name_beside, render_
 from cuefarm.blender.options import SceneOptions, scene_options
 from cuefarm.blender.plan import Plan, inspect_scene
 from cuefarm.errors import InvalidInput, MistakeWarning, NoFrameWarning, suggestion
-from cuefarm.model.fields import JOB, LAYER, SCENE, SCENE_LAYER, Form, Parser, Table, parse_fields
+from cuefarm.model.fields import (
+    JOB,
+    LAYER,
+    SCENE,
+    SCENE_LAYER,
+    Field,
+    Form,
+    Parser,
+    Table,
+    parse_fields,
+)
 from cuefarm.model.spec import (
     SHELL,
     DependencySpec,
@@ -288,6 +298,16 @@ def job_spec(job: Job) -> JobSpec:
         owned_folders=tuple(getattr(job, "_owned_folders", ())),  # a released pickle has none
         dependencies=tuple(across_splits(job._dependencies, getattr(job, "_splits", {}))),
     )
+
+
+def field_attributes(field: Field, value: Any) -> dict[str, Any]:
+    """Returns the attributes of a spec that one argument of `Job` or `add_layer` sets."""
+    if field.key == "command":
+        return _attributes({field.key: field}, {field.key: value}) | {
+            "shell": isinstance(value, str)
+        }
+    argument = _as_list(value) if field.form is Form.COMMAND else value
+    return _attributes({field.key: field}, {field.key: argument})
 
 
 def _attributes(table: Table, arguments: Mapping[str, object]) -> dict[str, Any]:

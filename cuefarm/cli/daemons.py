@@ -25,6 +25,12 @@ data_option = click.option(
     callback=lambda context, option, path: path.expanduser().absolute(),
     help="Where it keeps its state.",
 )
+policy_option = click.option(
+    "--policy",
+    metavar="FILE.py",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The house rules, which see every submission and edit.",
+)
 listen_option = click.option(
     "--listen", metavar="HOST:PORT", default=DEFAULT_ADDRESS, help="Port 0 takes a free one."
 )

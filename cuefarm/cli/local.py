@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 
-from cuefarm.cli.daemons import data_option, listen_option
+from cuefarm.cli.daemons import data_option, listen_option, policy_option
 from cuefarm.cli.output import say
 from cuefarm.client.config import CONFIG_NAME, default_data_folder, read_config_file
 from cuefarm.client.farm import Farm, connect
@@ -29,8 +29,9 @@ _END_WITH_PARENT = (
 @click.command(context_settings={"ignore_unknown_options": True})
 @data_option
 @listen_option
+@policy_option
 @click.argument("agent_options", nargs=-1, type=click.UNPROCESSED)
-def up(data: Path, listen: str, agent_options: tuple[str, ...]) -> None:
+def up(data: Path, listen: str, policy: Path | None, agent_options: tuple[str, ...]) -> None:
     """Run a server and an agent on this machine, until Ctrl-C.
 
     It takes the options of `cuefarm agent` too, and implies --allow-root.
@@ -38,7 +39,8 @@ def up(data: Path, listen: str, agent_options: tuple[str, ...]) -> None:
     \b
       cuefarm up --cores 8 --tags workstation
     """
-    with suppress(KeyboardInterrupt), local_farm(data, listen, agent_options) as local:
+    rules = ["--policy", str(policy)] if policy else []
+    with suppress(KeyboardInterrupt), local_farm(data, listen, agent_options, rules) as local:
         setting = "" if data == default_data_folder() else f"CUEFARM_CONFIG={data / CONFIG_NAME} "
         say(f"The farm is up. In another terminal, try: {setting}cuefarm run --wait -- hostname")
         local.wait_until(lambda: False)
@@ -93,7 +95,9 @@ class LocalFarm:
 
 
 @contextmanager
-def local_farm(data: Path, listen: str, agent_options: Sequence[str]) -> Iterator[LocalFarm]:
+def local_farm(
+    data: Path, listen: str, agent_options: Sequence[str], server_options: Sequence[str] = ()
+) -> Iterator[LocalFarm]:
     """Yields once the agent has joined. Nothing in the environment can point it at another farm."""
     require_linux("farm")
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -102,7 +106,7 @@ def local_farm(data: Path, listen: str, agent_options: Sequence[str]) -> Iterato
     with ExitStack() as stack:
         local = LocalFarm(stack, path)
         earlier = _written_at(path)
-        local.start(["server", "--data", data, "--listen", listen])
+        local.start(["server", "--data", data, "--listen", listen, *server_options])
         local.wait_until(lambda: _written_at(path) != earlier)
         local.start(["agent", "--data", str(data), "--allow-root", *agent_options])
         config = read_config_file(path)

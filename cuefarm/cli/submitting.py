@@ -106,9 +106,10 @@ def submit_specs(farm: Farm, specs: list[JobSpec], wait: bool, dry_run: bool) ->
         raise SystemExit(never)
     submitted: list[SubmittedJob] = []
     for spec in specs:
-        submitted.append(
-            submit_spec(farm, with_job_ids(spec, {job.name: job.id for job in submitted}))
-        )
+        ids = {asked.name: job.id for asked, job in zip(specs, submitted, strict=False)}
+        submitted.append(submit_spec(farm, with_job_ids(spec, ids)))
+        if submitted[-1].name != spec.name:
+            say(f"The house rules named it {submitted[-1].name!r}.")
         click.echo(submitted[-1].id)
     for job in submitted if wait else ():
         wait_for_success(job)

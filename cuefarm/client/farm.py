@@ -24,7 +24,7 @@ from cuefarm.client.handles import (
     read_history,
 )
 from cuefarm.client.submitted import SubmittedJob, from_receipt
-from cuefarm.errors import InvalidInput, MistakeWarning
+from cuefarm.errors import InvalidInput, MistakeWarning, PolicyWarning
 from cuefarm.model.job_filter import JobFilter
 from cuefarm.model.records import (
     Changes,
@@ -114,7 +114,8 @@ class Farm:
     def check(self, job: Job) -> list[Wait]:
         """Returns what a job's layers would wait for.
 
-        It raises what `submit` would, and stores nothing.
+        It raises what `submit` would, and stores nothing. What the farm's house rules would change
+        is given as a `PolicyWarning`.
         """
         return check_spec(self, _spec_of(job))
 
@@ -278,6 +279,8 @@ def submit_spec(farm: Farm, spec: JobSpec) -> SubmittedJob:
 
 def check_spec(farm: Farm, spec: JobSpec) -> list[Wait]:
     reply = farm._connection.call(farm._stub.CheckJob, _submission(spec))
+    if reply.policy_changes:
+        warnings.warn(reply.policy_changes, PolicyWarning, stacklevel=3)
     return [decode(item, Wait) for item in reply.items]
 
 

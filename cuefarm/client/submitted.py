@@ -22,6 +22,7 @@ from cuefarm.errors import (
     MistakeWarning,
     NeverFitsWarning,
     NotFound,
+    PolicyWarning,
     Timeout,
     Unreachable,
 )
@@ -214,7 +215,8 @@ class SubmittedJob(Handle):
     def edit(self, *, layer: str | None = None, **fields: object) -> None:
         """Changes fields of the job, or of its layers, for frames that start from now on."""
         request = pb.EditJobRequest(job=self.id, layer=_layer(layer), edits=setting_texts(fields))
-        self._connection.command(self._stub.EditJob, request)
+        if changes := self._connection.command(self._stub.EditJob, request).policy_changes:
+            warnings.warn(changes, PolicyWarning, stacklevel=2)
 
     def resubmit(self, *, paused: bool = False) -> "SubmittedJob":
         """Submits a copy of the job as it now stands, but for its pauses, which give a warning.
@@ -338,7 +340,7 @@ def from_receipt(
     for wait in receipt.warnings:
         message = f"Layer {wait.layer!r} is queued, but cannot start. {wait.reason}"
         warnings.warn(message, NeverFitsWarning, stacklevel=2 + depth)
-    return SubmittedJob(connection, receipt.job_id, name)
+    return SubmittedJob(connection, receipt.job_id, receipt.job_name or name)
 
 
 def _layer(layer: str | None) -> str | None:

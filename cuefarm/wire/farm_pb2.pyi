@@ -853,9 +853,15 @@ class Receipt(google.protobuf.message.Message):
     JOB_ID_FIELD_NUMBER: builtins.int
     FRAMES_FIELD_NUMBER: builtins.int
     WARNINGS_FIELD_NUMBER: builtins.int
+    JOB_NAME_FIELD_NUMBER: builtins.int
+    POLICY_CHANGES_FIELD_NUMBER: builtins.int
     job_id: builtins.str
     frames: builtins.int
     """How many frames the command touched."""
+    job_name: builtins.str
+    """For a new job on a farm with house rules: the name that they have left it."""
+    policy_changes: builtins.str
+    """For an edit: a sentence about what the house rules have changed."""
     @property
     def warnings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Wait]:
         """For a new job: the layers that no host could ever run."""
@@ -866,10 +872,17 @@ class Receipt(google.protobuf.message.Message):
         job_id: builtins.str | None = ...,
         frames: builtins.int = ...,
         warnings: collections.abc.Iterable[global___Wait] | None = ...,
+        job_name: builtins.str | None = ...,
+        policy_changes: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_job_id", b"_job_id", "job_id", b"job_id"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_job_id", b"_job_id", "frames", b"frames", "job_id", b"job_id", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_job_id", b"_job_id", "_job_name", b"_job_name", "_policy_changes", b"_policy_changes", "job_id", b"job_id", "job_name", b"job_name", "policy_changes", b"policy_changes"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_job_id", b"_job_id", "_job_name", b"_job_name", "_policy_changes", b"_policy_changes", "frames", b"frames", "job_id", b"job_id", "job_name", b"job_name", "policy_changes", b"policy_changes", "warnings", b"warnings"]) -> None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_job_id", b"_job_id"]) -> typing.Literal["job_id"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_job_name", b"_job_name"]) -> typing.Literal["job_name"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_policy_changes", b"_policy_changes"]) -> typing.Literal["policy_changes"] | None: ...
 
 global___Receipt = Receipt
 
@@ -1059,14 +1072,20 @@ class Waits(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     ITEMS_FIELD_NUMBER: builtins.int
+    POLICY_CHANGES_FIELD_NUMBER: builtins.int
+    policy_changes: builtins.str
+    """From CheckJob: a sentence about what the house rules would change."""
     @property
     def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Wait]: ...
     def __init__(
         self,
         *,
         items: collections.abc.Iterable[global___Wait] | None = ...,
+        policy_changes: builtins.str | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_policy_changes", b"_policy_changes", "policy_changes", b"policy_changes"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_policy_changes", b"_policy_changes", "items", b"items", "policy_changes", b"policy_changes"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_policy_changes", b"_policy_changes"]) -> typing.Literal["policy_changes"] | None: ...
 
 global___Waits = Waits
 

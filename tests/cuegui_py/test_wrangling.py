@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QLabel
 
 import cuefarm
 from tests.cuegui_py.wrangler import CTRL, SHIFT, column, rows
-from tests.support.studio import gated
+from tests.support.studio import Studio, gated
 
 NEEDS_2G = '[ "$CUE_MEMORY" -ge 2097152 ] || { echo "Error: out of memory"; exit 1; }; echo Saved'
 NOWHERE = {"tags": "nowhere"}
@@ -194,6 +194,16 @@ def test_the_submit_dialog_checks_as_one_types_and_says_whether_it_fits(shared, 
     assert [(d.layer, d.on_layer) for d in shared.farm.job("typed").dependencies()] == [
         ("layer2", "main")
     ]
+
+
+def test_the_submit_dialog_shows_what_the_house_rules_would_change(open_window, tmp_path):
+    (tmp_path / "rules.py").write_text("def submit(job, user): job.priority = 80")
+    (tmp_path / "job.yaml").write_text("{name: filed, layers: [{name: a, command: 'true'}]}")
+    with Studio(tmp_path, "--policy", tmp_path / "rules.py") as studio:
+        (wrangler := open_window(studio)).window.submit.click()
+        (dialog := wrangler.dialog()).use_file(str(tmp_path / "job.yaml"))
+        wrangler.until(lambda: "changed priority from 50 to 80." in dialog.message.text())
+        assert dialog.go.isEnabled()
 
 
 @pytest.mark.parametrize(("text", "words"), [("name: [", "job.yaml"), (None, "It fits")])

@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 from tests.support.paths import ROOT
+from tests.support.studio import Studio
 
 pytestmark = pytest.mark.e2e
 
@@ -41,7 +42,17 @@ def test_a_guides_examples_run(studio, guide):
     follow(studio, guide)
 
 
-def test_the_pipeline_pages_examples_run_and_its_container_gets_only_the_booked_cards(studio):
+@pytest.fixture
+def ruled(tmp_path):
+    """A server with the pipeline page's policy."""
+    page = (ROOT / "docs/pipeline.md").read_text()
+    (tmp_path / "rules.py").write_text(re.findall(r"^(# rules.py\n.*?)^```", page, re.M | re.S)[0])
+    with Studio(tmp_path, "--policy", tmp_path / "rules.py") as started:
+        yield started
+
+
+def test_the_pipeline_pages_examples_run_and_its_container_gets_only_the_booked_cards(ruled):
+    studio = ruled
     (podman := studio.folder / "bin/podman").parent.mkdir()
     podman.write_text('#!/bin/sh\necho "called with $*"')
     podman.chmod(0o755)

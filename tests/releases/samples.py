@@ -123,6 +123,7 @@ def every_server_setting(database):
         "opencue_allow": ["127.0.0.0/8"],
         "opencue_rqd_logs": "rqd-logs",
         "opencue_rqd_port": 18444,
+        "policy": "rules.py",
         "max_rate": 500,
         "max_watchers": 50,
         "log_format": "json",

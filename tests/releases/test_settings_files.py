@@ -68,6 +68,7 @@ def test_the_deployed_settings_start_a_farm(release, tmp_path):
 
 def test_every_setting_of_a_server_and_every_key_of_a_client_is_read(release, tmp_path):
     make_certificate(tmp_path)
+    (tmp_path / "rules.py").write_text("def submit(job, user): pass")
     with Postgres() as postgres:
         settings = every_server_setting(postgres.url)
         file = write_settings(release, tmp_path, "server", settings)

@@ -87,6 +87,9 @@ class Daemon:
     def output(self):
         return self._log.read_text()
 
+    def forget_output(self):
+        self._log.write_text("")
+
     def wait_for(self, condition):
         def met():
             assert self.process.poll() is None, self.output()

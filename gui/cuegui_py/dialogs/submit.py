@@ -4,6 +4,7 @@ import threading
 import warnings
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QDialogButtonBox, QFileDialog, QTabWidget, QToolButton, QWidget
@@ -23,14 +24,20 @@ _ONE_AT_A_TIME = threading.Lock()
 """The catching of warnings is shared by all threads."""
 
 
-def _verdict(
-    make: Callable[[], cuefarm.Job], farm: cuefarm.Farm
-) -> tuple[list[cuefarm.Wait], list[str]]:
+class _Verdict(NamedTuple):
+    waits: list[cuefarm.Wait]
+    cautions: list[str]
+    policy_changes: list[str]
+
+
+def _verdict(make: Callable[[], cuefarm.Job], farm: cuefarm.Farm) -> _Verdict:
     with _ONE_AT_A_TIME, warnings.catch_warnings(record=True) as caught:
-        for category in _CAUTIONS:
+        for category in (*_CAUTIONS, cuefarm.PolicyWarning):
             warnings.simplefilter("always", category)
         waits = farm.check(make())
-    return waits, [str(each.message) for each in caught if each.category in _CAUTIONS]
+    cautions = [str(each.message) for each in caught if each.category in _CAUTIONS]
+    changes = [str(each.message) for each in caught if each.category is cuefarm.PolicyWarning]
+    return _Verdict(waits, cautions, changes)
 
 
 class _Page(QWidget):
@@ -137,22 +144,23 @@ class SubmitDialog(Dialog):
         )
         self._checking.ask(partial(_verdict, make), self._show_fit, self._refuse)
 
-    def _show_fit(self, verdict: tuple[list[cuefarm.Wait], list[str]]) -> None:
-        waits, cautions = verdict
+    def _show_fit(self, verdict: _Verdict) -> None:
+        waits, cautions, changes = verdict
         self._blame(None, None)
         self.go.setEnabled(True)
         waits = sorted(waits, key=lambda wait: not wait.never_fits)
         reasons = [f"{wait.layer}: {wait.reason}" for wait in waits[:_WAITS_SHOWN]]
         reasons += cautions[:1]
         if not reasons:
-            self.message.say("It fits the farm, and can start now.", "good")
+            lines, tone = ["It fits the farm, and can start now."], "good"
         elif not waits:
-            self.message.say(reasons[0], "warn")
+            lines, tone = reasons, "warn"
         elif waits[0].never_fits:
             never = words.counted(sum(wait.never_fits for wait in waits), "layer")
-            self.message.say("\n".join([f"The farm cannot run {never}.", *reasons]), "bad")
+            lines, tone = [f"The farm cannot run {never}.", *reasons], "bad"
         else:
-            self.message.say("\n".join(["It fits the farm, and will wait.", *reasons]), "warn")
+            lines, tone = ["It fits the farm, and will wait.", *reasons], "warn"
+        self.message.say("\n".join([*lines, *changes]), tone)
 
     def _refuse(self, error: cuefarm.Error) -> None:
         self._blame(error.field, error.layer)

@@ -1,0 +1,1 @@
+"""Runs the studio's policy file on submissions and edits, in child processes."""
