@@ -88,4 +88,9 @@ def _comment(farm: Farm, command: events.Comment) -> Done:
 def _store_tokens(farm: Farm, command: events.StoreTokens) -> Done:
     farm.changes.tokens |= command.tokens
     info = next(iter(command.tokens.values()))
-    return Done(f"{'Revoked' if info.revoked_at else 'Made'} the {info.role} token {info.name!r}.")
+    token = f"the {info.role} token {info.name!r}"
+    if info.revoked_at:
+        return Done(f"Revoked {token}.")
+    if info.pool and info.pool not in farm.pools:
+        farm.configure("pool", info.pool, {})
+    return Done(f"Made {token}, for pool {info.pool!r}." if info.pool else f"Made {token}.")

@@ -283,6 +283,8 @@ class HostJoined:
     """Numbers the connection, so that what an old one still delivers can be told apart."""
     hello: Hello
     readings: dict[str, CardReading] = field(default_factory=dict)
+    token_pool: str | None = None
+    """The pool that its token is bound to."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -55,6 +55,7 @@ def forget(farm: Farm, host: Host) -> None:
     host.state, host.locked, host.fault = HostState.REMOVED, False, None
     host.reclaim, host.reclaimed_until, host.agent_reclaim = None, None, None
     host.agent_pool, host.agent_tags = DEFAULT_POOL, ()
+    host.token_pool = None
     host.memory_mib.offer(0)
     for card in host.cards.values():
         card.missing = True

@@ -201,6 +201,8 @@ class Host:
     pool: str = DEFAULT_POOL
     tags: tuple[str, ...] = ()
     agent_pool: str = DEFAULT_POOL
+    token_pool: str | None = None
+    """The pool that its agent's token is bound to. It is not stored, but known from each hello."""
     agent_tags: tuple[str, ...] = ()
     """The two above are these, with a wrangler's settings on top."""
     fault: str | None = None

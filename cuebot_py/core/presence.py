@@ -10,7 +10,7 @@ from cuebot_py.core.jobs import Layer
 from cuebot_py.core.lessons import MostMemory
 from cuebot_py.core.silence import count_silence, note_return
 from cuefarm.errors import NOT_READY, Error, NotReady, Refused
-from cuefarm.model.agent_messages import CardOffer, Hello, Inventory, Result
+from cuefarm.model.agent_messages import DEFAULT_POOL, CardOffer, Hello, Inventory, Result
 from cuefarm.model.capabilities import LINUX
 from cuefarm.values.units import format_duration
 
@@ -38,6 +38,7 @@ def host_joined(farm: Farm, event: HostJoined) -> None:
     host.identity, host.boot = hello.identity, hello.boot
     host.os, host.capabilities = hello.os or LINUX, hello.capabilities
     host.stream_id, host.state = event.stream_id, HostState.UP
+    _bind_to_pool(farm, host, event.token_pool, hello.inventory.pool)
     _take_stock(farm, host, hello.inventory)
     take_readings(farm, host, event.readings)
     attempts.reconcile(farm, host, set(hello.attempt_ids), is_the_same)
@@ -176,9 +177,26 @@ def _refuse_namesake(farm: Farm, host: Host, hello: Hello) -> Error | None:
     return None
 
 
+def _bind_to_pool(farm: Farm, host: Host, pool: str | None, asked_for: str) -> None:
+    """Notes the pool of a host's token, which goes before its agent's and a wrangler's choice."""
+    host.token_pool = pool
+    if pool is None:
+        return
+    if asked_for not in (pool, DEFAULT_POOL):
+        farm.orders_for(host).warnings.append(
+            f"This host is in pool {pool!r}, to which its token is bound, and not in "
+            f"{asked_for!r}. Drop --pool, or ask an admin for another token."
+        )
+    if host.name in farm.host_settings and farm.host_settings[host.name].pool not in (None, pool):
+        settings = dict(farm.settings["host", host.name])
+        text = f"Moved it from pool {settings.pop('pool')!r} to {pool!r}, to which its token is bound."
+        farm.configure("host", host.name, settings)
+        farm.record("command", text, host=host.name)
+
+
 def _take_stock(farm: Farm, host: Host, inventory: Inventory) -> None:
     """Makes the host offer what its agent's inventory lists."""
-    host.agent_tags, host.agent_pool = inventory.tags, inventory.pool
+    host.agent_tags, host.agent_pool = inventory.tags, host.token_pool or inventory.pool
     host.log_root, host.agent_reclaim = inventory.log_root, inventory.reclaim
     host.gpu_variable, host.mps = inventory.gpu_variable, inventory.mps
     host.cap_method = inventory.cap_method

@@ -16,8 +16,13 @@ def change_settings(farm: Farm, command: ChangeSettings) -> Done:
     if kind == FARM and name != FARM:
         raise InvalidInput(f"The farm's own settings have the name {FARM!r}.")
     if kind == "host":
-        farm.host_named(name)
+        bound = farm.host_named(name).token_pool
         farm.require("pool", kept.get("pool"))
+        if bound and kept.get("pool", bound) != bound:
+            raise Refused(
+                f"The token of {name} binds it to pool {bound!r}. Ask an admin for another token.",
+                field="pool",
+            )
     for key in kept if kind == "show" else ():
         farm.require("pool", key.rpartition("/")[0])
     farm.configure(kind, name, kept)

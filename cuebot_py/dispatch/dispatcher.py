@@ -176,12 +176,12 @@ class Dispatcher:
         return {pool.prometheus for pool in pools if pool.prometheus}
 
     @contextmanager
-    def join(self, hello: Hello, readings: dict[str, CardReading]) -> Iterator[AgentStream]:
+    def join(self, hello: Hello, readings: dict[str, CardReading], token_pool: str | None = None) -> Iterator[AgentStream]:
         self.require_leading()
         if time.monotonic() < self._barred_until.get(hello.name, 0):
             raise NotReady(f"{NOT_READY} for this host, whose last report failed. See its log.")
         with self.streams.open(hello.name) as stream:
-            self.tell(HostJoined(stream.id, hello, readings))
+            self.tell(HostJoined(stream.id, hello, readings, token_pool))
             try:
                 yield stream
             finally:

@@ -169,6 +169,7 @@ class CommandCalls:
             request.digest,
             user=optional(request, "user"),
             host=optional(request, "host"),
+            pool=optional(request, "pool"),
             request_id=request.request_id,
         )
         return encode(receipt, pb.Receipt)

@@ -50,7 +50,8 @@ class Agents:
         _check_abilities(first.hello)
         CALLER.get().require_own_host(first.hello.name)
         check_inventory(first.hello.inventory)
-        with self._dispatcher.join(first.hello, _card_readings(first)) as stream:
+        pool = CALLER.get().token.pool
+        with self._dispatcher.join(first.hello, _card_readings(first), pool) as stream:
             self._take(stream, first)
             listener = asyncio.create_task(self._listen(stream, reports))
             try:

@@ -23,7 +23,7 @@ from cuefarm.model.edits import edited_job
 from cuefarm.model.records import TokenInfo, Wait
 from cuefarm.model.settings import PARSERS
 from cuefarm.model.spec import DependencySpec, JobSpec, check_dependencies, check_job
-from cuefarm.model.tokens import check_grant, digest_of
+from cuefarm.model.tokens import check_grant, check_pool, digest_of
 from cuefarm.values.checks import check_choice, check_name, check_text, check_whole
 from cuefarm.values.ranges import FrameRange
 from cuefarm.values.units import MAX_SECONDS
@@ -254,7 +254,13 @@ class Commands:
 
     @checked_as("DeleteSettings")
     async def delete_settings(self, kind: str, name: str, *, request_id: str = "") -> Receipt:
-        return await self._obey(events.DeleteSettings(_id(request_id), *_subject(kind, name)))
+        kind, name = _subject(kind, name)
+        for token in self._dispatcher.keyring.tokens.values() if kind == "pool" else ():
+            if token.pool == name and not token.revoked_at:
+                raise Refused(
+                    f"The token {token.name!r} is bound to pool {name!r}. Have an admin revoke it."
+                )
+        return await self._obey(events.DeleteSettings(_id(request_id), kind, name))
 
     @checked_as("CreateToken")
     async def create_token(
@@ -265,11 +271,13 @@ class Commands:
         *,
         user: str | None = None,
         host: str | None = None,
+        pool: str | None = None,
         request_id: str = "",
     ) -> Receipt:
         """Stores a token by the digest of its secret, which the caller has made up."""
         bounds = optional_text(user, "user"), optional_text(host, "host")
         info = TokenInfo(*check_grant(name, role, *bounds), datetime.now(UTC))
+        info = replace(info, pool=check_pool(info.role, pool))
         if not re.fullmatch(r"[0-9a-f]{64}", digest) or digest == digest_of(""):
             raise InvalidInput("digest must be the SHA-256 of a secret, in lower-case hexadecimal.")
         keyring = self._dispatcher.keyring

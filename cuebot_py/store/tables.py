@@ -81,6 +81,7 @@ tokens = Table(
     Column("host", Text),
     _required("created_at", _TIME),
     Column("revoked_at", _TIME),
+    Column("pool", Text),
 )
 
 # What was submitted is kept apart from progress, so that a frame's end rewrites only small rows.

@@ -11,7 +11,7 @@ from cuefarm.cli.output import json_option, print_records, say
 from cuefarm.cli.repeats import list_option
 from cuefarm.client.farm import connect
 from cuefarm.model.records import TokenInfo
-from cuefarm.model.tokens import ROLES, check_grant
+from cuefarm.model.tokens import ROLES, check_grant, check_pool
 
 
 @click.group()
@@ -28,16 +28,17 @@ def token() -> None:
     metavar="PATTERN,...",
     help="What an agent may join as [default: NAME], or an artist's workstation.",
 )
-def create_token(name: str, role: str, user: str | None, host: str | None) -> None:
+@click.option("--pool", metavar="NAME", help="The pool that an agent's hosts are in. Made if it is new.")
+def create_token(name: str, role: str, user: str | None, host: str | None, pool: str | None) -> None:
     """Print a client.toml with a new token. It cannot be shown again.
 
     \b
       cuefarm token create ann --role artist --host desk07 > ann.toml
       cuefarm token create rack1 --role agent --host 'render1*' > rack1.toml
     """
-    check_grant(name, role, user, host)
+    check_pool(check_grant(name, role, user, host)[1], pool)
     with connect() as farm:
-        text = farm.create_token(name, role, user=user, host=host)
+        text = farm.create_token(name, role, user=user, host=host, pool=pool)
     with suppress(OSError, AttributeError):  # Windows has no such modes
         if stat.S_ISREG(os.fstat(sys.stdout.fileno()).st_mode):
             os.fchmod(sys.stdout.fileno(), 0o600)
@@ -75,6 +76,7 @@ def _token_row(info: TokenInfo) -> dict[str, object]:
         "ROLE": info.role,
         "USER": info.user,
         "HOST": info.host,
+        "POOL": info.pool,
         "MADE": f"{info.created_at.astimezone():%Y-%m-%d}",
         "REVOKED": info.revoked_at and f"{info.revoked_at.astimezone():%Y-%m-%d}",
     }

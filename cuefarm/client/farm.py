@@ -24,7 +24,7 @@ from cuefarm.client.handles import (
     read_history,
 )
 from cuefarm.client.submitted import SubmittedJob, from_receipt
-from cuefarm.errors import InvalidInput, MistakeWarning, PolicyWarning
+from cuefarm.errors import InvalidInput, MistakeWarning, PolicyWarning, Refused
 from cuefarm.model.job_filter import JobFilter
 from cuefarm.model.records import (
     Changes,
@@ -46,7 +46,7 @@ from cuefarm.model.records import (
 from cuefarm.model.route import Route
 from cuefarm.model.settings import FARM
 from cuefarm.model.spec import JobSpec, check_job
-from cuefarm.model.tokens import check_grant, digest_of, new_token
+from cuefarm.model.tokens import check_grant, check_pool, digest_of, new_token
 from cuefarm.values.checks import check_name, check_seconds, check_text, check_whole, text_list
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import decode, encode
@@ -205,18 +205,23 @@ class Farm:
         change_settings(self._connection, FARM, FARM, settings)
 
     def create_token(
-        self, name: str, role: str, *, user: str | None = None, host: str | None = None
+        self, name: str, role: str, *, user: str | None = None, host: str | None = None, pool: str | None = None
     ) -> str:
         """Returns the text of a client.toml. The token is in it, and cannot be had again.
 
         A person's token acts as `user`, and an agent's joins as `host`, which may hold *. Both
-        default to `name`. An artist may take `host` back from the farm.
+        default to `name`. An artist may take `host` back from the farm. With `pool`, an agent's
+        hosts are in that pool, whatever they ask for.
         """
         name, role, user, host = check_grant(name, role, user, host)
+        pool = check_pool(role, pool)
         route = decode(self._connection.call(self._stub.GetRoute, pb.Empty()), Route)
-        request = pb.CreateTokenRequest(name=name, role=role, user=user, host=host)
+        request = pb.CreateTokenRequest(name=name, role=role, user=user, host=host, pool=pool)
         request.digest = digest_of(token := new_token())
         self._connection.command(self._stub.CreateToken, request)
+        if pool and not any(t.name == name and t.pool and not t.revoked_at for t in self.tokens()):
+            self.revoke_token(name)
+            raise Refused("This dispatcher is too old to bind a token to a pool. Upgrade it.")
         return config_text(Config(route, token))
 
     def revoke_token(self, name: str) -> None:

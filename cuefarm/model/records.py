@@ -408,6 +408,8 @@ class TokenInfo:
     """A pattern: the hosts that an agent may join as, or that an artist may take back."""
     created_at: datetime
     revoked_at: datetime | None = None
+    pool: str | None = None
+    """The pool that an agent's hosts are in, whatever they ask for."""
 
 
 @dataclass(frozen=True, slots=True)

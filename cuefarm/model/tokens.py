@@ -39,3 +39,10 @@ def check_grant(
     elif role != "admin":
         user = check_name(name if user is None else user, "user")
     return name, role, user, None if host is None else check_name(host, "host")
+
+
+def check_pool(role: str, pool: str | None) -> str | None:
+    """Checks the pool that a token of this role is to be bound to."""
+    if pool is not None and role != "agent":
+        raise InvalidInput("Only an agent's token is bound to a pool. Drop it.", field="pool")
+    return None if pool is None else check_name(pool, "pool")

@@ -2977,6 +2977,7 @@ class CreateTokenRequest(google.protobuf.message.Message):
     USER_FIELD_NUMBER: builtins.int
     HOST_FIELD_NUMBER: builtins.int
     DIGEST_FIELD_NUMBER: builtins.int
+    POOL_FIELD_NUMBER: builtins.int
     request_id: builtins.str
     name: builtins.str
     role: builtins.str
@@ -2984,6 +2985,7 @@ class CreateTokenRequest(google.protobuf.message.Message):
     host: builtins.str
     digest: builtins.str
     """The secret's SHA-256, in lower-case hexadecimal."""
+    pool: builtins.str
     def __init__(
         self,
         *,
@@ -2993,11 +2995,14 @@ class CreateTokenRequest(google.protobuf.message.Message):
         user: builtins.str | None = ...,
         host: builtins.str | None = ...,
         digest: builtins.str = ...,
+        pool: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_host", b"_host", "_user", b"_user", "host", b"host", "user", b"user"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_host", b"_host", "_user", b"_user", "digest", b"digest", "host", b"host", "name", b"name", "request_id", b"request_id", "role", b"role", "user", b"user"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_host", b"_host", "_pool", b"_pool", "_user", b"_user", "host", b"host", "pool", b"pool", "user", b"user"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_host", b"_host", "_pool", b"_pool", "_user", b"_user", "digest", b"digest", "host", b"host", "name", b"name", "pool", b"pool", "request_id", b"request_id", "role", b"role", "user", b"user"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_host", b"_host"]) -> typing.Literal["host"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_pool", b"_pool"]) -> typing.Literal["pool"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_user", b"_user"]) -> typing.Literal["user"] | None: ...
 
@@ -3031,12 +3036,14 @@ class TokenInfo(google.protobuf.message.Message):
     HOST_FIELD_NUMBER: builtins.int
     CREATED_AT_FIELD_NUMBER: builtins.int
     REVOKED_AT_FIELD_NUMBER: builtins.int
+    POOL_FIELD_NUMBER: builtins.int
     name: builtins.str
     role: builtins.str
     user: builtins.str
     host: builtins.str
     created_at: builtins.float
     revoked_at: builtins.float
+    pool: builtins.str
     def __init__(
         self,
         *,
@@ -3046,11 +3053,14 @@ class TokenInfo(google.protobuf.message.Message):
         host: builtins.str | None = ...,
         created_at: builtins.float = ...,
         revoked_at: builtins.float | None = ...,
+        pool: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_host", b"_host", "_revoked_at", b"_revoked_at", "_user", b"_user", "host", b"host", "revoked_at", b"revoked_at", "user", b"user"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_host", b"_host", "_revoked_at", b"_revoked_at", "_user", b"_user", "created_at", b"created_at", "host", b"host", "name", b"name", "revoked_at", b"revoked_at", "role", b"role", "user", b"user"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_host", b"_host", "_pool", b"_pool", "_revoked_at", b"_revoked_at", "_user", b"_user", "host", b"host", "pool", b"pool", "revoked_at", b"revoked_at", "user", b"user"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_host", b"_host", "_pool", b"_pool", "_revoked_at", b"_revoked_at", "_user", b"_user", "created_at", b"created_at", "host", b"host", "name", b"name", "pool", b"pool", "revoked_at", b"revoked_at", "role", b"role", "user", b"user"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_host", b"_host"]) -> typing.Literal["host"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_pool", b"_pool"]) -> typing.Literal["pool"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_revoked_at", b"_revoked_at"]) -> typing.Literal["revoked_at"] | None: ...
     @typing.overload
