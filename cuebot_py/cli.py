@@ -91,6 +91,13 @@ _database_option = click.option(
     "--opencue-rqd-port", type=click.IntRange(1, 65535), default=8444, help="Where RQDs listen."
 )
 @policy_option
+@click.option(
+    "--free-seats",
+    metavar="LIMIT=COMMAND",
+    multiple=True,
+    help="A shell line that prints how many of a limit's licences are free.",
+)
+@click.option("--free-seats-every", metavar="DURATION", default="15s", help="How often it runs.")
 @click.option("--max-rate", type=click.IntRange(1), default=1000, help="Calls a second, by token.")
 @click.option(
     "--max-watchers", type=click.IntRange(1), default=1000, help="Open streams, by token."

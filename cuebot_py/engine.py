@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from cuebot_py.core import cards, commands, presence, slots
+from cuebot_py.core import cards, commands, free_seats, presence, slots
 from cuebot_py.core import events as ev
 from cuebot_py.core.black_holes import look_for_black_holes
 from cuebot_py.core.events import Event, Receipt, Request, Submitted
@@ -117,6 +117,8 @@ class Engine:
                 presence.host_left(self.farm, event)
             case ev.LoadMeasured():
                 cards.take_load(self.farm, event)
+            case ev.SeatsRead():
+                free_seats.take_reading(self.farm, event)
             case ev.TimePassed():
                 presence.time_passed(self.farm, event.seconds)
                 commands.expire_receipts(self.farm)

@@ -19,6 +19,7 @@ import uvloop
 from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.house_rules.policy import Policy
 from cuebot_py.monitoring.card_load import poll_prometheus
+from cuebot_py.monitoring.free_seats import not_yet_read, poll_seats, seat_commands
 from cuebot_py.rpc.agent_service import AgentService
 from cuebot_py.rpc.farm_service import FarmService
 from cuebot_py.rpc.guard import Guard
@@ -40,6 +41,7 @@ from cuefarm.errors import Error, InvalidInput
 from cuefarm.model.route import DEFAULT_PORT, Route
 from cuefarm.system.files import write_secret
 from cuefarm.system.folders import own_folder
+from cuefarm.values.units import parse_duration
 from cuefarm.wire.agent_pb2_grpc import add_AgentLinkServicer_to_server
 from cuefarm.wire.farm_pb2_grpc import add_FarmServicer_to_server
 from cuefarm.wire.transport import SERVER_OPTIONS
@@ -75,7 +77,9 @@ def run_server(settings: Settings) -> None:
         migrate(database, alone=not settings.database)
         writers_own = open_database(url)  # so that no number of slow listings can keep it waiting
         stack.callback(writers_own.dispose)
-        dispatcher = Dispatcher(Writer(writers_own, server.holder), revive)
+        dispatcher = Dispatcher(
+            Writer(writers_own, server.holder), revive, not_yet_read(server.seat_commands)
+        )
         sys.setswitchinterval(0.001)  # a thread waits this long after each reply of the database
         uvloop.run(server.serve(database, dispatcher))
 
@@ -85,6 +89,8 @@ class _Server:
         self.overdue = threading.Timer(_STOP_SECONDS, _abandon)
         # A restart takes its own lease back at once. A copy of its data folder must not.
         self.holder = f"{identity}/{socket.gethostname()}/{settings.data.stat().st_ino}"
+        self.seat_commands = seat_commands(settings.free_seats)
+        self._seat_seconds = parse_duration(settings.free_seats_every, "--free-seats-every")
         self._settings = settings
         self._token_name = f"server-{identity[:8]}"
         self._config_path = settings.data / CONFIG_NAME
@@ -126,6 +132,9 @@ class _Server:
             asyncio.get_running_loop().add_signal_handler(number, stop)
         duties = Health(server).follow(dispatcher), poll_prometheus(dispatcher)
         tasks = [*map(asyncio.create_task, [*duties, collect_in_small_steps()])]
+        for limit, command in self.seat_commands.items():
+            polling = poll_seats(dispatcher, limit, command, self._seat_seconds)
+            tasks.append(asyncio.create_task(polling))
         await server.start()
         try:
             if self._opencue:

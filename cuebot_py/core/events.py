@@ -317,6 +317,18 @@ class LoadMeasured:
 
 
 @dataclass(frozen=True, slots=True)
+class SeatsRead:
+    """A limit's command has said how many seats its licence server has free, or has failed to."""
+
+    limit: str
+    free: int | None
+    holders: tuple[str, ...] = ()
+    """The host of each seat in use, as far as the command lists them."""
+    trouble: str | None = None
+    """What the command did instead, such as "took over 10 s"."""
+
+
+@dataclass(frozen=True, slots=True)
 class TimePassed:
     """The farm's clock has ticked."""
 
@@ -327,7 +339,7 @@ class TimePassed:
 HostEvent = HostJoined | HostReported | HostLeft
 Request = Command | ExplainJob | CheckJob | ReadJob
 """An event whose sender waits for an answer."""
-Event = Request | HostEvent | LoadMeasured | TimePassed
+Event = Request | HostEvent | LoadMeasured | SeatsRead | TimePassed
 
 
 def jobs_named_by(event: Event) -> list[str]:

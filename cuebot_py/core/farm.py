@@ -7,7 +7,7 @@ whatever must happen outside goes into `effects`, which wait for the commit.
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from cuebot_py.core.booked_totals import BookedTotals
 from cuebot_py.core.decisions import Mask
@@ -33,6 +33,14 @@ class Strike:
     forgiven: bool = False
 
 
+class SeatReading(NamedTuple):
+    """What a limit's command last said, and how many seats that leaves for the farm."""
+
+    free: int | None
+    usable: int
+    trouble: str | None
+
+
 @dataclass(slots=True)
 class Changes:
     """What one step has changed, from which its rows are written.
@@ -55,6 +63,8 @@ class Changes:
     loaded: dict[Host, None] = field(default_factory=dict)
     """Hosts with new readings of load, which need no row either."""
     settings: dict[tuple[str, str], None] = field(default_factory=dict)
+    seats_read: bool = False
+    """Whether a limit has a new reading, which needs no row."""
     history: list[HistoryEntry] = field(default_factory=list)
     tokens: dict[str, TokenInfo] = field(default_factory=dict)
     receipts: list[Receipt] = field(default_factory=list)
@@ -98,6 +108,8 @@ class Farm:
         self.services: dict[str, Needs] = self._meanings["service"]
         self.shows: dict[str, dict[str, Subscription]] = self._meanings["show"]
         self.limits: dict[str, LimitInfo] = self._meanings["limit"]
+        self.seat_readings: dict[str, SeatReading] = {}
+        """For the limits that have a command. They are not stored."""
         self.host_settings: dict[str, HostSettings] = self._meanings["host"]
         self.receipts: dict[str, Receipt] = {}
         self.receipt_clocks: dict[str, float] = {}
@@ -143,6 +155,10 @@ class Farm:
         """Raises `NotFound` unless there is a pool, show or the like of this name."""
         if name is not None and name not in self._meanings[kind]:
             raise no_such(kind, name, self._meanings[kind])
+
+    def usable_seats(self, limit: LimitInfo) -> int:
+        reading = self.seat_readings.get(limit.name)
+        return min(limit.seats, reading.usable) if reading else limit.seats
 
     def host_named(self, name: str) -> Host:
         if (host := self.hosts.get(name)) and host.state is not HostState.REMOVED:

@@ -189,7 +189,9 @@ def _bind_to_pool(farm: Farm, host: Host, pool: str | None, asked_for: str) -> N
         )
     if host.name in farm.host_settings and farm.host_settings[host.name].pool not in (None, pool):
         settings = dict(farm.settings["host", host.name])
-        text = f"Moved it from pool {settings.pop('pool')!r} to {pool!r}, to which its token is bound."
+        text = (
+            f"Moved it from pool {settings.pop('pool')!r} to {pool!r}, to which its token is bound."
+        )
         farm.configure("host", host.name, settings)
         farm.record("command", text, host=host.name)
 

@@ -65,7 +65,14 @@ class Dispatcher:
     `ask` queues an event and waits for its answer, and `tell` only queues one.
     """
 
-    def __init__(self, writer: Writer, revive_database: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        writer: Writer,
+        revive_database: Callable[[], None],
+        first_events: Sequence[Event] = (),
+    ) -> None:
+        """Each term as the leader begins with `first_events`, before anything is placed."""
+        self._first_events = first_events
         self.streams = AgentStreams()
         self.watchers = Watchers()
         self.recent = RecentSamples()
@@ -176,7 +183,9 @@ class Dispatcher:
         return {pool.prometheus for pool in pools if pool.prometheus}
 
     @contextmanager
-    def join(self, hello: Hello, readings: dict[str, CardReading], token_pool: str | None = None) -> Iterator[AgentStream]:
+    def join(
+        self, hello: Hello, readings: dict[str, CardReading], token_pool: str | None = None
+    ) -> Iterator[AgentStream]:
         self.require_leading()
         if time.monotonic() < self._barred_until.get(hello.name, 0):
             raise NotReady(f"{NOT_READY} for this host, whose last report failed. See its log.")
@@ -224,7 +233,7 @@ class Dispatcher:
         return engine
 
     async def _serve(self, engine: Engine) -> None:
-        await self._save(engine.farm, self._step(engine, []))
+        await self._save(engine.farm, self._step(engine, [*self._first_events]))
         if self._trouble != _STARTING:
             _log.info("The dispatcher leads, and is ready again.")
         self._engine, self._trouble = engine, ""

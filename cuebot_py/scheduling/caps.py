@@ -106,7 +106,7 @@ def full_limits(farm: Farm, shape: Shape, seats: Mapping[str, Counter[str]]) -> 
         return len(seats[limit.name]) if limit.per == "host" else seats[limit.name].total()
 
     limits = filter(None, map(farm.limits.get, shape.limits))
-    return [limit for limit in limits if used(limit) >= limit.seats]
+    return [limit for limit in limits if used(limit) >= farm.usable_seats(limit)]
 
 
 def sizes(shape: Shape, view: View) -> tuple[Numbers, Numbers]:

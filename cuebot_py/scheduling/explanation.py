@@ -21,7 +21,7 @@ from cuebot_py.scheduling.scheduler import Scheduler
 from cuebot_py.scheduling.shape import Shape, Shapes
 from cuebot_py.scheduling.shares import best_serving_order
 from cuebot_py.scheduling.table import View
-from cuebot_py.scheduling.wording import REMEDIES, Case, describe, hosts_of, share_booked
+from cuebot_py.scheduling.wording import Case, describe, hosts_of, remedy_for, share_booked
 from cuefarm.model.needs import FAR
 from cuefarm.model.records import SHORT_ID, Wait
 from cuefarm.values.ranges import FrameRange
@@ -156,7 +156,7 @@ def _why_not_now(
                 *itertools.islice(_lesser_requests(farm, scheduler, layer.job, shape), 2)
             ]
         remedies = [*advice.get(shape, ())]
-        remedies += [REMEDIES[misfit] for misfit in order if misfit in REMEDIES][:2]
+        remedies += [*filter(None, map(remedy_for, order, cases))][:2]
         if never:
             remedies = remedies or ["Ask for less, or add a host."]
         elif not groups.keys().isdisjoint(_BUSY):

@@ -95,7 +95,9 @@ class Scheduler:
         was_behind, self._effort_left = self.is_behind, self._effort
         ticked = self.table.set_clock(farm.clock)
         self._unoffered |= dict.fromkeys(self._refresh(farm))
-        is_due = was_behind or bool(farm.changes.jobs or farm.changes.settings)
+        is_due = was_behind or bool(
+            farm.changes.jobs or farm.changes.settings or farm.changes.seats_read
+        )
         while is_due or (self._unoffered and not self.is_behind):
             self._wake(self._next_on_offer())
             self._start_all(farm)

@@ -14,11 +14,12 @@ from cuebot_py.scheduling.reservations import Reservation
 from cuebot_py.scheduling.shape import Shape, Shapes, Tenancy
 from cuebot_py.scheduling.shares import guaranteed, subscription
 from cuebot_py.scheduling.table import View
+from cuefarm.model.records import LimitInfo
 from cuefarm.model.settings import Subscription
 from cuefarm.model.spec import JobSpec
 from cuefarm.values.units import MILLI, counted, format_size
 
-REMEDIES = {
+_REMEDIES = {
     Misfit.CAPABILITY: "Upgrade a host's agent.",
     Misfit.AWAY: "Check its agent.",
     Misfit.RECLAIMED: "`cuefarm hosts` says why.",
@@ -57,6 +58,14 @@ class Case:
     @property
     def hosts(self) -> list[Host]:
         return [self.view.table.hosts[row] for row in self.view.hosts.row]
+
+
+def remedy_for(misfit: Misfit, case: Case) -> str | None:
+    if misfit is Misfit.LIMIT:
+        full = full_limits(farm := case.farm, case.shape, farm.booked.seats)
+        if any(farm.usable_seats(limit) < limit.seats for limit in full):
+            return "`cuefarm limit list` shows what the licence server has free."
+    return _REMEDIES.get(misfit)
 
 
 def hosts_of(view: View) -> str:
@@ -131,8 +140,7 @@ def _of_caps(misfit: Misfit, case: Case) -> str | None:
         case Misfit.LIMIT:
             return (
                 " and ".join(
-                    f"limit {each.name!r} has no seat left of its {each.seats}, one to a {each.per}"
-                    + _parked_on_seats(farm, each.name)
+                    _no_seat(farm, each) + _parked_on_seats(farm, each.name)
                     for each in full_limits(farm, case.shape, booked.seats)
                 )
                 + kept
@@ -141,6 +149,17 @@ def _of_caps(misfit: Misfit, case: Case) -> str | None:
             other = case.reservations[case.view.hosts.row[0]].promise.job
             return f"reserved for a frame of job {other.spec.name!r}"
     return None
+
+
+def _no_seat(farm: Farm, limit: LimitInfo) -> str:
+    reading, usable = farm.seat_readings.get(limit.name), farm.usable_seats(limit)
+    if reading and reading.trouble:
+        return f"limit {limit.name!r} gives no new seat: its --free-seats command {reading.trouble}"
+    if usable < limit.seats:
+        seats = f"the {usable} that its licence server has for the farm"
+    else:
+        seats = f"its {limit.seats}"
+    return f"limit {limit.name!r} has no seat left of {seats}, one to a {limit.per}"
 
 
 def _parked_on_seats(farm: Farm, limit: str) -> str:

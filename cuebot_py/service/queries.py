@@ -8,6 +8,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 import sqlalchemy as sa
 
 from cuebot_py.core.events import ExplainJob
+from cuebot_py.core.free_seats import with_reading
 from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.service.access import CALLER, checked_as
 from cuebot_py.service.arguments import optional_frames, optional_text
@@ -170,7 +171,8 @@ class Queries:
 
     @checked_as("ListLimits")
     async def list_limits(self) -> list[records.LimitInfo]:
-        return await self._read(reports.list_limits)
+        limits, farm = await self._read(reports.list_limits), self._dispatcher.farm
+        return [with_reading(farm, limit) for limit in limits] if farm else limits
 
     @checked_as("ListHistory")
     async def list_history(

@@ -23,5 +23,7 @@ class Settings:
     opencue_rqd_logs: Path | None
     opencue_rqd_port: int
     policy: Path | None
+    free_seats: tuple[str, ...]
+    free_seats_every: str
     max_rate: int
     max_watchers: int

@@ -28,8 +28,12 @@ def token() -> None:
     metavar="PATTERN,...",
     help="What an agent may join as [default: NAME], or an artist's workstation.",
 )
-@click.option("--pool", metavar="NAME", help="The pool that an agent's hosts are in. Made if it is new.")
-def create_token(name: str, role: str, user: str | None, host: str | None, pool: str | None) -> None:
+@click.option(
+    "--pool", metavar="NAME", help="The pool that an agent's hosts are in. Made if it is new."
+)
+def create_token(
+    name: str, role: str, user: str | None, host: str | None, pool: str | None
+) -> None:
     """Print a client.toml with a new token. It cannot be shown again.
 
     \b

@@ -178,7 +178,7 @@ def list_limits(as_json: bool) -> None:
       cuefarm limit list --json
     """
     with connect() as farm:
-        print_records(farm.limits(), as_json, _limit_row, "There is no limit.")
+        _print_limits(farm.limits(), as_json)
 
 
 @limit.command("set")
@@ -193,7 +193,7 @@ def set_limit(name: str, **settings: Any) -> None:
     """
     with connect() as farm:
         farm.limit(name).set(**given(settings))
-        print_records([farm.limit(name).info()], False, _limit_row, "")
+        _print_limits([farm.limit(name).info()], as_json=False)
 
 
 @limit.command("delete")
@@ -295,8 +295,18 @@ def _show_row(info: ShowInfo) -> dict[str, object]:
     }
 
 
-def _limit_row(info: LimitInfo) -> dict[str, object]:
-    return {"NAME": info.name, "PER": info.per, ">SEATS": f"{info.seats_used}/{info.seats}"}
+def _print_limits(limits: list[LimitInfo], as_json: bool) -> None:
+    any_is_read = any(info.seats_usable is not None for info in limits)
+
+    def row(info: LimitInfo) -> dict[str, object]:
+        free = f"{info.seats_free} free, so the farm may use {info.seats_usable}"
+        seats = f"{info.seats_used}/{info.seats}"
+        cells: dict[str, object] = {"NAME": info.name, "PER": info.per, ">SEATS": seats}
+        if any_is_read:
+            cells["LICENCE SERVER"] = info.trouble or (None if info.seats_free is None else free)
+        return cells
+
+    print_records(limits, as_json, row, "There is no limit.")
 
 
 def _settings_row(info: FarmSettings) -> dict[str, object]:

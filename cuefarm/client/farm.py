@@ -205,7 +205,13 @@ class Farm:
         change_settings(self._connection, FARM, FARM, settings)
 
     def create_token(
-        self, name: str, role: str, *, user: str | None = None, host: str | None = None, pool: str | None = None
+        self,
+        name: str,
+        role: str,
+        *,
+        user: str | None = None,
+        host: str | None = None,
+        pool: str | None = None,
     ) -> str:
         """Returns the text of a client.toml. The token is in it, and cannot be had again.
 

@@ -378,6 +378,12 @@ class LimitInfo:
     seats: int
     per: str = "frame"
     seats_used: int = 0
+    seats_free: int | None = None
+    """What the server's `--free-seats` command last said, if the limit has one."""
+    seats_usable: int | None = None
+    """With such a command, how many of `seats` the farm may have now."""
+    trouble: str | None = None
+    """Why the command has given no number, so that no new seat is taken."""
 
 
 @dataclass(frozen=True, slots=True)

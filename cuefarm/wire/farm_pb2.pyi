@@ -2369,10 +2369,17 @@ class LimitInfo(google.protobuf.message.Message):
     SEATS_FIELD_NUMBER: builtins.int
     PER_FIELD_NUMBER: builtins.int
     SEATS_USED_FIELD_NUMBER: builtins.int
+    SEATS_FREE_FIELD_NUMBER: builtins.int
+    SEATS_USABLE_FIELD_NUMBER: builtins.int
+    TROUBLE_FIELD_NUMBER: builtins.int
     name: builtins.str
     seats: builtins.int
     per: builtins.str
     seats_used: builtins.int
+    seats_free: builtins.int
+    """These are only for a limit whose free seats the server reads from a command."""
+    seats_usable: builtins.int
+    trouble: builtins.str
     def __init__(
         self,
         *,
@@ -2380,8 +2387,18 @@ class LimitInfo(google.protobuf.message.Message):
         seats: builtins.int = ...,
         per: builtins.str = ...,
         seats_used: builtins.int = ...,
+        seats_free: builtins.int | None = ...,
+        seats_usable: builtins.int | None = ...,
+        trouble: builtins.str | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["name", b"name", "per", b"per", "seats", b"seats", "seats_used", b"seats_used"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_seats_free", b"_seats_free", "_seats_usable", b"_seats_usable", "_trouble", b"_trouble", "seats_free", b"seats_free", "seats_usable", b"seats_usable", "trouble", b"trouble"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_seats_free", b"_seats_free", "_seats_usable", b"_seats_usable", "_trouble", b"_trouble", "name", b"name", "per", b"per", "seats", b"seats", "seats_free", b"seats_free", "seats_usable", b"seats_usable", "seats_used", b"seats_used", "trouble", b"trouble"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_seats_free", b"_seats_free"]) -> typing.Literal["seats_free"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_seats_usable", b"_seats_usable"]) -> typing.Literal["seats_usable"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_trouble", b"_trouble"]) -> typing.Literal["trouble"] | None: ...
 
 global___LimitInfo = LimitInfo
 

@@ -124,6 +124,8 @@ def every_server_setting(database):
         "opencue_rqd_logs": "rqd-logs",
         "opencue_rqd_port": 18444,
         "policy": "rules.py",
+        "free_seats": ["nuke=echo 1"],
+        "free_seats_every": "1m",
         "max_rate": 500,
         "max_watchers": 50,
         "log_format": "json",

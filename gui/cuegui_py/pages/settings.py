@@ -33,13 +33,23 @@ _SHOWS: list[Column[cuefarm.ShowInfo]] = [
         tone=lambda show: "warn",
     ),
 ]
+
+
+def _limit_note(limit: cuefarm.LimitInfo) -> str:
+    if limit.trouble:
+        return f"no new seat: {limit.trouble}"
+    if limit.seats_usable is not None and limit.seats_usable < limit.seats:
+        return f"its licence server has {limit.seats_usable} for the farm"
+    return "full" if limit.seats_used >= limit.seats else ""
+
+
 _LIMITS: list[Column[cuefarm.LimitInfo]] = [
     _NAME,
     meter_column("Seats taken", lambda limit: (limit.seats_used, limit.seats)),
     Column("Per", lambda limit: limit.per, "0" * 6),
     Column(
         "",
-        lambda limit: "full" if limit.seats_used >= limit.seats else "",
+        _limit_note,
         tone=lambda limit: "warn",
     ),
 ]
