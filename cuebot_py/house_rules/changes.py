@@ -8,7 +8,7 @@ from cuebot_py.house_rules.values import plain, public_value
 from cuefarm.model.edits import check_edit_keys
 from cuefarm.model.fields import JOB_EDITS, LAYER_EDITS, Form
 from cuefarm.model.settings import is_unset, setting_texts
-from cuefarm.values.faults import naming_field
+from cuefarm.values.faults import invalid, naming_field
 
 _FIELDS = JOB_EDITS | LAYER_EDITS
 _PARSED = Form.AMOUNT, Form.SIZE, Form.DURATION, Form.TIME, Form.LIST, Form.WORDS
@@ -37,6 +37,8 @@ def edits_of(
     own = setting_texts({key: value for key, value in left.items() if key not in kept})
     made = [Change(key, None, f"the edit to leave {key} alone") for key in typed if key not in left]
     for key, value in _values(own).items() if own else ():
+        if key in JOB_EDITS and changes.layer is not None and key not in asked:
+            raise invalid(key, "belongs to the whole job. Set it only if changes.layer is None.")
         if key in asked:
             made.append(Change.of(_FIELDS[key], asked[key], value))
         else:

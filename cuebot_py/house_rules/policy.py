@@ -19,14 +19,19 @@ from cuebot_py.house_rules.messages import (
 )
 from cuebot_py.house_rules.worker import Worker
 from cuefarm.errors import InvalidInput, NotFound, Refused
+from cuefarm.values.display import inert
 
 _MOST_AT_ONCE = 16
 _MOST_FOR_A_USER = 4
 _MOST_IDLE = 4
 _QUEUE_SECONDS = 8
-"""With the time to load and to answer, this is within the time that a client waits."""
+"""With the time to load and to answer, this is about as long as a client waits."""
 
 _log = logging.getLogger(__name__)
+
+
+class PolicyError(Exception):
+    """Carries the traceback from a policy's process into the log."""
 
 
 class Policy:
@@ -117,9 +122,10 @@ def blaming_policy(changes: Sequence[Change], request: Request) -> Iterator[None
 
 def _fault(failure: Failed, request: Request) -> Refused:
     """Logs a failure of the policy, and returns the error for the caller."""
-    details = failure.details and f"\n{failure.details}"
+    details = "\n".join(map(inert, failure.details.splitlines()))
+    cause = PolicyError(details) if details else None
     subject = f"job {request.job.name!r}, for {request.user}"
-    _log.error("The policy failed on %s: %s%s", subject, failure.summary, details)
+    _log.error("The policy failed on %s: %s", subject, failure.summary, exc_info=cause)
     return Refused(
         f"The farm's house rules failed ({failure.summary}). The fault is the policy's, and not "
         "yours. Tell whoever runs the farm: the server's log has the cause."

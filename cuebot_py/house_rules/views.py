@@ -92,7 +92,7 @@ class _View(Generic[_S]):
         if present == value and isinstance(present, bool) == isinstance(value, bool):
             return
         if self._read_only:
-            raise WrongField(f"edit() can only read the job. Set changes[{key!r}] instead.")
+            raise WrongField(f"edit() can only read the job's {key}. Change `changes` instead.")
         if value is None and not field.required:
             attributes = {name: getattr(self._blank, name) for name in field.attributes}
         else:

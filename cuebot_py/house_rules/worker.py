@@ -10,9 +10,10 @@ from pathlib import Path
 from cuebot_py.house_rules.messages import LENGTH, Failed, Reply, Request, packed
 from cuebot_py.startup.children import Child
 
-LOAD_SECONDS = 10
-CALL_SECONDS = 5
-
+_LOAD_SECONDS = 10
+_CALL_SECONDS = 5
+_LAYERS_A_SECOND = 400
+"""A large job gets more time, since reading and checking its layers counts too."""
 _READ_BYTES = 65_536
 _LOGGED_BYTES = 1000
 _PRINT_PAUSE_SECONDS = 0.02
@@ -39,12 +40,13 @@ class Worker:
         return self._printing.done()
 
     async def load(self) -> Reply:
-        reply = await self._exchange(b"", LOAD_SECONDS)
+        reply = await self._exchange(b"", _LOAD_SECONDS)
         self.is_usable = not isinstance(reply, Failed)
         return reply
 
     async def ask(self, request: Request) -> Reply:
-        return await self._exchange(await asyncio.to_thread(packed, request), CALL_SECONDS)
+        seconds = _CALL_SECONDS + len(request.job.layers) // _LAYERS_A_SECOND
+        return await self._exchange(await asyncio.to_thread(packed, request), seconds)
 
     def end(self) -> None:
         self._printing.cancel()

@@ -110,7 +110,7 @@ def test_a_repeat_gets_its_receipt_whatever_the_policy_has_become(ruled):
 @pytest.mark.parametrize(
     ("does", "words", "logged"),
     [
-        ("{}['secret']", "line 6: it raised KeyError", "KeyError: 'secret'"),
+        ("{}['secret']", "line 6: it raised KeyError", "\nKeyError: 'secret'\n"),
         ("print('last words'); os._exit(3)", "ended, with status 3", "last words"),
         ("ctypes.string_at(0)", "ended, with status 139", "Segmentation fault"),
         ("job.layers[0].pool = 'gone'", "There is no pool 'gone'", "they set pool"),

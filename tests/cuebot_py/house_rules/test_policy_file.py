@@ -187,4 +187,5 @@ def test_an_edit_comes_as_values_and_what_is_left_alone_stays_as_typed(policy):
     assert answer("pass", memory="lots").is_invalid
     assert "no change to rush" in answer("changes.clear()", rush="yes").message
     assert "Did you mean 'priority'" in answer("changes['prioirty'] = 1", rush="yes").summary
-    assert "changes['priority']" in answer("job.priority = 1", rush="yes").summary
+    assert "can only read the job's priority" in answer("job.priority = 1", rush="yes").summary
+    assert "belongs to the whole job" in answer("changes['priority'] = 1", cores="2").summary
