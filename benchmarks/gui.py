@@ -142,7 +142,7 @@ class Tour:
         yield from self._scroll("frame map", panel.map.cells)
 
         def change(index: int) -> _Steps:
-            layer, number, state, _ = opened.frames[index]
+            layer, number, state, *_ = opened.frames[index]
             act = partial(job.retry if state == "eaten" else job.eat, layer=layer, frames=number)
             painted = Painted(panel.map.cells, lambda: opened.frames[index].state != state)
             return self._delay("a frame's state", act, painted)

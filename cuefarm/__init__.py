@@ -50,6 +50,7 @@ from cuefarm.model.records import (
     Wait,
     WasteInfo,
 )
+from cuefarm.model.tasks import Tasks
 
 if TYPE_CHECKING:
     from cuefarm.client.farm import Farm, connect
@@ -114,6 +115,7 @@ __all__ = [
     "ShowInfo",
     "SubmittedJob",
     "SubmittedLayer",
+    "Tasks",
     "Timeout",
     "TokenInfo",
     "Unauthorized",

@@ -22,7 +22,7 @@ from cuefarm.model.agent_messages import (
     Reclaim,
     Report,
 )
-from cuefarm.model.capabilities import GPU_PARKING, OWNER_PARKING, PROVIDED
+from cuefarm.model.capabilities import GPU_PARKING, OPENJD, OWNER_PARKING, PROVIDED
 from cuefarm.system.folders import own_folder
 from cuefarm.values.units import MILLI, counted, format_size
 from rqd_py.card_watch import CardWatch
@@ -43,6 +43,7 @@ from rqd_py.ledger import Ledger
 from rqd_py.logs import delete_logs, read_log
 from rqd_py.memory_watch import MemoryWatch
 from rqd_py.mps_faults import MpsFaults
+from rqd_py.openjd import commands as openjd_commands
 from rqd_py.owned_folders import remove_folders
 from rqd_py.settings import Settings
 from rqd_py.state import SKIP_REMEDY, check_spool, place_of
@@ -175,6 +176,7 @@ class Agent:
     def _capabilities(self) -> tuple[str, ...]:
         optional = {
             GPU_PARKING: not self._hardware.parking_trouble,
+            OPENJD: openjd_commands.is_installed(),
             OWNER_PARKING: self._settings.park_for_owner,
         }
         return self._keeper.able_to([*PROVIDED, *filter(optional.get, optional)])

@@ -17,6 +17,7 @@ from cuefarm.model.capabilities import (
     FAIL_PATTERN,
     FRESH_OUTPUTS,
     GPU_PARKING,
+    OPENJD,
     PARKING,
     SKIP_EXISTING,
     SLOTS,
@@ -53,6 +54,7 @@ _FIRST_ABLE = {
     FAIL_PATTERN: PATTERNS_VERSION,
     SKIP_EXISTING: PATTERNS_VERSION,
     SLOTS: SLOTS_VERSION,
+    OPENJD: SLOTS_VERSION,
 }
 """The version of the first keeper that has each capability which depends on the keeper."""
 _TOO_OLD = (
@@ -191,6 +193,7 @@ def usage_of(meter: Meter, *, ended: bool = False) -> Usage:
         gpu_joules=meter.gpu_joules,
         gpu_time_source=meter.gpu_time_source,
         progress=meter.progress,
+        status=meter.status,
     )
 
 

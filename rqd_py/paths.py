@@ -26,6 +26,10 @@ def parse_path_map(items: Iterable[str]) -> dict[str, str]:
     return mapping
 
 
+def is_from_windows(path: str) -> bool:
+    return bool(_WINDOWS.match(path))
+
+
 def splitting_targets(mapping: dict[str, str]) -> list[str]:
     """Returns the targets that a shell would split or match as a pattern, in a bare variable."""
     return [ours for ours in mapping.values() if re.search(r"[\s*?\[]", ours)]

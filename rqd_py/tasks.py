@@ -15,6 +15,7 @@ from rqd_py.hardware import Hardware
 from rqd_py.keeper.log import shown_command
 from rqd_py.keeper.messages import SlotTask, Task
 from rqd_py.keeper.mps_control import PIPE_VARIABLE
+from rqd_py.openjd.commands import in_session
 from rqd_py.paths import with_paths_mapped
 from rqd_py.settings import Settings
 
@@ -37,7 +38,7 @@ def task_for(launch: Launch, settings: Settings, hardware: Hardware) -> Task:
     near = {cpu for device in devices for cpu in device.cpus}
     cpus = sorted(hardware.cpus, key=lambda cpu: cpu not in near)
     limit_cgroup, private_mps = _caps(launch, hardware.cap_means)
-    return Task(
+    task = Task(
         attempt_id=launch.attempt_id,
         command=list(launch.command),
         env=_environment(launch, settings, account),
@@ -75,6 +76,7 @@ def task_for(launch: Launch, settings: Settings, hardware: Hardware) -> Task:
         else [],
         refusal=unmappable or (_refusal(launch.user, account, settings) if is_root else None),
     )
+    return in_session(task, launch.step, settings.path_map) if launch.step else task
 
 
 def rights_of(user: str, settings: Settings) -> list[int] | None:

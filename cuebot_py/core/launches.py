@@ -7,7 +7,7 @@ from cuebot_py.core.hosts import Card
 from cuebot_py.core.jobs import Attempt, Layer
 from cuebot_py.core.mps import mps_variables
 from cuebot_py.core.opencue_frames import log_link, opencue_variables
-from cuefarm.model.agent_messages import CUDA_VARIABLE, FRAME_VARIABLES, Launch, SlotPlan
+from cuefarm.model.agent_messages import CUDA_VARIABLE, FRAME_VARIABLES, Launch, SlotPlan, StepTask
 from cuefarm.model.capabilities import FAIL_PATTERN
 from cuefarm.model.records import PoolInfo
 from cuefarm.model.spec import SHELL, LayerSpec
@@ -56,6 +56,7 @@ def launch_of(attempt: Attempt, pool: PoolInfo) -> Launch:
         # A later attempt may find what an earlier one left half written, or a wrangler wants anew.
         skipping_files=outputs if layer.skip_existing and attempt.number == 1 else (),
         slot=_slot_plan(attempt, env) if layer.runs_in_slots else None,
+        step=_step_task(attempt, layer.openjd) if layer.openjd else None,
     )
 
 
@@ -85,11 +86,18 @@ def _slot_plan(attempt: Attempt, env: dict[str, str]) -> SlotPlan:
         _to_run(words, layer, chunk, cards) if words else ()
         for words in (layer.setup, layer.teardown)
     )
+    if layer.openjd:
+        setup = expand(layer.wrapper, chunk, cards)
     lasting = sorted(pair for pair in env.items() if pair[0] not in (*FRAME_VARIABLES, *_SIZES))
     stated = layer.millicores, layer.memory_mib, layer.gpu_milli, layer.gpu_memory_mib
     caps = [claim.memory_mib for claim in booking.claims if booking.capped]
     key = hashlib.sha256(repr((setup, teardown, lasting, stated, caps)).encode()).hexdigest()
-    return SlotPlan(key, setup or (*SHELL, ":"), teardown)
+    return SlotPlan(key, setup if layer.openjd else setup or (*SHELL, ":"), teardown)
+
+
+def _step_task(attempt: Attempt, definition: str) -> StepTask:
+    tasks = attempt.layer.spec.tasks
+    return StepTask(definition, tasks.at(attempt.position) if tasks else {})
 
 
 def _identity(attempt: Attempt) -> dict[str, str]:

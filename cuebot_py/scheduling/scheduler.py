@@ -437,4 +437,6 @@ class Scheduler:
 def _effort_of(launch: Launch) -> int:
     """Returns what a launch costs for its size, which for most is nothing."""
     words = [*launch.command, *launch.env.values(), *launch.required_files]
+    if launch.slot:
+        words += [*launch.slot.setup, launch.step.definition if launch.step else ""]
     return sum(map(len, words)) // _LETTERS_PER_EFFORT + len(words) // _WORDS_PER_EFFORT

@@ -20,7 +20,7 @@ from cuefarm.model.spec import JobSpec
 from cuefarm.values.units import MILLI, counted, format_size
 
 _REMEDIES = {
-    Misfit.CAPABILITY: "Upgrade a host's agent.",
+    Misfit.CAPABILITY: "Upgrade a host's agent, or install the extra of that name there.",
     Misfit.AWAY: "Check its agent.",
     Misfit.RECLAIMED: "`cuefarm hosts` says why.",
     Misfit.LOCKED: "`cuefarm host unlock` puts a host back.",

@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 from collections.abc import AsyncGenerator, AsyncIterator
+from typing import Any
 
 from cuebot_py.core.events import HostReported
 from cuebot_py.dispatch.agent_streams import AgentStream
@@ -28,6 +29,7 @@ from cuefarm.values.units import MAX_SECONDS
 _MAX_RESULT_TEXT = 16_384
 _MOST_CAPABILITIES = 100
 _MOST_WATTS = 1e6
+_LONGEST_STATUS = 200
 _MOST_SECONDS = 10_000 * MAX_SECONDS
 
 
@@ -111,11 +113,15 @@ def storable(result: Result) -> Result:
     """Returns the result without whatever PostgreSQL would refuse, such as a NUL in its log."""
     usage = result.usage
     times = {name: getattr(usage, name) for name in ("run_seconds", "cpu_seconds", "gpu_seconds")}
-    absurd = {name: None for name, n in times.items() if n and not 0 < n <= _MOST_SECONDS}
+    absurd: dict[str, Any] = {
+        name: None for name, n in times.items() if n and not 0 < n <= _MOST_SECONDS
+    }
     if usage.gpu_joules and not 0 < usage.gpu_joules <= _MOST_SECONDS * _MOST_WATTS:
         absurd["gpu_joules"] = None
     if usage.progress and not 0 < usage.progress <= 1:
         absurd["progress"] = None
+    if usage.status:
+        absurd["status"] = usage.status[:_LONGEST_STATUS].replace("\0", "")
     if usage.gpu_time_source not in (None, *GPU_TIME_SOURCES):
         absurd["gpu_time_source"] = None
     if not (absurd or usage.flags or result.reason or result.log_tail):

@@ -76,7 +76,9 @@ class JobFeed:
             selected[self._job.layers[index]].append(position)
         frames = frame_queries.frames_at(connection, selected, readings, self._states)
         ran = tuple(frame for frame in frames if frame.attempts)
-        changes = JobChanges(snapshot, found[0], tuple(layers), (), ran)
+        specs = (layer.spec for layer in self._job.layers if snapshot)
+        tasks = {spec.name: spec.tasks for spec in specs if spec.tasks}
+        changes = JobChanges(snapshot, found[0], tuple(layers), (), ran, tasks)
         return changes, self._moves(earlier, self._states)
 
     def _moves(self, earlier: Sequence[bytes], states: Sequence[bytes]) -> Iterator[FramesInState]:

@@ -27,7 +27,7 @@ _LATELY_PARKED = sa.cast(sa.extract("epoch", sa.func.now() - t.attempts.c.parked
 ATTEMPT_COLUMNS = (
     *t.attempts.c["id", "host", "exit_code", "reason", "started_at", "ended_at", "run_seconds"],
     *t.attempts.c["cpu_seconds", "max_memory_mib", "max_gpu_memory_mib", "flags"],
-    *t.attempts.c["gpu_seconds", "gpu_joules", "gpu_time_source", "progress"],
+    *t.attempts.c["gpu_seconds", "gpu_joules", "gpu_time_source", "progress", "status"],
     t.attempts.c.parked_at.is_not(None).label("parked"),
     (t.attempts.c.parked_seconds + sa.func.greatest(_LATELY_PARKED, 0)).label("parked_seconds"),
     (t.attempts.c.log_root + "/" + t.attempts.c.log_name).label("log_path"),
@@ -36,7 +36,7 @@ ATTEMPT_COLUMNS = (
 )
 _ATTEMPTS = sa.select(
     *ATTEMPT_COLUMNS,
-    *t.attempts.c["job_id", "frame", "number", "millicores", "memory_mib", "outcome"],
+    *t.attempts.c["job_id", "frame", "number", "millicores", "memory_mib", "outcome", "parameters"],
     t.jobs.c.name.label("job"),
     t.layers.c.name.label("layer"),
 ).select_from(t.attempts.join(t.layers).join(t.jobs))
@@ -111,4 +111,5 @@ def find_log(
 
 
 def _attempt(row: Row, readings: Mapping[str, Readings]) -> AttemptInfo:
-    return from_row(AttemptInfo, with_usage(row, readings) | {"cores": row["millicores"] / MILLI})
+    derived = {"cores": row["millicores"] / MILLI, "parameters": row["parameters"] or {}}
+    return from_row(AttemptInfo, with_usage(row, readings) | derived)

@@ -54,7 +54,8 @@ def select_frames(
 
 
 def list_layers(connection: sa.Connection, job_id: str) -> list[LayerInfo]:
-    query = sa.select(t.layers, *t.layer_progress.c["paused", "parked", "counts", "lessons"])
+    shown = (each for each in t.layers.c if each.name not in ("openjd", "tasks"))  # both large
+    query = sa.select(*shown, *t.layer_progress.c["paused", "parked", "counts", "lessons"])
     query = query.join_from(t.layers, t.layer_progress).where(t.layers.c.job_id == job_id)
     return list(map(_layer, fetch(connection, query.order_by(t.layers.c.layer_index))))
 
@@ -241,7 +242,9 @@ def _frame(
     state = row["state"] if row else "waiting"
     if decisions.overrides(position, row["decisions"] if row else -1):
         state = FrameState(decisions.states[position]).word
+    parameters = layer.spec.tasks.at(position) if layer.spec.tasks else {}
     if row is None:
-        return FrameInfo(name, numbers[0], chunk, state)
+        return FrameInfo(name, numbers[0], chunk, state, parameters=parameters)
     row |= {"layer": name, "frame": numbers[0], "chunk": chunk, "state": state}
+    row["parameters"] = parameters
     return from_row(FrameInfo, with_usage(row, readings))

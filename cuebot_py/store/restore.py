@@ -24,6 +24,7 @@ from cuebot_py.core.parking_state import NEVER_PARKED, Parking
 from cuebot_py.store.rows import CARD_COLUMNS, HOST_COLUMNS, Row, Rows
 from cuefarm.model.agent_messages import Reclaim
 from cuefarm.model.spec import DependencySpec, JobSpec, LayerSpec
+from cuefarm.model.tasks import TaskParameter, Tasks
 from cuefarm.values.ranges import FrameRange
 
 _T = TypeVar("_T")
@@ -132,12 +133,18 @@ def _values(row: Row, columns: Iterable[str]) -> Row:
 
 
 def _job(row: Row, layers: list[Row]) -> Job:
-    specs = [from_row(LayerSpec, layer) for layer in layers]
+    specs = [from_row(LayerSpec, layer | {"tasks": _tasks(layer["tasks"])}) for layer in layers]
     frames = [FrameRange.parse(spec.frames) for spec in specs]
     spec = from_row(JobSpec, row | {"user": row["owner"], "layers": specs, "dependencies": ()})
     job = Job(row["id"], row["sequence"], spec, frames, row["submitted_at"])
     job.killed, job.finished_at = row["killed"], row["finished_at"]
     return job
+
+
+def _tasks(stored: Row | None) -> Tasks | None:
+    if stored is None:
+        return None
+    return Tasks(tuple(from_row(TaskParameter, each) for each in stored["parameters"]))
 
 
 def _stock(name: str, row: Row) -> Stock:

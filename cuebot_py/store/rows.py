@@ -204,6 +204,7 @@ def _attempt(attempt: Attempt) -> Row:
         "position": attempt.position,
         "frame": attempt.frame,
         "number": attempt.number,
+        "parameters": (tasks := attempt.layer.spec.tasks) and tasks.at(attempt.position),
         "host": attempt.host.name,
         "millicores": attempt.booking.millicores,
         "memory_mib": attempt.booking.memory_mib,

@@ -176,6 +176,8 @@ layers = Table(
     Column("group", Text),
     _required("parameters", JSONB),
     _required("wrapper", ARRAY(Text)),
+    Column("openjd", Text),
+    Column("tasks", JSONB),
 )
 
 layer_progress = Table(
@@ -329,6 +331,8 @@ attempts = Table(
     Column("parked_seconds", Double),
     Column("parking", JSONB),
     Column("progress", Double),
+    Column("status", Text),
+    Column("parameters", JSONB),
     _of_layer(),
     Index("attempts_by_frame", "job_id", "layer_index", "frame", "number", unique=True),
     Index("attempts_by_host", "host", "ended_at"),

@@ -256,6 +256,14 @@ class Job:
         return f"<cuefarm.Job {self.name!r}, layers {[*self._layers]}>"
 
 
+def amend_layer(layer: Layer, **attributes: Any) -> None:
+    """Gives a job's layer those attributes of a spec that `add_layer` has no argument for."""
+    [spec] = layer._specs
+    with naming_layer(layer.name):
+        check_layer(spec := replace(spec, **attributes))
+    layer._job._layers[layer.name] = replace(layer, _specs=(spec,))
+
+
 def plan_scene(job: Job, options: SceneOptions, fields: Mapping[str, Any]) -> Plan:
     job_waits = any(each.layer is None for each in job._dependencies)
     return inspect_scene(options, fields, job.env, job_waits)

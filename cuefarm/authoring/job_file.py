@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +12,7 @@ from unicodedata import normalize
 from cuefarm.authoring.dependency import Dependency
 from cuefarm.authoring.file_values import value_of
 from cuefarm.authoring.job import Job
+from cuefarm.authoring.template_file import is_template, read_template_file
 from cuefarm.blender.layers import name_beside
 from cuefarm.documents import read_document
 from cuefarm.documents.nodes import Node, Place, blaming, fields_of, letters_of
@@ -45,11 +46,23 @@ _MISPLACED = {
 }
 
 
-def read_job_file(path: str | os.PathLike[str]) -> Job:
-    """Reads YAML, or by its suffix JSON or TOML. An error names the line and the field."""
+def read_job_file(
+    path: str | os.PathLike[str], *, parameters: Mapping[str, object] | None = None
+) -> Job:
+    """Reads YAML, or by its suffix JSON or TOML. An error names the line and the field.
+
+    It also reads a template of Open Job Description, or a job bundle's folder. `parameters` has
+    the values of its job parameters.
+    """
     if not isinstance(path, str | os.PathLike):
         raise InvalidInput(f"{path!r} is not a path. Give that of a job file.")
-    top = _Section.read(read_document(Path(path)), JOB, "the job")
+    if not isinstance(parameters, Mapping | None):
+        raise invalid("parameters", "is not a mapping. Write it like {'Frames': '1-100'}.")
+    if Path(path).is_dir() or is_template(document := read_document(Path(path))):
+        return read_template_file(Path(path), parameters or {})
+    if parameters:
+        raise InvalidInput(f"{path} is no template, and so has no parameters. Leave them out.")
+    top = _Section.read(document, JOB, "the job")
     listed = top.values.pop("layers")
     if len(listed) > MAX_LAYERS:
         raise top.places["layers"].fault(f"the job has over {MAX_LAYERS:,} layers. Split it.")

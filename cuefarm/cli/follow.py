@@ -14,6 +14,7 @@ from cuefarm.cli.repeats import single_option
 from cuefarm.client.farm import connect
 from cuefarm.client.submitted import SubmittedJob
 from cuefarm.model.records import SHORT_ID, Failure, frame_counts
+from cuefarm.model.tasks import parameters_text
 from cuefarm.values.display import inert_log
 from cuefarm.values.units import counted
 
@@ -138,4 +139,5 @@ def _say_attempts(job: SubmittedJob, group: Failure, retries: int) -> None:
     if frame.attempts:
         ran_out = group.exit_code is not None and frame.attempts > retries
         ending = ", with no retry left" if ran_out else ""
-        say(f"  Frame {frame.frame} died after {counted(frame.attempts, 'attempt')}{ending}.")
+        task = f" ({parameters_text(frame.parameters)})" if frame.parameters else ""
+        say(f"  Frame {frame.frame}{task} died after {counted(frame.attempts, 'attempt')}{ending}.")

@@ -12,6 +12,7 @@ from cuefarm.cli.options import job_argument
 from cuefarm.cli.output import if_known, jsonable
 from cuefarm.client.farm import connect
 from cuefarm.model.records import JobInfo, LayerInfo, frame_counts
+from cuefarm.model.tasks import parameters_text
 from cuefarm.values.display import inert
 from cuefarm.values.times import format_time
 from cuefarm.values.units import format_duration, format_size
@@ -62,7 +63,7 @@ def _of_job(job: JobInfo) -> _Facts:
         "start_at": if_known(format_time, job.start_at),
         "expected": if_known(format_time, job.expected_at),
         "finished": if_known(format_time, job.finished_at),
-        "metadata": _pairs(job.metadata),
+        "metadata": parameters_text(job.metadata),
     }
 
 
@@ -72,7 +73,7 @@ def _of_layer(layer: LayerInfo) -> _Facts:
     return {
         "command": shlex.join(layer.command) if layer.command[1:] else layer.command[0],
         "wrapper": shlex.join(layer.wrapper),
-        "sweep": _pairs(layer.parameters),
+        "sweep": parameters_text(layer.parameters),
         "range": f"{layer.range}, in chunks of {layer.chunk}" if layer.chunk > 1 else layer.range,
         "frames": f"{counts}{', paused' * layer.paused}{', parked' * layer.parked}",
         "mean time": if_known(format_duration, layer.mean_seconds),
@@ -97,7 +98,3 @@ def _of_layer(layer: LayerInfo) -> _Facts:
 def _amounts(cores: float | None, gpus: float | None) -> str:
     amounts = {"cores": cores, "GPUs": gpus}
     return ", ".join(f"{n:g} {unit}" for unit, n in amounts.items() if n is not None)
-
-
-def _pairs(pairs: Mapping[str, str]) -> str:
-    return " ".join(f"{key}={shlex.quote(value)}" for key, value in pairs.items())

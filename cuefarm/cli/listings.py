@@ -1,6 +1,7 @@
 """The commands that list jobs, frames, outputs, hosts and cards."""
 
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 import click
@@ -21,6 +22,7 @@ from cuefarm.model.records import (
     frames_at_work,
     frames_done,
 )
+from cuefarm.model.tasks import parameters_text
 from cuefarm.values.times import format_time
 from cuefarm.values.units import counted, format_duration, format_size
 
@@ -81,7 +83,8 @@ def frames(job: str, layers: Layers, frames: str | None, as_json: bool) -> None:
         checked_layers(found := farm.job(job), layers)
         by_layer = where_found(layers, lambda layer: found.frames(layer=layer, frames=frames))
         shown = [frame for listed in by_layer for frame in listed]
-        print_records(shown, as_json, _frame_row, "")
+        has_tasks = any(frame.parameters for frame in shown)
+        print_records(shown, as_json, partial(_frame_row, has_tasks), "")
         if not as_json and (on_cards := {frame.layer for frame in shown if frame.gpus}):
             say_gpu_lessons(layer for layer in found.layers() if layer.name in on_cards)
 
@@ -170,7 +173,7 @@ def _time_left(expected_at: datetime) -> str:
     return format_duration(seconds) if seconds > 0 else "overdue"
 
 
-def _frame_row(frame: FrameInfo) -> dict[str, object]:
+def _frame_row(has_tasks: bool, frame: FrameInfo) -> dict[str, object]:
     is_parked = frame.parked and frame.state == "running"
     parking = frame.parked_seconds and f"parked for {format_duration(frame.parked_seconds)}"
     progress = (
@@ -178,6 +181,7 @@ def _frame_row(frame: FrameInfo) -> dict[str, object]:
     )
     notes = [
         progress,
+        None if frame.state == "succeeded" else frame.status,
         frame.reason,
         *(_FLAGS.get(flag, flag) for flag in frame.flags),
         parking or None,
@@ -185,6 +189,7 @@ def _frame_row(frame: FrameInfo) -> dict[str, object]:
     return {
         "LAYER": frame.layer,
         ">FRAME": frame.chunk,
+        **({"PARAMETERS": parameters_text(frame.parameters)} if has_tasks else {}),
         "STATE": "parked" if is_parked else frame.state,
         ">ATTEMPTS": frame.attempts,
         "HOST": frame.host,

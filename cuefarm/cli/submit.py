@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from cuefarm.authoring.job import job_spec
 from cuefarm.authoring.job_file import read_job_file
 from cuefarm.cli.completion import file_names
 from cuefarm.cli.options import field_options, help_of, job_argument
-from cuefarm.cli.repeats import range_option
+from cuefarm.cli.repeats import pairs_option, range_option
 from cuefarm.cli.submitting import (
     EndsInWords,
     job_from,
@@ -32,19 +33,27 @@ from cuefarm.system.files import read_text
 
 
 @click.command()
-@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("file", type=click.Path(path_type=Path))
+@pairs_option("-p", "--parameter", "parameters", help="The value of a template's job parameter.")
 @submission_options
-def submit(file: Path, wait: bool, dry_run: bool) -> None:
-    """Submit a job file in YAML, JSON or TOML, or an OpenCue spec, and print each job's id.
+def submit(file: Path, parameters: dict[str, str] | None, wait: bool, dry_run: bool) -> None:
+    """Submit a job file, a template or an OpenCue spec, and print each job's id.
+
+    A job file is YAML, JSON or TOML. A template is one of Open Job Description, or the folder of
+    a job bundle.
 
     \b
       cuefarm submit lighting.yaml --dry-run
+      cuefarm submit template.yaml -p Frames=1-100
       cuefarm submit spec.xml --wait
     """
-    if file.suffix.lower() != ".xml":
-        job = read_job_file(file)
-        with connect() as farm, blaming_job_file(file, partial(_has, farm)):
-            return submit_specs(farm, [job_spec(job)], wait, dry_run)
+    if file.suffix.lower() != ".xml" or parameters:
+        spec = job_spec(read_job_file(file, parameters=parameters))
+        is_template = any(layer.openjd for layer in spec.layers)
+        with connect() as farm:
+            blaming = blaming_job_file(file, partial(_has, farm))
+            with nullcontext() if is_template else blaming:
+                return submit_specs(farm, [spec], wait, dry_run)
     text = read_text(file)
     with connect() as farm:
         known = ([each.name for each in listed] for listed in (farm.services(), farm.pools()))

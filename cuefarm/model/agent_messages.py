@@ -153,6 +153,8 @@ class Usage:
     """One of `GPU_TIME_SOURCES`. An older agent tells none, and goes by the card."""
     progress: float | None = None
     """From 0 to 1, as its layer's `progress_pattern` last found."""
+    status: str | None = None
+    """What a task of Open Job Description last said that it was doing."""
 
     def gpu_duty(self, cards: int) -> float | None:
         """Returns the part of its run in which each of its cards worked for it, on average."""
@@ -305,6 +307,18 @@ class SlotPlan:
 
 
 @dataclass(frozen=True, slots=True)
+class StepTask:
+    """A task of Open Job Description, for which the host makes the slot's commands itself.
+
+    The slot's `setup` then has only the layer's wrapper.
+    """
+
+    definition: str
+    """The layer's `openjd`."""
+    parameters: dict[str, str]
+
+
+@dataclass(frozen=True, slots=True)
 class Launch:
     """The order to run an attempt, with all that its host needs to know."""
 
@@ -336,6 +350,7 @@ class Launch:
     skipping_files: tuple[str, ...] = ()
     """If it has any, and all are there and not empty, it succeeds without running."""
     slot: SlotPlan | None = None
+    step: StepTask | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,6 +16,8 @@ FAIL_PATTERN = "fail-pattern"
 SKIP_EXISTING = "skip-existing"
 SLOTS = "slots"
 OWNED_FOLDERS = "owned-folders"
+OPENJD = "openjd"
+"""The agent has the `openjd` extra."""
 PARKING = "parking"
 GPU_PARKING = "gpu-parking"
 """The host's driver can move a process's GPU state to the host's memory, and back."""
@@ -34,5 +36,6 @@ def needed_by(layer: LayerSpec) -> frozenset[str]:
         FAIL_PATTERN: layer.fail_pattern and not layer.fail_pattern.startswith(WHERE_POSSIBLE),
         SKIP_EXISTING: layer.skip_existing,
         SLOTS: layer.runs_in_slots,
+        OPENJD: layer.openjd,
     }
     return frozenset(filter(needs.get, needs))

@@ -6,6 +6,8 @@ What is not known is None, never 0.
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from cuefarm.model.tasks import Tasks
+
 FRAME_STATES = ("waiting", "depend", "running", "held", "succeeded", "dead", "eaten")
 FINISHED_JOB_STATES = ("succeeded", "failed", "killed")
 JOB_STATES = ("queued", "running", "paused", *FINISHED_JOB_STATES)
@@ -155,6 +157,9 @@ class FrameInfo:
     """How long it has been parked in all, if ever. `run_seconds` leaves that out."""
     progress: float | None = None
     """From 0 to 1, once its layer's `progress_pattern` has matched."""
+    status: str | None = None
+    parameters: dict[str, str] = field(default_factory=dict)
+    """For a task of Open Job Description: its last status line, and its parameters."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -189,6 +194,8 @@ class AttemptInfo:
     parked: bool = False
     parked_seconds: float | None = None
     progress: float | None = None
+    status: str | None = None
+    parameters: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -553,3 +560,5 @@ class JobChanges:
     states: tuple[FramesInState, ...]
     frames: tuple[FrameInfo, ...]
     """The figures of frames that have run. After a snapshot they come a few at a time."""
+    tasks: dict[str, Tasks] = field(default_factory=dict)
+    """In a snapshot, the parameters of each layer whose frames have any. Its numbers ascend."""

@@ -12,6 +12,7 @@ from datetime import datetime
 from cuefarm.errors import Error, InvalidInput
 from cuefarm.model.log_patterns import check_patterns
 from cuefarm.model.needs import Needs, check_needs
+from cuefarm.model.tasks import Tasks, check_tasks
 from cuefarm.values.checks import (
     check_env,
     check_flag,
@@ -31,6 +32,7 @@ MAX_LAYERS = 2000
 MAX_JOB_FRAMES = 10_000_000
 MAX_CHUNK = 10_000
 MAX_COMMAND_BYTES = 1_000_000
+MAX_STEP_BYTES = 500_000
 MAX_UNITS = 1000
 MAX_NAMES = 100
 MAX_PARAMETER_BYTES = 4000
@@ -91,10 +93,16 @@ class LayerSpec(Needs):
     """A name that stands for this layer and for others, such as all those of one sweep."""
     parameters: dict[str, str] = field(default_factory=dict)
     """Its combination of a sweep. Their tokens are already filled in."""
+    openjd: str | None = None
+    """The step of Open Job Description that it runs, as JSON that only a host reads.
+
+    `command` is then only shown.
+    """
+    tasks: Tasks | None = None
 
     @property
     def runs_in_slots(self) -> bool:
-        return bool(self.setup or self.teardown)
+        return bool(self.setup or self.teardown or self.openjd)
 
     @property
     def needs_outputs(self) -> bool:
@@ -239,6 +247,7 @@ def _check_dependency(spec: DependencySpec) -> None:
 def check_layer(layer: LayerSpec) -> FrameRange:
     check_name(layer.name, "name")
     _check_group(layer)
+    _check_step(layer)
     _check_command(layer)
     for key, words in (("setup", layer.setup), ("teardown", layer.teardown)):
         if words:
@@ -276,6 +285,20 @@ def naming_layer(name: object) -> Iterator[None]:
         if isinstance(error, InvalidInput):
             error.args = (f"layer {error.layer[:60]!r}: {error}",)
         raise
+
+
+def _check_step(layer: LayerSpec) -> None:
+    if layer.tasks:
+        check_tasks(layer.tasks)
+    if layer.openjd is None:
+        return
+    if len(check_text(layer.openjd, "its step").encode()) > MAX_STEP_BYTES:
+        raise InvalidInput(
+            f"with its environments it is over {MAX_STEP_BYTES:,} bytes. Move embedded files to "
+            "storage that the hosts see."
+        )
+    if layer.setup or layer.teardown or layer.chunk > 1:
+        raise InvalidInput("a step's template decides its setup, teardown and chunk. Drop them.")
 
 
 @naming_field("sweep")

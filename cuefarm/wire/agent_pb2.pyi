@@ -296,6 +296,7 @@ class Usage(google.protobuf.message.Message):
     GPU_JOULES_FIELD_NUMBER: builtins.int
     GPU_TIME_SOURCE_FIELD_NUMBER: builtins.int
     PROGRESS_FIELD_NUMBER: builtins.int
+    STATUS_FIELD_NUMBER: builtins.int
     run_seconds: builtins.float
     cpu_seconds: builtins.float
     max_memory_mib: builtins.int
@@ -304,6 +305,7 @@ class Usage(google.protobuf.message.Message):
     gpu_joules: builtins.float
     gpu_time_source: builtins.str
     progress: builtins.float
+    status: builtins.str
     @property
     def flags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
@@ -318,9 +320,10 @@ class Usage(google.protobuf.message.Message):
         gpu_joules: builtins.float | None = ...,
         gpu_time_source: builtins.str | None = ...,
         progress: builtins.float | None = ...,
+        status: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_gpu_joules", b"_gpu_joules", "_gpu_seconds", b"_gpu_seconds", "_gpu_time_source", b"_gpu_time_source", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_progress", b"_progress", "_run_seconds", b"_run_seconds", "cpu_seconds", b"cpu_seconds", "gpu_joules", b"gpu_joules", "gpu_seconds", b"gpu_seconds", "gpu_time_source", b"gpu_time_source", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "progress", b"progress", "run_seconds", b"run_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_gpu_joules", b"_gpu_joules", "_gpu_seconds", b"_gpu_seconds", "_gpu_time_source", b"_gpu_time_source", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_progress", b"_progress", "_run_seconds", b"_run_seconds", "cpu_seconds", b"cpu_seconds", "flags", b"flags", "gpu_joules", b"gpu_joules", "gpu_seconds", b"gpu_seconds", "gpu_time_source", b"gpu_time_source", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "progress", b"progress", "run_seconds", b"run_seconds"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_gpu_joules", b"_gpu_joules", "_gpu_seconds", b"_gpu_seconds", "_gpu_time_source", b"_gpu_time_source", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_progress", b"_progress", "_run_seconds", b"_run_seconds", "_status", b"_status", "cpu_seconds", b"cpu_seconds", "gpu_joules", b"gpu_joules", "gpu_seconds", b"gpu_seconds", "gpu_time_source", b"gpu_time_source", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "progress", b"progress", "run_seconds", b"run_seconds", "status", b"status"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_gpu_joules", b"_gpu_joules", "_gpu_seconds", b"_gpu_seconds", "_gpu_time_source", b"_gpu_time_source", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_progress", b"_progress", "_run_seconds", b"_run_seconds", "_status", b"_status", "cpu_seconds", b"cpu_seconds", "flags", b"flags", "gpu_joules", b"gpu_joules", "gpu_seconds", b"gpu_seconds", "gpu_time_source", b"gpu_time_source", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "progress", b"progress", "run_seconds", b"run_seconds", "status", b"status"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cpu_seconds", b"_cpu_seconds"]) -> typing.Literal["cpu_seconds"] | None: ...
     @typing.overload
@@ -337,6 +340,8 @@ class Usage(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_progress", b"_progress"]) -> typing.Literal["progress"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_run_seconds", b"_run_seconds"]) -> typing.Literal["run_seconds"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_status", b"_status"]) -> typing.Literal["status"] | None: ...
 
 global___Usage = Usage
 
@@ -701,6 +706,7 @@ class Launch(google.protobuf.message.Message):
     FAIL_PATTERN_FIELD_NUMBER: builtins.int
     SKIPPING_FILES_FIELD_NUMBER: builtins.int
     SLOT_FIELD_NUMBER: builtins.int
+    STEP_FIELD_NUMBER: builtins.int
     attempt_id: builtins.str
     user: builtins.str
     cwd: builtins.str
@@ -727,6 +733,8 @@ class Launch(google.protobuf.message.Message):
     def skipping_files(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
     def slot(self) -> global___SlotPlan: ...
+    @property
+    def step(self) -> global___StepTask: ...
     def __init__(
         self,
         *,
@@ -750,17 +758,57 @@ class Launch(google.protobuf.message.Message):
         fail_pattern: builtins.str = ...,
         skipping_files: collections.abc.Iterable[builtins.str] | None = ...,
         slot: global___SlotPlan | None = ...,
+        step: global___StepTask | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds", "_slot", b"_slot", "_timeout_seconds", b"_timeout_seconds", "log_timeout_seconds", b"log_timeout_seconds", "slot", b"slot", "timeout_seconds", b"timeout_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds", "_slot", b"_slot", "_timeout_seconds", b"_timeout_seconds", "attempt_id", b"attempt_id", "cap_gpu_memory", b"cap_gpu_memory", "claims", b"claims", "command", b"command", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "env", b"env", "fail_pattern", b"fail_pattern", "fresh_files", b"fresh_files", "log_link", b"log_link", "log_name", b"log_name", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "pinned_cores", b"pinned_cores", "progress_pattern", b"progress_pattern", "required_files", b"required_files", "skipping_files", b"skipping_files", "slot", b"slot", "timeout_seconds", b"timeout_seconds", "user", b"user"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds", "_slot", b"_slot", "_step", b"_step", "_timeout_seconds", b"_timeout_seconds", "log_timeout_seconds", b"log_timeout_seconds", "slot", b"slot", "step", b"step", "timeout_seconds", b"timeout_seconds"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds", "_slot", b"_slot", "_step", b"_step", "_timeout_seconds", b"_timeout_seconds", "attempt_id", b"attempt_id", "cap_gpu_memory", b"cap_gpu_memory", "claims", b"claims", "command", b"command", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "env", b"env", "fail_pattern", b"fail_pattern", "fresh_files", b"fresh_files", "log_link", b"log_link", "log_name", b"log_name", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "pinned_cores", b"pinned_cores", "progress_pattern", b"progress_pattern", "required_files", b"required_files", "skipping_files", b"skipping_files", "slot", b"slot", "step", b"step", "timeout_seconds", b"timeout_seconds", "user", b"user"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds"]) -> typing.Literal["log_timeout_seconds"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_slot", b"_slot"]) -> typing.Literal["slot"] | None: ...
     @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_step", b"_step"]) -> typing.Literal["step"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_timeout_seconds", b"_timeout_seconds"]) -> typing.Literal["timeout_seconds"] | None: ...
 
 global___Launch = Launch
+
+@typing.final
+class StepTask(google.protobuf.message.Message):
+    """A task of Open Job Description. The slot's setup then has only the layer's wrapper."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class ParametersEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    DEFINITION_FIELD_NUMBER: builtins.int
+    PARAMETERS_FIELD_NUMBER: builtins.int
+    definition: builtins.str
+    @property
+    def parameters(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        definition: builtins.str = ...,
+        parameters: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["definition", b"definition", "parameters", b"parameters"]) -> None: ...
+
+global___StepTask = StepTask
 
 @typing.final
 class SlotPlan(google.protobuf.message.Message):

@@ -308,6 +308,8 @@ class LayerSpec(google.protobuf.message.Message):
     GROUP_FIELD_NUMBER: builtins.int
     PARAMETERS_FIELD_NUMBER: builtins.int
     WRAPPER_FIELD_NUMBER: builtins.int
+    OPENJD_FIELD_NUMBER: builtins.int
+    TASKS_FIELD_NUMBER: builtins.int
     name: builtins.str
     shell: builtins.bool
     frames: builtins.str
@@ -348,6 +350,8 @@ class LayerSpec(google.protobuf.message.Message):
     follow_retries: builtins.bool
     group: builtins.str
     """A name that stands for this layer and for others, wherever a request names a layer."""
+    openjd: builtins.str
+    """The step of Open Job Description that it runs, as JSON that only a host reads."""
     @property
     def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The arguments; or, with `shell`, one line for /bin/sh."""
@@ -376,6 +380,8 @@ class LayerSpec(google.protobuf.message.Message):
     def wrapper(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Words that go before the command, the setup and the teardown."""
 
+    @property
+    def tasks(self) -> global___Tasks: ...
     def __init__(
         self,
         *,
@@ -419,9 +425,11 @@ class LayerSpec(google.protobuf.message.Message):
         group: builtins.str | None = ...,
         parameters: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
         wrapper: collections.abc.Iterable[builtins.str] | None = ...,
+        openjd: builtins.str | None = ...,
+        tasks: global___Tasks | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_fail_pattern", b"_fail_pattern", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_group", b"_group", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "fail_pattern", b"fail_pattern", "first", b"first", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpus", b"gpus", "group", b"group", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "pool", b"pool", "progress_pattern", b"progress_pattern", "service", b"service", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_fail_pattern", b"_fail_pattern", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_group", b"_group", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_outputs", b"check_outputs", "chunk", b"chunk", "command", b"command", "env", b"env", "fail_pattern", b"fail_pattern", "first", b"first", "follow_retries", b"follow_retries", "frames", b"frames", "fresh_outputs", b"fresh_outputs", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpu_models", b"gpu_models", "gpus", b"gpus", "group", b"group", "hold_if_lost", b"hold_if_lost", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "name", b"name", "never_park", b"never_park", "order", b"order", "outputs", b"outputs", "parameters", b"parameters", "pool", b"pool", "progress_pattern", b"progress_pattern", "retries", b"retries", "sequential", b"sequential", "service", b"service", "setup", b"setup", "shell", b"shell", "skip_existing", b"skip_existing", "tags", b"tags", "teardown", b"teardown", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "units", b"units", "whole_host", b"whole_host", "wrapper", b"wrapper"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_fail_pattern", b"_fail_pattern", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_group", b"_group", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_openjd", b"_openjd", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_tasks", b"_tasks", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "fail_pattern", b"fail_pattern", "first", b"first", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpus", b"gpus", "group", b"group", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "openjd", b"openjd", "pool", b"pool", "progress_pattern", b"progress_pattern", "service", b"service", "tasks", b"tasks", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_fail_pattern", b"_fail_pattern", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_group", b"_group", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_openjd", b"_openjd", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_tasks", b"_tasks", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_outputs", b"check_outputs", "chunk", b"chunk", "command", b"command", "env", b"env", "fail_pattern", b"fail_pattern", "first", b"first", "follow_retries", b"follow_retries", "frames", b"frames", "fresh_outputs", b"fresh_outputs", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpu_models", b"gpu_models", "gpus", b"gpus", "group", b"group", "hold_if_lost", b"hold_if_lost", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "name", b"name", "never_park", b"never_park", "openjd", b"openjd", "order", b"order", "outputs", b"outputs", "parameters", b"parameters", "pool", b"pool", "progress_pattern", b"progress_pattern", "retries", b"retries", "sequential", b"sequential", "service", b"service", "setup", b"setup", "shell", b"shell", "skip_existing", b"skip_existing", "tags", b"tags", "tasks", b"tasks", "teardown", b"teardown", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "units", b"units", "whole_host", b"whole_host", "wrapper", b"wrapper"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_fail_pattern", b"_fail_pattern"]) -> typing.Literal["fail_pattern"] | None: ...
     @typing.overload
@@ -443,17 +451,68 @@ class LayerSpec(google.protobuf.message.Message):
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_millicores", b"_millicores"]) -> typing.Literal["millicores"] | None: ...
     @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_openjd", b"_openjd"]) -> typing.Literal["openjd"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_pool", b"_pool"]) -> typing.Literal["pool"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_progress_pattern", b"_progress_pattern"]) -> typing.Literal["progress_pattern"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_service", b"_service"]) -> typing.Literal["service"] | None: ...
     @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_tasks", b"_tasks"]) -> typing.Literal["tasks"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_timeout_seconds", b"_timeout_seconds"]) -> typing.Literal["timeout_seconds"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_turn", b"_turn"]) -> typing.Literal["turn"] | None: ...
 
 global___LayerSpec = LayerSpec
+
+@typing.final
+class Tasks(google.protobuf.message.Message):
+    """The parameters of a layer's frames, which follow from each frame's position."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PARAMETERS_FIELD_NUMBER: builtins.int
+    @property
+    def parameters(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___TaskParameter]: ...
+    def __init__(
+        self,
+        *,
+        parameters: collections.abc.Iterable[global___TaskParameter] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["parameters", b"parameters"]) -> None: ...
+
+global___Tasks = Tasks
+
+@typing.final
+class TaskParameter(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    STRIDE_FIELD_NUMBER: builtins.int
+    VALUES_FIELD_NUMBER: builtins.int
+    RUNS_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    stride: builtins.int
+    """How many frames in a row have the same value."""
+    @property
+    def values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def runs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """In place of values: the start, the stop (which is left out) and the step of each range."""
+
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        stride: builtins.int = ...,
+        values: collections.abc.Iterable[builtins.str] | None = ...,
+        runs: collections.abc.Iterable[builtins.int] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "runs", b"runs", "stride", b"stride", "values", b"values"]) -> None: ...
+
+global___TaskParameter = TaskParameter
 
 @typing.final
 class SubmitJobRequest(google.protobuf.message.Message):
@@ -1158,6 +1217,22 @@ class FrameInfo(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class ParametersEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     LAYER_FIELD_NUMBER: builtins.int
     FRAME_FIELD_NUMBER: builtins.int
     CHUNK_FIELD_NUMBER: builtins.int
@@ -1181,6 +1256,8 @@ class FrameInfo(google.protobuf.message.Message):
     PARKED_FIELD_NUMBER: builtins.int
     PARKED_SECONDS_FIELD_NUMBER: builtins.int
     PROGRESS_FIELD_NUMBER: builtins.int
+    STATUS_FIELD_NUMBER: builtins.int
+    PARAMETERS_FIELD_NUMBER: builtins.int
     layer: builtins.str
     frame: builtins.int
     chunk: builtins.str
@@ -1201,12 +1278,15 @@ class FrameInfo(google.protobuf.message.Message):
     parked: builtins.bool
     parked_seconds: builtins.float
     progress: builtins.float
+    status: builtins.str
     @property
     def gpus(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
     def gpu_indices(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
     @property
     def flags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def parameters(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
     def __init__(
         self,
         *,
@@ -1233,9 +1313,11 @@ class FrameInfo(google.protobuf.message.Message):
         parked: builtins.bool = ...,
         parked_seconds: builtins.float | None = ...,
         progress: builtins.float | None = ...,
+        status: builtins.str | None = ...,
+        parameters: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_host", b"_host", "_log_path", b"_log_path", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_parked_seconds", b"_parked_seconds", "_progress", b"_progress", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "_started_at", b"_started_at", "cpu_seconds", b"cpu_seconds", "exit_code", b"exit_code", "gpu_duty", b"gpu_duty", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "host", b"host", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "parked_seconds", b"parked_seconds", "progress", b"progress", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_host", b"_host", "_log_path", b"_log_path", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_parked_seconds", b"_parked_seconds", "_progress", b"_progress", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "_started_at", b"_started_at", "attempts", b"attempts", "chunk", b"chunk", "cpu_seconds", b"cpu_seconds", "exit_code", b"exit_code", "flags", b"flags", "frame", b"frame", "gpu_duty", b"gpu_duty", "gpu_indices", b"gpu_indices", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "gpus", b"gpus", "host", b"host", "layer", b"layer", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "parked", b"parked", "parked_seconds", b"parked_seconds", "progress", b"progress", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at", "state", b"state"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_host", b"_host", "_log_path", b"_log_path", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_parked_seconds", b"_parked_seconds", "_progress", b"_progress", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "_started_at", b"_started_at", "_status", b"_status", "cpu_seconds", b"cpu_seconds", "exit_code", b"exit_code", "gpu_duty", b"gpu_duty", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "host", b"host", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "parked_seconds", b"parked_seconds", "progress", b"progress", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at", "status", b"status"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_host", b"_host", "_log_path", b"_log_path", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_parked_seconds", b"_parked_seconds", "_progress", b"_progress", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "_started_at", b"_started_at", "_status", b"_status", "attempts", b"attempts", "chunk", b"chunk", "cpu_seconds", b"cpu_seconds", "exit_code", b"exit_code", "flags", b"flags", "frame", b"frame", "gpu_duty", b"gpu_duty", "gpu_indices", b"gpu_indices", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "gpus", b"gpus", "host", b"host", "layer", b"layer", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "parameters", b"parameters", "parked", b"parked", "parked_seconds", b"parked_seconds", "progress", b"progress", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at", "state", b"state", "status", b"status"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cpu_seconds", b"_cpu_seconds"]) -> typing.Literal["cpu_seconds"] | None: ...
     @typing.overload
@@ -1264,6 +1346,8 @@ class FrameInfo(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_run_seconds", b"_run_seconds"]) -> typing.Literal["run_seconds"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_started_at", b"_started_at"]) -> typing.Literal["started_at"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_status", b"_status"]) -> typing.Literal["status"] | None: ...
 
 global___FrameInfo = FrameInfo
 
@@ -1521,11 +1605,30 @@ global___FramesInState = FramesInState
 class JobChanges(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class TasksEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        @property
+        def value(self) -> global___Tasks: ...
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: global___Tasks | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     SNAPSHOT_FIELD_NUMBER: builtins.int
     JOB_FIELD_NUMBER: builtins.int
     LAYERS_FIELD_NUMBER: builtins.int
     STATES_FIELD_NUMBER: builtins.int
     FRAMES_FIELD_NUMBER: builtins.int
+    TASKS_FIELD_NUMBER: builtins.int
     snapshot: builtins.bool
     @property
     def job(self) -> global___JobInfo: ...
@@ -1535,6 +1638,10 @@ class JobChanges(google.protobuf.message.Message):
     def states(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___FramesInState]: ...
     @property
     def frames(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___FrameInfo]: ...
+    @property
+    def tasks(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___Tasks]:
+        """In a snapshot, by layer."""
+
     def __init__(
         self,
         *,
@@ -1543,9 +1650,10 @@ class JobChanges(google.protobuf.message.Message):
         layers: collections.abc.Iterable[global___LayerInfo] | None = ...,
         states: collections.abc.Iterable[global___FramesInState] | None = ...,
         frames: collections.abc.Iterable[global___FrameInfo] | None = ...,
+        tasks: collections.abc.Mapping[builtins.str, global___Tasks] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["job", b"job"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["frames", b"frames", "job", b"job", "layers", b"layers", "snapshot", b"snapshot", "states", b"states"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["frames", b"frames", "job", b"job", "layers", b"layers", "snapshot", b"snapshot", "states", b"states", "tasks", b"tasks"]) -> None: ...
 
 global___JobChanges = JobChanges
 
@@ -1572,6 +1680,22 @@ global___ListHostAttemptsRequest = ListHostAttemptsRequest
 @typing.final
 class AttemptInfo(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class ParametersEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
     JOB_ID_FIELD_NUMBER: builtins.int
     JOB_FIELD_NUMBER: builtins.int
@@ -1600,6 +1724,8 @@ class AttemptInfo(google.protobuf.message.Message):
     PARKED_FIELD_NUMBER: builtins.int
     PARKED_SECONDS_FIELD_NUMBER: builtins.int
     PROGRESS_FIELD_NUMBER: builtins.int
+    STATUS_FIELD_NUMBER: builtins.int
+    PARAMETERS_FIELD_NUMBER: builtins.int
     job_id: builtins.str
     job: builtins.str
     layer: builtins.str
@@ -1624,12 +1750,15 @@ class AttemptInfo(google.protobuf.message.Message):
     parked: builtins.bool
     parked_seconds: builtins.float
     progress: builtins.float
+    status: builtins.str
     @property
     def gpus(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
     def gpu_indices(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]: ...
     @property
     def flags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def parameters(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
     def __init__(
         self,
         *,
@@ -1660,9 +1789,11 @@ class AttemptInfo(google.protobuf.message.Message):
         parked: builtins.bool = ...,
         parked_seconds: builtins.float | None = ...,
         progress: builtins.float | None = ...,
+        status: builtins.str | None = ...,
+        parameters: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_ended_at", b"_ended_at", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_outcome", b"_outcome", "_parked_seconds", b"_parked_seconds", "_progress", b"_progress", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "cpu_seconds", b"cpu_seconds", "ended_at", b"ended_at", "exit_code", b"exit_code", "gpu_duty", b"gpu_duty", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "outcome", b"outcome", "parked_seconds", b"parked_seconds", "progress", b"progress", "reason", b"reason", "run_seconds", b"run_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_ended_at", b"_ended_at", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_outcome", b"_outcome", "_parked_seconds", b"_parked_seconds", "_progress", b"_progress", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "cores", b"cores", "cpu_seconds", b"cpu_seconds", "ended_at", b"ended_at", "exit_code", b"exit_code", "flags", b"flags", "frame", b"frame", "gpu_duty", b"gpu_duty", "gpu_indices", b"gpu_indices", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "gpus", b"gpus", "host", b"host", "job", b"job", "job_id", b"job_id", "layer", b"layer", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "memory_mib", b"memory_mib", "number", b"number", "outcome", b"outcome", "parked", b"parked", "parked_seconds", b"parked_seconds", "progress", b"progress", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_ended_at", b"_ended_at", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_outcome", b"_outcome", "_parked_seconds", b"_parked_seconds", "_progress", b"_progress", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "_status", b"_status", "cpu_seconds", b"cpu_seconds", "ended_at", b"ended_at", "exit_code", b"exit_code", "gpu_duty", b"gpu_duty", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "outcome", b"outcome", "parked_seconds", b"parked_seconds", "progress", b"progress", "reason", b"reason", "run_seconds", b"run_seconds", "status", b"status"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_cpu_seconds", b"_cpu_seconds", "_ended_at", b"_ended_at", "_exit_code", b"_exit_code", "_gpu_duty", b"_gpu_duty", "_gpu_joules", b"_gpu_joules", "_gpu_time_source", b"_gpu_time_source", "_max_gpu_memory_mib", b"_max_gpu_memory_mib", "_max_memory_mib", b"_max_memory_mib", "_outcome", b"_outcome", "_parked_seconds", b"_parked_seconds", "_progress", b"_progress", "_reason", b"_reason", "_run_seconds", b"_run_seconds", "_status", b"_status", "cores", b"cores", "cpu_seconds", b"cpu_seconds", "ended_at", b"ended_at", "exit_code", b"exit_code", "flags", b"flags", "frame", b"frame", "gpu_duty", b"gpu_duty", "gpu_indices", b"gpu_indices", "gpu_joules", b"gpu_joules", "gpu_time_source", b"gpu_time_source", "gpus", b"gpus", "host", b"host", "job", b"job", "job_id", b"job_id", "layer", b"layer", "log_path", b"log_path", "max_gpu_memory_mib", b"max_gpu_memory_mib", "max_memory_mib", b"max_memory_mib", "memory_mib", b"memory_mib", "number", b"number", "outcome", b"outcome", "parameters", b"parameters", "parked", b"parked", "parked_seconds", b"parked_seconds", "progress", b"progress", "reason", b"reason", "run_seconds", b"run_seconds", "started_at", b"started_at", "status", b"status"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cpu_seconds", b"_cpu_seconds"]) -> typing.Literal["cpu_seconds"] | None: ...
     @typing.overload
@@ -1689,6 +1820,8 @@ class AttemptInfo(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_reason", b"_reason"]) -> typing.Literal["reason"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_run_seconds", b"_run_seconds"]) -> typing.Literal["run_seconds"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_status", b"_status"]) -> typing.Literal["status"] | None: ...
 
 global___AttemptInfo = AttemptInfo
 

@@ -88,7 +88,13 @@ def cards_of(run: _Run) -> str:
 
 def note(run: _Run) -> str:
     parking = f"parked for {duration(run.parked_seconds)}" if run.parked_seconds else ""
-    return "; ".join(filter(None, [run.reason, *(_FLAGS.get(f, f) for f in run.flags), parking]))
+    status = None if run.exit_code == 0 else run.status
+    flags = (_FLAGS.get(flag, flag) for flag in run.flags)
+    return "; ".join(filter(None, [status, run.reason, *flags, parking]))
+
+
+def pairs(values: Mapping[str, str]) -> str:
+    return "  ".join(f"{name}={value}" for name, value in values.items())
 
 
 def tip(text: str) -> str:

@@ -34,6 +34,8 @@ class SlotTask:
     teardown: list[str] = field(default_factory=list)
     frame_variables: list[str] = field(default_factory=list)
     """The task's variables that those two commands do not get."""
+    teardown_seconds: float | None = None
+    """How long the teardown may take, if not the usual time."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,10 +89,12 @@ class Task:
     skipping_files: list[str] = field(default_factory=list)
     """If it has any, and all are there, it succeeds without running."""
     slot: SlotTask | None = None
+    status_pattern: str = ""
+    """Its one group is what the frame says that it is doing."""
 
     @property
     def has_patterns(self) -> bool:
-        return bool(self.progress_pattern or self.fail_pattern)
+        return bool(self.progress_pattern or self.fail_pattern or self.status_pattern)
 
     @property
     def least_version(self) -> int:
@@ -140,6 +144,7 @@ class Meter:
     moved_gpu_memory_mib: int = 0
     """What then went from its cards to the host's memory."""
     progress: float | None = None
+    status: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

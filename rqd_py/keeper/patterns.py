@@ -27,8 +27,9 @@ _PIPE_BYTES = 1 << 20
 _SEARCH_SECONDS = 3
 """The CPU time that a pattern may take over one read."""
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
-_FINDINGS = struct.Struct("d?")
-"""The progress, and whether the reason for a failure follows."""
+_STATUS = struct.Struct("200s")
+_FINDINGS = struct.Struct(f"d{_STATUS.size}s?")
+"""The progress, the status, and whether the reason for a failure follows."""
 
 
 class Findings:
@@ -44,13 +45,21 @@ class Findings:
         return None if math.isnan(progress) else progress
 
     @property
+    def status(self) -> str | None:
+        status: bytes = _FINDINGS.unpack_from(self._memory)[1]
+        return status.rstrip(b"\0").decode(errors="ignore") or None
+
+    @property
     def failure(self) -> str | None:
-        if not _FINDINGS.unpack_from(self._memory)[1]:
+        if not _FINDINGS.unpack_from(self._memory)[2]:
             return None
         return self._memory[_FINDINGS.size :].rstrip(b"\0").decode(errors="replace")
 
     def note_progress(self, progress: float) -> None:
         struct.pack_into("d", self._memory, 0, progress)
+
+    def note_status(self, status: str) -> None:
+        _STATUS.pack_into(self._memory, struct.calcsize("d"), status.encode())
 
     def note_failure(self, reason: str) -> None:
         self._memory.seek(_FINDINGS.size)
@@ -66,6 +75,7 @@ class Search:
         self._findings = findings
         self._progress = re.compile(task.progress_pattern) if task.progress_pattern else None
         self._fail = re.compile(task.fail_pattern) if task.fail_pattern else None
+        self._status = re.compile(task.status_pattern) if task.status_pattern else None
         self._is_in_slot = slot_pipe is not None
         if slot_pipe is None:
             self._reader, self._writer = os.pipe()
@@ -112,6 +122,10 @@ class Search:
         *whole, last = _COLOUR.sub(b"", self._unfinished + printed + b".").splitlines()
         self._unfinished = last[:-1][:_SEARCHED_BYTES]
         lines = [line[:_SEARCHED_BYTES].decode(errors="replace") for line in whole if line]
+        if self._status and (
+            said := next(filter(None, map(self._status.match, lines[::-1])), None)
+        ):
+            self._findings.note_status(said[1])
         try:
             with _time_limit():
                 failing = next(filter(self._fail.search, lines), "") if self._fail else ""

@@ -291,7 +291,7 @@ class Run:
 
     def _take_findings(self) -> None:
         if findings := self._child and self._child.findings:
-            self.meter.progress = findings.progress
+            self.meter.progress, self.meter.status = findings.progress, findings.status
             if (failure := findings.failure) and time.monotonic() < self._excused_until:
                 self.recall(f"{self._excuse}, and {failure}", False)
             elif failure:

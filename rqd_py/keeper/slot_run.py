@@ -109,7 +109,7 @@ class SlotRun(Run):
         if self._stage is _Stage.TEARDOWN and self.processes.first_pid:
             if time.monotonic() < self._deadline:
                 return None
-            self.note(f"The teardown is ended, after {_TEARDOWN_SECONDS:g} s.")
+            self.note(f"The teardown is ended, after {self._teardown_seconds:g} s.")
         self._stage = _Stage.ENDING
         if not self.processes.end(self._grace, self.note):
             return None
@@ -119,6 +119,10 @@ class SlotRun(Run):
         self.slot.close()
         self._close()
         return self._ending
+
+    @property
+    def _teardown_seconds(self) -> float:
+        return self.slot.plan.teardown_seconds or _TEARDOWN_SECONDS
 
     @property
     def _is_closing(self) -> bool:
@@ -209,7 +213,7 @@ class SlotRun(Run):
     def _start_teardown(self) -> None:
         assert self.task
         self._stage, self._must_close = _Stage.TEARDOWN, True
-        self._deadline = time.monotonic() + _TEARDOWN_SECONDS
+        self._deadline = time.monotonic() + self._teardown_seconds
         if self.slot.setup_log:
             self.note(
                 f"Its slot closes{f', since {self.slot.trouble}' if self.slot.trouble else ''}."

@@ -9,6 +9,7 @@ from PySide6.QtWidgets import QLabel
 import cuefarm
 from tests.cuegui_py.wrangler import CTRL, SHIFT, column, rows
 from tests.support.studio import Studio, gated
+from tests.support.templates import save, space, step
 
 NEEDS_2G = '[ "$CUE_MEMORY" -ge 2097152 ] || { echo "Error: out of memory"; exit 1; }; echo Saved'
 NOWHERE = {"tags": "nowhere"}
@@ -214,6 +215,26 @@ def test_the_submit_dialog_takes_a_job_file(wrangler, tmp_path, text, words):
     (dialog := wrangler.dialog()).use_file(str(tmp_path / "job.yaml"))
     wrangler.until(lambda: words in dialog.message.text())
     assert dialog.go.isEnabled() == (text is None)
+
+
+def test_a_bundle_is_submitted_with_parameters_and_its_frames_show_theirs(wrangler, tmp_path):
+    tasks = space(Frame=("INT", "1-{{Param.Last}}"), Eye=("STRING", ["L", "R"]))
+    definitions = [{"name": name, "type": "INT"} for name in ("Last", "Take")]
+    more = {"name": "take {{Param.Take}}", "parameterDefinitions": definitions}
+    path = save(tmp_path / "template.yaml", step(parameterSpace=tasks), **more)
+    (tmp_path / "parameter_values.yaml").write_text(
+        "parameterValues: [{name: Take, value: 4},"
+        " {name: 'deadline:targetTaskRunStatus', value: SUSPENDED}]"
+    )
+    wrangler.window.submit.click()
+    (dialog := wrangler.dialog()).use_file(str(path))
+    wrangler.until(lambda: "parameters: Last" in dialog.message.text())
+    wrangler.type_in(dialog.parameters, parameters="Last=3")
+    wrangler.until(dialog.go.isEnabled)
+    wrangler.agree()
+    wrangler.row(wrangler.jobs, Job="take 4")
+    wrangler.panel.tabs.setCurrentWidget(frames := wrangler.panel.frames)
+    wrangler.click(frames.table, Frame="4", Parameters="Frame=2  Eye=R")
 
 
 def test_a_layer_is_switched_to_a_measured_share_and_says_what_it_has_learned(shared, wrangler):

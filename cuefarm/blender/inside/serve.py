@@ -1,4 +1,4 @@
-"""Renders the frames that are asked for, until the slot closes. See `keep_loaded.py`."""
+"""Renders the frames that are asked for, until the slot closes. See `slot_servers.py`."""
 
 import ctypes
 import os

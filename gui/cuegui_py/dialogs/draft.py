@@ -1,11 +1,17 @@
 """Lists the submit dialog's fields, and makes the job that their text describes."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import cuefarm
 from cuegui_py.verbs.fields import JOB, LAYER, NEEDS, arguments_from, form_fields
 from cuegui_py.widgets.forms import Field
+
+PARAMETERS = Field(
+    "parameters", "Parameters", hint="for a template, such as Frames=1-100 Camera=left"
+)
 
 _AFTER = ("nothing", "the layer before", "the layer before, frame by frame")
 _WIDE = ("command", "outputs")
@@ -39,3 +45,16 @@ def job_from(fields: Mapping[str, str], layers: Sequence[Mapping[str, str]]) -> 
             arguments["after"] = job.layers[-1].each_frame() if how > 1 else job.layers[-1]
         job.add_layer(**arguments)
     return job
+
+
+def job_from_file(path: str, parameters: str) -> cuefarm.Job:
+    """Reads a job file or a template. A chooser of files opens a bundle by its template."""
+    file = Path(path)
+    is_bundled = file.stem == "template" and any(file.parent.glob("parameter_values.*"))
+    try:
+        values = dict(word.split("=", 1) for word in shlex.split(parameters))
+    except ValueError:
+        raise cuefarm.InvalidInput(
+            "Write the parameters like Frames=1-100 Title='Two words'.", field="parameters"
+        ) from None
+    return cuefarm.read_job_file(file.parent if is_bundled else file, parameters=values)

@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QDialogButtonBox, QFileDialog, QTabWidget, QToolBu
 
 import cuefarm
 from cuegui_py import words
-from cuegui_py.dialogs.draft import job_fields, job_from, layer_fields
+from cuegui_py.dialogs.draft import PARAMETERS, job_fields, job_from, job_from_file, layer_fields
 from cuegui_py.live.latest import Latest
 from cuegui_py.widgets.basics import STRETCH, Label, column, fill, row
 from cuegui_py.widgets.context import ViewContext
@@ -78,11 +78,13 @@ class SubmitDialog(Dialog):
             button.clicked.connect(clicked)
         self.tabs.setCornerWidget(row(self.add, self.remove, margins=(0, 1)))
         self.file = Label(wraps=True)
+        self.parameters = Fields([PARAMETERS])
+        self.parameters.edited.connect(self._on_edit)
         self._browse = self.buttons.addButton("", QDialogButtonBox.ButtonRole.ResetRole)
         self._browse.clicked.connect(self._choose_file)
         self.message.setMinimumHeight(3 * self.fontMetrics().lineSpacing())
         self.setMinimumWidth(820)
-        self.lay_out(self.job, self.tabs, self.file, STRETCH)
+        self.lay_out(self.job, self.tabs, self.file, self.parameters, STRETCH)
         self._add_layer()
         self.use_file(None)
         context.live.connection_changed.connect(self._pause.start)
@@ -92,7 +94,8 @@ class SubmitDialog(Dialog):
         self._path = path
         for part in (self.job, self.tabs):
             part.setVisible(path is None)
-        self.file.setVisible(path is not None)
+        for shown in (self.file, self.parameters):
+            shown.setVisible(path is not None)
         self.file.say(f"From {path}")
         self._browse.setText("Back to the form" if path else "Open a job file…")
         self._on_edit()
@@ -120,7 +123,7 @@ class SubmitDialog(Dialog):
         if self._path:
             self.use_file(None)
             return
-        kinds = "Job files (*.yaml *.yml *.json *.toml);;All files (*)"
+        kinds = "Job files and templates (*.yaml *.yml *.json *.toml);;All files (*)"
         chooser = QFileDialog(self, "Open a job file", filter=kinds)
         chooser.setFileMode(QFileDialog.FileMode.ExistingFile)
         chooser.fileSelected.connect(self.use_file)
@@ -138,9 +141,9 @@ class SubmitDialog(Dialog):
             self._blame(None, None)
             self.message.say("Give it a name and a command. The rest is optional.", "quiet")
             return
-        path = self._path
+        path, parameters = self._path, self.parameters.values()[PARAMETERS.key]
         make = self._checked = (
-            partial(cuefarm.read_job_file, path) if path else partial(job_from, fields, layers)
+            partial(job_from_file, path, parameters) if path else partial(job_from, fields, layers)
         )
         self._checking.ask(partial(_verdict, make), self._show_fit, self._refuse)
 

@@ -36,8 +36,8 @@ class FramePanel(QWidget):
             self.title.say("")
             self.attempts.follow(None, "Choose a frame to see its attempts.")
         else:
-            layer, number, *_ = self._job.frames[chosen]
-            self.title.say(f"Frame {number} of {layer}")
+            layer, number, *_ = frame = self._job.frames[chosen]
+            self.title.say(frame.title)
             self.attempts.follow(lambda farm: farm.job(job_id).attempts(layer=layer, frames=number))
 
     def _show_log(self, attempt: cuefarm.AttemptInfo) -> None:

@@ -101,7 +101,7 @@ class _Cells(Canvas):
             return ""
         frame = self._job.frames[index]
         facts = [frame.state, words.duration(frame.seconds), frame.last.host if frame.last else ""]
-        return f"Frame {frame.number} of {frame.layer}\n{', '.join(filter(None, facts))}"
+        return f"{frame.title}\n{', '.join(filter(None, facts))}"
 
     def press(self, point: QPoint, *, extends: bool, toggles: bool, keeps: bool) -> None:
         index = self._index_at(point)

@@ -52,6 +52,7 @@ def _note(frame: Frame) -> str:
 _COLUMNS: list[tuple[Column[Frame], _Values]] = [
     (Column("Layer", lambda f: f.layer, "0" * 9), lambda frames: frames.layer),
     (quantity("Frame", lambda f: f.number, str, "000000"), lambda frames: frames.number),
+    (Column("Parameters", lambda f: f.parameters, "0" * 22), lambda frames: frames.number),
     (state_column(lambda f: f.state), lambda frames: frames.state),
     _figure("Progress", "progress", words.percent),
     _figure("Attempts", "attempts", words.number),
@@ -63,6 +64,8 @@ _COLUMNS: list[tuple[Column[Frame], _Values]] = [
     _figure("Exit", "exit_code", words.number),
     (Column("Note", _note, "0" * 5, tone=lambda f: "quiet"), lambda frames: frames.figures["note"]),
 ]
+_PARAMETERS = 2
+"""The place of the column that only some jobs have."""
 
 
 class _FrameRows:
@@ -117,6 +120,7 @@ class FrameTable(QWidget):
         )
         tools = row(self.layer, self.state, self.search, STRETCH, *self.verbs.buttons())
         fill(self, tools, self.table)
+        self.table.hideColumn(_PARAMETERS)
         self.table.selected.connect(self._on_selection)
         job.opened.connect(self._on_job)
         job.frame_chosen.connect(self._on_choice)
@@ -133,6 +137,7 @@ class FrameTable(QWidget):
     def _on_job(self) -> None:
         refill(self.layer, ["Any layer", *self._job.layers])
         self._rows.layer = None
+        self.table.setColumnHidden(_PARAMETERS, not self._job.frames.tasks)
         self.table.reset_rows()
 
     def _filter(self) -> None:

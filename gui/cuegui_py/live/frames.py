@@ -2,14 +2,14 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 import cuefarm
-from cuegui_py.words import FRAME_STATES, note, seconds_so_far
+from cuegui_py.words import FRAME_STATES, note, pairs, seconds_so_far
 
 Indices = NDArray[np.intp]
 
@@ -33,6 +33,12 @@ class Frame(NamedTuple):
     state: str
     last: cuefarm.FrameInfo | None
     """Its record, with the figures of its latest attempt, if the stream has sent one."""
+    parameters: str = ""
+    """Those of a task of Open Job Description."""
+
+    @property
+    def title(self) -> str:
+        return f"Frame {self.number} of {self.layer}{self.parameters and ': '}{self.parameters}"
 
     @property
     def seconds(self) -> float | None:
@@ -47,8 +53,13 @@ class Frames:
     A frame's index is its place by layer and then by number.
     """
 
-    def __init__(self, layers: Sequence[str], states: Iterable[cuefarm.FramesInState]) -> None:
-        states = list(states)
+    def __init__(
+        self,
+        layers: Sequence[str],
+        states: Iterable[cuefarm.FramesInState],
+        tasks: Mapping[str, cuefarm.Tasks] | None = None,
+    ) -> None:
+        states, self.tasks = list(states), tasks or {}
         numbers: dict[str, list[NDArray[np.int64]]] = defaultdict(list)
         for group in states:
             numbers[group.layer].append(np.array(group.frames, np.int64))
@@ -75,7 +86,9 @@ class Frames:
 
     def __getitem__(self, index: int) -> Frame:
         layer, state = self.layers[self.layer[index]], FRAME_STATES[self.state[index]]
-        return Frame(layer, int(self.number[index]), state, self._last.get(index))
+        tasks = self.tasks.get(layer)
+        text = pairs(tasks.at(int(index) - self.spans[layer].start)) if tasks else ""
+        return Frame(layer, int(self.number[index]), state, self._last.get(index), text)
 
     def find(self, layer: str, numbers: Sequence[int]) -> Indices:
         """Returns the indices of a layer's frames with these numbers.

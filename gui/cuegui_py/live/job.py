@@ -98,4 +98,4 @@ def _changes(farm: cuefarm.Farm, job_id: str) -> Iterator[_Item]:
     """Yields the job's changes, and with a snapshot its arrays, so made off the UI thread."""
     for changes in farm.job(job_id).watch(reconnect=False):
         names = [layer.name for layer in changes.layers]
-        yield changes, Frames(names, changes.states) if changes.snapshot else None
+        yield changes, Frames(names, changes.states, changes.tasks) if changes.snapshot else None

@@ -20,7 +20,7 @@ def _seconds(attempt: _Attempt) -> float | None:
 _ALL: list[Column[_Attempt]] = [
     quantity("Attempt", lambda a: a.number, sample="0"),
     Column("Job", lambda a: a.job, "0" * 18),
-    Column("Layer", lambda a: a.layer, "0" * 8),
+    Column("Layer", lambda a: f"{a.layer}  {words.pairs(a.parameters)}".strip(), "0" * 8),
     quantity("Frame", lambda a: a.frame, str, "00000"),
     state_column(lambda a: a.outcome or ("parked" if a.parked else "running")),
     quantity("Exit", lambda a: a.exit_code, sample="000"),

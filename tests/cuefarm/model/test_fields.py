@@ -43,6 +43,8 @@ def test_the_specs_store_every_field_and_little_else():
         "shell",
         "group",
         "parameters",
+        "openjd",
+        "tasks",
     }
     derived = {"dependencies", "cwd_stated", "opencue", "owned_folders"}
     assert attributes(JOB, JOB_EDITS) - {"after"} == names(JobSpec) - derived
