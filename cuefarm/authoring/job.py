@@ -20,7 +20,6 @@ from cuefarm.authoring.dependency import (
     read_only,
 )
 from cuefarm.authoring.owned_folders import make_owned_folder
-from cuefarm.authoring.split_layers import Split, across_splits
 from cuefarm.blender.copies import copy_scene
 from cuefarm.blender.findings import findings_of, refuse_errors
 from cuefarm.blender.layers import bake_layer, movie_layer, name_beside, render_layer
@@ -72,7 +71,7 @@ class Layer(AwaitableLayer):
 
     name: str
     _specs: tuple[LayerSpec, ...] = field(repr=False)
-    """What the farm gets: one layer, or one for each combination of a sweep."""
+    """What the farm gets: one layer, or a group, such as the combinations of a sweep."""
     _job: "Job" = field(repr=False)
 
     def _dependency(self) -> Dependency:
@@ -127,7 +126,6 @@ class Job:
             self._dependencies = dependency_specs(after, None)
         self._layers: dict[str, Layer] = {}
         self._owned_folders: list[str] = []
-        self._splits: dict[str, Split] = {}
         check_job_fields(job_spec(self))
 
     @property
@@ -278,8 +276,6 @@ def add_scene(job: Job, name: str, plan: Plan, *, dry_run: bool = False) -> Laye
     if (options.snapshot or options.bake) and not dry_run:
         folder = make_owned_folder(job, path.parent / ".cuefarm", path.stem[:40])
         path = copy_scene(options, folder, job.env)
-    names = [name, *(f"{name}-{number + 1}" for number in range(1, len(plan.parts)))]
-    job._splits[name] = {each: part.frames for each, part in zip(names, plan.parts, strict=True)}
     with naming_layer(name), naming_field("after"):
         rules = dependency_specs(plan.fields.get("after"), name, job)
     awaited: list[Awaitable] = [Dependency(rule) for rule in rules]
@@ -287,9 +283,12 @@ def add_scene(job: Job, name: str, plan: Plan, *, dry_run: bool = False) -> Laye
         whole = (replace(rule, frames=None, when="all", offset=0) for rule in rules)
         bake = name_beside(name, "bake")
         awaited.append(job.add_layer(bake, **bake_layer(plan, path), after=map(Dependency, whole)))
-    for each, part in zip(names, plan.parts, strict=True):
-        after = awaited if each == name else None  # `job_spec` repeats it for the others
-        job.add_layer(each, **render_layer(plan, part, path), after=after)
+    first, *others = (render_layer(plan, part, path) for part in plan.parts)
+    layer = job.add_layer(name, **first, after=awaited)
+    if others:  # each cut has paths of its own
+        specs = [*layer._specs, *(Job(job.name).add_layer(name, **x)._specs[0] for x in others)]
+        cuts = (replace(x, name=f"{name}-{n}", group=name) for n, x in enumerate(specs, 1))
+        job._layers[name] = replace(layer, _specs=tuple(cuts))
     if plan.movie:
         job.add_layer(name_beside(name, "movie"), **movie_layer(plan), after=job._layers[name])
     return job._layers[name]
@@ -304,7 +303,7 @@ def job_spec(job: Job) -> JobSpec:
         layers=tuple(spec for layer in job.layers for spec in layer._specs),
         cwd_stated=job.cwd is not None,
         owned_folders=tuple(getattr(job, "_owned_folders", ())),  # a released pickle has none
-        dependencies=tuple(across_splits(job._dependencies, getattr(job, "_splits", {}))),
+        dependencies=tuple(job._dependencies),
     )
 
 
