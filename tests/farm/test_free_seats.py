@@ -74,17 +74,13 @@ def test_a_limit_follows_its_command_through_its_failures(tmp_path):
         (tmp_path / "next").write_text(text)
         (tmp_path / "next").rename(tmp_path / "free")
 
-    def limit(name="nuke"):
-        return studio.farm.limit(name).info()
+    def limit():
+        return studio.farm.limit("nuke").info()
 
     command_becomes("echo 2")
     options = ["--free-seats", f"nuke=sh {tmp_path}/free", "--free-seats-every", "1s"]
-    options += ["--free-seats", f"slow=echo $$ >> {tmp_path}/pid; exec sleep 600"]
     with Studio(tmp_path, *options) as studio:
-        for name in ("nuke", "slow"):
-            studio.farm.limit(name).set(seats=5)
-        first_hang = number_in(tmp_path / "pid")
-        assert "has not answered yet" in limit("slow").trouble
+        studio.farm.limit("nuke").set(seats=5)
         studio.add_agent()
         job = studio.submit(gated(), frames="1-6", limits="nuke")
         until(lambda: limit().seats_used == 2)
@@ -104,8 +100,17 @@ def test_a_limit_follows_its_command_through_its_failures(tmp_path):
         command_becomes("echo 5")
         (tmp_path / "open").touch()
         assert job.wait().state == "succeeded"
-        until(lambda: "took over 10 s" in limit("slow").trouble)
-        until(lambda: not is_alive(first_hang))
+
+
+@pytest.mark.e2e
+def test_a_command_that_hangs_is_killed_at_its_time_limit_and_with_the_server(tmp_path):
+    hang = f"slow=echo $$ >> {tmp_path}/pid; exec sleep 600"
+    with Studio(tmp_path, "--free-seats", hang, "--free-seats-every", "1s") as studio:
+        (limit := studio.farm.limit("slow")).set(seats=5)
+        first = number_in(tmp_path / "pid")
+        assert "has not answered yet" in limit.info().trouble
+        until(lambda: "took over 10 s" in limit.info().trouble)
+        until(lambda: not is_alive(first) and len((tmp_path / "pid").read_text().split()) == 2)
     until(lambda: not any(is_alive(int(pid)) for pid in (tmp_path / "pid").read_text().split()))
 
 

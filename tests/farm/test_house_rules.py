@@ -13,6 +13,7 @@ from cuefarm.authoring.job import job_spec
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import encode
 from tests.cuefarm.opencue import test_job_spec as xml
+from tests.support.postgres import Postgres
 from tests.support.studio import Studio, run_cli
 from tests.support.waiting import is_alive, number_in, until
 
@@ -123,6 +124,7 @@ def test_a_fault_refuses_only_that_request_and_is_logged(ruled, does, words, log
     assert ruled.farm.submit(job_that("print('x' * 300_000)")).name == "x_job"
 
 
+@pytest.mark.e2e
 def test_one_callers_hangs_hold_up_nobody_else_and_leave_no_process(ruled, ann):
     pids = ruled.folder / "hung"
     with ThreadPoolExecutor(4) as threads:
@@ -149,6 +151,7 @@ def test_it_is_loaded_again_with_its_modules_and_a_broken_one_lets_nothing_throu
         ruled.farm.job("two").edit(priority=1)
 
 
+@pytest.mark.e2e
 def test_a_server_that_is_killed_leaves_nothing_of_a_policy_that_hangs(ruled):
     with ThreadPoolExecutor(1) as threads:
         once = f"os.path.exists('{ruled.folder}/last') or {HANG % (ruled.folder / 'last')}"
@@ -159,6 +162,22 @@ def test_a_server_that_is_killed_leaves_nothing_of_a_policy_that_hangs(ruled):
         until(lambda: not any(is_alive(each.pid) for each in processes))
         ruled.server.start()
         assert repeated.result().name == "x_job"
+
+
+@pytest.mark.e2e
+def test_a_standby_takes_over_the_policy_and_the_reading_of_seats(tmp_path):
+    (tmp_path / "rules.py").write_text(RULES)
+    options = ["--policy", tmp_path / "rules.py", "--free-seats", "nuke=echo $FREE"]
+    with (
+        Postgres() as postgres,
+        Studio(tmp_path, *options, "--database", postgres.url, env={"FREE": "1"}) as studio,
+    ):
+        studio.add_standby({"FREE": "2"})
+        studio.farm.limit("nuke").set(seats=5)
+        until(lambda: studio.farm.limit("nuke").info().seats_free == 1)
+        studio.server.stop()
+        assert studio.farm.submit(job_that()).name == "x_job"
+        until(lambda: studio.farm.limit("nuke").info().seats_free == 2)
 
 
 @pytest.mark.parametrize("command", ["server", "up"])
