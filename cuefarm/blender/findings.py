@@ -96,7 +96,9 @@ def _unbaked_simulations(plan: Plan) -> Iterator[str]:
 
 
 def _is_played_through(simulation: Unbaked, plan: Plan) -> bool:
-    """Returns whether one Blender renders every frame from the simulation's start, in order."""
+    """Returns whether one render runs through every frame from the simulation's start."""
+    if plan.options.keep_loaded:  # each frame is then a render of its own, even in a chunk
+        return False
     frames = sorted(FrameRange.parse(plan.frames))
     chunk = plan.fields.get("chunk", 1)
     is_one_run = isinstance(chunk, int) and frames[-1] - frames[0] + 1 == len(frames) <= chunk

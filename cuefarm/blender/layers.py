@@ -104,7 +104,7 @@ def _frames_to_keep(plan: Plan, part: Part) -> dict[str, str]:
     if not (there := [frame for frame in frames if _is_filled(Path(names.views[0].path(frame)))]):
         return {}
     kept = {"frames": str(FrameRange.of(there)), "views": names.views, "passes": names.passes}
-    return {"CUE_BLENDER_KEEP": json.dumps(kept)}
+    return {"CUE_BLENDER_KEEP": json.dumps(kept, ensure_ascii=False)}  # so that paths are mapped
 
 
 def _is_filled(path: Path) -> bool:

@@ -29,7 +29,7 @@ class SceneOptions:
     program: str
     arguments: tuple[str, ...] = ()
     output: str | None = None
-    """As Blender's -o takes it."""
+    """As Blender's -o takes it, in `folder`."""
     movie: bool = False
     camera: str | None = None
     view_layer: str | None = None
@@ -91,5 +91,7 @@ def _for_blender(output: str, folder: Path) -> str:
     output = re.sub(r"\{frame(?::(\d\d?)d?)?\}", lambda m: "#" * int(m[1] or 1), output)
     if output.startswith("//"):
         return output
-    path = _within(folder, output)
-    return f"{path}{os.sep}" if path.is_dir() or output.endswith(("/", os.sep)) else str(path)
+    # It stays relative, or Blender would take braces in the folder's name for a template.
+    path = _within(Path(), output)
+    is_folder = (folder / path).is_dir() or output.endswith(("/", os.sep))
+    return f"{path}{os.sep}" if is_folder else str(path)

@@ -132,6 +132,10 @@ SCENES = {
     "cloth": "scene.frame_end = 3; add_cloth('Flag')",
     "magenta": "paint(cube, image_at('//wood.png'))",
     "green": "write_picture('wood.png'); paint(cube, image_at('//wood.png'))",
+    "flip": """
+        scene.frame_end = 2; write_picture('flip.1.png'); write_picture('flip.2.png')
+        paint(cube, image_at('//flip.1.png', 'SEQUENCE')).image_user.frame_duration = 2
+    """,
     "clay": """
         paint(cube, image_at('//wood.png'))
         scene.view_layers[0].material_override = bpy.data.materials.new('clay')
@@ -213,6 +217,7 @@ def test_what_renders_rightly_is_not_refused(scenes, check):
     assert check(scenes["cloth"], "--frames", "1", status=0) == []
     assert check(scenes["cloth"], "--chunk", "3", status=0) == []
     assert check(scenes["cloth"], "--chunk", "3", "--frames", "2-3", status=2)
+    assert check(scenes["cloth"], "--chunk", "3", "--keep-loaded", status=2)
 
 
 def test_a_scene_that_gives_no_picture_is_refused(blender, scenes, check):
@@ -259,6 +264,16 @@ def test_a_frame_fails_on_a_host_that_lacks_a_file(blender, scenes, shared):
     finally:
         hidden.rename(wood)
     assert f"this host cannot read {wood}" in "".join(job.log())
+
+
+def test_a_frame_fails_on_a_host_that_lacks_its_file_of_a_sequence(blender, scenes, shared):
+    job, path = cuefarm.Job("gap"), scenes["flip"]
+    job.add_blender("beauty", path, program=blender.path, retries=0, keep_loaded=True)
+    (lost := path.with_name("flip.2.png")).unlink()
+    job = shared.farm.submit(job)
+    job.wait(60)
+    assert [frame.state for frame in job.frames()] == ["succeeded", "dead"]
+    assert f"this host cannot read {lost}" in "".join(job.log(frame=2))
 
 
 def test_paths_that_hosts_are_unlikely_to_see_are_warned_of(blender, tmp_path, check):

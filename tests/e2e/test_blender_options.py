@@ -41,6 +41,23 @@ bpy.data.collections['Collection'].objects.unlink(cube); scene.collection.childr
 sky.layer_collection.children['Props'].exclude = True
 file_output('//passes/', 'all'); file_output('//passes/', 'sky', layer='Sky')
 """
+TURNTABLE = """
+scene.frame_end = 4
+turn = cube.driver_add('rotation_euler', 2).driver
+(end := turn.variables.new()).name, turn.expression = 'end', 'frame / end'
+end.targets[0].id_type = 'SCENE'
+end.targets[0].id, end.targets[0].data_path = scene, 'frame_end'
+"""
+MOVED = """
+scene.frame_end, render.use_overwrite = 2, False
+file_output('//passes/', 'depth')
+if IS_5:
+    file_output('{blend_dir}/more/', 'depth')
+    Path('rock.obj').write_text('v 0 0 0')
+    add_import('Rock', '//rock.obj')
+    add_import('Bush', '//bush.obj', is_input=True); Path('bush.obj').write_text('v 0 0 0')
+bpy.ops.render.render(animation=True); os.remove('a0002.png'); os.remove('passes/depth0002.png')
+"""
 
 
 @pytest.fixture(scope="module", params=EACH_BLENDER)
@@ -51,7 +68,8 @@ def blender(request):
 @pytest.fixture(scope="module")
 def scenes(blender, tmp_path_factory):
     folder = tmp_path_factory.mktemp("scenes")
-    return blender.save(folder, simulations=SIMULATIONS, assets=ASSETS, two=TWO_OF_EACH)
+    codes = {"simulations": SIMULATIONS, "assets": ASSETS, "two": TWO_OF_EACH}
+    return blender.save(folder, **codes, **{"turntable {y}": TURNTABLE, "moved é": MOVED})
 
 
 def pixels(path):
@@ -99,6 +117,29 @@ def test_a_snapshot_renders_the_scene_as_it_was_and_goes_with_its_job(blender, s
     [copy] = path.with_name(".cuefarm").iterdir()
     studio.cli("settings", "--retention", "1s")
     until(lambda: not copy.exists())
+
+
+def test_a_snapshot_renders_on_a_host_that_mounts_it_elsewhere(blender, scenes, studio):
+    here, there = scenes["moved é"].parent, studio.folder / "mount"
+    command = ["blender", scenes["moved é"], "--blender", blender.path, "--snapshot", "--chunk=2"]
+    job = studio.farm.job(studio.cli(*command, "--retries", "0").stdout.strip())
+    shutil.move(here, there)
+    kept = (there / "a0001.png").stat().st_mtime_ns
+    studio.add_agent("a", "--cores", "2", "--map-path", f"{here}={there}")
+    assert job.wait(60).state == "succeeded", "".join(job.log())
+    assert not here.exists()
+    assert (there / "a0001.png").stat().st_mtime_ns == kept
+
+
+def test_a_driver_finds_the_scenes_own_range(blender, scenes, shared):
+    path = scenes["turntable {y}"]  # and a relative output is no template, whatever its folder
+    job = cuefarm.Job("turntable", cwd=path.parent)
+    for name, is_kept in (("cold", False), ("loaded", True)):
+        options = {"frames": 2, "output": f"{name}/#", "keep_loaded": is_kept}
+        job.add_blender(name, path, program=blender.path, **options)
+    assert shared.farm.submit(job).wait(60).state == "succeeded"
+    wanted = own_render(blender, path, 2)
+    assert [pixels(each) == wanted for each in path.parent.glob("*/*.png")] == [True, True]
 
 
 def test_camera_overrides_the_markers(blender, scenes, shared):

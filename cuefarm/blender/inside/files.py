@@ -14,6 +14,11 @@ from cuefarm.blender.inside.uses import Uses, modifier_inputs
 
 def needed_files(uses: Uses, frames: list[int]) -> list[dict[str, Any]]:
     """Returns each need: what has it, its first file, and those of its files that are missing."""
+    return [*files_read(uses, frames), *_libraries(uses)]
+
+
+def files_read(uses: Uses, frames: list[int]) -> list[dict[str, Any]]:
+    """Returns the needs other than libraries, which Blender has done with once a scene is open."""
     needs: dict[tuple[str, str], list[str]] = {}
     for part in uses.parts:
         for what, block, stored in _files_of(part, frames):
@@ -21,17 +26,20 @@ def needed_files(uses: Uses, frames: list[int]) -> list[dict[str, Any]]:
             if paths:
                 missing = [path for path in paths if not os.path.exists(path)]
                 needs.setdefault((what, paths[0]), []).extend(missing)
-    blocks = uses.of_type("ID")
-    for library in dict.fromkeys(block.library for block in blocks if block.library):
-        path = path_of(library.filepath, bpy.context.scene)
-        if lost := _lost_from(library, path, [each for each in blocks if each.library == library]):
-            needs[f"linked {lost[0]!r}", path] = [path]
-        elif not library.packed_file:
-            needs["library", path] = []
     return [
         {"what": what, "path": path, "missing": sorted(set(missing))}
         for (what, path), missing in needs.items()
     ]
+
+
+def _libraries(uses: Uses) -> Iterator[dict[str, Any]]:
+    blocks = uses.of_type("ID")
+    for library in dict.fromkeys(block.library for block in blocks if block.library):
+        path = path_of(library.filepath, bpy.context.scene)
+        if lost := _lost_from(library, path, [each for each in blocks if each.library == library]):
+            yield {"what": f"linked {lost[0]!r}", "path": path, "missing": [path]}
+        elif not library.packed_file:
+            yield {"what": "library", "path": path, "missing": []}
 
 
 def _lost_from(library: Any, path: str, blocks: list[Any]) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 import bpy
 
-from cuefarm.blender.inside.frames import frames_in, own_frames
+from cuefarm.blender.inside.frames import frames_in
 from cuefarm.blender.inside.paths import file_of
 
 _EXR = b"v/1\x01"
@@ -61,12 +61,9 @@ def _end_of_exr(file: BinaryIO) -> int:
     return number("<I") + file.tell()
 
 
-def keep_whole_pictures(scene: Any, *_: Any) -> None:
-    """Lets a first attempt pass over the whole frames that were there at submission.
-
-    It is a handler for the start of a render, which is when the frames are known.
-    """
-    asked, frames = json.loads(os.environ["CUE_BLENDER_KEEP"]), set(own_frames(scene))
+def keep_whole_pictures(scene: Any, frames: set[int]) -> None:
+    """Lets a first attempt pass over those of its frames that were whole at submission."""
+    asked = json.loads(os.environ["CUE_BLENDER_KEEP"])
     were_there = frames_in(asked["frames"]) if os.environ["CUE_ATTEMPT"] == "1" else ()
     kept = {
         frame

@@ -3,16 +3,19 @@
 import ctypes
 import os
 import sys
+from operator import attrgetter
+from typing import Any
 
 import bpy
 
 from cuefarm.blender.inside.choices import apply_choices
-from cuefarm.blender.inside.files import needed_files
-from cuefarm.blender.inside.frames import cameras_at, frames_in
+from cuefarm.blender.inside.frames import cameras_at, frames_in, own_frames
+from cuefarm.blender.inside.host_files import check_sequences, check_still_files
 from cuefarm.blender.inside.overwrite import keep_whole_pictures
-from cuefarm.blender.inside.uses import Uses
 
 _EGL_EXTENSIONS = 0x3055
+_NEEDS_FILES = "CUE_BLENDER_NEEDS_FILES" in os.environ
+_SAVED_RANGE = attrgetter("frame_start", "frame_end", "frame_step")(bpy.context.scene)
 
 
 def use_cards(booked: int) -> None:
@@ -49,27 +52,24 @@ def can_draw_on_cards() -> bool:
     return b"platform" in (ask(None, _EGL_EXTENSIONS) or b"")
 
 
-def stop_if_files_are_missing() -> None:
-    """Fails the frame if this host lacks a file. Blender would render without it, and succeed."""
-    if all(map(os.path.exists, bpy.utils.blend_paths(absolute=True))):
-        return  # which spares a large scene the search
-    frames = frames_in(os.environ.get("CUE_IFRAME", ""))
-    for need in needed_files(Uses(bpy.context.scene), frames):
-        for path in need["missing"]:
-            sys.exit(
-                f"Error: this host cannot read {path}, for the {need['what']}. "
-                "Put it in a shared folder, or pack it into the scene."
-            )
+def begin_render(scene: Any, *_: Any) -> None:
+    """Runs once Blender has taken the frames to render from the scene's range."""
+    frames = own_frames(scene)
+    # Drivers, stamps and simulation zones read the range, and must find the artist's.
+    scene.frame_start, scene.frame_end, scene.frame_step = _SAVED_RANGE
+    if _NEEDS_FILES:
+        check_sequences(frames)
+    if "CUE_BLENDER_KEEP" in os.environ:
+        keep_whole_pictures(scene, set(frames))
 
 
 apply_choices(bpy.context.scene)
 if cut := frames_in(os.environ.get("CUE_BLENDER_CUT", "")):
     # Or Blender 5.0 would name a first frame's passes after the camera that was saved.
     [bpy.context.scene.camera] = cameras_at(bpy.context.scene, cut).values()
-if "CUE_BLENDER_NEEDS_FILES" in os.environ:
-    stop_if_files_are_missing()
-if "CUE_BLENDER_KEEP" in os.environ:
-    bpy.app.handlers.render_init.append(keep_whole_pictures)
+if _NEEDS_FILES:
+    check_still_files()
+bpy.app.handlers.render_init.append(begin_render)
 booked = int(os.environ["CUE_GPUS"])
 if booked and bpy.context.scene.render.engine == "CYCLES":
     use_cards(booked)

@@ -1,6 +1,6 @@
 """Saves a copy of the open scene, whose relative paths still lead to the same files.
 
-Blender remaps most of them itself. Those that it leaves out are made absolute first.
+Blender remaps most of them itself. Those that it leaves out are changed first.
 """
 
 import os
@@ -9,16 +9,28 @@ from typing import Any
 import bpy
 
 from cuefarm.blender.inside.files import import_inputs, is_import_path
-from cuefarm.blender.inside.paths import READS_TEMPLATES, without_templates
+from cuefarm.blender.inside.paths import READS_TEMPLATES
 
 COPY = os.environ["CUE_BLENDER_COPY"]
+WAY_BACK = os.path.relpath(os.path.dirname(bpy.data.filepath), os.path.dirname(COPY))
+"""From the copy's folder to the scene's."""
+REMAPPED = set(bpy.utils.blend_paths())
 
 
-def absolute_output(path: str) -> str:
-    folder = without_templates(os.path.dirname(bpy.data.filepath))
+def from_copy(path: str) -> str:
+    """Returns a path that leads from the copy to where this one leads from the scene.
+
+    It stays relative, for hosts that mount the storage elsewhere.
+    """
+    if path in REMAPPED:  # perhaps only for another setting, so nothing relative is safe
+        return str(bpy.path.abspath(path))
+    return f"//{WAY_BACK}/{path[2:]}" if path.startswith("//") else path
+
+
+def output_from_copy(path: str) -> str:
     if READS_TEMPLATES:
-        path = path.replace("{blend_dir}", folder)
-    return f"{folder}/{path[2:]}" if path.startswith("//") else path
+        path = path.replace("{blend_dir}", f"{{blend_dir}}/{WAY_BACK}")
+    return from_copy(path)
 
 
 def bake_folder(path: str) -> str:
@@ -30,17 +42,18 @@ def bake_folder(path: str) -> str:
 def anchor_node(node: Any) -> None:
     if node.type == "OUTPUT_FILE":
         key = "directory" if hasattr(node, "directory") else "base_path"  # from Blender 5
-        setattr(node, key, absolute_output(getattr(node, key)))
+        setattr(node, key, output_from_copy(getattr(node, key)))
     for socket in filter(is_import_path, node.inputs):
-        socket.default_value = bpy.path.abspath(socket.default_value)
+        if socket.default_value not in REMAPPED:  # as it is in newer releases
+            socket.default_value = from_copy(socket.default_value)
 
 
 def anchor_modifier(modifier: Any) -> None:
     for key, path in import_inputs(modifier).items():
         if hasattr(modifier, "properties"):  # from Blender 5.2
-            getattr(modifier.properties.inputs, key).value = bpy.path.abspath(path)
+            getattr(modifier.properties.inputs, key).value = from_copy(path)
         else:
-            modifier[key] = bpy.path.abspath(path)
+            modifier[key] = from_copy(path)
     if hasattr(modifier, "bake_directory"):  # from Blender 4.1
         modifier.bake_directory = bake_folder(modifier.bake_directory)
         for bake in modifier.bakes:
@@ -48,7 +61,7 @@ def anchor_modifier(modifier: Any) -> None:
 
 
 for scene in bpy.data.scenes:
-    scene.render.filepath = absolute_output(scene.render.filepath)
+    scene.render.filepath = output_from_copy(scene.render.filepath)
 trees = [*bpy.data.node_groups, *(getattr(scene, "node_tree", None) for scene in bpy.data.scenes)]
 for node in (each for tree in trees if tree and not tree.library for each in tree.nodes):
     anchor_node(node)
