@@ -8,9 +8,7 @@ from typing import Literal
 
 from cuefarm.blender.cautions import cautions_about
 from cuefarm.blender.plan import Plan
-from cuefarm.blender.scene import Unbaked
 from cuefarm.errors import InvalidInput, suggestion
-from cuefarm.values.ranges import FrameRange
 
 _SUFFIX = re.compile(r"\.(png|exr|jpe?g|tiff?|tga|dpx|hdr|webp|bmp|mp4|mov|mkv|avi|webm)$", re.I)
 
@@ -87,22 +85,10 @@ def _missing_files(plan: Plan) -> Iterator[str]:
 def _unbaked_simulations(plan: Plan) -> Iterator[str]:
     for each in plan.scene.unbaked:
         cause = f"{each.what[0].upper()}{each.what[1:]} is not baked, so its frames would be wrong."
-        if _is_played_through(each, plan):
-            continue
         if each.is_linked:
             yield f"{cause} It is linked, so bake it in its library."
         elif not plan.options.bake:
             yield f"{cause} Bake it and save the scene, or give --bake."
-
-
-def _is_played_through(simulation: Unbaked, plan: Plan) -> bool:
-    """Returns whether one render runs through every frame from the simulation's start."""
-    if plan.options.keep_loaded:  # each frame is then a render of its own, even in a chunk
-        return False
-    frames = sorted(FrameRange.parse(plan.frames))
-    chunk = plan.fields.get("chunk", 1)
-    is_one_run = isinstance(chunk, int) and frames[-1] - frames[0] + 1 == len(frames) <= chunk
-    return is_one_run and frames[0] <= simulation.start and len(plan.parts) == 1
 
 
 def _black_pictures(plan: Plan) -> Iterator[str]:

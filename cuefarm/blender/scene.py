@@ -61,7 +61,6 @@ class Unbaked(NamedTuple):
     """A simulation whose frames are not stored, such as "the cloth of 'Flag'"."""
 
     what: str
-    start: int
     is_linked: bool
 
 

@@ -87,6 +87,7 @@ if bpy.app.binary_path:  # a wheel's fluid solver does not run
     add_fluid('Pool')
 if bpy.app.version >= (4, 1):
     add_zone('Zone')
+bpy.context.view_layer.objects.active = None
 """
 
 HARMLESS = """
@@ -215,9 +216,11 @@ def test_what_renders_rightly_is_not_refused(scenes, check):
     for name in ("harmless", "only_compositor", "clay"):
         assert check(scenes[name], status=0) == []
     assert check(scenes["cloth"], "--frames", "1", status=0) == []
-    assert check(scenes["cloth"], "--chunk", "3", status=0) == []
-    assert check(scenes["cloth"], "--chunk", "3", "--frames", "2-3", status=2)
-    assert check(scenes["cloth"], "--chunk", "3", "--keep-loaded", status=2)
+
+
+def test_a_chunk_is_no_bake(scenes, check):
+    [cloth] = check(scenes["cloth"], "--chunk", "3", status=2)
+    assert "not baked" in cloth["text"]
 
 
 def test_a_scene_that_gives_no_picture_is_refused(blender, scenes, check):

@@ -20,6 +20,24 @@ if bpy.app.binary_path:  # a wheel's fluid solver does not run
 if bpy.app.version >= (4, 1):
     add_zone('Zone', x=3)
 """
+OUT_OF_SIGHT = """
+scene.frame_end, scene.gravity[2] = 4, -200
+cube.modifiers.new('Cloth', 'CLOTH')
+add_cloth('Flag', x=2)
+(hidden := bpy.data.collections.new('Hidden')).objects.link(flag := bpy.context.object)
+bpy.data.collections['Collection'].objects.unlink(flag); scene.collection.children.link(hidden)
+zone = add_zone('Zone', x=-2) if IS_5 else None
+for frame in range(1, 5):
+    scene.frame_set(frame)
+render.filepath = '//played'; bpy.ops.render.render(write_still=True); render.filepath = '//a'
+scene.frame_set(1); scene.gravity[2] = -200  # which drops what was played
+hidden.hide_viewport = True
+scene.view_layers.new('Final'); scene.view_layers[0].use = False
+scene.view_layers[0].layer_collection.children['Hidden'].exclude = True
+if zone:
+    zone.id_data.hide_viewport = True
+bpy.context.view_layer.objects.active = cube; bpy.ops.object.mode_set(mode='EDIT')
+"""
 ASSETS = """
 scene.frame_end = 8
 write_picture('wood.png'); paint(cube, image_at('//wood.png'))
@@ -69,6 +87,7 @@ def blender(request):
 def scenes(blender, tmp_path_factory):
     folder = tmp_path_factory.mktemp("scenes")
     codes = {"simulations": SIMULATIONS, "assets": ASSETS, "two": TWO_OF_EACH}
+    codes["out_of_sight"] = OUT_OF_SIGHT
     return blender.save(folder, **codes, **{"turntable {y}": TURNTABLE, "moved é": MOVED})
 
 
@@ -100,6 +119,12 @@ def test_bake_gives_the_pixels_of_the_baked_scene(blender, scenes, shared):
     baked = pixels(path.parent / "out/a0008.png")
     assert baked == own_render(blender, path, 8, "for frame in range(1, 8): scene.frame_set(frame)")
     assert baked != own_render(blender, path, 8)
+
+
+def test_bake_moves_what_the_viewport_does_not_show(blender, scenes, shared):
+    path = scenes["out_of_sight"]
+    shared.cli("blender", path, "--blender", blender.path, "--frames", "4", "--bake", "--wait")
+    assert pixels(path.with_name("a0004.png")) == pixels(path.with_name("played.png"))
 
 
 def test_a_snapshot_renders_the_scene_as_it_was_and_goes_with_its_job(blender, scenes, studio):

@@ -8,7 +8,7 @@ import bpy
 
 from cuefarm.blender.inside.choices import apply_choices
 from cuefarm.blender.inside.frames import asked_frames
-from cuefarm.blender.inside.simulations import Simulation, unbaked_simulations, zone_of
+from cuefarm.blender.inside.simulations import Simulation, call_on_zone, unbaked_simulations
 from cuefarm.blender.inside.uses import Uses
 
 
@@ -33,6 +33,18 @@ def bake_fluid(domain: Any, last: int) -> None:
         bpy.ops.fluid.bake_all()
 
 
+def layer_showing(simulations: list[Simulation], scene: Any) -> Any:
+    """Returns the view layer to bake in, after showing the simulations' collections.
+
+    Blender bakes what its viewport shows, and may call the rest baked too.
+    """
+    things = {each.holder.id_data for each in simulations}
+    for collection in scene.collection.children_recursive:
+        collection.hide_viewport &= things.isdisjoint(collection.all_objects)
+    layers = [each for each in scene.view_layers if each.use] or scene.view_layers
+    return max(layers, key=lambda layer: len(things.intersection(layer.objects)))
+
+
 def set_up(simulation: Simulation, folder: str) -> None:
     """Shows a simulation, since Blender bakes no other, and keeps it out of the artist's caches."""
     holder, cache = simulation.holder, simulation.cache
@@ -50,6 +62,8 @@ def set_up(simulation: Simulation, folder: str) -> None:
 
 scene = bpy.context.scene
 apply_choices(scene)
+if bpy.ops.object.mode_set.poll():  # a mesh that was saved in Edit Mode would bake without moving
+    bpy.ops.object.mode_set(mode="OBJECT")
 frames = asked_frames(scene)
 last = max(frames) + 1  # motion blur looks ahead
 simulations = bakeable(scene, frames)
@@ -57,13 +71,14 @@ for number, each in enumerate(simulations):
     print(f"Cuefarm: baking {each.what}.")
     # An attempt takes new folders, since the one before may have left its own half written.
     set_up(each, f"//bake_{os.environ['CUE_ATTEMPT']}_{number}")
-if caches := [each.cache for each in simulations if hasattr(each.cache, "use_disk_cache")]:
-    bake_points(caches, last)
-for each in simulations:
-    if isinstance(each.holder, bpy.types.FluidModifier):
-        bake_fluid(each.cache, last)
-    elif isinstance(each.holder, bpy.types.NodesModifier):
-        bpy.ops.object.geometry_node_bake_single(**zone_of(each.holder, each.cache))
+with bpy.context.temp_override(view_layer=layer_showing(simulations, scene)):
+    if caches := [each.cache for each in simulations if hasattr(each.cache, "use_disk_cache")]:
+        bake_points(caches, last)
+    for each in simulations:
+        if isinstance(each.holder, bpy.types.FluidModifier):
+            bake_fluid(each.cache, last)
+        elif isinstance(each.holder, bpy.types.NodesModifier):
+            call_on_zone(bpy.ops.object.geometry_node_bake_single, each.holder, each.cache)
 for each in bakeable(scene, frames):
     sys.exit(f"Error: Blender did not bake {each.what}. Bake it in Blender, and save the scene.")
 bpy.context.preferences.filepaths.save_version = 0

@@ -53,7 +53,7 @@ def contents_of(scene: Any, frames: list[int]) -> dict[str, Any]:
     try:
         uses = Uses(scene)
         unbaked = [
-            {"what": each.what, "start": each.start, "is_linked": bool(each.holder.id_data.library)}
+            {"what": each.what, "is_linked": bool(each.holder.id_data.library)}
             for each in unbaked_simulations(uses, frames)
         ]
         return {"needs": needed_files(uses, frames), "unbaked": unbaked, "unchecked": ""}

@@ -1,6 +1,7 @@
 """Finds the simulations that a frame cannot show without a bake.
 
 A host jumps straight to its frame, and Blender then simulates one step where it needs them all.
+Nor does a chunk help, since a render begins each frame afresh.
 """
 
 import glob
@@ -20,7 +21,6 @@ class Simulation(NamedTuple):
     """A simulation whose frames are not stored."""
 
     what: str
-    start: int
     holder: Any
     """Its modifier, or for rigid bodies the scene."""
     cache: Any
@@ -30,19 +30,19 @@ class Simulation(NamedTuple):
 def unbaked_simulations(uses: Uses, frames: list[int]) -> Iterator[Simulation]:
     for what, holder, cache in _point_caches(uses):
         if not _has_points(cache, holder, _simulated(frames, cache.frame_start, cache.frame_end)):
-            yield Simulation(what, cache.frame_start, holder, cache)
+            yield Simulation(what, holder, cache)
     for modifier in uses.of_type("FluidModifier"):
         domain = modifier.domain_settings
         if modifier.fluid_type == "DOMAIN" and not _has_fluid(domain, frames):
             what = f"the fluid of {modifier.id_data.name!r}"
-            yield Simulation(what, domain.cache_frame_start, modifier, domain)
+            yield Simulation(what, modifier, domain)
     for modifier in uses.of_type("NodesModifier"):
         for bake in modifier.bakes if hasattr(modifier, "bake_directory") else ():
             start, end = _zone_range(bake)
             is_zone = bake.node in uses.parts and bake.node.type == "SIMULATION_OUTPUT"
             if is_zone and not _has_zone(modifier, bake, _simulated(frames, start, end)):
                 what = f"the simulation zone of {modifier.id_data.name!r}"
-                yield Simulation(what, start, modifier, bake)
+                yield Simulation(what, modifier, bake)
 
 
 def _simulated(frames: list[int], start: int, end: int) -> set[int]:
@@ -176,20 +176,24 @@ def _has_zone(modifier: Any, bake: Any, needed: set[int]) -> bool:
     # Blender tells of a packed bake only by unpacking it.
     with tempfile.TemporaryDirectory() as scratch:
         bake.use_custom_path, bake.directory = True, scratch
-        bpy.ops.object.geometry_node_bake_unpack_single(
-            **zone_of(modifier, bake), method="USE_ORIGINAL"
-        )
+        unpack = bpy.ops.object.geometry_node_bake_unpack_single
+        call_on_zone(unpack, modifier, bake, method="USE_ORIGINAL")
         found = has_them(scratch)
         if found:
-            bpy.ops.object.geometry_node_bake_pack_single(**zone_of(modifier, bake))
+            call_on_zone(bpy.ops.object.geometry_node_bake_pack_single, modifier, bake)
     bake.use_custom_path, bake.directory = saved
     return found
 
 
-def zone_of(modifier: Any, bake: Any) -> dict[str, Any]:
-    """Returns the arguments by which Blender's operators name a simulation zone."""
-    uid = modifier.id_data.session_uid
-    return {"session_uid": uid, "modifier_name": modifier.name, "bake_id": bake.bake_id}
+def call_on_zone(operator: Any, modifier: Any, bake: Any, **more: str) -> None:
+    """Runs an operator on a simulation zone.
+
+    It wants some active object that is neither hidden nor linked, although it acts on another.
+    """
+    uid, stand_in = modifier.id_data.session_uid, bpy.data.objects.new("stand-in", None)
+    with bpy.context.temp_override(object=stand_in, active_object=stand_in):
+        operator(session_uid=uid, modifier_name=modifier.name, bake_id=bake.bake_id, **more)
+    bpy.data.objects.remove(stand_in)
 
 
 def _numbers_in(folder: str, names: str, number: str) -> set[int]:
