@@ -19,6 +19,7 @@ RUN_SCRIPT = "--python-expr", f"import os; exec(os.environ['{_SCRIPT}'])"
 _IMPORT = re.compile(r"^from cuefarm\.blender\.inside\.(\w+) import (?:\([^)]*\)|.*)$", re.M)
 _COMPLAINT = re.compile(r"^(Can't find scene|Error: (engine|Format from)|unknown argument).*", re.M)
 """Blender goes on after these, with another scene, engine or format than was meant."""
+_NO_TEMPLATE = "Blender takes braces in an output path for a template. Correct it, or double them."
 
 
 def script_variable(*names: str) -> dict[str, str]:
@@ -61,7 +62,9 @@ def ask_blender(
         errors = re.findall(r"^(?!.*Traceback).*Error.*", done.stdout, re.M) or [
             f"status {done.returncode}"
         ]
-        said = (complaint[0] if complaint else errors[0]).rstrip(".")
+        said = (complaint[0] if complaint else errors[0]).rstrip(".:")
+        if "Parse errors in path" in said:
+            raise InvalidInput(f"{_NO_TEMPLATE} It says: {said}.")
         raise InvalidInput(f"Blender cannot open {options.scene}: {said}. Check it in Blender.")
     answer: dict[str, Any] = json.loads(found[1])
     return answer

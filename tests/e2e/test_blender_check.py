@@ -55,6 +55,12 @@ if bpy.app.version >= (4, 5):
 link_cube('props.blend', 'Chair'); os.remove('props.blend')
 link_cube('set.blend', 'Wall'); bpy.data.libraries.write(os.path.abspath('other.blend'), set())
 os.replace('other.blend', 'set.blend')
+cube.keyframe_insert('location'); (walk := cube.animation_data.action).name = 'Walk'
+bpy.data.libraries.write(os.path.abspath('moves.blend'), {walk}); bpy.data.actions.remove(walk)
+with bpy.data.libraries.load('//moves.blend', link=True, relative=True) as (_, wanted):
+    wanted.actions = ['Walk']
+cube.animation_data.nla_tracks.new().strips.new('Walk', 1, wanted.actions[0])
+os.remove('moves.blend')
 
 paint(leaf := add_cube('Leaf'), image_at('//leaf.png'))
 (plant := bpy.data.collections.new('Plant')).objects.link(leaf)
@@ -187,7 +193,8 @@ def test_each_missing_file_is_named_and_a_snapshot_has_the_same_paths(blender, s
     ]
     wanted = (
         "bumps.png crowd.abc flip.0002.png ink.png lamp.ies late.png leaf.png news.mp4 plate.exr "
-        "props.blend set.blend skin.1002.png sky.hdr smoke.vdb title.ttf walk.mdd wood.png"
+        "moves.blend props.blend set.blend skin.1002.png sky.hdr smoke.vdb title.ttf walk.mdd "
+        "wood.png"
     )
     assert sorted(named) == sorted(wanted.split() + ["rock.obj", "tree.obj"] * blender.is_wheel)
 
@@ -230,6 +237,12 @@ def test_a_scene_that_gives_no_picture_is_refused(blender, scenes, check):
         [finding] = check(scenes[name], "--force", status=0 if is_forceable else 2)
         assert (finding["level"], finding["forceable"]) == ("error", is_forceable)
         assert words in finding["text"]
+
+
+@pytest.mark.parametrize("blender", EACH_BLENDER[1:], indirect=True)
+def test_a_wrong_template_is_refused_with_its_remedy(scenes, check):
+    [finding] = check(scenes["green"], "--output", "/show/plan {y}/a", status=2)
+    assert "double them" in finding["text"]
 
 
 def test_a_blender_that_the_check_does_not_understand_may_still_render(scenes, check):

@@ -74,7 +74,11 @@ if IS_5:
     Path('rock.obj').write_text('v 0 0 0')
     add_import('Rock', '//rock.obj')
     add_import('Bush', '//bush.obj', is_input=True); Path('bush.obj').write_text('v 0 0 0')
-bpy.ops.render.render(animation=True); os.remove('a0002.png'); os.remove('passes/depth0002.png')
+    zone = add_zone('Zone', x=-2)
+    zone.bake_target, zone.bake_directory = 'DISK', '//blendcache_shot/z'
+    bpy.ops.object.simulation_nodes_cache_bake(selected=True)
+bpy.ops.render.render(animation=True); os.rename('a0002.png', 'own.png')
+os.remove('passes/depth0002.png')
 """
 
 
@@ -154,6 +158,7 @@ def test_a_snapshot_renders_on_a_host_that_mounts_it_elsewhere(blender, scenes, 
     assert job.wait(60).state == "succeeded", "".join(job.log())
     assert not here.exists()
     assert (there / "a0001.png").stat().st_mtime_ns == kept
+    assert pixels(there / "a0002.png") == pixels(there / "own.png")
 
 
 def test_a_driver_finds_the_scenes_own_range(blender, scenes, shared):

@@ -36,7 +36,8 @@ def output_from_copy(path: str) -> str:
 def bake_folder(path: str) -> str:
     """Returns where the copy finds a bake, which is beside it if that folder has been copied."""
     copied = os.path.join(os.path.dirname(COPY), path[2:])
-    return copied if path.startswith("//blendcache_") and os.path.isdir(copied) else path
+    is_copied = path.startswith("//blendcache_") and os.path.isdir(copied)
+    return str(bpy.path.relpath(copied)) if is_copied else path
 
 
 def anchor_node(node: Any) -> None:

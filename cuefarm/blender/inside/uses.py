@@ -116,7 +116,10 @@ def _of_object(thing: Any) -> Iterator[Any]:
         yield thing.instance_collection
     yield from (each for each in thing.modifiers if each.show_render)
     yield from (each for each in thing.constraints if not each.mute)
-    yield thing.animation_data and thing.animation_data.action
+    if animation := thing.animation_data:
+        yield animation.action
+        tracks = (each for each in animation.nla_tracks if animation.use_nla and not each.mute)
+        yield from (strip.action for track in tracks for strip in track.strips if not strip.mute)
 
 
 def _materials_of(thing: Any) -> list[Any]:
