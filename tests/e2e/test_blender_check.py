@@ -136,7 +136,10 @@ SCENES = {
     "missing": MISSING_FILES,
     "unbaked": UNBAKED,
     "harmless": HARMLESS,
-    "cloth": "scene.frame_end = 3; add_cloth('Flag')",
+    "cloth": """
+        scene.frame_end = 3; add_cloth('Flag')
+        add_particles('Sparks'); scene.keyframe_insert('gravity')
+    """,
     "magenta": "paint(cube, image_at('//wood.png'))",
     "green": "write_picture('wood.png'); paint(cube, image_at('//wood.png'))",
     "flip": """
@@ -225,9 +228,12 @@ def test_what_renders_rightly_is_not_refused(scenes, check):
     assert check(scenes["cloth"], "--frames", "1", status=0) == []
 
 
-def test_a_chunk_is_no_bake(scenes, check):
-    [cloth] = check(scenes["cloth"], "--chunk", "3", status=2)
-    assert "not baked" in cloth["text"]
+def test_cloth_and_particles_under_changing_gravity_need_a_bake_even_in_a_chunk(scenes, check):
+    findings = check(scenes["cloth"], "--chunk", "3", status=2)
+    assert set(re.findall(r"'(\w+)' is not baked", " ".join(x["text"] for x in findings))) == {
+        "Flag",
+        "Sparks",
+    }
 
 
 def test_a_scene_that_gives_no_picture_is_refused(blender, scenes, check):

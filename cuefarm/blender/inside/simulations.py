@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import bpy
 
 from cuefarm.blender.inside.paths import path_of
-from cuefarm.blender.inside.uses import Uses
+from cuefarm.blender.inside.uses import Uses, is_animated
 
 
 class Simulation(NamedTuple):
@@ -82,7 +82,7 @@ def _falls(thing: Any) -> bool:
 
 
 def _depends_on_steps(system: Any) -> bool:
-    """Returns whether particles need a bake. Under gravity alone, one long step is exact."""
+    """Returns whether particles need a bake. Under steady gravity alone, one long step is exact."""
     settings = system.settings
     if settings.type == "HAIR":
         return bool(system.use_hair_dynamics)
@@ -91,6 +91,7 @@ def _depends_on_steps(system: Any) -> bool:
     emitter = system.id_data
     return bool(
         any(_pushes(each) for each in bpy.context.scene.objects)
+        or is_animated(bpy.context.scene, "gravity")
         or settings.drag_factor
         or settings.damping
         or settings.brownian_factor

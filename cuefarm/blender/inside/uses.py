@@ -153,12 +153,14 @@ def _is_shape(block: Any) -> bool:
 
 def _is_shown(thing: Any) -> bool:
     """Returns whether an object or a collection is rendered, in any frame."""
-    if not thing.hide_render:
-        return True
+    return not thing.hide_render or is_animated(thing, "hide_render")
+
+
+def is_animated(thing: Any, setting: str) -> bool:
     if not (animation := getattr(thing, "animation_data", None)):
         return False
     curves = [*animation.drivers, *(_curves_of(animation.action) if animation.action else ())]
-    return any(curve.data_path == "hide_render" for curve in curves)
+    return any(curve.data_path == setting for curve in curves)
 
 
 def _curves_of(action: Any) -> Any:
