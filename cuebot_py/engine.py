@@ -3,15 +3,17 @@
 import functools
 import math
 from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from cuebot_py.core import cards, commands, free_seats, presence, slots
 from cuebot_py.core import events as ev
 from cuebot_py.core.black_holes import look_for_black_holes
 from cuebot_py.core.events import Event, Receipt, Request, Submitted
 from cuebot_py.core.farm import Changes, Effects
+from cuebot_py.core.job_commands import may_move_frames
 from cuebot_py.core.jobs import Job, Layer
 from cuebot_py.core.submission import copy_of, draft_job
 from cuebot_py.core.work import Compute, Line, Locks, Stopwatch, Work, at_once, off_loop
@@ -23,10 +25,13 @@ from cuefarm.errors import Error, pruned
 from cuefarm.model.records import Wait
 from cuefarm.model.spec import JobSpec
 
+_T = TypeVar("_T")
+
 Answer = Receipt | Submitted | list[Wait] | JobSpec | Error
 
 _LOADING = "loading"
 _NEW_RULES = "new rules"
+_POSITIONS = "positions"
 
 
 class Outside(NamedTuple):
@@ -66,6 +71,8 @@ class Engine:
         self._questions = Line[Request]()
         """They run after placement, so that no frame is explained that is about to start."""
         self._locks = Locks()
+        self._under_way: dict[int, Future[None]] = {}
+        """The ends of the requests that have begun, by their `id`."""
 
     @property
     def unfinished(self) -> list[Request]:
@@ -101,6 +108,9 @@ class Engine:
         slots.close_idle(farm, is_decided=not self.scheduler.is_behind)
         watch.charge("placement")
         answers += self._questions.run(outside.compute, watch)
+        for request, _ in answers:
+            if end := self._under_way.pop(id(request), None):
+                end.set_result(None)
         farm.retire_finished_jobs(self._needs())
         rows, changes, effects = changed_rows(farm), farm.changes, farm.effects
         farm.changes, farm.effects = Changes(), Effects()
@@ -124,7 +134,22 @@ class Engine:
                 commands.expire_receipts(self.farm)
             case _:
                 work, key = self._serve(event, outside), _lock_of(event)
-                self._commands.add(event, self._locks.alone(key, work) if key else work)
+                work = self._locks.alone(key, work) if key else work
+                self._commands.add(event, self._in_turn(event, work))
+
+    def _in_turn(self, request: Request, work: Work[_T]) -> Work[_T]:
+        """Keeps an edit of frames apart from all other requests, which may hold positions."""
+
+        def after_the_others() -> Work[_T]:
+            for end in [*self._under_way.values()]:  # noqa: UP028, since a list takes no reply
+                yield end
+            return (yield from work)
+
+        if may_move_frames(request):
+            return (yield from self._locks.alone(_POSITIONS, after_the_others()))
+        yield from self._locks.until_free(_POSITIONS)
+        self._under_way[id(request)] = Future()
+        return (yield from work)
 
     def _most_memory(self, layer: Layer, on_card: bool) -> int:
         return self.scheduler.most_memory(self.farm, layer, on_card)
@@ -170,7 +195,8 @@ class Engine:
         """Returns a test of whether a finished job must stay in memory for a request."""
         unfinished = self.unfinished
         # What is being read would be out of date if a job could change and leave meanwhile.
-        if self.is_loading or any(map(_redoes_dependants, unfinished)):
+        is_editing = self._locks.is_taken(_POSITIONS)
+        if self.is_loading or is_editing or any(map(_redoes_dependants, unfinished)):
             return lambda job: True
         named = functools.cache(lambda: {id for x in unfinished for id in ev.jobs_named_by(x)})
         return lambda job: job.id in named()

@@ -10,6 +10,7 @@ this module change those fields, and these are all the transitions:
     running    hold            held       Its host is down, and its layer has on_lost="hold".
     running    take_result     ended      Its agent reports the result.
     running    lose            ended      Its host is down or removed.
+    running    abandon         ended      An edit takes its frame out of the layer.
     running    lose_unstarted  ended      Its host leaves for good, and never started it.
     running    reconcile       running    Its host joins again, and runs it or is sent it again.
     running    reconcile       ended      Its host joins again, and has lost it or cannot run it.
@@ -18,12 +19,14 @@ this module change those fields, and these are all the transitions:
     stopping   hold            held       As from running, unless a wrangler has decided.
     stopping   take_result     ended      Its agent confirms that the processes are gone.
     stopping   lose            ended      As from running.
+    stopping   abandon         ended      As from running.
     stopping   lose_unstarted  ended      As from running.
     stopping   reconcile       stopping   Its host joins again, and is told again to stop it.
     stopping   reconcile       ended      Its host joins again, and never started it.
     held       impose          ended      A wrangler decides, and no host can confirm.
     held       recall          held       The farm takes the booking back once the host returns.
     held       lose            ended      Its host is removed.
+    held       abandon         ended      As from running.
     held       reconcile       running    Its host returns, and still runs it.
     held       reconcile       stopping   The same, for one that was recalled.
     held       reconcile       ended      Its host returns, and cannot say what became of it.
@@ -178,6 +181,14 @@ def lose(farm: Farm, attempt: Attempt, reason: str) -> None:
 def lose_unstarted(farm: Farm, attempt: Attempt) -> None:
     """Loses an attempt that is known not to have run, and so is safe to repeat."""
     _end(farm, attempt, outcomes.never_started(attempt.id))
+
+
+def abandon(farm: Farm, attempt: Attempt, reason: str) -> None:
+    """Ends an attempt at once. Its host is told to stop it, and takes no frame until it has."""
+    attempt.verdict = FrameState.DEAD
+    _order_stop(farm, attempt)
+    attempt.host.strays.add(attempt.id)
+    _end(farm, attempt, Result(attempt.id, Outcome.STOPPED, reason=reason))
 
 
 def reconcile(farm: Farm, host: Host, known: set[str], remembers_all: bool) -> None:

@@ -49,6 +49,14 @@ class Chunks:
         """Returns the number of each chunk."""
         return _as_array(self.frames.numbers)[_as_array(self._starts)]
 
+    def sizes(self) -> NDArray[np.int64]:
+        """Returns how many frames each chunk has."""
+        return np.diff(_as_array(self._starts), append=len(self.frames))
+
+    def equals(self, other: "Chunks") -> bool:
+        pairs = (self.frames.numbers, other.frames.numbers), (self._starts, other._starts)
+        return all(a == b or np.array_equal(_as_array(a), _as_array(b)) for a, b in pairs)
+
     def containing(self, wanted: FrameRange) -> Positions:
         """Returns the positions, in order, of the chunks that hold any of these frames."""
         ours, _ = _in_common(self.frames, wanted)

@@ -33,6 +33,16 @@ class Strike:
     forgiven: bool = False
 
 
+class Renumbering(NamedTuple):
+    """How the saved rows of a layer must move, after an edit of its frames."""
+
+    layer: Layer
+    left: list[int]
+    """The old positions whose frames have moved or gone."""
+    positions: dict[int, int]
+    """By number, the new position of each frame that has attempts, and has moved or come back."""
+
+
 class SeatReading(NamedTuple):
     """What a limit's command last said, and how many seats that leaves for the farm."""
 
@@ -50,6 +60,7 @@ class Changes:
 
     submitted: list[Job] = field(default_factory=list)
     specs: dict[Layer, None] = field(default_factory=dict)
+    renumberings: list[Renumbering] = field(default_factory=list)
     rules: dict[Rule, None] = field(default_factory=dict)
     jobs: dict[Job, None] = field(default_factory=dict)
     layers: dict[Layer, None] = field(default_factory=dict)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from cuebot_py.core import events
+from cuebot_py.core import events, range_edits
 from cuebot_py.core.chunks import Positions
 from cuebot_py.core.events import Done
 from cuebot_py.core.farm import Farm
@@ -13,7 +13,7 @@ from cuebot_py.core.lessons import forget_raised_gpu_memory
 from cuebot_py.core.new_rules import checked_gates
 from cuebot_py.core.work import Work, off_loop
 from cuefarm.errors import InvalidInput, NotFound, Refused
-from cuefarm.model.edits import JOB_KEYS, check_edit_keys, edited_job, edited_layer
+from cuefarm.model.edits import JOB_KEYS, check_edit_keys, edited_job, edited_layer, told_edit
 from cuefarm.model.fields import NEEDS
 from cuefarm.model.spec import JobSpec, LayerSpec, naming_layer
 from cuefarm.values.faults import naming_field
@@ -39,13 +39,27 @@ def pause(farm: Farm, command: events.PauseJob) -> Done:
     )
 
 
+def may_move_frames(request: events.Request) -> bool:
+    """Returns whether a request could change a layer's chunks, which its command's tokens can."""
+    return isinstance(request, events.EditJob) and not {"frames", "command"}.isdisjoint(
+        request.edits
+    )
+
+
 def edit(farm: Farm, command: events.EditJob) -> Work[Done]:
     job, edits = farm.jobs[command.job_id], command.edits
     spec, edited = yield from off_loop(_edited, job, command.layer, edits)
+    plan = None
+    if may_move_frames(command):
+        layers = tuple(edited[x][0] if x in edited else x.spec for x in job.layers)
+        plan = yield from off_loop(range_edits.plan_edit, farm, job, replace(spec, layers=layers))
     for pool in dict.fromkeys(new.pool for new, _ in edited.values()):
         farm.require("pool", pool)
+    if plan:
+        range_edits.check_running(plan)
+        range_edits.carry_out(farm, job, plan)
     for layer, (new, first) in edited.items():
-        layer.respecify(new, first)
+        layer.respecify(new, layer.first_of(new) if plan else first)
         farm.changes.specs[layer] = None
         if "memory" in edits:
             layer.lessons.memory_mib = 0
@@ -55,7 +69,7 @@ def edit(farm: Farm, command: events.EditJob) -> Work[Done]:
             forget_raised_gpu_memory(layer)
     job.spec = replace(spec, layers=tuple(layer.spec for layer in job.layers))
     farm.note_job(job)
-    changes = ", ".join(f"{key} to {text[:200]}" for key, text in edits.items())
+    changes = ", ".join(told_edit(key, text) for key, text in edits.items())
     return Done(f"Set {changes}, in {subject(job, command.layer)}.", job.id)
 
 
@@ -65,7 +79,9 @@ def _edited(
     """Returns the job's new spec, and each edited layer's with the positions that go first."""
     check_edit_keys(edits)
     layers = job.layers_named(name)
-    resources = sorted(edits.keys() & NEEDS.keys() - {"tags"})
+    resources = sorted(
+        edits.keys() & ((NEEDS.keys() - {"tags", "wrapper"}) | {"command", "frames"})
+    )
     of_layer = {key: text.strip().lower() for key, text in edits.items() if key not in JOB_KEYS}
     if name is None and of_layer == _TO_AUTO:
         # It suits every layer that has cards, so a wrangler need not name each.
@@ -86,7 +102,7 @@ def _edited(
         with naming_layer(layer.spec.name):
             new = edited_layer(layer.spec, edits)
         edited[layer] = new, layer.first if new.first == layer.spec.first else layer.first_of(new)
-    if "first" in edits and (first := edited[layers[0]][0].first):
+    if "first" in edits and "frames" not in edits and (first := edited[layers[0]][0].first):
         with naming_field("first"):
             job.positions(name, FrameRange.parse(first))
     return spec, edited

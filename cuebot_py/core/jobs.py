@@ -114,9 +114,9 @@ class Layer:
     """
 
     __slots__ = (
-        "_first_states", "chunks", "counts", "decisions", "first", "index", "is_in_loop", "job",
-        "lessons", "parked", "paused", "rank", "refusals", "running", "spec", "states",
-        "succeeded_on", "tries", "turn",
+        "_first_states", "chunks", "counts", "decisions", "dropped", "first", "index", "is_in_loop",
+        "job", "lessons", "parked", "paused", "range_edits", "rank", "refusals", "running", "spec",
+        "states", "succeeded_on", "tries", "turn",
     )  # fmt: skip
 
     def __init__(self, job: "Job", index: int, spec: LayerSpec, frames: FrameRange) -> None:
@@ -135,6 +135,9 @@ class Layer:
         self.counts = dict.fromkeys(_STATES, 0)
         self._count(FrameState.WAITING, len(self.chunks))
         self.tries: dict[int, Tries] = {}
+        self.range_edits = 0
+        self.dropped: dict[int, int] = {}
+        """How many attempts each frame had had that an edit took out, by its number."""
         self.decisions = Decisions()
         self.running: dict[int, Attempt] = {}
         self.refusals: dict[str, str] = {}
@@ -233,6 +236,11 @@ class Layer:
         for state in _STATES:
             if change := (count(state) if state in states else 0) - self.counts[state]:
                 self._count(state, change)
+
+    def take_chunks(self, chunks: Chunks, states: bytearray) -> None:
+        """Changes which frames it has. `range_edits.py` does all that goes with that."""
+        self.chunks, self.first = chunks, _NO_POSITIONS
+        self.set_states(states)
 
     def decide(self, chosen: Mask, state: FrameState) -> None:
         """Gives frames that are not running a wrangler's state, and all their retries."""
@@ -443,5 +451,8 @@ class Attempt:
         return f"{folder}/{self.layer.spec.name}.{self.frame:04}.{self.number}.log"
 
     def __post_init__(self) -> None:
-        self.id = f"{self.layer.job.id}.{self.layer.index}.{self.position}.{self.number}"
-        self.frame = self.layer.chunks.number(self.position)
+        layer = self.layer
+        self.id = f"{layer.job.id}.{layer.index}.{self.position}.{self.number}"
+        if layer.range_edits:  # another frame may have had this position
+            self.id += f".{layer.range_edits}"
+        self.frame = layer.chunks.number(self.position)

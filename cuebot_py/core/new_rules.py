@@ -35,7 +35,7 @@ def checked_gates(
 
     `others` has the jobs that its old and new rules await.
     """
-    _refuse_excess(dict.fromkeys([*job.rules, *rules]), others)
+    refuse_excess(dict.fromkeys([*job.rules, *rules]), others)
     gates = gates_for(rules, others)
     if gates:
         _refuse_cycles(index, job, gates)
@@ -43,7 +43,7 @@ def checked_gates(
     return gates
 
 
-def _refuse_excess(rules: Iterable[Rule], others: Mapping[str, Job]) -> None:
+def refuse_excess(rules: Iterable[Rule], others: Mapping[str, Job]) -> None:
     """Refuses rules that would take too long to ask, before their gates are made."""
     size = functools.cache(lambda side: sum(len(x.chunks.frames) + 20 for x in layers_of(side)))
     looks = 0
@@ -60,6 +60,13 @@ def _refuse_excess(rules: Iterable[Rule], others: Mapping[str, Job]) -> None:
                 "Use fewer rules, or split the job.",
                 field="after",
             )
+
+
+def layers_in_loops(index: Dependencies, job: Job) -> set[Layer]:
+    """Returns the layers that take turns with others, among those that a job waits for or has."""
+    return {
+        node for node in around_loops(_upstream(index, job, ())[0])[1] if isinstance(node, Layer)
+    }
 
 
 def _refuse_cycles(index: Dependencies, job: Job, new: Sequence[Gate]) -> None:

@@ -56,9 +56,12 @@ class Locks:
     def is_taken(self, key: str) -> bool:
         return key in self._ends
 
-    def alone(self, key: str, work: Work[_T]) -> Work[_T]:
+    def until_free(self, key: str) -> Work[None]:
         while key in self._ends:
             yield self._ends[key]
+
+    def alone(self, key: str, work: Work[_T]) -> Work[_T]:
+        yield from self.until_free(key)
         self._ends[key] = Future()
         try:
             return (yield from work)

@@ -5,7 +5,7 @@ from typing import Any
 
 from cuebot_py.house_rules.messages import Change
 from cuebot_py.house_rules.values import plain, public_value
-from cuefarm.model.edits import check_edit_keys
+from cuefarm.model.edits import check_edit_keys, command_from, variables_from
 from cuefarm.model.fields import JOB_EDITS, LAYER_EDITS, Form
 from cuefarm.model.settings import is_unset, setting_texts
 from cuefarm.values.faults import invalid, naming_field
@@ -54,6 +54,8 @@ def _values(texts: Mapping[str, str]) -> dict[str, Any]:
 def _value(key: str, text: str) -> Any:
     field = _FIELDS[key]
     with naming_field(key):
+        if field.form in (Form.COMMAND, Form.ENV):
+            return command_from(text) if field.form is Form.COMMAND else variables_from(text)
         value = field.from_text(text)
         if field.form not in _PARSED:
             return value

@@ -150,7 +150,11 @@ def ran_since(connection: sa.Connection, job_id: str, moment: datetime) -> list[
     """Returns the layer's index and the position of each frame that has run since then."""
     lately = _ATTEMPTS.ended_at.is_(None) | (_ATTEMPTS.ended_at >= moment)
     query = sa.select(*_ATTEMPTS["layer_index", "position"])
-    return list(connection.execute(query.where(_ATTEMPTS.job_id == job_id, lately)).tuples())
+    return list(
+        connection.execute(
+            query.where(_ATTEMPTS.job_id == job_id, lately, _ATTEMPTS.position >= 0)
+        ).tuples()
+    )
 
 
 def seats_taken(connection: sa.Connection) -> list[Row]:

@@ -41,7 +41,10 @@ class _Sightings:
 
     def changed_since(self, moment: int, states: bytes, now: int) -> Positions:
         earlier, self._states = self._states, np.frombuffer(states, np.uint8)
-        self._times[earlier != self._states] = now
+        if len(earlier) == len(states):
+            self._times[earlier != self._states] = now
+        else:  # the layer's frames have been edited
+            self._times = np.full(len(states), now, np.uint32)
         return np.flatnonzero(self._times >= moment)
 
 

@@ -42,8 +42,8 @@ _CALLS = {
     ("agent", *_ADMINS): "Join",
 }
 _ROLES_FOR = {call: roles for roles, calls in _CALLS.items() for call in calls.split()}
-ADMIN_SETTINGS = ("webhook", "retention")
-"""One sends the farm's news elsewhere, and the other deletes."""
+ADMIN_SETTINGS = ("webhook", "retention", "wrapper")
+"""The first sends the farm's news elsewhere, the second deletes, and the third runs as any user."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +78,11 @@ class Caller:
     def require_own_job(self, owner: str | None) -> None:
         if self.confined_to not in (None, owner):
             raise self._refusal(f"change a job of {owner}", "Ask them, or a wrangler.")
+
+    def require_owner(self, owner: str | None, key: str) -> None:
+        """Refuses a change to what a job runs, which it does with its owner's rights."""
+        if self.token.role != "admin" and self.token.user not in (None, owner):
+            raise self._refusal(f"change the {key} of a job of {owner}", "Ask them.", key)
 
     def require_no_advantage(self, job: JobSpec | JobInfo, highest_priority: int) -> None:
         """Refuses a job that would go before those of the highest priority allowed."""

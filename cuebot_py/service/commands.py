@@ -109,6 +109,8 @@ class Commands:
         """Changes a job or one of its layers. Values are as they are typed on the command line."""
         layer, texts = optional_text(layer, "layer"), _texts(edits)
         job_id = await self._own_job_id(job)
+        for key in texts.keys() & {"command", "env", "wrapper"}:
+            CALLER.get().require_owner(await self._reader.read(queries.owner_of, job_id), key)
         if (most := await self._highest_priority()) is not None:
             # Only what this edit sets counts, and not what a wrangler has given the job.
             asked = edited_job(JobSpec("job", "user", (), priority=most), texts)
@@ -248,7 +250,7 @@ class Commands:
         """Changes a pool, show or the like, and makes it if it is new. Values are as typed."""
         for key in ADMIN_SETTINGS:
             if key in settings:
-                CALLER.get().require_admin(f"change the farm's {key}")
+                CALLER.get().require_admin(f"change the {kind}'s {key}")
         command = events.ChangeSettings(_id(request_id), *_subject(kind, name), _texts(settings))
         return await self._obey(command)
 

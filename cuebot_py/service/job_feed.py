@@ -30,7 +30,11 @@ class JobFeed:
     """Works out what one watcher of a job has yet to be told of its layers and frames."""
 
     def __init__(self, connection: sa.Connection, job_id: str) -> None:
+        self._begin(connection, job_id)
+
+    def _begin(self, connection: sa.Connection, job_id: str) -> None:
         self._job: Job = frame_queries.load_job(connection, job_id)
+        self._edits = sum(layer.range_edits for layer in self._job.layers)
         self._numbers = [layer.chunks.numbers() for layer in self._job.layers]
         self._states: Sequence[bytes] = [bytes([_NO_STATE]) * len(each) for each in self._numbers]
         self._layers: dict[str, LayerInfo] = {}
@@ -55,16 +59,20 @@ class JobFeed:
 
         `states` has each layer's, if the job is in memory.
         """
-        job_id, snapshot = self._job.id, not self._layers
+        job_id = self._job.id
         if not (found := queries.jobs_with(connection, [job_id])):
             raise pruned(job_id)
-        layers, earlier = [], self._states
+        if changed.jobs and self._edits != frame_queries.range_edits(connection, job_id):
+            self._begin(connection, job_id)
+        layers, earlier, snapshot = [], self._states, not self._layers
         if snapshot or changed.jobs:
             listed = frame_queries.list_layers(connection, job_id)
             layers = [each for each in listed if self._layers.get(each.name) != each]
             self._layers = {each.name: each for each in listed}
-            self._states = states or frame_queries.stored_states(connection, job_id)
-        self._owed.extendleft(changed.frames)
+            if not (states and frame_queries.have_lengths_of(self._job.layers, states)):
+                states = frame_queries.stored_states(connection, job_id)
+            self._states = states
+        self._owed.extendleft((i, at) for i, at in changed.frames if at < len(self._numbers[i]))
         # A snapshot is not kept waiting for figures.
         places = {
             self._owed.popleft() for _ in range(min(len(self._owed), 0 if snapshot else _PORTION))

@@ -2,7 +2,7 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import PurePosixPath
 
@@ -54,7 +54,7 @@ def select_frames(
 
 
 def list_layers(connection: sa.Connection, job_id: str) -> list[LayerInfo]:
-    shown = (each for each in t.layers.c if each.name not in ("openjd", "tasks"))  # both large
+    shown = (each for each in t.layers.c if each.name not in ("openjd", "tasks", "dropped"))
     query = sa.select(*shown, *t.layer_progress.c["paused", "parked", "counts", "lessons"])
     query = query.join_from(t.layers, t.layer_progress).where(t.layers.c.job_id == job_id)
     return list(map(_layer, fetch(connection, query.order_by(t.layers.c.layer_index))))
@@ -75,6 +75,11 @@ def frames_at(
     """
     rows = {layer: _touched(connection, layer, selected[layer]) for layer in selected}
     decisions = _decisions(connection, selected)
+    if states and not have_lengths_of(selected, states):
+        states = None
+    for layer, its_own in decisions.items():
+        if len(its_own.states) != len(layer.chunks):  # they were edited since they were selected
+            decisions[layer] = Decisions()
 
     def record(layer: Layer, position: int) -> FrameInfo:
         frame = _frame(layer, position, rows[layer].get(position), decisions[layer], readings)
@@ -84,6 +89,17 @@ def frames_at(
         return replace(frame, state="depend") if frame.state == "waiting" and blocked else frame
 
     return (record(layer, each) for layer, positions in selected.items() for each in positions)
+
+
+def range_edits(connection: sa.Connection, job_id: str) -> int:
+    """Counts the edits that have changed which frames a job has."""
+    edits = sa.select(sa.func.sum(t.layers.c.range_edits)).where(t.layers.c.job_id == job_id)
+    return connection.scalar(edits) or 0
+
+
+def have_lengths_of(layers: Iterable[Layer], states: Sequence[bytes]) -> bool:
+    """Returns whether the states in memory suit saved layers, as they do not during an edit."""
+    return all(len(states[layer.index]) == len(layer.chunks) for layer in layers)
 
 
 def stored_states(connection: sa.Connection, job_id: str) -> list[bytes]:
@@ -221,7 +237,7 @@ def _touched(connection: sa.Connection, layer: Layer, positions: Sequence[int]) 
     rows = {row["position"]: row | _NO_ATTEMPT for row in fetch(connection, frames)}
     columns = *t.attempts.c["position", "number"], *ATTEMPT_COLUMNS
     for attempt in fetch(connection, sa.select(*columns).where(*latest)):
-        if attempt["number"] == (row := rows[attempt["position"]])["attempts"]:
+        if (row := rows.get(attempt["position"])) and attempt["number"] == row["attempts"]:
             row |= attempt
     return rows
 

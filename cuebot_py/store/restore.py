@@ -8,6 +8,7 @@ import functools
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import fields
 from typing import NamedTuple, TypeVar
 
@@ -22,6 +23,7 @@ from cuebot_py.core.jobs import Attempt, FrameState, Job, Lessons, Rule, Tries
 from cuebot_py.core.ordering import rank_layers
 from cuebot_py.core.parking_state import NEVER_PARKED, Parking
 from cuebot_py.store.rows import CARD_COLUMNS, HOST_COLUMNS, Row, Rows
+from cuefarm.errors import InvalidInput, NotFound
 from cuefarm.model.agent_messages import Reclaim
 from cuefarm.model.spec import DependencySpec, JobSpec, LayerSpec
 from cuefarm.model.tasks import TaskParameter, Tasks
@@ -60,7 +62,12 @@ def load_jobs(saved: Rows, present: Mapping[str, Job]) -> Loaded:
     jobs = {id: job for id, job in jobs_from(saved).items() if id not in present}
     known, gates = {**present, **jobs}, []
     for job in sorted((job for job in jobs.values() if job.rules), key=lambda job: job.sequence):
-        rank_layers(job, its_own := gates_for(job.rules, known))
+        its_own = []
+        for rule in job.rules:
+            # The frames that a finished job waited for may have been edited away since.
+            with suppress(InvalidInput, NotFound):
+                its_own += gates_for([rule], known)
+        rank_layers(job, its_own)
         gates += its_own
     return Loaded(jobs, gates)
 
@@ -138,6 +145,8 @@ def _job(row: Row, layers: list[Row]) -> Job:
     spec = from_row(JobSpec, row | {"user": row["owner"], "layers": specs, "dependencies": ()})
     job = Job(row["id"], row["sequence"], spec, frames, row["submitted_at"])
     job.killed, job.finished_at = row["killed"], row["finished_at"]
+    for layer, stored in zip(job.layers, layers, strict=True):
+        layer.range_edits, layer.dropped = stored["range_edits"], dict(stored["dropped"])
     return job
 
 
@@ -192,6 +201,7 @@ def _restore_attempts(farm: Farm, saved: Rows) -> None:
             recall=row["recall"],
             parking=_parking(row) if row["parking"] else NEVER_PARKED,
         )
+        attempt.id = row["id"]  # its frame may have moved since
         attempts.book(farm, attempt)
 
 

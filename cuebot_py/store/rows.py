@@ -9,7 +9,7 @@ from dataclasses import asdict, fields
 from datetime import datetime
 from typing import Any
 
-from cuebot_py.core.farm import Farm
+from cuebot_py.core.farm import Farm, Renumbering
 from cuebot_py.core.hosts import Card, Host, Stock
 from cuebot_py.core.jobs import Attempt, Job, Layer, Lessons, Rule
 from cuebot_py.core.lessons import expected_end
@@ -30,6 +30,8 @@ CARD_COLUMNS = (
     "locked", "fault", "reported_fault",
 )  # fmt: skip
 """The fields of a card, as above of a host, that are saved and restored as they are."""
+RENUMBERINGS = "renumberings"
+"""Among a step's rows, those that are no table's. They say how saved rows must first move."""
 
 
 def changed_rows(farm: Farm) -> Rows:
@@ -46,6 +48,7 @@ def changed_rows(farm: Farm) -> Rows:
     )
     claims = (row for attempt in rebooked for row in _claims(attempt))
     rows = {
+        RENUMBERINGS: [_renumbering(each) for each in changes.renumberings],
         "jobs": [_job(job) for job in changes.submitted],
         "job_progress": [_job_progress(job, farm.now) for job in changes.jobs],
         "layers": [_layer(layer) for layer in changes.specs],
@@ -123,7 +126,13 @@ def _layer_key(layer: Layer) -> Row:
 
 
 def _layer(layer: Layer) -> Row:
-    return _layer_key(layer) | {name: getattr(layer.spec, name) for name in _LAYER_FIELDS}
+    edits = {"range_edits": layer.range_edits, "dropped": [*map(list, layer.dropped.items())]}
+    return _layer_key(layer) | {name: getattr(layer.spec, name) for name in _LAYER_FIELDS} | edits
+
+
+def _renumbering(moved: Renumbering) -> Row:
+    moves = {"frames": [*moved.positions], "positions": [*moved.positions.values()]}
+    return _layer_key(moved.layer) | {"left": moved.left} | moves
 
 
 def _layer_progress(layer: Layer) -> Row:

@@ -178,6 +178,9 @@ layers = Table(
     _required("wrapper", ARRAY(Text)),
     Column("openjd", Text),
     Column("tasks", JSONB),
+    _required("range_edits", Integer),
+    # The frames that those edits took out, as pairs of a number and a count of attempts.
+    _required("dropped", JSONB),
 )
 
 layer_progress = Table(
@@ -300,7 +303,7 @@ attempts = Table(
     _key("id", Text),
     _required("job_id", _ID),
     _required("layer_index", Integer),
-    _required("position", Integer),
+    _required("position", Integer),  # negative once an edit has taken its frame out
     _required("frame", Integer),
     _required("number", Integer),
     _required("host", Text, ForeignKey("hosts.name")),

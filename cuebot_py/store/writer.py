@@ -11,7 +11,18 @@ from cuebot_py.store import tables as t
 from cuebot_py.store.database import snapshot
 from cuebot_py.store.lease import Lease
 from cuebot_py.store.queries import fetch, job_rows, last_entry, settings_rows
-from cuebot_py.store.rows import Rows
+from cuebot_py.store.rows import RENUMBERINGS, Rows
+
+_OF_LAYER = "job_id = %(job_id)s AND layer_index = %(layer_index)s"
+_LEFT = "position IN (SELECT unnest(%(left)s::int[]))"
+_RENUMBER = (
+    f"DELETE FROM frames WHERE {_OF_LAYER} AND {_LEFT}",
+    # By way of negative positions, since no two open attempts may share one even for a moment.
+    f"UPDATE attempts SET position = -1 - position WHERE {_OF_LAYER} AND {_LEFT}",
+    "UPDATE attempts SET position = moved.position"
+    " FROM unnest(%(frames)s::int[], %(positions)s::int[]) moved (frame, position)"
+    f" WHERE {_OF_LAYER} AND attempts.frame = moved.frame",
+)
 
 
 class Writer:
@@ -62,9 +73,12 @@ class Writer:
     def save(self, rows: Rows, expired_receipts: Sequence[str] = ()) -> None:
         """Commits a step's rows and renews the lease. If it raises, the commit is in doubt."""
         with self.lease.fenced() as connection:
-            if rows:
-                texts = {table: orjson.dumps(listed).decode() for table, listed in rows.items()}
-                connection.exec_driver_sql(_upserts(*rows), texts)
+            for moves in rows.get(RENUMBERINGS, ()):
+                for statement in _RENUMBER:
+                    connection.exec_driver_sql(statement, moves)
+            tables = [table for table in rows if table != RENUMBERINGS]
+            if texts := {table: orjson.dumps(rows[table]).decode() for table in tables}:
+                connection.exec_driver_sql(_upserts(*texts), texts)
             if expired_receipts:
                 expired = t.receipts.c.request_id == sa.any_(sa.literal(list(expired_receipts)))
                 connection.execute(t.receipts.delete().where(expired))

@@ -65,9 +65,9 @@ def _field_option(field: Field, whole: type) -> Callable[[_Command], _Command]:
     if field.form is Form.FLAG:
         flags = f"--{name}/--no-{name}" if field.editable or field.default else f"--{name}"
         return click.option(flags, is_flag=True, default=None, help=field.help)
-    if field.form is Form.RANGE:
+    if field.form is Form.RANGE or field.key == "frames":
         return list_option(f"--{name}", metavar="RANGE", help=help_of(field))
-    if field.form is Form.PAIRS:
+    if field.form in (Form.PAIRS, Form.ENV):
         return pairs_option(f"--{name}", help=help_of(field))
     if field.form is Form.SWEEP:
         return list_option(f"--{name}", between="; ", metavar="NAME=A,B", help=help_of(field))

@@ -160,7 +160,10 @@ def edit(job: SubmittedJob, layers: Layers, **fields: Any) -> None:
     \b
       cuefarm edit lighting --priority 80 --max-gpus 16
       cuefarm edit lighting --layer beauty --gpu-memory 24G --first 1050-1060
+      cuefarm edit lighting --layer beauty --frames 1001-1120 --env QUALITY=high --env DEBUG=none
     """
+    if env := fields["env"]:
+        fields["env"] = {name: None if value == "none" else value for name, value in env.items()}
     for layer in layers:
         job.edit(layer=layer, **given(fields))
         say(f"Changed {_subject(job.name, [layer])}.")

@@ -1,5 +1,9 @@
-"""Changes the fields of a submitted job, given as text. "none" restores a default."""
+"""Changes the fields of a submitted job, given as text. "none" restores a default.
 
+A list of arguments, and the variables of `env`, are given as JSON.
+"""
+
+import json
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,8 +12,9 @@ from cuefarm.errors import InvalidInput, suggestion
 from cuefarm.model.fields import JOB_EDITS, LAYER_EDITS, NEEDS, Table, parse_fields
 from cuefarm.model.needs import Needs
 from cuefarm.model.settings import is_unset
-from cuefarm.model.spec import JobSpec, LayerSpec, check_job_fields, check_layer
-from cuefarm.values.parameters import filled_command
+from cuefarm.model.spec import SHELL, JobSpec, LayerSpec, check_job_fields, check_layer
+from cuefarm.values.faults import invalid
+from cuefarm.values.parameters import filled, filled_command
 
 JOB_KEYS = JOB_EDITS.keys()
 EDIT_KEYS = (*JOB_EDITS, *LAYER_EDITS)
@@ -35,12 +40,65 @@ def edited_layer(layer: LayerSpec, edits: Mapping[str, str]) -> LayerSpec:
     needs = Needs(**_read(NEEDS, edits, Needs()))
     if needs.gpus == 0 or is_unset(edits.get("gpus", "1")) or (needs.cards and not layer.gpus):
         edits = {**dict.fromkeys(_GPU_KEYS, "none"), **edits}
-    layer = replace(layer, **_read(LAYER_EDITS, edits, LayerSpec("", ())))
+    for key in edits.keys() & {"command", "frames"}:
+        if layer.openjd:
+            raise invalid(key, "is decided by the step's template. Submit that again.")
+        if is_unset(edits[key]):
+            raise invalid(key, "has no default to go back to. Give one.")
+    plain = {key: text for key, text in edits.items() if key not in ("command", "env")}
+    layer = replace(layer, **_read(LAYER_EDITS, plain, LayerSpec("", ())))
+    if "command" in edits:
+        layer = _with_command(layer, command_from(edits["command"]))
+    if "env" in edits:
+        layer = _with_env(layer, edits["env"])
     if "wrapper" in edits:
         layer = replace(layer, wrapper=filled_command(layer.wrapper, layer.parameters))
     layer = replace(layer, gpus=layer.cards)
     check_layer(replace(layer, service=None, units=1))
     return layer
+
+
+def command_from(text: str) -> str | list[str]:
+    """Returns a list of arguments, or else the text as a shell line."""
+    words = _json(text)
+    return words if isinstance(words, list) and all(isinstance(x, str) for x in words) else text
+
+
+def variables_from(text: str) -> dict[str, str | None]:
+    """Returns the variables that an edit sets, with None for those that it removes."""
+    found = _json(text)
+    if not (isinstance(found, dict) and all(isinstance(x, str | None) for x in found.values())):
+        raise invalid("env", "is not a mapping. Write it like {'NAME': 'value'}.")
+    return found
+
+
+def told_edit(key: str, text: str) -> str:
+    """Words an edit for the history, which more people may read than may see a variable."""
+    if key == "env" and not is_unset(text):
+        return f"the variables {', '.join(variables_from(text))[:200]}"
+    return f"{key} to {text[:200]}"
+
+
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _with_command(layer: LayerSpec, command: str | list[str]) -> LayerSpec:
+    words = [*SHELL, command] if isinstance(command, str) else command
+    shell = len(SHELL) * isinstance(command, str)
+    return replace(
+        layer, command=filled_command(words, layer.parameters)[shell:], shell=bool(shell)
+    )
+
+
+def _with_env(layer: LayerSpec, text: str) -> LayerSpec:
+    if is_unset(text):
+        return replace(layer, env={})
+    given = {name: x and filled(x, layer.parameters) for name, x in variables_from(text).items()}
+    return replace(layer, env={k: x for k, x in (layer.env | given).items() if x is not None})
 
 
 def _read(table: Table, edits: Mapping[str, str], defaults: object) -> dict[str, Any]:

@@ -193,9 +193,11 @@ LAYER = _table(
     Field("name", Form.NAME, "The layer's name.", required=True, label="Layer name"),
     Field("command", Form.COMMAND,
           "A list runs as it is, a string in the shell. {frame} becomes the frame's number.",
-          example="blender -b shot.blend -f {frame}", required=True, label="Command"),
+          example="blender -b shot.blend -f {frame}", required=True, editable=True,
+          label="Command"),
     Field("frames", Form.LIST, "The frames to run.",
-          default=1, example="1001-1100, 1-100x5 or 1,5,9", label="Frames", parser=_frames),
+          default=1, example="1001-1100, 1-100x5 or 1,5,9", editable=True, label="Frames",
+          parser=_frames),
     Field("chunk", Form.WHOLE, "Frames per attempt. The command needs {start} and {end}.",
           default=1, label="Chunk"),
     Field("sweep", Form.SWEEP, "Every combination runs every frame. {gain} becomes gain's value.",
@@ -264,7 +266,7 @@ LAYER = _table(
           default=False, is_from_scene=True),
     Field("order", Form.TEXT, "With preview, the first, middle and last frames go first.",
           default="forward", choices=ORDERS, editable=True, label="Order"),
-    Field("env", Form.ENV, "Variables, added to the job's."),
+    Field("env", Form.ENV, "Variables, added to the job's.", editable=True),
 )
 SCENE = _table(
     Field("blender", Form.PATH, "The .blend file to render, in place of a command.", required=True),

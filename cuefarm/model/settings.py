@@ -1,5 +1,6 @@
 """The settings of a farm's parts. They travel and are stored as the text that was given."""
 
+import json
 import math
 import re
 import shlex
@@ -25,6 +26,7 @@ from cuefarm.values.checks import (
     text_list,
 )
 from cuefarm.values.faults import invalid
+from cuefarm.values.ranges import range_text
 from cuefarm.values.times import parse_time
 from cuefarm.values.units import (
     MAX_SECONDS,
@@ -72,6 +74,12 @@ def setting_texts(settings: Mapping[str, object]) -> dict[str, str]:
         form = _FORMS.get(key)
         if form is Form.TIME and value is not None and not is_unset(str(value)):
             return parse_time(value, key).isoformat()  # here, since the server's zone may differ
+        if form is Form.COMMAND and isinstance(value, list | tuple):
+            return json.dumps([str(word) for word in value], ensure_ascii=False)
+        if form is Form.ENV and isinstance(value, Mapping):
+            return json.dumps({k: x if x is None else str(x) for k, x in value.items()})
+        if key == "frames" and isinstance(value, Iterable):
+            return range_text(value)
         if form is Form.WORDS and isinstance(value, list | tuple):
             return shlex.join(map(str, value))
         if isinstance(value, bytes):  # which would be read as a list of numbers

@@ -106,3 +106,42 @@ def test_usage_is_summed_by_job_and_by_shot(studio):
     rows = csv.DictReader(studio.cli("usage", "--by", "job", "--csv").stdout.splitlines())
     assert [row["job"] for row in rows] == ["a", "b", "c"]
     assert "job" not in studio.cli("usage", "--csv").stdout
+
+
+def test_a_layers_command_variables_and_frames_are_edited_as_it_runs(studio, tmp_path):
+    studio.add_agent("a")
+    line = "echo {frame} > ran.{frame}; test {frame} = 2 || exec sleep 1000"
+    job = studio.submit(line, cwd=tmp_path, frames="2-3", env={"A": "a", "B": "b"})
+    until(lambda: [each.state for each in job.frames()] == ["succeeded", "running"])
+    next(watch := job.watch())
+    new = "--command", "echo $A$B$C > ran.{frame}", "--env", "B=none", "--env", "C=secret"
+    studio.cli("edit", "job", "--frames", "1-2", "--frames", "4", *new)
+    again = next(each for each in watch if each.snapshot)
+    assert sorted(frame for each in again.states for frame in each.frames) == [1, 2, 4]
+    assert job.wait(60).state == "succeeded"
+    assert [(tmp_path / f"ran.{n}").read_text() for n in (1, 2, 4)] == [
+        "asecret\n",
+        "2\n",
+        "asecret\n",
+    ]
+    assert (3, "stopped") in [(each.frame, each.outcome) for each in job.attempts()]
+    assert not any("secret" in each.text for each in job.history())
+
+    job.edit(frames=range(4, 6), command=["sh", "-c", 'echo "$0" > ran.{frame}', "it's"])
+    assert job.wait(60).state == "succeeded"
+    assert (tmp_path / "ran.5").read_text() == "it's\n"
+
+
+def test_only_its_owner_or_an_admin_changes_what_a_job_runs(studio):
+    job = studio.submit("true", user="ann")
+    with (
+        cuefarm.connect(config=studio.config_for("ann", "artist")) as ann,
+        cuefarm.connect(config=studio.config_for("wes", "wrangler")) as wes,
+    ):
+        for fields in ({"command": "id"}, {"env": {"A": "b"}}, {"wrapper": "env"}):
+            ann.job(job.id).edit(**fields)
+            with pytest.raises(cuefarm.Error, match="of a job of ann"):
+                wes.job(job.id).edit(**fields)
+        with pytest.raises(cuefarm.Error, match="Ask an admin"):
+            wes.service("s").set(wrapper="env")
+        wes.job(job.id).edit(frames="1-2")

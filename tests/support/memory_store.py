@@ -7,6 +7,7 @@ from dataclasses import replace
 from cuebot_py.core.work import at_once
 from cuebot_py.engine import Engine, Outside
 from cuebot_py.store.lease import NotLeading
+from cuebot_py.store.rows import RENUMBERINGS
 from cuebot_py.store.tables import metadata
 
 KEYS = {name: [c.name for c in table.primary_key] for name, table in metadata.tables.items()}
@@ -21,12 +22,23 @@ class MemoryStore:
         return list(self.tables[table].values())
 
     def save(self, rows, expired_receipts=()):
-        for table, listed in rows.items():
+        for moves in rows.get(RENUMBERINGS, ()):
+            self._renumber(**moves)
+        for table, listed in (each for each in rows.items() if each[0] != RENUMBERINGS):
             keys = [tuple(row[key] for key in KEYS[table]) for row in listed]
             assert len(set(keys)) == len(keys), "PostgreSQL would refuse one row twice in an upsert"
             self.tables[table].update(zip(keys, copy.deepcopy(listed), strict=True))
         for request_id in expired_receipts:
             del self.tables["receipts"][request_id,]
+
+    def _renumber(self, job_id, layer_index, left, frames, positions):
+        for position in left:
+            self.tables["frames"].pop((job_id, layer_index, position), None)
+        moved = dict(zip(frames, positions, strict=True))
+        for row in self.rows("attempts"):
+            if (row["job_id"], row["layer_index"]) == (job_id, layer_index):
+                stays = -1 if row["position"] in left else row["position"]
+                row["position"] = moved.get(row["frame"], stays)
 
     def load_jobs(self, job_ids, with_dependants=()):
         finished = {row["job_id"] for row in self.rows("job_progress") if row["finished_at"]}
@@ -173,12 +185,14 @@ def describe(farm, jobs=None):
                 x.first.tolist(),
                 [*x.chunks.frames],
                 x.lessons,
+                (x.range_edits, x.dropped),
             )
             for job in jobs
             for x in job.layers
         },
         "attempts": {
             id: (
+                (a.position, a.frame),
                 a.host.name,
                 a.booking,
                 a.pool,

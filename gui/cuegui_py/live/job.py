@@ -76,7 +76,9 @@ class LiveJob(QObject):
             first, self.info, self.trouble = self.info is None, changes.job, ""
             self.layers |= {layer.name: layer for layer in changes.layers}
             moved |= bool(changes.states)
-            if first and frames:
+            if frames:  # a snapshot, which comes again after an edit of a layer's frames
+                if not first and self.chosen is not None:
+                    self._wanted, self.chosen = self.frames[self.chosen][:2], None
                 self.frames = frames
                 self.opened.emit()
                 self._choose_wanted()

@@ -1,5 +1,6 @@
 """Makes the fields of forms from the table that declares a job's and a layer's."""
 
+import json
 import shlex
 from collections.abc import Mapping
 from typing import Any
@@ -33,7 +34,8 @@ def form_fields(table: Table, record: _Record | None = None) -> list[Field]:
         if declared.form is Form.FLAG:
             choices = YES_NO
         if record:
-            value = getattr(record, key if hasattr(record, key) else declared.attributes[0])
+            name = key if hasattr(record, key) else declared.attributes[0]
+            value = getattr(record, "range" if key == "frames" else name)
             initial = _shown(record, key, _text(declared.form, value))
         else:
             initial = _text(declared.form, declared.default) if choices else ""
@@ -89,6 +91,8 @@ def _text(form: Form, value: Any) -> str:
             return f"{value.astimezone():%Y-%m-%d %H:%M}" if value else ""
         case Form.WORDS:
             return shlex.join(value or ())
-        case Form.LIST:
+        case Form.COMMAND if value:
+            return json.dumps(value, ensure_ascii=False) if value[1:] else str(value[0])
+        case Form.LIST if not isinstance(value, str):
             return ", ".join(value)
     return "" if value is None else str(value)

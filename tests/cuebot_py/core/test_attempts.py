@@ -44,6 +44,10 @@ def retire(rig):
     rig.step(events.HostReported(rig.stream_ids["a"], leaving=True))
 
 
+def take_out(rig):
+    rig.edit(*rig.farm.jobs, frames=2, tags="absent")
+
+
 def rejoin(rig):
     rig.join(can=PROVIDED)
 
@@ -84,6 +88,7 @@ LISTED = {
     ("running", "hold", "held"): ([fall_silent], "held"),
     ("running", "take_result", "ended"): ([succeed], "succeeded"),
     ("running", "lose", "ended"): ([remove], "held"),
+    ("running", "abandon", "ended"): ([take_out], "waiting"),
     ("running", "lose_unstarted", "ended"): ([retire], "waiting"),
     ("running", "reconcile", "running"): ([rejoin_without_it], "running"),
     ("running", "reconcile", "ended"): ([reboot], "held"),
@@ -92,12 +97,14 @@ LISTED = {
     ("stopping", "hold", "held"): ([drain, fall_silent], "held"),
     ("stopping", "take_result", "ended"): ([kill, eat, confirm], "eaten"),
     ("stopping", "lose", "ended"): ([kill, fall_silent], "dead"),
+    ("stopping", "abandon", "ended"): ([kill, take_out], "waiting"),
     ("stopping", "lose_unstarted", "ended"): ([kill, retire], "dead"),
     ("stopping", "reconcile", "stopping"): ([kill, rejoin], "running"),
     ("stopping", "reconcile", "ended"): ([drain, rejoin_without_it], "waiting"),
     ("held", "impose", "ended"): ([fall_silent, eat], "eaten"),
     ("held", "recall", "held"): ([fall_silent, drain], "held"),
     ("held", "lose", "ended"): ([fall_silent, remove], "held"),
+    ("held", "abandon", "ended"): ([fall_silent, take_out], "waiting"),
     ("held", "reconcile", "running"): ([fall_silent, rejoin], "running"),
     ("held", "reconcile", "stopping"): ([fall_silent, drain, rejoin], "running"),
     ("held", "reconcile", "ended"): ([fall_silent, reboot], "held"),
@@ -147,7 +154,9 @@ def test_a_transition_is_made_by_its_function_and_only_parking_or_the_end_frees_
     is_free = after in ("ended", "parked") or (before == "parked" and after != "unparking")
     assert attempt.host.millicores.booked == (0 if is_free else 1000)
     assert attempt.host.memory_mib.booked == (0 if after == "ended" else 256)
-    assert (attempt.id in rig.stops) == (after == "stopping")
+    assert (attempt.id in rig.stops) == (
+        after == "stopping" or (function == "abandon" and before != "held")
+    )
 
 
 def test_no_three_happenings_make_a_transition_that_the_table_lacks(monkeypatch):
