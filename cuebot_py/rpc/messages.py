@@ -3,14 +3,14 @@
 import asyncio
 import itertools
 from collections.abc import AsyncIterator, Callable, Iterable
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
 from cuefarm.errors import InvalidInput
 from cuefarm.values.checks import check_text
-from cuefarm.wire.codec import encode
+from cuefarm.wire.codec import encode, time_from
 
 _M = TypeVar("_M", bound=Message)
 
@@ -38,10 +38,7 @@ def selection(request: Any) -> tuple[str, str | None, str | None]:
 
 def optional_time(request: Any, field: str) -> datetime | None:
     seconds = optional(request, field)
-    try:
-        return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
-    except (ValueError, OverflowError, OSError):
-        raise InvalidInput(f"{field} is not a time. Give seconds since 1970.") from None
+    return None if seconds is None else time_from(seconds, field)
 
 
 def optional_day(request: Any, field: str) -> date | None:

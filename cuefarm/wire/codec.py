@@ -16,6 +16,8 @@ from typing import Any, TypeVar
 
 from google.protobuf.message import Message
 
+from cuefarm.errors import InvalidInput
+
 _M = TypeVar("_M", bound=Message)
 _T = TypeVar("_T")
 _Convert = Callable[[Any], Any]
@@ -71,10 +73,17 @@ def _converters(hint: Any) -> tuple[_Convert | None, _Convert | None]:
     if dataclasses.is_dataclass(hint) and isinstance(hint, type):
         return _writer(hint), _reader(hint)
     if hint is datetime:
-        return datetime.timestamp, lambda seconds: datetime.fromtimestamp(seconds, UTC)
+        return datetime.timestamp, time_from
     if issubclass(hint, Enum):
         return str, hint
     return None, None
+
+
+def time_from(seconds: float, field: str = "a value") -> datetime:
+    try:
+        return datetime.fromtimestamp(seconds, UTC)
+    except (ValueError, OverflowError, OSError):
+        raise InvalidInput(f"{field} is not a time. Give seconds since 1970.") from None
 
 
 def _each_value(convert: _Convert | None, items: Any) -> dict[str, Any]:

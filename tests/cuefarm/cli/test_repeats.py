@@ -18,7 +18,7 @@ DAEMON = "settings data log_format"
 # The options that set one value, of which the last counts. Any other must take every value.
 SETTERS = {
     "demo": "output frames",
-    "up": "data listen",
+    "up": "data listen policy",
     "run": f"layer {single_fields(JOB, LAYER)}",
     "blender": f"output blender camera view_layer {single_fields(JOB, LAYER)}",
     "edit": single_fields(JOB_EDITS, LAYER_EDITS),
@@ -32,7 +32,7 @@ SETTERS = {
     "show set": "cores gpus max_cores max_gpus",
     "limit set": "seats per",
     "settings": "new_shows reserve_after webhook lost_after mass_silence retention artist_priority",
-    "token create": "role user",
+    "token create": "role user pool",
     "history": "count",
     "usage": "since until",
     "waste": "since",
@@ -43,7 +43,8 @@ SETTERS = {
     ),
     **dict.fromkeys(("db backup", "db restore", "db upgrade"), f"{DAEMON} database"),
     "server": f"""{DAEMON} listen database advertise tls_cert tls_key tls_ca metrics opencue
-        opencue_role opencue_rqd_logs opencue_rqd_port max_rate max_watchers""",
+        opencue_role opencue_rqd_logs opencue_rqd_port max_rate max_watchers policy
+        free_seats_every""",
     "simulate": "hosts tasks policy demand seed placements plot",
 }
 

@@ -63,7 +63,8 @@ def test_the_tables_defaults_are_those_of_the_specs():
     [(JOB_EDITS, cuefarm.JobInfo), (LAYER_EDITS, cuefarm.LayerInfo), (NEEDS, cuefarm.ServiceInfo)],
 )
 def test_what_can_be_edited_can_be_read_back(table, record):
-    assert [key for key, f in table.items() if not {key, f.attributes[0]} & names(record)] == []
+    readable = names(record) | {"env"}  # which may hold secrets, and so is never listed
+    assert [key for key, f in table.items() if not {key, f.attributes[0]} & readable] == []
 
 
 def test_run_and_edit_have_an_option_for_each_field():
