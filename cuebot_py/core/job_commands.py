@@ -91,7 +91,7 @@ def _edited(
                 field="gpu_share",
             )
         resources = []
-    if resources and name is None and len(layers) > 1:
+    if resources and name is None and len({x.spec.group or x.spec.name for x in layers}) > 1:
         raise InvalidInput(
             f"{resources[0]} belongs to one layer, and the job has several. Name it."
         )

@@ -10,6 +10,7 @@ from cuebot_py.house_rules.messages import Change
 from cuebot_py.house_rules.values import plain, public_value
 from cuefarm.authoring.job import field_attributes
 from cuefarm.errors import Error, suggestion
+from cuefarm.model.edits import check_not_from_template
 from cuefarm.model.fields import JOB, JOB_EDITS, LAYER, LAYER_EDITS, NEEDS, Field, Form, Table
 from cuefarm.model.needs import Needs
 from cuefarm.model.spec import DependencySpec, JobSpec, LayerSpec
@@ -151,6 +152,7 @@ class LayerView(_View[LayerSpec]):
         return spec
 
     def _with(self, key: str, value: object, attributes: dict[str, Any]) -> LayerSpec:
+        check_not_from_template(self._spec, key)
         if key == "gpus" and not attributes["gpus"]:
             attributes = {name: getattr(self._blank, name) for name in _GPU_ATTRIBUTES} | attributes
         elif key.startswith("gpu_") and self._spec.gpus == 0:  # these imply a card

@@ -41,8 +41,7 @@ def edited_layer(layer: LayerSpec, edits: Mapping[str, str]) -> LayerSpec:
     if needs.gpus == 0 or is_unset(edits.get("gpus", "1")) or (needs.cards and not layer.gpus):
         edits = {**dict.fromkeys(_GPU_KEYS, "none"), **edits}
     for key in edits.keys() & {"command", "frames"}:
-        if layer.openjd:
-            raise invalid(key, "is decided by the step's template. Submit that again.")
+        check_not_from_template(layer, key)
         if is_unset(edits[key]):
             raise invalid(key, "has no default to go back to. Give one.")
     plain = {key: text for key, text in edits.items() if key not in ("command", "env")}
@@ -58,10 +57,20 @@ def edited_layer(layer: LayerSpec, edits: Mapping[str, str]) -> LayerSpec:
     return layer
 
 
+def check_not_from_template(layer: LayerSpec, key: str) -> None:
+    """Refuses a change to a field that only mirrors a template's step, and so would mislead."""
+    if layer.openjd and key in ("command", "frames"):
+        raise invalid(key, "is decided by the step's template. Change that, or give a wrapper.")
+
+
 def command_from(text: str) -> str | list[str]:
     """Returns a list of arguments, or else the text as a shell line."""
     words = _json(text)
-    return words if isinstance(words, list) and all(isinstance(x, str) for x in words) else text
+    if isinstance(words, list) and all(isinstance(x, str) for x in words):
+        return words
+    if text.lstrip().startswith(('["', "['")):  # as no shell line does
+        raise invalid("command", 'is no list of texts in JSON. Write it like ["sleep", "1"].')
+    return text
 
 
 def variables_from(text: str) -> dict[str, str | None]:

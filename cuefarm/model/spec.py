@@ -292,11 +292,12 @@ def _check_step(layer: LayerSpec) -> None:
         check_tasks(layer.tasks)
     if layer.openjd is None:
         return
-    if len(check_text(layer.openjd, "its step").encode()) > MAX_STEP_BYTES:
+    if len(layer.openjd.encode(errors="replace")) > MAX_STEP_BYTES:
         raise InvalidInput(
             f"with its environments it is over {MAX_STEP_BYTES:,} bytes. Move embedded files to "
             "storage that the hosts see."
         )
+    check_text(layer.openjd, "its step", MAX_STEP_BYTES)
     if layer.setup or layer.teardown or layer.chunk > 1:
         raise InvalidInput("a step's template decides its setup, teardown and chunk. Drop them.")
 

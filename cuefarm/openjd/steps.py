@@ -66,7 +66,8 @@ def steps_of(template: Template) -> Iterator[Step]:
             "closing_seconds": _closing_seconds(template.job, step),
         }
         after = [_name(each.dependsOn) for each in step.dependencies or ()]
-        yield Step(fields, after, frames, tasks, json.dumps(definition, default=str))
+        text = json.dumps(definition, default=str, ensure_ascii=False)
+        yield Step(fields, after, frames, tasks, text)
 
 
 def _name(text: str) -> str:

@@ -24,7 +24,7 @@ _FLAGS = {
 _TAG = re.compile(r"[\w.:+=-]{1,64}")
 
 
-def check_text(value: object, field: str) -> str:
+def check_text(value: object, field: str, most_bytes: int = MAX_TEXT_BYTES) -> str:
     if not isinstance(value, str):
         raise invalid(field, f"must be text, not {value!r}. Put it in quotes.")
     if "\0" in value:
@@ -33,8 +33,8 @@ def check_text(value: object, field: str) -> str:
         size = len(value.encode())
     except UnicodeEncodeError:
         raise invalid(field, f"{value[:60]!r} is not valid UTF-8. Rename it.") from None
-    if size > MAX_TEXT_BYTES:
-        raise invalid(field, f"is over {MAX_TEXT_BYTES:,} bytes long. Move it into a file.")
+    if size > most_bytes:
+        raise invalid(field, f"is over {most_bytes:,} bytes long. Move it into a file.")
     return value
 
 

@@ -1,5 +1,6 @@
 """Templates of Open Job Description on a farm, beside the format's reference runner."""
 
+import secrets
 import subprocess
 import sys
 
@@ -167,3 +168,11 @@ def test_tasks_keep_their_parameters_through_a_restart_and_a_copy(host, tmp_path
     first.resume()
     assert first.wait().state == "succeeded"
     assert sorted(each.name for each in tmp_path.glob("w*")) == ["w5x", "w5y", "w6x", "w6y"]
+
+
+def test_a_step_may_embed_more_than_one_argument_holds(host, tmp_path):
+    data = secrets.token_hex(100_000) + "é" * 100_000
+    render = step(text="cp {{Task.File.data}} " + f"{OUT}/copy")
+    render["script"]["embeddedFiles"].append({"name": "data", "type": "TEXT", "data": data})
+    assert submit(host, save(tmp_path / "t.yaml", render)).wait().state == "succeeded"
+    assert (tmp_path / "copy").read_text(encoding="utf-8") == data

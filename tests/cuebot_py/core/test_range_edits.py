@@ -56,6 +56,20 @@ def test_a_command_that_spans_its_chunk_gets_chunks_without_gaps(rig):
     assert list(chunks(rig, job)) == [(1, 2), (5,)]
 
 
+@pytest.mark.parametrize("text", ['["sleep", 1]', "['sleep', '1']"])
+def test_a_mistyped_list_of_arguments_is_not_taken_for_a_shell_line(rig, text):
+    job = rig.submit()
+    with pytest.raises(cuefarm.InvalidInput, match="no list of texts in JSON"):
+        rig.edit(job, command=text)
+    rig.edit(job, command='[ "$A" = 1 ]')
+
+
+def test_a_job_that_is_one_sweep_is_edited_without_naming_it(rig):
+    job = rig.submit("x {frame} {eye}", frames="1", sweep={"eye": "L,R"})
+    rig.edit(job, frames="2-3")
+    assert [list(chunks(rig, job, index)) for index in (0, 1)] == [[(2,), (3,)]] * 2
+
+
 def test_dependencies_follow_the_frames_in_this_job_and_in_others(rig):
     job = cuefarm.Job("j", user="ann", cwd="/")
     a = job.add_layer("a", "x {frame}", frames="2-3")

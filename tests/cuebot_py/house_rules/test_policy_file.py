@@ -15,6 +15,7 @@ from cuefarm.authoring.job import job_spec
 from cuefarm.model.fields import JOB, LAYER
 from cuefarm.model.needs import Needs
 from cuefarm.model.spec import DependencySpec
+from tests.support.templates import save, step
 
 SERVICES = {"big": Needs(memory_mib=65536, gpus=2, tags=("houdini",))}
 EVERY_LAYER_FIELD = {
@@ -189,3 +190,11 @@ def test_an_edit_comes_as_values_and_what_is_left_alone_stays_as_typed(policy):
     assert "Did you mean 'priority'" in answer("changes['prioirty'] = 1", rush="yes").summary
     assert "can only read the job's priority" in answer("job.priority = 1", rush="yes").summary
     assert "belongs to the whole job" in answer("changes['priority'] = 1", cores="2").summary
+
+
+@pytest.mark.parametrize("key", ["command", "frames"])
+def test_a_policy_cannot_set_what_a_template_decides(policy, tmp_path, key):
+    spec = job_spec(cuefarm.read_job_file(save(tmp_path / "t.yaml", step())))
+    reply = policy(f"job.layers[0].{key} = '5'").answer(Submission(spec, "ann", {}))
+    assert isinstance(reply, Failed)
+    assert f"line 3: {key} is decided by the step's template" in reply.summary

@@ -147,3 +147,8 @@ def test_a_bundle_gives_values_and_the_services_settings(tmp_path):
     assert (job.name, job.priority, job.paused, job.layers[0].retries) == ("shots-3", 70, True, 5)
     sent = json.loads(job.layers[0].openjd)["parameters"]
     assert sent == {"A": "3", "B": "2", "Out": str(tmp_path / "renders")}
+
+
+def test_a_step_that_is_too_large_is_refused(layer):
+    with pytest.raises(cuefarm.InvalidInput, match=r"over 500,000 bytes\. Move embedded files"):
+        layer(text="x" * 500_000)
