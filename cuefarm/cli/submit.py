@@ -15,7 +15,7 @@ from cuefarm.authoring.file_schema import job_schema
 from cuefarm.authoring.job import job_spec
 from cuefarm.authoring.job_file import read_job_file
 from cuefarm.cli.completion import file_names
-from cuefarm.cli.options import field_options, help_of, job_argument
+from cuefarm.cli.options import field_options, given, help_of, job_argument
 from cuefarm.cli.repeats import pairs_option, range_option
 from cuefarm.cli.submitting import (
     EndsInWords,
@@ -27,20 +27,25 @@ from cuefarm.cli.submitting import (
 )
 from cuefarm.client.farm import Farm, connect
 from cuefarm.errors import InvalidInput, NotFound
-from cuefarm.model.fields import LAYER
+from cuefarm.model.fields import JOB, LAYER
 from cuefarm.opencue.job_spec import read_spec
 from cuefarm.system.files import read_text
+
+_OVERRIDES = ("show", "shot", "priority", "paused", "start_at", "metadata", "max_cores", "max_gpus")
 
 
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path))
 @pairs_option("-p", "--parameter", "parameters", help="The value of a template's job parameter.")
+@field_options(JOB[key] for key in _OVERRIDES)
 @submission_options
-def submit(file: Path, parameters: dict[str, str] | None, wait: bool, dry_run: bool) -> None:
+def submit(
+    file: Path, parameters: dict[str, str] | None, wait: bool, dry_run: bool, **fields: Any
+) -> None:
     """Submit a job file, a template or an OpenCue spec, and print each job's id.
 
     A job file is YAML, JSON or TOML. A template is one of Open Job Description, or the folder of
-    a job bundle.
+    a job bundle. The job's options override what the file says.
 
     \b
       cuefarm submit lighting.yaml --dry-run
@@ -48,12 +53,17 @@ def submit(file: Path, parameters: dict[str, str] | None, wait: bool, dry_run: b
       cuefarm submit spec.xml --wait
     """
     if file.suffix.lower() != ".xml" or parameters:
-        spec = job_spec(read_job_file(file, parameters=parameters))
+        job = read_job_file(file, parameters=parameters)
+        for key, value in given(fields).items():
+            setattr(job, key, job.metadata | value if key == "metadata" else value)
+        spec = job_spec(job)
         is_template = any(layer.openjd for layer in spec.layers)
         with connect() as farm:
             blaming = blaming_job_file(file, partial(_has, farm))
             with nullcontext() if is_template else blaming:
                 return submit_specs(farm, [spec], wait, dry_run)
+    for key in given(fields):
+        raise InvalidInput(f"An OpenCue spec takes no option for {key}. Set it in the file.")
     text = read_text(file)
     with connect() as farm:
         known = ([each.name for each in listed] for listed in (farm.services(), farm.pools()))

@@ -120,7 +120,8 @@ def retry(job: SubmittedJob, layers: Layers, frames: str | None, **more: Any) ->
     """
     count, which = _apply(partial(_retry_causes, **more), job, layers, frames)
     hint = " Retries start afresh." if count else "" if frames else _NONE_DEAD
-    say(f"Retrying {which}.{hint}")
+    also = ", counting those that depend on it" if more["dependants"] and count else ""
+    say(f"Retrying {which}{also}.{hint}")
 
 
 @click.command()

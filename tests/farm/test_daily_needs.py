@@ -145,3 +145,11 @@ def test_only_its_owner_or_an_admin_changes_what_a_job_runs(studio):
         with pytest.raises(cuefarm.Error, match="Ask an admin"):
             wes.service("s").set(wrapper="env")
         wes.job(job.id).edit(frames="1-2")
+
+
+def test_the_options_of_submit_override_its_file(studio, tmp_path):
+    path = tmp_path / "job.yaml"
+    path.write_text("{name: j, show: a, metadata: {k: v}, layers: [{name: l, command: 'true'}]}")
+    studio.cli("submit", path, "--show", "b", "--max-gpus", "2", "--metadata", "more=w")
+    job = studio.farm.job("j").info()
+    assert (job.show, job.max_gpus, job.metadata) == ("b", 2, {"k": "v", "more": "w"})

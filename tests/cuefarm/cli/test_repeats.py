@@ -23,6 +23,7 @@ SETTERS = {
     "blender": f"output blender camera view_layer {single_fields(JOB, LAYER)}",
     "edit": single_fields(JOB_EDITS, LAYER_EDITS),
     "service set": single_fields(NEEDS),
+    "submit": single_fields(JOB),
     "wait": "timeout",
     "depend add": "when offset",
     "host set": "pool",
