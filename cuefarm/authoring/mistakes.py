@@ -10,7 +10,9 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from cuefarm.errors import InvalidInput, suggestion
+from cuefarm.model.edits import command_from, variables_from
 from cuefarm.model.fields import JOB, LAYER, Form
+from cuefarm.model.settings import is_unset
 from cuefarm.model.spec import SHELL, JobSpec
 from cuefarm.values.shell import calls_in
 from cuefarm.values.shell_calls import script_index
@@ -63,6 +65,16 @@ def mistakes_in(job: JobSpec) -> list[str]:
         f"In layer {first!r}{f' and {len(others):,} more' if others else ''}, {mistake}"
         for mistake, (first, *others) in layers_by_mistake.items()
     ]
+
+
+def mistakes_in_edit(edits: Mapping[str, str]) -> list[str]:
+    """Returns a message for each likely mistake in the command and variables of an edit."""
+    command = command_from(edits.get("command", ""))
+    words = (*SHELL, command) if isinstance(command, str) else command
+    env = {} if is_unset(edits.get("env", "")) else variables_from(edits["env"])
+    found = [f"the command {mistake}" for mistake in _in_command(words)]
+    found += _in_env({name: value or "" for name, value in env.items()})
+    return [f"In this edit, {mistake}" for mistake in dict.fromkeys(found)]
 
 
 def unknown_attributes(job: object) -> list[str]:

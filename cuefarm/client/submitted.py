@@ -14,6 +14,7 @@ from cuefarm.authoring.dependency import (
     dependency_specs,
     read_only,
 )
+from cuefarm.authoring.mistakes import mistakes_in_edit
 from cuefarm.client.connection import RETRY_PAUSE, Connection
 from cuefarm.client.handles import Handle, read_history
 from cuefarm.client.logs import read_log
@@ -214,7 +215,10 @@ class SubmittedJob(Handle):
 
     def edit(self, *, layer: str | None = None, **fields: object) -> None:
         """Changes fields of the job, or of its layers, for frames that start from now on."""
-        request = pb.EditJobRequest(job=self.id, layer=_layer(layer), edits=setting_texts(fields))
+        edits = setting_texts(fields)
+        request = pb.EditJobRequest(job=self.id, layer=_layer(layer), edits=edits)
+        for message in mistakes_in_edit(edits):
+            warnings.warn(message, MistakeWarning, stacklevel=2)
         if changes := self._connection.command(self._stub.EditJob, request).policy_changes:
             warnings.warn(changes, PolicyWarning, stacklevel=2)
 

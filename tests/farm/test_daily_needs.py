@@ -132,6 +132,13 @@ def test_a_layers_command_variables_and_frames_are_edited_as_it_runs(studio, tmp
     assert (tmp_path / "ran.5").read_text() == "it's\n"
 
 
+def test_an_edit_is_warned_of_the_mistakes_that_a_submission_is(studio):
+    studio.submit("true")
+    said = studio.cli("edit", "job", "--env", "PATH=$PATH:/opt", "--command", "x | tee log").stderr
+    assert "env 'PATH' names itself" in said
+    assert "pipeline that ends in `tee`" in said
+
+
 def test_only_its_owner_or_an_admin_changes_what_a_job_runs(studio):
     job = studio.submit("true", user="ann")
     with (
