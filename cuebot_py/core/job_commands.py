@@ -95,6 +95,13 @@ def _edited(
         raise InvalidInput(
             f"{resources[0]} belongs to one layer, and the job has several. Name it."
         )
+    for key in sorted(edits.keys() & {"command", "frames"}):
+        if len(layers) > 1 and not layers[0].spec.parameters:  # such as the cuts of a scene
+            raise InvalidInput(
+                f"Each layer of {layers[0].spec.group!r} has its own {key}. Name one, such as "
+                f"{layers[0].spec.name!r}.",
+                field=key,
+            )
     if name is not None and (of_job := sorted(edits.keys() & JOB_KEYS)):
         raise InvalidInput(f"{of_job[0]} belongs to the whole job. Edit it without a layer.")
     spec, edited = edited_job(job.spec, edits), {}

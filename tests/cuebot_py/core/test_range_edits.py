@@ -7,6 +7,7 @@ from cuebot_py.core import events
 from cuebot_py.core.events import EatFrames, KillFrames, RetryFrames
 from cuebot_py.store import attempt_queries, frame_queries
 from cuebot_py.store.writer import Writer
+from cuefarm.authoring.job import amend_layer
 from cuefarm.model.agent_messages import Outcome
 from cuefarm.model.spec import DependencySpec
 from tests.support.memory_store import Threads
@@ -68,6 +69,19 @@ def test_a_job_that_is_one_sweep_is_edited_without_naming_it(rig):
     job = rig.submit("x {frame} {eye}", frames="1", sweep={"eye": "L,R"})
     rig.edit(job, frames="2-3")
     assert [list(chunks(rig, job, index)) for index in (0, 1)] == [[(2,), (3,)]] * 2
+
+
+def test_the_cuts_of_a_scene_are_not_all_given_the_same_frames(rig):
+    job = cuefarm.Job("j", user="ann", cwd="/")
+    for number, frames in enumerate(("1-2", "3-4"), 1):
+        amend_layer(job.add_layer(f"render-{number}", "x {frame}", frames=frames), group="render")
+    job_id = rig.submit(job=job)
+    for layer in (None, "render"):
+        with pytest.raises(
+            cuefarm.InvalidInput, match=r"own frames\. Name one, such as 'render-1'"
+        ):
+            rig.edit(job_id, layer, frames="1-5")
+    rig.edit(job_id, "render-2", frames="3-5")
 
 
 def test_dependencies_follow_the_frames_in_this_job_and_in_others(rig):
