@@ -76,7 +76,8 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _saved_values(path: Path) -> dict[str, Any]:
     try:
-        return {str(x["name"]): x["value"] for x in _read(path)["parameterValues"] or ()}
+        entries = _read(path)["parameterValues"] or ()
+        return {str(x["name"]): x["value"] for x in entries if x["value"] is not None}
     except (KeyError, TypeError):
         raise InvalidInput(
             f"{path}: it needs a list parameterValues, whose entries have a name and a value."
