@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from cuebot_py.core.services import with_service
 from cuebot_py.house_rules.messages import Change
 from cuebot_py.house_rules.values import plain, public_value
-from cuefarm.authoring.job import field_attributes
+from cuefarm.authoring.arguments import field_attributes
 from cuefarm.errors import Error, suggestion
 from cuefarm.model.edits import check_not_from_template
 from cuefarm.model.fields import JOB, JOB_EDITS, LAYER, LAYER_EDITS, NEEDS, Field, Form, Table

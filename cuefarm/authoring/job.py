@@ -1,16 +1,22 @@
 """A job as an artist describes it."""
 
-import getpass
 import os
-import re
 import warnings
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from numbers import Real
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
+from cuefarm.authoring.arguments import (
+    Word,
+    as_call,
+    attributes_from,
+    full_folder,
+    own_login,
+    read_pairs,
+    read_sweep,
+)
 from cuefarm.authoring.dependency import (
     After,
     Awaitable,
@@ -31,14 +37,8 @@ from cuefarm.model.fields import (
     LAYER,
     SCENE,
     SCENE_LAYER,
-    Field,
-    Form,
-    Parser,
-    Table,
-    parse_fields,
 )
 from cuefarm.model.spec import (
-    SHELL,
     DependencySpec,
     JobSpec,
     LayerSpec,
@@ -48,20 +48,12 @@ from cuefarm.model.spec import (
     naming_layer,
 )
 from cuefarm.model.sweep import (
-    Sweep,
-    checked_sweep,
     combinations,
-    sweep_from_text,
     sweep_mistakes,
-    values_from_text,
 )
-from cuefarm.system.locales import as_typed
-from cuefarm.values.checks import check_text, plain_int
-from cuefarm.values.faults import invalid, naming_field
+from cuefarm.values.faults import naming_field
 from cuefarm.values.ranges import Frames
-from cuefarm.values.templates import mentions_frame, tokens_in
-
-Word = str | int | float | os.PathLike[str]
+from cuefarm.values.templates import mentions_frame
 
 
 @read_only("A layer's fields are given to add_layer().")
@@ -112,7 +104,7 @@ class Job:
         self.priority = priority
         self.paused = paused
         with naming_field("env"):
-            self.env = _environment(env, "env")
+            self.env = read_pairs(env, "env")
         self.cwd = cwd
         self.user = user
         self.max_cores = max_cores
@@ -120,7 +112,7 @@ class Job:
         self.rush = rush
         self.auto_eat = auto_eat
         with naming_field("metadata"):
-            self.metadata = _environment(metadata, "metadata")
+            self.metadata = read_pairs(metadata, "metadata")
         self.start_at = start_at
         with naming_field("after"):
             self._dependencies = dependency_specs(after, None)
@@ -183,16 +175,16 @@ class Job:
         `setup` and `teardown` run once around the frames that follow each other on one booking.
         With `follow_retries`, it runs again when a frame of this job that it waits for is retried.
         """
-        arguments = dict(locals()) | {"setup": _as_list(setup), "teardown": _as_list(teardown)}
+        arguments = dict(locals()) | {"setup": as_call(setup), "teardown": as_call(teardown)}
         with naming_layer(name):
             if isinstance(name, str) and name in self._layers:
                 raise InvalidInput(
                     "the job already has a layer of that name. Choose another.", field="name"
                 )
-            spec = LayerSpec(**_attributes(LAYER, arguments), shell=isinstance(command, str))
+            spec = LayerSpec(**attributes_from(LAYER, arguments), shell=isinstance(command, str))
             count = len(check_layer(spec))
             with naming_field("sweep"):
-                swept = _sweep(sweep)
+                swept = read_sweep(sweep)
                 members = combinations(spec, swept) if swept else [spec]
             mistakes = list(sweep_mistakes(spec, swept))
             for member in members if swept else ():
@@ -242,8 +234,8 @@ class Job:
                 raise InvalidInput(f"a scene's layer has no field {key!r}. {remedy}", field=key)
             fields = {key: value for key, value in fields.items() if value is not None}
             with naming_field("env"):
-                fields["env"] = _environment(fields.get("env"), "env")
-            options = scene_options({key: given[key] for key in SCENE}, Path(_folder(self.cwd)))
+                fields["env"] = read_pairs(fields.get("env"), "env")
+            options = scene_options({key: given[key] for key in SCENE}, Path(full_folder(self.cwd)))
             plan = plan_scene(self, options, fields)
             refuse_errors(findings := findings_of(plan), force)
         for finding in findings:
@@ -296,8 +288,8 @@ def add_scene(job: Job, name: str, plan: Plan, *, dry_run: bool = False) -> Laye
 
 def job_spec(job: Job) -> JobSpec:
     """Returns the job as it stands, with the defaults of who submits it and from where."""
-    attributes = _attributes(JOB, {key: getattr(job, key, None) for key in JOB})
-    attributes.update(user=_login() if job.user is None else job.user, cwd=_folder(job.cwd))
+    attributes = attributes_from(JOB, {key: getattr(job, key, None) for key in JOB})
+    attributes.update(user=own_login() if job.user is None else job.user, cwd=full_folder(job.cwd))
     return JobSpec(
         **attributes,
         layers=tuple(spec for layer in job.layers for spec in layer._specs),
@@ -305,117 +297,3 @@ def job_spec(job: Job) -> JobSpec:
         owned_folders=tuple(getattr(job, "_owned_folders", ())),  # a released pickle has none
         dependencies=tuple(job._dependencies),
     )
-
-
-def field_attributes(field: Field, value: Any) -> dict[str, Any]:
-    """Returns the attributes of a spec that one argument of `Job` or `add_layer` sets."""
-    if field.key == "command":
-        return _attributes({field.key: field}, {field.key: value}) | {
-            "shell": isinstance(value, str)
-        }
-    argument = _as_list(value) if field.form is Form.COMMAND else value
-    return _attributes({field.key: field}, {field.key: argument})
-
-
-def _attributes(table: Table, arguments: Mapping[str, object]) -> dict[str, Any]:
-    """Returns a spec's attributes, apart from its layers, its dependencies and its sweep."""
-    given = {}
-    for key, each in table.items():
-        if each.form not in (Form.AFTER, Form.LAYERS, Form.SWEEP):
-            value, convert = arguments[key], _LOCAL_PARSERS.get(each.form)
-            is_unset = value is each.default and not each.required
-            with naming_field(key):
-                given[key] = convert(value, key) if convert and not is_unset else value
-    return parse_fields(table, given)
-
-
-def _word(value: object, field: str) -> str:
-    if isinstance(value, os.PathLike):
-        return as_typed(os.fsdecode(value))
-    if isinstance(value := plain_int(value), Real) and not isinstance(value, bool):
-        return str(value)
-    return check_text(as_typed(value) if isinstance(value, str) else value, field)
-
-
-def _words(value: Word | Sequence[Word], field: str) -> tuple[str, ...]:
-    if isinstance(value, list | tuple):
-        return tuple(_word(word, f"each word of {field}") for word in value)
-    return (_word(value, field),)
-
-
-def _line_or_words(value: Word | Sequence[Word], field: str) -> str | tuple[str, ...]:
-    return _word(value, field) if isinstance(value, str) else _words(value, field)
-
-
-def _as_list(command: str | Sequence[Word] | None) -> Sequence[Word] | None:
-    """Turns a shell line into the call of its shell. A blank line is no command."""
-    if not isinstance(command, str):
-        return command
-    return [*SHELL, command] if command.strip() else None
-
-
-def _outputs(value: Word | Sequence[Word], field: str) -> tuple[str, ...]:
-    return tuple(map(_output, _words(value, field)))
-
-
-def _output(path: str) -> str:
-    padding = re.search(r"(?:#{2,}|%0?\d*d|\$F\d?)(?=(\.\w+)+$)", path[-200:])
-    if padding and not tokens_in([path]):
-        raise InvalidInput(
-            f"outputs has {padding[0]!r}, which only the renderer fills in. Write {{frame:04}}."
-        )
-    return _folder("~") + path[1:] if path.startswith("~/") else path
-
-
-def _environment(env: Mapping[str, Word] | None, field: str) -> dict[str, str]:
-    if env is not None and not isinstance(env, Mapping):
-        raise invalid(field, f"{env!r} is not a mapping. Write it like {{'NAME': 'value'}}.")
-    return {name: _word(value, f"{field} {name!r}") for name, value in (env or {}).items()}
-
-
-def _sweep(given: object) -> Sweep:
-    def values(listed: object) -> Iterable[str]:
-        if isinstance(listed, str):
-            return values_from_text(as_typed(listed))
-        if isinstance(listed, Set | Mapping | bytes) or not isinstance(listed, Iterable):
-            raise invalid("sweep", f"has {listed!r:.60} where values belong. Give a list.")
-        return (_word(each, "each value of sweep") for each in listed)
-
-    if not isinstance(given, Mapping | str | None):
-        raise invalid("sweep", f"{given!r:.60} is not a mapping. Write it like {{'gain': [1, 2]}}.")
-    entries = sweep_from_text(given) if isinstance(given, str) else (given or {}).items()
-    return checked_sweep((name, values(listed)) for name, listed in entries)
-
-
-_LOCAL_PARSERS: dict[Form, Parser] = {
-    Form.COMMAND: _words,
-    Form.PATHS: _outputs,
-    Form.WORDS: _line_or_words,
-    Form.ENV: _environment,
-    Form.PAIRS: _environment,
-}
-"""The parsers that need the submitter's locale or home folder, which the model may not touch."""
-
-
-@naming_field("cwd")
-def _folder(cwd: str | os.PathLike[str] | None) -> str:
-    stated = "" if cwd is None else _word(cwd, "cwd")
-    if stated.startswith("$"):
-        raise invalid("cwd", f"{stated!r} has a variable, and none is filled in. Write the path.")
-    # A path for the Linux hosts must come through a Windows client unchanged.
-    if PurePosixPath(stated).is_absolute():
-        return stated
-    try:
-        return as_typed(str(Path(stated).expanduser().absolute()))
-    except (OSError, RuntimeError):
-        if cwd is None:
-            return ""  # the current folder was deleted; frames will use a scratch folder
-        raise invalid("cwd", f"{stated!r} cannot be resolved. Give a full path.") from None
-
-
-@naming_field("user")
-def _login() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        raise InvalidInput("this account has no login name. Name the job's user.") from None
