@@ -2,6 +2,7 @@
 
 import ast
 import re
+import shutil
 import subprocess
 import sys
 from datetime import timedelta
@@ -64,6 +65,32 @@ def test_the_pipeline_pages_examples_run_and_its_container_gets_only_the_booked_
     [called] = re.findall("called with .*", "".join(job.log()))
     assert re.findall(r"gpu=(\d)", called) == [str(n) for n in job.frames()[0].gpu_indices]
     assert called.endswith(" image work")
+
+
+def test_rez_and_micromamba_pass_on_the_booked_card_and_leave_the_command_as_it_is(studio):
+    folder = studio.folder
+    subprocess.run([sys.executable, "-m", "venv", folder / "rez"], check=True)
+    subprocess.run([folder / "rez/bin/pip", "install", "--quiet", "rez"], check=True)
+    (package := folder / "packages/houdini/20").mkdir(parents=True)
+    (package / "package.py").write_text(
+        "name, version = 'houdini', '20'\ndef commands():\n    env.FROM = 'rez'\n"
+    )
+    (state := folder / "conda/conda-meta/state").parent.mkdir(parents=True)
+    state.write_text('{"env_vars": {"FROM": "conda"}}')
+    page = (ROOT / "docs/pipeline.md").read_text()
+    scripts = re.findall(r"^cat > in-rez.*?(?=^```)", page, re.M | re.S)[0]
+    subprocess.run(["sh", "-ec", scripts], cwd=folder, check=True)
+    studio.env["PATH"] = f"{folder}/rez/bin:{studio.env['PATH']}"
+    studio.add_agent("render01", "--gpus", "RTX 4090:24G*2")
+    wrappers = {"rez": "./in-rez houdini-20"}
+    if shutil.which("micromamba"):
+        wrappers["conda"] = f"micromamba run --prefix {folder}/conda"
+    for name, wrapper in wrappers.items():
+        env = {"REZ_PACKAGES_PATH": folder / "packages"}
+        line = "own=kept; echo $FROM $own $CUDA_VISIBLE_DEVICES > said"
+        job = studio.submit(line, cwd=folder, gpus=1, wrapper=wrapper, env=env)
+        assert job.wait().state == "succeeded"
+        assert (folder / "said").read_text() == f"{name} kept {job.frames()[0].gpu_indices[0]}\n"
 
 
 def test_the_recipes_hand_each_renderer_its_frames_and_cards(studio):
