@@ -202,6 +202,10 @@ class Layer:
     def wants_hosts(self) -> bool:
         return self.counts[FrameState.WAITING] > 0 and not self.is_halted
 
+    def parameters_at(self, position: int) -> dict[str, str]:
+        """Returns a frame's parameters, which only a task of Open Job Description has."""
+        return self.spec.tasks.at(position) if self.spec.tasks else {}
+
     def state(self, position: int) -> FrameState:
         return _STATES[self.states[position]]
 

@@ -56,7 +56,9 @@ def launch_of(attempt: Attempt, pool: PoolInfo) -> Launch:
         # A later attempt may find what an earlier one left half written, or a wrangler wants anew.
         skipping_files=outputs if layer.skip_existing and attempt.number == 1 else (),
         slot=_slot_plan(attempt, env) if layer.runs_in_slots else None,
-        step=_step_task(attempt, layer.openjd) if layer.openjd else None,
+        step=StepTask(layer.openjd, attempt.layer.parameters_at(attempt.position))
+        if layer.openjd
+        else None,
     )
 
 
@@ -93,11 +95,6 @@ def _slot_plan(attempt: Attempt, env: dict[str, str]) -> SlotPlan:
     caps = [claim.memory_mib for claim in booking.claims if booking.capped]
     key = hashlib.sha256(repr((setup, teardown, lasting, stated, caps)).encode()).hexdigest()
     return SlotPlan(key, setup if layer.openjd else setup or (*SHELL, ":"), teardown)
-
-
-def _step_task(attempt: Attempt, definition: str) -> StepTask:
-    tasks = attempt.layer.spec.tasks
-    return StepTask(definition, tasks.at(attempt.position) if tasks else {})
 
 
 def _identity(attempt: Attempt) -> dict[str, str]:

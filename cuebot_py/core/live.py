@@ -81,4 +81,5 @@ def _frame(attempt: Attempt, claim: Claim | None) -> GpuFrame:
     layer, job = attempt.layer, attempt.layer.job
     booked = (claim.gpu_milli / MILLI, claim.memory_mib) if claim else (0.0, 0)
     names = job.id, job.spec.name, layer.spec.name
-    return GpuFrame(*names, attempt.frame, *booked, attempt.started_at)
+    parameters = layer.parameters_at(attempt.position)
+    return GpuFrame(*names, attempt.frame, *booked, attempt.started_at, parameters)

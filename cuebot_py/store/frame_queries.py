@@ -258,7 +258,7 @@ def _frame(
     state = row["state"] if row else "waiting"
     if decisions.overrides(position, row["decisions"] if row else -1):
         state = FrameState(decisions.states[position]).word
-    parameters = layer.spec.tasks.at(position) if layer.spec.tasks else {}
+    parameters = layer.parameters_at(position)
     if row is None:
         return FrameInfo(name, numbers[0], chunk, state, parameters=parameters)
     row |= {"layer": name, "frame": numbers[0], "chunk": chunk, "state": state}

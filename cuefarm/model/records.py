@@ -256,6 +256,7 @@ class GpuFrame:
     share: float
     memory_mib: int
     started_at: datetime
+    parameters: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

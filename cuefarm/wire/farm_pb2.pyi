@@ -2098,6 +2098,22 @@ global___GpuInfo = GpuInfo
 class GpuFrame(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class ParametersEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     JOB_ID_FIELD_NUMBER: builtins.int
     JOB_FIELD_NUMBER: builtins.int
     LAYER_FIELD_NUMBER: builtins.int
@@ -2105,6 +2121,7 @@ class GpuFrame(google.protobuf.message.Message):
     SHARE_FIELD_NUMBER: builtins.int
     MEMORY_MIB_FIELD_NUMBER: builtins.int
     STARTED_AT_FIELD_NUMBER: builtins.int
+    PARAMETERS_FIELD_NUMBER: builtins.int
     job_id: builtins.str
     job: builtins.str
     layer: builtins.str
@@ -2112,6 +2129,8 @@ class GpuFrame(google.protobuf.message.Message):
     share: builtins.float
     memory_mib: builtins.int
     started_at: builtins.float
+    @property
+    def parameters(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
     def __init__(
         self,
         *,
@@ -2122,8 +2141,9 @@ class GpuFrame(google.protobuf.message.Message):
         share: builtins.float = ...,
         memory_mib: builtins.int = ...,
         started_at: builtins.float = ...,
+        parameters: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["frame", b"frame", "job", b"job", "job_id", b"job_id", "layer", b"layer", "memory_mib", b"memory_mib", "share", b"share", "started_at", b"started_at"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["frame", b"frame", "job", b"job", "job_id", b"job_id", "layer", b"layer", "memory_mib", b"memory_mib", "parameters", b"parameters", "share", b"share", "started_at", b"started_at"]) -> None: ...
 
 global___GpuFrame = GpuFrame
 

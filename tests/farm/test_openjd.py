@@ -176,3 +176,14 @@ def test_a_step_may_embed_more_than_one_argument_holds(host, tmp_path):
     render["script"]["embeddedFiles"].append({"name": "data", "type": "TEXT", "data": data})
     assert submit(host, save(tmp_path / "t.yaml", render)).wait().state == "succeeded"
     assert (tmp_path / "copy").read_text(encoding="utf-8") == data
+
+
+def test_a_card_shows_the_parameters_of_the_task_that_has_it(studio, tmp_path):
+    studio.add_agent("a", "--gpus", "RTX 4090:24G")
+    fields = {"hostRequirements": {"amounts": [{"name": "amount.worker.gpu", "min": 1}]}}
+    render = step(text="sleep 1000", parameterSpace=space(Eye=("STRING", ["L", "R"])), **fields)
+    job = submit(studio, save(tmp_path / "t.yaml", render))
+    [tenant] = until(lambda: studio.farm.gpus()[0].frames)
+    assert (tenant.frame, tenant.parameters) == (1, {"Eye": "L"})
+    job.kill()
+    assert job.wait().state == "killed"
