@@ -89,8 +89,8 @@ def phase_of(attempt: Attempt) -> Phase:
 
 def start(farm: Farm, layer: Layer, host: Host, booking: Booking) -> Attempt:
     """Books the layer's next waiting frame on the host, and orders its launch."""
-    neighbours = map(farm.attempts.__getitem__, host.attempt_ids)
-    if can_cap(host, farm.pools[host.pool], booking, layer.job.spec.user, neighbours):
+    pool, neighbours = farm.pools[host.pool], map(farm.attempts.__getitem__, host.attempt_ids)
+    if can_cap(host, pool, booking, layer.job.spec.user, neighbours):
         booking = replace(booking, capped=True)
     position = layer.next_waiting(host.name)
     tries = farm.set_frame(layer, position, FrameState.RUNNING)
@@ -102,7 +102,7 @@ def start(farm: Farm, layer: Layer, host: Host, booking: Booking) -> Attempt:
     book(farm, attempt)
     _note(farm, attempt)
     _expect_load(farm, attempt)
-    farm.orders_for(host).launches.append(launch_of(attempt, farm.pools[host.pool]))
+    farm.orders_for(host).launches.append(launch_of(attempt, pool))
     return attempt
 
 
@@ -282,8 +282,11 @@ def _count_tenant_time(farm: Farm, attempt: Attempt) -> float | None:
 
     Returns the first one's.
     """
-    cards = [attempt.host.cards[c.card_uuid] for c in attempt.booking.claims if not c.exclusive]
-    times = [card.tenant_time.until(farm.now.timestamp(), card.tenants) for card in cards]
+    times = []
+    for claim in attempt.booking.claims:
+        if not claim.exclusive:
+            card = attempt.host.cards[claim.card_uuid]
+            times.append(card.tenant_time.until(farm.now.timestamp(), card.tenants))
     return times[0] if times else None
 
 
@@ -304,4 +307,5 @@ def _order_stop(farm: Farm, attempt: Attempt) -> None:
 def _note(farm: Farm, attempt: Attempt) -> None:
     farm.changes.attempts[attempt] = None
     farm.note_host(attempt.host)
-    farm.note_cards(claim.card_uuid for claim in attempt.booking.claims)
+    for claim in attempt.booking.claims:
+        farm.changes.cards[claim.card_uuid] = None

@@ -34,12 +34,10 @@ class Stock:
         self.offered = amount
         self.total = max(amount, self.booked)
 
-    def book(self, amount: int) -> None:
-        self.booked += amount
-
     def release(self, amount: int) -> None:
         self.booked -= amount
-        self.total = max(self.offered, min(self.total, self.booked))
+        if self.total != self.offered:
+            self.total = max(self.offered, min(self.total, self.booked))
 
 
 @dataclass(slots=True)
@@ -142,7 +140,7 @@ class Booking:
     @property
     def least_claim(self) -> Claim:
         """The smallest share of one that has cards. Measured shares can differ by the card."""
-        return min(self.claims, key=_SHARE)
+        return min(self.claims, key=_SHARE) if self.claims[1:] else self.claims[0]
 
 
 @dataclass(slots=True)
@@ -234,30 +232,28 @@ class Host:
         return [each for each in (self.reclaim, self.agent_reclaim) if each]
 
     def book(self, booking: Booking) -> None:
-        for stock, amount in self._amounts(booking):
-            stock.book(amount)
-        self._count_tenant(booking, 1)
+        self.millicores.booked += booking.millicores
+        self.memory_mib.booked += booking.memory_mib
+        if booking.claims:
+            self.gpu_frames.add(booking, 1)
+        for claim in booking.claims:
+            card = self.cards[claim.card_uuid]
+            card.gpu_milli.booked += claim.gpu_milli
+            card.memory_mib.booked += claim.memory_mib
+            card.tenants += 1
+            card.capped_tenants += booking.capped
 
     def release(self, booking: Booking) -> None:
-        for stock, amount in self._amounts(booking):
-            stock.release(amount)
-        self._count_tenant(booking, -1)
-
-    def _count_tenant(self, booking: Booking, change: int) -> None:
+        self.millicores.release(booking.millicores)
+        self.memory_mib.release(booking.memory_mib)
         if booking.claims:
-            self.gpu_frames.add(booking, change)
+            self.gpu_frames.add(booking, -1)
         for claim in booking.claims:
             card = self.cards[claim.card_uuid]
-            card.tenants += change
-            if booking.capped:
-                card.capped_tenants += change
-
-    def _amounts(self, booking: Booking) -> list[tuple[Stock, int]]:
-        amounts = [(self.millicores, booking.millicores), (self.memory_mib, booking.memory_mib)]
-        for claim in booking.claims:
-            card = self.cards[claim.card_uuid]
-            amounts += [(card.gpu_milli, claim.gpu_milli), (card.memory_mib, claim.memory_mib)]
-        return amounts
+            card.gpu_milli.release(claim.gpu_milli)
+            card.memory_mib.release(claim.memory_mib)
+            card.tenants -= 1
+            card.capped_tenants -= booking.capped
 
 
 def has_tags(wanted: tuple[str, ...], tags: Collection[str]) -> bool:

@@ -214,21 +214,23 @@ class Layer:
 
         If only such frames wait, it returns the first of them.
         """
-        if not self.tries or host is None:
-            return next(self._waiting())
+        first = self._first_waiting()
+        if host is None or first not in self.tries:
+            return first
         for position in itertools.islice(self._waiting(), _FRAMES_TRIED_FOR_A_HOST):
             if position not in self.tries or self.tries[position].failed_on != host:
                 return position
-        return next(self._waiting())
+        return first
 
     def set_state(self, position: int, state: FrameState) -> Tries:
-        self._count(_STATES[self.states[position]], -1)
-        self._count(state, 1)
+        for counts in (self.counts, self.job.counts):
+            counts[_STATES[self.states[position]]] -= 1
+            counts[state] += 1
         self.states[position] = state
         if state is FrameState.WAITING:
             self._first_states = None
         tries = self.tries.get(position) or self.tries.setdefault(position, Tries())
-        if self.decisions.take_back(position):
+        if self.decisions.count and self.decisions.take_back(position):
             tries.failures = tries.losses = 0
         tries.decisions = self.decisions.count
         return tries
@@ -266,6 +268,11 @@ class Layer:
     def _count(self, state: FrameState, change: int) -> None:
         self.counts[state] += change
         self.job.counts[state] += change
+
+    def _first_waiting(self) -> int:
+        if self.first.size or self.spec.order != "forward":
+            return next(self._waiting())
+        return self.states.index(FrameState.WAITING)
 
     def _waiting(self) -> Iterator[int]:
         if self.first.size:
@@ -426,6 +433,7 @@ class Attempt:
     """How many frames were on that card while it ran, once it has ended and if that is known."""
     id: str = field(init=False)
     frame: int = field(init=False)
+    log_name: str = field(init=False)
 
     @property
     def must_stop(self) -> bool:
@@ -438,6 +446,8 @@ class Attempt:
 
     @property
     def booked_now(self) -> Booking:
+        if self.parking is NEVER_PARKED:
+            return self.booking
         if self.parking.is_parked:
             return Booking(0, self.parking.memory_mib)
         if self.parking.is_moving:
@@ -448,15 +458,11 @@ class Attempt:
         """Returns the time since its start, less that for which it was parked."""
         return (now - self.started_at).total_seconds() - self.parking.seconds_until(now)
 
-    @property
-    def log_name(self) -> str:
-        job = self.layer.job
-        folder = job_log_folder(job.spec, job.id, job.spec.opencue)
-        return f"{folder}/{self.layer.spec.name}.{self.frame:04}.{self.number}.log"
-
     def __post_init__(self) -> None:
         layer = self.layer
         self.id = f"{layer.job.id}.{layer.index}.{self.position}.{self.number}"
         if layer.range_edits:  # another frame may have had this position
             self.id += f".{layer.range_edits}"
         self.frame = layer.chunks.number(self.position)
+        folder = job_log_folder(layer.job.spec, layer.job.id, layer.job.spec.opencue)
+        self.log_name = f"{folder}/{layer.spec.name}.{self.frame:04}.{self.number}.log"

@@ -112,25 +112,29 @@ def _identity(attempt: Attempt) -> dict[str, str]:
 
 
 def _resources(attempt: Attempt) -> dict[str, str]:
-    booking = attempt.booking
-    claims, variable = booking.claims, attempt.host.gpu_variable
-    cards = [attempt.host.cards[claim.card_uuid] for claim in claims]
-    # A declared card's real UUID is not known.
-    visible = [str(card.index) if card.declared else card.uuid for card in cards]
-    nics = [nic for card in cards for nic in card.nics]
-    share, gpu_memory_mib = _share_and_memory(attempt, cards) if claims else (0, 0)
-    return {
+    booking, variable = attempt.booking, attempt.host.gpu_variable
+    cards, visible, indices, nics = [], [], [], set[str]()
+    for claim in booking.claims:
+        cards.append(card := attempt.host.cards[claim.card_uuid])
+        indices.append(str(card.index))
+        # A declared card's real UUID is not known.
+        visible.append(indices[-1] if card.declared else card.uuid)
+        nics.update(card.nics)
+    share, gpu_memory_mib = _share_and_memory(attempt, cards) if cards else (0, 0)
+    resources = {
         CUDA_VARIABLE: "",
         variable: ",".join(visible) or ("" if variable == CUDA_VARIABLE else _NO_CARD),
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
-        "CUE_GPU_CORES": ",".join(str(card.index) for card in cards),
-        "CUE_GPUS": str(len(claims)),
+        "CUE_GPU_CORES": ",".join(indices),
+        "CUE_GPUS": str(len(cards)),
         "CUE_GPU_SHARE": f"{share / MILLI:g}",
         "CUE_GPU_MEMORY": str(gpu_memory_mib * _KIB_PER_MIB),
         "CUE_MEMORY": str(booking.memory_mib * _KIB_PER_MIB),
         "CUE_THREADS": str(math.ceil(booking.millicores / MILLI)),
-        **({"CUE_RDMA_NICS": ",".join(sorted(set(nics)))} if nics else {}),
     }
+    if nics:
+        resources["CUE_RDMA_NICS"] = ",".join(sorted(nics))
+    return resources
 
 
 def _share_and_memory(attempt: Attempt, cards: list[Card]) -> tuple[int, int]:

@@ -38,7 +38,7 @@ class Load:
 
     def expected(self, now: float) -> float:
         """Returns the load to plan with, which can exceed 100 just after frames were placed."""
-        recent = sum(milli for at, milli in self.placed.values() if now - at < RECENT_SECONDS)
+        recent = sum([milli for at, milli in self.placed.values() if now - at < RECENT_SECONDS])
         return _WEIGHT_OF_LATEST * self.latest + (1 - _WEIGHT_OF_LATEST) * self.mean + recent / 10
 
 

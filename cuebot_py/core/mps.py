@@ -20,7 +20,7 @@ def can_cap(
     The site's daemon serves one user at a time, on all its cards, and makes any other wait.
     """
     mps, claims = host.mps, booking.claims
-    if all(claim.exclusive for claim in claims):
+    if not (mps or host.cap_method) or all(claim.exclusive for claim in claims):
         return False
     if any(host.cards[claim.card_uuid].mig for claim in claims):
         return False  # an instance needs a daemon of its own, and has no limit for cgroups

@@ -91,8 +91,11 @@ def cap_conditions(
 
 def is_bounded(farm: Farm, job: Job, shape: Shape) -> bool:
     """Returns whether any cap, ceiling or limit applies. If not, `cap_conditions` is empty."""
-    shares = farm.shows.get(job.spec.show, {}).values()
-    return bool(shape.limits) or is_capped(job.spec) or any(map(is_capped, shares))
+    if shape.limits or is_capped(job.spec):
+        return True
+    return (
+        any(map(is_capped, shares.values())) if (shares := farm.shows.get(job.spec.show)) else False
+    )
 
 
 def is_capped(most: JobSpec | Subscription) -> bool:
@@ -101,6 +104,9 @@ def is_capped(most: JobSpec | Subscription) -> bool:
 
 def full_limits(farm: Farm, shape: Shape, seats: Mapping[str, Counter[str]]) -> list[LimitInfo]:
     """Returns those of the shape's limits that have no seat left."""
+
+    if not shape.limits:
+        return []
 
     def used(limit: LimitInfo) -> int:
         return len(seats[limit.name]) if limit.per == "host" else seats[limit.name].total()

@@ -160,17 +160,18 @@ class Ranking:
         table, gpus = self._table, self._shape.gpus
         pool, cards, loads = table.pools[row], table.cards[row], table.loads(row)
         alone = dict(zip(host_cost.offers, host_cost.singles, strict=True))
-        known: dict[tuple[CardState, Load], Costs] = {}
-        ranked = []
+        alike: dict[tuple[CardState, Load], list[int]] = {}
         for position, kind in enumerate(zip(table.host_rows[row].cards, loads, strict=True)):
-            state, load = kind
+            alike.setdefault(kind, []).append(position)
+        by_cost: dict[Costs, list[int]] = {}
+        for (state, load), positions in alike.items():
             if option := alone.get(state):
-                if kind not in known:
-                    known[kind] = costs(pool.card_policy, pool, option, load[0], [load])
-                ranked.append((known[kind], position))
-        ranked.sort()
-        # With one card, links only break ties.
-        fitting = [position for cost, position in ranked if gpus > 1 or cost == ranked[0][0]]
+                cost = costs(pool.card_policy, pool, option, load[0], [load])
+                by_cost[cost] = sorted(by_cost[cost] + positions) if cost in by_cost else positions
+        if gpus == 1:  # links then only break ties
+            fitting = by_cost[min(by_cost)]
+        else:
+            fitting = [position for cost in sorted(by_cost) for position in by_cost[cost]]
         if len(fitting) > gpus:
             fitting = [fitting[n] for n in best_connected([cards[p] for p in fitting], gpus)]
         return sorted(fitting)

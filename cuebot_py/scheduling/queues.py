@@ -25,6 +25,8 @@ class Ticket:
     frames: int = 0
     rank: Rank | None = None
     """Its sort key, or None while it is in no queue: it has no frame, or its job is at a cap."""
+    queue: list["Ticket"] = field(default_factory=list, repr=False)
+    """The queue that it is in, while it has a rank."""
 
 
 class Queues:
@@ -94,14 +96,15 @@ class Queues:
         self.frames[job.spec.show, ticket.shape] -= 1
         self.shapes[ticket.shape] -= 1
         for each in self._tickets[job].values():
-            if (rank := _rank(each)) != each.rank:
+            # A frame without cards changes no rank of those with, which go by cards.
+            if (ticket.shape.gpus or not each.shape.gpus) and (rank := _rank(each)) != each.rank:
                 self._remove(each)
                 self._insert(each, rank)
         return None
 
     def _enqueue(self, ticket: Ticket) -> None:
         show = ticket.job.spec.show
-        self.by_show.setdefault(show, {}).setdefault(ticket.shape, [])
+        ticket.queue = self.by_show.setdefault(show, {}).setdefault(ticket.shape, [])
         self.heads_by_show.setdefault(show, [])
         self._insert(ticket, _rank(ticket))
         self.frames[show, ticket.shape] += ticket.frames
@@ -123,27 +126,27 @@ class Queues:
                 del self.by_show[show], self.heads_by_show[show]
 
     def _insert(self, ticket: Ticket, rank: Rank) -> None:
-        show, ticket.rank = ticket.job.spec.show, rank
-        queue, heads = self.by_show[show][ticket.shape], self.heads_by_show[show]
-        if (index := _index(queue, ticket)) == 0:
+        ticket.rank, queue = rank, ticket.queue
+        heads = self.heads_by_show[ticket.job.spec.show]
+        if (index := bisect.bisect_left(queue, rank, key=rank_of)) == 0:
             if queue:
-                del heads[_index(heads, queue[0])]
+                _take_out(heads, queue[0])
             bisect.insort(heads, ticket, key=rank_of)
         queue.insert(index, ticket)
 
     def _remove(self, ticket: Ticket) -> None:
-        show = ticket.job.spec.show
-        queue, heads = self.by_show[show][ticket.shape], self.heads_by_show[show]
-        del queue[index := _index(queue, ticket)]
-        if index == 0:
-            del heads[_index(heads, ticket)]
-            if queue:
-                bisect.insort(heads, queue[0], key=rank_of)
+        queue, heads = ticket.queue, self.heads_by_show[ticket.job.spec.show]
+        if queue[0] is ticket:
+            _take_out(heads, ticket)
+            if len(queue) > 1:
+                bisect.insort(heads, queue[1], key=rank_of)
+        _take_out(queue, ticket)
 
 
-def _index(tickets: list[Ticket], ticket: Ticket) -> int:
-    """Returns where a ticket is, or belongs, in a sorted list. No two tickets have one rank."""
-    return bisect.bisect_left(tickets, rank_of(ticket), key=rank_of)
+def _take_out(tickets: list[Ticket], ticket: Ticket) -> None:
+    """Removes a ticket from a sorted list. No two tickets have one rank."""
+    is_first = tickets[0] is ticket
+    del tickets[0 if is_first else bisect.bisect_left(tickets, rank_of(ticket), key=rank_of)]
 
 
 def _rank(ticket: Ticket) -> Rank:

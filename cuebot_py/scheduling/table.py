@@ -28,6 +28,7 @@ _Q = TypeVar("_Q", bound=Hashable)
 _MAX_QUESTIONS = 4096
 _SIZE_STEP = 1.15
 _TOUCHES_KEPT = 200
+_UUID = operator.attrgetter("uuid")
 _PLACE = operator.attrgetter("index", "uuid")
 
 
@@ -255,8 +256,9 @@ class Table:
     def note_booking(self, row: int, booking: Booking) -> None:
         """Refreshes a row after a start, looking only at the booking's cards."""
         host_row, loads = self.host_rows[row], self._loads.get(row)
-        states, uuids = host_row.cards[:], [card.uuid for card in self.cards[row]]
-        for position in (uuids.index(claim.card_uuid) for claim in booking.claims):
+        states = host_row.cards[:]
+        for claim in booking.claims:
+            position = [*map(_UUID, self.cards[row])].index(claim.card_uuid)
             card = self.cards[row][position]
             states[position] = self._state_of(card, self.pools[row], False)
             if loads:
@@ -311,12 +313,11 @@ class Table:
             return 0
         known = self._least_loads.setdefault(row, {})
         if (least := known.get(states)) is None:
-            cards = sorted(zip(self.host_rows[row].cards, self.loads(row), strict=True))
-            least = known[states] = sum(
-                load[0]
-                for state in set(states)
-                for _, load in [card for card in cards if card[0] == state][: states.count(state)]
-            )
+            cards, least = [*zip(self.host_rows[row].cards, self.loads(row), strict=True)], 0
+            for state in set(states):
+                loads = sorted([load[0] for its_state, load in cards if its_state == state])
+                least += sum(loads[: states.count(state)])
+            known[states] = least
         return least
 
     def _load_of(self, card: Card, row: int) -> Load:

@@ -4,7 +4,9 @@ It is pure, like its inverse in restore.py, so simulations use both.
 """
 
 import base64
+import operator
 import zlib
+from collections.abc import Callable
 from dataclasses import asdict, fields
 from datetime import datetime
 from typing import Any
@@ -46,7 +48,7 @@ def changed_rows(farm: Farm) -> Rows:
     rebooked = (
         x for x in changes.attempts if x.result or x.started_at == farm.now or x.parking.moves
     )
-    claims = (row for attempt in rebooked for row in _claims(attempt))
+    claims = (row for attempt in rebooked if attempt.booking.claims for row in _claims(attempt))
     rows = {
         RENUMBERINGS: [_renumbering(each) for each in changes.renumberings],
         "jobs": [_job(job) for job in changes.submitted],
@@ -73,6 +75,16 @@ def flat(record: Any) -> Row:
     return {name: getattr(record, name) for name in record.__slots__}
 
 
+def _copier(columns: tuple[str, ...], *stocks: str) -> Callable[[object], Row]:
+    """Returns a function that copies these fields, and the three figures of each stock."""
+    paths = [*columns, *(f"{stock}.{figure.name}" for stock in stocks for figure in fields(Stock))]
+    names, values = [path.replace(".", "_") for path in paths], operator.attrgetter(*paths)
+    return lambda record: dict(zip(names, values(record), strict=False))
+
+
+_OF_HOST = _copier(HOST_COLUMNS, "millicores", "memory_mib")
+_OF_CARD = _copier((*CARD_COLUMNS, "tenants", "capped_tenants"), "gpu_milli", "memory_mib")
+_OF_USAGE = _copier(Usage.__slots__)
 _NO_USAGE = flat(Usage())
 _NO_PARKING = dict.fromkeys(("parked_at", "parked_seconds", "parking"))
 _NO_LESSONS = Lessons()
@@ -176,32 +188,16 @@ def _settings(farm: Farm, kind: str, name: str) -> Row:
     return {"kind": kind, "name": name, "settings": farm.settings.get((kind, name))}
 
 
-def _stock(name: str, stock: Stock) -> Row:
-    return {
-        f"{name}_offered": stock.offered,
-        f"{name}_total": stock.total,
-        f"{name}_booked": stock.booked,
-    }
-
-
 def _host(host: Host) -> Row:
-    return {
-        **{name: getattr(host, name) for name in HOST_COLUMNS},
+    return _OF_HOST(host) | {
         "state": host.state.value,
         "reclaim": host.reclaim and asdict(host.reclaim),
         "agent_reclaim": host.agent_reclaim and asdict(host.agent_reclaim),
-        **_stock("millicores", host.millicores),
-        **_stock("memory_mib", host.memory_mib),
     }
 
 
 def _card(host: Host, card: Card) -> Row:
-    return {
-        "host": host.name,
-        **{name: getattr(card, name) for name in (*CARD_COLUMNS, "tenants", "capped_tenants")},
-        **_stock("gpu_milli", card.gpu_milli),
-        **_stock("memory_mib", card.memory_mib),
-    }
+    return _OF_CARD(card) | {"host": host.name}
 
 
 def _attempt(attempt: Attempt) -> Row:
@@ -229,7 +225,7 @@ def _attempt(attempt: Attempt) -> Row:
         "exit_code": result and result.exit_code,
         "reason": result and result.reason,
         "log_tail": result and result.log_tail,
-        **(flat(result.usage) if result else _NO_USAGE),
+        **(_OF_USAGE(result.usage) if result else _NO_USAGE),
         **(_parking(attempt.parking) if attempt.parking.moves else _NO_PARKING),
     }
 
