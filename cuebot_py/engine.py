@@ -129,6 +129,8 @@ class Engine:
                 cards.take_load(self.farm, event)
             case ev.SeatsRead():
                 free_seats.take_reading(self.farm, event)
+            case ev.AlertRaised():
+                self.farm.record("alert", event.text)
             case ev.TimePassed():
                 presence.time_passed(self.farm, event.seconds)
                 commands.expire_receipts(self.farm)

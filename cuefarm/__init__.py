@@ -50,11 +50,12 @@ from cuefarm.model.records import (
     Wait,
     WasteInfo,
 )
+from cuefarm.model.targets import TargetInfo
 from cuefarm.model.tasks import Tasks
 
 if TYPE_CHECKING:
     from cuefarm.client.farm import Farm, connect
-    from cuefarm.client.handles import Gpu, Host, Limit, Pool, Service, Show
+    from cuefarm.client.handles import Gpu, Host, Limit, Pool, Service, Show, Target
     from cuefarm.client.submitted import SubmittedJob, SubmittedLayer
 else:
 
@@ -115,6 +116,8 @@ __all__ = [
     "ShowInfo",
     "SubmittedJob",
     "SubmittedLayer",
+    "Target",
+    "TargetInfo",
     "Tasks",
     "Timeout",
     "TokenInfo",

@@ -339,7 +339,16 @@ class TimePassed:
 HostEvent = HostJoined | HostReported | HostLeft
 Request = Command | ExplainJob | CheckJob | ReadJob
 """An event whose sender waits for an answer."""
-Event = Request | HostEvent | LoadMeasured | SeatsRead | TimePassed
+
+
+@dataclass(frozen=True, slots=True)
+class AlertRaised:
+    """Something outside the rules, such as a courier, has found what wranglers should know."""
+
+    text: str
+
+
+Event = Request | HostEvent | LoadMeasured | SeatsRead | AlertRaised | TimePassed
 
 
 def jobs_named_by(event: Event) -> list[str]:

@@ -21,6 +21,7 @@ from cuefarm.model.needs import Needs
 from cuefarm.model.records import FarmSettings, HistoryEntry, LimitInfo, PoolInfo, TokenInfo
 from cuefarm.model.settings import FARM, PARSERS, HostSettings, Subscription
 from cuefarm.model.spec import DependencySpec
+from cuefarm.model.targets import EVENTS, JOB_EVENTS, TARGET, Target, farm_webhook
 
 
 @dataclass(slots=True)
@@ -77,6 +78,8 @@ class Changes:
     seats_read: bool = False
     """Whether a limit has a new reading, which needs no row."""
     history: list[HistoryEntry] = field(default_factory=list)
+    outbox: list[tuple[str, HistoryEntry]] = field(default_factory=list)
+    """The entries that targets are to be told of, each with a target's name."""
     tokens: dict[str, TokenInfo] = field(default_factory=dict)
     receipts: list[Receipt] = field(default_factory=list)
     expired_receipts: list[str] = field(default_factory=list)
@@ -119,6 +122,7 @@ class Farm:
         self.services: dict[str, Needs] = self._meanings["service"]
         self.shows: dict[str, dict[str, Subscription]] = self._meanings["show"]
         self.limits: dict[str, LimitInfo] = self._meanings["limit"]
+        self.targets: dict[str, Target] = self._meanings[TARGET]
         self.seat_readings: dict[str, SeatReading] = {}
         """For the limits that have a command. They are not stored."""
         self.host_settings: dict[str, HostSettings] = self._meanings["host"]
@@ -185,10 +189,18 @@ class Farm:
         job_id: str | None = None,
         host: str | None = None,
     ) -> None:
-        """Adds an entry to the farm's history."""
+        """Adds an entry to the farm's history, and to the outbox of each target that wants it."""
         self.last_entry += 1
         entry = HistoryEntry(self.last_entry, self.now, kind, user or None, job_id, host, text)
         self.changes.history.append(entry)
+        if kind in EVENTS:
+            self.changes.outbox += [(name, entry) for name in self._targets_of(entry)]
+
+    def _targets_of(self, entry: HistoryEntry) -> list[str]:
+        job = self.jobs.get(entry.job_id or "") if entry.kind in JOB_EVENTS else None
+        named, url = job.spec.notify if job else (), self.own_settings.webhook
+        targets = [*self.targets.values(), *([farm_webhook(url)] if url else [])]
+        return [each.name for each in targets if entry.kind in each.events or each.name in named]
 
     def notice(self, host: Host, text: str) -> None:
         """Has the server's log say something of a host, once the step is committed."""
@@ -256,7 +268,7 @@ class Farm:
                 continue
             finished.append(job)
             if not job.finished_at:
-                job.finished_at = self.now
+                job.finished_at, job.has_failed = self.now, False
                 self.record("job_finished", _last_words(job), job_id=job.id)
         struck = {s.layer.job for each in self.streaks.values() for s in each} if finished else ()
         while finished:
@@ -272,8 +284,12 @@ class Farm:
                 finished += [each for each in awaited if each.finished]
 
 
+def told_job(job: Job) -> str:
+    """Names a job at the start of a sentence, for readers who may not know it."""
+    return f"Job {job.spec.name!r} of {job.spec.user}, in show {job.spec.show},"
+
+
 def _last_words(job: Job) -> str:
     total, dead = sum(job.counts.values()), job.counts[FrameState.DEAD]
     ending = {"failed": f"failed, with {dead} of {total} frames dead", "killed": "was killed"}
-    who = f"Job {job.spec.name!r} of {job.spec.user}, in show {job.spec.show},"
-    return f"{who} {ending.get(job.state, job.state)}."
+    return f"{told_job(job)} {ending.get(job.state, job.state)}."

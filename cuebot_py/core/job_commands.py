@@ -16,6 +16,7 @@ from cuefarm.errors import InvalidInput, NotFound, Refused
 from cuefarm.model.edits import JOB_KEYS, check_edit_keys, edited_job, edited_layer, told_edit
 from cuefarm.model.fields import NEEDS
 from cuefarm.model.spec import JobSpec, LayerSpec, naming_layer
+from cuefarm.model.targets import require_targets
 from cuefarm.values.faults import naming_field
 from cuefarm.values.ranges import FrameRange
 
@@ -55,6 +56,7 @@ def edit(farm: Farm, command: events.EditJob) -> Work[Done]:
         plan = yield from off_loop(range_edits.plan_edit, farm, job, replace(spec, layers=layers))
     for pool in dict.fromkeys(new.pool for new, _ in edited.values()):
         farm.require("pool", pool)
+    require_targets((x for x in spec.notify if x not in job.spec.notify), farm.targets)
     if plan:
         range_edits.check_running(plan)
         range_edits.carry_out(farm, job, plan)

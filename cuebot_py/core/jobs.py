@@ -316,8 +316,8 @@ class Job:
     """
 
     __slots__ = (
-        "_by_name", "booked", "counts", "finished_at", "frames_parked", "id", "is_early", "killed",
-        "layers", "paused", "rules", "sequence", "spec", "submitted_at",
+        "_by_name", "booked", "counts", "finished_at", "frames_parked", "has_failed", "id",
+        "is_early", "killed", "layers", "paused", "rules", "sequence", "spec", "submitted_at",
     )  # fmt: skip
 
     def __init__(
@@ -333,6 +333,8 @@ class Job:
         self.is_early = self.is_early_at(at)
         """Whether its `start_at` is yet to come. The farm keeps this up to date."""
         self.killed = False
+        self.has_failed = False
+        """Whether a frame has run out of retries, since the job began or last finished."""
         self.booked = Amount()
         self.frames_parked = 0
         self.rules: list[Rule] = []

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from cuebot_py.core import black_holes
 from cuebot_py.core.farm import Farm
+from cuebot_py.core.first_failure import note_last_attempt
 from cuebot_py.core.jobs import Attempt, FrameState
 from cuebot_py.core.lessons import MostMemory, learn_from_success, raise_gpu_memory, raise_memory
 from cuefarm.model.agent_messages import Outcome, Result
@@ -120,6 +121,7 @@ def state_after(farm: Farm, attempt: Attempt, result: Result) -> FrameState:
         tries.failures += 1
     if tries.failures <= layer.spec.retries or result.outcome in _BLAMELESS:
         return FrameState.WAITING
+    note_last_attempt(farm, attempt, result)
     return FrameState.EATEN if layer.job.spec.auto_eat else FrameState.DEAD
 
 

@@ -5,7 +5,7 @@ from cuebot_py.core.farm import Farm
 from cuebot_py.core.host_commands import apply_settings
 from cuefarm.errors import InvalidInput, Refused
 from cuefarm.model.agent_messages import DEFAULT_POOL
-from cuefarm.model.settings import FARM, check_keys, is_unset, without_secret
+from cuefarm.model.settings import FARM, check_keys, is_unset, told_setting
 
 
 def change_settings(farm: Farm, command: ChangeSettings) -> Done:
@@ -29,8 +29,7 @@ def change_settings(farm: Farm, command: ChangeSettings) -> Done:
     for host in farm.hosts.values():
         if (kind, name) in (("pool", host.pool), ("host", host.name)):
             apply_settings(farm, host)
-    shown = {k: without_secret(v) if k == "webhook" else v for k, v in command.settings.items()}
-    changes = ", ".join(f"{key} to {text}" for key, text in shown.items()) or "nothing"
+    changes = ", ".join(told_setting(*each) for each in command.settings.items()) or "nothing"
     subject = "the farm" if kind == FARM else f"{kind} {name!r}"
     return Done(f"Set {changes}, in {subject}.", host=name if kind == "host" else None)
 

@@ -15,6 +15,7 @@ from cuebot_py.core.work import Work, off_loop
 from cuefarm.errors import Refused
 from cuefarm.model.needs import Needs
 from cuefarm.model.spec import JobSpec, LayerSpec, naming_layer
+from cuefarm.model.targets import require_targets
 from cuefarm.values.faults import naming_field
 from cuefarm.values.ranges import FrameRange
 
@@ -55,8 +56,13 @@ def resubmit(farm: Farm, command: ResubmitJob) -> Work[Done]:
     else:
         spec = replace((yield from copy_of(old)), paused=command.paused)
         frames = tuple(layer.chunks.frames for layer in old.layers)
+    deleted = [name for name in old.spec.notify if name not in farm.targets]
+    spec = replace(spec, notify=tuple(name for name in spec.notify if name not in deleted))
     job = _enter(farm, (yield from draft_job(farm, command.new_id, spec, frames)))
-    return Done(f"Submitted job {job.spec.name!r} again, as a copy of {old.id}.", job.id)
+    text = f"Submitted job {job.spec.name!r} again, as a copy of {old.id}."
+    if deleted:
+        text += f" It does not notify {', '.join(deleted)}, which the farm no longer has."
+    return Done(text, job.id)
 
 
 def copy_of(job: Job) -> Work[JobSpec]:
@@ -85,6 +91,7 @@ def _check_names(farm: Farm, spec: JobSpec) -> None:
     """Refuses a job that names what the farm lacks, or whose own name is taken."""
     if not farm.own_settings.new_shows:
         farm.require("show", spec.show)
+    require_targets(spec.notify, farm.targets)
     namesakes = (job for job in farm.jobs.values() if job.spec.name == spec.name)
     if spec.opencue and not all(job.finished for job in namesakes):
         raise Refused(f"A job named {spec.name!r} is already pending. Rename this, or kill that.")

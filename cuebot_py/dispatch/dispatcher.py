@@ -19,18 +19,26 @@ from typing import TypeVar
 
 import sqlalchemy as sa
 
-from cuebot_py.core.events import Event, HostEvent, HostJoined, HostLeft, Request, TimePassed
+from cuebot_py.core.events import (
+    AlertRaised,
+    Event,
+    HostEvent,
+    HostJoined,
+    HostLeft,
+    Request,
+    TimePassed,
+)
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.live import LiveCard, live_cards, sample_of
 from cuebot_py.dispatch.agent_streams import AgentStream, AgentStreams
 from cuebot_py.dispatch.counters import Counters
 from cuebot_py.dispatch.keyring import Keyring
+from cuebot_py.dispatch.notifications.notifier import Notifier
 from cuebot_py.dispatch.recent_samples import SAMPLE_SECONDS, RecentSamples
 from cuebot_py.dispatch.request_threads import request_threads
 from cuebot_py.dispatch.retention import Retention
 from cuebot_py.dispatch.slow_steps import log_if_slow
 from cuebot_py.dispatch.watchers import Watchers
-from cuebot_py.dispatch.webhook import Webhook
 from cuebot_py.engine import Answer, Engine, Outside, Step
 from cuebot_py.store.database import OUTAGES, first_line
 from cuebot_py.store.lease import RENEWAL_SECONDS, NotLeading
@@ -78,6 +86,7 @@ class Dispatcher:
         self.recent = RecentSamples()
         self.keyring = Keyring()
         self.counters = Counters()
+        self.notifier = Notifier(writer.lease, self._alert_from_thread)
         self._writer = writer
         self._retention = Retention(writer.lease)
         self._term_begins = asyncio.Event()
@@ -93,7 +102,7 @@ class Dispatcher:
         self._batch_saving: list[Event] = []
         self._saving: asyncio.Task[None] | None = None
         self._wake = asyncio.Event()
-        self._webhook = Webhook()
+        self._loop: asyncio.AbstractEventLoop | None = None
         self._trouble = _STARTING
         self._saved_at = 0.0
         self._stalls_at = math.inf
@@ -198,6 +207,7 @@ class Dispatcher:
 
     async def run(self) -> None:
         """Leads or stands by until it is cancelled, or the database's schema becomes too new."""
+        self._loop = asyncio.get_running_loop()
         clock = asyncio.create_task(self._keep_time())
         try:
             while True:
@@ -298,13 +308,13 @@ class Dispatcher:
         # Even without rows, only a commit shows that this dispatcher still has the right to speak.
         speaks = step.effects.orders or step.effects.dismissals or step.answers
         lease_ages = time.monotonic() - self._saved_at > RENEWAL_SECONDS
-        now, webhook = farm.now, farm.own_settings.webhook
+        now = farm.now
         if step.rows or step.expired_receipts or speaks or lease_ages:
             self._saved_at = time.monotonic()
             await self._in_thread(lambda: self._commit(step))
         self._act(step)
         self.counters.committed(step.rows, now)
-        self._webhook.committed(webhook, step.rows)
+        self.notifier.committed(step.rows)
 
     def _commit(self, step: Step) -> None:
         began = time.perf_counter()
@@ -350,6 +360,11 @@ class Dispatcher:
         self._queue.clear()
         self.streams.dismiss_all(not_ready)
         self.watchers.end_all(not_ready)
+        self.notifier.stand_down()
+
+    def _alert_from_thread(self, text: str) -> None:
+        if self._loop and not self._loop.is_closed():
+            self._loop.call_soon_threadsafe(self.tell, AlertRaised(text))
 
     async def _keep_time(self) -> None:
         """Ticks. A tick is worth the same however late it comes, so a stall silences no host."""

@@ -17,6 +17,7 @@ class FarmService(CommandCalls, QueryCalls, WatchCalls, farm_pb2_grpc.FarmServic
     def __init__(self, service: Service) -> None:
         self._commands = service.commands
         self._queries = service.queries
+        self._targets = service.targets
         self._watches = service.watches
         self._board = JobBoard(lambda job: encode(job, pb.JobInfo))
         self._feed = service.watches.new_farm_feed(self._board, ProtobufChanges())

@@ -13,6 +13,7 @@ from cuebot_py.rpc.messages import (
 )
 from cuebot_py.service.job_board import JobBoard
 from cuebot_py.service.queries import Queries
+from cuebot_py.service.targets import Targets
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import encode
 
@@ -21,6 +22,7 @@ class QueryCalls:
     """The handlers of the calls that `Queries` answers."""
 
     _queries: Queries
+    _targets: Targets
     _board: JobBoard[pb.JobInfo]
 
     async def Ping(self, request: pb.PingRequest, context: Context) -> pb.PingReply:
@@ -150,6 +152,16 @@ class QueryCalls:
         limits = await self._queries.list_limits()
         async for page in pages(limits, pb.LimitPage, pb.LimitInfo):
             yield page
+
+    async def ListTargets(
+        self, request: pb.Empty, context: Context
+    ) -> AsyncIterator[pb.TargetPage]:
+        async for page in pages(await self._targets.list_targets(), pb.TargetPage, pb.TargetInfo):
+            yield page
+
+    async def TestTarget(self, request: pb.TestTargetRequest, context: Context) -> pb.Empty:
+        await self._targets.test_target(request.name)
+        return pb.Empty()
 
     async def ListHistory(
         self, request: pb.ListHistoryRequest, context: Context

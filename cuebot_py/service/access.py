@@ -27,7 +27,7 @@ _CALLS = {
         GetJob WatchJob ExplainJob Watch WatchFrames GetSettings ListDependencies ListFailures
         ListHistory ListUsage ListShows ListLimits ListJobs ListFrames ListLayers ListAttempts
         ListHostAttempts ListOutputs ListReadings ListSamples ListPools ListServices ReadLog
-        ListWaste Search
+        ListWaste ListTargets Search
     """,
     # An artist's are confined, by `Caller`, to their own jobs and their own workstation.
     _ARTISTS: """
@@ -38,7 +38,7 @@ _CALLS = {
     _WRANGLERS: """
         QuarantineHost ClearHost RemoveHost LockHost LockGpu ClearGpu ChangeSettings DeleteSettings
     """,
-    _ADMINS: "CreateToken RevokeToken ListTokens GetRoute",
+    _ADMINS: "CreateToken RevokeToken ListTokens GetRoute TestTarget",
     ("agent", *_ADMINS): "Join",
 }
 _ROLES_FOR = {call: roles for roles, calls in _CALLS.items() for call in calls.split()}

@@ -17,12 +17,14 @@ from cuebot_py.service.access import ADMIN_SETTINGS, CALLER, checked_as
 from cuebot_py.service.arguments import optional_frames, optional_text
 from cuebot_py.service.house_rules import HouseRules
 from cuebot_py.service.reader import Reader
+from cuebot_py.service.targets import check_new_url
 from cuebot_py.store import queries, reports
 from cuefarm.errors import InvalidInput, Refused, no_such
 from cuefarm.model.edits import edited_job
 from cuefarm.model.records import TokenInfo, Wait
 from cuefarm.model.settings import PARSERS
 from cuefarm.model.spec import DependencySpec, JobSpec, check_dependencies, check_job
+from cuefarm.model.targets import TARGET
 from cuefarm.model.tokens import check_grant, check_pool, digest_of
 from cuefarm.values.checks import check_choice, check_name, check_text, check_whole
 from cuefarm.values.ranges import FrameRange
@@ -252,6 +254,8 @@ class Commands:
             if key in settings:
                 CALLER.get().require_admin(f"change the {kind}'s {key}")
         command = events.ChangeSettings(_id(request_id), *_subject(kind, name), _texts(settings))
+        if command.kind == TARGET:
+            await check_new_url(command.name, command.settings)
         return await self._obey(command)
 
     @checked_as("DeleteSettings")
@@ -375,4 +379,7 @@ def _texts(given: Mapping[str, str]) -> dict[str, str]:
 
 
 def _subject(kind: str, name: str) -> tuple[str, str]:
-    return check_choice(kind, "kind", PARSERS), check_name(name, "name")
+    """Checks whose settings a command is to change, and that the caller may change that kind."""
+    if (kind := check_choice(kind, "kind", PARSERS)) == TARGET:
+        CALLER.get().require_admin("change a target")
+    return kind, check_name(name, "name")

@@ -9,6 +9,7 @@ from cuebot_py.service.authentication import Authenticator
 from cuebot_py.service.commands import Commands
 from cuebot_py.service.queries import Queries
 from cuebot_py.service.reader import Reader
+from cuebot_py.service.targets import Targets
 from cuebot_py.service.watches import Watches
 from cuefarm.model.route import Route
 
@@ -33,5 +34,6 @@ class Service:
         """For looking at the farm's live state. Changes go through `commands`."""
         self.commands = Commands(dispatcher, reader, policy)
         self.queries = Queries(dispatcher, reader, route)
+        self.targets = Targets(dispatcher, reader)
         self.watches = Watches(dispatcher, reader)
         self.agents = Agents(dispatcher, authenticator)

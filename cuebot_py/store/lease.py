@@ -107,6 +107,18 @@ class Lease:
                 self._renew(connection)
 
     @contextmanager
+    def checked(self) -> Iterator[sa.Connection]:
+        """Yields a transaction if this dispatcher leads as it begins, or raises NotLeading.
+
+        It takes no lock, so it holds up no step, and suits only what may safely happen twice.
+        """
+        is_ours = (t.leader.c.epoch == self.epoch) & (t.leader.c.holder == self._holder)
+        with self._database.begin() as connection:
+            if not connection.scalar(sa.select(is_ours)):
+                raise NotLeading
+            yield connection
+
+    @contextmanager
     def kept_alive(self) -> Iterator[None]:
         """Renews the lease from a thread, during work that can outlast it.
 

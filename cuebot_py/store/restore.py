@@ -145,6 +145,7 @@ def _job(row: Row, layers: list[Row]) -> Job:
     spec = from_row(JobSpec, row | {"user": row["owner"], "layers": specs, "dependencies": ()})
     job = Job(row["id"], row["sequence"], spec, frames, row["submitted_at"])
     job.killed, job.finished_at = row["killed"], row["finished_at"]
+    job.has_failed = row["has_failed"]
     for layer, stored in zip(job.layers, layers, strict=True):
         layer.range_edits, layer.dropped = stored["range_edits"], dict(stored["dropped"])
     return job

@@ -17,6 +17,7 @@ from cuebot_py.core.jobs import Attempt, Job, Layer, Lessons, Rule
 from cuebot_py.core.lessons import expected_end
 from cuebot_py.core.parking_state import Parking
 from cuefarm.model.agent_messages import Usage
+from cuefarm.model.records import HistoryEntry
 from cuefarm.model.spec import LayerSpec
 
 Row = dict[str, Any]
@@ -64,6 +65,7 @@ def changed_rows(farm: Farm) -> Rows:
         "attempts": [_attempt(attempt) for attempt in changes.attempts],
         "claims": sorted(claims, key=lambda row: not row["released"]),
         "history": [asdict(entry) for entry in changes.history],
+        "outbox": [_notification(*each) for each in changes.outbox],
         "tokens": [{"digest": digest} | flat(info) for digest, info in changes.tokens.items()],
         "receipts": [asdict(receipt) for receipt in changes.receipts],
     }
@@ -122,6 +124,8 @@ def _job_progress(job: Job, now: datetime) -> Row:
         "min_millicores": job.spec.min_millicores,
         "min_gpu_milli": job.spec.min_gpu_milli,
         "start_at": job.spec.start_at,
+        "notify": job.spec.notify,
+        "has_failed": job.has_failed,
         "rush": job.spec.rush,
         "auto_eat": job.spec.auto_eat,
         "millicores_held": job.booked.millicores,
@@ -186,6 +190,10 @@ def _frame(layer: Layer, position: int) -> Row:
 
 def _settings(farm: Farm, kind: str, name: str) -> Row:
     return {"kind": kind, "name": name, "settings": farm.settings.get((kind, name))}
+
+
+def _notification(target: str, entry: HistoryEntry) -> Row:
+    return flat(entry) | {"target": target, "job": None, "refusals": 0}
 
 
 def _host(host: Host) -> Row:

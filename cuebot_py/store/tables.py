@@ -127,6 +127,8 @@ job_progress = Table(
     _required("parked", Boolean),
     _required("frames_parked", Integer),
     Column("start_at", _TIME),
+    _required("notify", ARRAY(Text)),
+    _required("has_failed", Boolean),
     Index("jobs_unfinished", "job_id", postgresql_where=text("finished_at IS NULL")),
     Index("jobs_by_end", "finished_at"),
 )
@@ -242,7 +244,8 @@ frames = Table(
     _of_layer(),
 )
 
-# The settings of pools, services, shows, limits, hosts and the farm, as typed. NULL once deleted.
+# The settings of pools, services, shows, limits, targets, hosts and the farm, as typed. They are
+# NULL once deleted.
 settings = Table(
     "settings",
     metadata,
@@ -380,6 +383,22 @@ history = Table(
     _required("text", Text),
     Index("history_by_job", "job_id", "number"),
     Index("history_by_host", "host", "number"),
+)
+
+# A copy of a history entry for each target that has yet to be told of it, with its job as it was.
+outbox = Table(
+    "outbox",
+    metadata,
+    _key("target", Text),
+    _key("number", BigInteger),
+    _required("at", _TIME),
+    _required("kind", Text),
+    Column("user", Text),
+    Column("job_id", _ID),
+    Column("host", Text),
+    _required("text", Text),
+    Column("job", JSONB),
+    _required("refusals", Integer),
 )
 
 receipts = Table(

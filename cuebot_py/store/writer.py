@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 import sqlalchemy as sa
 
+from cuebot_py.store import outbox
 from cuebot_py.store import tables as t
 from cuebot_py.store.database import snapshot
 from cuebot_py.store.lease import Lease
@@ -79,6 +80,7 @@ class Writer:
             tables = [table for table in rows if table != RENUMBERINGS]
             if texts := {table: orjson.dumps(rows[table]).decode() for table in tables}:
                 connection.exec_driver_sql(_upserts(*texts), texts)
+            outbox.complete(connection, rows)
             if expired_receipts:
                 expired = t.receipts.c.request_id == sa.any_(sa.literal(list(expired_receipts)))
                 connection.execute(t.receipts.delete().where(expired))

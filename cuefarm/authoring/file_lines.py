@@ -33,7 +33,7 @@ def blaming_job_file(path: Path, farm_has: Callable[[Reference], bool]) -> Itera
     except (InvalidInput, NotFound) as error:
         job = _fields(read_document(path))
         layers = {_text(each["name"]): each for each in map(_fields, _items(job.get("layers")))}
-        if isinstance(error, NotFound):
+        if isinstance(error, NotFound) and error.field != "notify":
             # The error says which kind of name is missing at most, so the farm is asked which.
             has = functools.cache(farm_has)
             kind = "limit" if error.field == "limits" else error.field

@@ -51,6 +51,7 @@ from cuefarm.model.sweep import (
     combinations,
     sweep_mistakes,
 )
+from cuefarm.values.checks import text_list
 from cuefarm.values.faults import naming_field
 from cuefarm.values.ranges import Frames
 from cuefarm.values.templates import mentions_frame
@@ -76,7 +77,8 @@ class Job:
     A higher `priority` goes first. `cwd` defaults to the folder that the job is submitted from,
     and `user`, the job's owner, to the caller's login. `max_cores` and `max_gpus` cap what it
     holds at once. A `rush` job goes before all others, and may preempt them. `start_at` is a
-    time, such as "22:00" or "+2h", and is read when the job is submitted.
+    time, such as "22:00" or "+2h", and is read when the job is submitted. `notify` names the
+    targets to tell when it ends, first fails or becomes late.
     """
 
     def __init__(
@@ -97,6 +99,7 @@ class Job:
         after: After = None,
         metadata: Mapping[str, Word] | None = None,
         start_at: str | datetime | timedelta | None = None,
+        notify: str | Iterable[str] | None = None,
     ) -> None:
         self.name = name
         self.show = show
@@ -114,6 +117,8 @@ class Job:
         with naming_field("metadata"):
             self.metadata = read_pairs(metadata, "metadata")
         self.start_at = start_at
+        with naming_field("notify"):
+            self.notify = list(text_list(notify, "notify"))
         with naming_field("after"):
             self._dependencies = dependency_specs(after, None)
         self._layers: dict[str, Layer] = {}

@@ -28,6 +28,7 @@ _MODULES = {
     "machines": ("host", "gpu", "nimby"),
     "manage": ("pool", "service", "show", "limit", "settings"),
     "access": ("token",),
+    "targets": ("target",),
     "records": ("comment", "history", "usage", "waste", "watch"),
     "completion": ("completion",),
 }
@@ -39,7 +40,7 @@ _SECTIONS = {
     "Wrangle": "pause resume park unpark kill retry eat done edit depend comment",
     "Hosts and cards": "hosts gpus host gpu nimby",
     "Share the farm": "pool service show limit settings usage waste history watch",
-    "Administer": "server agent doctor token db simulate completion",
+    "Administer": "server agent doctor token target db simulate completion",
 }
 _BAD_INPUT = 2
 _INTERRUPTED = 130

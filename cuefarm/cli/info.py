@@ -64,6 +64,7 @@ def _of_job(job: JobInfo) -> _Facts:
         "expected": if_known(format_time, job.expected_at),
         "finished": if_known(format_time, job.finished_at),
         "metadata": parameters_text(job.metadata),
+        "notify": ", ".join(job.notify),
     }
 
 

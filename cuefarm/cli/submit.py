@@ -31,7 +31,17 @@ from cuefarm.model.fields import JOB, LAYER
 from cuefarm.opencue.job_spec import read_spec
 from cuefarm.system.files import read_text
 
-_OVERRIDES = ("show", "shot", "priority", "paused", "start_at", "metadata", "max_cores", "max_gpus")
+_OVERRIDES = (
+    "show",
+    "shot",
+    "priority",
+    "paused",
+    "start_at",
+    "metadata",
+    "notify",
+    "max_cores",
+    "max_gpus",
+)
 
 
 @click.command()

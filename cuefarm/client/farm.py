@@ -19,6 +19,7 @@ from cuefarm.client.handles import (
     Pool,
     Service,
     Show,
+    Target,
     change_settings,
     find_gpu,
     read_history,
@@ -46,6 +47,7 @@ from cuefarm.model.records import (
 from cuefarm.model.route import Route
 from cuefarm.model.settings import FARM
 from cuefarm.model.spec import JobSpec, check_job
+from cuefarm.model.targets import TargetInfo
 from cuefarm.model.tokens import check_grant, check_pool, digest_of, new_token
 from cuefarm.values.checks import check_name, check_seconds, check_text, check_whole, text_list
 from cuefarm.wire import farm_pb2 as pb
@@ -196,6 +198,13 @@ class Farm:
 
     def limits(self) -> list[LimitInfo]:
         return self._connection.listing(self._stub.ListLimits, pb.Empty(), LimitInfo)
+
+    def target(self, name: str) -> Target:
+        """Returns a target of notifications. It need not exist yet: `set` makes it."""
+        return Target(self._connection, check_name(name, "target"))
+
+    def targets(self) -> list[TargetInfo]:
+        return self._connection.listing(self._stub.ListTargets, pb.Empty(), TargetInfo)
 
     def settings(self) -> FarmSettings:
         return decode(self._connection.call(self._stub.GetSettings, pb.Empty()), FarmSettings)

@@ -19,11 +19,12 @@ from cuefarm.model.records import (
     ShowInfo,
 )
 from cuefarm.model.settings import setting_texts
+from cuefarm.model.targets import TARGET, TargetInfo
 from cuefarm.values.checks import check_name, check_text, check_whole, plain_int
 from cuefarm.values.units import parse_duration
 from cuefarm.wire import farm_pb2 as pb
 
-_Info = TypeVar("_Info", PoolInfo, ServiceInfo, LimitInfo, ShowInfo)
+_Info = TypeVar("_Info", PoolInfo, ServiceInfo, LimitInfo, ShowInfo, TargetInfo)
 
 
 class Handle:
@@ -230,6 +231,22 @@ class Limit(_Settable):
 
     def info(self) -> LimitInfo:
         return self._among(self._connection.listing(self._stub.ListLimits, pb.Empty(), LimitInfo))
+
+
+class Target(_Settable):
+    """A place that the farm sends news to. Only an admin may change or test it.
+
+    `set` takes its `url`, and the `events` that it is told of even if no job names it.
+    """
+
+    _KIND = TARGET
+
+    def info(self) -> TargetInfo:
+        return self._among(self._connection.listing(self._stub.ListTargets, pb.Empty(), TargetInfo))
+
+    def test(self) -> None:
+        """Sends it a message now, and raises `Refused` with the cause if that fails."""
+        self._connection.call(self._stub.TestTarget, pb.TestTargetRequest(name=self.name))
 
 
 class Show(_Settable):

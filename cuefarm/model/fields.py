@@ -18,6 +18,7 @@ from cuefarm.model.needs import (
     parse_gpus,
 )
 from cuefarm.model.spec import ON_LOST, ONS, ORDERS, WHENS
+from cuefarm.model.targets import parse_notify
 from cuefarm.values.checks import (
     check_choice,
     check_flag,
@@ -171,6 +172,9 @@ JOB = _table(
     Field("start_at", Form.TIME, "Start nothing before this time.",
           if_unset="now", example="22:00, 2027-01-05 09:00 or +2h", editable=True,
           label="Start at"),
+    Field("notify", Form.LIST, "Targets to tell when it ends, first fails or becomes late.",
+          if_unset="none", example="lighting, ann", editable=True, label="Notify",
+          parser=parse_notify),
     Field("env", Form.ENV, "Variables for every frame."),
     Field("metadata", Form.PAIRS, "Keys and values for the pipeline, on which listings filter."),
     Field("cwd", Form.PATH, "Where frames run.",

@@ -47,6 +47,7 @@ class JobInfo:
     metadata: dict[str, str] = field(default_factory=dict)
     start_at: datetime | None = None
     """It starts nothing before this. Its state does not show that."""
+    notify: tuple[str, ...] = ()
 
     @property
     def finished(self) -> bool:
@@ -464,7 +465,8 @@ class HistoryEntry:
     number: int
     at: datetime
     kind: str
-    """`command`, `comment`, `job_finished`, `quarantine`, `alert` or `parking`."""
+    """`command`, `comment`, `job_finished`, `first_failure`, `late`, `quarantine`, `alert` or
+    `parking`."""
     user: str | None
     """None for what the farm did by itself."""
     job_id: str | None

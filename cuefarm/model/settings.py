@@ -14,6 +14,7 @@ from cuefarm.model.fields import JOB, LAYER, NEEDS, Form, parse_fields
 from cuefarm.model.needs import Needs, check_needs
 from cuefarm.model.records import FarmSettings, LimitInfo, PoolInfo
 from cuefarm.model.spec import MAX_PRIORITY
+from cuefarm.model.targets import TARGET, parse_target
 from cuefarm.values.checks import (
     check_choice,
     check_name,
@@ -162,6 +163,13 @@ def parse_farm(name: str, settings: Settings) -> FarmSettings:
     return FarmSettings(**fields)
 
 
+def told_setting(key: str, text: str) -> str:
+    """Words a change of a setting for the history, which everyone may read."""
+    if key == "url":
+        return "a new url"
+    return f"{key} to {without_secret(text) if key == 'webhook' else text}"
+
+
 def without_secret(url: str) -> str:
     """Returns a URL without its path, which is a webhook's password."""
     server = re.match(_SERVER, url.strip())
@@ -249,6 +257,7 @@ KEYS: dict[str, Collection[str]] = {
     **_READERS,
     "service": NEEDS,
     "show": ("cores", "gpus", "max_cores", "max_gpus"),
+    TARGET: ("url", "events"),
 }
 PARSERS: dict[str, Callable[[str, Settings], Any]] = {
     "pool": parse_pool,
@@ -256,6 +265,7 @@ PARSERS: dict[str, Callable[[str, Settings], Any]] = {
     "show": parse_show,
     "limit": parse_limit,
     "host": parse_host,
+    TARGET: parse_target,
     FARM: parse_farm,
 }
 """By kind."""

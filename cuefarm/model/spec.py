@@ -12,6 +12,7 @@ from datetime import datetime
 from cuefarm.errors import Error, InvalidInput
 from cuefarm.model.log_patterns import check_patterns
 from cuefarm.model.needs import Needs, check_needs
+from cuefarm.model.targets import check_notify
 from cuefarm.model.tasks import Tasks, check_tasks
 from cuefarm.values.checks import (
     check_env,
@@ -160,6 +161,7 @@ class JobSpec:
     """They are removed once no job that owns them is left on the farm."""
     metadata: dict[str, str] = field(default_factory=dict)
     start_at: datetime | None = None
+    notify: tuple[str, ...] = ()
 
 
 def check_job(job: JobSpec) -> tuple[FrameRange, ...]:
@@ -194,6 +196,7 @@ def check_job_fields(job: JobSpec) -> None:
     check_whole(job.priority, "priority", -MAX_PRIORITY, MAX_PRIORITY)
     check_env(job.env)
     check_metadata(job.metadata)
+    check_notify(job.notify)
     if job.start_at:
         check_time(job.start_at, "start_at")
     check_text(job.cwd, "cwd")

@@ -112,6 +112,7 @@ class JobSpec(google.protobuf.message.Message):
     OWNED_FOLDERS_FIELD_NUMBER: builtins.int
     METADATA_FIELD_NUMBER: builtins.int
     START_AT_FIELD_NUMBER: builtins.int
+    NOTIFY_FIELD_NUMBER: builtins.int
     name: builtins.str
     show: builtins.str
     shot: builtins.str
@@ -143,6 +144,10 @@ class JobSpec(google.protobuf.message.Message):
 
     @property
     def metadata(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
+    @property
+    def notify(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The names of targets."""
+
     def __init__(
         self,
         *,
@@ -167,9 +172,10 @@ class JobSpec(google.protobuf.message.Message):
         owned_folders: collections.abc.Iterable[builtins.str] | None = ...,
         metadata: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
         start_at: builtins.float | None = ...,
+        notify: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_max_gpu_milli", b"_max_gpu_milli", "_max_millicores", b"_max_millicores", "_shot", b"_shot", "_start_at", b"_start_at", "max_gpu_milli", b"max_gpu_milli", "max_millicores", b"max_millicores", "shot", b"shot", "start_at", b"start_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_max_gpu_milli", b"_max_gpu_milli", "_max_millicores", b"_max_millicores", "_shot", b"_shot", "_start_at", b"_start_at", "auto_eat", b"auto_eat", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "dependencies", b"dependencies", "env", b"env", "layers", b"layers", "max_gpu_milli", b"max_gpu_milli", "max_millicores", b"max_millicores", "metadata", b"metadata", "min_gpu_milli", b"min_gpu_milli", "min_millicores", b"min_millicores", "name", b"name", "opencue", b"opencue", "owned_folders", b"owned_folders", "paused", b"paused", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "start_at", b"start_at", "user", b"user"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_max_gpu_milli", b"_max_gpu_milli", "_max_millicores", b"_max_millicores", "_shot", b"_shot", "_start_at", b"_start_at", "auto_eat", b"auto_eat", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "dependencies", b"dependencies", "env", b"env", "layers", b"layers", "max_gpu_milli", b"max_gpu_milli", "max_millicores", b"max_millicores", "metadata", b"metadata", "min_gpu_milli", b"min_gpu_milli", "min_millicores", b"min_millicores", "name", b"name", "notify", b"notify", "opencue", b"opencue", "owned_folders", b"owned_folders", "paused", b"paused", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "start_at", b"start_at", "user", b"user"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_gpu_milli", b"_max_gpu_milli"]) -> typing.Literal["max_gpu_milli"] | None: ...
     @typing.overload
@@ -1020,6 +1026,7 @@ class JobInfo(google.protobuf.message.Message):
     FRAMES_PARKED_FIELD_NUMBER: builtins.int
     METADATA_FIELD_NUMBER: builtins.int
     START_AT_FIELD_NUMBER: builtins.int
+    NOTIFY_FIELD_NUMBER: builtins.int
     id: builtins.str
     name: builtins.str
     show: builtins.str
@@ -1045,6 +1052,8 @@ class JobInfo(google.protobuf.message.Message):
     def frames(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]: ...
     @property
     def metadata(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
+    @property
+    def notify(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
@@ -1071,9 +1080,10 @@ class JobInfo(google.protobuf.message.Message):
         frames_parked: builtins.int = ...,
         metadata: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
         start_at: builtins.float | None = ...,
+        notify: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "_start_at", b"_start_at", "expected_at", b"expected_at", "finished_at", b"finished_at", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "shot", b"shot", "start_at", b"start_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "_start_at", b"_start_at", "auto_eat", b"auto_eat", "cores_booked", b"cores_booked", "expected_at", b"expected_at", "finished_at", b"finished_at", "frames", b"frames", "frames_parked", b"frames_parked", "gpus_booked", b"gpus_booked", "id", b"id", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "metadata", b"metadata", "min_cores", b"min_cores", "min_gpus", b"min_gpus", "name", b"name", "parked", b"parked", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "start_at", b"start_at", "state", b"state", "submitted_at", b"submitted_at", "user", b"user"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "_start_at", b"_start_at", "auto_eat", b"auto_eat", "cores_booked", b"cores_booked", "expected_at", b"expected_at", "finished_at", b"finished_at", "frames", b"frames", "frames_parked", b"frames_parked", "gpus_booked", b"gpus_booked", "id", b"id", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "metadata", b"metadata", "min_cores", b"min_cores", "min_gpus", b"min_gpus", "name", b"name", "notify", b"notify", "parked", b"parked", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "start_at", b"start_at", "state", b"state", "submitted_at", b"submitted_at", "user", b"user"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_expected_at", b"_expected_at"]) -> typing.Literal["expected_at"] | None: ...
     @typing.overload
@@ -2756,6 +2766,79 @@ class ListHistoryRequest(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_job", b"_job"]) -> typing.Literal["job"] | None: ...
 
 global___ListHistoryRequest = ListHistoryRequest
+
+@typing.final
+class TargetInfo(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    KIND_FIELD_NUMBER: builtins.int
+    ADDRESS_FIELD_NUMBER: builtins.int
+    EVENTS_FIELD_NUMBER: builtins.int
+    WAITING_FIELD_NUMBER: builtins.int
+    WAITING_SINCE_FIELD_NUMBER: builtins.int
+    TROUBLE_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    kind: builtins.str
+    address: builtins.str
+    """The part of its URL that is no secret."""
+    waiting: builtins.int
+    waiting_since: builtins.float
+    trouble: builtins.str
+    @property
+    def events(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        kind: builtins.str = ...,
+        address: builtins.str | None = ...,
+        events: collections.abc.Iterable[builtins.str] | None = ...,
+        waiting: builtins.int = ...,
+        waiting_since: builtins.float | None = ...,
+        trouble: builtins.str | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_address", b"_address", "_trouble", b"_trouble", "_waiting_since", b"_waiting_since", "address", b"address", "trouble", b"trouble", "waiting_since", b"waiting_since"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_address", b"_address", "_trouble", b"_trouble", "_waiting_since", b"_waiting_since", "address", b"address", "events", b"events", "kind", b"kind", "name", b"name", "trouble", b"trouble", "waiting", b"waiting", "waiting_since", b"waiting_since"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_address", b"_address"]) -> typing.Literal["address"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_trouble", b"_trouble"]) -> typing.Literal["trouble"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_waiting_since", b"_waiting_since"]) -> typing.Literal["waiting_since"] | None: ...
+
+global___TargetInfo = TargetInfo
+
+@typing.final
+class TargetPage(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: builtins.int
+    @property
+    def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___TargetInfo]: ...
+    def __init__(
+        self,
+        *,
+        items: collections.abc.Iterable[global___TargetInfo] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+
+global___TargetPage = TargetPage
+
+@typing.final
+class TestTargetRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name"]) -> None: ...
+
+global___TestTargetRequest = TestTargetRequest
 
 @typing.final
 class HistoryEntry(google.protobuf.message.Message):

@@ -209,6 +209,16 @@ class FarmStub(object):
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
                 response_deserializer=cuefarm_dot_wire_dot_farm__pb2.LimitPage.FromString,
                 )
+        self.ListTargets = channel.unary_stream(
+                '/cuefarm.v1.Farm/ListTargets',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.TargetPage.FromString,
+                )
+        self.TestTarget = channel.unary_unary(
+                '/cuefarm.v1.Farm/TestTarget',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.TestTargetRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Empty.FromString,
+                )
         self.ListJobs = channel.unary_stream(
                 '/cuefarm.v1.Farm/ListJobs',
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.ListJobsRequest.SerializeToString,
@@ -531,6 +541,19 @@ class FarmServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListTargets(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def TestTarget(self, request, context):
+        """Sends a target a message now, and fails with the cause if it does not arrive. Stores nothing.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListJobs(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -819,6 +842,16 @@ def add_FarmServicer_to_server(servicer, server):
                     servicer.ListLimits,
                     request_deserializer=cuefarm_dot_wire_dot_farm__pb2.Empty.FromString,
                     response_serializer=cuefarm_dot_wire_dot_farm__pb2.LimitPage.SerializeToString,
+            ),
+            'ListTargets': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListTargets,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.Empty.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.TargetPage.SerializeToString,
+            ),
+            'TestTarget': grpc.unary_unary_rpc_method_handler(
+                    servicer.TestTarget,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.TestTargetRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
             ),
             'ListJobs': grpc.unary_stream_rpc_method_handler(
                     servicer.ListJobs,
@@ -1565,6 +1598,40 @@ class Farm(object):
         return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListLimits',
             cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
             cuefarm_dot_wire_dot_farm__pb2.LimitPage.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ListTargets(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListTargets',
+            cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.TargetPage.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def TestTarget(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/TestTarget',
+            cuefarm_dot_wire_dot_farm__pb2.TestTargetRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.Empty.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 

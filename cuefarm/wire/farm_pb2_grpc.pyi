@@ -231,6 +231,17 @@ class FarmStub:
         cuefarm.wire.farm_pb2.LimitPage,
     ]
 
+    ListTargets: grpc.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.Empty,
+        cuefarm.wire.farm_pb2.TargetPage,
+    ]
+
+    TestTarget: grpc.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.TestTargetRequest,
+        cuefarm.wire.farm_pb2.Empty,
+    ]
+    """Sends a target a message now, and fails with the cause if it does not arrive. Stores nothing."""
+
     ListJobs: grpc.UnaryStreamMultiCallable[
         cuefarm.wire.farm_pb2.ListJobsRequest,
         cuefarm.wire.farm_pb2.JobPage,
@@ -511,6 +522,17 @@ class FarmAsyncStub:
         cuefarm.wire.farm_pb2.Empty,
         cuefarm.wire.farm_pb2.LimitPage,
     ]
+
+    ListTargets: grpc.aio.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.Empty,
+        cuefarm.wire.farm_pb2.TargetPage,
+    ]
+
+    TestTarget: grpc.aio.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.TestTargetRequest,
+        cuefarm.wire.farm_pb2.Empty,
+    ]
+    """Sends a target a message now, and fails with the cause if it does not arrive. Stores nothing."""
 
     ListJobs: grpc.aio.UnaryStreamMultiCallable[
         cuefarm.wire.farm_pb2.ListJobsRequest,
@@ -870,6 +892,21 @@ class FarmServicer(metaclass=abc.ABCMeta):
         request: cuefarm.wire.farm_pb2.Empty,
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.LimitPage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.LimitPage]]: ...
+
+    @abc.abstractmethod
+    def ListTargets(
+        self,
+        request: cuefarm.wire.farm_pb2.Empty,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.TargetPage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.TargetPage]]: ...
+
+    @abc.abstractmethod
+    def TestTarget(
+        self,
+        request: cuefarm.wire.farm_pb2.TestTargetRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[cuefarm.wire.farm_pb2.Empty, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Empty]]:
+        """Sends a target a message now, and fails with the cause if it does not arrive. Stores nothing."""
 
     @abc.abstractmethod
     def ListJobs(

@@ -112,3 +112,16 @@ def test_shows_limits_pools_and_services_are_made_changed_and_deleted(shared, wr
         wrangler.agree()
         wrangler.until(lambda view=view: "new" not in column(view.table, "Name"))
     wrangler.until(lambda: len(page.use._series["cores booked"][0].getData()[0]))
+
+
+def test_a_job_is_given_a_target_whose_trouble_is_an_alert(studio, open_window):
+    studio.farm.target("off").set(url="http://127.0.0.1:1/")
+    me, job = open_window(studio), studio.submit("true")
+    me.open_job(job)
+    me.press(me.jobs, "F2")
+    me.agree(notify="off")
+    me.until(lambda: job.info().notify == ("off",))
+    job.kill()
+    me.until(lambda: studio.farm.target("off").info().trouble)
+    me.window.show_page(me.window.farm)
+    me.row(me.window.farm.alerts, Where="target off")

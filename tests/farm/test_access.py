@@ -29,13 +29,13 @@ TABLE = {
     """GetJob WatchJob ExplainJob Watch WatchFrames GetSettings ListDependencies ListFailures
     ListHistory ListUsage ListShows ListLimits ListJobs ListFrames ListLayers ListAttempts ReadLog
     ListHostAttempts ListOutputs ListReadings ListSamples ListPools ListServices
-    ListWaste""": CALLERS[4:],
+    ListWaste ListTargets""": CALLERS[4:],
     """SubmitJob CheckJob PauseJob KillFrames RetryFrames EatFrames MarkFramesDone EditJob Comment
     ResubmitJob AddDependencies ReleaseDependency ReclaimHost ParkFrames
     UnparkFrames""": CALLERS[5:],
     "QuarantineHost": CALLERS[6:],
     "LockHost ClearHost RemoveHost LockGpu ClearGpu ChangeSettings DeleteSettings": CALLERS[6:],
-    "CreateToken RevokeToken ListTokens GetRoute": ["admin"],
+    "CreateToken RevokeToken ListTokens GetRoute TestTarget": ["admin"],
 }
 ALLOWED = {call: callers for calls, callers in TABLE.items() for call in calls.split()}
 REFUSALS = grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED

@@ -102,6 +102,7 @@ def every_job_field(folder):
         "auto_eat": True,
         "metadata": {"task": "lighting"},
         "start_at": "now",
+        "notify": [],
         "after": ["earlier"],
         "layers": [beauty, denoise, note],
     }

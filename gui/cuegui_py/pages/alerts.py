@@ -1,14 +1,17 @@
 """Lists what needs a wrangler now. An alert goes away with its cause."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+import cuefarm
 from cuegui_py import words
 from cuegui_py.live.farm import LiveFarm
+from cuegui_py.live.poll import Poll
 from cuegui_py.widgets.columns import Column, state_column
 from cuegui_py.widgets.context import ViewContext
 from cuegui_py.widgets.table import Answers
 
+_TARGET_SECONDS = 5
 _GRAVEST_FIRST = (
     "down",
     "quarantined",
@@ -25,7 +28,7 @@ _GRAVEST_FIRST = (
 
 @dataclass(frozen=True, slots=True)
 class Alert:
-    """A trouble of one host, card or job, which `key` identifies."""
+    """A trouble of one host, card, job or target, which `key` identifies."""
 
     state: str
     kind: str
@@ -55,6 +58,12 @@ def alerts(live: LiveFarm) -> Iterator[Alert]:
             yield Alert("failed" if job.finished else "dead", "job", job.id, job.name, text)
 
 
+def _of_targets(targets: Iterable[cuefarm.TargetInfo]) -> Iterator[Alert]:
+    for target in (each for each in targets if each.trouble):
+        text = f"Messages fail: {target.trouble}. {words.counted(target.waiting, 'event')} waiting."
+        yield Alert("failed", "target", target.name, f"target {target.name}", text)
+
+
 def _gravity(alert: Alert) -> int:
     return _GRAVEST_FIRST.index(alert.state) if alert.state in _GRAVEST_FIRST else 0
 
@@ -72,15 +81,22 @@ class Alerts(Answers[Alert]):
     def __init__(self, context: ViewContext) -> None:
         super().__init__("alerts", _COLUMNS, lambda alert: (alert.kind, alert.key), "All is well.")
         self._context = context
+        self._targets: list[cuefarm.TargetInfo] = []
         self.opened.connect(self._go_to)
+        Poll(self, context.live, _TARGET_SECONDS, self._take_targets).ask(cuefarm.Farm.targets)
 
     def review(self) -> None:
-        self.show_records(sorted(alerts(self._context.live), key=_gravity))
+        found = [*alerts(self._context.live), *_of_targets(self._targets)]
+        self.show_records(sorted(found, key=_gravity))
+
+    def _take_targets(self, targets: list[cuefarm.TargetInfo]) -> None:
+        self._targets = targets
+        self.review()
 
     def _go_to(self, alert: Alert) -> None:
         if alert.kind in ("job", "held job"):
             self._context.job_wanted.emit(alert.key, None)
-        else:
+        elif alert.kind != "target":
             (self._context.host_wanted if alert.kind == "host" else self._context.card_wanted).emit(
                 alert.key
             )

@@ -62,6 +62,7 @@ JOB_FIELDS = {
     "start_at": "2030-01-05 09:00",
     "env": {"B": "c"},
     "metadata": {"k": "v"},
+    "notify": ["lighting"],
     "cwd": "/show",
     "user": "bob",
     "max_cores": 1.5,

@@ -32,6 +32,7 @@ SETTERS = {
         risk_margin prometheus preempt""",
     "show set": "cores gpus max_cores max_gpus",
     "limit set": "seats per",
+    "target set": "url",
     "settings": "new_shows reserve_after webhook lost_after mass_silence retention artist_priority",
     "token create": "role user pool",
     "history": "count",
