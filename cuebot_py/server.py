@@ -18,6 +18,7 @@ import uvloop
 
 from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.house_rules.policy import Policy
+from cuebot_py.monitoring.bad_pictures import count_bad_pictures
 from cuebot_py.monitoring.card_load import poll_prometheus
 from cuebot_py.monitoring.free_seats import not_yet_read, poll_seats, seat_commands
 from cuebot_py.rpc.agent_service import AgentService
@@ -132,6 +133,7 @@ class _Server:
             asyncio.get_running_loop().add_signal_handler(number, stop)
         duties = Health(server).follow(dispatcher), poll_prometheus(dispatcher)
         tasks = [*map(asyncio.create_task, [*duties, collect_in_small_steps()])]
+        tasks.append(asyncio.create_task(count_bad_pictures(dispatcher, database)))
         for limit, command in self.seat_commands.items():
             polling = poll_seats(dispatcher, limit, command, self._seat_seconds)
             tasks.append(asyncio.create_task(polling))

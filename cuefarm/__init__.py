@@ -22,6 +22,7 @@ from cuefarm.errors import (
     Unauthorized,
     Unreachable,
 )
+from cuefarm.model.pictures import PictureInfo, Thumbnail
 from cuefarm.model.records import (
     AttemptInfo,
     Changes,
@@ -106,6 +107,7 @@ __all__ = [
     "NoFrameWarning",
     "NotFound",
     "Output",
+    "PictureInfo",
     "PolicyWarning",
     "Pool",
     "PoolInfo",
@@ -119,6 +121,7 @@ __all__ = [
     "Target",
     "TargetInfo",
     "Tasks",
+    "Thumbnail",
     "Timeout",
     "TokenInfo",
     "Unauthorized",

@@ -8,6 +8,9 @@ from typing import ClassVar
 NOT_READY = "The dispatcher is not ready"
 """How every `NotReady` begins. The first release has no codes, and knows it by these words."""
 
+LACKS_FEATURE = "The request uses a feature that this dispatcher lacks. Upgrade the server."
+"""The refusal of an unknown field. The first release gives it no code of its own either."""
+
 _COMPARED = 100
 """A suggestion comes from so many neighbours in the alphabet, since comparing names is slow."""
 

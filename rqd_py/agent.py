@@ -18,11 +18,13 @@ from cuefarm.model.agent_messages import (
     Inventory,
     LogRead,
     Orders,
+    Outcome,
     Readings,
     Reclaim,
     Report,
+    Result,
 )
-from cuefarm.model.capabilities import GPU_PARKING, OPENJD, OWNER_PARKING, PROVIDED
+from cuefarm.model.capabilities import GPU_PARKING, OPENJD, OWNER_PARKING, PICTURES, PROVIDED
 from cuefarm.system.folders import own_folder
 from cuefarm.values.units import MILLI, counted, format_size
 from rqd_py.card_watch import CardWatch
@@ -45,6 +47,8 @@ from rqd_py.memory_watch import MemoryWatch
 from rqd_py.mps_faults import MpsFaults
 from rqd_py.openjd import commands as openjd_commands
 from rqd_py.owned_folders import remove_folders
+from rqd_py.pictures import inspectors
+from rqd_py.pictures.checks import PictureChecks
 from rqd_py.settings import Settings
 from rqd_py.state import SKIP_REMEDY, check_spool, place_of
 from rqd_py.tasks import task_for
@@ -100,6 +104,7 @@ class Agent:
         """
         self._has_failures = asyncio.Event()
         self._ledger = Ledger((), ())
+        self._pictures = PictureChecks(settings)
         self._errands: set[asyncio.Task[None]] = set()
         self._idle_limit = settings.exit_when_idle_seconds
         self._busy_at = time.monotonic()
@@ -144,7 +149,11 @@ class Agent:
         The next keeper needs a new greeting, since launches may have been lost.
         """
         known = await self._keeper.attach()
-        self._ledger = Ledger(known.running, map(result_of, known.ended))
+        ended = {ending.attempt_id: ending for ending in known.ended}
+        self._pictures.recover(known.running.keys() | ended)
+        self._ledger = Ledger([*known.running, *ended], ())
+        for ending in ended.values():
+            self._enter(ending)
         for made in moves_of(known.running):
             self._ledger.note_move(made)
         self._failures, self._mps_faults = [], MpsFaults()
@@ -155,7 +164,7 @@ class Agent:
         stream = self._stream.run(self._greeting, self._obey)
         works = stream, self._listen(), self._sample(), self._report(), self._leave_when_idle()
         measuring = self._work.follow(self._booked_cards, self._keeper.send)
-        duties = [*map(asyncio.create_task, [*works, measuring])]
+        duties = [*map(asyncio.create_task, [*works, measuring, self._pictures.run(self._record)])]
         try:
             await asyncio.gather(*duties)
         finally:
@@ -177,6 +186,7 @@ class Agent:
         optional = {
             GPU_PARKING: not self._hardware.parking_trouble,
             OPENJD: openjd_commands.is_installed(),
+            PICTURES: inspectors.is_installed(),
             OWNER_PARKING: self._settings.park_for_owner,
         }
         return self._keeper.able_to([*PROVIDED, *filter(optional.get, optional)])
@@ -189,6 +199,7 @@ class Agent:
         orders = self._ledger.accept(orders)
         if orders.acknowledged:
             self._busy_at = time.monotonic()
+            self._pictures.forget(orders.acknowledged)
         tasks = []
         if orders.launches:
             tasks = await asyncio.to_thread(
@@ -196,9 +207,11 @@ class Agent:
                     task_for(launch, self._settings, self._hardware) for launch in orders.launches
                 ]
             )
+            self._pictures.expect(orders.launches, tasks)
         self._claims |= {task.attempt_id: task.claims for task in tasks if task.claims}
         in_order = sorted(orders.moves, key=lambda move: move.number)
-        moves = {move.attempt_id: move.number for move in in_order}
+        to_make = (move for move in in_order if not self._pictures.is_checking(move.attempt_id))
+        moves = {move.attempt_id: move.number for move in to_make}
         self._keeper.send(Request(tasks, orders.stops, orders.acknowledged, moves=moves))
         for read in orders.log_reads:
             self._run_errand(self._read_log(read))
@@ -241,9 +254,21 @@ class Agent:
     def _record(self, ending: Ending) -> None:
         self._mps_faults.forget(ending.attempt_id)
         self._claims.pop(ending.attempt_id, None)
-        self._ledger.record(result := result_of(ending))
-        self._part_with_old_keeper()  # first, or the result would bring it another frame
-        self._stream.draft().results.append(result)
+        if result := self._enter(ending):
+            self._part_with_old_keeper()  # first, or the result would bring it another frame
+            self._stream.draft().results.append(result)
+
+    def _enter(self, ending: Ending) -> Result | None:
+        """Enters an ending's result in the ledger, unless the attempt must go on for now."""
+        if self._pictures.hold(ending):
+            return None
+        result = self._pictures.completed(result_of(ending))
+        if result.slot_open and result.outcome is not Outcome.SUCCEEDED:
+            # A slot that has made a bad picture makes no more. The ending comes again as it closes.
+            self._keeper.send(Request(stop=[ending.attempt_id]))
+            return None
+        self._ledger.record(result)
+        return result
 
     def _part_with_old_keeper(self) -> None:
         """Raises if the keeper can be replaced now. The next one finds the results in the spool."""

@@ -77,6 +77,15 @@ _OPTIONS = [
         "--log-limit", metavar="SIZE", default="1G", help="A frame that logs more is stopped."
     ),
     click.option(
+        "--picture-timeout",
+        metavar="TIME",
+        default="2m",
+        help="A picture whose check takes longer is left unchecked.",
+    ),
+    click.option(
+        "--picture-memory", metavar="SIZE", default="2G", help="So is one that needs more memory."
+    ),
+    click.option(
         "--kill-grace",
         metavar="SECONDS",
         type=click.FloatRange(0, 3600),
@@ -234,6 +243,8 @@ def _settings(
     frame_tmp: Path | None,
     log_root: Path | None,
     log_limit: str,
+    picture_timeout: str,
+    picture_memory: str,
     kill_grace: float,
     report_interval: float,
     no_cgroups: bool,
@@ -262,6 +273,8 @@ def _settings(
         frame_tmp=frame_tmp and frame_tmp.absolute(),
         log_root=(log_root or data / "logs").absolute(),
         log_limit_mib=parse_size(log_limit, "--log-limit"),
+        picture_seconds=parse_duration(picture_timeout, "--picture-timeout"),
+        picture_memory_mib=parse_size(picture_memory, "--picture-memory"),
         kill_grace_seconds=kill_grace,
         report_seconds=report_interval,
         use_cgroups=not no_cgroups,

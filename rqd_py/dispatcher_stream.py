@@ -19,7 +19,13 @@ from cuefarm.model.agent_messages import Orders, Report
 from cuefarm.wire import agent_pb2 as pb
 from cuefarm.wire.agent_pb2_grpc import AgentLinkStub
 from cuefarm.wire.codec import decode, encode
-from cuefarm.wire.transport import call_metadata, channel_options, credentials, error_of
+from cuefarm.wire.transport import (
+    MAX_REQUEST_BYTES,
+    call_metadata,
+    channel_options,
+    credentials,
+    error_of,
+)
 
 if TYPE_CHECKING:
     from cuefarm.wire.agent_pb2_grpc import AgentLinkAsyncStub
@@ -128,16 +134,18 @@ class DispatcherStream:
         closed = False
 
         async def reports() -> AsyncIterator[pb.Report]:
-            yield first
+            for piece in first:
+                yield piece
             while await has_draft.wait() and not closed:
                 has_draft.clear()
                 report, self._draft = self._draft, Report()
-                yield encode(report, pb.Report)
+                for piece in in_pieces(encode(report, pb.Report)):
+                    yield piece
 
         # A new event, so that a broken stream's reader can never take a report from this one.
         has_draft = asyncio.Event()
         self._has_draft = has_draft
-        first, self._draft = encode(greeting(), pb.Report), Report()
+        first, self._draft = in_pieces(encode(greeting(), pb.Report)), Report()
         try:
             async with self._stub(address) as stub:
                 yield stub.Join(reports(), metadata=call_metadata(self._token))
@@ -154,3 +162,12 @@ class DispatcherStream:
             else grpc.aio.insecure_channel(address, options)
         ) as channel:
             yield cast("AgentLinkAsyncStub", AgentLinkStub(channel))
+
+
+def in_pieces(report: pb.Report) -> list[pb.Report]:
+    """Splits a report if need be, since results with thumbnails can be too many for a message."""
+    if len(report.results) < 2 or report.ByteSize() <= MAX_REQUEST_BYTES:
+        return [report]
+    results = [pb.Report(results=[result]) for result in report.results]
+    del report.results[:]
+    return [report, *results]

@@ -14,7 +14,7 @@ from contextlib import suppress
 
 from cuefarm.model.agent_messages import ExpiredFolder
 from cuefarm.model.spec import OWNED_MARKER
-from rqd_py.children import own_environment
+from rqd_py.children import become, own_environment
 from rqd_py.keeper.tmp_folder import remove_tree
 from rqd_py.paths import mapped_path
 from rqd_py.settings import Settings
@@ -69,11 +69,7 @@ def _remove_if_marked(path: str, place: str) -> None:
 
 def _main() -> None:
     rights, places = json.load(sys.stdin)
-    if rights:
-        uid, *gids = rights
-        os.setgroups(gids)
-        os.setgid(gids[0])
-        os.setuid(uid)
+    become(rights)
     for path, place in places.items():
         try:
             with suppress(FileNotFoundError):  # it has no marker, or is not on this host

@@ -43,3 +43,6 @@ class Settings:
     path_map: dict[str, str]
     sysroot: Path
     """Where /sys, /dev and the machine's figures in /proc are read from."""
+    picture_seconds: int
+    picture_memory_mib: int
+    """Both are limits for the check of one picture."""

@@ -47,7 +47,7 @@ read this table. They want a scenario for each row, and look for transitions tha
 from dataclasses import replace
 from enum import Enum, auto
 
-from cuebot_py.core import outcomes
+from cuebot_py.core import outcomes, pictures
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Booking, Host
 from cuebot_py.core.jobs import Attempt, FrameState, Layer
@@ -170,6 +170,8 @@ def hold(farm: Farm, attempt: Attempt) -> None:
 
 def take_result(farm: Farm, attempt: Attempt, result: Result, most_memory: MostMemory) -> None:
     """Ends an attempt with the result that its agent has reported."""
+    if attempt.layer.spec.check_pictures:
+        pictures.take(farm, attempt, result)
     _end(farm, attempt, outcomes.interpret(farm, attempt, result, most_memory))
 
 

@@ -18,6 +18,7 @@ from cuebot_py.core.jobs import Attempt, FrameState, Job, Layer, Rule, Tries
 from cuefarm.errors import Error, no_such
 from cuefarm.model.agent_messages import DEFAULT_POOL, Orders
 from cuefarm.model.needs import Needs
+from cuefarm.model.pictures import Inspection
 from cuefarm.model.records import FarmSettings, HistoryEntry, LimitInfo, PoolInfo, TokenInfo
 from cuefarm.model.settings import FARM, PARSERS, HostSettings, Subscription
 from cuefarm.model.spec import DependencySpec
@@ -44,6 +45,14 @@ class Renumbering(NamedTuple):
     """By number, the new position of each frame that has attempts, and has moved or come back."""
 
 
+class Inspected(NamedTuple):
+    """A picture of an attempt that has ended, and what its host found."""
+
+    attempt: Attempt
+    path: str
+    inspection: Inspection
+
+
 class SeatReading(NamedTuple):
     """What a limit's command last said, and how many seats that leaves for the farm."""
 
@@ -68,6 +77,8 @@ class Changes:
     decisions: dict[Layer, None] = field(default_factory=dict)
     frames: dict[tuple[Layer, int], None] = field(default_factory=dict)
     attempts: dict[Attempt, None] = field(default_factory=dict)
+    pictures: dict[tuple[Layer, int, int], Inspected] = field(default_factory=dict)
+    """By layer, output and frame. They are saved, and not kept in memory."""
     hosts: dict[Host, None] = field(default_factory=dict)
     cards: dict[str, None] = field(default_factory=dict)
     measured: dict[Host, None] = field(default_factory=dict)

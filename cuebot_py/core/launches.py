@@ -7,8 +7,10 @@ from cuebot_py.core.hosts import Card
 from cuebot_py.core.jobs import Attempt, Layer
 from cuebot_py.core.mps import mps_variables
 from cuebot_py.core.opencue_frames import log_link, opencue_variables
+from cuebot_py.core.pictures import picture_files
 from cuefarm.model.agent_messages import CUDA_VARIABLE, FRAME_VARIABLES, Launch, SlotPlan, StepTask
-from cuefarm.model.capabilities import FAIL_PATTERN
+from cuefarm.model.capabilities import FAIL_PATTERN, PICTURES
+from cuefarm.model.pictures import PictureCheck
 from cuefarm.model.records import PoolInfo
 from cuefarm.model.spec import SHELL, LayerSpec
 from cuefarm.values.templates import expand, expand_for_each, with_tokens_as_words
@@ -59,6 +61,7 @@ def launch_of(attempt: Attempt, pool: PoolInfo) -> Launch:
         step=StepTask(layer.openjd, attempt.layer.parameters_at(attempt.position))
         if layer.openjd
         else None,
+        pictures=_picture_check(attempt) if layer.check_pictures else None,
     )
 
 
@@ -67,6 +70,12 @@ def outputs_of(layer: Layer, position: int) -> dict[str, int]:
     chunk, spec = layer.chunks[position], layer.spec
     paths = expand_for_each(spec.outputs, chunk, spec.cards)
     return {path: frame for frame, its_own in zip(chunk, paths, strict=True) for path in its_own}
+
+
+def _picture_check(attempt: Attempt) -> PictureCheck | None:
+    if PICTURES in attempt.host.capabilities and (files := picture_files(attempt)):
+        return PictureCheck(files, fails=attempt.layer.spec.check_pictures == "fail")
+    return None
 
 
 def _to_run(

@@ -16,7 +16,7 @@ def add_output(farm: Farm, command: AddOutput) -> Done:
     [layer] = job.layers_named(command.layer)
     if command.path not in layer.spec.outputs:
         outputs = (*layer.spec.outputs, command.path)
-        if layer.spec.needs_outputs:
+        if layer.spec.needs_outputs or layer.spec.check_pictures:
             raise Refused(
                 f"Layer {command.layer!r} checks its outputs, so another could fail every frame. "
                 "Name it when the job is submitted."

@@ -88,6 +88,7 @@ class Dispatcher:
         self.counters = Counters()
         self.notifier = Notifier(writer.lease, self._alert_from_thread)
         self._writer = writer
+        self.lease = writer.lease
         self._retention = Retention(writer.lease)
         self._term_begins = asyncio.Event()
         self._engine: Engine | None = None

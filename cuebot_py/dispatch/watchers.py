@@ -58,6 +58,8 @@ class Watchers:
     def __init__(self) -> None:
         self._of_farm: set[Watcher] = set()
         self._of_job: dict[str, set[Watcher]] = {}
+        self.pictures_changed = asyncio.Event()
+        """Set when there may be pictures to count. Whoever counts them clears it."""
 
     @contextmanager
     def open(self, job_id: str | None = None) -> Iterator[Watcher]:
@@ -72,6 +74,8 @@ class Watchers:
                 del self._of_job[job_id]
 
     def committed(self, rows: Rows) -> None:
+        if "uncounted_pictures" in rows:
+            self.pictures_changed.set()
         jobs = {row["job_id"] for row in rows.get("job_progress", ())}
         for watcher in self._of_farm if rows else ():
             watcher.changed.jobs |= jobs
@@ -87,6 +91,12 @@ class Watchers:
                 watcher.changed.frames |= frames
                 watcher.wake()
 
+    def job_changed(self, job_id: str) -> None:
+        """Wakes those who follow a job that was changed outside a step."""
+        for watcher in self._of_farm.union(self._of_job.get(job_id, ())):
+            watcher.changed.jobs.add(job_id)
+            watcher.wake()
+
     def measured(self, cards: Collection[str], changed: Collection[str]) -> None:
         """Notes new readings of `cards`. Only those that have also `changed` wake a watcher."""
         for watcher in self._of_farm:
@@ -97,5 +107,6 @@ class Watchers:
 
     def end_all(self, error: Error) -> None:
         """Ends every watch, since a commit in doubt puts the changes in doubt too."""
+        self.pictures_changed.set()
         for watcher in self._of_farm.union(*self._of_job.values()):
             watcher.end(error)

@@ -11,7 +11,7 @@ from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.service.access import CALLER, Caller
 from cuebot_py.service.authentication import Authenticator
 from cuebot_py.service.quotas import Quotas
-from cuefarm.errors import Error, InvalidInput, Refused
+from cuefarm.errors import LACKS_FEATURE, Error, InvalidInput, Refused
 from cuefarm.wire import transport
 
 Context = grpc.aio.ServicerContext[Any, Any]
@@ -131,7 +131,7 @@ def _checked(request: Message) -> Message:
         )
     request.DiscardUnknownFields()
     if request.ByteSize() < size:  # a newer client's wish must not be dropped in silence
-        raise Refused("The request uses a feature that this dispatcher lacks. Upgrade the server.")
+        raise Refused(LACKS_FEATURE)
     return request
 
 

@@ -89,6 +89,19 @@ class QueryCalls:
         async for page in pages(outputs, pb.OutputPage, pb.Output):
             yield page
 
+    async def ListPictures(
+        self, request: pb.ListPicturesRequest, context: Context
+    ) -> AsyncIterator[pb.PicturePage]:
+        pictures = await self._queries.list_pictures(*selection(request), request.bad)
+        async for page in pages(pictures, pb.PicturePage, pb.PictureInfo):
+            yield page
+
+    async def ListThumbnails(
+        self, request: pb.ListFramesRequest, context: Context
+    ) -> AsyncIterator[pb.ThumbnailPage]:
+        async for page in self._queries.list_thumbnails(*selection(request)):
+            yield pb.ThumbnailPage(items=[encode(each, pb.Thumbnail) for each in page])
+
     async def ListReadings(
         self, request: pb.ListReadingsRequest, context: Context
     ) -> AsyncIterator[pb.ReadingPage]:

@@ -1,7 +1,7 @@
 """Answers the callers' questions, from the database and the dispatcher's live state."""
 
 import importlib.metadata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from datetime import date, datetime
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -14,10 +14,19 @@ from cuebot_py.service.access import CALLER, checked_as
 from cuebot_py.service.arguments import optional_frames, optional_text
 from cuebot_py.service.job_board import JobBoard
 from cuebot_py.service.reader import Reader
-from cuebot_py.store import attempt_queries, frame_queries, host_queries, queries, reports, waste
+from cuebot_py.store import (
+    attempt_queries,
+    frame_queries,
+    host_queries,
+    picture_queries,
+    queries,
+    reports,
+    waste,
+)
 from cuebot_py.store.enrolment import farm_route, token_rows
 from cuefarm.model import records
 from cuefarm.model.agent_messages import LOG_PART_BYTES
+from cuefarm.model.pictures import PictureInfo, Thumbnail
 from cuefarm.model.route import Route
 from cuefarm.values.checks import check_choice, check_text, check_whole
 
@@ -122,6 +131,23 @@ class Queries:
         self, job: str, layer: str | None, frames: str | None
     ) -> Iterator[records.Output]:
         return frame_queries.outputs_at(await self._select(job, layer, frames))
+
+    @checked_as("ListPictures")
+    async def list_pictures(
+        self, job: str, layer: str | None, frames: str | None, bad: bool
+    ) -> Iterator[PictureInfo]:
+        """Lists the pictures that were looked at, or only the bad ones, and compares them anew."""
+        layers, numbers = await self._select(job, layer, frames), await optional_frames(frames)
+        return await self._read(picture_queries.list_pictures, layers.keys(), numbers, bad)
+
+    @checked_as("ListThumbnails")
+    async def list_thumbnails(
+        self, job: str, layer: str | None, frames: str | None
+    ) -> AsyncIterator[list[Thumbnail]]:
+        """Yields pages of thumbnails. Each is read only once the one before has been taken."""
+        layers, numbers = await self._select(job, layer, frames), await optional_frames(frames)
+        for page in await self._read(picture_queries.thumbnail_pages, layers.keys(), numbers):
+            yield await self._read(picture_queries.thumbnails_on, page)
 
     @checked_as("ListReadings")
     def list_readings(self, uuid: str) -> list[records.GpuReading]:

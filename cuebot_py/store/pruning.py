@@ -13,7 +13,8 @@ from cuefarm.model.agent_messages import ExpiredFolder
 
 _JOBS = 200
 _ATTEMPTS = 2000
-_FRAMES = 20_000
+_LARGE_TABLES = (t.frames, 20_000), (t.pictures, 10_000), (t.thumbnails, 2000)
+"""Those with a row for each frame, and how many of their rows go at once."""
 _FOLDERS = 2000
 _KEYS = ("show", "owner", "day")
 _DAYS = sa.table("attempt_days", sa.column("id", sa.Text), *map(sa.column, _KEYS + t.USAGE_HOURS))
@@ -31,7 +32,9 @@ def prune(connection: sa.Connection, before: datetime, spared: Collection[str]) 
     of_jobs = sa.select(t.attempts.c.id).where(among(t.attempts.c.job_id, jobs))
     attempts = connection.scalars(of_jobs.limit(_ATTEMPTS)).all()
     _delete_attempts(connection, attempts)
-    if len(attempts) < _ATTEMPTS and _delete_frames(connection, jobs) < _FRAMES:
+    if len(attempts) < _ATTEMPTS and not any(
+        _delete_some(connection, table, jobs, most) == most for table, most in _LARGE_TABLES
+    ):
         _delete_jobs(connection, jobs)
     return True
 
@@ -83,11 +86,13 @@ def _delete_attempts(connection: sa.Connection, ids: Collection[str]) -> None:
     connection.execute(t.attempts.delete().where(chosen))
 
 
-def _delete_frames(connection: sa.Connection, jobs: Collection[str]) -> int:
-    """Deletes a portion of these jobs' frames, and returns how many."""
-    key = t.frames.primary_key
-    some = sa.select(*key).where(among(t.frames.c.job_id, jobs)).limit(_FRAMES)
-    return connection.execute(t.frames.delete().where(sa.tuple_(*key).in_(some))).rowcount
+def _delete_some(
+    connection: sa.Connection, table: sa.Table, jobs: Collection[str], most: int
+) -> int:
+    """Deletes a portion of these jobs' rows, and returns how many."""
+    key = table.primary_key
+    some = sa.select(*key).where(among(table.c.job_id, jobs)).limit(most)
+    return connection.execute(table.delete().where(sa.tuple_(*key).in_(some))).rowcount
 
 
 def _delete_jobs(connection: sa.Connection, ids: Collection[str]) -> None:
@@ -98,7 +103,8 @@ def _delete_jobs(connection: sa.Connection, ids: Collection[str]) -> None:
     # The newest entry stays, since the next one is numbered from it.
     entries = among(t.history.c.job_id, ids), t.history.c.number < newest
     connection.execute(t.history.delete().where(*entries))
-    for table in (t.decisions, t.dependencies, t.layer_progress, t.layers, t.job_progress):
+    of_layers = t.decisions, t.layer_progress, t.picture_counts, t.uncounted_pictures
+    for table in (*of_layers, t.dependencies, t.layers, t.job_progress):
         connection.execute(table.delete().where(among(table.c.job_id, ids)))
     jobs = t.jobs.c
     owned = sa.select(jobs.owner, sa.func.unnest(jobs.owned_folders)).where(among(jobs.id, ids))

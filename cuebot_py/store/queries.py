@@ -148,11 +148,15 @@ def jobs_where(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> 
     counts = sa.select(sa.func.jsonb_agg(t.layer_progress.c.counts)).where(
         t.layer_progress.c.job_id == t.jobs.c.id
     )
+    bad_pictures = sa.select(sa.func.coalesce(sa.func.sum(t.picture_counts.c.bad), 0)).where(
+        t.picture_counts.c.job_id == t.jobs.c.id
+    )
     query = sa.select(
         *t.jobs.c["id", "name", "show", "shot", "submitted_at", "metadata"],
         t.job_progress,
         t.jobs.c.owner.label("user"),
         counts.scalar_subquery().label("frames"),
+        bad_pictures.scalar_subquery().label("bad_pictures"),
     )
     rows = fetch(connection, query.select_from(_JOBS).where(condition).order_by(t.jobs.c.sequence))
     for row in rows:

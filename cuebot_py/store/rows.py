@@ -16,6 +16,7 @@ from cuebot_py.core.hosts import Card, Host, Stock
 from cuebot_py.core.jobs import Attempt, Job, Layer, Lessons, Rule
 from cuebot_py.core.lessons import expected_end
 from cuebot_py.core.parking_state import Parking
+from cuebot_py.store.picture_rows import picture_rows
 from cuefarm.model.agent_messages import Usage
 from cuefarm.model.records import HistoryEntry
 from cuefarm.model.spec import LayerSpec
@@ -69,6 +70,8 @@ def changed_rows(farm: Farm) -> Rows:
         "tokens": [{"digest": digest} | flat(info) for digest, info in changes.tokens.items()],
         "receipts": [asdict(receipt) for receipt in changes.receipts],
     }
+    if changes.pictures or changes.renumberings:
+        rows |= picture_rows(farm)
     return {table: listed for table, listed in rows.items() if listed}
 
 

@@ -14,6 +14,7 @@ from sqlalchemy import (
     ForeignKeyConstraint,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -47,6 +48,10 @@ def _stock(table: str, name: str) -> list[Any]:
 
 def _of_layer() -> ForeignKeyConstraint:
     return ForeignKeyConstraint(["job_id", "layer_index"], ["layers.job_id", "layers.layer_index"])
+
+
+def _picture_key() -> list[Column[Any]]:
+    return [_key("job_id", _ID), *(_key(x, Integer) for x in ("layer_index", "output", "frame"))]
 
 
 leader = Table(
@@ -183,6 +188,7 @@ layers = Table(
     _required("range_edits", Integer),
     # The frames that those edits took out, as pairs of a number and a count of attempts.
     _required("dropped", JSONB),
+    Column("check_pictures", Text),
 )
 
 layer_progress = Table(
@@ -369,6 +375,50 @@ claims = Table(
         unique=True,
         postgresql_where=text("exclusive AND NOT released"),
     ),
+)
+
+# The newest inspection of each picture. It goes by the frame's number, which no edit changes, and
+# `output` is an index into the layer's. The last six columns are NULL unless it could be read.
+pictures = Table(
+    "pictures",
+    metadata,
+    *_picture_key(),
+    _required("path", Text),
+    _required("attempt", Integer),
+    _required("host", Text),
+    Column("problem", Text),
+    Column("detail", Text),
+    Column("width", Integer),
+    Column("height", Integer),
+    Column("mean", Double),
+    Column("peak", Double),
+    Column("is_matte", Boolean),
+    Column("signature", LargeBinary),
+    _of_layer(),
+)
+
+# They are apart from the pictures, so that a comparison does not read them.
+thumbnails = Table(
+    "thumbnails", metadata, *_picture_key(), Column("jpeg", LargeBinary), _of_layer()
+)
+
+# The layers whose bad pictures are to be counted again, which happens off the dispatcher's loop.
+uncounted_pictures = Table(
+    "uncounted_pictures",
+    metadata,
+    _key("job_id", _ID),
+    _key("layer_index", Integer),
+    _required("changed_at", _TIME),
+    _of_layer(),
+)
+
+picture_counts = Table(
+    "picture_counts",
+    metadata,
+    _key("job_id", _ID),
+    _key("layer_index", Integer),
+    _required("bad", Integer),
+    _of_layer(),
 )
 
 history = Table(

@@ -157,6 +157,7 @@ class Job:
         outputs: Word | Sequence[Word] = (),
         check_outputs: bool = False,
         fresh_outputs: bool = False,
+        check_pictures: str | None = None,
         skip_existing: bool = False,
         progress_pattern: str | None = None,
         fail_pattern: str | None = None,
@@ -177,6 +178,7 @@ class Job:
         imply `gpus=1`. What is not given comes from `units` of the `service`, if one is named.
         With `on_lost="hold"`, a frame whose end is not known never runs again by itself.
         With `parkable=False`, a frame that must make way is requeued, and never frozen.
+        `check_pictures`, "warn" or "fail", has each host inspect the pictures among the `outputs`.
         `setup` and `teardown` run once around the frames that follow each other on one booking.
         With `follow_retries`, it runs again when a frame of this job that it waits for is retried.
         """

@@ -43,7 +43,8 @@ def bake_layer(plan: Plan, copy: Path) -> Fields:
 
 def render_layer(plan: Plan, part: Part, path: Path) -> Fields:
     """Returns the layer that renders a part of the scene at the path, which may be a copy."""
-    fields = {"fail_pattern": _FAILURE, **plan.fields, "frames": part.frames}
+    defaults = {"fail_pattern": _FAILURE, "check_pictures": "warn"}
+    fields = {**defaults, **plan.fields, "frames": part.frames}
     fields.pop("after", None)
     if not (plan.cards or {"cores", "service"} & fields.keys()):
         fields["cores"] = "all"  # as Blender takes on a workstation

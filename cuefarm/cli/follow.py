@@ -10,6 +10,7 @@ import click
 from cuefarm.cli.completion import layer_names
 from cuefarm.cli.options import job_argument, jobs_argument
 from cuefarm.cli.output import json_option, print_records, say, say_gpu_lessons
+from cuefarm.cli.pictures import say_bad_pictures
 from cuefarm.cli.repeats import single_option
 from cuefarm.client.farm import connect
 from cuefarm.client.submitted import SubmittedJob
@@ -121,6 +122,7 @@ def wait_for_success(job: SubmittedJob) -> None:
 def _await_end(job: SubmittedJob, timeout: float | None) -> bool:
     """Returns whether the job succeeded, and says why if it did not."""
     info = job.wait(timeout, progress=True)
+    say_bad_pictures(job)
     if info.state == "succeeded":
         return True
     say(f"Job {job.name!r} {'was killed' if info.state == 'killed' else info.state}.")

@@ -53,6 +53,7 @@ def _of_job(job: JobInfo) -> _Facts:
         "id": job.id,
         "state": job_state(job),
         "frames": frame_counts(job),
+        "pictures": job.bad_pictures and f"{job.bad_pictures:,} bad; see `cuefarm pictures`",
         "show": job.show,
         "shot": job.shot,
         "user": job.user,
@@ -93,6 +94,7 @@ def _of_layer(layer: LayerInfo) -> _Facts:
         "timeout": if_known(format_duration, layer.timeout_seconds),
         "log_timeout": if_known(format_duration, layer.log_timeout_seconds),
         "outputs": ", ".join(layer.outputs),
+        "pictures": layer.check_pictures and f"checked, to {layer.check_pictures}",
     }
 
 

@@ -2,10 +2,11 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
 from datetime import date, datetime
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from cuefarm.authoring.job import Job, job_spec
 from cuefarm.authoring.mistakes import mistakes_in, unknown_attributes
@@ -25,7 +26,8 @@ from cuefarm.client.handles import (
     read_history,
 )
 from cuefarm.client.submitted import SubmittedJob, from_receipt
-from cuefarm.errors import InvalidInput, MistakeWarning, PolicyWarning, Refused
+from cuefarm.errors import LACKS_FEATURE, InvalidInput, MistakeWarning, PolicyWarning, Refused
+from cuefarm.model.capabilities import without_wishes
 from cuefarm.model.job_filter import JobFilter
 from cuefarm.model.records import (
     Changes,
@@ -53,6 +55,8 @@ from cuefarm.values.checks import check_name, check_seconds, check_text, check_w
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import decode, encode
 from cuefarm.wire.transport import MAX_REQUEST_BYTES
+
+_T = TypeVar("_T")
 
 
 def connect(
@@ -293,15 +297,30 @@ def _seconds(moment: datetime | None, field: str) -> float | None:
 
 def submit_spec(farm: Farm, spec: JobSpec) -> SubmittedJob:
     with handing_over(spec.owned_folders):
-        receipt = farm._connection.command(farm._stub.SubmitJob, _submission(spec))
+        receipt = _offer(
+            spec, lambda request: farm._connection.command(farm._stub.SubmitJob, request)
+        )
     return from_receipt(farm._connection, receipt, spec.name, depth=2)
 
 
 def check_spec(farm: Farm, spec: JobSpec) -> list[Wait]:
-    reply = farm._connection.call(farm._stub.CheckJob, _submission(spec))
+    reply = _offer(spec, lambda request: farm._connection.call(farm._stub.CheckJob, request))
     if reply.policy_changes:
         warnings.warn(reply.policy_changes, PolicyWarning, stacklevel=3)
     return [decode(item, Wait) for item in reply.items]
+
+
+def _offer(spec: JobSpec, send: Callable[[pb.SubmitJobRequest], _T]) -> _T:
+    """Sends a job. A wish to be warned of bad pictures does not keep it from an older server."""
+    try:
+        return send(_submission(spec))
+    except Refused as refusal:
+        if str(refusal) != LACKS_FEATURE or all(x.check_pictures != "warn" for x in spec.layers):
+            raise
+    reply = send(_submission(replace(spec, layers=tuple(map(without_wishes, spec.layers)))))
+    message = "Its pictures will not be checked, since the server is too old for that. Upgrade it."
+    warnings.warn(message, MistakeWarning, stacklevel=4)
+    return reply
 
 
 def _spec_of(job: Job) -> JobSpec:

@@ -28,6 +28,7 @@ from cuefarm.errors import (
     Unreachable,
 )
 from cuefarm.model.agent_messages import LOG_PART_BYTES
+from cuefarm.model.pictures import PictureInfo, Thumbnail
 from cuefarm.model.records import (
     AttemptInfo,
     DependencyInfo,
@@ -96,6 +97,26 @@ class SubmittedJob(Handle):
         """Lists the layers' `outputs`, filled in. The files need not exist yet."""
         request = self._selection(layer, frames)
         return self._connection.listing(self._stub.ListOutputs, request, Output)
+
+    def pictures(
+        self, *, layer: str | None = None, frames: Frames | None = None, bad: bool = False
+    ) -> list[PictureInfo]:
+        """Lists the pictures that `check_pictures` has met so far, or only the `bad` ones.
+
+        They go by layer, output and frame. Here a frame does not select the rest of its chunk.
+        """
+        request = pb.ListPicturesRequest(
+            job=self.id, layer=_layer(layer), frames=_frames(frames), bad=check_flag(bad, "bad")
+        )
+        return self._connection.listing(self._stub.ListPictures, request, PictureInfo)
+
+    def thumbnails(
+        self, *, layer: str | None = None, frames: Frames | None = None
+    ) -> Iterator[Thumbnail]:
+        """Yields the thumbnails of those `pictures` that have one, fetched as they are taken."""
+        request = self._selection(layer, frames)
+        pages = self._connection.stream(self._stub.ListThumbnails, request, None)
+        return (decode(item, Thumbnail) for page in pages for item in page.items)
 
     def watch(self, *, reconnect: bool = True) -> Iterator[JobChanges]:
         """Yields the changes to this job's layers and frames, as `Farm.watch` does.

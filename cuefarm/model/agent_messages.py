@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from cuefarm.errors import InvalidInput
 from cuefarm.model.needs import FAR
+from cuefarm.model.pictures import Inspections, PictureCheck
 from cuefarm.values.checks import check_env, check_name, check_tag, check_text, check_whole
 from cuefarm.values.units import MAX_CORES, MAX_MIB, MILLI
 
@@ -216,6 +217,7 @@ class Result:
     An acknowledgement that comes with a launch of the slot's key continues the slot. One that comes
     alone closes it. A stop closes it too, and the result is then sent again without this.
     """
+    pictures: Inspections | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -351,6 +353,7 @@ class Launch:
     """If it has any, and all are there and not empty, it succeeds without running."""
     slot: SlotPlan | None = None
     step: StepTask | None = None
+    pictures: PictureCheck | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,6 +17,7 @@ from cuefarm.model.needs import (
     parse_gpu_share,
     parse_gpus,
 )
+from cuefarm.model.pictures import CHECKS
 from cuefarm.model.spec import ON_LOST, ONS, ORDERS, WHENS
 from cuefarm.model.targets import parse_notify
 from cuefarm.values.checks import (
@@ -253,6 +254,10 @@ LAYER = _table(
           default=False, is_from_scene=True),
     Field("fresh_outputs", Form.FLAG, "Fail it too if they are left from an earlier run.",
           default=False, is_from_scene=True),
+    Field("check_pictures", Form.TEXT, "Inspect its pictures. fail retries a frame with a bad one.",
+          if_unset="off, but warn for a scene", choices=(*CHECKS, "off"), editable=True,
+          label="Check pictures", is_rare=True,
+          parser=lambda choice, key: None if choice == "off" else choice),
     Field("skip_existing", Form.FLAG, "Do not run a frame whose outputs are already there.",
           default=False),
     Field("progress_pattern", Form.TEXT, "A regular expression for the progress in its log.",

@@ -48,6 +48,8 @@ class JobInfo:
     start_at: datetime | None = None
     """It starts nothing before this. Its state does not show that."""
     notify: tuple[str, ...] = ()
+    bad_pictures: int = 0
+    """How many of its pictures have a problem. It follows `pictures()` within seconds."""
 
     @property
     def finished(self) -> bool:
@@ -118,6 +120,7 @@ class LayerInfo:
     parameters: dict[str, str] = field(default_factory=dict)
     """Its combination of that sweep."""
     wrapper: tuple[str, ...] = ()
+    check_pictures: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,7 @@ from datetime import datetime
 from cuefarm.errors import Error, InvalidInput
 from cuefarm.model.log_patterns import check_patterns
 from cuefarm.model.needs import Needs, check_needs
+from cuefarm.model.pictures import CHECKS
 from cuefarm.model.targets import check_notify
 from cuefarm.model.tasks import Tasks, check_tasks
 from cuefarm.values.checks import (
@@ -100,6 +101,7 @@ class LayerSpec(Needs):
     `command` is then only shown.
     """
     tasks: Tasks | None = None
+    check_pictures: str | None = None
 
     @property
     def runs_in_slots(self) -> bool:
@@ -113,7 +115,7 @@ class LayerSpec(Needs):
     @property
     def sends_outputs(self) -> bool:
         """Whether a frame's host is told its outputs, to look at them before or after it."""
-        return self.needs_outputs or self.skip_existing
+        return self.needs_outputs or self.skip_existing or self.check_pictures is not None
 
 
 @dataclass(frozen=True, slots=True)
@@ -391,6 +393,10 @@ def _check_conduct(layer: LayerSpec) -> None:
     for flag in ("check_outputs", "fresh_outputs", "skip_existing"):
         if check_flag(getattr(layer, flag), flag) and not layer.outputs:
             raise invalid(flag, "has nothing to check. List the files in outputs.")
+    if layer.check_pictures not in (None, *CHECKS):
+        raise invalid("check_pictures", f"{layer.check_pictures!r} is neither 'warn' nor 'fail'.")
+    if layer.check_pictures and not layer.outputs:
+        raise invalid("check_pictures", "has nothing to check. List the pictures in outputs.")
     check_patterns(layer.progress_pattern, layer.fail_pattern)
     check_whole(1 if layer.turn is None else layer.turn, "turn", 1, MAX_TURN)
     if layer.first is not None:

@@ -361,6 +361,7 @@ class Result(google.protobuf.message.Message):
     UNPARKABLE_FIELD_NUMBER: builtins.int
     SKIPPED_FIELD_NUMBER: builtins.int
     SLOT_OPEN_FIELD_NUMBER: builtins.int
+    PICTURES_FIELD_NUMBER: builtins.int
     attempt_id: builtins.str
     outcome: builtins.str
     exit_code: builtins.int
@@ -375,6 +376,8 @@ class Result(google.protobuf.message.Message):
     def usage(self) -> global___Usage: ...
     @property
     def shortage(self) -> global___Shortage: ...
+    @property
+    def pictures(self) -> global___Inspections: ...
     def __init__(
         self,
         *,
@@ -390,19 +393,108 @@ class Result(google.protobuf.message.Message):
         unparkable: builtins.bool = ...,
         skipped: builtins.bool = ...,
         slot_open: builtins.bool = ...,
+        pictures: global___Inspections | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_exit_code", b"_exit_code", "_log_tail", b"_log_tail", "_reason", b"_reason", "_shortage", b"_shortage", "exit_code", b"exit_code", "log_tail", b"log_tail", "reason", b"reason", "shortage", b"shortage", "usage", b"usage"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_exit_code", b"_exit_code", "_log_tail", b"_log_tail", "_reason", b"_reason", "_shortage", b"_shortage", "attempt_id", b"attempt_id", "exit_code", b"exit_code", "log_tail", b"log_tail", "never_started", b"never_started", "out_of_gpu_memory", b"out_of_gpu_memory", "outcome", b"outcome", "reason", b"reason", "shortage", b"shortage", "skipped", b"skipped", "slot_open", b"slot_open", "unparkable", b"unparkable", "usage", b"usage"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_exit_code", b"_exit_code", "_log_tail", b"_log_tail", "_pictures", b"_pictures", "_reason", b"_reason", "_shortage", b"_shortage", "exit_code", b"exit_code", "log_tail", b"log_tail", "pictures", b"pictures", "reason", b"reason", "shortage", b"shortage", "usage", b"usage"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_exit_code", b"_exit_code", "_log_tail", b"_log_tail", "_pictures", b"_pictures", "_reason", b"_reason", "_shortage", b"_shortage", "attempt_id", b"attempt_id", "exit_code", b"exit_code", "log_tail", b"log_tail", "never_started", b"never_started", "out_of_gpu_memory", b"out_of_gpu_memory", "outcome", b"outcome", "pictures", b"pictures", "reason", b"reason", "shortage", b"shortage", "skipped", b"skipped", "slot_open", b"slot_open", "unparkable", b"unparkable", "usage", b"usage"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_exit_code", b"_exit_code"]) -> typing.Literal["exit_code"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_log_tail", b"_log_tail"]) -> typing.Literal["log_tail"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_pictures", b"_pictures"]) -> typing.Literal["pictures"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_reason", b"_reason"]) -> typing.Literal["reason"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_shortage", b"_shortage"]) -> typing.Literal["shortage"] | None: ...
 
 global___Result = Result
+
+@typing.final
+class Inspections(google.protobuf.message.Message):
+    """cuefarm/model/pictures.py explains the messages about pictures."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: builtins.int
+    @property
+    def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Inspection]: ...
+    def __init__(
+        self,
+        *,
+        items: collections.abc.Iterable[global___Inspection] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+
+global___Inspections = Inspections
+
+@typing.final
+class Inspection(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FRAME_FIELD_NUMBER: builtins.int
+    OUTPUT_FIELD_NUMBER: builtins.int
+    PROBLEM_FIELD_NUMBER: builtins.int
+    DETAIL_FIELD_NUMBER: builtins.int
+    STATISTICS_FIELD_NUMBER: builtins.int
+    THUMBNAIL_FIELD_NUMBER: builtins.int
+    frame: builtins.int
+    output: builtins.int
+    problem: builtins.str
+    detail: builtins.str
+    thumbnail: builtins.bytes
+    @property
+    def statistics(self) -> global___Statistics: ...
+    def __init__(
+        self,
+        *,
+        frame: builtins.int = ...,
+        output: builtins.int = ...,
+        problem: builtins.str | None = ...,
+        detail: builtins.str | None = ...,
+        statistics: global___Statistics | None = ...,
+        thumbnail: builtins.bytes = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_detail", b"_detail", "_problem", b"_problem", "_statistics", b"_statistics", "detail", b"detail", "problem", b"problem", "statistics", b"statistics"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_detail", b"_detail", "_problem", b"_problem", "_statistics", b"_statistics", "detail", b"detail", "frame", b"frame", "output", b"output", "problem", b"problem", "statistics", b"statistics", "thumbnail", b"thumbnail"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_detail", b"_detail"]) -> typing.Literal["detail"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_problem", b"_problem"]) -> typing.Literal["problem"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_statistics", b"_statistics"]) -> typing.Literal["statistics"] | None: ...
+
+global___Inspection = Inspection
+
+@typing.final
+class Statistics(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    WIDTH_FIELD_NUMBER: builtins.int
+    HEIGHT_FIELD_NUMBER: builtins.int
+    MEAN_FIELD_NUMBER: builtins.int
+    PEAK_FIELD_NUMBER: builtins.int
+    IS_MATTE_FIELD_NUMBER: builtins.int
+    SIGNATURE_FIELD_NUMBER: builtins.int
+    width: builtins.int
+    height: builtins.int
+    mean: builtins.float
+    peak: builtins.float
+    is_matte: builtins.bool
+    signature: builtins.bytes
+    def __init__(
+        self,
+        *,
+        width: builtins.int = ...,
+        height: builtins.int = ...,
+        mean: builtins.float = ...,
+        peak: builtins.float = ...,
+        is_matte: builtins.bool = ...,
+        signature: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["height", b"height", "is_matte", b"is_matte", "mean", b"mean", "peak", b"peak", "signature", b"signature", "width", b"width"]) -> None: ...
+
+global___Statistics = Statistics
 
 @typing.final
 class Move(google.protobuf.message.Message):
@@ -707,6 +799,7 @@ class Launch(google.protobuf.message.Message):
     SKIPPING_FILES_FIELD_NUMBER: builtins.int
     SLOT_FIELD_NUMBER: builtins.int
     STEP_FIELD_NUMBER: builtins.int
+    PICTURES_FIELD_NUMBER: builtins.int
     attempt_id: builtins.str
     user: builtins.str
     cwd: builtins.str
@@ -735,6 +828,8 @@ class Launch(google.protobuf.message.Message):
     def slot(self) -> global___SlotPlan: ...
     @property
     def step(self) -> global___StepTask: ...
+    @property
+    def pictures(self) -> global___PictureCheck: ...
     def __init__(
         self,
         *,
@@ -759,11 +854,14 @@ class Launch(google.protobuf.message.Message):
         skipping_files: collections.abc.Iterable[builtins.str] | None = ...,
         slot: global___SlotPlan | None = ...,
         step: global___StepTask | None = ...,
+        pictures: global___PictureCheck | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds", "_slot", b"_slot", "_step", b"_step", "_timeout_seconds", b"_timeout_seconds", "log_timeout_seconds", b"log_timeout_seconds", "slot", b"slot", "step", b"step", "timeout_seconds", b"timeout_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds", "_slot", b"_slot", "_step", b"_step", "_timeout_seconds", b"_timeout_seconds", "attempt_id", b"attempt_id", "cap_gpu_memory", b"cap_gpu_memory", "claims", b"claims", "command", b"command", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "env", b"env", "fail_pattern", b"fail_pattern", "fresh_files", b"fresh_files", "log_link", b"log_link", "log_name", b"log_name", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "pinned_cores", b"pinned_cores", "progress_pattern", b"progress_pattern", "required_files", b"required_files", "skipping_files", b"skipping_files", "slot", b"slot", "step", b"step", "timeout_seconds", b"timeout_seconds", "user", b"user"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds", "_pictures", b"_pictures", "_slot", b"_slot", "_step", b"_step", "_timeout_seconds", b"_timeout_seconds", "log_timeout_seconds", b"log_timeout_seconds", "pictures", b"pictures", "slot", b"slot", "step", b"step", "timeout_seconds", b"timeout_seconds"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds", "_pictures", b"_pictures", "_slot", b"_slot", "_step", b"_step", "_timeout_seconds", b"_timeout_seconds", "attempt_id", b"attempt_id", "cap_gpu_memory", b"cap_gpu_memory", "claims", b"claims", "command", b"command", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "env", b"env", "fail_pattern", b"fail_pattern", "fresh_files", b"fresh_files", "log_link", b"log_link", "log_name", b"log_name", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "pictures", b"pictures", "pinned_cores", b"pinned_cores", "progress_pattern", b"progress_pattern", "required_files", b"required_files", "skipping_files", b"skipping_files", "slot", b"slot", "step", b"step", "timeout_seconds", b"timeout_seconds", "user", b"user"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_log_timeout_seconds", b"_log_timeout_seconds"]) -> typing.Literal["log_timeout_seconds"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_pictures", b"_pictures"]) -> typing.Literal["pictures"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_slot", b"_slot"]) -> typing.Literal["slot"] | None: ...
     @typing.overload
@@ -772,6 +870,46 @@ class Launch(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_timeout_seconds", b"_timeout_seconds"]) -> typing.Literal["timeout_seconds"] | None: ...
 
 global___Launch = Launch
+
+@typing.final
+class PictureCheck(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FILES_FIELD_NUMBER: builtins.int
+    FAILS_FIELD_NUMBER: builtins.int
+    fails: builtins.bool
+    @property
+    def files(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___PictureFile]: ...
+    def __init__(
+        self,
+        *,
+        files: collections.abc.Iterable[global___PictureFile] | None = ...,
+        fails: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["fails", b"fails", "files", b"files"]) -> None: ...
+
+global___PictureCheck = PictureCheck
+
+@typing.final
+class PictureFile(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    FRAME_FIELD_NUMBER: builtins.int
+    OUTPUT_FIELD_NUMBER: builtins.int
+    PATH_FIELD_NUMBER: builtins.int
+    frame: builtins.int
+    output: builtins.int
+    path: builtins.str
+    def __init__(
+        self,
+        *,
+        frame: builtins.int = ...,
+        output: builtins.int = ...,
+        path: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["frame", b"frame", "output", b"output", "path", b"path"]) -> None: ...
+
+global___PictureFile = PictureFile
 
 @typing.final
 class StepTask(google.protobuf.message.Message):

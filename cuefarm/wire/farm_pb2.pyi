@@ -316,6 +316,7 @@ class LayerSpec(google.protobuf.message.Message):
     WRAPPER_FIELD_NUMBER: builtins.int
     OPENJD_FIELD_NUMBER: builtins.int
     TASKS_FIELD_NUMBER: builtins.int
+    CHECK_PICTURES_FIELD_NUMBER: builtins.int
     name: builtins.str
     shell: builtins.bool
     frames: builtins.str
@@ -358,6 +359,8 @@ class LayerSpec(google.protobuf.message.Message):
     """A name that stands for this layer and for others, wherever a request names a layer."""
     openjd: builtins.str
     """The step of Open Job Description that it runs, as JSON that only a host reads."""
+    check_pictures: builtins.str
+    """"warn" or "fail"."""
     @property
     def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The arguments; or, with `shell`, one line for /bin/sh."""
@@ -433,9 +436,12 @@ class LayerSpec(google.protobuf.message.Message):
         wrapper: collections.abc.Iterable[builtins.str] | None = ...,
         openjd: builtins.str | None = ...,
         tasks: global___Tasks | None = ...,
+        check_pictures: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_fail_pattern", b"_fail_pattern", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_group", b"_group", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_openjd", b"_openjd", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_tasks", b"_tasks", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "fail_pattern", b"fail_pattern", "first", b"first", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpus", b"gpus", "group", b"group", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "openjd", b"openjd", "pool", b"pool", "progress_pattern", b"progress_pattern", "service", b"service", "tasks", b"tasks", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_fail_pattern", b"_fail_pattern", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_group", b"_group", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_openjd", b"_openjd", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_tasks", b"_tasks", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_outputs", b"check_outputs", "chunk", b"chunk", "command", b"command", "env", b"env", "fail_pattern", b"fail_pattern", "first", b"first", "follow_retries", b"follow_retries", "frames", b"frames", "fresh_outputs", b"fresh_outputs", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpu_models", b"gpu_models", "gpus", b"gpus", "group", b"group", "hold_if_lost", b"hold_if_lost", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "name", b"name", "never_park", b"never_park", "openjd", b"openjd", "order", b"order", "outputs", b"outputs", "parameters", b"parameters", "pool", b"pool", "progress_pattern", b"progress_pattern", "retries", b"retries", "sequential", b"sequential", "service", b"service", "setup", b"setup", "shell", b"shell", "skip_existing", b"skip_existing", "tags", b"tags", "tasks", b"tasks", "teardown", b"teardown", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "units", b"units", "whole_host", b"whole_host", "wrapper", b"wrapper"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_check_pictures", b"_check_pictures", "_fail_pattern", b"_fail_pattern", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_group", b"_group", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_openjd", b"_openjd", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_tasks", b"_tasks", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_pictures", b"check_pictures", "fail_pattern", b"fail_pattern", "first", b"first", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpus", b"gpus", "group", b"group", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "openjd", b"openjd", "pool", b"pool", "progress_pattern", b"progress_pattern", "service", b"service", "tasks", b"tasks", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_check_pictures", b"_check_pictures", "_fail_pattern", b"_fail_pattern", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_group", b"_group", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_openjd", b"_openjd", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_tasks", b"_tasks", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_outputs", b"check_outputs", "check_pictures", b"check_pictures", "chunk", b"chunk", "command", b"command", "env", b"env", "fail_pattern", b"fail_pattern", "first", b"first", "follow_retries", b"follow_retries", "frames", b"frames", "fresh_outputs", b"fresh_outputs", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpu_models", b"gpu_models", "gpus", b"gpus", "group", b"group", "hold_if_lost", b"hold_if_lost", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "name", b"name", "never_park", b"never_park", "openjd", b"openjd", "order", b"order", "outputs", b"outputs", "parameters", b"parameters", "pool", b"pool", "progress_pattern", b"progress_pattern", "retries", b"retries", "sequential", b"sequential", "service", b"service", "setup", b"setup", "shell", b"shell", "skip_existing", b"skip_existing", "tags", b"tags", "tasks", b"tasks", "teardown", b"teardown", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "units", b"units", "whole_host", b"whole_host", "wrapper", b"wrapper"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_check_pictures", b"_check_pictures"]) -> typing.Literal["check_pictures"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_fail_pattern", b"_fail_pattern"]) -> typing.Literal["fail_pattern"] | None: ...
     @typing.overload
@@ -1027,6 +1033,7 @@ class JobInfo(google.protobuf.message.Message):
     METADATA_FIELD_NUMBER: builtins.int
     START_AT_FIELD_NUMBER: builtins.int
     NOTIFY_FIELD_NUMBER: builtins.int
+    BAD_PICTURES_FIELD_NUMBER: builtins.int
     id: builtins.str
     name: builtins.str
     show: builtins.str
@@ -1048,6 +1055,7 @@ class JobInfo(google.protobuf.message.Message):
     parked: builtins.bool
     frames_parked: builtins.int
     start_at: builtins.float
+    bad_pictures: builtins.int
     @property
     def frames(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]: ...
     @property
@@ -1081,9 +1089,10 @@ class JobInfo(google.protobuf.message.Message):
         metadata: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
         start_at: builtins.float | None = ...,
         notify: collections.abc.Iterable[builtins.str] | None = ...,
+        bad_pictures: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "_start_at", b"_start_at", "expected_at", b"expected_at", "finished_at", b"finished_at", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "shot", b"shot", "start_at", b"start_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "_start_at", b"_start_at", "auto_eat", b"auto_eat", "cores_booked", b"cores_booked", "expected_at", b"expected_at", "finished_at", b"finished_at", "frames", b"frames", "frames_parked", b"frames_parked", "gpus_booked", b"gpus_booked", "id", b"id", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "metadata", b"metadata", "min_cores", b"min_cores", "min_gpus", b"min_gpus", "name", b"name", "notify", b"notify", "parked", b"parked", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "start_at", b"start_at", "state", b"state", "submitted_at", b"submitted_at", "user", b"user"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "_start_at", b"_start_at", "auto_eat", b"auto_eat", "bad_pictures", b"bad_pictures", "cores_booked", b"cores_booked", "expected_at", b"expected_at", "finished_at", b"finished_at", "frames", b"frames", "frames_parked", b"frames_parked", "gpus_booked", b"gpus_booked", "id", b"id", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "metadata", b"metadata", "min_cores", b"min_cores", "min_gpus", b"min_gpus", "name", b"name", "notify", b"notify", "parked", b"parked", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "start_at", b"start_at", "state", b"state", "submitted_at", b"submitted_at", "user", b"user"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_expected_at", b"_expected_at"]) -> typing.Literal["expected_at"] | None: ...
     @typing.overload
@@ -1450,6 +1459,7 @@ class LayerInfo(google.protobuf.message.Message):
     GROUP_FIELD_NUMBER: builtins.int
     PARAMETERS_FIELD_NUMBER: builtins.int
     WRAPPER_FIELD_NUMBER: builtins.int
+    CHECK_PICTURES_FIELD_NUMBER: builtins.int
     name: builtins.str
     range: builtins.str
     chunk: builtins.int
@@ -1479,6 +1489,7 @@ class LayerInfo(google.protobuf.message.Message):
     parked: builtins.bool
     progress_pattern: builtins.str
     group: builtins.str
+    check_pictures: builtins.str
     @property
     def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -1535,9 +1546,12 @@ class LayerInfo(google.protobuf.message.Message):
         group: builtins.str | None = ...,
         parameters: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
         wrapper: collections.abc.Iterable[builtins.str] | None = ...,
+        check_pictures: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_cores", b"_cores", "_first", b"_first", "_gpu_lessons", b"_gpu_lessons", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_group", b"_group", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "cores", b"cores", "first", b"first", "gpu_lessons", b"gpu_lessons", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_share", b"gpu_share", "group", b"group", "learned_memory_mib", b"learned_memory_mib", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "pool", b"pool", "progress_pattern", b"progress_pattern", "service", b"service", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cores", b"_cores", "_first", b"_first", "_gpu_lessons", b"_gpu_lessons", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_group", b"_group", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "chunk", b"chunk", "command", b"command", "cores", b"cores", "first", b"first", "frames", b"frames", "gpu_lessons", b"gpu_lessons", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_models", b"gpu_models", "gpu_share", b"gpu_share", "gpu_share_auto", b"gpu_share_auto", "gpus", b"gpus", "group", b"group", "learned_memory_mib", b"learned_memory_mib", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "name", b"name", "on_lost", b"on_lost", "order", b"order", "outputs", b"outputs", "parameters", b"parameters", "parkable", b"parkable", "parked", b"parked", "paused", b"paused", "pool", b"pool", "progress_pattern", b"progress_pattern", "range", b"range", "retries", b"retries", "sequential", b"sequential", "service", b"service", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "whole_host", b"whole_host", "wrapper", b"wrapper"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_check_pictures", b"_check_pictures", "_cores", b"_cores", "_first", b"_first", "_gpu_lessons", b"_gpu_lessons", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_group", b"_group", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_pictures", b"check_pictures", "cores", b"cores", "first", b"first", "gpu_lessons", b"gpu_lessons", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_share", b"gpu_share", "group", b"group", "learned_memory_mib", b"learned_memory_mib", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "pool", b"pool", "progress_pattern", b"progress_pattern", "service", b"service", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_check_pictures", b"_check_pictures", "_cores", b"_cores", "_first", b"_first", "_gpu_lessons", b"_gpu_lessons", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_group", b"_group", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_pictures", b"check_pictures", "chunk", b"chunk", "command", b"command", "cores", b"cores", "first", b"first", "frames", b"frames", "gpu_lessons", b"gpu_lessons", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_models", b"gpu_models", "gpu_share", b"gpu_share", "gpu_share_auto", b"gpu_share_auto", "gpus", b"gpus", "group", b"group", "learned_memory_mib", b"learned_memory_mib", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "name", b"name", "on_lost", b"on_lost", "order", b"order", "outputs", b"outputs", "parameters", b"parameters", "parkable", b"parkable", "parked", b"parked", "paused", b"paused", "pool", b"pool", "progress_pattern", b"progress_pattern", "range", b"range", "retries", b"retries", "sequential", b"sequential", "service", b"service", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "whole_host", b"whole_host", "wrapper", b"wrapper"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_check_pictures", b"_check_pictures"]) -> typing.Literal["check_pictures"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cores", b"_cores"]) -> typing.Literal["cores"] | None: ...
     @typing.overload
@@ -1887,6 +1901,147 @@ class OutputPage(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
 
 global___OutputPage = OutputPage
+
+@typing.final
+class ListPicturesRequest(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: builtins.int
+    LAYER_FIELD_NUMBER: builtins.int
+    FRAMES_FIELD_NUMBER: builtins.int
+    BAD_FIELD_NUMBER: builtins.int
+    job: builtins.str
+    layer: builtins.str
+    frames: builtins.str
+    bad: builtins.bool
+    """Only the pictures that have a problem."""
+    def __init__(
+        self,
+        *,
+        job: builtins.str = ...,
+        layer: builtins.str | None = ...,
+        frames: builtins.str | None = ...,
+        bad: builtins.bool = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_frames", b"_frames", "_layer", b"_layer", "frames", b"frames", "layer", b"layer"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_frames", b"_frames", "_layer", b"_layer", "bad", b"bad", "frames", b"frames", "job", b"job", "layer", b"layer"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_frames", b"_frames"]) -> typing.Literal["frames"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_layer", b"_layer"]) -> typing.Literal["layer"] | None: ...
+
+global___ListPicturesRequest = ListPicturesRequest
+
+@typing.final
+class PictureInfo(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LAYER_FIELD_NUMBER: builtins.int
+    FRAME_FIELD_NUMBER: builtins.int
+    PATH_FIELD_NUMBER: builtins.int
+    OUTPUT_FIELD_NUMBER: builtins.int
+    PROBLEMS_FIELD_NUMBER: builtins.int
+    CHECKED_FIELD_NUMBER: builtins.int
+    DETAIL_FIELD_NUMBER: builtins.int
+    WIDTH_FIELD_NUMBER: builtins.int
+    HEIGHT_FIELD_NUMBER: builtins.int
+    ATTEMPT_FIELD_NUMBER: builtins.int
+    HOST_FIELD_NUMBER: builtins.int
+    layer: builtins.str
+    frame: builtins.int
+    path: builtins.str
+    output: builtins.str
+    checked: builtins.bool
+    detail: builtins.str
+    width: builtins.int
+    height: builtins.int
+    attempt: builtins.int
+    host: builtins.str
+    @property
+    def problems(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Any of "missing", "unreadable", "nan", "black", "size" and "jump". Later releases may add words."""
+
+    def __init__(
+        self,
+        *,
+        layer: builtins.str = ...,
+        frame: builtins.int = ...,
+        path: builtins.str = ...,
+        output: builtins.str = ...,
+        problems: collections.abc.Iterable[builtins.str] | None = ...,
+        checked: builtins.bool = ...,
+        detail: builtins.str | None = ...,
+        width: builtins.int | None = ...,
+        height: builtins.int | None = ...,
+        attempt: builtins.int = ...,
+        host: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_detail", b"_detail", "_height", b"_height", "_width", b"_width", "detail", b"detail", "height", b"height", "width", b"width"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_detail", b"_detail", "_height", b"_height", "_width", b"_width", "attempt", b"attempt", "checked", b"checked", "detail", b"detail", "frame", b"frame", "height", b"height", "host", b"host", "layer", b"layer", "output", b"output", "path", b"path", "problems", b"problems", "width", b"width"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_detail", b"_detail"]) -> typing.Literal["detail"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_height", b"_height"]) -> typing.Literal["height"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_width", b"_width"]) -> typing.Literal["width"] | None: ...
+
+global___PictureInfo = PictureInfo
+
+@typing.final
+class PicturePage(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: builtins.int
+    @property
+    def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___PictureInfo]: ...
+    def __init__(
+        self,
+        *,
+        items: collections.abc.Iterable[global___PictureInfo] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+
+global___PicturePage = PicturePage
+
+@typing.final
+class Thumbnail(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LAYER_FIELD_NUMBER: builtins.int
+    FRAME_FIELD_NUMBER: builtins.int
+    PATH_FIELD_NUMBER: builtins.int
+    JPEG_FIELD_NUMBER: builtins.int
+    layer: builtins.str
+    frame: builtins.int
+    path: builtins.str
+    jpeg: builtins.bytes
+    def __init__(
+        self,
+        *,
+        layer: builtins.str = ...,
+        frame: builtins.int = ...,
+        path: builtins.str = ...,
+        jpeg: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["frame", b"frame", "jpeg", b"jpeg", "layer", b"layer", "path", b"path"]) -> None: ...
+
+global___Thumbnail = Thumbnail
+
+@typing.final
+class ThumbnailPage(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: builtins.int
+    @property
+    def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Thumbnail]: ...
+    def __init__(
+        self,
+        *,
+        items: collections.abc.Iterable[global___Thumbnail] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+
+global___ThumbnailPage = ThumbnailPage
 
 @typing.final
 class ListHostsRequest(google.protobuf.message.Message):

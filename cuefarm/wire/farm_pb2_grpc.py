@@ -249,6 +249,16 @@ class FarmStub(object):
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.ListFramesRequest.SerializeToString,
                 response_deserializer=cuefarm_dot_wire_dot_farm__pb2.OutputPage.FromString,
                 )
+        self.ListPictures = channel.unary_stream(
+                '/cuefarm.v1.Farm/ListPictures',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.ListPicturesRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.PicturePage.FromString,
+                )
+        self.ListThumbnails = channel.unary_stream(
+                '/cuefarm.v1.Farm/ListThumbnails',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.ListFramesRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.ThumbnailPage.FromString,
+                )
         self.ListReadings = channel.unary_stream(
                 '/cuefarm.v1.Farm/ListReadings',
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.ListReadingsRequest.SerializeToString,
@@ -590,6 +600,19 @@ class FarmServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListPictures(self, request, context):
+        """Both go by layer, output and frame, and select only the frames named, and not their chunks.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListThumbnails(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListReadings(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -882,6 +905,16 @@ def add_FarmServicer_to_server(servicer, server):
                     servicer.ListOutputs,
                     request_deserializer=cuefarm_dot_wire_dot_farm__pb2.ListFramesRequest.FromString,
                     response_serializer=cuefarm_dot_wire_dot_farm__pb2.OutputPage.SerializeToString,
+            ),
+            'ListPictures': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListPictures,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.ListPicturesRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.PicturePage.SerializeToString,
+            ),
+            'ListThumbnails': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListThumbnails,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.ListFramesRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.ThumbnailPage.SerializeToString,
             ),
             'ListReadings': grpc.unary_stream_rpc_method_handler(
                     servicer.ListReadings,
@@ -1734,6 +1767,40 @@ class Farm(object):
         return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListOutputs',
             cuefarm_dot_wire_dot_farm__pb2.ListFramesRequest.SerializeToString,
             cuefarm_dot_wire_dot_farm__pb2.OutputPage.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ListPictures(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListPictures',
+            cuefarm_dot_wire_dot_farm__pb2.ListPicturesRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.PicturePage.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ListThumbnails(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListThumbnails',
+            cuefarm_dot_wire_dot_farm__pb2.ListFramesRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.ThumbnailPage.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 

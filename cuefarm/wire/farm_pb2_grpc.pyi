@@ -272,6 +272,17 @@ class FarmStub:
         cuefarm.wire.farm_pb2.OutputPage,
     ]
 
+    ListPictures: grpc.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.ListPicturesRequest,
+        cuefarm.wire.farm_pb2.PicturePage,
+    ]
+    """Both go by layer, output and frame, and select only the frames named, and not their chunks."""
+
+    ListThumbnails: grpc.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.ListFramesRequest,
+        cuefarm.wire.farm_pb2.ThumbnailPage,
+    ]
+
     ListReadings: grpc.UnaryStreamMultiCallable[
         cuefarm.wire.farm_pb2.ListReadingsRequest,
         cuefarm.wire.farm_pb2.ReadingPage,
@@ -562,6 +573,17 @@ class FarmAsyncStub:
     ListOutputs: grpc.aio.UnaryStreamMultiCallable[
         cuefarm.wire.farm_pb2.ListFramesRequest,
         cuefarm.wire.farm_pb2.OutputPage,
+    ]
+
+    ListPictures: grpc.aio.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.ListPicturesRequest,
+        cuefarm.wire.farm_pb2.PicturePage,
+    ]
+    """Both go by layer, output and frame, and select only the frames named, and not their chunks."""
+
+    ListThumbnails: grpc.aio.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.ListFramesRequest,
+        cuefarm.wire.farm_pb2.ThumbnailPage,
     ]
 
     ListReadings: grpc.aio.UnaryStreamMultiCallable[
@@ -949,6 +971,21 @@ class FarmServicer(metaclass=abc.ABCMeta):
         request: cuefarm.wire.farm_pb2.ListFramesRequest,
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.OutputPage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.OutputPage]]: ...
+
+    @abc.abstractmethod
+    def ListPictures(
+        self,
+        request: cuefarm.wire.farm_pb2.ListPicturesRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.PicturePage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.PicturePage]]:
+        """Both go by layer, output and frame, and select only the frames named, and not their chunks."""
+
+    @abc.abstractmethod
+    def ListThumbnails(
+        self,
+        request: cuefarm.wire.farm_pb2.ListFramesRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.ThumbnailPage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.ThumbnailPage]]: ...
 
     @abc.abstractmethod
     def ListReadings(

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import OpenImageIO
 import pytest
 from PySide6.QtGui import QImage
 
@@ -13,6 +12,7 @@ from cuegui_py import theme
 from cuegui_py.frame.pictures import load_picture
 from cuegui_py.job.plots import outliers
 from cuegui_py.live import logs
+from tests.support.pictures import write_picture
 from tests.support.studio import gated
 
 pytestmark = pytest.mark.e2e
@@ -20,11 +20,6 @@ pytestmark = pytest.mark.e2e
 
 def marked(me):
     return [each.cursor.block().text() for each in me.log.text.extraSelections()]
-
-
-def write_picture(path, pixels, kind):
-    buffer = OpenImageIO.ImageBuf(np.array(pixels, np.float32))
-    assert buffer.write(str(path), kind)
 
 
 def test_a_log_is_followed_live_as_text_with_its_errors_marked(shared, wrangler, tmp_path):
@@ -124,8 +119,9 @@ def test_a_finished_frames_pictures_are_previewed(shared, wrangler, tmp_path):
 
 def test_odd_pictures_are_shown_or_refused_in_words(tmp_path):
     write_picture(tmp_path / "depth.exr", [[[np.nan], [np.inf], [-1]]], "float")
-    image = load_picture(str(tmp_path / "depth.exr"), 0).image
-    assert [image.pixelColor(x, 0).green() for x in range(3)] == [0, 255, 0]
+    image, description, _ = load_picture(str(tmp_path / "depth.exr"), 0)
+    assert [image.pixelColor(x, 0).name() for x in range(3)] == ["#00ff00", "#00ff00", "#000000"]
+    assert description == "3 x 1, float, 2 NaN or infinite, in green"
     (tmp_path / "cut.exr").write_bytes((tmp_path / "depth.exr").read_bytes()[:100])
     with pytest.raises(cuefarm.Error, match=r"cut\.exr cannot be shown"):
         load_picture(str(tmp_path / "cut.exr"), 0)

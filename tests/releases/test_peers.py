@@ -136,3 +136,10 @@ def test_a_server_that_cannot_park_says_so(release, tmp_path):
         assert "cannot be edited" in studio.cli("edit", "job", "--no-parkable", status=2).stderr
         assert [job.name for job in studio.farm.jobs()] == ["job"]
         assert " yes " in studio.cli("pool", "set", "default", "--preempt", "yes").stdout
+
+
+def test_a_wish_for_warnings_about_pictures_keeps_no_job_from_running(mixed):
+    options = "--name", "warned", "--outputs", "a.png", "--progress-pattern", "(.*)%", "--wait"
+    done = mixed.cli("run", *options, "--check-pictures", "warn", "--", "true")
+    if "too old" not in done.stderr:
+        assert [each.checked for each in mixed.farm.job("warned").pictures()] == [False]

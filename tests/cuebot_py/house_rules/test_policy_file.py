@@ -43,6 +43,7 @@ EVERY_LAYER_FIELD = {
     "outputs": ["/o.{frame}"],
     "check_outputs": True,
     "fresh_outputs": True,
+    "check_pictures": "warn",
     "skip_existing": True,
     "progress_pattern": r"(\d+)%",
     "fail_pattern": "^E",

@@ -1,0 +1,1 @@
+"""Inspects the pictures of frames that have ended, in child processes."""
