@@ -24,7 +24,7 @@ from cuefarm.model.edits import edited_job
 from cuefarm.model.records import TokenInfo, Wait
 from cuefarm.model.settings import PARSERS
 from cuefarm.model.spec import DependencySpec, JobSpec, check_dependencies, check_job
-from cuefarm.model.targets import TARGET
+from cuefarm.model.targets import FARM_WEBHOOK, TARGET
 from cuefarm.model.tokens import check_grant, check_pool, digest_of
 from cuefarm.values.checks import check_choice, check_name, check_text, check_whole
 from cuefarm.values.ranges import FrameRange
@@ -382,4 +382,6 @@ def _subject(kind: str, name: str) -> tuple[str, str]:
     """Checks whose settings a command is to change, and that the caller may change that kind."""
     if (kind := check_choice(kind, "kind", PARSERS)) == TARGET:
         CALLER.get().require_admin("change a target")
+        if name == FARM_WEBHOOK:
+            raise Refused("That is the farm's own. Change it with `cuefarm settings --webhook`.")
     return kind, check_name(name, "name")

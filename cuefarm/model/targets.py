@@ -82,7 +82,10 @@ class Target:
 
 def parse_target(name: str, settings: Mapping[str, str]) -> Target:
     if not _NAME.fullmatch(name) or name.lower() == "none":
-        raise invalid("name", "of a target must be 1 to 64 letters, digits or . _ -, and not none.")
+        raise InvalidInput(
+            "A target's name has 1 to 64 letters, digits or . _ -, and is not 'none'. Rename it.",
+            field="name",
+        )
     if "url" not in settings:
         raise InvalidInput(f"target {name!r} needs a url. Say where its messages go.", field="url")
     url, events = settings["url"].strip(), text_list(settings.get("events"), "events")
@@ -153,7 +156,7 @@ def require_targets(names: Iterable[str], known: Collection[str]) -> None:
     for name in names:
         if name not in known:
             listed = ", ".join(sorted(known)[:10]) + (", and more" if len(known) > 10 else "")
-            remedy = f"The farm has {listed}." if known else "An admin adds one: `cuefarm target`."
+            remedy = f"The farm has {listed}." if known else "Ask an admin to define it."
             raise NotFound(
                 f"There is no target {name!r} to notify. {suggestion(name, known, remedy)}",
                 field="notify",

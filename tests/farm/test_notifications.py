@@ -26,6 +26,8 @@ def test_an_admin_defines_targets_and_an_artist_is_told_why_a_job_failed(tmp_pat
         assert "cannot be reached: Connection refused" in refusal
         with pytest.raises(cuefarm.InvalidInput, match="not a whole email URL"):
             admin.target("off").set(url="mailto://127.0.0.1:1")
+        with pytest.raises(cuefarm.Refused, match="settings --webhook"):
+            admin.target("(webhook)").delete()
         with cuefarm.connect(config=studio.config_for("w", "wrangler")) as wrangler:
             ann = wrangler.target("ann")
             for change in (lambda: ann.set(events="all"), ann.delete, ann.test):

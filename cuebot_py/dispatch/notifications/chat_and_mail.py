@@ -29,7 +29,11 @@ def service_for(target: Target) -> "NotifyBase":
     """Has Apprise read a target's URL, which calls nothing. Raises `InvalidInput` if it cannot."""
     import apprise  # only now, since it would slow every start
 
-    asset = apprise.AppriseAsset(async_mode=False, http_redirects=False, interpret_emojis=False)
+    # With a time limit of its own, Apprise sends from a small pool of threads. Servers that hang
+    # would fill that, and delay both the other targets and the dispatcher's exit.
+    asset = apprise.AppriseAsset(
+        async_mode=False, service_timeout=0, http_redirects=False, interpret_emojis=False
+    )
     asset.app_id = "Cuefarm"
     try:
         service = apprise.Apprise.instantiate(target.url, asset)
@@ -65,8 +69,8 @@ def send(target: Target, message: Message) -> None:
     trouble = _trouble(target, logged)
     if service.password:
         trouble = trouble.replace(service.password, "...")
-    partly = any(x.message.startswith(("Sent ", "SMTP recipient ")) for x in logged)
-    raise Undelivered(" ".join(trouble.split())[:_LONGEST_TROUBLE], partly=partly)
+    some_have_it = any(x.message.startswith(("Sent ", "SMTP recipient ")) for x in logged)
+    raise Undelivered(" ".join(trouble.split())[:_LONGEST_TROUBLE], final=some_have_it)
 
 
 def _trouble(target: Target, logged: "list[NotifyLogEntry]") -> str:

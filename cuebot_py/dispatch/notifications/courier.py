@@ -147,7 +147,7 @@ class Courier:
             self.trouble = None
         except Undelivered as error:
             self._note_trouble(str(error))
-            if not error.partly:
+            if not error.final:
                 self._back_off(batch, error)
                 return True
         self._finish(batch)

@@ -24,7 +24,9 @@ def deliver(target: Target, batch: Sequence[Notification], failures_of: Failures
     """Sends one message, or raises `Undelivered`. The farm's own webhook takes a single event."""
     if target.name == FARM_WEBHOOK:
         [(entry, *_)] = batch
-        webhook.post(target.url, asdict(entry) | {"text": _for_chat(entry.text)})
+        body = asdict(entry) | {"text": _for_chat(entry.text)}
+        # A released receiver may take a post and then redirect, and has never had repeats for that.
+        webhook.post(target.url, body, redirect_is_final=True)
         return
     message = message_for(batch, failures_of)
     if target.kind == "webhook":

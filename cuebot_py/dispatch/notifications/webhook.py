@@ -29,13 +29,16 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
         return None
 
 
-def post(url: str, body: Mapping[str, object]) -> None:
+def post(url: str, body: Mapping[str, object], *, redirect_is_final: bool = False) -> None:
     """Posts once, and raises `Undelivered` unless the answer is a success."""
     try:
         request = _request(url, json.dumps(body, default=datetime.isoformat).encode())
         urllib.request.build_opener(_NoRedirects).open(request, timeout=_CALL_SECONDS).close()
     except urllib.error.HTTPError as answer:
         answer.close()
+        if HTTPStatus.MULTIPLE_CHOICES <= answer.code < HTTPStatus.BAD_REQUEST:
+            trouble = "it redirects, which is not followed. Give its new URL"
+            raise Undelivered(trouble, final=redirect_is_final) from None
         raise _refusal(answer) from None
     except urllib.error.URLError as error:
         cause = getattr(error.reason, "strerror", None) or error.reason
@@ -59,8 +62,6 @@ def _request(url: str, data: bytes) -> urllib.request.Request:
 
 
 def _refusal(answer: urllib.error.HTTPError) -> Undelivered:
-    if HTTPStatus.MULTIPLE_CHOICES <= answer.code < HTTPStatus.BAD_REQUEST:
-        return Undelivered("it redirects, which is not followed. Give its new URL")
     # The receiver's own words are left out, since they may repeat the URL.
     return Undelivered(
         f"it answered {answer.code} {http.client.responses.get(answer.code, '')}".strip(),

@@ -15,7 +15,7 @@ from cuefarm.values.display import inert
 _MOST_IN_FULL = 3
 _MOST_LINES = 15
 _MOST_CAUSES = 3
-_LONGEST_LINE = 600
+_LONGEST_LINE = 1000
 _LONGEST_SUBJECT = 150
 _COUNTED = {
     "alert": ("alert", "alerts"),
@@ -46,9 +46,9 @@ def message_for(batch: Sequence[Notification], failures_of: FailuresOf) -> Messa
     failed = {each.entry.job_id for each in batch if _topic(each) == "failed"}
     told = [x for x in batch if not (_topic(x) == "first_failure" and x.entry.job_id in failed)]
     is_bad = any(_topic(each) in _COUNTED.keys() - {"killed", "succeeded"} for each in told)
-    subject = _headline(told[0]) if len(told) == 1 else _summary(told)
+    subject = told[0].entry.text if len(told) == 1 else _summary(told)
     if len(told) <= _MOST_IN_FULL:
-        parts = [[_headline(each), *_advice(each, failures_of)] for each in told]
+        parts = [[each.entry.text, *_advice(each, failures_of)] for each in told]
     else:
         parts = [[subject], *_digest(told)]
     text = "\n\n".join("\n".join(map(_one_line, lines)) for lines in parts)
@@ -61,10 +61,6 @@ def _topic(news: Notification) -> str:
     return str(news.job["state"]) if is_end and news.job else news.entry.kind
 
 
-def _headline(news: Notification) -> str:
-    return news.entry.text
-
-
 def _summary(batch: Sequence[Notification]) -> str:
     counts = Counter(map(_topic, batch))
     parts = (f"{n:,} {words[n > 1]}" for topic, words in _COUNTED.items() if (n := counts[topic]))
@@ -75,12 +71,12 @@ def _digest(batch: Sequence[Notification]) -> list[list[str]]:
     gravity = {topic: rank for rank, topic in enumerate(_COUNTED)}
     gravest = sorted(batch, key=lambda each: gravity.get(_topic(each), 0))[:_MOST_LINES]
     lines = [
-        f"{x.entry.job_id[:SHORT_ID]}: {_headline(x)}" if x.entry.job_id else _headline(x)
+        f"{x.entry.job_id[:SHORT_ID]}: {x.entry.text}" if x.entry.job_id else x.entry.text
         for x in gravest
     ]
     if more := len(batch) - len(lines):
         lines.append(f"And {more:,} more.")
-    topics, advice = {*map(_topic, batch)}, ["To see them all: cuefarm history"]
+    topics, advice = {*map(_topic, batch)}, ["To see more: cuefarm history --count 1000"]
     if topics & {"failed", "first_failure"}:
         advice.append("To see why a job's frames died: cuefarm failures JOB")
     if "quarantine" in topics:
@@ -98,7 +94,8 @@ def _advice(news: Notification, failures_of: FailuresOf) -> Iterator[str]:
     if topic == "first_failure" and news.job and news.job["auto_eat"]:
         yield f"To see which frames were eaten: cuefarm frames {job}"
     elif topic in ("failed", "first_failure"):
-        yield f"To see every cause, and where its log is: cuefarm failures {job}"
+        yield f"To see every cause: cuefarm failures {job}"
+        yield f"To read a dead frame's log: cuefarm logs {job}"
         yield f"Once it is mended, to run the dead frames again: cuefarm retry {job}"
     if topic == "first_failure":
         yield f"If the other frames would fail too: cuefarm pause {job}"

@@ -1,5 +1,6 @@
 """Events on their way from the rules, through PostgreSQL, to real servers, at a quick pace."""
 
+import socket
 import threading
 from datetime import UTC, datetime, timedelta
 
@@ -117,6 +118,30 @@ def test_a_receiver_that_hangs_delays_no_other_and_then_gets_everything_in_order
             released.set()
         until(lambda: not rig.store.backlog())
         assert texts(slow) == [*"123"]
+
+
+def test_many_mail_servers_that_hang_delay_no_other(rig, mail):
+    names = [f"mute{number}" for number in range(40)]
+    with socket.create_server(("127.0.0.1", 0)) as mute:
+        for name in names:
+            target(rig, name, f"mailto://127.0.0.1:{mute.getsockname()[1]}?from=a@example.com")
+        alert(rig, "First.")
+        calls = [mute.accept()[0] for _ in names]
+        target(rig, "mail", mail.url())
+        alert(rig, "Second.")
+        until(lambda: mail.letters)
+        assert not any(map(rig.store.notifier.trouble_of, names))
+        rig.store.notifier.stand_down()
+        for call in calls:
+            call.close()
+
+
+def test_the_farms_webhook_gets_a_post_for_each_event_and_no_repeat_after_a_redirect(rig, web):
+    web.answer = lambda body: (302, {"Location": "/done"})
+    rig.configure("farm", "farm", webhook=web.url)
+    alert(rig, *"123")
+    until(lambda: not rig.store.backlog())
+    assert [post["text"] for post in web.tries] == [*"123"]
 
 
 def test_events_outlast_an_outage_and_pruning_and_have_the_job_as_it_was(rig, web, mail):

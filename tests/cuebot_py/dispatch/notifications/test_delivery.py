@@ -147,6 +147,15 @@ def test_a_closed_port_is_named_as_the_cause_and_no_secret_is_logged(
     assert SECRET not in log.getvalue()
 
 
+def test_mail_goes_over_tls_only_to_a_server_that_is_trusted(tmp_path):
+    certificate = own_certificate(tmp_path, ["127.0.0.1"])
+    with Mail(tls_context=certificate.context(), require_starttls=True) as mail:
+        url = mail.url().replace("mailto", "mailtos")
+        assert "certificate verify failed" in str(failure(url))
+        send(f"{url}&verify=no")
+    assert len(mail.letters) == 1
+
+
 def test_a_wrong_password_is_named_as_the_cause():
     def check(server, session, envelope, mechanism, login):
         return AuthResult(success=login.password == b"right", handled=False)
@@ -158,13 +167,13 @@ def test_a_wrong_password_is_named_as_the_cause():
 
 
 @pytest.mark.parametrize(
-    ("to", "partly"),
+    ("to", "final"),
     [
         ("nobody@example.com", False),
         ("ann@example.com,nobody@example.com", True),
         ("ann@example.com&cc=nobody@example.com", True),
     ],
 )
-def test_a_refused_recipient_is_named(mail, to, partly):
+def test_a_refused_recipient_is_named(mail, to, final):
     error = failure(mail.url(to))
-    assert ("nobody@example.com" in str(error), error.partly) == (True, partly)
+    assert ("nobody@example.com" in str(error), error.final) == (True, final)
