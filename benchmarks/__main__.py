@@ -5,7 +5,17 @@ from collections.abc import Callable
 
 import click
 
-from benchmarks import full_farm, one_host, parking, sharing, sizes, stalls, throughput, warm
+from benchmarks import (
+    full_farm,
+    one_host,
+    parking,
+    pictures,
+    sharing,
+    sizes,
+    stalls,
+    throughput,
+    warm,
+)
 
 _BENCHMARKS: dict[str, Callable[[], None]] = {
     "peers": one_host.against_peers,
@@ -17,6 +27,7 @@ _BENCHMARKS: dict[str, Callable[[], None]] = {
     "sharing": sharing.sharing,
     "parking": parking.parking,
     "warm": warm.warm,
+    "pictures": pictures.pictures,
     "stalls": stalls.stalls,
     "sizes": sizes.by_farm_size,
 }

@@ -137,6 +137,7 @@ class Agent:
             _log.info("Left the farm.")
         finally:
             await self._hardware.monitor.close()
+            await self._pictures.close()
             await self._keeper.detach()
             if running := len(self._ledger.running):
                 _log.info("Leaving %s running for the next agent.", counted(running, "frame"))

@@ -12,6 +12,7 @@ from cuefarm.model.needs import FAR, GPU_LINKS
 from cuefarm.system.folders import corrupt_state, is_sound
 from cuefarm.values.units import MILLI, counted, format_size
 from rqd_py.hardware import Hardware
+from rqd_py.pictures import inspectors
 from rqd_py.settings import Settings
 from rqd_py.state import SKIP_REMEDY, check_spool
 
@@ -54,6 +55,7 @@ def examine(settings: Settings) -> list[Finding]:
         *_not_offered(settings, inventory, hardware),
         *_sharing(settings, inventory, hardware),
         *_parking(settings, inventory, hardware),
+        _pictures(),
         *_state(settings),
         *_farm(settings.name),
     ]
@@ -128,6 +130,12 @@ def _parking(settings: Settings, inventory: Inventory, hardware: Hardware) -> It
             yield Finding("Parking", "note", f"only CPU frames can be parked, as {trouble}")
         else:
             yield Finding("Parking", "ok", "the driver has the calls; --gpu-trial tries them")
+
+
+def _pictures() -> Finding:
+    if inspectors.is_installed():
+        return Finding("Pictures", "ok", "they can be checked here")
+    return Finding("Pictures", "note", "they are not checked here; pip install 'cuefarm[pictures]'")
 
 
 def _state(settings: Settings) -> Iterator[Finding]:

@@ -49,6 +49,9 @@ class Chunks:
         """Returns the number of each chunk."""
         return _as_array(self.frames.numbers)[_as_array(self._starts)]
 
+    def ascending_frames(self) -> NDArray[np.int64]:
+        return np.sort(_as_array(self.frames.numbers))
+
     def sizes(self) -> NDArray[np.int64]:
         """Returns how many frames each chunk has."""
         return np.diff(_as_array(self._starts), append=len(self.frames))

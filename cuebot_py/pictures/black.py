@@ -11,12 +11,14 @@ _BLACK = 2.5 / 255
 _DIM = 0.08
 _FADING = 0.8
 """The last picture of a fade has at most this part of the light of the one before it."""
+_QUICKENING = 0.9
+"""This part is enough if the light was already falling. A film curve flattens a short fade."""
 _FLICKER = 2
 """So few black pictures in a row are taken for no cut, and for nothing that a matte does."""
 _ENOUGH = 50
 """So many pictures, if all are black, are not only the start of a fade."""
 _MATTE_WORDS = re.compile(
-    r"matte|mask|holdout|alpha|shadow|crypto|emis|(?<![a-z])(id|aov|emit|depth)(?![a-z])", re.I
+    r"matte|mask|holdout|alpha|shadow|crypto|emiss|(?<![a-z])(id|aov|emit|depth)(?![a-z])", re.I
 )
 
 
@@ -41,14 +43,15 @@ def black_by_accident(series: Series, may_be_empty: bool) -> Mask:
         return black & (not may_be_empty and len(series) >= min(series.length, _ENOUGH))
     firsts, lasts = _runs(series, black)
     at_start, at_end = series.places[firsts] == 0, series.places[lasts] == series.length - 1
-    is_sudden = (_is_sudden(series, firsts, -1) | at_start) & (
-        _is_sudden(series, lasts, 1) | at_end
-    )
+    sudden_before, rising_before = _approach(series, firsts, -1)
+    sudden_after, rising_after = _approach(series, lasts, 1)
+    is_sudden = (sudden_before | at_start) & (sudden_after | at_end)
     is_short, is_inside = lasts - firsts < _FLICKER, ~(at_start | at_end)
     if may_be_empty or black.mean() > 0.5:
         is_odd = is_sudden & is_short & is_inside
     else:
-        is_odd = is_sudden & (is_short | is_inside)
+        # Light that rises towards it shows that it is amid a fade, and not at the end of one.
+        is_odd = (is_sudden & (is_short | is_inside)) | (is_short & (rising_before | rising_after))
     found = np.zeros_like(black)
     found[black] = np.repeat(is_odd, lasts - firsts + 1)
     return found
@@ -61,10 +64,17 @@ def _runs(series: Series, black: Mask) -> tuple[Indices, Indices]:
     return indices[(before == NONE) | ~black[before]], indices[(after == NONE) | ~black[after]]
 
 
-def _is_sudden(series: Series, ends: Indices, direction: int) -> Mask:
-    """Returns whether the light beside each end of a run is known to go out at once."""
+def _approach(series: Series, ends: Indices, direction: int) -> tuple[Mask, Mask]:
+    """Returns whether the light beside each end is known to go out at once, and to be rising."""
     near = series.beside(ends, direction)
     far = series.beside(near, direction)
-    is_last = series.places[near] == (0 if direction < 0 else series.length - 1)
-    is_steady = (far != NONE) & (series.means[near] > _FADING * series.means[far])
-    return np.asarray((near != NONE) & (series.peaks[near] > _DIM) & (is_steady | is_last))
+    farther = series.beside(far, direction)
+    last, second, third = (
+        np.where(x == NONE, np.nan, series.means[x]) for x in (near, far, farther)
+    )
+    is_quickening = (last <= _QUICKENING * second) & (second < 0.98 * third)
+    is_steady = (last > _FADING * second) & ~is_quickening
+    is_alone = series.places[near] == (0 if direction < 0 else series.length - 1)
+    is_lit = (near != NONE) & (series.peaks[near] > _DIM)
+    is_rising = (second < _QUICKENING * last) & (series.peaks[far] > _BLACK)
+    return is_lit & (is_steady | is_alone), is_lit & is_rising

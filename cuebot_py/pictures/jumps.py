@@ -18,6 +18,7 @@ _OVER_NEIGHBOURS = 3
 """How many times the difference between its neighbours a jump is, at least."""
 _OVER_MOTION = 2
 """The same for the difference between a neighbour and the picture beyond it."""
+_STEPS_AROUND = 6
 _AGREEING = 0.1 * 255
 _FURTHEST_FRAMES = 10
 """Neighbours that are further away may agree by chance, as in a cycle, so more of them must."""
@@ -49,6 +50,9 @@ def _are_jumps(series: Series, before: Indices, at: Indices, after: Indices) -> 
     motion = np.fmin(_differences(series, before, earlier), _differences(series, after, later))
     usual = np.fmax(_OVER_NEIGHBOURS * across, _OVER_MOTION * motion)
     stands_out = (own > np.maximum(_LEAST_CHANGE, usual)).any(axis=0)
+    if (few := np.flatnonzero(stands_out)).size:
+        usual = np.fmax(usual[:, few], _OVER_NEIGHBOURS * _unrest(series, before[few], after[few]))
+        stands_out[few] = (own[:, few] > np.maximum(_LEAST_CHANGE, usual)).any(axis=0)
     is_new = _has_new_colour(series, at, before, after, earlier, later)
     frames = series.frames
     is_near = (
@@ -56,6 +60,18 @@ def _are_jumps(series: Series, before: Indices, at: Indices, after: Indices) -> 
     )
     has_more = (earlier != NONE) & (later != NONE)
     return np.asarray((stands_out | is_new) & (across[0] < _AGREEING) & (is_near | has_more))
+
+
+def _unrest(series: Series, before: Indices, after: Indices) -> _Differences:
+    """Returns the median step between the pictures around. In a shake, one step tells little."""
+    steps = []
+    for ours, direction in ((before, -1), (after, 1)):
+        for _ in range(_STEPS_AROUND):
+            theirs = series.beside(ours, direction)
+            steps.append(_differences(series, ours, theirs))
+            ours = theirs
+    middle = (np.isfinite(steps).sum(axis=0, keepdims=True) - 1) // 2
+    return np.asarray(np.take_along_axis(np.sort(steps, axis=0), middle, axis=0)[0])  # NaN is last
 
 
 def _differences(series: Series, ours: Indices, theirs: Indices) -> _Differences:

@@ -216,7 +216,7 @@ def _may_be_empty(layer: Layer, output: int) -> bool:
 
 def _wanted(layer: Layer, frames: FrameRange | None) -> Indices:
     """Returns the layer's frames in ascending order, or those of them that are named."""
-    own = np.sort(np.asarray(layer.chunks.frames.numbers, np.int64))
+    own = layer.chunks.ascending_frames()
     return own if frames is None else np.intersect1d(own, frames.numbers, assume_unique=True)
 
 

@@ -118,7 +118,7 @@ class Field:
     def from_text(self, text: str) -> object:
         """Turns typed text into the argument that a Python program would have given."""
         if self.choices:
-            return check_choice(text, self.key, self.choices)
+            return self._choice(text)
         if self.form is Form.WHOLE:
             return parse_whole(text, self.key)
         return parse_flag(text, self.key) if self.form is Form.FLAG else text
@@ -127,11 +127,17 @@ class Field:
         """Turns an argument into the spec's attributes."""
         value = plain_int(value)
         if self.choices:
-            value = check_choice(value, self.key, self.choices)
+            value = self._choice(value)
         parser = self.parser or _PARSERS.get(self.form)
         stored: Any = parser(value, self.key) if parser else value
         names = self.attributes
         return dict(zip(names, stored, strict=True)) if len(names) > 1 else {names[0]: stored}
+
+    def _choice(self, value: object) -> str:
+        # Tools that follow YAML 1.1 rewrite off as false.
+        if "off" in self.choices and str(value).lower() == "false":
+            return "off"
+        return check_choice(value, self.key, self.choices)
 
 
 Table = Mapping[str, Field]

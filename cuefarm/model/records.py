@@ -49,7 +49,7 @@ class JobInfo:
     """It starts nothing before this. Its state does not show that."""
     notify: tuple[str, ...] = ()
     bad_pictures: int = 0
-    """How many of its pictures have a problem. It follows `pictures()` within seconds."""
+    """How many of its pictures have a problem. It lags a little behind `pictures()`."""
 
     @property
     def finished(self) -> bool:

@@ -48,7 +48,8 @@ def write_sheet(
     draw = ImageDraw.Draw(sheet)
     draw.text((_GAP, _GAP), title, _INK, ImageFont.load_default(17))
     top = _GAP + _HEADING
-    for ((layer, name), its_own), height in zip(sections, heights, strict=True):
+    for ((layer, output), its_own), height in zip(sections, heights, strict=True):
+        name = output.rpartition("/")[2]
         draw.text((_GAP, top + 2), f"{layer}: {name}", _QUIET, ImageFont.load_default(14))
         for place, picture in enumerate(its_own):
             row, column = divmod(place, columns)

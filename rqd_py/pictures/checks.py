@@ -7,6 +7,7 @@ that restarts meanwhile only inspects the pictures again.
 import asyncio
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import closing
 from dataclasses import replace
 from typing import NoReturn
 
@@ -17,6 +18,7 @@ from cuefarm.model.pictures import (
     Inspections,
     PictureCheck,
 )
+from rqd_py.keeper.log import Log
 from rqd_py.keeper.messages import Ending, Task
 from rqd_py.pictures.inspectors import Inspectors
 from rqd_py.pictures.messages import Question, unchecked
@@ -24,7 +26,8 @@ from rqd_py.pictures.orders import Order, OrderBook, order_for
 from rqd_py.settings import Settings
 
 _LONGEST_PATH = 1000
-_FAILURES = {"missing": "is missing", "unreadable": "cannot be read", "nan": "has bad pixels"}
+_MOST_NOTED = 10
+_WORDS = {"missing": "is missing", "unreadable": "cannot be read: {}", "nan": "has {}"}
 
 
 class PictureChecks:
@@ -74,8 +77,14 @@ class PictureChecks:
         order, found = self._orders.get(result.attempt_id), self._found.get(result.attempt_id)
         if not (order and found):
             return result
-        if result.outcome is Outcome.SUCCEEDED and (reason := _failure(order.check, found.items)):
-            result = replace(result, outcome=Outcome.FAILED, reason=reason, skipped=False)
+        complaints = _complaints(order.check, found.items) if order.check.fails else []
+        if complaints and result.outcome is Outcome.SUCCEEDED:
+            reason = f"its {complaints[0]}"
+            # A frame that was skipped has yet to run, so it must not spend a retry.
+            outcome, never_ran = Outcome.LOST if result.skipped else Outcome.FAILED, result.skipped
+            result = replace(
+                result, outcome=outcome, reason=reason, skipped=False, never_started=never_ran
+            )
         return replace(result, pictures=found)
 
     async def run(self, release: Callable[[Ending], None]) -> NoReturn:
@@ -98,7 +107,9 @@ class PictureChecks:
             for task in (next_due, *checks):
                 task.cancel()
             await asyncio.wait([next_due, *checks])
-            await self._inspectors.close()
+
+    async def close(self) -> None:
+        await self._inspectors.close()
 
     async def _inspect(self, order: Order) -> Inspections:
         seconds, memory_mib = self._settings.picture_seconds, self._settings.picture_memory_mib
@@ -112,6 +123,8 @@ class PictureChecks:
             one = await self._inspectors.ask(Question(file, order.rights, seconds, memory_mib))
             has_hung = time.monotonic() - began >= seconds and not (one.problem or one.statistics)
             found.append(one)
+        if complaints := _complaints(order.check, found):
+            await asyncio.to_thread(_note_in_log, order, complaints[:_MOST_NOTED])
         return Inspections(within_budget(found))
 
 
@@ -125,9 +138,16 @@ def within_budget(found: Sequence[Inspection]) -> tuple[Inspection, ...]:
     return tuple(kept)
 
 
-def _failure(check: PictureCheck, found: Iterable[Inspection]) -> str | None:
-    for file, each in zip(check.files, found, strict=True) if check.fails else ():
-        if each.problem:
-            detail = "" if each.problem == "missing" else f": {each.detail}"
-            return f"its picture {file.path[-_LONGEST_PATH:]!r} {_FAILURES[each.problem]}{detail}"
-    return None
+def _complaints(check: PictureCheck, found: Iterable[Inspection]) -> list[str]:
+    return [
+        f"picture {file.path[-_LONGEST_PATH:]!r} {_WORDS[each.problem].format(each.detail)}"
+        for file, each in zip(check.files, found, strict=True)
+        if each.problem
+    ]
+
+
+def _note_in_log(order: Order, complaints: list[str]) -> None:
+    if log := Log.reopen(order.log_root, order.log_path, None):
+        with closing(log):
+            for complaint in complaints:
+                log.note(f"Its {complaint}.")

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from cuefarm.model.agent_messages import Launch
 from cuefarm.model.pictures import PictureCheck, PictureFile
-from rqd_py.keeper.messages import Task
+from rqd_py.keeper.messages import Task, known_fields
 from rqd_py.paths import mapped_path
 
 _log = logging.getLogger(__name__)
@@ -21,10 +21,12 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class Order:
-    """A `PictureCheck` with this host's full paths, and the rights of its frame."""
+    """A `PictureCheck` with this host's full paths, and its frame's rights and log."""
 
     check: PictureCheck
     rights: list[int]
+    log_root: str
+    log_path: str
 
 
 def order_for(launch: Launch, task: Task, path_map: dict[str, str]) -> Order:
@@ -34,7 +36,7 @@ def order_for(launch: Launch, task: Task, path_map: dict[str, str]) -> Order:
         for file in launch.pictures.files
     )
     rights = [] if task.uid is None else [task.uid, *task.gids]
-    return Order(replace(launch.pictures, files=files), rights)
+    return Order(replace(launch.pictures, files=files), rights, task.log_root, task.log_path)
 
 
 class OrderBook:
@@ -77,5 +79,5 @@ class OrderBook:
 
 def _order_from(text: str) -> Order:
     values = json.loads(text)
-    files = tuple(PictureFile(x["frame"], x["output"], x["path"]) for x in values["check"]["files"])
-    return Order(PictureCheck(files, values["check"]["fails"]), values["rights"])
+    files = tuple(known_fields(PictureFile, each) for each in values["check"]["files"])
+    return known_fields(Order, values | {"check": PictureCheck(files, values["check"]["fails"])})

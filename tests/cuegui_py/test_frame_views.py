@@ -117,6 +117,18 @@ def test_a_finished_frames_pictures_are_previewed(shared, wrangler, tmp_path):
     wrangler.until(lambda: "absent.png is not there" in str(preview.canvas.content))
 
 
+def test_without_the_storage_the_farms_thumbnail_is_previewed(shared, wrangler, tmp_path):
+    write_picture(tmp_path / "a.exr", [[[0.2, 0.2, 0.2]] * 320] * 4)
+    job = shared.submit(["true"], name="far", cwd=tmp_path, outputs="a.exr", check_pictures="warn")
+    job.wait(60)
+    (tmp_path / "a.exr").unlink()
+    wrangler.open_job(job)
+    wrangler.panel.frame.tabs.setCurrentWidget(preview := wrangler.panel.frame.preview)
+    wrangler.until(lambda: "thumbnail" in preview.description.text())
+    image = preview.canvas.content
+    assert (image.width(), image.pixelColor(1, 1).red()) == (160, 124)
+
+
 def test_odd_pictures_are_shown_or_refused_in_words(tmp_path):
     write_picture(tmp_path / "depth.exr", [[[np.nan], [np.inf], [-1]]], "float")
     image, description, _ = load_picture(str(tmp_path / "depth.exr"), 0)

@@ -93,6 +93,14 @@ def test_one_button_renders_the_scene_as_it_stood_and_shows_the_wait_and_the_pic
     assert ": shot" not in blender.panel()
 
 
+def test_a_black_picture_is_pointed_out(blender):
+    blender.edit("scene.frame_end, scene.render.film_transparent = 1, True")
+    blender.edit("scene.camera.data.clip_end = 1")
+    blender.do("bpy.ops.cuefarm.submit()")
+    blender.sees("Finished: shot", "Check beauty.0001.png", "black")
+    blender.do("bpy.ops.cuefarm.dismiss()")
+
+
 def test_all_findings_are_shown_before_a_scene_can_be_forced_and_a_job_can_be_stopped(
     studio, blender
 ):

@@ -81,12 +81,13 @@ def test_fail_runs_a_frame_again_until_its_picture_is_sound(shared, tmp_path, sl
     assert job.wait(60).state == "succeeded"
     start = f"its picture '{tmp_path}/a.1.exr' "
     assert [each.reason and each.reason.removeprefix(start) for each in job.attempts(frames=1)] == [
-        "has bad pixels: NaN or infinite pixels: 2,592",
+        "has NaN or infinite pixels: 2,592",
         "cannot be read: it is empty",
         "is missing",
         None,
     ]
     assert [(each.checked, each.problems) for each in job.pictures()] == [(True, ())] * 2
+    assert f"Its picture '{tmp_path}/a.1.exr' is missing." in "".join(job.log(frame=1, attempt=3))
     if slot:
         assert (tmp_path / "torn-down").read_text() == (tmp_path / "set-up").read_text() >= "\n" * 4
 
@@ -95,11 +96,12 @@ def test_a_bad_picture_is_not_skipped_and_a_missing_output_is_listed(shared, tmp
     write_picture(tmp_path / "a.1.exr", NAN)
     write_picture(tmp_path / "a.2.exr", landscape())
     fields = {"cwd": tmp_path, "outputs": "a.{frame}.exr", "check_pictures": "fail"}
-    job = shared.submit("cp a.2.exr a.{frame}.exr", frames="1-2", skip_existing=True, **fields)
+    command, fields["retries"] = "cp a.2.exr a.{frame}.exr", 0
+    job = shared.submit(command, frames="1-2", skip_existing=True, **fields)
     assert job.wait(60).state == "succeeded"
     assert [(each.attempt, each.problems) for each in job.pictures()] == [(2, ()), (1, ())]
     fields |= {"check_pictures": "warn", "check_outputs": True}
-    job = shared.submit("true", frames=3, retries=0, **fields)
+    job = shared.submit("true", frames=3, **fields)
     assert (job.wait(60).state, problems(job)) == ("failed", {3: ("missing",)})
 
 

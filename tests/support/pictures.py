@@ -43,4 +43,4 @@ def landscape(pan=0.0, ball=(20, 20), colour=(0.8, 0.5, 0.2), seed=0, noise=0.0)
     hills = [np.sin(a * (x + pan) + 50 * b) * np.cos(c * y + 50 * d) for a, b, c, d in waves]
     pixels = 0.35 + 0.15 * hills[0][..., None] + 0.06 * np.stack(hills, axis=2)
     pixels[np.hypot(x - ball[0], y - ball[1]) < 7] = colour
-    return pixels * np.random.default_rng(int(pan * 1000)).normal(1, noise, pixels.shape)
+    return pixels * np.random.default_rng(int(abs(pan) * 1000)).normal(1, noise, pixels.shape)

@@ -25,6 +25,8 @@ class Job:
         self.progress: Progress | None = None
         self.waits: list[str] = []
         self.failures = note.errors
+        self.bad_pictures: list[str] | None = None
+        """They are asked for once the job has ended."""
         self.was_stopped = False
         self.picture: tuple[Path, int] | None = None
         """The latest frame's file, and when that was written."""
@@ -121,10 +123,23 @@ class Job:
         is_running = bool(self.progress and self.progress.is_running)
         self.waits = [_wait(wait, is_running) for wait in telling]
         self._look_for_picture()
+        self._ask_bad_pictures()
         if not self.has_ended:
             self._rest(_ROUND_SECONDS)
         elif self.unseen or not self.has_succeeded:  # a file may come late, and so may a retry
             self._rest(_QUIET_SECONDS)
+
+    def _ask_bad_pictures(self) -> None:
+        def then(answer: calls.Answer) -> None:
+            # An error is no trouble, since a server that is too old has checked none.
+            if self.has_ended and isinstance(answer.data, list):
+                self.bad_pictures = [_bad_picture(each) for each in answer.data]
+
+        if not self.has_ended:
+            self.bad_pictures = None
+        elif self.bad_pictures is None:
+            self.bad_pictures = []
+            calls.ask(["pictures", self.id, "--bad"], then)
 
     def _look_for_picture(self) -> None:
         self.picture = self.unseen = None
@@ -150,6 +165,10 @@ def _failure(group: Any) -> str:
         return f"The {group['layer']} failed: {cause}"
     frames = group["frames"] if len(group["frames"]) < 30 else f"{group['frames'][:27]}..."
     return f"Frame{'s' if group['count'] > 1 else ''} {frames} failed: {cause}"
+
+
+def _bad_picture(picture: Any) -> str:
+    return f"Check {Path(picture['path']).name}: {picture['detail']}."
 
 
 def _wait(wait: Any, is_running: bool) -> str:

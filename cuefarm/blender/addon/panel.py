@@ -160,7 +160,8 @@ def _draw_news(box: Any, context: Any, job: Job) -> None:
         lines = box.column(align=True)
         for activity in job.progress.activities:
             paragraph(lines, context, activity, "DOT")
-    for reasons, icon in ((job.failures, "CANCEL"), (job.waits, "TIME")):
+    news = (job.failures, "CANCEL"), (job.bad_pictures or [], "ERROR"), (job.waits, "TIME")
+    for reasons, icon in news:
         for reason in reasons[:_REASONS_SHOWN]:
             paragraph(box, context, reason, icon)
         _draw_rest(box, len(reasons) - _REASONS_SHOWN)

@@ -41,3 +41,8 @@ def load_picture(path: str, stops: float, pass_name: str | None = None) -> Pictu
     if bad := sum(picture.bad_pixels.values()):
         facts.append(f"{bad:,} NaN or infinite, in green")
     return Picture(image, ", ".join(filter(None, facts)), [each.name for each in picture.passes])
+
+
+def load_thumbnail(jpeg: bytes) -> Picture:
+    description = "The farm's thumbnail, since this machine does not see the file"
+    return Picture(QImage.fromData(jpeg), description, [])

@@ -5,7 +5,7 @@ from PySide6.QtGui import QImage, QPainter, QPaintEvent, QShowEvent
 from PySide6.QtWidgets import QDoubleSpinBox, QSizePolicy, QWidget
 
 import cuefarm
-from cuegui_py.frame.pictures import Picture, load_picture
+from cuegui_py.frame.pictures import Picture, load_picture, load_thumbnail
 from cuegui_py.live.latest import Latest
 from cuegui_py.widgets.basics import STRETCH, Label, choice, draw_advice, fill, refill, row
 from cuegui_py.widgets.context import ViewContext
@@ -18,7 +18,7 @@ class Preview(QWidget):
         super().__init__()
         self._job, self._reading = context.job, Latest(self, context.live)
         self._subject: object = ()
-        self._paths: list[str] = []
+        self._outputs: list[cuefarm.Output] = []
         self.files = choice((), self._load)
         self.exposure = QDoubleSpinBox(minimum=-10, maximum=10, singleStep=0.5, decimals=1)
         self.exposure.setSuffix(" stops")
@@ -65,9 +65,9 @@ class Preview(QWidget):
         self.canvas.display(str(error))
 
     def _list(self, outputs: list[cuefarm.Output]) -> None:
-        self._paths = [each.path for each in outputs]
+        self._outputs = outputs
         same = min(max(self.files.currentIndex(), 0), len(outputs) - 1)
-        refill(self.files, (path.rpartition("/")[2] for path in self._paths), same)
+        refill(self.files, (each.path.rpartition("/")[2] for each in outputs), same)
         self._tools.show()
         self._load()
 
@@ -76,11 +76,27 @@ class Preview(QWidget):
             self.canvas.display(picture.image)
             self.description.say(picture.description)
 
-        path, stops = self._paths[self.files.currentIndex()], self.exposure.value()
+        def otherwise(error: cuefarm.Error) -> None:
+            if not (isinstance(error, cuefarm.NotFound) and (job_id := self._job.id)):
+                return self._refuse(error)
+            return self._reading.ask(
+                lambda farm: _thumbnail(farm.job(job_id), output, error),
+                then,
+                lambda _: self._refuse(error),
+            )
+
+        output, stops = self._outputs[self.files.currentIndex()], self.exposure.value()
         self.description.say("")
         self.canvas.display("Loading…")
-        self.exposure.setVisible(path.lower().endswith(".exr"))
-        self._reading.work(lambda: load_picture(path, stops), then, self._refuse)
+        self.exposure.setVisible(output.path.lower().endswith(".exr"))
+        self._reading.work(lambda: load_picture(output.path, stops), then, otherwise)
+
+
+def _thumbnail(job: cuefarm.SubmittedJob, output: cuefarm.Output, if_none: Exception) -> Picture:
+    for each in list(job.thumbnails(layer=output.layer, frames=output.frame)):
+        if each.path == output.path:
+            return load_thumbnail(each.jpeg)
+    raise if_none
 
 
 class _Canvas(QWidget):

@@ -44,6 +44,7 @@ CLEAN = {
     "a dip through black": [LIT * x / 3 for x in (3, 3, 2, 1, 0, 1, 2, 3)],
     "a fade in from the first frame": [LIT * x / 8 for x in range(8)],
     "a fade out, and a cut in": [LIT, LIT * 0.66, LIT * 0.33, BLACK, LIT, LIT, LIT],
+    "a shake": [landscape(x) for x in (0, 4, -2, 3, 0.5, 0, 7, 0.2, 0.6, -4, 1, -3, 2)],
     "a cut to black": [LIT] * 5 + [BLACK] * 3,
     "a cut": [landscape(n) for n in range(4)] + [landscape(n, seed=1) for n in range(4)],
     "a cut after the first frame": [landscape(seed=1), LIT, LIT, LIT],
@@ -77,6 +78,7 @@ def test_what_is_meant_raises_no_warning(findings, sequence, name):
         ([BLACK] * 3, dict.fromkeys([1, 2, 3], "black")),
         ([LIT, LIT, None, BLACK, LIT, LIT], {4: "black"}),
         ([LIT, LIT, BLACK, LIT, BLACK, LIT, LIT], {3: "black", 5: "black"}),
+        ([LIT * x / 6 for x in (6, 5, 4, 0, 2, 1, 0, 0)], {4: "black"}),
         ([LIT, LIT[:27], LIT, LIT], {2: "size"}),
         ([LIT, LOST, LIT], {2: "jump"}),
         ([LIT, LIT, LIT * 0.8, LIT, LIT], {3: "jump"}),
@@ -95,6 +97,10 @@ def test_what_is_meant_raises_no_warning(findings, sequence, name):
 )
 def test_what_is_wrong_is_found_and_its_neighbours_are_spared(findings, pictures, expected):
     assert findings(pictures) == expected
+
+
+def test_a_short_fade_through_a_film_curve_is_a_fade(findings):
+    assert findings([LIT * x for x in (1, 1, 0.94, 0.8, 0, 0.8, 0.94, 1)]) == {}
 
 
 def test_an_empty_matte_is_no_black_picture_but_one_that_drops_out_is(findings):

@@ -98,3 +98,9 @@ def test_the_manual_has_a_row_for_each_field():
     section = (ROOT / "docs/submitting.md").read_text().partition("## Fields")[2].partition("##")[0]
     first_cells = " ".join(re.findall(r"^\| ([^|]*)\|", section, re.M))
     assert set(re.findall(r"`(\w+)`", first_cells)) == {*JOB, *LAYER} - {"name", "layers"}
+
+
+@pytest.mark.parametrize("word", ["off", "false", "none"])
+def test_the_check_of_pictures_can_be_turned_off(word):
+    layer = LayerSpec("a", ("x",), outputs=("a.png",), check_pictures="warn")
+    assert edited_layer(layer, {"check_pictures": word}).check_pictures is None
