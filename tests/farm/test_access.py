@@ -28,7 +28,8 @@ TABLE = {
     "Join": ["agent", "admin"],
     """GetJob WatchJob ExplainJob Watch WatchFrames GetSettings ListDependencies ListFailures
     ListHistory ListUsage ListShows ListLimits ListJobs ListFrames ListLayers ListAttempts ReadLog
-    ListHostAttempts ListOutputs ListReadings ListSamples ListPools ListServices
+    ListHostAttempts ListOutputs ListPictures ListThumbnails ListReadings ListSamples ListPools
+    ListServices
     ListWaste ListTargets""": CALLERS[4:],
     """SubmitJob CheckJob PauseJob KillFrames RetryFrames EatFrames MarkFramesDone EditJob Comment
     ResubmitJob AddDependencies ReleaseDependency ReclaimHost ParkFrames
