@@ -6,6 +6,7 @@ from collections.abc import Callable
 import click
 
 from benchmarks import (
+    forecast,
     full_farm,
     one_host,
     parking,
@@ -28,10 +29,16 @@ _BENCHMARKS: dict[str, Callable[[], None]] = {
     "parking": parking.parking,
     "warm": warm.warm,
     "pictures": pictures.pictures,
+    "forecast": forecast.forecast,
     "stalls": stalls.stalls,
     "sizes": sizes.by_farm_size,
 }
-_PARTS: dict[str, Callable[[], None]] = {"release": throughput.against_the_release}
+_PARTS: dict[str, Callable[[], None]] = {
+    "release": throughput.against_the_release,
+    "nights": forecast.on_made_up_nights,
+    "sleepers": forecast.on_real_processes,
+    "large-forecast": forecast.on_a_large_farm,
+}
 """Each is in one of the above, so it runs alone only when it is named."""
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple, TypeVar
 
-from cuebot_py.core import cards, commands, free_seats, presence, slots
+from cuebot_py.core import cards, commands, forecasts, free_seats, presence, slots
 from cuebot_py.core import events as ev
 from cuebot_py.core.black_holes import look_for_black_holes
 from cuebot_py.core.events import Event, Receipt, Request, Submitted
@@ -131,6 +131,8 @@ class Engine:
                 free_seats.take_reading(self.farm, event)
             case ev.AlertRaised():
                 self.farm.record("alert", event.text)
+            case ev.ForecastMade():
+                forecasts.take_forecasts(self.farm, event)
             case ev.TimePassed():
                 presence.time_passed(self.farm, event.seconds)
                 commands.expire_receipts(self.farm)
@@ -165,7 +167,7 @@ class Engine:
             return explain(farm, scheduler, farm.jobs[request.job_id])
         if isinstance(request, ev.ReadJob):
             job = farm.jobs[request.job_id]
-            return (yield from copy_of(job)) if request.as_copy else job.spec
+            return (yield from copy_of(job, farm.now)) if request.as_copy else job.spec
         if isinstance(request, ev.CheckJob):
             draft = yield from draft_job(farm, "", request.spec, request.frames)
             return foresee(farm, scheduler, draft)

@@ -131,7 +131,11 @@ class _Server:
         dispatching = asyncio.create_task(dispatcher.run())
         for number in _STOP_SIGNALS:
             asyncio.get_running_loop().add_signal_handler(number, stop)
-        duties = Health(server).follow(dispatcher), poll_prometheus(dispatcher)
+        duties = (
+            Health(server).follow(dispatcher),
+            poll_prometheus(dispatcher),
+            service.forecaster.keep_up(),
+        )
         tasks = [*map(asyncio.create_task, [*duties, collect_in_small_steps()])]
         tasks.append(asyncio.create_task(count_bad_pictures(dispatcher, database)))
         for limit, command in self.seat_commands.items():

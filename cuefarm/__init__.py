@@ -22,6 +22,7 @@ from cuefarm.errors import (
     Unauthorized,
     Unreachable,
 )
+from cuefarm.model.forecast import Forecast
 from cuefarm.model.pictures import PictureInfo, Thumbnail
 from cuefarm.model.records import (
     AttemptInfo,
@@ -84,6 +85,7 @@ __all__ = [
     "Farm",
     "FarmSample",
     "FarmSettings",
+    "Forecast",
     "FrameInfo",
     "FramesInState",
     "Gpu",

@@ -5,14 +5,14 @@ from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime
 
-from cuefarm.model.agent_messages import CardOffer, Inventory, Reclaim
+from cuefarm.model.agent_messages import MAX_OWNER_TIMES, CardOffer, Inventory, OwnerTime, Reclaim
 from rqd_py.allowance import Limit, given_cards, memory_limit, millicores_limit
 from rqd_py.gpus.caps import CapMeans, find_cap_means
 from rqd_py.gpus.monitor import Device, Monitor
 from rqd_py.gpus.mps import find_mps
 from rqd_py.gpus.sysfs import Sysfs
 from rqd_py.keeper import linux
-from rqd_py.owner import Activity
+from rqd_py.owner import Activity, coming_spans
 from rqd_py.settings import Settings
 
 _NOT_ASKED = "the driver is not asked"
@@ -66,6 +66,7 @@ class Hardware:
             faults=dict(self.monitor.faults),
             reclaim=self._reclaim(cards),
             cap_method=self.cap_means.method if self.cap_means else None,
+            owner_times=self._owner_times(cards),
         )
 
     def devices_of(self, uuids: Collection[str]) -> list[Device]:
@@ -89,8 +90,16 @@ class Hardware:
             reason = "these are its owner's hours"
         else:
             return None
-        theirs = tuple(card.uuid for card in cards if card.index in settings.owner_gpus)
-        return Reclaim(reason, theirs)
+        return Reclaim(reason, self._owners_cards(cards))
+
+    def _owner_times(self, cards: tuple[CardOffer, ...]) -> tuple[OwnerTime, ...]:
+        spans = coming_spans(self._settings.owner_hours, datetime.now().astimezone())
+        return tuple(
+            OwnerTime(*span, self._owners_cards(cards)) for span in spans[:MAX_OWNER_TIMES]
+        )
+
+    def _owners_cards(self, cards: tuple[CardOffer, ...]) -> tuple[str, ...]:
+        return tuple(card.uuid for card in cards if card.index in self._settings.owner_gpus)
 
     def _cards(self) -> list[CardOffer]:
         variable = self._settings.gpu_variable

@@ -4,15 +4,17 @@ import os
 import re
 import struct
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 
 from cuefarm.errors import InvalidInput
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _MINUTES_A_DAY = 24 * 60
+_DAYS_AHEAD = 14
 _HOURS = re.compile(
     r"(?:([a-z]{3,9})(?: ?- ?([a-z]{3,9}))? )?(\d\d?)(?::([0-5]\d))? ?- ?(\d\d?)(?::([0-5]\d))?",
     re.A,
@@ -41,6 +43,19 @@ class Hours:
         since_start = moment.hour * 60 + moment.minute - self.start
         day = moment.weekday() if since_start >= 0 else (moment.weekday() - 1) % len(_DAYS)
         return day in self.days and since_start % _MINUTES_A_DAY < self.minutes
+
+
+def coming_spans(all_hours: Sequence[Hours], now: datetime) -> list[tuple[datetime, datetime]]:
+    """Returns the starts and ends of the hours that have yet to end, for two weeks, in order."""
+    # Without a zone, so that each day gets its own offset.
+    midnight = now.astimezone().replace(hour=0, minute=0, second=0, microsecond=0, tzinfo=None)
+    spans = []
+    for day in (midnight + timedelta(days=n) for n in range(-1, _DAYS_AHEAD)):
+        for hours in (each for each in all_hours if day.weekday() in each.days):
+            start = day + timedelta(minutes=hours.start)
+            end = start + timedelta(minutes=hours.minutes)
+            spans.append((start.astimezone(), end.astimezone()))
+    return sorted(span for span in spans if span[1] > now)
 
 
 def parse_hours(text: str) -> Hours:

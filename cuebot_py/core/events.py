@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from cuefarm.model.agent_messages import CardReading, Hello, Inventory, MoveMade, Result
+from cuefarm.model.forecast import Forecast
 from cuefarm.model.records import TokenInfo, Wait
 from cuefarm.model.spec import DependencySpec, JobSpec
 from cuefarm.values.ranges import FrameRange
@@ -329,6 +330,13 @@ class SeatsRead:
 
 
 @dataclass(frozen=True, slots=True)
+class ForecastMade:
+    """The queue has been played forward, with these results for some of the jobs."""
+
+    forecasts: tuple[Forecast, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class TimePassed:
     """The farm's clock has ticked."""
 
@@ -348,7 +356,7 @@ class AlertRaised:
     text: str
 
 
-Event = Request | HostEvent | LoadMeasured | SeatsRead | AlertRaised | TimePassed
+Event = Request | HostEvent | LoadMeasured | SeatsRead | AlertRaised | ForecastMade | TimePassed
 
 
 def jobs_named_by(event: Event) -> list[str]:

@@ -280,6 +280,7 @@ class Farm:
             finished.append(job)
             if not job.finished_at:
                 job.finished_at, job.has_failed = self.now, False
+                job.expected_at, job.is_late = None, False
                 self.record("job_finished", _last_words(job), job_id=job.id)
         struck = {s.layer.job for each in self.streaks.values() for s in each} if finished else ()
         while finished:

@@ -90,6 +90,11 @@ class Gate:
             if level in theirs:
                 _raise(levels, self.gated[np.frombuffer(theirs, np.uint8) == level], level)
 
+    def pending_in(self, layer: Layer) -> Mask:
+        """Returns which frames of an awaited layer would keep it closed, and not just failed."""
+        ruled = _STATUS.translate(bytes(self._ruled()).ljust(256))
+        return np.equal(_translated(layer.codes, ruled), PENDING)
+
     def _codes(self) -> Codes:
         assert isinstance(self.awaited, Layer)
         return self.awaited.codes

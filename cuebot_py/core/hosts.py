@@ -8,7 +8,14 @@ from datetime import datetime
 from enum import StrEnum
 
 from cuebot_py.core.load import Load, TenantTime
-from cuefarm.model.agent_messages import CUDA_VARIABLE, DEFAULT_POOL, CardOffer, Mps, Reclaim
+from cuefarm.model.agent_messages import (
+    CUDA_VARIABLE,
+    DEFAULT_POOL,
+    CardOffer,
+    Mps,
+    OwnerTime,
+    Reclaim,
+)
 from cuefarm.model.capabilities import LINUX
 from cuefarm.model.records import PoolInfo
 from cuefarm.values.units import MILLI
@@ -222,6 +229,7 @@ class Host:
     gpu_variable: str = CUDA_VARIABLE
     mps: Mps | None = None
     cap_method: str | None = None
+    owner_times: tuple[OwnerTime, ...] = ()
     strays: set[str] = field(default_factory=set)
     """Attempts that the farm gave up while the host was away. They still hold its resources."""
     contested: list[CardOffer] = field(default_factory=list)

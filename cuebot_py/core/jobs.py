@@ -316,8 +316,9 @@ class Job:
     """
 
     __slots__ = (
-        "_by_name", "booked", "counts", "finished_at", "frames_parked", "has_failed", "id",
-        "is_early", "killed", "layers", "paused", "rules", "sequence", "spec", "submitted_at",
+        "_by_name", "booked", "counts", "expected_at", "finished_at", "frames_parked", "has_failed",
+        "id", "is_early", "is_late", "killed", "layers", "paused", "rules", "sequence", "spec",
+        "submitted_at",
     )  # fmt: skip
 
     def __init__(
@@ -332,6 +333,9 @@ class Job:
         self.paused = spec.paused
         self.is_early = self.is_early_at(at)
         """Whether its `start_at` is yet to come. The farm keeps this up to date."""
+        self.expected_at: datetime | None = None
+        self.is_late = False
+        """Whether it is likely to miss its `due`. Both are from its latest forecast."""
         self.killed = False
         self.has_failed = False
         """Whether a frame has run out of retries, since the job began or last finished."""

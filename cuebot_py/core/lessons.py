@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from cuebot_py.core.card_lessons import CardLesson, Measured
 from cuebot_py.core.hosts import Claim
-from cuebot_py.core.jobs import Attempt, FrameState, Job, Layer
+from cuebot_py.core.jobs import Attempt, Layer
 from cuefarm.model.agent_messages import Result, Shortage, Usage
 from cuefarm.model.records import PoolInfo
-from cuefarm.values.units import MAX_SECONDS, MILLI
+from cuefarm.values.units import MILLI
 
 MostMemory = Callable[[Layer, bool], int]
 """Gives the memory of the largest connected host that a layer fits or, if asked, the largest card.
@@ -21,8 +21,6 @@ _GROWTH = 1.25
 _MOST_OF_A_CARD = 0.9
 _LARGER_CARD = 1.1
 _MARGIN = 1.1
-_LEAST_LEFT = 0.05
-"""Of the usual time, for a frame that has run over it."""
 
 
 def learn_from_success(attempt: Attempt, result: Result, now: datetime, pool: PoolInfo) -> None:
@@ -138,33 +136,6 @@ def raise_memory(attempt: Attempt, shortage: Shortage, most_memory: MostMemory) 
     more = min(wanted, most_memory(attempt.layer, False) or had)
     lessons.memory_mib = max(lessons.memory_mib, more)
     return more > had
-
-
-def expected_end(job: Job, now: datetime) -> datetime | None:
-    """Estimates when a job ends, if it keeps as many frames running as it has now.
-
-    Layers that have yet to run go by the times of the others.
-    """
-    successes = sum(layer.lessons.successes for layer in job.layers)
-    running = sum(len(layer.running) for layer in job.layers) - job.frames_parked
-    if not (successes and running):
-        return None
-    usual = sum(layer.lessons.success_seconds for layer in job.layers) / successes
-    work = longest = 0.0
-    for layer in job.layers:
-        lessons, counts = layer.lessons, layer.counts
-        each = lessons.success_seconds / lessons.successes if lessons.successes else usual
-        unstarted = counts[FrameState.WAITING] + counts[FrameState.DEPEND]
-        left = 0.0
-        if layer.running:
-            # The oldest and the newest stand for them all, so that the cost stays fixed.
-            ends = next(iter(layer.running.values())), next(reversed(layer.running.values()))
-            age = sum(attempt.seconds_run(now) for attempt in ends) / 2
-            left = max(each - age, each * _LEAST_LEFT)
-        work += unstarted * each + len(layer.running) * left
-        in_a_row = unstarted if layer.spec.sequential else min(unstarted, 1)
-        longest = max(longest, left + each * in_a_row)
-    return now + timedelta(seconds=min(max(work / running, longest), MAX_SECONDS))
 
 
 def _rounded_up(mib: int) -> int:

@@ -201,7 +201,7 @@ def _take_stock(farm: Farm, host: Host, inventory: Inventory) -> None:
     host.agent_tags, host.agent_pool = inventory.tags, host.token_pool or inventory.pool
     host.log_root, host.agent_reclaim = inventory.log_root, inventory.reclaim
     host.gpu_variable, host.mps = inventory.gpu_variable, inventory.mps
-    host.cap_method = inventory.cap_method
+    host.cap_method, host.owner_times = inventory.cap_method, inventory.owner_times
     apply_settings(farm, host)
     honour_owner(farm, host)
     host.millicores.offer(inventory.millicores)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from typing import NamedTuple
 
 from cuebot_py.core.events import Done, ResubmitJob, SubmitJob
@@ -54,7 +55,7 @@ def resubmit(farm: Farm, command: ResubmitJob) -> Work[Done]:
     if command.changed:
         spec, frames = command.changed
     else:
-        spec = replace((yield from copy_of(old)), paused=command.paused)
+        spec = replace((yield from copy_of(old, farm.now)), paused=command.paused)
         frames = tuple(layer.chunks.frames for layer in old.layers)
     deleted = [name for name in old.spec.notify if name not in farm.targets]
     spec = replace(spec, notify=tuple(name for name in spec.notify if name not in deleted))
@@ -65,13 +66,17 @@ def resubmit(farm: Farm, command: ResubmitJob) -> Work[Done]:
     return Done(text, job.id)
 
 
-def copy_of(job: Job) -> Work[JobSpec]:
-    """Returns the spec of a job's copy. Its layers have had their services, and so name none."""
+def copy_of(job: Job, now: datetime) -> Work[JobSpec]:
+    """Returns the spec of a job's copy. Its layers have had their services, and so name none.
+
+    A `due` that has passed was the original's alone.
+    """
     rules = tuple(rule.spec for rule in job.rules if _still_holds(rule))
     layers = yield from off_loop(
         tuple, (replace(layer, service=None, units=1) for layer in job.spec.layers)
     )
-    return replace(job.spec, layers=layers, dependencies=rules)
+    due = job.spec.due if job.spec.due and job.spec.due > now else None
+    return replace(job.spec, layers=layers, dependencies=rules, due=due)
 
 
 def _still_holds(rule: Rule) -> bool:

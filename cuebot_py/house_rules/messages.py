@@ -1,7 +1,5 @@
-"""What the server and a policy's process tell each other. Each is pickled, after its length."""
+"""What the server and a policy's process tell each other."""
 
-import pickle
-import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -10,8 +8,6 @@ from typing import Any, Self
 from cuefarm.model.fields import Field, Form
 from cuefarm.model.needs import Needs
 from cuefarm.model.spec import JobSpec
-
-LENGTH = struct.Struct("!Q")
 
 _LONGEST_VALUE = 100
 _MOST_LISTED = 20
@@ -91,11 +87,6 @@ class Outdated:
 
 Request = Submission | Edit
 Reply = Accepted | Rejected | Failed | Outdated
-
-
-def packed(message: Request | Reply) -> bytes:
-    data = pickle.dumps(message)
-    return LENGTH.pack(len(data)) + data
 
 
 def described(changes: Sequence[Change]) -> str:

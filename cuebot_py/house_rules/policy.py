@@ -17,7 +17,7 @@ from cuebot_py.house_rules.messages import (
     Request,
     described,
 )
-from cuebot_py.house_rules.worker import Worker
+from cuebot_py.house_rules.worker import PolicyWorker
 from cuefarm.errors import InvalidInput, NotFound, Refused
 from cuefarm.values.display import inert
 
@@ -39,13 +39,13 @@ class Policy:
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
-        self._idle: list[Worker] = []
+        self._idle: list[PolicyWorker] = []
         self._turns = asyncio.Semaphore(_MOST_AT_ONCE)
         self._users_turns = WeakValueDictionary[str, asyncio.Semaphore]()
 
     async def check(self) -> None:
         """Raises unless the file loads."""
-        worker = Worker(self.path)
+        worker = PolicyWorker(self.path)
         try:
             reply = await worker.load()
         finally:
@@ -90,7 +90,7 @@ class Policy:
         while self._idle and self._idle[-1].has_ended:
             self._idle.pop().end()
         try:
-            worker = self._idle.pop() if self._idle else Worker(self.path)
+            worker = self._idle.pop() if self._idle else PolicyWorker(self.path)
         except OSError as error:
             return Failed(f"its process could not start: {error.strerror}")
         reply = None

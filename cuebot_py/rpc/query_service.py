@@ -201,6 +201,14 @@ class QueryCalls:
         async for page in pages(waste, pb.WastePage, pb.WasteInfo):
             yield page
 
+    async def ListForecasts(
+        self, request: pb.ListForecastsRequest, context: Context
+    ) -> AsyncIterator[pb.ForecastPage]:
+        question = (optional(request, field) for field in ("job", "priority", "add_hosts"))
+        forecasts = await self._queries.list_forecasts(*question)
+        async for page in pages(forecasts, pb.ForecastPage, pb.Forecast):
+            yield page
+
     async def ReadLog(self, request: pb.ReadLogRequest, context: Context) -> pb.LogText:
         attempt = request.job, request.layer, request.frame, request.attempt
         text = await self._queries.read_log(*attempt, request.offset, optional(request, "length"))

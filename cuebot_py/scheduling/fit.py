@@ -197,6 +197,18 @@ def have_enough(shapes: Shapes, view: View, cards: Mask) -> Mask:
     return enough
 
 
+def seats_on_cards(shapes: Shapes, view: View) -> Numbers:
+    """Counts the frames that each host's cards have room for, as (shapes, hosts)."""
+    view = view.plentiful()
+    cards = fitting_cards(shapes, view)
+    by_share = view.cards.milli_free // np.maximum(milli_to_book(shapes, view), 1)
+    by_memory = memory_to_state(view) // shapes.gpu_memory_mib.clip(1)
+    per_card = np.minimum(by_share, np.where(shapes.gpu_memory_mib, by_memory, by_share))
+    per_card = np.clip(per_card, 1, view.hosts.max_tenants - view.cards.tenants)
+    seats: Numbers = (per_card * cards).sum(axis=1, keepdims=True) // shapes.gpus
+    return (seats * fitting_hosts(shapes, view, cards))[:, 0]
+
+
 def milli_to_book(shapes: Shapes, view: View) -> Numbers:
     """Returns the thousandths that a frame books of each card, rounded up to the pool's slices."""
     slices, wanted = view.hosts.slices, _milli_wanted(shapes, view)

@@ -5,11 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from cuebot_py.scheduling.fit import (
-    fitting_cards,
-    fitting_hosts,
     left_over,
-    memory_to_state,
-    milli_to_book,
+    seats_on_cards,
 )
 from cuebot_py.scheduling.shape import Shape, Shapes
 from cuebot_py.scheduling.table import HostColumns, Mask, Numbers, Table, View
@@ -98,7 +95,7 @@ class Headroom:
         known = self._on_cards
         if new := {key: row for key, row in zip(keys, rows, strict=True) if key not in known}:
             view = self._table.view([*new.values()])
-            known.update(zip(new, _seats_on_cards(self._shapes, view).T, strict=True))
+            known.update(zip(new, seats_on_cards(self._shapes, view).T, strict=True))
         on_cards = np.array([known[key] for key in keys]).T
         by_cores = (hosts.millicores - hosts.gpu_frames_millicores) // self._millicores(hosts)
         memory_left = hosts.memory_mib - hosts.gpu_frames_memory_mib
@@ -110,15 +107,3 @@ class Headroom:
         shapes = self._shapes
         each: Numbers = np.maximum(shapes.millicores, shapes.whole_host * hosts.millicores)[:, 0]
         return each
-
-
-def _seats_on_cards(shapes: Shapes, view: View) -> Numbers:
-    """Counts the seats as (shapes, hosts), as if cores and memory were unlimited."""
-    view = view.plentiful()
-    cards = fitting_cards(shapes, view)
-    by_share = view.cards.milli_free // np.maximum(milli_to_book(shapes, view), 1)
-    by_memory = memory_to_state(view) // shapes.gpu_memory_mib.clip(1)
-    per_card = np.minimum(by_share, np.where(shapes.gpu_memory_mib, by_memory, by_share))
-    per_card = np.clip(per_card, 1, view.hosts.max_tenants - view.cards.tenants)
-    seats: Numbers = (per_card * cards).sum(axis=1, keepdims=True) // shapes.gpus
-    return (seats * fitting_hosts(shapes, view, cards))[:, 0]

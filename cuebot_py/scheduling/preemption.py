@@ -17,6 +17,7 @@ from cuebot_py.scheduling.shape import Shape, side_by_side
 from cuebot_py.scheduling.shares import excess
 from cuebot_py.scheduling.table import Table, View
 from cuefarm.model.settings import BY_PARKING
+from cuefarm.model.spec import JobSpec
 
 Victims = dict[Attempt, bool]
 """Attempts on one host, each with whether it is to be parked and not stopped."""
@@ -86,16 +87,20 @@ def _first_room(farm: Farm, ticket: Ticket, attempts: list[Attempt], by_parking:
     return {}
 
 
+def may_preempt(ours: JobSpec, theirs: JobSpec) -> bool:
+    """Returns whether one job may take what another has borrowed."""
+    return not theirs.rush and (ours.rush or theirs.show != ours.show)
+
+
 def _is_borrowed(farm: Farm, attempt: Attempt, ticket: Ticket, taken: int) -> bool:
     """Returns whether the ticket may preempt an attempt, as running on borrowed capacity.
 
     It does, even if only in part, while its show is over its guarantee by more than is `taken`. A
     parked one is stopped only for its memory, and never if a wrangler has parked it.
     """
-    theirs, ours = attempt.layer.job.spec, ticket.job.spec
     if attempt.is_leaving or attempt.parking.by_hand:
         return False
-    if theirs.rush or (theirs.show == ours.show and not ours.rush):
+    if not may_preempt(ticket.job.spec, attempt.layer.job.spec):
         return False
     over = excess(farm, *_account(attempt)) - taken
     return over >= 0 if attempt.parking.is_parked else over > 0

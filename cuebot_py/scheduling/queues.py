@@ -6,9 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+from cuebot_py.core.hosts import Amount
 from cuebot_py.core.jobs import FrameState, Job, Layer
 from cuebot_py.scheduling.caps import is_capped
 from cuebot_py.scheduling.shape import Shape
+from cuefarm.model.spec import JobSpec
 
 Rank = tuple[bool, bool, int, int, bool, int, int]
 
@@ -150,18 +152,20 @@ def _take_out(tickets: list[Ticket], ticket: Ticket) -> None:
 
 
 def _rank(ticket: Ticket) -> Rank:
-    """Returns a ticket's sort key within its show.
+    return rank_for(ticket.job.spec, ticket.job.booked, ticket.layers[0], ticket.shape.gpus > 0)
+
+
+def rank_for(spec: JobSpec, amount: Amount, layer: Layer, on_cards: bool) -> Rank:
+    """Returns a layer's sort key within its show, given its job's spec and what that has booked.
 
     Rush jobs go first, then jobs below their minimum, then higher priorities, and then whichever
     job has booked the least. Of equals, a layer whose share is yet to be measured goes first: it
     needs a whole card, and would not see another until the layers that share had ended.
     """
-    job, spec, on_cards = ticket.job, ticket.job.spec, ticket.shape.gpus > 0
-    booked = job.booked.of(on_cards)
+    booked, sequence = amount.of(on_cards), layer.job.sequence
     has_minimum = booked >= (spec.min_gpu_milli if on_cards else spec.min_millicores)
-    layer = ticket.layers[0]
     is_known = bool(layer.running or layer.lessons.successes) or not layer.has_auto_share
-    return not spec.rush, has_minimum, -spec.priority, booked, is_known, job.sequence, layer.turn
+    return not spec.rush, has_minimum, -spec.priority, booked, is_known, sequence, layer.turn
 
 
 rank_of: Callable[[Ticket], Rank] = operator.attrgetter("rank")

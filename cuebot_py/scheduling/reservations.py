@@ -85,7 +85,7 @@ class Reservations:
         """Reserves the hosts of these parked frames, as far as more hosts may be drained."""
         most = None
         for attempt in parked:
-            if self._drains >= (most := most or _most_drains(farm)):
+            if self._drains >= (most := most or most_drains(farm)):
                 return
             # It has its licences, and room is kept for it under caps and ceilings already.
             promise = Promise(attempt.layer.job, Shape(0, 0), attempt.host, Amount())
@@ -123,10 +123,10 @@ class Reservations:
         searches, ripe = 0, farm.clock - farm.own_settings.reserve_after_seconds
         if not any(pool.preempt for pool in farm.pools.values()):
             heads = [ticket for ticket in heads if ticket.since <= ripe]
-        most_drains = _most_drains(farm) if heads else 0
+        most = most_drains(farm) if heads else 0
         for ticket in sorted(heads, key=lambda t: (self._searched_at.get(t, -1), rank_of(t))):
             searched = self._preempt(farm, ticket)
-            if self._drain(farm, ticket, most_drains) or searched:
+            if self._drain(farm, ticket, most) or searched:
                 self._searched_at[ticket] = farm.clock
                 if (searches := searches + 1) == _SEARCHES_PER_TICK:
                     break
@@ -185,14 +185,14 @@ class Reservations:
             self._reserve(ticket, found[0], preempting=True)
         return searched
 
-    def _drain(self, farm: Farm, ticket: Ticket, most_drains: int) -> bool:
+    def _drain(self, farm: Farm, ticket: Ticket, most: int) -> bool:
         """Reserves a host for a frame that smaller ones keep overtaking.
 
         Returns whether it searched the hosts.
         """
         if (
             farm.clock - ticket.since < farm.own_settings.reserve_after_seconds
-            or self._drains >= most_drains
+            or self._drains >= most
             or any(each.ticket is ticket for each in self.by_row.values())
         ):
             return False
@@ -210,7 +210,7 @@ class Reservations:
         return self._table.view(np.setdiff1d(np.arange(len(self._table.hosts)), [*rows]))
 
 
-def _most_drains(farm: Farm) -> int:
+def most_drains(farm: Farm) -> int:
     present = sum(host.state is not HostState.REMOVED for host in farm.hosts.values())
     return max(present // _HOSTS_PER_DRAIN, 1)
 

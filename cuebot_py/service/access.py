@@ -27,7 +27,7 @@ _CALLS = {
         GetJob WatchJob ExplainJob Watch WatchFrames GetSettings ListDependencies ListFailures
         ListHistory ListUsage ListShows ListLimits ListJobs ListFrames ListLayers ListAttempts
         ListHostAttempts ListOutputs ListReadings ListSamples ListPools ListServices ReadLog
-        ListWaste ListTargets ListPictures ListThumbnails Search
+        ListWaste ListTargets ListPictures ListThumbnails ListForecasts Search
     """,
     # An artist's are confined, by `Caller`, to their own jobs and their own workstation.
     _ARTISTS: """

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from cuebot_py.dispatch.keyring import Keyring
 from cuebot_py.service.access import Caller
-from cuebot_py.service.reader import reading
+from cuebot_py.store.database import reading
 from cuebot_py.store.enrolment import token_rows
 from cuebot_py.store.rows import Row
 from cuefarm.errors import Unauthorized

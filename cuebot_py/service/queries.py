@@ -10,6 +10,8 @@ import sqlalchemy as sa
 from cuebot_py.core.events import ExplainJob
 from cuebot_py.core.free_seats import with_reading
 from cuebot_py.dispatch.dispatcher import Dispatcher
+from cuebot_py.forecast.forecasts import Question
+from cuebot_py.monitoring.forecaster import Forecaster
 from cuebot_py.service.access import CALLER, checked_as
 from cuebot_py.service.arguments import optional_frames, optional_text
 from cuebot_py.service.job_board import JobBoard
@@ -26,6 +28,7 @@ from cuebot_py.store import (
 from cuebot_py.store.enrolment import farm_route, token_rows
 from cuefarm.model import records
 from cuefarm.model.agent_messages import LOG_PART_BYTES
+from cuefarm.model.forecast import Forecast, check_what_if
 from cuefarm.model.pictures import PictureInfo, Thumbnail
 from cuefarm.model.route import Route
 from cuefarm.values.checks import check_choice, check_text, check_whole
@@ -43,7 +46,10 @@ class Queries:
     take them in a thread, as they are encoded.
     """
 
-    def __init__(self, dispatcher: Dispatcher, reader: Reader, route: Route) -> None:
+    def __init__(
+        self, dispatcher: Dispatcher, reader: Reader, route: Route, forecaster: Forecaster
+    ) -> None:
+        self._forecaster = forecaster
         self._dispatcher = dispatcher
         self._reader = reader
         self._read = reader.read
@@ -219,6 +225,15 @@ class Queries:
     @checked_as("ListWaste")
     async def list_waste(self, by: str, since: date | None) -> list[records.WasteInfo]:
         return await self._read(waste.list_waste, check_choice(by, "by", waste.WASTE_GROUPS), since)
+
+    @checked_as("ListForecasts")
+    async def list_forecasts(
+        self, job: str | None, priority: int | None, add_hosts: int | None
+    ) -> list[Forecast]:
+        """Returns the job's forecast or, for a what-if or no job, those of all unfinished jobs."""
+        check_what_if(job, priority, add_hosts)
+        job_id = None if job is None else await self._reader.job_id(job)
+        return await self._forecaster.ask(Question(job_id, priority, add_hosts))
 
     @checked_as("ReadLog")
     async def read_log(

@@ -1,16 +1,14 @@
 """Reads the database for the service, off the event loop."""
 
 import asyncio
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
 import sqlalchemy as sa
 
 from cuebot_py.dispatch.dispatcher import Dispatcher
-from cuebot_py.store.database import OUTAGES, snapshot
+from cuebot_py.store.database import reading
 from cuebot_py.store.queries import find_job
-from cuefarm.errors import NOT_READY, NotReady
 from cuefarm.values.checks import check_text
 
 _P = ParamSpec("_P")
@@ -40,13 +38,3 @@ class Reader:
         """Returns the id of the job with this name, id or start of an id."""
         farm, job = self._dispatcher.farm, check_text(job, "job")
         return job if farm and job in farm.jobs else await self.read(find_job, job)
-
-
-@contextmanager
-def reading(database: sa.Engine) -> Iterator[sa.Connection]:
-    """Opens a snapshot, and raises an outage of the database as `NotReady`."""
-    try:
-        with snapshot(database) as connection:
-            yield connection
-    except OUTAGES:
-        raise NotReady(f"{NOT_READY}: its database failed.") from None

@@ -4,6 +4,7 @@ import sqlalchemy as sa
 
 from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.house_rules.policy import Policy
+from cuebot_py.monitoring.forecaster import Forecaster
 from cuebot_py.service.agents import Agents
 from cuebot_py.service.authentication import Authenticator
 from cuebot_py.service.commands import Commands
@@ -33,7 +34,8 @@ class Service:
         self.dispatcher = dispatcher
         """For looking at the farm's live state. Changes go through `commands`."""
         self.commands = Commands(dispatcher, reader, policy)
-        self.queries = Queries(dispatcher, reader, route)
         self.targets = Targets(dispatcher, reader)
+        self.forecaster = Forecaster(dispatcher, database.url)
+        self.queries = Queries(dispatcher, reader, route, self.forecaster)
         self.watches = Watches(dispatcher, reader)
         self.agents = Agents(dispatcher, authenticator)

@@ -1,4 +1,4 @@
-"""Runs a studio's own programs, so that none of their processes outlives the server."""
+"""Runs programs for the server, so that none of their processes outlives the server."""
 
 import asyncio
 import os

@@ -8,7 +8,7 @@ import psycopg
 import sqlalchemy as sa
 from psycopg.conninfo import conninfo_to_dict
 
-from cuefarm.errors import Error, InvalidInput
+from cuefarm.errors import NOT_READY, Error, InvalidInput, NotReady
 
 OUTAGES = sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError, sa.exc.TimeoutError
 """The errors that come of the database's going away, and not of anything that it was asked."""
@@ -74,6 +74,16 @@ def snapshot(database: sa.Engine) -> Iterator[sa.Connection]:
     """Yields a connection whose reads all see the same commit."""
     with database.connect() as connection:
         yield connection.execution_options(isolation_level="REPEATABLE READ")
+
+
+@contextmanager
+def reading(database: sa.Engine) -> Iterator[sa.Connection]:
+    """Opens a snapshot, and raises an outage of the database as `NotReady`."""
+    try:
+        with snapshot(database) as connection:
+            yield connection
+    except OUTAGES:
+        raise NotReady(f"{NOT_READY}: its database failed.") from None
 
 
 @contextmanager

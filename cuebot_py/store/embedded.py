@@ -45,8 +45,10 @@ class EmbeddedPostgres:
         # and keeps the socket's path under the limit of 107 bytes.
         self._descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         self._short_path = f"/proc/self/fd/{self._descriptor}"
+        # By this process's number, so that its children can use the URL too.
+        host = f"{Path('/proc/self').resolve()}/fd/{self._descriptor}"
         self.url = sa.URL.create(
-            "postgresql", _ROLE, port=5432, database="postgres", query={"host": self._short_path}
+            "postgresql", _ROLE, port=5432, database="postgres", query={"host": host}
         )
 
     def ensure_running(self) -> None:

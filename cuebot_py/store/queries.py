@@ -165,6 +165,10 @@ def jobs_where(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> 
             for state, count in of_layer.items():
                 total[state] += count
         row["frames"] = total
+        if row["finished_at"] and row["due"]:
+            row["late"] = row["finished_at"] > row["due"]
+        elif row["paused"] or row["parked"]:  # which its forecast may not yet know
+            row["expected_at"] = None
         for name, column in _IN_THOUSANDTHS.items():
             row[name] = whole_units(row[column])
     return [from_row(JobInfo, row) for row in rows]

@@ -12,6 +12,8 @@ from contextlib import suppress
 from dataclasses import fields
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from cuebot_py.core import attempts
 from cuebot_py.core.card_lessons import CardLesson
 from cuebot_py.core.decisions import UNDECIDED, Decisions
@@ -28,6 +30,9 @@ from cuefarm.model.agent_messages import Reclaim
 from cuefarm.model.spec import DependencySpec, JobSpec, LayerSpec
 from cuefarm.model.tasks import TaskParameter, Tasks
 from cuefarm.values.ranges import FrameRange
+
+FRAME_GROUPS = "frame groups"
+"""Rows that may stand in for those of `frames`, for a reader that needs only the states."""
 
 _T = TypeVar("_T")
 _WAITING = bytes([FrameState.WAITING])
@@ -97,6 +102,11 @@ def jobs_from(saved: Rows) -> dict[str, Job]:
         layer = jobs[row["job_id"]].layers[row["layer_index"]]
         layer.decisions = decisions_from(row)
         layer.set_states(layer.decisions.states.replace(bytes([UNDECIDED]), _WAITING))
+    for row in saved.get(FRAME_GROUPS, ()):
+        layer = jobs[row["job_id"]].layers[row["layer_index"]]
+        positions = layer.decisions.not_overridden(np.array(row["positions"]), row["decisions"])
+        layer.codes[positions] = FrameState.of(row["state"])
+        layer.set_states(layer.states)
     for row in saved.get("frames", ()):
         layer, position = jobs[row["job_id"]].layers[row["layer_index"]], row["position"]
         if not layer.decisions.overrides(position, row["decisions"]):
@@ -146,6 +156,7 @@ def _job(row: Row, layers: list[Row]) -> Job:
     job = Job(row["id"], row["sequence"], spec, frames, row["submitted_at"])
     job.killed, job.finished_at = row["killed"], row["finished_at"]
     job.has_failed = row["has_failed"]
+    job.expected_at, job.is_late = row["expected_at"], row["late"]
     for layer, stored in zip(job.layers, layers, strict=True):
         layer.range_edits, layer.dropped = stored["range_edits"], dict(stored["dropped"])
     return job

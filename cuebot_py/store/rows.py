@@ -8,13 +8,11 @@ import operator
 import zlib
 from collections.abc import Callable
 from dataclasses import asdict, fields
-from datetime import datetime
 from typing import Any
 
 from cuebot_py.core.farm import Farm, Renumbering
 from cuebot_py.core.hosts import Card, Host, Stock
 from cuebot_py.core.jobs import Attempt, Job, Layer, Lessons, Rule
-from cuebot_py.core.lessons import expected_end
 from cuebot_py.core.parking_state import Parking
 from cuebot_py.store.picture_rows import picture_rows
 from cuefarm.model.agent_messages import Usage
@@ -54,7 +52,7 @@ def changed_rows(farm: Farm) -> Rows:
     rows = {
         RENUMBERINGS: [_renumbering(each) for each in changes.renumberings],
         "jobs": [_job(job) for job in changes.submitted],
-        "job_progress": [_job_progress(job, farm.now) for job in changes.jobs],
+        "job_progress": [_job_progress(job) for job in changes.jobs],
         "layers": [_layer(layer) for layer in changes.specs],
         "layer_progress": [_layer_progress(layer) for layer in changes.layers],
         "dependencies": [_rule(rule) for rule in changes.rules],
@@ -115,7 +113,7 @@ def _job(job: Job) -> Row:
     }
 
 
-def _job_progress(job: Job, now: datetime) -> Row:
+def _job_progress(job: Job) -> Row:
     return {
         "job_id": job.id,
         "state": job.state,
@@ -129,11 +127,13 @@ def _job_progress(job: Job, now: datetime) -> Row:
         "start_at": job.spec.start_at,
         "notify": job.spec.notify,
         "has_failed": job.has_failed,
+        "due": job.spec.due,
         "rush": job.spec.rush,
         "auto_eat": job.spec.auto_eat,
         "millicores_held": job.booked.millicores,
         "gpu_milli_held": job.booked.gpu_milli,
-        "expected_at": expected_end(job, now),
+        "expected_at": job.expected_at,
+        "late": job.is_late,
         "finished_at": job.finished_at,
         "parked": all(layer.parked for layer in job.layers),
         "frames_parked": job.frames_parked,

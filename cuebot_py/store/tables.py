@@ -134,6 +134,8 @@ job_progress = Table(
     Column("start_at", _TIME),
     _required("notify", ARRAY(Text)),
     _required("has_failed", Boolean),
+    Column("due", _TIME),
+    _required("late", Boolean),  # by its forecast, so false once it has finished
     Index("jobs_unfinished", "job_id", postgresql_where=text("finished_at IS NULL")),
     Index("jobs_by_end", "finished_at"),
 )

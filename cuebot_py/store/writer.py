@@ -38,17 +38,8 @@ class Writer:
 
     def load(self) -> tuple[Rows, int, int]:
         """Reads the arguments of `restore_farm`. The rows include the tokens."""
-        unfinished = sa.select(t.job_progress.c.job_id).where(
-            t.job_progress.c.finished_at.is_(None)
-        )
-        is_open = t.attempts.c.ended_at.is_(None)
         with snapshot(self._database) as connection:
-            saved = job_rows(connection, _with_awaited(unfinished)) | {
-                "settings": settings_rows(connection),
-                "hosts": fetch(connection, t.hosts.select()),
-                "cards": fetch(connection, t.cards.select()),
-                "attempts": fetch(connection, t.attempts.select().where(is_open)),
-                "claims": fetch(connection, t.claims.select().join(t.attempts).where(is_open)),
+            saved = farm_rows(connection) | {
                 "tokens": fetch(connection, t.tokens.select()),
                 "receipts": fetch(connection, t.receipts.select()),
             }
@@ -84,6 +75,19 @@ class Writer:
             if expired_receipts:
                 expired = t.receipts.c.request_id == sa.any_(sa.literal(list(expired_receipts)))
                 connection.execute(t.receipts.delete().where(expired))
+
+
+def farm_rows(connection: sa.Connection, *, frames: bool = True) -> Rows:
+    """Reads the settings, the hosts, the open attempts, and the jobs that a farm has in memory."""
+    unfinished = sa.select(t.job_progress.c.job_id).where(t.job_progress.c.finished_at.is_(None))
+    is_open = t.attempts.c.ended_at.is_(None)
+    return job_rows(connection, _with_awaited(unfinished), frames=frames) | {
+        "settings": settings_rows(connection),
+        "hosts": fetch(connection, t.hosts.select()),
+        "cards": fetch(connection, t.cards.select()),
+        "attempts": fetch(connection, t.attempts.select().where(is_open)),
+        "claims": fetch(connection, t.claims.select().join(t.attempts).where(is_open)),
+    }
 
 
 def _with_awaited(jobs: sa.Select[Any]) -> sa.Select[Any]:

@@ -76,9 +76,9 @@ class Job:
 
     A higher `priority` goes first. `cwd` defaults to the folder that the job is submitted from,
     and `user`, the job's owner, to the caller's login. `max_cores` and `max_gpus` cap what it
-    holds at once. A `rush` job goes before all others, and may preempt them. `start_at` is a
-    time, such as "22:00" or "+2h", and is read when the job is submitted. `notify` names the
-    targets to tell when it ends, first fails or becomes late.
+    holds at once. A `rush` job goes before all others, and may preempt them. `start_at` and
+    `due` are times, such as "22:00" or "+2h", and are read when the job is submitted. `notify`
+    names the targets to tell when it ends, first fails or becomes late.
     """
 
     def __init__(
@@ -100,6 +100,7 @@ class Job:
         metadata: Mapping[str, Word] | None = None,
         start_at: str | datetime | timedelta | None = None,
         notify: str | Iterable[str] | None = None,
+        due: str | datetime | timedelta | None = None,
     ) -> None:
         self.name = name
         self.show = show
@@ -119,6 +120,7 @@ class Job:
         self.start_at = start_at
         with naming_field("notify"):
             self.notify = list(text_list(notify, "notify"))
+        self.due = due
         with naming_field("after"):
             self._dependencies = dependency_specs(after, None)
         self._layers: dict[str, Layer] = {}

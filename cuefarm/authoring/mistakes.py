@@ -101,6 +101,8 @@ def _in_job(job: JobSpec) -> Iterator[str]:
     yield from _in_env(job.env)
     if job.start_at and job.start_at < datetime.now(UTC) - timedelta(minutes=2):
         yield f"start_at {format_time(job.start_at)} has passed, so it starts now. Check the date."
+    if job.due and job.due <= (job.start_at or datetime.now(UTC)):
+        yield f"due {format_time(job.due)} is before it can start, so it is late. Check the date."
 
 
 def _in_env(env: Mapping[str, str]) -> Iterator[str]:

@@ -24,6 +24,7 @@ _MODULES = {
     "listings": ("jobs", "frames", "outputs", "hosts", "gpus"),
     "info": ("info",),
     "pictures": ("pictures",),
+    "forecast": ("forecast",),
     "wrangle": ("pause", "resume", "park", "unpark", "kill", "retry", "eat", "done", "edit"),
     "depend": ("depend",),
     "machines": ("host", "gpu", "nimby"),
@@ -37,7 +38,7 @@ _COMMANDS = {name: module for module, names in _MODULES.items() for name in name
 _SECTIONS = {
     "Try it": "demo up gui",
     "Submit": "submit run blender blender-addon resubmit schema",
-    "Follow": "jobs info frames outputs pictures wait logs why failures",
+    "Follow": "jobs info frames outputs pictures wait logs why failures forecast",
     "Wrangle": "pause resume park unpark kill retry eat done edit depend comment",
     "Hosts and cards": "hosts gpus host gpu nimby",
     "Share the farm": "pool service show limit settings usage waste history watch",

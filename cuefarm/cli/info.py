@@ -63,6 +63,7 @@ def _of_job(job: JobInfo) -> _Facts:
         "submitted": format_time(job.submitted_at),
         "start_at": if_known(format_time, job.start_at),
         "expected": if_known(format_time, job.expected_at),
+        "due": job.due and f"{format_time(job.due)}{', late' * job.late}",
         "finished": if_known(format_time, job.finished_at),
         "metadata": parameters_text(job.metadata),
         "notify": ", ".join(job.notify),

@@ -148,7 +148,7 @@ def _job_row(job: JobInfo) -> dict[str, object]:
         "NAME": job.name,
         "SHOW": job.show,
         "USER": job.user,
-        "STATE": job_state(job),
+        "STATE": f"{job_state(job)}{', late' * job.late}",
         ">PRIORITY": job.priority,
         ">DONE": f"{frames_done(job)}/{sum(job.frames.values())}",
         ">RUNNING": f"{frames_at_work(job)}{parked}",

@@ -32,16 +32,9 @@ from cuefarm.opencue.job_spec import read_spec
 from cuefarm.system.files import read_text
 
 _OVERRIDES = (
-    "show",
-    "shot",
-    "priority",
-    "paused",
-    "start_at",
-    "metadata",
-    "notify",
-    "max_cores",
+    "show", "shot", "priority", "paused", "start_at", "due", "metadata", "notify", "max_cores",
     "max_gpus",
-)
+)  # fmt: skip
 
 
 @click.command()

@@ -28,6 +28,7 @@ from cuefarm.client.handles import (
 from cuefarm.client.submitted import SubmittedJob, from_receipt
 from cuefarm.errors import LACKS_FEATURE, InvalidInput, MistakeWarning, PolicyWarning, Refused
 from cuefarm.model.capabilities import without_wishes
+from cuefarm.model.forecast import Forecast, check_what_if
 from cuefarm.model.job_filter import JobFilter
 from cuefarm.model.records import (
     Changes,
@@ -271,6 +272,24 @@ class Farm:
         """Ranks layers, jobs, users or shows by the GPU-hours that they booked and left unused."""
         request = pb.ListWasteRequest(by=check_text(by, "by"), since=_day(since))
         return self._connection.listing(self._stub.ListWaste, request, WasteInfo)
+
+    def forecast(
+        self,
+        job: "str | SubmittedJob | None" = None,
+        *,
+        priority: int | None = None,
+        add_hosts: int | None = None,
+    ) -> list[Forecast]:
+        """Says when the unfinished jobs, or one of them, should finish.
+
+        With another `priority` for the job or with more hosts, it lists all jobs as they would
+        then finish, and changes nothing.
+        """
+        if job is not None:
+            job = job.id if isinstance(job, SubmittedJob) else check_text(job, "job")
+        check_what_if(job, priority, add_hosts)
+        request = pb.ListForecastsRequest(job=job, priority=priority, add_hosts=add_hosts)
+        return self._connection.listing(self._stub.ListForecasts, request, Forecast)
 
     def samples(self, after: datetime | None = None) -> list[FarmSample]:
         """Lists utilisation and queue, every 5 seconds for 12 hours, since the last restart."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import StrEnum
 
 from cuefarm.errors import InvalidInput
@@ -20,6 +21,7 @@ LOG_PART_BYTES = 512 * 1024
 SILENCE_SECONDS = 30
 """The dispatcher hangs up on an agent that has not reported for this long."""
 MAX_CARDS = 256
+MAX_OWNER_TIMES = 64
 GPU_TIME_SOURCES = ("process", "card")
 """A card's time is divided by the driver's samples of each process, or else evenly."""
 
@@ -74,6 +76,16 @@ class Reclaim:
 
 
 @dataclass(frozen=True, slots=True)
+class OwnerTime:
+    """A span of a workstation's owner's hours. Only the forecast looks at it."""
+
+    start: datetime
+    end: datetime
+    cards: tuple[str, ...] = ()
+    """As in `Reclaim`."""
+
+
+@dataclass(frozen=True, slots=True)
 class Inventory:
     """What a host offers to the farm."""
 
@@ -90,6 +102,8 @@ class Inventory:
     reclaim: Reclaim | None = None
     cap_method: str | None = None
     """How the agent itself caps frames that share a card, if it does: `cgroup` or `private-mps`."""
+    owner_times: tuple[OwnerTime, ...] = ()
+    """The next few that have yet to end."""
 
 
 def check_inventory(inventory: Inventory) -> None:
@@ -106,6 +120,7 @@ def check_inventory(inventory: Inventory) -> None:
         check_text(text, "an owner's claim")
     for tag in inventory.tags:
         check_tag(tag)
+    check_whole(len(inventory.owner_times), "the number of owner's times", 0, MAX_OWNER_TIMES)
     if len(inventory.cards) > MAX_CARDS:
         raise InvalidInput(f"A host can offer {MAX_CARDS} cards. Declare fewer with --gpus.")
     for card in inventory.cards:

@@ -182,6 +182,8 @@ JOB = _table(
     Field("notify", Form.LIST, "Targets to tell when it ends, first fails or becomes late.",
           if_unset="none", example="lighting, ann", editable=True, label="Notify",
           parser=parse_notify),
+    Field("due", Form.TIME, "When it should be done. It changes no order, and raises an alert.",
+          if_unset="none", example="9:00, 2027-01-05 09:00 or +8h", editable=True, label="Due"),
     Field("env", Form.ENV, "Variables for every frame."),
     Field("metadata", Form.PAIRS, "Keys and values for the pipeline, on which listings filter."),
     Field("cwd", Form.PATH, "Where frames run.",

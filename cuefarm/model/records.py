@@ -31,7 +31,7 @@ class JobInfo:
     submitted_at: datetime
     finished_at: datetime | None
     expected_at: datetime | None
-    """When it should finish, at its present pace. None until a frame has succeeded."""
+    """The median of its latest forecast, or None while that is not known."""
     cores_booked: float
     gpus_booked: float
     max_cores: float | None
@@ -50,6 +50,9 @@ class JobInfo:
     notify: tuple[str, ...] = ()
     bad_pictures: int = 0
     """How many of its pictures have a problem. It lags a little behind `pictures()`."""
+    due: datetime | None = None
+    late: bool = False
+    """It is likely to miss `due` or, once it has finished, it did."""
 
     @property
     def finished(self) -> bool:

@@ -164,6 +164,7 @@ class JobSpec:
     metadata: dict[str, str] = field(default_factory=dict)
     start_at: datetime | None = None
     notify: tuple[str, ...] = ()
+    due: datetime | None = None
 
 
 def check_job(job: JobSpec) -> tuple[FrameRange, ...]:
@@ -201,6 +202,8 @@ def check_job_fields(job: JobSpec) -> None:
     check_notify(job.notify)
     if job.start_at:
         check_time(job.start_at, "start_at")
+    if job.due:
+        check_time(job.due, "due")
     check_text(job.cwd, "cwd")
     for cap in (job.max_millicores, job.max_gpu_milli, job.min_millicores, job.min_gpu_milli):
         check_whole(cap or 0, "a cap in thousandths", 0, MAX_CAP * MILLI)

@@ -148,6 +148,7 @@ class Inventory(google.protobuf.message.Message):
     FAULTS_FIELD_NUMBER: builtins.int
     RECLAIM_FIELD_NUMBER: builtins.int
     CAP_METHOD_FIELD_NUMBER: builtins.int
+    OWNER_TIMES_FIELD_NUMBER: builtins.int
     millicores: builtins.int
     memory_mib: builtins.int
     log_root: builtins.str
@@ -164,6 +165,8 @@ class Inventory(google.protobuf.message.Message):
     def faults(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
     @property
     def reclaim(self) -> global___Reclaim: ...
+    @property
+    def owner_times(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___OwnerTime]: ...
     def __init__(
         self,
         *,
@@ -178,9 +181,10 @@ class Inventory(google.protobuf.message.Message):
         faults: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
         reclaim: global___Reclaim | None = ...,
         cap_method: builtins.str | None = ...,
+        owner_times: collections.abc.Iterable[global___OwnerTime] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_cap_method", b"_cap_method", "_mps", b"_mps", "_reclaim", b"_reclaim", "cap_method", b"cap_method", "mps", b"mps", "reclaim", b"reclaim"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_cap_method", b"_cap_method", "_mps", b"_mps", "_reclaim", b"_reclaim", "cap_method", b"cap_method", "cards", b"cards", "faults", b"faults", "gpu_variable", b"gpu_variable", "log_root", b"log_root", "memory_mib", b"memory_mib", "millicores", b"millicores", "mps", b"mps", "pool", b"pool", "reclaim", b"reclaim", "tags", b"tags"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_cap_method", b"_cap_method", "_mps", b"_mps", "_reclaim", b"_reclaim", "cap_method", b"cap_method", "cards", b"cards", "faults", b"faults", "gpu_variable", b"gpu_variable", "log_root", b"log_root", "memory_mib", b"memory_mib", "millicores", b"millicores", "mps", b"mps", "owner_times", b"owner_times", "pool", b"pool", "reclaim", b"reclaim", "tags", b"tags"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_cap_method", b"_cap_method"]) -> typing.Literal["cap_method"] | None: ...
     @typing.overload
@@ -189,6 +193,30 @@ class Inventory(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_reclaim", b"_reclaim"]) -> typing.Literal["reclaim"] | None: ...
 
 global___Inventory = Inventory
+
+@typing.final
+class OwnerTime(google.protobuf.message.Message):
+    """A span of the owner's hours that has yet to end, in seconds since 1970."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    START_FIELD_NUMBER: builtins.int
+    END_FIELD_NUMBER: builtins.int
+    CARDS_FIELD_NUMBER: builtins.int
+    start: builtins.float
+    end: builtins.float
+    @property
+    def cards(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        start: builtins.float = ...,
+        end: builtins.float = ...,
+        cards: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cards", b"cards", "end", b"end", "start", b"start"]) -> None: ...
+
+global___OwnerTime = OwnerTime
 
 @typing.final
 class Reclaim(google.protobuf.message.Message):

@@ -113,6 +113,7 @@ class JobSpec(google.protobuf.message.Message):
     METADATA_FIELD_NUMBER: builtins.int
     START_AT_FIELD_NUMBER: builtins.int
     NOTIFY_FIELD_NUMBER: builtins.int
+    DUE_FIELD_NUMBER: builtins.int
     name: builtins.str
     show: builtins.str
     shot: builtins.str
@@ -132,6 +133,7 @@ class JobSpec(google.protobuf.message.Message):
     """While it holds less, it goes before the higher priorities of its show."""
     min_gpu_milli: builtins.int
     start_at: builtins.float
+    due: builtins.float
     @property
     def env(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
     @property
@@ -173,9 +175,12 @@ class JobSpec(google.protobuf.message.Message):
         metadata: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
         start_at: builtins.float | None = ...,
         notify: collections.abc.Iterable[builtins.str] | None = ...,
+        due: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_max_gpu_milli", b"_max_gpu_milli", "_max_millicores", b"_max_millicores", "_shot", b"_shot", "_start_at", b"_start_at", "max_gpu_milli", b"max_gpu_milli", "max_millicores", b"max_millicores", "shot", b"shot", "start_at", b"start_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_max_gpu_milli", b"_max_gpu_milli", "_max_millicores", b"_max_millicores", "_shot", b"_shot", "_start_at", b"_start_at", "auto_eat", b"auto_eat", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "dependencies", b"dependencies", "env", b"env", "layers", b"layers", "max_gpu_milli", b"max_gpu_milli", "max_millicores", b"max_millicores", "metadata", b"metadata", "min_gpu_milli", b"min_gpu_milli", "min_millicores", b"min_millicores", "name", b"name", "notify", b"notify", "opencue", b"opencue", "owned_folders", b"owned_folders", "paused", b"paused", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "start_at", b"start_at", "user", b"user"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_due", b"_due", "_max_gpu_milli", b"_max_gpu_milli", "_max_millicores", b"_max_millicores", "_shot", b"_shot", "_start_at", b"_start_at", "due", b"due", "max_gpu_milli", b"max_gpu_milli", "max_millicores", b"max_millicores", "shot", b"shot", "start_at", b"start_at"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_due", b"_due", "_max_gpu_milli", b"_max_gpu_milli", "_max_millicores", b"_max_millicores", "_shot", b"_shot", "_start_at", b"_start_at", "auto_eat", b"auto_eat", "cwd", b"cwd", "cwd_stated", b"cwd_stated", "dependencies", b"dependencies", "due", b"due", "env", b"env", "layers", b"layers", "max_gpu_milli", b"max_gpu_milli", "max_millicores", b"max_millicores", "metadata", b"metadata", "min_gpu_milli", b"min_gpu_milli", "min_millicores", b"min_millicores", "name", b"name", "notify", b"notify", "opencue", b"opencue", "owned_folders", b"owned_folders", "paused", b"paused", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "start_at", b"start_at", "user", b"user"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_due", b"_due"]) -> typing.Literal["due"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_max_gpu_milli", b"_max_gpu_milli"]) -> typing.Literal["max_gpu_milli"] | None: ...
     @typing.overload
@@ -1034,6 +1039,8 @@ class JobInfo(google.protobuf.message.Message):
     START_AT_FIELD_NUMBER: builtins.int
     NOTIFY_FIELD_NUMBER: builtins.int
     BAD_PICTURES_FIELD_NUMBER: builtins.int
+    DUE_FIELD_NUMBER: builtins.int
+    LATE_FIELD_NUMBER: builtins.int
     id: builtins.str
     name: builtins.str
     show: builtins.str
@@ -1056,6 +1063,8 @@ class JobInfo(google.protobuf.message.Message):
     frames_parked: builtins.int
     start_at: builtins.float
     bad_pictures: builtins.int
+    due: builtins.float
+    late: builtins.bool
     @property
     def frames(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]: ...
     @property
@@ -1090,9 +1099,13 @@ class JobInfo(google.protobuf.message.Message):
         start_at: builtins.float | None = ...,
         notify: collections.abc.Iterable[builtins.str] | None = ...,
         bad_pictures: builtins.int = ...,
+        due: builtins.float | None = ...,
+        late: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "_start_at", b"_start_at", "expected_at", b"expected_at", "finished_at", b"finished_at", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "shot", b"shot", "start_at", b"start_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "_start_at", b"_start_at", "auto_eat", b"auto_eat", "bad_pictures", b"bad_pictures", "cores_booked", b"cores_booked", "expected_at", b"expected_at", "finished_at", b"finished_at", "frames", b"frames", "frames_parked", b"frames_parked", "gpus_booked", b"gpus_booked", "id", b"id", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "metadata", b"metadata", "min_cores", b"min_cores", "min_gpus", b"min_gpus", "name", b"name", "notify", b"notify", "parked", b"parked", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "start_at", b"start_at", "state", b"state", "submitted_at", b"submitted_at", "user", b"user"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_due", b"_due", "_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "_start_at", b"_start_at", "due", b"due", "expected_at", b"expected_at", "finished_at", b"finished_at", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "shot", b"shot", "start_at", b"start_at"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_due", b"_due", "_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "_start_at", b"_start_at", "auto_eat", b"auto_eat", "bad_pictures", b"bad_pictures", "cores_booked", b"cores_booked", "due", b"due", "expected_at", b"expected_at", "finished_at", b"finished_at", "frames", b"frames", "frames_parked", b"frames_parked", "gpus_booked", b"gpus_booked", "id", b"id", "late", b"late", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "metadata", b"metadata", "min_cores", b"min_cores", "min_gpus", b"min_gpus", "name", b"name", "notify", b"notify", "parked", b"parked", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "start_at", b"start_at", "state", b"state", "submitted_at", b"submitted_at", "user", b"user"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_due", b"_due"]) -> typing.Literal["due"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_expected_at", b"_expected_at"]) -> typing.Literal["expected_at"] | None: ...
     @typing.overload
@@ -3156,9 +3169,122 @@ class UsagePage(google.protobuf.message.Message):
 global___UsagePage = UsagePage
 
 @typing.final
-class ListWasteRequest(google.protobuf.message.Message):
-    """`by` is "layer", "job", "user" or "show". `since` is a day in UTC, as YYYY-MM-DD."""
+class ListForecastsRequest(google.protobuf.message.Message):
+    """`by` is "layer", "job", "user" or "show". `since` is a day in UTC, as YYYY-MM-DD.
+    With a job alone, only that job is listed. With a change, all are, as they would be after it.
+    """
 
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: builtins.int
+    PRIORITY_FIELD_NUMBER: builtins.int
+    ADD_HOSTS_FIELD_NUMBER: builtins.int
+    job: builtins.str
+    priority: builtins.int
+    add_hosts: builtins.int
+    def __init__(
+        self,
+        *,
+        job: builtins.str | None = ...,
+        priority: builtins.int | None = ...,
+        add_hosts: builtins.int | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_add_hosts", b"_add_hosts", "_job", b"_job", "_priority", b"_priority", "add_hosts", b"add_hosts", "job", b"job", "priority", b"priority"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_add_hosts", b"_add_hosts", "_job", b"_job", "_priority", b"_priority", "add_hosts", b"add_hosts", "job", b"job", "priority", b"priority"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_add_hosts", b"_add_hosts"]) -> typing.Literal["add_hosts"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_job", b"_job"]) -> typing.Literal["job"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_priority", b"_priority"]) -> typing.Literal["priority"] | None: ...
+
+global___ListForecastsRequest = ListForecastsRequest
+
+@typing.final
+class Forecast(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    FINISH_P50_FIELD_NUMBER: builtins.int
+    FINISH_P90_FIELD_NUMBER: builtins.int
+    DUE_FIELD_NUMBER: builtins.int
+    ON_TIME_FIELD_NUMBER: builtins.int
+    BOTTLENECK_FIELD_NUMBER: builtins.int
+    REMEDY_FIELD_NUMBER: builtins.int
+    NOTE_FIELD_NUMBER: builtins.int
+    COARSE_FIELD_NUMBER: builtins.int
+    UNCHANGED_P50_FIELD_NUMBER: builtins.int
+    UNCHANGED_ON_TIME_FIELD_NUMBER: builtins.int
+    id: builtins.str
+    name: builtins.str
+    finish_p50: builtins.float
+    finish_p90: builtins.float
+    due: builtins.float
+    on_time: builtins.float
+    bottleneck: builtins.str
+    remedy: builtins.str
+    note: builtins.str
+    coarse: builtins.bool
+    unchanged_p50: builtins.float
+    unchanged_on_time: builtins.float
+    def __init__(
+        self,
+        *,
+        id: builtins.str = ...,
+        name: builtins.str = ...,
+        finish_p50: builtins.float | None = ...,
+        finish_p90: builtins.float | None = ...,
+        due: builtins.float | None = ...,
+        on_time: builtins.float | None = ...,
+        bottleneck: builtins.str | None = ...,
+        remedy: builtins.str | None = ...,
+        note: builtins.str | None = ...,
+        coarse: builtins.bool = ...,
+        unchanged_p50: builtins.float | None = ...,
+        unchanged_on_time: builtins.float | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_bottleneck", b"_bottleneck", "_due", b"_due", "_finish_p50", b"_finish_p50", "_finish_p90", b"_finish_p90", "_note", b"_note", "_on_time", b"_on_time", "_remedy", b"_remedy", "_unchanged_on_time", b"_unchanged_on_time", "_unchanged_p50", b"_unchanged_p50", "bottleneck", b"bottleneck", "due", b"due", "finish_p50", b"finish_p50", "finish_p90", b"finish_p90", "note", b"note", "on_time", b"on_time", "remedy", b"remedy", "unchanged_on_time", b"unchanged_on_time", "unchanged_p50", b"unchanged_p50"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_bottleneck", b"_bottleneck", "_due", b"_due", "_finish_p50", b"_finish_p50", "_finish_p90", b"_finish_p90", "_note", b"_note", "_on_time", b"_on_time", "_remedy", b"_remedy", "_unchanged_on_time", b"_unchanged_on_time", "_unchanged_p50", b"_unchanged_p50", "bottleneck", b"bottleneck", "coarse", b"coarse", "due", b"due", "finish_p50", b"finish_p50", "finish_p90", b"finish_p90", "id", b"id", "name", b"name", "note", b"note", "on_time", b"on_time", "remedy", b"remedy", "unchanged_on_time", b"unchanged_on_time", "unchanged_p50", b"unchanged_p50"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_bottleneck", b"_bottleneck"]) -> typing.Literal["bottleneck"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_due", b"_due"]) -> typing.Literal["due"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_finish_p50", b"_finish_p50"]) -> typing.Literal["finish_p50"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_finish_p90", b"_finish_p90"]) -> typing.Literal["finish_p90"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_note", b"_note"]) -> typing.Literal["note"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_on_time", b"_on_time"]) -> typing.Literal["on_time"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_remedy", b"_remedy"]) -> typing.Literal["remedy"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_unchanged_on_time", b"_unchanged_on_time"]) -> typing.Literal["unchanged_on_time"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_unchanged_p50", b"_unchanged_p50"]) -> typing.Literal["unchanged_p50"] | None: ...
+
+global___Forecast = Forecast
+
+@typing.final
+class ForecastPage(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: builtins.int
+    @property
+    def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Forecast]: ...
+    def __init__(
+        self,
+        *,
+        items: collections.abc.Iterable[global___Forecast] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+
+global___ForecastPage = ForecastPage
+
+@typing.final
+class ListWasteRequest(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     BY_FIELD_NUMBER: builtins.int

@@ -199,6 +199,11 @@ class FarmStub(object):
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.ListWasteRequest.SerializeToString,
                 response_deserializer=cuefarm_dot_wire_dot_farm__pb2.WastePage.FromString,
                 )
+        self.ListForecasts = channel.unary_stream(
+                '/cuefarm.v1.Farm/ListForecasts',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.ListForecastsRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.ForecastPage.FromString,
+                )
         self.ListShows = channel.unary_stream(
                 '/cuefarm.v1.Farm/ListShows',
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
@@ -539,6 +544,12 @@ class FarmServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListForecasts(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListShows(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -855,6 +866,11 @@ def add_FarmServicer_to_server(servicer, server):
                     servicer.ListWaste,
                     request_deserializer=cuefarm_dot_wire_dot_farm__pb2.ListWasteRequest.FromString,
                     response_serializer=cuefarm_dot_wire_dot_farm__pb2.WastePage.SerializeToString,
+            ),
+            'ListForecasts': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListForecasts,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.ListForecastsRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.ForecastPage.SerializeToString,
             ),
             'ListShows': grpc.unary_stream_rpc_method_handler(
                     servicer.ListShows,
@@ -1597,6 +1613,23 @@ class Farm(object):
         return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListWaste',
             cuefarm_dot_wire_dot_farm__pb2.ListWasteRequest.SerializeToString,
             cuefarm_dot_wire_dot_farm__pb2.WastePage.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ListForecasts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListForecasts',
+            cuefarm_dot_wire_dot_farm__pb2.ListForecastsRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.ForecastPage.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 

@@ -221,6 +221,11 @@ class FarmStub:
         cuefarm.wire.farm_pb2.WastePage,
     ]
 
+    ListForecasts: grpc.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.ListForecastsRequest,
+        cuefarm.wire.farm_pb2.ForecastPage,
+    ]
+
     ListShows: grpc.UnaryStreamMultiCallable[
         cuefarm.wire.farm_pb2.Empty,
         cuefarm.wire.farm_pb2.ShowPage,
@@ -522,6 +527,11 @@ class FarmAsyncStub:
     ListWaste: grpc.aio.UnaryStreamMultiCallable[
         cuefarm.wire.farm_pb2.ListWasteRequest,
         cuefarm.wire.farm_pb2.WastePage,
+    ]
+
+    ListForecasts: grpc.aio.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.ListForecastsRequest,
+        cuefarm.wire.farm_pb2.ForecastPage,
     ]
 
     ListShows: grpc.aio.UnaryStreamMultiCallable[
@@ -900,6 +910,13 @@ class FarmServicer(metaclass=abc.ABCMeta):
         request: cuefarm.wire.farm_pb2.ListWasteRequest,
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.WastePage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.WastePage]]: ...
+
+    @abc.abstractmethod
+    def ListForecasts(
+        self,
+        request: cuefarm.wire.farm_pb2.ListForecastsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.ForecastPage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.ForecastPage]]: ...
 
     @abc.abstractmethod
     def ListShows(

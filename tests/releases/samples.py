@@ -103,6 +103,7 @@ def every_job_field(folder):
         "auto_eat": True,
         "metadata": {"task": "lighting"},
         "start_at": "now",
+        "due": "+8h",
         "notify": [],
         "after": ["earlier"],
         "layers": [beauty, denoise, note],

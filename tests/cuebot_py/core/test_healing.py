@@ -1,5 +1,3 @@
-from datetime import timedelta
-
 import pytest
 
 import cuefarm
@@ -197,16 +195,6 @@ def test_a_wrong_edit_changes_nothing(rig, edits, problem):
     with pytest.raises(cuefarm.Error, match=problem):
         rig.edit(job_id, **edits)
     assert rig.job(job_id).spec.priority == 50
-
-
-def test_a_jobs_estimate_goes_by_its_finished_frames_and_its_pace(rig):
-    rig.join(cores=2)
-    rig.submit(frames="1-10")
-    assert rig.store.rows("job_progress")[0]["expected_at"] is None
-    rig.pass_time(100)
-    for _ in range(2):
-        rig.finish(usage=Usage(run_seconds=100))
-    assert rig.store.rows("job_progress")[0]["expected_at"] == rig.now + timedelta(seconds=400)
 
 
 @pytest.mark.parametrize(

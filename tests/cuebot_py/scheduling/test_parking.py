@@ -464,16 +464,14 @@ def test_a_host_that_is_ahead_of_a_restored_database_or_has_an_older_agent_gives
     assert phases(rig, parked) == ["stopping"]
 
 
-def test_time_parked_is_in_no_estimate(rig):
+def test_time_parked_is_in_no_frames_time(rig):
     join(rig, cores=1)
     job = rig.submit("x {frame}", frames="1-2")
     rig.finish(usage=Usage(run_seconds=100))
     rig.pass_time(40)
     rig.wrangle(ParkFrames, job)
     rig.obey_moves()
-    assert rig.store.tables["job_progress"][job,]["expected_at"] is None
     rig.pass_time(HOUR)
     rig.wrangle(UnparkFrames, job)
-    assert (rig.store.tables["job_progress"][job,]["expected_at"] - rig.now).seconds == 60
     end(rig, job)
     assert rig.job(job).layers[0].lessons.success_seconds == 140

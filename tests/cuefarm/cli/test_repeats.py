@@ -38,6 +38,7 @@ SETTERS = {
     "history": "count",
     "usage": "since until",
     "waste": "since",
+    "forecast": "priority add_hosts",
     **dict.fromkeys(
         ("agent", "doctor"),
         f"""{DAEMON} name cores memory gpus gpu_variable pool log_root log_limit kill_grace

@@ -1,0 +1,96 @@
+"""A process of the server's own that answers requests, one at a time. Both its ends are here.
+
+Each message is pickled, and follows its length.
+"""
+
+import asyncio
+import faulthandler
+import logging
+import os
+import pickle
+import socket
+import struct
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from cuebot_py.startup.children import Child
+
+_LENGTH = struct.Struct("!Q")
+_READ_BYTES = 65_536
+_LOGGED_BYTES = 1000
+_PRINT_PAUSE_SECONDS = 0.02
+
+_log = logging.getLogger(__name__)
+
+
+class Worker:
+    """The server's end of a process that runs a module, which must call `serve`."""
+
+    def __init__(self, who: str, module: str, *arguments: str) -> None:
+        """`who` names it in the log, where what it prints goes."""
+        self._socket, theirs = socket.socketpair()
+        self._socket.setblocking(False)
+        with theirs:
+            command = [sys.executable, "-P", "-u", "-m", module, *arguments]
+            self._child = Child(command, theirs.fileno())
+        self._printing = asyncio.create_task(self._log_prints(who))
+
+    @property
+    def has_ended(self) -> bool:
+        return self._printing.done()
+
+    async def exchange(self, request: object) -> Any:
+        """Returns the reply to a request or, for None, the greeting.
+
+        It raises `ChildProcessError` if the process has ended. After any failure, end it.
+        """
+        data = b"" if request is None else await asyncio.to_thread(_packed, request)
+        try:
+            await asyncio.get_running_loop().sock_sendall(self._socket, data)
+            body = await self._receive(*_LENGTH.unpack(await self._receive(_LENGTH.size)))
+        except ConnectionError:
+            status = await self._child.status()
+            await asyncio.wait([self._printing], timeout=0.5)  # its last words
+            raise ChildProcessError(f"its process ended, with status {status}") from None
+        return await asyncio.to_thread(pickle.loads, body)
+
+    def end(self) -> None:
+        self._printing.cancel()
+        self._child.end()
+        self._socket.close()
+
+    async def _receive(self, size: int) -> bytearray:
+        data, loop = bytearray(), asyncio.get_running_loop()
+        while len(data) < size:
+            if not (more := await loop.sock_recv(self._socket, min(size - len(data), _READ_BYTES))):
+                raise ConnectionResetError
+            data += more
+        return data
+
+    async def _log_prints(self, who: str) -> None:
+        """Logs what the process prints. A flood is slowed down and cut short."""
+        prints = await self._child.errors()
+        while data := await prints.read(_READ_BYTES):
+            if len(data) > 2 * _LOGGED_BYTES:
+                data = data[:_LOGGED_BYTES] + b" ... " + data[-_LOGGED_BYTES:]
+            if text := data.decode(errors="replace").strip():
+                _log.info("%s printed: %s", who, text)
+            await asyncio.sleep(_PRINT_PAUSE_SECONDS)
+
+
+def serve(answer: Callable[[Any], object], greet: Callable[[], object] | None = None) -> None:
+    """Answers the server's requests until it hangs up. Its socket is this process's output."""
+    server = socket.socket(fileno=os.dup(1))
+    os.dup2(2, 1)
+    faulthandler.enable()
+    if greet:
+        server.sendall(_packed(greet()))
+    with server, server.makefile("rb") as requests:
+        while head := requests.read(_LENGTH.size):
+            server.sendall(_packed(answer(pickle.loads(requests.read(*_LENGTH.unpack(head))))))
+
+
+def _packed(message: object) -> bytes:
+    data = pickle.dumps(message)
+    return _LENGTH.pack(len(data)) + data
