@@ -40,7 +40,8 @@ def on_real_processes() -> None:
             data = ours.folder / name
             options = "--name", name, "--cores", str(cores), "--memory", "64G", "--gpus", "none"
             command = "cuefarm", "agent", "--data", data, "--allow-root", *options
-            ours.start(*command, stderr=subprocess.DEVNULL)
+            (temporary := ours.folder / f"tmp/{name}").mkdir(parents=True)
+            ours.start(*command, "--frame-tmp", temporary, stderr=subprocess.DEVNULL)
         until(lambda: len(ours.farm.hosts()) == len(_SLOWNESS))
         jobs = [ours.farm.submit(_sleeping_job(ours, number)) for number in range(_REAL_JOBS)]
         foreseen: dict[str, tuple[cuefarm.Forecast, datetime]] = {}
@@ -60,7 +61,7 @@ def on_real_processes() -> None:
 
 
 def _sleeping_job(ours: Bench, number: int) -> cuefarm.Job:
-    """Returns a job whose frames look up their times, and learn their host from its log folder."""
+    """Returns a job whose frames look up their times, and know their host by its TMPDIR."""
     luck, table = random.Random(number), ours.folder / f"times{number}"
     pace = Pace.made_up(luck, frames := luck.randrange(60, 200), luck.uniform(1.5, 4))
     lines = (f"{pace.of_frame(luck, n)} {int(luck.random() < pace.failing)}" for n in range(frames))

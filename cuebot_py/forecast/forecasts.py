@@ -21,9 +21,9 @@ from cuefarm.model.forecast import Forecast, is_late
 from cuefarm.model.records import SHORT_ID
 from cuefarm.values.units import MAX_SECONDS, counted
 
-_EFFORT = 56_000
-"""How many bundles are played for the times, over all plays."""
-_SEARCH_EFFORT = 24_000
+_EFFORT, _COARSE_EFFORT = 64_000, 44_000
+"""How many bundles are played for the times, over all plays. A large farm takes longer to read."""
+_SEARCH_EFFORT = 20_000
 _FEWEST_PLAYS, _MOST_PLAYS = 5, 50
 _TRIAL_QUANTILES = (0.8, 0.6, 0.4)
 """A remedy must work in the plays in which the job ended later than so many of the others."""
@@ -48,7 +48,8 @@ def forecast(scenario: Scenario, question: Question) -> list[Forecast]:
     asked = [job for job in scenario.jobs if question.job_id in (None, job.id)]
     if not asked:
         return []
-    plays = _EFFORT // (len(scenario.backlog.blockers) * (1 + question.is_what_if))
+    effort = _COARSE_EFFORT if scenario.is_coarse else _EFFORT
+    plays = effort // (len(scenario.backlog.blockers) * (1 + question.is_what_if))
     draws = [scenario.draw() for _ in range(min(max(plays, _FEWEST_PLAYS), _MOST_PLAYS))]
     change, changed = _change(scenario, question, asked)
     ends = _ends(scenario, draws, Change())

@@ -6,6 +6,7 @@ The order is the dispatcher's own, from `rank_for` and `shares`.
 import bisect
 import math
 from collections import defaultdict
+from collections.abc import Sequence
 
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Amount
@@ -29,13 +30,16 @@ class Line:
     def __init__(
         self,
         farm: Farm,
-        shapes: int,
+        shapes: Sequence[Shape],
         seats: dict[str, int],
         shows: dict[str, dict[str, Subscription]],
     ) -> None:
         """The limits in `seats`, and the shows in `shows`, have those instead of their own."""
-        self.queues: list[dict[str, list[tuple[Rank, PlayedTicket]]]] = [{} for _ in range(shapes)]
+        self.queues: list[dict[str, list[tuple[Rank, PlayedTicket]]]] = [{} for _ in shapes]
         """By shape and show, sorted."""
+        self._on_cards = [shape.gpus > 0 for shape in shapes]
+        self._with_rush: set[str] = set()
+        """The shows that have a rush job."""
         self.books = Farm()
         """A farm with only what `shares` reads."""
         self.books.shows.update({k: v for k, v in (farm.shows | shows).items() if v})
@@ -56,6 +60,8 @@ class Line:
     def ticket_for(self, job: PlayedJob, index: int, shape: Shape, layer: Layer) -> PlayedTicket:
         is_bounded = is_capped(job.spec) or job.spec.show in self.with_ceilings or shape.limits
         ticket = PlayedTicket(job, index, shape, layer, is_bounded=bool(is_bounded))
+        if job.spec.rush:
+            self._with_rush.add(job.spec.show)
         return job.tickets.setdefault(index, ticket)
 
     def may_start(self, index: int, shape: Shape) -> bool:
@@ -138,19 +144,27 @@ class Line:
 
     def first(self, group: Group, shapes: list[int]) -> PlayedTicket | None:
         """Returns the ticket that goes first on a group, of those with these shapes."""
-        best, pool = None, group.kind.pool
-        for shape in shapes:
-            for show, queue in self.queues[shape].items():
-                rank, ticket = queue[0]
-                is_usual, on_cards = rank[0], ticket.shape.gpus > 0
-                turn = self._turns[show].get((pool, on_cards)) or self._turn_of(
-                    show, pool, on_cards
-                )
+        best: tuple[tuple[bool, bool, bool, float], Rank, PlayedTicket] | None = None
+        pool = group.kind.pool
+        for on_cards in (True, False):
+            if not (queues := [self.queues[x] for x in shapes if self._on_cards[x] is on_cards]):
+                continue
+            turns = [
+                (self._turns[x].get((pool, on_cards)) or self._turn_of(x, pool, on_cards), x)
+                for x in set().union(*queues)
+            ]
+            for (borrows, order), show in sorted(turns):
                 # Frames without cards leave the cores that idle cards need, as if they came later.
-                key = is_usual and not on_cards, turn[0], is_usual, turn[1], rank
-                if (not best or key < best[0]) and self.allowed(ticket, group) > 0:
-                    best = key, ticket
-        return best[1] if best else None
+                place = not on_cards, borrows, True, order
+                if best and best[0] < place and show not in self._with_rush:
+                    continue
+                for rank, ticket in sorted([each[show][0] for each in queues if show in each]):
+                    if self.allowed(ticket, group) > 0:
+                        key = place if rank[0] else (False, borrows, False, order)
+                        if not best or (key, rank) < best[:2]:
+                            best = key, rank, ticket
+                        break
+        return best[2] if best else None
 
     def _turn_of(self, show: str, pool: str, on_cards: bool) -> _Turn:
         booked = self.books.booked.of_shows[show].values()

@@ -43,7 +43,7 @@ class Play:
         farm, backlog = scenario.farm, scenario.backlog
         self.now = 0.0
         self.starts = 0
-        self.line = Line(farm, len(scenario.shapes), change.seats, change.shows)
+        self.line = Line(farm, scenario.shapes, change.seats, change.shows)
         self.jobs = {job: PlayedJob(job, change.specs.get(job, job.spec)) for job in scenario.jobs}
         self._scenario, self._farm, self._backlog = scenario, farm, backlog
         self._work, self._longest = draw.work[:], draw.longest[:]
@@ -150,11 +150,13 @@ class Play:
             self._wake(self._woken.popitem()[0])
 
     def _fill(self, group: Group) -> None:
-        kind, line, all_shapes = group.kind, self.line, self._scenario.shapes
+        line, all_shapes, free = self.line, self._scenario.shapes, group.free
+        # This is `Group.fits` written out, since most of a play's time would go on calling it.
         while shapes := [
             x
-            for x, use in kind.uses.items()
-            if line.queues[x] and group.fits(use) and line.may_start(x, all_shapes[x])
+            for x, use in group.kind.uses.items()
+            if free[2] >= use[2] and free[0] >= use[0] and free[1] >= use[1] and line.queues[x]
+            if not all_shapes[x].limits or line.may_start(x, all_shapes[x])
         ]:
             ticket, kept_for = self.line.first(group, shapes), group.kept_for
             if kept_for and self._could_start(kept_for, group):

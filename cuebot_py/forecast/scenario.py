@@ -18,7 +18,9 @@ from cuebot_py.forecast.sampler import Floats, Indices
 from cuebot_py.scheduling.shape import Shape
 from cuebot_py.store.run_queries import Runs
 
-MOST_BUNDLES = 5000
+_MOST_SINGLE_FRAMES = 7000
+_BUNDLES = 4000
+"""With more frames than the first, they are put in about so many bundles."""
 _MOST_GROUPS = 128
 _FEWEST_GROUPS = 16
 _MOST_DRAWN = 32
@@ -57,7 +59,7 @@ class Scenario:
         farm: Farm,
         runs: Mapping[Layer, Runs],
         progress: Mapping[str, float],
-        most_bundles: int = MOST_BUNDLES,
+        most_bundles: int | None = None,
     ) -> None:
         self.farm = farm
         self.jobs = sorted(
@@ -76,7 +78,9 @@ class Scenario:
         unstarted = {layer: positions_to_start(layer) for layer in layers}
         counts = {layer: len(positions) for layer, positions in unstarted.items()}
         hosts = sum(len(kind.hosts) for kind in self.kinds)
-        wanted = math.ceil((sum(counts.values()) + len(running)) / most_bundles)
+        frames = sum(counts.values()) + len(running)
+        most_bundles = most_bundles or (_MOST_SINGLE_FRAMES if frames <= _MOST_SINGLE_FRAMES else _BUNDLES)
+        wanted = math.ceil(frames / most_bundles)
         self.width = max(min(wanted, hosts // _FEWEST_GROUPS), math.ceil(hosts / _MOST_GROUPS), 1)
         self.groups = [
             (kind, kind.hosts[first : first + self.width])
