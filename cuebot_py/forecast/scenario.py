@@ -79,7 +79,9 @@ class Scenario:
         counts = {layer: len(positions) for layer, positions in unstarted.items()}
         hosts = sum(len(kind.hosts) for kind in self.kinds)
         frames = sum(counts.values()) + len(running)
-        most_bundles = most_bundles or (_MOST_SINGLE_FRAMES if frames <= _MOST_SINGLE_FRAMES else _BUNDLES)
+        most_bundles = most_bundles or (
+            _MOST_SINGLE_FRAMES if frames <= _MOST_SINGLE_FRAMES else _BUNDLES
+        )
         wanted = math.ceil(frames / most_bundles)
         self.width = max(min(wanted, hosts // _FEWEST_GROUPS), math.ceil(hosts / _MOST_GROUPS), 1)
         self.groups = [
