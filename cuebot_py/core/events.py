@@ -286,6 +286,8 @@ class HostJoined:
     readings: dict[str, CardReading] = field(default_factory=dict)
     token_pool: str | None = None
     """The pool that its token is bound to."""
+    ended: tuple[str, ...] = ()
+    """The attempts whose results came with the hello. A later step may take those in."""
 
 
 @dataclass(frozen=True, slots=True)

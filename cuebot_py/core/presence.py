@@ -41,7 +41,11 @@ def host_joined(farm: Farm, event: HostJoined) -> None:
     _bind_to_pool(farm, host, event.token_pool, hello.inventory.pool)
     _take_stock(farm, host, hello.inventory)
     take_readings(farm, host, event.readings)
-    attempts.reconcile(farm, host, set(hello.attempt_ids), is_the_same)
+    # A stray that has ended may have left a slot open, whose room has gone to a launch that is now
+    # sent again. Only an acknowledgement in the same orders makes that launch wait for the slot.
+    over = set(event.ended) - host.attempt_ids
+    farm.orders_for(host).acknowledged += sorted(over)
+    attempts.reconcile(farm, host, set(hello.attempt_ids) - over, is_the_same)
     parking.recall_if_unable(farm, host)
     honour_owner(farm, host)  # again, for the attempts that were held until now
     _forget_refusals(farm, [key for key in farm.refused_at if key[1] == host.name])

@@ -194,13 +194,17 @@ class Dispatcher:
 
     @contextmanager
     def join(
-        self, hello: Hello, readings: dict[str, CardReading], token_pool: str | None = None
+        self,
+        hello: Hello,
+        readings: dict[str, CardReading],
+        token_pool: str | None = None,
+        ended: tuple[str, ...] = (),
     ) -> Iterator[AgentStream]:
         self.require_leading()
         if time.monotonic() < self._barred_until.get(hello.name, 0):
             raise NotReady(f"{NOT_READY} for this host, whose last report failed. See its log.")
         with self.streams.open(hello.name) as stream:
-            self.tell(HostJoined(stream.id, hello, readings, token_pool))
+            self.tell(HostJoined(stream.id, hello, readings, token_pool, ended))
             try:
                 yield stream
             finally:

@@ -53,7 +53,8 @@ class Agents:
         CALLER.get().require_own_host(first.hello.name)
         check_inventory(first.hello.inventory)
         pool = CALLER.get().token.pool
-        with self._dispatcher.join(first.hello, _card_readings(first), pool) as stream:
+        ended = tuple(result.attempt_id for result in first.results)
+        with self._dispatcher.join(first.hello, _card_readings(first), pool, ended) as stream:
             self._take(stream, first)
             listener = asyncio.create_task(self._listen(stream, reports))
             try:

@@ -35,6 +35,11 @@ def test_they_hold_too_where_frames_run_in_slots(kind, seed):
     assert world.witness.warm_starts
 
 
+@pytest.mark.parametrize("seed", [1065, 1625])
+def test_they_hold_for_seeds_at_which_the_soak_has_failed(seed):
+    run_briefly(seed)
+
+
 @pytest.mark.soak
 @pytest.mark.parametrize("first_seed", range(1000, 11_000, 100))
 def test_the_promises_hold_for_ten_thousand_more_seeds(first_seed):

@@ -308,7 +308,8 @@ class World:
             return
         report = stream.reports.popleft()
         if report.hello:
-            dispatcher.queue.append(events.HostJoined(stream.id, report.hello))
+            ended = tuple(result.attempt_id for result in report.results)
+            dispatcher.queue.append(events.HostJoined(stream.id, report.hello, ended=ended))
         readings = report.readings.cards if report.readings else {}
         news = (*report.results,), report.inventory, readings
         event = events.HostReported(stream.id, *news, moves=(*report.moves,))

@@ -4,9 +4,10 @@ import pytest
 
 from cuebot_py.core import events
 from cuebot_py.engine import Engine
-from cuefarm.model.agent_messages import Outcome, Result
+from cuefarm.model.agent_messages import Hello, Outcome, Result
 from cuefarm.model.capabilities import PROVIDED
 from tests.support.memory_store import run_step
+from tests.support.rig import inventory
 
 
 def answer_to(rig, launch, *more):
@@ -68,3 +69,14 @@ def test_a_host_whose_agent_keeps_no_slots_gets_no_such_frame(rig):
     rig.join("a")
     job = rig.submit(teardown="clean")
     assert (rig.launched, "slots" in rig.why(job)[0].reason) == ([], True)
+
+
+def test_a_launch_that_is_sent_again_comes_with_the_acknowledgement_that_frees_its_room(rig):
+    rig.join("a", cores=1, can=PROVIDED)
+    rig.submit(frames="1-2", setup="serve")
+    last = rig.launched[0].attempt_id
+    lost = answer_to(rig, rig.launched[0])
+    hello = Hello("a", "a", inventory("a", cores=1), (last,), "", None, PROVIDED)
+    rig.stream_ids["a"] = 99
+    orders = orders_after(rig, events.HostJoined(99, hello, ended=(last,)))
+    assert (orders.launches, orders.acknowledged, orders.stops) == (lost.launches, [last], [])
