@@ -172,9 +172,8 @@ class Courier:
             if lost := outbox.give_up(connection, name, now - _KEPT_FOR):
                 _log.warning("Target %s has missed %d events for good.", name, lost)
             following = outbox.waiting(connection, name, 1)
-        if (
-            error.refused
-        ):  # so that one event which it cannot handle is found, and holds up no other
+        if error.refused:
+            # This finds the one event that it cannot handle, which then holds up no other.
             self._most = max(len(batch) // 2, 1)
         if self._failures >= _FAILURES_BEFORE_ALERT and now - batch[0].entry.at > _ALERT_AFTER:
             self._raise_alert(error)

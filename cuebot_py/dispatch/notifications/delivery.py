@@ -23,10 +23,9 @@ def check(target: Target) -> None:
 def deliver(target: Target, batch: Sequence[Notification], failures_of: FailuresOf) -> None:
     """Sends one message, or raises `Undelivered`. The farm's own webhook takes a single event."""
     if target.name == FARM_WEBHOOK:
-        [(entry, *_)] = batch
+        [(entry, _, is_set_aside)] = batch
         body = asdict(entry) | {"text": _for_chat(entry.text)}
-        # A released receiver may take a post and then redirect, and has never had repeats for that.
-        webhook.post(target.url, body, redirect_is_final=True)
+        webhook.post(target.url, body, is_farms=True, is_set_aside=is_set_aside)
         return
     message = message_for(batch, failures_of)
     if target.kind == "webhook":

@@ -20,6 +20,8 @@ _CALL_SECONDS = 10
 _LONGEST_PAUSE = 60
 _ABOUT_THE_MESSAGE = (400, 409, 413, 422, 500)
 """The statuses with which a receiver that works may answer a post that it cannot handle."""
+_ABOUT_THE_RECEIVER = (429, 502, 503, 504)
+"""Those that say that it can take no post just now."""
 
 
 class _NoRedirects(urllib.request.HTTPRedirectHandler):
@@ -29,8 +31,14 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
         return None
 
 
-def post(url: str, body: Mapping[str, object], *, redirect_is_final: bool = False) -> None:
-    """Posts once, and raises `Undelivered` unless the answer is a success."""
+def post(
+    url: str, body: Mapping[str, object], *, is_farms: bool = False, is_set_aside: bool = False
+) -> None:
+    """Posts once, and raises `Undelivered` unless the answer is a success.
+
+    The farm's own webhook was released with three tries for each event, so its receiver may act on
+    a post and then redirect or answer late, or may refuse some events with any status.
+    """
     try:
         request = _request(url, json.dumps(body, default=datetime.isoformat).encode())
         urllib.request.build_opener(_NoRedirects).open(request, timeout=_CALL_SECONDS).close()
@@ -38,13 +46,14 @@ def post(url: str, body: Mapping[str, object], *, redirect_is_final: bool = Fals
         answer.close()
         if HTTPStatus.MULTIPLE_CHOICES <= answer.code < HTTPStatus.BAD_REQUEST:
             trouble = "it redirects, which is not followed. Give its new URL"
-            raise Undelivered(trouble, final=redirect_is_final) from None
-        raise _refusal(answer) from None
+            raise Undelivered(trouble, final=is_farms) from None
+        raise _refusal(answer, is_farms) from None
     except urllib.error.URLError as error:
         cause = getattr(error.reason, "strerror", None) or error.reason
         raise Undelivered(f"it cannot be reached: {cause}") from None
     except TimeoutError:
-        raise Undelivered(f"it did not answer within {_CALL_SECONDS} s") from None
+        trouble = f"it did not answer within {_CALL_SECONDS} s"
+        raise Undelivered(trouble, refused=True, final=is_farms and is_set_aside) from None
     except (OSError, http.client.HTTPException):
         raise Undelivered("it hung up, or did not answer in HTTP", refused=True) from None
     except ValueError:
@@ -61,11 +70,12 @@ def _request(url: str, data: bytes) -> urllib.request.Request:
     return urllib.request.Request(url, data, headers)
 
 
-def _refusal(answer: urllib.error.HTTPError) -> Undelivered:
+def _refusal(answer: urllib.error.HTTPError, is_farms: bool) -> Undelivered:
+    code = answer.code
     # The receiver's own words are left out, since they may repeat the URL.
     return Undelivered(
-        f"it answered {answer.code} {http.client.responses.get(answer.code, '')}".strip(),
-        refused=answer.code in _ABOUT_THE_MESSAGE,
+        f"it answered {code} {http.client.responses.get(code, '')}".strip(),
+        refused=code not in _ABOUT_THE_RECEIVER if is_farms else code in _ABOUT_THE_MESSAGE,
         pause=_seconds_asked(answer.headers.get("Retry-After", "")),
     )
 

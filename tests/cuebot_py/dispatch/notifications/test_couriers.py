@@ -1,13 +1,16 @@
 """Events on their way from the rules, through PostgreSQL, to real servers, at a quick pace."""
 
+import json
 import socket
 import threading
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 import cuefarm
 from cuebot_py.core import events
+from cuebot_py.dispatch.notifications import webhook
 from cuebot_py.dispatch.notifications.courier import Pace
 from cuebot_py.dispatch.notifications.notifier import Notifier
 from cuebot_py.store import outbox, pruning
@@ -142,6 +145,28 @@ def test_the_farms_webhook_gets_a_post_for_each_event_and_no_repeat_after_a_redi
     alert(rig, *"123")
     until(lambda: not rig.store.backlog())
     assert [post["text"] for post in web.tries] == [*"123"]
+
+
+def test_an_event_that_the_farms_webhook_has_no_use_for_holds_up_no_other(rig, web):
+    web.answer = lambda body: (404 if body["text"] == "unknown" else 200, {})
+    rig.configure("farm", "farm", webhook=web.url)
+    alert(rig, "unknown", "next")
+    assert until(lambda: web.posts)[0]["text"] == "next"
+
+
+def test_a_receiver_that_answers_too_late_gets_every_event_and_no_endless_repeats(rig, monkeypatch):
+    monkeypatch.setattr(webhook, "_CALL_SECONDS", 0.05)
+    with socket.create_server(("127.0.0.1", 0)) as slow:
+        rig.configure("farm", "farm", webhook=f"http://127.0.0.1:{slow.getsockname()[1]}/")
+        alert(rig, "one", "two")
+        until(lambda: not rig.store.backlog())
+        slow.setblocking(False)
+        taken = []
+        with suppress(BlockingIOError):
+            while True:
+                with slow.accept()[0] as call, call.makefile("rb") as post:
+                    taken.append(json.loads(post.readlines()[-1])["text"])
+    assert sorted(taken) == ["one"] * 4 + ["two"] * 4
 
 
 def test_events_outlast_an_outage_and_pruning_and_have_the_job_as_it_was(rig, web, mail):
