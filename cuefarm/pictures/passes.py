@@ -20,6 +20,8 @@ class Pass(NamedTuple):
     colours: tuple[int, ...]
     """The indices of its red, green and blue, or of the one channel that it is shown by."""
     alpha: int | None
+    channels: tuple[int, ...]
+    """The indices of all its channels, shown or not."""
 
     @property
     def is_distance(self) -> bool:
@@ -43,12 +45,12 @@ def passes_of(parts: Iterable[tuple[str, Sequence[str]]]) -> list[Pass]:
 
 
 def _pass(name: str, part: int, indices: dict[str, int]) -> Pass:
-    alpha = indices.get("a", indices.get("alpha"))
+    alpha, channels = indices.get("a", indices.get("alpha")), tuple(indices.values())
     for names in ("rgb", ("red", "green", "blue"), "xyz", "y"):
         if all(each in indices for each in names):
-            return Pass(name, part, tuple(indices[each] for each in names), alpha)
-    others = [index for index in indices.values() if index != alpha] or [*indices.values()]
-    return Pass(name, part, tuple(others[:3] if len(others) >= 3 else others[:1]), alpha)
+            return Pass(name, part, tuple(indices[each] for each in names), alpha, channels)
+    others = [index for index in channels if index != alpha] or [*channels]
+    return Pass(name, part, tuple(others[:3] if len(others) >= 3 else others[:1]), alpha, channels)
 
 
 def _distance_from_beauty(each: Pass) -> tuple[bool, int, bool]:

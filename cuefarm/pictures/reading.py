@@ -23,6 +23,8 @@ _BAND_ROWS = 32
 """A band has a multiple of so many rows, as the blocks of most of EXR's compressions do."""
 _MOST_PIXELS = 1 << 30
 _FLOATS = OpenImageIO.HALF, OpenImageIO.FLOAT, OpenImageIO.DOUBLE
+_CUT_JPEG = "Premature end"
+"""Only this warning tells of a JPEG that is cut short. A progressive one gives it as it opens."""
 
 Floats = NDArray[np.float32]
 
@@ -105,7 +107,7 @@ def _specs(file: Any) -> list[Any]:
         if max(spec.width * spec.height, spec.full_width * spec.full_height) > _MOST_PIXELS:
             raise Unsupported("it has over a billion pixels")
     cause = file.geterror()
-    if not specs or len(specs) < specs[0].get_int_attribute("oiio:subimages", 1):
+    if _CUT_JPEG in cause or not specs or len(specs) < specs[0].get_int_attribute("oiio:subimages", 1):
         raise _failure(cause)
     return specs
 
@@ -126,8 +128,7 @@ def _bands(file: Any, part: int, spec: Any) -> Iterator[tuple[int, Floats]]:
             band = file.read_tiles(part, 0, *box, 0, spec.nchannels, "float")
         else:
             band = file.read_scanlines(part, 0, top, bottom, spec.z, 0, spec.nchannels, "float")
-        # A JPEG that is cut short gets grey rows, and only this warning tells.
-        if "Premature end" in (cause := file.geterror()) or band is None:
+        if _CUT_JPEG in (cause := file.geterror()) or band is None:
             raise _failure(cause)
         yield top, band.reshape(bottom - top, spec.width, spec.nchannels)
 
@@ -136,23 +137,17 @@ def _count_nan(band: Floats, passes: list[Pass], counts: dict[str, int]) -> None
     """Counts NaN alone, since passes of data have infinity wherever nothing was hit."""
     if passes and (is_nan := np.isnan(band)).any():
         for each in passes:
-            if count := int(is_nan[..., _channels(each)].any(axis=2).sum()):
+            if count := int(is_nan[..., list(each.channels)].any(axis=2).sum()):
                 counts[each.name] = counts.get(each.name, 0) + count
-
-
-def _channels(each: Pass) -> list[int]:
-    return [*each.colours] if each.alpha is None else [*each.colours, each.alpha]
 
 
 def _failure(cause: str) -> Exception:
     cause = " ".join(cause.split()) or "it cannot be decoded"
     if any(sign in cause.lower() for sign in ("bad_alloc", "allocate", "out of memory")):
         return MemoryError(cause)
-    return (
-        Unsupported(cause)
-        if "limits:" in cause
-        else Unreadable(f"it is damaged or cut short ({cause})")
-    )
+    if "limits:" in cause or "Subsampled channels" in cause:
+        return Unsupported(cause)
+    return Unreadable(f"it is damaged or cut short ({cause})")
 
 
 class _View:
@@ -178,7 +173,7 @@ class _View:
         if not band.size:
             return
         y, x, shown = max(y, 0), max(x, 0), self._shown
-        values = band.take(_channels(shown), axis=2)
+        values = band.take([*shown.colours, *([] if shown.alpha is None else [shown.alpha])], axis=2)
         if not np.isfinite(values).all():
             bad = (np.isnan(values) if shown.is_distance else ~np.isfinite(values)).any(axis=2)
             self._bad_pixels += int(bad.sum())

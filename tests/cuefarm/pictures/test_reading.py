@@ -1,13 +1,16 @@
 """Reading real files: the choice of pass, the windows, NaN, and files that are cut short."""
 
+import struct
+
 import numpy as np
 import OpenImageIO
 import pytest
+from PIL import Image
 
 import cuefarm
 from cuefarm.pictures import reading
 from cuefarm.pictures.passes import passes_of
-from cuefarm.pictures.reading import NAN_COLOUR, Unreadable, read_picture
+from cuefarm.pictures.reading import NAN_COLOUR, Unreadable, Unsupported, read_picture
 from tests.support.pictures import cut_short, landscape, write_parts, write_picture
 
 SUFFIXES = "exr png jpg tif tga bmp dpx hdr webp sgi iff rla ppm jp2"
@@ -77,25 +80,7 @@ def test_one_bad_pixel_is_counted_and_stays_marked_in_a_small_copy(tmp_path, mon
     assert (picture.pixels[~picture.marks] == 124).all()
 
 
-@pytest.mark.parametrize(
-    "suffix",
-    [
-        "exr",
-        "png",
-        "jpg",
-        "tif",
-        "tga",
-        "bmp",
-        "dpx",
-        "hdr",
-        "webp",
-        "sgi",
-        "iff",
-        "rla",
-        "ppm",
-        "jp2",
-    ],
-)
+@pytest.mark.parametrize("suffix", SUFFIXES.split())
 def test_a_file_that_is_cut_short_is_unreadable(tmp_path, suffix):
     if suffix not in OpenImageIO.get_string_attribute("extension_list"):
         pytest.skip("this build of OpenImageIO lacks the format")
@@ -104,3 +89,27 @@ def test_a_file_that_is_cut_short_is_unreadable(tmp_path, suffix):
     cut_short(path)
     with pytest.raises(Unreadable):
         read_picture(str(path), 160)
+
+
+def test_a_progressive_jpeg_that_is_cut_short_is_unreadable(tmp_path):
+    pixels = (landscape(noise=0.2).clip(0, 1) * 255).astype(np.uint8)
+    Image.fromarray(pixels).save(path := tmp_path / "a.jpg", progressive=True)
+    assert read_picture(str(path), 160).width == 96
+    cut_short(path)
+    with pytest.raises(Unreadable):
+        read_picture(str(path), 160)
+
+
+def test_nan_is_found_in_a_channel_of_a_pass_that_would_not_be_shown(tmp_path):
+    channels = flat("", 0.2) | flat("Vector.", 0, "XYZ") | flat("Vector.", np.nan, "W")
+    write_parts(path := str(tmp_path / "a.exr"), {"": channels})
+    assert read_picture(path, 8, every_pass=True).bad_pixels == {"Vector": 64}
+
+
+def test_an_exr_with_subsampled_channels_is_not_called_damaged(tmp_path):
+    write_parts(path := tmp_path / "a.exr", {"": flat("", 0.2, ["Y", "RY", "BY"])})
+    # OpenImageIO writes no such file. A channel is its name, its type, flags and its sampling.
+    whole, halved = (b"RY\0" + struct.pack("<4i", 2, 0, n, n) for n in (1, 2))
+    path.write_bytes(path.read_bytes().replace(whole, halved))
+    with pytest.raises(Unsupported, match="Subsampled"):
+        read_picture(str(path), 8)
