@@ -94,6 +94,9 @@ def _edited(
                 field="gpu_share",
             )
         resources = []
+    if name is None and of_layer.keys() == {"check_pictures"}:
+        # A layer that names no outputs has nothing to check, and need not spoil it for the rest.
+        layers = [layer for layer in layers if layer.spec.outputs] or layers
     if resources and name is None and len({x.spec.group or x.spec.name for x in layers}) > 1:
         raise InvalidInput(
             f"{resources[0]} belongs to one layer, and the job has several. Name it."

@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 import sqlalchemy as sa
 
+import cuefarm
 from cuebot_py.store import picture_queries, pruning, queries
 from cuebot_py.store import tables as t
 from cuebot_py.store.frame_queries import load_job
@@ -69,3 +70,11 @@ def test_bad_pictures_are_counted_and_all_is_pruned_with_the_job(rig, database):
         assert not picture_queries.save_counts(connection, job, {waiting: 2})
         for table in (t.pictures, t.thumbnails, t.picture_counts, t.uncounted_pictures):
             assert connection.scalar(sa.select(sa.func.count()).select_from(table)) == 0
+
+
+def test_an_edit_of_a_whole_job_passes_over_layers_that_have_no_outputs(rig):
+    job = cuefarm.Job("job", user="ann", cwd="/")
+    job.add_layer("render", "x", outputs="a.exr")
+    job.add_layer("publish", "x")
+    rig.edit(job_id := rig.submit(job=job), check_pictures="warn")
+    assert [layer.spec.check_pictures for layer in rig.job(job_id).layers] == ["warn", None]
