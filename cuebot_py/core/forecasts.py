@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from cuebot_py.core.events import ForecastMade
-from cuebot_py.core.farm import Farm
+from cuebot_py.core.farm import Farm, told_job
 from cuebot_py.core.jobs import Job
 from cuefarm.model.forecast import Forecast, is_late
 from cuefarm.model.records import SHORT_ID
@@ -39,5 +39,4 @@ def _alert(job: Job, forecast: Forecast, now: datetime) -> str:
     if forecast.finish_p50 and (over := (forecast.finish_p50 - forecast.due).total_seconds()) > 0:
         miss += f", and should finish {format_duration(over)} after it"
     remedy = forecast.remedy or f"`cuefarm forecast {job.id[:SHORT_ID]}` looks for a remedy."
-    who = f"Job {job.spec.name!r} of {job.spec.user}, in show {job.spec.show},"
-    return " ".join(filter(None, [f"{who} {miss}.", forecast.bottleneck, remedy]))
+    return " ".join(filter(None, [f"{told_job(job)} {miss}.", forecast.bottleneck, remedy]))

@@ -4,6 +4,7 @@ What comes of comparing pictures is worked out whenever it is asked for, so it i
 after a retry or an edit. Only the counts are stored.
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from datetime import datetime
 from pathlib import PurePosixPath
@@ -18,6 +19,7 @@ from cuebot_py.pictures.black import suggests_matte
 from cuebot_py.pictures.comparison import compare
 from cuebot_py.pictures.series import Indices, Series
 from cuebot_py.store import tables as t
+from cuebot_py.store.frame_queries import load_job
 from cuebot_py.store.queries import among, fetch
 from cuebot_py.store.rows import Row
 from cuefarm.model.pictures import PROBLEMS, SIGNATURE_BYTES, PictureInfo, Thumbnail, is_picture
@@ -128,6 +130,23 @@ def uncounted(connection: sa.Connection) -> list[Uncounted]:
 
 def count_bad(connection: sa.Connection, layer: Layer) -> int:
     return len(_findings(connection, layer))
+
+
+def current_counts(connection: sa.Connection, job_ids: Collection[str]) -> Counter[str]:
+    """Returns these jobs' bad pictures, without the lag. A job that has no count is left out."""
+    waiting, stored = t.uncounted_pictures.c, t.picture_counts.c
+    # In this order, a count that is saved meanwhile is not missed.
+    behind = sa.select(waiting.job_id, waiting.layer_index).where(among(waiting.job_id, job_ids))
+    changed = connection.execute(behind).all()
+    saved = connection.execute(t.picture_counts.select().where(among(stored.job_id, job_ids)))
+    counts = {(job_id, index): bad for job_id, index, bad in saved}
+    jobs = {job_id: load_job(connection, job_id) for job_id in {job_id for job_id, _ in changed}}
+    for job_id, index in changed:
+        counts[job_id, index] = count_bad(connection, jobs[job_id].layers[index])
+    totals = Counter[str]()
+    for (job_id, _), bad in counts.items():
+        totals[job_id] += bad
+    return totals
 
 
 def save_counts(connection: sa.Connection, job_id: str, counts: dict[Uncounted, int]) -> bool:

@@ -107,7 +107,11 @@ def _specs(file: Any) -> list[Any]:
         if max(spec.width * spec.height, spec.full_width * spec.full_height) > _MOST_PIXELS:
             raise Unsupported("it has over a billion pixels")
     cause = file.geterror()
-    if _CUT_JPEG in cause or not specs or len(specs) < specs[0].get_int_attribute("oiio:subimages", 1):
+    if (
+        _CUT_JPEG in cause
+        or not specs
+        or len(specs) < specs[0].get_int_attribute("oiio:subimages", 1)
+    ):
         raise _failure(cause)
     return specs
 
@@ -173,7 +177,9 @@ class _View:
         if not band.size:
             return
         y, x, shown = max(y, 0), max(x, 0), self._shown
-        values = band.take([*shown.colours, *([] if shown.alpha is None else [shown.alpha])], axis=2)
+        values = band.take(
+            [*shown.colours, *([] if shown.alpha is None else [shown.alpha])], axis=2
+        )
         if not np.isfinite(values).all():
             bad = (np.isnan(values) if shown.is_distance else ~np.isfinite(values)).any(axis=2)
             self._bad_pixels += int(bad.sum())

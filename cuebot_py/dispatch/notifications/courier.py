@@ -7,7 +7,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
@@ -20,6 +20,7 @@ from cuebot_py.store.database import OUTAGES
 from cuebot_py.store.frame_queries import list_failures
 from cuebot_py.store.lease import NotLeading
 from cuebot_py.store.outbox import Notification
+from cuebot_py.store.picture_queries import current_counts
 from cuefarm.errors import NotFound
 from cuefarm.model.records import Failure
 from cuefarm.model.targets import FARM_WEBHOOK, Target
@@ -143,7 +144,7 @@ class Courier:
         fresh = [each for each in waiting if not each.is_set_aside]
         batch = waiting[:1] if is_farms or not fresh else fresh
         try:
-            deliver(self.target, batch, self._failures_of)
+            deliver(self.target, self._with_bad_pictures(batch), self._failures_of)
             self.trouble = None
         except Undelivered as error:
             self._note_trouble(str(error))
@@ -201,6 +202,20 @@ class Courier:
         if self._has_alerted:
             self._has_alerted = False
             self._alert(f"No message is waiting for target {self.target.name!r} any more.")
+
+    def _with_bad_pictures(self, batch: Sequence[Notification]) -> Sequence[Notification]:
+        """Brings finished jobs' counts up to date, since each ended before its last was made."""
+        ended = {x.job["id"] for x in batch if x.job and x.entry.kind == "job_finished"}
+        counts: dict[str, int] = {}
+        if ended:
+            with suppress(NotFound), self._transaction() as connection:  # one was just pruned
+                counts = current_counts(connection, ended)
+        return [
+            x._replace(job=x.job | {"bad_pictures": counts[x.job["id"]]})
+            if x.job and x.job["id"] in counts
+            else x
+            for x in batch
+        ]
 
     def _failures_of(self, job_id: str) -> list[Failure]:
         try:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from cuebot_py.store.outbox import Notification
 from cuefarm.model.records import SHORT_ID, Failure
 from cuefarm.values.display import inert
+from cuefarm.values.units import counted
 
 _MOST_IN_FULL = 3
 _MOST_LINES = 15
@@ -23,6 +24,7 @@ _COUNTED = {
     "late": ("job is likely to be late", "jobs are likely to be late"),
     "failed": ("job failed", "jobs failed"),
     "first_failure": ("job has begun to fail", "jobs have begun to fail"),
+    "bad_pictures": ("job has bad pictures", "jobs have bad pictures"),
     "killed": ("job was killed", "jobs were killed"),
     "succeeded": ("job succeeded", "jobs succeeded"),
 }
@@ -46,9 +48,9 @@ def message_for(batch: Sequence[Notification], failures_of: FailuresOf) -> Messa
     failed = {each.entry.job_id for each in batch if _topic(each) == "failed"}
     told = [x for x in batch if not (_topic(x) == "first_failure" and x.entry.job_id in failed)]
     is_bad = any(_topic(each) in _COUNTED.keys() - {"killed", "succeeded"} for each in told)
-    subject = told[0].entry.text if len(told) == 1 else _summary(told)
+    subject = _headline(told[0]) if len(told) == 1 else _summary(told)
     if len(told) <= _MOST_IN_FULL:
-        parts = [[each.entry.text, *_advice(each, failures_of)] for each in told]
+        parts = [[_headline(each), *_advice(each, failures_of)] for each in told]
     else:
         parts = [[subject], *_digest(told)]
     text = "\n\n".join("\n".join(map(_one_line, lines)) for lines in parts)
@@ -57,8 +59,20 @@ def message_for(batch: Sequence[Notification], failures_of: FailuresOf) -> Messa
 
 def _topic(news: Notification) -> str:
     """Returns an event's kind or, for the end of a job, how it ended."""
-    is_end = news.entry.kind == "job_finished"
-    return str(news.job["state"]) if is_end and news.job else news.entry.kind
+    if not (news.entry.kind == "job_finished" and news.job):
+        return news.entry.kind
+    state = str(news.job["state"])
+    return "bad_pictures" if state == "succeeded" and _bad_pictures(news) else state
+
+
+def _bad_pictures(news: Notification) -> int:
+    """Returns how many a job has ended with."""
+    return news.job["bad_pictures"] if news.entry.kind == "job_finished" and news.job else 0
+
+
+def _headline(news: Notification) -> str:
+    bad = _bad_pictures(news)
+    return f"{news.entry.text} It has {counted(bad, 'bad picture')}." if bad else news.entry.text
 
 
 def _summary(batch: Sequence[Notification]) -> str:
@@ -71,7 +85,7 @@ def _digest(batch: Sequence[Notification]) -> list[list[str]]:
     gravity = {topic: rank for rank, topic in enumerate(_COUNTED)}
     gravest = sorted(batch, key=lambda each: gravity.get(_topic(each), 0))[:_MOST_LINES]
     lines = [
-        f"{x.entry.job_id[:SHORT_ID]}: {x.entry.text}" if x.entry.job_id else x.entry.text
+        f"{x.entry.job_id[:SHORT_ID]}: {_headline(x)}" if x.entry.job_id else x.entry.text
         for x in gravest
     ]
     if more := len(batch) - len(lines):
@@ -79,6 +93,8 @@ def _digest(batch: Sequence[Notification]) -> list[list[str]]:
     topics, advice = {*map(_topic, batch)}, ["To see more: cuefarm history --count 1000"]
     if topics & {"failed", "first_failure"}:
         advice.append("To see why a job's frames died: cuefarm failures JOB")
+    if "bad_pictures" in topics:
+        advice.append("To see a job's bad pictures: cuefarm pictures JOB --bad")
     if "quarantine" in topics:
         advice.append("To see what is quarantined: cuefarm hosts, and cuefarm gpus")
     return [lines, advice]
@@ -97,9 +113,11 @@ def _advice(news: Notification, failures_of: FailuresOf) -> Iterator[str]:
         yield f"To see every cause: cuefarm failures {job}"
         yield f"To read a dead frame's log: cuefarm logs {job}"
         yield f"Once it is mended, to run the dead frames again: cuefarm retry {job}"
+    if _bad_pictures(news):
+        yield f"To see the bad pictures: cuefarm pictures {job} --bad --sheet sheet.png"
     if topic == "first_failure":
         yield f"If the other frames would fail too: cuefarm pause {job}"
-    elif topic == "succeeded":
+    elif topic in ("succeeded", "bad_pictures"):
         if eaten := news.job and news.job["frames"]["eaten"]:
             yield f"{eaten:,} of its frames {'were' if eaten > 1 else 'was'} eaten, and not made."
         yield f"To list its files: cuefarm outputs {job}"

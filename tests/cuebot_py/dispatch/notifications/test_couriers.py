@@ -16,6 +16,7 @@ from cuebot_py.dispatch.notifications.notifier import Notifier
 from cuebot_py.store import outbox, pruning
 from cuebot_py.store.writer import Writer
 from cuefarm.model.agent_messages import Outcome
+from cuefarm.model.pictures import Inspection, Inspections
 from tests.support.receivers import SECRET, Web
 from tests.support.rig import Rig
 from tests.support.waiting import until
@@ -79,6 +80,18 @@ def test_a_late_job_is_told_to_its_target_and_with_the_released_keys_to_the_farm
     assert (late["text"], finished["kind"]) == ("It needs &lt;more&gt; hosts.", "job_finished")
     assert [*late] == ["number", "at", "kind", "user", "job_id", "host", "text"]
     assert (late["job_id"], datetime.fromisoformat(late["at"])) == (job_id, rig.now)
+
+
+def test_a_job_that_succeeds_with_a_bad_last_picture_is_not_told_as_good_news(rig, web, mail):
+    target(rig, "mail", mail.url())
+    target(rig, "hook", web.url)
+    rig.join(can=["pictures"])
+    job = rig.submit(outputs="a.exr", check_pictures="warn")
+    rig.finish(pictures=Inspections((Inspection(1, 0, "nan"),)))
+    until(lambda: not rig.store.backlog())
+    assert mail.letters[0]["Subject"].endswith("succeeded. It has 1 bad picture.")
+    assert f"cuefarm pictures {job[:8]} --bad" in mail.letters[0].get_content()
+    assert web.events[0]["job"]["bad_pictures"] == 1
 
 
 def test_a_storm_is_one_digest_for_people_and_one_post_with_every_event_for_programs(
