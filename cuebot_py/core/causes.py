@@ -5,13 +5,10 @@ import signal
 import zlib
 from collections.abc import Collection
 
+from cuefarm.values.complaints import gravity_of
+
 KILLED = "it was killed by a wrangler"
 
-_COMPLAINT = re.compile(
-    r"error|fatal|exception|fail|cannot|can't|could not|unable|denied|not found|no such|missing"
-    r"|invalid|out of memory|abort|corrupt",
-    re.IGNORECASE,
-)
 _SUMMARY = re.compile(
     r"\b\d+ errors?\b|\bexit(ing|ed)?\b|\b(render|job|task) failed\W*$", re.IGNORECASE
 )
@@ -32,8 +29,13 @@ def cause_of(exit_code: int | None, reason: str | None, log_tail: str | None) ->
     # A program that aborts has just said why. One that is cut down has not.
     if exit_code and -exit_code in signal.valid_signals() - {signal.SIGABRT}:
         return f"signal {-exit_code} ({signal.strsignal(-exit_code)})"
-    complaints = list(filter(_COMPLAINT.search, printed))
-    telling = [line for line in complaints if not _SUMMARY.search(line)] or complaints or printed
+    errors = [line for line in printed if gravity_of(line) == "error"]
+    telling = (
+        [line for line in errors if not _SUMMARY.search(line)]
+        or errors
+        or [line for line in printed if gravity_of(line) != "warning"]
+        or printed
+    )
     if not telling:
         return f"exit code {exit_code}, and it printed nothing"
     cause = telling[-1][:_LONGEST]

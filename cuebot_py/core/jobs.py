@@ -22,7 +22,7 @@ from cuebot_py.core.hosts import Amount, Booking, Host
 from cuebot_py.core.parking_state import NEVER_PARKED, Parking
 from cuefarm.errors import NotFound, suggestion
 from cuefarm.model.agent_messages import Result
-from cuefarm.model.needs import AUTO_SHARE
+from cuefarm.model.needs import AUTO_SHARE, DEFAULT_MEMORY_MIB
 from cuefarm.model.records import SHORT_ID, JobInfo
 from cuefarm.model.spec import MAX_LAYERS, DependencySpec, JobSpec, LayerSpec
 from cuefarm.opencue.names import log_folder
@@ -30,8 +30,6 @@ from cuefarm.values.ranges import FrameRange
 
 Codes = NDArray[np.uint8]
 """A byte for each frame of a layer."""
-
-DEFAULT_MEMORY_MIB = 256
 
 _FRAMES_TRIED_FOR_A_HOST = 50
 _FEW = 2000

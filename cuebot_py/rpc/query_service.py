@@ -31,6 +31,9 @@ class QueryCalls:
     async def GetJob(self, request: pb.JobRequest, context: Context) -> pb.JobInfo:
         return encode(await self._queries.get_job(request.job), pb.JobInfo)
 
+    async def GetJobDetails(self, request: pb.JobRequest, context: Context) -> pb.JobDetails:
+        return encode(await self._queries.get_job_details(request.job), pb.JobDetails)
+
     async def ExplainJob(self, request: pb.JobRequest, context: Context) -> pb.Waits:
         waits = await self._queries.explain_job(request.job)
         return pb.Waits(items=[encode(wait, pb.Wait) for wait in waits])

@@ -61,9 +61,9 @@ def explain(farm: Farm, scheduler: Scheduler, job: Job) -> Work[list[Wait]]:
                 reasons.append("It is paused too.")
             if layer.parked:
                 reasons.append("It is parked too.")
-            waits.append(
-                Wait(layer.spec.name, blocked, " ".join(reasons), bool(lacking), kind="depend")
-            )
+            never, text = bool(lacking), " ".join(reasons)
+            stuck = never or layer.counts[FrameState.STRANDED] > 0
+            waits.append(Wait(layer.spec.name, blocked, text, never, kind="depend", stuck=stuck))
         if layer.counts[FrameState.WAITING]:
             reason = _SOON if scheduler.is_behind else NO_REASON
             ready = Wait(layer.spec.name, layer.counts[FrameState.WAITING], reason, kind="ready")
@@ -167,7 +167,7 @@ def _why_not_now(
         chief = max(passing, key=lambda pair: len(pair[1].view), default=(order[0], cases[0]))
         summary = f"{'Never fits' if never else 'Waiting'}: {describe(*chief)}."
         kind = chief[0].name.lower()
-    return Wait(layer.spec.name, frames, reason, never, summary, kind)
+    return Wait(layer.spec.name, frames, reason, never, summary, kind, stuck=never)
 
 
 def _on_silent_hosts(farm: Farm, layer: Layer) -> Iterator[Wait]:
@@ -184,7 +184,7 @@ def _on_silent_hosts(farm: Farm, layer: Layer) -> Iterator[Wait]:
             f"How it ended is not known, and on_lost is 'hold'. It waits {cause}for a wrangler: "
             f"`cuefarm retry {which}`, or `done`, `eat` or `kill`."
         )
-        yield Wait(layer.spec.name, len(held), reason, kind="held")
+        yield Wait(layer.spec.name, len(held), reason, kind="held", stuck=True)
     running = layer.running.values() if farm.mass_silence else ()
     if silent := sum(attempt.host.state is HostState.SILENT for attempt in running):
         reason = f"Its host is silent. {mass_silence_text(farm)}"

@@ -14,10 +14,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from cuebot_py.core.hosts import is_model
-from cuebot_py.core.jobs import DEFAULT_MEMORY_MIB
 from cuebot_py.scheduling.fit import fitting_cards, left_over, open_hosts
 from cuebot_py.scheduling.shape import Shape, Shapes
 from cuebot_py.scheduling.table import Amounts, CardState, Numbers, Table, Traits, View
+from cuefarm.model.needs import DEFAULT_MEMORY_MIB
 from cuefarm.values.units import MILLI
 
 _FED_WEIGHT = 0.4

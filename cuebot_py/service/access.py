@@ -27,7 +27,7 @@ _CALLS = {
         GetJob WatchJob ExplainJob Watch WatchFrames GetSettings ListDependencies ListFailures
         ListHistory ListUsage ListShows ListLimits ListJobs ListFrames ListLayers ListAttempts
         ListHostAttempts ListOutputs ListReadings ListSamples ListPools ListServices ReadLog
-        ListWaste ListTargets ListPictures ListThumbnails ListForecasts Search
+        ListWaste ListTargets ListPictures ListThumbnails ListForecasts Search GetJobDetails
     """,
     # An artist's are confined, by `Caller`, to their own jobs and their own workstation.
     _ARTISTS: """
@@ -66,6 +66,11 @@ class Caller:
 
     def may_see(self, host: str) -> bool:
         return self.token.role != "agent" or self._has(host)
+
+    def may_see_variables(self, owner: str | None) -> bool:
+        """Returns whether it may read the values in a job's environment, which may be secrets."""
+        role, user = self.token.role, self.token.user
+        return role == "admin" or (role in _ARTISTS and user is not None and user == owner)
 
     def require_call(self, call: str) -> None:
         if self.token.role not in (roles := _ROLES_FOR.get(call, ())):

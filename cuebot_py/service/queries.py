@@ -73,6 +73,12 @@ class Queries:
     async def get_job(self, job: str) -> records.JobInfo:
         return await self._read(queries.get_job, check_text(job, "job"))
 
+    @checked_as("GetJobDetails")
+    async def get_job_details(self, job: str) -> records.JobDetails:
+        job_id = await self._reader.job_id(job)
+        may_see = CALLER.get().may_see_variables(await self._read(queries.owner_of, job_id))
+        return await self._read(frame_queries.job_details, job_id, may_see)
+
     @checked_as("ExplainJob")
     async def explain_job(self, job: str) -> list[records.Wait]:
         """Returns what the job's frames are waiting for."""

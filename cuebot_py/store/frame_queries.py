@@ -3,7 +3,7 @@
 from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -23,7 +23,15 @@ from cuebot_py.store.rows import Row
 from cuefarm.errors import pruned
 from cuefarm.model.agent_messages import Readings
 from cuefarm.model.needs import AUTO_SHARE, Needs
-from cuefarm.model.records import FRAME_STATES, Failure, FrameInfo, LayerInfo, Output
+from cuefarm.model.records import (
+    FRAME_STATES,
+    Failure,
+    FrameInfo,
+    JobDetails,
+    LayerDetails,
+    LayerInfo,
+    Output,
+)
 from cuefarm.values.ranges import FrameRange
 from cuefarm.values.units import whole_units
 
@@ -58,6 +66,21 @@ def list_layers(connection: sa.Connection, job_id: str) -> list[LayerInfo]:
     query = sa.select(*shown, *t.layer_progress.c["paused", "parked", "counts", "lessons"])
     query = query.join_from(t.layers, t.layer_progress).where(t.layers.c.job_id == job_id)
     return list(map(_layer, fetch(connection, query.order_by(t.layers.c.layer_index))))
+
+
+def job_details(connection: sa.Connection, job_id: str, with_values: bool) -> JobDetails:
+    """Returns what listings leave out of a job. Its variables may be secrets."""
+
+    def with_env(row: Row) -> Row:
+        return row if with_values else row | {"env": dict.fromkeys(row["env"], "")}
+
+    jobs = fetch(connection, sa.select(*t.jobs.c["cwd", "env"]).where(t.jobs.c.id == job_id))
+    if not jobs:
+        raise pruned(job_id)
+    query = sa.select(*(t.layers.c[field.name] for field in fields(LayerDetails)))
+    query = query.where(t.layers.c.job_id == job_id).order_by(t.layers.c.layer_index)
+    layers = tuple(from_row(LayerDetails, with_env(row)) for row in fetch(connection, query))
+    return JobDetails(**with_env(jobs[0]), env_hidden=not with_values, layers=layers)
 
 
 def frames_at(

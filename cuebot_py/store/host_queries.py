@@ -88,6 +88,7 @@ def _host(row: Row) -> HostInfo:
         gpus_booked=row["gpu_milli_booked"] / MILLI,
         tags=tuple(row["tags"]),
         frames=row["frames"],
+        agent_tags=tuple(row["agent_tags"]),
     )
 
 

@@ -151,12 +151,14 @@ def jobs_where(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> 
     bad_pictures = sa.select(sa.func.coalesce(sa.func.sum(t.picture_counts.c.bad), 0)).where(
         t.picture_counts.c.job_id == t.jobs.c.id
     )
+    chunked = sa.select(sa.func.max(t.layers.c.chunk) > 1).where(t.layers.c.job_id == t.jobs.c.id)
     query = sa.select(
         *t.jobs.c["id", "name", "show", "shot", "submitted_at", "metadata"],
         t.job_progress,
         t.jobs.c.owner.label("user"),
         counts.scalar_subquery().label("frames"),
         bad_pictures.scalar_subquery().label("bad_pictures"),
+        chunked.scalar_subquery().label("chunked"),
     )
     rows = fetch(connection, query.select_from(_JOBS).where(condition).order_by(t.jobs.c.sequence))
     for row in rows:

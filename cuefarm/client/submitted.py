@@ -36,6 +36,7 @@ from cuefarm.model.records import (
     FrameInfo,
     HistoryEntry,
     JobChanges,
+    JobDetails,
     JobInfo,
     LayerInfo,
     LogText,
@@ -78,6 +79,14 @@ class SubmittedJob(Handle):
 
     def info(self) -> JobInfo:
         return decode(self._connection.call(self._stub.GetJob, pb.JobRequest(job=self.id)), JobInfo)
+
+    def details(self) -> JobDetails:
+        """Returns what `info` and `layers` leave out, such as its folder and its environment.
+
+        Only its owner and admins are given the variables' values.
+        """
+        reply = self._connection.call(self._stub.GetJobDetails, pb.JobRequest(job=self.id))
+        return decode(reply, JobDetails)
 
     def layers(self) -> list[LayerInfo]:
         request = pb.JobRequest(job=self.id)

@@ -16,6 +16,7 @@ from cuefarm.values.units import (
     with_decimal_point,
 )
 
+DEFAULT_MEMORY_MIB = 256
 MAX_GPUS = 64
 MAX_WRAPPER_BYTES = 10_000
 GPU_LINKS = ("nvlink", "switch", "numa")

@@ -53,6 +53,8 @@ class JobInfo:
     due: datetime | None = None
     late: bool = False
     """It is likely to miss `due` or, once it has finished, it did."""
+    chunked: bool = False
+    """A layer has chunks, so it renders more frames than `frames` counts."""
 
     @property
     def finished(self) -> bool:
@@ -124,6 +126,32 @@ class LayerInfo:
     """Its combination of that sweep."""
     wrapper: tuple[str, ...] = ()
     check_pictures: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class LayerDetails:
+    """What a layer was submitted with, beyond what `LayerInfo` has."""
+
+    name: str
+    env: dict[str, str]
+    setup: tuple[str, ...]
+    teardown: tuple[str, ...]
+    fail_pattern: str | None
+    check_outputs: bool
+    fresh_outputs: bool
+    skip_existing: bool
+    follow_retries: bool
+
+
+@dataclass(frozen=True, slots=True)
+class JobDetails:
+    """What a job was submitted with, beyond what `JobInfo` has, as edits have left it."""
+
+    cwd: str
+    env: dict[str, str]
+    env_hidden: bool
+    """Every variable's value is empty here, since only the job's owner and admins may see them."""
+    layers: tuple[LayerDetails, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -250,6 +278,8 @@ class HostInfo:
     tags: tuple[str, ...]
     frames: int = 0
     """How many run or are parked on it."""
+    agent_tags: tuple[str, ...] = ()
+    """Those of `tags` that its agent gives, which no setting removes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -369,6 +399,8 @@ class Wait:
     """Where `reason` goes host by host: what keeps it off most of those that could run it."""
     kind: str | None = None
     """The chief cause as one word for programs, such as `paused` or `gpus_busy`."""
+    stuck: bool = False
+    """It will not end by itself: the frames never fit, are held, or wait for dead ones."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1041,6 +1041,7 @@ class JobInfo(google.protobuf.message.Message):
     BAD_PICTURES_FIELD_NUMBER: builtins.int
     DUE_FIELD_NUMBER: builtins.int
     LATE_FIELD_NUMBER: builtins.int
+    CHUNKED_FIELD_NUMBER: builtins.int
     id: builtins.str
     name: builtins.str
     show: builtins.str
@@ -1065,6 +1066,8 @@ class JobInfo(google.protobuf.message.Message):
     bad_pictures: builtins.int
     due: builtins.float
     late: builtins.bool
+    chunked: builtins.bool
+    """A layer has chunks, each of which counts as one frame."""
     @property
     def frames(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]: ...
     @property
@@ -1101,9 +1104,10 @@ class JobInfo(google.protobuf.message.Message):
         bad_pictures: builtins.int = ...,
         due: builtins.float | None = ...,
         late: builtins.bool = ...,
+        chunked: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_due", b"_due", "_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "_start_at", b"_start_at", "due", b"due", "expected_at", b"expected_at", "finished_at", b"finished_at", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "shot", b"shot", "start_at", b"start_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_due", b"_due", "_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "_start_at", b"_start_at", "auto_eat", b"auto_eat", "bad_pictures", b"bad_pictures", "cores_booked", b"cores_booked", "due", b"due", "expected_at", b"expected_at", "finished_at", b"finished_at", "frames", b"frames", "frames_parked", b"frames_parked", "gpus_booked", b"gpus_booked", "id", b"id", "late", b"late", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "metadata", b"metadata", "min_cores", b"min_cores", "min_gpus", b"min_gpus", "name", b"name", "notify", b"notify", "parked", b"parked", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "start_at", b"start_at", "state", b"state", "submitted_at", b"submitted_at", "user", b"user"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_due", b"_due", "_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "_start_at", b"_start_at", "auto_eat", b"auto_eat", "bad_pictures", b"bad_pictures", "chunked", b"chunked", "cores_booked", b"cores_booked", "due", b"due", "expected_at", b"expected_at", "finished_at", b"finished_at", "frames", b"frames", "frames_parked", b"frames_parked", "gpus_booked", b"gpus_booked", "id", b"id", "late", b"late", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "metadata", b"metadata", "min_cores", b"min_cores", "min_gpus", b"min_gpus", "name", b"name", "notify", b"notify", "parked", b"parked", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "start_at", b"start_at", "state", b"state", "submitted_at", b"submitted_at", "user", b"user"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_due", b"_due"]) -> typing.Literal["due"] | None: ...
     @typing.overload
@@ -1122,6 +1126,109 @@ class JobInfo(google.protobuf.message.Message):
 global___JobInfo = JobInfo
 
 @typing.final
+class JobDetails(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class EnvEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    CWD_FIELD_NUMBER: builtins.int
+    ENV_FIELD_NUMBER: builtins.int
+    ENV_HIDDEN_FIELD_NUMBER: builtins.int
+    LAYERS_FIELD_NUMBER: builtins.int
+    cwd: builtins.str
+    env_hidden: builtins.bool
+    """The variables' values are left empty, since the caller may not see them."""
+    @property
+    def env(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
+    @property
+    def layers(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___LayerDetails]: ...
+    def __init__(
+        self,
+        *,
+        cwd: builtins.str = ...,
+        env: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        env_hidden: builtins.bool = ...,
+        layers: collections.abc.Iterable[global___LayerDetails] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cwd", b"cwd", "env", b"env", "env_hidden", b"env_hidden", "layers", b"layers"]) -> None: ...
+
+global___JobDetails = JobDetails
+
+@typing.final
+class LayerDetails(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class EnvEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.str
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.str = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    NAME_FIELD_NUMBER: builtins.int
+    ENV_FIELD_NUMBER: builtins.int
+    SETUP_FIELD_NUMBER: builtins.int
+    TEARDOWN_FIELD_NUMBER: builtins.int
+    FAIL_PATTERN_FIELD_NUMBER: builtins.int
+    CHECK_OUTPUTS_FIELD_NUMBER: builtins.int
+    FRESH_OUTPUTS_FIELD_NUMBER: builtins.int
+    SKIP_EXISTING_FIELD_NUMBER: builtins.int
+    FOLLOW_RETRIES_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    fail_pattern: builtins.str
+    check_outputs: builtins.bool
+    fresh_outputs: builtins.bool
+    skip_existing: builtins.bool
+    follow_retries: builtins.bool
+    @property
+    def env(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
+    @property
+    def setup(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def teardown(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        env: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        setup: collections.abc.Iterable[builtins.str] | None = ...,
+        teardown: collections.abc.Iterable[builtins.str] | None = ...,
+        fail_pattern: builtins.str | None = ...,
+        check_outputs: builtins.bool = ...,
+        fresh_outputs: builtins.bool = ...,
+        skip_existing: builtins.bool = ...,
+        follow_retries: builtins.bool = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_fail_pattern", b"_fail_pattern", "fail_pattern", b"fail_pattern"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_fail_pattern", b"_fail_pattern", "check_outputs", b"check_outputs", "env", b"env", "fail_pattern", b"fail_pattern", "follow_retries", b"follow_retries", "fresh_outputs", b"fresh_outputs", "name", b"name", "setup", b"setup", "skip_existing", b"skip_existing", "teardown", b"teardown"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_fail_pattern", b"_fail_pattern"]) -> typing.Literal["fail_pattern"] | None: ...
+
+global___LayerDetails = LayerDetails
+
+@typing.final
 class Wait(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -1131,6 +1238,7 @@ class Wait(google.protobuf.message.Message):
     NEVER_FITS_FIELD_NUMBER: builtins.int
     SUMMARY_FIELD_NUMBER: builtins.int
     KIND_FIELD_NUMBER: builtins.int
+    STUCK_FIELD_NUMBER: builtins.int
     layer: builtins.str
     frames: builtins.int
     reason: builtins.str
@@ -1139,6 +1247,8 @@ class Wait(google.protobuf.message.Message):
     summary: builtins.str
     kind: builtins.str
     """The chief cause as one word for programs. Later releases may add words."""
+    stuck: builtins.bool
+    """It will not end by itself: the frames never fit, are held, or wait for dead ones."""
     def __init__(
         self,
         *,
@@ -1148,9 +1258,10 @@ class Wait(google.protobuf.message.Message):
         never_fits: builtins.bool = ...,
         summary: builtins.str | None = ...,
         kind: builtins.str | None = ...,
+        stuck: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_kind", b"_kind", "_summary", b"_summary", "kind", b"kind", "summary", b"summary"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_kind", b"_kind", "_summary", b"_summary", "frames", b"frames", "kind", b"kind", "layer", b"layer", "never_fits", b"never_fits", "reason", b"reason", "summary", b"summary"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_kind", b"_kind", "_summary", b"_summary", "frames", b"frames", "kind", b"kind", "layer", b"layer", "never_fits", b"never_fits", "reason", b"reason", "stuck", b"stuck", "summary", b"summary"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_kind", b"_kind"]) -> typing.Literal["kind"] | None: ...
     @typing.overload
@@ -2099,6 +2210,7 @@ class HostInfo(google.protobuf.message.Message):
     FAULT_FIELD_NUMBER: builtins.int
     RECLAIMED_FIELD_NUMBER: builtins.int
     FRAMES_FIELD_NUMBER: builtins.int
+    AGENT_TAGS_FIELD_NUMBER: builtins.int
     name: builtins.str
     state: builtins.str
     locked: builtins.bool
@@ -2115,6 +2227,8 @@ class HostInfo(google.protobuf.message.Message):
     frames: builtins.int
     @property
     def tags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def agent_tags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     def __init__(
         self,
         *,
@@ -2133,9 +2247,10 @@ class HostInfo(google.protobuf.message.Message):
         fault: builtins.str | None = ...,
         reclaimed: builtins.str | None = ...,
         frames: builtins.int = ...,
+        agent_tags: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_fault", b"_fault", "_reclaimed", b"_reclaimed", "fault", b"fault", "reclaimed", b"reclaimed"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_fault", b"_fault", "_reclaimed", b"_reclaimed", "cores", b"cores", "cores_booked", b"cores_booked", "draining", b"draining", "fault", b"fault", "frames", b"frames", "gpus", b"gpus", "gpus_booked", b"gpus_booked", "locked", b"locked", "memory_booked_mib", b"memory_booked_mib", "memory_mib", b"memory_mib", "name", b"name", "pool", b"pool", "reclaimed", b"reclaimed", "state", b"state", "tags", b"tags"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_fault", b"_fault", "_reclaimed", b"_reclaimed", "agent_tags", b"agent_tags", "cores", b"cores", "cores_booked", b"cores_booked", "draining", b"draining", "fault", b"fault", "frames", b"frames", "gpus", b"gpus", "gpus_booked", b"gpus_booked", "locked", b"locked", "memory_booked_mib", b"memory_booked_mib", "memory_mib", b"memory_mib", "name", b"name", "pool", b"pool", "reclaimed", b"reclaimed", "state", b"state", "tags", b"tags"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_fault", b"_fault"]) -> typing.Literal["fault"] | None: ...
     @typing.overload

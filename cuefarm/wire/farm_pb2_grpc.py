@@ -144,6 +144,11 @@ class FarmStub(object):
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.JobRequest.SerializeToString,
                 response_deserializer=cuefarm_dot_wire_dot_farm__pb2.JobInfo.FromString,
                 )
+        self.GetJobDetails = channel.unary_unary(
+                '/cuefarm.v1.Farm/GetJobDetails',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.JobRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.JobDetails.FromString,
+                )
         self.WatchJob = channel.unary_stream(
                 '/cuefarm.v1.Farm/WatchJob',
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.JobRequest.SerializeToString,
@@ -470,6 +475,12 @@ class FarmServicer(object):
     def GetJob(self, request, context):
         """Queries. Lists arrive in pages.
         """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetJobDetails(self, request, context):
+        """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
@@ -811,6 +822,11 @@ def add_FarmServicer_to_server(servicer, server):
                     servicer.GetJob,
                     request_deserializer=cuefarm_dot_wire_dot_farm__pb2.JobRequest.FromString,
                     response_serializer=cuefarm_dot_wire_dot_farm__pb2.JobInfo.SerializeToString,
+            ),
+            'GetJobDetails': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetJobDetails,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.JobRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.JobDetails.SerializeToString,
             ),
             'WatchJob': grpc.unary_stream_rpc_method_handler(
                     servicer.WatchJob,
@@ -1426,6 +1442,23 @@ class Farm(object):
         return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/GetJob',
             cuefarm_dot_wire_dot_farm__pb2.JobRequest.SerializeToString,
             cuefarm_dot_wire_dot_farm__pb2.JobInfo.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def GetJobDetails(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/GetJobDetails',
+            cuefarm_dot_wire_dot_farm__pb2.JobRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.JobDetails.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 

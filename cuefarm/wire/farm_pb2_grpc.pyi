@@ -162,6 +162,11 @@ class FarmStub:
     ]
     """Queries. Lists arrive in pages."""
 
+    GetJobDetails: grpc.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.JobRequest,
+        cuefarm.wire.farm_pb2.JobDetails,
+    ]
+
     WatchJob: grpc.UnaryStreamMultiCallable[
         cuefarm.wire.farm_pb2.JobRequest,
         cuefarm.wire.farm_pb2.JobInfo,
@@ -469,6 +474,11 @@ class FarmAsyncStub:
         cuefarm.wire.farm_pb2.JobInfo,
     ]
     """Queries. Lists arrive in pages."""
+
+    GetJobDetails: grpc.aio.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.JobRequest,
+        cuefarm.wire.farm_pb2.JobDetails,
+    ]
 
     WatchJob: grpc.aio.UnaryStreamMultiCallable[
         cuefarm.wire.farm_pb2.JobRequest,
@@ -829,6 +839,13 @@ class FarmServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[cuefarm.wire.farm_pb2.JobInfo, collections.abc.Awaitable[cuefarm.wire.farm_pb2.JobInfo]]:
         """Queries. Lists arrive in pages."""
+
+    @abc.abstractmethod
+    def GetJobDetails(
+        self,
+        request: cuefarm.wire.farm_pb2.JobRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[cuefarm.wire.farm_pb2.JobDetails, collections.abc.Awaitable[cuefarm.wire.farm_pb2.JobDetails]]: ...
 
     @abc.abstractmethod
     def WatchJob(

@@ -29,7 +29,7 @@ TABLE = {
     """GetJob WatchJob ExplainJob Watch WatchFrames GetSettings ListDependencies ListFailures
     ListHistory ListUsage ListShows ListLimits ListJobs ListFrames ListLayers ListAttempts ReadLog
     ListHostAttempts ListOutputs ListPictures ListThumbnails ListReadings ListSamples ListPools
-    ListServices ListWaste ListTargets ListForecasts""": CALLERS[4:],
+    ListServices ListWaste ListTargets ListForecasts GetJobDetails""": CALLERS[4:],
     """SubmitJob CheckJob PauseJob KillFrames RetryFrames EatFrames MarkFramesDone EditJob Comment
     ResubmitJob AddDependencies ReleaseDependency ReclaimHost ParkFrames
     UnparkFrames""": CALLERS[5:],
@@ -85,6 +85,22 @@ def test_each_call_admits_exactly_its_roles(shared, tokens, method):
 def paused_job(name, **fields):
     (job := cuefarm.Job(name, paused=True, **fields)).add_layer("main", ["true"])
     return job
+
+
+def test_only_its_owner_and_admins_are_given_the_values_of_a_jobs_variables(shared, connect_as):
+    (job := paused_job("keyed", user="ann", env={"KEY": "a"})).add_layer("b", "x", env={"B": "b"})
+    job_id, seen = shared.farm.submit(job).id, {}
+    with cuefarm.connect(config=shared.config_for("anns-wall", "viewer", user="ann")) as wall:
+        farms = {role: connect_as(role) for role in CALLERS[4:]} | {"her viewer": wall}
+        for name, farm in farms.items():
+            details = farm.job(job_id).details()
+            seen[name] = details.env["KEY"], details.layers[1].env["B"], details.env_hidden
+    assert seen == {
+        **dict.fromkeys(["viewer", "her viewer", "wrangler"], ("", "", True)),
+        **dict.fromkeys(["artist", "admin"], ("a", "b", False)),
+    }
+    theirs = shared.farm.submit(paused_job("keyed", user="bob", env={"KEY": "a"}))
+    assert farms["artist"].job(theirs.id).details().env == {"KEY": ""}
 
 
 def test_a_personal_token_fixes_the_owner_and_signs_the_history(shared, connect_as):

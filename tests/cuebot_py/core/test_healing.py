@@ -208,6 +208,15 @@ def test_a_wrong_edit_changes_nothing(rig, edits, problem):
         (-11, "rendering\n", "signal 11 (Segmentation fault)"),
         (1, "using default camera\nthe scene has no light", "the scene has no light"),
         (1, "no licence: denied\nRender finished with 1 errors", "no licence: denied"),
+        (1, "Error: no wood.tx\nWarning: failed to remove a folder", "Error: no wood.tx"),
+        (1, "Warning: missing plugin foo\nNo licence for arnold", "No licence for arnold"),
+        (1, "No licence\n00:01 [WARN] cannot tidy up", "No licence"),
+        (
+            1,
+            "/warner/a.tx: not found, see the warning\nbye",
+            "/warner/a.tx: not found, see the warning",
+        ),
+        (1, "Warning: nothing to render", "Warning: nothing to render"),
         (3, "", "exit code 3, and it printed nothing"),
     ],
 )
