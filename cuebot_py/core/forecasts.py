@@ -38,5 +38,7 @@ def _alert(job: Job, forecast: Forecast, now: datetime) -> str:
     miss = "is past its due time" if forecast.due < now else "is likely to miss its due time"
     if forecast.finish_p50 and (over := (forecast.finish_p50 - forecast.due).total_seconds()) > 0:
         miss += f", and should finish {format_duration(over)} after it"
-    remedy = forecast.remedy or f"`cuefarm forecast {job.id[:SHORT_ID]}` looks for a remedy."
+    remedy = forecast.remedy
+    if forecast.finish_p50 and not remedy:  # for a job with no time, there is no search
+        remedy = f"`cuefarm forecast {job.id[:SHORT_ID]}` looks for a remedy."
     return " ".join(filter(None, [f"{told_job(job)} {miss}.", forecast.bottleneck, remedy]))

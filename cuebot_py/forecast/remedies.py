@@ -21,7 +21,9 @@ from cuefarm.values.units import MILLI, counted
 _FACTORS = (1.1, 1.25, 1.5, 2, 3, 4, 6, 10)
 """By which a cap, a limit or a number of hosts is raised."""
 _CAPS = {"max_cores": "max_millicores", "max_gpus": "max_gpu_milli"}
-_NONE_FOUND = "No one change of priority, caps, limits or hosts would save it."
+_NONE_FOUND = (
+    "No one change of priority would save it, nor ten times its cap, its seats or the hosts."
+)
 
 
 class _Remedy(NamedTuple):

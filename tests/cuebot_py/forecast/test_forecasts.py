@@ -101,6 +101,18 @@ def test_a_job_that_cannot_end_says_why_and_is_late(rig):
     assert "No host can run its layer 'main'" in huge.bottleneck
 
 
+def test_an_agent_that_restarts_makes_no_job_late_and_one_that_stays_away_does(rig):
+    rig.join()
+    due_in(rig, rig.timed(), 5000)
+    rig.leave()
+    rig.pass_time(20)
+    assert rig.foresee()["job"].on_time == 1
+    rig.pass_time(rig.farm.own_settings.lost_after_seconds)
+    rig.step(events.ForecastMade((rig.foresee()["job"],)))
+    [alert] = [row["text"] for row in rig.store.rows("history") if row["kind"] == "late"]
+    assert ("No host can run" in alert, "remedy" in alert) == (True, False)
+
+
 def test_a_what_if_shows_who_gains_and_who_is_pushed_past_due(rig):
     rig.join(cores=4)
     first = rig.timed(name="first", priority=60, frames="1-80")
