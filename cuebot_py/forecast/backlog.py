@@ -15,6 +15,7 @@ from cuebot_py.core.farm import Farm
 from cuebot_py.core.gates import PENDING, Gate, layers_of
 from cuebot_py.core.hosts import HostState
 from cuebot_py.core.jobs import Attempt, FrameState, Job, Layer
+from cuebot_py.core.ordering import around_loops
 from cuebot_py.forecast.sampler import Indices
 
 NEVER = 0
@@ -49,6 +50,18 @@ def positions_to_start(layer: Layer) -> Indices:
         return np.flatnonzero(waits)
     order = np.array(layer.starting_order(), np.int64)
     return order.compress(waits[order])
+
+
+def mark_loops(farm: Farm, jobs: Sequence[Job]) -> None:
+    """Sets `is_in_loop` for layers that take turns across jobs, as the dispatcher does in one."""
+    gates_of, graph = farm.dependencies.gates_of, dict[Hashable, list[Hashable]]()
+    for job in (each for each in jobs if each.awaited_ids):  # no other can be in such a loop
+        start = job, "start"
+        graph[job], graph[start] = [*job.layers], [gate.awaited for gate in gates_of(job)]
+        graph |= {x: [start, *(gate.awaited for gate in gates_of(x))] for x in job.layers}
+    for node in around_loops(graph)[1]:
+        if isinstance(node, Layer):
+            node.is_in_loop = True
 
 
 def bundle_sizes(counts: Mapping[Layer, int], width: int, most: int) -> dict[Layer, int]:

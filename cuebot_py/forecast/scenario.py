@@ -11,7 +11,13 @@ import numpy as np
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Host
 from cuebot_py.core.jobs import Attempt, FrameState, Layer
-from cuebot_py.forecast.backlog import Backlog, bundle_sizes, is_at_work, positions_to_start
+from cuebot_py.forecast.backlog import (
+    Backlog,
+    bundle_sizes,
+    is_at_work,
+    mark_loops,
+    positions_to_start,
+)
 from cuebot_py.forecast.capacity import Kind, Use, kinds_of
 from cuebot_py.forecast.run_times import RunTimes, parts_of
 from cuebot_py.forecast.sampler import Floats, Indices
@@ -94,6 +100,7 @@ class Scenario:
         self._host_indices = np.array(indices, np.int64).reshape(-1, 2)
 
         self.backlog = Backlog(farm, self.jobs)
+        mark_loops(farm, self.jobs)
         sizes = bundle_sizes(counts, self.width, most_bundles)
         self.is_coarse = max(sizes.values(), default=1) > 1
         columns = [self._add(layer, unstarted[layer], sizes[layer]) for layer in layers]

@@ -12,6 +12,7 @@ from cuebot_py.forecast.backlog import positions_to_start
 from cuebot_py.forecast.play import Change, Play
 from cuebot_py.forecast.scenario import Draw
 from cuefarm.model.agent_messages import OwnerTime, Reclaim
+from cuefarm.model.spec import DependencySpec
 from tests.support.rig import inventory
 
 
@@ -164,6 +165,17 @@ def test_a_play_ends_each_job_when_the_dispatcher_does(rig, set_up):
     # A play begins a drain only at a start, and the dispatcher at any tick.
     tolerance = 0.15 if set_up is a_large_frame_among_small_ones else 0.08
     assert foreseen == pytest.approx(happened(rig), rel=tolerance)
+
+
+def test_jobs_that_take_turns_still_end_in_a_coarse_play(rig):
+    def each_frame(job, offset):
+        return DependencySpec("main", on_job=job, on_layer="main", when="each_frame", offset=offset)
+
+    a, b = (rig.timed(name=name, frames="1-10") for name in "ab")
+    rig.command(events.AddDependencies, b, (each_frame(a, 0),))
+    rig.command(events.AddDependencies, a, (each_frame(b, -1),))
+    rig.join()
+    assert played(rig, most_bundles=4) == {"a": 1900, "b": 2000}
 
 
 def test_a_coarse_play_comes_near_the_exact_one(rig):
