@@ -15,6 +15,7 @@ from cuebot_py.core.events import Event, Receipt, Request, Submitted
 from cuebot_py.core.farm import Changes, Effects
 from cuebot_py.core.job_commands import may_move_frames
 from cuebot_py.core.jobs import Job, Layer
+from cuebot_py.core.samples import sample_of
 from cuebot_py.core.submission import copy_of, draft_job
 from cuebot_py.core.work import Compute, Line, Locks, Stopwatch, Work, at_once, off_loop
 from cuebot_py.scheduling.explanation import explain, foresee, warnings_for
@@ -133,6 +134,8 @@ class Engine:
                 self.farm.record("alert", event.text)
             case ev.ForecastMade():
                 forecasts.take_forecasts(self.farm, event)
+            case ev.SampleDue():
+                self.farm.changes.sample = sample_of(self.farm)
             case ev.TimePassed():
                 presence.time_passed(self.farm, event.seconds)
                 commands.expire_receipts(self.farm)

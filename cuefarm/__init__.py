@@ -23,6 +23,7 @@ from cuefarm.errors import (
     Unreachable,
 )
 from cuefarm.model.forecast import Forecast
+from cuefarm.model.host_health import HostHealth
 from cuefarm.model.pictures import PictureInfo, Thumbnail
 from cuefarm.model.records import (
     AttemptInfo,
@@ -96,6 +97,7 @@ __all__ = [
     "GpuReading",
     "HistoryEntry",
     "Host",
+    "HostHealth",
     "HostInfo",
     "InvalidInput",
     "Job",

@@ -339,6 +339,11 @@ class ForecastMade:
 
 
 @dataclass(frozen=True, slots=True)
+class SampleDue:
+    """It is time for another sample of the whole farm."""
+
+
+@dataclass(frozen=True, slots=True)
 class TimePassed:
     """The farm's clock has ticked."""
 
@@ -358,7 +363,16 @@ class AlertRaised:
     text: str
 
 
-Event = Request | HostEvent | LoadMeasured | SeatsRead | AlertRaised | ForecastMade | TimePassed
+Event = (
+    Request
+    | HostEvent
+    | LoadMeasured
+    | SeatsRead
+    | AlertRaised
+    | ForecastMade
+    | SampleDue
+    | TimePassed
+)
 
 
 def jobs_named_by(event: Event) -> list[str]:

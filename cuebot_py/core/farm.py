@@ -19,7 +19,14 @@ from cuefarm.errors import Error, no_such
 from cuefarm.model.agent_messages import DEFAULT_POOL, Orders
 from cuefarm.model.needs import Needs
 from cuefarm.model.pictures import Inspection
-from cuefarm.model.records import FarmSettings, HistoryEntry, LimitInfo, PoolInfo, TokenInfo
+from cuefarm.model.records import (
+    FarmSample,
+    FarmSettings,
+    HistoryEntry,
+    LimitInfo,
+    PoolInfo,
+    TokenInfo,
+)
 from cuefarm.model.settings import FARM, PARSERS, HostSettings, Subscription
 from cuefarm.model.spec import DependencySpec
 from cuefarm.model.targets import EVENTS, JOB_EVENTS, TARGET, Target, farm_webhook
@@ -94,6 +101,7 @@ class Changes:
     tokens: dict[str, TokenInfo] = field(default_factory=dict)
     receipts: list[Receipt] = field(default_factory=list)
     expired_receipts: list[str] = field(default_factory=list)
+    sample: FarmSample | None = None
 
 
 @dataclass(slots=True)
@@ -280,7 +288,7 @@ class Farm:
             finished.append(job)
             if not job.finished_at:
                 job.finished_at, job.has_failed = self.now, False
-                job.expected_at, job.is_late = None, False
+                job.expected_at, job.is_late, job.is_stuck = None, False, False
                 self.record("job_finished", _last_words(job), job_id=job.id)
         struck = {s.layer.job for each in self.streaks.values() for s in each} if finished else ()
         while finished:

@@ -23,8 +23,9 @@ def take_forecasts(farm: Farm, event: ForecastMade) -> None:
         late = is_late(forecast.on_time) or (job.is_late and (forecast.on_time or 0) < _SAFE_AGAIN)
         if late and not job.is_late:
             farm.record("late", _alert(job, forecast, farm.now), job_id=job.id)
-        if late != job.is_late or _has_moved(job.expected_at, forecast.finish_p50, farm.now):
-            job.expected_at, job.is_late = forecast.finish_p50, late
+        is_news = (late, forecast.stuck) != (job.is_late, job.is_stuck)
+        if is_news or _has_moved(job.expected_at, forecast.finish_p50, farm.now):
+            job.expected_at, job.is_late, job.is_stuck = forecast.finish_p50, late, forecast.stuck
             farm.changes.jobs[job] = None
 
 

@@ -69,6 +69,7 @@ def edit(farm: Farm, command: events.EditJob) -> Work[Done]:
             layer.lessons.cannot_park = None
         if any(key.startswith("gpu") for key in edits):
             forget_raised_gpu_memory(layer)
+    job.is_stuck = False  # until the next forecast
     job.is_late &= spec.due == job.spec.due
     job.spec = replace(spec, layers=tuple(layer.spec for layer in job.layers))
     farm.note_job(job)

@@ -315,8 +315,8 @@ class Job:
 
     __slots__ = (
         "_by_name", "booked", "counts", "expected_at", "finished_at", "frames_parked", "has_failed",
-        "id", "is_early", "is_late", "killed", "layers", "paused", "rules", "sequence", "spec",
-        "submitted_at",
+        "id", "is_early", "is_late", "is_stuck", "killed", "layers", "paused", "rules", "sequence",
+        "spec", "submitted_at",
     )  # fmt: skip
 
     def __init__(
@@ -332,8 +332,8 @@ class Job:
         self.is_early = self.is_early_at(at)
         """Whether its `start_at` is yet to come. The farm keeps this up to date."""
         self.expected_at: datetime | None = None
-        self.is_late = False
-        """Whether it is likely to miss its `due`. Both are from its latest forecast."""
+        self.is_late = self.is_stuck = False
+        """All three are from its latest forecast."""
         self.killed = False
         self.has_failed = False
         """Whether a frame has run out of retries, since the job began or last finished."""

@@ -1,14 +1,14 @@
 """What readers are told from memory, because no row has it."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from cuebot_py.core.farm import Farm
-from cuebot_py.core.hosts import Card, Claim, Host, HostState
-from cuebot_py.core.jobs import Attempt, FrameState
+from cuebot_py.core.hosts import Card, Claim, Host
+from cuebot_py.core.jobs import Attempt
 from cuebot_py.core.mps import cap_method_of
 from cuefarm.model.agent_messages import CardReading, Readings
-from cuefarm.model.records import FarmSample, GpuFrame
+from cuefarm.model.records import GpuFrame
 from cuefarm.values.units import MILLI
 
 
@@ -50,27 +50,6 @@ def live_cards(
     return live
 
 
-def sample_of(farm: Farm) -> FarmSample:
-    hosts = [host for host in farm.hosts.values() if host.state is HostState.UP]
-    cards = [card for host in hosts for card in host.cards.values() if not card.missing]
-    loads = [card.load.latest for card in cards if card.load.is_fresh(farm.clock)]
-    layers = (layer for job in farm.jobs.values() for layer in job.layers if layer.wants_hosts)
-    return FarmSample(
-        at=farm.now,
-        cores=_whole(host.millicores.offered for host in hosts),
-        cores_booked=_whole(host.millicores.booked for host in hosts),
-        gpus=len(cards),
-        gpus_booked=_whole(host.gpu_frames.gpu_milli for host in hosts),
-        gpus_used=sum(loads) / 100 if loads else None,
-        frames_running=len(farm.attempts) - sum(job.frames_parked for job in farm.jobs.values()),
-        frames_waiting=sum(layer.counts[FrameState.WAITING] for layer in layers),
-    )
-
-
-def _whole(thousandths: Iterable[int]) -> float:
-    return sum(thousandths) / MILLI
-
-
 def _load(farm: Farm, card: Card) -> tuple[int, str]:
     if card.load.is_fresh(farm.clock):
         return min(round(card.load.expected(farm.clock)), 100), card.load.source
@@ -82,4 +61,6 @@ def _frame(attempt: Attempt, claim: Claim | None) -> GpuFrame:
     booked = (claim.gpu_milli / MILLI, claim.memory_mib) if claim else (0.0, 0)
     names = job.id, job.spec.name, layer.spec.name
     parameters = layer.parameters_at(attempt.position)
-    return GpuFrame(*names, attempt.frame, *booked, attempt.started_at, parameters)
+    return GpuFrame(
+        *names, attempt.frame, *booked, attempt.started_at, parameters, attempt.booking.capped
+    )

@@ -26,15 +26,17 @@ from cuebot_py.core.events import (
     HostJoined,
     HostLeft,
     Request,
+    SampleDue,
     TimePassed,
 )
 from cuebot_py.core.farm import Farm
-from cuebot_py.core.live import LiveCard, live_cards, sample_of
+from cuebot_py.core.live import LiveCard, live_cards
+from cuebot_py.core.samples import SAMPLE_SECONDS
 from cuebot_py.dispatch.agent_streams import AgentStream, AgentStreams
 from cuebot_py.dispatch.counters import Counters
 from cuebot_py.dispatch.keyring import Keyring
 from cuebot_py.dispatch.notifications.notifier import Notifier
-from cuebot_py.dispatch.recent_samples import SAMPLE_SECONDS, RecentSamples
+from cuebot_py.dispatch.recent_readings import RecentReadings
 from cuebot_py.dispatch.request_threads import request_threads
 from cuebot_py.dispatch.retention import Retention
 from cuebot_py.dispatch.slow_steps import log_if_slow
@@ -83,7 +85,7 @@ class Dispatcher:
         self._first_events = first_events
         self.streams = AgentStreams()
         self.watchers = Watchers()
-        self.recent = RecentSamples()
+        self.recent = RecentReadings()
         self.keyring = Keyring()
         self.counters = Counters()
         self.notifier = Notifier(writer.lease, self._alert_from_thread)
@@ -375,8 +377,8 @@ class Dispatcher:
         """Ticks. A tick is worth the same however late it comes, so a stall silences no host."""
         for tick in itertools.count():
             await asyncio.sleep(_TICK_SECONDS)
-            if self._engine and tick % SAMPLE_SECONDS == 0:
-                self.recent.samples.append(sample_of(self._engine.farm))
+            if tick % SAMPLE_SECONDS == 0:
+                self.tell(SampleDue(), urgent=False)
             if not any(isinstance(event, TimePassed) for event in self._queue):
                 self.tell(TimePassed(_TICK_SECONDS))
 

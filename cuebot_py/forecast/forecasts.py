@@ -100,14 +100,21 @@ def _summaries(scenario: Scenario, ends: dict[Job, Floats]) -> dict[Job, Forecas
         p50 = statistics.fmean(middle) if middle[-1] < _ENDLESS else _ENDLESS
         due, note = job.spec.due, notes.cautions(scenario, job)
         on_time = float(np.mean(its_ends <= (due - now).total_seconds())) if due else None
-        if p50 >= _ENDLESS:
+        if stuck := p50 >= _ENDLESS:
             note = notes.why_it_never_ends(scenario, job)
         elif job in unknown:
             is_hopeless = due and due <= max(now, job.spec.start_at or now)
             p50, p90, on_time, note = math.inf, math.inf, 0.0 if is_hopeless else None, unknown[job]
         times = _moment(now, p50), _moment(now, p90)
         found[job] = Forecast(
-            job.id, job.spec.name, *times, due, on_time, note=note, coarse=scenario.is_coarse
+            job.id,
+            job.spec.name,
+            *times,
+            due,
+            on_time,
+            note=note,
+            coarse=scenario.is_coarse,
+            stuck=stuck,
         )
     return found
 

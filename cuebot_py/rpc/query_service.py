@@ -115,7 +115,7 @@ class QueryCalls:
     async def ListSamples(
         self, request: pb.ListSamplesRequest, context: Context
     ) -> AsyncIterator[pb.SamplePage]:
-        samples = self._queries.list_samples(optional_time(request, "after"))
+        samples = await self._queries.list_samples(optional_time(request, "after"))
         async for page in pages(samples, pb.SamplePage, pb.FarmSample):
             yield page
 
@@ -202,6 +202,13 @@ class QueryCalls:
             request.by or "layer", optional_day(request, "since")
         )
         async for page in pages(waste, pb.WastePage, pb.WasteInfo):
+            yield page
+
+    async def ListHostHealth(
+        self, request: pb.Empty, context: Context
+    ) -> AsyncIterator[pb.HostHealthPage]:
+        health = await self._queries.list_host_health()
+        async for page in pages(health, pb.HostHealthPage, pb.HostHealth):
             yield page
 
     async def ListForecasts(

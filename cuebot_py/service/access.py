@@ -28,6 +28,7 @@ _CALLS = {
         ListHistory ListUsage ListShows ListLimits ListJobs ListFrames ListLayers ListAttempts
         ListHostAttempts ListOutputs ListReadings ListSamples ListPools ListServices ReadLog
         ListWaste ListTargets ListPictures ListThumbnails ListForecasts Search GetJobDetails
+        ListHostHealth
     """,
     # An artist's are confined, by `Caller`, to their own jobs and their own workstation.
     _ARTISTS: """

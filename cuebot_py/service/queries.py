@@ -26,9 +26,11 @@ from cuebot_py.store import (
     waste,
 )
 from cuebot_py.store.enrolment import farm_route, token_rows
+from cuebot_py.store.host_health import list_host_health
 from cuefarm.model import records
 from cuefarm.model.agent_messages import LOG_PART_BYTES
 from cuefarm.model.forecast import Forecast, check_what_if
+from cuefarm.model.host_health import HostHealth
 from cuefarm.model.pictures import PictureInfo, Thumbnail
 from cuefarm.model.route import Route
 from cuefarm.values.checks import check_choice, check_text, check_whole
@@ -166,8 +168,8 @@ class Queries:
         return self._dispatcher.recent.readings(uuid)
 
     @checked_as("ListSamples")
-    def list_samples(self, after: datetime | None) -> list[records.FarmSample]:
-        return [s for s in self._dispatcher.recent.samples if after is None or s.at > after]
+    async def list_samples(self, after: datetime | None) -> list[records.FarmSample]:
+        return await self._read(reports.list_samples, after)
 
     @checked_as("ListFailures")
     async def list_failures(self, job: str) -> list[records.Failure]:
@@ -182,6 +184,10 @@ class Queries:
         hosts = await self._read(host_queries.list_hosts, optional_text(host, "host"))
         caller = CALLER.get()
         return [each for each in hosts if caller.may_see(each.name)]
+
+    @checked_as("ListHostHealth")
+    async def list_host_health(self) -> list[HostHealth]:
+        return await self._read(list_host_health)
 
     @checked_as("ListGpus")
     async def list_gpus(self, host: str | None, uuid: str | None) -> list[records.GpuInfo]:

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import replace
-from datetime import date
+from datetime import date, datetime
 
 import sqlalchemy as sa
 
+from cuebot_py.core.samples import SAMPLES_KEPT_FOR
 from cuebot_py.store import tables as t
 from cuebot_py.store.host_queries import list_hosts
 from cuebot_py.store.queries import fetch, find_job, needs_row, settings_rows
@@ -14,6 +15,7 @@ from cuebot_py.store.restore import from_row
 from cuefarm.model.agent_messages import DEFAULT_POOL
 from cuefarm.model.records import (
     DependencyInfo,
+    FarmSample,
     FarmSettings,
     HistoryEntry,
     LimitInfo,
@@ -159,3 +161,10 @@ def list_usage(
             UsageInfo(**row | {name: row[name] and round(row[name], 6) for name in _HOURS})
         )
     return records
+
+
+def list_samples(connection: sa.Connection, after: datetime | None) -> list[FarmSample]:
+    at = t.samples.c.at
+    query = t.samples.select().where(at > sa.func.now() - SAMPLES_KEPT_FOR).order_by(at)
+    rows = fetch(connection, query if after is None else query.where(at > after))
+    return [from_row(FarmSample, row) for row in rows]

@@ -156,7 +156,7 @@ def _job(row: Row, layers: list[Row]) -> Job:
     job = Job(row["id"], row["sequence"], spec, frames, row["submitted_at"])
     job.killed, job.finished_at = row["killed"], row["finished_at"]
     job.has_failed = row["has_failed"]
-    job.expected_at, job.is_late = row["expected_at"], row["late"]
+    job.expected_at, job.is_late, job.is_stuck = row["expected_at"], row["late"], row["stuck"]
     for layer, stored in zip(job.layers, layers, strict=True):
         layer.range_edits, layer.dropped = stored["range_edits"], dict(stored["dropped"])
     return job

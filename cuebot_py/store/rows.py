@@ -14,9 +14,10 @@ from cuebot_py.core.farm import Farm, Renumbering
 from cuebot_py.core.hosts import Card, Host, Stock
 from cuebot_py.core.jobs import Attempt, Job, Layer, Lessons, Rule
 from cuebot_py.core.parking_state import Parking
+from cuebot_py.core.samples import SAMPLE_SECONDS, SAMPLES_KEPT_FOR
 from cuebot_py.store.picture_rows import picture_rows
 from cuefarm.model.agent_messages import Usage
-from cuefarm.model.records import HistoryEntry
+from cuefarm.model.records import FarmSample, HistoryEntry
 from cuefarm.model.spec import LayerSpec
 
 Row = dict[str, Any]
@@ -66,6 +67,7 @@ def changed_rows(farm: Farm) -> Rows:
         "history": [asdict(entry) for entry in changes.history],
         "outbox": [_notification(*each) for each in changes.outbox],
         "tokens": [{"digest": digest} | flat(info) for digest, info in changes.tokens.items()],
+        "samples": [_sample(changes.sample)] if changes.sample else [],
         "receipts": [asdict(receipt) for receipt in changes.receipts],
     }
     if changes.pictures or changes.renumberings:
@@ -134,6 +136,7 @@ def _job_progress(job: Job) -> Row:
         "gpu_milli_held": job.booked.gpu_milli,
         "expected_at": job.expected_at,
         "late": job.is_late,
+        "stuck": job.is_stuck,
         "finished_at": job.finished_at,
         "parked": all(layer.parked for layer in job.layers),
         "frames_parked": job.frames_parked,
@@ -189,6 +192,11 @@ def _frame(layer: Layer, position: int) -> Row:
         "failed_on": tries.failed_on,
         "decisions": tries.decisions,
     }
+
+
+def _sample(sample: FarmSample) -> Row:
+    seconds = sample.at.timestamp() % SAMPLES_KEPT_FOR.total_seconds()
+    return {"place": int(seconds // SAMPLE_SECONDS)} | flat(sample)
 
 
 def _settings(farm: Farm, kind: str, name: str) -> Row:

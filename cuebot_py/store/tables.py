@@ -136,6 +136,7 @@ job_progress = Table(
     _required("has_failed", Boolean),
     Column("due", _TIME),
     _required("late", Boolean),  # by its forecast, so false once it has finished
+    _required("stuck", Boolean),
     Index("jobs_unfinished", "job_id", postgresql_where=text("finished_at IS NULL")),
     Index("jobs_by_end", "finished_at"),
 )
@@ -260,6 +261,21 @@ settings = Table(
     _key("kind", Text),
     _key("name", Text),
     Column("settings", JSONB),
+)
+
+# For the farm's plots. A sample takes the place of the one that is twelve hours older.
+samples = Table(
+    "samples",
+    metadata,
+    _key("place", Integer),
+    _required("at", _TIME),
+    _required("cores", Double),
+    _required("cores_booked", Double),
+    _required("gpus", Integer),
+    _required("gpus_booked", Double),
+    Column("gpus_used", Double),
+    _required("frames_running", Integer),
+    _required("frames_waiting", BigInteger),
 )
 
 hosts = Table(

@@ -16,10 +16,15 @@ HOSTS = (
     ("sim-cpu", 4, "64", "256G", "none"),
 )
 """Each group's name, count, cores, memory and cards."""
+SLOW_HOST = "sim-rtx-01"
 
 _SHOWS = {"sim-harbour": (36, 500), "sim-orbit": (24, 300), "sim-advert": (12, 100)}
 """The GPUs and cores that each is guaranteed."""
-_BUSY_JOBS = 16
+_BUSY_JOBS = 19
+_PICTURES: dict[str, Any] = {
+    "outputs": "/simulated/beauty.{frame:04}.exr",
+    "check_pictures": "warn",
+}
 
 
 class DemoStudio:
@@ -70,6 +75,18 @@ class DemoStudio:
         job = self._job("hero", "lighting")
         _add(job, "beauty", 30, frames="1001-1048", gpu_memory="96G")
         self._farm.submit(job)
+        job = self._job("playblast", "animation", priority=90)
+        job.max_gpus = 4
+        _add(job, "viewport", 8, {"SIM_GPU": "light"}, frames="1001-1600", gpus=1)
+        self._farm.submit(job)
+        job = self._job("preview", "layout", priority=90)
+        job.max_gpus = 2
+        _add(job, "clay", 5, {"SIM_GPU": "light"}, frames="1001-4000", gpu_share="auto")
+        self._farm.submit(job)
+        job = self._job("trailer", "lighting", priority=70)
+        job.due, job.max_gpus = "+25m", 2
+        _add(job, "beauty", 10, {"SIM_BLACK": 1006}, frames="1001-1600", gpus=1, **_PICTURES)
+        self._farm.submit(job)
         self._lighting(
             {"SIM_FAIL_EVERY": 17, "SIM_ERROR": "cannot open texture hull_rust.1012.tx"}, 80
         )
@@ -79,10 +96,17 @@ class DemoStudio:
             self._job("lighting", "lighting", priority),
             self._frames(*((300, 400) if script else (80, 320))),
         )
-        job.max_gpus = 12
+        job.max_gpus, job.due = 12, f"+{self._luck.randint(30, 50)}m"
         seconds = self._luck.uniform(6, 14)
         beauty = _add(
-            job, "beauty", seconds, script, frames=frames, service="gpu-render", retries=1
+            job,
+            "beauty",
+            seconds,
+            script,
+            frames=frames,
+            service="gpu-render",
+            retries=1,
+            **_PICTURES,
         )
         denoise = _add(job, "denoise", 4, frames=frames, gpus=0.25, after=beauty.each_frame())
         matte = _add(job, "matte", 5, frames=frames, chunk=10, cores=2)

@@ -7,13 +7,11 @@ import click
 
 from cuefarm.cli.output import if_known, json_option, print_records, say
 from cuefarm.client.farm import connect
-from cuefarm.model.forecast import Forecast, is_late
+from cuefarm.model.forecast import Forecast, effect_of
 from cuefarm.model.records import SHORT_ID
 from cuefarm.values.times import format_time
 from cuefarm.values.units import format_duration
 
-_NOTICEABLE = 0.02
-"""A finish that moves by less than this part of the time left is as it was."""
 _COARSE = "The queue is long, so frames were played in bundles, and these times are coarser."
 
 
@@ -68,19 +66,7 @@ def _row(is_what_if: bool, forecast: Forecast) -> dict[str, object]:
         "DUE": if_known(format_time, forecast.due),
         ">ON TIME": if_known("{:.0%}".format, forecast.on_time),
     }
-    return row | {"CHANGE": _effect(forecast)} if is_what_if else row
-
-
-def _effect(forecast: Forecast) -> str | None:
-    """Words what a what-if does to a job."""
-    after, before = forecast.finish_p50, forecast.unchanged_p50
-    if not (after and before):
-        return None
-    seconds = (after - before).total_seconds()
-    words = f"{format_duration(abs(seconds))} {'later' if seconds > 0 else 'sooner'}"
-    if is_late(forecast.on_time) != is_late(forecast.unchanged_on_time):
-        return f"{words}, {'pushed past its due time' if is_late(forecast.on_time) else 'saved'}"
-    return words if abs(seconds) > _seconds_to(before) * _NOTICEABLE else "none"
+    return row | {"CHANGE": effect_of(forecast)} if is_what_if else row
 
 
 def _seconds_to(moment: datetime) -> float:

@@ -29,6 +29,7 @@ from cuefarm.client.submitted import SubmittedJob, from_receipt
 from cuefarm.errors import LACKS_FEATURE, InvalidInput, MistakeWarning, PolicyWarning, Refused
 from cuefarm.model.capabilities import without_wishes
 from cuefarm.model.forecast import Forecast, check_what_if
+from cuefarm.model.host_health import HostHealth
 from cuefarm.model.job_filter import JobFilter
 from cuefarm.model.records import (
     Changes,
@@ -273,6 +274,10 @@ class Farm:
         request = pb.ListWasteRequest(by=check_text(by, "by"), since=_day(since))
         return self._connection.listing(self._stub.ListWaste, request, WasteInfo)
 
+    def host_health(self) -> list[HostHealth]:
+        """Compares the failures and the speed of each host that has lately run frames."""
+        return self._connection.listing(self._stub.ListHostHealth, pb.Empty(), HostHealth)
+
     def forecast(
         self,
         job: "str | SubmittedJob | None" = None,
@@ -292,7 +297,7 @@ class Farm:
         return self._connection.listing(self._stub.ListForecasts, request, Forecast)
 
     def samples(self, after: datetime | None = None) -> list[FarmSample]:
-        """Lists utilisation and queue, every 5 seconds for 12 hours, since the last restart."""
+        """Lists utilisation and queue, every 5 seconds for the last 12 hours."""
         request = pb.ListSamplesRequest(after=_seconds(after, "after"))
         return self._connection.listing(self._stub.ListSamples, request, FarmSample)
 

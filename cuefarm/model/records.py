@@ -55,6 +55,8 @@ class JobInfo:
     """It is likely to miss `due` or, once it has finished, it did."""
     chunked: bool = False
     """A layer has chunks, so it renders more frames than `frames` counts."""
+    stuck: bool = False
+    """By its latest forecast it cannot finish unless something changes, as when it is paused."""
 
     @property
     def finished(self) -> bool:
@@ -294,6 +296,8 @@ class GpuFrame:
     memory_mib: int
     started_at: datetime
     parameters: dict[str, str] = field(default_factory=dict)
+    capped: bool = False
+    """Whether it is held to that memory."""
 
 
 @dataclass(frozen=True, slots=True)

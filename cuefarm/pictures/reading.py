@@ -4,7 +4,7 @@ A file is read in bands of rows and scaled down as it comes, so its size hardly 
 """
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,12 +21,15 @@ NAN_COLOUR = (0, 255, 0)
 _BAND_VALUES = 1 << 22
 _BAND_ROWS = 32
 """A band has a multiple of so many rows, as the blocks of most of EXR's compressions do."""
+_BRIGHTEST_DISPLAYED = 1000
 _MOST_PIXELS = 1 << 30
 _FLOATS = OpenImageIO.HALF, OpenImageIO.FLOAT, OpenImageIO.DOUBLE
 _CUT_JPEG = "Premature end"
 """Only this warning tells of a JPEG that is cut short. A progressive one gives it as it opens."""
 
 Floats = NDArray[np.float32]
+Display = Callable[[Floats], NDArray[np.uint8]]
+"""Turns rows of linear red, green and blue into bytes for a screen."""
 
 
 class Unreadable(Error):
@@ -71,10 +74,12 @@ def read_picture(
     pass_name: str | None = None,
     stops: float = 0,
     every_pass: bool = False,
+    display: Display | None = None,
 ) -> Picture:
     """Reads the beauty, or the pass of this name. Floating-point pixels are taken as linear.
 
-    `stops` brightens those. With `every_pass`, the others are searched for damage and NaN too.
+    `stops` brightens those, and `display` shows them otherwise than as sRGB. With `every_pass`, the
+    other passes are searched for damage and NaN too.
     """
     if not (file := OpenImageIO.ImageInput.open(path)):
         raise _failure(OpenImageIO.geterror())
@@ -84,7 +89,7 @@ def read_picture(
         shown = next((each for each in passes if pass_name in (None, each.name)), None)
         if shown is None:
             raise NotFound(f"it has no pass {pass_name!r}")
-        view = _View(specs[shown.part], shown, longest_side, stops)
+        view = _View(specs[shown.part], shown, longest_side, stops, display)
         bad_pixels: dict[str, int] = {}
         for part in range(len(specs)) if every_pass else [shown.part]:
             others = [x for x in passes if every_pass and x.part == part and x is not shown]
@@ -157,12 +162,15 @@ def _failure(cause: str) -> Exception:
 class _View:
     """Adds up the bands of one pass, in squares of the display window."""
 
-    def __init__(self, spec: Any, shown: Pass, longest_side: int, stops: float) -> None:
+    def __init__(
+        self, spec: Any, shown: Pass, longest_side: int, stops: float, display: Display | None
+    ) -> None:
         self._spec, self._shown = spec, shown
         self._width, self._height = spec.full_width or spec.width, spec.full_height or spec.height
         self._side = side = -(-max(self._width, self._height) // longest_side)
         self._type = spec.channelformat(shown.colours[0])
         self._is_linear = self._type.basetype in _FLOATS
+        self._display = display if self._is_linear else None
         self._gain = np.float32(2**stops if self._is_linear else 1)
         shape = -(-self._height // side), -(-self._width // side)
         self._sums = np.zeros((*shape, len(shown.colours)), np.float32)
@@ -188,7 +196,8 @@ class _View:
         if shown.alpha is not None:
             self._alphas |= {float(values[..., -1].min()), float(values[..., -1].max())}
         # Clipped first, or one firefly would light its whole square.
-        colours = values[..., : len(shown.colours)].clip(0, 1 / self._gain) * self._gain
+        brightest = _BRIGHTEST_DISPLAYED if self._display else 1
+        colours = values[..., : len(shown.colours)].clip(0, brightest / self._gain) * self._gain
         self._peak = max(self._peak, float(colours.max()))
         self._add(self._sums, np.add, colours, y, x)
 
@@ -199,8 +208,9 @@ class _View:
         )
         means = self._sums / np.outer(rows, columns).astype(np.float32)[..., None]
         own = {self._shown.name: self._bad_pixels} if self._bad_pixels else {}
+        colours = np.broadcast_to(means.astype(np.float32), (*self._marks.shape, 3))
         return Picture(
-            pixels=np.broadcast_to(self._encoded(means), (*self._marks.shape, 3)),
+            pixels=self._display(colours) if self._display else self._encoded(colours),
             marks=self._marks,
             shown=self._shown,
             passes=passes,

@@ -1042,6 +1042,7 @@ class JobInfo(google.protobuf.message.Message):
     DUE_FIELD_NUMBER: builtins.int
     LATE_FIELD_NUMBER: builtins.int
     CHUNKED_FIELD_NUMBER: builtins.int
+    STUCK_FIELD_NUMBER: builtins.int
     id: builtins.str
     name: builtins.str
     show: builtins.str
@@ -1068,6 +1069,7 @@ class JobInfo(google.protobuf.message.Message):
     late: builtins.bool
     chunked: builtins.bool
     """A layer has chunks, each of which counts as one frame."""
+    stuck: builtins.bool
     @property
     def frames(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]: ...
     @property
@@ -1105,9 +1107,10 @@ class JobInfo(google.protobuf.message.Message):
         due: builtins.float | None = ...,
         late: builtins.bool = ...,
         chunked: builtins.bool = ...,
+        stuck: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_due", b"_due", "_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "_start_at", b"_start_at", "due", b"due", "expected_at", b"expected_at", "finished_at", b"finished_at", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "shot", b"shot", "start_at", b"start_at"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_due", b"_due", "_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "_start_at", b"_start_at", "auto_eat", b"auto_eat", "bad_pictures", b"bad_pictures", "chunked", b"chunked", "cores_booked", b"cores_booked", "due", b"due", "expected_at", b"expected_at", "finished_at", b"finished_at", "frames", b"frames", "frames_parked", b"frames_parked", "gpus_booked", b"gpus_booked", "id", b"id", "late", b"late", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "metadata", b"metadata", "min_cores", b"min_cores", "min_gpus", b"min_gpus", "name", b"name", "notify", b"notify", "parked", b"parked", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "start_at", b"start_at", "state", b"state", "submitted_at", b"submitted_at", "user", b"user"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_due", b"_due", "_expected_at", b"_expected_at", "_finished_at", b"_finished_at", "_max_cores", b"_max_cores", "_max_gpus", b"_max_gpus", "_shot", b"_shot", "_start_at", b"_start_at", "auto_eat", b"auto_eat", "bad_pictures", b"bad_pictures", "chunked", b"chunked", "cores_booked", b"cores_booked", "due", b"due", "expected_at", b"expected_at", "finished_at", b"finished_at", "frames", b"frames", "frames_parked", b"frames_parked", "gpus_booked", b"gpus_booked", "id", b"id", "late", b"late", "max_cores", b"max_cores", "max_gpus", b"max_gpus", "metadata", b"metadata", "min_cores", b"min_cores", "min_gpus", b"min_gpus", "name", b"name", "notify", b"notify", "parked", b"parked", "priority", b"priority", "rush", b"rush", "shot", b"shot", "show", b"show", "start_at", b"start_at", "state", b"state", "stuck", b"stuck", "submitted_at", b"submitted_at", "user", b"user"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_due", b"_due"]) -> typing.Literal["due"] | None: ...
     @typing.overload
@@ -2415,6 +2418,7 @@ class GpuFrame(google.protobuf.message.Message):
     MEMORY_MIB_FIELD_NUMBER: builtins.int
     STARTED_AT_FIELD_NUMBER: builtins.int
     PARAMETERS_FIELD_NUMBER: builtins.int
+    CAPPED_FIELD_NUMBER: builtins.int
     job_id: builtins.str
     job: builtins.str
     layer: builtins.str
@@ -2422,6 +2426,7 @@ class GpuFrame(google.protobuf.message.Message):
     share: builtins.float
     memory_mib: builtins.int
     started_at: builtins.float
+    capped: builtins.bool
     @property
     def parameters(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]: ...
     def __init__(
@@ -2435,8 +2440,9 @@ class GpuFrame(google.protobuf.message.Message):
         memory_mib: builtins.int = ...,
         started_at: builtins.float = ...,
         parameters: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        capped: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["frame", b"frame", "job", b"job", "job_id", b"job_id", "layer", b"layer", "memory_mib", b"memory_mib", "parameters", b"parameters", "share", b"share", "started_at", b"started_at"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["capped", b"capped", "frame", b"frame", "job", b"job", "job_id", b"job_id", "layer", b"layer", "memory_mib", b"memory_mib", "parameters", b"parameters", "share", b"share", "started_at", b"started_at"]) -> None: ...
 
 global___GpuFrame = GpuFrame
 
@@ -3331,6 +3337,7 @@ class Forecast(google.protobuf.message.Message):
     COARSE_FIELD_NUMBER: builtins.int
     UNCHANGED_P50_FIELD_NUMBER: builtins.int
     UNCHANGED_ON_TIME_FIELD_NUMBER: builtins.int
+    STUCK_FIELD_NUMBER: builtins.int
     id: builtins.str
     name: builtins.str
     finish_p50: builtins.float
@@ -3343,6 +3350,7 @@ class Forecast(google.protobuf.message.Message):
     coarse: builtins.bool
     unchanged_p50: builtins.float
     unchanged_on_time: builtins.float
+    stuck: builtins.bool
     def __init__(
         self,
         *,
@@ -3358,9 +3366,10 @@ class Forecast(google.protobuf.message.Message):
         coarse: builtins.bool = ...,
         unchanged_p50: builtins.float | None = ...,
         unchanged_on_time: builtins.float | None = ...,
+        stuck: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_bottleneck", b"_bottleneck", "_due", b"_due", "_finish_p50", b"_finish_p50", "_finish_p90", b"_finish_p90", "_note", b"_note", "_on_time", b"_on_time", "_remedy", b"_remedy", "_unchanged_on_time", b"_unchanged_on_time", "_unchanged_p50", b"_unchanged_p50", "bottleneck", b"bottleneck", "due", b"due", "finish_p50", b"finish_p50", "finish_p90", b"finish_p90", "note", b"note", "on_time", b"on_time", "remedy", b"remedy", "unchanged_on_time", b"unchanged_on_time", "unchanged_p50", b"unchanged_p50"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_bottleneck", b"_bottleneck", "_due", b"_due", "_finish_p50", b"_finish_p50", "_finish_p90", b"_finish_p90", "_note", b"_note", "_on_time", b"_on_time", "_remedy", b"_remedy", "_unchanged_on_time", b"_unchanged_on_time", "_unchanged_p50", b"_unchanged_p50", "bottleneck", b"bottleneck", "coarse", b"coarse", "due", b"due", "finish_p50", b"finish_p50", "finish_p90", b"finish_p90", "id", b"id", "name", b"name", "note", b"note", "on_time", b"on_time", "remedy", b"remedy", "unchanged_on_time", b"unchanged_on_time", "unchanged_p50", b"unchanged_p50"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_bottleneck", b"_bottleneck", "_due", b"_due", "_finish_p50", b"_finish_p50", "_finish_p90", b"_finish_p90", "_note", b"_note", "_on_time", b"_on_time", "_remedy", b"_remedy", "_unchanged_on_time", b"_unchanged_on_time", "_unchanged_p50", b"_unchanged_p50", "bottleneck", b"bottleneck", "coarse", b"coarse", "due", b"due", "finish_p50", b"finish_p50", "finish_p90", b"finish_p90", "id", b"id", "name", b"name", "note", b"note", "on_time", b"on_time", "remedy", b"remedy", "stuck", b"stuck", "unchanged_on_time", b"unchanged_on_time", "unchanged_p50", b"unchanged_p50"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_bottleneck", b"_bottleneck"]) -> typing.Literal["bottleneck"] | None: ...
     @typing.overload
@@ -3381,6 +3390,54 @@ class Forecast(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_unchanged_p50", b"_unchanged_p50"]) -> typing.Literal["unchanged_p50"] | None: ...
 
 global___Forecast = Forecast
+
+@typing.final
+class HostHealth(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    HOST_FIELD_NUMBER: builtins.int
+    ATTEMPTS_FIELD_NUMBER: builtins.int
+    FAILURE_RATE_FIELD_NUMBER: builtins.int
+    OTHERS_FAILURE_RATE_FIELD_NUMBER: builtins.int
+    SPEED_FIELD_NUMBER: builtins.int
+    host: builtins.str
+    attempts: builtins.int
+    failure_rate: builtins.float
+    others_failure_rate: builtins.float
+    speed: builtins.float
+    def __init__(
+        self,
+        *,
+        host: builtins.str = ...,
+        attempts: builtins.int = ...,
+        failure_rate: builtins.float = ...,
+        others_failure_rate: builtins.float | None = ...,
+        speed: builtins.float | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_others_failure_rate", b"_others_failure_rate", "_speed", b"_speed", "others_failure_rate", b"others_failure_rate", "speed", b"speed"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_others_failure_rate", b"_others_failure_rate", "_speed", b"_speed", "attempts", b"attempts", "failure_rate", b"failure_rate", "host", b"host", "others_failure_rate", b"others_failure_rate", "speed", b"speed"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_others_failure_rate", b"_others_failure_rate"]) -> typing.Literal["others_failure_rate"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_speed", b"_speed"]) -> typing.Literal["speed"] | None: ...
+
+global___HostHealth = HostHealth
+
+@typing.final
+class HostHealthPage(google.protobuf.message.Message):
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ITEMS_FIELD_NUMBER: builtins.int
+    @property
+    def items(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___HostHealth]: ...
+    def __init__(
+        self,
+        *,
+        items: collections.abc.Iterable[global___HostHealth] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["items", b"items"]) -> None: ...
+
+global___HostHealthPage = HostHealthPage
 
 @typing.final
 class ForecastPage(google.protobuf.message.Message):

@@ -204,6 +204,11 @@ class FarmStub(object):
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.ListWasteRequest.SerializeToString,
                 response_deserializer=cuefarm_dot_wire_dot_farm__pb2.WastePage.FromString,
                 )
+        self.ListHostHealth = channel.unary_stream(
+                '/cuefarm.v1.Farm/ListHostHealth',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.HostHealthPage.FromString,
+                )
         self.ListForecasts = channel.unary_stream(
                 '/cuefarm.v1.Farm/ListForecasts',
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.ListForecastsRequest.SerializeToString,
@@ -555,6 +560,12 @@ class FarmServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListHostHealth(self, request, context):
+        """Missing associated documentation comment in .proto file."""
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ListForecasts(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -882,6 +893,11 @@ def add_FarmServicer_to_server(servicer, server):
                     servicer.ListWaste,
                     request_deserializer=cuefarm_dot_wire_dot_farm__pb2.ListWasteRequest.FromString,
                     response_serializer=cuefarm_dot_wire_dot_farm__pb2.WastePage.SerializeToString,
+            ),
+            'ListHostHealth': grpc.unary_stream_rpc_method_handler(
+                    servicer.ListHostHealth,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.Empty.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.HostHealthPage.SerializeToString,
             ),
             'ListForecasts': grpc.unary_stream_rpc_method_handler(
                     servicer.ListForecasts,
@@ -1646,6 +1662,23 @@ class Farm(object):
         return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListWaste',
             cuefarm_dot_wire_dot_farm__pb2.ListWasteRequest.SerializeToString,
             cuefarm_dot_wire_dot_farm__pb2.WastePage.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def ListHostHealth(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(request, target, '/cuefarm.v1.Farm/ListHostHealth',
+            cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.HostHealthPage.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
 

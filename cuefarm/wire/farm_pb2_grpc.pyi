@@ -226,6 +226,11 @@ class FarmStub:
         cuefarm.wire.farm_pb2.WastePage,
     ]
 
+    ListHostHealth: grpc.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.Empty,
+        cuefarm.wire.farm_pb2.HostHealthPage,
+    ]
+
     ListForecasts: grpc.UnaryStreamMultiCallable[
         cuefarm.wire.farm_pb2.ListForecastsRequest,
         cuefarm.wire.farm_pb2.ForecastPage,
@@ -537,6 +542,11 @@ class FarmAsyncStub:
     ListWaste: grpc.aio.UnaryStreamMultiCallable[
         cuefarm.wire.farm_pb2.ListWasteRequest,
         cuefarm.wire.farm_pb2.WastePage,
+    ]
+
+    ListHostHealth: grpc.aio.UnaryStreamMultiCallable[
+        cuefarm.wire.farm_pb2.Empty,
+        cuefarm.wire.farm_pb2.HostHealthPage,
     ]
 
     ListForecasts: grpc.aio.UnaryStreamMultiCallable[
@@ -927,6 +937,13 @@ class FarmServicer(metaclass=abc.ABCMeta):
         request: cuefarm.wire.farm_pb2.ListWasteRequest,
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.WastePage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.WastePage]]: ...
+
+    @abc.abstractmethod
+    def ListHostHealth(
+        self,
+        request: cuefarm.wire.farm_pb2.Empty,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[cuefarm.wire.farm_pb2.HostHealthPage], collections.abc.AsyncIterator[cuefarm.wire.farm_pb2.HostHealthPage]]: ...
 
     @abc.abstractmethod
     def ListForecasts(

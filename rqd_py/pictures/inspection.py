@@ -43,6 +43,10 @@ def inspect(file: PictureFile) -> Inspection:
         return unread("unreadable", error)
     except Unsupported as error:
         return unread(None, error)
+    return inspection_of(file, picture)
+
+
+def inspection_of(file: PictureFile, picture: Picture) -> Inspection:
     return Inspection(
         file.frame,
         file.output,

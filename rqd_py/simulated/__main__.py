@@ -36,11 +36,12 @@ _Group = tuple[str, int, str, str, str]
     required=True,
 )
 @click.option("--report-interval", metavar="SECONDS", type=float, default=10.0)
-def main(groups: tuple[_Group, ...], report_interval: float) -> None:
+@click.option("--slow", metavar="HOST", help="A host that takes three times as long.")
+def main(groups: tuple[_Group, ...], report_interval: float, slow: str | None) -> None:
     async def run() -> None:
         config = load_config()
         async with asyncio.TaskGroup() as tasks:
-            for host in (host for group in groups for host in _hosts(group, config)):
+            for host in (host for group in groups for host in _hosts(group, config, slow)):
                 tasks.create_task(host.run(report_interval))
                 await asyncio.sleep(_JOIN_PAUSE_SECONDS)
 
@@ -48,7 +49,7 @@ def main(groups: tuple[_Group, ...], report_interval: float) -> None:
     asyncio.run(run())
 
 
-def _hosts(group: _Group, config: Config) -> Iterator[SimulatedHost]:
+def _hosts(group: _Group, config: Config, slow: str | None) -> Iterator[SimulatedHost]:
     prefix, count, cores, memory, gpus = group
     for number in range(1, count + 1):
         name = f"{prefix}-{number:0{max(len(str(count)), 2)}}"
@@ -67,6 +68,7 @@ def _hosts(group: _Group, config: Config) -> Iterator[SimulatedHost]:
             Inventory(*sizes, (LABEL,), cards, "/simulated", LABEL),
             config,
             _LOGS_KEPT // count,
+            3 if name == slow else 1,
         )
 
 

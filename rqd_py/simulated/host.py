@@ -17,11 +17,12 @@ from cuefarm.model.agent_messages import (
     Move,
     MoveMade,
     Orders,
+    Outcome,
     Readings,
     Report,
     Usage,
 )
-from cuefarm.model.capabilities import GPU_PARKING, PROVIDED
+from cuefarm.model.capabilities import GPU_PARKING, PICTURES, PROVIDED
 from rqd_py.dispatcher_stream import DispatcherStream
 from rqd_py.ledger import Ledger
 from rqd_py.simulated.render import Render
@@ -32,7 +33,10 @@ _STRAY_MIB = 3000
 class SimulatedHost:
     """Obeys orders with pretended renders, and reports made-up readings of its cards."""
 
-    def __init__(self, name: str, inventory: Inventory, config: Config, logs_kept: int) -> None:
+    def __init__(
+        self, name: str, inventory: Inventory, config: Config, logs_kept: int, slowness: float
+    ) -> None:
+        self._slowness = slowness
         self._name = name
         self._boot = os.urandom(8).hex()
         self._inventory = inventory
@@ -53,14 +57,14 @@ class SimulatedHost:
 
     def _greeting(self) -> Report:
         host = self._name, self._name, self._boot
-        report = self._ledger.greeting(*host, self._inventory, (*PROVIDED, GPU_PARKING))
+        report = self._ledger.greeting(*host, self._inventory, (*PROVIDED, GPU_PARKING, PICTURES))
         report.readings = self._readings()
         return report
 
     async def _obey(self, orders: Orders) -> None:
         orders = self._ledger.accept(orders)
         for launch in orders.launches:
-            render = Render(launch, time.monotonic())
+            render = Render(launch, time.monotonic(), self._slowness)
             self._by_log[launch.log_name] = render
             self._let_run(render)
         for move in orders.moves:
@@ -108,7 +112,12 @@ class SimulatedHost:
                 faults = dict.fromkeys(render.launch.claims, "Xid 79: it has fallen off the bus")
                 self._inventory = replace(self._inventory, faults=self._inventory.faults | faults)
                 self._stream.draft().inventory = self._inventory
-            self._ledger.record(result := render.end(time.monotonic(), stopped=stopped))
+            result = render.end(time.monotonic(), stopped=stopped)
+            if render.launch.pictures and result.outcome is Outcome.SUCCEEDED:
+                from rqd_py.simulated.pictures import inspections_of  # which needs an extra
+
+                result = replace(result, pictures=inspections_of(render.launch))
+            self._ledger.record(result)
             self._stream.draft().results.append(result)
 
     def _read_log(self, read: LogRead) -> LogPart:

@@ -5,8 +5,9 @@ The layer's environment is its script.
 SIM_SECONDS     the usual time of a frame; a few take far longer
 SIM_MEMORY_MIB  what it needs, and fails without
 SIM_FAIL_EVERY  each frame whose number this divides fails, saying SIM_ERROR
-SIM_GPU         `idle` never uses its card, `stray` also uses one that it did not book, and
-                `break` makes its card report a fault
+SIM_BLACK       the frame whose picture is black at its first attempt
+SIM_GPU         `idle` never uses its card, `light` uses little of it, `stray` also uses one that it
+                did not book, and `break` makes its card report a fault
 """
 
 import random
@@ -15,6 +16,7 @@ from dataclasses import dataclass, field
 from cuefarm.model.agent_messages import Launch, Outcome, Result, Usage
 
 _TILES = 40
+_LIGHT_MIB = 2500
 _OUTLIER_CHANCE = 0.02
 
 
@@ -25,6 +27,8 @@ class Render:
     launch: Launch
     started_at: float
     """When it would have started, had it never been parked."""
+    slowness: float = 1
+    """Its host's."""
     seconds: float = field(init=False)
     memory_mib: int = field(init=False)
     error: str | None = None
@@ -38,6 +42,7 @@ class Render:
         luck = random.Random(self.launch.attempt_id)
         outlier = 3 if luck.random() < _OUTLIER_CHANCE else 1
         self.seconds = float(env.get("SIM_SECONDS", 10)) * luck.lognormvariate(0, 0.15) * outlier
+        self.seconds *= self.slowness
         needed = int(env.get("SIM_MEMORY_MIB", 0))
         usual = min(needed or booked // 2, booked) * luck.uniform(0.9, 1)
         self.memory_mib = min(int(usual * outlier), booked)
@@ -53,12 +58,16 @@ class Render:
         return self.launch.env.get("SIM_GPU")
 
     def memory_on(self, uuid: str) -> int:
+        if self.quirk == "light":
+            return min(_LIGHT_MIB, self.launch.claims[uuid])
         return (
             0 if self.quirk == "idle" else self.launch.claims[uuid] * self._percent(55, 90) // 100
         )
 
     def load(self) -> float:
         """Returns the load that it puts on each of its cards, in percent."""
+        if self.quirk == "light":
+            return self._percent(12, 18)
         share = float(self.launch.env["CUE_GPU_SHARE"]) or 0.25
         return 0 if self.quirk == "idle" else self._percent(78, 97) * share
 

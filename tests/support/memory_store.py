@@ -171,7 +171,7 @@ def describe(farm, jobs=None):
                 j.killed,
                 j.submitted_at,
                 j.finished_at,
-                (j.expected_at, j.is_late),
+                (j.expected_at, j.is_late, j.is_stuck),
             )
             for j in jobs
         },

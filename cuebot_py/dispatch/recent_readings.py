@@ -1,18 +1,14 @@
-"""The cards' last readings and the farm's last samples, for plots. A restart forgets them."""
+"""The cards' last readings, for plots. A restart forgets them."""
 
 import operator
 import struct
-from collections import deque
 from collections.abc import Mapping
 from dataclasses import fields
 from datetime import UTC, datetime
 
 from cuefarm.model.agent_messages import CardReading
-from cuefarm.model.records import FarmSample, GpuReading
+from cuefarm.model.records import GpuReading
 
-SAMPLE_SECONDS = 5
-
-_SAMPLES = 12 * 3600 // SAMPLE_SECONDS
 _READINGS = 120
 # Packed, since as objects 40,000 cards' would take a gigabyte. The time, then the figures.
 _PACKED = struct.Struct("<I5i")
@@ -20,11 +16,10 @@ _FIGURES = operator.attrgetter(*(field.name for field in fields(GpuReading)[2:])
 _UNKNOWN = -1
 
 
-class RecentSamples:
-    """A short history of each card's readings, and of the whole farm's samples."""
+class RecentReadings:
+    """A short history of each card's readings."""
 
     def __init__(self) -> None:
-        self.samples: deque[FarmSample] = deque(maxlen=_SAMPLES)
         self._cards: dict[str, bytearray] = {}
 
     def add_readings(self, readings: Mapping[str, CardReading], now: float) -> None:
