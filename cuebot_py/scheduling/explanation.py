@@ -56,13 +56,16 @@ def explain(farm: Farm, scheduler: Scheduler, job: Job) -> Work[list[Wait]]:
         waits += parked_waits(farm, scheduler, layer)
         if blocked := layer.counts[FrameState.DEPEND] + layer.counts[FrameState.STRANDED]:
             lacking = _never_fits(farm, scheduler, layer, advice)
-            reasons = [*_dependencies(farm, layer), *([lacking.reason] if lacking else [])]
+            closed = farm.dependencies.holding(layer, layer.codes >= FrameState.DEPEND)
+            gates = sorted(closed, key=lambda gate: gate.rule.number)
+            reasons = [*_dependencies(layer, gates), *([lacking.reason] if lacking else [])]
             if job.paused or layer.paused:
                 reasons.append("It is paused too.")
             if layer.parked:
                 reasons.append("It is parked too.")
             never, text = bool(lacking), " ".join(reasons)
             stuck = never or layer.counts[FrameState.STRANDED] > 0
+            stuck = stuck or any(map(_is_doomed, gates[:_GATES_NAMED]))
             waits.append(Wait(layer.spec.name, blocked, text, never, kind="depend", stuck=stuck))
         if layer.counts[FrameState.WAITING]:
             reason = _SOON if scheduler.is_behind else NO_REASON
@@ -282,10 +285,15 @@ def _in_turn(farm: Farm, scheduler: Scheduler, job: Job, shape: Shape) -> str:
     return "It takes its turn as frames end."
 
 
-def _dependencies(farm: Farm, layer: Layer) -> list[str]:
+def _is_doomed(gate: Gate) -> bool:
+    """Returns whether a gate needs a frame that has failed, though others are still to come."""
+    spec = gate.rule.spec
+    return (spec.when, spec.on) == ("all", "success") and gate.tally()[FAILED] > 0
+
+
+def _dependencies(layer: Layer, closed: list[Gate]) -> list[str]:
     """Describes the first few unmet dependencies of the layer's blocked frames."""
     blocked = layer.codes >= FrameState.DEPEND
-    closed = sorted(farm.dependencies.holding(layer, blocked), key=lambda gate: gate.rule.number)
     sentences = []
     if layer.spec.sequential and waits_in_sequence(layer, blocked):
         remedy = " Retry or eat the dead one." if layer.counts[FrameState.DEAD] else ""

@@ -2,6 +2,7 @@
 
 import functools
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Literal
 
 from PySide6.QtCore import QPointF, QRectF, Qt
@@ -57,6 +58,7 @@ _STATES: dict[tuple[Tone, str], tuple[str, ...]] = {
     ("bad", "cross"): ("dead", "failed", "down", "missing"),
     ("quiet", "cross"): ("killed", "stopped", "offline"),
     ("quiet", "dash"): ("eaten",),
+    ("warn", "dash"): ("part eaten",),
 }
 _SIGNS = {state: sign for sign, states in _STATES.items() for state in states}
 _STROKES: dict[str, list[list[tuple[float, float]]]] = {
@@ -91,10 +93,13 @@ QToolButton::menu-indicator {{ image: none; }}
 QPushButton:hover, QToolButton:hover {{ border-color: {quiet}; }}
 QPushButton:focus, QLineEdit:focus {{ border-color: {busy}; }}
 QPushButton:default, QPushButton#submit {{ background: {selected}; border-color: {busy}; }}
+QPushButton[harmful="true"], QToolButton[harmful="true"] {{ color: {bad}; border-color: {bad}; }}
+QToolButton#undo {{ padding: 0 11px; border-color: {busy}; }}
 QPushButton:disabled, QToolButton:disabled {{
     color: {faint}; background: transparent; border-color: {line};
 }}
 QLineEdit {{ background: {base}; border: 1px solid {line}; border-radius: 4px; padding: 4px 6px; }}
+QLineEdit[empty="true"] {{ font-style: italic; }}
 QLineEdit[wrong="true"] {{ border-color: {bad}; }}
 QComboBox {{
     background: {raised}; border: 1px solid {line}; border-radius: 4px; padding: 4px 6px 4px 8px;
@@ -104,12 +109,13 @@ QComboBox::drop-down {{ border: none; width: 18px; }}
 QCheckBox::indicator {{
     width: 10px; height: 10px; border: 2px solid {quiet}; border-radius: 3px; background: {base};
 }}
-QCheckBox::indicator:checked {{ background: {busy}; border-color: {busy}; }}
+QCheckBox::indicator:checked {{ background: {busy}; border-color: {busy}; image: url("{tick}"); }}
 QMenu {{ background: {raised}; border: 1px solid {line}; padding: 4px; }}
 QMenu::item {{ padding: 5px 18px; }}
 QMenu::item:selected {{ background: {selected}; }}
 QMenu::item:disabled {{ color: {faint}; }}
 QLabel[rank="heading"] {{ font-weight: 600; }}
+QLabel[rank="title"] {{ font-weight: 600; font-size: 13pt; }}
 QLabel[rank="figure"] {{ font-weight: 600; font-size: 17pt; }}
 QSplitter::handle {{ background: {line}; }}
 QScrollBar {{ background: {base}; }}
@@ -127,6 +133,8 @@ QLabel[tone="later"] {{ color: {later}; }}
 QLabel[tone="good"] {{ color: {good}; }}
 QLabel[tone="warn"] {{ color: {warn}; }}
 QLabel[tone="bad"] {{ color: {bad}; }}
+QLabel[tone="cold"] {{ color: {cold}; }}
+QFrame#header {{ background: {raised}; }}
 QFrame#banner {{ background: {raised}; border-left: 4px solid {bad}; }}
 """
 
@@ -144,7 +152,6 @@ def apply(theme: str) -> None:
         "base": (role.Base, role.AlternateBase),
         "raised": (role.Button, role.ToolTipBase),
         "text": (role.Text, role.WindowText, role.ButtonText, role.HighlightedText),
-        "quiet": (role.PlaceholderText,),
         "selected": (role.Highlight,),
     }
     palette = QPalette(colour("raised"), colour("window"))
@@ -153,10 +160,12 @@ def apply(theme: str) -> None:
             palette.setColor(each, colour(tone))
             if tone == "text":
                 palette.setColor(QPalette.ColorGroup.Disabled, each, colour("faint"))
+    palette.setColor(role.PlaceholderText, colour("quiet", 0.8))
     application = QApplication.instance()
     assert isinstance(application, QApplication)
     application.setPalette(palette)
-    application.setStyleSheet(_STYLE.format(**asdict(THEMES[theme])))
+    tick = Path(__file__).with_name("tick.svg").as_posix()
+    application.setStyleSheet(_STYLE.format(**asdict(THEMES[theme]), tick=tick))
 
 
 @functools.cache
@@ -196,4 +205,10 @@ def text_font() -> QFont:
     font.setFamilies(["Inter", font.family()])
     font.setFeature(QFont.Tag("tnum"), 1)  # digits of one width, so that numbers line up
     font.setFeature(QFont.Tag("calt"), 0)  # or the x of 1-9x2 becomes a times sign
+    return font
+
+
+def fixed_font() -> QFont:
+    font = QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont)
+    font.setPointSizeF(QApplication.font().pointSizeF())
     return font

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QMainWindow, QMenu, QPushButton, QStackedWidget, Q
 import cuefarm
 from cuegui_py import theme, words
 from cuegui_py.dialogs.connect import ConnectDialog
-from cuegui_py.dialogs.submit import SubmitDialog
+from cuegui_py.dialogs.submit import open_submit_dialog
 from cuegui_py.layout import restore_layout, save_layout
 from cuegui_py.live.clock import every
 from cuegui_py.pages.farm import FarmPage
@@ -19,7 +19,7 @@ from cuegui_py.pages.hosts import HostsPage
 from cuegui_py.pages.jobs import JobsPage
 from cuegui_py.verbs.settings import FARM
 from cuegui_py.verbs.verb import begin
-from cuegui_py.widgets.basics import STRETCH, Label, column, focus_search, named, row
+from cuegui_py.widgets.basics import STRETCH, Label, button, column, focus_search, named, row
 from cuegui_py.widgets.context import ViewContext
 from cuegui_py.widgets.notices import Banner, Veil
 
@@ -41,6 +41,8 @@ class Window(QMainWindow):
         self.gpus, self.farm = GpusPage(context), FarmPage(context)
         self.outage, self.refusal = Banner("Connect to a farm…"), Banner("Dismiss")
         self.summary, self.message, self.connection = Label(tone="quiet"), Label(), Label()
+        self.undo = button("Undo", lambda: self._undo(), "Undo (Ctrl+Z)")
+        self._undo: Callable[[], object] = lambda: None
         self.submit = named(QPushButton("Submit a job…"), "submit")
         self.tabs, self.pages = named(QTabBar(drawBase=False), "pages"), QStackedWidget()
         self._fade = QTimer(self, singleShot=True, interval=_MESSAGE_MS)
@@ -72,7 +74,7 @@ class Window(QMainWindow):
             self.tabs.addTab(title)
             self.pages.addWidget(page)
         top = row(self.tabs, STRETCH, self.summary, self.submit, margins=(8, 0))
-        bottom = row(self.message, STRETCH, self.connection, margins=(10, 4))
+        bottom = row(self.message, self.undo, STRETCH, self.connection, margins=(10, 4))
         self.setCentralWidget(column(top, self.outage, self.refusal, self.pages, bottom))
 
     def _add_menus(self) -> None:
@@ -95,11 +97,15 @@ class Window(QMainWindow):
     def _wire(self) -> None:
         context = self.context
         self.tabs.currentChanged.connect(self._on_page)
-        self.submit.clicked.connect(lambda: SubmitDialog(context, self).open())
+        self.submit.clicked.connect(lambda: open_submit_dialog(context, self))
         self.outage.button.clicked.connect(lambda: ConnectDialog(context, self).open())
         self.refusal.button.clicked.connect(self.refusal.hide)
         self._fade.timeout.connect(lambda: self.message.say(""))
         context.said.connect(self._say)
+        context.undoable.connect(self._offer_undo)
+        self.undo.setShortcut(QKeySequence.StandardKey.Undo)
+        self.undo.clicked.connect(self.undo.hide)
+        named(self.undo, "undo").hide()
         context.refused.connect(self.refusal.say)
         context.live.connection_changed.connect(self._on_trouble)
         for wanted, page, show in (
@@ -123,7 +129,14 @@ class Window(QMainWindow):
     def _say(self, text: str) -> None:
         self.refusal.hide()
         self.message.say(text, "good")
+        self.undo.hide()
         self._fade.start()
+
+    def _offer_undo(self, undo: Callable[[], object]) -> None:
+        """Keeps the message up with its button, since a stray key may not be noticed soon."""
+        self._undo = undo
+        self.undo.show()
+        self._fade.stop()
 
     def _on_trouble(self) -> None:
         live = self.context.live

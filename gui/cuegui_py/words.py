@@ -1,7 +1,10 @@
 """Writes quantities and times as a wrangler reads them. What is not known is an empty string."""
 
+import difflib
+import functools
 import html
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 
 import cuefarm
@@ -53,6 +56,12 @@ def moment(at: datetime | None) -> str:
     return f"{local:%H:%M:%S}" if today else f"{local:%b %d %H:%M}"
 
 
+def clock(at: datetime | None) -> str:
+    """Returns a time that someone chose, which needs no seconds."""
+    text = moment(at)
+    return text if " " in text else text[:5]
+
+
 def frame_counts(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{counts[state]:,} {state}" for state in FRAME_STATES if counts.get(state))
 
@@ -72,7 +81,22 @@ def job_counts(job: cuefarm.JobInfo) -> dict[str, int]:
 
 
 def job_state(job: cuefarm.JobInfo) -> str:
-    return "parked" if job.parked and job.state in ("queued", "running") else job.state
+    """Returns the word that says most about a job, which is not always the farm's state."""
+    if job.state == "succeeded":
+        return ending(job.frames)
+    if job.state not in ("queued", "running"):
+        return job.state
+    if job.parked:
+        return "parked"
+    is_moving = job.frames["running"] or job.frames["waiting"]
+    return "held" if job.frames["held"] and not is_moving else job.state
+
+
+def ending(counts: Mapping[str, int]) -> str:
+    """Returns the state of a job or a layer whose frames are all done with."""
+    if not counts["eaten"]:
+        return "succeeded"
+    return "part eaten" if counts["succeeded"] else "eaten"
 
 
 def seconds_so_far(run: _Run) -> float | None:
@@ -95,6 +119,22 @@ def note(run: _Run) -> str:
 
 def pairs(values: Mapping[str, str]) -> str:
     return "  ".join(f"{name}={value}" for name, value in values.items())
+
+
+def if_new_show(name: str, known: Collection[str]) -> str:
+    """Returns a caution if the name would make a new show, as a slip of the hand does."""
+    if name in known:
+        return ""
+    nearest = difflib.get_close_matches(name, known, n=1)
+    others = f" The farm has {', '.join(sorted(known)[:8])}." if known else ""
+    advice = f" Did you mean {nearest[0]!r}?" if nearest else others
+    return f"There is no show {name!r} yet, so this would make it.{advice}"
+
+
+@functools.lru_cache(maxsize=50_000)
+def natural(text: str) -> str:
+    """Returns a key by which render2 sorts before render10, in any case."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), text.casefold())
 
 
 def tip(text: str) -> str:

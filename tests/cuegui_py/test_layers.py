@@ -13,4 +13,4 @@ def test_a_layer_is_in_the_state_of_its_last_unfinished_frame(state):
     frames = dict.fromkeys(FRAME_STATES, 0) | {"succeeded": 9}
     frames[state] += 1
     shown = layer_state(SimpleNamespace(frames=frames, paused=False, parked=False))
-    assert shown == ("succeeded" if state == "eaten" else state)
+    assert shown == ("part eaten" if state == "eaten" else state)

@@ -46,6 +46,7 @@ def test_cards_in_trouble_stand_out_and_are_locked_and_cleared(
 
     click_card(me, uuids[2])
     me.press(page.map, "Q")
+    me.agree()
     me.hears("Cleared GPU 2 of a.")
     click_card(me, uuids[1])
     assert "by frame 7 of astray" in page.panel.trouble.text()

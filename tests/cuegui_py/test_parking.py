@@ -35,11 +35,12 @@ def test_a_job_is_parked_and_shown_so_until_it_is_unparked(me, job):
     me.until(lambda: column(frames, "State") == ["parked", "parked", "waiting"])
     assert column(frames, "Host · GPUs") == ["a", "a", ""]
     me.row(layers, State="parked", Progress="2 parked, 1 waiting")
-    me.panel.frame.tabs.setCurrentWidget(me.panel.frame.attempts)
+    me.panel.frame.tabs.setCurrentWidget(me.panel.frame.attempts_tab)
     me.row(me.panel.frame.attempts, State="parked", GPUs="")
     me.press(me.jobs, "P")
     me.row(me.jobs, State="paused", **{"Why it waits or failed": "It is paused, and parked too."})
     me.press(me.jobs, "Shift+Z")
+    me.agree()
     me.hears("Unparking 2 frames of shot.")
     me.until(lambda: column(frames, "State") == ["running", "running", "waiting"])
 
@@ -55,6 +56,7 @@ def test_a_frame_is_parked_found_by_its_state_and_killed(me, job):
     me.panel.frames.state.setCurrentText("parked")
     me.until(lambda: column(frames, "Frame") == ["2"])
     me.press(frames, "Shift+Z")
+    me.agree()
     me.hears("Unparking 1 frame.")
     me.press(frames, "K")  # it is still parked, since frame 3 has its card
     assert "thrown away: 1 parked" in me.dialog().message.text()
@@ -72,6 +74,7 @@ def test_a_layer_that_was_made_unparkable_is_requeued(me, job):
     me.agree()
     me.row(layers, State="parked", Progress="3 waiting")
     me.press(layers, "Shift+Z")
+    me.agree()
     me.row(layers, State="running")
 
 

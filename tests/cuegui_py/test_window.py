@@ -67,6 +67,7 @@ def test_selection_and_scroll_position_hold_still_as_rows_come_go_and_move(share
     jobs = [shared.submit(["true"], name=f"still{n:02}", **NOWHERE) for n in range(10, 70)]
     wrangler.window.jobs.search.setText("still")
     (table := wrangler.jobs).sortByColumn(0, Qt.SortOrder.AscendingOrder)
+    wrangler.open_job(jobs[0])  # which takes room from the list
     wrangler.click(table, Job="still60")
     wrangler.click(table, CTRL, Job="still58")
     on_screen, selected = table.keys_on_screen(), table.selected_keys()

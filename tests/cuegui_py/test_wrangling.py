@@ -32,13 +32,15 @@ def test_a_failing_job_is_found_read_given_memory_retried_and_seen_to_succeed(sh
     me.agree(memory="2G")
     me.row(me.panel.layers.table, Memory="2G")
     me.press(me.jobs, "R")
+    me.agree()
     me.hears("Retrying 3 frames of hungry.")
     me.row(me.jobs, Job="hungry", State="succeeded")
 
     me.until(lambda: "Saved" in me.log_lines())
     me.log.show_attempt(1)
     me.until(lambda: "Error: out of memory" in me.log_lines())
-    me.panel.frame.tabs.setCurrentWidget(attempts := me.panel.frame.attempts)
+    me.panel.frame.tabs.setCurrentWidget(me.panel.frame.attempts_tab)
+    attempts = me.panel.frame.attempts
     me.row(attempts, Attempt="2", State="succeeded", Booked="2G")
     me.row(attempts, Attempt="1", State="failed", Booked="1G", Exit="1")
 
@@ -132,6 +134,7 @@ def test_failures_are_grouped_and_one_cause_is_retried(shared, wrangler, tmp_pat
     wrangler.until(lambda: "no licence" in wrangler.log_lines())
     (tmp_path / "ok").touch()
     wrangler.press(table, "R")
+    wrangler.agree()
     wrangler.until(lambda: column(table, "Dead") == ["3"])
     assert [frame.attempts for frame in job.wait(60) and job.frames()] == [1, 1, 2, 1]
 

@@ -3,7 +3,7 @@
 from PySide6.QtCore import QPoint, Qt
 from PySide6.QtGui import QKeySequence
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QComboBox, QDialog
+from PySide6.QtWidgets import QApplication, QComboBox, QDialog
 
 from cuegui_py.window import Window
 
@@ -27,7 +27,7 @@ def column(table, title):
 
 class Wrangler:
     def __init__(self, qtbot, settings, connect):
-        self._qtbot = qtbot
+        self.qtbot = qtbot
         self.window = Window(settings, connect)
         self.live, self.job = self.window.context.live, self.window.context.job
         self.jobs, self.panel = self.window.jobs.table, self.window.jobs.panel
@@ -37,7 +37,7 @@ class Wrangler:
 
     def until(self, condition):
         found = []
-        self._qtbot.waitUntil(lambda: bool(found.append(condition()) or found[-1]), timeout=60_000)
+        self.qtbot.waitUntil(lambda: bool(found.append(condition()) or found[-1]), timeout=60_000)
         return found[-1]
 
     def row(self, table, **cells):
@@ -52,6 +52,31 @@ class Wrangler:
         index = table.model().index(self.row(table, **cells), 0)
         table.scrollTo(index)
         QTest.mouseClick(table.viewport(), LEFT, modifier, table.visualRect(index).center())
+
+    def double_click(self, table, **cells):
+        self.click(table, **cells)
+        centre = table.visualRect(table.currentIndex()).center()
+        QTest.mouseDClick(table.viewport(), LEFT, PLAIN, centre)
+
+    def choose(self, menu, text):
+        """Opens a menu, and clicks one of its entries."""
+        menu.popup(QPoint())
+        [action] = [each for each in menu.actions() if each.text() == text]
+        QTest.mouseClick(menu, LEFT, PLAIN, menu.actionGeometry(action).center())
+
+    def show_tab(self, tabs, view):
+        QTest.mouseClick(
+            bar := tabs.tabBar(), LEFT, PLAIN, bar.tabRect(tabs.indexOf(view)).center()
+        )
+
+    def type_blind(self, text):
+        """Types into the open dialog wherever its focus is. A line end is the Enter key."""
+        (dialog := self.dialog()).activateWindow()
+        self.until(dialog.isActiveWindow)
+        for letter in text:
+            key = {"\n": Qt.Key.Key_Return, "\t": Qt.Key.Key_Tab}.get(letter, letter)
+            QTest.keyClick(QApplication.focusWidget(), key)
+        return dialog
 
     def click_at(self, canvas, x, y, modifier=PLAIN):
         QTest.mouseClick(canvas.viewport(), LEFT, modifier, QPoint(x, y) - canvas.origin())

@@ -4,9 +4,10 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import cuefarm
-from cuegui_py.verbs.fields import JOB, LAYER, NEEDS, arguments_from, form_fields
+from cuegui_py.verbs.fields import JOB, LAYER, arguments_from, form_fields
 from cuegui_py.widgets.forms import Field
 
 PARAMETERS = Field(
@@ -14,26 +15,40 @@ PARAMETERS = Field(
 )
 
 _AFTER = ("nothing", "the layer before", "the layer before, frame by frame")
-_WIDE = ("command", "outputs")
+_WIDE = ("cwd", "command", "outputs")
+_CHIEF = ("name", "show", "priority", "due", "frames", "cores", "memory", "gpus", "gpu_memory")
 
 
-def job_fields() -> tuple[list[Field], list[Field]]:
-    """Returns the job's fields, in two columns."""
-    fields = [field for field in form_fields(JOB) if not JOB[field.key].is_rare]
-    return fields[: len(fields) // 2], fields[len(fields) // 2 :]
+class Parts(NamedTuple):
+    """The fields of a job or a layer, as the dialog lays them out. The pairs are columns."""
+
+    wide: list[Field]
+    chief: tuple[list[Field], list[Field]]
+    more: tuple[list[Field], list[Field]]
+    """Those that few jobs need, which are shown on request."""
 
 
-def layer_fields(number: int) -> tuple[list[Field], list[Field], list[Field]]:
-    """Returns a layer's wide fields, and then two columns: what it runs, and where."""
+def job_fields() -> Parts:
+    return _parts([field for field in form_fields(JOB) if not JOB[field.key].is_rare])
+
+
+def layer_fields(number: int) -> Parts:
     fields = {field.key: field for field in form_fields(LAYER) if not LAYER[field.key].is_rare}
     is_first = number == 1
     fields["name"] = replace(fields["name"], initial="main" if is_first else f"layer{number}")
     fields["after"] = replace(
         fields["after"], initial=_AFTER[0], choices=_AFTER[:1] if is_first else _AFTER
     )
-    wide = [fields.pop(key) for key in _WIDE]
-    resources = [fields.pop(key) for key in (*NEEDS, "pool") if key in fields]
-    return wide, list(fields.values()), resources
+    return _parts(list(fields.values()), *(["after"] * (not is_first)))
+
+
+def _parts(fields: list[Field], *also_chief: str) -> Parts:
+    def columns(some: list[Field]) -> tuple[list[Field], list[Field]]:
+        return some[: (len(some) + 1) // 2], some[(len(some) + 1) // 2 :]
+
+    wide = [field for field in fields if field.key in _WIDE]
+    chief = [field for field in fields if field.key in (*_CHIEF, *also_chief)]
+    return Parts(wide, columns(chief), columns([f for f in fields if f not in (*wide, *chief)]))
 
 
 def job_from(fields: Mapping[str, str], layers: Sequence[Mapping[str, str]]) -> cuefarm.Job:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QCheckBox, QSlider, QToolButton, QWidget
+from PySide6.QtWidgets import QCheckBox, QSlider, QWidget
 
 import cuefarm
 from cuegui_py import words
@@ -13,7 +13,7 @@ from cuegui_py.live import logs
 from cuegui_py.live.latest import Latest
 from cuegui_py.live.logs import Excerpt, Log, Scan
 from cuegui_py.live.poll import Poll
-from cuegui_py.widgets.basics import Label, choice, fill, refill, row, search_box
+from cuegui_py.widgets.basics import Label, button, choice, fill, refill, row, search_box
 from cuegui_py.widgets.context import ViewContext
 
 _T = TypeVar("_T")
@@ -46,9 +46,9 @@ class LogView(QWidget):
             self, context.live, _FOLLOW_SECONDS, self._on_size, self._refuse
         )
         self.buttons = {
-            "earlier": _button("▲", "The match before", lambda: self._find_text(True)),
-            "later": _button("▼", "The next match (Enter)", lambda: self._find_text(False)),
-            "error": _button("Errors", "Go to the error before", self._find_error),
+            "earlier": button("▲", lambda: self._find_text(True), "The match before"),
+            "later": button("▼", lambda: self._find_text(False), "The next match (Enter)"),
+            "error": button("Errors", self._find_error, "Go to the error before"),
         }
         tools = row(self.attempts, self.search, *self.buttons.values(), None, self.follow)
         fill(self, tools, self.text, row(self.status, self.place, margins=(8, 3)))
@@ -77,6 +77,8 @@ class LogView(QWidget):
         if last and last.attempts > shown:
             index = self.attempts.currentIndex()
             index = last.attempts - 1 if index == shown - 1 else index
+            if job.attempt and not shown:
+                index = min(job.attempt, last.attempts) - 1
             refill(self.attempts, (f"Attempt {n + 1}" for n in range(last.attempts)), index)
             self._open()
 
@@ -145,7 +147,7 @@ class LogView(QWidget):
             self._find(logs.pattern_for(self.search.text()), backwards)
 
     def _find_error(self) -> None:
-        self._find(logs.ERROR_WORDS.encode(), True)
+        self._find(logs.ERRORS, True)
 
     def _find(self, pattern: bytes, backwards: bool) -> None:
         """Searches from the marked line, else from the screen. At an end it goes round once."""
@@ -166,6 +168,8 @@ class LogView(QWidget):
                 elif not scan.at_end:
                     self.status.say(f"Searching, at {words.byte_size(scan.offset)}…", "quiet")
                     go_on(scan.offset, has_wrapped)
+                elif has_wrapped and pattern is logs.ERRORS:
+                    self._ask(lambda farm, log: logs.excerpt(farm, log, None), self._mark_last)
                 elif has_wrapped:
                     self.status.say("Not found.", "warn")
                 else:
@@ -174,6 +178,11 @@ class LogView(QWidget):
             self._ask(lambda farm, log: logs.scan(farm, log, pattern, offset, backwards), then)
 
         go_on(start, start == (shown.size if backwards else 0))
+
+    def _mark_last(self, end: Excerpt) -> None:
+        self.follow.setChecked(False)
+        self.text.show_excerpt(end, logs.last_words(end), mark=True)
+        self.status.say("No line is an error. This is the last that it printed.", "warn")
 
     def _end_search(self) -> None:
         if not self.search.text() and (shown := self.text.excerpt):
@@ -186,12 +195,3 @@ class LogView(QWidget):
     def _ask(self, read: Callable[[cuefarm.Farm, Log], _T], then: Callable[[_T], object]) -> None:
         if log := self._log:
             self._reading.ask(lambda farm: read(farm, log), then, self._refuse)
-
-
-def _button(text: str, tip: str, clicked: Callable[[], object]) -> QToolButton:
-    button = QToolButton()
-    button.setText(text)
-    button.setToolTip(tip)
-    button.setAccessibleName(tip)
-    button.clicked.connect(lambda: clicked())
-    return button

@@ -1,11 +1,8 @@
 """The text of a log's excerpt, which keeps its place when the excerpt is replaced."""
 
-import re
-
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtGui import (
     QFont,
-    QFontDatabase,
     QPaintEvent,
     QSyntaxHighlighter,
     QTextCharFormat,
@@ -15,14 +12,10 @@ from PySide6.QtGui import (
 from PySide6.QtWidgets import QPlainTextEdit, QTextEdit
 
 from cuegui_py import theme
-from cuegui_py.live.logs import ERROR_WORDS, Excerpt
+from cuegui_py.live.logs import Excerpt, gravity_of, is_note
 from cuegui_py.widgets.basics import draw_advice
 
-_TONES: dict[theme.Tone, re.Pattern[str]] = {
-    "bad": re.compile(ERROR_WORDS),
-    "warn": re.compile("warn"),
-    "quiet": re.compile(r"^\[cuefarm\]"),
-}
+_TONES: dict[str, theme.Tone] = {"error": "bad", "warning": "warn", "note": "quiet"}
 
 
 class LogText(QPlainTextEdit):
@@ -36,9 +29,7 @@ class LogText(QPlainTextEdit):
         self.excerpt: Excerpt | None = None
         self._advice = ""
         self._is_placing = False
-        font = QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont)
-        font.setPointSizeF(self.font().pointSizeF())
-        self.setFont(font)
+        self.setFont(theme.fixed_font())
         self.setAccessibleName("Log")
         self.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
         self.setTextInteractionFlags(
@@ -103,12 +94,9 @@ class _Highlighter(QSyntaxHighlighter):
     """Colours the lines that have errors, warnings or Cuefarm's own notes."""
 
     def highlightBlock(self, text: str) -> None:
-        lower = text.lower()
-        for tone, pattern in _TONES.items():
-            if pattern.search(lower):
-                style = QTextCharFormat()
-                style.setForeground(theme.colour(tone))
-                if tone == "bad":
-                    style.setFontWeight(QFont.Weight.Bold)
-                self.setFormat(0, self.currentBlock().length(), style)
-                return
+        if kind := gravity_of(text) or ("note" if is_note(text) else None):
+            style = QTextCharFormat()
+            style.setForeground(theme.colour(_TONES[kind]))
+            if kind == "error":
+                style.setFontWeight(QFont.Weight.Bold)
+            self.setFormat(0, self.currentBlock().length(), style)

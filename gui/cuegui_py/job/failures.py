@@ -5,7 +5,7 @@ import re
 from PySide6.QtWidgets import QWidget
 
 import cuefarm
-from cuegui_py.live.poll import Poll
+from cuegui_py.live.causes import Causes
 from cuegui_py.verbs.jobs import FAILURES, Part
 from cuegui_py.verbs.verb import Verbs
 from cuegui_py.widgets.basics import STRETCH, Label, fill, row
@@ -25,10 +25,10 @@ _COLUMNS: list[Column[cuefarm.Failure]] = [
 class Failures(QWidget):
     """The table of the open job's failures. Choosing one opens its first frame."""
 
-    def __init__(self, context: ViewContext) -> None:
+    def __init__(self, context: ViewContext, causes: Causes) -> None:
         super().__init__()
         self._job = job = context.job
-        self._dead = 0
+        self._causes = causes
         self.table = Answers("failures", _COLUMNS, lambda f: (f.id, f.layer), "No frame is dead.")
         self.verbs = Verbs(
             context,
@@ -36,24 +36,16 @@ class Failures(QWidget):
             FAILURES,
             lambda: [Part(job.id or "", each) for each in self.table.selected_records()],
         )
-        self._poll: Poll[list[cuefarm.Failure]] = Poll(
-            self, context.live, 30, self.table.show_records, self.table.show_nothing
-        )
-        hint = Label("Choose a cause to see the log of its first frame.", "quiet")
+        hint = Label("Choose a cause to see a log, or double-click it for its frames.", "quiet")
         fill(self, row(hint, STRETCH, *self.verbs.buttons()), self.table)
         self.table.selected.connect(self._show_first_frame)
-        job.opened.connect(self._on_job)
-        job.changed.connect(self._on_change)
+        causes.changed.connect(self._on_causes)
 
-    def _on_job(self) -> None:
-        job_id = self._job.id
-        self.table.show_nothing()
-        self._poll.ask((lambda farm: farm.job(job_id).failures()) if job_id else None)
-
-    def _on_change(self) -> None:
-        if self._job.info and self._job.info.frames["dead"] != self._dead:
-            self._dead = self._job.info.frames["dead"]
-            self._poll.hurry()
+    def _on_causes(self) -> None:
+        if self._causes.trouble:
+            self.table.show_nothing(self._causes.trouble)
+        else:
+            self.table.show_records(self._causes.failures)
 
     def _show_first_frame(self) -> None:
         for failure in self.table.selected_records()[:1]:

@@ -179,10 +179,11 @@ def _legend_names(job: cuefarm.JobInfo | None) -> list[str]:
 
 
 def _swatch(painter: QPainter, cell: QRect, state: str) -> None:
-    painter.fillRect(cell, theme.colour(fill_of(state), 0.55 if state == "depend" else 1))
+    painter.fillRect(cell, fill_of(state))
     if state != "waiting" and (cell.width() >= _LEAST_WITH_SIGNS - 1 or state == "dead"):
         inner = cell.adjusted(*(cell.width() // 6 * each for each in (1, 1, -1, -1)))
-        painter.drawPixmap(inner, theme.sign(state, inner.width(), 1, "base"))
+        ink: theme.Tone = "base" if fill_of(state).alphaF() == 1 else "text"
+        painter.drawPixmap(inner, theme.sign(state, inner.width(), 1, ink))
 
 
 @functools.cache

@@ -32,16 +32,24 @@ class _Node(NamedTuple):
     """The layer's name, or None for a whole job."""
 
 
-def _how(rule: _Rule) -> str:
-    how = {"all": "", "each_frame": "each frame", "any_frame": "any frame"}.get(
+def how(rule: _Rule) -> str:
+    when = {"all": "", "each_frame": "each frame", "any_frame": "any frame"}.get(
         rule.when, rule.when
     )
-    parts = [f"{how} {rule.offset:+}" if rule.offset else how]
+    parts = [f"{when} {rule.offset:+}" if rule.offset else when]
     if rule.on == "any":
         parts.append("any outcome")
     if rule.satisfied:
         parts.append("satisfied by hand")
     return ", ".join(filter(None, parts))
+
+
+def what_waits(rule: _Rule) -> str:
+    return _side(rule.layer or "the whole job", rule.frames)
+
+
+def awaited(rule: _Rule) -> str:
+    return _side(rule.on_job, rule.on_layer, rule.on_frames)
 
 
 def _side(*parts: str | None) -> str:
@@ -50,9 +58,9 @@ def _side(*parts: str | None) -> str:
 
 _COLUMNS: list[Column[_Rule]] = [
     quantity("Rule", lambda rule: rule.number, sample="0"),
-    Column("What waits", lambda r: _side(r.layer or "the whole job", r.frames), "0" * 14),
-    Column("For", lambda r: _side(r.on_job, r.on_layer, r.on_frames), "0" * 30),
-    Column("How", lambda rule: _how(rule) or "all frames"),
+    Column("What waits", what_waits, "0" * 14),
+    Column("For", awaited, "0" * 30),
+    Column("How", lambda rule: how(rule) or "all frames"),
 ]
 
 
@@ -202,4 +210,4 @@ def _draw_edge(painter: QPainter, source: QRect, target: QRect, rule: _Rule) -> 
     painter.drawPolyline([end - QPointF(6, 4), end, end - QPointF(6, -4)])
     label = QRect(0, 0, _GAP_LINES * line - 12, line)
     label.moveBottomRight(end.toPoint() - QPoint(8, 4))
-    draw_text(painter, label, _how(rule), align=RIGHT)
+    draw_text(painter, label, how(rule), align=RIGHT)

@@ -1,11 +1,14 @@
 """Shows a job's layers, with what their waiting frames wait for."""
 
+from dataclasses import replace
+
 from PySide6.QtWidgets import QWidget
 
 import cuefarm
 from cuegui_py import words
 from cuegui_py.live.job import LiveJob
 from cuegui_py.live.poll import Poll
+from cuegui_py.verbs.fields import booked_mib
 from cuegui_py.verbs.jobs import LAYERS, Part
 from cuegui_py.verbs.verb import Verbs
 from cuegui_py.widgets.basics import STRETCH, Label, fill, row
@@ -20,9 +23,8 @@ _LONGEST_DETAIL = 400
 
 def layer_state(layer: _Layer) -> str:
     present = (s for s in ("running", "dead", "held", "waiting", "depend") if layer.frames[s])
-    state = next(present, "succeeded")
-    if state == "succeeded":
-        return state
+    if not (state := next(present, None)):
+        return words.ending(layer.frames)
     return "paused" if layer.paused else "parked" if layer.parked else state
 
 
@@ -39,10 +41,6 @@ def _range(layer: _Layer) -> str:
     return f"{layer.range} by {layer.chunk}" if layer.chunk > 1 else layer.range
 
 
-def booked_mib(layer: _Layer) -> int | None:
-    return max(layer.memory_mib or 0, layer.learned_memory_mib or 0) or None
-
-
 def _columns(job: LiveJob) -> list[Column[_Layer]]:
     return [
         Column("Layer", lambda layer: layer.name, "0" * 10),
@@ -56,7 +54,7 @@ def _columns(job: LiveJob) -> list[Column[_Layer]]:
             right=True,
         ),
         quantity("Memory", booked_mib, words.size),
-        quantity("Mean time", lambda layer: layer.mean_seconds, words.duration),
+        replace(quantity("Mean time", lambda x: x.mean_seconds, words.duration), spare=1),
         Column("GPUs", _gpus, "0" * 12),
     ]
 

@@ -10,9 +10,9 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 from cuegui_py import words
-from cuegui_py.job.layers import booked_mib
 from cuegui_py.live.clock import every
 from cuegui_py.live.frames import CODES
+from cuegui_py.verbs.fields import booked_mib
 from cuegui_py.widgets.basics import STRETCH, choice, fill, refill, row
 from cuegui_py.widgets.context import ViewContext
 from cuegui_py.widgets.plot import Plot

@@ -94,7 +94,7 @@ class Cards:
             "hot": f"It is at {figures.temperature_c} °C, and may be throttling.",
             "missing": "Its host no longer finds it.",
             "offline": "Its host is not connected.",
-            "locked": "Locked: nothing more is booked on it.",
+            "locked": f"{self._why_shut(gpu.host) or 'Locked'}: nothing more is booked on it.",
         }.get(self.state(uuid), "")
 
     def _trouble(self, gpu: cuefarm.GpuInfo, now: datetime) -> str | None:
@@ -112,6 +112,18 @@ class Cards:
             booked_at = min(frame.started_at for frame in gpu.frames)
             if now - max(booked_at, self._busy_at.get(gpu.uuid, booked_at)) > _IDLE_AFTER:
                 return "idle"
-        if (figures.temperature_c or 0) >= HOT_C:
+        is_shut = gpu.state == "locked" or self._why_shut(gpu.host)
+        if (figures.temperature_c or 0) >= HOT_C and (gpu.frames or not is_shut):
             return "hot"
-        return "locked" if gpu.state == "locked" else None
+        return "locked" if is_shut else None
+
+    def _why_shut(self, name: str) -> str:
+        """Says why nothing is booked on any card of a host, if that is so."""
+        if not (host := self._hosts.get(name)):
+            return ""
+        if host.fault or host.locked:
+            return f"Its host is {'quarantined' if host.fault else 'locked'}"
+        # An owner who takes back only some cards locks just those.
+        cards = map(self.by_uuid.__getitem__, self.by_host[name])
+        is_whole = host.reclaimed and not any(x.state == "locked" and not x.locked for x in cards)
+        return "Its host's owner has taken it back" if is_whole else ""

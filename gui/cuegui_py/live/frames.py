@@ -1,5 +1,6 @@
 """Keeps one job's frames as arrays, so that 100,000 of them sort and filter in milliseconds."""
 
+import re
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import cuefarm
+from cuefarm.values.ranges import FrameRange
 from cuegui_py.words import FRAME_STATES, note, pairs, seconds_so_far
 
 Indices = NDArray[np.intp]
@@ -22,7 +24,16 @@ FIGURES = (
     "gpu_duty",
     "exit_code",
 )
+_SPAN = re.compile(r"(-?\d{1,10})\s*-\s*(-?\d{1,10})")
 CODES = {state: code for code, state in enumerate(FRAME_STATES)}
+
+
+def numbers_in(text: str) -> NDArray[np.int64]:
+    """Returns the frames of a range, in the syntax of the command line."""
+    numbers = FrameRange.parse(text).numbers
+    if isinstance(numbers, range):
+        return np.arange(numbers.start, numbers.stop, numbers.step, dtype=np.int64)
+    return np.array(numbers, np.int64)
 
 
 class Frame(NamedTuple):
@@ -35,6 +46,8 @@ class Frame(NamedTuple):
     """Its record, with the figures of its latest attempt, if the stream has sent one."""
     parameters: str = ""
     """Those of a task of Open Job Description."""
+    place: int = 0
+    """Its index among the job's frames."""
 
     @property
     def title(self) -> str:
@@ -88,9 +101,9 @@ class Frames:
         layer, state = self.layers[self.layer[index]], FRAME_STATES[self.state[index]]
         tasks = self.tasks.get(layer)
         text = pairs(tasks.at(int(index) - self.spans[layer].start)) if tasks else ""
-        return Frame(layer, int(self.number[index]), state, self._last.get(index), text)
+        return Frame(layer, int(self.number[index]), state, self._last.get(index), text, index)
 
-    def find(self, layer: str, numbers: Sequence[int]) -> Indices:
+    def find(self, layer: str, numbers: Sequence[int] | NDArray[np.int64]) -> Indices:
         """Returns the indices of a layer's frames with these numbers.
 
         A number inside a chunk finds that chunk.
@@ -98,6 +111,25 @@ class Frames:
         span = self.spans[layer]
         after: Indices = np.searchsorted(self.number[span], numbers, "right")
         return np.asarray(span.start + np.maximum(after - 1, 0))
+
+    def rendering(self, text: str, layers: Iterable[cuefarm.LayerInfo]) -> NDArray[np.bool_]:
+        """Returns which frames render any of a range. A chunk does by any of its frames."""
+        if ends := _SPAN.fullmatch(text):  # which may be wider than a range can be
+            low, high = sorted((int(ends[1]), int(ends[2])))
+            wanted = None
+        else:
+            wanted = numbers_in(text)
+
+        def among(numbers: NDArray[np.int64]) -> NDArray[np.bool_]:
+            if wanted is None:
+                return (low <= numbers) & (numbers <= high)
+            return np.isin(numbers, wanted)
+
+        found = among(self.number)
+        for layer in (each for each in layers if each.chunk > 1):
+            rendered = numbers_in(layer.range)
+            found[self.find(layer.name, rendered[among(rendered)])] = True
+        return found
 
     def seconds(self) -> NDArray[np.float64]:
         so_far = time.time() - self.figures["started"]
@@ -107,8 +139,8 @@ class Frames:
         return int(np.count_nonzero(self.state[self.spans[layer]] == CODES["parked"]))
 
     def most_telling(self) -> int:
-        """Returns the frame whose log is most likely wanted: the first dead, else running, one."""
-        found = (np.flatnonzero(self.state == CODES[state]) for state in ("dead", "running"))
+        """Returns the frame whose log is most likely wanted: a dead, held or running one."""
+        found = (np.flatnonzero(self.state == CODES[s]) for s in ("dead", "held", "running"))
         return next((int(each[0]) for each in found if each.size), 0)
 
     def update(

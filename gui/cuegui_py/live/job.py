@@ -10,6 +10,8 @@ from cuegui_py.live.farm import LiveFarm
 from cuegui_py.live.frames import Frames
 from cuegui_py.live.threads import Stream
 
+Place = tuple[str, int] | tuple[str, int, int]
+"""A frame's layer and number, and perhaps the number of one of its attempts."""
 _Item = tuple[cuefarm.JobChanges, Frames | None]
 
 
@@ -26,17 +28,19 @@ class LiveJob(QObject):
         super().__init__(live)
         self._live = live
         self._stream: Stream[_Item] | None = None
-        self._wanted: tuple[str, int] | None = None
+        self._wanted: Place | None = None
         self.id: str | None = None
         self.info: cuefarm.JobInfo | None = None
         self.layers: dict[str, cuefarm.LayerInfo] = {}
         self.frames = Frames((), ())
         self.chosen: int | None = None
         """The index of the frame whose log, attempts and picture are shown."""
+        self.attempt: int | None = None
+        """The attempt that the chosen frame was asked for by, if any."""
         self.trouble = ""
         live.ticked.connect(self._tick)
 
-    def open(self, job_id: str | None, frame: tuple[str, int] | None = None) -> None:
+    def open(self, job_id: str | None, frame: Place | None = None) -> None:
         """Opens a job, or none, and chooses the frame with this layer and number if given."""
         self._wanted = frame
         if job_id != self.id:
@@ -50,9 +54,9 @@ class LiveJob(QObject):
         elif frame and self.info:
             self._choose_wanted()
 
-    def choose(self, index: int) -> None:
-        if index != self.chosen:
-            self.chosen = index
+    def choose(self, index: int, attempt: int | None = None) -> None:
+        if index != self.chosen or attempt:
+            self.chosen, self.attempt = index, attempt
             self.frame_chosen.emit()
 
     def counts(self, layer: cuefarm.LayerInfo) -> dict[str, int]:
@@ -91,7 +95,8 @@ class LiveJob(QObject):
 
     def _choose_wanted(self) -> None:
         if self._wanted and self._wanted[0] in self.layers:
-            self.choose(int(self.frames.find(self._wanted[0], [self._wanted[1]])[0]))
+            layer, number, *attempt = self._wanted
+            self.choose(int(self.frames.find(layer, [number])[0]), *attempt)
         else:
             self.choose(self.frames.most_telling())
 

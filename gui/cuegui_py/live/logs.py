@@ -4,12 +4,17 @@ import bisect
 import itertools
 import re
 import time
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import cuefarm
+from cuefarm.values.complaints import COMPLAINT, gravity_of
 
-ERROR_WORDS = r"error|fatal|exception|traceback|segmentation fault|failed|out of memory"
+__all__ = ["gravity_of"]
+
+ERRORS = COMPLAINT.encode()
+"""The pattern with which `scan` finds errors, and passes over warnings that have their words."""
 
 _REACH = 120 * 1024
 _LINES = 500
@@ -59,12 +64,24 @@ class Scan(NamedTuple):
     at_end: bool
 
 
+def is_note(line: str) -> bool:
+    """Returns whether Cuefarm wrote the line, and not the frame."""
+    return line.startswith("[cuefarm]")
+
+
+def last_words(end: Excerpt) -> int | None:
+    """Returns the offset of the line that is given as a failure's cause when none is an error."""
+    printed = [n for n, line in enumerate(end.lines) if line.strip() and not is_note(line)]
+    telling = [n for n in printed if gravity_of(end.lines[n]) != "warning"] or printed
+    return end.offsets[telling[-1]] if telling else None
+
+
 def measure(farm: cuefarm.Farm, log: Log) -> cuefarm.LogText:
     """Asks for the log's size and whether it has ended, without reading it."""
     return farm.job(log.job_id).read_log(*log[1:], length=0)
 
 
-def excerpt(farm: cuefarm.Farm, log: Log, around: int | None) -> Excerpt:
+def excerpt(farm: cuefarm.Farm, log: Log, around: int | None, most: int = _LINES) -> Excerpt:
     """Reads the lines around an offset, or with None the last ones."""
     job = farm.job(log.job_id)
     centre = job.read_log(*log[1:], length=0).size if around is None else around
@@ -75,7 +92,7 @@ def excerpt(farm: cuefarm.Farm, log: Log, around: int | None) -> Excerpt:
     ends = [match.end() for match in _LINE.finditer(part.data)]
     bounds = ends if start and ends else [0, *ends]  # the first line may have lost its head
     middle = len(bounds) if around is None else bisect.bisect_right(bounds, centre - start)
-    bounds = bounds[max(middle - _LINES - 1, 0) : middle + _LINES]
+    bounds = bounds[max(middle - most - 1, 0) : middle + most]
     lines = (part.data[a:b].decode(errors="replace") for a, b in itertools.pairwise(bounds))
     return Excerpt(
         [_UNPRINTABLE.sub("", line) for line in lines],
@@ -106,7 +123,9 @@ def scan(farm: cuefarm.Farm, log: Log, pattern: bytes, offset: int, backwards: b
         part = job.read_log(*log[1:], offset=start, length=_PIECE)
         if part.unavailable:
             raise cuefarm.NotFound(f"The log cannot be searched: {part.unavailable}.")
-        hits = (start + match.start() for match in wanted.finditer(part.data.lower()))
+        found = wanted.finditer(part.data.lower())
+        matches = _in_errors(part.data, found) if pattern is ERRORS else found
+        hits = (start + match.start() for match in matches)
         hit = max((h for h in hits if h < offset), default=None) if backwards else next(hits, None)
         if hit is not None:
             return Scan(hit, True, False)
@@ -114,3 +133,13 @@ def scan(farm: cuefarm.Farm, log: Log, pattern: bytes, offset: int, backwards: b
         offset = start if backwards else start + len(part.data) - _OVERLAP
         if at_end or time.monotonic() > deadline:
             return Scan(offset, False, at_end)
+
+
+def _in_errors(data: bytes, signs: Iterable[re.Match[bytes]]) -> Iterator[re.Match[bytes]]:
+    """Yields the first of these signs in each line that is an error."""
+    for sign in signs:
+        least, place = max(sign.start() - _LONGEST_LINE, 0), sign.start()
+        start = max(least - 1, *(data.rfind(end, least, place) for end in (b"\n", b"\r"))) + 1
+        before, through = (data[start:end].decode(errors="replace") for end in sign.span())
+        if not gravity_of(before) and gravity_of(through) == "error":
+            yield sign

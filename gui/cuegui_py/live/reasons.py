@@ -10,6 +10,7 @@ from typing import NamedTuple
 from PySide6.QtCore import QObject, Signal
 
 import cuefarm
+from cuegui_py import words
 from cuegui_py.live.farm import LiveFarm
 
 _FRESH_SECONDS = 15.0
@@ -39,10 +40,12 @@ class Reasons(QObject):
         live.commanded.connect(self._expire)
 
     def of(self, job: cuefarm.JobInfo) -> Reason:
-        if job.state == "paused":
-            return Reason("It is paused, and parked too." if job.parked else "It is paused.")
         reason, situation, _ = self._known.get(job.id, (Reason(), None, 0))
-        return reason if situation == _situation(job) else Reason()
+        if situation != _situation(job):
+            reason = Reason()
+        if job.state == "paused" and not reason.is_grave:
+            return Reason("It is paused, and parked too." if job.parked else "It is paused.")
+        return reason
 
     def look_into(self, jobs: Iterable[cuefarm.JobInfo]) -> None:
         """Asks about one of these jobs, the one whose answer is oldest, unless it is fresh."""
@@ -70,18 +73,27 @@ class Reasons(QObject):
         self._known = {id: (known[0], known[1], 0) for id, known in self._known.items()}
 
 
+def is_stuck(wait: cuefarm.Wait) -> bool:
+    """Returns whether a wait cannot end by itself. An older farm says only what never fits."""
+    return wait.stuck or wait.never_fits
+
+
 def _has_reason(job: cuefarm.JobInfo) -> bool:
-    return any(_situation(job)) and job.state not in ("paused", "killed")
+    return any(_situation(job)) and job.state != "killed"
 
 
 def _situation(job: cuefarm.JobInfo) -> tuple[bool, ...]:
-    """Returns whether a job has dead, waiting and parked frames, and is stalled by dependencies.
+    """Returns whether a job has dead, held, waiting and parked frames, and is stalled by others.
 
     When this changes, its known reason is no longer worth showing.
     """
     counts = job.frames
     is_stalled = counts["depend"] > 0 == counts["running"]
-    return counts["dead"] > 0, counts["waiting"] > 0, job.frames_parked > 0, is_stalled
+    return (
+        *(counts[state] > 0 for state in ("dead", "held", "waiting")),
+        job.frames_parked > 0,
+        is_stalled,
+    )
 
 
 def _reason(farm: cuefarm.Farm, info: cuefarm.JobInfo) -> Reason:
@@ -90,10 +102,13 @@ def _reason(farm: cuefarm.Farm, info: cuefarm.JobInfo) -> Reason:
         causes = (f"{each.count:,} of {each.layer}: {each.cause}" for each in failures[:_DETAILS])
         return Reason(failures[0].cause, True, "\n\n".join(causes))
     # Frames that are ready say more than those that wait for them.
-    waits = sorted(job.why(), key=lambda w: (not w.never_fits, w.summary is None))
+    waits = sorted(job.why(), key=lambda w: (not is_stuck(w), w.summary is None))
     if not waits:
         return Reason()
     detail = "\n\n".join(f"{wait.layer}: {wait.reason}" for wait in waits[:_DETAILS])
+    if waits[0].kind == "held":
+        held = words.counted(info.frames["held"], "frame")
+        return Reason(f"It needs a wrangler: {held} held, whose end is not known.", True, detail)
     if waits[0].kind == "parked" and not info.parked:
         return Reason("Some of it is parked.", False, detail)
-    return Reason(waits[0].summary or waits[0].reason, waits[0].never_fits, detail)
+    return Reason(waits[0].summary or waits[0].reason, is_stuck(waits[0]), detail)

@@ -81,7 +81,7 @@ class CardPanel(QWidget):
 
     def _open(self, context: ViewContext) -> None:
         for attempt in self.frames.selected_records()[:1]:
-            context.job_wanted.emit(attempt.job_id, (attempt.layer, attempt.frame))
+            context.job_wanted.emit(attempt.job_id, (attempt.layer, attempt.frame, attempt.number))
 
     def _describe(self) -> None:
         if not (gpu := self._cards.by_uuid.get(self._uuid)):

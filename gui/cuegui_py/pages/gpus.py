@@ -102,7 +102,7 @@ class GpusPage(QWidget):
             self._arrangement = cards.arrangement
             self._by_host = {
                 host: sorted(uuids, key=lambda uuid: cards.by_uuid[uuid].index)
-                for host, uuids in sorted(cards.by_host.items())
+                for host, uuids in sorted(cards.by_host.items(), key=lambda x: words.natural(x[0]))
                 if uuids
             }
         listed = self._by_host

@@ -88,7 +88,9 @@ class HostsPage(QWidget):
         self.frames.show_nothing(_CHOOSE)
         self.history.show_nothing(_CHOOSE)
         self.table.selected.connect(self._on_selection)
-        self.frames.opened.connect(lambda a: context.job_wanted.emit(a.job_id, (a.layer, a.frame)))
+        self.frames.opened.connect(
+            lambda a: context.job_wanted.emit(a.job_id, (a.layer, a.frame, a.number))
+        )
         context.live.changed.connect(self._on_changes)
 
     def show_host(self, name: str) -> None:

@@ -15,6 +15,8 @@ from cuegui_py.widgets.columns import draw_state
 _PADDING = 6
 _SMALL = 24
 _STEPS = 10
+_EMPTY = {None: "free", "hot": "free", "locked": "not bookable"}
+"""What a card without tenants says, by its trouble."""
 
 
 def tile_size(metrics: QFontMetrics, *, detailed: bool) -> QSize:
@@ -117,7 +119,7 @@ def _draw_details(painter: QPainter, rect: QRect, cards: Cards, uuid: str) -> No
         )
         draw_text(painter, line, text, "text", RIGHT)
     line.translate(0, line.height())
-    draw_text(painter, line, tenants(gpu) or ("" if trouble else "free"), "quiet")
+    draw_text(painter, line, tenants(gpu) or _EMPTY.get(trouble, ""), "quiet")
 
 
 def _memory_shares(gpu: cuefarm.GpuInfo, used_mib: int | None) -> tuple[float, float]:

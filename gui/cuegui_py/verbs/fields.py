@@ -7,10 +7,11 @@ from typing import Any
 
 import cuefarm
 from cuefarm.model.fields import JOB, JOB_EDITS, LAYER, LAYER_EDITS, NEEDS, Form, Table
+from cuefarm.model.needs import DEFAULT_MEMORY_MIB
 from cuegui_py import words
 from cuegui_py.widgets.forms import YES_NO, Field, yes_or_no
 
-__all__ = ["JOB", "JOB_EDITS", "LAYER", "LAYER_EDITS", "NEEDS"]
+__all__ = ["JOB", "JOB_EDITS", "LAYER", "LAYER_EDITS", "NEEDS", "Table"]
 
 CLEARING = "An emptied field goes back to its default."
 COMMENT = (Field("text", "Comment"),)
@@ -21,6 +22,16 @@ _Record = cuefarm.JobInfo | cuefarm.LayerInfo | cuefarm.ServiceInfo
 def plain(value: float | None) -> str:
     """Returns a number as it would be typed."""
     return "" if value is None else f"{value:.3f}".rstrip("0").rstrip(".")
+
+
+def booked_mib(layer: cuefarm.LayerInfo) -> int:
+    """Returns the memory that a frame of the layer books now."""
+    return max(layer.memory_mib or DEFAULT_MEMORY_MIB, layer.learned_memory_mib or 0)
+
+
+def listed(text: str) -> list[str]:
+    """Returns the items of a list that was typed with commas."""
+    return [item.strip() for item in text.split(",") if item.strip()]
 
 
 def form_fields(table: Table, record: _Record | None = None) -> list[Field]:
@@ -40,7 +51,7 @@ def form_fields(table: Table, record: _Record | None = None) -> list[Field]:
         else:
             initial = _text(declared.form, declared.default) if choices else ""
         hint = _hint(declared.default_text, declared.example or ", ".join(declared.choices))
-        fields.append(Field(key, declared.label, initial, hint, choices))
+        fields.append(Field(key, declared.label, initial, hint, choices, is_folder=key == "cwd"))
     return fields
 
 
@@ -74,6 +85,8 @@ def _shown(record: _Record, key: str, text: str) -> str:
         return "all"
     if key == "gpu_share" and getattr(record, "gpu_share_auto", False):
         return "auto"
+    if key == "priority" and text.startswith("-"):  # which, typed alone, lowers a priority
+        return f"={text}"
     return {("gpus", "0"): "", ("gpu_share", "0"): "memory"}.get((key, text), text)
 
 

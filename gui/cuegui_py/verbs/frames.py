@@ -10,6 +10,7 @@ import cuefarm
 from cuegui_py import words
 from cuegui_py.live.frames import Indices
 from cuegui_py.live.job import LiveJob
+from cuegui_py.verbs import edits
 from cuegui_py.verbs.jobs import EDIT_LAYER, GIVEN_UP, MAY_BE_REQUEUED, UNFINISHED, Part
 from cuegui_py.verbs.verb import Kind, Verb
 
@@ -72,6 +73,16 @@ def _warning(text: str) -> Callable[[Sequence[Batch]], str]:
     return lambda targets: f"{text} {_lost(targets, *_OPEN)}".strip()
 
 
+def _on_retry(targets: Sequence[Batch], warning: str) -> str:
+    if held := sum(len(each.numbers) for each in targets if each.state == "held"):
+        warning += (
+            f" {words.counted(held, 'held frame')} may run twice: how the last attempt ended is "
+            "not known, and it may still be running on its lost host. Make sure that it is not."
+        )
+    return warning.strip()
+
+
+_WITH_DEPENDANTS = _warning("They run again, and so does every frame that was made from them.")
 _STARTED = _among(*_OPEN, "held", "succeeded", "dead", "eaten")
 
 FRAMES: Kind[Batch] = Kind(
@@ -84,7 +95,7 @@ FRAMES: Kind[Batch] = Kind(
             _call("retry"),
             "R",
             _STARTED,
-            lambda targets: _lost(targets, *_OPEN, "succeeded"),
+            lambda targets: _on_retry(targets, _lost(targets, *_OPEN, "succeeded")),
             is_main=True,
         ),
         Verb(
@@ -93,7 +104,7 @@ FRAMES: Kind[Batch] = Kind(
             _call("retry", dependants=True),
             "Shift+R",
             _STARTED,
-            _warning("They run again, and so does every frame that was made from them."),
+            lambda targets: _on_retry(targets, _WITH_DEPENDANTS(targets)),
         ),
         Verb(
             "Eat",
@@ -103,6 +114,7 @@ FRAMES: Kind[Batch] = Kind(
             _among(*UNFINISHED, "parked", "dead"),
             _warning(f"They {GIVEN_UP}"),
             is_main=True,
+            is_harmful=True,
         ),
         Verb(
             "Kill",
@@ -112,6 +124,7 @@ FRAMES: Kind[Batch] = Kind(
             _among(*UNFINISHED, "parked"),
             _warning("They will be dead until someone retries them."),
             is_main=True,
+            is_harmful=True,
         ),
         # Parking a frame that the farm has parked keeps it so until it is unparked.
         Verb("Park", "Parking", _call("park"), "Z", _among(*_OPEN), lambda _: MAY_BE_REQUEUED),
@@ -128,9 +141,13 @@ FRAMES: Kind[Batch] = Kind(
             "Changed the layer of",
             lambda farm, batch, **values: EDIT_LAYER.run(farm, batch.layer, **values),
             "F2",
-            fields=lambda batch: EDIT_LAYER.fields(batch.layer) if EDIT_LAYER.fields else (),
+            fields=lambda batch: edits.layer_fields(batch.layer.info),
             advice=EDIT_LAYER.advice,
             is_edit=True,
+            check=lambda farm, chosen, values: edits.check_layers(
+                farm, [(x.layer.job_id, x.layer.info.name) for x in chosen], values
+            ),
+            subject=lambda batch: batch.layer.info.name,
         ),
     ],
     count=lambda batch: len(batch.numbers),

@@ -5,12 +5,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import cuefarm
 from cuegui_py import words
+from cuegui_py.verbs import edits, relative
 from cuegui_py.verbs.fields import (
     CLEARING,
     COMMENT,
     JOB_EDITS,
-    LAYER_EDITS,
-    NEEDS,
     form_fields,
     whole_number,
 )
@@ -136,6 +135,7 @@ _SHARED: list[Verb[Any]] = [
         "E",
         _has_dead,
         lambda targets: f"{_dead(targets)} {GIVEN_UP}",
+        is_harmful=True,
     ),
     Verb(
         "Mark dead as done",
@@ -152,6 +152,7 @@ _SHARED: list[Verb[Any]] = [
         _is_unfinished,
         _kill_warning,
         is_main=True,
+        is_harmful=True,
     ),
     Verb(
         "Add a dependency",
@@ -171,23 +172,20 @@ _SHARED: list[Verb[Any]] = [
 ]
 
 
-def _edit_layer(farm: cuefarm.Farm, target: _Layer, **values: str) -> None:
-    # The farm takes a new count without a share to mean whole cards, but the form showed one.
-    if values.get("gpus", "").isdigit() and values["gpus"].strip("0"):
-        shown = {field.key: field.initial for field in form_fields(NEEDS, target.info)}
-        values.setdefault("gpu_share", shown["gpu_share"])
-    farm.job(target.job_id).edit(layer=target.info.name, **values)
-
+_EDITING = f"{CLEARING} {relative.ADVICE}"
 
 EDIT_LAYER: Verb[_Layer] = Verb(
     "Resources",
     "Changed",
-    _edit_layer,
+    lambda farm, x, **values: edits.edit_layer(farm, x.job_id, x.info.name, values),
     "F2",
-    fields=lambda layer: form_fields(LAYER_EDITS, layer.info),
-    advice=f"For frames that start from now on. {CLEARING}",
+    fields=lambda layer: edits.layer_fields(layer.info),
+    advice=f"For frames that start from now on. {_EDITING}",
     is_edit=True,
     is_main=True,
+    check=lambda farm, layers, values: edits.check_layers(
+        farm, [(x.job_id, x.info.name) for x in layers], values
+    ),
 )
 JOBS: Kind[cuefarm.JobInfo] = Kind(
     "job",
@@ -200,6 +198,7 @@ JOBS: Kind[cuefarm.JobInfo] = Kind(
             "P",
             lambda j: j.state in ("queued", "running"),
             is_main=True,
+            undone_by="Resume",
         ),
         Verb(
             "Resume",
@@ -208,16 +207,28 @@ JOBS: Kind[cuefarm.JobInfo] = Kind(
             "Shift+P",
             lambda j: j.state == "paused",
             is_main=True,
+            undone_by="Pause",
         ),
         *_SHARED,
         Verb(
             "Priority and caps",
             "Changed",
-            _call("edit"),
+            edits.edit_job,
             "F2",
             fields=lambda job: form_fields(JOB_EDITS, job),
-            advice=CLEARING,
+            advice=f"{_EDITING} A negative priority is written =-5.",
             is_edit=True,
+            check=edits.check_jobs,
+        ),
+        Verb(
+            "Resources of layers",
+            "Changed layers of",
+            edits.edit_across_jobs,
+            "Shift+F2",
+            fields=lambda _: edits.fields_across_jobs(),
+            advice=f"{relative.ADVICE} With none, a field goes back to its default.",
+            is_edit=True,
+            check=edits.check_across_jobs,
         ),
         Verb(
             "Comment",
@@ -241,8 +252,22 @@ LAYERS: Kind[_Layer] = Kind(
     lambda layer: f"layer {layer.info.name}",
     [
         EDIT_LAYER,
-        Verb("Pause", "Paused", _call("pause"), "P", lambda layer: not layer.info.paused),
-        Verb("Resume", "Resumed", _call("resume"), "Shift+P", lambda layer: layer.info.paused),
+        Verb(
+            "Pause",
+            "Paused",
+            _call("pause"),
+            "P",
+            lambda layer: not layer.info.paused,
+            undone_by="Resume",
+        ),
+        Verb(
+            "Resume",
+            "Resumed",
+            _call("resume"),
+            "Shift+P",
+            lambda layer: layer.info.paused,
+            undone_by="Pause",
+        ),
         *_SHARED,
     ],
 )
@@ -277,6 +302,7 @@ FAILURES: Kind[_Failure] = Kind(
             "E",
             warning=lambda causes: f"{_dead_by_then(sum(c.info.count for c in causes))} {GIVEN_UP}",
             is_main=True,
+            is_harmful=True,
         ),
     ],
 )

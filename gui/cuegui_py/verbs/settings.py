@@ -89,7 +89,15 @@ def _kinds(
             is_edit=True,
             is_main=True,
         ),
-        Verb("Delete", "Deleted", delete, "Del", warning=lambda _: on_deletion, is_main=True),
+        Verb(
+            "Delete",
+            "Deleted",
+            delete,
+            "Del",
+            warning=lambda _: on_deletion,
+            is_main=True,
+            is_harmful=True,
+        ),
     ]
     new: Verb[None] = Verb(
         "New", "Made", make, fields=lambda _: [Field("name", "Name"), *fields(None)]

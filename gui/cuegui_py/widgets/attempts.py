@@ -1,6 +1,7 @@
 """A table of attempts: those of a frame, or those on a host or a card."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import cuefarm
 from cuegui_py import words
@@ -17,24 +18,38 @@ def _seconds(attempt: _Attempt) -> float | None:
     return attempt.run_seconds if attempt.ended_at else words.seconds_so_far(attempt)
 
 
+def _spare(rank: int, column: Column[_Attempt]) -> Column[_Attempt]:
+    return replace(column, spare=rank, if_any=True)
+
+
 _ALL: list[Column[_Attempt]] = [
     quantity("Attempt", lambda a: a.number, sample="0"),
     Column("Job", lambda a: a.job, "0" * 18),
     Column("Layer", lambda a: f"{a.layer}  {words.pairs(a.parameters)}".strip(), "0" * 8),
     quantity("Frame", lambda a: a.frame, str, "00000"),
     state_column(lambda a: a.outcome or ("parked" if a.parked else "running")),
-    quantity("Exit", lambda a: a.exit_code, sample="000"),
+    _spare(2, quantity("Exit", lambda a: a.exit_code, sample="000")),
     Column("Host", lambda a: a.host, "0" * 11),
-    quantity("Cores", lambda a: None if a.parked else a.cores, sample="00"),
-    Column("GPUs", words.cards_of, "0,0"),
+    _spare(8, quantity("Cores", lambda a: None if a.parked else a.cores, sample="00")),
+    _spare(5, Column("GPUs", words.cards_of, "0,0")),
     quantity("Time", _seconds, words.duration, "00m00s"),
-    quantity("Memory", lambda a: a.max_memory_mib, words.size),
-    quantity("Booked", lambda a: a.memory_mib, words.size),
-    quantity("GPU memory", lambda a: a.max_gpu_memory_mib, words.size),
-    quantity("GPU busy", lambda a: a.gpu_duty, words.percent, "000%"),
-    time_column("Started", lambda a: a.started_at),
+    _spare(3, quantity("Memory", lambda a: a.max_memory_mib, words.size)),
+    _spare(4, quantity("Booked", lambda a: a.memory_mib, words.size)),
+    _spare(6, quantity("GPU memory", lambda a: a.max_gpu_memory_mib, words.size)),
+    _spare(7, quantity("GPU busy", lambda a: a.gpu_duty, words.percent, "000%")),
+    _spare(1, time_column("Started", lambda a: a.started_at)),
     Column("Note", words.note, "0" * 4, tone=lambda a: "warn"),
 ]
+
+
+def describe(attempt: _Attempt, without: Sequence[str]) -> str:
+    """Returns all of an attempt's figures as a text, for a table that has room for only some."""
+    texts = ((c.title, c.text(attempt)) for c in _ALL if c.title not in without)
+    return "   ·   ".join(
+        f"{title} {text}".replace(" ", "\xa0", title.count(" ") + 1)
+        for title, text in texts
+        if text
+    )
 
 
 class Attempts(Answers[_Attempt]):

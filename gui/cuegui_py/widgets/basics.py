@@ -1,11 +1,12 @@
 """Small widgets and layouts. None of them reads its text as markup."""
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import TypeVar
 
 from PySide6.QtCore import QRect, QSize, Qt, QTimer
-from PySide6.QtGui import QFontMetrics, QPainter, QPaintEvent, QStaticText
+from PySide6.QtGui import QFontMetrics, QFontMetricsF, QPainter, QPaintEvent, QStaticText
 from PySide6.QtWidgets import (
     QApplication,
     QBoxLayout,
@@ -16,6 +17,7 @@ from PySide6.QtWidgets import (
     QSizePolicy,
     QSplitter,
     QTabWidget,
+    QToolButton,
     QWidget,
 )
 
@@ -60,10 +62,8 @@ class Label(QLabel):
             super().paintEvent(event)
         else:
             with QPainter(self) as painter:
-                line, cut = self.text().partition("\n")[0], Qt.TextElideMode.ElideRight
-                painter.drawText(
-                    self.rect(), LEFT, self.fontMetrics().elidedText(line, cut, self.width())
-                )
+                line = _shortened(self.fontMetrics(), self.text(), self.width())
+                painter.drawText(self.rect(), LEFT, line)
 
 
 class Advice(QWidget):
@@ -90,6 +90,15 @@ def heading(text: str = "", rank: str = "heading") -> Label:
     label = Label(text)
     label.setProperty("rank", rank)
     return label
+
+
+def button(text: str, clicked: Callable[[], object], tip: str = "") -> QToolButton:
+    made = QToolButton()
+    made.setText(text)
+    made.setToolTip(tip)
+    made.setAccessibleName(tip or text)
+    made.clicked.connect(lambda: clicked())
+    return made
 
 
 def named(widget: _W, name: str) -> _W:
@@ -121,6 +130,18 @@ def draw_text(
     painter.drawStaticText(left, rect.top() + (rect.height() - height) // 2, prepared)
 
 
+@functools.lru_cache(maxsize=20_000)
+def text_width(text: str) -> int:
+    """Returns the room in which `draw_text` does not cut a text, which is rounded up."""
+    return math.ceil(QFontMetricsF(QApplication.font()).horizontalAdvance(text[:500])) + 1
+
+
+def _shortened(metrics: QFontMetrics, text: str, room: int) -> str:
+    """Cuts a sentence at its end, and a name in its middle, since names differ at their ends."""
+    line, cut = text.partition("\n")[0], Qt.TextElideMode
+    return metrics.elidedText(line, cut.ElideRight if " " in line else cut.ElideMiddle, room)
+
+
 @functools.lru_cache(maxsize=5000)
 def _prepared(text: str, room: int) -> tuple[QStaticText, int, int]:
     """Returns the text laid out, with its width and height, from a cache.
@@ -128,7 +149,7 @@ def _prepared(text: str, room: int) -> tuple[QStaticText, int, int]:
     Laying text out is most of the cost of drawing it, and most of it stays the same.
     """
     metrics = QFontMetrics(QApplication.font())
-    shown = metrics.elidedText(text.partition("\n")[0], Qt.TextElideMode.ElideRight, room)
+    shown = _shortened(metrics, text, room)
     prepared = QStaticText(shown)
     prepared.setTextFormat(Qt.TextFormat.PlainText)
     return prepared, metrics.horizontalAdvance(shown), metrics.height()

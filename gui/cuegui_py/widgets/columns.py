@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, Generic, TypeVar
 
 from PySide6.QtCore import QRect, Qt
-from PySide6.QtGui import QBrush, QPainter
+from PySide6.QtGui import QBrush, QColor, QPainter
 
 from cuegui_py import theme, words
 from cuegui_py.widgets.basics import LEFT, RIGHT, draw_text
@@ -17,6 +17,7 @@ PADDING = 8
 
 _SIGN = 12
 _BAR = 8
+_PALE = {"running": 0.42, "parked": 0.5, "depend": 0.3, "waiting": 0.8}
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,13 +27,21 @@ class Column(Generic[_R]):
     title: str
     text: Callable[[_R], str | None]
     sample: str = ""
-    """A text as wide as the column should be at first."""
+    """For a column that draws itself, a text as wide as it is. Others follow their content."""
     value: Callable[[_R], Any] | None = None
     """What it sorts by, if not by its text. A value of None goes last."""
     right: bool = False
     tone: Callable[[_R], theme.Tone] | None = None
     tip: Callable[[_R], str] | None = None
     draw: Callable[[QPainter, QRect, _R], None] | None = None
+    indent: int | None = None
+    """For a column that draws itself and yet follows its text, the room before that text."""
+    if_any: bool = False
+    """Whether it stays hidden until a row on screen has something in it."""
+    spare: int = 0
+    """Above 0, it is hidden when the table lacks room, and the highest goes first."""
+    is_extra: bool = False
+    """Whether it is hidden unless the wrangler asks for it."""
 
 
 def quantity(
@@ -55,6 +64,7 @@ def state_column(state: Callable[[_R], str], sample: str = "succeeded") -> Colum
         state,
         sample + "WW",
         draw=lambda p, rect, record: draw_state(p, rect, state(record)),
+        indent=_SIGN + 6,
     )
 
 
@@ -62,7 +72,7 @@ def progress_column(counts: Callable[[_R], Mapping[str, int]]) -> Column[_R]:
     return Column(
         "Progress",
         lambda record: words.frame_counts(counts(record)),
-        "0" * 19,
+        "0" * 16,
         lambda record: words.frames_done(counts(record)) / sum(counts(record).values()),
         draw=lambda painter, rect, record: _draw_progress(painter, rect, counts(record)),
     )
@@ -138,14 +148,22 @@ def draw_states(painter: QPainter, rect: QRect, counts: Mapping[str, int]) -> No
     for state in present:
         right = left + least + room * counts[state] / total
         part = QRect(round(left), rect.top(), round(right) - round(left), rect.height())
-        painter.fillRect(part, theme.colour(fill_of(state), 0.55 if state == "depend" else 1))
-        if state in ("dead", "eaten"):
-            painter.fillRect(part, QBrush(theme.colour("base"), Qt.BrushStyle.BDiagPattern))
+        draw_share(painter, part, state)
         left = right
 
 
-def fill_of(state: str) -> theme.Tone:
-    return "faint" if state == "waiting" else theme.tone_of(state)
+def draw_share(painter: QPainter, rect: QRect, state: str) -> None:
+    """Draws one state's part of a bar, or its swatch in a legend."""
+    painter.fillRect(rect, fill_of(state))
+    if state in ("dead", "eaten"):
+        painter.fillRect(rect, QBrush(theme.colour("base"), Qt.BrushStyle.BDiagPattern))
+
+
+def fill_of(state: str) -> QColor:
+    """Returns the colour of frames in a state. Only those that have ended get a full one."""
+    return theme.colour(
+        "faint" if state == "waiting" else theme.tone_of(state), _PALE.get(state, 1)
+    )
 
 
 def _draw_progress(painter: QPainter, rect: QRect, counts: Mapping[str, int]) -> None:

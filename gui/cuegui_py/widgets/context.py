@@ -10,10 +10,12 @@ class ViewContext(QObject):
     """The live farm and open job that views share, and their signals to the window."""
 
     job_wanted = Signal(str, object)
-    """Asks to show a job, by its id, and a frame as its layer and number, or None."""
+    """Asks to show a job, by its id, and a `Place` in it or None."""
     host_wanted = Signal(str)
     card_wanted = Signal(str)
     said = Signal(str)
+    undoable = Signal(object)
+    """Emitted after `said`, with a function that undoes what was just reported."""
     refused = Signal(str)
     restyled = Signal()
 

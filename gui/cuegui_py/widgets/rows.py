@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, Protocol, TypeVar
 
+from cuegui_py import words
 from cuegui_py.widgets.columns import Column
 
 _R = TypeVar("_R")
@@ -58,7 +59,7 @@ class Listed(Generic[_R]):
         keys = [key for key, record in self.records.items() if accepts(record)]
         self._listed = set(keys)
         if by:
-            value = by.value or (lambda record: (by.text(record) or "").casefold() or None)
+            value = by.value or (lambda record: words.natural(by.text(record) or "") or None)
             values = {key: value(self.records[key]) for key in keys}
             known = [key for key in keys if values[key] is not None]
             known.sort(key=values.__getitem__, reverse=descending)  # type: ignore[arg-type]
@@ -70,7 +71,7 @@ class Listed(Generic[_R]):
         for key in keys:
             groups[group_by(self.records[key])].append(key)
         rows: list[Key] = []
-        for name in sorted(groups, key=str.casefold):
+        for name in sorted(groups, key=words.natural):
             summary = self.summarise([self.records[key] for key in groups[name]])
             rows.append(Group(name, summary, name not in self.closed))
             rows += [] if name in self.closed else groups[name]

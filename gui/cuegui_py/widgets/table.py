@@ -19,7 +19,7 @@ from PySide6.QtCore import (
     Qt,
     Signal,
 )
-from PySide6.QtGui import QKeyEvent, QKeySequence, QPainter, QPaintEvent, QShowEvent
+from PySide6.QtGui import QKeyEvent, QKeySequence, QPainter, QPaintEvent, QResizeEvent, QShowEvent
 from PySide6.QtWidgets import (
     QApplication,
     QHeaderView,
@@ -28,8 +28,9 @@ from PySide6.QtWidgets import (
 
 from cuegui_py import theme, words
 from cuegui_py.live.clock import every
-from cuegui_py.widgets.basics import LEFT, RIGHT, draw_advice
+from cuegui_py.widgets.basics import LEFT, RIGHT, draw_advice, text_width
 from cuegui_py.widgets.columns import PADDING, Column, draw_cells, draw_heading
+from cuegui_py.widgets.fitting import Fitting
 from cuegui_py.widgets.rows import Group, Key, Listed, Rows
 
 _R = TypeVar("_R")
@@ -39,7 +40,7 @@ _Role = Qt.ItemDataRole
 _Select = QItemSelectionModel.SelectionFlag
 
 _SHORT = 10
-"""The most characters that a cell has without a tooltip, since so few are seldom cut."""
+"""The most characters that a cell has without a tooltip, unless it is cut."""
 _RESORT_MS = 1000
 _MOST_RANGES = 1000
 """The most pieces of a selection that survives sorting. Qt takes seconds over more."""
@@ -76,6 +77,7 @@ class Table(QTableView, Generic[_R]):
         self.setTabKeyNavigation(False)
         self.setAutoScroll(True)
         self._set_up_headers()
+        self.fitting = Fitting(self, columns)
         self.selectionModel().selectionChanged.connect(self._on_selection)
         self.doubleClicked.connect(self._open_current)
         self.clicked.connect(self._fold)
@@ -115,12 +117,14 @@ class Table(QTableView, Generic[_R]):
             self.keys = keys  # a heading's summary may be new
         else:
             self._move_to(keys)
+        self._measure()
         self.viewport().update()
 
     def reset_rows(self) -> None:
         """Drops the rows and the selection and starts again, as when the keys change meaning."""
         self.clearSelection()
         self._model.resize([])
+        self.fitting.forget_content()
         self.rearrange()
 
     def keys_on_screen(self) -> list[Key]:
@@ -185,7 +189,9 @@ class Table(QTableView, Generic[_R]):
             (c, self.columnViewportPosition(n), self.columnWidth(n))
             for n, c in enumerate(self.columns)
         )
-        cells = [(column, left, wide) for column, left, wide in places if -wide < left < width]
+        cells = [
+            (column, left, wide) for column, left, wide in places if wide and -wide < left < width
+        ]
         first, due = max(self.rowAt(0), 0), event.region()
         chosen = self._selected_among(range(first, first + len(shown := self.keys_on_screen())))
         with QPainter(self.viewport()) as painter:
@@ -202,8 +208,14 @@ class Table(QTableView, Generic[_R]):
 
     def showEvent(self, event: QShowEvent) -> None:
         super().showEvent(event)
+        self.fitting.fit()
         if self._is_stale:
             self.rearrange()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self._measure()
+        self.fitting.fit()
 
     def keyboardSearch(self, search: str) -> None:
         """Turns off Qt's search as you type, since letters are commands here."""
@@ -221,20 +233,16 @@ class Table(QTableView, Generic[_R]):
         header, metrics = self.horizontalHeader(), self.fontMetrics()
         self.verticalHeader().hide()
         self.verticalHeader().setSectionResizeMode(QHeaderView.ResizeMode.Fixed)
-        self.verticalHeader().setDefaultSectionSize(metrics.height() + 9)
+        self.verticalHeader().setDefaultSectionSize(metrics.height() + 7)
         # With the table's own, painting a header asks about every selected row.
         header.setSelectionModel(QItemSelectionModel(self._model, header))
         header.sectionPressed.disconnect()
-        header.setStretchLastSection(True)
+        header.setToolTip("Click to sort, and right-click to choose the columns.")
         header.setSectionsMovable(True)
         header.setSortIndicatorShown(True)
         header.setSortIndicatorClearable(True)
         header.setSortIndicator(-1, Qt.SortOrder.AscendingOrder)
         header.sortIndicatorChanged.connect(self._on_sort)
-        for index, column in enumerate(self.columns):
-            title = metrics.horizontalAdvance(column.title) + 4
-            width = max(metrics.horizontalAdvance(column.sample), title)
-            header.resizeSection(index, width + 2 * PADDING)
 
     def _move_to(self, keys: list[Key]) -> None:
         """Puts the rows in a new order, and carries over the selection and the scroll position."""
@@ -282,7 +290,12 @@ class Table(QTableView, Generic[_R]):
         if self.isVisible():
             if self._is_stale and not self._must_keep_order():
                 self.rearrange()
+            self._measure()
             self.viewport().update()  # some cells are clocks
+
+    def _measure(self) -> None:
+        keys = (key for key in self.keys_on_screen() if not isinstance(key, Group))
+        self.fitting.measure(r for r in map(self.rows.record, keys) if r is not None)
 
     def _on_sort(self) -> None:
         self.verticalScrollBar().setValue(0)
@@ -344,6 +357,7 @@ class Answers(Table[_R]):
 
     def show_nothing(self, advice: object = "") -> None:
         self.show_records(())
+        self.fitting.forget_content()
         self._advice = str(advice)
 
 
@@ -381,7 +395,8 @@ class _Model(QAbstractTableModel):
             return text
         if tip and (record := table.rows.record(table.keys[index.row()])) is not None:
             return words.tip(tip(record))
-        return words.tip(text if len(text) > _SHORT else "")
+        is_cut = text_width(text) > table.columnWidth(index.column()) - 2 * PADDING
+        return words.tip(text if is_cut or len(text) > _SHORT else "")
 
     def headerData(self, section: int, orientation: Qt.Orientation, role: int = 0) -> Any:
         if orientation == Qt.Orientation.Horizontal:
