@@ -171,6 +171,16 @@ def test_hosts_keep_their_own_tags_and_enter_never_cancels(shared, me):
         me.until(lambda card=card: "Its host is locked" in me.live.cards.explain(card.uuid))
 
 
+def test_a_change_is_not_taken_for_a_limits_new_value(shared, me):
+    shared.farm.limit("nuke").set(seats=10)
+    me.window.show_page(page := me.window.farm)
+    me.show_tab(page.parts, limits := page.settings["Limits"])
+    me.click(limits.table, Name="nuke")
+    me.press(limits.table, "F2")
+    says(me, me.type_blind("+2\n"), "Write its new value.")
+    assert [limit.seats for limit in shared.farm.limits()] == [10]
+
+
 def test_the_submit_form_keeps_its_draft_and_questions_a_new_show(shared, me):
     shared.submit(["true"], name="known", show="dune", **NOWHERE)
     QTest.mouseClick(me.window.submit, LEFT)
@@ -312,6 +322,11 @@ def test_a_search_finds_a_job_that_has_left_the_active_list_and_can_be_saved(sha
     assert job.id not in me.jobs.keys
     search(page.search, "long gone")
     me.until(lambda: me.jobs.keys == [job.id])
+
+    hidden = shared.submit(["true"], name="led to", **NOWHERE)
+    me.until(lambda: hidden.id in me.live.jobs)
+    me.window.context.job_wanted.emit(hidden.id, None)
+    assert me.jobs.selected_keys() == [hidden.id]
 
     me.choose(page.saved.choices, "Save this filter…")
     me.type_blind("R&D\n")

@@ -14,6 +14,8 @@ _T = TypeVar("_T")
 
 _MOST_OF_THE_TIME = 0.1
 """The part of the time that a poll may spend waiting, so a slow question is asked less often."""
+_MOST_AWAITED = 2
+"""So a question that hangs, as for a sick host's log, does not hold up the next."""
 
 
 class Poll(QObject, Generic[_T]):
@@ -33,7 +35,7 @@ class Poll(QObject, Generic[_T]):
         self._then, self._failed = then, failed
         self._question: Callable[[cuefarm.Farm], _T] | None = None
         self._due_at = 0.0
-        self._waiting = False
+        self._awaited: list[object] = []
         live.ticked.connect(self._tick)
         live.commanded.connect(self.hurry)
 
@@ -52,19 +54,22 @@ class Poll(QObject, Generic[_T]):
 
     def _tick(self) -> None:
         question, asked_at = self._question, time.monotonic()
-        if not question or self._waiting or asked_at < self._due_at:
+        if not question or asked_at < self._due_at:
+            return
+        if question in self._awaited or len(self._awaited) >= _MOST_AWAITED:
             return
         if not (self._owner.isVisible() and self._live.is_current):
             return
 
         def is_wanted() -> bool:
-            self._waiting = False
-            if self._due_at:
+            self._awaited.remove(question)
+            if self._due_at and question is self._question:
                 pause = (time.monotonic() - asked_at) / _MOST_OF_THE_TIME
                 self._due_at = asked_at + max(self.seconds, pause)
             return question is self._question
 
-        self._waiting, self._due_at = True, asked_at + self.seconds
+        self._awaited.append(question)
+        self._due_at = asked_at + self.seconds
         self._live.ask(
             self,
             question,

@@ -106,6 +106,8 @@ def _reason(farm: cuefarm.Farm, info: cuefarm.JobInfo) -> Reason:
     if not waits:
         return Reason()
     detail = "\n\n".join(f"{wait.layer}: {wait.reason}" for wait in waits[:_DETAILS])
+    if waits[0].never_fits and waits[0].kind in ("paused", "parked", "start_at"):
+        return Reason(f"{waits[0].reason} Even then, no host could run it.", True, detail)
     if waits[0].kind == "held":
         held = words.counted(info.frames["held"], "frame")
         return Reason(f"It needs a wrangler: {held} held, whose end is not known.", True, detail)

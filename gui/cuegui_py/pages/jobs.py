@@ -157,6 +157,8 @@ class JobsPage(QWidget):
         self._context, self._live = context, context.live
         self._awaited: str | None = None
         """The id of a job that is open before it has a row, as one that was just submitted is."""
+        self._let_in: str | None = None
+        """The id of a job that another page led to, which has a row whatever the filters say."""
         self._reasons = Reasons(context.live)
         self._rows = Listed(context.live.jobs)
         self._rows.summarise = _summary
@@ -190,6 +192,10 @@ class JobsPage(QWidget):
         self._filter()
 
     def show_job(self, job_id: str, frame: Place | None) -> None:
+        if not self.table.select(job_id):
+            self._let_in = job_id
+            self._rows.closed.clear()
+            self.table.rearrange()
         self._awaited = None if self.table.select(job_id) else job_id
         self._context.job.open(job_id, frame)
 
@@ -208,6 +214,7 @@ class JobsPage(QWidget):
         return "No job is active. Press Ctrl+N to submit one, or choose finished ones above."
 
     def _filter(self) -> None:
+        self._let_in = None
         self._read_filters()
         self.table.rearrange()
 
@@ -221,7 +228,7 @@ class JobsPage(QWidget):
 
         def accepts(job: _Job) -> bool:
             ended = job.finished_at
-            return (
+            return job.id == self._let_in or (
                 (not ended or ended >= (limit_if_failed if job.state == "failed" else limit))
                 and user in (None, job.user)
                 and (not search or _has(job, search))

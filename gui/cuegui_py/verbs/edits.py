@@ -60,8 +60,15 @@ def edit_across_jobs(farm: cuefarm.Farm, info: cuefarm.JobInfo, **values: str) -
     """Edits those layers of one job that the form picks out, which may be none."""
     job = farm.job(info.id)
     edits = [(x, _for_layer(x, _edits_in(values))) for x in _picked(job.layers(), values)]
-    for layer, texts in edits:
-        job.edit(layer=layer.name, **texts)
+    for place, (layer, texts) in enumerate(edits):
+        try:
+            job.edit(layer=layer.name, **texts)
+        except (cuefarm.InvalidInput, cuefarm.Refused) as error:
+            if not place:
+                raise
+            done = ", ".join(first_few([each.name for each, _ in edits[:place]]))
+            problem = f"{error} These layers were changed first, so leave them out now: {done}."
+            raise cuefarm.Refused(problem, field=error.field) from None
         if values.get("then_retry") and layer.frames["dead"]:
             job.retry(layer=layer.name)
 

@@ -62,6 +62,9 @@ def _kinds(
 
     def change(farm: cuefarm.Farm, info: _T, **values: str) -> None:
         place: dict[str, str] = {"pool": info.pool} if isinstance(info, cuefarm.ShowInfo) else {}
+        for key in (key for key, text in values.items() if text.startswith("+")):
+            problem = f"{key} of a {noun} cannot be given as a change. Write its new value."
+            raise cuefarm.InvalidInput(problem, field=key)
         getattr(farm, noun)(info.name).set(**place, **values)
 
     def delete(farm: cuefarm.Farm, info: _T) -> None:

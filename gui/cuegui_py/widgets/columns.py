@@ -27,7 +27,10 @@ class Column(Generic[_R]):
     title: str
     text: Callable[[_R], str | None]
     sample: str = ""
-    """For a column that draws itself, a text as wide as it is. Others follow their content."""
+    """A text as wide as a column that draws itself. Others follow their content.
+
+    For them it is the width at which the first release began, from which `layout` tells a drag.
+    """
     value: Callable[[_R], Any] | None = None
     """What it sorts by, if not by its text. A value of None goes last."""
     right: bool = False
