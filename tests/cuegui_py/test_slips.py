@@ -137,6 +137,7 @@ def test_an_edit_that_could_never_fit_is_questioned_first(shared, me):
     me.type_in((form := me.dialog()).fields, gpu_memory="96G")
     QTest.mouseClick(form.go, LEFT)
     says(me, form, "It can never fit")
+    assert form.rect().contains(form.fields.geometry())
     assert (form.go.text(), job.layers()[0].gpu_memory_mib) == ("Apply anyway", None)
     me.agree()
     assert job.layers()[0].gpu_memory_mib == 96 * 1024

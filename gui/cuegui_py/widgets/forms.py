@@ -27,6 +27,7 @@ YES_NO = ("no", "yes")
 _MOST_ROWS = 12
 """A longer form gets two columns, to fit a small screen."""
 _TWO_COLUMNS = 900
+_MARGIN = 16
 _Role = QDialogButtonBox.ButtonRole
 
 
@@ -156,7 +157,7 @@ class Dialog(QDialog):
         for each in self.buttons.findChildren(QPushButton):
             each.setAutoDefault(each is self.go or each.isDefault())
         title = heading(self.windowTitle())
-        fill(self, title, *parts, self.message, self.buttons, margin=16, gap=12)
+        fill(self, title, *parts, self.message, self.buttons, margin=_MARGIN, gap=12)
 
 
 class Form(Dialog):
@@ -183,6 +184,7 @@ class Form(Dialog):
         self.message.say(advice, "quiet")
         self.fields.edited.connect(self._drop_caution)
         self.lay_out(self.fields)
+        self.setMinimumWidth(max(self.minimumWidth(), self.fields.minimumWidth() + 2 * _MARGIN))
 
     def warn(self, text: str) -> None:
         """Says what the action will destroy."""
