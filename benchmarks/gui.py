@@ -93,7 +93,7 @@ class Tour:
         window.resize(1920, 1080)
         self.notes.append(f"making the window took {time.perf_counter() - started:.1f} s")
         yield 0.2
-        yield from self._timed("opening the farm", lambda: window.jobs.table.keys)
+        yield from self._timed("opening the farm", lambda: window.context.live.is_current)
         live, started = window.context.live, time.perf_counter()
         before = _changes(window)
         for page in (self._jobs, self._job, self._hosts, self._gpus, self._overview):

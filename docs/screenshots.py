@@ -16,11 +16,13 @@ from PySide6.QtWidgets import QApplication, QDialog, QLineEdit, QWidget
 from cuefarm.cli.demo import add_simulated_hosts, demo_farm, render_job
 from cuegui_py.app import start_application
 from cuegui_py.dialogs.submit import SubmitDialog
+from cuegui_py.theme import THEMES
 from cuegui_py.window import Window
 
 _WARM_UP_SECONDS = 90
 _SETTLE_SECONDS = 1.8
-_IN_README = ("jobs-map", "gpus")
+_ASKING_SECONDS = 5
+_IN_README = ("tonight", "forecast", "pictures", "jobs-map", "gpus")
 
 
 @click.command()
@@ -40,7 +42,7 @@ def main(folder: Path, everything: bool) -> None:
         for _ in range(_WARM_UP_SECONDS // 5):
             _wait(5)
             studio.keep_busy()
-        looks = [(1920, 1080, "Dark"), (1366, 768, "Dark"), (1366, 768, "Light")]
+        looks = [(*size, theme) for size in ((1920, 1080), (1366, 768)) for theme in THEMES]
         for width, height, theme in looks if everything else looks[:1]:
             window.set_theme(theme)
             window.resize(width, height)
@@ -68,6 +70,20 @@ def _views(window: Window) -> Iterator[tuple[str, QWidget]]:
         jobs = [job for job in live.jobs.values() if word in job.name]
         window.context.job_wanted.emit(max(jobs, key=lambda job: job.frames["dead"]).id, None)
 
+    window.show_page(window.tonight)
+    _wait(_ASKING_SECONDS)
+    yield "tonight", window
+    late = next(job for job in live.jobs.values() if "trailer" in job.name)
+    window.context.forecast_wanted.emit(late.id, None)
+    _wait(_ASKING_SECONDS)
+    yield "forecast", window
+    comp = next(job for job in live.jobs.values() if "comp" in job.name and not job.finished)
+    window.context.forecast_wanted.emit(comp.id, "95")
+    _wait(2 * _ASKING_SECONDS)
+    yield "forecast-what-if", window
+    window.context.pictures_wanted.emit(late.id, ("beauty", 1006))
+    yield "pictures", window
+    yield from _dialog("player", window, panel.pictures.play.click)
     open_job("lighting")
     for index in range(panel.tabs.count()):
         panel.tabs.setCurrentIndex(index)

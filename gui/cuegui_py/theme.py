@@ -53,8 +53,18 @@ _STATES: dict[tuple[Tone, str], tuple[str, ...]] = {
     ("quiet", "ring"): ("waiting", "queued"),
     ("later", "dots"): ("depend",),
     ("warn", "pause"): ("paused", "locked", "draining", "reclaimed", "recalled"),
-    ("warn", "bang"): ("held", "silent", "idle", "hot", "lost", "refused", "evicted"),
-    ("bad", "bang"): ("wrong frame", "quarantined"),
+    ("warn", "bang"): (
+        "held",
+        "silent",
+        "idle",
+        "hot",
+        "lost",
+        "refused",
+        "evicted",
+        "slow",
+        "waste",
+    ),
+    ("bad", "bang"): ("wrong frame", "quarantined", "late", "stuck", "failing", "bad pictures"),
     ("bad", "cross"): ("dead", "failed", "down", "missing"),
     ("quiet", "cross"): ("killed", "stopped", "offline"),
     ("quiet", "dash"): ("eaten",),
@@ -135,6 +145,8 @@ QLabel[tone="warn"] {{ color: {warn}; }}
 QLabel[tone="bad"] {{ color: {bad}; }}
 QLabel[tone="cold"] {{ color: {cold}; }}
 QFrame#header {{ background: {raised}; }}
+QPushButton#badge {{ color: {bad}; border-color: {bad}; font-weight: 600; }}
+QFrame#alert {{ background: {base}; border-radius: 4px; }}
 QFrame#banner {{ background: {raised}; border-left: 4px solid {bad}; }}
 """
 

@@ -12,11 +12,15 @@ from cuegui_py import theme, words
 from cuegui_py.dialogs.connect import ConnectDialog
 from cuegui_py.dialogs.submit import open_submit_dialog
 from cuegui_py.layout import restore_layout, save_layout
+from cuegui_py.live.alerts import Alerts
 from cuegui_py.live.clock import every
+from cuegui_py.live.health import Health
 from cuegui_py.pages.farm import FarmPage
+from cuegui_py.pages.forecast import ForecastPage
 from cuegui_py.pages.gpus import GpusPage
 from cuegui_py.pages.hosts import HostsPage
 from cuegui_py.pages.jobs import JobsPage
+from cuegui_py.tonight.page import TonightPage
 from cuegui_py.verbs.settings import FARM
 from cuegui_py.verbs.verb import begin
 from cuegui_py.widgets.basics import STRETCH, Label, button, column, focus_search, named, row
@@ -28,7 +32,7 @@ _MESSAGE_MS = 8000
 
 
 class Window(QMainWindow):
-    """The main window, which connects to the farm and shows it on four pages."""
+    """The main window, which connects to the farm and shows it on its pages."""
 
     def __init__(self, settings: QSettings, connect: Callable[[], cuefarm.Farm]) -> None:
         super().__init__()
@@ -37,13 +41,17 @@ class Window(QMainWindow):
         chosen = str(settings.value("theme"))
         theme.apply(chosen if chosen in theme.THEMES else next(iter(theme.THEMES)))
         self.context = context = ViewContext(self)
-        self.jobs, self.hosts = JobsPage(context), HostsPage(context)
+        health = Health(self, context.live)
+        self.alerts = Alerts(self, context.live, health, settings)
+        self.tonight, self.forecast = TonightPage(context, self.alerts), ForecastPage(context)
+        self.jobs, self.hosts = JobsPage(context), HostsPage(context, health)
         self.gpus, self.farm = GpusPage(context), FarmPage(context)
         self.outage, self.refusal = Banner("Connect to a farm…"), Banner("Dismiss")
         self.summary, self.message, self.connection = Label(tone="quiet"), Label(), Label()
         self.undo = button("Undo", lambda: self._undo(), "Undo (Ctrl+Z)")
         self._undo: Callable[[], object] = lambda: None
         self.submit = named(QPushButton("Submit a job…"), "submit")
+        self.badge = named(QPushButton(), "badge")
         self.tabs, self.pages = named(QTabBar(drawBase=False), "pages"), QStackedWidget()
         self._fade = QTimer(self, singleShot=True, interval=_MESSAGE_MS)
         self._lay_out()
@@ -52,6 +60,7 @@ class Window(QMainWindow):
         self._wire()
         self.resize(QSize(1500, 900).boundedTo(self.screen().availableSize() * 0.94))
         restore_layout(self, settings)
+        self.show_page(self.tonight)
         context.live.follow(connect)
         self._summarise()
 
@@ -69,12 +78,19 @@ class Window(QMainWindow):
         self.context.live.close()
 
     def _lay_out(self) -> None:
-        pages = {"Jobs": self.jobs, "Hosts": self.hosts, "GPUs": self.gpus, "Farm": self.farm}
+        pages = {
+            "Tonight": self.tonight,
+            "Jobs": self.jobs,
+            "Forecast": self.forecast,
+            "Hosts": self.hosts,
+            "GPUs": self.gpus,
+            "Farm": self.farm,
+        }
         for title, page in pages.items():
             self.tabs.addTab(title)
             self.pages.addWidget(page)
-        top = row(self.tabs, STRETCH, self.summary, self.submit, margins=(8, 0))
         bottom = row(self.message, self.undo, STRETCH, self.connection, margins=(10, 4))
+        top = row(self.tabs, STRETCH, self.summary, self.badge, self.submit, margins=(8, 0))
         self.setCentralWidget(column(top, self.outage, self.refusal, self.pages, bottom))
 
     def _add_menus(self) -> None:
@@ -101,6 +117,8 @@ class Window(QMainWindow):
         self.outage.button.clicked.connect(lambda: ConnectDialog(context, self).open())
         self.refusal.button.clicked.connect(self.refusal.hide)
         self._fade.timeout.connect(lambda: self.message.say(""))
+        self.badge.clicked.connect(lambda: self.show_page(self.tonight))
+        self.alerts.changed.connect(self._show_badge)
         context.said.connect(self._say)
         context.undoable.connect(self._offer_undo)
         self.undo.setShortcut(QKeySequence.StandardKey.Undo)
@@ -110,6 +128,8 @@ class Window(QMainWindow):
         context.live.connection_changed.connect(self._on_trouble)
         for wanted, page, show in (
             (context.job_wanted, self.jobs, self.jobs.show_job),
+            (context.pictures_wanted, self.jobs, self._show_pictures),
+            (context.forecast_wanted, self.forecast, self.forecast.show_job),
             (context.host_wanted, self.hosts, self.hosts.show_host),
             (context.card_wanted, self.gpus, self.gpus.show_card),
         ):
@@ -120,7 +140,19 @@ class Window(QMainWindow):
     def _on_page(self, index: int) -> None:
         self.pages.setCurrentIndex(index)
         self.veil.raise_()
-        (self.jobs.table, self.hosts.table, self.gpus.map, self.farm.alerts)[index].setFocus()
+        views = self.tonight.scroller, self.jobs.table, self.forecast.table, self.hosts.table
+        (*views, self.gpus.map, self.farm.history)[index].setFocus()
+
+    def _show_pictures(self, job_id: str, frame: tuple[str, int] | None) -> None:
+        self.jobs.show_job(job_id, frame)
+        self.jobs.panel.tabs.setCurrentWidget(self.jobs.panel.pictures)
+
+    def _show_badge(self) -> None:
+        count, farm = len(self.alerts.open), self.context.live.farm
+        self.badge.setText(f"! {words.counted(count, 'alert')}")
+        self.badge.setVisible(bool(count))
+        title = f"Cuefarm at {farm.address}" if farm else "Cuefarm"
+        self.setWindowTitle(f"({count:,}) {title}" if count else title)
 
     def _search(self) -> None:
         page, focus = self.pages.currentWidget(), self.focusWidget()
@@ -157,7 +189,7 @@ class Window(QMainWindow):
 
     def _summarise(self) -> None:
         live = self.context.live
-        self.setWindowTitle(f"Cuefarm at {live.farm.address}" if live.farm else "Cuefarm")
+        self._show_badge()
         self.submit.setEnabled(live.is_current)
         if live.is_current:
             totals = live.totals()

@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 from datetime import UTC, datetime
 
 import cuefarm
+from cuefarm.model.forecast import effect_of
 from cuefarm.values.units import counted, format_duration, format_size
 
 __all__ = ["counted"]
@@ -57,9 +58,16 @@ def moment(at: datetime | None) -> str:
 
 
 def clock(at: datetime | None) -> str:
-    """Returns a time that someone chose, which needs no seconds."""
-    text = moment(at)
-    return text if " " in text else text[:5]
+    """Writes a time to the minute, with its day unless that is today."""
+    if at is None:
+        return ""
+    local = at.astimezone()
+    days = abs((local.date() - datetime.now().astimezone().date()).days)
+    return f"{local:%b %d %H:%M}" if days > 5 else f"{local:%a %H:%M}" if days else f"{local:%H:%M}"
+
+
+def effect(forecast: cuefarm.Forecast) -> str:
+    return effect_of(forecast) or ""
 
 
 def frame_counts(counts: Mapping[str, int]) -> str:

@@ -34,6 +34,7 @@ class Wrangler:
         self.log = self.panel.frame.log
         self.window.resize(1366, 768)
         self.window.show()
+        self.window.show_page(self.window.jobs)
 
     def until(self, condition):
         found = []

@@ -23,9 +23,11 @@ def test_every_frame_runs_once_although_the_dispatcher_and_then_the_agent_are_ki
             until(lambda pid=pid: not is_alive(pid))
 
     number_in(studio.folder / "pid.4")
+    samples = until(studio.farm.samples)
     studio.server.kill()
     let_end(1, 2)
     studio.server.start()
+    assert studio.farm.samples()[: len(samples)] == samples
     number_in(studio.folder / "pid.6")
     agent.kill()
     let_end(3, 5)

@@ -1,35 +1,41 @@
-"""Shows the picture that a finished frame made."""
+"""Shows the picture that a frame has made."""
 
-from PySide6.QtCore import QRect, Qt
-from PySide6.QtGui import QImage, QPainter, QPaintEvent, QShowEvent
-from PySide6.QtWidgets import QDoubleSpinBox, QSizePolicy, QWidget
+from datetime import datetime
+
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QWidget
 
 import cuefarm
-from cuegui_py.frame.pictures import Picture, load_picture, load_thumbnail
+from cuegui_py.frame.pictures import Picture, load_picture, load_thumbnail, written_at
+from cuegui_py.frame.viewer import Viewer
+from cuegui_py.live.clock import every
 from cuegui_py.live.latest import Latest
-from cuegui_py.widgets.basics import STRETCH, Label, choice, draw_advice, fill, refill, row
+from cuegui_py.widgets.basics import choice, fill, refill
 from cuegui_py.widgets.context import ViewContext
+
+_WATCH_MS = 2000
+_NOT_YET = "The picture comes when the frame has ended."
+_CAUTION = "This frame is {}, so the file may be unfinished, or left from an earlier run."
 
 
 class Preview(QWidget):
-    """Shows one of the chosen frame's outputs, with a control for an EXR's exposure."""
+    """Shows one of the chosen frame's outputs, and again whenever its file changes."""
 
     def __init__(self, context: ViewContext) -> None:
         super().__init__()
         self._job, self._reading = context.job, Latest(self, context.live)
         self._subject: object = ()
         self._outputs: list[cuefarm.Output] = []
+        self._caution = ""
+        self._written_at: datetime | None = None
         self.files = choice((), self._load)
-        self.exposure = QDoubleSpinBox(minimum=-10, maximum=10, singleStep=0.5, decimals=1)
-        self.exposure.setSuffix(" stops")
-        self.exposure.setKeyboardTracking(False)
-        self.exposure.valueChanged.connect(self._load)
-        self.description = Label(tone="quiet")
-        self.canvas = _Canvas()
-        self._tools = row(self.files, self.description, STRETCH, self.exposure)
-        fill(self, self._tools, self.canvas)
+        self.files.setMinimumWidth(70)
+        self.viewer = Viewer(context.live, self.files)
+        self.viewer.look_changed.connect(self._load)
+        fill(self, self.viewer)
         context.job.frame_chosen.connect(self._look)
         context.job.changed.connect(self._look)
+        every(_WATCH_MS, self, self._watch)
 
     def showEvent(self, event: QShowEvent) -> None:
         self._subject = ()  # the file may have come since
@@ -41,55 +47,65 @@ class Preview(QWidget):
         subject = frame and (job.id, *frame[:3], frame.last and frame.last.attempts)
         if subject == self._subject or not self.isVisible():
             return
-        self._subject = subject
+        self._subject, self._outputs = subject, []
         self._reading.cancel()
-        self._tools.hide()
+        self.viewer.tools.hide()
         if not (frame and (job_id := job.id)):
-            self.canvas.display("Choose a frame to see its picture.")
+            self.viewer.show_message("Choose a frame to see its picture.")
         elif not job.layers[frame.layer].outputs:
-            self.canvas.display(
+            self.viewer.show_message(
                 "This layer names no outputs. Submit it with outputs, such as "
                 "beauty.{frame:04}.exr, to see its pictures here."
             )
-        elif frame.state != "succeeded":
-            self.canvas.display("The picture comes when the frame has succeeded.")
+        elif frame.state not in ("succeeded", "dead", "eaten", "held"):
+            self.viewer.show_message(_NOT_YET)
         else:
-            self.canvas.display("")
+            self._caution = "" if frame.state == "succeeded" else _CAUTION.format(frame.state)
+            self.viewer.show_message("")
             self._reading.ask(
                 lambda farm: farm.job(job_id).outputs(layer=frame.layer, frames=frame.number),
                 self._list,
-                self._refuse,
+                self.viewer.refuse,
             )
-
-    def _refuse(self, error: cuefarm.Error) -> None:
-        self.canvas.display(str(error))
 
     def _list(self, outputs: list[cuefarm.Output]) -> None:
         self._outputs = outputs
         same = min(max(self.files.currentIndex(), 0), len(outputs) - 1)
         refill(self.files, (each.path.rpartition("/")[2] for each in outputs), same)
-        self._tools.show()
+        self.viewer.tools.show()
         self._load()
 
     def _load(self) -> None:
         def then(picture: Picture) -> None:
-            self.canvas.display(picture.image)
-            self.description.say(picture.description)
+            self.viewer.show_picture(picture, self._caution)
 
         def otherwise(error: cuefarm.Error) -> None:
             if not (isinstance(error, cuefarm.NotFound) and (job_id := self._job.id)):
-                return self._refuse(error)
+                return self.viewer.refuse(error)
             return self._reading.ask(
                 lambda farm: _thumbnail(farm.job(job_id), output, error),
                 then,
-                lambda _: self._refuse(error),
+                lambda _: self.viewer.refuse(error),
             )
 
-        output, stops = self._outputs[self.files.currentIndex()], self.exposure.value()
-        self.description.say("")
-        self.canvas.display("Loading…")
-        self.exposure.setVisible(output.path.lower().endswith(".exr"))
-        self._reading.work(lambda: load_picture(output.path, stops), then, otherwise)
+        def read() -> Picture:
+            self._written_at = written_at(output.path)
+            return load_picture(output.path, look)
+
+        if self._outputs:
+            output, look = self._outputs[self.files.currentIndex()], self.viewer.look
+            self.viewer.show_message("Loading…")
+            self._reading.work(read, then, otherwise)
+
+    def _watch(self) -> None:
+        """Loads the picture again if another job, or anyone, has written over it."""
+        if self._outputs and self.isVisible() and not self._reading.is_waiting:
+            path = self._outputs[self.files.currentIndex()].path
+            self._reading.work(
+                lambda: written_at(path),
+                lambda written: self._load() if written != self._written_at else None,
+                self.viewer.refuse,
+            )
 
 
 def _thumbnail(job: cuefarm.SubmittedJob, output: cuefarm.Output, if_none: Exception) -> Picture:
@@ -97,27 +113,3 @@ def _thumbnail(job: cuefarm.SubmittedJob, output: cuefarm.Output, if_none: Excep
         if each.path == output.path:
             return load_thumbnail(each.jpeg)
     raise if_none
-
-
-class _Canvas(QWidget):
-    """Draws an image scaled to fit, or a message in its place."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.content: QImage | str = ""
-        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
-
-    def display(self, content: QImage | str) -> None:
-        self.content = content
-        self.update()
-
-    def paintEvent(self, event: QPaintEvent) -> None:
-        if isinstance(self.content, str):
-            draw_advice(self, self.content)
-            return
-        target = QRect()
-        target.setSize(self.content.size().scaled(self.size(), Qt.AspectRatioMode.KeepAspectRatio))
-        target.moveCenter(self.rect().center())
-        with QPainter(self) as painter:
-            painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform)
-            painter.drawImage(target, self.content)

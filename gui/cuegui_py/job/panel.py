@@ -11,6 +11,7 @@ from cuegui_py.job.frame_table import FrameTable
 from cuegui_py.job.graph import Dependencies
 from cuegui_py.job.header import JobHeader
 from cuegui_py.job.layers import Layers
+from cuegui_py.job.pictures import Pictures
 from cuegui_py.job.plots import Plots
 from cuegui_py.live.causes import Causes
 from cuegui_py.live.reasons import Reasons
@@ -31,9 +32,11 @@ class JobPanel(QWidget):
         self.dependencies, self.plots = Dependencies(context), Plots(context)
         self.failures, self.history = Failures(context, causes), History(context, "job history")
         self.details, self.frame = Details(context), FramePanel(context)
+        self.pictures = Pictures(context)
         views = {
             "Frames": self.frames,
             "Map": self.map,
+            "Pictures": self.pictures,
             "Layers": self.layers,
             "Dependencies": self.dependencies,
             "Plots": self.plots,

@@ -7,8 +7,9 @@ import cuefarm
 from cuegui_py import theme, words
 from cuegui_py.live.farm import Touched
 from cuegui_py.live.poll import Poll
+from cuegui_py.pages.tenants import Tenants
 from cuegui_py.widgets.attempts import Attempts
-from cuegui_py.widgets.basics import Label, column, fill, heading, split
+from cuegui_py.widgets.basics import Label, column, fill, heading, split, tabs
 from cuegui_py.widgets.context import ViewContext
 from cuegui_py.widgets.plot import Plot
 
@@ -52,13 +53,18 @@ class CardPanel(QWidget):
         self._poll: Poll[list[cuefarm.GpuReading]] = Poll(self, context.live, 3, self._plot)
         about = column(self.title, self.trouble, self.facts, margins=(10, 8), gap=3)
         about.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
-        fill(self, about, split("card", {column(self.load, self.memory): 3, self.frames: 2}))
+        self.tenants = Tenants(context)
+        self.tenants.lessons.setContentsMargins(10, 4, 10, 4)
+        lists = {"Now": column(self.tenants, self.tenants.lessons), "Lately": self.frames}
+        self.lists = tabs("card frames", lists)
+        fill(self, about, split("card", {column(self.load, self.memory): 3, self.lists: 2}))
         context.live.changed.connect(self._on_changes)
 
     def show_card(self, gpu: cuefarm.GpuInfo) -> None:
         if gpu.uuid != self._uuid:
             self._uuid = gpu.uuid
             self._plot([])
+            self.tenants.follow(gpu)
             self._poll.ask(lambda farm: farm.gpu(gpu.uuid).readings())
             self.frames.follow(
                 lambda farm: [
@@ -105,6 +111,7 @@ class CardPanel(QWidget):
         lines = [
             f"{gpu.model}, {words.size(gpu.memory_mib) or 'unified memory'}",
             f"{booked}, {_SHARING.get(gpu.sharing, gpu.sharing)}" if gpu.sharing else "Not booked",
+            *([f"Its host caps shares by {gpu.cap_method}"] if gpu.cap_method else []),
             ", ".join(now) or "Not measured",
             gpu.uuid,
         ]

@@ -1,4 +1,4 @@
-"""Shows the farm as a whole: how busy it has been, who has it, and what is wrong."""
+"""Shows the farm as a whole: how busy it has been, who has it, and what has happened."""
 
 from collections import deque
 from datetime import UTC, datetime, timedelta
@@ -13,7 +13,6 @@ from cuegui_py import words
 from cuegui_py.live.clock import every
 from cuegui_py.live.farm import Touched
 from cuegui_py.live.poll import Poll
-from cuegui_py.pages.alerts import Alerts
 from cuegui_py.pages.settings import settings_tabs
 from cuegui_py.widgets.basics import STRETCH, Label, choice, column, fill, heading, row, split, tabs
 from cuegui_py.widgets.columns import Column, quantity
@@ -24,6 +23,8 @@ from cuegui_py.widgets.table import Answers
 
 _SPANS = {"Last hour": 3600, "Last 10 minutes": 600, "Last 12 hours": 12 * 3600}
 _SAMPLES_KEPT = 10_000
+_GAP_SECONDS = 30
+"""A line breaks where the dispatcher took no sample for so long."""
 _REVIEW_MS = 1000
 _PAINTING_MS = 60
 _USAGE_DAYS = 7
@@ -40,7 +41,7 @@ _FIGURES = ("GPUs booked", "Cores booked", "Hosts up", "Frames running", "Frames
 
 
 class FarmPage(QWidget):
-    """The page of the farm's totals, plots, settings, usage, alerts and history."""
+    """The page of the farm's totals, plots, settings, usage and history."""
 
     def __init__(self, context: ViewContext) -> None:
         super().__init__()
@@ -49,25 +50,25 @@ class FarmPage(QWidget):
         self.figures = {name: heading(rank="figure") for name in _FIGURES}
         self.span = choice(_SPANS, self._plot, "farm span")
         self.use = Plot(context, "Utilisation", "{:.0f}%".format, over_time=True)
-        self.use.add_line("GPUs booked", "busy", dashed=True)
-        self.use.add_line("GPUs used", "busy")
-        self.use.add_line("cores booked", "good", dashed=True)
-        self.queue = Plot(context, "Frames", words.number, over_time=True)
-        self.queue.add_line("running", "busy")
-        self.queue.add_line("waiting", "warn", dashed=True)
+        self.running = Plot(context, "Frames running", words.number, over_time=True)
+        self.waiting = Plot(context, "Frames waiting", words.number, over_time=True)
+        self.use.add_line("GPUs booked", "busy", width=2)
+        self.use.add_line("GPUs used", "good", width=2)
+        self.use.add_line("cores booked", "later", dashed=True)
+        self.running.add_line("", "busy", width=2)
+        self.waiting.add_line("", "warn", width=2)
         self.settings = settings_tabs(context)
         self.usage = Answers("usage", _USAGE, lambda u: (u.show, u.user), "Nothing has run lately.")
-        self.alerts, self.history = (
-            Alerts(context),
-            History(context, "farm history", with_hosts=True),
-        )
+        self.history = History(context, "farm history", with_hosts=True)
         self.parts = tabs("farm parts", {**self.settings, f"Last {_USAGE_DAYS} days": self.usage})
-        self.news = tabs("farm news", {"Alerts": self.alerts, "History": self.history})
+        self.news = tabs("farm news", {"History": self.history})
         cards = (
             column(Label(name, "quiet"), label, margins=(14, 2))
             for name, label in self.figures.items()
         )
-        plots = split("farm plots", {self.use: 1, self.queue: 1}, across=True)
+        plots = split(
+            "three farm plots", {self.use: 2, self.running: 1, self.waiting: 1}, across=True
+        )
         tables = split("farm tables", {self.parts: 5, self.news: 4}, across=True)
         top = row(*cards, STRETCH, self.span, margins=(4, 8))
         fill(self, top, split("farm", {plots: 2, tables: 3}))
@@ -100,13 +101,13 @@ class FarmPage(QWidget):
             )
             for label, text in zip(self.figures.values(), texts, strict=True):
                 label.say(text)
-            self.alerts.review()
-            count = len(self.alerts.records)
-            self.news.setTabText(0, f"Alerts ({count:,})" if count else "Alerts")
 
     def _add(self, samples: list[cuefarm.FarmSample]) -> None:
         if samples:
-            self._points.extend(map(_point, samples))
+            for point in map(_point, samples):
+                if self._points and point[0] - self._points[-1][0] > _GAP_SECONDS:
+                    self._points.append([point[0], *[np.nan] * len(point[1:])])
+                self._points.append(point)
             self._samples.ask(lambda farm: farm.samples(after=samples[-1].at))
             self._plot()
 
@@ -119,10 +120,10 @@ class FarmPage(QWidget):
                 ("GPUs booked", "GPUs used", "cores booked"), shares, strict=True
             ):
                 self.use.draw(name, times, share)
-            self.queue.draw("running", times, running)
-            self.queue.draw("waiting", times, waiting)
             self.use.frame(times[0], times[-1], 100)
-            self.queue.frame(times[0], times[-1], max(running.max(), waiting.max()))
+            for plot, counts in (self.running, running), (self.waiting, waiting):
+                plot.draw("", times, counts)
+                plot.frame(times[0], times[-1], np.nanmax(counts))
 
 
 def _point(sample: cuefarm.FarmSample) -> list[float]:

@@ -1,11 +1,15 @@
 """Shows every host, above the frames and the history of the chosen one."""
 
+from collections.abc import Callable
+from dataclasses import replace
+
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QWidget
 
 import cuefarm
-from cuegui_py import words
+from cuegui_py import theme, words
 from cuegui_py.live.farm import Touched
+from cuegui_py.live.health import Health, is_failing, is_slow
 from cuegui_py.verbs.machines import HOSTS
 from cuegui_py.verbs.verb import Verbs
 from cuegui_py.widgets.attempts import Attempts
@@ -44,34 +48,60 @@ def _note(host: _Host) -> str:
     return "; ".join(filter(None, [host.fault, host.reclaimed, hidden_lock]))
 
 
-_COLUMNS: list[Column[_Host]] = [
-    Column("Host", lambda host: host.name, "0" * 16),
-    state_column(host_state, "quarantined"),
-    Column("Pool", lambda host: host.pool, "0" * 10),
-    meter_column("Cores booked", lambda host: (host.cores_booked, host.cores)),
-    meter_column(
-        "Memory booked",
-        lambda h: (h.memory_booked_mib, h.memory_mib),
-        words.size,
-        "000.0G / 000.0G",
-    ),
-    meter_column("GPUs booked", lambda host: (host.gpus_booked, host.gpus)),
-    quantity("Frames", lambda host: host.frames or None),
-    Column("Tags", lambda host: ", ".join(host.tags), "0" * 20, tone=lambda host: "quiet"),
-    Column("Note", _note, tone=lambda host: "warn"),
-]
+def _lately(health: cuefarm.HostHealth | None) -> str:
+    if not health:
+        return "It has finished no frame in the last day."
+    attempts = words.counted(health.attempts, "attempt")
+    text = f"Of its last {attempts}, {health.failure_rate:.0%} failed."
+    if health.others_failure_rate is not None:
+        text += f" On the same layers, {health.others_failure_rate:.0%} failed elsewhere."
+    return text + (
+        f" It ran them at {health.speed:.0%} of the others' speed." if health.speed else ""
+    )
+
+
+def _columns(health: Health) -> list[Column[_Host]]:
+    def lately(
+        title: str, field: str, is_bad: Callable[[cuefarm.HostHealth], bool]
+    ) -> Column[_Host]:
+        def tone(host: _Host) -> theme.Tone:
+            return "bad" if is_bad(health.by_host[host.name]) else "text"
+
+        column: Column[_Host] = quantity(
+            title, lambda host: getattr(health.by_host.get(host.name), field, None), words.percent
+        )
+        return replace(column, tone=tone, tip=lambda host: _lately(health.by_host.get(host.name)))
+
+    return [
+        Column("Host", lambda host: host.name, "0" * 16),
+        state_column(host_state, "quarantined"),
+        Column("Pool", lambda host: host.pool, "0" * 10),
+        meter_column("Cores booked", lambda host: (host.cores_booked, host.cores)),
+        meter_column(
+            "Memory booked",
+            lambda h: (h.memory_booked_mib, h.memory_mib),
+            words.size,
+            "000.0G / 000.0G",
+        ),
+        meter_column("GPUs booked", lambda host: (host.gpus_booked, host.gpus)),
+        quantity("Frames", lambda host: host.frames or None),
+        lately("Failures", "failure_rate", is_failing),
+        lately("Speed", "speed", is_slow),
+        Column("Tags", lambda host: ", ".join(host.tags), "0" * 20, tone=lambda host: "quiet"),
+        Column("Note", _note, tone=lambda host: "warn"),
+    ]
 
 
 class HostsPage(QWidget):
     """The page of the hosts' table, with its filters and the chosen host's tabs."""
 
-    def __init__(self, context: ViewContext) -> None:
+    def __init__(self, context: ViewContext, health: Health) -> None:
         super().__init__()
         self._live = context.live
         self._rows = Listed(context.live.hosts, self._accepts)
         self._rows.summarise = lambda hosts: words.counted(len(hosts), "host")
         self._words, self._shown = "", ""
-        self.table = Table("hosts", _COLUMNS, self._rows, self._advice)
+        self.table = Table("hosts", _columns(health), self._rows, self._advice)
         self.table.sortByColumn(0, Qt.SortOrder.AscendingOrder)
         self.search = search_box("Host, pool, tag or state", self._filter, self)
         self.grouping = choice(["No groups", "By pool"], self._filter, "host groups")
@@ -91,6 +121,7 @@ class HostsPage(QWidget):
         self.frames.opened.connect(
             lambda a: context.job_wanted.emit(a.job_id, (a.layer, a.frame, a.number))
         )
+        health.changed.connect(self.table.refresh)
         context.live.changed.connect(self._on_changes)
 
     def show_host(self, name: str) -> None:

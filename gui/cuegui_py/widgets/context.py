@@ -11,6 +11,10 @@ class ViewContext(QObject):
 
     job_wanted = Signal(str, object)
     """Asks to show a job, by its id, and a `Place` in it or None."""
+    pictures_wanted = Signal(str, object)
+    """The same, on the job's contact sheet."""
+    forecast_wanted = Signal(str, object)
+    """Asks to show a job's forecast, and a what-if with a priority as text, or None."""
     host_wanted = Signal(str)
     card_wanted = Signal(str)
     said = Signal(str)

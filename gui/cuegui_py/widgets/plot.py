@@ -58,11 +58,14 @@ class Plot(QWidget):
         context.restyled.connect(self._restyle)
         self._restyle()
 
-    def add_line(self, name: str, tone: theme.Tone, *, dashed: bool = False) -> None:
+    def add_line(
+        self, name: str, tone: theme.Tone, *, dashed: bool = False, width: int = 1
+    ) -> None:
         line = pyqtgraph.PlotCurveItem(connect="finite", antialias=True)
         style = Qt.PenStyle.DashLine if dashed else Qt.PenStyle.SolidLine
-        self._add(name, line, lambda: line.setPen(theme.colour(tone), width=1, style=style))
-        self._name(f"{'- -' if dashed else '—'} {name}", tone)
+        self._add(name, line, lambda: line.setPen(theme.colour(tone), width=width, style=style))
+        if name:
+            self._name(f"{'- -' if dashed else '—'} {name}", tone)
 
     def add_dots(self, name: str, tone: theme.Tone, symbol: str, size: int) -> None:
         dots = pyqtgraph.ScatterPlotItem(symbol=symbol, size=size, pen=None)

@@ -4,7 +4,7 @@ import pytest
 import sqlalchemy as sa
 
 from cuebot_py.core.events import ParkFrames, UnparkFrames
-from cuebot_py.core.live import sample_of
+from cuebot_py.core.samples import sample_of
 from cuebot_py.monitoring.gauges import gauges_of
 from cuebot_py.store.attempt_queries import attempts_on
 from cuebot_py.store.queries import get_job

@@ -1,0 +1,1 @@
+"""The page that opens first: what needs a wrangler, and what to do about it."""

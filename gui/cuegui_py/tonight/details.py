@@ -1,0 +1,111 @@
+"""Asks the farm for the particulars of the alerts that are on the page, and for its waste."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+from PySide6.QtCore import QObject, Signal
+from PySide6.QtWidgets import QWidget
+
+import cuefarm
+from cuegui_py import words
+from cuegui_py.live.alerts import Alert
+from cuegui_py.live.farm import LiveFarm
+from cuegui_py.live.poll import Poll
+from cuegui_py.live.reasons import Reasons
+
+_POLL_SECONDS = 15
+_MOST_WASTE = 5
+_FRAMES_NAMED = 4
+
+
+class Details(QObject):
+    """Why each job on the page is late, fails or is stuck, and which of its pictures are bad."""
+
+    learned = Signal()
+
+    def __init__(self, page: QWidget, live: LiveFarm) -> None:
+        super().__init__(page)
+        self.forecasts: dict[str, cuefarm.Forecast] = {}
+        self.pictures: dict[str, list[cuefarm.PictureInfo]] = {}
+        self.waste: list[Alert] = []
+        """The layers that waste the most and can be mended. They count as no alert."""
+        self._live, self._reasons = live, Reasons(live)
+        self._late: list[str] = []
+        self._pictured: dict[str, int] = {}
+        self._forecasts: Poll[dict[str, cuefarm.Forecast]] = Poll(
+            page, live, _POLL_SECONDS, self._take_forecasts
+        )
+        self._pictures: Poll[dict[str, list[cuefarm.PictureInfo]]] = Poll(
+            page, live, 4 * _POLL_SECONDS, self._take_pictures
+        )
+        Poll(page, live, _POLL_SECONDS, self._take_waste).ask(_waste)
+        self._reasons.learned.connect(self.learned)
+
+    def look_into(self, shown: Sequence[Alert]) -> None:
+        """Has the particulars of these alerts kept up to date, and those of no others."""
+        jobs = self._live.jobs
+        of_jobs = [(x.state, jobs[x.key]) for x in shown if x.kind == "job" and x.key in jobs]
+        self._reasons.look_into(
+            job for state, job in of_jobs if state in ("failed", "dead", "stuck")
+        )
+        if (late := [job.id for state, job in of_jobs if state == "late"]) != self._late:
+            self._late = late
+            self._forecasts.ask((lambda farm: _forecasts(farm, late)) if late else None)
+        pictured = {job.id: job.bad_pictures for state, job in of_jobs if state == "bad pictures"}
+        if pictured != self._pictured:
+            self._pictured = pictured
+            self._pictures.ask(
+                lambda farm: {id: farm.job(id).pictures(bad=True) for id in pictured}
+            )
+
+    def text_of(self, alert: Alert) -> str:
+        """Returns an alert's text, with all that has been learned of it."""
+        job = self._live.jobs.get(alert.key) if alert.kind == "job" else None
+        more: list[str | None] = []
+        if job and alert.state == "late" and (forecast := self.forecasts.get(job.id)):
+            more = [forecast.bottleneck, forecast.remedy]
+        elif job and alert.state == "bad pictures":
+            more = [_findings(self.pictures.get(job.id, ()))]
+        elif job and alert.state != "held" and (alert.state == "stuck") != bool(job.frames["dead"]):
+            more = [self._reasons.of(job).text]
+        return " ".join(filter(None, [alert.text, *more])).replace("`", "")
+
+    def _take_forecasts(self, forecasts: dict[str, cuefarm.Forecast]) -> None:
+        self.forecasts = forecasts
+        self.learned.emit()
+
+    def _take_pictures(self, pictures: dict[str, list[cuefarm.PictureInfo]]) -> None:
+        self.pictures = pictures
+        self.learned.emit()
+
+    def _take_waste(self, listed: list[cuefarm.WasteInfo]) -> None:
+        jobs = self._live.jobs
+        mendable = (
+            each
+            for each in listed
+            if each.advice and (job := jobs.get(each.job_id or "")) and not job.finished
+        )
+        self.waste = [*map(_waste_alert, mendable)][:_MOST_WASTE]
+        self.learned.emit()
+
+
+def _forecasts(farm: cuefarm.Farm, late: list[str]) -> dict[str, cuefarm.Forecast]:
+    found = {each.id: each for each in farm.forecast() if each.id in late}
+    # Among many late jobs, only the first get a remedy without being asked about alone.
+    for id in [id for id, each in found.items() if each.finish_p50 and not each.remedy][:2]:
+        found |= {each.id: each for each in farm.forecast(id)}
+    return found
+
+
+def _waste(farm: cuefarm.Farm) -> list[cuefarm.WasteInfo]:
+    return farm.waste(since=datetime.now(UTC).date() - timedelta(days=1))
+
+
+def _waste_alert(info: cuefarm.WasteInfo) -> Alert:
+    text = f"{words.duration(info.gpu_hours_wasted * 3600)} of GPU time unused. {info.advice}"
+    return Alert("waste", "layer", f"{info.job_id} {info.layer}", f"{info.job} {info.layer}", text)
+
+
+def _findings(pictures: Sequence[cuefarm.PictureInfo]) -> str:
+    named = [f"{x.layer} {x.frame}: {', '.join(x.problems)}" for x in pictures[:_FRAMES_NAMED]]
+    return "; ".join([*named, *["and more"] * bool(pictures[_FRAMES_NAMED:])]) + "." * bool(named)

@@ -1,0 +1,129 @@
+"""Lays the alerts out by sort, and writes them as text for the next shift."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from functools import partial
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QApplication, QCheckBox, QFrame, QPushButton, QScrollArea, QWidget
+
+from cuegui_py import words
+from cuegui_py.live.alerts import Alert, Alerts
+from cuegui_py.live.clock import every
+from cuegui_py.tonight.details import Details
+from cuegui_py.tonight.remedies import Remedies, Remedy
+from cuegui_py.tonight.section import Entry, Section
+from cuegui_py.widgets.basics import STRETCH, column, fill, heading, row
+from cuegui_py.widgets.context import ViewContext
+
+_LATE, _FAILING, _STUCK = "Will be late", "Failing", "Cannot go on"
+_PICTURES, _MACHINES, _WASTE = "Bad pictures", "Hosts and cards", "Wasting GPUs"
+_IF_NONE = {
+    _LATE: "No job with a due time is likely to miss it.",
+    _FAILING: "No frame is dead.",
+    _STUCK: "Nothing waits for a wrangler.",
+    _PICTURES: "None has been found in the layers that check theirs.",
+    _MACHINES: "All are well.",
+    _WASTE: "No layer that is running could do with less.",
+}
+_BY_STATE = {"late": _LATE, "stuck": _STUCK, "held": _STUCK, "bad pictures": _PICTURES}
+_BY_KIND = {"host": _MACHINES, "card": _MACHINES, "layer": _WASTE}
+_LOOK_MS = 500
+
+
+class TonightPage(QWidget):
+    """The page of what will be wrong in the morning, each with its remedy."""
+
+    def __init__(self, context: ViewContext, alerts: Alerts) -> None:
+        super().__init__()
+        self._context, self._alerts = context, alerts
+        self._details = Details(self, context.live)
+        self._remedies = Remedies(context, self, self._details)
+        self._shown: list[Alert] = []
+        self.sections = {name: Section(name, text, self._show) for name, text in _IF_NONE.items()}
+        self.summary = heading(rank="figure")
+        self.acknowledged = QCheckBox("Show acknowledged")
+        self.copy = QPushButton("Copy for the hand-over")
+        listed = [*self.sections.values()]
+        halves = [column(*half, STRETCH) for half in (listed[:3], listed[3:])]
+        body = row(*halves, margins=(6, 0), gap=0)
+        for half in halves:
+            half.setMinimumWidth(1)  # or the one with the longer text would be the wider
+            body.layout().setStretchFactor(half, 1)  # type: ignore[union-attr]
+        self.scroller = QScrollArea(widgetResizable=True)
+        self.scroller.setFrameShape(QFrame.Shape.NoFrame)
+        self.scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.scroller.setWidget(column(body, STRETCH))
+        top = row(self.summary, STRETCH, self.acknowledged, self.copy, margins=(16, 8), gap=12)
+        fill(self, top, self.scroller)
+        self.copy.clicked.connect(self._copy)
+        live = context.live
+        for signal in (
+            alerts.changed,
+            self._details.learned,
+            self.acknowledged.toggled,
+            context.restyled,
+            live.connection_changed,
+        ):
+            signal.connect(self._show)
+        every(_LOOK_MS, self, self._look)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self._show()
+
+    def as_text(self) -> str:
+        """Returns every alert, whether it has a row or not, as a message for the next shift."""
+        totals, now = self._context.live.totals(), datetime.now().astimezone()
+        lines = [
+            f"The farm at {now:%Y-%m-%d %H:%M %Z}: {totals.running:,} frames running, "
+            f"{totals.waiting:,} waiting, {totals.gpus_booked:,.0f} of {totals.gpus:,} GPUs booked."
+        ]
+        for name, alerts in self._by_section(self._alerts.all):
+            lines += ["", f"{name}:" if alerts else f"{name}: {_IF_NONE[name]}"]
+            for alert in alerts:
+                known = " (acknowledged)" * self._alerts.is_acknowledged(alert)
+                lines.append(f"- {alert.subject}{known}: {self._details.text_of(alert)}")
+        return "\n".join(lines) + "\n"
+
+    def _by_section(self, alerts: list[Alert]) -> Iterator[tuple[str, list[Alert]]]:
+        sorts: dict[str, list[Alert]] = {name: [] for name in self.sections}
+        for alert in [*alerts, *self._details.waste]:
+            sorts[_BY_KIND.get(alert.kind) or _BY_STATE.get(alert.state, _FAILING)].append(alert)
+        yield from sorts.items()
+
+    def _look(self) -> None:
+        if self.isVisible():
+            self._details.look_into(self._shown)
+
+    def _show(self) -> None:
+        if not self.isVisible():
+            return
+        alerts, unknown, self._shown = self._alerts.all, self._alerts.open, []
+        for name, its_own in self._by_section(alerts if self.acknowledged.isChecked() else unknown):
+            first = self.sections[name].first_of(its_own)
+            self.sections[name].show_entries([*map(self._entry, first)])
+            self._shown += first
+        is_known = self._context.live.heard_at is not None
+        self.scroller.setVisible(is_known)
+        self.copy.setEnabled(is_known)
+        known = len(alerts) - len(unknown)
+        self.acknowledged.setText(f"Show {known:,} acknowledged" if known else "Show acknowledged")
+        if not is_known:
+            self.summary.say("Waiting for the farm…", "quiet")
+        elif unknown:
+            self.summary.say(words.counted(len(unknown), "alert"), "")
+        else:
+            self.summary.say("Nothing new" if known else "All is well", "good")
+
+    def _entry(self, alert: Alert) -> Entry:
+        is_known, acknowledge = self._alerts.is_acknowledged(alert), None
+        if alert.kind != "layer":
+            act = partial(self._alerts.acknowledge, [alert], not is_known)
+            acknowledge = Remedy("Raise again" if is_known else "Acknowledge", act)
+        go = None if alert.kind == "target" else partial(self._remedies.open, alert)
+        return Entry(alert, self._details.text_of(alert), self._remedies.of(alert), go, acknowledge)
+
+    def _copy(self) -> None:
+        QApplication.clipboard().setText(self.as_text())
+        self._context.said.emit("Copied the page as text.")

@@ -1,0 +1,141 @@
+"""Decides what the buttons of each alert do."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from PySide6.QtWidgets import QWidget
+
+import cuefarm
+from cuegui_py import words
+from cuegui_py.live.alerts import Alert
+from cuegui_py.tonight.details import Details
+from cuegui_py.verbs.advice import ADVICE, FOLLOW, Advice, commands_in
+from cuegui_py.verbs.jobs import EDIT_LAYER, JOBS, LAYERS, Part
+from cuegui_py.verbs.machines import CARDS, HOSTS
+from cuegui_py.verbs.verb import Kind, Verb, begin
+from cuegui_py.widgets.context import ViewContext
+
+_OF_HOSTS = {
+    "quarantined": "End the quarantine",
+    "down": "Remove",
+    "failing": "Drain",
+    "slow": "Drain",
+}
+_OF_CARDS = {"quarantined": "End the quarantine", "hot": "Lock", "wrong frame": "Lock"}
+
+
+class Remedy(NamedTuple):
+    """A button's label, and what a click does."""
+
+    label: str
+    act: Callable[[], object]
+
+
+class _Pictures(NamedTuple):
+    job: cuefarm.JobInfo
+    bad: Sequence[cuefarm.PictureInfo]
+
+
+def _render_again(farm: cuefarm.Farm, target: _Pictures) -> int:
+    job, layers = farm.job(target.job.id), dict.fromkeys(each.layer for each in target.bad)
+    return sum(
+        job.retry(layer=layer, frames=sorted({x.frame for x in target.bad if x.layer == layer}))
+        for layer in layers
+    )
+
+
+_RENDER_AGAIN: Verb[_Pictures] = Verb(
+    "Render again",
+    "Retrying",
+    _render_again,
+    warning=lambda each: f"This writes over {words.counted(len(each[0].bad), 'bad picture')}.",
+)
+_PICTURES: Kind[_Pictures] = Kind("job", lambda target: target.job.name, [_RENDER_AGAIN])
+
+
+class Remedies:
+    """Gives each alert its remedy, and goes to its subject."""
+
+    def __init__(self, context: ViewContext, page: QWidget, details: Details) -> None:
+        self._context, self._live, self._page, self._details = context, context.live, page, details
+
+    def of(self, alert: Alert) -> Remedy | None:
+        if alert.kind == "job" and (job := self._live.jobs.get(alert.key)):
+            return self._of_job(alert, job)
+        if alert.kind == "host" and (host := self._live.hosts.get(alert.key)):
+            return self._verb(HOSTS, _OF_HOSTS.get(alert.state), host)
+        if alert.kind == "card" and (card := self._live.cards.by_uuid.get(alert.key)):
+            if alert.state == "idle" and card.frames:
+                frame = card.frames[0]
+                show = self._context.job_wanted.emit
+                return Remedy(
+                    "See its frame", partial(show, frame.job_id, (frame.layer, frame.frame))
+                )
+            return self._verb(CARDS, _OF_CARDS.get(alert.state), card)
+        return self._advice(alert, alert.text) if alert.kind == "layer" else None
+
+    def open(self, alert: Alert) -> None:
+        context = self._context
+        if alert.kind in ("host", "card"):
+            (context.host_wanted if alert.kind == "host" else context.card_wanted).emit(alert.key)
+        elif alert.state == "late":
+            context.forecast_wanted.emit(alert.key, None)
+        elif alert.state == "bad pictures":
+            first = next(iter(self._details.pictures.get(alert.key, ())), None)
+            context.pictures_wanted.emit(alert.key, first and (first.layer, first.frame))
+        else:
+            context.job_wanted.emit(alert.key.partition(" ")[0], None)
+
+    def _of_job(self, alert: Alert, job: cuefarm.JobInfo) -> Remedy | None:
+        if alert.state == "late":
+            return self._of_late_job(alert, job)
+        if alert.state == "bad pictures" and (bad := self._details.pictures.get(job.id)):
+            return self._verb(_PICTURES, _RENDER_AGAIN.label, _Pictures(job, bad))
+        if alert.state == "stuck":
+            return Remedy("Mend…", partial(self._mend, job))
+        if alert.state == "held":
+            return Remedy("Decide…", partial(self.open, alert))
+        return self._verb(JOBS, "Retry dead", job) if alert.state in ("dead", "failed") else None
+
+    def _of_late_job(self, alert: Alert, job: cuefarm.JobInfo) -> Remedy | None:
+        forecast = self._details.forecasts.get(job.id)
+        commands = commands_in(forecast.remedy if forecast else None)
+        if len(commands) == 1 and (priority := commands[0].fields.get("priority")):
+            # Others may be pushed late, which the wrangler should see first.
+            return Remedy("What if…", partial(self._context.forecast_wanted.emit, job.id, priority))
+        if job.state == "paused":
+            return self._verb(JOBS, "Resume", job)
+        advised = self._advice(alert, forecast.remedy or "") if forecast else None
+        return advised or self._verb(JOBS, "Priority and caps", job)
+
+    def _mend(self, job: cuefarm.JobInfo) -> None:
+        """Opens the form of a layer that fits no host. Any other cause is in the job's views."""
+
+        def misfit(farm: cuefarm.Farm) -> cuefarm.LayerInfo | None:
+            found = farm.job(job.id)
+            names = {wait.layer for wait in found.why() if wait.never_fits}
+            return next((layer for layer in found.layers() if layer.name in names), None)
+
+        def then(layer: cuefarm.LayerInfo | None) -> None:
+            if layer:
+                begin(self._context, self._page, LAYERS, EDIT_LAYER, [Part(job.id, layer)])
+            else:
+                self._context.job_wanted.emit(job.id, None)
+
+        self._live.ask(
+            self._page, misfit, then, lambda error: self._context.refused.emit(str(error))
+        )
+
+    def _advice(self, alert: Alert, text: str) -> Remedy | None:
+        act = partial(
+            begin, self._context, self._page, ADVICE, FOLLOW, [Advice(alert.subject, text)]
+        )
+        return Remedy("Apply…", act) if commands_in(text) else None
+
+    def _verb(self, kind: Kind[Any], label: str | None, target: object) -> Remedy | None:
+        for verb in kind.verbs:
+            if verb.label == label and verb.applies(target):
+                act = partial(begin, self._context, self._page, kind, verb, [target])
+                return Remedy(f"{label}…" if verb.fields or verb.warning else verb.label, act)
+        return None
