@@ -109,6 +109,8 @@ class Tour:
 
     def _jobs(self, window: Window) -> _Steps:
         page, live = window.jobs, window.context.live
+        window.show_page(page)
+        yield 1
         job = yield from self._aside(partial(self._farm.job, str(page.table.keys_on_screen()[3])))
 
         def change(priority: int) -> _Steps:
@@ -182,6 +184,13 @@ class Tour:
         self.stalls.phase = "the farm page"
         window.show_page(window.farm)
         yield 8
+        self.stalls.phase = "the Tonight page"
+        window.show_page(window.tonight)
+        yield 10
+        self.stalls.phase = "the forecast: opening"
+        window.show_page(window.forecast)
+        yield from self._timed("the forecast", lambda: window.forecast.table.keys)
+        yield from self._scroll("the forecast", window.forecast.table)
 
     def _table(self, name: str, table: Table[Any], search: QLineEdit, text: str) -> _Steps:
         self.stalls.phase = f"{name}: sorting"

@@ -66,4 +66,4 @@ def effect_of(forecast: Forecast) -> str | None:
     if is_late(forecast.on_time) != is_late(forecast.unchanged_on_time):
         return f"{words}, {'pushed past its due time' if is_late(forecast.on_time) else 'saved'}"
     left = (before - datetime.now(UTC)).total_seconds()
-    return words if abs(seconds) > left * _NOTICEABLE else "none"
+    return words if abs(seconds) > max(left * _NOTICEABLE, 1) else "none"

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw
 
 from cuefarm.model.agent_messages import Launch
 from cuefarm.model.pictures import Inspection, Inspections, PictureFile
-from cuefarm.pictures.passes import Pass
+from cuefarm.pictures.passes import passes_of
 from cuefarm.pictures.reading import Picture
 from rqd_py.pictures.inspection import inspection_of
 
@@ -26,7 +26,7 @@ def _inspection(launch: Launch, file: PictureFile) -> Inspection:
     env, image = launch.env, Image.new("RGB", (_WIDTH, _HEIGHT))
     if (env.get("SIM_BLACK"), env["CUE_ATTEMPT"]) != (str(file.frame), "1"):
         _draw(ImageDraw.Draw(image), zlib.crc32(env["CUE_JOB"].encode()) % 100 / 100, file.frame)
-    pixels, beauty = np.asarray(image), Pass("", 0, (0, 1, 2), None, (0, 1, 2))
+    pixels, beauty = np.asarray(image), passes_of([("", "RGB")])[0]
     marks, peak = np.zeros((_HEIGHT, _WIDTH), bool), float(pixels.max()) / 255
     picture = Picture(pixels, marks, beauty, [beauty], 1920, 1080, "half", True, peak, False, {})
     return inspection_of(file, picture)

@@ -9,7 +9,7 @@ from PySide6.QtGui import QImage
 import cuefarm
 from cuefarm.model.agent_messages import LOG_PART_BYTES
 from cuegui_py import theme
-from cuegui_py.frame.pictures import load_picture
+from cuegui_py.frame.pictures import Look, load_picture
 from cuegui_py.job.plots import outliers
 from cuegui_py.live import logs
 from tests.support.pictures import write_picture
@@ -103,18 +103,20 @@ def test_a_finished_frames_pictures_are_previewed(shared, wrangler, tmp_path):
     wrangler.panel.frame.tabs.setCurrentWidget(preview := wrangler.panel.frame.preview)
 
     def shows(grey):
-        canvas = preview.canvas
-        wrangler.until(lambda: isinstance(canvas.content, QImage) and preview.description.text())
+        canvas = preview.viewer.canvas
+        wrangler.until(
+            lambda: isinstance(canvas.content, QImage) and preview.viewer.description.text()
+        )
         assert (canvas.content.width(), canvas.content.pixelColor(1, 1).red()) == (6, grey)
 
     shows(124)  # 0.2 is linear in an EXR, and already encoded in the others
-    preview.exposure.setValue(1)
+    preview.viewer.exposure.setValue(1)
     shows(170)
     for index in (1, 2):
         preview.files.setCurrentIndex(index)
         shows(51)
     preview.files.setCurrentIndex(3)
-    wrangler.until(lambda: "absent.png is not there" in str(preview.canvas.content))
+    wrangler.until(lambda: "absent.png is not there" in str(preview.viewer.canvas.content))
 
 
 def test_without_the_storage_the_farms_thumbnail_is_previewed(shared, wrangler, tmp_path):
@@ -124,19 +126,19 @@ def test_without_the_storage_the_farms_thumbnail_is_previewed(shared, wrangler, 
     (tmp_path / "a.exr").unlink()
     wrangler.open_job(job)
     wrangler.panel.frame.tabs.setCurrentWidget(preview := wrangler.panel.frame.preview)
-    wrangler.until(lambda: "thumbnail" in preview.description.text())
-    image = preview.canvas.content
+    wrangler.until(lambda: "thumbnail" in preview.viewer.description.text())
+    image = preview.viewer.canvas.content
     assert (image.width(), image.pixelColor(1, 1).red()) == (160, 124)
 
 
 def test_odd_pictures_are_shown_or_refused_in_words(tmp_path):
     write_picture(tmp_path / "depth.exr", [[[np.nan], [np.inf], [-1]]], "float")
-    image, description, _ = load_picture(str(tmp_path / "depth.exr"), 0)
+    image, description, *_ = load_picture(str(tmp_path / "depth.exr"), Look())
     assert [image.pixelColor(x, 0).name() for x in range(3)] == ["#00ff00", "#00ff00", "#000000"]
     assert description == "3 x 1, float, 2 NaN or infinite, in green"
     (tmp_path / "cut.exr").write_bytes((tmp_path / "depth.exr").read_bytes()[:100])
     with pytest.raises(cuefarm.Error, match=r"cut\.exr cannot be shown"):
-        load_picture(str(tmp_path / "cut.exr"), 0)
+        load_picture(str(tmp_path / "cut.exr"), Look())
 
 
 def test_the_plots_name_the_frame_that_took_far_longer(shared, wrangler):

@@ -39,11 +39,10 @@ def test_cards_in_trouble_stand_out_and_are_locked_and_cleared(
     me.until(
         lambda: page.summary.text() == "4 cards, 1 quarantined, 1 wrong frame, 1 idle, 1 locked"
     )
-    me.window.show_page(me.window.farm)
-    me.until(
-        lambda: column(me.window.farm.alerts, "State") == ["quarantined", "wrong frame", "idle"]
-    )
+    me.until(lambda: [each.state for each in me.window.alerts.all] == troubles[2::-1])
 
+    click_card(me, uuids[0])
+    me.row(page.panel.tenants, Frame="astray 7", Booked="100%")
     click_card(me, uuids[2])
     me.press(page.map, "Q")
     me.agree()
@@ -52,6 +51,7 @@ def test_cards_in_trouble_stand_out_and_are_locked_and_cleared(
     assert "by frame 7 of astray" in page.panel.trouble.text()
     assert studio.farm.gpu(uuids[1]).readings()[-1].utilization == 80
     me.until(lambda: 80 in page.panel.load._series["%"][0].getData()[1])
+    page.panel.lists.setCurrentWidget(page.panel.frames)
     me.click(page.panel.frames, Job="astray", State="running")
     me.until(lambda: me.job.chosen is not None)
     assert (me.jobs.isVisible(), me.job.id, me.job.frames[me.job.chosen].number) == (
@@ -65,7 +65,7 @@ def test_a_host_is_tagged_and_drained_and_its_removal_is_refused_in_words(
     shared, wrangler, tmp_path
 ):
     job = shared.submit(gated(), name="resident", cwd=tmp_path, cores=2)
-    wrangler.press(wrangler.jobs, "Ctrl+2")
+    wrangler.press(wrangler.jobs, "Ctrl+4")
     page = wrangler.window.hosts
     wrangler.click(page.table, Host="a", **{"Cores booked": "2 / 16"})
     wrangler.row(page.frames, Job="resident", State="running")
@@ -124,5 +124,4 @@ def test_a_job_is_given_a_target_whose_trouble_is_an_alert(studio, open_window):
     me.until(lambda: job.info().notify == ("off",))
     job.kill()
     me.until(lambda: studio.farm.target("off").info().trouble)
-    me.window.show_page(me.window.farm)
-    me.row(me.window.farm.alerts, Where="target off")
+    me.alert("target off", "failed", "Messages fail")

@@ -119,6 +119,22 @@ class Wrangler:
         QTest.mouseClick(dialog.go, LEFT)
         self.until(lambda: not self.dialogs())
 
+    def alert(self, subject, state, saying=""):
+        """Waits for its row on the Tonight page, which it goes to."""
+        self.window.show_page(page := self.window.tonight)
+        wanted = subject, state
+
+        def matching():
+            found = (row for each in page.sections.values() for row in each.rows.values())
+            its_own = (x for x in found if (x.subject.text(), x.state.text()) == wanted)
+            return [row for row in its_own if saying in row.text.text()]
+
+        return self.until(matching)[0]
+
+    def push(self, row, label):
+        self.until(lambda: label in row.buttons and row.buttons[label].isVisible())
+        QTest.mouseClick(row.buttons[label], LEFT)
+
     def hears(self, text):
         self.until(lambda: self.window.message.text() == text)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QCheckBox, QPushButton, QWidget
+from PySide6.QtWidgets import QCheckBox, QPushButton, QToolButton, QWidget
 
 import cuefarm
 from cuegui_py import words
@@ -32,9 +32,9 @@ class Pictures(QWidget):
         self.only_bad, self.play = QCheckBox("Only bad ones"), QPushButton("Play…")
         self.summary = Label()
         self.verbs = Verbs(context, self.sheet, FRAMES, self._targets)
-        self._tools = row(
-            self.outputs, self.only_bad, self.summary, STRETCH, self.play, *self.verbs.buttons()[:1]
-        )
+        self.retry = QToolButton()
+        self.retry.setDefaultAction(self.verbs.actions["Retry"])
+        self._tools = row(self.outputs, self.only_bad, self.summary, STRETCH, self.play, self.retry)
         fill(self, self._tools, self.sheet)
         self._poll: Poll[dict[int, cuefarm.PictureInfo]] = Poll(
             self, context.live, _POLL_SECONDS, self._mark

@@ -47,6 +47,9 @@ class Player(QDialog):
         self.viewer = Viewer(
             context.live, heading(f"{sequence.layer}  {sequence.output.rpartition('/')[2]}")
         )
+        steady = self.viewer.caution.sizePolicy()
+        steady.setRetainSizeWhenHidden(True)  # or the picture would jump at each bad frame
+        self.viewer.caution.setSizePolicy(steady)
         marks = [place for place, each in enumerate(self._frames) if each in findings]
         self.slider = _Scrubber(len(self._frames), marks)
         self.slider.setValue(self._frames.index(frame))
@@ -89,7 +92,9 @@ class Player(QDialog):
     def _show(self) -> None:
         frame = self._frames[self.slider.value()]
         picture, found = self._pictures.get(frame), self._findings.get(frame)
-        caution = f"{', '.join(found.problems)}. {found.detail or ''}".strip() if found else ""
+        caution = (
+            f"Found {', '.join(found.problems)}: {found.detail or found.path}" if found else ""
+        )
         # Until it is read, the last picture stays, so that scrubbing does not flicker.
         self.number.say(f"Frame {frame}", "quiet" if picture is None else "bad" if found else "")
         if isinstance(picture, Picture):

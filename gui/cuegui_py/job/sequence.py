@@ -11,7 +11,7 @@ import cuefarm
 from cuefarm.values.ranges import FrameRange
 from cuegui_py.frame.pictures import Look, Picture, load_picture, load_thumbnail, written_at
 
-SMALL = 160
+_SMALL = 160
 """The longest side of a thumbnail."""
 _READING_SECONDS = 0.25
 
@@ -74,7 +74,7 @@ def small_picture(source: Source) -> Picture | str:
 
 @functools.lru_cache(maxsize=500)
 def _shrunk(source: Source, written: datetime) -> Picture | str:
-    return full_picture(source, Look(), SMALL)
+    return full_picture(source, Look(), _SMALL)
 
 
 def read_some(

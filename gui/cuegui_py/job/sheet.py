@@ -9,15 +9,14 @@ from PySide6.QtGui import QKeyEvent, QPainter, QPen
 import cuefarm
 from cuegui_py import theme
 from cuegui_py.frame.pictures import Picture
-from cuegui_py.job.sequence import SMALL, PictureSequence, Source, read_some, small_picture
+from cuegui_py.job.sequence import PictureSequence, Source, read_some, small_picture
 from cuegui_py.live.clock import every
 from cuegui_py.live.farm import LiveFarm
 from cuegui_py.live.latest import Latest
 from cuegui_py.widgets.basics import RIGHT, draw_text
 from cuegui_py.widgets.canvas import Canvas
 
-_WIDTH = SMALL * 4 // 5
-_HEIGHT = _WIDTH * 9 // 16
+_LEAST_WIDTH = 120
 _GAP = 8
 _LOOK_MS = 150
 _FRESH_SECONDS = 4
@@ -42,7 +41,7 @@ class Sheet(Canvas):
         self._sequence: PictureSequence | None = None
         self._fetched_at: dict[int, float] = {}
         self._live, self._loading = live, Latest(self, live)
-        self._columns, self._down = 1, _HEIGHT + self.fontMetrics().height() + _GAP + 4
+        self._columns = self._width = self._height = self._down = 1
         every(_LOOK_MS, self, self._fetch)
 
     def show_frames(self, sequence: PictureSequence | None, frames: Sequence[int]) -> None:
@@ -60,13 +59,18 @@ class Sheet(Canvas):
 
     def rect_of(self, place: int) -> QRect:
         line, column = divmod(place, self._columns)
-        return QRect(column * (_WIDTH + _GAP), line * self._down, _WIDTH, self._down - _GAP)
+        return QRect(
+            column * (self._width + _GAP), line * self._down, self._width, self._down - _GAP
+        )
 
     def advice(self) -> str:
         return "" if self.frames else self.if_none
 
     def arrange(self, width: int, height: int) -> int:
-        self._columns = max((width + _GAP) // (_WIDTH + _GAP), 1)
+        self._columns = max((width + _GAP) // (_LEAST_WIDTH + _GAP), 1)
+        self._width = max((width + _GAP) // self._columns - _GAP, 1)
+        self._height = self._width * 9 // 16
+        self._down = self._height + self.fontMetrics().height() + _GAP + 4
         return -(-len(self.frames) // self._columns) * self._down
 
     def draw(self, painter: QPainter, shown: QRect) -> None:
@@ -74,8 +78,8 @@ class Sheet(Canvas):
         for place in self._places_in(shown):
             frame, tile = self.frames[place], self.rect_of(place)
             box, caption = (
-                QRect(tile.left(), tile.top(), _WIDTH, _HEIGHT),
-                tile.adjusted(2, _HEIGHT, -2, 0),
+                QRect(tile.left(), tile.top(), self._width, self._height),
+                tile.adjusted(2, self._height, -2, 0),
             )
             if frame == self.current:
                 painter.fillRect(tile.adjusted(-4, -4, 4, 2), theme.colour("selected"))

@@ -12,7 +12,7 @@ from cuegui_py import words
 from cuegui_py.live.alerts import Alert, Alerts
 from cuegui_py.live.clock import every
 from cuegui_py.tonight.details import Details
-from cuegui_py.tonight.remedies import Remedies, Remedy
+from cuegui_py.tonight.remedies import Button, Remedies
 from cuegui_py.tonight.section import Entry, Section
 from cuegui_py.widgets.basics import STRETCH, column, fill, heading, row
 from cuegui_py.widgets.context import ViewContext
@@ -117,12 +117,13 @@ class TonightPage(QWidget):
             self.summary.say("Nothing new" if known else "All is well", "good")
 
     def _entry(self, alert: Alert) -> Entry:
-        is_known, acknowledge = self._alerts.is_acknowledged(alert), None
+        buttons, is_known = self._remedies.of(alert), self._alerts.is_acknowledged(alert)
+        if alert.kind != "target":
+            buttons.append(Button("Open", partial(self._remedies.open, alert)))
         if alert.kind != "layer":
             act = partial(self._alerts.acknowledge, [alert], not is_known)
-            acknowledge = Remedy("Raise again" if is_known else "Acknowledge", act)
-        go = None if alert.kind == "target" else partial(self._remedies.open, alert)
-        return Entry(alert, self._details.text_of(alert), self._remedies.of(alert), go, acknowledge)
+            buttons.append(Button("Raise again" if is_known else "Acknowledge", act))
+        return Entry(alert, self._details.text_of(alert), buttons)
 
     def _copy(self) -> None:
         QApplication.clipboard().setText(self.as_text())

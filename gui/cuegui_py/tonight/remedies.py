@@ -25,7 +25,7 @@ _OF_HOSTS = {
 _OF_CARDS = {"quarantined": "End the quarantine", "hot": "Lock", "wrong frame": "Lock"}
 
 
-class Remedy(NamedTuple):
+class Button(NamedTuple):
     """A button's label, and what a click does."""
 
     label: str
@@ -54,26 +54,28 @@ _RENDER_AGAIN: Verb[_Pictures] = Verb(
 _PICTURES: Kind[_Pictures] = Kind("job", lambda target: target.job.name, [_RENDER_AGAIN])
 
 
+def _failing_layers(job: cuefarm.SubmittedJob) -> list[str]:
+    return [failure.layer for failure in job.failures()]
+
+
+def _misfitting_layers(job: cuefarm.SubmittedJob) -> list[str]:
+    return [wait.layer for wait in job.why() if wait.never_fits]
+
+
 class Remedies:
     """Gives each alert its remedy, and goes to its subject."""
 
     def __init__(self, context: ViewContext, page: QWidget, details: Details) -> None:
         self._context, self._live, self._page, self._details = context, context.live, page, details
 
-    def of(self, alert: Alert) -> Remedy | None:
-        if alert.kind == "job" and (job := self._live.jobs.get(alert.key)):
-            return self._of_job(alert, job)
-        if alert.kind == "host" and (host := self._live.hosts.get(alert.key)):
-            return self._verb(HOSTS, _OF_HOSTS.get(alert.state), host)
-        if alert.kind == "card" and (card := self._live.cards.by_uuid.get(alert.key)):
-            if alert.state == "idle" and card.frames:
-                frame = card.frames[0]
-                show = self._context.job_wanted.emit
-                return Remedy(
-                    "See its frame", partial(show, frame.job_id, (frame.layer, frame.frame))
-                )
-            return self._verb(CARDS, _OF_CARDS.get(alert.state), card)
-        return self._advice(alert, alert.text) if alert.kind == "layer" else None
+    def of(self, alert: Alert) -> list[Button]:
+        remedies = [*filter(None, [self._chief(alert)])]
+        # Retrying alone would have such frames fail again.
+        if alert.state in ("dead", "failed") and "memory" in self._details.text_of(alert).lower():
+            remedies.insert(
+                0, Button("Resources…", partial(self._mend, alert.key, _failing_layers))
+            )
+        return remedies
 
     def open(self, alert: Alert) -> None:
         context = self._context
@@ -87,55 +89,67 @@ class Remedies:
         else:
             context.job_wanted.emit(alert.key.partition(" ")[0], None)
 
-    def _of_job(self, alert: Alert, job: cuefarm.JobInfo) -> Remedy | None:
+    def _chief(self, alert: Alert) -> Button | None:
+        if alert.kind == "job" and (job := self._live.jobs.get(alert.key)):
+            return self._of_job(alert, job)
+        if alert.kind == "host" and (host := self._live.hosts.get(alert.key)):
+            return self._verb(HOSTS, _OF_HOSTS.get(alert.state), host)
+        if alert.kind == "card" and (card := self._live.cards.by_uuid.get(alert.key)):
+            if alert.state == "idle" and card.frames:
+                frame = card.frames[0]
+                show = self._context.job_wanted.emit
+                return Button(
+                    "See its frame", partial(show, frame.job_id, (frame.layer, frame.frame))
+                )
+            return self._verb(CARDS, _OF_CARDS.get(alert.state), card)
+        return self._advice(alert, alert.text) if alert.kind == "layer" else None
+
+    def _of_job(self, alert: Alert, job: cuefarm.JobInfo) -> Button | None:
         if alert.state == "late":
             return self._of_late_job(alert, job)
         if alert.state == "bad pictures" and (bad := self._details.pictures.get(job.id)):
             return self._verb(_PICTURES, _RENDER_AGAIN.label, _Pictures(job, bad))
         if alert.state == "stuck":
-            return Remedy("Mend…", partial(self._mend, job))
+            return Button("Mend…", partial(self._mend, job.id, _misfitting_layers))
         if alert.state == "held":
-            return Remedy("Decide…", partial(self.open, alert))
+            return Button("Decide…", partial(self.open, alert))
         return self._verb(JOBS, "Retry dead", job) if alert.state in ("dead", "failed") else None
 
-    def _of_late_job(self, alert: Alert, job: cuefarm.JobInfo) -> Remedy | None:
+    def _of_late_job(self, alert: Alert, job: cuefarm.JobInfo) -> Button | None:
         forecast = self._details.forecasts.get(job.id)
         commands = commands_in(forecast.remedy if forecast else None)
         if len(commands) == 1 and (priority := commands[0].fields.get("priority")):
             # Others may be pushed late, which the wrangler should see first.
-            return Remedy("What if…", partial(self._context.forecast_wanted.emit, job.id, priority))
+            return Button("What if…", partial(self._context.forecast_wanted.emit, job.id, priority))
         if job.state == "paused":
             return self._verb(JOBS, "Resume", job)
         advised = self._advice(alert, forecast.remedy or "") if forecast else None
         return advised or self._verb(JOBS, "Priority and caps", job)
 
-    def _mend(self, job: cuefarm.JobInfo) -> None:
-        """Opens the form of a layer that fits no host. Any other cause is in the job's views."""
+    def _mend(self, job_id: str, blamed: Callable[[cuefarm.SubmittedJob], list[str]]) -> None:
+        """Opens the form of the first layer that is to blame or, with none, the job."""
 
-        def misfit(farm: cuefarm.Farm) -> cuefarm.LayerInfo | None:
-            found = farm.job(job.id)
-            names = {wait.layer for wait in found.why() if wait.never_fits}
-            return next((layer for layer in found.layers() if layer.name in names), None)
+        def find(farm: cuefarm.Farm) -> cuefarm.LayerInfo | None:
+            names = blamed(job := farm.job(job_id))[:1]
+            return next((layer for layer in job.layers() if layer.name in names), None)
 
         def then(layer: cuefarm.LayerInfo | None) -> None:
             if layer:
-                begin(self._context, self._page, LAYERS, EDIT_LAYER, [Part(job.id, layer)])
+                begin(self._context, self._page, LAYERS, EDIT_LAYER, [Part(job_id, layer)])
             else:
-                self._context.job_wanted.emit(job.id, None)
+                self._context.job_wanted.emit(job_id, None)
 
-        self._live.ask(
-            self._page, misfit, then, lambda error: self._context.refused.emit(str(error))
-        )
+        self._live.ask(self._page, find, then, lambda error: self._context.refused.emit(str(error)))
 
-    def _advice(self, alert: Alert, text: str) -> Remedy | None:
+    def _advice(self, alert: Alert, text: str) -> Button | None:
         act = partial(
             begin, self._context, self._page, ADVICE, FOLLOW, [Advice(alert.subject, text)]
         )
-        return Remedy("Apply…", act) if commands_in(text) else None
+        return Button("Apply…", act) if commands_in(text) else None
 
-    def _verb(self, kind: Kind[Any], label: str | None, target: object) -> Remedy | None:
+    def _verb(self, kind: Kind[Any], label: str | None, target: object) -> Button | None:
         for verb in kind.verbs:
             if verb.label == label and verb.applies(target):
                 act = partial(begin, self._context, self._page, kind, verb, [target])
-                return Remedy(f"{label}…" if verb.fields or verb.warning else verb.label, act)
+                return Button(f"{label}…" if verb.fields or verb.warning else verb.label, act)
         return None

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QFrame, QHBoxLayout, QLabel, QPushButton, QVBoxLay
 
 from cuegui_py import theme
 from cuegui_py.live.alerts import Alert
-from cuegui_py.tonight.remedies import Remedy
+from cuegui_py.tonight.remedies import Button
 from cuegui_py.widgets.basics import STRETCH, Label, column, heading, named, row
 
 _AT_FIRST, _AT_MOST = 5, 40
@@ -17,13 +17,11 @@ _LONGEST_TEXT = 500
 
 
 class Entry(NamedTuple):
-    """An alert as its row shows it. One that is no more than advice has no `acknowledge`."""
+    """An alert as its row shows it."""
 
     alert: Alert
     text: str
-    remedy: Remedy | None
-    open: Callable[[], object] | None
-    acknowledge: Remedy | None
+    buttons: list[Button]
 
 
 class Row(QFrame):
@@ -32,43 +30,34 @@ class Row(QFrame):
     def __init__(self) -> None:
         super().__init__()
         named(self, "alert")
-        self.entry: Entry | None = None
-        self.sign, self.subject, self.state, self.text = (
-            QLabel(),
-            heading(),
-            Label(),
-            Label(wraps=True),
-        )
-        self.remedy, self.open, self.acknowledge = QPushButton(), QPushButton("Open"), QPushButton()
-        self.remedy.clicked.connect(
-            lambda: self.entry and self.entry.remedy and self.entry.remedy.act()
-        )
-        self.open.clicked.connect(lambda: self.entry and self.entry.open and self.entry.open())
-        self.acknowledge.clicked.connect(
-            lambda: self.entry and self.entry.acknowledge and self.entry.acknowledge.act()
-        )
-        top, layout = QHBoxLayout(), QVBoxLayout(self)
-        for widget in (self.sign, self.subject, self.state):
-            top.addWidget(widget)
-        top.addStretch(1)
-        for button in (self.remedy, self.open, self.acknowledge):
-            top.addWidget(button)
+        self.sign, self.subject, self.state = QLabel(), heading(), Label()
+        self.text = Label(wraps=True)
+        self.buttons: dict[str, QPushButton] = {}
+        self._acts: dict[str, Callable[[], object]] = {}
+        self._top, layout = QHBoxLayout(), QVBoxLayout(self)
+        for label in (self.sign, self.subject, self.state):
+            self._top.addWidget(label)
+        self._top.addStretch(1)
+        self._top.setSpacing(6)
         layout.setContentsMargins(10, 6, 8, 8)
         layout.setSpacing(2)
-        top.setSpacing(6)
-        layout.addLayout(top)
+        layout.addLayout(self._top)
         layout.addWidget(self.text)
 
     def show_entry(self, entry: Entry) -> None:
-        self.entry, state = entry, entry.alert.state
+        state, self._acts = entry.alert.state, dict(entry.buttons)
         self.sign.setPixmap(theme.sign(state, _SIGN, self.devicePixelRatioF()))
         self.subject.say(entry.alert.subject)
         self.state.say(state, theme.tone_of(state))
         self.text.say(entry.text[:_LONGEST_TEXT])
-        self.open.setVisible(entry.open is not None)
-        for button, remedy in (self.remedy, entry.remedy), (self.acknowledge, entry.acknowledge):
-            button.setText(remedy.label if remedy else "")
-            button.setVisible(remedy is not None)
+        if [*self.buttons] != [*self._acts]:
+            for button in self.buttons.values():
+                button.hide()
+                button.deleteLater()
+            self.buttons = {label: QPushButton(label) for label in self._acts}
+            for label, button in self.buttons.items():
+                button.clicked.connect(lambda *_, label=label: self._acts[label]())
+                self._top.addWidget(button)
 
 
 class Section(QWidget):
