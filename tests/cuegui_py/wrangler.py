@@ -132,7 +132,9 @@ class Wrangler:
         return self.until(matching)[0]
 
     def push(self, row, label):
-        self.until(lambda: label in row.buttons and row.buttons[label].isVisible())
+        self.until(
+            lambda: label in row.buttons and not row.buttons[label].visibleRegion().isEmpty()
+        )
         QTest.mouseClick(row.buttons[label], LEFT)
 
     def hears(self, text):
