@@ -108,7 +108,8 @@ def _ladders(scenario: Scenario, job: Job, bottleneck: Bottleneck) -> Iterator[l
     if kind := kind_to_add(scenario, jobs):
         hosts = sum(len(each.hosts) for each in scenario.kinds)
         counts = {1, 2, 3, *(n - hosts for n in _raised(hosts)), hosts // 50 + 1, hosts // 20 + 1}
-        like = f"like {kind.hosts[0].name}"
+        # Backticks mark a command, which the GUI offers to run.
+        like = "like " + kind.hosts[0].name.replace("`", "'")
         yield [
             _Remedy(Change(hosts={kind: n}), f"{counted(n, 'more host')} {like}")
             for n in sorted(counts)

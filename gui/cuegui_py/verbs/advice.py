@@ -8,7 +8,9 @@ from typing import NamedTuple
 import cuefarm
 from cuegui_py.verbs.verb import Kind, Verb
 
-_COMMAND = re.compile(r"`cuefarm (edit|limit set|show set) ([^`]+)`")
+_COMMAND = re.compile(r"""`cuefarm (edit|limit set|show set) ((?:'[^']*'|"'"|[^`'"\\])+)`""")
+"""Names in a command are quoted as for a shell, and a backtick within one ends nothing."""
+_FLAGS = {"--rush"}
 
 
 class Command(NamedTuple):
@@ -38,12 +40,11 @@ def commands_in(advice: str | None) -> list[Command]:
     """Returns the commands that some advice names, but for any that the user must complete."""
     commands = []
     for name, rest in _COMMAND.findall(advice or ""):
-        subject, *words = shlex.split(rest)
-        fields = {}
-        for word, after in zip(words, [*words[1:], "--"], strict=True):
-            if word.startswith("--"):
-                fields[word[2:].replace("-", "_")] = "yes" if after.startswith("--") else after
-        if "TIME" not in fields.values():
+        words = iter(shlex.split(rest))
+        subject = next(words, "")
+        # A value is taken by its place, since a name may look like an option.
+        fields = {x[2:].replace("-", "_"): "yes" if x in _FLAGS else next(words, "") for x in words}
+        if fields.get("due") != "TIME":
             commands.append(Command(name, subject, fields))
     return commands
 
