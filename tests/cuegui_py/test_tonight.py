@@ -1,9 +1,11 @@
 """The Tonight and Forecast pages, worked with the mouse and the keyboard."""
 
+import shlex
+
 import pytest
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication
+from PySide6.QtWidgets import QApplication, QLabel
 
 import cuefarm
 from cuegui_py.verbs.advice import Command, commands_in
@@ -56,6 +58,10 @@ def test_a_late_job_is_saved_after_a_what_if_and_a_stuck_one_is_mended(studio, o
     me = open_window(studio)
 
     me.push(me.alert("huge", "stuck", "Never fits"), "Mend…")
+    form = me.dialog()
+    said = " ".join(label.text() for label in form.findChildren(QLabel))
+    assert "of huge" in said
+    assert "Never fits" in said
     me.agree(memory="1G")
     me.until(lambda: stuck.layers()[0].memory_mib == 1024)
 
@@ -69,7 +75,30 @@ def test_a_late_job_is_saved_after_a_what_if_and_a_stuck_one_is_mended(studio, o
     QTest.keyClicks(page.hosts, "many")
     QTest.keyClick(page.hosts, Qt.Key.Key_Return)
     assert "'many' is not a whole number" in me.window.refusal.label.text()
+    me.window.show_page(me.window.tonight)
     ahead.kill()
+    me.until(lambda: me.live.jobs[ahead.id].finished)
+    me.window.show_page(page)
+    assert [row["Job"] for row in rows(page.table) if row["Job"] != "huge"] == ["v2"]
+
+
+def test_a_second_click_does_not_meet_the_next_alert(shared, open_window):
+    for name in "one", "two":
+        shared.submit("false", name=name, retries=0).wait(60)
+    me = open_window(shared)
+    both = [me.alert(name, "failed") for name in ("one", "two")]
+    me.until(lambda: both[0].y() != both[1].y())
+    upper, lower = sorted(both, key=lambda row: row.y())
+    button, window = upper.buttons["Acknowledge"], me.window.windowHandle()
+    point, place = button.mapTo(me.window, button.rect().center()), lower.y()
+    for nudge in 2, 1, 0:
+        QTest.mouseMove(window, point + QPoint(nudge, 0))
+    for _ in range(2):
+        QTest.mouseClick(window, LEFT, pos=point)
+        QApplication.processEvents()
+    assert [alert.subject for alert in me.window.alerts.open] == [lower.subject.text()]
+    me.until(lambda: lower.y() < place)
+    assert not any(button.hasFocus() for button in lower.buttons.values())
 
 
 def test_a_host_that_is_slow_beside_the_others_is_drained(studio, open_window):
@@ -95,3 +124,9 @@ def test_the_commands_in_the_farms_advice_are_read():
         Command("edit", "1a", {"layer": "my layer", "gpu_share": "auto", "rush": "yes"}),
         Command("limit set", "nuke", {"seats": "6"}),
     ]
+
+
+@pytest.mark.parametrize("name", ["--rush", "TIME", "it's", "a` `cuefarm edit 2b --priority 1` `"])
+def test_a_name_in_the_farms_advice_stays_a_name(name):
+    advice = f"Take none: `cuefarm edit 1a --layer {shlex.quote(name)} --gpus 0`."
+    assert commands_in(advice) == [Command("edit", "1a", {"layer": name, "gpus": "0"})]

@@ -87,10 +87,11 @@ class Cards:
     def explain(self, uuid: str) -> str:
         gpu, figures = self.by_uuid[uuid], self.figures(uuid)
         intruders = ", ".join(f"frame {each.frame} of {each.job}" for each in gpu.intruders)
+        jobs = ", ".join(dict.fromkeys(each.job for each in gpu.frames))
         return {
             "quarantined": f"Quarantined: {gpu.fault}.",
             "wrong frame": f"In use, without a booking, by {intruders}.",
-            "idle": "Booked, but it has done no work for over a minute.",
+            "idle": f"Booked by {jobs}, but it has done no work for over a minute.",
             "hot": f"It is at {figures.temperature_c} °C, and may be throttling.",
             "missing": "Its host no longer finds it.",
             "offline": "Its host is not connected.",

@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from PySide6.QtCore import QEvent, QObject
+from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QLineEdit, QPushButton, QWidget
 
 import cuefarm
@@ -141,6 +142,14 @@ class ForecastPage(QWidget):
         self._go_back()
         self._choose_wanted()
 
+    def showEvent(self, event: QShowEvent) -> None:
+        """Drops the jobs that have ended since it was last on show, and asks again."""
+        jobs, shown = self._context.live.jobs, [*self.table.records.values()]
+        left = [x for x in shown if x.id in jobs and not jobs[x.id].finished]
+        if len(left) < len(shown):
+            self.table.show_records(left)
+        self._poll.hurry()
+
     def eventFilter(self, watched: QObject, event: QEvent) -> bool:
         if event.type() == QEvent.Type.Resize:
             self._place_scale()
@@ -167,7 +176,12 @@ class ForecastPage(QWidget):
         self.table.show_records(sorted(forecasts, key=place))
         self._place_scale()
         self._scale.update()
-        notes = [_KEY, "A thin line ends where it would without the change." * self._is_what_if]
+        when = f"Worked out at {words.clock(datetime.now(UTC))}."
+        notes = [
+            when,
+            _KEY,
+            "A thin line ends where it would without the change." * self._is_what_if,
+        ]
         self.key.say(" ".join(filter(None, [*notes, _COARSE * any(x.coarse for x in forecasts)])))
         self.ask.setEnabled(True)
         self.apply.setEnabled(True)

@@ -1,10 +1,11 @@
 """Lays the alerts out by sort, and writes them as text for the next shift."""
 
+import time
 from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QEvent, QObject, Qt
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QApplication, QCheckBox, QFrame, QPushButton, QScrollArea, QWidget
 
@@ -30,6 +31,8 @@ _IF_NONE = {
 _BY_STATE = {"late": _LATE, "stuck": _STUCK, "held": _STUCK, "bad pictures": _PICTURES}
 _BY_KIND = {"host": _MACHINES, "card": _MACHINES, "layer": _WASTE}
 _LOOK_MS = 500
+_STILL_SECONDS = 2
+"""How long rows keep their places after the pointer has moved over them, as it does to aim."""
 
 
 class TonightPage(QWidget):
@@ -41,7 +44,8 @@ class TonightPage(QWidget):
         self._details = Details(self, context.live)
         self._remedies = Remedies(context, self, self._details)
         self._shown: list[Alert] = []
-        self.sections = {name: Section(name, text, self._show) for name, text in _IF_NONE.items()}
+        self._still_until: float | None = None
+        self.sections = {name: Section(name, x, self._release) for name, x in _IF_NONE.items()}
         self.summary = heading(rank="figure")
         self.acknowledged = QCheckBox("Show acknowledged")
         self.copy = QPushButton("Copy for the hand-over")
@@ -55,14 +59,16 @@ class TonightPage(QWidget):
         self.scroller.setFrameShape(QFrame.Shape.NoFrame)
         self.scroller.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.scroller.setWidget(column(body, STRETCH))
+        self.scroller.setAttribute(Qt.WidgetAttribute.WA_Hover)
+        self.scroller.installEventFilter(self)
         top = row(self.summary, STRETCH, self.acknowledged, self.copy, margins=(16, 8), gap=12)
         fill(self, top, self.scroller)
         self.copy.clicked.connect(self._copy)
+        self.acknowledged.toggled.connect(self._release)
         live = context.live
         for signal in (
             alerts.changed,
             self._details.learned,
-            self.acknowledged.toggled,
             context.restyled,
             live.connection_changed,
         ):
@@ -70,7 +76,12 @@ class TonightPage(QWidget):
         every(_LOOK_MS, self, self._look)
 
     def showEvent(self, event: QShowEvent) -> None:
-        self._show()
+        self._release()
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.HoverMove:
+            self._still_until = time.monotonic() + _STILL_SECONDS
+        return False
 
     def as_text(self) -> str:
         """Returns every alert, whether it has a row or not, as a message for the next shift."""
@@ -92,18 +103,21 @@ class TonightPage(QWidget):
             sorts[_BY_KIND.get(alert.kind) or _BY_STATE.get(alert.state, _FAILING)].append(alert)
         yield from sorts.items()
 
+    def _release(self) -> None:
+        self._still_until = None
+        self._show()
+
     def _look(self) -> None:
+        if self._still_until and time.monotonic() > self._still_until:
+            self._release()
         if self.isVisible():
             self._details.look_into(self._shown)
 
     def _show(self) -> None:
         if not self.isVisible():
             return
-        alerts, unknown, self._shown = self._alerts.all, self._alerts.open, []
-        for name, its_own in self._by_section(alerts if self.acknowledged.isChecked() else unknown):
-            first = self.sections[name].first_of(its_own)
-            self.sections[name].show_entries([*map(self._entry, first)])
-            self._shown += first
+        alerts, unknown = self._alerts.all, self._alerts.open
+        self._lay_out(alerts if self.acknowledged.isChecked() else unknown)
         is_known = self._context.live.heard_at is not None
         self.scroller.setVisible(is_known)
         self.copy.setEnabled(is_known)
@@ -115,6 +129,17 @@ class TonightPage(QWidget):
             self.summary.say(words.counted(len(unknown), "alert"), "")
         else:
             self.summary.say("Nothing new" if known else "All is well", "good")
+
+    def _lay_out(self, alerts: list[Alert]) -> None:
+        if self._still_until:
+            for name, its_own in self._by_section(alerts):
+                self.sections[name].retire_all_but(its_own)
+            return
+        self._shown = []
+        for name, its_own in self._by_section(alerts):
+            first = self.sections[name].first_of(its_own)
+            self.sections[name].show_entries([*map(self._entry, first)])
+            self._shown += first
 
     def _entry(self, alert: Alert) -> Entry:
         buttons, is_known = self._remedies.of(alert), self._alerts.is_acknowledged(alert)

@@ -1,6 +1,7 @@
 """Decides what the buttons of each alert do."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -23,6 +24,7 @@ _OF_HOSTS = {
     "slow": "Drain",
 }
 _OF_CARDS = {"quarantined": "End the quarantine", "hot": "Lock", "wrong frame": "Lock"}
+_LONGEST_TROUBLE = 300
 
 
 class Button(NamedTuple):
@@ -72,9 +74,7 @@ class Remedies:
         remedies = [*filter(None, [self._chief(alert)])]
         # Retrying alone would have such frames fail again.
         if alert.state in ("dead", "failed") and "memory" in self._details.text_of(alert).lower():
-            remedies.insert(
-                0, Button("Resources…", partial(self._mend, alert.key, _failing_layers))
-            )
+            remedies.insert(0, Button("Resources…", partial(self._mend, alert, _failing_layers)))
         return remedies
 
     def open(self, alert: Alert) -> None:
@@ -110,7 +110,7 @@ class Remedies:
         if alert.state == "bad pictures" and (bad := self._details.pictures.get(job.id)):
             return self._verb(_PICTURES, _RENDER_AGAIN.label, _Pictures(job, bad))
         if alert.state == "stuck":
-            return Button("Mend…", partial(self._mend, job.id, _misfitting_layers))
+            return Button("Mend…", partial(self._mend, alert, _misfitting_layers))
         if alert.state == "held":
             return Button("Decide…", partial(self.open, alert))
         return self._verb(JOBS, "Retry dead", job) if alert.state in ("dead", "failed") else None
@@ -126,8 +126,13 @@ class Remedies:
         advised = self._advice(alert, forecast.remedy or "") if forecast else None
         return advised or self._verb(JOBS, "Priority and caps", job)
 
-    def _mend(self, job_id: str, blamed: Callable[[cuefarm.SubmittedJob], list[str]]) -> None:
+    def _mend(self, alert: Alert, blamed: Callable[[cuefarm.SubmittedJob], list[str]]) -> None:
         """Opens the form of the first layer that is to blame or, with none, the job."""
+        # The form covers the row, so it repeats which job this is, and what is wrong.
+        job_id, trouble = alert.key, self._details.text_of(alert)[:_LONGEST_TROUBLE]
+        after = "" if alert.state == "stuck" else "\nAfter this change, press Retry dead."
+        verb = replace(EDIT_LAYER, advice=f"{trouble}{after}\n{EDIT_LAYER.advice}")
+        kind = replace(LAYERS, name=lambda part: f"{LAYERS.name(part)} of {alert.subject}")
 
         def find(farm: cuefarm.Farm) -> cuefarm.LayerInfo | None:
             names = blamed(job := farm.job(job_id))[:1]
@@ -135,7 +140,7 @@ class Remedies:
 
         def then(layer: cuefarm.LayerInfo | None) -> None:
             if layer:
-                begin(self._context, self._page, LAYERS, EDIT_LAYER, [Part(job_id, layer)])
+                begin(self._context, self._page, kind, verb, [Part(job_id, layer)])
             else:
                 self._context.job_wanted.emit(job_id, None)
 

@@ -44,7 +44,14 @@ class Row(QFrame):
         layout.addLayout(self._top)
         layout.addWidget(self.text)
 
+    def retire(self) -> None:
+        """Greys the row, and keeps the focus from passing to another alert's remedy."""
+        for button in self.buttons.values():
+            button.clearFocus()
+        self.setEnabled(False)
+
     def show_entry(self, entry: Entry) -> None:
+        self.setEnabled(True)
         state, self._acts = entry.alert.state, dict(entry.buttons)
         self.sign.setPixmap(theme.sign(state, _SIGN, self.devicePixelRatioF()))
         self.subject.say(entry.alert.subject)
@@ -61,7 +68,7 @@ class Row(QFrame):
 
 
 class Section(QWidget):
-    """Shows alerts of one sort. While the pointer is over it, no row changes its place."""
+    """Shows alerts of one sort."""
 
     def __init__(self, title: str, if_none: str, changed: Callable[[], object]) -> None:
         super().__init__()
@@ -89,10 +96,16 @@ class Section(QWidget):
         )
         return alerts[: self._most]
 
+    def retire_all_but(self, alerts: Sequence[Alert]) -> None:
+        """Greys the rows of other alerts than these, and moves nothing."""
+        for id in self.rows.keys() - {alert.id for alert in alerts}:
+            self.rows[id].retire()
+
     def show_entries(self, entries: Sequence[Entry]) -> None:
         wanted = {entry.alert.id: entry for entry in entries}
         for id in self.rows.keys() - wanted.keys():
             self._layout.removeWidget(gone := self.rows.pop(id))
+            gone.retire()
             gone.hide()
             gone.deleteLater()
         for place, (id, entry) in enumerate(wanted.items()):
@@ -100,7 +113,7 @@ class Section(QWidget):
                 self.rows[id] = Row()
                 self._layout.addWidget(self.rows[id])
             self.rows[id].show_entry(entry)
-            if self._layout.indexOf(self.rows[id]) != place and not self.underMouse():
+            if self._layout.indexOf(self.rows[id]) != place:
                 self._layout.insertWidget(place, self.rows[id])
 
     def _unfold(self) -> None:
