@@ -123,6 +123,7 @@ class Window(QMainWindow):
         context.undoable.connect(self._offer_undo)
         self.undo.setShortcut(QKeySequence.StandardKey.Undo)
         self.undo.clicked.connect(self.undo.hide)
+        self.undo.setFixedHeight(self.fontMetrics().height())  # so that the pages do not move
         named(self.undo, "undo").hide()
         context.refused.connect(self.refusal.say)
         context.live.connection_changed.connect(self._on_trouble)

@@ -75,7 +75,7 @@ class Fitting(QObject, Generic[_R]):
 
     def saved(self) -> str:
         """Returns what the wrangler has chosen, by title, so that columns may be added later."""
-        titles, header = [column.title for column in self._columns], self._header
+        titles, header = self._keys(), self._header
         by = header.sortIndicatorSection()
         return json.dumps(
             {
@@ -94,7 +94,7 @@ class Fitting(QObject, Generic[_R]):
         self.fit()
 
     def _restore(self, state: dict[str, Any]) -> None:
-        places = {column.title: index for index, column in enumerate(self._columns)}
+        places = {key: index for index, key in enumerate(self._keys())}
         self._chosen = {places[x]: bool(on) for x, on in state["shown"].items() if x in places}
         self._dragged = {
             places[title]: min(max(int(width), 2 * PADDING), _MOST_PIXELS)
@@ -108,6 +108,11 @@ class Fitting(QObject, Generic[_R]):
         order = Qt.SortOrder.DescendingOrder if state["descending"] else Qt.SortOrder.AscendingOrder
         self._header.setSortIndicator(places.get(state["by"], -1), order)
 
+    def _keys(self) -> list[str]:
+        """Returns the columns' titles, with a mark on any that repeats an earlier one."""
+        titles = [column.title for column in self._columns]
+        return [title + "'" * titles[:index].count(title) for index, title in enumerate(titles)]
+
     def _order(self) -> list[int]:
         return [self._header.logicalIndex(place) for place in range(len(self._columns))]
 
@@ -119,9 +124,8 @@ class Fitting(QObject, Generic[_R]):
         """Returns the width of each column that is to be shown, from left to right."""
         shown = [index for index in self._order() if self._is_wanted(index)] or [0]
         widths = {index: self._natural(index, index == shown[-1]) for index in shown}
-        last, room = shown[-1], self._table.viewport().width()
-        free = [n for n in shown[:-1] if n not in self._dragged]
-        spares = [n for n in shown[:-1] if self._columns[n].spare and self._may_go(n)]
+        room = self._table.viewport().width()
+        spares = [n for n in shown[1:] if self._columns[n].spare and self._may_go(n)]
         spares.sort(key=lambda n: self._columns[n].spare)
         left = room - sum(widths[n] for n in shown if n not in spares)
         for index in spares:
@@ -129,7 +133,8 @@ class Fitting(QObject, Generic[_R]):
                 left -= widths[index]
             else:
                 del widths[index]
-        long = [n for n in free if n in widths and not self._columns[n].draw]
+        *others, last = widths
+        long = [n for n in others if n not in self._dragged and not self._columns[n].draw]
         for index in (*sorted(long, key=widths.__getitem__, reverse=True), last):
             least = max(text_width(_NARROWED) + 2 * PADDING, self._of_title(index))
             if index == last:
