@@ -24,6 +24,7 @@ from cuegui_py.widgets.table import Table
 _ADDED_COLUMNS = {
     "jobs": ("Due", "Bad pictures", "Submitted", "Shot", "Id"),
     "frames": ("Parameters", "Progress", "GPU busy"),
+    "hosts": ("Failures", "Speed"),
     "attempts": ("GPU busy",),
     "host frames": ("GPU busy",),
     "card frames": ("GPU busy",),

@@ -120,7 +120,7 @@ def test_the_layout_is_remembered(shared, open_window, tmp_path, spoilt):
     window.jobs.table.setColumnWidth(0, 333)
     window.jobs.table.sortByColumn(2, Qt.SortOrder.DescendingOrder)
     window.jobs.grouping.setCurrentText("By user")
-    window.show_page(window.gpus)
+    window.jobs.panel.tabs.setCurrentWidget(window.jobs.panel.layers)
     window.close()
     if spoilt:
         lines = (tmp_path / "gui.ini").read_text().splitlines()
@@ -133,7 +133,7 @@ def test_the_layout_is_remembered(shared, open_window, tmp_path, spoilt):
         header.sectionSize(0) == 333,
         header.sortIndicatorSection() == 2,
         window.jobs.grouping.currentText() == "By user",
-        window.gpus.isVisible(),
+        window.jobs.panel.tabs.currentWidget() is window.jobs.panel.layers,
     ]
     assert kept == [not spoilt] * 5
 
