@@ -173,6 +173,7 @@ class Window(QMainWindow):
 
     def _on_trouble(self) -> None:
         live = self.context.live
+        self.undo.hide()  # this may be another farm now
         text = str(live.trouble or "")
         if live.trouble and live.heard_at:
             text = (

@@ -119,6 +119,8 @@ class CardPanel(QWidget):
 
     def _plot(self, readings: list[cuefarm.GpuReading]) -> None:
         times = [each.at.timestamp() for each in readings]
+        for each in (self.load, self.memory):
+            each.show_axes(bool(times))
         for plot, name, field in (
             (self.load, "%", "utilization"),
             (self.load, "°C", "temperature_c"),

@@ -83,6 +83,11 @@ class Plot(QWidget):
         self._view.setRange(xRange=(left, max(right, left + 1)), padding=0.02)
         self._view.setRange(yRange=(0, top * 1.08 or 1), padding=0.02)
 
+    def show_axes(self, has_points: bool) -> None:
+        """Hides the axes' figures while there is nothing that they could be about."""
+        for side in ("left", "bottom"):
+            self._view.getAxis(side).setStyle(showValues=has_points)
+
     def _add(self, name: str, item: Any, colour: Callable[[], object]) -> None:
         self._series[name] = item, colour
         self._view.addItem(item)
