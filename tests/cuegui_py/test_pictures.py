@@ -70,8 +70,11 @@ def test_a_black_frame_is_marked_played_and_rendered_again(shared, wrangler, tmp
     player.reject()
 
     write_frame(tmp_path / "made.5.exr", 0.2)
+    job.pause()
     me.push(me.alert("shot", "bad pictures", "main 5"), "Render again…")
     me.agree()
+    assert "Render again…" not in me.alert("shot", "bad pictures", "Being rendered again").buttons
+    job.resume()
     me.until(lambda: not me.window.alerts.all)
     assert [frame.attempts for frame in job.frames()] == [1, 1, 1, 1, 2, 1, 1, 1]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtWidgets import QWidget
@@ -16,6 +17,14 @@ from cuegui_py.live.reasons import Reasons
 _POLL_SECONDS = 15
 _MOST_WASTE = 5
 _FRAMES_NAMED = 4
+_ENDED = ("succeeded", "dead", "eaten", "held")
+
+
+class BadPictures(NamedTuple):
+    """A job's bad pictures, and whether all their frames already wait or run again."""
+
+    found: Sequence[cuefarm.PictureInfo] = ()
+    are_retried: bool = False
 
 
 class Details(QObject):
@@ -26,7 +35,7 @@ class Details(QObject):
     def __init__(self, page: QWidget, live: LiveFarm) -> None:
         super().__init__(page)
         self.forecasts: dict[str, cuefarm.Forecast] = {}
-        self.pictures: dict[str, list[cuefarm.PictureInfo]] = {}
+        self.pictures: dict[str, BadPictures] = {}
         self.waste: list[Alert] = []
         """The layers that waste the most and can be mended. They count as no alert."""
         self._live, self._reasons = live, Reasons(live)
@@ -35,8 +44,8 @@ class Details(QObject):
         self._forecasts: Poll[dict[str, cuefarm.Forecast]] = Poll(
             page, live, _POLL_SECONDS, self._take_forecasts
         )
-        self._pictures: Poll[dict[str, list[cuefarm.PictureInfo]]] = Poll(
-            page, live, 4 * _POLL_SECONDS, self._take_pictures
+        self._pictures: Poll[dict[str, BadPictures]] = Poll(
+            page, live, _POLL_SECONDS, self._take_pictures
         )
         Poll(page, live, _POLL_SECONDS, self._take_waste).ask(_waste)
         self._reasons.learned.connect(self.learned)
@@ -54,9 +63,7 @@ class Details(QObject):
         pictured = {job.id: job.bad_pictures for state, job in of_jobs if state == "bad pictures"}
         if pictured != self._pictured:
             self._pictured = pictured
-            self._pictures.ask(
-                lambda farm: {id: farm.job(id).pictures(bad=True) for id in pictured}
-            )
+            self._pictures.ask(lambda farm: {id: _bad_pictures(farm.job(id)) for id in pictured})
 
     def text_of(self, alert: Alert) -> str:
         """Returns an alert's text, with all that has been learned of it."""
@@ -65,7 +72,8 @@ class Details(QObject):
         if job and alert.state == "late" and (forecast := self.forecasts.get(job.id)):
             more = [forecast.bottleneck, forecast.remedy]
         elif job and alert.state == "bad pictures":
-            more = [_findings(self.pictures.get(job.id, ()))]
+            bad = self.pictures.get(job.id, BadPictures())
+            more = [_findings(bad.found), "Being rendered again." * bad.are_retried]
         elif job and alert.state != "held" and (alert.state == "stuck") != bool(job.frames["dead"]):
             more = [self._reasons.of(job).text]
         return " ".join(filter(None, [alert.text, *more])).replace("`", "")
@@ -74,7 +82,7 @@ class Details(QObject):
         self.forecasts = forecasts
         self.learned.emit()
 
-    def _take_pictures(self, pictures: dict[str, list[cuefarm.PictureInfo]]) -> None:
+    def _take_pictures(self, pictures: dict[str, BadPictures]) -> None:
         self.pictures = pictures
         self.learned.emit()
 
@@ -95,6 +103,20 @@ def _forecasts(farm: cuefarm.Farm, late: list[str]) -> dict[str, cuefarm.Forecas
     for id in [id for id, each in found.items() if each.finish_p50 and not each.remedy][:2]:
         found |= {each.id: each for each in farm.forecast(id)}
     return found
+
+
+def by_layer(pictures: Sequence[cuefarm.PictureInfo]) -> dict[str, list[int]]:
+    """Returns the numbers of these pictures' frames, by layer."""
+    layers = dict.fromkeys(each.layer for each in pictures)
+    return {layer: sorted({x.frame for x in pictures if x.layer == layer}) for layer in layers}
+
+
+def _bad_pictures(job: cuefarm.SubmittedJob) -> BadPictures:
+    found = job.pictures(bad=True)
+    frames = (
+        x for name, its in by_layer(found).items() for x in job.frames(layer=name, frames=its)
+    )
+    return BadPictures(found, bool(found) and not any(each.state in _ENDED for each in frames))
 
 
 def _waste(farm: cuefarm.Farm) -> list[cuefarm.WasteInfo]:

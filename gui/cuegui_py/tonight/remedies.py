@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QWidget
 import cuefarm
 from cuegui_py import words
 from cuegui_py.live.alerts import Alert
-from cuegui_py.tonight.details import Details
+from cuegui_py.tonight.details import BadPictures, Details, by_layer
 from cuegui_py.verbs.advice import ADVICE, FOLLOW, Advice, commands_in
 from cuegui_py.verbs.jobs import EDIT_LAYER, JOBS, LAYERS, Part
 from cuegui_py.verbs.machines import CARDS, HOSTS
@@ -23,7 +23,7 @@ _OF_HOSTS = {
     "failing": "Drain",
     "slow": "Drain",
 }
-_OF_CARDS = {"quarantined": "End the quarantine", "hot": "Lock", "wrong frame": "Lock"}
+_OF_CARDS = {"quarantined": "End the quarantine", "hot": "Lock"}
 _LONGEST_TROUBLE = 300
 
 
@@ -40,11 +40,8 @@ class _Pictures(NamedTuple):
 
 
 def _render_again(farm: cuefarm.Farm, target: _Pictures) -> int:
-    job, layers = farm.job(target.job.id), dict.fromkeys(each.layer for each in target.bad)
-    return sum(
-        job.retry(layer=layer, frames=sorted({x.frame for x in target.bad if x.layer == layer}))
-        for layer in layers
-    )
+    job = farm.job(target.job.id)
+    return sum(job.retry(layer=name, frames=its) for name, its in by_layer(target.bad).items())
 
 
 _RENDER_AGAIN: Verb[_Pictures] = Verb(
@@ -84,7 +81,7 @@ class Remedies:
         elif alert.state == "late":
             context.forecast_wanted.emit(alert.key, None)
         elif alert.state == "bad pictures":
-            first = next(iter(self._details.pictures.get(alert.key, ())), None)
+            first = next(iter(self._details.pictures.get(alert.key, BadPictures()).found), None)
             context.pictures_wanted.emit(alert.key, first and (first.layer, first.frame))
         else:
             context.job_wanted.emit(alert.key.partition(" ")[0], None)
@@ -95,8 +92,8 @@ class Remedies:
         if alert.kind == "host" and (host := self._live.hosts.get(alert.key)):
             return self._verb(HOSTS, _OF_HOSTS.get(alert.state), host)
         if alert.kind == "card" and (card := self._live.cards.by_uuid.get(alert.key)):
-            if alert.state == "idle" and card.frames:
-                frame = card.frames[0]
+            if blamed := {"idle": card.frames, "wrong frame": card.intruders}.get(alert.state):
+                frame = blamed[0]
                 show = self._context.job_wanted.emit
                 return Button(
                     "See its frame", partial(show, frame.job_id, (frame.layer, frame.frame))
@@ -107,8 +104,9 @@ class Remedies:
     def _of_job(self, alert: Alert, job: cuefarm.JobInfo) -> Button | None:
         if alert.state == "late":
             return self._of_late_job(alert, job)
-        if alert.state == "bad pictures" and (bad := self._details.pictures.get(job.id)):
-            return self._verb(_PICTURES, _RENDER_AGAIN.label, _Pictures(job, bad))
+        bad = self._details.pictures.get(job.id, BadPictures())
+        if alert.state == "bad pictures" and bad.found and not bad.are_retried:
+            return self._verb(_PICTURES, _RENDER_AGAIN.label, _Pictures(job, bad.found))
         if alert.state == "stuck":
             return Button("Mend…", partial(self._mend, alert, _misfitting_layers))
         if alert.state == "held":
