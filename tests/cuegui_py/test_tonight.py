@@ -88,14 +88,18 @@ def test_a_second_click_does_not_meet_the_next_alert(shared, open_window):
     me = open_window(shared)
     both = [me.alert(name, "failed") for name in ("one", "two")]
     me.until(lambda: both[0].y() != both[1].y())
+    for each in both:
+        me.until(lambda row=each: not row.buttons["Acknowledge"].visibleRegion().isEmpty())
     upper, lower = sorted(both, key=lambda row: row.y())
     button, window = upper.buttons["Acknowledge"], me.window.windowHandle()
     point, place = button.mapTo(me.window, button.rect().center()), lower.y()
-    for nudge in 2, 1, 0:
-        QTest.mouseMove(window, point + QPoint(nudge, 0))
     for _ in range(2):
+        for nudge in 2, 1, 0:
+            QTest.mouseMove(window, point + QPoint(nudge, 0))
         QTest.mouseClick(window, LEFT, pos=point)
-        QApplication.processEvents()
+        for _ in range(5):  # since each level of layouts asks the next by an event
+            QApplication.sendPostedEvents()
+        assert lower.y() == place
     assert [alert.subject for alert in me.window.alerts.open] == [lower.subject.text()]
     me.until(lambda: lower.y() < place)
     assert not any(button.hasFocus() for button in lower.buttons.values())
