@@ -43,7 +43,10 @@ class Window(QMainWindow):
         self.context = context = ViewContext(self)
         health = Health(self, context.live)
         self.alerts = Alerts(self, context.live, health, settings)
-        self.tonight, self.forecast = TonightPage(context, self.alerts), ForecastPage(context)
+        self.tonight, self.forecast = (
+            TonightPage(context, self.alerts, health),
+            ForecastPage(context),
+        )
         self.jobs, self.hosts = JobsPage(context), HostsPage(context, health)
         self.gpus, self.farm = GpusPage(context), FarmPage(context)
         self.outage, self.refusal = Banner("Connect to a farm…"), Banner("Dismiss")

@@ -19,6 +19,9 @@ FRAME_STATES = ("succeeded", "eaten", "dead", "held", "running", "parked", "wait
 To the farm, a parked frame is a running one.
 """
 
+ENDED_STATES = ("succeeded", "dead", "eaten", "held")
+"""Those of a frame that is not about to write its outputs."""
+
 _FLAGS = {"unbooked_gpu": "used a GPU that it did not book", "unused_gpu": "never used its GPU"}
 _LONGEST_TIP = 2000
 

@@ -6,6 +6,7 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
 import cuefarm
+from cuegui_py import words
 from cuegui_py.frame.pictures import Picture, load_picture, load_thumbnail, written_at
 from cuegui_py.frame.viewer import Viewer
 from cuegui_py.live.clock import every
@@ -57,7 +58,7 @@ class Preview(QWidget):
                 "This layer names no outputs. Submit it with outputs, such as "
                 "beauty.{frame:04}.exr, to see its pictures here."
             )
-        elif frame.state not in ("succeeded", "dead", "eaten", "held"):
+        elif frame.state not in words.ENDED_STATES:
             self.viewer.show_message(_NOT_YET)
         else:
             self._caution = "" if frame.state == "succeeded" else _CAUTION.format(frame.state)

@@ -66,6 +66,7 @@ class Player(QDialog):
         self._timer.timeout.connect(self._advance)
         self.slider.valueChanged.connect(self._show)
         self.viewer.look_changed.connect(self._start_again)
+        context.live.connection_changed.connect(self._show)
         self.finished.connect(lambda _: self._loading.cancel())
         self.slider.setFocus()
         self._set_rate()

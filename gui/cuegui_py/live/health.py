@@ -22,10 +22,16 @@ class Health(QObject):
     def __init__(self, window: QWidget, live: LiveFarm) -> None:
         super().__init__(window)
         self.by_host: dict[str, cuefarm.HostHealth] = {}
-        Poll(window, live, _POLL_SECONDS, self._take).ask(cuefarm.Farm.host_health)
+        self.trouble = ""
+        """Why it is not known, if it is not."""
+        Poll(window, live, _POLL_SECONDS, self._take, self._fail).ask(cuefarm.Farm.host_health)
 
     def _take(self, listed: list[cuefarm.HostHealth]) -> None:
-        self.by_host = {each.host: each for each in listed}
+        self.by_host, self.trouble = {each.host: each for each in listed}, ""
+        self.changed.emit()
+
+    def _fail(self, error: cuefarm.Error) -> None:
+        self.by_host, self.trouble = {}, str(error)
         self.changed.emit()
 
 

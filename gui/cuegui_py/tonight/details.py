@@ -17,7 +17,6 @@ from cuegui_py.live.reasons import Reasons
 _POLL_SECONDS = 15
 _MOST_WASTE = 5
 _FRAMES_NAMED = 4
-_ENDED = ("succeeded", "dead", "eaten", "held")
 
 
 class BadPictures(NamedTuple):
@@ -38,6 +37,8 @@ class Details(QObject):
         self.pictures: dict[str, BadPictures] = {}
         self.waste: list[Alert] = []
         """The layers that waste the most and can be mended. They count as no alert."""
+        self.waste_trouble = ""
+        """Why the waste is not known, if it is not."""
         self._live, self._reasons = live, Reasons(live)
         self._late: list[str] = []
         self._pictured: dict[str, int] = {}
@@ -47,8 +48,9 @@ class Details(QObject):
         self._pictures: Poll[dict[str, BadPictures]] = Poll(
             page, live, _POLL_SECONDS, self._take_pictures
         )
-        Poll(page, live, _POLL_SECONDS, self._take_waste).ask(_waste)
+        Poll(page, live, _POLL_SECONDS, self._take_waste, self._lack_waste).ask(_waste)
         self._reasons.learned.connect(self.learned)
+        live.commanded.connect(self._forget_remedies)
 
     def look_into(self, shown: Sequence[Alert]) -> None:
         """Has the particulars of these alerts kept up to date, and those of no others."""
@@ -93,8 +95,16 @@ class Details(QObject):
             for each in listed
             if each.advice and (job := jobs.get(each.job_id or "")) and not job.finished
         )
-        self.waste = [*map(_waste_alert, mendable)][:_MOST_WASTE]
+        self.waste, self.waste_trouble = [*map(_waste_alert, mendable)][:_MOST_WASTE], ""
         self.learned.emit()
+
+    def _lack_waste(self, error: cuefarm.Error) -> None:
+        self.waste, self.waste_trouble = [], str(error)
+        self.learned.emit()
+
+    def _forget_remedies(self) -> None:
+        """Drops what was advised for late jobs, which a wrangler's command may have followed."""
+        self._take_forecasts({})
 
 
 def _forecasts(farm: cuefarm.Farm, late: list[str]) -> dict[str, cuefarm.Forecast]:
@@ -116,7 +126,9 @@ def _bad_pictures(job: cuefarm.SubmittedJob) -> BadPictures:
     frames = (
         x for name, its in by_layer(found).items() for x in job.frames(layer=name, frames=its)
     )
-    return BadPictures(found, bool(found) and not any(each.state in _ENDED for each in frames))
+    return BadPictures(
+        found, bool(found) and not any(each.state in words.ENDED_STATES for each in frames)
+    )
 
 
 def _waste(farm: cuefarm.Farm) -> list[cuefarm.WasteInfo]:

@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QApplication, QCheckBox, QFrame, QPushButton, QScr
 from cuegui_py import words
 from cuegui_py.live.alerts import Alert, Alerts
 from cuegui_py.live.clock import every
+from cuegui_py.live.health import Health
 from cuegui_py.tonight.details import Details
 from cuegui_py.tonight.remedies import Button, Remedies
 from cuegui_py.tonight.section import Entry, Section
@@ -38,9 +39,9 @@ _STILL_SECONDS = 2
 class TonightPage(QWidget):
     """The page of what will be wrong in the morning, each with its remedy."""
 
-    def __init__(self, context: ViewContext, alerts: Alerts) -> None:
+    def __init__(self, context: ViewContext, alerts: Alerts, health: Health) -> None:
         super().__init__()
-        self._context, self._alerts = context, alerts
+        self._context, self._alerts, self._health = context, alerts, health
         self._details = Details(self, context.live)
         self._remedies = Remedies(context, self, self._details)
         self._shown: list[Alert] = []
@@ -68,6 +69,7 @@ class TonightPage(QWidget):
         live = context.live
         for signal in (
             alerts.changed,
+            health.changed,
             self._details.learned,
             context.restyled,
             live.connection_changed,
@@ -91,11 +93,16 @@ class TonightPage(QWidget):
             f"{totals.waiting:,} waiting, {totals.gpus_booked:,.0f} of {totals.gpus:,} GPUs booked."
         ]
         for name, alerts in self._by_section(self._alerts.all):
-            lines += ["", f"{name}:" if alerts else f"{name}: {_IF_NONE[name]}"]
+            lines += ["", f"{name}:" if alerts else f"{name}: {self._if_none(name)}"]
             for alert in alerts:
                 known = " (acknowledged)" * self._alerts.is_acknowledged(alert)
                 lines.append(f"- {alert.subject}{known}: {self._details.text_of(alert)}")
         return "\n".join(lines) + "\n"
+
+    def _if_none(self, name: str) -> str:
+        """Words an empty section, which is no good news if the farm could not be asked."""
+        trouble = {_MACHINES: self._health.trouble, _WASTE: self._details.waste_trouble}.get(name)
+        return f"Not all is known. {trouble}" if trouble else _IF_NONE[name]
 
     def _by_section(self, alerts: list[Alert]) -> Iterator[tuple[str, list[Alert]]]:
         sorts: dict[str, list[Alert]] = {name: [] for name in self.sections}
@@ -137,7 +144,7 @@ class TonightPage(QWidget):
             return
         self._shown = []
         for name, its_own in self._by_section(alerts):
-            first = self.sections[name].first_of(its_own)
+            first = self.sections[name].first_of(its_own, self._if_none(name))
             self.sections[name].show_entries([*map(self._entry, first)])
             self._shown += first
 

@@ -70,10 +70,10 @@ class Row(QFrame):
 class Section(QWidget):
     """Shows alerts of one sort."""
 
-    def __init__(self, title: str, if_none: str, changed: Callable[[], object]) -> None:
+    def __init__(self, title: str, changed: Callable[[], object]) -> None:
         super().__init__()
         self.title, self.rows = title, dict[str, Row]()
-        self._heading, self._if_none = heading(title), Label(if_none, "quiet")
+        self._heading, self._if_none = heading(title), Label(tone="quiet")
         self._most = _AT_FIRST
         self.more = QPushButton()
         self.more.clicked.connect(self._unfold)
@@ -84,10 +84,11 @@ class Section(QWidget):
         top = row(self._heading, self._if_none, STRETCH, self.more, margins=(2, 4))
         QVBoxLayout(self).addWidget(column(top, listed))
 
-    def first_of(self, alerts: Sequence[Alert]) -> Sequence[Alert]:
+    def first_of(self, alerts: Sequence[Alert], if_none: str) -> Sequence[Alert]:
         """Returns those of the alerts that get a row, and has the heading count them all."""
         hidden = max(len(alerts) - self._most, 0)
         self._heading.say(f"{self.title} ({len(alerts):,})" if alerts else self.title)
+        self._if_none.say(if_none)
         self._if_none.setVisible(not alerts)
         self.more.setVisible(len(alerts) > _AT_FIRST)
         is_folded = self._most == _AT_FIRST
