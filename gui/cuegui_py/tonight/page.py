@@ -46,7 +46,7 @@ class TonightPage(QWidget):
         self._remedies = Remedies(context, self, self._details)
         self._shown: list[Alert] = []
         self._still_until: float | None = None
-        self.sections = {name: Section(name, x, self._release) for name, x in _IF_NONE.items()}
+        self.sections = {name: Section(name, self._release) for name in _IF_NONE}
         self.summary = heading(rank="figure")
         self.acknowledged = QCheckBox("Show acknowledged")
         self.copy = QPushButton("Copy for the hand-over")
