@@ -60,6 +60,8 @@ def make_database(tmp_path_factory):
     opened = [open_database(postgres.url)]
 
     def make():
+        for earlier in opened[1:]:  # or their idle connections would use up the server's
+            earlier.dispose()
         name = f"test_{next(numbers)}"
         with opened[0].connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
             connection.execute(sa.text(f"CREATE DATABASE {name}"))
