@@ -9,6 +9,7 @@ from benchmarks import (
     forecast,
     full_farm,
     one_host,
+    pages,
     parking,
     pictures,
     sharing,
@@ -30,6 +31,7 @@ _BENCHMARKS: dict[str, Callable[[], None]] = {
     "warm": warm.warm,
     "pictures": pictures.pictures,
     "forecast": forecast.forecast,
+    "pages": pages.with_open_pages,
     "stalls": stalls.stalls,
     "sizes": sizes.by_farm_size,
 }

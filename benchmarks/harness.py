@@ -31,7 +31,14 @@ class Bench:
     `server_python` may be a release's. All else runs today's code.
     """
 
-    def __init__(self, stack: ExitStack, folder: Path, server_python: Sequence[str]) -> None:
+    def __init__(
+        self,
+        stack: ExitStack,
+        folder: Path,
+        server_python: Sequence[str],
+        server_options: Sequence[str],
+    ) -> None:
+        self._server_options = server_options
         self._stack, self.folder, self._server_python = stack, folder, server_python
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("CUEFARM_")}
         self.env["CUEFARM_CONFIG"] = str(config := folder / "server/client.toml")
@@ -47,7 +54,7 @@ class Bench:
     def start_server(self) -> None:
         place = "--data", self.folder / "server", "--listen", self._address
         options = {"python": self._server_python, "stderr": subprocess.DEVNULL}
-        self.server = self.start("cuefarm", "server", *place, **options)
+        self.server = self.start("cuefarm", "server", *place, *self._server_options, **options)
 
     def add_agent(self, *options: str) -> Child:
         data = self.folder / "agent"
@@ -74,14 +81,16 @@ class Bench:
 
 
 @contextmanager
-def bench(server_python: Sequence[str] = THIS_PYTHON) -> Iterator[Bench]:
+def bench(
+    server_python: Sequence[str] = THIS_PYTHON, server_options: Sequence[str] = ()
+) -> Iterator[Bench]:
     warnings.simplefilter("ignore", cuefarm.NeverFitsWarning)
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # each host is a connection
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the farm is taken down
     with ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="cuefarm-bench-"))
-        yield Bench(stack, Path(folder), server_python)
+        yield Bench(stack, Path(folder), server_python, server_options)
 
 
 def start(

@@ -234,6 +234,7 @@ def the_rest(trial: "Trial") -> None:
     requests: list[tuple[str, Callable[[], object]]] = [
         ("Ping", lambda: farm._connection.call(stub.Ping, pb.PingRequest())),
         ("GetRoute", lambda: farm._connection.call(stub.GetRoute, pb.Empty())),
+        ("CreateSignInLink", farm.web),
         ("Watch", lambda: next(farm.watch())),
         ("LockHost", lambda: host.drain(now=True)),
         ("QuarantineHost", host.quarantine),

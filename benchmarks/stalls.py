@@ -58,7 +58,7 @@ class Trial:
 
 def _run(scenario: Scenario, tenths: int) -> tuple[dict[tuple[str, str], _Measured], float]:
     """Returns each request's figures, and by how many MB the dispatcher grew at its peak."""
-    with bench() as ours:
+    with bench(server_options=["--http", "127.0.0.1:0"]) as ours:
         trial = Trial(ours, tenths)
         before = ours.dispatcher_peak_mb()
         scenario(trial)

@@ -23,7 +23,7 @@ _KINDS: list[dict[str, Any]] = [
     {"cores": 1, "memory": "8G", "gpus": 0.25},
 ]
 _WINDOW_SECONDS = 8
-_LARGE_WINDOW_SECONDS = 30
+LARGE_WINDOW_SECONDS = 30
 """The large farm's results come in waves some ten seconds apart, so this holds several."""
 _TURNS = 3
 
@@ -43,7 +43,7 @@ class Load:
     """Frames that are run before anything is measured."""
 
 
-_LARGE = Load(hosts=1200, history=30_000)
+LARGE = Load(hosts=1200, history=30_000)
 
 
 class Window(NamedTuple):
@@ -69,10 +69,10 @@ def _job(load: Load, number: int) -> cuefarm.Job:
 
 
 @contextmanager
-def _running(
-    load: Load, server_python: Sequence[str] = THIS_PYTHON
+def running(
+    load: Load, server_python: Sequence[str] = THIS_PYTHON, options: Sequence[str] = ()
 ) -> Iterator[tuple[Bench, Hosts]]:
-    with bench(server_python) as ours:
+    with bench(server_python, options) as ours:
         (hosts := Hosts(ours, load.hosts)).pace("instant")
         until(lambda: len(ours.farm.hosts()) == load.hosts, pause=1)
         with ThreadPoolExecutor(16) as threads:
@@ -84,7 +84,7 @@ def _running(
         yield ours, hosts
 
 
-def _window(ours: Bench, hosts: Hosts, seconds: float = _WINDOW_SECONDS) -> Window:
+def window(ours: Bench, hosts: Hosts, seconds: float = _WINDOW_SECONDS) -> Window:
     """A frame counts when its host hears that its result is stored."""
 
     def spent() -> tuple[float, ...]:
@@ -106,9 +106,9 @@ def against_both() -> None:
 
 
 def against_two_transactions() -> None:
-    click.echo(f"{_LARGE.hosts:,} hosts, with CPU, whole-GPU and shared-GPU frames")
-    with _running(_LARGE) as running:
-        windows = [_window(*running, _LARGE_WINDOW_SECONDS) for _ in range(3)]
+    click.echo(f"{LARGE.hosts:,} hosts, with CPU, whole-GPU and shared-GPU frames")
+    with running(LARGE) as farm:
+        windows = [window(*farm, LARGE_WINDOW_SECONDS) for _ in range(3)]
     rates, dispatcher, database, _, hosts = zip(*windows, strict=True)
     report("Cuefarm", "frames/s", rates)
     report("The dispatcher's CPU time", "µs a frame", dispatcher)
@@ -119,7 +119,7 @@ def against_two_transactions() -> None:
     report("Two transactions a frame", "frames/s", baseline, rates)
 
 
-def against_the_release(load: Load = _LARGE, seconds: float = _LARGE_WINDOW_SECONDS) -> None:
+def against_the_release(load: Load = LARGE, seconds: float = LARGE_WINDOW_SECONDS) -> None:
     """Runs today's server and the latest release's by turns, so that the machine's drift cancels.
 
     Each turn has a new farm, since one that waited beside the other would take some of the CPU.
@@ -135,9 +135,9 @@ def against_the_release(load: Load = _LARGE, seconds: float = _LARGE_WINDOW_SECO
     with tempfile.TemporaryDirectory(prefix="cuefarm-release-") as folder:
         release = install_release(commit, Path(folder))
         for version, windows in [(TODAY, today), (release, then)] * _TURNS:
-            with _running(load, version.python) as (ours, hosts):
+            with running(load, version.python) as (ours, hosts):
                 version.assert_runs_in(ours.server.pid)
-                windows.append(_window(ours, hosts, seconds))
+                windows.append(window(ours, hosts, seconds))
     report("Today's", "frames/s", rates := [each.rate for each in today])
     report("The release's", "frames/s", [each.rate for each in then], rates, "today's")
     unit = "µs a frame"
@@ -146,15 +146,15 @@ def against_the_release(load: Load = _LARGE, seconds: float = _LARGE_WINDOW_SECO
 
 
 def rate_with(hosts: int) -> float:
-    with _running(Load(hosts=hosts, history=hosts * 25)) as running:
-        return _window(*running).rate
+    with running(Load(hosts=hosts, history=hosts * 25)) as farm:
+        return window(*farm).rate
 
 
 def ten_times() -> None:
     def cost(load: Load) -> float:
-        with _running(load) as running:
-            window = _window(*running)
-        return window.dispatcher_us + window.database_us
+        with running(load) as farm:
+            measured = window(*farm)
+        return measured.dispatcher_us + measured.database_us
 
     click.echo("The CPU time of the dispatcher and PostgreSQL, with ten times the")
     base = Load(dependencies=1)
@@ -167,13 +167,13 @@ def ten_times() -> None:
 def drift() -> None:
     click.echo("A million frames through one dispatcher, in jobs of 3,000")
     load, tenths, done = Load(frames=1000), [], 0.0
-    with _running(load) as (ours, hosts):
+    with running(load) as (ours, hosts):
         numbers = itertools.count(load.jobs)
         while done < 1e6:
             for _ in range(load.jobs - len(ours.farm.jobs())):
                 ours.farm.submit(_job(load, next(numbers)))
-            tenths.append(window := _window(ours, hosts, 5))
-            done += window.rate * 5
+            tenths.append(measured := window(ours, hosts, 5))
+            done += measured.rate * 5
     size = len(tenths) // 10
     for name, part in (("The second tenth", tenths[size : 2 * size]), ("The last", tenths[-size:])):
         report(name, "frames/s", [each.rate for each in part])

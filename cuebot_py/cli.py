@@ -66,6 +66,8 @@ _database_option = click.option(
 @click.option("--tls-key", type=_FILE, help="That certificate's key.")
 @click.option("--tls-ca", type=_FILE, help="Its authority, for clients, unless that is public.")
 @click.option("--plaintext", is_flag=True, help="No TLS, even beyond loopback.")
+@click.option("--http", metavar="HOST:PORT", help="Serve the web page and the HTTP API there.")
+@click.option("--http-url", metavar="URL", help="How people reach that page, if not as it listens.")
 @click.option("--metrics", metavar="HOST:PORT", help="Serve /metrics there, for Prometheus.")
 @click.option(
     "--opencue", metavar="HOST:PORT", help="Serve OpenCue's clients there, with no token."

@@ -17,6 +17,7 @@ import sqlalchemy as sa
 import uvloop
 
 from cuebot_py.dispatch.dispatcher import Dispatcher
+from cuebot_py.dispatch.notifications.links import WebPage
 from cuebot_py.house_rules.policy import Policy
 from cuebot_py.monitoring.bad_pictures import count_bad_pictures
 from cuebot_py.monitoring.card_load import poll_prometheus
@@ -29,7 +30,15 @@ from cuebot_py.service.authentication import Authenticator
 from cuebot_py.service.quotas import Quotas
 from cuebot_py.service.service import Service
 from cuebot_py.startup.garbage_collection import collect_in_small_steps
-from cuebot_py.startup.listening import Endpoint, check_tls_options, endpoint, listen, open_sockets
+from cuebot_py.startup.listening import (
+    Endpoint,
+    check_http_url,
+    check_tls_options,
+    endpoint,
+    listen,
+    open_sockets,
+    page_address,
+)
 from cuebot_py.startup.settings import Settings
 from cuebot_py.store.database import at_start, open_database, parse_url
 from cuebot_py.store.embedded import EmbeddedPostgres
@@ -39,7 +48,7 @@ from cuebot_py.store.writer import Writer
 from cuefarm.cli.daemons import needs_extra
 from cuefarm.client.config import CONFIG_NAME, Config, config_text, read_config_file
 from cuefarm.errors import Error, InvalidInput
-from cuefarm.model.route import DEFAULT_PORT, Route
+from cuefarm.model.route import DEFAULT_HTTP_PORT, DEFAULT_PORT, Route
 from cuefarm.system.files import write_secret
 from cuefarm.system.folders import own_folder
 from cuefarm.values.units import parse_duration
@@ -58,6 +67,7 @@ _log = logging.getLogger(__name__)
 
 def run_server(settings: Settings) -> None:
     check_tls_options(settings)
+    check_http_url(settings)
     url = parse_url(settings.database) if settings.database else None
     if settings.policy:
         asyncio.run(Policy(settings.policy).check())
@@ -100,6 +110,9 @@ class _Server:
         self._metrics = settings.metrics and endpoint(
             settings, settings.metrics, "--metrics", _METRICS_PORT
         )
+        self._http = settings.http and endpoint(
+            settings, settings.http, "--http", DEFAULT_HTTP_PORT
+        )
         self._opencue = None
         if settings.opencue:
             with needs_extra("opencue"):
@@ -111,7 +124,8 @@ class _Server:
 
     async def serve(self, database: sa.Engine, dispatcher: Dispatcher) -> None:
         settings, authenticator = self._settings, Authenticator(dispatcher.keyring, database)
-        guard = Guard(dispatcher, authenticator, Quotas(settings.max_rate, settings.max_watchers))
+        quotas = Quotas(settings.max_rate, settings.max_watchers)
+        guard = Guard(dispatcher, authenticator, quotas)
         server = grpc.aio.server(options=SERVER_OPTIONS, interceptors=[guard])
         route = listen(server, self._endpoint, settings.advertise)
         policy = Policy(settings.policy) if settings.policy else None
@@ -122,6 +136,8 @@ class _Server:
         stops: list[Callable[[], Awaitable[None]]] = [partial(server.stop, _GRACE_SECONDS)]
         if self._metrics:
             stops.append(_serve_metrics(self._metrics, dispatcher, authenticator))
+        if self._http:
+            stops.append(_serve_page(self._http, settings, service, authenticator, quotas))
 
         def stop() -> None:
             if not self.overdue.is_alive():
@@ -199,6 +215,22 @@ def _serve_metrics(
     server = HttpServer(app, sockets, at.certificate)
     scheme, port = "https" if at.certificate else "http", sockets[0].getsockname()[1]
     _log.info("Metrics are at %s://%s:%d/metrics", scheme, at.public_host, port)
+    return server.stop
+
+
+def _serve_page(
+    at: Endpoint, settings: Settings, service: Service, authenticator: Authenticator, quotas: Quotas
+) -> Callable[[], Awaitable[None]]:
+    """Starts to serve the page and the API, and returns the function that stops it."""
+    with needs_extra("server"):
+        from cuebot_py.web.app import web_app
+        from cuebot_py.web.http_server import HttpServer
+    sockets = open_sockets(at, "--http")
+    page = WebPage(page_address(settings, at, sockets[0].getsockname()[1]))
+    service.dispatcher.notifier.page = page
+    app = web_app(service, authenticator, quotas, page.address if settings.http_url else None)
+    server = HttpServer(app, sockets, at.certificate)
+    _log.info("The page is at %s", page.address)
     return server.stop
 
 

@@ -1,6 +1,6 @@
-"""Takes pictures of the GUI on the demo's farm. `make screenshots` renews the README's.
+"""Takes pictures of the GUI and the web page on the demo's farm.
 
-With --all it also takes each page and each view of a job, at two sizes and in both themes.
+`make screenshots` renews the manual's. With --all it takes every view, in two sizes and themes.
 """
 
 import tempfile
@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import click
+from page_screenshots import take_page_screenshots
 from PySide6.QtCore import QSettings
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QDialog, QLineEdit, QWidget
@@ -53,6 +54,7 @@ def main(folder: Path, everything: bool) -> None:
                     widget.grab().save(str(folder / f"{name}{suffix}.png"))
             studio.keep_busy()
         window.hide()
+        take_page_screenshots(local.farm, folder, everything)
 
 
 def _wait(seconds: float) -> None:

@@ -66,6 +66,8 @@ class Forecaster:
     def __init__(self, dispatcher: Dispatcher, database: sa.URL) -> None:
         self._dispatcher, self._database = dispatcher, database
         self._for_callers, self._routine = _Process(), _Process()
+        self.latest: dict[str, Forecast] = {}
+        """The routine's last answer, by job."""
         self._turn = asyncio.Lock()
         self._waiting: dict[Question, asyncio.Task[list[Forecast] | Error]] = {}
         """The questions that have not been begun. Callers with the same one share its answer."""
@@ -95,7 +97,8 @@ class Forecaster:
                     not job.finished and farm.now - job.submitted_at > young
                     for job in farm.jobs.values()
                 ):
-                    await self._make(self._routine, Question())
+                    answer = await self._make(self._routine, Question())
+                    self.latest = {} if isinstance(answer, Error) else {x.id: x for x in answer}
                 took = time.monotonic() - began
         finally:
             self._routine.end()

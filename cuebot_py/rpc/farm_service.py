@@ -18,6 +18,7 @@ class FarmService(CommandCalls, QueryCalls, WatchCalls, farm_pb2_grpc.FarmServic
         self._commands = service.commands
         self._queries = service.queries
         self._targets = service.targets
+        self._sessions = service.sessions
         self._watches = service.watches
         self._board = JobBoard(lambda job: encode(job, pb.JobInfo))
         self._feed = service.watches.new_farm_feed(self._board, ProtobufChanges())

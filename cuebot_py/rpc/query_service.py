@@ -13,6 +13,7 @@ from cuebot_py.rpc.messages import (
 )
 from cuebot_py.service.job_board import JobBoard
 from cuebot_py.service.queries import Queries
+from cuebot_py.service.sessions import Sessions
 from cuebot_py.service.targets import Targets
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import encode
@@ -23,6 +24,7 @@ class QueryCalls:
 
     _queries: Queries
     _targets: Targets
+    _sessions: Sessions
     _board: JobBoard[pb.JobInfo]
 
     async def Ping(self, request: pb.PingRequest, context: Context) -> pb.PingReply:
@@ -43,6 +45,12 @@ class QueryCalls:
 
     async def GetRoute(self, request: pb.Empty, context: Context) -> pb.Route:
         return encode(await self._queries.get_route(), pb.Route)
+
+    async def CreateSignInLink(
+        self, request: pb.SignInLinkRequest, context: Context
+    ) -> pb.SignInLink:
+        address = await self._sessions.create_sign_in_link(optional(request, "job"))
+        return pb.SignInLink(address=address)
 
     async def ListJobs(
         self, request: pb.ListJobsRequest, context: Context

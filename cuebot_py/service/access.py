@@ -28,7 +28,7 @@ _CALLS = {
         ListHistory ListUsage ListShows ListLimits ListJobs ListFrames ListLayers ListAttempts
         ListHostAttempts ListOutputs ListReadings ListSamples ListPools ListServices ReadLog
         ListWaste ListTargets ListPictures ListThumbnails ListForecasts Search GetJobDetails
-        ListHostHealth
+        ListHostHealth CreateSignInLink
     """,
     # An artist's are confined, by `Caller`, to their own jobs and their own workstation.
     _ARTISTS: """
@@ -73,9 +73,13 @@ class Caller:
         role, user = self.token.role, self.token.user
         return role == "admin" or (role in _ARTISTS and user is not None and user == owner)
 
+    def may_call(self, call: str) -> bool:
+        return self.token.role in _ROLES_FOR.get(call, ())
+
     def require_call(self, call: str) -> None:
-        if self.token.role not in (roles := _ROLES_FOR.get(call, ())):
-            raise self._refusal(f"do this ({call})", f"That takes the role {' or '.join(roles)}.")
+        if not self.may_call(call):
+            roles = " or ".join(_ROLES_FOR.get(call, ()))
+            raise self._refusal(f"do this ({call})", f"That takes the role {roles}.")
 
     def require_admin(self, deed: str) -> None:
         if self.token.role != "admin":

@@ -28,7 +28,10 @@ class Authenticator:
 
     async def authenticate(self, authorization: str, login: str = "") -> Caller:
         """Returns the caller who bears the token in an Authorization header, or refuses it."""
-        digest = digest_of(authorization.removeprefix("Bearer "))
+        return await self.caller_with(digest_of(authorization.removeprefix("Bearer ")), login)
+
+    async def caller_with(self, digest: str, login: str = "") -> Caller:
+        """Returns the caller whose token has this digest. Knowing a digest proves nothing."""
         if digest not in self._keyring.tokens:  # it may be that of a new standby
             await self.reread()
         return Caller(digest, self.token_with(digest), login)

@@ -81,7 +81,11 @@ class _Outbox:
 
 
 class FarmFeed(Generic[_Job]):
-    """Follows the farm's changes for all the watchers of one transport."""
+    """Follows the farm's changes for all the watchers of one transport.
+
+    It reads at most every `pause` seconds. Without `with_hosts` it leaves out hosts and cards,
+    which are most of a busy farm's changes.
+    """
 
     def __init__(
         self,
@@ -89,7 +93,10 @@ class FarmFeed(Generic[_Job]):
         reader: Reader,
         board: JobBoard[_Job],
         encoder: ChangesEncoder[_Job],
+        pause: float,
+        with_hosts: bool,
     ) -> None:
+        self._pause, self._with_hosts = pause, with_hosts
         self._dispatcher, self._read = dispatcher, reader.read
         self._board, self._encoder = board, encoder
         self._outboxes: set[_Outbox] = set()
@@ -101,21 +108,25 @@ class FarmFeed(Generic[_Job]):
 
     @checked_as("Watch")
     async def messages(
-        self, readings: bool, after_entry: int | None
+        self, readings: bool, after_entry: int | None, heartbeat: float | None = None
     ) -> AsyncGenerator[bytes, None]:
-        """Yields a snapshot, and then whatever changes, as encoded messages."""
+        """Yields a snapshot, and then whatever changes, as encoded messages.
+
+        With a `heartbeat`, or with readings, a message comes even while nothing changes.
+        """
+        heartbeat = HEARTBEAT_SECONDS if readings else heartbeat
         with self._open(readings) as (outbox, following):
             taken_at, body, newest = await self._shared_snapshot()
             sent = newest if after_entry is None else after_entry
             while True:
                 newest = max(newest, self._history[-1].number if self._history else 0)
                 entries = await self._history_after(sent) if sent < newest else []
-                if body or entries or readings:
+                if body or entries or heartbeat:
                     sent = entries[-1].number if entries else sent
                     yield body + self._encoder.history(entries, sent)
                 if len(entries) < _ENTRIES_PER_MESSAGE:
                     with suppress(TimeoutError):
-                        async with asyncio.timeout(HEARTBEAT_SECONDS if readings else None):
+                        async with asyncio.timeout(heartbeat):
                             await outbox.filled.wait()
                 outbox.filled.clear()
                 if following.done():
@@ -148,7 +159,8 @@ class FarmFeed(Generic[_Job]):
         came_at = next(self._turns)
         async with self._taking_snapshot:
             if self._snapshot.turn < came_at:
-                turn, live = next(self._turns), self._dispatcher.live_cards(None)
+                cards = None if self._with_hosts else ()
+                turn, live = next(self._turns), self._dispatcher.live_cards(cards)
                 self._snapshot = await self._read(self._everything, live, turn)
             return self._snapshot
 
@@ -166,11 +178,13 @@ class FarmFeed(Generic[_Job]):
                 began = time.monotonic()
                 await self._hand_out(changed)
                 took = time.monotonic() - began
-                await asyncio.sleep(min(max(2 * took, PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS))
+                await asyncio.sleep(max(min(2 * took, _LONGEST_PAUSE_SECONDS), self._pause))
 
     async def _hand_out(self, changed: Changed) -> None:
         turn, dispatcher = next(self._turns), self._dispatcher
         items: _Items = {}
+        if not self._with_hosts:
+            changed = Changed(jobs=changed.jobs, history=changed.history)
         if changed.jobs or changed.hosts or changed.cards:
             items = await self._read(
                 self._changes, changed, dispatcher.live_cards(changed.cards), turn
@@ -191,8 +205,8 @@ class FarmFeed(Generic[_Job]):
     ) -> _Snapshot:
         encoded = self._encoder.snapshot(
             self._board.listing(connection, include_finished=False),
-            host_queries.list_hosts(connection, None),
-            host_queries.list_gpus(connection, None, live),
+            host_queries.list_hosts(connection, None) if self._with_hosts else (),
+            host_queries.list_gpus(connection, None, live) if self._with_hosts else (),
         )
         return _Snapshot(turn, encoded, queries.last_entry(connection))
 

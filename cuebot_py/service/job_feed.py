@@ -69,9 +69,7 @@ class JobFeed:
             listed = frame_queries.list_layers(connection, job_id)
             layers = [each for each in listed if self._layers.get(each.name) != each]
             self._layers = {each.name: each for each in listed}
-            if not (states and frame_queries.have_lengths_of(self._job.layers, states)):
-                states = frame_queries.stored_states(connection, job_id)
-            self._states = states
+            self._states = frame_queries.present_states(connection, self._job.layers, states)
         self._owed.extendleft((i, at) for i, at in changed.frames if at < len(self._numbers[i]))
         # A snapshot is not kept waiting for figures.
         places = {

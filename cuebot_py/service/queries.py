@@ -20,6 +20,7 @@ from cuebot_py.store import (
     attempt_queries,
     frame_queries,
     host_queries,
+    pages,
     picture_queries,
     queries,
     reports,
@@ -33,11 +34,12 @@ from cuefarm.model.forecast import Forecast, check_what_if
 from cuefarm.model.host_health import HostHealth
 from cuefarm.model.pictures import PictureInfo, Thumbnail
 from cuefarm.model.route import Route
-from cuefarm.values.checks import check_choice, check_text, check_whole
+from cuefarm.values.checks import check_choice, check_metadata, check_text, check_whole
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
+_LONGEST_SEARCH = 200
 _VERSION = importlib.metadata.version("cuefarm")
 
 
@@ -112,6 +114,14 @@ class Queries:
         """Returns the jobs in the encoding of the transport's board, which keeps them for reuse."""
         return await self._read(board.listing, include_finished, finished_since)
 
+    @checked_as("ListJobs")
+    async def page_of_jobs(
+        self, search: pages.JobSearch, cursor: int | None, limit: int
+    ) -> pages.Page[records.JobInfo]:
+        check_text(search.words, "search", _LONGEST_SEARCH)
+        check_metadata(search.filter.metadata)
+        return await self._read(pages.page_of_jobs, search, cursor, limit)
+
     @checked_as("ListLayers")
     async def list_layers(self, job: str) -> list[records.LayerInfo]:
         return await self._read(frame_queries.list_layers, await self._reader.job_id(job))
@@ -124,6 +134,21 @@ class Queries:
         states = self._dispatcher.frame_states(next(iter(selected)).job.id)
         readings = self._dispatcher.streams.readings
         return await self._read(frame_queries.frames_at, selected, readings, states)
+
+    @checked_as("ListFrames")
+    async def page_of_frames(
+        self,
+        job: str,
+        layer: str | None,
+        frames: str | None,
+        states: Iterable[str],
+        cursor: int | None,
+        limit: int,
+    ) -> pages.Page[records.FrameInfo]:
+        words = {check_choice(each, "state", records.FRAME_STATES) for each in states}
+        selected, dispatcher = await self._select(job, layer, frames), self._dispatcher
+        live = dispatcher.streams.readings, dispatcher.frame_states(next(iter(selected)).job.id)
+        return await self._read(pages.page_of_frames, selected, words, *live, cursor, limit)
 
     @checked_as("ListAttempts")
     async def list_attempts(
@@ -246,6 +271,11 @@ class Queries:
         check_what_if(job, priority, add_hosts)
         job_id = None if job is None else await self._reader.job_id(job)
         return await self._forecaster.ask(Question(job_id, priority, add_hosts))
+
+    @checked_as("ListForecasts")
+    def latest_forecast(self, job_id: str) -> Forecast | None:
+        """Returns what the farm last worked out by itself for a job, which costs nothing."""
+        return self._forecaster.latest.get(job_id)
 
     @checked_as("ReadLog")
     async def read_log(

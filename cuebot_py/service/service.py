@@ -10,6 +10,7 @@ from cuebot_py.service.authentication import Authenticator
 from cuebot_py.service.commands import Commands
 from cuebot_py.service.queries import Queries
 from cuebot_py.service.reader import Reader
+from cuebot_py.service.sessions import Sessions
 from cuebot_py.service.targets import Targets
 from cuebot_py.service.watches import Watches
 from cuefarm.model.route import Route
@@ -38,4 +39,5 @@ class Service:
         self.forecaster = Forecaster(dispatcher, database.url)
         self.queries = Queries(dispatcher, reader, route, self.forecaster)
         self.watches = Watches(dispatcher, reader)
+        self.sessions = Sessions(dispatcher, database, authenticator)
         self.agents = Agents(dispatcher, authenticator)

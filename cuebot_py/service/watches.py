@@ -65,6 +65,21 @@ class Watches:
                 await asyncio.sleep(0 if feed.owes else PAUSE_SECONDS)
                 changed = await watcher.next(0 if feed.owes else HEARTBEAT_SECONDS)
 
-    def new_farm_feed(self, board: JobBoard[_T], encoder: ChangesEncoder[_T]) -> FarmFeed[_T]:
+    @checked_as("Watch")
+    async def changed_jobs(self) -> AsyncGenerator[set[str], None]:
+        """Yields the ids of the jobs that have changed since it last did. It reads nothing."""
+        with self._dispatcher.watchers.open() as watcher:
+            while True:
+                self._dispatcher.require_leading()
+                yield (await watcher.next(HEARTBEAT_SECONDS)).jobs
+                await asyncio.sleep(PAUSE_SECONDS)
+
+    def new_farm_feed(
+        self,
+        board: JobBoard[_T],
+        encoder: ChangesEncoder[_T],
+        pause: float = PAUSE_SECONDS,
+        with_hosts: bool = True,
+    ) -> FarmFeed[_T]:
         """Makes the feed that all of one transport's watchers of the whole farm share."""
-        return FarmFeed(self._dispatcher, self._reader, board, encoder)
+        return FarmFeed(self._dispatcher, self._reader, board, encoder, pause, with_hosts)

@@ -2,6 +2,7 @@
 
 import ipaddress
 import logging
+import re
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +16,7 @@ from cuefarm.errors import Error, InvalidInput
 from cuefarm.model.route import Route, parse_addresses, split_address
 
 _ANY_ADDRESS = ("0.0.0.0", "[::]")
+_PAGE_URL = re.compile(r"https?://[\w.:\[\]-]+(/[\w./~%-]*)?", re.ASCII)
 
 _log = logging.getLogger(__name__)
 
@@ -64,6 +66,25 @@ def check_tls_options(settings: Settings) -> None:
         raise InvalidInput("--plaintext would leave --tls-cert unused. Drop one.")
     if settings.advertise:
         parse_addresses(settings.advertise)
+
+
+def check_http_url(settings: Settings) -> None:
+    if settings.http_url and not settings.http:
+        raise InvalidInput("--http-url is the address of the page that --http serves. Give both.")
+    if settings.http_url and not _PAGE_URL.fullmatch(settings.http_url):
+        raise InvalidInput(
+            f"--http-url {settings.http_url!r} is not valid. Write it like https://farm.example.com."
+        )
+
+
+def page_address(settings: Settings, at: Endpoint, port: int) -> str:
+    """Returns the address at which people reach the page, which ends with a slash."""
+    if settings.http_url:
+        return settings.http_url.rstrip("/") + "/"
+    host = at.public_host
+    if settings.advertise and not at.is_loopback:
+        host = split_address(parse_addresses(settings.advertise)[0])[0]
+    return f"{'https' if at.certificate else 'http'}://{host}:{port}/"
 
 
 def listen(server: grpc.aio.Server, at: Endpoint, advertise: str | None) -> Route:

@@ -16,6 +16,8 @@ class Settings:
     tls_cert: Path | None
     tls_key: Path | None
     tls_ca: Path | None
+    http: str | None
+    http_url: str | None
     metrics: str | None
     opencue: str | None
     opencue_role: str

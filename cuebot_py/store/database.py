@@ -79,9 +79,21 @@ def snapshot(database: sa.Engine) -> Iterator[sa.Connection]:
 @contextmanager
 def reading(database: sa.Engine) -> Iterator[sa.Connection]:
     """Opens a snapshot, and raises an outage of the database as `NotReady`."""
+    with _outage_as_not_ready(), snapshot(database) as connection:
+        yield connection
+
+
+@contextmanager
+def writing(database: sa.Engine) -> Iterator[sa.Connection]:
+    """Opens a transaction for rows that no step touches, and raises an outage as `NotReady`."""
+    with _outage_as_not_ready(), database.begin() as connection:
+        yield connection
+
+
+@contextmanager
+def _outage_as_not_ready() -> Iterator[None]:
     try:
-        with snapshot(database) as connection:
-            yield connection
+        yield
     except OUTAGES:
         raise NotReady(f"{NOT_READY}: its database failed.") from None
 

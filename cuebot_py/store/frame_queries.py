@@ -98,7 +98,7 @@ def frames_at(
     """
     rows = {layer: _touched(connection, layer, selected[layer]) for layer in selected}
     decisions = _decisions(connection, selected)
-    if states and not have_lengths_of(selected, states):
+    if states and not _have_lengths_of(selected, states):
         states = None
     for layer, its_own in decisions.items():
         if len(its_own.states) != len(layer.chunks):  # they were edited since they were selected
@@ -120,9 +120,18 @@ def range_edits(connection: sa.Connection, job_id: str) -> int:
     return connection.scalar(edits) or 0
 
 
-def have_lengths_of(layers: Iterable[Layer], states: Sequence[bytes]) -> bool:
+def _have_lengths_of(layers: Iterable[Layer], states: Sequence[bytes]) -> bool:
     """Returns whether the states in memory suit saved layers, as they do not during an edit."""
     return all(len(states[layer.index]) == len(layer.chunks) for layer in layers)
+
+
+def present_states(
+    connection: sa.Connection, layers: Collection[Layer], in_memory: Sequence[bytes] | None
+) -> Sequence[bytes]:
+    """Returns the frame states of these layers' job: those in memory if they suit the layers."""
+    if in_memory and _have_lengths_of(layers, in_memory):
+        return in_memory
+    return stored_states(connection, next(iter(layers)).job.id)
 
 
 def stored_states(connection: sa.Connection, job_id: str) -> list[bytes]:

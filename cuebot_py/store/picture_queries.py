@@ -4,6 +4,8 @@ What comes of comparing pictures is worked out whenever it is asked for, so it i
 after a retry or an edit. Only the counts are stored.
 """
 
+import itertools
+import operator
 from collections import Counter
 from collections.abc import Collection, Iterator
 from datetime import datetime
@@ -27,6 +29,7 @@ from cuefarm.values.ranges import FrameRange
 
 _THUMBNAILS_PER_PAGE = 200
 _PICTURES = t.pictures.c
+_FRAME = operator.attrgetter("frame")
 _LISTED = "output", "frame", "path", "attempt", "host", "problem", "detail", "width", "height"
 _RECORD = np.dtype(
     [
@@ -122,6 +125,45 @@ def thumbnails_on(connection: sa.Connection, page: ThumbnailPage) -> list[Thumbn
     return [
         Thumbnail(layer.spec.name, frame, _full(layer, path), jpeg) for frame, path, jpeg in rows
     ]
+
+
+def first_thumbnails(connection: sa.Connection, job_ids: Collection[str]) -> dict[str, Row]:
+    """Returns the layer and the frame of each job's first thumbnail, if it has any."""
+    stored = t.thumbnails.c
+    first = sa.select(t.layers.c.name.label("layer"), stored.frame).join_from(
+        t.thumbnails, t.layers
+    )
+    first = first.where(stored.job_id == t.jobs.c.id, stored.jpeg.is_not(None))
+    found = first.order_by(*t.thumbnails.primary_key).limit(1).lateral()
+    query = (
+        sa.select(t.jobs.c.id, found)
+        .join_from(t.jobs, found, sa.true())
+        .where(among(t.jobs.c.id, job_ids))
+    )
+    return {row.pop("id"): row for row in fetch(connection, query)}
+
+
+def sample_pictures(
+    connection: sa.Connection, layer: Layer, first: int, last: int, most: int
+) -> tuple[list[PictureInfo], int]:
+    """Returns one picture of each of some frames, and how many frames there were to choose from.
+
+    Bad frames may fill half of the sample, and the rest are spread evenly from `first` to `last`.
+    """
+    query = sa.select(sa.func.array_agg(_PICTURES.frame)).where(*_of(t.pictures, layer))
+    stored = connection.scalar(query.where(_PICTURES.frame.between(first, last)))
+    numbers = np.intersect1d(stored or [], _wanted(layer, None)).astype(np.int64)
+    findings = _findings(connection, layer) if len(numbers) else {}
+    chosen = numbers
+    if len(numbers) > most:
+        bad = np.intersect1d([frame for _, frame in findings], numbers)[: most // 2]
+        spread = np.linspace(0, len(numbers) - 1, most - len(bad)).round().astype(np.int64)
+        chosen = np.union1d(bad, numbers[spread]).astype(np.int64)
+    query = sa.select(*_PICTURES[_LISTED]).where(*_of(t.pictures, layer))
+    query = query.where(among(_PICTURES.frame, chosen.tolist()))
+    rows = fetch(connection, query.order_by(_PICTURES.frame, _PICTURES.output))
+    of_frames = itertools.groupby((_picture(layer, row, findings) for row in rows), _FRAME)
+    return [max(its, key=lambda x: bool(x.problems)) for _, its in of_frames], len(numbers)
 
 
 def uncounted(connection: sa.Connection) -> list[Uncounted]:

@@ -89,6 +89,16 @@ tokens = Table(
     Column("pool", Text),
 )
 
+# These are no part of the farm's state, so they are written outside the steps.
+web_sessions = Table(
+    "web_sessions",
+    metadata,
+    _key("digest", Text),
+    _required("is_link", Boolean),
+    _required("login", Text),
+    _required("expires_at", _TIME),
+)
+
 # What was submitted is kept apart from progress, so that a frame's end rewrites only small rows.
 jobs = Table(
     "jobs",

@@ -1,1 +1,1 @@
-"""Serves HTTP."""
+"""Serves HTTP: the API, the page for browsers, and the metrics."""

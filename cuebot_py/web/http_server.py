@@ -13,14 +13,14 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from cuebot_py.startup.tls import Certificate
 
 CONNECTION_SECONDS = 30
-"""How long a client has to send its request and take the answer."""
+"""How long a client has to send a request, or to take what has been written for it."""
 
 _MAX_HEAD_BYTES = 64 * 1024
 _STOP_SECONDS = 1
 
 
 class HttpServer:
-    """Serves one request on each connection, from when it is made until `stop`.
+    """Serves from when it is made until `stop`.
 
     It leaves the process's signals and log handlers alone.
     """
@@ -37,7 +37,7 @@ class HttpServer:
             ssl_context_factory=(lambda *_: certificate.context()) if certificate else None,
             h11_max_incomplete_event_size=_MAX_HEAD_BYTES,
             timeout_graceful_shutdown=_STOP_SECONDS,
-            headers=[("Connection", "close")],  # so that the time limit cuts off no later request
+            timeout_keep_alive=CONNECTION_SECONDS,
             server_header=False,
             proxy_headers=False,
             log_config=None,
@@ -62,15 +62,46 @@ class _ServerWithoutSignals(uvicorn.Server):
 
 
 class _TimedConnection(H11Protocol):
-    """A connection with a time limit. uvicorn has none for a client that sends or reads slowly."""
+    """A connection with a time limit on the client's turns. uvicorn has none for a slow client."""
+
+    _cutoff: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
-        self._cutoff = asyncio.get_running_loop().call_later(CONNECTION_SECONDS, transport.abort)
+        self._time_client()
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        self._time_client()
+
+    def on_response_complete(self) -> None:
+        super().on_response_complete()
+        self._time_client()
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._time_client()
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        self._time_client()
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._cutoff.cancel()
+        if self._cutoff:
+            self._cutoff.cancel()
         super().connection_lost(exc)
+
+    def _time_client(self) -> None:
+        """Runs the clock, unless the server owes an answer and is free to write it."""
+        cycle = self.cycle
+        is_answering = cycle and not (cycle.more_body or cycle.response_complete)
+        if not is_answering or self.flow.write_paused:
+            self._cutoff = self._cutoff or self.loop.call_later(
+                CONNECTION_SECONDS, self.transport.abort
+            )
+        elif self._cutoff:
+            self._cutoff.cancel()
+            self._cutoff = None
 
     def shutdown(self) -> None:
         """Hangs up at once, so that no client can delay the server's stop."""

@@ -2,16 +2,17 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from unicodedata import normalize
 
+from cuefarm.authoring.arguments import full_folder
 from cuefarm.authoring.dependency import Dependency
 from cuefarm.authoring.file_values import value_of
-from cuefarm.authoring.job import Job
+from cuefarm.authoring.job import Job, job_spec
 from cuefarm.authoring.template_file import is_template, read_template_file
 from cuefarm.blender.layers import name_beside
 from cuefarm.documents import read_document
@@ -22,6 +23,7 @@ from cuefarm.model.spec import (
     MAX_JOB_FRAMES,
     MAX_LAYERS,
     DependencySpec,
+    JobSpec,
     LayerSpec,
     check_dependencies,
 )
@@ -62,11 +64,31 @@ def read_job_file(
         return read_template_file(Path(path), parameters or {})
     if parameters:
         raise InvalidInput(f"{path} is no template, and so has no parameters. Leave them out.")
+    return _job_from(_Section.read(document, JOB, "the job"), _read_layer)
+
+
+def read_posted_job(document: Node, user: str | None) -> JobSpec:
+    """Reads a job file that came from another machine. `user` owns it, unless it names another.
+
+    It refuses all that would be looked up on this machine: its folders, its login, and a scene.
+    """
+    if is_template(document):
+        raise document.place.fault("it is a template. Give that to `cuefarm submit`.")
     top = _Section.read(document, JOB, "the job")
+    with top.blamed():
+        if top.values.setdefault("user", user) is None:
+            raise invalid("user", "is missing, and this token has no login. Name the job's owner.")
+        if (cwd := top.values.get("cwd")) is not None and full_folder(cwd) != cwd:
+            raise invalid("cwd", f"{cwd!r:.60} is not a full path. Write the whole of it.")
+    spec = job_spec(_job_from(top, _read_posted_layer))
+    return spec if spec.cwd_stated else replace(spec, cwd="")
+
+
+def _job_from(top: "_Section", read_layer: Callable[[Node], "_Section"]) -> Job:
     listed = top.values.pop("layers")
     if len(listed) > MAX_LAYERS:
         raise top.places["layers"].fault(f"the job has over {MAX_LAYERS:,} layers. Split it.")
-    layers = [_read_layer(each) for each in listed]
+    layers = [read_layer(each) for each in listed]
     reader = _Reader({name for layer in layers for name in _names_of(layer)})
     after = reader.dependencies(top.values.pop("after", ()), "job")
     with top.blamed():
@@ -87,6 +109,17 @@ def _read_layer(node: Node) -> "_Section":
     if any(letters_of(typed) == "blender" for typed, _ in entries):
         return _Section.read(node, SCENE_LAYER, "a scene's layer")
     return _Section.read(node, LAYER, "a layer")
+
+
+def _read_posted_layer(node: Node) -> "_Section":
+    layer = _read_layer(node)
+    with layer.blamed():
+        if "blender" in layer.values:
+            raise invalid("blender", "has the scene checked where it is. Use `cuefarm submit`.")
+        outputs = layer.values.get("outputs", ())
+        if any(x.startswith("~/") for x in ([outputs] if isinstance(outputs, str) else outputs)):
+            raise invalid("outputs", "begins with ~, and whose home is not known. Write it out.")
+    return layer
 
 
 def _names_of(layer: "_Section") -> list[str]:

@@ -30,6 +30,7 @@ _MODULES = {
     "machines": ("host", "gpu", "nimby"),
     "manage": ("pool", "service", "show", "limit", "settings"),
     "access": ("token",),
+    "web": ("web",),
     "targets": ("target",),
     "records": ("comment", "history", "usage", "waste", "watch"),
     "completion": ("completion",),
@@ -38,7 +39,7 @@ _COMMANDS = {name: module for module, names in _MODULES.items() for name in name
 _SECTIONS = {
     "Try it": "demo up gui",
     "Submit": "submit run blender blender-addon resubmit schema",
-    "Follow": "jobs info frames outputs pictures wait logs why failures forecast",
+    "Follow": "jobs info frames outputs pictures wait logs why failures forecast web",
     "Wrangle": "pause resume park unpark kill retry eat done edit depend comment",
     "Hosts and cards": "hosts gpus host gpu nimby",
     "Share the farm": "pool service show limit settings usage waste history watch",

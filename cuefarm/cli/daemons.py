@@ -54,10 +54,13 @@ def needs_extra(name: str, *, any_system: bool = False) -> Iterator[None]:
         raise Error(f"This needs {error.name}, which is missing. {remedy}") from None
 
 
+def has_screen() -> bool:
+    return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
+
+
 def require_screen() -> None:
     """Refuses to go on without a screen, where Qt would abort with a page about plug-ins."""
-    screens = "DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"
-    if sys.platform == "linux" and not any(map(os.environ.get, screens)):
+    if not (has_screen() or os.environ.get("QT_QPA_PLATFORM")):
         raise Error("There is no screen: DISPLAY is not set. Run it on a desktop.")
 
 

@@ -71,6 +71,7 @@ def demo(output: Path, count: int, gui: bool) -> None:
     except OSError as error:
         raise InvalidInput(f"Cannot write in {output}: {error.strerror}. Give --output.") from None
     with demo_farm() as local:
+        say(f"To follow it in a browser, open {local.farm.web()}")
         if gui:
             _show_off(local, render_job(local.farm, output, count))
         else:
@@ -85,7 +86,7 @@ def demo_farm() -> Iterator[LocalFarm]:
     options = ["--name", _HOST, "--pass-env", "LD_LIBRARY_PATH,PYTHONPATH,DRJIT_*"]
     with (
         tempfile.TemporaryDirectory(prefix="cuefarm-demo-") as data,
-        local_farm(Path(data), "127.0.0.1:0", options) as local,
+        local_farm(Path(data), "127.0.0.1:0", options, ["--http", "127.0.0.1:0"]) as local,
     ):
         yield local
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -15,6 +16,7 @@ from cuefarm.cli.daemons import data_option, listen_option, policy_option
 from cuefarm.cli.output import say
 from cuefarm.client.config import CONFIG_NAME, default_data_folder, read_config_file
 from cuefarm.client.farm import Farm, connect
+from cuefarm.model.route import DEFAULT_ADDRESS, DEFAULT_HTTP_PORT
 from cuefarm.system.folders import require_linux
 
 _POLL_SECONDS = 0.05
@@ -29,9 +31,16 @@ _END_WITH_PARENT = (
 @click.command(context_settings={"ignore_unknown_options": True})
 @data_option
 @listen_option
+@click.option(
+    "--http",
+    metavar="HOST:PORT",
+    help=f"Where to serve the page.  [default: 127.0.0.1:{DEFAULT_HTTP_PORT}, or a free port]",
+)
 @policy_option
 @click.argument("agent_options", nargs=-1, type=click.UNPROCESSED)
-def up(data: Path, listen: str, policy: Path | None, agent_options: tuple[str, ...]) -> None:
+def up(
+    data: Path, listen: str, http: str | None, policy: Path | None, agent_options: tuple[str, ...]
+) -> None:
     """Run a server and an agent on this machine, until Ctrl-C.
 
     It takes the options of `cuefarm agent` too, and implies --allow-root.
@@ -39,11 +48,21 @@ def up(data: Path, listen: str, policy: Path | None, agent_options: tuple[str, .
     \b
       cuefarm up --cores 8 --tags workstation
     """
-    rules = ["--policy", str(policy)] if policy else []
-    with suppress(KeyboardInterrupt), local_farm(data, listen, agent_options, rules) as local:
+    options = ["--http", http or _page_address(listen)]
+    options += ["--policy", str(policy)] if policy else []
+    with suppress(KeyboardInterrupt), local_farm(data, listen, agent_options, options) as local:
         setting = "" if data == default_data_folder() else f"CUEFARM_CONFIG={data / CONFIG_NAME} "
         say(f"The farm is up. In another terminal, try: {setting}cuefarm run --wait -- hostname")
+        say(f"To sign in to its page: {setting}cuefarm web")
         local.wait_until(lambda: False)
+
+
+def _page_address(listen: str) -> str:
+    """Returns the usual address for the usual farm's page, unless something else has that."""
+    if listen == DEFAULT_ADDRESS:
+        with suppress(OSError), socket.create_server(("127.0.0.1", DEFAULT_HTTP_PORT)):
+            return f"127.0.0.1:{DEFAULT_HTTP_PORT}"
+    return "127.0.0.1:0"
 
 
 def separate_environment(config: Path) -> dict[str, str]:

@@ -245,6 +245,15 @@ class Farm:
             raise Refused("This dispatcher is too old to bind a token to a pool. Upgrade it.")
         return config_text(Config(route, token))
 
+    def web(self, job: str | SubmittedJob | None = None) -> str:
+        """Returns a link that signs one browser in to the farm's page, with this token's rights.
+
+        It works once, within ten minutes, and leads to the job if one is given.
+        """
+        named = job.id if isinstance(job, SubmittedJob) else job
+        request = pb.SignInLinkRequest(job=None if named is None else check_text(named, "job"))
+        return self._connection.call(self._stub.CreateSignInLink, request).address
+
     def revoke_token(self, name: str) -> None:
         """Revokes a token. Its calls fail from now on, and its open streams end."""
         request = pb.RevokeTokenRequest(name=check_text(name, "name"))

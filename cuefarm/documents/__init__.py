@@ -19,9 +19,13 @@ def read_document(path: Path, remedy: str = "Check the path.", kind: str | None 
 
     Without a `kind` its suffix decides, and it is YAML if that says nothing.
     """
-    text, top = read_text(path, remedy, _MOST_BYTES), Place(str(path))
+    text = read_text(path, remedy, _MOST_BYTES)
+    return parse_document(text, Place(str(path)), kind or path.suffix.lower().lstrip("."))
+
+
+def parse_document(text: str, top: Place, kind: str) -> Node:
     # Each is imported on demand, since every command reads client.toml and YAML is slow to load.
-    match kind or path.suffix.lower().lstrip("."):
+    match kind:
         case "json":
             from cuefarm.documents.json_text import read
         case "toml":

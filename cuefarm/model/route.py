@@ -8,6 +8,7 @@ from cuefarm.errors import InvalidInput
 from cuefarm.values.checks import text_list
 
 DEFAULT_PORT = 8450
+DEFAULT_HTTP_PORT = 8451
 DEFAULT_ADDRESS = f"127.0.0.1:{DEFAULT_PORT}"
 
 _ADDRESS = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+)(?::(\d{1,5}))?", re.ASCII)

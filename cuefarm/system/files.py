@@ -11,11 +11,7 @@ from cuefarm.errors import InvalidInput
 
 
 def read_text(path: Path, remedy: str = "Check the path.", most_bytes: int = 64 << 20) -> str:
-    """Reads a file in UTF-8, UTF-16 or UTF-32, and returns its text with plain line ends.
-
-    `json.detect_encoding` is undocumented, and is kept because no documented call tells these
-    apart without a byte-order mark. Libraries that do also guess code pages, which we refuse.
-    """
+    """Reads a file, and returns its text as `text_of` does."""
     try:
         with path.open("rb") as file:
             data = file.read(most_bytes + 1)
@@ -24,11 +20,20 @@ def read_text(path: Path, remedy: str = "Check the path.", most_bytes: int = 64 
         raise InvalidInput(f"Cannot read {path}: {cause}. {remedy}") from None
     if len(data) > most_bytes:
         raise InvalidInput(f"{path} is over {most_bytes >> 20} MiB. Check the path, or split it.")
+    return text_of(data, str(path))
+
+
+def text_of(data: bytes, source: str) -> str:
+    """Decodes UTF-8, UTF-16 or UTF-32, and returns the text with plain line ends.
+
+    `json.detect_encoding` is undocumented, and is kept because no documented call tells these
+    apart without a byte-order mark. Libraries that do also guess code pages, which we refuse.
+    """
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise InvalidInput(f"{path}, line {line}: it is not Unicode. Save it as UTF-8.") from None
+        raise InvalidInput(f"{source}, line {line}: it is not Unicode. Save it as UTF-8.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

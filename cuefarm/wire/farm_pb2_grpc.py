@@ -319,6 +319,11 @@ class FarmStub(object):
                 request_serializer=cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
                 response_deserializer=cuefarm_dot_wire_dot_farm__pb2.Route.FromString,
                 )
+        self.CreateSignInLink = channel.unary_unary(
+                '/cuefarm.v1.Farm/CreateSignInLink',
+                request_serializer=cuefarm_dot_wire_dot_farm__pb2.SignInLinkRequest.SerializeToString,
+                response_deserializer=cuefarm_dot_wire_dot_farm__pb2.SignInLink.FromString,
+                )
 
 
 class FarmServicer(object):
@@ -701,6 +706,13 @@ class FarmServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def CreateSignInLink(self, request, context):
+        """An address that signs one browser in to the web page, as the caller.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_FarmServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -1008,6 +1020,11 @@ def add_FarmServicer_to_server(servicer, server):
                     servicer.GetRoute,
                     request_deserializer=cuefarm_dot_wire_dot_farm__pb2.Empty.FromString,
                     response_serializer=cuefarm_dot_wire_dot_farm__pb2.Route.SerializeToString,
+            ),
+            'CreateSignInLink': grpc.unary_unary_rpc_method_handler(
+                    servicer.CreateSignInLink,
+                    request_deserializer=cuefarm_dot_wire_dot_farm__pb2.SignInLinkRequest.FromString,
+                    response_serializer=cuefarm_dot_wire_dot_farm__pb2.SignInLink.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -2053,5 +2070,22 @@ class Farm(object):
         return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/GetRoute',
             cuefarm_dot_wire_dot_farm__pb2.Empty.SerializeToString,
             cuefarm_dot_wire_dot_farm__pb2.Route.FromString,
+            options, channel_credentials,
+            insecure, call_credentials, compression, wait_for_ready, timeout, metadata)
+
+    @staticmethod
+    def CreateSignInLink(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(request, target, '/cuefarm.v1.Farm/CreateSignInLink',
+            cuefarm_dot_wire_dot_farm__pb2.SignInLinkRequest.SerializeToString,
+            cuefarm_dot_wire_dot_farm__pb2.SignInLink.FromString,
             options, channel_credentials,
             insecure, call_credentials, compression, wait_for_ready, timeout, metadata)

@@ -344,6 +344,12 @@ class FarmStub:
     ]
     """How a new client or agent reaches each of the farm's dispatchers."""
 
+    CreateSignInLink: grpc.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.SignInLinkRequest,
+        cuefarm.wire.farm_pb2.SignInLink,
+    ]
+    """An address that signs one browser in to the web page, as the caller."""
+
 class FarmAsyncStub:
     Ping: grpc.aio.UnaryUnaryMultiCallable[
         cuefarm.wire.farm_pb2.PingRequest,
@@ -661,6 +667,12 @@ class FarmAsyncStub:
         cuefarm.wire.farm_pb2.Route,
     ]
     """How a new client or agent reaches each of the farm's dispatchers."""
+
+    CreateSignInLink: grpc.aio.UnaryUnaryMultiCallable[
+        cuefarm.wire.farm_pb2.SignInLinkRequest,
+        cuefarm.wire.farm_pb2.SignInLink,
+    ]
+    """An address that signs one browser in to the web page, as the caller."""
 
 class FarmServicer(metaclass=abc.ABCMeta):
     @abc.abstractmethod
@@ -1101,5 +1113,13 @@ class FarmServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[cuefarm.wire.farm_pb2.Route, collections.abc.Awaitable[cuefarm.wire.farm_pb2.Route]]:
         """How a new client or agent reaches each of the farm's dispatchers."""
+
+    @abc.abstractmethod
+    def CreateSignInLink(
+        self,
+        request: cuefarm.wire.farm_pb2.SignInLinkRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[cuefarm.wire.farm_pb2.SignInLink, collections.abc.Awaitable[cuefarm.wire.farm_pb2.SignInLink]]:
+        """An address that signs one browser in to the web page, as the caller."""
 
 def add_FarmServicer_to_server(servicer: FarmServicer, server: typing.Union[grpc.Server, grpc.aio.Server]) -> None: ...

@@ -20,6 +20,7 @@ from tests.support.needs import need_program
 from tests.support.paths import ROOT
 from tests.support.pictures import mean_colour
 from tests.support.studio import Studio
+from tests.support.web import Api
 
 pytestmark = pytest.mark.e2e
 
@@ -108,6 +109,7 @@ def test_a_farm_at_the_declared_floors_of_its_extras_runs_a_frame(wheel, make_dr
     agent = install(tmp_path / "host", wheel, *floors("agent"))
     python = cuefarm.with_name("python")
     options = "--metrics", f"127.0.0.1:{(port := free_port())}"
+    options += "--http", f"127.0.0.1:{(http_port := free_port())}"
     with Studio(tmp_path, *options, program=[cuefarm]) as studio:
         studio.add_agent(driver=make_driver(1), program=[agent])
         frame = "run", "--wait", "--gpus", "1", "--", "echo $CUDA_VISIBLE_DEVICES > card"
@@ -118,6 +120,11 @@ def test_a_farm_at_the_declared_floors_of_its_extras_runs_a_frame(wheel, make_dr
         with closing(HTTPConnection("127.0.0.1", port)) as metrics:
             metrics.request("GET", "/metrics")
             assert b"cuefarm_" in metrics.getresponse().read()
+        with Api(f"http://127.0.0.1:{http_port}/", studio.token) as api:
+            assert api.patch("jobs/echo", json={"priority": 7}).json()["priority"] == 7
+            assert api.get('/page/live?views=[{"kind":"farm"}]', stream=True).ok
+            for file in ROOT.glob("cuebot_py/web/page/static/*"):
+                assert api.get(f"/static/{file.name}").content == file.read_bytes()
     # These have no part in a frame, so they are only loaded.
     run(python, "-c", "import cuebot_py.planning.plot, cuegui_py.app, rattler", cwd=tmp_path)
     run(python, "-m", "pip", "install", "-q", *floors("agent", "demo"))

@@ -15,6 +15,7 @@ from tests.support.namespaces import in_own_network
 from tests.support.needs import need_program
 from tests.support.postgres import Postgres
 from tests.support.studio import Studio, run_cli
+from tests.support.web import Api
 
 pytestmark = pytest.mark.e2e
 
@@ -28,7 +29,7 @@ def refusal(studio, **env):
 
 @in_own_network
 def test_a_first_start_makes_an_authority_and_a_token_brings_all_that_is_needed(tmp_path):
-    options = "--advertise", HERE, "--metrics", f"{HERE}:0"
+    options = "--advertise", HERE, "--metrics", f"{HERE}:0", "--http", "0.0.0.0:0"
     with Studio(tmp_path, *options, listen="0.0.0.0:0") as studio:
         config = studio.config_for("a", "agent")
         studio.add_agent(env={"CUEFARM_CONFIG": str(config)})
@@ -54,6 +55,14 @@ def test_a_first_start_makes_an_authority_and_a_token_brings_all_that_is_needed(
         assert b"cuefarm_leading 1" in scrape(studio.config_for("prometheus", "viewer"))
         with pytest.raises(urllib.error.HTTPError, match="401"):
             scrape(config)
+
+        link = studio.farm.web()
+        assert link.startswith(f"https://{HERE}:")
+        with Api(link.partition("#")[0]) as browser:
+            browser.verify = str(tmp_path / "server/tls/authority.crt")
+            secret = {"link": link.partition("sign-in=")[2]}
+            browser.post("/page/sign-in", json=secret, headers={"Cuefarm-Page": "1"})
+            assert [cookie.secure for cookie in browser.cookies] == [True]
 
 
 @in_own_network

@@ -29,7 +29,8 @@ TABLE = {
     """GetJob WatchJob ExplainJob Watch WatchFrames GetSettings ListDependencies ListFailures
     ListHistory ListUsage ListShows ListLimits ListJobs ListFrames ListLayers ListAttempts ReadLog
     ListHostAttempts ListOutputs ListPictures ListThumbnails ListReadings ListSamples ListPools
-    ListServices ListWaste ListTargets ListForecasts GetJobDetails ListHostHealth""": CALLERS[4:],
+    ListServices ListWaste ListTargets ListForecasts GetJobDetails ListHostHealth
+    CreateSignInLink""": CALLERS[4:],
     """SubmitJob CheckJob PauseJob KillFrames RetryFrames EatFrames MarkFramesDone EditJob Comment
     ResubmitJob AddDependencies ReleaseDependency ReclaimHost ParkFrames
     UnparkFrames""": CALLERS[5:],

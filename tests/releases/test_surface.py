@@ -16,6 +16,7 @@ from cuebot_py.monitoring.gauges import gauges_of
 from cuebot_py.opencue.port import served_calls
 from cuebot_py.planning.simulate import Summary
 from cuebot_py.scheduling.fit import Misfit
+from cuebot_py.web.app import application
 from cuefarm.cli import cli, daemons
 from cuefarm.cli.output import jsonable
 from cuefarm.client import config
@@ -113,6 +114,17 @@ def protocol():
     yield from (f"opencue {call}" for call in served_calls())
 
 
+def http():
+    document = application().openapi()
+    for path, operations in document["paths"].items():
+        for method, operation in operations.items():
+            yield (route := f"http {method.upper()} {path}")
+            yield from (f"{route} {each['name']}" for each in operation.get("parameters", ()))
+    for body in ("WhichLayer", "WhichFrames", "Retry", "Comment", "Problem"):
+        keys = document["components"]["schemas"][body]["properties"]
+        yield from (f"http {body}.{key}" for key in keys)
+
+
 def at_work(database):
     (rig := Rig()).join(cards=[24])
     rig.submit(gpus=0.5)
@@ -129,6 +141,7 @@ def at_work(database):
 
 def test_nothing_that_was_released_is_gone_and_what_is_new_is_listed(database):
     present = {*python(), *command_line(), *printed(), *typed(), *protocol(), *at_work(database)}
+    present |= {*http()}
     released = set(RELEASED.read_text().splitlines())
     assert sorted(released - present) == [], "Programs rely on these. Put them back."
     if os.environ.get("RELEASE_NEW_NAMES"):

@@ -15,6 +15,7 @@ import sqlalchemy as sa
 
 from cuebot_py.dispatch.notifications.delivery import deliver
 from cuebot_py.dispatch.notifications.errors import Undelivered
+from cuebot_py.dispatch.notifications.links import WebPage
 from cuebot_py.store import outbox
 from cuebot_py.store.database import OUTAGES
 from cuebot_py.store.frame_queries import list_failures
@@ -59,8 +60,14 @@ class Courier:
     """The thread that serves one target for as long as its settings and the leader stay."""
 
     def __init__(
-        self, target: Target, transaction: Transaction, alert: Callable[[str], None], pace: Pace
+        self,
+        target: Target,
+        transaction: Transaction,
+        alert: Callable[[str], None],
+        pace: Pace,
+        page: WebPage | None,
     ) -> None:
+        self._page = page
         self.target = target
         self.trouble: str | None = None
         """What went wrong with the last message."""
@@ -144,7 +151,7 @@ class Courier:
         fresh = [each for each in waiting if not each.is_set_aside]
         batch = waiting[:1] if is_farms or not fresh else fresh
         try:
-            deliver(self.target, self._with_bad_pictures(batch), self._failures_of)
+            deliver(self.target, self._with_bad_pictures(batch), self._failures_of, self._page)
             self.trouble = None
         except Undelivered as error:
             self._note_trouble(str(error))

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 
 from cuebot_py.dispatch.notifications import chat_and_mail, webhook
 from cuebot_py.dispatch.notifications.errors import Undelivered
-from cuebot_py.dispatch.notifications.wording import FailuresOf, message_for
+from cuebot_py.dispatch.notifications.links import WebPage
+from cuebot_py.dispatch.notifications.wording import FailuresOf, link_of, message_for
 from cuebot_py.store.outbox import Notification
 from cuefarm.errors import InvalidInput
 from cuefarm.model.records import HistoryEntry
@@ -20,16 +21,21 @@ def check(target: Target) -> None:
         chat_and_mail.service_for(target)
 
 
-def deliver(target: Target, batch: Sequence[Notification], failures_of: FailuresOf) -> None:
+def deliver(
+    target: Target,
+    batch: Sequence[Notification],
+    failures_of: FailuresOf,
+    page: WebPage | None = None,
+) -> None:
     """Sends one message, or raises `Undelivered`. The farm's own webhook takes a single event."""
     if target.name == FARM_WEBHOOK:
         [(entry, _, is_set_aside)] = batch
         body = asdict(entry) | {"text": _for_chat(entry.text)}
         webhook.post(target.url, body, is_farms=True, is_set_aside=is_set_aside)
         return
-    message = message_for(batch, failures_of)
+    message = message_for(batch, failures_of, page)
     if target.kind == "webhook":
-        events = [asdict(each.entry) | {"job": each.job} for each in batch]
+        events = [asdict(x.entry) | {"job": x.job, "link": link_of(x, page)} for x in batch]
         # Some chats read a bare @name as a mention. A space of no width prevents that.
         text = _for_chat(message.text).replace("@", "@\u200b")
         webhook.post(target.url, {"text": text, "events": events})

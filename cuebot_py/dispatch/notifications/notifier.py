@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from cuebot_py.dispatch.notifications.courier import Courier, Pace
 from cuebot_py.dispatch.notifications.delivery import deliver_test
 from cuebot_py.dispatch.notifications.errors import Undelivered
+from cuebot_py.dispatch.notifications.links import WebPage
 from cuebot_py.store.lease import Lease
 from cuebot_py.store.outbox import targets_in
 from cuebot_py.store.rows import Rows
@@ -33,6 +34,8 @@ class Notifier:
         self, lease: Lease, alert: Callable[[str], None], pace: Pace = _USUAL_PACE
     ) -> None:
         """`alert` adds an alert to the history, and is called from the couriers' threads."""
+        self.page: WebPage | None = None
+        """What messages link to. The server sets it before this dispatcher leads."""
         self._lease = lease
         self._alert = alert
         self._pace = pace
@@ -83,8 +86,9 @@ class Notifier:
         if earlier:
             self._couriers.pop(name).stop()
         if target:
-            self._couriers[name] = Courier(target, self._transaction, self._alert, self._pace)
-            self._couriers[name].start(earlier)
+            courier = Courier(target, self._transaction, self._alert, self._pace, self.page)
+            self._couriers[name] = courier
+            courier.start(earlier)
 
     @contextmanager
     def _transaction(self) -> Iterator[sa.Connection]:

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from cuebot_py.dispatch.notifications.links import WebPage
 from cuebot_py.store.outbox import Notification
 from cuefarm.model.records import SHORT_ID, Failure
 from cuefarm.values.display import inert
@@ -42,7 +43,9 @@ class Message(NamedTuple):
     is_bad: bool
 
 
-def message_for(batch: Sequence[Notification], failures_of: FailuresOf) -> Message:
+def message_for(
+    batch: Sequence[Notification], failures_of: FailuresOf, page: WebPage | None = None
+) -> Message:
     """Words a few events in full, and more as a digest."""
     # A job's end names the causes of its dead frames, so its first failure would add nothing.
     failed = {each.entry.job_id for each in batch if _topic(each) == "failed"}
@@ -51,10 +54,18 @@ def message_for(batch: Sequence[Notification], failures_of: FailuresOf) -> Messa
     subject = _headline(told[0]) if len(told) == 1 else _summary(told)
     if len(told) <= _MOST_IN_FULL:
         parts = [[_headline(each), *_advice(each, failures_of)] for each in told]
+        for lines, each in zip(parts, told, strict=True):
+            if link := link_of(each, page):
+                lines.insert(1, link)
     else:
-        parts = [[subject], *_digest(told)]
+        parts = [[subject, page.link_to(None)] if page else [subject], *_digest(told)]
     text = "\n\n".join("\n".join(map(_one_line, lines)) for lines in parts)
     return Message(f"[Cuefarm] {_one_line(subject, _LONGEST_SUBJECT)}", text, is_bad)
+
+
+def link_of(news: Notification, page: WebPage | None) -> str | None:
+    """Returns the address of an event's job on the web page."""
+    return page.link_to(news.entry.job_id) if page and news.entry.job_id else None
 
 
 def _topic(news: Notification) -> str:

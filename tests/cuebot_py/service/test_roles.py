@@ -11,6 +11,7 @@ from cuebot_py.service.agents import Agents
 from cuebot_py.service.commands import Commands
 from cuebot_py.service.farm_feed import FarmFeed
 from cuebot_py.service.queries import Queries
+from cuebot_py.service.sessions import Sessions
 from cuebot_py.service.watches import Watches
 from cuefarm.errors import Forbidden
 from cuefarm.model.records import TokenInfo
@@ -21,7 +22,16 @@ METHODS = [
     for name, method in inspect.getmembers(part, inspect.isfunction)
     if not name.startswith("_") and method is not Watches.new_farm_feed
 ]
-NAMED_OTHERWISE = {Queries.version: "Ping", FarmFeed.messages: "Watch"}
+METHODS += [Sessions.create_sign_in_link, Sessions.begin]
+NAMED_OTHERWISE = {
+    Queries.version: "Ping",
+    Queries.page_of_jobs: "ListJobs",
+    Queries.page_of_frames: "ListFrames",
+    Queries.latest_forecast: "ListForecasts",
+    Sessions.begin: "CreateSignInLink",
+    Watches.changed_jobs: "Watch",
+    FarmFeed.messages: "Watch",
+}
 
 
 def call_as(role, method):

@@ -18,7 +18,7 @@ DAEMON = "settings data log_format"
 # The options that set one value, of which the last counts. Any other must take every value.
 SETTERS = {
     "demo": "output frames",
-    "up": "data listen policy",
+    "up": "data listen http policy",
     "run": f"layer {single_fields(JOB, LAYER)}",
     "blender": f"output blender camera view_layer {single_fields(JOB, LAYER)}",
     "edit": single_fields(JOB_EDITS, LAYER_EDITS),
@@ -48,7 +48,7 @@ SETTERS = {
     **dict.fromkeys(("db backup", "db restore", "db upgrade"), f"{DAEMON} database"),
     "server": f"""{DAEMON} listen database advertise tls_cert tls_key tls_ca metrics opencue
         opencue_role opencue_rqd_logs opencue_rqd_port max_rate max_watchers policy
-        free_seats_every""",
+        http http_url free_seats_every""",
     "simulate": "hosts tasks policy demand seed placements plot",
 }
 
