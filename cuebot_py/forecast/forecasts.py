@@ -29,6 +29,7 @@ _TRIAL_QUANTILES = (0.8, 0.6, 0.4)
 """A remedy must work in the plays in which the job ended later than so many of the others."""
 _MIDDLE = (0.35, 0.45, 0.55, 0.65)
 """The mean of these quantiles stands for the median, since it wavers less over a few plays."""
+_STANDARD_ERRORS = 2.5
 _ENDLESS = 10.0 * MAX_SECONDS
 
 
@@ -56,6 +57,10 @@ def forecast(scenario: Scenario, question: Question) -> list[Forecast]:
     found = _summaries(scenario, ends)
     if not question.is_what_if:
         return _explained(scenario, draws, ends, {job: found[job] for job in asked})
+    new_ends = {
+        job: its if job in asked or _differs_beyond_luck(ends[job], its) else ends[job]
+        for job, its in _ends(scenario, draws, change).items()
+    }
     return [
         replace(
             after,
@@ -63,8 +68,17 @@ def forecast(scenario: Scenario, question: Question) -> list[Forecast]:
             unchanged_p50=found[job].finish_p50,
             unchanged_on_time=found[job].on_time,
         )
-        for job, after in _summaries(scenario, _ends(scenario, draws, change)).items()
+        for job, after in _summaries(scenario, new_ends).items()
     ]
+
+
+def _differs_beyond_luck(before: Floats, after: Floats) -> bool:
+    """Returns whether a change moves a job's end the same way from play to play.
+
+    Any change sends some frames to other hosts, which moves a job either way by chance.
+    """
+    gains = before - after
+    return bool(abs(gains.mean()) > _STANDARD_ERRORS * gains.std(ddof=1) / math.sqrt(len(gains)))
 
 
 def _change(scenario: Scenario, question: Question, asked: list[Job]) -> tuple[Change, str]:
