@@ -15,7 +15,7 @@ import click
 
 from cuefarm.authoring.job import Job
 from cuefarm.cli.daemons import needs_extra, require_screen
-from cuefarm.cli.demo_studio import HOSTS, SLOW_HOST, DemoStudio
+from cuefarm.cli.demo_studio import CAPPING_GROUP, HOSTS, SLOW_HOST, DemoStudio
 from cuefarm.cli.local import LocalFarm, local_farm
 from cuefarm.cli.output import say
 from cuefarm.client.farm import Farm
@@ -114,7 +114,8 @@ def render_job(farm: Farm, output: Path, count: int) -> Job:
 
 def add_simulated_hosts(local: LocalFarm) -> DemoStudio:
     groups = [str(word) for group in HOSTS for word in ("--group", *group)]
-    local.start([*groups, "--report-interval", "2", "--slow", SLOW_HOST], module="rqd_py.simulated")
+    options = "--report-interval", "2", "--slow", SLOW_HOST, "--capping", CAPPING_GROUP
+    local.start([*groups, *options], module="rqd_py.simulated")
     local.wait_until(lambda: len(local.farm.hosts()) > sum(group[1] for group in HOSTS))
     studio = DemoStudio(local.farm)
     with warnings.catch_warnings(action="ignore", category=NeverFitsWarning):

@@ -7,6 +7,7 @@ from typing import Any
 
 from cuefarm.authoring.job import Job, Layer
 from cuefarm.client.farm import Farm
+from cuefarm.client.submitted import SubmittedJob
 
 POOL = "simulated"
 HOSTS = (
@@ -17,10 +18,11 @@ HOSTS = (
 )
 """Each group's name, count, cores, memory and cards."""
 SLOW_HOST = "sim-rtx-01"
+CAPPING_GROUP = "sim-a100"
 
 _SHOWS = {"sim-harbour": (36, 500), "sim-orbit": (24, 300), "sim-advert": (12, 100)}
 """The GPUs and cores that each is guaranteed."""
-_BUSY_JOBS = 19
+_BUSY_JOBS = 20
 _PICTURES: dict[str, Any] = {
     "outputs": "/simulated/beauty.{frame:04}.exr",
     "check_pictures": "warn",
@@ -34,6 +36,7 @@ class DemoStudio:
         self._farm = farm
         self._luck = random.Random(1)
         self._shots: Iterator[int] = itertools.count(10, 10)
+        self._to_park: SubmittedJob | None = None
 
     def open(self) -> None:
         farm = self._farm
@@ -48,6 +51,10 @@ class DemoStudio:
         self.keep_busy()
 
     def keep_busy(self) -> None:
+        if self._to_park and self._to_park.info().frames["running"]:
+            self._to_park.park()
+            self._to_park.comment("Parked, to make room for the trailer.")
+            self._to_park = None
         for _ in range(_BUSY_JOBS - len(self._farm.jobs())):
             self._luck.choice([self._lighting, self._lighting, self._effects, self._comp])()
 
@@ -90,6 +97,9 @@ class DemoStudio:
         self._lighting(
             {"SIM_FAIL_EVERY": 17, "SIM_ERROR": "cannot open texture hull_rust.1012.tx"}, 80
         )
+        job = self._job("ocean", "fx", priority=90)
+        _add(job, "beauty", 3600, frames="1001-1002", gpus=1)
+        self._to_park = self._farm.submit(job)
 
     def _lighting(self, script: dict[str, Any] | None = None, priority: int | None = None) -> None:
         job, frames = (

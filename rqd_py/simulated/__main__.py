@@ -37,11 +37,14 @@ _Group = tuple[str, int, str, str, str]
 )
 @click.option("--report-interval", metavar="SECONDS", type=float, default=10.0)
 @click.option("--slow", metavar="HOST", help="A host that takes three times as long.")
-def main(groups: tuple[_Group, ...], report_interval: float, slow: str | None) -> None:
+@click.option("--capping", metavar="PREFIX", help="A group that says that it caps shares.")
+def main(
+    groups: tuple[_Group, ...], report_interval: float, slow: str | None, capping: str | None
+) -> None:
     async def run() -> None:
         config = load_config()
         async with asyncio.TaskGroup() as tasks:
-            for host in (host for group in groups for host in _hosts(group, config, slow)):
+            for host in (host for group in groups for host in _hosts(group, config, slow, capping)):
                 tasks.create_task(host.run(report_interval))
                 await asyncio.sleep(_JOIN_PAUSE_SECONDS)
 
@@ -49,8 +52,11 @@ def main(groups: tuple[_Group, ...], report_interval: float, slow: str | None) -
     asyncio.run(run())
 
 
-def _hosts(group: _Group, config: Config, slow: str | None) -> Iterator[SimulatedHost]:
+def _hosts(
+    group: _Group, config: Config, slow: str | None, capping: str | None
+) -> Iterator[SimulatedHost]:
     prefix, count, cores, memory, gpus = group
+    cap_method = "cgroup" if prefix == capping else None
     for number in range(1, count + 1):
         name = f"{prefix}-{number:0{max(len(str(count)), 2)}}"
         cards = tuple(
@@ -65,7 +71,7 @@ def _hosts(group: _Group, config: Config, slow: str | None) -> Iterator[Simulate
         sizes = parse_cores(cores), parse_size(memory, "memory")
         yield SimulatedHost(
             name,
-            Inventory(*sizes, (LABEL,), cards, "/simulated", LABEL),
+            Inventory(*sizes, (LABEL,), cards, "/simulated", LABEL, cap_method=cap_method),
             config,
             _LOGS_KEPT // count,
             3 if name == slow else 1,

@@ -27,6 +27,8 @@ def test_the_demo_has_labelled_hosts_with_troubles_and_ends_with_its_window(tmp_
         with cuefarm.connect(config=config, timeout=30) as farm:
             until(lambda: any(job.state == "failed" for job in farm.jobs(all=True)))
             cards = until(lambda: [gpu for gpu in farm.gpus() if gpu.intruders] and farm.gpus())
+            until(lambda: any(job.frames_parked for job in farm.jobs()))
+            until(lambda: any(gpu.sharing == "enforced" for gpu in farm.gpus()))
             until(lambda: farm.job("demo").info().frames["succeeded"])
         simulated = [gpu for gpu in cards if gpu.host != "this-machine"]
         assert {(gpu.host[:4], gpu.model.split()[0]) for gpu in simulated} == {
