@@ -1,5 +1,6 @@
 """The requests that `stalls` sends. Each scenario takes one of the limits to its end."""
 
+import socket
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -56,6 +57,9 @@ def _look(trial: "Trial", job: cuefarm.SubmittedJob) -> None:
     trial.send("GetJob", "", job.info)
     trial.send("ExplainJob", "", job.why)
     trial.send("ListLayers", "", job.layers)
+    trial.send("GetJobDetails", "", job.details)
+    trial.send("ListPictures", "", job.pictures)
+    trial.send("ListThumbnails", "", lambda: list(job.thumbnails()))
     trial.send("WatchFrames", "", lambda: next(job.watch()))
 
 
@@ -259,6 +263,10 @@ def the_rest(trial: "Trial") -> None:
         ("ListShows", farm.shows),
         ("ListLimits", farm.limits),
         ("ListTokens", farm.tokens),
+        ("ListHostHealth", farm.host_health),
+        ("ListForecasts", farm.forecast),
+        ("ListTargets", farm.targets),
+        ("TestTarget", lambda: _test_target(farm)),
         # It waits until it gives up on the simulated host, which has no logs.
         ("ReadLog", lambda: trial.short_frames.read_log("main", 1, 1)),
     ]
@@ -266,8 +274,16 @@ def the_rest(trial: "Trial") -> None:
         send(call, "", request)
 
 
+def _test_target(farm: cuefarm.Farm) -> None:
+    """Has a message sent to a port of our own, on which nothing listens."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        (target := farm.target("closed")).set(url=f"http://127.0.0.1:{closed.getsockname()[1]}/")
+        _refused(target.test)
+
+
 def _refused(request: Callable[[], object]) -> None:
-    """Sends a request that a sound, connected host has to refuse."""
+    """Sends a request that has to be refused, as some are for a sound, connected host."""
     with suppress(cuefarm.Refused):
         request()
 
