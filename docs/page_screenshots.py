@@ -27,7 +27,7 @@ def take_page_screenshots(farm: Farm, folder: Path, everything: bool) -> None:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         for width, theme in looks if everything else looks[:1]:
             page = browser.new_page(
-                viewport={"width": width, "height": 1000}, has_touch=width < 500
+                viewport={"width": width, "height": 1100}, has_touch=width < 500
             )
             page.emulate_media(color_scheme="dark" if theme == "dark" else "light")
             page.goto(link := farm.web())

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import sqlalchemy as sa
 
-from cuebot_py.core.jobs import FrameState, Layer
+from cuebot_py.core.jobs import UNSTARTED, FrameState, Layer
 from cuebot_py.store import tables as t
 from cuebot_py.store.frame_queries import present_states
 from cuebot_py.store.queries import fetch, listed
@@ -36,7 +36,8 @@ def frame_map(
 ) -> Row:
     """Returns a layer's frames from `first` to `last`, as cells that each stand for `size` frames.
 
-    A cell is its first frame, its last frame, and the most telling state among them.
+    A cell is its first frame, its last frame, and the most telling state among them. `telling` is
+    the frame whose log someone most likely wants, if any has run.
     """
     codes = np.frombuffer(present_states(connection, [layer], states)[layer.index], np.uint8)
     numbers = layer.chunks.numbers()
@@ -48,7 +49,9 @@ def frame_map(
     ends = np.minimum(starts + size, len(numbers)) - 1
     words = [_MOST_TELLING[rank].word for rank in np.minimum.reduceat(ranks, starts).tolist()]
     cells = list(zip(numbers[starts].tolist(), numbers[ends].tolist(), words, strict=True))
-    return {"size": size, "cells": cells}
+    have_run = np.flatnonzero(~np.isin(codes[chosen], [*UNSTARTED]))
+    telling = int(numbers[have_run[ranks[have_run].argmin()]]) if len(have_run) else None
+    return {"size": size, "cells": cells, "telling": telling}
 
 
 def cards_by_model(connection: sa.Connection) -> list[Row]:

@@ -152,12 +152,17 @@ def sample_pictures(
     """
     query = sa.select(sa.func.array_agg(_PICTURES.frame)).where(*_of(t.pictures, layer))
     stored = connection.scalar(query.where(_PICTURES.frame.between(first, last)))
-    numbers = np.intersect1d(stored or [], _wanted(layer, None)).astype(np.int64)
+    own = _wanted(layer, None)
+    numbers = np.intersect1d(stored or [], own).astype(np.int64)
     findings = _findings(connection, layer) if len(numbers) else {}
     chosen = numbers
     if len(numbers) > most:
         bad = np.intersect1d([frame for _, frame in findings], numbers)[: most // 2]
-        spread = np.linspace(0, len(numbers) - 1, most - len(bad)).round().astype(np.int64)
+        # A stride that only doubles keeps the sample, and so a browser's cache, as frames finish.
+        places, spread = np.searchsorted(own, numbers), np.arange(len(numbers))
+        while len(spread) > most - len(bad):
+            places //= 2
+            spread = np.unique(places, return_index=True)[1]
         chosen = np.union1d(bad, numbers[spread]).astype(np.int64)
     query = sa.select(*_PICTURES[_LISTED]).where(*_of(t.pictures, layer))
     query = query.where(among(_PICTURES.frame, chosen.tolist()))

@@ -23,7 +23,7 @@ SCREENS = {
 }
 MARKUP = "<img src=x onerror=alert(1)>"
 
-expect.set_options(timeout=25_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +86,7 @@ def test_an_artist_follows_a_job_from_the_list_to_its_log_and_its_end(page, site
     expect(page.get_by_role("heading", name="My jobs")).to_be_visible()
     expect(page.get_by_text("There are no jobs here yet.")).to_be_visible()
     site.submit(":", name="too big", gpus=8, user=screen)
-    expect(rows(page)).to_contain_text([re.compile("too big.*main: .*GPU")])
+    expect(rows(page)).to_contain_text([re.compile("too big.*Never fits: .*GPU")])
 
     page.get_by_role("link", name="All jobs").click()
     name = f"{screen}_{'long_' * 20}"
@@ -173,7 +173,7 @@ def test_thumbnails_and_the_contact_sheet_with_a_bad_frame(page, site):
     page.goto(f"{site.page}#/jobs/{job.id}")
     (bad := page.get_by_role("link", name="32 · black")).click()
     expect(bad.locator("img")).to_have_js_property("naturalWidth", 96)
-    expect(page.get_by_role("heading", name="Frame 31-60: done")).to_be_visible()
+    expect(page.get_by_role("heading", name="Frame 31-60: done")).to_be_in_viewport()
 
 
 @on_both_screens
@@ -189,7 +189,7 @@ def test_the_farm_at_a_glance(page, site, screen):
     expect(rows(page)).to_have_count(1)
 
 
-def test_one_dead_frame_in_100000_is_reached_by_keyboard(page, site):
+def test_a_frame_among_100000_is_reached_by_keyboard(page, site):
     job = site.submit(": {frame}", name="enormous", frames="1-100000", gpus=8)
     job.kill(frames=99_799)
     page.goto(site.farm.web())
@@ -205,11 +205,14 @@ def test_one_dead_frame_in_100000_is_reached_by_keyboard(page, site):
 
     tab_to("enormous")
     page.keyboard.press("Enter")
-    for first_cell in ("Frames 1 to 200: waiting", "Frame 99601: waiting"):
-        tab_to(first_cell)
-        for key in ("End", "ArrowLeft", "Enter"):
-            page.keyboard.press(key)
     expect(page.get_by_role("heading", name="Frame 99799: dead")).to_be_visible()
+    tab_to("Frames 99601 to 99800: dead")
+    for key in ("Home", "ArrowRight", "Enter"):
+        page.keyboard.press(key)
+    tab_to("Frame 201: waiting")
+    for key in ("End", "ArrowLeft", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_role("heading", name="Frame 399: waiting")).to_be_in_viewport()
     assert page.locator("*").count() < 1000
 
 

@@ -5,18 +5,18 @@ import { h } from "./dom.js";
 import { picture, when } from "./parts.js";
 import { FRAME_STATES, counted, duration, joined, number, stateWord } from "./words.js";
 
-const MOST_TELLING = ["dead", "running", "succeeded"];
 const NEAR_THE_END_PX = 24;
+
+let isJustChosen = false;
 
 export function framesOf(context, job, layer) {
   const { live, place, pin } = context;
   const [first, last, frame] = ["first", "last", "frame"].map((key) => numberIn(place.query[key]));
   const stretch = { job: job.id, layer: layer.name, first, last };
   const map = live.use({ kind: "map", ...stretch });
-  const telling = MOST_TELLING.map((state) => map?.cells?.find((cell) => cell[2] === state)).find(Boolean);
-  if (frame === undefined && telling && map.size === 1) pin({ frame: telling[0] });
+  if (frame === undefined && map?.telling != null) pin({ frame: map.telling });
   const isZoomed = first !== undefined || last !== undefined;
-  return h("div.stack", { key: layer.name },
+  return h("div.stack", { key: layer.name, onclick: noteChoice },
     h("section.card",
       h("div.spread",
         h("h2", `Frames of ${layer.name}`),
@@ -46,7 +46,7 @@ function frameMap(place, { size, cells }, chosen, unit) {
   const present = FRAME_STATES.filter((state) => cells.some((each) => each[2] === state));
   const blocks = `Each square is ${counted(size, unit)}, coloured by the one that most needs a look. Choose one to see them.`;
   return h("div",
-    h("div.map", { role: "group", "aria-label": "Frames. Arrow keys move among them.", onkeydown: moveFocus }, cells.map(cell)),
+    h("div.map", { class: size === 1 && "single", role: "group", "aria-label": "Frames. Arrow keys move among them.", onkeydown: moveFocus }, cells.map(cell)),
     h("p.legend",
       present.map((state) => h("span", h("i", { class: state }), stateWord(state))),
       h("span.quiet", `${cells[0][0]} to ${cells.at(-1)[1]}. ${size > 1 ? blocks : ""}`),
@@ -87,7 +87,8 @@ function oneFrame({ live, mayChange, command, confirm }, job, layer, chosen) {
     else confirm(`Frame ${frame} is ${stateWord(state)}. Run it again from its start?`, "Run again", act);
   };
   const reading = live.use({ kind: "frame", job: job.id, layer: layer.name, frame: chosen });
-  return h("section.card", { "aria-label": "The chosen frame" }, when(reading, ({ frame, log, is_cut: isCut, unavailable }) => h("div",
+  const props = { "aria-label": "The chosen frame", afterDraw: reading && bringIntoSight };
+  return h("section.card", props, when(reading, ({ frame, log, is_cut: isCut, unavailable }) => h("div",
     h("div.spread",
       h("div",
         h("h2", `Frame ${frame.chunk}: ${frame.parked ? "parked" : stateWord(frame.state)}`),
@@ -102,6 +103,16 @@ function oneFrame({ live, mayChange, command, confirm }, job, layer, chosen) {
     unavailable && h("p.quiet", `Only the last lines can be shown: ${unavailable}.`),
     frame.attempts > 0 && h("pre.log", { tabindex: 0, "aria-label": "Log", onscroll: notePlace, afterDraw: follow }, isCut && "…\n", log),
   )));
+}
+
+function noteChoice({ target }) {
+  isJustChosen = Boolean(target.closest(".map.single a, .sheet a"));
+}
+
+/** On a phone, the frame that was chosen is far from its square or its picture. */
+function bringIntoSight(section) {
+  if (isJustChosen) section.scrollIntoView({ block: "nearest" });
+  isJustChosen = false;
 }
 
 function facts(frame) {

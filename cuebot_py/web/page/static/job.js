@@ -3,7 +3,7 @@
 import { addressOf, withQuery } from "./address.js";
 import { h } from "./dom.js";
 import { framesOf } from "./frames.js";
-import { badges, bar, reasonsOf, when } from "./parts.js";
+import { badges, bar, reasonsOf, sentence, when } from "./parts.js";
 import { clock, counted, duration, isFinished, joined, outlook, progress } from "./words.js";
 
 export function jobPage(context) {
@@ -42,7 +42,7 @@ function whole(context, { job, layers, forecast, history }) {
     h("section.card",
       h("h2", "History"),
       h("ul.history", history.toReversed().map((entry) => h("li", { key: entry.number },
-        h("span.quiet", joined(clock(entry.at), entry.user)), h("span", entry.text),
+        h("span.quiet", joined(clock(entry.at), entry.user)), h("span", entry.kind === "comment" ? entry.text : sentence(entry.text)),
       ))),
     ),
   );
@@ -81,11 +81,11 @@ function actions({ command, confirm }, job) {
 
 function forecastNotes({ finish_p90: p90, on_time: chance, bottleneck, remedy, note }) {
   const notes = [
-    p90 && `Nine times in ten it is ready by ${clock(p90)}.`,
+    p90 && `Nine times in ten it ends by ${clock(p90)}.`,
     chance !== null && `Its chance of being on time is ${Math.round(chance * 100)}%.`,
     bottleneck, remedy, note,
   ];
-  return h("p.quiet", notes.filter(Boolean).join(" "));
+  return h("p.quiet", sentence(notes.filter(Boolean).join(" ")));
 }
 
 function reasons({ live, place }, job) {
@@ -95,7 +95,7 @@ function reasons({ live, place }, job) {
     return h("li.bad", h("a", { href }, `${layer}, ${counted(count, "dead frame")}`), `: ${cause}`);
   });
   const waiting = waits.map(({ layer, frames, reason, summary, stuck }) =>
-    h("li", { class: stuck && "bad" }, `${layer}, ${counted(frames, "frame")} waiting: ${summary ?? reason}`));
+    h("li", { class: stuck && "bad" }, `${layer}, ${counted(frames, "frame")}. `, sentence(summary ?? reason)));
   return h("ul.reasons", dead, waiting);
 }
 

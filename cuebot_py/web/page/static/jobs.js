@@ -2,7 +2,7 @@
 
 import { addressOf, frameRoute, numberIn, withQuery } from "./address.js";
 import { h } from "./dom.js";
-import { badges, bar, picture, reasonsOf, when } from "./parts.js";
+import { badges, bar, picture, reasonsOf, sentence, when } from "./parts.js";
 import { joined, outlook, progress } from "./words.js";
 
 const STATES = { all: "Any state", unfinished: "Unfinished", finished: "Finished", failed: "Failed" };
@@ -28,7 +28,7 @@ export function jobsPage({ live, place, session, replace }) {
       h("div.controls", { role: "search" },
         h("input", {
           type: "search", id: "search", value: search, maxlength: 50, oninput: onTyping,
-          placeholder: "Name, show, shot or user", "aria-label": "Search the jobs",
+          placeholder: "Name, show or user", "aria-label": "Search the jobs",
         }),
         h("select", {
           value: state, "aria-label": "State",
@@ -67,6 +67,6 @@ function row(live, job, cover) {
 function chiefReason(live, job) {
   if (job.state === "killed" || (job.frames.running && !job.frames.dead)) return null;
   const { failures: [failure], waits: [wait] } = reasonsOf(live, job);
-  if (failure) return h("div.reason.bad", `${failure.layer}: ${failure.cause}`);
-  return wait && h("div.reason", { class: wait.stuck && "bad" }, `${wait.layer}: ${wait.summary ?? wait.reason}`);
+  if (failure) return h("div.reason.bad", `${failure.cause} (${failure.layer})`);
+  return wait && h("div.reason", { class: wait.stuck && "bad" }, sentence(wait.summary ?? wait.reason));
 }

@@ -25,6 +25,11 @@ export function bar(counts) {
   return h("span.bar", { role: "img", "aria-label": progress(counts) }, parts);
 }
 
+/** Draws a sentence of the farm's, with the commands in it set as code. */
+export function sentence(text) {
+  return text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
+}
+
 export function picture(source, text) {
   const mark = (isBroken) => (event) => event.target.classList.toggle("broken", isBroken);
   return h("img", { loading: "lazy", src: source, alt: text, onerror: mark(true), onload: mark(false) });

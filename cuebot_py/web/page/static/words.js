@@ -23,7 +23,7 @@ export function clock(time) {
   const date = new Date(time);
   const isToday = date.toDateString() === new Date().toDateString();
   const day = isToday ? {} : { weekday: "short", day: "numeric", month: "short" };
-  return date.toLocaleString([], { ...day, hour: "2-digit", minute: "2-digit" });
+  return date.toLocaleString([], { ...day, hour: "numeric", minute: "2-digit" });
 }
 
 export function progress(counts, isChunked) {
@@ -42,5 +42,5 @@ export function outlook(job) {
   if (!job.expected_at) return joined("No forecast yet", due);
   const left = (new Date(job.expected_at) - Date.now()) / 1000;
   const when = left < 1 ? "any moment now" : `in about ${duration(left)}, at ${clock(job.expected_at)}`;
-  return joined(`Ready ${when}`, due);
+  return joined(`${job.frames.dead ? "Ends" : "Ready"} ${when}`, due);
 }
