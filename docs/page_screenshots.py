@@ -7,7 +7,7 @@ from playwright.sync_api import sync_playwright
 
 from cuefarm import Farm
 
-_SETTLE_MS = 2500
+_SETTLE_MS = 5000
 _IN_README = "job"
 
 

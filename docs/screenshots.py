@@ -23,7 +23,9 @@ from cuegui_py.window import Window
 _WARM_UP_SECONDS = 90
 _SETTLE_SECONDS = 1.8
 _ASKING_SECONDS = 5
-_IN_README = ("tonight", "forecast", "pictures", "jobs-map", "gpus")
+_SIZES = _LARGE, _SMALL = (1920, 1080), (1366, 768)
+_IN_README = {"tonight": _SMALL, "forecast": _SMALL}
+_IN_README |= dict.fromkeys(["pictures", "jobs-map", "gpus"], _LARGE)
 
 
 @click.command()
@@ -43,12 +45,13 @@ def main(folder: Path, everything: bool) -> None:
         for _ in range(_WARM_UP_SECONDS // 5):
             _wait(5)
             studio.keep_busy()
-        looks = [(*size, theme) for size in ((1920, 1080), (1366, 768)) for theme in THEMES]
+        looks = [(*size, theme) for size in _SIZES for theme in THEMES]
         for width, height, theme in looks if everything else looks[:1]:
             window.set_theme(theme)
             window.resize(width, height)
             for name, widget in _views(window):
                 if everything or name in _IN_README:
+                    window.resize(*((width, height) if everything else _IN_README[name]))
                     _wait(_SETTLE_SECONDS)
                     suffix = f"-{width}-{theme.lower()}" if everything else ""
                     widget.grab().save(str(folder / f"{name}{suffix}.png"))
