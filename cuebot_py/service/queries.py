@@ -28,6 +28,7 @@ from cuebot_py.store import (
 )
 from cuebot_py.store.enrolment import farm_route, token_rows
 from cuebot_py.store.host_health import list_host_health
+from cuefarm.errors import NotFound
 from cuefarm.model import records
 from cuefarm.model.agent_messages import LOG_PART_BYTES
 from cuefarm.model.forecast import Forecast, check_what_if
@@ -187,6 +188,13 @@ class Queries:
         layers, numbers = await self._select(job, layer, frames), await optional_frames(frames)
         for page in await self._read(picture_queries.thumbnail_pages, layers.keys(), numbers):
             yield await self._read(picture_queries.thumbnails_on, page)
+
+    @checked_as("ListThumbnails")
+    async def get_thumbnail(self, job: str, layer: str, frame: int, path: str | None) -> bytes:
+        place = await self._reader.job_id(job), check_text(layer, "layer"), frame, path
+        if jpeg := await self._read(picture_queries.thumbnail_of, *place):
+            return jpeg
+        raise NotFound(f"Frame {frame} has no such thumbnail. Its layer needs check_pictures.")
 
     @checked_as("ListReadings")
     def list_readings(self, uuid: str) -> list[records.GpuReading]:

@@ -29,6 +29,7 @@ from cuefarm.values.ranges import FrameRange
 
 _THUMBNAILS_PER_PAGE = 200
 _PICTURES = t.pictures.c
+_SAME = sa.and_(*(key == _PICTURES[key.name] for key in t.thumbnails.primary_key))
 _FRAME = operator.attrgetter("frame")
 _LISTED = "output", "frame", "path", "attempt", "host", "problem", "detail", "width", "height"
 _RECORD = np.dtype(
@@ -114,9 +115,8 @@ def thumbnail_pages(
 
 def thumbnails_on(connection: sa.Connection, page: ThumbnailPage) -> list[Thumbnail]:
     layer, stored = page.layer, t.thumbnails.c
-    same = sa.and_(*(key == _PICTURES[key.name] for key in t.thumbnails.primary_key))
     query = sa.select(stored.frame, _PICTURES.path, stored.jpeg).join_from(
-        t.thumbnails, t.pictures, same
+        t.thumbnails, t.pictures, _SAME
     )
     for table in (t.thumbnails, t.pictures):
         chosen = table.c.output == page.output, among(table.c.frame, page.frames)
@@ -125,6 +125,18 @@ def thumbnails_on(connection: sa.Connection, page: ThumbnailPage) -> list[Thumbn
     return [
         Thumbnail(layer.spec.name, frame, _full(layer, path), jpeg) for frame, path, jpeg in rows
     ]
+
+
+def thumbnail_of(
+    connection: sa.Connection, job_id: str, layer: str, frame: int, path: str | None
+) -> bytes | None:
+    """Returns a frame's first thumbnail, or that of one path. It does not load the job."""
+    stored = t.thumbnails.c
+    query = sa.select(stored.jpeg, t.jobs.c.cwd, _PICTURES.path).order_by(stored.output)
+    query = query.select_from(t.thumbnails.join(t.layers).join(t.jobs).join(t.pictures, _SAME))
+    query = query.where(stored.job_id == job_id, t.layers.c.name == layer, stored.frame == frame)
+    rows = connection.execute(query.where(stored.jpeg.is_not(None)))
+    return next((x.jpeg for x in rows if path in (None, str(PurePosixPath(x.cwd, x.path)))), None)
 
 
 def first_thumbnails(connection: sa.Connection, job_ids: Collection[str]) -> dict[str, Row]:

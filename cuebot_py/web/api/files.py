@@ -79,11 +79,9 @@ async def get_thumbnail(
     ] = None,
 ) -> Response:
     """Gives the small copy of a frame's picture that a layer with `check_pictures` leaves."""
-    async for page in site.service.queries.list_thumbnails(job, layer, str(frame)):
-        for thumbnail in (each for each in page if path in (None, each.path)):
-            caching = {"Cache-Control": f"private, max-age={86_400 if attempt else 60}"}
-            return Response(thumbnail.jpeg, headers=caching, media_type="image/jpeg")
-    raise NotFound(f"Frame {frame} has no such thumbnail. A layer needs check_pictures for them.")
+    jpeg = await site.service.queries.get_thumbnail(job, layer, frame, path)
+    caching = {"Cache-Control": f"private, max-age={86_400 if attempt else 60}"}
+    return Response(jpeg, headers=caching, media_type="image/jpeg")
 
 
 async def one_frame(queries: Queries, job: str, layer: str, frame: int) -> FrameInfo:

@@ -28,6 +28,7 @@ NAMED_OTHERWISE = {
     Queries.page_of_jobs: "ListJobs",
     Queries.page_of_frames: "ListFrames",
     Queries.latest_forecast: "ListForecasts",
+    Queries.get_thumbnail: "ListThumbnails",
     Sessions.begin: "CreateSignInLink",
     Watches.changed_jobs: "Watch",
     FarmFeed.messages: "Watch",
