@@ -94,6 +94,9 @@ _database_option = click.option(
 )
 @policy_option
 @click.option(
+    "--providers", metavar="FILE.toml", type=_FILE, help="Where pools may borrow hosts from."
+)
+@click.option(
     "--free-seats",
     metavar="LIMIT=COMMAND",
     multiple=True,

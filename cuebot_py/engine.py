@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple, TypeVar
 
-from cuebot_py.core import cards, commands, forecasts, free_seats, presence, slots
+from cuebot_py.core import cards, commands, forecasts, free_seats, loans, presence, slots
 from cuebot_py.core import events as ev
 from cuebot_py.core.black_holes import look_for_black_holes
 from cuebot_py.core.events import Event, Receipt, Request, Submitted
@@ -42,6 +42,8 @@ class Outside(NamedTuple):
     """Reads saved jobs, as `Writer.load_jobs` does. It must see all that earlier steps saved."""
     compute: Compute = at_once
     clock: Callable[[], float] = lambda: 0.0
+    new_token: Callable[[], str] | None = None
+    """Makes up a borrowed host's token, and returns its digest. Without it, none is borrowed."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +105,9 @@ class Engine:
                 answers.append((request, result))
         if farm.changes.attempts or any(isinstance(event, ev.TimePassed) for event in events):
             look_for_black_holes(farm)
+        if farm.providers or farm.loans:
+            self._borrow(events, outside)
+            watch.charge("borrowed hosts")
         farm.settle()
         watch.charge("dependencies")
         self.scheduler.place(farm)
@@ -118,6 +123,14 @@ class Engine:
         watch.charge("making rows")
         return Step(rows, changes.expired_receipts, effects, answers, watch.seconds)
 
+    def _borrow(self, events: Sequence[Event], outside: Outside) -> None:
+        """Reviews the loans at a tick. Placement follows, and so learns of what this changes."""
+        loans.note_work(self.farm)
+        if outside.new_token and any(isinstance(event, ev.TimePassed) for event in events):
+            self.scheduler.borrowing.review(
+                self.farm, outside.new_token, is_placed=not self.scheduler.is_behind
+            )
+
     def _take(self, event: Event, outside: Outside) -> None:
         match event:
             case ev.HostJoined():
@@ -130,6 +143,12 @@ class Engine:
                 cards.take_load(self.farm, event)
             case ev.SeatsRead():
                 free_seats.take_reading(self.farm, event)
+            case ev.ProvidersRead():
+                loans.take_providers(self.farm, event.providers)
+            case ev.ProviderAnswered():
+                loans.take_answer(self.farm, event)
+            case ev.HostsChecked():
+                loans.take_check(self.farm, event)
             case ev.AlertRaised():
                 self.farm.record("alert", event.text)
             case ev.ForecastMade():

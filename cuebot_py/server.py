@@ -16,8 +16,10 @@ import grpc
 import sqlalchemy as sa
 import uvloop
 
+from cuebot_py.core.events import Event, ProvidersRead
 from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.dispatch.notifications.links import WebPage
+from cuebot_py.dispatch.providers.file import read_providers
 from cuebot_py.house_rules.policy import Policy
 from cuebot_py.monitoring.bad_pictures import count_bad_pictures
 from cuebot_py.monitoring.card_load import poll_prometheus
@@ -88,9 +90,9 @@ def run_server(settings: Settings) -> None:
         migrate(database, alone=not settings.database)
         writers_own = open_database(url)  # so that no number of slow listings can keep it waiting
         stack.callback(writers_own.dispose)
-        dispatcher = Dispatcher(
-            Writer(writers_own, server.holder), revive, not_yet_read(server.seat_commands)
-        )
+        providers = ProvidersRead(tuple(each.provider for each in server.lenders.values()))
+        first_events: list[Event] = [providers, *not_yet_read(server.seat_commands)]
+        dispatcher = Dispatcher(Writer(writers_own, server.holder), revive, first_events)
         sys.setswitchinterval(0.001)  # a thread waits this long after each reply of the database
         uvloop.run(server.serve(database, dispatcher))
 
@@ -101,6 +103,7 @@ class _Server:
         # A restart takes its own lease back at once. A copy of its data folder must not.
         self.holder = f"{identity}/{socket.gethostname()}/{settings.data.stat().st_ino}"
         self.seat_commands = seat_commands(settings.free_seats)
+        self.lenders = read_providers(settings.providers) if settings.providers else {}
         self._seat_seconds = parse_duration(settings.free_seats_every, "--free-seats-every")
         self._settings = settings
         self._token_name = f"server-{identity[:8]}"
@@ -128,6 +131,7 @@ class _Server:
         guard = Guard(dispatcher, authenticator, quotas)
         server = grpc.aio.server(options=SERVER_OPTIONS, interceptors=[guard])
         route = listen(server, self._endpoint, settings.advertise)
+        dispatcher.provider_calls.set_up(self.lenders, settings.data / "borrowed", route)
         policy = Policy(settings.policy) if settings.policy else None
         service = Service(dispatcher, database, authenticator, route, policy)
         add_FarmServicer_to_server(FarmService(service), server)

@@ -10,6 +10,7 @@ from cuebot_py.core import (
     frame_commands,
     host_commands,
     job_commands,
+    loans,
     settings,
     submission,
 )
@@ -39,7 +40,7 @@ _HANDLERS: dict[type[Command], Callable[[Farm, Any], Done | Work[Done]]] = {
     events.LockHost: host_commands.lock,
     events.QuarantineHost: host_commands.quarantine,
     events.ClearHost: host_commands.clear,
-    events.RemoveHost: host_commands.remove,
+    events.RemoveHost: loans.remove_host,
     events.ReclaimHost: host_commands.reclaim,
     events.LockGpu: cards.lock_card,
     events.ClearGpu: cards.clear_card,

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
+from cuebot_py.core.providers import Provider
 from cuefarm.model.agent_messages import CardReading, Hello, Inventory, MoveMade, Result
 from cuefarm.model.forecast import Forecast
 from cuefarm.model.records import TokenInfo, Wait
@@ -332,6 +333,35 @@ class SeatsRead:
 
 
 @dataclass(frozen=True, slots=True)
+class ProvidersRead:
+    """The server has these providers, for as long as it leads."""
+
+    providers: tuple[Provider, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class ProviderAnswered:
+    """A command to start or to stop a borrowed host has ended."""
+
+    verb: str
+    host: str
+    token: str
+    """That of the loan, since a later loan may have the same host name."""
+    trouble: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class HostsChecked:
+    """A provider has said what it knows of some loans. Both dictionaries go by their tokens."""
+
+    pool: str
+    present: dict[str, str | None]
+    """Those that it has, each with why it is still queued, if it is."""
+    gone: dict[str, str]
+    """The others, each with what became of it."""
+
+
+@dataclass(frozen=True, slots=True)
 class ForecastMade:
     """The queue has been played forward, with these results for some of the jobs."""
 
@@ -368,6 +398,9 @@ Event = (
     | HostEvent
     | LoadMeasured
     | SeatsRead
+    | ProvidersRead
+    | ProviderAnswered
+    | HostsChecked
     | AlertRaised
     | ForecastMade
     | SampleDue

@@ -15,6 +15,7 @@ from cuebot_py.core.dependencies import Dependencies
 from cuebot_py.core.events import Receipt
 from cuebot_py.core.hosts import Host, HostState
 from cuebot_py.core.jobs import Attempt, FrameState, Job, Layer, Rule, Tries
+from cuebot_py.core.providers import Loan, Provider, ProviderCall, TrackRecord
 from cuefarm.errors import Error, no_such
 from cuefarm.model.agent_messages import DEFAULT_POOL, Orders
 from cuefarm.model.needs import Needs
@@ -88,6 +89,9 @@ class Changes:
     """By layer, output and frame. They are saved, and not kept in memory."""
     hosts: dict[Host, None] = field(default_factory=dict)
     cards: dict[str, None] = field(default_factory=dict)
+    dropped_cards: list[str] = field(default_factory=list)
+    loans: dict[str, Loan] = field(default_factory=dict)
+    """By token."""
     measured: dict[Host, None] = field(default_factory=dict)
     """Hosts whose cards have more or less memory in outside use, which needs no row."""
     loaded: dict[Host, None] = field(default_factory=dict)
@@ -114,6 +118,7 @@ class Effects:
     """The streams to end, each with the error that its agent is given."""
     notices: list[tuple[str, str]] = field(default_factory=list)
     """For the server's log: a host, and what is to be said of it."""
+    provider_calls: list[ProviderCall] = field(default_factory=list)
 
 
 class Farm:
@@ -132,6 +137,11 @@ class Farm:
         """The ended attempts whose slots await placement, each with when it ended, on `clock`."""
         self.card_hosts: dict[str, Host] = {}
         self.hosts_by_stream: dict[int, Host] = {}
+        self.loans: dict[str, Loan] = {}
+        """The loans that have not ended, by their hosts' names."""
+        self.providers: dict[str, Provider] = {}
+        self.track_records: dict[str, TrackRecord] = {}
+        """Both go by pool, and are not stored."""
         self.dependencies = Dependencies()
         self.booked = BookedTotals()
         self.settings: dict[tuple[str, str], dict[str, str]] = {}

@@ -17,6 +17,8 @@ FREE_LOSSES = 10
 _UNSEEN_NEED = 1.6
 """How much more than it had a frame is taken to need, so that a few attempts reach any card."""
 _LONGEST_LESSON = 300
+_ENDED_FROM_OUTSIDE = (-15, -9, 128 + 15, 128 + 9)
+"""The exit codes of a process that SIGTERM or SIGKILL has ended, and of the shell that ran it."""
 _BLAMELESS = (Outcome.REFUSED, Outcome.RECALLED)
 
 
@@ -41,6 +43,9 @@ def interpret(farm: Farm, attempt: Attempt, result: Result, most_memory: MostMem
         return _after_failed_parking(farm, attempt, result)
     if attempt.host.fault and result.outcome is Outcome.FAILED:
         return replace(result, outcome=Outcome.LOST, reason="its host was quarantined")
+    if attempt.host.name in farm.loans and _was_ended_from_outside(result):
+        # A host that is being taken away may get to report this before its agent is ended too.
+        return replace(result, outcome=Outcome.LOST, reason="its borrowed host ended it")
     if result.shortage and result.shortage.on_card:
         raise_gpu_memory(
             attempt, result.shortage.used_mib, farm.pools[attempt.host.pool], most_memory
@@ -123,6 +128,12 @@ def state_after(farm: Farm, attempt: Attempt, result: Result) -> FrameState:
         return FrameState.WAITING
     note_last_attempt(farm, attempt, result)
     return FrameState.EATEN if layer.job.spec.auto_eat else FrameState.DEAD
+
+
+def _was_ended_from_outside(result: Result) -> bool:
+    has_cause = result.reason or result.shortage or result.out_of_gpu_memory
+    is_failure = result.outcome is Outcome.FAILED and not has_cause
+    return is_failure and result.exit_code in _ENDED_FROM_OUTSIDE
 
 
 def _may_have_run(result: Result) -> bool:

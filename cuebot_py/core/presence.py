@@ -1,6 +1,6 @@
 """Hosts joining, reporting and leaving."""
 
-from cuebot_py.core import attempts, parking, slots
+from cuebot_py.core import attempts, loans, parking, slots
 from cuebot_py.core.cards import take_faults, take_readings
 from cuebot_py.core.events import HostJoined, HostLeft, HostReported
 from cuebot_py.core.farm import Farm
@@ -8,6 +8,7 @@ from cuebot_py.core.host_commands import apply_settings, forget, honour_owner
 from cuebot_py.core.hosts import Card, Host, HostState
 from cuebot_py.core.jobs import Layer
 from cuebot_py.core.lessons import MostMemory
+from cuebot_py.core.providers import LoanPhase
 from cuebot_py.core.silence import count_silence, note_return
 from cuefarm.errors import NOT_READY, Error, NotReady, Refused
 from cuefarm.model.agent_messages import DEFAULT_POOL, CardOffer, Hello, Inventory, Result
@@ -22,6 +23,9 @@ def host_joined(farm: Farm, event: HostJoined) -> None:
     hello = event.hello
     if refusal := _refuse_new_name(farm, hello):
         farm.effects.dismissals[event.stream_id] = refusal
+        return
+    if (loan := farm.loans.get(hello.name)) and loan.phase is LoanPhase.STOPPING:
+        farm.effects.dismissals[event.stream_id] = loans.given_back(loan)
         return
     host = farm.hosts.setdefault(hello.name, Host(hello.name, hello.identity))
     is_the_same = (host.identity, host.boot) == (hello.identity, hello.boot)
@@ -38,7 +42,9 @@ def host_joined(farm: Farm, event: HostJoined) -> None:
     host.identity, host.boot = hello.identity, hello.boot
     host.os, host.capabilities = hello.os or LINUX, hello.capabilities
     host.stream_id, host.state = event.stream_id, HostState.UP
-    _bind_to_pool(farm, host, event.token_pool, hello.inventory.pool)
+    if loan:
+        loans.note_joined(farm, loan)
+    _bind_to_pool(farm, host, loan.pool if loan else event.token_pool, hello.inventory.pool)
     _take_stock(farm, host, hello.inventory)
     take_readings(farm, host, event.readings)
     # A stray that has ended may have left a slot open, whose room has gone to a launch that is now
@@ -127,7 +133,9 @@ def _see_off(farm: Farm, host: Host, stream_id: int) -> None:
     farm.note_host(host)
     for attempt in farm.attempts_on(host):
         attempts.lose_unstarted(farm, attempt)
-    if not (host.locked or host.fault or host.reclaim or host.name in farm.host_settings):
+    if loan := farm.loans.get(host.name):
+        loans.give_up(farm, loan, "its agent left the farm")
+    elif not (host.locked or host.fault or host.reclaim or host.name in farm.host_settings):
         forget(farm, host)
     farm.notice(host, "has left")
 
@@ -203,6 +211,8 @@ def _bind_to_pool(farm: Farm, host: Host, pool: str | None, asked_for: str) -> N
 def _take_stock(farm: Farm, host: Host, inventory: Inventory) -> None:
     """Makes the host offer what its agent's inventory lists."""
     host.agent_tags, host.agent_pool = inventory.tags, host.token_pool or inventory.pool
+    if (loan := farm.loans.get(host.name)) and (provider := farm.providers.get(loan.pool)):
+        host.agent_tags = tuple(dict.fromkeys(host.agent_tags + provider.tags))
     host.log_root, host.agent_reclaim = inventory.log_root, inventory.reclaim
     host.gpu_variable, host.mps = inventory.gpu_variable, inventory.mps
     host.cap_method, host.owner_times = inventory.cap_method, inventory.owner_times

@@ -50,6 +50,8 @@ def delete_settings(farm: Farm, command: DeleteSettings) -> Done:
 
 
 def _check_pool_is_unused(farm: Farm, name: str) -> None:
+    if name in farm.providers:
+        raise Refused(f"Pool {name!r} has a provider. Ask an admin to take it out of --providers.")
     for host in farm.hosts.values():
         if host.pool == name:
             raise Refused(f"Host {host.name} is in pool {name!r}. Move it with `cuefarm host set`.")

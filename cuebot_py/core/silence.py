@@ -1,6 +1,6 @@
 """Hosts that have fallen silent, and when their frames are taken from them."""
 
-from cuebot_py.core import attempts
+from cuebot_py.core import attempts, loans
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Host, HostState
 from cuefarm.values.units import counted, format_duration
@@ -12,9 +12,13 @@ def count_silence(farm: Farm, seconds: float) -> None:
     silent = [host for host in farm.hosts.values() if host.state is HostState.SILENT]
     for host in silent:
         host.silent_seconds += seconds
-    _weigh_mass(farm, [host for host in silent if host.attempt_ids])
-    for host in silent:
-        if _is_overdue(farm, host):
+    # Borrowed hosts are often taken away together, and waiting for them costs money.
+    _weigh_mass(farm, [host for host in silent if host.attempt_ids and host.name not in farm.loans])
+    for host in (each for each in silent if _is_overdue(farm, each)):
+        if loan := farm.loans.get(host.name):
+            wait = format_duration(farm.own_settings.lost_after_seconds)
+            loans.give_up(farm, loan, f"it was silent for {wait}")
+        else:
             _give_up(farm, host)
 
 

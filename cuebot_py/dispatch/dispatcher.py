@@ -36,6 +36,7 @@ from cuebot_py.dispatch.agent_streams import AgentStream, AgentStreams
 from cuebot_py.dispatch.counters import Counters
 from cuebot_py.dispatch.keyring import Keyring
 from cuebot_py.dispatch.notifications.notifier import Notifier
+from cuebot_py.dispatch.providers.calls import ProviderCalls
 from cuebot_py.dispatch.recent_readings import RecentReadings
 from cuebot_py.dispatch.request_threads import request_threads
 from cuebot_py.dispatch.retention import Retention
@@ -89,6 +90,7 @@ class Dispatcher:
         self.keyring = Keyring()
         self.counters = Counters()
         self.notifier = Notifier(writer.lease, self._alert_from_thread)
+        self.provider_calls = ProviderCalls(writer.lease, self.tell)
         self._writer = writer
         self.lease = writer.lease
         self._retention = Retention(writer.lease)
@@ -247,6 +249,7 @@ class Dispatcher:
 
         engine, tokens = await self._in_thread(load)
         self.keyring.merge(tokens)
+        self.provider_calls.keep_only(engine.farm.loans)
         return engine
 
     async def _serve(self, engine: Engine) -> None:
@@ -286,11 +289,11 @@ class Dispatcher:
 
     def _step(self, engine: Engine, events: list[Event], whole: bool = False) -> Step:
         """Takes a step. With `whole` it finishes its requests, so that a bad one fails in it."""
-        outside = Outside(self._read_jobs, self._compute, time.perf_counter)
+        outside = Outside(self._read_jobs, new_token=self.provider_calls.new_token)
+        if not whole:
+            outside = outside._replace(compute=self._compute, clock=time.perf_counter)
         with self._writer.lease.kept_alive(), self.counters.step.time():
-            step = engine.step(
-                events, datetime.now(UTC), Outside(self._read_jobs) if whole else outside
-            )
+            step = engine.step(events, datetime.now(UTC), outside)
         log_if_slow("Working out a step", step.seconds, step.rows)
         return step
 
@@ -332,6 +335,7 @@ class Dispatcher:
     def _act(self, step: Step) -> None:
         self.keyring.merge(step.rows.get("tokens", ()))
         self.streams.carry_out(step.effects)
+        self.provider_calls.carry_out(step.effects.provider_calls)
         for request, answer in step.answers:
             _answer(self._askers.get(id(request)), answer)
         self._batch_saving = []
@@ -368,6 +372,7 @@ class Dispatcher:
         self.streams.dismiss_all(not_ready)
         self.watchers.end_all(not_ready)
         self.notifier.stand_down()
+        self.provider_calls.stand_down()
 
     def _alert_from_thread(self, text: str) -> None:
         if self._loop and not self._loop.is_closed():

@@ -7,32 +7,16 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-import numpy as np
-
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Host, HostState
 from cuebot_py.forecast.run_times import RunTimes, memory_class
-from cuebot_py.scheduling.caps import sizes
-from cuebot_py.scheduling.fit import open_hosts, seats_on_cards
-from cuebot_py.scheduling.shape import Shape, Shapes
-from cuebot_py.scheduling.table import Table, View
+from cuebot_py.scheduling.shape import Shape
+from cuebot_py.scheduling.table import Table
+from cuebot_py.scheduling.uses import Use, uses_on
 from cuefarm.values.units import MILLI
 
 Room = tuple[float, float, float]
 """Millicores, memory, and thousandths of cards. A host's cards count as one amount."""
-
-
-class Use(NamedTuple):
-    """What one frame takes of a host. Its first three fields are a `Room`."""
-
-    millicores: int
-    memory_mib: int
-    cards: float
-    """Its part of all the cards, which includes what no other frame like it could use."""
-    gpu_milli: int
-    """What it counts as in shares and caps."""
-    seats: int
-    """How many such frames the host runs at once."""
 
 
 class Closure(NamedTuple):
@@ -78,7 +62,7 @@ def kinds_of(farm: Farm, shapes: Sequence[Shape], times: RunTimes) -> list[Kind]
         alike[closures, traits, cards, _size(host), refuses].append(row)
 
     kinds: dict[Hashable, Kind] = {}
-    all_uses = _uses(shapes, table.view([rows[0] for rows in alike.values()]).emptied())
+    all_uses = uses_on(shapes, table.view([rows[0] for rows in alike.values()]).emptied())
     for (key, rows), uses in zip(alike.items(), all_uses, strict=True):
         host, closures = table.hosts[rows[0]], key[0]  # type: ignore[index]
         of_cores, of_cards = (times.hardware[times.hosts[host.name, x]] for x in (False, True))
@@ -94,29 +78,6 @@ def kinds_of(farm: Farm, shapes: Sequence[Shape], times: RunTimes) -> list[Kind]
 def _size(host: Host) -> Room:
     cards = sum(not (x.missing or x.locked or x.fault) for x in host.cards.values())
     return host.millicores.offered, host.memory_mib.offered, cards * MILLI
-
-
-def _uses(shapes: Sequence[Shape], view: View) -> list[dict[int, Use]]:
-    """Returns, for each host of the view, what a frame of each shape that fits would use."""
-    found: list[dict[int, Use]] = [{} for _ in range(len(view))]
-    cards = (view.cards.present * view.cards.healthy).sum(axis=0) * MILLI
-    for index, shape in enumerate(shapes if found else ()):
-        alone, (millicores, gpu_milli) = Shapes([shape]), sizes(shape, view)
-        seats = np.minimum(
-            view.hosts.millicores // millicores, view.hosts.memory_mib // shape.memory_mib
-        )
-        seats *= open_hosts(alone, view).ravel()
-        of_cards = np.zeros(len(view))
-        if shape.gpus:
-            on_cards = seats_on_cards(alone, view)[0]
-            seats, of_cards = np.minimum(seats, on_cards), cards / on_cards.clip(1)
-        columns = (each.tolist() for each in (millicores, of_cards, gpu_milli, seats))
-        for uses, (cores, part, counted, count) in zip(
-            found, zip(*columns, strict=True), strict=True
-        ):
-            if count:
-                uses[index] = Use(cores, shape.memory_mib, part, counted, count)
-    return found
 
 
 def _closures(host: Host, now: datetime) -> tuple[Closure, ...]:

@@ -11,12 +11,12 @@ from collections.abc import Sequence
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Amount
 from cuebot_py.core.jobs import Layer
-from cuebot_py.forecast.capacity import Use
 from cuebot_py.forecast.pieces import Group, PlayedJob, PlayedTicket
 from cuebot_py.scheduling import shares
 from cuebot_py.scheduling.caps import is_capped
 from cuebot_py.scheduling.queues import Rank, rank_for
 from cuebot_py.scheduling.shape import Shape
+from cuebot_py.scheduling.uses import Use
 from cuefarm.model.settings import Subscription
 from cuefarm.model.spec import JobSpec
 

@@ -55,6 +55,12 @@ def cautions(scenario: Scenario, job: Job) -> str | None:
         )
     if any(layer in scenario.times.borrowed for layer in layers):
         notes.append("It goes by the times of an earlier job.")
+    shapes, providers = {scenario.shape_of[layer] for layer in layers}, scenario.farm.providers
+    kinds = (kind for kind in scenario.kinds if kind.pool in providers)
+    if pools := sorted({repr(kind.pool) for kind in kinds if not shapes.isdisjoint(kind.uses)}):
+        notes.append(
+            f"It counts on hosts that are yet to join pool {' and '.join(pools[:_NAMED])}."
+        )
     if dead := job.counts[FrameState.DEAD]:
         notes.append(f"It will end with {counted(dead, 'dead frame')}.")
     return " ".join(notes) or None

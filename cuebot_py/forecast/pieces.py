@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from cuebot_py.core.hosts import Amount
 from cuebot_py.core.jobs import Job, Layer
 from cuebot_py.forecast.backlog import Bundle
-from cuebot_py.forecast.capacity import Kind, Room, Use
+from cuebot_py.forecast.capacity import Kind, Room
 from cuebot_py.scheduling.queues import Rank
 from cuebot_py.scheduling.shape import Shape
+from cuebot_py.scheduling.uses import Use
 from cuefarm.model.spec import JobSpec
 
 

@@ -10,13 +10,14 @@ from typing import Any
 
 from cuebot_py.core.jobs import FrameState, Job, Layer
 from cuebot_py.forecast.backlog import Bundle
-from cuebot_py.forecast.capacity import Closure, Kind, Use
+from cuebot_py.forecast.capacity import Closure, Kind
 from cuebot_py.forecast.line import Line
 from cuebot_py.forecast.pieces import Group, PlayedJob, PlayedTicket, Run
 from cuebot_py.forecast.scenario import Draw, Scenario
 from cuebot_py.scheduling import shares
 from cuebot_py.scheduling.preemption import may_preempt
 from cuebot_py.scheduling.reservations import most_drains
+from cuebot_py.scheduling.uses import Use
 from cuefarm.model.settings import BY_PARKING, Subscription
 from cuefarm.model.spec import JobSpec
 

@@ -18,10 +18,11 @@ from cuebot_py.forecast.backlog import (
     mark_loops,
     positions_to_start,
 )
-from cuebot_py.forecast.capacity import Kind, Use, kinds_of
+from cuebot_py.forecast.capacity import Kind, kinds_of
 from cuebot_py.forecast.run_times import RunTimes, parts_of
 from cuebot_py.forecast.sampler import Floats, Indices
 from cuebot_py.scheduling.shape import Shape
+from cuebot_py.scheduling.uses import Use
 from cuebot_py.store.run_queries import Runs
 
 _MOST_SINGLE_FRAMES = 7000

@@ -79,7 +79,10 @@ def _hosts(farm: Farm) -> Iterator[Gauge]:
     booked = dict(cores)
     for host in (each for each in farm.hosts.values() if each.state is not HostState.REMOVED):
         is_up = host.state is HostState.UP
-        hosts[host.pool, "quarantined" if is_up and host.fault else host.state.value] += 1
+        state = "quarantined" if is_up and host.fault else host.state.value
+        if state == "down" and (loan := farm.loans.get(host.name)):
+            state = loan.phase.value
+        hosts[host.pool, state] += 1
         cores[host.pool,] += host.millicores.offered / MILLI if is_up else 0
         booked[host.pool,] += host.millicores.booked / MILLI
     yield Gauge("hosts", "Hosts.", ("pool", "state"), hosts)

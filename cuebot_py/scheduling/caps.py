@@ -85,7 +85,7 @@ def cap_conditions(
         seated = np.ones(len(view), bool)
         for limit in full:
             hosts = counted.seats[limit.name] if limit.per == "host" else ()
-            seated &= np.isin(view.hosts.row, [view.table.rows[name] for name in hosts])
+            seated &= np.isin(view.hosts.row, [view.table.rows.get(name, -1) for name in hosts])
         yield Misfit.LIMIT, seated
 
 
@@ -107,12 +107,12 @@ def full_limits(farm: Farm, shape: Shape, seats: Mapping[str, Counter[str]]) -> 
 
     if not shape.limits:
         return []
-
-    def used(limit: LimitInfo) -> int:
-        return len(seats[limit.name]) if limit.per == "host" else seats[limit.name].total()
-
     limits = filter(None, map(farm.limits.get, shape.limits))
-    return [limit for limit in limits if used(limit) >= farm.usable_seats(limit)]
+    return [limit for limit in limits if seats_used(limit, seats) >= farm.usable_seats(limit)]
+
+
+def seats_used(limit: LimitInfo, seats: Mapping[str, Counter[str]]) -> int:
+    return len(seats[limit.name]) if limit.per == "host" else seats[limit.name].total()
 
 
 def sizes(shape: Shape, view: View) -> tuple[Numbers, Numbers]:

@@ -12,9 +12,11 @@ from cuebot_py.core.farm import Farm
 from cuebot_py.core.gates import FAILED, OPEN, PENDING, Gate, job_of, layers_of, waits_in_sequence
 from cuebot_py.core.hosts import Amount, HostState
 from cuebot_py.core.jobs import FrameState, Job, Layer
+from cuebot_py.core.providers import LoanPhase
 from cuebot_py.core.silence import mass_silence_text
 from cuebot_py.core.submission import Draft
 from cuebot_py.core.work import PAUSE, Work
+from cuebot_py.scheduling.borrowing_wording import STARTING, outlooks
 from cuebot_py.scheduling.fit import Misfit, misfits, suited_hosts
 from cuebot_py.scheduling.parked_wording import parked_waits, unpark_command
 from cuebot_py.scheduling.scheduler import Scheduler
@@ -114,7 +116,9 @@ def warnings_for(farm: Farm, scheduler: Scheduler, job: Job) -> Work[list[Wait]]
 def _never_fits(farm: Farm, scheduler: Scheduler, layer: Layer, advice: _Advice) -> Wait | None:
     """Returns why the layer cannot run even on an idle farm, or None if it can."""
     shape = Shape.of(layer)
-    is_suited = suited_hosts(shape, _present_hosts(scheduler)).any()
+    is_suited = bool(suited_hosts(shape, _present_hosts(farm, scheduler)).any())
+    prospects = scheduler.borrowing.prospects
+    is_suited = is_suited or any(each.kind for each in outlooks(farm, prospects, layer, shape))
     possible = is_suited and not _over_its_cap(layer.job, shape)
     return None if possible else _why_not_now(farm, scheduler, layer, advice, heed_pause=False)
 
@@ -125,7 +129,9 @@ def _why_not_now(
     """Returns why none of the layer's frames can start now, or None if one can."""
     shape, frames = Shape.of(layer), layer.counts[FrameState.WAITING]
     groups, fits = _blame(farm, scheduler, layer.job, shape)
-    never = not fits and all(misfit.lasting for misfit in groups)
+    offers = [] if fits else outlooks(farm, scheduler.borrowing.prospects, layer, shape)
+    hope = next((offer for offer in offers if offer.kind), None)
+    never = not (fits or hope) and all(misfit.lasting for misfit in groups)
     never |= _over_its_cap(layer.job, shape)
     summary = None
     if heed_pause and (layer.job.paused or layer.paused):
@@ -141,8 +147,9 @@ def _why_not_now(
     elif fits:
         return None
     elif not groups:
-        reason = "The farm has no host. Start `cuefarm agent` on one."
-        kind = "no_host"
+        advised = [] if hope else ["Start `cuefarm agent` on one."]
+        reason = " ".join(["The farm has no host.", *advised, *(offer.text for offer in offers)])
+        kind, summary = (hope.kind, hope.text) if hope and hope.kind else ("no_host", None)
     else:
         # Temporary misfits come first, and then the lasting ones, from the nearest miss on.
         order = sorted(groups, key=lambda m: (m.lasting, -m.value if m.lasting else 0))
@@ -164,12 +171,15 @@ def _why_not_now(
             remedies = remedies or ["Ask for less, or add a host."]
         elif not groups.keys().isdisjoint(_BUSY):
             remedies.append(_in_turn(farm, scheduler, layer.job, shape))
+        remedies += [offer.text for offer in offers]
         opening = "It can never fit" if never else "No host can take it now"
         reason = f"{opening}: {'; '.join(clauses)}. {' '.join(remedies)}".strip()
         passing = [pair for pair in zip(order, cases, strict=True) if not pair[0].lasting]
         chief = max(passing, key=lambda pair: len(pair[1].view), default=(order[0], cases[0]))
         summary = f"{'Never fits' if never else 'Waiting'}: {describe(*chief)}."
         kind = chief[0].name.lower()
+        if hope and hope.kind and not never and (hope.kind == STARTING or not passing):
+            kind, summary = hope.kind, hope.text
     return Wait(layer.spec.name, frames, reason, never, summary, kind, stuck=never)
 
 
@@ -199,10 +209,13 @@ def _over_its_cap(job: Job, shape: Shape) -> bool:
     return not Amount().has_room(*shape.least, job.spec.max_millicores, job.spec.max_gpu_milli)
 
 
-def _present_hosts(scheduler: Scheduler) -> View:
+def _present_hosts(farm: Farm, scheduler: Scheduler) -> View:
+    """Returns the hosts, but for those that are removed, on their way, or being given back."""
     view = scheduler.table.view()
     away = np.flatnonzero(view.hosts.up == 0).tolist()
     removed = [row for row in away if scheduler.table.hosts[row].state is HostState.REMOVED]
+    absent = (loan.host for loan in farm.loans.values() if loan.phase is not LoanPhase.JOINED)
+    removed += map(scheduler.table.rows.__getitem__, absent)
     return view.take(np.delete(view.hosts.row, removed)) if removed else view
 
 
@@ -210,7 +223,7 @@ def _blame(
     farm: Farm, scheduler: Scheduler, job: Job, shape: Shape
 ) -> tuple[dict[Misfit, View], bool]:
     """Groups the hosts by their first misfit, and also returns whether any host has none."""
-    view = _present_hosts(scheduler)
+    view = _present_hosts(farm, scheduler)
     conditions = dict(
         [*misfits(Shapes([shape]), view), *scheduler.obstacles(farm, job, shape, view)]
     )

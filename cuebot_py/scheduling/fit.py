@@ -114,6 +114,11 @@ def suited_hosts(shape: Shape, view: View) -> Mask:
     return suited
 
 
+def first_lasting_misfit(shape: Shape, one_host: View) -> Misfit | None:
+    unmet = (misfit for misfit, mask in misfits(Shapes([shape]), one_host) if not mask.all())
+    return min((each for each in unmet if each.lasting), key=lambda x: x.value, default=None)
+
+
 def host_conditions(shapes: Shapes, view: View) -> Iterator[Condition]:
     """Yields the conditions that a host must meet, apart from those on its cards."""
     hosts, table = view.hosts, view.table

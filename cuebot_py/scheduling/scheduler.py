@@ -18,6 +18,7 @@ from cuebot_py.core import attempts, slots
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.jobs import Attempt, Job, Layer
 from cuebot_py.scheduling import shares
+from cuebot_py.scheduling.borrowing import Borrowing
 from cuebot_py.scheduling.caps import Counted, cap_conditions, full_limits, is_bounded, is_capped
 from cuebot_py.scheduling.fit import (
     Condition,
@@ -70,6 +71,7 @@ class Scheduler:
         self.queues = Queues()
         self.reservations = Reservations(self.table)
         self.unparking = Unparking(self.table, self.reservations, self.obstacles)
+        self.borrowing = Borrowing(self.table, self.queues)
         self._rankings: dict[Shape, Ranking] = {}
         self._prefilter: ShapePrefilter | None = None
         self._gpu_frames: Counter[Shape] | None = None

@@ -52,7 +52,7 @@ class Agents:
         _check_abilities(first.hello)
         CALLER.get().require_own_host(first.hello.name)
         check_inventory(first.hello.inventory)
-        pool = CALLER.get().token.pool
+        pool = self._authenticator.token_with(CALLER.get().digest).pool  # or it is revoked by now
         ended = tuple(result.attempt_id for result in first.results)
         with self._dispatcher.join(first.hello, _card_readings(first), pool, ended) as stream:
             self._take(stream, first)

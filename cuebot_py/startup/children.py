@@ -5,8 +5,9 @@ import os
 import signal
 import subprocess
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import IO
 
 _POLL_SECONDS = 0.01
@@ -24,16 +25,25 @@ exit $status
 class Child:
     """A program in a process group of its own, at a low priority.
 
-    Its standard error is a pipe, and so is its output unless a descriptor is given for that.
+    Its output and its standard error are pipes, unless a descriptor is given for them.
     """
 
-    def __init__(self, command: Sequence[str], stdout: int = subprocess.PIPE) -> None:
+    def __init__(
+        self,
+        command: Sequence[str],
+        stdout: int = subprocess.PIPE,
+        stderr: int = subprocess.PIPE,
+        env: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+    ) -> None:
         # Not the event loop's own subprocesses, whose fork is unsafe beside gRPC's threads.
         self._process = subprocess.Popen(
             ["/bin/sh", "-c", _END_WITH_SERVER, "sh", *command],
             stdin=subprocess.PIPE,
             stdout=stdout,
-            stderr=subprocess.PIPE,
+            stderr=stderr,
+            env=env,
+            cwd=cwd,
             start_new_session=True,
         )
         self._transports: list[asyncio.BaseTransport] = []
@@ -51,10 +61,14 @@ class Child:
             await asyncio.sleep(_POLL_SECONDS)
         return ended.si_status if ended.si_code == os.CLD_EXITED else 128 + ended.si_status
 
-    def end(self) -> None:
-        """Kills the program and all that it has started. Call it once."""
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self._process.pid, signal.SIGKILL)
+    def end(self, spare_rest: bool = False) -> None:
+        """Kills the program and all that it has started. Call it once.
+
+        `spare_rest` is for a program that has ended, and lets what it has left running go on.
+        """
+        if not spare_rest:
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._process.pid, signal.SIGKILL)
         for transport in self._transports:
             transport.close()
         for pipe in filter(None, (self._process.stdin, self._process.stdout, self._process.stderr)):

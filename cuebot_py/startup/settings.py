@@ -25,6 +25,7 @@ class Settings:
     opencue_rqd_logs: Path | None
     opencue_rqd_port: int
     policy: Path | None
+    providers: Path | None
     free_seats: tuple[str, ...]
     free_seats_every: str
     max_rate: int

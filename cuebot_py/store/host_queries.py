@@ -14,6 +14,7 @@ from cuefarm.values.units import MILLI
 
 _PRESENT = t.hosts.c.state != "removed"
 _OF_HOST = t.cards.c.host == t.hosts.c.name
+_ITS_LOAN = (t.loans.c.host == t.hosts.c.name) & t.loans.c.stopped_at.is_(None)
 _HOSTS = sa.select(
     t.hosts,
     sa.select(sa.func.count())
@@ -28,7 +29,11 @@ _HOSTS = sa.select(
     .where(t.attempts.c.host == t.hosts.c.name, t.attempts.c.ended_at.is_(None))
     .scalar_subquery()
     .label("frames"),
-).order_by(t.hosts.c.name)
+    t.loans.c.phase,
+    t.loans.c.trouble,
+    t.loans.c.gpus.label("gpus_asked_for"),
+)
+_HOSTS = _HOSTS.outerjoin_from(t.hosts, t.loans, _ITS_LOAN).order_by(t.hosts.c.name)
 _CARDS = (
     sa.select(t.cards, t.hosts.c.reclaim, t.hosts.c.agent_reclaim)
     .join_from(t.cards, t.hosts)
@@ -84,11 +89,13 @@ def _host(row: Row) -> HostInfo:
         cores_booked=row["millicores_booked"] / MILLI,
         memory_mib=row["memory_mib_total"],
         memory_booked_mib=row["memory_mib_booked"],
-        gpus=row["gpus"],
+        gpus=row["gpus_asked_for" if row["phase"] == "starting" else "gpus"],
         gpus_booked=row["gpu_milli_booked"] / MILLI,
         tags=tuple(row["tags"]),
         frames=row["frames"],
         agent_tags=tuple(row["agent_tags"]),
+        loan=row["phase"],
+        loan_trouble=row["trouble"],
     )
 
 

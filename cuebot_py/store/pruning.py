@@ -16,7 +16,7 @@ _ATTEMPTS = 2000
 _LARGE_TABLES = (t.frames, 20_000), (t.pictures, 10_000), (t.thumbnails, 2000)
 """Those with a row for each frame, and how many of their rows go at once."""
 _FOLDERS = 2000
-_KEYS = ("show", "owner", "day")
+_KEYS = ("show", "owner", "day", "provider")
 _DAYS = sa.table("attempt_days", sa.column("id", sa.Text), *map(sa.column, _KEYS + t.USAGE_HOURS))
 
 

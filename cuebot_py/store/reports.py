@@ -1,9 +1,10 @@
 """Answers queries about history, usage, settings, shows, limits and dependencies."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from datetime import date, datetime
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -12,6 +13,7 @@ from cuebot_py.store import tables as t
 from cuebot_py.store.host_queries import list_hosts
 from cuebot_py.store.queries import fetch, find_job, needs_row, settings_rows
 from cuebot_py.store.restore import from_row
+from cuebot_py.store.rows import Row
 from cuefarm.model.agent_messages import DEFAULT_POOL
 from cuefarm.model.records import (
     DependencyInfo,
@@ -42,13 +44,16 @@ USAGE_GROUPS = {
     "job": ("job", "job_id"),
     "user": ("user",),
     "day": ("day",),
+    "provider": ("provider",),
 }
 """What usage can be grouped by, with the columns of each. Two shows may have a shot of one name."""
 
 _HOURS = t.USAGE_HOURS
-_TOTALS = ("show", "owner", "day", *_HOURS)
-_USAGE_BY_DAY = sa.table("usage_by_day", *map(sa.column, _TOTALS))
+_TOTALS = ("show", "owner", "day", "provider", *_HOURS)
 _ATTEMPT_DAYS = sa.table("attempt_days", sa.column("id"), *map(sa.column, _TOTALS))
+_USAGE = sa.union_all(
+    sa.select(*_ATTEMPT_DAYS.c[_TOTALS]), sa.select(*t.pruned_usage.c[_TOTALS])
+).subquery()
 _USAGE_BY_JOB = sa.union_all(
     sa.select(*_ATTEMPT_DAYS.c[_TOTALS], t.jobs.c.shot, t.jobs.c.name.label("job"))
     .add_columns(t.attempts.c.job_id)
@@ -56,6 +61,21 @@ _USAGE_BY_JOB = sa.union_all(
     .join(t.jobs, t.jobs.c.id == t.attempts.c.job_id),
     sa.select(*t.pruned_usage.c[_TOTALS], sa.null(), sa.null(), sa.null()),
 ).subquery()
+_LOAN_DAYS = (
+    sa.text("""
+    SELECT pool AS provider, midnight::date AS day,
+        extract(epoch FROM least(ended, midnight + interval '1 day') - greatest(began, midnight))
+            ::float8 / 3600 AS hours
+    FROM loans,
+        LATERAL (
+            SELECT joined_at AT TIME ZONE 'UTC' AS began,
+                greatest(coalesce(stopped_at, now()), joined_at) AT TIME ZONE 'UTC' AS ended
+        ) span,
+        generate_series(date_trunc('day', began), ended, interval '1 day') midnight
+""")
+    .columns(sa.column("provider"), sa.column("day"), sa.column("hours"))
+    .subquery()
+)
 _OPEN = t.attempts.c.ended_at.is_(None)
 
 
@@ -145,22 +165,44 @@ def history_after(connection: sa.Connection, number: int, count: int) -> list[Hi
 def list_usage(
     connection: sa.Connection, by: Collection[str], since: date | None, until: date | None
 ) -> list[UsageInfo]:
-    usage = _USAGE_BY_JOB if {"shot", "job"} & {*by} else _USAGE_BY_DAY
-    columns = {"user": usage.c.owner, **{each.name: each for each in usage.c}}
-    names = {name: None for each, its in USAGE_GROUPS.items() if each in by for name in its}
-    groups = [columns[name].label(name) for name in names]
-    sums = (sa.func.sum(columns[name]).label(name) for name in _HOURS)
-    query = (
-        sa.select(*groups, *sums).group_by(*groups).order_by(*groups).having(sa.func.count() > 0)
-    )
-    query = query.where(usage.c.day.between(since or date.min, until or date.max))
+    usage, days = _USAGE_BY_JOB if {"shot", "job"} & {*by} else _USAGE, (since, until)
+    names = [*{name: None for each, its in USAGE_GROUPS.items() if each in by for name in its}]
+    sums: dict[str, Any] = {name: sa.func.sum(usage.c[name]) for name in _HOURS}
+    for unit in ("core", "gpu"):
+        borrowed = sums[f"{unit}_hours_booked"].filter(usage.c.provider != "")
+        sums[f"{unit}_hours_borrowed"] = sa.func.coalesce(borrowed, 0.0)
+    rows = _summed(connection, usage, names, sums, *days)
+    if {*names} <= {"provider", "day"}:  # a host's idle time belongs to no show, user or job
+        whole = {"host_hours_borrowed": sa.func.sum(_LOAN_DAYS.c.hours)}
+        of_hosts = _summed(connection, _LOAN_DAYS, names, whole, *days)
+        idle = {name: None if "used" in name else 0.0 for name in sums}
+        rows = {
+            key: idle | {"host_hours_borrowed": 0.0} | rows.get(key, {}) | of_hosts.get(key, {})
+            for key in sorted(rows | of_hosts)
+        }
     records = []
-    for row in fetch(connection, query):
+    for row in rows.values():
         row = {"show": None, "user": None, **row, "day": row.get("day") and str(row["day"])}
-        records.append(
-            UsageInfo(**row | {name: row[name] and round(row[name], 6) for name in _HOURS})
-        )
+        row |= {name: round(hours, 6) for name, hours in row.items() if isinstance(hours, float)}
+        row["provider"] = row.get("provider") or None
+        records.append(UsageInfo(**row))
     return records
+
+
+def _summed(
+    connection: sa.Connection,
+    source: sa.Subquery,
+    names: Sequence[str],
+    sums: Mapping[str, Any],
+    since: date | None,
+    until: date | None,
+) -> dict[tuple[Any, ...], Row]:
+    """Returns these sums over some days, in order, by the values of the columns that are named."""
+    groups = [source.c["owner" if name == "user" else name].label(name) for name in names]
+    query = sa.select(*groups, *(each.label(name) for name, each in sums.items()))
+    query = query.where(source.c.day.between(since or date.min, until or date.max))
+    query = query.group_by(*groups).order_by(*groups).having(sa.func.count() > 0)
+    return {tuple(row[name] for name in names): row for row in fetch(connection, query)}
 
 
 def list_samples(connection: sa.Connection, after: datetime | None) -> list[FarmSample]:

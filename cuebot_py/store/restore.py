@@ -24,7 +24,8 @@ from cuebot_py.core.hosts import Booking, Card, Claim, Host, HostState, Stock
 from cuebot_py.core.jobs import Attempt, FrameState, Job, Lessons, Rule, Tries
 from cuebot_py.core.ordering import rank_layers
 from cuebot_py.core.parking_state import NEVER_PARKED, Parking
-from cuebot_py.store.rows import CARD_COLUMNS, HOST_COLUMNS, Row, Rows
+from cuebot_py.core.providers import Loan, LoanPhase
+from cuebot_py.store.rows import CARD_COLUMNS, HOST_COLUMNS, LOAN_COLUMNS, Row, Rows
 from cuefarm.errors import InvalidInput, NotFound
 from cuefarm.model.agent_messages import Reclaim
 from cuefarm.model.spec import DependencySpec, JobSpec, LayerSpec
@@ -191,6 +192,8 @@ def _restore_hosts(farm: Farm, saved: Rows) -> None:
         farm.card_hosts[row["uuid"]] = host
         stocks = {name: _stock(name, row) for name in ("gpu_milli", "memory_mib")}
         host.cards[row["uuid"]] = Card(**_values(row | stocks, [*CARD_COLUMNS, *stocks]))
+    for row in sorted(saved.get("loans", ()), key=lambda row: row["host"]):
+        farm.loans[row["host"]] = Loan(**_values(row, LOAN_COLUMNS), phase=LoanPhase(row["phase"]))
 
 
 def _restore_attempts(farm: Farm, saved: Rows) -> None:

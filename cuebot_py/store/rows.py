@@ -33,6 +33,12 @@ CARD_COLUMNS = (
     "locked", "fault", "reported_fault",
 )  # fmt: skip
 """The fields of a card, as above of a host, that are saved and restored as they are."""
+LOAN_COLUMNS = (
+    "token", "host", "pool", "gpus", "asked_at", "is_confirmed", "joined_at", "stopped_at",
+    "trouble",
+)  # fmt: skip
+DROPPED_CARDS = "dropped cards"
+"""Among a step's rows, the keys of the cards that must first be deleted."""
 RENUMBERINGS = "renumberings"
 """Among a step's rows, those that are no table's. They say how saved rows must first move."""
 
@@ -72,6 +78,9 @@ def changed_rows(farm: Farm) -> Rows:
     }
     if changes.pictures or changes.renumberings:
         rows |= picture_rows(farm)
+    if changes.loans:
+        rows["loans"] = [_OF_LOAN(x) | {"phase": x.phase.value} for x in changes.loans.values()]
+        rows[DROPPED_CARDS] = [{"uuid": uuid} for uuid in changes.dropped_cards]
     return {table: listed for table, listed in rows.items() if listed}
 
 
@@ -89,6 +98,7 @@ def _copier(columns: tuple[str, ...], *stocks: str) -> Callable[[object], Row]:
 
 _OF_HOST = _copier(HOST_COLUMNS, "millicores", "memory_mib")
 _OF_CARD = _copier((*CARD_COLUMNS, "tenants", "capped_tenants"), "gpu_milli", "memory_mib")
+_OF_LOAN = _copier(LOAN_COLUMNS)
 _OF_USAGE = _copier(Usage.__slots__)
 _NO_USAGE = flat(Usage())
 _NO_PARKING = dict.fromkeys(("parked_at", "parked_seconds", "parking"))

@@ -334,6 +334,26 @@ cards = Table(
     Index("cards_by_host", "host"),
 )
 
+# One row for each time that a host was borrowed. They stay for good, for the sake of `usage`.
+loans = Table(
+    "loans",
+    metadata,
+    _key("token", Text),
+    _required("host", Text, ForeignKey("hosts.name")),
+    _required("pool", Text),
+    _required("gpus", Integer),
+    _required("asked_at", _TIME),
+    _required("phase", Text),
+    _required("is_confirmed", Boolean),
+    Column("joined_at", _TIME),
+    Column("stopped_at", _TIME),
+    Column("trouble", Text),
+    Index("loans_by_host", "host", "asked_at"),
+    Index(
+        "one_open_loan_per_host", "host", unique=True, postgresql_where=text("stopped_at IS NULL")
+    ),
+)
+
 attempts = Table(
     "attempts",
     metadata,
@@ -496,6 +516,7 @@ pruned_usage = Table(
     _key("owner", Text),
     _key("day", Date),
     *(Column(name, Double) for name in USAGE_HOURS),
+    _key("provider", Text),  # empty for the farm's own hosts
 )
 
 # The log folders of pruned jobs, until their hosts have been told.

@@ -11,8 +11,8 @@ from cuebot_py.store import outbox
 from cuebot_py.store import tables as t
 from cuebot_py.store.database import snapshot
 from cuebot_py.store.lease import Lease
-from cuebot_py.store.queries import fetch, job_rows, last_entry, settings_rows
-from cuebot_py.store.rows import RENUMBERINGS, Rows
+from cuebot_py.store.queries import among, fetch, job_rows, last_entry, settings_rows
+from cuebot_py.store.rows import DROPPED_CARDS, RENUMBERINGS, Rows
 
 _OF_LAYER = "job_id = %(job_id)s AND layer_index = %(layer_index)s"
 _LEFT = "position IN (SELECT unnest(%(left)s::int[]))"
@@ -68,7 +68,9 @@ class Writer:
             for moves in rows.get(RENUMBERINGS, ()):
                 for statement in _RENUMBER:
                     connection.exec_driver_sql(statement, moves)
-            tables = [table for table in rows if table != RENUMBERINGS]
+            if dropped := [row["uuid"] for row in rows.get(DROPPED_CARDS, ())]:
+                connection.execute(t.cards.delete().where(among(t.cards.c.uuid, dropped)))
+            tables = [table for table in rows if table in t.metadata.tables]
             if texts := {table: orjson.dumps(rows[table]).decode() for table in tables}:
                 connection.exec_driver_sql(_upserts(*texts), texts)
             outbox.complete(connection, rows)
@@ -85,6 +87,7 @@ def farm_rows(connection: sa.Connection, *, frames: bool = True) -> Rows:
         "settings": settings_rows(connection),
         "hosts": fetch(connection, t.hosts.select()),
         "cards": fetch(connection, t.cards.select()),
+        "loans": fetch(connection, t.loans.select().where(t.loans.c.stopped_at.is_(None))),
         "attempts": fetch(connection, t.attempts.select().where(is_open)),
         "claims": fetch(connection, t.claims.select().join(t.attempts).where(is_open)),
     }

@@ -21,6 +21,8 @@ from cuefarm.model.records import (
     Output,
     frames_at_work,
     frames_done,
+    loan_note,
+    shown_state,
 )
 from cuefarm.model.tasks import parameters_text
 from cuefarm.values.times import format_time
@@ -209,12 +211,12 @@ def _host_row(host: HostInfo) -> dict[str, object]:
     return {
         "NAME": host.name,
         "POOL": host.pool,
-        "STATE": f"{host.state}, {lock}" if lock else host.state,
+        "STATE": f"{shown_state(host)}, {lock}" if lock else shown_state(host),
         ">CORES": f"{host.cores_booked:g}/{host.cores:g}",
         ">MEMORY": f"{format_size(host.memory_booked_mib)}/{format_size(host.memory_mib)}",
         ">GPUS": f"{host.gpus_booked:g}/{host.gpus}",
         "TAGS": ",".join(host.tags),
-        "NOTE": "; ".join(filter(None, [host.fault, host.reclaimed])),
+        "NOTE": "; ".join(filter(None, [host.fault, host.reclaimed, loan_note(host)])),
     }
 
 

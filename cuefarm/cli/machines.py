@@ -120,6 +120,8 @@ def clear_host(name: str) -> None:
 def remove_host(name: str) -> None:
     """Take a host whose agent has stopped off the farm. Its history stays.
 
+    A borrowed host is given back. For one that could not be stopped, this says that it is gone.
+
     \b
       cuefarm host remove render01
     """

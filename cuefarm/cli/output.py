@@ -18,7 +18,7 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print an arr
 
 _COLOURS = {
     "green": ("succeeded", "up", "ok"),
-    "cyan": ("running",),
+    "cyan": ("running", "starting", "stopping"),
     "yellow": ("paused", "parked", "held", "silent", "locked", "reclaimed", "depend"),
     "red": ("failed", "killed", "dead", "down", "missing", "quarantined", "problem"),
 }

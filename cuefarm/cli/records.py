@@ -21,6 +21,7 @@ from cuefarm.values.display import csv_cell
 
 _GROUPS = ("show", "user", "day")
 _OF_JOBS = ("shot", "job_id", "job")
+_OF_LOANS = ("provider", "core_hours_borrowed", "gpu_hours_borrowed", "host_hours_borrowed")
 _hours = "{:.2f}".format
 
 _host_option = click.option("--host", "is_host", is_flag=True, help="The name is a host's.")
@@ -59,7 +60,10 @@ def history(name: str | None, is_host: bool, count: int, as_json: bool) -> None:
 
 @click.command()
 @list_option(
-    "--by", metavar="A,B", default=",".join(_GROUPS), help="Any of show, shot, job, user and day."
+    "--by",
+    metavar="A,B",
+    default=",".join(_GROUPS),
+    help="Any of show, shot, job, user, day and provider.",
 )
 @click.option("--since", metavar="YYYY-MM-DD", help="The first day, in UTC.")
 @click.option("--until", metavar="YYYY-MM-DD", help="The last.")
@@ -68,24 +72,29 @@ def history(name: str | None, is_host: bool, count: int, as_json: bool) -> None:
 def usage(by: str, since: str | None, until: str | None, as_csv: bool, as_json: bool) -> None:
     """Sum core-hours and GPU-hours, booked against used.
 
+    BORROWED is the part that was booked on providers' hosts. By provider and day, HOST-HOURS is
+    all the time that those hosts were in the farm.
+
     \b
       cuefarm usage --by show --since 2030-01-01 --csv
+      cuefarm usage --by provider,day
     """
     if as_csv and as_json:
         raise InvalidInput("--csv and --json are two formats. Give one.")
     with connect() as farm:
         records = farm.usage(by, since=since, until=until)
+    groups = text_list(by.lower(), "by")
     if as_csv:
         # Spreadsheets that were built on the first release count on its columns.
-        unasked = () if {"job", "shot"} & {*text_list(by.lower(), "by")} else _OF_JOBS
+        unasked: tuple[str, ...] = () if {"job", "shot"} & {*groups} else _OF_JOBS
+        unasked += () if "provider" in groups else _OF_LOANS
         columns = [field.name for field in fields(UsageInfo) if field.name not in unasked]
         writer = csv.writer(sys.stdout, lineterminator="\n")
         writer.writerow(columns)
         writer.writerows((csv_cell(getattr(each, name)) for name in columns) for each in records)
     else:
-        print_records(
-            records, as_json, partial(_usage_row, text_list(by.lower(), "by")), "Nothing ran then."
-        )
+        has_loans = any(each.core_hours_borrowed or each.host_hours_borrowed for each in records)
+        print_records(records, as_json, partial(_usage_row, groups, has_loans), "Nothing ran then.")
 
 
 @click.command()
@@ -133,10 +142,16 @@ def _history_row(entry: HistoryEntry) -> dict[str, object]:
     }
 
 
-def _usage_row(by: Collection[str], info: UsageInfo) -> dict[str, object]:
+def _usage_row(by: Collection[str], has_loans: bool, info: UsageInfo) -> dict[str, object]:
     shown = {*by, *(["show"] if "shot" in by else [])}
-    names = (name for name in ("show", "shot", "job", "user", "day") if name in shown)
+    names = (name for name in ("show", "shot", "job", "user", "provider", "day") if name in shown)
     of_job = {"ID": info.job_id and info.job_id[:SHORT_ID]} if "job" in by else {}
+    borrowed = {
+        ">BORROWED CORE-HOURS": _hours(info.core_hours_borrowed),
+        ">BORROWED GPU-HOURS": _hours(info.gpu_hours_borrowed),
+    }
+    if info.host_hours_borrowed is not None:
+        borrowed[">HOST-HOURS"] = _hours(info.host_hours_borrowed)
     return (
         of_job
         | {name.upper(): getattr(info, name) for name in names}
@@ -146,6 +161,7 @@ def _usage_row(by: Collection[str], info: UsageInfo) -> dict[str, object]:
             ">GPU-HOURS": _hours(info.gpu_hours_booked),
             ">USED ": if_known(_hours, info.gpu_hours_used),
         }
+        | (borrowed if has_loans else {})
     )
 
 

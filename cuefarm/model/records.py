@@ -282,6 +282,23 @@ class HostInfo:
     """How many run or are parked on it."""
     agent_tags: tuple[str, ...] = ()
     """Those of `tags` that its agent gives, which no setting removes."""
+    loan: str | None = None
+    """For a borrowed host: `starting`, `joined` or `stopping`. In the first and the last its state
+    is `down`, and while it is starting its figures are those that its provider states."""
+    loan_trouble: str | None = None
+    """Why it could not be stopped, so that it may still be running."""
+
+
+def shown_state(host: HostInfo) -> str:
+    """Returns a host's state for people, to whom one that is on its way is not down."""
+    return host.loan if host.loan and host.state == "down" else host.state
+
+
+def loan_note(host: HostInfo) -> str | None:
+    if host.loan_trouble:
+        return f"it may still be running, since {host.loan_trouble}"
+    notes = {"starting": "on its way from its pool's provider", "stopping": "being given back"}
+    return host.loan and notes.get(host.loan, "borrowed")
 
 
 @dataclass(frozen=True, slots=True)
@@ -507,8 +524,8 @@ class HistoryEntry:
     number: int
     at: datetime
     kind: str
-    """`command`, `comment`, `job_finished`, `first_failure`, `late`, `quarantine`, `alert` or
-    `parking`."""
+    """`command`, `comment`, `job_finished`, `first_failure`, `late`, `quarantine`, `alert`,
+    `parking` or `loan`."""
     user: str | None
     """None for what the farm did by itself."""
     job_id: str | None
@@ -531,6 +548,13 @@ class UsageInfo:
     job_id: str | None = None
     job: str | None = None
     """These three are also None for the hours of jobs that have been pruned."""
+    provider: str | None = None
+    """The pool whose provider lent the hosts. It is also None for the farm's own."""
+    core_hours_borrowed: float = 0
+    gpu_hours_borrowed: float = 0
+    """The parts of the booked hours that were on borrowed hosts."""
+    host_hours_borrowed: float | None = None
+    """How long those hosts were in the farm, idle or not. It is known by provider and day alone."""
 
 
 @dataclass(frozen=True, slots=True)

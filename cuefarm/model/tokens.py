@@ -1,6 +1,7 @@
 """Tokens and their roles. The farm is told only a token's digest."""
 
 import hashlib
+import re
 import secrets
 
 from cuefarm.errors import InvalidInput
@@ -12,6 +13,11 @@ ROLES = ("viewer", "artist", "wrangler", "admin", "agent")
 def new_token() -> str:
     """Makes up a secret. Its prefix lets a scanner for leaked secrets know it."""
     return f"cuefarm_{secrets.token_urlsafe(32)}"
+
+
+def without_tokens(text: str) -> str:
+    """Returns a text that is safe to log, though another program may have put a token in it."""
+    return re.sub(r"cuefarm_[\w-]{43}", "(a token)", text)
 
 
 def digest_of(token: str) -> str:

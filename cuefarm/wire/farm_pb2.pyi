@@ -2246,6 +2246,8 @@ class HostInfo(google.protobuf.message.Message):
     RECLAIMED_FIELD_NUMBER: builtins.int
     FRAMES_FIELD_NUMBER: builtins.int
     AGENT_TAGS_FIELD_NUMBER: builtins.int
+    LOAN_FIELD_NUMBER: builtins.int
+    LOAN_TROUBLE_FIELD_NUMBER: builtins.int
     name: builtins.str
     state: builtins.str
     locked: builtins.bool
@@ -2260,6 +2262,8 @@ class HostInfo(google.protobuf.message.Message):
     fault: builtins.str
     reclaimed: builtins.str
     frames: builtins.int
+    loan: builtins.str
+    loan_trouble: builtins.str
     @property
     def tags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -2283,11 +2287,17 @@ class HostInfo(google.protobuf.message.Message):
         reclaimed: builtins.str | None = ...,
         frames: builtins.int = ...,
         agent_tags: collections.abc.Iterable[builtins.str] | None = ...,
+        loan: builtins.str | None = ...,
+        loan_trouble: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_fault", b"_fault", "_reclaimed", b"_reclaimed", "fault", b"fault", "reclaimed", b"reclaimed"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_fault", b"_fault", "_reclaimed", b"_reclaimed", "agent_tags", b"agent_tags", "cores", b"cores", "cores_booked", b"cores_booked", "draining", b"draining", "fault", b"fault", "frames", b"frames", "gpus", b"gpus", "gpus_booked", b"gpus_booked", "locked", b"locked", "memory_booked_mib", b"memory_booked_mib", "memory_mib", b"memory_mib", "name", b"name", "pool", b"pool", "reclaimed", b"reclaimed", "state", b"state", "tags", b"tags"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_fault", b"_fault", "_loan", b"_loan", "_loan_trouble", b"_loan_trouble", "_reclaimed", b"_reclaimed", "fault", b"fault", "loan", b"loan", "loan_trouble", b"loan_trouble", "reclaimed", b"reclaimed"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_fault", b"_fault", "_loan", b"_loan", "_loan_trouble", b"_loan_trouble", "_reclaimed", b"_reclaimed", "agent_tags", b"agent_tags", "cores", b"cores", "cores_booked", b"cores_booked", "draining", b"draining", "fault", b"fault", "frames", b"frames", "gpus", b"gpus", "gpus_booked", b"gpus_booked", "loan", b"loan", "loan_trouble", b"loan_trouble", "locked", b"locked", "memory_booked_mib", b"memory_booked_mib", "memory_mib", b"memory_mib", "name", b"name", "pool", b"pool", "reclaimed", b"reclaimed", "state", b"state", "tags", b"tags"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_fault", b"_fault"]) -> typing.Literal["fault"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_loan", b"_loan"]) -> typing.Literal["loan"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_loan_trouble", b"_loan_trouble"]) -> typing.Literal["loan_trouble"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_reclaimed", b"_reclaimed"]) -> typing.Literal["reclaimed"] | None: ...
 
@@ -3260,6 +3270,10 @@ class UsageInfo(google.protobuf.message.Message):
     SHOT_FIELD_NUMBER: builtins.int
     JOB_ID_FIELD_NUMBER: builtins.int
     JOB_FIELD_NUMBER: builtins.int
+    PROVIDER_FIELD_NUMBER: builtins.int
+    CORE_HOURS_BORROWED_FIELD_NUMBER: builtins.int
+    GPU_HOURS_BORROWED_FIELD_NUMBER: builtins.int
+    HOST_HOURS_BORROWED_FIELD_NUMBER: builtins.int
     show: builtins.str
     user: builtins.str
     day: builtins.str
@@ -3270,6 +3284,10 @@ class UsageInfo(google.protobuf.message.Message):
     shot: builtins.str
     job_id: builtins.str
     job: builtins.str
+    provider: builtins.str
+    core_hours_borrowed: builtins.float
+    gpu_hours_borrowed: builtins.float
+    host_hours_borrowed: builtins.float
     def __init__(
         self,
         *,
@@ -3283,9 +3301,13 @@ class UsageInfo(google.protobuf.message.Message):
         shot: builtins.str | None = ...,
         job_id: builtins.str | None = ...,
         job: builtins.str | None = ...,
+        provider: builtins.str | None = ...,
+        core_hours_borrowed: builtins.float = ...,
+        gpu_hours_borrowed: builtins.float = ...,
+        host_hours_borrowed: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_core_hours_used", b"_core_hours_used", "_day", b"_day", "_gpu_hours_used", b"_gpu_hours_used", "_job", b"_job", "_job_id", b"_job_id", "_shot", b"_shot", "_show", b"_show", "_user", b"_user", "core_hours_used", b"core_hours_used", "day", b"day", "gpu_hours_used", b"gpu_hours_used", "job", b"job", "job_id", b"job_id", "shot", b"shot", "show", b"show", "user", b"user"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_core_hours_used", b"_core_hours_used", "_day", b"_day", "_gpu_hours_used", b"_gpu_hours_used", "_job", b"_job", "_job_id", b"_job_id", "_shot", b"_shot", "_show", b"_show", "_user", b"_user", "core_hours_booked", b"core_hours_booked", "core_hours_used", b"core_hours_used", "day", b"day", "gpu_hours_booked", b"gpu_hours_booked", "gpu_hours_used", b"gpu_hours_used", "job", b"job", "job_id", b"job_id", "shot", b"shot", "show", b"show", "user", b"user"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_core_hours_used", b"_core_hours_used", "_day", b"_day", "_gpu_hours_used", b"_gpu_hours_used", "_host_hours_borrowed", b"_host_hours_borrowed", "_job", b"_job", "_job_id", b"_job_id", "_provider", b"_provider", "_shot", b"_shot", "_show", b"_show", "_user", b"_user", "core_hours_used", b"core_hours_used", "day", b"day", "gpu_hours_used", b"gpu_hours_used", "host_hours_borrowed", b"host_hours_borrowed", "job", b"job", "job_id", b"job_id", "provider", b"provider", "shot", b"shot", "show", b"show", "user", b"user"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_core_hours_used", b"_core_hours_used", "_day", b"_day", "_gpu_hours_used", b"_gpu_hours_used", "_host_hours_borrowed", b"_host_hours_borrowed", "_job", b"_job", "_job_id", b"_job_id", "_provider", b"_provider", "_shot", b"_shot", "_show", b"_show", "_user", b"_user", "core_hours_booked", b"core_hours_booked", "core_hours_borrowed", b"core_hours_borrowed", "core_hours_used", b"core_hours_used", "day", b"day", "gpu_hours_booked", b"gpu_hours_booked", "gpu_hours_borrowed", b"gpu_hours_borrowed", "gpu_hours_used", b"gpu_hours_used", "host_hours_borrowed", b"host_hours_borrowed", "job", b"job", "job_id", b"job_id", "provider", b"provider", "shot", b"shot", "show", b"show", "user", b"user"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_core_hours_used", b"_core_hours_used"]) -> typing.Literal["core_hours_used"] | None: ...
     @typing.overload
@@ -3293,9 +3315,13 @@ class UsageInfo(google.protobuf.message.Message):
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_gpu_hours_used", b"_gpu_hours_used"]) -> typing.Literal["gpu_hours_used"] | None: ...
     @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_host_hours_borrowed", b"_host_hours_borrowed"]) -> typing.Literal["host_hours_borrowed"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_job", b"_job"]) -> typing.Literal["job"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_job_id", b"_job_id"]) -> typing.Literal["job_id"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_provider", b"_provider"]) -> typing.Literal["provider"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_shot", b"_shot"]) -> typing.Literal["shot"] | None: ...
     @typing.overload

@@ -51,7 +51,7 @@ _STATES: dict[tuple[Tone, str], tuple[str, ...]] = {
     ("busy", "play"): ("running",),
     ("cold", "flake"): ("parked",),
     ("quiet", "ring"): ("waiting", "queued"),
-    ("later", "dots"): ("depend",),
+    ("later", "dots"): ("depend", "starting"),
     ("warn", "pause"): ("paused", "locked", "draining", "reclaimed", "recalled"),
     ("warn", "bang"): (
         "held",
@@ -66,7 +66,7 @@ _STATES: dict[tuple[Tone, str], tuple[str, ...]] = {
     ),
     ("bad", "bang"): ("wrong frame", "quarantined", "late", "stuck", "failing", "bad pictures"),
     ("bad", "cross"): ("dead", "failed", "down", "missing"),
-    ("quiet", "cross"): ("killed", "stopped", "offline"),
+    ("quiet", "cross"): ("killed", "stopped", "offline", "stopping"),
     ("quiet", "dash"): ("eaten",),
     ("warn", "dash"): ("part eaten",),
 }

@@ -9,9 +9,10 @@ from datetime import UTC, datetime
 
 import cuefarm
 from cuefarm.model.forecast import effect_of
+from cuefarm.model.records import loan_note, shown_state
 from cuefarm.values.units import counted, format_duration, format_size
 
-__all__ = ["counted"]
+__all__ = ["counted", "loan_note", "shown_state"]
 
 FRAME_STATES = ("succeeded", "eaten", "dead", "held", "running", "parked", "waiting", "depend")
 """The states that a frame is shown in, in the order of a progress bar.

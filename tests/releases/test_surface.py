@@ -12,6 +12,7 @@ import sqlalchemy as sa
 
 import cuefarm
 from cuebot_py.dispatch.counters import Counters
+from cuebot_py.dispatch.providers import file as providers_file
 from cuebot_py.monitoring.gauges import gauges_of
 from cuebot_py.opencue.port import served_calls
 from cuebot_py.planning.simulate import Summary
@@ -87,6 +88,7 @@ def printed():
 
 
 def typed():
+    yield from (f"provider {key}" for key in providers_file.KEYS)
     for part, table in (("job", JOB), ("layer", LAYER), ("after", AFTER)):
         for key, field in table.items():
             for choice in ("", *field.choices):

@@ -276,7 +276,7 @@ class Witness:
         return self.store.tables["attempts"].get((attempt_id,))
 
     def _given_up(self, attempt_id):
-        return "silent" in (self._attempt(attempt_id)["reason"] or "")
+        return bool(re.search("silent|given up", self._attempt(attempt_id)["reason"] or ""))
 
     def _layer(self, launch):
         return self.requested[launch.env["CUE_JOB"]][launch.env["CUE_LAYER"]]

@@ -151,7 +151,8 @@ def _check_measured_share(store, attempt):
         if (row["job_id"], row["layer_index"]) == key and row["gpu_seconds"] is not None
     }
     models = {row["uuid"]: row["model"] for row in store.rows("cards")}
-    known = {models[c["card_uuid"]] for c in store.rows("claims") if c["attempt_id"] in measured}
+    uuids = {c["card_uuid"] for c in store.rows("claims") if c["attempt_id"] in measured}
+    known = {models.get(uuid, "RTX") for uuid in uuids}  # a borrowed host's card goes with it
     for claim in store.rows("claims"):
         if claim["attempt_id"] == attempt["id"] and not claim["exclusive"]:
             assert models[claim["card_uuid"]] in known, "a share was guessed"

@@ -2,10 +2,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from cuebot_py.core import attempts, cards, commands, events, gates, host_commands, slots
-from cuebot_py.scheduling import fit, parked_fit, preemption, scheduler, unparking
+from cuebot_py.core import attempts, cards, commands, events, gates, host_commands, loans, slots
+from cuebot_py.scheduling import borrowing, fit, parked_fit, preemption, scheduler, unparking
 from cuefarm.model.agent_messages import Outcome, Result
 from rqd_py.ledger import Ledger
+from tests.simulation.cloud import CloudWorld
 from tests.simulation.world import ParkingSlotWorld, ParkingWorld, SlotWorld, World
 from tests.support.memory_store import MemoryWriter
 
@@ -35,6 +36,15 @@ def test_they_hold_too_where_frames_run_in_slots(kind, seed):
     assert world.witness.warm_starts
 
 
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(n, marks=pytest.mark.e2e) for n in range(2, 6))]
+)
+def test_they_hold_too_where_hosts_are_borrowed_and_none_is_forgotten(seed):
+    (world := CloudWorld(seed, thoroughness=5)).run(TURNS)
+    assert world.stopped
+    assert any(row["host"][-1].isdigit() for row in world.store.rows("attempts"))
+
+
 @pytest.mark.parametrize("seed", [1065, 1625])
 def test_they_hold_for_seeds_at_which_the_soak_has_failed(seed):
     run_briefly(seed)
@@ -49,8 +59,8 @@ def test_the_promises_hold_for_ten_thousand_more_seeds(first_seed):
 
 
 def run_briefly(seed):
-    world = {1: SlotWorld, 3: ParkingWorld, 7: ParkingSlotWorld}.get(seed % 8, World)
-    world(seed, thoroughness=25).run(TURNS if seed % 10 == 0 else TURNS // 3)
+    world = {1: SlotWorld, 3: ParkingWorld, 5: CloudWorld, 7: ParkingSlotWorld}
+    world.get(seed % 8, World)(seed, thoroughness=25).run(TURNS if seed % 10 == 0 else TURNS // 3)
 
 
 def act_on_a_doubtful_commit(patch):
@@ -210,7 +220,27 @@ def take_any_card_for_a_slot(patch):
     patch.setattr(scheduler.Scheduler, "_idle_slot", lambda *_: None)
 
 
+def give_back_a_busy_host(patch):
+    def hasty(farm, knows_demand):
+        for loan in farm.loans.values():
+            if loan.phase == "joined":
+                loans.give_back(farm, loan, "it was idle")
+
+    patch.setattr(borrowing, "_shrink", hasty)
+
+
+def trust_a_stop_that_failed(patch):
+    patch.setattr(loans, "_stop_failed", lambda farm, loan, trouble: loans._end(farm, loan))
+
+
+def keep_idle_hosts(patch):
+    patch.setattr(borrowing, "_shrink", lambda farm, knows_demand: None)
+
+
 WORLDS = {
+    give_back_a_busy_host: CloudWorld,
+    trust_a_stop_that_failed: CloudWorld,
+    keep_idle_hosts: CloudWorld,
     free_the_card_when_parking_is_ordered: ParkingWorld,
     book_no_memory_for_the_cards_contents: ParkingWorld,
     go_on_beside_another_frame: ParkingWorld,
@@ -263,6 +293,9 @@ def never_resend_results(patch):
         (leave_frames_parked, "stuck"),
         (leave_idle_slots_open, "on one card|overbooked|slot was left open"),
         (take_any_card_for_a_slot, "slot changed its cards"),
+        (give_back_a_busy_host, "busy host was given back"),
+        (trust_a_stop_that_failed, "running host was forgotten"),
+        (keep_idle_hosts, "never stopped"),
     ],
 )
 def test_the_checks_notice_a_broken_guard(monkeypatch, sabotage, complaint):

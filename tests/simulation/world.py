@@ -278,7 +278,8 @@ class World:
         threads = dispatcher.threads
         while threads.due and self.rng.random() < 0.7:
             threads.finish(self.rng.randrange(len(threads.due)))
-        step = run_step(dispatcher.engine, self.store, batch, self.now, compute=threads.compute)
+        outside = {"compute": threads.compute, "new_token": lambda: f"digest-{next(self._numbers)}"}
+        step = run_step(dispatcher.engine, self.store, batch, self.now, **outside)
         if dispatcher.engine.unfinished and not dispatcher.queue:
             dispatcher.queue.append(events.HostLeft(0))  # of no host, so that a step follows
         if self.commit(dispatcher.writer, step):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from cuebot_py.core.work import at_once
 from cuebot_py.engine import Engine, Outside
 from cuebot_py.store.lease import NotLeading
-from cuebot_py.store.rows import RENUMBERINGS
+from cuebot_py.store.rows import DROPPED_CARDS, RENUMBERINGS
 from cuebot_py.store.tables import metadata
 
 KEYS = {name: [c.name for c in table.primary_key] for name, table in metadata.tables.items()}
@@ -24,7 +24,9 @@ class MemoryStore:
     def save(self, rows, expired_receipts=()):
         for moves in rows.get(RENUMBERINGS, ()):
             self._renumber(**moves)
-        for table, listed in (each for each in rows.items() if each[0] != RENUMBERINGS):
+        for row in rows.get(DROPPED_CARDS, ()):
+            self.tables["cards"].pop((row["uuid"],), None)
+        for table, listed in (each for each in rows.items() if each[0] in KEYS):
             keys = [tuple(row[key] for key in KEYS[table]) for row in listed]
             assert len(set(keys)) == len(keys), "PostgreSQL would refuse one row twice in an upsert"
             self.tables[table].update(zip(keys, copy.deepcopy(listed), strict=True))
@@ -62,6 +64,7 @@ class MemoryStore:
             "settings": [row for row in self.rows("settings") if row["settings"] is not None],
             "hosts": self.rows("hosts"),
             "cards": self.rows("cards"),
+            "loans": [row for row in self.rows("loans") if not row["stopped_at"]],
             "attempts": [*still_open.values()],
             "claims": [row for row in self.rows("claims") if row["attempt_id"] in still_open],
             "receipts": self.rows("receipts"),
@@ -135,6 +138,7 @@ def describe(farm, jobs=None):
     return {
         "sequence": (farm.last_sequence, farm.last_entry),
         "receipts": farm.receipts,
+        "loans": farm.loans,
         "settings": (farm.settings, farm.pools, farm.services),
         "cards": {uuid: host.name for uuid, host in farm.card_hosts.items()},
         "hosts": {

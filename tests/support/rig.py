@@ -64,6 +64,7 @@ class Rig:
         """By attempt id: the host and the launch."""
         self.stops = []
         self.moves = []
+        self.calls = []
         self.dismissals = {}
         self.answers = []
         self.outside = {}
@@ -85,6 +86,7 @@ class Rig:
         if self.check:
             check_loads_back(self.engine, self.store)
         self.dismissals |= step.effects.dismissals
+        self.calls += step.effects.provider_calls
         launches = {}
         for stream_id, orders in step.effects.orders.items():
             self.stops += orders.stops

@@ -129,7 +129,10 @@ def _troubles_of(job: cuefarm.JobInfo) -> Iterator[tuple[str, str]]:
 
 def _of_hosts(live: LiveFarm, health: Health) -> Iterator[Alert]:
     for name, host in live.hosts.items():
-        if host.state in _GRAVEST_FIRST:
+        if host.loan_trouble:
+            text = f"It may still be running and costing money, since {host.loan_trouble}."
+            yield Alert("stuck", "host", name, name, text)
+        elif words.shown_state(host) in _GRAVEST_FIRST:
             text = f"Quarantined: {host.fault}." if host.fault else "Its agent is not connected."
             yield Alert(host.state, "host", name, name, text)
         elif (lately := health.by_host.get(name)) and not host.locked:

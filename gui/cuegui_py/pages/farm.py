@@ -35,6 +35,8 @@ _USAGE: list[Column[cuefarm.UsageInfo]] = [
     quantity("Used", lambda usage: usage.gpu_hours_used, sample="00,000.00"),
     quantity("Core-hours booked", lambda usage: usage.core_hours_booked),
     quantity("Used", lambda usage: usage.core_hours_used, sample="00,000.00"),
+    quantity("GPU-hours borrowed", lambda usage: usage.gpu_hours_borrowed or None),
+    quantity("Core-hours borrowed", lambda usage: usage.core_hours_borrowed or None),
     Column("", lambda usage: ""),
 ]
 _FIGURES = ("GPUs booked", "Cores booked", "Hosts up", "Frames running", "Frames waiting")

@@ -38,14 +38,18 @@ _CHOOSE = "Choose a host to see its frames and its history."
 def host_state(host: _Host) -> str:
     """Returns the one word that says most about a host's state."""
     if host.state != "up":
-        return host.state
+        return words.shown_state(host)
     others = {"draining": host.draining, "locked": host.locked, "reclaimed": host.reclaimed}
     return next(filter(others.get, others), "up")
 
 
 def _note(host: _Host) -> str:
     hidden_lock = "locked" if host.locked and host.state != "up" else ""
-    return "; ".join(filter(None, [host.fault, host.reclaimed, hidden_lock]))
+    return "; ".join(filter(None, [host.fault, host.reclaimed, words.loan_note(host), hidden_lock]))
+
+
+def _tone_of_note(host: _Host) -> theme.Tone:
+    return "warn" if host.fault or host.reclaimed or host.locked or host.loan_trouble else "quiet"
 
 
 def _lately(health: cuefarm.HostHealth | None) -> str:
@@ -88,7 +92,7 @@ def _columns(health: Health) -> list[Column[_Host]]:
         lately("Failures", "failure_rate", is_failing),
         lately("Speed", "speed", is_slow),
         Column("Tags", lambda host: ", ".join(host.tags), "0" * 20, tone=lambda host: "quiet"),
-        Column("Note", _note, tone=lambda host: "warn"),
+        Column("Note", _note, tone=_tone_of_note),
     ]
 
 

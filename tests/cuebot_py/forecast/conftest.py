@@ -10,11 +10,12 @@ from cuebot_py.forecast.forecasts import Question, forecast
 from cuebot_py.store.run_queries import Runs
 from cuefarm.model.agent_messages import Outcome, Result
 from cuefarm.model.spec import DependencySpec
+from tests.support.borrowing import Borrowing
 from tests.support.forecasting import scenario_of
 from tests.support.rig import Rig
 
 
-class TimedRig(Rig):
+class TimedRig(Borrowing, Rig):
     def timed(self, seconds=100, **fields):
         return self.submit("x {frame}", env={"SECONDS": seconds}, **fields)
 

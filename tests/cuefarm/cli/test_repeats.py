@@ -48,7 +48,7 @@ SETTERS = {
     **dict.fromkeys(("db backup", "db restore", "db upgrade"), f"{DAEMON} database"),
     "server": f"""{DAEMON} listen database advertise tls_cert tls_key tls_ca metrics opencue
         opencue_role opencue_rqd_logs opencue_rqd_port max_rate max_watchers policy
-        http http_url free_seats_every""",
+        providers http http_url free_seats_every""",
     "simulate": "hosts tasks policy demand seed placements plot",
 }
 
