@@ -6,8 +6,9 @@ PEERS_VENV := .venv-peers
 OPENCUE_VENV := .venv-opencue
 BPY_VENV := .venv-bpy
 STUBS_OUT ?= .
+SITE_PACKAGES := slurmctld slurmd slurm-client munge systemd systemd-container iproute2 postgresql
 
-.PHONY: demo demo-gui test lint test-e2e test-site soak bench stubs screenshots
+.PHONY: demo demo-gui test lint test-e2e test-site site-programs soak bench stubs screenshots
 
 demo: $(VENV)/has-demo
 	$(BIN)/cuefarm demo
@@ -27,8 +28,14 @@ lint: $(VENV)/has-dev
 test-e2e: $(VENV)/has-dev $(OPENCUE_VENV)/ready
 	$(BIN)/pytest -n 2 --dist loadfile -m "e2e and not site" --timeout 900
 
-test-site: $(VENV)/has-dev $(BPY_VENV)/ready
+test-site: site-programs $(VENV)/has-dev $(BPY_VENV)/ready
 	$(BIN)/pytest -n 2 --dist loadfile -m site --timeout 900
+
+# The tests run Slurm and systemd of their own, in namespaces, which takes root.
+site-programs:
+	@[ "$$(id -u)" = 0 ] || { echo "make test-site needs root, and: $(SITE_PACKAGES)"; exit 1; }
+	@dpkg -s $(SITE_PACKAGES) >/dev/null 2>&1 || { apt-get update -qq && \
+		DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends $(SITE_PACKAGES); }
 
 soak: $(VENV)/has-dev
 	$(BIN)/pytest -m soak --timeout 0 tests/soak
