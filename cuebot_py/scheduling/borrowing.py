@@ -117,8 +117,9 @@ class Borrowing:
 
         Otherwise the farm would pay for one idle host after another.
         """
-        joined = (self._table.rows[x.host] for x in loans.of_pool(farm, pool, LoanPhase.JOINED))
-        view = self._table.view([*joined])
+        rows, joined = self._table.rows, loans.of_pool(farm, pool, LoanPhase.JOINED)
+        # The table is as the last placement left it, so a host that has just joined is not up yet.
+        view = self._table.view([rows[loan.host] for loan in joined if loan.host in rows])
         if not len(view := view.take(view.hosts.up.nonzero()[0])):
             return
         names = {self._table.hosts[row].name for row in view.hosts.row}

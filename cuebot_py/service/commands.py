@@ -261,8 +261,10 @@ class Commands:
     @checked_as("DeleteSettings")
     async def delete_settings(self, kind: str, name: str, *, request_id: str = "") -> Receipt:
         kind, name = _subject(kind, name)
+        farm = self._dispatcher.farm
         for token in self._dispatcher.keyring.tokens.values() if kind == "pool" else ():
-            if token.pool == name and not token.revoked_at:
+            is_borrowed = farm and token.host in farm.loans  # the rules refuse that, and say why
+            if token.pool == name and not (token.revoked_at or is_borrowed):
                 raise Refused(
                     f"The token {token.name!r} is bound to pool {name!r}. Have an admin revoke it."
                 )

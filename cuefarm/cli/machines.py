@@ -126,8 +126,9 @@ def remove_host(name: str) -> None:
       cuefarm host remove render01
     """
     with connect() as farm:
-        farm.host(name).remove()
-    say(f"Removed {name}.")
+        is_on_loan = (found := farm.host(name)).info().loan in ("starting", "joined")
+        found.remove()
+    say(f"Giving {name} back to its provider." if is_on_loan else f"Removed {name}.")
 
 
 @click.group()

@@ -19,6 +19,8 @@ def test_a_queue_borrows_hosts_which_are_listed_billed_and_given_back_with_their
         listed = [(x["name"], x["state"], x["loan"]) for x in studio.json("hosts")]
         assert listed == [("cloud-1", "down", "starting"), ("cloud-2", "down", "starting")]
         assert [wait.kind for wait in job.why()] == ["host_starting"]
+        with pytest.raises(cuefarm.Refused, match="has a provider"):
+            studio.farm.pool("cloud").delete()
         config = read_config_file(path := studio.server.data / "borrowed/cloud-1.toml")
         assert path.stat().st_mode & 0o077 == 0
 

@@ -31,6 +31,10 @@ def read_providers(path: Path) -> dict[str, Lender]:
     """Returns the providers by pool, in the order of the file."""
     document = read_document(path, "Check --providers.", "toml")
     assert isinstance(document.value, tuple)
+    if not document.value:
+        raise document.place.fault(
+            "it has no pool. Add a table such as [cloud], or drop --providers."
+        )
     lenders = {}
     for pool, table in document.value:
         if not isinstance(table.value, tuple):
@@ -63,7 +67,7 @@ def _lender(pool: str, table: Node, folder: Path) -> Lender:
             raise invalid(key, "must be one value, and not a list. Remove the brackets.")
         return ",".join(texts_of(nodes[key], key)) if key in nodes else _DEFAULTS[key]
 
-    with blaming({key: node.place for key, node in nodes.items()}, table.place):
+    with blaming({"pool": table.place} | {key: node.place for key, node in nodes.items()}):
         tags = text_list(texts_of(nodes["tags"], "tags"), "tags") if "tags" in nodes else ()
         provider = Provider(
             pool=check_name(pool, "pool"),

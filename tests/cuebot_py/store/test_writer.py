@@ -9,17 +9,19 @@ from cuebot_py.store.lease import LEASE_SECONDS, Lease, NotLeading
 from cuebot_py.store.schema import migrate
 from cuebot_py.store.tables import leader
 from cuebot_py.store.writer import Writer
+from tests.simulation.cloud import CloudWorld
 from tests.simulation.world import World
 from tests.support.memory_store import MemoryWriter, describe
 from tests.support.waiting import until
 
 
-def world_on(database, seed, check=True):
+def world_on(database, seed, check=True, kind=World):
     """Its dispatchers lead and write through the real `Writer`, whose fencing has the last word."""
     names = itertools.count()
 
     class BothWriters(MemoryWriter):
         def lead(self):
+            super().lead()
             expire_lease(database)
             self.real = Writer(database, f"dispatcher {next(names)}")
             self.real.lead()
@@ -31,7 +33,7 @@ def world_on(database, seed, check=True):
                 loaded = Engine(*self.real.load()).farm
                 assert describe(loaded) == describe(Engine(*self.store.load()).farm)
 
-    return World(seed, BothWriters, thoroughness=1 if check else 10**9)
+    return kind(seed, BothWriters, thoroughness=1 if check else 10**9)
 
 
 def expire_lease(database, by="1s"):
@@ -43,6 +45,12 @@ def expire_lease(database, by="1s"):
 def test_postgresql_takes_and_returns_whatever_a_simulated_farm_saves(database, seed):
     (world := world_on(database, seed)).run(600)
     assert world.witness.started
+
+
+@pytest.mark.e2e
+def test_it_takes_the_loans_of_one_that_borrows_hosts_too(database):
+    (world := world_on(database, 0, kind=CloudWorld)).run(600)
+    assert world.stopped
 
 
 @pytest.mark.e2e

@@ -58,6 +58,8 @@ def test_sbatch_is_asked_for_a_hosts_size_unless_the_admin_asks_in_another_way(r
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        ("# nothing yet", "it has no pool"),
+        (SIZE + COMMANDS + 'gpus = ""', "^[^,]*, line 7: gpus is empty"),
         ("max_hosts = 2", "line 1: max_hosts is not a pool's table"),
         ("[pools.cloud]\nmax_hosts = 2", r"its name alone, as in \[cloud\]"),
         ("[cloud]\ncores = 8", "line 1: pool 'cloud' lacks max_hosts"),
@@ -72,7 +74,7 @@ def test_sbatch_is_asked_for_a_hosts_size_unless_the_admin_asks_in_another_way(r
         (SIZE.replace("2", "-1", 1) + COMMANDS, "line 2: max_hosts '-1' must be a whole number"),
         (SIZE.replace('"32G"', "32") + COMMANDS, "line 4: memory '32' has no unit"),
         (SIZE.replace("8", "[8, 16]") + COMMANDS, "line 3: cores must be one value"),
-        (SIZE.replace("cloud", '"a/b"') + COMMANDS, "pool 'a/b' holds '/'"),
+        (SIZE.replace("cloud", '"a/b"') + COMMANDS, "providers.toml: pool 'a/b' holds '/'"),
         (SIZE + 'start = "up {host}"\nstop = ["x"]', "line 5: start must be a list of words"),
         (SIZE + 'start = []\nstop = ["x"]', "line 5: start names no program"),
         (SIZE + 'slurm = ["partition=gpu"]', "line 5: slurm 'partition=gpu' is not an option"),
