@@ -22,10 +22,11 @@ from cuefarm.model.declared_cards import parse_cards
 from cuefarm.system.files import is_open_to_all
 from cuefarm.system.locales import restart_in_utf8
 from cuefarm.values.checks import check_name, check_tag, check_text, text_list
+from cuefarm.values.paths import parse_path_map
 from cuefarm.values.units import parse_cores, parse_duration, parse_size
 from rqd_py.gpus.monitor import SERIOUS_XIDS
 from rqd_py.owner import parse_hours
-from rqd_py.paths import parse_path_map, splitting_targets
+from rqd_py.paths import splitting_targets
 from rqd_py.settings import Settings
 
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")

@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from cuefarm.model.agent_messages import Hello, Inventory, MoveMade, Orders, Report, Result, Usage
-from cuefarm.model.capabilities import LINUX, PROVIDED
+from cuefarm.model.capabilities import PROVIDED
+from cuefarm.model.spec import LINUX
 
 
 class Ledger:
@@ -26,10 +27,11 @@ class Ledger:
         boot: str,
         inventory: Inventory,
         capabilities: tuple[str, ...] = PROVIDED,
+        system: str = LINUX,
     ) -> Report:
         """Returns the first report of a stream, which lists every attempt, result and move."""
         known = (*self.running, *self.results)
-        hello = Hello(name, identity, inventory, known, boot, LINUX, capabilities)
+        hello = Hello(name, identity, inventory, known, boot, system, capabilities)
         return Report(hello=hello, results=[*self.results.values()], moves=[*self._moves.values()])
 
     def accept(self, orders: Orders) -> Orders:

@@ -1,33 +1,14 @@
-"""Rewrites paths, for a host that mounts the studio's storage elsewhere."""
+"""Rewrites a launch's paths, for a host that reaches the studio's storage by other names."""
 
 import re
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from pathlib import PureWindowsPath
 
-from cuefarm.errors import InvalidInput
 from cuefarm.model.agent_messages import Launch
-from cuefarm.values.shell import EXPANSION, Edit, edited, rewrite
-
-# A path never starts inside another, but may straight after an option such as -I, or after file://.
-_PATH_START = rf"(?<![\w./~}}){EXPANSION}-])|(?<=^-\w)|(?<=\s-\w)|(?<=file://)"
-_WINDOWS = re.compile(r"[A-Za-z]:(?:[\\/]|$)|(?:\\|//)[\\/]*[^\\/]")
-"""The start of a path on a drive or on a share."""
-_SEPARATORS = r"[\\/]+"
-
-
-def parse_path_map(items: Iterable[str]) -> dict[str, str]:
-    mapping = {}
-    for item in items:
-        theirs, _, ours = (part.strip().rstrip("/") for part in item.partition("="))
-        if not ((theirs.startswith("/") or _WINDOWS.match(theirs)) and ours.startswith("/")):
-            examples = r"/show=/mnt/show, 'Z:\show=/mnt/show' or '\\nas\show=/mnt/show'"
-            raise InvalidInput(f"--map-path {item!r} is not valid. Write it like {examples}.")
-        mapping[theirs] = ours
-    return mapping
-
-
-def is_from_windows(path: str) -> bool:
-    return bool(_WINDOWS.match(path))
+from cuefarm.model.spec import WINDOWS
+from cuefarm.values.cmd_lines import is_cmd_line, rewrite_line
+from cuefarm.values.paths import PathMap, is_from_windows, names_windows
+from cuefarm.values.shell import rewrite
 
 
 def splitting_targets(mapping: dict[str, str]) -> list[str]:
@@ -35,75 +16,53 @@ def splitting_targets(mapping: dict[str, str]) -> list[str]:
     return [ours for ours in mapping.values() if re.search(r"[\s*?\[]", ours)]
 
 
-def with_paths_mapped(launch: Launch, mapping: dict[str, str]) -> Launch:
-    """Returns the launch with its command, environment, folder and outputs rewritten.
+def with_paths_mapped(launch: Launch, mapping: dict[str, str], system: str) -> Launch:
+    """Returns the launch with its commands, environment, folder and outputs rewritten.
 
-    Raises `InvalidInput` if a path cannot be written into the command safely.
+    Raises `InvalidInput` if a path cannot be written into a command safely.
     """
-    if not mapping:
-        return launch
-    edits_of = _Prefixes(mapping).edits_of
+    paths = PathMap(mapping) if mapping else None
 
-    def mapped(text: str) -> str:
-        return edited(text, edits_of(text))
+    def for_host(command: tuple[str, ...]) -> tuple[str, ...]:
+        return _with_own_programs(_mapped_command(command, paths) if paths else command, system)
 
     if slot := launch.slot:
-        setup, teardown = (x and rewrite(x, edits_of) for x in (slot.setup, slot.teardown))
-        slot = replace(slot, setup=setup, teardown=teardown)
+        slot = replace(slot, setup=for_host(slot.setup), teardown=for_host(slot.teardown))
+    if (command := for_host(launch.command)) != launch.command or slot:
+        launch = replace(launch, slot=slot, command=command)
+    if not paths:
+        return launch
     return replace(
         launch,
-        slot=slot,
-        command=rewrite(launch.command, edits_of),
-        env={name: mapped(value) for name, value in launch.env.items()},
-        cwd=mapped(launch.cwd),
-        required_files=tuple(map(mapped, launch.required_files)),
-        skipping_files=tuple(map(mapped, launch.skipping_files)),
+        env={name: paths.mapped(value) for name, value in launch.env.items()},
+        cwd=paths.mapped(launch.cwd),
+        required_files=tuple(map(paths.mapped, launch.required_files)),
+        skipping_files=tuple(map(paths.mapped, launch.skipping_files)),
     )
 
 
 def mapped_path(path: str, mapping: dict[str, str]) -> str:
-    return edited(path, _Prefixes(mapping).edits_of(path)) if mapping else path
+    return PathMap(mapping).mapped(path)
 
 
-class _Prefixes:
-    """Finds the mapped prefixes in a word: only where a path begins, and as whole folder names."""
-
-    def __init__(self, mapping: dict[str, str]) -> None:
-        self._pairs = sorted(mapping.items(), key=lambda pair: -len(pair[0]))
-        longest_first = "|".join(f"({_pattern(theirs)})" for theirs, _ in self._pairs)
-        self._prefix = re.compile(rf"(?:{_PATH_START})(?:{longest_first})(?![\w.+-])")
-
-    def edits_of(self, word: str) -> Iterator[Edit]:
-        matches = list(self._prefix.finditer(word))
-        ends = [*(match.start() for match in matches), len(word)][1:]
-        for match, end in zip(matches, ends, strict=True):
-            assert match.lastindex
-            theirs, ours = self._pairs[match.lastindex - 1]
-            yield match.start(), match.end(), ours
-            if _WINDOWS.match(theirs):
-                yield from _forward_slashes(word, match, end)
+def as_linux_names_it(path: str, mapping: dict[str, str]) -> str:
+    """Maps a path of Windows backwards, so that hosts of both systems name one folder alike."""
+    backwards = {ours: theirs for theirs, ours in mapping.items() if not names_windows(theirs)}
+    return mapped_path(path, backwards) if is_from_windows(path) else path
 
 
-def _pattern(theirs: str) -> str:
-    """Returns a prefix's pattern. One from Windows takes any letter case and either slash."""
-    if not _WINDOWS.match(theirs):
-        return re.escape(theirs)
-    names = _SEPARATORS.join(map(re.escape, filter(None, re.split(_SEPARATORS, theirs))))
-    if theirs[0].isalpha():
-        return rf"(?<!\\)(?i:{names})" + (r"(?=[\\/])" if names.endswith(":") else "")
-    # A shell may have halved the backslashes. After a colon, two slashes begin a URL's host.
-    share = rf"(?<!\\)(?:\\+|(?<!:)//)(?i:{names})"
-    return f"{share}|{re.escape(theirs)}" if theirs.startswith("/") else share
+def _mapped_command(command: tuple[str, ...], paths: PathMap) -> tuple[str, ...]:
+    if is_cmd_line(command):
+        return *map(paths.mapped, command[:-1]), rewrite_line(command[-1], paths.edits_of)
+    return command and rewrite(command, paths.edits_of)
 
 
-def _forward_slashes(word: str, prefix: re.Match[str], limit: int) -> Iterator[Edit]:
-    """Turns the backslashes in the rest of a Windows path.
-
-    It ends with its word or line, at a semicolon, or where the quotation that it opens closes.
-    """
-    before = word[: prefix.start()][-1:]
-    closer = before if before in ("'", '"') else ""
-    for found in re.compile(rf"(\\+)|[;\n{closer}]").finditer(word, prefix.end(), limit):
-        if not found[1]:
-            return
-        yield found.start(), found.end(), "/"
+def _with_own_programs(command: tuple[str, ...], system: str) -> tuple[str, ...]:
+    """Leaves only the name of a program whose path is the other system's, for PATH to find."""
+    if system == WINDOWS:
+        is_foreign = command and command[0].startswith("/") and not names_windows(command[0])
+        return (command[0].rpartition("/")[2], *command[1:]) if is_foreign else command
+    return tuple(
+        PureWindowsPath(word).stem if word.endswith(".exe") and is_from_windows(word) else word
+        for word in command
+    )

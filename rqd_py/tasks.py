@@ -7,6 +7,7 @@ import pwd
 
 from cuefarm.errors import InvalidInput
 from cuefarm.model.agent_messages import FRAME_VARIABLES, MPS_THREADS_VARIABLE, Launch, SlotPlan
+from cuefarm.model.spec import LINUX
 from cuefarm.values.units import MILLI
 from rqd_py.children import own_environment
 from rqd_py.gpus.caps import CapMeans
@@ -27,7 +28,7 @@ def task_for(launch: Launch, settings: Settings, hardware: Hardware) -> Task:
     is_capped = bool(launch.claims) and launch.env.get(PIPE_VARIABLE) == pipe_folder()
     unmappable = None
     try:
-        launch = with_paths_mapped(launch, settings.path_map)
+        launch = with_paths_mapped(launch, settings.path_map, LINUX)
     except InvalidInput as error:
         unmappable = f"--map-path cannot be applied to it: {str(error).rstrip('.')}"
     is_root = os.geteuid() == 0

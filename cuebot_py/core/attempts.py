@@ -56,7 +56,8 @@ from cuebot_py.core.lessons import MostMemory
 from cuebot_py.core.mps import can_cap
 from cuebot_py.core.parking_state import Parking
 from cuefarm.model.agent_messages import Move, Outcome, Result
-from cuefarm.model.capabilities import LINUX, needed_by
+from cuefarm.model.capabilities import needed_by
+from cuefarm.model.systems import runs_on
 
 
 class Phase(Enum):
@@ -221,9 +222,9 @@ def reconcile(farm: Farm, host: Host, known: set[str], remembers_all: bool) -> N
 
 def _can_still_run(attempt: Attempt) -> bool:
     """Returns whether a host that has joined again has the cards and the agent for an attempt."""
-    host = attempt.host
+    host, layer = attempt.host, attempt.layer.spec
     cards_gone = any(host.cards[claim.card_uuid].missing for claim in attempt.booking.claims)
-    is_able = host.os == LINUX and needed_by(attempt.layer.spec) <= {*host.capabilities}
+    is_able = runs_on(layer.os, host.os) and needed_by(layer) <= {*host.capabilities}
     return is_able and not cards_gone
 
 

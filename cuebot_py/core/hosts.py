@@ -16,8 +16,8 @@ from cuefarm.model.agent_messages import (
     OwnerTime,
     Reclaim,
 )
-from cuefarm.model.capabilities import LINUX
 from cuefarm.model.records import PoolInfo
+from cuefarm.model.spec import LINUX
 from cuefarm.values.units import MILLI
 
 

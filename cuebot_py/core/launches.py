@@ -12,14 +12,15 @@ from cuefarm.model.agent_messages import CUDA_VARIABLE, FRAME_VARIABLES, Launch,
 from cuefarm.model.capabilities import FAIL_PATTERN, PICTURES
 from cuefarm.model.pictures import PictureCheck
 from cuefarm.model.records import PoolInfo
-from cuefarm.model.spec import SHELL, LayerSpec
+from cuefarm.model.spec import SHELL, WINDOWS, LayerSpec
+from cuefarm.model.systems import as_run_on
 from cuefarm.values.templates import expand, expand_for_each, with_tokens_as_words
 from cuefarm.values.units import MILLI
 
 _KIB_PER_MIB = 1024
 _SIZES = ("CUE_MEMORY", "CUE_GPU_MEMORY", "CUE_GPU_SHARE")
 _NO_CARD = "-1"
-"""Other vendors' runtimes may take an empty list as no restriction."""
+"""Other vendors' runtimes may take an empty list as no restriction, and Windows drops it."""
 
 
 def launch_of(attempt: Attempt, pool: PoolInfo) -> Launch:
@@ -38,7 +39,7 @@ def launch_of(attempt: Attempt, pool: PoolInfo) -> Launch:
     searches_logs = FAIL_PATTERN in attempt.host.capabilities
     return Launch(
         attempt_id=attempt.id,
-        command=_to_run(command, layer, chunk, cards),
+        command=_to_run(command, layer, chunk, cards, attempt.host.os),
         env=env,
         user=job.user,
         cwd=job.cwd,
@@ -79,10 +80,10 @@ def _picture_check(attempt: Attempt) -> PictureCheck | None:
 
 
 def _to_run(
-    command: tuple[str, ...], layer: LayerSpec, chunk: list[int], cards: int
+    command: tuple[str, ...], layer: LayerSpec, chunk: list[int], cards: int, system: str
 ) -> tuple[str, ...]:
     """Returns one of a layer's commands behind its wrapper, with the tokens filled in."""
-    words = with_tokens_as_words(command, bool(cards), min(chunk) < 0)
+    words = with_tokens_as_words(as_run_on(system, command), bool(cards), min(chunk) < 0)
     return expand(layer.wrapper + words, chunk, cards)
 
 
@@ -91,10 +92,10 @@ def _slot_plan(attempt: Attempt, env: dict[str, str]) -> SlotPlan:
 
     Sizes that the farm is still learning are left out, unless a cap holds the slot to them.
     """
-    layer, booking = attempt.layer.spec, attempt.booking
+    layer, booking, system = attempt.layer.spec, attempt.booking, attempt.host.os
     cards, chunk = len(booking.claims), attempt.layer.chunks[attempt.position]
     setup, teardown = (
-        _to_run(words, layer, chunk, cards) if words else ()
+        _to_run(words, layer, chunk, cards, system) if words else ()
         for words in (layer.setup, layer.teardown)
     )
     if layer.openjd:
@@ -103,7 +104,8 @@ def _slot_plan(attempt: Attempt, env: dict[str, str]) -> SlotPlan:
     stated = layer.millicores, layer.memory_mib, layer.gpu_milli, layer.gpu_memory_mib
     caps = [claim.memory_mib for claim in booking.claims if booking.capped]
     key = hashlib.sha256(repr((setup, teardown, lasting, stated, caps)).encode()).hexdigest()
-    return SlotPlan(key, setup if layer.openjd else setup or (*SHELL, ":"), teardown)
+    nothing = as_run_on(system, (*SHELL, "rem" if system == WINDOWS else ":"))
+    return SlotPlan(key, setup if layer.openjd else setup or nothing, teardown)
 
 
 def _identity(attempt: Attempt) -> dict[str, str]:
@@ -130,9 +132,10 @@ def _resources(attempt: Attempt) -> dict[str, str]:
         visible.append(indices[-1] if card.declared else card.uuid)
         nics.update(card.nics)
     share, gpu_memory_mib = _share_and_memory(attempt, cards) if cards else (0, 0)
+    no_cuda = _NO_CARD if attempt.host.os == WINDOWS else ""
     resources = {
-        CUDA_VARIABLE: "",
-        variable: ",".join(visible) or ("" if variable == CUDA_VARIABLE else _NO_CARD),
+        CUDA_VARIABLE: no_cuda,
+        variable: ",".join(visible) or (no_cuda if variable == CUDA_VARIABLE else _NO_CARD),
         "CUDA_DEVICE_ORDER": "PCI_BUS_ID",
         "CUE_GPU_CORES": ",".join(indices),
         "CUE_GPUS": str(len(cards)),

@@ -11,6 +11,7 @@ from cuebot_py.core.jobs import Attempt, Layer
 from cuebot_py.core.outcomes import record_failed_parking
 from cuefarm.model.agent_messages import MoveMade
 from cuefarm.model.capabilities import GPU_PARKING, PARKING
+from cuefarm.model.spec import WINDOWS
 from cuefarm.values.units import format_size
 
 CAN_BE_PARKED = Phase.RUNNING, Phase.UNPARKING
@@ -50,6 +51,8 @@ def why_not(attempt: Attempt) -> str | None:
         return "its host's agent is too old to park frames"
     if any(card.declared or card.mig for card in cards):
         return "frames on declared cards and on MIG instances cannot be parked"
+    if cards and host.os == WINDOWS:
+        return "NVIDIA's driver for Windows cannot move a frame off its card"
     if cards and GPU_PARKING not in host.capabilities:
         return "its host needs NVIDIA's driver 570 or newer for that"
     if more_memory(attempt) > max(host.memory_mib.free, 0):

@@ -12,7 +12,7 @@ from cuebot_py.core.providers import LoanPhase
 from cuebot_py.core.silence import count_silence, note_return
 from cuefarm.errors import NOT_READY, Error, NotReady, Refused
 from cuefarm.model.agent_messages import DEFAULT_POOL, CardOffer, Hello, Inventory, Result
-from cuefarm.model.capabilities import LINUX
+from cuefarm.model.spec import LINUX
 from cuefarm.values.units import format_duration
 
 REFUSAL_SECONDS = 300

@@ -62,7 +62,7 @@ def public_value(field: Field, stored: Mapping[str, Any]) -> Any:
     if field.key == "gpu_share" and value in _SHARE_WORDS:
         return _SHARE_WORDS[value]
     if value is None:
-        return None
+        return field.default if field.choices else None
     if field.form is Form.SIZE:
         return Quantity(_exactly(value, _SIZE_UNITS), lambda size: parse_size(size, field.key))
     if field.form is Form.DURATION:

@@ -15,6 +15,7 @@ from cuefarm.model.fields import JOB, JOB_EDITS, LAYER, LAYER_EDITS, NEEDS, Fiel
 from cuefarm.model.needs import Needs
 from cuefarm.model.spec import DependencySpec, JobSpec, LayerSpec
 from cuefarm.values.faults import invalid
+from cuefarm.values.paths import is_full
 from cuefarm.values.ranges import FrameRange
 
 _S = TypeVar("_S", JobSpec, LayerSpec)
@@ -180,7 +181,7 @@ class JobView(_View[JobSpec]):
 
     def _with(self, key: str, value: object, attributes: dict[str, Any]) -> JobSpec:
         if key == "cwd":
-            if value is not None and not str(value).startswith("/"):
+            if value is not None and not is_full(str(value)):
                 raise invalid("cwd", f"{value!r} is not a full path. Give one.")
             attributes["cwd_stated"] = value is not None
         return replace(self._spec, **attributes)

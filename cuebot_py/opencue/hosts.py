@@ -18,6 +18,7 @@ from cuebot_py.store.attempt_queries import with_usage
 from cuebot_py.store.rows import Row
 from cuefarm.errors import Refused
 from cuefarm.model.records import HostInfo
+from cuefarm.model.spec import LINUX
 from cuefarm.opencue.names import frame_name, part_id
 from cuefarm.values.checks import check_text, text_list
 from cuefarm.values.units import MILLI
@@ -188,7 +189,7 @@ def _host(host: HostInfo, card_mib: int, card_booked_mib: int) -> Fields:
         "id": id_of("host", host.name),
         "name": host.name,
         "alloc_name": allocation_name(host.pool),
-        "os": "Linux",
+        "os": (host.os or LINUX).capitalize(),
         "tags": host.tags,
         "state": {"up": "UP", "quarantined": "REPAIR"}.get(host.state, "DOWN"),
         "lock_state": "LOCKED" if host.locked else "NIMBY_LOCKED" if host.reclaimed else "OPEN",

@@ -15,6 +15,7 @@ from cuebot_py.core.hosts import has_tags, is_model
 from cuebot_py.scheduling.shape import SLICE_SLACK_MILLI, Shape, Shapes
 from cuebot_py.scheduling.table import Amounts, HostColumns, Mask, Numbers, View
 from cuebot_py.scheduling.topology import tightest_distance
+from cuefarm.model.systems import runs_on
 from cuefarm.values.units import MILLI
 
 _TENTHS_SPREAD = 1
@@ -124,7 +125,7 @@ def host_conditions(shapes: Shapes, view: View) -> Iterator[Condition]:
     hosts, table = view.hosts, view.table
     yield Misfit.POOL, table.pool_names.answers(_is_pool, shapes.pools)[:, None, hosts.pool]
     yield Misfit.TAGS, table.tag_sets.answers(has_tags, shapes.tags)[:, None, hosts.tags]
-    yield Misfit.OS, hosts.linux == 1
+    yield Misfit.OS, table.systems.answers(runs_on, shapes.systems)[:, None, hosts.system]
     if any(shapes.capabilities):
         able = table.capability_sets.answers(frozenset.issubset, shapes.capabilities)
         yield Misfit.CAPABILITY, able[:, None, hosts.capabilities]

@@ -18,12 +18,13 @@ from cuebot_py.scheduling.fit import fitting_cards, left_over, open_hosts
 from cuebot_py.scheduling.shape import Shape, Shapes
 from cuebot_py.scheduling.table import Amounts, CardState, Numbers, Table, Traits, View
 from cuefarm.model.needs import DEFAULT_MEMORY_MIB
+from cuefarm.model.spec import ANY_OS
 from cuefarm.values.units import MILLI
 
 _FED_WEIGHT = 0.4
 _MOST_SHAPES = 96
 _MOST_KEPT = 10_000
-_WHOLE_CARD = Shape(MILLI, DEFAULT_MEMORY_MIB, gpus=1)
+_WHOLE_CARD = Shape(MILLI, DEFAULT_MEMORY_MIB, gpus=1, os=ANY_OS)
 
 
 class Mix:

@@ -55,6 +55,8 @@ class Shape:
     capabilities: frozenset[str] = frozenset()
     limits: tuple[str, ...] = ()
     refused_by: frozenset[str] = frozenset()
+    os: str | None = None
+    """As in `LayerSpec`."""
     _hash: int = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -90,6 +92,7 @@ class Shape:
             capabilities=needed_by(spec),
             limits=spec.limits,
             refused_by=frozenset(layer.refusals),
+            os=spec.os,
         )
         return _interned(shape)
 
@@ -154,6 +157,7 @@ class Shapes:
         self.gpu_models: tuple[tuple[str, ...], ...] = values("gpu_models")
         self.pools: tuple[str | None, ...] = values("pool")
         self.tags: tuple[tuple[str, ...], ...] = values("tags")
+        self.systems: tuple[str | None, ...] = values("os")
         self.capabilities: tuple[frozenset[str], ...] = values("capabilities")
         self.linked = [row for row, shape in enumerate(shapes) if shape.distance < FAR]
         self.measured = [row for row, shape in enumerate(shapes) if shape.model_shares]

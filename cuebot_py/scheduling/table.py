@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from cuebot_py.core.hosts import Booking, Card, Host, HostState
 from cuebot_py.core.load import FRESH_SECONDS
-from cuefarm.model.capabilities import LINUX
 from cuefarm.model.records import PoolInfo
 from cuefarm.values.units import MILLI
 
@@ -37,7 +36,7 @@ class HostColumns(NamedTuple):
 
     pool: Numbers
     tags: Numbers
-    linux: Numbers
+    system: Numbers
     capabilities: Numbers
     slices: Numbers
     max_tenants: Numbers
@@ -198,6 +197,7 @@ class Table:
         self.rows: dict[str, int] = {}
         self.pool_names = Catalogue[str]()
         self.tag_sets = Catalogue[frozenset[str]]()
+        self.systems = Catalogue[str]()
         self.capability_sets = Catalogue[frozenset[str]]()
         self.models = Catalogue[str]()
         self.size_classes: dict[int, int] = {}
@@ -229,7 +229,7 @@ class Table:
         traits = (
             self.pool_names.number(host.pool),
             self.tag_sets.number(frozenset(host.tags)),
-            host.os == LINUX,
+            self.systems.number(host.os),
             self.capability_sets.number(frozenset(host.capabilities)),
             pool.slices or 0,
             pool.max_tenants,

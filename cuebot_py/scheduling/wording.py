@@ -16,10 +16,11 @@ from cuebot_py.scheduling.shares import guaranteed, subscription
 from cuebot_py.scheduling.table import View
 from cuefarm.model.records import LimitInfo
 from cuefarm.model.settings import Subscription
-from cuefarm.model.spec import JobSpec
+from cuefarm.model.spec import ANY_OS, LINUX, WINDOWS, JobSpec
 from cuefarm.values.units import MILLI, counted, format_size
 
 _REMEDIES = {
+    Misfit.OS: "If its command suits them, `cuefarm edit --os any` lets it run there.",
     Misfit.CAPABILITY: "Upgrade a host's agent, or install the extra of that name there.",
     Misfit.AWAY: "Check its agent.",
     Misfit.RECLAIMED: "`cuefarm hosts` says why.",
@@ -31,9 +32,9 @@ _REMEDIES = {
     Misfit.LIMIT: "`cuefarm limit set` adds seats.",
 }
 _NAMED_HOSTS = 3
+_SYSTEMS = {LINUX: "Linux", WINDOWS: "Windows", ANY_OS: "Linux and Windows"}
 _LINKS = {"nvlink": "joined by NVLink", "switch": "on one PCIe switch", "numa": "on one NUMA node"}
 _PLAIN = {
-    Misfit.OS: "it runs only on Linux",
     Misfit.AWAY: "not connected",
     Misfit.LOCKED: "locked",
     Misfit.QUARANTINED: "quarantined",
@@ -65,6 +66,8 @@ def remedy_for(misfit: Misfit, case: Case) -> str | None:
         full = full_limits(farm := case.farm, case.shape, farm.booked.seats)
         if any(farm.usable_seats(limit) < limit.seats for limit in full):
             return "`cuefarm limit list` shows what the licence server has free."
+    if misfit is Misfit.CAPABILITY and all(host.os == WINDOWS for host in case.hosts):
+        return "`cuefarm doctor` there says what a Windows host cannot do."
     return _REMEDIES.get(misfit)
 
 
@@ -102,6 +105,8 @@ def _of_hosts(misfit: Misfit, case: Case) -> str | None:
     match misfit:
         case Misfit.POOL:
             return f"it runs only in pool {shape.pool!r}"
+        case Misfit.OS:
+            return f"it runs only on {_SYSTEMS[shape.os or LINUX]}"
         case Misfit.TAGS:
             return f"it needs the tag{'s' if shape.tags[1:] else ''} {', '.join(shape.tags)}"
         case Misfit.CAPABILITY:

@@ -22,7 +22,7 @@ from cuefarm.model.agent_messages import (
     Result,
     check_inventory,
 )
-from cuefarm.model.capabilities import LINUX
+from cuefarm.model.spec import LINUX
 from cuefarm.values.checks import check_name
 from cuefarm.values.units import MAX_SECONDS
 

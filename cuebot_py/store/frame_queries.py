@@ -4,7 +4,6 @@ from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
-from pathlib import PurePosixPath
 
 import numpy as np
 import sqlalchemy as sa
@@ -32,6 +31,8 @@ from cuefarm.model.records import (
     LayerInfo,
     Output,
 )
+from cuefarm.model.spec import LINUX
+from cuefarm.values.paths import joined
 from cuefarm.values.ranges import FrameRange
 from cuefarm.values.units import whole_units
 
@@ -161,7 +162,7 @@ def outputs_at(selected: Selection) -> Iterator[Output]:
     for layer, positions in selected.items():
         for position in positions if layer.spec.outputs else ():
             for path, frame in outputs_of(layer, position).items():
-                yield Output(layer.spec.name, frame, str(PurePosixPath(layer.job.spec.cwd, path)))
+                yield Output(layer.spec.name, frame, joined(layer.job.spec.cwd, path))
 
 
 def list_failures(connection: sa.Connection, id_or_name: str) -> list[Failure]:
@@ -245,6 +246,7 @@ def _layer(row: Row) -> LayerInfo:
     derived = {
         "range": row["frames"],
         "on_lost": "hold" if row["hold_if_lost"] else "requeue",
+        "os": row["os"] or LINUX,
         "parkable": not row["never_park"],
         "frames": {state: row["counts"].get(state, 0) for state in FRAME_STATES},
         "mean_seconds": lessons.success_seconds / lessons.successes if lessons.successes else None,

@@ -96,6 +96,7 @@ def _host(row: Row) -> HostInfo:
         agent_tags=tuple(row["agent_tags"]),
         loan=row["phase"],
         loan_trouble=row["trouble"],
+        os=row["os"],
     )
 
 

@@ -25,6 +25,7 @@ from cuebot_py.store.frame_queries import load_job
 from cuebot_py.store.queries import among, fetch
 from cuebot_py.store.rows import Row
 from cuefarm.model.pictures import PROBLEMS, SIGNATURE_BYTES, PictureInfo, Thumbnail, is_picture
+from cuefarm.values.paths import joined
 from cuefarm.values.ranges import FrameRange
 
 _THUMBNAILS_PER_PAGE = 200
@@ -316,7 +317,7 @@ def _picture(layer: Layer, row: Row, findings: _Findings) -> PictureInfo:
 
 
 def _full(layer: Layer, path: str) -> str:
-    return str(PurePosixPath(layer.job.spec.cwd, path))
+    return joined(layer.job.spec.cwd, path)
 
 
 def _of(table: sa.Table, layer: Layer) -> list[sa.ColumnElement[bool]]:

@@ -202,6 +202,7 @@ layers = Table(
     # The frames that those edits took out, as pairs of a number and a count of attempts.
     _required("dropped", JSONB),
     Column("check_pictures", Text),
+    Column("os", Text),
 )
 
 layer_progress = Table(

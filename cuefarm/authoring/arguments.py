@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence, Set
 from numbers import Real
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath
 from typing import Any
 
 from cuefarm.errors import InvalidInput
@@ -15,6 +15,7 @@ from cuefarm.model.sweep import Sweep, checked_sweep, sweep_from_text, values_fr
 from cuefarm.system.locales import as_typed
 from cuefarm.values.checks import check_text, plain_int
 from cuefarm.values.faults import invalid, naming_field
+from cuefarm.values.paths import is_full
 from cuefarm.values.templates import tokens_in
 
 Word = str | int | float | os.PathLike[str]
@@ -43,6 +44,8 @@ def attributes_from(table: Table, arguments: Mapping[str, object]) -> dict[str, 
 
 
 def _word(value: object, field: str) -> str:
+    if isinstance(value, PurePath) and value.root and not value.drive:
+        value = value.as_posix()  # Windows would write Path("/show") with a backslash
     if isinstance(value, os.PathLike):
         return as_typed(os.fsdecode(value))
     if isinstance(value := plain_int(value), Real) and not isinstance(value, bool):
@@ -115,8 +118,7 @@ def full_folder(cwd: str | os.PathLike[str] | None) -> str:
     stated = "" if cwd is None else _word(cwd, "cwd")
     if stated.startswith("$"):
         raise invalid("cwd", f"{stated!r} has a variable, and none is filled in. Write the path.")
-    # A path for the Linux hosts must come through a Windows client unchanged.
-    if PurePosixPath(stated).is_absolute():
+    if is_full(stated):  # a path for the other system's hosts must come through unchanged
         return stated
     try:
         return as_typed(str(Path(stated).expanduser().absolute()))

@@ -171,6 +171,7 @@ class Job:
         follow_retries: bool = False,
         order: str = "forward",
         env: Mapping[str, Word] | None = None,
+        os: str = "linux",
     ) -> Layer:
         """Adds a command to run for each frame. A list runs as it is, a string in the shell.
 
@@ -178,6 +179,7 @@ class Job:
         `cores`, `memory` and `gpus` are what each frame books. Its cards are its alone, unless
         `gpus` is below 1 or `gpu_share` is given. The other GPU fields hold for each card, and
         imply `gpus=1`. What is not given comes from `units` of the `service`, if one is named.
+        `os` is "linux", "windows" or "any". On Windows a string runs in cmd.exe.
         With `on_lost="hold"`, a frame whose end is not known never runs again by itself.
         With `parkable=False`, a frame that must make way is requeued, and never frozen.
         `check_pictures`, "warn" or "fail", has each host inspect the pictures among the `outputs`.

@@ -13,7 +13,8 @@ from cuefarm.errors import InvalidInput, suggestion
 from cuefarm.model.edits import command_from, variables_from
 from cuefarm.model.fields import JOB, LAYER, Form
 from cuefarm.model.settings import is_unset
-from cuefarm.model.spec import SHELL, JobSpec
+from cuefarm.model.spec import LINUX, SHELL, JobSpec
+from cuefarm.model.systems import as_run_on
 from cuefarm.values.shell import calls_in
 from cuefarm.values.shell_calls import script_index
 from cuefarm.values.times import format_time
@@ -56,9 +57,12 @@ def mistakes_in(job: JobSpec) -> list[str]:
     layers_by_mistake: dict[str, list[str]] = defaultdict(list)
     for layer in job.layers:
         words = (*SHELL, *layer.command) if layer.shell else layer.command
-        found = [f"the command {mistake}" for mistake in _in_command(words)]
-        for key, command in (("setup", layer.setup), ("teardown", layer.teardown)):
-            found += [f"the {key} {mistake}" for mistake in _in_command(command)] if command else []
+        commands = {"command": words, "setup": layer.setup, "teardown": layer.teardown}
+        found = [
+            f"the {key} {mistake}"
+            for key, command in commands.items()
+            for mistake in _in_command(as_run_on(layer.os or LINUX, command))
+        ]
         for mistake in dict.fromkeys([*found, *_in_env(layer.env)]):
             layers_by_mistake[mistake].append(layer.name)
     return [f"In job {job.name!r}, {mistake}" for mistake in _in_job(job)] + [

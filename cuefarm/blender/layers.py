@@ -117,6 +117,6 @@ def _is_filled(path: Path) -> bool:
 
 def _on_hosts_with_blender(plan: Plan) -> Fields:
     """Returns the fields that keep a layer to the hosts that the render may use, with no card."""
-    shared = ("pool", "tags", "service", "retries", "parkable", "wrapper")
+    shared = ("pool", "tags", "service", "retries", "parkable", "wrapper", "os")
     fields = {key: plan.fields[key] for key in shared if key in plan.fields}
     return fields | ({"gpus": 0} if "service" in fields else {})

@@ -60,7 +60,7 @@ def scene_options(given: Mapping[str, object], folder: Path) -> SceneOptions:
         )
     if output := values.pop("output", None):
         values["output"] = _for_blender(output, folder)
-    program = str(_within(folder, program)) if "/" in program else program
+    program = str(_within(folder, program)) if {"/", os.sep} & {*program} else program
     return SceneOptions(scene, folder, program, **values)
 
 

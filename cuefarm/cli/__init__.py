@@ -104,10 +104,13 @@ def main() -> NoReturn:
     if sys.getfilesystemencoding() == "ascii":
         restart_in_utf8()
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # a log may hold what this terminal cannot show
+        # A log may hold what this terminal cannot show, and has its own line ends.
+        sys.stdout.reconfigure(errors="replace", newline="\n")
     warnings.showwarning = lambda message, *_, **__: click.echo(inert(str(message)), err=True)
     try:
-        sys.exit(cli.main(prog_name="cuefarm", standalone_mode=False) or 0)
+        # On Windows, click would expand *, ~ and variables in words that are meant for a host.
+        status = cli.main(prog_name="cuefarm", standalone_mode=False, windows_expand_args=False)
+        sys.exit(status or 0)
     except Error as error:
         _fail(str(error), _BAD_INPUT if isinstance(error, InvalidInput) else 1)
     except click.UsageError as error:

@@ -88,6 +88,7 @@ def _of_layer(layer: LayerInfo) -> _Facts:
         "gpu_model": ", ".join(layer.gpu_models),
         "gpu_link": layer.gpu_link,
         "service": layer.service,
+        "os": layer.os,
         "pool": layer.pool,
         "tags": ", ".join(layer.tags),
         "limits": ", ".join(layer.limits),

@@ -215,6 +215,7 @@ def _host_row(host: HostInfo) -> dict[str, object]:
         ">CORES": f"{host.cores_booked:g}/{host.cores:g}",
         ">MEMORY": f"{format_size(host.memory_booked_mib)}/{format_size(host.memory_mib)}",
         ">GPUS": f"{host.gpus_booked:g}/{host.gpus}",
+        "OS": host.os,
         "TAGS": ",".join(host.tags),
         "NOTE": "; ".join(filter(None, [host.fault, host.reclaimed, loan_note(host)])),
     }

@@ -14,11 +14,12 @@ from cuefarm.documents.nodes import blaming, fields_of, texts_of
 from cuefarm.errors import Error, InvalidInput, Unauthorized
 from cuefarm.model.route import DEFAULT_ADDRESS, Route, is_loopback, parse_addresses
 from cuefarm.system.files import read_text, write_secret
-from cuefarm.values.checks import check_text, parse_flag
+from cuefarm.values.checks import check_text, parse_flag, text_list
+from cuefarm.values.paths import parse_path_map
 
 CONFIG_NAME = "client.toml"
 
-_KEYS = ("address", "token", "tls", "authority", "server_name")
+_KEYS = ("address", "token", "tls", "authority", "server_name", "map_path")
 _PEM = "-----BEGIN"
 
 
@@ -28,6 +29,8 @@ class Config:
 
     route: Route
     token: str = field(repr=False)
+    path_map: dict[str, str] = field(default_factory=dict)
+    """This machine's prefixes for the paths that the farm lists."""
 
 
 def default_data_folder() -> Path:
@@ -51,7 +54,7 @@ def load_config(
         )
     if not re.fullmatch(r"[!-~]+", token):
         raise InvalidInput("The token holds spaces or odd characters. Copy it again.")
-    return Config(_route(values), token)
+    return Config(_route(values), token, _path_map(values.get("map_path", "")))
 
 
 def find_config_file() -> Path | None:
@@ -65,7 +68,7 @@ def read_config_file(path: Path) -> dict[str, str]:
     document = read_document(path, "Check CUEFARM_CONFIG.", "toml")
     values = {}
     for key, node in fields_of(document, _KEYS, "the configuration", "key").items():
-        if isinstance(node.value, list) and key != "address":
+        if isinstance(node.value, list) and key not in ("address", "map_path"):
             raise node.place.fault(f"{key} must be text, not a list. Give one value.")
         text = ",".join(texts_of(node, key))
         with blaming({}, node.place):
@@ -73,6 +76,8 @@ def read_config_file(path: Path) -> dict[str, str]:
                 parse_addresses(text)
             elif key == "tls":
                 parse_flag(text, key)
+            elif key == "map_path":
+                _path_map(text)
         is_path = key == "authority" and _PEM not in text
         values[key] = str(path.parent / text if is_path else text)
     return values
@@ -85,6 +90,8 @@ def config_text(config: Config) -> str:
         lines.append(f"tls = {json.dumps(route.tls)}")
     if route.server_name:
         lines.append(f"server_name = {json.dumps(route.server_name)}")
+    if rules := [f"{theirs}={ours}" for theirs, ours in config.path_map.items()]:
+        lines.append(f"map_path = {json.dumps(rules, ensure_ascii=False)}")
     if route.authority:
         lines.append(f'authority = """\n{route.authority}"""')
     return "\n".join([*lines, ""])
@@ -139,6 +146,10 @@ def _route(values: dict[str, str]) -> Route:
         return Route(addresses)
     authority = certificates_in(values["authority"], "authority") if "authority" in values else None
     return Route(addresses, True, authority, values.get("server_name", "").strip() or None)
+
+
+def _path_map(text: str) -> dict[str, str]:
+    return parse_path_map(text_list(text, "map_path"), "map_path")
 
 
 def _own_folder() -> Path:

@@ -11,6 +11,7 @@ import grpc
 from cuefarm.client.channels import Channels
 from cuefarm.client.config import Config
 from cuefarm.errors import Error, NotReady, Unreachable
+from cuefarm.values.paths import PathMap
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire import farm_pb2_grpc
 from cuefarm.wire.codec import decode
@@ -33,6 +34,7 @@ class Connection:
     def __init__(self, config: Config) -> None:
         self.config = config
         self.address = str(config.route)
+        self.paths: PathMap = PathMap(config.path_map)
         self._metadata: tuple[tuple[str, str | bytes], ...] = (
             *call_metadata(config.token),
             (USER_HEADER, _login()),

@@ -3,9 +3,10 @@
 import math
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 from cuefarm.authoring.dependency import (
     After,
@@ -65,6 +66,9 @@ class SubmittedLayer(AwaitableLayer):
         return Dependency(DependencySpec(on_job=self.job_id, on_layer=self.name))
 
 
+_R = TypeVar("_R", FrameInfo, AttemptInfo, Output, PictureInfo, Thumbnail)
+
+
 class SubmittedJob(Handle):
     """A job on the farm. Where a method takes `frames`, naming a frame selects its whole chunk."""
 
@@ -94,18 +98,21 @@ class SubmittedJob(Handle):
 
     def frames(self, *, layer: str | None = None, frames: Frames | None = None) -> list[FrameInfo]:
         request = self._selection(layer, frames)
-        return self._connection.listing(self._stub.ListFrames, request, FrameInfo)
+        listed = self._connection.listing(self._stub.ListFrames, request, FrameInfo)
+        return [*self._as_seen_here(listed, "log_path")]
 
     def attempts(
         self, *, layer: str | None = None, frames: Frames | None = None
     ) -> list[AttemptInfo]:
         request = self._selection(layer, frames)
-        return self._connection.listing(self._stub.ListAttempts, request, AttemptInfo)
+        listed = self._connection.listing(self._stub.ListAttempts, request, AttemptInfo)
+        return [*self._as_seen_here(listed, "log_path")]
 
     def outputs(self, *, layer: str | None = None, frames: Frames | None = None) -> list[Output]:
         """Lists the layers' `outputs`, filled in. The files need not exist yet."""
         request = self._selection(layer, frames)
-        return self._connection.listing(self._stub.ListOutputs, request, Output)
+        listed = self._connection.listing(self._stub.ListOutputs, request, Output)
+        return [*self._as_seen_here(listed, "path")]
 
     def pictures(
         self, *, layer: str | None = None, frames: Frames | None = None, bad: bool = False
@@ -117,7 +124,8 @@ class SubmittedJob(Handle):
         request = pb.ListPicturesRequest(
             job=self.id, layer=_layer(layer), frames=_frames(frames), bad=check_flag(bad, "bad")
         )
-        return self._connection.listing(self._stub.ListPictures, request, PictureInfo)
+        listed = self._connection.listing(self._stub.ListPictures, request, PictureInfo)
+        return [*self._as_seen_here(listed, "path")]
 
     def thumbnails(
         self, *, layer: str | None = None, frames: Frames | None = None
@@ -125,7 +133,8 @@ class SubmittedJob(Handle):
         """Yields the thumbnails of those `pictures` that have one, fetched as they are taken."""
         request = self._selection(layer, frames)
         pages = self._connection.stream(self._stub.ListThumbnails, request, None)
-        return (decode(item, Thumbnail) for page in pages for item in page.items)
+        decoded = (decode(item, Thumbnail) for page in pages for item in page.items)
+        return self._as_seen_here(decoded, "path")
 
     def watch(self, *, reconnect: bool = True) -> Iterator[JobChanges]:
         """Yields the changes to this job's layers and frames, as `Farm.watch` does.
@@ -309,6 +318,17 @@ class SubmittedJob(Handle):
 
     def _dependency(self) -> Dependency:
         return Dependency(DependencySpec(on_job=self.id))
+
+    def _as_seen_here(self, records: Iterable[_R], key: str) -> Iterator[_R]:
+        """Returns the records with one of their paths mapped for this machine."""
+
+        def mapped(record: _R) -> _R:
+            path = getattr(record, key)
+            changes: dict[str, Any] = {key: path and paths.mapped(path)}
+            return replace(record, **changes)
+
+        paths = self._connection.paths
+        return map(mapped, records) if paths else iter(records)
 
     def _selection(self, layer: str | None, frames: Frames | None) -> pb.ListFramesRequest:
         return pb.ListFramesRequest(job=self.id, layer=_layer(layer), frames=_frames(frames))

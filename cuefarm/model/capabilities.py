@@ -10,9 +10,6 @@ from dataclasses import replace
 from cuefarm.model.log_patterns import WHERE_POSSIBLE
 from cuefarm.model.spec import LayerSpec
 
-LINUX = "linux"
-"""The system of an agent that names none, and the only one that frames run on."""
-
 FRESH_OUTPUTS = "fresh-outputs"
 FAIL_PATTERN = "fail-pattern"
 SKIP_EXISTING = "skip-existing"

@@ -13,6 +13,7 @@ from cuefarm.model.fields import JOB_EDITS, LAYER_EDITS, NEEDS, Table, parse_fie
 from cuefarm.model.needs import Needs
 from cuefarm.model.settings import is_unset
 from cuefarm.model.spec import SHELL, JobSpec, LayerSpec, check_job_fields, check_layer
+from cuefarm.model.systems import check_can_move, filled_for
 from cuefarm.values.faults import invalid
 from cuefarm.values.parameters import filled, filled_command
 
@@ -45,7 +46,10 @@ def edited_layer(layer: LayerSpec, edits: Mapping[str, str]) -> LayerSpec:
         if is_unset(edits[key]):
             raise invalid(key, "has no default to go back to. Give one.")
     plain = {key: text for key, text in edits.items() if key not in ("command", "env")}
-    layer = replace(layer, **_read(LAYER_EDITS, plain, LayerSpec("", ())))
+    changed = _read(LAYER_EDITS, plain, LayerSpec("", ()))
+    if changed.get("os", layer.os) != layer.os:
+        check_can_move(layer)
+    layer = replace(layer, **changed)
     if "command" in edits:
         layer = _with_command(layer, command_from(edits["command"]))
     if "env" in edits:
@@ -99,7 +103,7 @@ def _with_command(layer: LayerSpec, command: str | list[str]) -> LayerSpec:
     words = [*SHELL, command] if isinstance(command, str) else command
     shell = len(SHELL) * isinstance(command, str)
     return replace(
-        layer, command=filled_command(words, layer.parameters)[shell:], shell=bool(shell)
+        layer, command=filled_for(layer.os, words, layer.parameters)[shell:], shell=bool(shell)
     )
 
 

@@ -18,7 +18,7 @@ from cuefarm.model.needs import (
     parse_gpus,
 )
 from cuefarm.model.pictures import CHECKS
-from cuefarm.model.spec import ON_LOST, ONS, ORDERS, WHENS
+from cuefarm.model.spec import LINUX, ON_LOST, ONS, ORDERS, SYSTEMS, WHENS
 from cuefarm.model.targets import parse_notify
 from cuefarm.values.checks import (
     check_choice,
@@ -238,6 +238,9 @@ LAYER = _table(
     Field("units", Form.WHOLE, "How many of the service.", default=1),
     Field("tags", Form.LIST, "The host needs every one. a|b is met by either.",
           example="linux, a|b", editable=True, label="Tags"),
+    Field("os", Form.TEXT, "The hosts' operating system. On Windows, a string runs in cmd.exe.",
+          default=LINUX, choices=SYSTEMS, editable=True, label="System",
+          parser=lambda choice, key: None if choice == LINUX else choice),
     Field("pool", Form.TEXT, "Where to run.", if_unset="anywhere", editable=True, label="Pool"),
     Field("limits", Form.LIST, "The licences that each frame needs a seat of.",
           example="nuke", label="Limits",

@@ -128,6 +128,8 @@ class LayerInfo:
     """Its combination of that sweep."""
     wrapper: tuple[str, ...] = ()
     check_pictures: str | None = None
+    os: str | None = None
+    """`linux`, `windows` or `any`. An older server, whose layers run on Linux, does not say."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -170,7 +172,7 @@ class FrameInfo:
     gpus: tuple[str, ...] = ()
     gpu_indices: tuple[int, ...] = ()
     exit_code: int | None = None
-    """Minus the signal's number, if a signal ended it."""
+    """Minus the signal's number, if a signal ended it. Windows' codes for crashes are below 0."""
     reason: str | None = None
     """Why it did not succeed, where the exit code does not say."""
     started_at: datetime | None = None
@@ -287,6 +289,8 @@ class HostInfo:
     is `down`, and while it is starting its figures are those that its provider states."""
     loan_trouble: str | None = None
     """Why it could not be stopped, so that it may still be running."""
+    os: str | None = None
+    """`linux` or `windows`. An older server does not say."""
 
 
 def shown_state(host: HostInfo) -> str:

@@ -4,7 +4,7 @@ The client applies the rules for an early error, and the dispatcher again becaus
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -51,8 +51,10 @@ ORDERS = ("forward", "reverse", "preview")
 ON_LOST = ("requeue", "hold")
 WHENS = ("all", "each_frame", "any_frame")
 ONS = ("success", "any")
+LINUX, WINDOWS, ANY_OS = SYSTEMS = ("linux", "windows", "any")
+"""What a layer's `os` may be. An agent that names no system is on Linux."""
 SHELL = ("/bin/sh", "-c")
-"""What runs a command that is given as one string."""
+"""What runs a command that is given as one string. For Windows, see `systems.py`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,6 +104,8 @@ class LayerSpec(Needs):
     """
     tasks: Tasks | None = None
     check_pictures: str | None = None
+    os: str | None = None
+    """None stands for Linux, so that an older dispatcher takes such a layer."""
 
     @property
     def runs_in_slots(self) -> bool:
@@ -260,6 +264,7 @@ def check_layer(layer: LayerSpec) -> FrameRange:
     for key, words in (("setup", layer.setup), ("teardown", layer.teardown)):
         if words:
             _check_slot_command(key, words)
+    _check_system(layer)
     _check_resources(layer)
     check_whole(layer.retries, "retries", 0, MAX_RETRIES)
     check_env(layer.env)
@@ -281,6 +286,11 @@ def check_layer(layer: LayerSpec) -> FrameRange:
         _check_covers_chunk(layer, frames)
     _check_growth(layer, frames, longest_chunk)
     return frames
+
+
+def is_line(command: Sequence[str]) -> bool:
+    """Returns whether a command is how a single string is stored: as the call of its shell."""
+    return tuple(command[:-1]) == SHELL
 
 
 @contextmanager
@@ -346,6 +356,19 @@ def _check_slot_command(key: str, words: tuple[str, ...]) -> None:
         raise invalid(
             key, "has a token for a frame, but it runs once for many. Put that in the command."
         )
+
+
+def _check_system(layer: LayerSpec) -> None:
+    if layer.os not in (None, *SYSTEMS):
+        raise invalid("os", f"{layer.os!r} is none of {', '.join(SYSTEMS)}.")
+    command = (*SHELL, *layer.command) if layer.shell else layer.command
+    for key, words in (("command", command), ("setup", layer.setup), ("teardown", layer.teardown)):
+        if layer.os not in (None, LINUX) and is_line(words) and "\n" in words[-1].strip():
+            raise invalid(
+                key,
+                "has several lines, of which Windows' cmd.exe would run only the first. "
+                "Join them with &&, or put them in a script.",
+            )
 
 
 def _check_growth(layer: LayerSpec, frames: FrameRange, longest_chunk: int) -> None:

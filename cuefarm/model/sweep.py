@@ -13,6 +13,7 @@ from dataclasses import replace
 
 from cuefarm.errors import InvalidInput
 from cuefarm.model.spec import MAX_LAYERS, SHELL, LayerSpec
+from cuefarm.model.systems import filled_for
 from cuefarm.values.checks import MAX_NAME_BYTES, check_text
 from cuefarm.values.faults import invalid
 from cuefarm.values.parameters import check_parameter_name, filled, filled_command
@@ -79,10 +80,10 @@ def with_parameters(layer: LayerSpec) -> LayerSpec:
     shell = SHELL if layer.shell else ()
     return replace(
         layer,
-        command=filled_command((*shell, *layer.command), values)[len(shell) :],
+        command=filled_for(layer.os, (*shell, *layer.command), values)[len(shell) :],
         wrapper=filled_command(layer.wrapper, values),
-        setup=filled_command(layer.setup, values),
-        teardown=filled_command(layer.teardown, values),
+        setup=filled_for(layer.os, layer.setup, values),
+        teardown=filled_for(layer.os, layer.teardown, values),
         outputs=tuple(filled(each, values) for each in layer.outputs),
         env={name: filled(text, values) for name, text in layer.env.items()},
     )

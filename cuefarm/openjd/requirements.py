@@ -39,7 +39,7 @@ def _tags(attribute: Any) -> Iterator[str]:
     for values in ([value.lower() for value in each] for each in choices):
         if name == "attr.worker.os.family":
             if "linux" not in values:
-                raise _unsupported(f"{name} {' or '.join(values)}", "The farm runs only Linux.")
+                raise _unsupported(f"{name} {' or '.join(values)}", "Templates run only on Linux.")
         elif not (name == "attr.worker.cpu.arch" and "x86_64" in values):
             yield "|".join(f"{name.replace('attr.', '', 1)}={value}" for value in values)
 

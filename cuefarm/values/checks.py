@@ -21,6 +21,11 @@ _FLAGS = {
     "yes": True, "no": False, "true": True, "false": False, "on": True, "off": False,
     "1": True, "0": False,
 }  # fmt: skip
+_DRIVE_OR_SHARE = r"(?:[A-Za-z]:\\|\\\\\w)"
+_QUOTATION_OR_PATH = re.compile(
+    rf"""(?P<path>"{_DRIVE_OR_SHARE}[^"]*"|(?<![^\s=]){_DRIVE_OR_SHARE}[^\s'"]*)"""
+    r"""|'[^']*'|"(?:\\.|[^"\\])*"|\\."""
+)
 _TAG = re.compile(r"[\w.:+=-]{1,64}")
 
 
@@ -120,10 +125,19 @@ def text_list(value: str | Iterable[str] | None, field: str) -> tuple[str, ...]:
     return tuple(filter(None, items))
 
 
+def split_words(text: str) -> list[str]:
+    """Splits text as a POSIX shell would, but leaves a path of Windows its backslashes."""
+
+    def protected(found: re.Match[str]) -> str:
+        return found[0].replace("\\", "\\\\") if found["path"] else found[0]
+
+    return shlex.split(_QUOTATION_OR_PATH.sub(protected, text))
+
+
 def parse_words(value: str | Iterable[str], field: str) -> tuple[str, ...]:
     """Words given as a list, or in one string that is split as a shell would split it."""
     try:
-        return tuple(shlex.split(check_text(value, field)) if isinstance(value, str) else value)
+        return tuple(split_words(check_text(value, field)) if isinstance(value, str) else value)
     except ValueError:
         raise invalid(field, f"{value!r:.60} has a quote that is not closed. Close it.") from None
 

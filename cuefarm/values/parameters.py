@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from cuefarm.values.cmd_lines import rewrite_line
 from cuefarm.values.faults import invalid
 from cuefarm.values.shell import Edit, edited, rewrite, variables_in
 from cuefarm.values.shell_calls import script_index
@@ -47,6 +48,11 @@ def filled_command(command: Sequence[str], values: Parameters) -> tuple[str, ...
         if not any(_edits(words[index], values)):  # which spares most scripts a second reading
             return tuple(x if n == index else filled(x, values) for n, x in enumerate(words))
     return rewrite(words, lambda word: _edits(word, values))
+
+
+def filled_cmd_line(line: str, values: Parameters) -> str:
+    """Fills in the tokens of a line for cmd.exe."""
+    return rewrite_line(line, lambda piece: _edits(piece, values))
 
 
 def _edits(text: str, values: Parameters) -> Iterator[Edit]:

@@ -354,6 +354,7 @@ class LayerSpec(google.protobuf.message.Message):
     OPENJD_FIELD_NUMBER: builtins.int
     TASKS_FIELD_NUMBER: builtins.int
     CHECK_PICTURES_FIELD_NUMBER: builtins.int
+    OS_FIELD_NUMBER: builtins.int
     name: builtins.str
     shell: builtins.bool
     frames: builtins.str
@@ -398,6 +399,8 @@ class LayerSpec(google.protobuf.message.Message):
     """The step of Open Job Description that it runs, as JSON that only a host reads."""
     check_pictures: builtins.str
     """"warn" or "fail"."""
+    os: builtins.str
+    """"windows" or "any". Absent: Linux. Windows gives cmd.exe what is stored as a line for /bin/sh."""
     @property
     def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The arguments; or, with `shell`, one line for /bin/sh."""
@@ -474,9 +477,10 @@ class LayerSpec(google.protobuf.message.Message):
         openjd: builtins.str | None = ...,
         tasks: global___Tasks | None = ...,
         check_pictures: builtins.str | None = ...,
+        os: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_check_pictures", b"_check_pictures", "_fail_pattern", b"_fail_pattern", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_group", b"_group", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_openjd", b"_openjd", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_tasks", b"_tasks", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_pictures", b"check_pictures", "fail_pattern", b"fail_pattern", "first", b"first", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpus", b"gpus", "group", b"group", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "openjd", b"openjd", "pool", b"pool", "progress_pattern", b"progress_pattern", "service", b"service", "tasks", b"tasks", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_check_pictures", b"_check_pictures", "_fail_pattern", b"_fail_pattern", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_group", b"_group", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_openjd", b"_openjd", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_tasks", b"_tasks", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_outputs", b"check_outputs", "check_pictures", b"check_pictures", "chunk", b"chunk", "command", b"command", "env", b"env", "fail_pattern", b"fail_pattern", "first", b"first", "follow_retries", b"follow_retries", "frames", b"frames", "fresh_outputs", b"fresh_outputs", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpu_models", b"gpu_models", "gpus", b"gpus", "group", b"group", "hold_if_lost", b"hold_if_lost", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "name", b"name", "never_park", b"never_park", "openjd", b"openjd", "order", b"order", "outputs", b"outputs", "parameters", b"parameters", "pool", b"pool", "progress_pattern", b"progress_pattern", "retries", b"retries", "sequential", b"sequential", "service", b"service", "setup", b"setup", "shell", b"shell", "skip_existing", b"skip_existing", "tags", b"tags", "tasks", b"tasks", "teardown", b"teardown", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "units", b"units", "whole_host", b"whole_host", "wrapper", b"wrapper"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_check_pictures", b"_check_pictures", "_fail_pattern", b"_fail_pattern", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_group", b"_group", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_openjd", b"_openjd", "_os", b"_os", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_tasks", b"_tasks", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_pictures", b"check_pictures", "fail_pattern", b"fail_pattern", "first", b"first", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpus", b"gpus", "group", b"group", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "openjd", b"openjd", "os", b"os", "pool", b"pool", "progress_pattern", b"progress_pattern", "service", b"service", "tasks", b"tasks", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_check_pictures", b"_check_pictures", "_fail_pattern", b"_fail_pattern", "_first", b"_first", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_milli", b"_gpu_milli", "_gpus", b"_gpus", "_group", b"_group", "_log_timeout_seconds", b"_log_timeout_seconds", "_memory_mib", b"_memory_mib", "_millicores", b"_millicores", "_openjd", b"_openjd", "_os", b"_os", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_tasks", b"_tasks", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_outputs", b"check_outputs", "check_pictures", b"check_pictures", "chunk", b"chunk", "command", b"command", "env", b"env", "fail_pattern", b"fail_pattern", "first", b"first", "follow_retries", b"follow_retries", "frames", b"frames", "fresh_outputs", b"fresh_outputs", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_milli", b"gpu_milli", "gpu_models", b"gpu_models", "gpus", b"gpus", "group", b"group", "hold_if_lost", b"hold_if_lost", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "memory_mib", b"memory_mib", "millicores", b"millicores", "name", b"name", "never_park", b"never_park", "openjd", b"openjd", "order", b"order", "os", b"os", "outputs", b"outputs", "parameters", b"parameters", "pool", b"pool", "progress_pattern", b"progress_pattern", "retries", b"retries", "sequential", b"sequential", "service", b"service", "setup", b"setup", "shell", b"shell", "skip_existing", b"skip_existing", "tags", b"tags", "tasks", b"tasks", "teardown", b"teardown", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "units", b"units", "whole_host", b"whole_host", "wrapper", b"wrapper"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_check_pictures", b"_check_pictures"]) -> typing.Literal["check_pictures"] | None: ...
     @typing.overload
@@ -501,6 +505,8 @@ class LayerSpec(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_millicores", b"_millicores"]) -> typing.Literal["millicores"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_openjd", b"_openjd"]) -> typing.Literal["openjd"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_os", b"_os"]) -> typing.Literal["os"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_pool", b"_pool"]) -> typing.Literal["pool"] | None: ...
     @typing.overload
@@ -1619,6 +1625,7 @@ class LayerInfo(google.protobuf.message.Message):
     PARAMETERS_FIELD_NUMBER: builtins.int
     WRAPPER_FIELD_NUMBER: builtins.int
     CHECK_PICTURES_FIELD_NUMBER: builtins.int
+    OS_FIELD_NUMBER: builtins.int
     name: builtins.str
     range: builtins.str
     chunk: builtins.int
@@ -1649,6 +1656,7 @@ class LayerInfo(google.protobuf.message.Message):
     progress_pattern: builtins.str
     group: builtins.str
     check_pictures: builtins.str
+    os: builtins.str
     @property
     def command(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -1706,9 +1714,10 @@ class LayerInfo(google.protobuf.message.Message):
         parameters: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
         wrapper: collections.abc.Iterable[builtins.str] | None = ...,
         check_pictures: builtins.str | None = ...,
+        os: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_check_pictures", b"_check_pictures", "_cores", b"_cores", "_first", b"_first", "_gpu_lessons", b"_gpu_lessons", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_group", b"_group", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_pictures", b"check_pictures", "cores", b"cores", "first", b"first", "gpu_lessons", b"gpu_lessons", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_share", b"gpu_share", "group", b"group", "learned_memory_mib", b"learned_memory_mib", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "pool", b"pool", "progress_pattern", b"progress_pattern", "service", b"service", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_check_pictures", b"_check_pictures", "_cores", b"_cores", "_first", b"_first", "_gpu_lessons", b"_gpu_lessons", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_group", b"_group", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_pictures", b"check_pictures", "chunk", b"chunk", "command", b"command", "cores", b"cores", "first", b"first", "frames", b"frames", "gpu_lessons", b"gpu_lessons", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_models", b"gpu_models", "gpu_share", b"gpu_share", "gpu_share_auto", b"gpu_share_auto", "gpus", b"gpus", "group", b"group", "learned_memory_mib", b"learned_memory_mib", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "name", b"name", "on_lost", b"on_lost", "order", b"order", "outputs", b"outputs", "parameters", b"parameters", "parkable", b"parkable", "parked", b"parked", "paused", b"paused", "pool", b"pool", "progress_pattern", b"progress_pattern", "range", b"range", "retries", b"retries", "sequential", b"sequential", "service", b"service", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "whole_host", b"whole_host", "wrapper", b"wrapper"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_check_pictures", b"_check_pictures", "_cores", b"_cores", "_first", b"_first", "_gpu_lessons", b"_gpu_lessons", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_group", b"_group", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_os", b"_os", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_pictures", b"check_pictures", "cores", b"cores", "first", b"first", "gpu_lessons", b"gpu_lessons", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_share", b"gpu_share", "group", b"group", "learned_memory_mib", b"learned_memory_mib", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "os", b"os", "pool", b"pool", "progress_pattern", b"progress_pattern", "service", b"service", "timeout_seconds", b"timeout_seconds", "turn", b"turn"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_check_pictures", b"_check_pictures", "_cores", b"_cores", "_first", b"_first", "_gpu_lessons", b"_gpu_lessons", "_gpu_link", b"_gpu_link", "_gpu_memory_mib", b"_gpu_memory_mib", "_gpu_share", b"_gpu_share", "_group", b"_group", "_learned_memory_mib", b"_learned_memory_mib", "_log_timeout_seconds", b"_log_timeout_seconds", "_mean_seconds", b"_mean_seconds", "_memory_mib", b"_memory_mib", "_os", b"_os", "_pool", b"_pool", "_progress_pattern", b"_progress_pattern", "_service", b"_service", "_timeout_seconds", b"_timeout_seconds", "_turn", b"_turn", "check_pictures", b"check_pictures", "chunk", b"chunk", "command", b"command", "cores", b"cores", "first", b"first", "frames", b"frames", "gpu_lessons", b"gpu_lessons", "gpu_link", b"gpu_link", "gpu_memory_mib", b"gpu_memory_mib", "gpu_models", b"gpu_models", "gpu_share", b"gpu_share", "gpu_share_auto", b"gpu_share_auto", "gpus", b"gpus", "group", b"group", "learned_memory_mib", b"learned_memory_mib", "limits", b"limits", "log_timeout_seconds", b"log_timeout_seconds", "mean_seconds", b"mean_seconds", "memory_mib", b"memory_mib", "name", b"name", "on_lost", b"on_lost", "order", b"order", "os", b"os", "outputs", b"outputs", "parameters", b"parameters", "parkable", b"parkable", "parked", b"parked", "paused", b"paused", "pool", b"pool", "progress_pattern", b"progress_pattern", "range", b"range", "retries", b"retries", "sequential", b"sequential", "service", b"service", "tags", b"tags", "timeout_seconds", b"timeout_seconds", "turn", b"turn", "whole_host", b"whole_host", "wrapper", b"wrapper"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_check_pictures", b"_check_pictures"]) -> typing.Literal["check_pictures"] | None: ...
     @typing.overload
@@ -1733,6 +1742,8 @@ class LayerInfo(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_mean_seconds", b"_mean_seconds"]) -> typing.Literal["mean_seconds"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_memory_mib", b"_memory_mib"]) -> typing.Literal["memory_mib"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_os", b"_os"]) -> typing.Literal["os"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_pool", b"_pool"]) -> typing.Literal["pool"] | None: ...
     @typing.overload
@@ -2248,6 +2259,7 @@ class HostInfo(google.protobuf.message.Message):
     AGENT_TAGS_FIELD_NUMBER: builtins.int
     LOAN_FIELD_NUMBER: builtins.int
     LOAN_TROUBLE_FIELD_NUMBER: builtins.int
+    OS_FIELD_NUMBER: builtins.int
     name: builtins.str
     state: builtins.str
     locked: builtins.bool
@@ -2264,6 +2276,7 @@ class HostInfo(google.protobuf.message.Message):
     frames: builtins.int
     loan: builtins.str
     loan_trouble: builtins.str
+    os: builtins.str
     @property
     def tags(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
     @property
@@ -2289,15 +2302,18 @@ class HostInfo(google.protobuf.message.Message):
         agent_tags: collections.abc.Iterable[builtins.str] | None = ...,
         loan: builtins.str | None = ...,
         loan_trouble: builtins.str | None = ...,
+        os: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_fault", b"_fault", "_loan", b"_loan", "_loan_trouble", b"_loan_trouble", "_reclaimed", b"_reclaimed", "fault", b"fault", "loan", b"loan", "loan_trouble", b"loan_trouble", "reclaimed", b"reclaimed"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_fault", b"_fault", "_loan", b"_loan", "_loan_trouble", b"_loan_trouble", "_reclaimed", b"_reclaimed", "agent_tags", b"agent_tags", "cores", b"cores", "cores_booked", b"cores_booked", "draining", b"draining", "fault", b"fault", "frames", b"frames", "gpus", b"gpus", "gpus_booked", b"gpus_booked", "loan", b"loan", "loan_trouble", b"loan_trouble", "locked", b"locked", "memory_booked_mib", b"memory_booked_mib", "memory_mib", b"memory_mib", "name", b"name", "pool", b"pool", "reclaimed", b"reclaimed", "state", b"state", "tags", b"tags"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_fault", b"_fault", "_loan", b"_loan", "_loan_trouble", b"_loan_trouble", "_os", b"_os", "_reclaimed", b"_reclaimed", "fault", b"fault", "loan", b"loan", "loan_trouble", b"loan_trouble", "os", b"os", "reclaimed", b"reclaimed"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_fault", b"_fault", "_loan", b"_loan", "_loan_trouble", b"_loan_trouble", "_os", b"_os", "_reclaimed", b"_reclaimed", "agent_tags", b"agent_tags", "cores", b"cores", "cores_booked", b"cores_booked", "draining", b"draining", "fault", b"fault", "frames", b"frames", "gpus", b"gpus", "gpus_booked", b"gpus_booked", "loan", b"loan", "loan_trouble", b"loan_trouble", "locked", b"locked", "memory_booked_mib", b"memory_booked_mib", "memory_mib", b"memory_mib", "name", b"name", "os", b"os", "pool", b"pool", "reclaimed", b"reclaimed", "state", b"state", "tags", b"tags"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_fault", b"_fault"]) -> typing.Literal["fault"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_loan", b"_loan"]) -> typing.Literal["loan"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_loan_trouble", b"_loan_trouble"]) -> typing.Literal["loan_trouble"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_os", b"_os"]) -> typing.Literal["os"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_reclaimed", b"_reclaimed"]) -> typing.Literal["reclaimed"] | None: ...
 

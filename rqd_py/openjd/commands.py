@@ -10,9 +10,9 @@ from importlib import metadata
 from pathlib import Path
 
 from cuefarm.model.agent_messages import StepTask
+from cuefarm.values.paths import names_windows
 from cuefarm.values.slot_servers import ask_server, end_server, start_server
 from rqd_py.keeper.messages import Task
-from rqd_py.paths import is_from_windows
 
 _NAME = "its session"
 _PROGRAM = sys.executable, "-I", str(Path(__file__).with_name("session.py"))
@@ -35,7 +35,7 @@ def in_session(task: Task, step: StepTask, path_map: Mapping[str, str]) -> Task:
         return replace(task, refusal=task.refusal or "its step cannot be read; submit it again")
     rules = [
         {
-            "source_path_format": "WINDOWS" if is_from_windows(theirs) else "POSIX",
+            "source_path_format": "WINDOWS" if names_windows(theirs) else "POSIX",
             "source_path": f"{theirs}\\" if theirs.endswith(":") else theirs,
             "destination_path": ours,
         }

@@ -8,7 +8,9 @@ import pytest
 
 from cuefarm.errors import InvalidInput
 from cuefarm.model.agent_messages import Launch
-from rqd_py.paths import parse_path_map, with_paths_mapped
+from cuefarm.values.cmd_lines import CMD
+from cuefarm.values.paths import parse_path_map
+from rqd_py.paths import as_linux_names_it, with_paths_mapped
 from tests.support.needs import need_program
 
 PIECES = [*" \t\n'\"\\$`*?[]{}()<>|&;#~!,=%é", "$HOME", "$(echo x)", "<(", "\\\\", "a", "b", "/c"]
@@ -59,10 +61,10 @@ WRAPPERS = [
 ]
 
 
-def mapped(*items, command=("true",), **fields):
+def mapped(*items, command=("true",), system="linux", **fields):
     blank = Launch("id", tuple(command), {}, "ann", "/", False, 0, "log", {}, 1, None, None, ())
     values = {name: getattr(blank, name) for name in Launch.__slots__} | fields
-    return with_paths_mapped(Launch(**values), parse_path_map(items))
+    return with_paths_mapped(Launch(**values), parse_path_map(items), system)
 
 
 def printed(command, folder):
@@ -148,7 +150,62 @@ def test_a_windows_path_is_mapped_in_a_script_however_it_is_quoted(tmp_path):
     assert printed(launch.command, tmp_path) == "[/m n/a/b]" * 4 + r"[/m n/a b][c\d]"
 
 
-@pytest.mark.parametrize("item", ["show=/mnt", r"/show=Z:\show", "Z:show=/mnt", r"\\=/mnt"])
+@pytest.mark.parametrize(
+    "item", ["show=/mnt", "/show=mnt", "/show=Z:show", "/show=", "Z:show=/mnt", r"\\=/mnt"]
+)
 def test_a_map_that_is_not_between_absolute_paths_is_refused(item):
     with pytest.raises(InvalidInput, match="Write it like"):
         parse_path_map([item])
+
+
+@pytest.mark.parametrize(
+    ("rule", "word", "expected"),
+    [
+        (r"/show=Z:\show", "/show/sq1/a.blend", r"Z:\show\sq1\a.blend"),
+        ("/show=z:/show/", "--in=/show/my sq/a", r"--in=z:\show\my sq\a"),
+        ("/show=Z:", "/show", "Z:\\"),
+        ("/show=Z:\\", "/show/a", r"Z:\a"),
+        (r"/show=\\nas\show", "/show/a:/show/b", r"\\nas\show\a;\\nas\show\b"),
+        (r"/show=Z:\show", "z:/show/a", "z:/show/a"),
+        (r"/show=Z:\show", "open('/show/new'), 1/2", "open('Z:/show/new'), 1/2"),
+        (r"Z:\show=\\nas\show", "z:/SHOW/a\\b", r"\\nas\show\a\b"),
+        (r"Z:\show=\\nas\show", r'["Z:\\show\\a"]', '["//nas/show/a"]'),
+        (r"\\nas\show=Z:\show", "//NAS/Show/a", r"Z:\show\a"),
+    ],
+)
+def test_a_path_is_mapped_to_a_drive_or_a_share(rule, word, expected):
+    assert mapped(rule, command=["render", word], system="windows").command[1] == expected
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("copy /y /show/a /show/b", r'copy /y "Z:\R&D\a" "Z:\R&D\b"'),
+        ('type "/show/a b">/show/c', r'type "Z:\R&D\a b">"Z:\R&D\c"'),
+        ("set OUT=/show/a&& go", r'set "OUT=Z:\R&D\a"&& go'),
+        ("go /show/a/", r'go "Z:\R&D\a\\"'),
+        ("go %ROOT%/show", "go %ROOT%/show"),
+    ],
+)
+def test_a_line_for_cmd_gets_its_quotes(line, expected):
+    launch = mapped(r"/show=Z:\R&D", command=["wrap", "/show", *CMD, line], system="windows")
+    assert launch.command == ("wrap", r"Z:\R&D", *CMD, expected)
+
+
+def test_a_target_that_cmd_would_expand_is_refused():
+    with pytest.raises(InvalidInput, match="as a list"):
+        mapped(r"/show=Z:\100%", command=[*CMD, "dir /show"], system="windows")
+
+
+def test_a_program_of_the_other_system_is_left_to_the_path_unless_a_rule_names_it():
+    exe = r"C:\Program Files\Blender 4.2\blender.exe"
+    assert mapped(command=["nice", exe]).command == ("nice", "blender")
+    assert mapped(f"{exe}=/opt/4.2/blender", command=[exe]).command == ("/opt/4.2/blender",)
+    assert mapped(command=["/opt/blender", "/b"], system="windows").command == ("blender", "/b")
+
+
+def test_a_folder_on_windows_is_named_as_linux_hosts_name_it():
+    rules = parse_path_map([r"Z:\show=\\nas\show", r"/show=\\nas\show", "/old=/new"])
+    assert as_linux_names_it(r"\\NAS\show\logs", rules) == "/show/logs"
+    assert as_linux_names_it(r"C:\logs", rules) == r"C:\logs"
+    assert as_linux_names_it("/new/logs", rules) == "/new/logs"

@@ -1,5 +1,6 @@
 """What an artist chooses for a scene, and the command line that it stands for."""
 
+import os
 import shlex
 from typing import Any
 
@@ -140,9 +141,17 @@ def arguments(scene: Any, *, dry_run: bool, force: bool) -> list[str]:
     ]
 
 
+def _words(text: str) -> list[str]:
+    """Splits text as a shell would. A backslash is no escape where it separates folders."""
+    lexer = shlex.shlex(text, posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    lexer.escape = lexer.escape.replace(os.sep, "")
+    return list(lexer)
+
+
 def _more_options() -> list[str]:
     try:
-        return shlex.split(preferences.preferences().options)
+        return _words(preferences.preferences().options)
     except ValueError:
         raise ValueError(
             "More Options, in the add-on's preferences, has a quote that is not closed. Close it."

@@ -1,12 +1,12 @@
 """Lists the submit dialog's fields, and makes the job that their text describes."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import cuefarm
+from cuefarm.values.checks import split_words
 from cuegui_py.verbs.fields import JOB, LAYER, arguments_from, form_fields
 from cuegui_py.widgets.forms import Field
 
@@ -67,7 +67,7 @@ def job_from_file(path: str, parameters: str) -> cuefarm.Job:
     file = Path(path)
     is_bundled = file.stem == "template" and any(file.parent.glob("parameter_values.*"))
     try:
-        values = dict(word.split("=", 1) for word in shlex.split(parameters))
+        values = dict(word.split("=", 1) for word in split_words(parameters))
     except ValueError:
         raise cuefarm.InvalidInput(
             "Write the parameters like Frames=1-100 Title='Two words'.", field="parameters"

@@ -59,7 +59,7 @@ def load_picture(path: str, look: Look, longest_side: int = _LONGEST_SIDE) -> Pi
     if not os.path.isfile(path):  # noqa: PTH113, since Path's raises if a folder is closed to us
         raise cuefarm.NotFound(
             f"{path} is not there. Previews need this machine to see the hosts' storage under "
-            "the same path."
+            "the same path, or a map_path in its client.toml."
         )
     displays, written = studio_displays(), written_at(path)
     display = displays.get(look.view or next(iter(displays), _PLAIN))

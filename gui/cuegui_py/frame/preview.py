@@ -1,6 +1,7 @@
 """Shows the picture that a frame has made."""
 
 from datetime import datetime
+from pathlib import PurePath
 
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
@@ -72,7 +73,7 @@ class Preview(QWidget):
     def _list(self, outputs: list[cuefarm.Output]) -> None:
         self._outputs = outputs
         same = min(max(self.files.currentIndex(), 0), len(outputs) - 1)
-        refill(self.files, (each.path.rpartition("/")[2] for each in outputs), same)
+        refill(self.files, (PurePath(each.path).name for each in outputs), same)
         self.viewer.tools.show()
         self._load()
 

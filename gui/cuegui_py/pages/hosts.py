@@ -91,6 +91,7 @@ def _columns(health: Health) -> list[Column[_Host]]:
         quantity("Frames", lambda host: host.frames or None),
         lately("Failures", "failure_rate", is_failing),
         lately("Speed", "speed", is_slow),
+        Column("System", lambda host: host.os or "", "windows", tone=lambda host: "quiet"),
         Column("Tags", lambda host: ", ".join(host.tags), "0" * 20, tone=lambda host: "quiet"),
         Column("Note", _note, tone=_tone_of_note),
     ]

@@ -21,6 +21,42 @@ def test_a_host_of_another_system_gets_no_frame():
     assert "Linux" in wait.reason
 
 
+@pytest.mark.parametrize(
+    ("wanted", "used"), [("linux", ["node"]), ("windows", ["desk"]), ("any", ["desk", "node"])]
+)
+def test_a_layer_runs_on_the_systems_that_it_names(wanted, used):
+    rig = Rig()
+    rig.join("desk", cores=1, os="windows")
+    rig.join("node", cores=1)
+    rig.join("laptop", cores=1, os="macos")
+    rig.submit(frames="1-3", os=wanted)
+    rig.restart()
+    assert sorted(rig.hosts_used()) == used
+
+
+def test_a_layer_for_windows_waits_until_it_is_edited():
+    rig = Rig()
+    rig.join("node")
+    [wait] = rig.why(job := rig.submit(os="windows"))
+    assert (wait.kind, wait.never_fits) == ("os", True)
+    assert "only on Windows" in wait.reason
+    rig.edit(job, os="any")
+    assert rig.hosts_used() == ["node"]
+
+
+def test_each_system_gives_a_line_to_its_own_shell():
+    rig = Rig()
+    rig.join("desk", cores=1, os="windows", can=["slots"])
+    rig.join("node", cores=1, can=["slots"])
+    rig.submit(command="echo {frame}\n", teardown="echo bye", frames="7,8", os="any")
+    by_shell = {launch.command[0]: launch for launch in rig.launched}
+    windows, linux = by_shell["cmd.exe"], by_shell["/bin/sh"]
+    assert windows.command[-1] in ("echo 7", "echo 8")
+    assert windows.slot.setup[0] == windows.slot.teardown[0] == "cmd.exe"
+    assert linux.slot.teardown == ("/bin/sh", "-c", "echo bye")
+    assert [each.env["CUDA_VISIBLE_DEVICES"] for each in (windows, linux)] == ["-1", ""]
+
+
 def test_a_frame_waits_for_a_host_with_its_capability():
     rig = Rig()
     rig.join("old", can=("other",))
