@@ -5,10 +5,13 @@ STUBS_VENV := .venv-stubs
 PEERS_VENV := .venv-peers
 OPENCUE_VENV := .venv-opencue
 BPY_VENV := .venv-bpy
+WINDOWS_VENV := .venv-windows
 STUBS_OUT ?= .
 SITE_PACKAGES := slurmctld slurmd slurm-client munge systemd systemd-container iproute2 postgresql
+ONLY_LINUX := rqd_py/keeper/platforms/linux/% rqd_py/openjd/session.py rqd_py/trial/% rqd_py/gpus/mps.py rqd_py/gpus/sysfs.py
+ON_WINDOWS := $(filter-out $(ONLY_LINUX),$(shell find rqd_py -name '*.py'))
 
-.PHONY: demo demo-gui test lint test-e2e test-site site-programs soak bench stubs screenshots
+.PHONY: demo demo-gui test lint test-e2e test-windows test-site site-programs soak bench stubs screenshots
 
 demo: $(VENV)/has-demo
 	$(BIN)/cuefarm demo
@@ -23,10 +26,14 @@ lint: $(VENV)/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --follow-imports silent --cache-dir .mypy_cache/windows $(ON_WINDOWS)
 	$(BIN)/lint-imports
 
 test-e2e: $(VENV)/has-dev $(OPENCUE_VENV)/ready
 	$(BIN)/pytest -n 2 --dist loadfile -m "e2e and not site" --timeout 900
+
+test-windows: $(VENV)/has-dev $(WINDOWS_VENV)/ready
+	$(BIN)/pytest tests/windows
 
 test-site: site-programs $(VENV)/has-dev $(BPY_VENV)/ready
 	$(BIN)/pytest -n 2 --dist loadfile -m site --timeout 900
@@ -71,6 +78,10 @@ $(OPENCUE_VENV)/ready: tests/cuebot_py/opencue/clients.txt
 $(STUBS_VENV)/ready $(PEERS_VENV)/ready $(OPENCUE_VENV)/ready:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --requirement $^
+	@touch $@
+
+$(WINDOWS_VENV)/ready: tests/windows/install.py tests/windows/packages.txt pyproject.toml constraints.txt | $(VENV)/has-dev
+	$(BIN)/python -m tests.windows.install
 	@touch $@
 
 # The newest wheels are for Python 3.13 alone. Where that is not installed, conda-forge has it.

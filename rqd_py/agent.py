@@ -5,7 +5,6 @@ It keeps no state that matters. After any restart, what it knows comes from the 
 
 import asyncio
 import logging
-import signal
 import time
 from collections.abc import Collection, Coroutine
 from contextlib import suppress
@@ -31,8 +30,9 @@ from rqd_py.card_watch import CardWatch
 from rqd_py.dispatcher_stream import DispatcherStream
 from rqd_py.gpus.work import WorkWatch
 from rqd_py.hardware import Hardware
-from rqd_py.keeper import linux
 from rqd_py.keeper.messages import Ending, Request
+from rqd_py.keeper.platforms import files, machine
+from rqd_py.keeper.platforms.shared import Feature
 from rqd_py.keeper_client import (
     KeeperClient,
     KeeperGone,
@@ -69,14 +69,12 @@ def run_agent(settings: Settings, config: Config) -> None:
     async def until_signalled(identity: str) -> None:
         agent = Agent(settings, config, identity)
         running = asyncio.create_task(agent.run())
-        asyncio.get_running_loop().add_signal_handler(signal.SIGUSR1, agent.leave_soon)
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            asyncio.get_running_loop().add_signal_handler(number, running.cancel)
+        machine.on_signals(asyncio.get_running_loop(), running.cancel, agent.leave_soon)
         with suppress(asyncio.CancelledError):
             await running
 
     skip = settings.skip_corrupt_state
-    with own_folder(settings.data, "agent", None if skip else SKIP_REMEDY) as identity:
+    with own_folder(settings.data, "agent", None if skip else SKIP_REMEDY, files.lock) as identity:
         check_spool(settings.data, skip_corrupt=skip)
         asyncio.run(until_signalled(identity))
 
@@ -159,7 +157,7 @@ class Agent:
             self._ledger.note_move(made)
         self._failures, self._mps_faults = [], MpsFaults()
         self._claims = {id: meter.claims for id, meter in known.running.items() if meter.claims}
-        self._watch.samples()
+        self._watch.samples(self._booked_cards())
         # So that the greeting says what memory is not bookable.
         self._watch.review(known.running | known.slots)
         stream = self._stream.run(self._greeting, self._obey)
@@ -177,16 +175,16 @@ class Agent:
         return Readings(self._watch.readings, dict(self._ledger.running))
 
     def _greeting(self) -> Report:
-        host = self._settings.name, self._identity, linux.boot_id()
+        host = self._settings.name, self._identity, machine.boot_id()
         inventory = self._keeper.within_reach(self._inventory)
-        report = self._ledger.greeting(*host, inventory, self._capabilities())
+        report = self._ledger.greeting(*host, inventory, self._capabilities(), machine.NAME)
         report.readings, report.leaving = self._readings(), self._is_leaving
         return report
 
     def _capabilities(self) -> tuple[str, ...]:
         optional = {
             GPU_PARKING: not self._hardware.parking_trouble,
-            OPENJD: openjd_commands.is_installed(),
+            OPENJD: Feature.OPENJD not in machine.LACKS and openjd_commands.is_installed(),
             PICTURES: inspectors.is_installed(),
             OWNER_PARKING: self._settings.park_for_owner,
         }
@@ -295,7 +293,7 @@ class Agent:
                     self._inventory = inventory
                     self._stream.draft().inventory = self._keeper.within_reach(inventory)
                 if self._hardware.monitor.readings:
-                    self._keeper.send(Request(samples=self._watch.samples()))
+                    self._keeper.send(Request(samples=self._watch.samples(self._booked_cards())))
                 xid_cards = self._hardware.monitor.xid_cards
                 for ending in await self._mps_faults.judge(failures, xid_cards):
                     self._record(ending)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from cuefarm.model.agent_messages import CUDA_VARIABLE, CardOffer
 from cuefarm.values.units import MILLI
-from rqd_py.keeper import linux
 from rqd_py.keeper.host_limits import cgroups, numbers
+from rqd_py.keeper.platforms import machine
 
 
 class Limit(NamedTuple):
@@ -19,7 +19,7 @@ class Limit(NamedTuple):
 
 
 def millicores_limit(root: Path) -> Limit:
-    limits = [Limit(len(linux.usable_cpus()) * MILLI, "the CPUs that it may run on")]
+    limits = [Limit(len(machine.usable_cpus()) * MILLI, "the CPUs that it may run on")]
     for folder in cgroups(root, "cpu"):
         version_1 = numbers(folder / "cpu.cfs_quota_us") + numbers(folder / "cpu.cfs_period_us")
         match numbers(folder / "cpu.max") or version_1:
@@ -31,7 +31,7 @@ def millicores_limit(root: Path) -> Limit:
 
 
 def memory_limit(root: Path) -> Limit:
-    limits = [Limit(linux.memory_mib(), "the machine's memory")]
+    limits = [Limit(machine.memory_mib(), "the machine's memory")]
     for folder in cgroups(root, "memory"):
         for size in numbers(folder / "memory.max") or numbers(folder / "memory.limit_in_bytes"):
             limits.append(Limit(max(size >> 20, 1), "its cgroup's memory limit"))

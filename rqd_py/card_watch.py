@@ -1,7 +1,7 @@
 """Joins NVML's readings to what the keeper knows of the frames."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from cuefarm.model.agent_messages import CardReading
@@ -15,6 +15,7 @@ from rqd_py.gpus.tenants import (
     unbooked_mib,
 )
 from rqd_py.keeper.messages import CardSample, Eviction, Meter
+from rqd_py.keeper.platforms import machine
 
 _SETTLE_SECONDS = 3.0
 """How long nothing is evicted from a card after a frame has left it.
@@ -32,6 +33,9 @@ class CardWatch:
         self._tenants: dict[str, dict[str, Meter]] = {}
         self._intruders: dict[str, tuple[str, ...]] = {}
         self._settled_at: dict[str, float] = {}
+        self._booked: Collection[str] = ()
+        self._resting_mib: dict[str, int] = {}
+        """What each card had in use when no frame was on it, such as a desktop's."""
         self._unbooked: dict[str, tuple[int, int]] = {}
         """Each card's last two figures of unbooked memory, of which the lower is reported.
 
@@ -49,15 +53,20 @@ class CardWatch:
             for uuid, reading in self._monitor.readings.items()
         }
 
-    def samples(self) -> list[CardSample]:
+    def samples(self, booked: Collection[str]) -> list[CardSample]:
         """Turns the last poll into samples, which the keeper answers with meters for `review`."""
         monitor = self._monitor
+        for uuid, reading in monitor.readings.items():
+            if uuid not in booked and uuid not in self._booked:  # a frame's memory may linger
+                self._resting_mib[uuid] = reading.memory_used_mib or 0
+        self._booked = booked
         samples = [
             CardSample(
                 uuid,
                 [[pid, mib or 0] for pid, mib in used.items()],
                 are_legible(used),
                 self._busy(uuid),
+                self._sole_tenant_mib(uuid),
             )
             for uuid, used in monitor.processes.items()
         ]
@@ -90,6 +99,14 @@ class CardWatch:
             self._intruders[card.uuid] = intruders_on(card, meters)
         settled = (c for c in self._cards if self._settled_at.get(c.uuid, 0) < time.monotonic())
         return [found for card in settled if (found := eviction(card, meters))]
+
+    def _sole_tenant_mib(self, uuid: str) -> int:
+        """Returns what stands in for a frame's memory where nothing counts it by process."""
+        is_hidden = machine.NVML_HIDES_MEMORY and None in self._monitor.processes[uuid].values()
+        if not is_hidden or len(self._tenants.get(uuid, {})) != 1:
+            return 0
+        used = self._monitor.readings[uuid].memory_used_mib or 0
+        return max(used - self._resting_mib.get(uuid, 0), 0)
 
     def _busy(self, uuid: str) -> float | None:
         """Returns each frame's part of the card's utilisation, from 0 to 1.

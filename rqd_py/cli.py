@@ -1,7 +1,6 @@
 """Defines `cuefarm agent` and `cuefarm doctor`, which take the same options."""
 
 import logging
-import os
 import re
 import socket
 import sys
@@ -25,8 +24,11 @@ from cuefarm.values.checks import check_name, check_tag, check_text, text_list
 from cuefarm.values.paths import parse_path_map
 from cuefarm.values.units import parse_cores, parse_duration, parse_size
 from rqd_py.gpus.monitor import SERIOUS_XIDS
+from rqd_py.keeper.platforms import accounts, machine
+from rqd_py.keeper.platforms.shared import Feature
 from rqd_py.owner import parse_hours
 from rqd_py.paths import splitting_targets
+from rqd_py.service import install_service, remove_service, service_options
 from rqd_py.settings import Settings
 
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
@@ -91,7 +93,7 @@ _OPTIONS = [
         metavar="SECONDS",
         type=click.FloatRange(0, 3600),
         default=10,
-        help="From SIGTERM to SIGKILL.",
+        help="From SIGTERM, or Ctrl-Break, to the kill.",
     ),
     click.option(
         "--report-interval",
@@ -164,7 +166,10 @@ _OPTIONS = [
 
 @click.command()
 @with_options(_OPTIONS)
-def agent(log_format: str, **options: Any) -> None:
+@service_options
+def agent(
+    log_format: str, install: bool, remove: bool, account: str | None, **options: Any
+) -> None:
     """Run frames on this host.
 
     It finds the farm as clients do. Frames carry on when it stops, and the next agent with the
@@ -173,18 +178,28 @@ def agent(log_format: str, **options: Any) -> None:
     \b
       CUEFARM_CONFIG=/etc/cuefarm/client.toml cuefarm agent --tags linux,houdini
       cuefarm agent --cores 16 --memory 64G --gpus 'RTX 4090:24G*2,A6000:48G'
+      cuefarm agent --install-service --owner-idle 15m
     """
     restart_in_utf8()
     with needs_extra("agent"):
         import pynvml  # noqa: F401 (the probe needs it, and would fail less clearly)
 
         from rqd_py.agent import run_agent
+    if account and not install:
+        raise InvalidInput("--service-account is for --install-service. Add that, or drop it.")
+    if remove:
+        return remove_service()
     settings, config = _settings(**options), load_config()
+    if install:
+        return install_service(settings, config, account)
     _make_folder(settings.log_root, "--log-root", "Change --data or --log-root.")
     if settings.frame_tmp:
         _make_folder(settings.frame_tmp, "--frame-tmp", "Change --frame-tmp.")
     start_logging(log_format)
-    if (path := find_config_file()) and path.exists() and is_open_to_all(path):
+    if settings.cap_gpu_memory and (lack := machine.LACKS.get(Feature.CAPS)):
+        logging.getLogger(__name__).warning("--cap-gpu-memory has no effect, as %s.", lack)
+    has_modes = Feature.FILE_MODES not in machine.LACKS
+    if has_modes and (path := find_config_file()) and path.exists() and is_open_to_all(path):
         logging.getLogger(__name__).warning("Any frame can read %s. Run chmod 600 on it.", path)
     for target in splitting_targets(settings.path_map):
         logging.getLogger(__name__).warning(
@@ -192,7 +207,7 @@ def agent(log_format: str, **options: Any) -> None:
             "quotes. It is safer to give --map-path a link with a plain name.",
             target,
         )
-    run_agent(settings, config)
+    return run_agent(settings, config)
 
 
 @click.command()
@@ -217,6 +232,7 @@ def doctor(as_json: bool, gpu_trial: bool, log_format: str, **options: Any) -> N
 
         from rqd_py.doctor import examine
         from rqd_py.trial.host import try_cards
+    _check_features({Feature.GPU_TRIAL: gpu_trial})
     logging.disable()  # the findings say it all
     settings = _settings(**options)
     if gpu_trial and settings.cards is not None:
@@ -292,8 +308,21 @@ def _settings(
         path_map=parse_path_map(map_path),
         **as_given,
     )
+    _check_features(
+        {
+            Feature.FILE_MODES: settings.umask is not None,
+            Feature.DENYING_GPUS: settings.deny_other_gpus,
+            Feature.RDMA: bool(settings.rdma_nics),
+        }
+    )
     _check_gpu_options(settings)
     return settings
+
+
+def _check_features(asked: dict[Feature, bool]) -> None:
+    for feature, lack in machine.LACKS.items():
+        if asked.get(feature):
+            raise InvalidInput(f"{feature} cannot be used here, as {lack}. Drop it.")
 
 
 def _thread_variables(texts: tuple[str, ...]) -> tuple[str, ...]:
@@ -334,7 +363,7 @@ def _check_gpu_options(settings: Settings) -> None:
         raise InvalidInput("--cap-gpu-memory needs the cards' UUIDs from NVML. Drop it, or --gpus.")
     if settings.owner_gpus and not (settings.owner_hours or settings.owner_idle_seconds):
         raise InvalidInput("--owner-gpu does not say when. Add --owner-hours or --owner-idle.")
-    if settings.deny_other_gpus and os.geteuid() != 0:
+    if settings.deny_other_gpus and not accounts.is_root():
         raise InvalidInput("--deny-other-gpus needs root. Drop it, or run the agent as root.")
 
 

@@ -12,6 +12,8 @@ from cuefarm.model.needs import FAR, GPU_LINKS
 from cuefarm.system.folders import corrupt_state, is_sound
 from cuefarm.values.units import MILLI, counted, format_size
 from rqd_py.hardware import Hardware
+from rqd_py.keeper.platforms import accounts, machine
+from rqd_py.keeper.platforms.shared import Feature
 from rqd_py.pictures import inspectors
 from rqd_py.settings import Settings
 from rqd_py.state import SKIP_REMEDY, check_spool
@@ -53,9 +55,12 @@ def examine(settings: Settings) -> list[Finding]:
         Finding("Memory", "ok", f"{format_size(memory.amount)}, going by {memory.source}"),
         *(_offered(card, inventory) for card in inventory.cards),
         *_not_offered(settings, inventory, hardware),
+        *_gpu_memory(settings, inventory),
         *_sharing(settings, inventory, hardware),
         *_parking(settings, inventory, hardware),
         _pictures(),
+        *_templates(),
+        Finding("Account", "ok", f"frames run as {accounts.describe()}"),
         *_state(settings),
         *_farm(settings.name),
     ]
@@ -104,7 +109,25 @@ def _not_offered(settings: Settings, inventory: Inventory, hardware: Hardware) -
             yield Finding(bus_id, "note", "NVML hides this card, as it does from a container")
 
 
+def _gpu_memory(settings: Settings, inventory: Inventory) -> Iterator[Finding]:
+    if machine.NVML_HIDES_MEMORY and inventory.cards and settings.cards is None:
+        if machine.gpu_memory_by_process() is None:
+            detail = "the system has no counters, so a frame's is known only while it is alone"
+            yield Finding("GPU memory", "note", detail)
+        else:
+            yield Finding("GPU memory", "ok", "each frame's comes from the system's counters")
+
+
+def _templates() -> Iterator[Finding]:
+    if lack := machine.LACKS.get(Feature.OPENJD):
+        yield Finding(Feature.OPENJD, "note", f"none runs here, as {lack}")
+
+
 def _sharing(settings: Settings, inventory: Inventory, hardware: Hardware) -> Iterator[Finding]:
+    if lack := machine.LACKS.get(Feature.CAPS):
+        state = "problem" if settings.cap_gpu_memory else "note"
+        yield Finding(Feature.CAPS, state, f"shares of a card are booked only, as {lack}")
+        return
     if means := hardware.cap_means:
         yield Finding("Caps", "ok" if means.method else "problem", str(means))
     if inventory.cap_method:

@@ -5,14 +5,22 @@ from collections.abc import Collection
 from dataclasses import replace
 from datetime import datetime
 
-from cuefarm.model.agent_messages import MAX_OWNER_TIMES, CardOffer, Inventory, OwnerTime, Reclaim
+from cuefarm.model.agent_messages import (
+    MAX_OWNER_TIMES,
+    CardOffer,
+    Inventory,
+    Mps,
+    OwnerTime,
+    Reclaim,
+)
 from rqd_py.allowance import Limit, given_cards, memory_limit, millicores_limit
 from rqd_py.gpus.caps import CapMeans, find_cap_means
 from rqd_py.gpus.monitor import Device, Monitor
-from rqd_py.gpus.mps import find_mps
 from rqd_py.gpus.sysfs import Sysfs
-from rqd_py.keeper import linux
+from rqd_py.keeper.platforms import machine
+from rqd_py.keeper.platforms.shared import Feature
 from rqd_py.owner import Activity, coming_spans
+from rqd_py.paths import as_linux_names_it
 from rqd_py.settings import Settings
 
 _NOT_ASKED = "the driver is not asked"
@@ -29,14 +37,14 @@ class Hardware:
 
         self.monitor = Monitor(settings.serious_xids)
         self.sysfs = Sysfs(settings.sysroot)
-        self.cpus = linux.usable_cpus()
+        self.cpus = machine.usable_cpus()
         self.millicores = stated(settings.millicores, "--cores") or millicores_limit(
             settings.sysroot
         )
         self.memory = stated(settings.memory_mib, "--memory") or memory_limit(settings.sysroot)
         self.cap_means: CapMeans | None = None
         """What was found for --cap-gpu-memory, once the host has a card that can be shared."""
-        self.parking_trouble: str | None = _NOT_ASKED
+        self.parking_trouble: str | None = machine.LACKS.get(Feature.GPU_PARKING, _NOT_ASKED)
         """Why frames cannot be parked off this host's cards, if they cannot."""
         self._caps_tried_on: set[str] = set()
         self._settings = settings
@@ -51,7 +59,8 @@ class Hardware:
                 self.parking_trouble = await self.monitor.try_checkpoints()
             await self.monitor.poll()
         cards = tuple(self._cards())
-        if settings.cap_gpu_memory:
+        can_cap = Feature.CAPS not in machine.LACKS
+        if settings.cap_gpu_memory and can_cap:
             await self._find_cap_means(cards)
         found = [offer for device in self.monitor.devices.values() for offer in device.offers]
         return Inventory(
@@ -59,10 +68,10 @@ class Hardware:
             memory_mib=self.memory.amount,
             tags=settings.tags,
             cards=cards,
-            log_root=str(settings.log_root),
+            log_root=as_linux_names_it(str(settings.log_root), settings.path_map),
             pool=settings.pool,
             gpu_variable=settings.gpu_variable,
-            mps=find_mps(found, self.monitor.permitted) if found else None,
+            mps=self._mps(found) if found and can_cap else None,
             faults=dict(self.monitor.faults),
             reclaim=self._reclaim(cards),
             cap_method=self.cap_means.method if self.cap_means else None,
@@ -72,6 +81,11 @@ class Hardware:
     def devices_of(self, uuids: Collection[str]) -> list[Device]:
         devices = list(self.monitor.devices.values())  # in one go, since a thread calls this
         return [each for each in devices if any(offer.uuid in uuids for offer in each.offers)]
+
+    def _mps(self, cards: list[CardOffer]) -> Mps | None:
+        from rqd_py.gpus.mps import find_mps  # which only a system with caps can import
+
+        return find_mps(cards, self.monitor.permitted)
 
     async def _find_cap_means(self, cards: tuple[CardOffer, ...]) -> None:
         """Tries the means of capping, whenever a card that can be shared is new."""

@@ -1,9 +1,7 @@
 """The agent's end of the keeper's socket. It finds the keeper that is running, or starts one."""
 
 import asyncio
-import fcntl
 import logging
-import os
 import subprocess
 import sys
 from collections.abc import Iterable
@@ -25,14 +23,12 @@ from cuefarm.model.capabilities import (
 from rqd_py.children import own_environment
 from rqd_py.gpus.out_of_memory import ran_out_of_gpu_memory
 from rqd_py.gpus.tenants import flags_of
-from rqd_py.keeper import linux
 from rqd_py.keeper.messages import (
     CAPS_VERSION,
     PARKING_VERSION,
     PATTERNS_VERSION,
     PULSE_SECONDS,
     SLOTS_VERSION,
-    SOCKET_NAME,
     VERSION,
     Ending,
     Meter,
@@ -42,6 +38,7 @@ from rqd_py.keeper.messages import (
     news_from,
     to_line,
 )
+from rqd_py.keeper.platforms import machine, sockets
 
 _MAX_LINE_BYTES = 1 << 28
 _RETRY_SECONDS = 0.02
@@ -79,7 +76,6 @@ class KeeperClient:
     def __init__(self, folder: Path) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
         self._folder = folder
-        self._descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         self._child: subprocess.Popen[bytes] | None = None
         self._streams: tuple[asyncio.StreamReader, asyncio.StreamWriter] | None = None
         self._version = VERSION
@@ -98,12 +94,12 @@ class KeeperClient:
 
     async def attach(self) -> News:
         """Connects to the keeper, starting one if need be, and returns everything that it knows."""
-        path = linux.short_path(self._descriptor, SOCKET_NAME)
         started = False
         while True:
             with suppress(OSError, KeeperGone):
                 await self.detach()
-                self._streams = await asyncio.open_unix_connection(path, limit=_MAX_LINE_BYTES)
+                keeper = sockets.connect(self._folder)
+                self._streams = await asyncio.open_connection(sock=keeper, limit=_MAX_LINE_BYTES)
                 news = await self._first_news()
                 self._version = news.version
                 return news
@@ -124,9 +120,7 @@ class KeeperClient:
         """Hangs up on a keeper that has no frame, and waits briefly for it to end."""
         await self.detach()
         for _ in range(int(_EXIT_SECONDS / _RETRY_SECONDS)):
-            with suppress(BlockingIOError):
-                fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                fcntl.flock(self._descriptor, fcntl.LOCK_UN)
+            if not sockets.has_keeper(self._folder):
                 return
             await asyncio.sleep(_RETRY_SECONDS)
 
@@ -176,9 +170,8 @@ class KeeperClient:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                cwd="/",
                 env=own_environment(),
-                start_new_session=True,
+                **machine.detached(),
             )
 
 

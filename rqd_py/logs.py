@@ -1,24 +1,24 @@
 """Serves and deletes this host's logs for the dispatcher, and nothing else on its disks."""
 
 import os
-import pwd
 import stat
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from cuefarm.model.agent_messages import LOG_PART_BYTES, LogPart, LogRead
-from rqd_py.keeper.places import folder_of, open_log
+from rqd_py.keeper.platforms import accounts, files
 
 
 def read_log(log_root: Path, read: LogRead) -> LogPart:
     try:
-        with os.fdopen(open_log(str(log_root), read.log_name, os.O_RDONLY), "rb") as file:
+        descriptor = files.open_log(str(log_root), read.log_name, to_append=False)
+        with os.fdopen(descriptor, "rb") as file:
             status = os.fstat(file.fileno())
             if not _may_read(read.user, status):
                 return LogPart(read.read_id, error="the job's owner may not read it")
             length = LOG_PART_BYTES if read.length is None else min(read.length, LOG_PART_BYTES)
-            data = os.pread(file.fileno(), length, read.offset)
+            data = files.read_at(file.fileno(), length, read.offset)
             size = max(status.st_size, read.offset + len(data) if data else 0)  # it may have grown
             return LogPart(read.read_id, data, size=size)
     except OSError as error:
@@ -28,16 +28,8 @@ def read_log(log_root: Path, read: LogRead) -> LogPart:
 def delete_logs(log_root: Path, folders: Iterable[str]) -> None:
     """Deletes the logs in these folders, and each folder that this leaves empty."""
     for name in folders:
-        with suppress(OSError), folder_of(str(log_root), name) as (above, last):
-            folder = os.open(last, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=above)
-            try:
-                for entry in os.listdir(folder):  # noqa: PTH208 (it is a descriptor)
-                    if entry.endswith((".log", ".rqlog")):
-                        with suppress(OSError):  # other hosts may share the folder
-                            os.unlink(entry, dir_fd=folder)
-            finally:
-                os.close(folder)
-            os.rmdir(last, dir_fd=above)
+        with suppress(OSError):
+            files.delete_logs(str(log_root), name, (".log", ".rqlog"))
 
 
 def _may_read(user: str, status: os.stat_result) -> bool:
@@ -45,9 +37,7 @@ def _may_read(user: str, status: os.stat_result) -> bool:
 
     Someone who can rename files there could put another's secret in the place of a log.
     """
-    if os.geteuid() != 0 or status.st_mode & stat.S_IROTH:
+    if not accounts.is_root() or status.st_mode & stat.S_IROTH:
         return True
-    try:
-        return status.st_uid == pwd.getpwnam(user).pw_uid
-    except KeyError:
-        return False
+    account = accounts.account_for(user)
+    return account is not None and status.st_uid == account.uid

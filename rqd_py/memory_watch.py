@@ -1,16 +1,15 @@
 """Watches the host's memory: who must leave when it runs short, and whom the kernel killed."""
 
-import signal
 import time
 from collections.abc import Mapping
 from pathlib import Path
 
 from cuefarm.values.units import format_size
-from rqd_py.keeper import linux
 from rqd_py.keeper.host_limits import SHORT, figure
 from rqd_py.keeper.messages import Ending, Eviction, Meter
+from rqd_py.keeper.platforms import machine
 
-_KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)  # the latter through a shell
+_KILLED = (-9, 128 + 9)  # by SIGKILL, the latter through a shell
 _KILL_SECONDS = 30
 
 
@@ -20,7 +19,7 @@ class MemoryWatch:
     def __init__(self, root: Path, offered_mib: int) -> None:
         self._root = root
         self._offered_mib = offered_mib
-        self._kills = self._figure("vmstat", "oom_kill")
+        self._kills = self._count_kills()
         self._killed_at: float | None = None
 
     def eviction(self, meters: Mapping[str, Meter]) -> list[Eviction]:
@@ -34,9 +33,9 @@ class MemoryWatch:
         if max(over.values(), default=0) <= 0 or any(meter.ending for meter in meters.values()):
             return []
         # The frames' sum is the less exact, so it decides only where the kernel's figure cannot.
-        limited = self._offered_mib < linux.memory_mib()
+        limited = self._offered_mib < machine.memory_mib()
         over_limit = limited and sum(m.memory_mib for m in meters.values()) > self._offered_mib
-        available, total = (self._figure("meminfo", f"Mem{k}:") for k in ("Available", "Total"))
+        available, total = machine.memory_left(self._root)
         if not (over_limit or available < total * SHORT):
             return []
         worst = max(over, key=over.__getitem__)
@@ -61,8 +60,8 @@ class MemoryWatch:
         return Eviction(ending.attempt_id, "the kernel killed it for memory", used, on_card=False)
 
     def _note_kills(self) -> None:
-        if (kills := self._figure("vmstat", "oom_kill")) != self._kills:
+        if (kills := self._count_kills()) != self._kills:
             self._kills, self._killed_at = kills, time.monotonic()
 
-    def _figure(self, file: str, name: str) -> int:
-        return figure(self._root / "proc" / file, name)
+    def _count_kills(self) -> int:
+        return figure(self._root / "proc/vmstat", "oom_kill")

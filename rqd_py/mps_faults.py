@@ -7,9 +7,8 @@ import asyncio
 from collections.abc import Collection
 from dataclasses import replace
 
-from rqd_py.gpus.mps import pipe_folder
 from rqd_py.keeper.messages import Ending, News
-from rqd_py.keeper.mps_control import has_faulted_server
+from rqd_py.keeper.mps_control import has_faulted_server, pipe_folder
 
 _REASON = "a fault under MPS struck every capped frame on its GPU, and may have been another's"
 

@@ -5,7 +5,6 @@ That is done in a child, which can become the job's owner, and be ended if a fil
 
 import json
 import logging
-import os
 import subprocess
 import sys
 from collections import defaultdict
@@ -14,8 +13,8 @@ from contextlib import suppress
 
 from cuefarm.model.agent_messages import ExpiredFolder
 from cuefarm.model.spec import OWNED_MARKER
-from rqd_py.children import become, own_environment
-from rqd_py.keeper.tmp_folder import remove_tree
+from rqd_py.children import own_environment
+from rqd_py.keeper.platforms import accounts, files, machine
 from rqd_py.paths import mapped_path
 from rqd_py.settings import Settings
 from rqd_py.tasks import rights_of
@@ -39,9 +38,9 @@ def remove_folders(folders: Iterable[ExpiredFolder], settings: Settings) -> None
                 input=json.dumps([rights, places]),
                 stdout=subprocess.PIPE,
                 text=True,
-                cwd="/",
                 env=own_environment(),
                 timeout=_REMOVAL_SECONDS,
+                **machine.detached(),
             ).stdout.splitlines()
         except (OSError, subprocess.TimeoutExpired) as error:
             troubles = [str(error)]
@@ -49,31 +48,14 @@ def remove_folders(folders: Iterable[ExpiredFolder], settings: Settings) -> None
             _log.warning("A folder of a pruned job of %s is left: %s.", user, trouble)
 
 
-def _remove_if_marked(path: str, place: str) -> None:
-    """Removes the folder at `place`, if its marker says that it was made as `path`."""
-    # The folder is held open from here on, so that nothing can be put in its place.
-    folder = os.open(place, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
-        marker = os.open(OWNED_MARKER, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=folder)
-        with os.fdopen(marker, "rb") as file:
-            if file.read(len(path.encode()) + 1) != path.encode():
-                return
-        # Every host is told, and only the one that takes the marker goes on.
-        os.unlink(OWNED_MARKER, dir_fd=folder)
-        for name in os.listdir(folder):  # noqa: PTH208 (it is a descriptor)
-            remove_tree(name, folder, os.fstat(folder).st_dev)
-    finally:
-        os.close(folder)
-    os.rmdir(place)  # noqa: PTH106
-
-
 def _main() -> None:
     rights, places = json.load(sys.stdin)
-    become(rights)
+    accounts.become(rights)
     for path, place in places.items():
         try:
             with suppress(FileNotFoundError):  # it has no marker, or is not on this host
-                _remove_if_marked(path, place)
+                # Every host is told. The marker holds the path as which the folder was made.
+                files.remove_if_marked(place, OWNED_MARKER, path.encode())
         except (OSError, RecursionError) as error:
             print(f"{place!a} ({getattr(error, 'strerror', error)})")
 

@@ -1,16 +1,14 @@
 """Finds whether a workstation's owner wants it: in their hours, or while they are at it."""
 
-import os
 import re
-import struct
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
 from cuefarm.errors import InvalidInput
+from rqd_py.keeper.platforms import OwnerInput
 
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _MINUTES_A_DAY = 24 * 60
@@ -19,12 +17,6 @@ _HOURS = re.compile(
     r"(?:([a-z]{3,9})(?: ?- ?([a-z]{3,9}))? )?(\d\d?)(?::([0-5]\d))? ?- ?(\d\d?)(?::([0-5]\d))?",
     re.A,
 )
-_EVENT = struct.Struct("llHHi")
-_BY_HAND = (1, 2)
-"""The kinds of input event that a person causes: keys and buttons, and a mouse's movement.
-
-Sensors and switches send other kinds.
-"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,34 +64,16 @@ def parse_hours(text: str) -> Hours:
 
 
 class Activity:
-    """Measures how long the keyboard and mouse have rested.
-
-    It looks only at the kind of each input event, and never at which key it was.
-    """
+    """Measures how long the keyboard and mouse have rested."""
 
     def __init__(self, root: Path) -> None:
-        self._folder = root / "dev/input"
-        self._open: dict[Path, int] = {}
+        try:
+            self._input = OwnerInput(root)
+        except OSError as error:
+            raise InvalidInput(f"--owner-idle {error}") from None
         self._seen_at = time.monotonic()  # nothing is known of the time before
-        self.idle_seconds()
-        if not self._open:
-            raise InvalidInput(
-                f"--owner-idle cannot read {self._folder}/event*. Add this user to group input."
-            )
 
     def idle_seconds(self) -> float:
-        present = set(self._folder.glob("event*"))
-        for path in present - self._open.keys():
-            with suppress(OSError):
-                self._open[path] = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-        for path, descriptor in list(self._open.items()):
-            try:
-                while data := os.read(descriptor, _EVENT.size * 1024):
-                    whole = data[: len(data) - len(data) % _EVENT.size]
-                    if any(kind in _BY_HAND for _, _, kind, _, _ in _EVENT.iter_unpack(whole)):
-                        self._seen_at = time.monotonic()
-            except BlockingIOError:
-                pass
-            except OSError:  # unplugged
-                os.close(self._open.pop(path))
+        if self._input.has_come():
+            self._seen_at = time.monotonic()
         return time.monotonic() - self._seen_at

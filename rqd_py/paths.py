@@ -24,7 +24,7 @@ def with_paths_mapped(launch: Launch, mapping: dict[str, str], system: str) -> L
     paths = PathMap(mapping) if mapping else None
 
     def for_host(command: tuple[str, ...]) -> tuple[str, ...]:
-        return _with_own_programs(_mapped_command(command, paths) if paths else command, system)
+        return _with_own_program(_mapped_command(command, paths) if paths else command, system)
 
     if slot := launch.slot:
         slot = replace(slot, setup=for_host(slot.setup), teardown=for_host(slot.teardown))
@@ -42,13 +42,14 @@ def with_paths_mapped(launch: Launch, mapping: dict[str, str], system: str) -> L
 
 
 def mapped_path(path: str, mapping: dict[str, str]) -> str:
-    return PathMap(mapping).mapped(path)
+    return PathMap(mapping).mapped(path) if mapping else path
 
 
 def as_linux_names_it(path: str, mapping: dict[str, str]) -> str:
     """Maps a path of Windows backwards, so that hosts of both systems name one folder alike."""
-    backwards = {ours: theirs for theirs, ours in mapping.items() if not names_windows(theirs)}
-    return mapped_path(path, backwards) if is_from_windows(path) else path
+    if not is_from_windows(path):
+        return path
+    return mapped_path(path, {b: a for a, b in mapping.items() if not names_windows(a)})
 
 
 def _mapped_command(command: tuple[str, ...], paths: PathMap) -> tuple[str, ...]:
@@ -57,12 +58,11 @@ def _mapped_command(command: tuple[str, ...], paths: PathMap) -> tuple[str, ...]
     return command and rewrite(command, paths.edits_of)
 
 
-def _with_own_programs(command: tuple[str, ...], system: str) -> tuple[str, ...]:
+def _with_own_program(command: tuple[str, ...], system: str) -> tuple[str, ...]:
     """Leaves only the name of a program whose path is the other system's, for PATH to find."""
-    if system == WINDOWS:
-        is_foreign = command and command[0].startswith("/") and not names_windows(command[0])
-        return (command[0].rpartition("/")[2], *command[1:]) if is_foreign else command
-    return tuple(
-        PureWindowsPath(word).stem if word.endswith(".exe") and is_from_windows(word) else word
-        for word in command
-    )
+    program = command[0] if command else ""
+    if system == WINDOWS and program.startswith("/") and not names_windows(program):
+        return program.rpartition("/")[2], *command[1:]
+    if system != WINDOWS and program.lower().endswith(".exe") and is_from_windows(program):
+        return PureWindowsPath(program).stem, *command[1:]
+    return command

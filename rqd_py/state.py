@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cuefarm.system.folders import corrupt_state, set_aside
 from cuefarm.values.units import counted
+from rqd_py.keeper.platforms import machine
 from rqd_py.keeper.spool import Spool
 
 SKIP_REMEDY = "Check the disk, then start with --skip-corrupt-state to rebuild it."
@@ -21,7 +22,7 @@ def place_of(data: Path) -> str:
     """
     marks = [b"%d" % (data / "agent.id").stat().st_ino]
     with suppress(OSError):
-        marks.append(Path("/etc/machine-id").read_bytes())
+        marks.append(machine.machine_id())
     return hashlib.sha256(b" ".join(marks)).hexdigest()[:8]
 
 
@@ -33,7 +34,7 @@ def check_spool(data: Path, *, skip_corrupt: bool) -> None:
     if not (folder := data / "agent" / "spool").is_dir():
         return
     spool = Spool(folder)
-    damaged = spool.damaged()
+    damaged = spool.damaged(machine.seconds_since_boot())
     if damaged and not skip_corrupt:
         others = f" and {counted(len(damaged) - 1, 'other file')}" if len(damaged) > 1 else ""
         raise corrupt_state("agent", f"{damaged[0]}{others}", SKIP_REMEDY)

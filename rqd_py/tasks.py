@@ -3,24 +3,21 @@
 import fnmatch
 import functools
 import os
-import pwd
 
 from cuefarm.errors import InvalidInput
 from cuefarm.model.agent_messages import FRAME_VARIABLES, MPS_THREADS_VARIABLE, Launch, SlotPlan
-from cuefarm.model.spec import LINUX
 from cuefarm.values.units import MILLI
 from rqd_py.children import own_environment
 from rqd_py.gpus.caps import CapMeans
-from rqd_py.gpus.mps import pipe_folder
 from rqd_py.hardware import Hardware
 from rqd_py.keeper.log import shown_command
 from rqd_py.keeper.messages import SlotTask, Task
-from rqd_py.keeper.mps_control import PIPE_VARIABLE
+from rqd_py.keeper.mps_control import PIPE_VARIABLE, pipe_folder
+from rqd_py.keeper.platforms import accounts, machine
+from rqd_py.keeper.platforms.shared import Account
 from rqd_py.openjd.commands import in_session
 from rqd_py.paths import with_paths_mapped
 from rqd_py.settings import Settings
-
-_ALWAYS_PASSED = ("PATH", "LANG", "LANGUAGE", "LC_*", "TZ")
 
 
 def task_for(launch: Launch, settings: Settings, hardware: Hardware) -> Task:
@@ -28,12 +25,11 @@ def task_for(launch: Launch, settings: Settings, hardware: Hardware) -> Task:
     is_capped = bool(launch.claims) and launch.env.get(PIPE_VARIABLE) == pipe_folder()
     unmappable = None
     try:
-        launch = with_paths_mapped(launch, settings.path_map, LINUX)
+        launch = with_paths_mapped(launch, settings.path_map, machine.NAME)
     except InvalidInput as error:
         unmappable = f"--map-path cannot be applied to it: {str(error).rstrip('.')}"
-    is_root = os.geteuid() == 0
-    account = _account(launch.user if is_root else os.geteuid())
-    switches = account if is_root and account and account.pw_uid != 0 else None
+    account = accounts.account_for(launch.user)
+    switches = account if account and account.uid else None
     oversubscribed = hardware.millicores.amount > len(hardware.cpus) * MILLI
     devices = hardware.devices_of(launch.claims)
     near = {cpu for device in devices for cpu in device.cpus}
@@ -54,8 +50,8 @@ def task_for(launch: Launch, settings: Settings, hardware: Hardware) -> Task:
         use_cgroup=settings.use_cgroups,
         pinned_cores=launch.pinned_cores,
         cpus=cpus if launch.pinned_cores and not oversubscribed else [],
-        uid=switches.pw_uid if switches else None,
-        gids=_groups(switches) if switches else [],
+        uid=switches.uid if switches else None,
+        gids=list(switches.gids) if switches else [],
         claims=launch.claims,
         memory_mib=launch.memory_mib,
         timeout_seconds=launch.timeout_seconds,
@@ -75,7 +71,7 @@ def task_for(launch: Launch, settings: Settings, hardware: Hardware) -> Task:
         denied_devices=hardware.sysfs.other_cards_files(devices, launch.claims)
         if settings.deny_other_gpus
         else [],
-        refusal=unmappable or (_refusal(launch.user, account, settings) if is_root else None),
+        refusal=unmappable or _refusal(launch.user, account, settings),
     )
     return in_session(task, launch.step, settings.path_map) if launch.step else task
 
@@ -85,11 +81,9 @@ def rights_of(user: str, settings: Settings) -> list[int] | None:
 
     The list is empty if they keep the agent's own.
     """
-    if os.geteuid() != 0:
-        return []
-    if not (account := _account(user)) or _refusal(user, account, settings):
+    if not (account := accounts.account_for(user)) or _refusal(user, account, settings):
         return None
-    return [account.pw_uid, *_groups(account)]
+    return [account.uid, *account.gids] if account.uid else []
 
 
 def _slot_task(plan: SlotPlan) -> SlotTask:
@@ -108,23 +102,10 @@ def _caps(launch: Launch, means: CapMeans | None) -> tuple[bool, bool]:
     return True, MPS_THREADS_VARIABLE in launch.env and not means.mps_trouble
 
 
-def _account(name_or_uid: str | int) -> pwd.struct_passwd | None:
-    try:
-        return (
-            pwd.getpwnam(name_or_uid) if isinstance(name_or_uid, str) else pwd.getpwuid(name_or_uid)
-        )
-    except KeyError:
-        return None
-
-
-def _groups(account: pwd.struct_passwd) -> list[int]:
-    return list(dict.fromkeys([account.pw_gid, *os.getgrouplist(account.pw_name, account.pw_gid)]))
-
-
-def _refusal(user: str, account: pwd.struct_passwd | None, settings: Settings) -> str | None:
+def _refusal(user: str, account: Account | None, settings: Settings) -> str | None:
     if account is None:
         return f"its owner {user!r} has no account on {settings.name}; make one there"
-    if account.pw_uid == 0 and not settings.allow_root:
+    if account.uid == 0 and not settings.allow_root:
         return (
             f"{settings.name} does not run root's jobs; submit as another user, or start its "
             "agent with --allow-root"
@@ -132,18 +113,16 @@ def _refusal(user: str, account: pwd.struct_passwd | None, settings: Settings) -
     return None
 
 
-def _environment(
-    launch: Launch, settings: Settings, account: pwd.struct_passwd | None
-) -> dict[str, str]:
+def _environment(launch: Launch, settings: Settings, account: Account | None) -> dict[str, str]:
     """Returns a frame's variables. Each source overrides those before it."""
     # Python would hold back what it prints, and so look silent.
     env = {"PYTHONUNBUFFERED": "1"} if launch.log_timeout_seconds else {}
-    env |= _passed(*_ALWAYS_PASSED, *settings.pass_env)
+    env |= _passed(*accounts.PASSED, *settings.pass_env)
     if account:
-        env |= {"HOME": account.pw_dir, "USER": account.pw_name, "LOGNAME": account.pw_name}
+        env |= account.env
     if threads := launch.env.get("CUE_THREADS"):
         env |= dict.fromkeys(settings.thread_env, threads)
-    return env | launch.env
+    return {accounts.variable_name(name): value for name, value in (env | launch.env).items()}
 
 
 @functools.cache
@@ -151,7 +130,7 @@ def _passed(*patterns: str) -> dict[str, str]:
     return {"PATH": os.defpath} | {
         name: value
         for name, value in own_environment().items()
-        if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns)
+        if any(fnmatch.fnmatchcase(name, accounts.variable_name(each)) for each in patterns)
     }
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from cuefarm.blender.keep_loaded import keep_loaded_commands
 from cuefarm.blender.plan import Part, Plan, in_order
-from cuefarm.blender.scripts import HEADLESS, RUN_SCRIPT, script_variable
+from cuefarm.blender.scripts import HEADLESS, LONGEST_VARIABLE, RUN_SCRIPT, script_variable
 from cuefarm.model.log_patterns import WHERE_POSSIBLE
 from cuefarm.values.ranges import FrameRange
 from cuefarm.values.templates import as_literal
@@ -31,7 +31,8 @@ def bake_layer(plan: Plan, copy: Path) -> Fields:
     """Returns the layer that bakes the simulations in a copy of the scene."""
     options = plan.options
     command = [options.program, *HEADLESS, str(copy), *options.arguments, *RUN_SCRIPT]
-    env = options.choices | {"CUE_BLENDER_FRAMES": in_order(plan.frames)} | script_variable("bake")
+    env = options.choices | {"CUE_BLENDER_FRAMES": in_order(plan.frames)} | _folders_to_map(plan)
+    env |= script_variable("bake")
     return _on_hosts_with_blender(plan) | {
         "command": [as_literal(word) for word in command],
         "cores": plan.fields.get("cores", None if "service" in plan.fields else "all"),
@@ -51,6 +52,7 @@ def render_layer(plan: Plan, part: Part, path: Path) -> Fields:
     if fields.get("chunk", 1) == 1:  # in a chunk, it would begin again with each frame
         fields.setdefault("progress_pattern", _PROGRESS)
     env = plan.options.choices | _files_to_check(plan) | _frames_to_keep(plan, part)
+    env |= _folders_to_map(plan)
     if plan.scene.reads_templates and part.names.passes:
         env["CUE_BLENDER_CUT"] = str(min(FrameRange.parse(part.frames)))
     if plan.options.keep_loaded:
@@ -94,6 +96,12 @@ def _open_and_prepare(plan: Plan, part: Part, path: Path) -> list[str]:
 def _files_to_check(plan: Plan) -> dict[str, str]:
     """Returns the variable that has each host look for the scene's files before it renders."""
     return {"CUE_BLENDER_NEEDS_FILES": "1"} if plan.scene.needs and not plan.options.force else {}
+
+
+def _folders_to_map(plan: Plan) -> dict[str, str]:
+    """Returns the variable by which a host's --map-path reaches the scene's absolute paths."""
+    lines = "".join(f"{line}\n" for line in plan.scene.folders)[:LONGEST_VARIABLE]
+    return {"CUE_BLENDER_FOLDERS": lines.rpartition("\n")[0]} if lines else {}
 
 
 def _frames_to_keep(plan: Plan, part: Part) -> dict[str, str]:

@@ -91,6 +91,8 @@ class Scene:
     """The view layers that the compositor reads, although they are off."""
     held_back: str
     """The Python in it that Blender did not run, if any."""
+    folders: list[str]
+    """Those of its absolute paths, as `inside/folders.py` lists them."""
     needs: list[Need]
     unbaked: list[Unbaked]
     unchecked: str

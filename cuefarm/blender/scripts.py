@@ -1,9 +1,11 @@
 """Hands the scripts of `inside` to Blender, on this machine or on a host."""
 
+import base64
 import json
 import os
 import re
 import subprocess
+import zlib
 from collections.abc import Mapping, Sequence
 from importlib import resources
 from typing import Any
@@ -16,6 +18,8 @@ HEADLESS = "--python-exit-code", "1", "-b"
 """It comes first, so that a failure of the user's own scripts counts too."""
 RUN_SCRIPT = "--python-expr", f"import os; exec(os.environ['{_SCRIPT}'])"
 """A variable holds the script, so that listings show a command that one can read."""
+LONGEST_VARIABLE = 32_000
+"""About the most characters that Windows allows in one."""
 _IMPORT = re.compile(r"^from cuefarm\.blender\.inside\.(\w+) import (?:\([^)]*\)|.*)$", re.M)
 _COMPLAINT = re.compile(r"^(Can't find scene|Error: (engine|Format from)|unknown argument).*", re.M)
 """Blender goes on after these, with another scene, engine or format than was meant."""
@@ -33,7 +37,10 @@ def script_variable(*names: str) -> dict[str, str]:
         path = resources.files("cuefarm.blender.inside") / f"{module}.py"
         return _IMPORT.sub(lambda found: text_of(found[1]), path.read_text(encoding="utf-8"))
 
-    return {_SCRIPT: "".join(map(text_of, names))}
+    if len(script := "".join(map(text_of, names))) > LONGEST_VARIABLE:
+        packed = base64.urlsafe_b64encode(zlib.compress(script.encode())).decode()
+        script = f"import base64, zlib; exec(zlib.decompress(base64.urlsafe_b64decode('{packed}')))"
+    return {_SCRIPT: script}
 
 
 def ask_blender(

@@ -67,8 +67,8 @@ def blender_addon(file: Path) -> None:
 
 def _own_command() -> Path | None:
     """Returns where this command is, since a Blender started from a menu may not find it."""
-    if Path(sys.argv[0]).stem == "cuefarm":
-        found = shutil.which(sys.argv[0])
-    else:
-        found = shutil.which("cuefarm", path=sysconfig.get_path("scripts"))
+    # By its folder, since on Windows the first argument lacks its .exe.
+    called = Path(sys.argv[0])
+    folder = called.parent if called.stem == "cuefarm" else sysconfig.get_path("scripts")
+    found = shutil.which("cuefarm", path=folder)
     return Path(found).absolute() if found else None

@@ -14,7 +14,7 @@ import click
 from cuefarm.client.config import default_data_folder
 from cuefarm.errors import Error
 from cuefarm.model.route import DEFAULT_ADDRESS
-from cuefarm.system.folders import require_linux
+from cuefarm.system.folders import require_system
 from cuefarm.values.display import inert
 
 data_option = click.option(
@@ -46,7 +46,7 @@ log_format_option = click.option(
 def needs_extra(name: str, *, any_system: bool = False) -> Iterator[None]:
     """Turns a failed import inside the block into advice to install this extra."""
     if not any_system:
-        require_linux(name)
+        require_system(name)
     try:
         yield
     except ModuleNotFoundError as error:

@@ -17,7 +17,7 @@ from cuefarm.cli.output import say
 from cuefarm.client.config import CONFIG_NAME, default_data_folder, read_config_file
 from cuefarm.client.farm import Farm, connect
 from cuefarm.model.route import DEFAULT_ADDRESS, DEFAULT_HTTP_PORT
-from cuefarm.system.folders import require_linux
+from cuefarm.system.folders import require_system
 
 _POLL_SECONDS = 0.05
 # Not done between fork and exec, which aborts a process that has gRPC's threads.
@@ -118,7 +118,7 @@ def local_farm(
     data: Path, listen: str, agent_options: Sequence[str], server_options: Sequence[str] = ()
 ) -> Iterator[LocalFarm]:
     """Yields once the agent has joined. Nothing in the environment can point it at another farm."""
-    require_linux("farm")
+    require_system("farm")
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.default_int_handler)
     path = data / CONFIG_NAME

@@ -27,14 +27,14 @@ def settings_option(
 ) -> Callable[[Any], Any]:
     """Adds the option that names a settings file.
 
-    The section's keys are the options of `owner`, or of the command itself.
+    The section's keys are the options of `owner`, or of the command itself, but for eager ones.
     """
 
     def apply(context: click.Context, own: click.Parameter, path: Path | None) -> None:
         if context.resilient_parsing:
             return
-        options = {each.name or "": each for each in (owner or context.command).params}
-        del options[own.name or ""]
+        params = (owner or context.command).params
+        options = {each.name or "": each for each in params if not each.is_eager}
         filed = _from_file(section, path, options) if path else {}
         for key, node in filed.items():
             if path and is_secret(key, ",".join(texts_of(node, key))) and is_open_to_all(path):

@@ -322,12 +322,13 @@ class SubmittedJob(Handle):
     def _as_seen_here(self, records: Iterable[_R], key: str) -> Iterator[_R]:
         """Returns the records with one of their paths mapped for this machine."""
 
+        paths = self._connection.paths
+
         def mapped(record: _R) -> _R:
             path = getattr(record, key)
             changes: dict[str, Any] = {key: path and paths.mapped(path)}
             return replace(record, **changes)
 
-        paths = self._connection.paths
         return map(mapped, records) if paths else iter(records)
 
     def _selection(self, layer: str | None, frames: Frames | None) -> pb.ListFramesRequest:

@@ -6,7 +6,7 @@ import sys
 import time
 import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,18 +17,27 @@ class FolderInUse(Error):
     """Another process has locked the data folder."""
 
 
-def require_linux(role: str) -> None:
-    if sys.platform != "linux":
+def require_system(role: str) -> None:
+    """Refuses to run a daemon on a system that it is not made for."""
+    systems = {"linux": "Linux"} | ({"win32": "Windows"} if role == "agent" else {})
+    if sys.platform not in systems:
         raise Error(
-            f"The {role} runs only on Linux. From here, use the client against a Linux farm."
+            f"The {role} runs only on {' and '.join(systems.values())}. "
+            "From here, use the client against a Linux farm."
         )
 
 
-@contextmanager
-def own_folder(folder: Path, role: str, remedy_if_corrupt: str | None) -> Iterator[str]:
-    """Yields the identity that this role has here. With no remedy, a corrupt one is replaced."""
-    import fcntl  # not on Windows, where the client runs too
+def _flock(descriptor: int) -> None:
+    import fcntl  # not on Windows, whose agent brings its own lock
 
+    fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+@contextmanager
+def own_folder(
+    folder: Path, role: str, remedy_if_corrupt: str | None, lock: Callable[[int], None] = _flock
+) -> Iterator[str]:
+    """Yields the identity that this role has here. With no remedy, a corrupt one is replaced."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(path := folder / f"{role}.id", os.O_RDWR | os.O_CREAT, 0o600)
@@ -39,7 +48,7 @@ def own_folder(folder: Path, role: str, remedy_if_corrupt: str | None) -> Iterat
         raise InvalidInput(message, field="data") from None
     with os.fdopen(descriptor, "r+b") as file:
         try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            lock(descriptor)
         except BlockingIOError:
             raise FolderInUse(
                 f"Another {role} is using {folder}. Stop it, or give --data."
@@ -52,8 +61,9 @@ def own_folder(folder: Path, role: str, remedy_if_corrupt: str | None) -> Iterat
             if stored:
                 set_aside(folder, path)
             identity = uuid.uuid4().hex
-            os.pwrite(descriptor, _with_checksum(identity), 0)
-            file.truncate(len(_with_checksum(identity)))
+            file.seek(0)
+            file.write(_with_checksum(identity))
+            file.truncate()
             os.fsync(descriptor)
         yield identity
 

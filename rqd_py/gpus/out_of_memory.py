@@ -2,8 +2,8 @@
 
 import re
 
-from rqd_py.keeper.log import NOTE_PREFIX
 from rqd_py.keeper.messages import Ending
+from rqd_py.keeper.notes import NOTE_PREFIX
 
 # These words alone may be about the host's memory, so their line must also name the GPU.
 _OUT_OF_MEMORY = re.compile(r"out[ _]of[ _]memory|OutOfMemory", re.IGNORECASE)

@@ -8,17 +8,16 @@ are those since it was last asked.
 import ctypes
 import functools
 import json
-import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
 import pynvml as nvml
 
 from cuefarm.model.needs import FAR, GPU_LINKS
-from rqd_py.keeper.caps import try_cgroup_limits
 from rqd_py.keeper.checkpoints import why_unable
+from rqd_py.keeper.platforms import machine
 
 _T = TypeVar("_T")
 
@@ -42,6 +41,8 @@ _parts: dict[int, dict[str, object]] = {}
 """The handles of what can be booked of each card, by UUID."""
 _cursors: dict[str, int] = {}
 """The time of the last sample of a process that each of those gave."""
+_listed: dict[int | None, Collection[int]] = {}
+"""The processes that each of them last listed, by its handle's address."""
 
 
 def answer(question: str) -> dict[str, Any]:
@@ -54,7 +55,9 @@ def answer(question: str) -> dict[str, Any]:
         if question.startswith("work "):
             parts = _parts.get(int(question.split()[1]), {})
             return {"work": [_work(uuid, handle) for uuid, handle in parts.items()]}
-        if question.startswith("limits "):
+        if question.startswith("limits "):  # which only a system with caps is asked
+            from rqd_py.keeper.platforms.linux.caps import try_cgroup_limits
+
             return {"trouble": try_cgroup_limits(question.split()[1:])}
         calls = {
             "count": nvml.nvmlDeviceGetCount,
@@ -200,13 +203,23 @@ def _processes(handle: object) -> list[tuple[int, int | None]] | None:
         told |= kind == "Compute" and listed is not None
         for process in listed or ():
             used[process.pid] = process.usedGpuMemory and process.usedGpuMemory >> 20
+    _listed[_address(handle)] = used.keys()
+    if None in used.values() and (counted := machine.gpu_memory_by_process()) is not None:
+        used = {
+            pid: _counted_mib(pid, counted) if mib is None else mib for pid, mib in used.items()
+        }
     return list(used.items()) if told or used else None
+
+
+def _counted_mib(pid: int, counted: dict[int, int]) -> int:
+    """Divides the system's count for a process evenly among the cards that list that process."""
+    return counted.get(pid, 0) // sum(pid in pids for pids in _listed.values()) >> 20
 
 
 def _site(handle: object) -> dict[str, Any]:
     """Returns where a card sits in the machine: its bus id, device number and nearest CPUs."""
     pci = _if_known(lambda: nvml.nvmlDeviceGetPciInfo(handle))
-    size = -(-os.sysconf("SC_NPROCESSORS_CONF") // _CPUS_PER_WORD)
+    size = -(-machine.configured_cpus() // _CPUS_PER_WORD)
     words = _if_known(lambda: list(nvml.nvmlDeviceGetCpuAffinity(handle, size))) or []
     mask = sum(word << _CPUS_PER_WORD * n for n, word in enumerate(words))
     return {

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 from rqd_py.children import own_environment
+from rqd_py.keeper.platforms import machine
 
 CALL_SECONDS = 20.0  # without persistence mode, NVML takes seconds to start on a large host
 _REST_SECONDS = 60.0
@@ -66,10 +67,9 @@ class ProbeClient:
             *(sys.executable, "-m", "rqd_py.gpus.probe"),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
-            cwd="/",
             env=own_environment(),
-            start_new_session=True,
             limit=1 << 22,
+            **machine.detached(),
         )
         assert child.stdin
         assert child.stdout

@@ -1,11 +1,11 @@
 """Compares what the frames on a card use of its memory with what they booked."""
 
-import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from cuefarm.values.units import format_size
 from rqd_py.keeper.messages import Eviction, Meter
+from rqd_py.keeper.platforms import machine
 
 _SHORT = 0.05
 _TIGHT = 0.1
@@ -31,10 +31,7 @@ def are_legible(pids: Iterable[int]) -> bool:
 
     In a container, the driver may give the host's.
     """
-    try:
-        return all(pid > 0 and os.getpgid(pid) >= 0 for pid in pids)
-    except (OSError, OverflowError):
-        return False
+    return all(map(machine.exists, pids))
 
 
 def unbooked_mib(card: Occupancy, meters: Mapping[str, Meter]) -> int:

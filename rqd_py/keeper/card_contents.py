@@ -13,7 +13,7 @@ from typing import TypeVar, cast
 from rqd_py.keeper import checkpoints, host_limits
 from rqd_py.keeper.card_memory import CardMemory, read_cards
 from rqd_py.keeper.checkpoints import CannotMove
-from rqd_py.keeper.chore import Chore
+from rqd_py.keeper.platforms import Chore
 from rqd_py.keeper.run import Run
 
 _T = TypeVar("_T")

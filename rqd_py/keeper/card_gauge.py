@@ -8,8 +8,9 @@ import time
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from rqd_py.keeper import linux, mps_control
+from rqd_py.keeper import mps_control
 from rqd_py.keeper.messages import CardSample, CardWork, Meter
+from rqd_py.keeper.platforms import machine
 
 _LAG_SECONDS = 1 / 6 - 0.1
 """How far the count is behind the truth.
@@ -56,7 +57,8 @@ class CardGauge:
         meter.on_cards = {}
         for sample in samples:
             if held := [mib for pid, mib in sample.processes if pid in members]:
-                meter.on_cards[sample.uuid] = sum(held)
+                by_card = sample.sole_tenant_mib if sample.uuid in meter.claims else 0
+                meter.on_cards[sample.uuid] = sum(held) or by_card
             if sample.legible and sample.uuid in meter.claims and not meter.paused:
                 meter.samples[sample.uuid] = meter.samples.get(sample.uuid, 0) + 1
                 if sample.busy is not None and sample.uuid not in self._pids:
@@ -141,7 +143,7 @@ def _parts(
     weights = {pid: weight for pid, weight in work.weights or ()}  # noqa: C416
     strangers = weights.keys() - {pid for pids in owned.values() for pid in pids}
     # A site's MPS server may be named in place of all its clients.
-    if weights and not any(mps_control.is_mps(linux.name_of(pid)) for pid in strangers):
+    if weights and not any(mps_control.is_mps(machine.name_of(pid)) for pid in strangers):
         whole = sum(weights.values())
         return {
             gauge: sum(weights.get(pid, 0) for pid in pids) / whole for gauge, pids in owned.items()

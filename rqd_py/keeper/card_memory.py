@@ -7,8 +7,9 @@ import ctypes
 from collections.abc import Collection
 from typing import NamedTuple
 
-from rqd_py.keeper import linux, mps_control
+from rqd_py.keeper import mps_control
 from rqd_py.keeper.checkpoints import CannotMove
+from rqd_py.keeper.platforms import machine
 
 _MOST_PROCESSES = 1024
 _UNKNOWN_BYTES = 2**64 - 1
@@ -57,7 +58,7 @@ def _read(nvml: ctypes.CDLL, uuid: str, pids: Collection[int]) -> CardMemory:
     named = {
         pid: used >> 20
         for pid, used in listed.items()
-        if used != _UNKNOWN_BYTES and linux.read_process(pid)
+        if used != _UNKNOWN_BYTES and machine.read_process(pid)
     }
     own = sum(_without_server(pid, mib) for pid, mib in named.items() if pid in pids)
     unnamed = max((memory.used >> 20) - sum(named.values()), 0)
@@ -76,7 +77,7 @@ def _processes(nvml: ctypes.CDLL, card: ctypes.c_void_p) -> dict[int, int]:
 
 
 def _without_server(pid: int, mib: int) -> int:
-    return max(mib - _MPS_SERVER_MIB, 0) if mps_control.is_mps(linux.name_of(pid)) else mib
+    return max(mib - _MPS_SERVER_MIB, 0) if mps_control.is_mps(machine.name_of(pid)) else mib
 
 
 def _check(code: int) -> None:

@@ -9,7 +9,8 @@ import os
 import time
 from collections.abc import Collection
 
-from rqd_py.keeper import linux, mps_control
+from rqd_py.keeper import mps_control
+from rqd_py.keeper.platforms import machine
 
 LOCK_SECONDS = 30.0
 """How long the work that a frame has already given its cards may take to finish."""
@@ -53,7 +54,7 @@ def lock(pids: Collection[int]) -> list[int]:
     An MPS server is left alone, since its clients need it in order to leave.
     """
     cuda, deadline, locked = _start(), time.monotonic() + LOCK_SECONDS, []
-    for pid in (pid for pid in pids if not mps_control.is_mps(linux.name_of(pid))):
+    for pid in (pid for pid in pids if not mps_control.is_mps(machine.name_of(pid))):
         code = cuda.cuCheckpointProcessGetState(pid, ctypes.byref(ctypes.c_int()))
         if code not in _NO_CUDA and _check("GetState", pid, code):
             milliseconds = max(int((deadline - time.monotonic()) * 1000), 1)
@@ -94,10 +95,10 @@ def _call(cuda: ctypes.CDLL, call: str, pid: int, first_word: int = 0) -> bool:
 def _check(call: str, pid: int, code: int) -> bool:
     """Returns whether a call succeeded, and raises unless it failed because its process ended."""
     deadline = time.monotonic() + _EXIT_SECONDS
-    while code and (process := linux.read_process(pid)) and process.alive:
+    while code and (process := machine.read_process(pid)) and process.alive:
         if time.monotonic() >= deadline:
             meaning = f" ({_ERRORS[code]})" if code in _ERRORS else ""
-            cause = f"{call} of {linux.name_of(pid)!r} gave CUDA error {code}{meaning}"
+            cause = f"{call} of {machine.name_of(pid)!r} gave CUDA error {code}{meaning}"
             raise CannotMove(cause, lies_in_frame=code == _UNSUPPORTED)
         time.sleep(0.02)
     return not code

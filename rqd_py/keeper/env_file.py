@@ -3,6 +3,7 @@
 It is read in a command's first process, with the rights of the job's owner.
 """
 
+import codecs
 import os
 
 ENV_VARIABLE = "CUE_ENV"
@@ -25,7 +26,9 @@ def read_env_file(env: dict[str, str]) -> dict[str, str]:
     if len(data) > _MOST_BYTES:
         raise ValueError(f"its setup wrote over 1M to ${ENV_VARIABLE}; pass a file's path instead")
     found = {}
-    for number, line in enumerate(os.fsdecode(data).removeprefix(_BOM).split("\n"), 1):
+    # PowerShell's > writes UTF-16.
+    text = data.decode("utf-16") if data.startswith(codecs.BOM_UTF16_LE) else os.fsdecode(data)
+    for number, line in enumerate(text.removeprefix(_BOM).split("\n"), 1):
         name, equals, value = line.removesuffix("\r").lstrip().partition("=")
         if name.startswith("#") or not (name or equals):
             continue

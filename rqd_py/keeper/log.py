@@ -8,22 +8,16 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from rqd_py.keeper.messages import Task
-from rqd_py.keeper.places import folder_of, open_log
-
-NOTE_PREFIX = "[cuefarm] "
+from rqd_py.keeper.notes import note_line
+from rqd_py.keeper.platforms import files
 
 _SHOWN_COMMAND = 2000
 _TAIL_BYTES = 8192
 _TAIL_LINES = 40
 _MOST_SEARCHED_BYTES = 32 << 20
 """How far back the tail is looked for, past lines that were redrawn again and again."""
-_FLAGS = os.O_RDWR | os.O_APPEND
 _DISK_ERRORS = errno.ENOSPC, errno.EDQUOT, errno.EROFS
 _LEAST_ROOM_BYTES = 1 << 16
-
-
-def note_line(text: str) -> bytes:
-    return f"{NOTE_PREFIX}{text}\n".encode(errors="replace")
 
 
 def shown_command(words: Iterable[str]) -> str:
@@ -49,20 +43,13 @@ class Log:
 
         Raises if it cannot take that line, since the frame would then fail for our fault.
         """
-        with folder_of(*_place(task.log_root, task.log_path), create=True) as (folder, name):
-            with suppress(FileNotFoundError):  # never write through a planted symbolic link
-                os.unlink(name, dir_fd=folder)
-            flags = _FLAGS | os.O_CREAT | os.O_EXCL
-            log = cls(os.open(name, flags, 0o644, dir_fd=folder), task.log_limit_mib)
-            if task.uid is not None:
-                with suppress(OSError):  # shared storage may not take root for root
-                    os.fchown(log.descriptor, task.uid, task.gids[0])
-            if task.log_link and "/" not in task.log_link:
-                _make_symlink(name, task.log_link, folder)
-            log.note(task.log_heading)
-            if trouble := log.disk_trouble():
-                log.close()
-                raise trouble
+        owner = [] if task.uid is None else [task.uid, task.gids[0]]
+        place = _place(task.log_root, task.log_path)
+        log = cls(files.create_log(*place, owner, task.log_link), task.log_limit_mib)
+        log.note(task.log_heading)
+        if trouble := log.disk_trouble():
+            log.close()
+            raise OSError(trouble.errno, trouble.strerror, task.log_path)
         return log
 
     @classmethod
@@ -72,7 +59,7 @@ class Log:
         It must be the very file that was made, since its last lines are shown to others.
         """
         try:
-            log = cls(open_log(*_place(root, path), _FLAGS))
+            log = cls(files.open_log(*_place(root, path), to_append=True))
         except OSError:
             return None
         if inode not in (None, log.inode):
@@ -110,8 +97,8 @@ class Log:
         A note may still fit into the file's last block when nothing else does.
         """
         with suppress(OSError):
-            disk = os.fstatvfs(self.descriptor)
-            if disk.f_blocks and disk.f_bavail * disk.f_frsize < _LEAST_ROOM_BYTES:
+            room = files.free_bytes(self.descriptor)
+            if room is not None and room < _LEAST_ROOM_BYTES:
                 return OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         return self._refusal or (self.gap if self.gap and self.gap.errno in _DISK_ERRORS else None)
 
@@ -148,15 +135,8 @@ class Log:
             os.close(self.descriptor)
 
     def _last(self, count: int) -> bytes:
-        return os.pread(self.descriptor, count, max(os.fstat(self.descriptor).st_size - count, 0))
-
-
-def _make_symlink(name: str, symlink: str, folder: int) -> None:
-    """Makes a symbolic link to the log, if the storage has them. A frame can run without."""
-    with suppress(OSError):
-        os.unlink(symlink, dir_fd=folder)
-    with suppress(OSError):
-        os.symlink(name, symlink, dir_fd=folder)
+        start = max(os.fstat(self.descriptor).st_size - count, 0)
+        return files.read_at(self.descriptor, count, start)
 
 
 def _place(root: str, path: str) -> tuple[str, str]:

@@ -161,6 +161,8 @@ class CardSample:
 
     A keeper goes by it only until an agent sends it `CardWork`, which an older agent does not.
     """
+    sole_tenant_mib: int = 0
+    """What the card has gained since it was booked, if one frame has it and no process is told."""
 
 
 @dataclass(frozen=True, slots=True)

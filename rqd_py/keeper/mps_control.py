@@ -10,6 +10,11 @@ ANSWER_SECONDS = 10.0
 _NAME_LENGTH = 15
 
 
+def pipe_folder() -> str:
+    """Returns where the site's daemon has its pipes."""
+    return os.path.abspath(os.environ.get(PIPE_VARIABLE) or "/tmp/nvidia-mps")
+
+
 def is_mps(process_name: str) -> bool:
     """Returns whether a name from /proc is a daemon's or a server's, which both are cut short."""
     return process_name == PROGRAM[:_NAME_LENGTH]

@@ -1,4 +1,4 @@
-"""Checks that a frame wrote its outputs. It runs as the frame's owner, in a child of the keeper.
+"""Checks that a frame wrote its outputs. It runs as the frame's owner, in its first process.
 
 A file is compared with how it was before the frame started, and never with the time, since a file
 server's clock may differ from the host's.
@@ -41,7 +41,7 @@ class Outputs:
         return None, notes
 
     def _misplacement(self, path: str) -> str | None:
-        if self._scratch and f"{os.path.realpath(path)}/".startswith(f"{self._scratch}/"):
+        if self._scratch and f"{os.path.realpath(path)}{os.sep}".startswith(self._scratch + os.sep):
             return (
                 f"is only in the scratch folder {self._scratch}, since the job's folder cannot be "
                 "entered on this host; give the job a cwd that every host has"
@@ -77,7 +77,7 @@ def _current_status(path: str) -> os.stat_result:
     """Returns a file's status. Opening it makes NFS ask the server, and not its own cache."""
     if os.path.isfile(path):
         with suppress(OSError):
-            os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
+            os.close(os.open(path, os.O_RDONLY))
     return os.stat(path)
 
 

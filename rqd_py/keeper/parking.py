@@ -13,14 +13,12 @@ inherits a frame only thaws and ends it.
 
 import math
 import time
-from collections.abc import Collection
 from pathlib import Path
 
-from rqd_py.keeper import linux
 from rqd_py.keeper.card_contents import CardContents, Steps, Traffic, rest
-from rqd_py.keeper.census import take_census
 from rqd_py.keeper.checkpoints import CannotMove
 from rqd_py.keeper.messages import Task
+from rqd_py.keeper.platforms import census
 from rqd_py.keeper.run import Run, cpus_for
 
 _NOT_PARKED = "it could not be parked"
@@ -133,7 +131,7 @@ class Parking:
         if self._is_wanted:
             return
         pids = self._members()
-        self._pin(pids)
+        self._pin()
         run.meter.parked = False
         run.processes.thaw()
         if self._contents.has_left:
@@ -144,19 +142,18 @@ class Parking:
         run.excuse(f"{_NOT_RESTORED}: it failed soon afterwards", _PROBATION_SECONDS * is_suspect)
         run.note(f"The frame goes on, after {run.resume():.0f} s parked.")
 
-    def _pin(self, pids: Collection[int]) -> None:
+    def _pin(self) -> None:
         """Gives the frame other CPUs if its own were taken, or all of them if too few are free."""
         run = self._run
         if (
             cpus := cpus_for(self._task, self._runs.values(), run.processes.cpus)
         ) != run.processes.cpus:
             run.processes.cpus = cpus
-            for pid in pids:
-                linux.confine_threads(pid, cpus or self._task.cpus)
+            run.processes.confine_to(cpus or self._task.cpus)
 
     def _members(self) -> list[int]:
         """Takes a census, and returns the processes that are alive."""
-        take_census([self._run], self._runs)
+        census.take_census([self._run], self._runs)
         return [pid for pid, member in self._run.processes.members.items() if member.alive]
 
     def _new_contents(self) -> CardContents:

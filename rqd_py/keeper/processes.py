@@ -1,21 +1,16 @@
-"""Keeps together the processes of one frame, or of one slot, with all that they share."""
+"""What the processes of one frame, or of one slot, share on any system."""
 
 import errno
 import os
-import signal
-import time
-from collections.abc import Callable, Iterable
-from contextlib import suppress
-from functools import partial
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Protocol
 
-from rqd_py.keeper import caps, devices, linux, mps_control
-from rqd_py.keeper.chore import Chore
-from rqd_py.keeper.freezer import Freezer
-from rqd_py.keeper.log_pipe import LogPipe
 from rqd_py.keeper.messages import Task
-from rqd_py.keeper.spawn import MARKER, SCRATCH_ROOT, SPOOL_MARKER, Child, Surroundings
+from rqd_py.keeper.spawn import SPOOL_MARKER
 from rqd_py.keeper.spool import Entry, Spool
-from rqd_py.keeper.tmp_folder import TmpFolder
+
+if TYPE_CHECKING:
+    from rqd_py.keeper.platforms import Chore, LogPipe, machine
 
 SLOT_PREFIX = "slot-"
 """What a slot's id begins with, and no attempt's does."""
@@ -24,30 +19,39 @@ Note = Callable[[str], None]
 """Adds a line to the log."""
 
 
-class Processes:
-    """The processes that share a booking, with their cgroups, CPUs, output and folders.
+class Folder(Protocol):
+    """A folder that is one attempt's own."""
 
-    They run one command at a time, whose first process the keeper forks. The `id` is an attempt's,
-    or that of a slot, whose processes pass from one attempt to the next.
+    path: str
+
+    def make(self) -> None: ...
+
+    def remove_if_empty(self) -> bool: ...
+
+    def begin_emptying(self) -> "Chore": ...
+
+
+class BaseProcesses:
+    """The processes that share a booking, with their CPUs, output and folders.
+
+    They run one command at a time. The `id` is an attempt's, or that of a slot, whose processes
+    pass from one attempt to the next. Each system's `Processes` starts, freezes and ends them.
     """
 
-    def __init__(self, id: str) -> None:
+    def __init__(
+        self, id: str, scratch_root: str, new_folder: Callable[[str, list[int]], Folder]
+    ) -> None:
         self.id = id
         self.cpus: list[int] = []
-        self.cgroup: linux.Cgroup | None = None
-        self.sessions: list[int] = []
-        """Those of the first command and of the latest."""
+        self.has_commands = False
         self.first_pid: int | None = None
-        """The pid of the process that the keeper last forked, until it is reaped."""
-        self.start_ticks = linux.ticks_now()
-        self.members: dict[int, linux.Process] = {}
+        """The pid of the process that the keeper last started, until it is reaped."""
+        self.members: dict[int, machine.Process] = {}
         """The processes when they were last looked for."""
-        self.inherited = False
-        """Whether they come from a keeper that was killed, and so are not ours to reap."""
         self.is_ending = False
         self.pipe: LogPipe | None = None
         self.chore: Chore | None = None
-        """The work that a child of the keeper is doing for them, which their end waits for."""
+        """The work that is being done for them beside the keeper, which their end waits for."""
         self.has_held_gpu_memory = False
         """Whether their cards' contents were ever in them, so that their own peaks mislead."""
         self.env: dict[str, str] = {}
@@ -57,120 +61,20 @@ class Processes:
         self.record: dict[str, object] = {}
         """What the spool must know for a later keeper to end them."""
         self.reaped_cpu_seconds = 0.0
-        self._scratch = f"{SCRATCH_ROOT}/{_random_name()}"
-        self._freezer: Freezer | None = None
-        self._pipe_to_find: int | None = None
-        """The inode of an earlier keeper's pipe, until the processes have been looked at."""
-        self._folders: dict[str, TmpFolder] = {}
+        self._scratch_root, self._new_folder = scratch_root, new_folder
+        self._scratch = _new_path(scratch_root)
+        self._folders: dict[str, Folder] = {}
         """The folders that go with them, by what a log calls each."""
-        self._cgroup_name = f"cuefarm-{id}"
-        self._devices_cgroup: linux.Cgroup | None = None
-        self._force_at = 0.0
-        self._last_signal: int | None = None
-        self._is_empty = False
         self._mps_owner: list[int] | None = None
         """The owner of the MPS folder, if the daemon is one of these processes."""
-        self._first_group: int | None = None
-        """The latest command's group, until it is empty and its number could be anyone's."""
-
-    @classmethod
-    def inherit(cls, entry: Entry, has_rebooted: bool) -> "Processes":
-        """Finds what an earlier keeper started. After a reboot, only the folders are left."""
-        processes = cls(entry.slot or entry.attempt_id)
-        processes.inherited, name = True, processes._cgroup_name
-        processes._own_folders(entry)
-        if not has_rebooted:
-            cgroup = linux.Cgroup(entry.cgroup) if entry.cgroup else linux.Cgroup.find(name)
-            processes.cgroup, processes._devices_cgroup = cgroup, devices.version_1(name)
-            processes._freezer = Freezer(cgroup, processes._signal)  # they may have been parked
-            processes._pipe_to_find, processes.mps_folder = entry.pipe_inode, entry.mps_folder
-            first = linux.read_process(entry.pid) if entry.pid else None
-            if first and first.start_ticks == entry.start_ticks:
-                processes.members[first.pid] = first
-        return processes
 
     @property
     def is_slot(self) -> bool:
         return self.id.startswith(SLOT_PREFIX)
 
     @property
-    def alive(self) -> list[linux.Process]:
+    def alive(self) -> "list[machine.Process]":
         return [member for member in self.members.values() if member.alive]
-
-    def prepare(self, task: Task, spool: Spool, **more: object) -> None:
-        """Makes the cgroups, the pipe and the folders, and a spool entry that also has `more`."""
-        self.cgroup = linux.Cgroup.create(self._cgroup_name) if task.use_cgroup else None
-        if task.limit_cgroup and not self.cgroup:
-            raise OSError(errno.ENOTSUP, f"{caps.CANNOT_CAP}, for lack of a cgroup")
-        if task.denied_devices:
-            self._devices_cgroup = devices.deny(task.denied_devices, self.cgroup, self._cgroup_name)
-        self.pipe = LogPipe.create(task)
-        self.mps_folder = caps.new_mps_folder() if task.private_mps else task.mps_folder
-        entry = Entry(
-            self.id,
-            boot_id=linux.boot_id(),
-            cgroup=self.cgroup.path if self.cgroup else None,
-            kill_grace_seconds=task.kill_grace_seconds,
-            pipe_inode=self.pipe.inode,
-            tmp_folder=task.tmp_root and f"{task.tmp_root}/{_random_name()}",
-            tmp_owner=[] if task.uid is None else [task.uid, task.gids[0]],
-            mps_folder=self.mps_folder,
-            private_mps=task.private_mps,
-        )
-        if self.is_slot:
-            entry.slot, entry.slot_folder = self.id, f"{SCRATCH_ROOT}/{_random_name()}"
-        self.record, self.slot_folder = entry.stated(), entry.slot_folder
-        # Before the fork: a process that the spool does not know of could be started twice.
-        spool.add(self.id, **self.record, **more)
-        self._own_folders(entry)
-        for folder in self._folders.values():
-            folder.make()
-        self.env = {SPOOL_MARKER: str(spool.folder)}
-        if entry.tmp_folder:
-            self.env["TMPDIR"] = entry.tmp_folder
-        if task.private_mps:
-            self.env[mps_control.PIPE_VARIABLE] = self.mps_folder
-
-    def surroundings(self) -> Surroundings:
-        assert self.pipe
-        return Surroundings(self.pipe, self._cgroups(), self.cpus, self._scratch)
-
-    def fork(self, child: Child) -> None:
-        """Starts a command, once the one before it has ended."""
-        child.fork()
-        self._first_group = self.first_pid = child.pid
-        self.sessions[1:] = [child.pid]
-
-    def cpu_seconds(self) -> float:
-        exact = self.cgroup.cpu_seconds() if self.cgroup else 0
-        return exact or self.reaped_cpu_seconds + sum(m.cpu_seconds for m in self.members.values())
-
-    def freeze(self) -> bool:
-        """Works on freezing them, after a census. Returns whether they are frozen."""
-        self._freezer = self._freezer or Freezer(self.cgroup, self._signal)
-        return self._freezer.press(self.members.values())
-
-    def thaw(self) -> None:
-        if self._freezer:
-            self._freezer.thaw(self.members.values())
-            self._freezer = None
-
-    def end_command(self, marker: str, grace: float, note: Note) -> bool:
-        """Works on ending the latest command alone. Returns whether none of it is left."""
-        if not self._press(self._of_command(marker), grace, note, None) or self._group_lives():
-            return False
-        self._last_signal = None
-        return True
-
-    def end(self, grace: float, note: Note) -> bool:
-        """Works on ending them all and removing their folders. Returns whether that is over."""
-        self.is_ending = True
-        if self._pipe_to_find:
-            self.pipe, self._pipe_to_find = LogPipe.find(self._pipe_to_find, self.members), None
-        if not self._is_empty and self._press(self.alive, grace, note, self.cgroup):
-            # A process that forks and exits in a loop is in no census.
-            self._is_empty = not (self.cgroup.pids() if self.cgroup else self._group_lives())
-        return self._is_empty and self._clear_folders(note)
 
     def clear_scratch(self) -> str | None:
         """Removes the scratch folder if it is empty. Otherwise returns a remark that names it."""
@@ -181,51 +85,28 @@ class Processes:
                 return f"it left files in the scratch folder {self._scratch} on its host"
         return None
 
-    def release(self) -> None:
-        """Removes the cgroups and closes the pipe, once no process is left."""
-        for cgroup in self._cgroups():
-            cgroup.remove()
-        if self.pipe:
-            self.pipe.close()
+    def _begin(self, task: Task, spool: Spool, entry: Entry, more: dict[str, object]) -> None:
+        """Completes the entry and spools it with `more`, and then makes the folders."""
+        entry.kill_grace_seconds = task.kill_grace_seconds
+        entry.tmp_folder = task.tmp_root and _new_path(task.tmp_root)
+        entry.tmp_owner = [] if task.uid is None else [task.uid, task.gids[0]]
+        if self.is_slot:
+            entry.slot, entry.slot_folder = self.id, _new_path(self._scratch_root)
+        self.record, self.slot_folder = entry.stated(), entry.slot_folder
+        # Before the start: a process that the spool does not know of could be started twice.
+        spool.add(self.id, **self.record, **more)
+        self._own_folders(entry)
+        for folder in self._folders.values():
+            folder.make()
+        self.env = {SPOOL_MARKER: str(spool.folder)}
+        if entry.tmp_folder:
+            self.env["TMPDIR"] = entry.tmp_folder
 
-    def _of_command(self, marker: str) -> list[linux.Process]:
-        """Returns the processes that the latest command's session or marker points to.
-
-        One that has shed both, and its parent too, is ended only with the slot.
-        """
-        alive = self.alive
-        found = {
-            each.pid
-            for each in alive
-            if each.pid == self.first_pid
-            or each.session in self.sessions[-1:]
-            or linux.variable_of(each.pid, MARKER) == marker
-        }
-        while children := {each.pid for each in alive if each.parent in found} - found:
-            found |= children
-        return [each for each in alive if each.pid in found]
-
-    def _press(
-        self, alive: list[linux.Process], grace: float, note: Note, cgroup: linux.Cgroup | None
-    ) -> bool:
-        """Signals these processes, or all of the cgroup. Returns whether none is known to be left.
-
-        It sends SIGTERM once, so that a trap can clean up, and SIGKILL after the grace period.
-        Parked ones are thawed for that, and are not restored, since their cards may be another's.
-        """
-        self.thaw()
-        is_due = not self._last_signal or time.monotonic() >= self._force_at
-        if is_due and self._end_gpu_work(alive, note):
-            if self._last_signal:
-                self._last_signal = signal.SIGKILL
-                if cgroup:
-                    cgroup.kill()
-                self._signal(signal.SIGKILL, alive)
-            else:
-                self._last_signal, self._force_at = signal.SIGTERM, time.monotonic() + grace
-                self._signal(signal.SIGTERM, alive)
-                self._signal(signal.SIGCONT, alive)  # a suspended process handles no signal
-        return not (alive or self.first_pid or self.chore)
+    def _own_folders(self, entry: Entry) -> None:
+        private, owner = entry.mps_folder if entry.private_mps else "", entry.tmp_owner
+        paths = {"MPS folder": private, "TMPDIR": entry.tmp_folder, "folder": entry.slot_folder}
+        self._folders = {kind: self._new_folder(x, owner) for kind, x in paths.items() if x}
+        self._mps_owner = owner if private else None
 
     def _clear_folders(self, note: Note) -> bool:
         for kind, folder in [*self._folders.items()]:
@@ -239,54 +120,6 @@ class Processes:
             del self._folders[kind]
         return True
 
-    def _own_folders(self, entry: Entry) -> None:
-        private = entry.mps_folder if entry.private_mps else ""
-        paths = {"MPS folder": private, "TMPDIR": entry.tmp_folder, "folder": entry.slot_folder}
-        self._folders = {kind: TmpFolder(x, entry.tmp_owner) for kind, x in paths.items() if x}
-        self._mps_owner = entry.tmp_owner if private else None
 
-    def _end_gpu_work(self, alive: list[linux.Process], note: Note) -> bool:
-        """Has MPS end a capped frame's work on its cards. Returns whether a signal may now go."""
-        if not self.chore:
-            # A private daemon gets the first signal too, so it is not asked before the second.
-            last = signal.SIGKILL if self._mps_owner is None else signal.SIGTERM
-            if not (self.mps_folder and alive) or self._last_signal in (last, signal.SIGKILL):
-                return True
-            pids = [member.pid for member in alive]
-            work = partial(mps_control.terminate_clients, self.mps_folder, pids, self._mps_owner)
-            self.chore = Chore(work, mps_control.ANSWER_SECONDS)
-        if not self.chore.is_over:
-            return False
-        trouble, self.chore = self.chore.finish(), None
-        if trouble:
-            note(f"MPS did not confirm the end of its GPU work before the signal: {trouble}.")
-        return True
-
-    def _cgroups(self) -> list[linux.Cgroup]:
-        return [cgroup for cgroup in (self.cgroup, self._devices_cgroup) if cgroup]
-
-    def _signal(self, number: int, only: Iterable[linux.Process] | None = None) -> None:
-        """Signals the processes by group, which no fork outruns.
-
-        A child that has not yet left the keeper's own group is signalled alone.
-        """
-        alive = self.alive if only is None else only
-        targets = {m.pid if m.group == os.getpgrp() else -m.group for m in alive}
-        if self._first_group and self._group_lives():
-            targets.add(-self._first_group)
-        for target in targets:
-            with suppress(ProcessLookupError, PermissionError):
-                os.kill(target, number)
-
-    def _group_lives(self) -> bool:
-        try:
-            if self._first_group:
-                os.killpg(self._first_group, 0)
-        except (ProcessLookupError, PermissionError):
-            self._first_group = self.first_pid
-            return False
-        return bool(self._first_group)
-
-
-def _random_name() -> str:
-    return f"cuefarm-{os.urandom(6).hex()}"
+def _new_path(folder: str) -> str:
+    return f"{folder}{os.sep}cuefarm-{os.urandom(6).hex()}"

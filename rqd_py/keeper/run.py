@@ -1,20 +1,16 @@
 """Looks after one attempt on this host, from its first process until its last is gone."""
 
-import os
-import resource
-import signal
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
-from rqd_py.keeper import caps, linux
 from rqd_py.keeper.card_gauge import CardGauge
 from rqd_py.keeper.gauges import MemoryGauge
 from rqd_py.keeper.log import Log
-from rqd_py.keeper.log_pipe import LogPipe
 from rqd_py.keeper.messages import CardSample, Ending, Eviction, Meter, Task
-from rqd_py.keeper.processes import Processes
-from rqd_py.keeper.spawn import MARKER, SKIPPED, Child
+from rqd_py.keeper.platforms import Child, LogPipe, Processes, machine
+from rqd_py.keeper.platforms.shared import Exit
+from rqd_py.keeper.spawn import CANNOT_CAP, MARKER, SKIPPED
 from rqd_py.keeper.spool import Entry, Spool
 
 
@@ -62,7 +58,7 @@ class Run:
         Its exit code went to init, so all that can be done is to make sure that it is over.
         """
         run = cls(entry.attempt_id, entry.kill_grace_seconds)
-        has_rebooted = entry.boot_id not in (linux.boot_id(), "")
+        has_rebooted = entry.boot_id not in (machine.boot_id(), "")
         run.processes = Processes.inherit(entry, has_rebooted)
         run._log = Log.reopen(entry.log_root, entry.log_path, entry.log_inode)
         killed = "the keeper process on its host was killed"
@@ -104,7 +100,7 @@ class Run:
             self._refuse(error)
 
     def note_start(self, spool: Spool) -> None:
-        if (pid := self.processes.first_pid) and (first := linux.read_process(pid)):
+        if (pid := self.processes.first_pid) and (first := machine.read_process(pid)):
             self.processes.members[pid] = first
             with suppress(OSError):  # its cgroup or its marker would still give it away
                 spool.add(self.attempt_id, pid=pid, start_ticks=first.start_ticks)
@@ -167,16 +163,16 @@ class Run:
             self._log.grew_at = now
         return seconds
 
-    def reaped(self, pid: int, status: int, usage: resource.struct_rusage) -> None:
+    def reaped(self, ended: Exit) -> None:
         """Takes note of a process that has ended."""
         processes = self.processes
-        processes.members.pop(pid, None)
-        processes.reaped_cpu_seconds += usage.ru_utime + usage.ru_stime
+        processes.members.pop(ended.pid, None)
+        processes.reaped_cpu_seconds += ended.cpu_seconds
         if not processes.has_held_gpu_memory:
-            self._note_memory(usage.ru_maxrss << 10)
-        if pid == processes.first_pid:
+            self._note_memory(ended.peak_bytes)
+        if ended.pid == processes.first_pid:
             processes.first_pid = None
-            self._command_exited(os.waitstatus_to_exitcode(status))
+            self._command_exited(ended.code)
 
     def copy_output(self) -> int:
         """Moves what the frame has printed to its log, and returns how many bytes that was."""
@@ -229,7 +225,7 @@ class Run:
         self.processes.cpus = cpus_for(task, runs)
         self.processes.prepare(task, spool, **log)
         task.env.update(self.processes.env | {MARKER: task.attempt_id})
-        self._child = Child(task, self.processes.surroundings())
+        self._child = self.processes.new_child(task)
 
     def _command_exited(self, exit_code: int) -> None:
         self._exit_code, self._exited_at = exit_code, time.monotonic()
@@ -242,13 +238,15 @@ class Run:
         """Works out the ending, once the frame's processes are gone, and says it in the log."""
         assert self._outcome
         self.cards.finish(self._paused_at or self._exited_at or time.monotonic())
-        complaint, notes = self._child.finish() if self._child else (None, [])
+        complaint, notes = self._child.report.read() if self._child else (None, [])
         reason, tail = self._reason or complaint, None
+        if self._outcome == "failed" and self._exit_code and machine.is_crash(self._exit_code):
+            reason = reason or f"it {machine.exit_words(self._exit_code)}"
         if skipped := SKIPPED in notes:
             remark = "its outputs were already there"
         if complaint and self._outcome == "succeeded":
             self._outcome = "failed"
-        elif complaint and complaint.startswith(caps.CANNOT_CAP) and self._outcome == "failed":
+        elif complaint and complaint.startswith(CANNOT_CAP) and self._outcome == "failed":
             self._outcome = "refused"
         if self._outcome == "succeeded" and self.meter.progress is not None:
             self.meter.progress = 1
@@ -317,10 +315,4 @@ def _closing_note(outcome: str, exit_code: int | None, reason: str | None) -> st
         return f"The frame {outcome if outcome == 'failed' else f'was {outcome}'}: {reason}."
     if outcome == "stopped":
         return "The frame was stopped on the dispatcher's order."
-    return f"The frame {exit_words(exit_code or 0)}."
-
-
-def exit_words(exit_code: int) -> str:
-    if exit_code < 0:
-        return f"was ended by signal {-exit_code} ({signal.strsignal(-exit_code)})"
-    return f"exited with code {exit_code}"
+    return f"The frame {machine.exit_words(exit_code or 0)}."

@@ -1,19 +1,18 @@
 """Starts each of this host's attempts at most once, and keeps it until it is forgotten."""
 
-import os
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 from rqd_py.keeper.card_contents import Traffic
 from rqd_py.keeper.card_gauge import divide_work
-from rqd_py.keeper.census import kill_leftovers, marked_attempts, take_census
 from rqd_py.keeper.messages import VERSION, CardSample, CardWork, Ending, News, Request, Task
 from rqd_py.keeper.parking import Parking
+from rqd_py.keeper.platforms import census
 from rqd_py.keeper.processes import SLOT_PREFIX
 from rqd_py.keeper.run import Run
 from rqd_py.keeper.slot import Slot
 from rqd_py.keeper.slot_run import SlotRun
-from rqd_py.keeper.spawn import make_room_for_frames
 from rqd_py.keeper.spool import Entry, Spool
 
 _MEASURE_SECONDS = 1.0
@@ -28,7 +27,7 @@ class Runs:
 
     def __init__(self, spool: Spool) -> None:
         self._spool = spool
-        self._room = make_room_for_frames()
+        self._room = census.make_room_for_frames()
         self._running: dict[str, Run] = {}
         self._waiting: dict[Run, list[Run]] = {}
         """The runs that have yet to start, each with the closing slots whose room it may need."""
@@ -58,9 +57,10 @@ class Runs:
         return _REWRITE_SECONDS if any(self._unwritten.values()) else None
 
     @property
-    def by_pipe(self) -> dict[int, Run]:
-        """The runs, by the descriptor that is readable when they have printed."""
-        return {pipe.descriptor: run for run in self._running.values() if (pipe := run.pipe)}
+    def by_pipe(self) -> dict[int, Callable[[], int]]:
+        """What copies each run's output, by the descriptor that is readable when it has printed."""
+        runs = self._running.values()
+        return {pipe.descriptor: run.copy_output for run in runs if (pipe := run.pipe)}
 
     def everything(self) -> News:
         news = News(ended=[*self._ended.values()], version=VERSION)
@@ -104,7 +104,7 @@ class Runs:
         measuring = news.sampled or is_due or bool(moved)
         wanted = {run: run.is_changing for run in self._running.values()}
         wanted = {run: changes for run, changes in wanted.items() if measuring or changes}
-        take_census(wanted, self._running)
+        census.take_census(wanted, self._running)
         for run, is_changing in wanted.items():
             run.measure(self._samples)
             if is_changing:
@@ -116,14 +116,14 @@ class Runs:
         if measuring:
             self._measured_at, self._samples = time.monotonic(), None
         if self._has_children and not self._running:
-            kill_leftovers()
+            census.kill_leftovers()
         return news
 
     def _inherit(self) -> None:
         """Takes over what an earlier keeper left. Its slots are ended, with no teardown."""
         entries = {entry.attempt_id: entry for entry in self._spool.load()}
         # Live processes count even if their file is gone, or their cards would be booked again.
-        unlisted = {id: Entry(id) for id in marked_attempts(self._spool.folder)}
+        unlisted = {id: Entry(id) for id in census.marked_attempts(self._spool.folder)}
         slots_in_use = {x.slot for x in entries.values() if not x.ending and x.slot != x.attempt_id}
         for id, entry in (unlisted | entries).items():
             if entry.ending:
@@ -153,7 +153,7 @@ class Runs:
         self._reap()
         for run in map(self._running.get, acknowledged):
             if isinstance(run, SlotRun) and run.is_idle and run.slot.plan.key == key:
-                take_census([run], self._running)
+                census.take_census([run], self._running)
                 if slot := run.hand_over():
                     return slot
         return None
@@ -169,7 +169,7 @@ class Runs:
         """Starts the runs, or has them wait for the slots whose bookings are already freed."""
         closing = [x for x in self._running.values() if x.is_forgotten and x.processes.is_slot]
         for run in new:
-            self._waiting[run] = [] if run.processes.sessions else closing
+            self._waiting[run] = [] if run.processes.has_commands else closing
             if self._waiting[run]:
                 run.note("It waits for a slot on this host to close.")
         self._fork_those_with_room()
@@ -190,23 +190,13 @@ class Runs:
         runs = [run for run in self._running.values() if run.meter.claims and run.has_started]
         pids = {pid for work in readings for pid in work.pids}
         if pids - self._pids_on_cards:
-            take_census(runs, self._running)
+            census.take_census(runs, self._running)
         self._pids_on_cards = pids
         awake = (run for run in runs if not run.meter.paused)
         divide_work(readings, {run.cards: run.processes.members for run in awake})
 
     def _reap(self) -> None:
-        try:
-            while (child := os.wait4(-1, os.WNOHANG))[0]:
-                for run in self._running.values():
-                    processes = run.processes
-                    if child[0] in processes.members or child[0] == processes.first_pid:
-                        run.reaped(*child)
-                    elif processes.chore and child[0] == processes.chore.pid:
-                        processes.chore.pid = None
-            self._has_children = True
-        except ChildProcessError:
-            self._has_children = False
+        self._has_children = census.reap(self._running.values())
 
     def _advance(self, run: Run, news: News) -> None:
         if (ending := run.advance(self._spool)) and not run.is_forgotten:

@@ -3,12 +3,11 @@
 import os
 from dataclasses import replace
 
-from rqd_py.keeper import linux, mps_control
 from rqd_py.keeper.env_file import ENV_VARIABLE
-from rqd_py.keeper.log_pipe import LogPipe
 from rqd_py.keeper.messages import SlotTask, Task
-from rqd_py.keeper.processes import SLOT_PREFIX, Processes
-from rqd_py.keeper.spawn import MARKER, Child
+from rqd_py.keeper.platforms import Child, LogPipe, Processes
+from rqd_py.keeper.processes import SLOT_PREFIX
+from rqd_py.keeper.spawn import MARKER
 
 
 class Slot:
@@ -40,7 +39,7 @@ class Slot:
 
     def note_setup(self, log_name: str) -> None:
         """Takes note of what a setup that succeeded has left running, after a census."""
-        self.setup_log, self._servers = log_name, self._orphans()
+        self.setup_log, self._servers = log_name, self.processes.orphans()
 
     def is_server(self, pid: int) -> bool:
         return pid in self._servers
@@ -50,7 +49,7 @@ class Slot:
 
         One that ends well during the first frame, while others stay, was only part of the setup.
         """
-        left = self._servers & self._orphans()
+        left = self._servers & self.processes.orphans()
         if left != self._servers and (self._has_served or not left):
             self.trouble = self.trouble or "a process that its setup left running has ended"
         self._servers, self._has_served = left, True
@@ -58,11 +57,6 @@ class Slot:
     def close(self) -> None:
         if self.searched_pipe:
             self.searched_pipe.close()
-
-    def _orphans(self) -> set[int]:
-        """Returns the processes whose parent is the keeper. Their own children may come and go."""
-        pids = (each.pid for each in self.processes.alive if each.parent == os.getpid())
-        return {pid for pid in pids if not mps_control.is_mps(linux.name_of(pid))}
 
     def _own_command(self, task: Task, words: list[str]) -> Child:
         env = {
@@ -73,9 +67,8 @@ class Slot:
 
     def _command(self, task: Task, env: dict[str, str]) -> Child:
         processes = self.processes
-        env = env | processes.env | {ENV_VARIABLE: f"{processes.slot_folder}/env"}
-        surroundings = processes.surroundings()._replace(searched_pipe=self.searched_pipe)
-        return Child(replace(task, env=env), surroundings)
+        env = env | processes.env | {ENV_VARIABLE: os.path.join(processes.slot_folder, "env")}
+        return processes.new_child(replace(task, env=env), self.searched_pipe)
 
 
 def _already_capped(task: Task) -> Task:

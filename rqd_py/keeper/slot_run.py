@@ -12,19 +12,18 @@ So the slot's processes count as the attempt's own when it is measured, parked o
 
 import copy
 import os
-import resource
 import time
 from collections.abc import Iterable
 from dataclasses import replace
 from enum import Enum, auto
 
 from rqd_py.keeper.log import shown_command
-from rqd_py.keeper.log_pipe import LogPipe
 from rqd_py.keeper.messages import Ending, Task
-from rqd_py.keeper.processes import Processes
-from rqd_py.keeper.run import Run, cpus_for, exit_words
+from rqd_py.keeper.platforms import Child, LogPipe, Processes, machine
+from rqd_py.keeper.platforms.shared import Exit
+from rqd_py.keeper.run import Run, cpus_for
 from rqd_py.keeper.slot import Slot
-from rqd_py.keeper.spawn import SKIPPED, Child
+from rqd_py.keeper.spawn import SKIPPED
 from rqd_py.keeper.spool import Spool
 
 _IDLE_SECONDS = 120.0
@@ -83,11 +82,11 @@ class SlotRun(Run):
         self.processes, self._stage = Processes(self.attempt_id), _Stage.ENDING
         return slot
 
-    def reaped(self, pid: int, status: int, usage: resource.struct_rusage) -> None:
-        if status and self.slot.is_server(pid) and not self._is_closing:
-            ended = exit_words(os.waitstatus_to_exitcode(status))
-            self.slot.trouble = f"a process that its setup left running {ended}"
-        super().reaped(pid, status, usage)
+    def reaped(self, ended: Exit) -> None:
+        if ended.code and self.slot.is_server(ended.pid) and not self._is_closing:
+            how = machine.exit_words(ended.code)
+            self.slot.trouble = f"a process that its setup left running {how}"
+        super().reaped(ended)
 
     def copy_output(self) -> int:
         return super().copy_output() + self._copy(self._unsearched)
@@ -158,12 +157,13 @@ class SlotRun(Run):
 
     def _command_exited(self, exit_code: int) -> None:
         if self._teardown:
-            complaint = self._teardown.finish()[0]
+            complaint = self._teardown.report.read()[0]
             if complaint or (exit_code and self._stage is _Stage.TEARDOWN):
-                self.note(f"The teardown failed: {complaint or f'it {exit_words(exit_code)}'}.")
+                cause = complaint or f"it {machine.exit_words(exit_code)}"
+                self.note(f"The teardown failed: {cause}.")
             return
         assert self._child
-        complaint, notes = self._child.finish()
+        complaint, notes = self._child.report.read()
         if self._stage is _Stage.SETUP:
             self._take_findings()
             self._needs_teardown &= not (complaint or SKIPPED in notes)  # it never ran
@@ -177,9 +177,9 @@ class SlotRun(Run):
     def _cause_of_failure(self, exit_code: int, complaint: str | None) -> str | None:
         if self._stage is _Stage.FRAME:
             return complaint or self.slot.trouble
-        return (
-            f"its setup failed: {complaint}" if complaint else f"its setup {exit_words(exit_code)}"
-        )
+        if complaint:
+            return f"its setup failed: {complaint}"
+        return f"its setup {machine.exit_words(exit_code)}"
 
     def _start_frame(self, spool: Spool) -> None:
         assert self.task

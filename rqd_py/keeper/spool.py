@@ -15,7 +15,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rqd_py.keeper import linux
 from rqd_py.keeper.messages import Ending, ending_from, known_fields, to_line
 
 FORMAT = 1
@@ -74,12 +73,12 @@ class Spool:
     def load(self) -> list[Entry]:
         return [_read(path) for path in sorted(self.folder.iterdir())]
 
-    def damaged(self) -> list[Path]:
+    def damaged(self, seconds_since_boot: float) -> list[Path]:
         """Returns the files that have a corrupt line and were written since the host started.
 
         An older file is expected to be torn, and stands for no process.
         """
-        found, booted_at = [], time.time() - linux.seconds_since_boot()
+        found, booted_at = [], time.time() - seconds_since_boot
         for path in sorted(self.folder.iterdir()):
             with suppress(FileNotFoundError):  # a keeper may be at work
                 data = path.read_bytes()

@@ -1,24 +1,19 @@
 """An inspector: a child of the agent that answers its questions, one at a time.
 
-It loads the libraries once, and forks for each picture. So a check starts at once, its user need
-not be able to read this Python, and a decoder that crashes takes nothing else with it.
+It loads the libraries once, and confines the check of each picture. So a check starts at once, and
+its user need not be able to read this Python.
 """
 
 import os
-import resource
-import select
-import signal
 import sys
 from contextlib import suppress
-from pathlib import Path
-from typing import NoReturn
 
 import numpy as np
 import OpenImageIO
 
 from cuefarm.model.pictures import Inspection
 from cuefarm.values.units import format_size
-from rqd_py.children import become
+from rqd_py.keeper.platforms import accounts, confinement
 from rqd_py.pictures.inspection import inspect, jpeg_of
 from rqd_py.pictures.messages import Question, answer_line, question_from, unchecked
 
@@ -29,57 +24,33 @@ def _serve() -> None:
     # What is loaded on first use must be loaded before the change of user.
     OpenImageIO.get_string_attribute("extension_list")
     jpeg_of(np.zeros((1, 1, 3), np.uint8))
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # a fork that hangs is never waited for
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # so that nothing that a decoder prints is taken for an answer
     for line in sys.stdin.buffer:
-        sys.stdout.buffer.write(_answer(question_from(line)))
-        sys.stdout.buffer.flush()
+        answers.write(_answer(question_from(line)))
+        answers.flush()
 
 
 def _answer(question: Question) -> bytes:
-    reading, writing = os.pipe()
-    if not (fork := os.fork()):
-        _inspect_and_exit(question, writing)
-    os.close(writing)
-    with os.fdopen(reading, "rb") as answer:
-        # Its input is readable before the answer only if the agent has gone.
-        if answer in select.select([answer, sys.stdin], [], [], question.seconds)[0]:
-            if (line := answer.readline()).endswith(b"\n"):
-                return line
-            return answer_line(unchecked(question.file, "the check crashed on it"))
-    with suppress(ProcessLookupError):
-        os.kill(fork, signal.SIGKILL)
-    return answer_line(unchecked(question.file, f"the check took over {question.seconds:g} s"))
-
-
-def _inspect_and_exit(question: Question, answer: int) -> NoReturn:
     try:
-        for descriptor in (0, 1, 2):  # decoders print their complaints
-            os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
-        found = _inspect_within_memory(question)
-        with os.fdopen(answer, "wb") as stream:
-            stream.write(answer_line(found))
-    finally:
-        os._exit(0)
+        line = confinement.line_from(
+            lambda: answer_line(_inspect_within_memory(question)), question.seconds
+        )
+    except TimeoutError:
+        return answer_line(unchecked(question.file, f"the check took over {question.seconds:g} s"))
+    return line or answer_line(unchecked(question.file, "the check crashed on it"))
 
 
 def _inspect_within_memory(question: Question) -> Inspection:
-    before, allowed = _address_space("VmSize"), question.memory_mib << 20
-    with suppress(ValueError):  # the agent's own limit is lower
-        resource.setrlimit(resource.RLIMIT_AS, (before + allowed, before + allowed))
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    become(question.rights)
+    growth = confinement.limit_growth(allowed := question.memory_mib << 20)
+    accounts.become(question.rights)
     with suppress(MemoryError):
         found = inspect(question.file)
         # OpenEXR calls a file corrupt when it is refused memory, so near the limit it is doubted.
-        if found.problem != "unreadable" or _address_space("VmPeak") - before < allowed / 2:
+        if found.problem != "unreadable" or growth() < allowed / 2:
             return found
     limit = format_size(question.memory_mib)
     return unchecked(question.file, f"the check needed over {limit} of memory")
-
-
-def _address_space(key: str) -> int:
-    """Returns one of this process's figures, in bytes."""
-    return int(Path("/proc/self/status").read_text().partition(f"{key}:")[2].split()[0]) << 10
 
 
 if __name__ == "__main__":

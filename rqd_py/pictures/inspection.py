@@ -20,6 +20,7 @@ from cuefarm.model.pictures import (
     Statistics,
 )
 from cuefarm.pictures.reading import Picture, Unreadable, Unsupported, read_picture
+from rqd_py.keeper.platforms import files
 
 _MAIN_COLOUR = 0.002
 """The part of a picture that a colour must cover to be one of its main ones."""
@@ -68,7 +69,7 @@ def jpeg_of(pixels: NDArray[np.uint8]) -> bytes:
 
 def _require_contents(path: str) -> None:
     """Opens the file, for the system's own word on it. That also has NFS ask its server."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    descriptor = os.open(path, os.O_RDONLY | files.NO_WAIT)
     status = os.fstat(descriptor)
     os.close(descriptor)
     if stat.S_ISDIR(status.st_mode):

@@ -3,14 +3,13 @@
 import asyncio
 import importlib.util
 import logging
-import os
-import signal
 import sys
+import time
 from asyncio.subprocess import PIPE, Process
-from contextlib import suppress
 
 from cuefarm.model.pictures import Inspection
 from rqd_py.children import own_environment
+from rqd_py.keeper.platforms import machine
 from rqd_py.pictures.messages import Question, answer_from, question_line, unchecked
 
 _MOST_AT_ONCE = 8
@@ -30,7 +29,7 @@ class Inspectors:
     """A few inspectors, each of which takes one question at a time."""
 
     def __init__(self) -> None:
-        self._turns = asyncio.Semaphore(min(len(os.sched_getaffinity(0)), _MOST_AT_ONCE))
+        self._turns = asyncio.Semaphore(min(len(machine.usable_cpus()), _MOST_AT_ONCE))
         self._idle: dict[Process, asyncio.TimerHandle] = {}
 
     async def ask(self, question: Question) -> Inspection:
@@ -42,11 +41,12 @@ class Inspectors:
                 assert child.stdin
                 assert child.stdout
                 child.stdin.write(question_line(question))
+                asked_at = time.monotonic()
                 async with asyncio.timeout(question.seconds + _START_SECONDS):
                     line = await child.stdout.readuntil()
-                self._idle[child] = asyncio.get_running_loop().call_later(
-                    _IDLE_SECONDS, self._retire, child
-                )
+                if time.monotonic() - asked_at < question.seconds:  # or the check may still run
+                    loop = asyncio.get_running_loop()
+                    self._idle[child] = loop.call_later(_IDLE_SECONDS, self._retire, child)
                 return answer_from(line)
             except (OSError, EOFError, asyncio.LimitOverrunError) as error:
                 _log.warning("An inspector of pictures failed: %r.", error)
@@ -78,14 +78,12 @@ async def _start() -> Process:
         *(sys.executable, "-X", "utf8", "-m", "rqd_py.pictures"),
         stdin=PIPE,
         stdout=PIPE,
-        cwd="/",
         env=own_environment() | _ONE_THREAD,
-        start_new_session=True,
+        **machine.detached(),
     )
 
 
 async def _end(child: Process) -> None:
     if child.returncode is None:
-        with suppress(ProcessLookupError):
-            os.killpg(child.pid, signal.SIGKILL)
+        machine.kill_detached(child.pid)
     await child.wait()

@@ -6,7 +6,7 @@ from statistics import mean
 from cuefarm.model.agent_messages import CardOffer, Outcome, Result
 from rqd_py.doctor import Finding
 from rqd_py.gpus.exercise import command
-from rqd_py.keeper.log import NOTE_PREFIX
+from rqd_py.keeper.notes import NOTE_PREFIX
 from rqd_py.trial.frames import Frame, Frames
 
 _MIB = 256

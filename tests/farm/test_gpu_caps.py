@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from rqd_py.gpus import exercise
-from rqd_py.keeper import linux
+from rqd_py.keeper.platforms.linux.cgroups import own_cgroup
 from tests.support import nvml
 from tests.support.mps import PROGRAM, FakeMps
 from tests.support.needs import as_root
@@ -142,7 +142,7 @@ def test_a_frame_whose_daemon_cannot_start_is_refused_and_a_whole_card_needs_non
 
 @as_root
 def test_the_drivers_limit_covers_all_of_a_frames_processes(studio, make_driver):
-    if not (own := linux.own_cgroup()) or not os.access(own, os.W_OK):
+    if not (own := own_cgroup()) or not os.access(own, os.W_OK):
         pytest.skip("needs a cgroup of version 2")
     driver = make_driver(1)
     driver.cards[0].cgroup_limits = True

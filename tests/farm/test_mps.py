@@ -7,7 +7,7 @@ import pytest
 
 from cuefarm.model.agent_messages import CardOffer
 from rqd_py.gpus.mps import find_mps
-from rqd_py.keeper.chore import Chore
+from rqd_py.keeper.platforms import Chore
 from tests.support.mps import SERVER, FakeMps
 from tests.support.nvml import FakeDriver
 from tests.support.studio import Studio, gated

@@ -5,7 +5,8 @@ import os
 import psutil
 import pytest
 
-from rqd_py.keeper import linux
+from rqd_py.keeper.platforms.linux import machine
+from rqd_py.keeper.platforms.linux.cgroups import own_cgroup
 from tests.support import nvml
 from tests.support.needs import as_root
 from tests.support.studio import gated
@@ -78,7 +79,7 @@ def test_a_frame_gets_linked_cards_with_the_cpus_and_the_nic_near_them(
     studio, make_driver, tmp_path
 ):
     driver, root = make_driver(4), Sysroot(tmp_path / "root")
-    cpus = [cpu for cpu in linux.usable_cpus() if cpu < 63]
+    cpus = [cpu for cpu in machine.usable_cpus() if cpu < 63]
     for index, card in enumerate(driver.cards):
         card.more["cpus"] = 1 << cpus[-(index % 2)]
         root.add_card(16 + index, numa=index % 2)
@@ -127,7 +128,7 @@ def test_a_frame_cannot_open_another_cards_device_files(studio, make_driver, tmp
         (root.path / "dev/nvidia0").open().close()
     except PermissionError:
         pytest.skip("device files cannot be made here")
-    if not ((parent := linux.own_cgroup(controller)) and os.access(parent, os.W_OK)):
+    if not ((parent := own_cgroup(controller)) and os.access(parent, os.W_OK)):
         pytest.skip("this machine lacks that kind of cgroup")
     root.add_card(16)
     root.add_card(17, render_node="renderD129")

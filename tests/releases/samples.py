@@ -73,6 +73,7 @@ def every_job_field(folder):
         "units": 2,
         "sequential": True,
         "follow_retries": True,
+        "os": "any",
         "wrapper": ["rez-env", "oidn", "--"],
         "sweep": {"eye": ["L"]},
         "after": [

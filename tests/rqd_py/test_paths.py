@@ -199,7 +199,8 @@ def test_a_target_that_cmd_would_expand_is_refused():
 
 def test_a_program_of_the_other_system_is_left_to_the_path_unless_a_rule_names_it():
     exe = r"C:\Program Files\Blender 4.2\blender.exe"
-    assert mapped(command=["nice", exe]).command == ("nice", "blender")
+    assert mapped(command=[exe, "-b"]).command == ("blender", "-b")
+    assert mapped(command=["wine", exe]).command == ("wine", exe)
     assert mapped(f"{exe}=/opt/4.2/blender", command=[exe]).command == ("/opt/4.2/blender",)
     assert mapped(command=["/opt/blender", "/b"], system="windows").command == ("blender", "/b")
 

@@ -7,6 +7,7 @@ from typing import Any
 import bpy
 
 from cuefarm.blender.inside.choices import apply_choices
+from cuefarm.blender.inside.folders import map_folders
 from cuefarm.blender.inside.frames import asked_frames
 from cuefarm.blender.inside.simulations import Simulation, call_on_zone, unbaked_simulations
 from cuefarm.blender.inside.uses import Uses
@@ -60,6 +61,7 @@ def set_up(simulation: Simulation, folder: str) -> None:
         cache.use_external = False
 
 
+mapped = map_folders()
 scene = bpy.context.scene
 apply_choices(scene)
 if bpy.ops.object.mode_set.poll():  # a mesh that was saved in Edit Mode would bake without moving
@@ -81,5 +83,7 @@ with bpy.context.temp_override(view_layer=layer_showing(simulations, scene)):
             call_on_zone(bpy.ops.object.geometry_node_bake_single, each.holder, each.cache)
 for each in bakeable(scene, frames):
     sys.exit(f"Error: Blender did not bake {each.what}. Bake it in Blender, and save the scene.")
+for holder, key, as_submitted in mapped:  # since the hosts that render map them for themselves
+    setattr(holder, key, as_submitted)
 bpy.context.preferences.filepaths.save_version = 0
 bpy.ops.wm.save_mainfile()

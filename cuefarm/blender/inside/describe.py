@@ -9,6 +9,7 @@ import bpy
 
 from cuefarm.blender.inside.choices import apply_choices
 from cuefarm.blender.inside.files import needed_files
+from cuefarm.blender.inside.folders import listed_folders
 from cuefarm.blender.inside.frames import asked_frames, cameras_at
 from cuefarm.blender.inside.nodes import (
     compositor_trees,
@@ -90,6 +91,7 @@ facts = {
     "lacks_camera": lacks_camera(scene),
     "lacks_view_layer": draws_objects(scene) and not used_layers & (read_layers or used_layers),
     "blank_layers": sorted(read_layers - used_layers),
+    "folders": listed_folders(),
     **contents_of(scene, frames),
     "cuts": cuts_of(scene, frames),  # last, since it changes the camera
 }

@@ -9,6 +9,7 @@ from typing import Any
 import bpy
 
 from cuefarm.blender.inside.choices import apply_choices
+from cuefarm.blender.inside.folders import map_folders
 from cuefarm.blender.inside.frames import cameras_at, frames_in, own_frames
 from cuefarm.blender.inside.host_files import check_sequences, check_still_files
 from cuefarm.blender.inside.overwrite import keep_whole_pictures
@@ -63,6 +64,7 @@ def begin_render(scene: Any, *_: Any) -> None:
         keep_whole_pictures(scene, set(frames))
 
 
+map_folders()
 apply_choices(bpy.context.scene)
 if cut := frames_in(os.environ.get("CUE_BLENDER_CUT", "")):
     # Or Blender 5.0 would name a first frame's passes after the camera that was saved.

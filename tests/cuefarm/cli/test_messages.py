@@ -53,13 +53,3 @@ def test_the_daemons_say_that_they_need_linux(env, command):
     script = "import sys, cuefarm.cli; sys.platform = 'darwin'; cuefarm.cli.main()"
     done = subprocess.run([sys.executable, "-c", script, command], env=env, capture_output=True)
     assert (done.returncode, b"runs only on Linux" in done.stderr) == (1, True)
-
-
-def test_the_help_needs_no_module_that_windows_lacks(env):
-    script = (
-        "import sys, cuefarm.cli, rich.progress;"
-        "sys.modules.update(dict.fromkeys(['fcntl', 'grp', 'pwd', 'resource']));"
-        "cuefarm.cli.main()"
-    )
-    done = subprocess.run([sys.executable, "-c", script, "--help"], env=env, capture_output=True)
-    assert all(name in done.stdout.split() for name in (b"agent", b"server", b"demo", b"run"))

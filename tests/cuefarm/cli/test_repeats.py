@@ -43,7 +43,7 @@ SETTERS = {
         ("agent", "doctor"),
         f"""{DAEMON} name cores memory gpus gpu_variable pool log_root log_limit kill_grace
         report_interval owner_idle exit_when_idle sysroot umask frame_tmp picture_timeout
-        picture_memory""",
+        picture_memory service_account""",
     ),
     **dict.fromkeys(("db backup", "db restore", "db upgrade"), f"{DAEMON} database"),
     "server": f"""{DAEMON} listen database advertise tls_cert tls_key tls_ca metrics opencue

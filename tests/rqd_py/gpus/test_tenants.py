@@ -57,7 +57,7 @@ def test_memory_that_a_frame_has_just_left_behind_costs_no_neighbour_its_place()
     monitor.devices["x"] = Device("x", 0, [CardOffer("x", 0, "RTX", 1000)])
     monitor.readings["x"] = CardReading(memory_used_mib=990)
     watch, all_three = CardWatch(monitor), tenants(a=(250, 200), b=(250, 260), c=(250, 530))
-    watch.samples()
+    watch.samples(())
     assert [each.attempt_id for each in watch.review(all_three)] == ["c"]
     del all_three["c"]
     assert watch.review(all_three) == []
@@ -67,5 +67,5 @@ def test_the_drivers_reserve_is_not_free_memory():
     monitor = Monitor()
     monitor.devices["x"] = Device("x", 0, [CardOffer("x", 0, "RTX", 1000, reserved_mib=100)])
     monitor.readings["x"] = CardReading(memory_used_mib=880)
-    (watch := CardWatch(monitor)).samples()
+    (watch := CardWatch(monitor)).samples(())
     assert [each.attempt_id for each in watch.review(tenants(a=(250, 250), b=(250, 630)))] == ["b"]

@@ -6,7 +6,7 @@ import sys
 # The waiter stops itself, as parking would, and its child wakes it after the time limit.
 FROZEN_WAITER = """
 import os, signal, time
-from rqd_py.keeper.chore import Chore
+from rqd_py.keeper.platforms import Chore
 def work():
     os.kill(os.getppid(), signal.SIGSTOP)
     time.sleep(1.1)

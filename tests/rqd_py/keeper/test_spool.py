@@ -1,8 +1,8 @@
 import os
 import subprocess
 
-from rqd_py.keeper import linux
 from rqd_py.keeper.messages import Ending, Meter
+from rqd_py.keeper.platforms import machine
 from rqd_py.keeper.run import Run
 from rqd_py.keeper.spool import Entry, Spool
 
@@ -27,7 +27,7 @@ def test_a_damaged_result_is_never_believed(tmp_path):
 
 def test_a_process_is_recognised_only_by_its_boot_its_pid_and_its_start():
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
-        boot, start = linux.boot_id(), linux.read_process(process.pid).start_ticks
+        boot, start = machine.boot_id(), machine.read_process(process.pid).start_ticks
 
         def recognised(boot_id, start_ticks):
             entry = Entry("x", boot_id, pid=process.pid, start_ticks=start_ticks)
@@ -41,9 +41,9 @@ def test_a_process_is_recognised_only_by_its_boot_its_pid_and_its_start():
 def test_a_torn_file_is_corrupt_unless_a_power_cut_can_explain_it(tmp_path):
     spool = Spool(tmp_path)
     spool.add("x", boot_id="b")
-    assert spool.damaged() == []
+    assert spool.damaged(machine.seconds_since_boot()) == []
     with (tmp_path / "x").open("ab") as file:
         file.write(b"\0\0\0")
-    assert spool.damaged() == [tmp_path / "x"]
+    assert spool.damaged(machine.seconds_since_boot()) == [tmp_path / "x"]
     os.utime(tmp_path / "x", (0, 0))
-    assert spool.damaged() == []
+    assert spool.damaged(machine.seconds_since_boot()) == []

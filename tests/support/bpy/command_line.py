@@ -18,7 +18,7 @@ MEDIA = {"FFMPEG": "VIDEO", "OPEN_EXR_MULTILAYER": "MULTI_LAYER_IMAGE"}
 
 def leave(status):
     """Ends at once, since the module can hang or crash while Python shuts down."""
-    ctypes.CDLL(None).fflush(None)
+    (ctypes.cdll.ucrtbase if os.name == "nt" else ctypes.CDLL(None)).fflush(None)
     os._exit(status)
 
 

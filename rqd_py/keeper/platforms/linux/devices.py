@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from rqd_py.keeper import linux
+from rqd_py.keeper.platforms.linux.cgroups import Cgroup, own_cgroup
 
 _BPF_CALLS = {"x86_64": 321, "aarch64": 280}
 _PROG_LOAD, _PROG_ATTACH = 5, 8
@@ -18,9 +18,7 @@ _CHARACTER_DEVICE = 2
 _LOAD, _AND, _SKIP_UNLESS_EQUAL, _SET, _EXIT = 0x61, 0x57, 0x55, 0xB7, 0x95
 
 
-def deny(
-    devices: Sequence[Sequence[int]], cgroup: linux.Cgroup | None, name: str
-) -> linux.Cgroup | None:
+def deny(devices: Sequence[Sequence[int]], cgroup: Cgroup | None, name: str) -> Cgroup | None:
     """Denies a frame the devices with these major and minor numbers.
 
     Returns a further cgroup for the frame to enter, if that took one of version 1.
@@ -41,9 +39,9 @@ def deny(
     return older
 
 
-def version_1(name: str) -> linux.Cgroup | None:
-    parent = linux.own_cgroup("devices")
-    return linux.Cgroup(parent / name) if parent else None
+def version_1(name: str) -> Cgroup | None:
+    parent = own_cgroup("devices")
+    return Cgroup(parent / name) if parent else None
 
 
 def _program(devices: Sequence[Sequence[int]]) -> bytes:
@@ -64,7 +62,7 @@ def _program(devices: Sequence[Sequence[int]]) -> bytes:
     return b"".join([*steps, step(_SET, value=1), step(_EXIT)])
 
 
-def _attach(program: bytes, cgroup: linux.Cgroup) -> None:
+def _attach(program: bytes, cgroup: Cgroup) -> None:
     code, licence = ctypes.create_string_buffer(program), ctypes.create_string_buffer(1)
     addresses = map(ctypes.addressof, (code, licence))
     loaded = _bpf(

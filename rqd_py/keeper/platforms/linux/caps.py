@@ -11,10 +11,9 @@ import shutil
 import time
 from collections.abc import Collection, Mapping
 
-from rqd_py.keeper import linux
 from rqd_py.keeper.mps_control import PIPE_VARIABLE, PROGRAM
+from rqd_py.keeper.platforms.linux.cgroups import Cgroup
 
-CANNOT_CAP = "its GPU memory could not be capped"
 SETUP_SECONDS = 30.0
 """How long either may take. Without persistence mode, the driver takes seconds to start."""
 
@@ -28,7 +27,7 @@ class _Limits(ctypes.Structure):
     _fields_ = (("cgroup", ctypes.c_char_p), ("soft", ctypes.c_uint64), ("hard", ctypes.c_uint64))
 
 
-def limit_cgroup(cgroup: linux.Cgroup, mib_by_card: Mapping[str, int]) -> str | None:
+def limit_cgroup(cgroup: Cgroup, mib_by_card: Mapping[str, int]) -> str | None:
     """Has the driver hold a cgroup to so much memory on each card, and returns any trouble.
 
     The soft limit stays 0, so no reservation has to be undone before the cgroup is removed.
@@ -50,7 +49,7 @@ def limit_cgroup(cgroup: linux.Cgroup, mib_by_card: Mapping[str, int]) -> str | 
 
 def try_cgroup_limits(uuids: Collection[str]) -> str | None:
     """Limits an empty cgroup on these cards, and returns why that cannot be done, if it cannot."""
-    if not (cgroup := linux.Cgroup.create(f"cuefarm-limits-{os.getpid()}")):
+    if not (cgroup := Cgroup.create(f"cuefarm-limits-{os.getpid()}")):
         return "this user cannot make a cgroup of version 2"
     try:
         return limit_cgroup(cgroup, dict.fromkeys(uuids, _TRIAL_MIB))

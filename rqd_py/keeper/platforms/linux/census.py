@@ -1,4 +1,4 @@
-"""Works out which processes belong to which run.
+"""Works out which processes belong to which run, and reaps them.
 
 A cgroup says it exactly. Without one, a process belongs to the run that it was seen in before, or
 that its parent, its session or a marker in its environment points to. An orphan that shed all of
@@ -6,19 +6,54 @@ these belongs to one of the runs that are older than it, and so to the last of t
 """
 
 import os
+import resource
 import signal
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from rqd_py.keeper import linux
-from rqd_py.keeper.processes import Processes
-from rqd_py.keeper.run import Run
+from rqd_py.keeper.platforms.linux import machine
+from rqd_py.keeper.platforms.linux.processes import Processes
+from rqd_py.keeper.platforms.shared import Exit
 from rqd_py.keeper.spawn import MARKER, SPOOL_MARKER
 
+if TYPE_CHECKING:
+    from rqd_py.keeper.run import Run
 
-def take_census(wanted: Collection[Run], runs: dict[str, Run]) -> None:
+_FILES_PER_FRAME = 2
+_SPARE_FILES = 32
+
+
+def make_room_for_frames() -> int:
+    """Lifts the keeper's limit on open files. Returns how many frames it can then run."""
+    most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    return (most - _SPARE_FILES) // _FILES_PER_FRAME
+
+
+def reap(runs: Collection["Run"]) -> bool:
+    """Tells each run of its processes that have ended. Returns whether the keeper has children."""
+    try:
+        while (child := os.wait4(-1, os.WNOHANG))[0]:
+            pid, status, usage = child
+            for run in runs:
+                processes = run.processes
+                if pid in processes.members or pid == processes.first_pid:
+                    code, seconds = (
+                        os.waitstatus_to_exitcode(status),
+                        usage.ru_utime + usage.ru_stime,
+                    )
+                    run.reaped(Exit(pid, code, seconds, usage.ru_maxrss << 10))
+                elif processes.chore and pid == processes.chore.pid:
+                    processes.chore.pid = None
+    except ChildProcessError:
+        return False
+    return True
+
+
+def take_census(wanted: Collection["Run"], runs: dict[str, "Run"]) -> None:
     """Brings `members` up to date, for the processes of at least the wanted runs."""
     loose = []
     for each in (run.processes for run in wanted):
@@ -26,7 +61,7 @@ def take_census(wanted: Collection[Run], runs: dict[str, Run]) -> None:
             pids = {*each.cgroup.pids(), *filter(None, [each.first_pid])}
             # A cgroup stops listing a process that is exiting, while it still holds its memory.
             pids |= {m.pid for m in each.members.values() if m.pid not in pids and _lives(m)}
-            each.members = {pid: process for pid in pids if (process := linux.read_process(pid))}
+            each.members = {pid: process for pid in pids if (process := machine.read_process(pid))}
         else:
             loose.append(each)
     if loose and _have_left_nothing(loose, runs):
@@ -38,7 +73,7 @@ def take_census(wanted: Collection[Run], runs: dict[str, Run]) -> None:
 
 def kill_leftovers() -> None:
     """Kills the keeper's children. When no run is left, they are nobody's."""
-    for process in linux.all_processes():
+    for process in machine.all_processes():
         if process.parent == os.getpid():
             with suppress(OSError):
                 os.kill(process.pid, signal.SIGKILL)
@@ -46,30 +81,30 @@ def kill_leftovers() -> None:
 
 def marked_attempts(spool: Path) -> set[str]:
     """Returns the markers of the live processes that a keeper with this spool started."""
-    pids = (process.pid for process in linux.all_processes())
-    ours = (pid for pid in pids if linux.variable_of(pid, SPOOL_MARKER) == str(spool))
-    return {id for pid in ours if (id := linux.variable_of(pid, MARKER)) and "/" not in id}
+    pids = (process.pid for process in machine.all_processes())
+    ours = (pid for pid in pids if machine.variable_of(pid, SPOOL_MARKER) == str(spool))
+    return {id for pid in ours if (id := machine.variable_of(pid, MARKER)) and "/" not in id}
 
 
-def _lives(process: linux.Process) -> bool:
-    now = linux.read_process(process.pid)
+def _lives(process: machine.Process) -> bool:
+    now = machine.read_process(process.pid)
     return bool(now and now.alive and now.start_ticks == process.start_ticks)
 
 
-def _have_left_nothing(ended: list[Processes], runs: dict[str, Run]) -> bool:
+def _have_left_nothing(ended: list[Processes], runs: dict[str, "Run"]) -> bool:
     """Returns whether these are known to have ended without leaving a process.
 
     That is the usual end, and needs no look at every process: orphans would be our children.
     """
     if any(each.first_pid or each.inherited for each in ended):
         return False
-    children = linux.own_children()
+    children = machine.own_children()
     return children is not None and children <= {run.processes.first_pid for run in runs.values()}
 
 
-def _trace_descent(runs: dict[str, Run]) -> None:
+def _trace_descent(runs: dict[str, "Run"]) -> None:
     """Finds the members of all runs that have no cgroup, by looking at every process."""
-    processes, owners = linux.all_processes(), [run.processes for run in runs.values()]
+    processes, owners = machine.all_processes(), [run.processes for run in runs.values()]
     children = defaultdict(list)
     for process in processes:
         children[process.parent].append(process)
@@ -85,7 +120,7 @@ def _trace_descent(runs: dict[str, Run]) -> None:
             continue
         owner = (
             known.get((process.pid, process.start_ticks))
-            or by_marker.get(linux.variable_of(process.pid, MARKER) or "")
+            or by_marker.get(machine.variable_of(process.pid, MARKER) or "")
             or _deduce_owner(process, owners)
         )
         family = [process]
@@ -96,7 +131,7 @@ def _trace_descent(runs: dict[str, Run]) -> None:
                 family += children[member.pid]
 
 
-def _deduce_owner(process: linux.Process, owners: list[Processes]) -> Processes | None:
+def _deduce_owner(process: machine.Process, owners: list[Processes]) -> Processes | None:
     if process.parent != os.getpid():
         return None
     ours = [each for each in owners if each.sessions]

@@ -5,7 +5,7 @@ import stat
 import sys
 from contextlib import suppress
 
-from rqd_py.keeper.chore import Chore
+from rqd_py.keeper.platforms.linux.chore import Chore
 
 _REMOVAL_SECONDS = 600
 _DEEPEST = 1 << 16

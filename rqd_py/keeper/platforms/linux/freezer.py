@@ -10,7 +10,8 @@ from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from rqd_py.keeper import linux
+from rqd_py.keeper.platforms.linux import machine
+from rqd_py.keeper.platforms.linux.cgroups import Cgroup
 
 _ORDERLY_ROUNDS = 40
 """Each round stops one generation. A frame that forks faster than that is then stopped at once."""
@@ -19,7 +20,7 @@ _ORDERLY_ROUNDS = 40
 class Freezer:
     """One freezing of one frame. `send` signals all the frame's processes."""
 
-    def __init__(self, cgroup: linux.Cgroup | None, send: Callable[[int], None]) -> None:
+    def __init__(self, cgroup: Cgroup | None, send: Callable[[int], None]) -> None:
         # Linux has had this file since 5.2.
         can_freeze = cgroup and os.path.exists(f"{cgroup.path}/cgroup.freeze")
         self._folder = Path(cgroup.path) if cgroup and can_freeze else None
@@ -29,13 +30,13 @@ class Freezer:
         self._halted: set[int] | None = None
         """The processes at the last look, if none of them could run."""
 
-    def press(self, members: Collection[linux.Process]) -> bool:
+    def press(self, members: Collection[machine.Process]) -> bool:
         """Works on freezing the frame, given a fresh census. Returns whether it is frozen."""
         if self._folder:
             (self._folder / "cgroup.freeze").write_text("1")
             return "frozen 1" in (self._folder / "cgroup.events").read_text()
         alive = {member.pid: member for member in members if member.alive}
-        running = {pid for pid in alive if not (pid in self._signalled and linux.is_halted(pid))}
+        running = {pid for pid in alive if not (pid in self._signalled and machine.is_halted(pid))}
         # A census can miss a child that is forked during it, so two in a row must agree.
         if not running and alive.keys() == self._halted:
             return True
@@ -49,7 +50,7 @@ class Freezer:
         self._signalled |= due
         return False
 
-    def thaw(self, members: Collection[linux.Process]) -> None:
+    def thaw(self, members: Collection[machine.Process]) -> None:
         if self._folder:
             with suppress(OSError):
                 (self._folder / "cgroup.freeze").write_text("0")
