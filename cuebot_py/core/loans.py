@@ -19,7 +19,14 @@ from cuebot_py.core import attempts, black_holes, host_commands
 from cuebot_py.core import events as ev
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Host, HostState
-from cuebot_py.core.providers import Loan, LoanPhase, Provider, ProviderCall, TrackRecord
+from cuebot_py.core.providers import (
+    NO_PROVIDER,
+    Loan,
+    LoanPhase,
+    Provider,
+    ProviderCall,
+    TrackRecord,
+)
 from cuefarm.errors import Refused
 from cuefarm.model.agent_messages import Outcome
 from cuefarm.model.records import TokenInfo
@@ -50,6 +57,10 @@ def of_pool(farm: Farm, pool: str, *phases: LoanPhase) -> list[Loan]:
 
 def is_name_free(farm: Farm, name: str) -> bool:
     return name not in farm.hosts or farm.hosts[name].state is HostState.REMOVED
+
+
+def token_name(host: str) -> str:
+    return f"borrowed-{host}"
 
 
 def ask(farm: Farm, provider: Provider, token: str) -> None:
@@ -116,7 +127,7 @@ def give_back(farm: Farm, loan: Loan, reason: str) -> None:
 
 
 def give_up(farm: Farm, loan: Loan, reason: str) -> None:
-    """Gives back a host that never came or was taken away. An early end is the provider's fault."""
+    """Gives back a host that is lost or of no use. Before its proof, the provider has failed."""
     if not loan.is_proven and (record := farm.track_records.get(loan.pool)):
         record.trouble = f"{loan.host} was given up, since {reason}"
         if not record.failures:
@@ -148,9 +159,9 @@ def follow_up(farm: Farm) -> None:
                 wait = format_duration(provider.join_seconds)
                 give_up(farm, loan, f"it did not join within {wait}")
             elif not provider and age >= DOUBT_SECONDS:
-                give_back(farm, loan, "this server has no provider for its pool")
+                give_back(farm, loan, NO_PROVIDER)
         is_connected = farm.hosts[loan.host].stream_id is not None
-        if is_connected and age >= PROOF_SECONDS:
+        if is_connected and age >= PROOF_SECONDS and not loan.is_passed_over:
             note_proof(farm, loan)
         if is_connected or loan.is_in_call:
             continue
@@ -182,7 +193,13 @@ def take_answer(farm: Farm, event: ev.ProviderAnswered) -> None:
             _stop_failed(farm, loan, event.trouble)
         else:
             _end(farm, loan)
-    elif loan.phase is LoanPhase.STARTING:  # a host that has joined is kept, whatever is said
+    elif loan.phase is LoanPhase.JOINED and event.trouble:
+        text = (
+            f"Host {loan.host} has joined and is kept, but {event.trouble}. A command that takes "
+            "too long is killed with all that it runs, so leave the agent in the background."
+        )
+        farm.record("alert", text, host=loan.host)
+    elif loan.phase is LoanPhase.STARTING:
         if event.trouble:
             give_up(farm, loan, event.trouble)
         else:
@@ -227,7 +244,7 @@ def _stop_failed(farm: Farm, loan: Loan, trouble: str) -> None:
         text = (
             f"Host {loan.host} of pool {loan.pool!r} may still be running, since {trouble}. The "
             "farm keeps trying to stop it, and `cuefarm hosts` lists any others. If it is gone, "
-            f"run `cuefarm host remove {loan.host}`."
+            f"run `cuefarm host remove {loan.host}`. A stop must exit with 0 for such a host."
         )
         farm.record("alert", text, host=loan.host)
     loan.trouble, loan.stop_failures = trouble, loan.stop_failures + 1
@@ -279,8 +296,7 @@ def _rest_after(failures: int) -> float:
 
 
 def _token_of(loan: Loan) -> TokenInfo:
-    name = f"borrowed-{loan.host}"
-    return TokenInfo(name, "agent", None, loan.host, loan.asked_at, pool=loan.pool)
+    return TokenInfo(token_name(loan.host), "agent", None, loan.host, loan.asked_at, pool=loan.pool)
 
 
 def _note(farm: Farm, loan: Loan, for_history: str = "") -> None:

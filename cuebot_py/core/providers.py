@@ -12,6 +12,8 @@ from cuebot_py.core.hosts import Card, Host, HostState
 from cuefarm.model.agent_messages import CardOffer
 from cuefarm.model.capabilities import OPENJD, PICTURES, PROVIDED
 
+NO_PROVIDER = "this server has no provider for its pool"
+
 
 @dataclass(frozen=True, slots=True)
 class Provider:
@@ -107,6 +109,8 @@ class Loan:
     """Whether it was asked for in order to see if a provider that failed works again."""
     is_proven: bool = field(default=True, compare=False)
     """Whether its host has stayed long enough for the provider to have done its part."""
+    is_passed_over: bool = field(default=False, compare=False)
+    """Whether its host has joined and is empty, while frames that should fit it wait."""
     stop_failures: int = field(default=0, compare=False)
     stop_at: float = field(default=0, compare=False)
 

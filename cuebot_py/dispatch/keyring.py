@@ -6,6 +6,7 @@ way during a revocation cannot undo it.
 
 from collections.abc import Iterable
 
+from cuebot_py.core.loans import token_name
 from cuebot_py.store.restore import from_row
 from cuebot_py.store.rows import Row
 from cuefarm.model.records import TokenInfo
@@ -25,3 +26,14 @@ class Keyring:
     def named(self, name: str) -> dict[str, TokenInfo]:
         """Returns the tokens of this name that are not revoked."""
         return {d: t for d, t in self.tokens.items() if t.name == name and not t.revoked_at}
+
+    def listed(self) -> list[TokenInfo]:
+        """Returns the tokens from the oldest on, less those of a borrowed host's earlier loans."""
+        tokens = sorted(self.tokens.values(), key=lambda token: token.created_at)
+        latest = {token.name: token for token in tokens}
+        return [
+            token
+            for token in tokens
+            if token is latest[token.name]
+            or not (token.revoked_at and token.host and token.name == token_name(token.host))
+        ]

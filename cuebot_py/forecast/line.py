@@ -9,16 +9,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from cuebot_py.core.farm import Farm
-from cuebot_py.core.hosts import Amount
 from cuebot_py.core.jobs import Layer
 from cuebot_py.forecast.pieces import Group, PlayedJob, PlayedTicket
 from cuebot_py.scheduling import shares
 from cuebot_py.scheduling.caps import is_capped
 from cuebot_py.scheduling.queues import Rank, rank_for
 from cuebot_py.scheduling.shape import Shape
-from cuebot_py.scheduling.uses import Use
+from cuebot_py.scheduling.uses import Use, frames_under
 from cuefarm.model.settings import Subscription
-from cuefarm.model.spec import JobSpec
 
 _Turn = tuple[bool, float]
 """Whether a show has its guarantee in a pool, and its place among such shows."""
@@ -123,7 +121,7 @@ class Line:
             return math.inf
         spec, most, use = ticket.job.spec, math.inf, group.kind.uses[ticket.index]
         if is_capped(spec):
-            most = _frames_under(spec, ticket.job.booked, use)
+            most = frames_under(spec, ticket.job.booked, use)
         if spec.show in self.with_ceilings:
             most = min(most, self.under_ceiling(spec.show, group.kind.pool, use))
         for name in ticket.shape.limits:
@@ -137,7 +135,7 @@ class Line:
 
     def under_ceiling(self, show: str, pool: str, use: Use) -> float:
         booked = self.books.booked.of_shows[show][pool]
-        return _frames_under(shares.subscription(self.books, show, pool), booked, use)
+        return frames_under(shares.subscription(self.books, show, pool), booked, use)
 
     def is_owed(self, ticket: PlayedTicket, pool: str) -> bool:
         return not self._turn_of(ticket.job.spec.show, pool, ticket.shape.gpus > 0)[0]
@@ -175,12 +173,3 @@ class Line:
             turn = self._known_turns[key] = borrows, order
         self._turns[show][pool, on_cards] = turn
         return turn
-
-
-def _frames_under(most: JobSpec | Subscription, booked: Amount, use: Use) -> float:
-    frames = math.inf
-    if most.max_millicores is not None:
-        frames = (most.max_millicores - booked.millicores) // use.millicores
-    if most.max_gpu_milli is not None and use.gpu_milli:
-        frames = min(frames, (most.max_gpu_milli - booked.gpu_milli) // use.gpu_milli)
-    return frames

@@ -11,7 +11,7 @@ import numpy as np
 from cuebot_py.core import loans
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import HostState
-from cuebot_py.core.providers import Loan, LoanPhase, Provider
+from cuebot_py.core.providers import NO_PROVIDER, Loan, LoanPhase, Provider
 from cuebot_py.scheduling.caps import is_capped
 from cuebot_py.scheduling.demand import Batch, Demand, Supply, still_waiting
 from cuebot_py.scheduling.fit import first_lasting_misfit, suited_hosts
@@ -48,6 +48,7 @@ class Borrowing:
             host.state is HostState.SILENT for host in farm.hosts.values()
         )
         if not is_rejoining:
+            _drain_surplus(farm)
             if is_placed:
                 self._grow(farm, new_token)
             _shrink(farm, knows_demand=is_placed)
@@ -60,6 +61,8 @@ class Borrowing:
             for pool, provider in farm.providers.items()
         ]
         earlier, self._lacking = self._lacking, {}
+        for loan in farm.loans.values():
+            loan.is_passed_over = False
         if not any(len(supply.free) for supply in supplies):
             return
         self.prospects.refresh(farm)
@@ -73,6 +76,8 @@ class Borrowing:
             for loan in coming[pool][: supply.needed if self._saw_all else None]:
                 if loan.phase is LoanPhase.STARTING:
                     loan.needed_at = farm.clock
+            for loan in coming[pool][: supply.needed]:
+                loan.is_passed_over = loan.phase is LoanPhase.JOINED
             if any(loan.phase is LoanPhase.JOINED for loan in coming[pool]):
                 self._bar_what_does_not_run(farm, pool, batches)
             # Two reviews must agree, since a frame may wait a moment for room that is being freed.
@@ -152,26 +157,48 @@ def addable(farm: Farm, provider: Provider) -> int:
     starting = [loan for loan in own if loan.phase is LoanPhase.STARTING]
     at_once = MOST_AT_ONCE - sum(loan.is_in_call for loan in starting)
     if record.failures:
-        at_once = 0 if starting or farm.clock < record.rests_until else 1
+        is_being_tried = starting or any(loan.is_passed_over for loan in own)
+        at_once = 0 if is_being_tried or farm.clock < record.rests_until else 1
     return max(min(at_once, provider.max_hosts - len(own)), 0)
 
 
 def _coming(farm: Farm, pool: str) -> list[Loan]:
-    """Returns the loans whose hosts are empty or on their way, the nearest first."""
+    """Returns the loans whose hosts are empty or on their way, and not locked, nearest first."""
     own = loans.of_pool(farm, pool, LoanPhase.STARTING, LoanPhase.JOINED)
-    empty = (loan for loan in own if not farm.hosts[loan.host].attempt_ids)
+    empty = (x for x in own if not (farm.hosts[x.host].attempt_ids or farm.hosts[x.host].locked))
     return sorted(empty, key=lambda x: (x.phase is LoanPhase.STARTING, x.asked_at, x.host))
 
 
+def _drain_surplus(farm: Farm) -> None:
+    """Locks the newest hosts beyond a lowered `max_hosts`, which a long queue would never free."""
+    for pool, provider in farm.providers.items():
+        own = loans.of_pool(farm, pool, LoanPhase.STARTING, LoanPhase.JOINED)
+        unlocked = [loan for loan in own if not farm.hosts[loan.host].locked]
+        for loan in sorted(unlocked, key=lambda x: (x.asked_at, x.host))[provider.max_hosts :]:
+            farm.hosts[loan.host].locked = True
+            farm.note_host(farm.hosts[loan.host])
+            text = f"Locked host {loan.host}, since pool {pool!r} has more than its max_hosts."
+            farm.record("loan", text, host=loan.host)
+
+
 def _shrink(farm: Farm, knows_demand: bool) -> None:
-    """Gives back the hosts that have no attempt, and that nothing has needed for their `idle`."""
+    """Gives back the hosts that have no attempt, and that nothing has needed for their `idle`.
+
+    One that took none of the frames that waited for it is a failure, since the next may not either.
+    """
     for loan in farm.loans.values():
-        provider = farm.providers.get(loan.pool)
+        provider, host = farm.providers.get(loan.pool), farm.hosts[loan.host]
         seconds = provider.idle_seconds if provider else 0
-        if farm.clock - loan.needed_at <= seconds or farm.hosts[loan.host].attempt_ids:
+        is_useless = loan.is_passed_over and loan.phase is LoanPhase.JOINED
+        is_due = farm.clock - loan.needed_at > seconds or (is_useless and host.fault)
+        if host.attempt_ids or not is_due:
             continue
-        if loan.phase is LoanPhase.JOINED:
+        if is_useless:
+            cause = "it was quarantined" if host.fault else "it took none of the waiting frames"
+            loans.give_up(farm, loan, cause)
+        elif loan.phase is LoanPhase.JOINED:
             loans.note_proof(farm, loan)
-            loans.give_back(farm, loan, f"it was idle for {format_duration(seconds)}")
+            idle = f"it was idle for {format_duration(seconds)}"
+            loans.give_back(farm, loan, idle if provider else NO_PROVIDER)
         elif loan.phase is LoanPhase.STARTING and loan.is_confirmed and knows_demand:
             loans.give_back(farm, loan, "no frame needs it any more")

@@ -3,7 +3,6 @@
 Frames that a cap, a ceiling or a limit would hold back on those hosts are left out.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -18,10 +17,8 @@ from cuebot_py.scheduling.caps import Counted, seats_used
 from cuebot_py.scheduling.shape import Shape
 from cuebot_py.scheduling.shares import subscription
 from cuebot_py.scheduling.table import Mask
-from cuebot_py.scheduling.uses import Use
+from cuebot_py.scheduling.uses import Use, frames_under
 from cuefarm.model.records import LimitInfo
-from cuefarm.model.settings import Subscription
-from cuefarm.model.spec import JobSpec
 from cuefarm.values.units import MILLI
 
 _SLACK = 1e-6
@@ -110,9 +107,9 @@ class Demand:
         """Returns how many more frames the show's ceiling, and perhaps the job's cap, allow."""
         counted, show = Counted.now(self._farm, job), job.spec.show
         booked = counted.by_show[pool] + self._of_shows[show, pool]
-        most = _frames_within(subscription(self._farm, show, pool), booked, use)
+        most = frames_under(subscription(self._farm, show, pool), booked, use)
         if own_cap:
-            most = min(most, _frames_within(job.spec, counted.by_job + self._of_jobs[job], use))
+            most = min(most, frames_under(job.spec, counted.by_job + self._of_jobs[job], use))
         return most
 
     def _limits(self, shape: Shape) -> list[LimitInfo]:
@@ -138,12 +135,3 @@ def still_waiting(farm: Farm, layer: Layer, seconds: float) -> int:
 def _size(batch: Batch) -> tuple[int, int, int, int]:
     shape = batch.shape
     return shape.gpus * shape.gpu_milli, shape.whole_host, shape.millicores, shape.memory_mib
-
-
-def _frames_within(most: JobSpec | Subscription, booked: Amount, use: Use) -> float:
-    frames = math.inf
-    if most.max_millicores is not None:
-        frames = (most.max_millicores - booked.millicores) // use.millicores
-    if most.max_gpu_milli is not None and use.gpu_milli:
-        frames = min(frames, (most.max_gpu_milli - booked.gpu_milli) // use.gpu_milli)
-    return frames

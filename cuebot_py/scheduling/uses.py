@@ -1,14 +1,18 @@
 """Works out how much of an empty host one frame takes, for planning with hosts as plain amounts."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from cuebot_py.core.hosts import Amount
 from cuebot_py.scheduling.caps import sizes
 from cuebot_py.scheduling.fit import open_hosts, seats_on_cards
 from cuebot_py.scheduling.shape import Shape, Shapes
 from cuebot_py.scheduling.table import View
+from cuefarm.model.settings import Subscription
+from cuefarm.model.spec import JobSpec
 from cuefarm.values.units import MILLI
 
 
@@ -46,3 +50,13 @@ def uses_on(shapes: Sequence[Shape], view: View) -> list[dict[int, Use]]:
             if count:
                 uses[index] = Use(cores, shape.memory_mib, part, counted, count)
     return found
+
+
+def frames_under(most: JobSpec | Subscription, booked: Amount, use: Use) -> float:
+    """Returns how many more such frames a job's cap or a show's ceiling allows."""
+    frames = math.inf
+    if most.max_millicores is not None:
+        frames = (most.max_millicores - booked.millicores) // use.millicores
+    if most.max_gpu_milli is not None and use.gpu_milli:
+        frames = min(frames, (most.max_gpu_milli - booked.gpu_milli) // use.gpu_milli)
+    return frames

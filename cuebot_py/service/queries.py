@@ -106,7 +106,7 @@ class Queries:
     async def list_tokens(self) -> list[records.TokenInfo]:
         keyring = self._dispatcher.keyring
         keyring.merge(await self._read(token_rows))
-        return sorted(keyring.tokens.values(), key=lambda token: token.created_at)
+        return keyring.listed()
 
     @checked_as("ListJobs")
     async def list_jobs(

@@ -12,6 +12,7 @@ from tests.support.waiting import is_alive, number_in, until
 def test_a_queue_borrows_hosts_which_are_listed_billed_and_given_back_with_their_tokens(tmp_path):
     (tmp_path / "before-start").write_text("until [ -e boot ]; do sleep 0.05; done")
     env = {"CUEFARM_ADDRESS": "localhost:1", "PGPASSWORD": "secret", "CLOUD_KEY": "k"}
+    env["SCANCEL_PARTITION"] = "other"
     with lending_studio(tmp_path, env=env, tags=["spot"]) as studio:
         del studio.env["CUEFARM_ADDRESS"]
         job = studio.submit(gated(), frames="1-3", tags="spot")
@@ -39,6 +40,7 @@ def test_a_queue_borrows_hosts_which_are_listed_billed_and_given_back_with_their
             cuefarm.connect(config["address"], config["token"]).hosts()
         given = (tmp_path / "cloud-1.env").read_text()
         assert ("CLOUD_KEY=k" in given, "secret" in given, path.exists()) == (True, False, False)
+        assert "SCANCEL_PARTITION" not in given
         [usage] = studio.json("usage", "--by", "provider")
         assert 0 < usage["core_hours_borrowed"] < usage["host_hours_borrowed"]
 

@@ -14,7 +14,7 @@ _AGENT = "agent --cores 1 --memory 1G --gpus none --allow-root --report-interval
 _START = f"""
 echo start $0 >> calls; env > $0.env
 if [ -e before-start ]; then . ./before-start; fi
-{shlex.join(CUEFARM)} {_AGENT} --name $0 --data $0.$$ --log-root logs > $0.log 2>&1 &
+{shlex.join(CUEFARM)} {_AGENT} --name $0 --log-root logs > $0.log 2>&1 &
 echo $! > $0.pid
 """
 _STOP = """
@@ -30,6 +30,7 @@ def lending_studio(folder, *options, env=None, **keys):
     keys |= {"start": ["sh", "-c", _START, "{host}"], "stop": ["sh", "-c", _STOP, "{host}"]}
     lines = (f"{key} = {json.dumps(value)}" for key, value in keys.items())
     (path := folder / "providers.toml").write_text("\n".join(["[cloud]", *lines]))
+    env = {"XDG_DATA_HOME": str(folder)} | (env or {})  # where the agents' data folders go
     try:
         with Studio(folder, "--providers", path, *options, env=env) as studio:
             yield studio
@@ -47,7 +48,7 @@ def calls(studio):
 def processes_in(folder):
     """Returns the commands, agents, keepers and frames of the provider in this folder."""
     everyone = psutil.process_iter(["cwd", "cmdline"])
-    own = f"{folder}/cloud-"
+    own = f"{folder}/cuefarm/borrowed-hosts/"
     return [
         p
         for p in everyone

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cuebot_py.core.events import Event, ProviderAnswered
-from cuebot_py.core.providers import ProviderCall
+from cuebot_py.core.providers import NO_PROVIDER, ProviderCall
 from cuebot_py.dispatch.providers.commands import CallFailed
 from cuebot_py.dispatch.providers.file import Lender
 from cuebot_py.dispatch.providers.slurm import Slurm
@@ -80,7 +80,7 @@ class ProviderCalls:
         [(token, host)], trouble = call.hosts.items(), None
         try:
             if not ((lender := self._lenders.get(call.pool)) and self._folder):
-                raise CallFailed("this server has no provider for its pool")
+                raise CallFailed(NO_PROVIDER)
             config = self._folder / f"{host}.toml"
             if call.verb == "start":
                 await asyncio.to_thread(self._write_config, config, self._secrets.pop(token))

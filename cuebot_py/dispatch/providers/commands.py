@@ -11,11 +11,14 @@ from pathlib import Path
 
 from cuebot_py.core.providers import Provider
 from cuebot_py.startup.children import Child
+from cuefarm.client.config import default_data_folder
 from cuefarm.model.tokens import without_tokens
 from cuefarm.values.units import format_duration
 
 _HOST_TOKEN = re.compile(r"(?<!\$)\{host\}")
 _OWN_VARIABLE = re.compile(r"CUEFARM_(?!AGENT_)|PG[A-Z]+$")
+_JOB_FILTERS = ("SQUEUE_", "SCANCEL_")
+"""The variables with which these programs would pass over a host's job, and still succeed."""
 _MOST_BYTES = 16 << 20
 _LOGGED_CHARACTERS = 1000
 
@@ -34,17 +37,17 @@ class Runner:
     folder: Path
     seconds: int
 
-    async def run(self, title: str, command: Sequence[str], config: Path | None = None) -> str:
-        """Returns what a command printed, or raises `CallFailed`.
+    async def run(self, title: str, command: Sequence[str], **variables: str) -> str:
+        """Returns what a command printed, or raises `CallFailed`. `variables` are defaults.
 
         One that ends by itself may leave processes behind, such as an agent on this machine. So
         its output goes to a file, which unlike a pipe they can go on writing to.
         """
         # The server's own settings would give away its database, and override the host's token.
         env = {name: value for name, value in os.environ.items() if not _OWN_VARIABLE.match(name)}
-        env |= {"CUEFARM_CONFIG": str(config)} if config else {}
+        env = {name: value for name, value in env.items() if not name.startswith(_JOB_FILTERS)}
         with tempfile.TemporaryFile() as output:
-            child = Child(command, output.fileno(), output.fileno(), env, self.folder)
+            child = Child(command, output.fileno(), output.fileno(), variables | env, self.folder)
             status = None
             try:
                 status = await asyncio.wait_for(child.status(), self.seconds)
@@ -78,11 +81,15 @@ class Commands:
         return [self.start_words[0], self.stop_words[0]]
 
     async def start(self, token: str, host: str, config: Path) -> None:
-        await self.runner.run("its start command", _for(host, self.start_words), config)
+        await self._run("its start command", self.start_words, host, config)
 
     async def stop(self, token: str, host: str, config: Path) -> None:
-        await self.runner.run("its stop command", _for(host, self.stop_words), config)
+        await self._run("its stop command", self.stop_words, host, config)
 
-
-def _for(host: str, words: Sequence[str]) -> list[str]:
-    return [_HOST_TOKEN.sub(host, word) for word in words]
+    async def _run(self, title: str, words: Sequence[str], host: str, config: Path) -> None:
+        command = [_HOST_TOKEN.sub(host, word) for word in words]
+        # Agents that are started on this machine cannot share the default data folder.
+        data = default_data_folder() / "borrowed-hosts" / host
+        await self.runner.run(
+            title, command, CUEFARM_CONFIG=str(config), CUEFARM_AGENT_DATA=str(data)
+        )

@@ -5,7 +5,8 @@ import pytest
 import cuefarm
 from cuebot_py.core import events
 from cuebot_py.core.loans import CHECK_SECONDS, DOUBT_SECONDS, PROOF_SECONDS
-from cuefarm.model.agent_messages import Outcome
+from cuebot_py.dispatch.keyring import Keyring
+from cuefarm.model.agent_messages import Outcome, Reclaim
 from cuefarm.model.capabilities import PARKING
 from tests.support.borrowing import BorrowingRig, provider
 
@@ -178,12 +179,14 @@ def test_a_restart_neither_repeats_a_start_nor_forgets_one(rig):
     assert (rig.asked("stop"), rig.alerts()) == (["cloud-3"], [])
 
 
-def test_a_start_that_fails_after_its_host_has_joined_takes_nothing_away(rig):
+def test_a_start_that_fails_after_its_host_has_joined_raises_an_alert_and_takes_nothing_away(rig):
     job = rig.submit()
     rig.tick()
     rig.join("cloud-1")
     rig.answer(trouble="its start command took over 3m")
     assert (rig.states(job), rig.phases()) == (["running"], {"cloud-1": "joined"})
+    [alert] = rig.alerts()
+    assert "leave the agent in the background" in alert
 
 
 def test_a_place_in_a_providers_queue_is_kept_and_a_job_that_is_gone_is_given_up_at_once(rig):
@@ -218,6 +221,7 @@ def test_a_server_without_the_provider_lets_frames_end_and_still_wants_the_host_
     rig.finish()
     rig.tick(1)
     assert rig.asked("stop") == ["cloud-1"]
+    assert "no provider for its pool" in rig.store.rows("history")[-1]["text"]
 
 
 def test_a_wrangler_gives_an_empty_host_back_and_ends_a_loan_whose_stop_fails(rig):
@@ -236,3 +240,67 @@ def test_a_wrangler_gives_an_empty_host_back_and_ends_a_loan_whose_stop_fails(ri
     rig.answer("stop", "its stop command ended with status 1")
     remove()
     assert rig.phases() == {}
+
+
+def test_a_locked_host_does_not_keep_the_farm_from_asking_for_another(rig):
+    rig.submit()
+    rig.borrow()
+    rig.lock("cloud-1")
+    rig.finish()
+    rig.submit()
+    assert (rig.borrow(), rig.phases()["cloud-1"], rig.alerts()) == (["cloud-2"], "joined", [])
+
+
+def test_a_quarantined_host_is_replaced_as_soon_as_frames_wait_for_it(rig):
+    rig.submit()
+    rig.borrow()
+    rig.finish()
+    rig.command(events.QuarantineHost, "cloud-1")
+    rig.tick()
+    assert rig.phases() == {"cloud-1": "joined"}
+    rig.submit()
+    rig.tick(1)
+    assert (rig.asked("stop"), rig.borrow()) == (["cloud-1"], ["cloud-2"])
+
+
+def test_hosts_that_take_none_of_the_waiting_frames_are_tried_singly_and_ever_less_often(rig):
+    rig.provide(provider(idle_seconds=2 * PROOF_SECONDS))
+    rig.submit(frames="1-12")
+    waves = []
+    for _ in range(120):
+        if names := rig.borrow(reclaim=Reclaim("someone is at it")):
+            waves.append(len(names))
+        rig.answer("stop")
+        rig.pass_time(8)
+    [alert] = rig.alerts()
+    assert "it took none of the waiting frames" in alert
+    assert waves == [3, 1, 1, 1, 1, 1, 1]
+
+
+def test_only_the_latest_token_of_a_borrowed_name_is_listed(rig):
+    rig.provide(provider(max_hosts=1))
+    for _ in range(3):
+        rig.submit()
+        rig.borrow()
+        rig.finish()
+        rig.pass_time(61)
+        rig.answer("stop")
+    (keyring := Keyring()).merge(rig.store.rows("tokens"))
+    assert keyring.listed() == [keyring.tokens[rig.store.rows("loans")[-1]["token"]]]
+    assert len(keyring.tokens) == 3
+
+
+def test_hosts_beyond_a_lowered_max_hosts_end_their_frames_and_go_though_more_wait(rig):
+    rig.provide(provider(max_hosts=3))
+    job = rig.submit(frames="1-100", cores=4)
+    names = rig.borrow()
+    rig.provide(provider(max_hosts=1))
+    for name in names:
+        rig.join(name, cores=4, memory_gib=16)
+    rig.tick(1)
+    assert rig.hosts_used() == names
+    for _, launch in [*rig.running.values()]:
+        rig.finish(launch)
+    rig.pass_time(61)
+    assert (rig.answer("stop"), rig.borrow()) == (["cloud-2", "cloud-3"], [])
+    assert (rig.hosts_used(), failures(rig, job), rig.alerts()) == (["cloud-1"], 0, [])
