@@ -137,7 +137,7 @@ def thumbnail_of(
     query = query.select_from(t.thumbnails.join(t.layers).join(t.jobs).join(t.pictures, _SAME))
     query = query.where(stored.job_id == job_id, t.layers.c.name == layer, stored.frame == frame)
     rows = connection.execute(query.where(stored.jpeg.is_not(None)))
-    return next((x.jpeg for x in rows if path in (None, str(PurePosixPath(x.cwd, x.path)))), None)
+    return next((x.jpeg for x in rows if path in (None, joined(x.cwd, x.path))), None)
 
 
 def first_thumbnails(connection: sa.Connection, job_ids: Collection[str]) -> dict[str, Row]:

@@ -72,6 +72,17 @@ def test_bad_pictures_are_counted_and_all_is_pruned_with_the_job(rig, database):
             assert connection.scalar(sa.select(sa.func.count()).select_from(table)) == 0
 
 
+@pytest.mark.parametrize("cwd", ["/show", r"Z:\show"])
+def test_a_thumbnail_is_found_by_the_path_that_its_picture_is_listed_with(rig, database, cwd):
+    rig.join(can=["pictures"])
+    (job := cuefarm.Job("job", user="ann", cwd=cwd)).add_layer("main", "x", **FIELDS)
+    job_id = rig.submit(job=job)
+    rig.finish(pictures=Inspections((Inspection(1, 0, thumbnail=b"jpeg"),)))
+    [picture] = listed(database, job_id)
+    with database.connect() as connection:
+        assert picture_queries.thumbnail_of(connection, job_id, "main", 1, picture.path) == b"jpeg"
+
+
 def test_an_edit_of_a_whole_job_passes_over_layers_that_have_no_outputs(rig):
     job = cuefarm.Job("job", user="ann", cwd="/")
     job.add_layer("render", "x", outputs="a.exr")
