@@ -49,6 +49,11 @@ class Chunks:
         """Returns the number of each chunk."""
         return _as_array(self.frames.numbers)[_as_array(self._starts)]
 
+    def bounds(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Returns the lowest frame of each chunk, and the highest."""
+        frames, starts = _as_array(self.frames.numbers), _as_array(self._starts)
+        return np.minimum.reduceat(frames, starts), np.maximum.reduceat(frames, starts)
+
     def ascending_frames(self) -> NDArray[np.int64]:
         return np.sort(_as_array(self.frames.numbers))
 

@@ -67,11 +67,12 @@ class Watches:
 
     @checked_as("Watch")
     async def changed_jobs(self) -> AsyncGenerator[set[str], None]:
-        """Yields the ids of the jobs that have changed since it last did. It reads nothing."""
+        """Yields the ids of the jobs that have changed or have new history. It reads nothing."""
         with self._dispatcher.watchers.open() as watcher:
             while True:
                 self._dispatcher.require_leading()
-                yield (await watcher.next(HEARTBEAT_SECONDS)).jobs
+                changed = await watcher.next(HEARTBEAT_SECONDS)
+                yield changed.jobs | {each.job_id for each in changed.history if each.job_id}
                 await asyncio.sleep(PAUSE_SECONDS)
 
     def new_farm_feed(

@@ -34,21 +34,23 @@ def frame_map(
     last: int,
     states: Sequence[bytes] | None,
 ) -> Row:
-    """Returns a layer's frames from `first` to `last`, as cells that each stand for `size` frames.
+    """Returns a layer's frames from `first` to `last`, as cells that each stand for `size` chunks.
 
-    A cell is its first frame, its last frame, and the most telling state among them. `telling` is
+    A cell is its lowest frame, its highest, and the most telling state among them. `telling` is
     the frame whose log someone most likely wants, if any has run.
     """
     codes = np.frombuffer(present_states(connection, [layer], states)[layer.index], np.uint8)
-    numbers = layer.chunks.numbers()
-    chosen = np.flatnonzero((numbers >= first) & (numbers <= last))
-    chosen = chosen[np.argsort(numbers[chosen], kind="stable")]
-    numbers, ranks = numbers[chosen], _RANKS[codes[chosen]]
+    lowest, highest = layer.chunks.bounds()
+    order = np.argsort(lowest, kind="stable")
+    # Chunks may interleave. Cells must not, or choosing one would show its neighbours' frames too.
+    highest[order[:-1]] = np.minimum(highest[order[:-1]], lowest[order[1:]] - 1)
+    chosen = order[(lowest[order] >= first) & (lowest[order] <= last)]
+    numbers, ranks = lowest[chosen], _RANKS[codes[chosen]]
     size = next(each for each in _CELL_SIZES if each * _MOST_CELLS >= len(numbers))
     starts = np.arange(0, len(numbers), size)
     ends = np.minimum(starts + size, len(numbers)) - 1
     words = [_MOST_TELLING[rank].word for rank in np.minimum.reduceat(ranks, starts).tolist()]
-    cells = list(zip(numbers[starts].tolist(), numbers[ends].tolist(), words, strict=True))
+    cells = list(zip(numbers[starts].tolist(), highest[chosen[ends]].tolist(), words, strict=True))
     have_run = np.flatnonzero(~np.isin(codes[chosen], [*UNSTARTED]))
     telling = int(numbers[have_run[ranks[have_run].argmin()]]) if len(have_run) else None
     return {"size": size, "cells": cells, "telling": telling}

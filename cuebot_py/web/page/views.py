@@ -1,4 +1,4 @@
-"""The parts of the page that are kept live. Each is small, however large the job or the farm.
+"""The parts of the page that are kept live. None grows with the frames or the jobs.
 
 A view is a value, so all the pages that show the same one share each reading of it. It has only
 what a viewer may see.
@@ -35,6 +35,7 @@ _OVERWRITTEN = re.compile(r"^[^\n]*\r(?=[^\r\n])", re.M)
 """What a progress bar has written over."""
 
 _Number = Annotated[int, Field(ge=-MAX_FRAME_NUMBER, le=MAX_FRAME_NUMBER)]
+"""Any number that the page takes from its address."""
 
 
 class View(BaseModel):
@@ -80,7 +81,7 @@ class Jobs(View):
     user: str | None = None
     search: str = ""
     state: Literal["all", "unfinished", "finished", "failed"] = "all"
-    cursor: Annotated[int, Field(ge=0, le=10**15)] | None = None
+    cursor: _Number | None = None
 
     async def read(self, service: Service) -> object:
         states = {"finished": FINISHED_JOB_STATES, "failed": ["failed"]}.get(self.state)

@@ -36,7 +36,7 @@ function frameMap(place, { size, cells }, chosen, unit) {
   if (!cells.length) return h("p.quiet", "The layer has no frames there.");
   const chosenIndex = cells.findIndex(([first, last]) => first <= chosen && chosen <= last);
   const cell = ([first, last, state], index) => {
-    const text = size === 1 ? `Frame ${first}: ${stateWord(state)}` : `Frames ${first} to ${last}: ${stateWord(state)}`;
+    const text = first === last ? `Frame ${first}: ${stateWord(state)}` : `Frames ${first} to ${last}: ${stateWord(state)}`;
     return h("a", {
       class: state, title: text, "aria-label": text, "aria-current": index === chosenIndex && "true",
       href: withQuery(place, size === 1 ? { frame: first } : { first, last, frame: null }),
