@@ -55,6 +55,8 @@ class Caller:
     token: TokenInfo
     login: str
     """On the caller's own word."""
+    session: str | None = None
+    """The digest of the web page's session, if it bears that and not the token itself."""
 
     @property
     def name(self) -> str:

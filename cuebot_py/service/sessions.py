@@ -26,6 +26,7 @@ _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
 SESSION_LIFETIME = timedelta(days=30)
+SESSION_ENDED = "The session has ended. Sign in again."
 _LINK_LIFETIME = timedelta(minutes=10)
 
 
@@ -38,6 +39,7 @@ class Sessions:
         self._dispatcher, self._database = dispatcher, database
         self._reader = Reader(dispatcher, database)
         self._authenticator = authenticator
+        self._ended: set[str] = set()  # so that open streams need not look at the database
 
     @checked_as("CreateSignInLink")
     async def create_sign_in_link(self, job: str | None) -> str:
@@ -52,15 +54,25 @@ class Sessions:
         """Returns the secret of a new session for the caller."""
         return await self._add(False, SESSION_LIFETIME)
 
-    async def end(self, secret: str) -> None:
-        await self._write(web_sessions.remove, digest_of(secret), False)
+    async def end(self) -> None:
+        """Ends the caller's session, if it has one."""
+        if session := CALLER.get().session:
+            await self._write(web_sessions.remove, session, False)
+            self._ended.add(session)
+
+    def require_still_in(self, caller: Caller) -> None:
+        """Refuses a caller who has since signed out, or whose token was revoked."""
+        self._authenticator.token_with(caller.digest)
+        if caller.session in self._ended:
+            raise Unauthorized(SESSION_ENDED)
 
     async def caller_in(self, secret: str) -> Caller:
         """Returns the caller who has this session, or refuses it."""
         caller = await self._authenticator.caller_with(secret.partition(".")[0])
-        if (login := await self._reader.read(web_sessions.login_of, digest_of(secret))) is None:
-            raise Unauthorized("The session has ended. Sign in again.")
-        return replace(caller, login=login)
+        session = digest_of(secret)
+        if (login := await self._reader.read(web_sessions.login_of, session)) is None:
+            raise Unauthorized(SESSION_ENDED)
+        return replace(caller, login=login, session=session)
 
     async def use_link(self, secret: str) -> Caller:
         """Returns the caller who asked for a link, which then works no more."""

@@ -8,6 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from cuebot_py.service.access import CALLER, Caller
+from cuebot_py.service.sessions import SESSION_ENDED
 from cuebot_py.web.problems import refusal
 from cuebot_py.web.site import Site
 from cuefarm.errors import Error, Forbidden, Unauthorized
@@ -67,12 +68,12 @@ class Gate:
         site = self._site
         site.service.dispatcher.require_leading()
         if (authorization := request.headers.get("Authorization", "")).lower()[:7] == "bearer ":
-            request.state.is_session = False
             caller = await site.authenticator.authenticate(authorization[7:].strip())
         elif secret := request.cookies.get(site.cookie_name(request)):
-            request.state.is_session = True
             require_own_page(request)
             caller = await site.service.sessions.caller_in(secret)
+        elif _PAGE_HEADER in request.headers:
+            raise Unauthorized(SESSION_ENDED)
         else:
             raise Unauthorized("The request has no token. Send `Authorization: Bearer TOKEN`.")
         site.quotas.charge(caller.digest)
@@ -86,9 +87,9 @@ def require_own_page(request: Request) -> None:
         raise Forbidden("A session serves only the farm's own page. Send a token instead.")
 
 
-def require_token(request: Request, deed: str) -> None:
+def require_token(deed: str) -> None:
     """Refuses a session what the page never does, since browsers share a cookie among ports."""
-    if request.state.is_session:
+    if CALLER.get().session:
         raise Forbidden(f"A session of the page may not {deed}. Send a token instead.")
 
 

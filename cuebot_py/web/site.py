@@ -19,6 +19,7 @@ from cuebot_py.store.pages import Page
 from cuebot_py.web.problems import problem_of
 from cuebot_py.web.turns import Turns
 from cuefarm.errors import Error
+from cuefarm.model.tokens import digest_of
 
 HEARTBEAT_SECONDS = 5
 """A stream sends something this often, so that both ends notice when the other has gone."""
@@ -39,8 +40,8 @@ class Site:
         return self.address or str(request.base_url)
 
     def cookie_name(self, request: Request) -> str:
-        """Has the port in the name, since two farms on one host would share a cookie."""
-        return "cuefarm" if self.address else f"cuefarm_{request.scope['server'][1]}"
+        """Returns a name for this address alone, since all farms on one host share cookies."""
+        return f"cuefarm_{digest_of(self.address_for(request))[:8]}"
 
     def listing(self, request: Request, page: Page[Any]) -> Response:
         """Answers with a page's items, and links to the next page."""
@@ -54,7 +55,7 @@ class Site:
     async def stream(
         self, parts: AsyncGenerator[bytes, None], media_type: str, headers: dict[str, str]
     ) -> Response:
-        """Answers piece by piece, while the token holds. A failure of the first is raised."""
+        """Answers piece by piece, while the caller is let in. A failure of the first is raised."""
         checked = self._while_allowed(parts)
         return _Stream(await anext(checked), checked, media_type, headers)
 
@@ -67,11 +68,11 @@ class Site:
     async def _while_allowed(
         self, parts: AsyncGenerator[bytes, None]
     ) -> AsyncGenerator[bytes, None]:
-        digest = CALLER.get().digest
-        with self.quotas.stream(digest):
+        caller = CALLER.get()
+        with self.quotas.stream(caller.digest):
             async with aclosing(parts):
                 async for part in parts:
-                    self.authenticator.token_with(digest)
+                    self.service.sessions.require_still_in(caller)
                     yield part
 
 

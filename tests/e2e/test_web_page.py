@@ -143,6 +143,21 @@ def test_a_viewer_has_no_buttons_and_a_refusal_is_shown(page, site):
     expect(page.get_by_label("Frame 1: waiting")).to_have_count(0)
 
 
+def test_a_session_that_has_gone_leads_to_signing_in(page, site):
+    page.goto(site.farm.web(site.submit(":", gpus=8)))
+    expect(page.get_by_label("Frame 1: waiting")).to_be_visible()
+    page.context.clear_cookies()
+    button(page, "Sign out").click()
+    expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
+    expect(page.get_by_text("still signed in")).to_have_count(0)
+
+    page.goto(site.farm.web())
+    expect(rows(page).first).to_be_visible()
+    page.context.clear_cookies()  # as the browser does after 30 days
+    page.get_by_role("link", name="Farm").click()
+    expect(page.get_by_text("The session has ended.")).to_be_visible()
+
+
 @on_both_screens
 def test_names_comments_and_logs_stay_text(page, site):
     draft = cuefarm.Job(MARKUP, show=MARKUP, user=getpass.getuser(), cwd=site.folder)
@@ -174,6 +189,7 @@ def test_thumbnails_and_the_contact_sheet_with_a_bad_frame(page, site):
     (bad := page.get_by_role("link", name="32 · black")).click()
     expect(bad.locator("img")).to_have_js_property("naturalWidth", 96)
     expect(page.get_by_role("heading", name="Frame 31-60: done")).to_be_in_viewport()
+    expect(page.get_by_label("Frames 31 to 60: done")).to_have_attribute("aria-current", "true")
 
 
 @on_both_screens

@@ -103,7 +103,7 @@ _JOB_FILE = {"schema": {"$ref": f"#/components/schemas/{JOB_FILE_SCHEMA}"}}
 async def submit_job(site: TheSite, request: Request, request_id: _RequestId) -> Response:
     """Submits a job file. Its owner is the token's login, and an admin's token names `user`."""
     (caller := CALLER.get()).require_call("SubmitJob")  # before the work of reading it
-    require_token(request, "submit a job")
+    require_token("submit a job")
     spec = await asyncio.to_thread(_spec_of, await request.body(), caller.token.user)
     receipt = await site.service.commands.submit_job(spec, request_id=request_id)
     response = await _job_after(site, receipt, HTTPStatus.CREATED)
@@ -112,13 +112,11 @@ async def submit_job(site: TheSite, request: Request, request_id: _RequestId) ->
 
 
 @router.patch("/{job}", response_model=JobInfo)
-async def edit_job(
-    site: TheSite, request: Request, job: Job, edit: Edit, request_id: _RequestId
-) -> Response:
+async def edit_job(site: TheSite, job: Job, edit: Edit, request_id: _RequestId) -> Response:
     """Changes fields of a job or of one layer, such as `priority`."""
     edits, commands = setting_texts(edit.model_extra or {}), site.service.commands
     if edits.keys() - {"priority"}:
-        require_token(request, "change more than a priority")
+        require_token("change more than a priority")
     return await _job_after(
         site, await commands.edit_job(job, edit.layer, edits, request_id=request_id)
     )

@@ -49,7 +49,7 @@ async def who_is_signed_in() -> Response:
 
 @router.delete("/session")
 async def sign_out(site: TheSite, request: Request) -> Response:
-    await site.service.sessions.end(request.cookies.get(name := site.cookie_name(request), ""))
+    await site.service.sessions.end()
     response = as_json(None)
-    response.delete_cookie(name)
+    response.delete_cookie(site.cookie_name(request))
     return response

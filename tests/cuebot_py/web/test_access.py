@@ -5,6 +5,8 @@ import sqlalchemy as sa
 
 from cuebot_py.store.database import open_database
 from cuebot_py.store.embedded import EmbeddedPostgres
+from tests.support.postgres import free_port
+from tests.support.studio import Studio
 from tests.support.web import Api
 
 CALLERS = ["nobody", "stranger", "revoked", "agent", "viewer", "artist", "wrangler", "admin"]
@@ -140,6 +142,37 @@ def test_a_copy_of_the_cookie_is_useless_after_signing_out(tokens, browser):
     copy = browser.cookies.get_dict()
     browser.delete("/page/session", headers=FROM_PAGE)
     browser.get("jobs", cookies=copy, status=401)
+
+
+def test_signing_out_ends_the_streams_of_that_session_alone(site, tokens, browser):
+    sign_in(browser, token=tokens["viewer"])
+    with Api(site.page) as phone:
+        sign_in(phone, token=tokens["viewer"])
+        ours, our_events = browser.events("events")
+        theirs, their_events = phone.events("events")
+        with ours, theirs:
+            next(our_events)
+            browser.delete("/page/session", headers=FROM_PAGE)
+            site.submit(":", name="afterwards")
+
+            def telling(events):
+                return next(x for x, data in events if x == "problem" or "afterwards" in str(data))
+
+            assert telling(our_events) == "problem"
+            assert telling(their_events) != "problem"
+
+
+def test_two_farms_behind_one_name_keep_their_own_cookies(tmp_path):
+    names = set()
+    for prefix in ("east", "west"):
+        (folder := tmp_path / prefix).mkdir()
+        port = free_port()
+        options = "--http", f"127.0.0.1:{port}", "--http-url", f"http://127.0.0.1/{prefix}"
+        with Studio(folder, *options) as studio, Api(f"http://127.0.0.1:{port}/") as browser:
+            sign_in(browser, token=studio.token)
+            browser.get("jobs")
+            names.update(browser.cookies.keys())
+    assert len(names) == 2
 
 
 def test_a_session_serves_only_the_page_and_never_decides_what_runs(site, tokens, browser):

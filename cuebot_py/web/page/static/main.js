@@ -5,6 +5,7 @@ import { draw, h } from "./dom.js";
 import { farmPage } from "./farm.js";
 import { jobPage } from "./job.js";
 import { jobsPage } from "./jobs.js";
+import { sentence } from "./parts.js";
 import { Live, call } from "./server.js";
 import { clock } from "./words.js";
 
@@ -93,7 +94,7 @@ function signInPage() {
       h("p", "Run ", h("code", "cuefarm web"), " in a terminal, or paste the token from your ", h("code", "client.toml"), "."),
       h("label", "Token", h("input", { type: "password", name: "token", required: true, autofocus: true, autocomplete: "current-password" })),
       h("button", "Sign in"),
-      h("p.bad", { role: "alert" }, state.refusal),
+      h("p.bad", { role: "alert" }, state.refusal && sentence(state.refusal)),
     ),
   ];
 }
@@ -173,10 +174,10 @@ async function signIn(secret) {
 async function signOut() {
   try {
     await call("DELETE", "page/session");
-    become(null);
   } catch (error) {
-    tell(`You are still signed in. ${error.message}`, true);
+    if (error.status !== 401) return tell(`You are still signed in. ${error.message}`, true);
   }
+  become(null);
 }
 
 /** Finds out who is signed in. After a stream has failed, this also shows why. */

@@ -6,7 +6,7 @@ import { FRAME_STATES, counted, isFinished, progress, sum } from "./words.js";
 /** Draws a reading once it has come, or else says why it has not. */
 export function when(reading, drawReading) {
   if (!reading) return h("p.quiet", { "aria-busy": "true" }, "Loading…");
-  return reading.error ? h("p.bad", { role: "alert" }, reading.error) : drawReading(reading);
+  return reading.error ? h("p.bad", { role: "alert" }, sentence(reading.error)) : drawReading(reading);
 }
 
 export function badges(job) {
