@@ -13,7 +13,7 @@ from cuefarm.model.capabilities import FAIL_PATTERN, PICTURES
 from cuefarm.model.pictures import PictureCheck
 from cuefarm.model.records import PoolInfo
 from cuefarm.model.spec import SHELL, WINDOWS, LayerSpec
-from cuefarm.model.systems import as_run_on
+from cuefarm.model.systems import as_run_on, merged_env
 from cuefarm.values.templates import expand, expand_for_each, with_tokens_as_words
 from cuefarm.values.units import MILLI
 
@@ -35,7 +35,7 @@ def launch_of(attempt: Attempt, pool: PoolInfo) -> Launch:
         of_host, of_frame = opencue_variables(attempt)
         defaults, resources = defaults | of_host, resources | of_frame
     outputs = tuple(outputs_of(attempt.layer, attempt.position) if layer.sends_outputs else ())
-    env = {**defaults, **job.env, **layer.env, **_identity(attempt), **resources}
+    env = merged_env(attempt.host.os, defaults, job.env, layer.env, _identity(attempt), resources)
     searches_logs = FAIL_PATTERN in attempt.host.capabilities
     return Launch(
         attempt_id=attempt.id,

@@ -1,6 +1,6 @@
 """What a layer's `os` means: which hosts it runs on, and which shell reads its lines."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from cuefarm.errors import InvalidInput
 from cuefarm.model.spec import ANY_OS, LINUX, SHELL, WINDOWS, LayerSpec, is_line
@@ -18,6 +18,12 @@ def as_run_on(system: str, command: Sequence[str]) -> tuple[str, ...]:
     if system == WINDOWS and is_line(command):
         return *CMD, command[-1].strip()
     return tuple(command)
+
+
+def merged_env(system: str, *sources: Mapping[str, str]) -> dict[str, str]:
+    """Returns these variables, of which the later win. Windows ignores the case of their names."""
+    named = str.upper if system == WINDOWS else str
+    return {named(name): value for each in sources for name, value in each.items()}
 
 
 def filled_for(wanted: str | None, command: Sequence[str], values: Parameters) -> tuple[str, ...]:

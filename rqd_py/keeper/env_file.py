@@ -5,6 +5,7 @@ It is read in a command's first process, with the rights of the job's owner.
 
 import codecs
 import os
+from collections.abc import Callable
 
 ENV_VARIABLE = "CUE_ENV"
 
@@ -13,7 +14,7 @@ _BOM = "\ufeff"
 _QUOTED_CHARACTERS = 80
 
 
-def read_env_file(env: dict[str, str]) -> dict[str, str]:
+def read_env_file(env: dict[str, str], variable_name: Callable[[str], str]) -> dict[str, str]:
     """Returns the variables of the file that `env` names, apart from those that the farm sets.
 
     Raises ValueError, with a reason for a frame's failure, if it is not a list of variables.
@@ -37,6 +38,7 @@ def read_env_file(env: dict[str, str]) -> dict[str, str]:
                 f"line {number} that its setup wrote to ${ENV_VARIABLE} is "
                 f"{line[:_QUOTED_CHARACTERS]!r}; write NAME=value, on one line and without export"
             )
+        name = variable_name(name)
         if not (name in env and name.startswith(("CUE_", "CUEFARM_", "CUDA_VISIBLE_DEVICES"))):
             found[name] = value
     return found

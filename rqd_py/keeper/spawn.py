@@ -2,6 +2,7 @@
 
 import mmap
 import os
+from collections.abc import Callable
 from contextlib import suppress
 
 from rqd_py.keeper.env_file import read_env_file
@@ -60,7 +61,9 @@ class Report:
         return complaint or None, notes
 
 
-def get_ready(task: Task, scratch: str, report: Report) -> str | None:
+def get_ready(
+    task: Task, scratch: str, report: Report, variable_name: Callable[[str], str]
+) -> str | None:
     """Enters the task's folder and completes its variables, or exits if it is to be skipped.
 
     Returns the scratch folder, if it had to enter that instead.
@@ -71,7 +74,7 @@ def get_ready(task: Task, scratch: str, report: Report) -> str | None:
         os._exit(0)
     if task.slot:
         try:
-            task.env.update(read_env_file(task.env))
+            task.env.update(read_env_file(task.env, variable_name))
         except ValueError as error:
             raise Complaint(str(error)) from None
     return scratch if is_in_scratch else None

@@ -57,6 +57,18 @@ def test_each_system_gives_a_line_to_its_own_shell():
     assert [each.env["CUDA_VISIBLE_DEVICES"] for each in (windows, linux)] == ["-1", ""]
 
 
+def test_on_windows_no_spelling_of_a_variable_overrides_the_farms():
+    rig = Rig()
+    rig.join("desk", cores=1, os="windows")
+    rig.join("node", cores=1)
+    rig.submit(frames="1-2", os="any", env={"Cuda_Visible_Devices": "0"})
+    found = {
+        launch.env["CUDA_VISIBLE_DEVICES"]: launch.env.get("Cuda_Visible_Devices")
+        for launch in rig.launched
+    }
+    assert found == {"-1": None, "": "0"}
+
+
 def test_a_frame_waits_for_a_host_with_its_capability():
     rig = Rig()
     rig.join("old", can=("other",))

@@ -18,7 +18,7 @@ from typing import NamedTuple, NoReturn
 from rqd_py.keeper.messages import Task
 from rqd_py.keeper.outputs import Outputs
 from rqd_py.keeper.patterns import Findings
-from rqd_py.keeper.platforms.linux import caps, machine
+from rqd_py.keeper.platforms.linux import accounts, caps, machine
 from rqd_py.keeper.platforms.linux.cgroups import Cgroup
 from rqd_py.keeper.platforms.linux.chore import Chore
 from rqd_py.keeper.platforms.linux.log_pipe import LogPipe
@@ -73,7 +73,9 @@ class Child:
             _isolate(task, self._surroundings)
             if task.private_mps:
                 _cap(lambda: caps.start_daemon(task.env))
-            scratch = get_ready(task, self._surroundings.scratch, self.report)
+            scratch = get_ready(
+                task, self._surroundings.scratch, self.report, accounts.variable_name
+            )
             if task.required_files or self.findings:
                 self._supervise(task, Outputs(task, scratch))
             _execute(task)

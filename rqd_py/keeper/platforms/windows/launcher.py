@@ -43,7 +43,7 @@ def main(name: str, scratch: str, *searched: str) -> int:
     kernel32.SetConsoleOutputCP(_UTF_8)
     kernel32.SetThreadExecutionState(ctypes.c_uint(_KEEP_AWAKE))
     try:
-        outputs = Outputs(task, get_ready(task, scratch, report))
+        outputs = Outputs(task, get_ready(task, scratch, report, accounts.variable_name))
         pipe = LogPipe(*map(int, searched)) if searched else None
         pipe = pipe or (LogPipe.create(task) if task.has_patterns else None)
         command = _start(task, pipe.writer if pipe else 1)
@@ -57,13 +57,12 @@ def main(name: str, scratch: str, *searched: str) -> int:
 
 
 def _start(task: Task, output: int) -> "subprocess.Popen[bytes]":
-    env = {accounts.variable_name(name): value for name, value in task.env.items()}
-    program, line = command_lines.prepare(task.command, env)
+    program, line = command_lines.prepare(task.command, task.env)
     try:
         return subprocess.Popen(
             line,
             executable=program,
-            env=env,
+            env=task.env,
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
