@@ -9,7 +9,8 @@ from cuefarm.values.shell import Edit, edited
 CMD = ("cmd.exe", "/d", "/s", "/c")
 """What runs a command that is given as one string, on Windows."""
 
-_PIECE = re.compile(r'"(?P<quoted>[^"]*)"?|\^.|(?P<bare>[^\s"&|<>()^]+)')
+_PIECE = re.compile(r'"(?P<quoted>[^"]*)"?|\^.|(?P<bare>[^\s"&|<>()^]+)(?P<next>"[^"]*"?)?')
+"""A quotation, an escape, or bare text with any quotation that it runs into."""
 _NEEDS_QUOTES = re.compile(r"[\s&|<>()^,;=]")
 _UNQUOTABLE = re.compile(r'["%\r\n]')
 
@@ -24,8 +25,9 @@ def rewrite_line(line: str, edits_of: Callable[[str], Iterable[Edit]]) -> str:
 
     def rewritten(piece: re.Match[str]) -> str:
         text = piece["quoted"] or piece["bare"] or ""
+        quotation = piece["next"] and rewrite_line(piece["next"], edits_of)
         if not (edits := list(edits_of(text))):
-            return piece[0]
+            return text + quotation if quotation else piece[0]
         for _, _, new in edits:
             if found := _UNQUOTABLE.search(new):
                 raise InvalidInput(
@@ -33,7 +35,13 @@ def rewrite_line(line: str, edits_of: Callable[[str], Iterable[Edit]]) -> str:
                     "Give the command as a list."
                 )
         result = edited(text, edits)
-        if piece["bare"] and result and not any(_NEEDS_QUOTES.search(new) for *_, new in edits):
+        is_plain = not any(_NEEDS_QUOTES.search(new) for *_, new in edits)
+        if quotation:
+            if is_plain and not result.endswith("\\"):
+                return result + quotation
+            # The quotation takes it in, since a program reads both \" and "" as a plain quote.
+            return f'"{result}{quotation[1:]}'
+        if piece["bare"] and result and is_plain:
             # A bare digit straight before < or > would name a stream.
             if not (result.isdigit() and line.startswith(("<", ">"), piece.end())):
                 return result

@@ -80,7 +80,8 @@ class PathMap:
             before = word[: match.start()][-1:]
             closer = before if before in _QUOTES else ""
             # A path in quotes is inside code or JSON, where a backslash would begin an escape.
-            slash = "/" if closer or ours.startswith("/") else "\\"
+            is_url = word.endswith("file://", 0, match.start())
+            slash = "/" if closer or is_url or ours.startswith("/") else "\\"
             is_root = ours.endswith(":") and not word.startswith(("/", "\\"), match.end())
             target = ours if ours.startswith("/") else ours.replace("\\", slash) + slash * is_root
             yield match.start(), match.end(), target
@@ -104,9 +105,10 @@ def _turned_slashes(word: str, start: int, limit: int, slash: str, closer: str) 
     """Turns the separators in the rest of a path into `slash`.
 
     It ends with its word or line, at a semicolon, or where the quotation that it opens closes.
+    Windows takes either slash, so there it also ends at what looks like an option or a URL.
     """
-    other = r"\\+" if slash == "/" else "/+"
-    for found in re.compile(rf"({other})|[;\n{closer}]").finditer(word, start, limit):
+    other = r"(\\+)" if slash == "/" else r"(/+)|\s(?:[-/]|\w+://)"
+    for found in re.compile(rf"{other}|[;\n{closer}]").finditer(word, start, limit):
         if not found[1]:
             return
         yield found.start(), found.end(), slash

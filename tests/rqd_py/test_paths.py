@@ -167,6 +167,10 @@ def test_a_map_that_is_not_between_absolute_paths_is_refused(item):
         ("/show=Z:\\", "/show/a", r"Z:\a"),
         (r"/show=\\nas\show", "/show/a:/show/b", r"\\nas\show\a;\\nas\show\b"),
         (r"/show=Z:\show", "z:/show/a", "z:/show/a"),
+        (r"/show=Z:\show", "-o /show/a/b -d 1/2", r"-o Z:\show\a\b -d 1/2"),
+        (r"/show=Z:\show", "/show/a /y", r"Z:\show\a /y"),
+        (r"/show=Z:\show", "/show/a http://b/c", r"Z:\show\a http://b/c"),
+        (r"/show=Z:\show", "file:///show/a", "file://Z:/show/a"),
         (r"/show=Z:\show", "open('/show/new'), 1/2", "open('Z:/show/new'), 1/2"),
         (r"Z:\show=\\nas\show", "z:/SHOW/a\\b", r"\\nas\show\a\b"),
         (r"Z:\show=\\nas\show", r'["Z:\\show\\a"]', '["//nas/show/a"]'),
@@ -184,6 +188,7 @@ def test_a_path_is_mapped_to_a_drive_or_a_share(rule, word, expected):
         ('type "/show/a b">/show/c', r'type "Z:\R&D\a b">"Z:\R&D\c"'),
         ("set OUT=/show/a&& go", r'set "OUT=Z:\R&D\a"&& go'),
         ("go /show/a/", r'go "Z:\R&D\a\\"'),
+        ('go /show/"a b" --in="/show/c"', r'go "Z:\R&D\a b" --in="Z:\R&D\c"'),
         ("go %ROOT%/show", "go %ROOT%/show"),
     ],
 )

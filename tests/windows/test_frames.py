@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import subprocess
 
 import pytest
 
@@ -65,6 +66,12 @@ def test_a_batch_file_takes_its_arguments_for_text(run, folder):
     assert "cannot be given" in run(["show.bat", '"&calc'])[0].reason
 
 
+def test_a_batch_file_can_pass_on_a_word_that_ends_in_a_backslash(run, folder):
+    (folder / "pass.bat").write_text(f"@{subprocess.list2cmdline(SHOW_ARGUMENTS)} %*\r\n")
+    [printed] = run(["pass", "a b\\", "next"])[1]
+    assert json.loads(printed) == ["a b\\", "next"]
+
+
 def test_a_wrapper_goes_before_the_call_of_cmd(run):
     wrapper = (
         PYTHON,
@@ -72,6 +79,8 @@ def test_a_wrapper_goes_before_the_call_of_cmd(run):
         "import subprocess, sys; print('wrapped', flush=True); subprocess.run(sys.argv[1:])",
     )
     assert run("echo one two", wrapper=wrapper)[1] == ["wrapped", "one two"]
+    frame, printed = run('echo "a b" "c & echo run"', wrapper=wrapper)
+    assert (printed, "cannot pass the quotes" in (frame.reason or "")) == ([], True)
 
 
 def test_the_environment_is_clean_and_has_what_windows_needs(run, site):
@@ -188,6 +197,11 @@ def test_a_slot_keeps_its_server_from_frame_to_frame(submit, folder):
     assert ("port 77 for 3" in log, "already set up" in log) == (True, True)
     until((folder / "closed.txt").exists)
     until(lambda: not wine_processes("frame.py"))
+
+
+def test_a_setups_variables_are_read_in_any_case_and_spare_the_farms(run):
+    setup = "echo Port=77> %CUE_ENV%&& echo cuda_visible_devices=0 >> %CUE_ENV%"
+    assert "77 on -1" in run("echo %PORT% on %CUDA_VISIBLE_DEVICES%", setup=setup)[1]
 
 
 def test_a_frame_without_a_card_is_parked(submit, folder):

@@ -23,12 +23,18 @@ def prepare(command: list[str], env: dict[str, str]) -> tuple[str, str]:
     """Returns the program to start and its command line, and adds to `env` what that needs."""
     cmd = os.path.join(os.environ["SYSTEMROOT"], "System32", "cmd.exe")
     has_line = command[-len(_CMD) - 1 : -1] == _CMD
+    is_wrapped = has_line and len(command) > len(_CMD) + 1
+    if is_wrapped and '"' in command[-1]:  # it would split the line there, or escape them
+        raise Complaint(
+            f"its wrapper cannot pass the quotes of {command[-1][:60]!r} on to cmd.exe; "
+            "give the command as a list, or put the line in a batch file"
+        )
     program = cmd if command[0] == _CMD[0] else _find(command[0], env.get("PATH", ""))
     if program.lower().endswith(_SCRIPTS):
         env[_PERCENT] = "%"
         words = " ".join(map(_for_script, [program, *command[1:]]))
         program, line = cmd, f'cmd.exe /d /v:off /s /c "{words}"'
-    elif has_line:  # cmd.exe drops the outer quotes, and knows no escapes for those inside
+    elif has_line and not is_wrapped:  # cmd.exe drops the outer quotes, and knows no escapes
         line = f'{subprocess.list2cmdline(command[:-1])} "{command[-1]}"'
     else:
         line = subprocess.list2cmdline([program, *command[1:]])
@@ -60,7 +66,11 @@ def _for_script(word: str) -> str:
         raise Complaint(
             f"a batch file cannot be given the {found[0]!r} in {word[:60]!r}; pass it in a variable"
         )
-    return word if _PLAIN.fullmatch(word) else f'"{word}"'.replace("%", f"%{_PERCENT}%")
+    if _PLAIN.fullmatch(word):
+        return word
+    # Doubled, or a program to which the file passes it on would take them to escape the quote.
+    last_backslashes = word[len(word.rstrip("\\")) :]
+    return f'"{word}{last_backslashes}"'.replace("%", f"%{_PERCENT}%")
 
 
 def _let_cmd_start_on_shares() -> None:
