@@ -30,7 +30,7 @@ from rqd_py.card_watch import CardWatch
 from rqd_py.dispatcher_stream import DispatcherStream
 from rqd_py.gpus.work import WorkWatch
 from rqd_py.hardware import Hardware
-from rqd_py.keeper.messages import Ending, Request
+from rqd_py.keeper.messages import KEEPER_FOLDER, Ending, Request
 from rqd_py.keeper.platforms import files, machine
 from rqd_py.keeper.platforms.shared import Feature
 from rqd_py.keeper_client import (
@@ -88,7 +88,7 @@ class Agent:
         self._hardware = Hardware(settings)
         self._inventory = Inventory(0, 0)
         self._stream = DispatcherStream(config)
-        self._keeper = KeeperClient(settings.data / "agent")
+        self._keeper = KeeperClient(settings.data / KEEPER_FOLDER)
         self._watch = CardWatch(self._hardware.monitor)
         self._work = WorkWatch(self._hardware.monitor)
         self._claims: dict[str, Collection[str]] = {}

@@ -18,9 +18,6 @@ from rqd_py.keeper.platforms import machine
 from rqd_py.keeper.platforms.shared import Service
 from rqd_py.settings import Settings
 
-_SYSTEM_ACCOUNTS = ("localsystem", "system")
-_WITHOUT_PASSWORDS = (*_SYSTEM_ACCOUNTS, "networkservice", "localservice")
-
 # They are eager, which keeps them out of settings files.
 service_options = with_options(
     [
@@ -62,7 +59,7 @@ def install_service(settings: Settings, config: Config, account: str | None) -> 
         ):
             if path:
                 service.check_path(str(path))
-        password = _password_of(account, settings) if account else None
+        password = _password_of(account, service, settings) if account else None
         service.prepare(account, data)
         lines = (f"{key} = {_toml(value)}" for key, value in (options | {"data": data}).items())
         write_secret(service.folder / "settings.toml", "\n".join(["[agent]", *lines, ""]).encode())
@@ -107,14 +104,13 @@ def _toml(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
-def _password_of(account: str, settings: Settings) -> str | None:
-    name = account.rpartition("\\")[2].lower().replace(" ", "")
-    if name in _SYSTEM_ACCOUNTS and not settings.allow_root:
+def _password_of(account: str, service: Service, settings: Settings) -> str | None:
+    if service.is_root(account) and not settings.allow_root:
         raise InvalidInput(
             f"As {account}, anyone who can submit a job would own this machine. "
             "Name another --service-account, or add --allow-root."
         )
-    if name in _WITHOUT_PASSWORDS or name.endswith("$"):  # the latter is managed by its domain
+    if not service.needs_password(account):
         return None
     if not sys.stdin.isatty():
         return sys.stdin.readline().rstrip("\r\n")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cuefarm.system.folders import corrupt_state, set_aside
 from cuefarm.values.units import counted
+from rqd_py.keeper.messages import KEEPER_FOLDER
 from rqd_py.keeper.platforms import machine
 from rqd_py.keeper.spool import Spool
 
@@ -31,7 +32,7 @@ def check_spool(data: Path, *, skip_corrupt: bool) -> None:
 
     The file then keeps its name and its sound lines, so its attempt is never started again.
     """
-    if not (folder := data / "agent" / "spool").is_dir():
+    if not (folder := data / KEEPER_FOLDER / "spool").is_dir():
         return
     spool = Spool(folder)
     damaged = spool.damaged(machine.seconds_since_boot())

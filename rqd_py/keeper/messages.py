@@ -20,6 +20,8 @@ PATTERNS_VERSION = 3
 """The version of the first keeper that searches logs, and skips frames whose outputs exist."""
 SLOTS_VERSION = 4
 """The version of the first keeper that keeps slots."""
+KEEPER_FOLDER = "agent"
+"""The name of the keeper's folder, in the data folder."""
 SOCKET_NAME = "keeper.sock"
 PULSE_SECONDS = 3.0
 """How often the keeper sends news even if there is none, to show that it is not stuck."""

@@ -19,7 +19,7 @@ from cuefarm.model.pictures import (
     PictureCheck,
 )
 from rqd_py.keeper.log import Log
-from rqd_py.keeper.messages import Ending, Task
+from rqd_py.keeper.messages import KEEPER_FOLDER, Ending, Task
 from rqd_py.pictures.inspectors import Inspectors
 from rqd_py.pictures.messages import Question, unchecked
 from rqd_py.pictures.orders import Order, OrderBook, order_for
@@ -35,7 +35,7 @@ class PictureChecks:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._orders = OrderBook(settings.data / "agent" / "pictures")
+        self._orders = OrderBook(settings.data / KEEPER_FOLDER / "pictures")
         self._inspectors = Inspectors()
         self._held: dict[str, Ending] = {}
         """The newest ending of each attempt under way. A slot's is told again as it closes."""

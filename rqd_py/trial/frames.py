@@ -21,7 +21,7 @@ from cuefarm.model.agent_messages import (
 )
 from rqd_py.gpus.work import WorkWatch
 from rqd_py.hardware import Hardware
-from rqd_py.keeper.messages import Request
+from rqd_py.keeper.messages import KEEPER_FOLDER, Request
 from rqd_py.keeper.mps_control import PIPE_VARIABLE
 from rqd_py.keeper_client import KeeperClient, KeeperGone, moves_of, result_of
 from rqd_py.settings import Settings
@@ -73,7 +73,7 @@ class Frames:
         )
         self.folder = folder
         self._hardware = hardware
-        self._keeper = KeeperClient(folder / "agent")
+        self._keeper = KeeperClient(folder / KEEPER_FOLDER)
         self._numbers = itertools.count(1)
         self._running: dict[str, Frame] = {}
 

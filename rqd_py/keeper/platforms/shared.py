@@ -46,8 +46,13 @@ class Service(Protocol):
     def check_path(self, path: str) -> None:
         """Refuses a path that a service would not see."""
 
+    def is_root(self, account: str) -> bool:
+        """Returns whether an account is the system's own."""
+
+    def needs_password(self, account: str) -> bool: ...
+
     def prepare(self, account: str | None, data: Path) -> None:
-        """Stops the service if it runs, and makes its folders."""
+        """Makes its folders, and only then stops the service if it runs."""
 
     def start(self, account: str | None, password: str | None, data: Path, idle: bool) -> str:
         """Installs and starts it, and returns its account. `idle` says that it needs OwnerInput."""

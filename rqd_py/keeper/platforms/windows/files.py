@@ -83,7 +83,8 @@ def read_at(descriptor: int, count: int, offset: int) -> bytes:
 def free_bytes(descriptor: int) -> int | None:
     path, handle = ctypes.create_unicode_buffer(_LONGEST_PATH), msvcrt.get_osfhandle(descriptor)
     checked(kernel32.GetFinalPathNameByHandleW(HANDLE(handle), path, len(path), 0))
-    disk = shutil.disk_usage(os.path.dirname(path.value))
+    # Windows wants a folder on a share to end in a backslash.
+    disk = shutil.disk_usage(os.path.join(os.path.dirname(path.value), ""))
     return disk.free if disk.total else None
 
 

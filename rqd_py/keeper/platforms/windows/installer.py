@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from rqd_py.keeper.messages import KEEPER_FOLDER
 from rqd_py.keeper.platforms.windows import files, machine, services
 from rqd_py.keeper.platforms.windows.owner_input import RELAY_FOLDER, SERVICE_FOLDER
 from rqd_py.keeper.platforms.windows.win32 import ACCESS_DENIED, kernel32, own_python
@@ -45,23 +46,33 @@ class Installer:
                 "on. Name the share instead, like \\\\nas\\show."
             )
 
+    def is_root(self, account: str) -> bool:
+        return _names_of(account)[1] == _SYSTEM
+
+    def needs_password(self, account: str) -> bool:
+        """Returns False for one that is built in, and for one that its domain manages."""
+        return not (_is_built_in(account) or account.endswith("$"))
+
     def prepare(self, account: str | None, data: Path) -> None:
         _check_installation()
         trustee = _names_of(account)[1]
         with _explained():
-            if services.exists():
-                services.stop()
+            is_installed = services.exists()  # first, since it fails for all but administrators
             self.folder.mkdir(exist_ok=True)
             _check_owner(self.folder)
-            data.mkdir(parents=True, exist_ok=True)
+            _make_data_folder(data)
             _restrict(self.folder, {trustee: "RX"})
             _restrict(data, {trustee: "M"})
+            if is_installed:
+                services.stop()
 
     def start(self, account: str | None, password: str | None, data: Path, idle: bool) -> str:
         name, trustee = _names_of(account)
         command = subprocess.list2cmdline([*own_python("supervisor"), sys.executable, str(data)])
         with _explained():
-            if not trustee.startswith("*"):
+            if _is_built_in(account):
+                password = ""  # since None would keep an earlier account's
+            else:
                 services.allow_logon(trustee)
             if idle:
                 _start_relays(trustee)
@@ -89,6 +100,19 @@ def _names_of(account: str | None) -> tuple[str, str]:
     if domain in ("", ".") and "@" not in user:
         return f".\\{user}", f"{os.environ['COMPUTERNAME']}\\{user}"
     return account, account
+
+
+def _is_built_in(account: str | None) -> bool:
+    return _names_of(account) in _BUILT_IN.values()
+
+
+def _make_data_folder(data: Path) -> None:
+    """Makes the keeper's folder too, which the agent would close to the service's next account."""
+    try:
+        (data / KEEPER_FOLDER).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        cause = (error.strerror or "").rstrip(".")
+        raise OSError(f"Cannot make {data}: {cause}. Change --data.") from None
 
 
 def _check_installation() -> None:
