@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 import pynvml as nvml
 
 from cuefarm.model.needs import FAR, GPU_LINKS
+from rqd_py.children import send_answers
 from rqd_py.keeper.checkpoints import why_unable
 from rqd_py.keeper.platforms import machine
 
@@ -125,11 +126,7 @@ def _instances(handle: object) -> list[object]:
 
 
 def _part(handle: object, offer: dict[str, Any], sensors: dict[str, Any]) -> dict[str, Any]:
-    memory = _first_supported(
-        # The first version counts the driver's own reserve as used.
-        lambda: nvml.nvmlDeviceGetMemoryInfo(handle, version=nvml.nvmlMemory_v2),
-        lambda: nvml.nvmlDeviceGetMemoryInfo(handle),
-    )
+    memory = _memory(handle)
     total = memory.total if memory else 0
     return {
         "offer": offer
@@ -148,6 +145,14 @@ def _part(handle: object, offer: dict[str, Any], sensors: dict[str, Any]) -> dic
         "processes": _processes(handle),
         "instance": _if_known(lambda: _instance_ids(handle)) if offer["mig"] else None,
     }
+
+
+def _memory(handle: object) -> Any:
+    return _first_supported(
+        # The first version counts the driver's own reserve as used.
+        lambda: nvml.nvmlDeviceGetMemoryInfo(handle, version=nvml.nvmlMemory_v2),
+        lambda: nvml.nvmlDeviceGetMemoryInfo(handle),
+    )
 
 
 def _work(uuid: str, handle: object) -> dict[str, Any]:
@@ -205,15 +210,22 @@ def _processes(handle: object) -> list[tuple[int, int | None]] | None:
             used[process.pid] = process.usedGpuMemory and process.usedGpuMemory >> 20
     _listed[_address(handle)] = used.keys()
     if None in used.values() and (counted := machine.gpu_memory_by_process()) is not None:
-        used = {
-            pid: _counted_mib(pid, counted) if mib is None else mib for pid, mib in used.items()
+        memory = _if_known(lambda: _memory(handle))
+        used |= {
+            pid: _counted_mib(pid, counted, memory.used if memory else 0)
+            for pid, mib in used.items()
+            if mib is None
         }
     return list(used.items()) if told or used else None
 
 
-def _counted_mib(pid: int, counted: dict[int, int]) -> int:
-    """Divides the system's count for a process evenly among the cards that list that process."""
-    return counted.get(pid, 0) // sum(pid in pids for pids in _listed.values()) >> 20
+def _counted_mib(pid: int, counted: dict[int, int], card_bytes: int) -> int:
+    """Divides the system's count for a process evenly among the cards that list that process.
+
+    Windows' count can keep memory that was freed, so it is held to what the card has in use.
+    """
+    part = counted.get(pid, 0) // sum(pid in pids for pids in _listed.values())
+    return min(part, card_bytes or part) >> 20
 
 
 def _site(handle: object) -> dict[str, Any]:
@@ -320,5 +332,4 @@ def _if_known(call: Callable[[], _T]) -> _T | None:
 
 
 if __name__ == "__main__":
-    for line in sys.stdin:
-        print(json.dumps(answer(line.strip())), flush=True)
+    send_answers(1, (f"{json.dumps(answer(line.strip()))}\n".encode() for line in sys.stdin))

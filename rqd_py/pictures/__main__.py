@@ -13,6 +13,7 @@ import OpenImageIO
 
 from cuefarm.model.pictures import Inspection
 from cuefarm.values.units import format_size
+from rqd_py.children import send_answers
 from rqd_py.keeper.platforms import accounts, confinement
 from rqd_py.pictures.inspection import inspect, jpeg_of
 from rqd_py.pictures.messages import Question, answer_line, question_from, unchecked
@@ -24,11 +25,9 @@ def _serve() -> None:
     # What is loaded on first use must be loaded before the change of user.
     OpenImageIO.get_string_attribute("extension_list")
     jpeg_of(np.zeros((1, 1, 3), np.uint8))
-    answers = os.fdopen(os.dup(1), "wb")
+    answers = os.dup(1)
     os.dup2(2, 1)  # so that nothing that a decoder prints is taken for an answer
-    for line in sys.stdin.buffer:
-        answers.write(_answer(question_from(line)))
-        answers.flush()
+    send_answers(answers, (_answer(question_from(line)) for line in sys.stdin.buffer))
 
 
 def _answer(question: Question) -> bytes:
@@ -54,6 +53,5 @@ def _inspect_within_memory(question: Question) -> Inspection:
 
 
 if __name__ == "__main__":
-    with suppress(BrokenPipeError):
-        _serve()
+    _serve()
     os._exit(0)  # without flushing again, to an agent that has gone

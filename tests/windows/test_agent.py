@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import socket
+import subprocess
 
 import pytest
 
@@ -62,6 +63,10 @@ def test_frames_are_pinned_to_cards_and_measured_by_windows_counters(site, submi
                 [index] = frame.gpu_indices
                 assert f"\nGPU-windows-{index}" in "".join(job.log(frame=frame.frame))
         assert whole.attempts()[0].gpu_indices != shares.frames()[0].gpu_indices
+        overcounted = submit("overcount=90000", "gpu=1000", "stay", gpus=1)
+        assert until(lambda: gpu_memory(overcounted)[0]) <= 1700  # with the desktop's
+        overcounted.kill()
+        until(lambda: overcounted.attempts()[0].ended_at)
     site.farm.host("cards").remove()
 
 
@@ -75,6 +80,19 @@ def test_without_counters_a_cards_own_figure_counts_for_a_frame_that_is_alone(si
         whole = submit("gpu=5000", "stay", gpus=1)
         until(lambda: gpu_memory(whole) == [5000])  # and not the desktop's 700 too
         assert gpu_memory(shares) == [None, None]
+
+
+def test_the_probe_ends_quietly_if_its_agent_is_killed_before_an_answer(windows):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    command = "wine", wine.PYTHON, "-m", "rqd_py.gpus.probe"
+    with subprocess.Popen(command, env=wine.ENV, cwd=DRIVE_C, **pipes) as probe:
+        probe.stdin.write(b"count\n")
+        probe.stdin.flush()
+        assert json.loads(probe.stdout.readline()) == {"count": 2}
+        probe.stdout.close()
+        probe.stdin.write(b"count\n")
+        probe.stdin.close()
+        assert probe.wait(60) == 0, probe.stderr.read1().decode()
 
 
 def test_doctor_says_what_windows_cannot_do(site):
@@ -162,6 +180,10 @@ def test_one_command_installs_a_service_and_its_frames_outlive_it(site, submit, 
         until(lambda: (home / "data/agent.log").read_text().count("Joined the farm") == 2)
         site.cuefarm(*install, "--tags", "again")
         until(lambda: set(site.farm.host("service").info().tags) == {"é", "again"})
+        [agent, *_] = wine_processes("-m cuefarm agent")
+        refused = site.cuefarm(*install, "--data", rf"{wine.PYTHON}\data", status=1)
+        assert agent in wine_processes("-m cuefarm agent")
+        assert "Change --data" in refused.stderr
         relayed = until(lambda: next(home.glob("input/*.txt"), None))
         told = relayed.read_text()
         (folder / "open").touch()

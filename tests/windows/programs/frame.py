@@ -34,6 +34,12 @@ def gpu(mib):
         print(uuid[-1], os.getpid(), mib, file=file)
 
 
+def overcount(mib):
+    """Has the counters keep memory for it that is on no card."""
+    with Path(r"C:\gpu.txt").open("a") as file:
+        print(9, os.getpid(), mib, file=file)
+
+
 def memory(mib):
     globals()["kept"] = b"x" * (int(mib) << 20)
 
