@@ -12,7 +12,6 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from urllib.parse import quote, urlsplit
 
 import click
@@ -20,23 +19,28 @@ import uvloop
 
 import cuefarm
 from benchmarks.harness import Bench, report
-from benchmarks.throughput import LARGE, LARGE_WINDOW_SECONDS, Window, running, window
+from benchmarks.throughput import Load, Window, running, window
 from cuefarm.client.config import load_config
 
 _READERS = 200
-_TURNS = 4
+_TURNS = 5
+_WINDOW_SECONDS = 10
+_WARM_UP_SECONDS = 2
+_LOAD = Load(frames=40_000)
 _KINDS = {"none": "no reader", "pages": "open pages", "scripts": "scripts that never pause"}
 
 
 def with_open_pages() -> None:
-    click.echo(f"{LARGE.hosts:,} hosts, by turns with no reader and with {_READERS} of each kind")
+    click.echo(f"{_LOAD.hosts:,} hosts, by turns with no reader and with {_READERS} of each kind")
     windows: dict[str, list[Window]] = defaultdict(list)
     waits: dict[str, list[float]] = defaultdict(list)
-    with running(replace(LARGE, frames=40_000), options=["--http", "127.0.0.1:0"]) as farm:
+    with running(_LOAD, options=["--http", "127.0.0.1:0"]) as (ours, hosts):
         for turn in range(_TURNS):
             for kind in list(_KINDS)[:: -1 if turn % 2 else 1]:  # so that a drift cancels
-                with _reading(farm[0], kind, waits[kind]):
-                    windows[kind].append(window(*farm, LARGE_WINDOW_SECONDS))
+                hosts.pace(0)  # so that every reader has been served before the window begins
+                with _reading(ours, kind, waits[kind]):
+                    window(ours, hosts, _WARM_UP_SECONDS)
+                    windows[kind].append(window(ours, hosts, _WINDOW_SECONDS))
     alone = statistics.median(each.rate for each in windows["none"])
     for kind, words in _KINDS.items():
         rates = [each.rate for each in windows[kind]]
@@ -85,14 +89,13 @@ async def _read(kind: str) -> None:
     with cuefarm.connect() as farm:
         page, jobs = urlsplit(farm.web()), farm.jobs()
     headers = f"Host: {page.netloc}\r\nAuthorization: Bearer {load_config().token}\r\n\r\n"
-    news, connected = 0, asyncio.Barrier(_READERS + 1)
+    news, served = 0, set[int]()
 
     async def reader(number: int) -> None:
         nonlocal news
         path = f"/page/live?views={quote(json.dumps(_views(number, jobs)))}"
         request = f"GET {path if kind == 'pages' else '/api/v1/jobs'} HTTP/1.1\r\n{headers}"
         answers, requests = await asyncio.open_connection(page.hostname, page.port)
-        await connected.wait()
         while True:
             requests.write(request.encode())
             head = await answers.readuntil(b"\r\n\r\n")
@@ -100,15 +103,19 @@ async def _read(kind: str) -> None:
             while kind == "pages":
                 part = await answers.read(1 << 20)
                 assert part, "the stream has ended"
-                news += b"event: view" in part
+                if b"event: view" in part:
+                    news += 1
+                    served.add(number)
             await answers.readexactly(int(head.split(b"content-length:")[1].split()[0]))
             news += 1
+            served.add(number)
 
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(reader(number)) for number in range(_READERS)]
-        await connected.wait()
+        while len(served) < _READERS:
+            await asyncio.sleep(0.1)
         print("They are open.", flush=True)
-        began = time.monotonic()
+        began, news = time.monotonic(), 0
         await asyncio.to_thread(sys.stdin.read)
         print((time.monotonic() - began) * _READERS / news)
         for task in tasks:

@@ -23,7 +23,7 @@ _KINDS: list[dict[str, Any]] = [
     {"cores": 1, "memory": "8G", "gpus": 0.25},
 ]
 _WINDOW_SECONDS = 8
-LARGE_WINDOW_SECONDS = 30
+_LARGE_WINDOW_SECONDS = 30
 """The large farm's results come in waves some ten seconds apart, so this holds several."""
 _TURNS = 3
 
@@ -43,7 +43,7 @@ class Load:
     """Frames that are run before anything is measured."""
 
 
-LARGE = Load(hosts=1200, history=30_000)
+_LARGE = Load(hosts=1200, history=30_000)
 
 
 class Window(NamedTuple):
@@ -106,9 +106,9 @@ def against_both() -> None:
 
 
 def against_two_transactions() -> None:
-    click.echo(f"{LARGE.hosts:,} hosts, with CPU, whole-GPU and shared-GPU frames")
-    with running(LARGE) as farm:
-        windows = [window(*farm, LARGE_WINDOW_SECONDS) for _ in range(3)]
+    click.echo(f"{_LARGE.hosts:,} hosts, with CPU, whole-GPU and shared-GPU frames")
+    with running(_LARGE) as farm:
+        windows = [window(*farm, _LARGE_WINDOW_SECONDS) for _ in range(3)]
     rates, dispatcher, database, _, hosts = zip(*windows, strict=True)
     report("Cuefarm", "frames/s", rates)
     report("The dispatcher's CPU time", "µs a frame", dispatcher)
@@ -119,7 +119,7 @@ def against_two_transactions() -> None:
     report("Two transactions a frame", "frames/s", baseline, rates)
 
 
-def against_the_release(load: Load = LARGE, seconds: float = LARGE_WINDOW_SECONDS) -> None:
+def against_the_release(load: Load = _LARGE, seconds: float = _LARGE_WINDOW_SECONDS) -> None:
     """Runs today's server and the latest release's by turns, so that the machine's drift cancels.
 
     Each turn has a new farm, since one that waited beside the other would take some of the CPU.
