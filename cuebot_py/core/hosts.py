@@ -216,6 +216,8 @@ class Host:
     reclaimed_until: datetime | None = None
     agent_reclaim: Reclaim | None = None
     """By the owner's hours or activity, where the other is by command."""
+    drained_for: str | None = None
+    """What it is being drained for. The scheduler notes it, for the next dispatcher."""
     log_root: str = ""
     millicores: Stock = field(default_factory=Stock)
     memory_mib: Stock = field(default_factory=Stock)

@@ -114,7 +114,7 @@ class Layer:
     __slots__ = (
         "_first_states", "chunks", "counts", "decisions", "dropped", "first", "index", "is_in_loop",
         "job", "lessons", "parked", "paused", "range_edits", "rank", "refusals", "running", "spec",
-        "states", "succeeded_on", "tries", "turn",
+        "states", "succeeded_on", "tries", "turn", "waiting_since",
     )  # fmt: skip
 
     def __init__(self, job: "Job", index: int, spec: LayerSpec, frames: FrameRange) -> None:
@@ -128,6 +128,8 @@ class Layer:
         self.first = self.first_of(spec)
         self.paused = False
         self.parked = False
+        self.waiting_since: datetime | None = None
+        """When its wait for a host began. The scheduler notes it, for the next dispatcher."""
         self.lessons = Lessons()
         self.states = bytearray(len(self.chunks))
         self.counts = dict.fromkeys(_STATES, 0)

@@ -48,6 +48,13 @@ class Queues:
     def heads(self) -> list[Ticket]:
         return [queue[0] for queues in self.by_show.values() for queue in queues.values()]
 
+    def tickets(self) -> list[Ticket]:
+        """Returns all the tickets that are in a queue."""
+        return [each for queues in self.by_show.values() for q in queues.values() for each in q]
+
+    def ticket_of(self, layer: Layer) -> Ticket | None:
+        return entry[0] if (entry := self._entries.get(layer)) else None
+
     def count_of(self, job: Job) -> int:
         """Returns how many tickets a job has."""
         return len(self._tickets.get(job, ()))
@@ -82,8 +89,8 @@ class Queues:
 
     def resume_wait(self, layer: Layer, since: float) -> None:
         """Counts the layer as having waited since before a launch that its host refused."""
-        if entry := self._entries.get(layer):
-            entry[0].since = min(entry[0].since, since)
+        if ticket := self.ticket_of(layer):
+            ticket.since = min(ticket.since, since)
 
     def note_start(self, ticket: Ticket, clock: float) -> None:
         """Updates the queues after a frame of the ticket's first layer has started.

@@ -1,7 +1,6 @@
 """Clears hosts for single frames, by draining them or by preempting what is on them.
 
-A reserved frame counts against its caps and limits at once, or others would use those up. None of
-this is stored, so a restart begins each wait again.
+A reserved frame counts against its caps and limits at once, or others would use those up.
 """
 
 from collections.abc import Iterable, Iterator
@@ -12,7 +11,7 @@ import numpy as np
 
 from cuebot_py.core import attempts, parking
 from cuebot_py.core.farm import Farm
-from cuebot_py.core.hosts import Amount, Booking, HostState
+from cuebot_py.core.hosts import Amount, Booking, Host, HostState
 from cuebot_py.core.jobs import Attempt, Job
 from cuebot_py.scheduling.caps import Counted, Promise, cap_conditions, sizes
 from cuebot_py.scheduling.fit import Misfit, misfits
@@ -66,6 +65,13 @@ class Reservations:
             for row, each in self.by_row.items()
             if not each.is_for(job, shape) and (each.preempting or not job.spec.rush)
         }
+
+    def reserve(self, ticket: Ticket, host: Host, preempting: bool) -> None:
+        row = self._table.rows[host.name]
+        millicores, gpu_milli = sizes(ticket.shape, self._table.view([row]))
+        amount = Amount(int(millicores[0]), 0, int(gpu_milli[0]))
+        promise = Promise(ticket.job, ticket.shape, host, amount)
+        self.by_row[row] = Reservation(ticket, promise, preempting)
 
     def note_start(self, ticket: Ticket, attempt: Attempt) -> None:
         """Ends the ticket's drain, and any reservation of it on the host that the attempt got."""
@@ -136,11 +142,14 @@ class Reservations:
         return sum(not each.preempting for each in self.by_row.values())
 
     def _has_hope(self, farm: Farm, row: int, reservation: Reservation) -> bool:
+        is_expected = _is_expected_back(farm, reservation.promise.host)
         if attempt := reservation.parked:
             waits = attempt in farm.booked.returning.get(attempt.host, ()) and not attempt.must_stop
-            return waits and misfit_of(farm, attempt) in (None, *IN_USE)
+            return waits and (is_expected or misfit_of(farm, attempt) in (None, *IN_USE))
         if not ((ticket := reservation.ticket) and ticket.rank):
             return False
+        if is_expected and not reservation.preempting:
+            return True
         counted = Counted.now(farm, ticket.job) if reservation.preempting else Counted.nothing()
         return bool(_fits_if_empty(farm, ticket, self._table.view([row]), counted)[0])
 
@@ -182,7 +191,7 @@ class Reservations:
             _take_back(farm, found[1], f"it was preempted for job {job.spec.name!r}")
             host = self._table.hosts[found[0]]
             self._table.refresh(host, farm.pools[host.pool])  # parking has booked memory
-            self._reserve(ticket, found[0], preempting=True)
+            self.reserve(ticket, host, preempting=True)
         return searched
 
     def _drain(self, farm: Farm, ticket: Ticket, most: int) -> bool:
@@ -197,14 +206,8 @@ class Reservations:
         ):
             return False
         if (row := next(_overtaken_on(farm, ticket, self._without(self.by_row)), None)) is not None:
-            self._reserve(ticket, row, preempting=False)
+            self.reserve(ticket, self._table.hosts[row], preempting=False)
         return True
-
-    def _reserve(self, ticket: Ticket, row: int, preempting: bool) -> None:
-        millicores, gpu_milli = sizes(ticket.shape, self._table.view([row]))
-        amount = Amount(int(millicores[0]), 0, int(gpu_milli[0]))
-        promise = Promise(ticket.job, ticket.shape, self._table.hosts[row], amount)
-        self.by_row[row] = Reservation(ticket, promise, preempting)
 
     def _without(self, rows: dict[int, Reservation]) -> View:
         return self._table.view(np.setdiff1d(np.arange(len(self._table.hosts)), [*rows]))
@@ -213,6 +216,11 @@ class Reservations:
 def most_drains(farm: Farm) -> int:
     present = sum(host.state is not HostState.REMOVED for host in farm.hosts.values())
     return max(present // _HOSTS_PER_DRAIN, 1)
+
+
+def _is_expected_back(farm: Farm, host: Host) -> bool:
+    """Returns whether a host is away only because this dispatcher has just taken over."""
+    return host.state is HostState.SILENT and farm.clock <= farm.own_settings.lost_after_seconds
 
 
 def _take_back(farm: Farm, victims: Victims, reason: str) -> None:

@@ -36,6 +36,7 @@ from cuebot_py.scheduling.placement import Ranking
 from cuebot_py.scheduling.prefilter import ShapePrefilter
 from cuebot_py.scheduling.queues import Queues, Ticket, rank_of
 from cuebot_py.scheduling.reservations import Reservations
+from cuebot_py.scheduling.saved_waits import SavedWaits
 from cuebot_py.scheduling.shape import Shape, side_by_side
 from cuebot_py.scheduling.show_queue import ShowQueue
 from cuebot_py.scheduling.table import Table, View
@@ -72,6 +73,7 @@ class Scheduler:
         self.reservations = Reservations(self.table)
         self.unparking = Unparking(self.table, self.reservations, self.obstacles)
         self.borrowing = Borrowing(self.table, self.queues)
+        self._saved_waits = SavedWaits(self.queues, self.reservations)
         self._rankings: dict[Shape, Ranking] = {}
         self._prefilter: ShapePrefilter | None = None
         self._gpu_frames: Counter[Shape] | None = None
@@ -97,6 +99,7 @@ class Scheduler:
         was_behind, self._effort_left = self.is_behind, self._effort
         ticked = self.table.set_clock(farm.clock)
         self._unoffered |= dict.fromkeys(self._refresh(farm))
+        self._saved_waits.resume(farm)
         is_due = was_behind or bool(
             farm.changes.jobs or farm.changes.settings or farm.changes.seats_read
         )
@@ -104,18 +107,9 @@ class Scheduler:
             self._wake(self._next_on_offer())
             self._start_all(farm)
             is_due = False
-        if self.is_behind:
-            return
-        if ticked and self.queues.by_show:
-            self.reservations.make_room(farm, self.queues.heads())
-            if self.reservations.by_row:
-                self._start_all(farm)
-        for attempt in self.unparking.with_room(farm):
-            self._unpark(farm, attempt)
-            if self.is_behind:
-                break
-        if ticked:
-            self.unparking.end_long_waits(farm)
+        if not self.is_behind:
+            self._reserve_and_unpark(farm, ticked)
+        self._saved_waits.note(farm)
 
     def obstacles(self, farm: Farm, job: Job, shape: Shape, view: View) -> Iterator[Condition]:
         """Yields the conditions besides fit: caps, ceilings, limits, reservations and headroom."""
@@ -141,6 +135,18 @@ class Scheduler:
         is_allowed = dict(card_conditions(side_by_side(shape), view))[Misfit.GPU_MODEL][0]
         sizes = np.sort((view.cards.memory_mib * is_allowed)[:, suited], axis=0)
         return int(sizes[-shape.gpus :][:1].max(initial=0))
+
+    def _reserve_and_unpark(self, farm: Farm, ticked: bool) -> None:
+        if ticked and self.queues.by_show:
+            self.reservations.make_room(farm, self.queues.heads())
+            if self.reservations.by_row:
+                self._start_all(farm)
+        for attempt in self.unparking.with_room(farm):
+            self._unpark(farm, attempt)
+            if self.is_behind:
+                break
+        if ticked:
+            self.unparking.end_long_waits(farm)
 
     def _refresh(self, farm: Farm) -> list[int]:
         """Copies the step's changes into the table and the queues.
@@ -309,6 +315,8 @@ class Scheduler:
         self._filled.add(chosen)
         ticket.since, spec = farm.clock, ticket.job.spec
         self.queues.note_start(ticket, farm.clock)
+        if ticket.layers and ticket.layers[0] is not layer:
+            farm.note_layer(ticket.layers[0])  # whose row now has the ticket's wait
         if shape.gpus or shape.limits or is_capped(spec) or farm.shows.get(spec.show):
             self._gpu_frames = None
         return True

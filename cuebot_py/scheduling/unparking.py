@@ -1,7 +1,7 @@
 """Lets parked frames go on, and sees that none waits for ever.
 
 A parked frame that smaller ones keep overtaking has its host drained. One that could long since
-have been redone elsewhere starts again. The waits are not stored, so a restart begins them anew.
+have been redone elsewhere starts again. A restart keeps the drains, and begins the waits anew.
 """
 
 import heapq

@@ -98,7 +98,7 @@ def jobs_from(saved: Rows) -> dict[str, Job]:
     for row in saved["layer_progress"]:
         layer = jobs[row["job_id"]].layers[row["layer_index"]]
         layer.paused, layer.parked = row["paused"], row["parked"]
-        layer.lessons = lessons_from(row["lessons"])
+        layer.lessons, layer.waiting_since = lessons_from(row["lessons"]), row["waiting_since"]
     for row in saved.get("decisions", ()):
         layer = jobs[row["job_id"]].layers[row["layer_index"]]
         layer.decisions = decisions_from(row)

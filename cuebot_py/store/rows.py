@@ -26,7 +26,7 @@ Rows = dict[str, list[Row]]
 
 HOST_COLUMNS = (
     "name", "identity", "boot", "locked", "pool", "tags", "agent_pool", "agent_tags", "fault",
-    "reclaimed_until", "log_root", "os", "capabilities",
+    "reclaimed_until", "log_root", "os", "capabilities", "drained_for",
 )  # fmt: skip
 CARD_COLUMNS = (
     "uuid", "index", "model", "declared", "mig", "shareable", "distances", "nics", "missing",
@@ -176,8 +176,8 @@ def _layer_progress(layer: Layer) -> Row:
     lessons = {} if layer.lessons == _NO_LESSONS else flat(layer.lessons)
     if lessons:
         lessons["cards"] = {model: flat(each) for model, each in layer.lessons.cards.items()}
-    halts = {"paused": layer.paused, "parked": layer.parked}
-    return _layer_key(layer) | halts | {"counts": counts, "lessons": lessons}
+    waits = {"paused": layer.paused, "parked": layer.parked, "waiting_since": layer.waiting_since}
+    return _layer_key(layer) | waits | {"counts": counts, "lessons": lessons}
 
 
 def _decisions(layer: Layer) -> Row:

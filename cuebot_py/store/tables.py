@@ -214,6 +214,7 @@ layer_progress = Table(
     _required("counts", JSONB),
     _required("lessons", JSONB),
     _required("parked", Boolean),
+    Column("waiting_since", _TIME),
     _of_layer(),
 )
 
@@ -310,6 +311,7 @@ hosts = Table(
     *_stock("hosts", "memory_mib"),
     _required("os", Text),
     _required("capabilities", ARRAY(Text)),
+    Column("drained_for", Text),
 )
 
 cards = Table(

@@ -159,6 +159,7 @@ def describe(farm, jobs=None):
                     h.pool,
                     h.tags,
                     h.log_root,
+                    h.drained_for,
                 ),
                 *(h.millicores, h.memory_mib, h.cards, h.attempt_ids),
             )
@@ -183,6 +184,7 @@ def describe(farm, jobs=None):
             (job.id, x.index): (
                 x.paused,
                 x.parked,
+                x.waiting_since,
                 x.states,
                 x.counts,
                 x.tries,

@@ -216,14 +216,20 @@ def test_a_frame_of_higher_rank_goes_first(rig, preempted, better):
     assert (phases(rig, preempted), phases(rig, other)) == (["parked"], ["running"])
 
 
+@pytest.mark.parametrize("restarts", [False, True])
 @pytest.mark.parametrize("rival", [{"gpus": 1, "priority": 90}, {"cores": 1}])
-def test_one_that_is_overtaken_for_long_has_its_host_drained(rig, preempted, rival):
+def test_one_that_is_overtaken_for_long_has_its_host_drained(rig, preempted, rival, restarts):
     other = rig.submit("x {frame}", frames="1-99", **rival)
     end(rig, rig.rush)
     for _ in range(5):
         end(rig, other)
     assert phases(rig, preempted) == ["parked"]
     rig.pass_time(601)
+    if restarts:
+        cores = rig.farm.hosts["a"].millicores.offered / 1000
+        rig.restart()
+        rig.pass_time(1)
+        join(rig, cores=cores)
     for _ in range(4):
         if phases(rig, preempted) == ["parked"]:
             end(rig, other)
