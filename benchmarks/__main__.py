@@ -24,6 +24,7 @@ _BENCHMARKS: dict[str, Callable[[], None]] = {
     "rest": one_host.at_rest,
     "throughput": throughput.against_both,
     "full": functools.partial(full_farm.full_farm, 5000),
+    "largest": functools.partial(full_farm.with_long_frames, 10_000),
     "scaling": throughput.ten_times,
     "drift": throughput.drift,
     "sharing": sharing.sharing,

@@ -16,6 +16,7 @@ from benchmarks.hosts import Hosts, Seen
 _SHAPES = 200
 _WATCHERS = 20
 _WINDOW_SECONDS = 20
+_LONG_FRAME_SECONDS = 600
 
 
 def _needs(shape: int) -> dict[str, Any]:
@@ -77,25 +78,43 @@ def rebooking_with(count: int) -> list[float]:
         return _window(hosts, count // 10).rebooking_seconds
 
 
+def _report_rebooking(ours: Bench, hosts: Hosts, pace: int) -> None:
+    before, seen = ours.dispatcher_seconds(), _window(hosts, pace)
+    share = (ours.dispatcher_seconds() - before) / _WINDOW_SECONDS
+    report(f"With {_WATCHERS} watchers", "frames/s", [seen.acknowledged / _WINDOW_SECONDS])
+    report("The dispatcher uses", "of a core", [share])
+    for percent in (50, 99):
+        delay = percentile(seen.rebooking_seconds, percent) * 1e3
+        report(f"A freed card is booked again, at p{percent}, in", "ms", [delay])
+    report("The longest pause in booking", "ms", [seen.longest_gap * 1e3])
+
+
+def _describe(ours: Bench, hosts: Hosts, count: int) -> int:
+    """Says how large the farm is, and returns how many frames run."""
+    waiting, running = sum(job.frames["waiting"] for job in ours.farm.jobs()), hosts.pace(0).running
+    click.echo(f"{count:,} hosts, {running:,} frames running, {waiting:,} waiting")
+    return running
+
+
+def with_long_frames(count: int) -> None:
+    with _full(count) as (ours, hosts):
+        pace = _describe(ours, hosts, count) // _LONG_FRAME_SECONDS
+        with _busy(ours, hosts, pace):
+            for _ in range(3):
+                _report_rebooking(ours, hosts, pace)
+        report("The dispatcher's memory, at its peak", "MB", [ours.dispatcher_peak_mb()])
+
+
 def full_farm(count: int) -> None:
     with _full(count) as (ours, hosts):
-        waiting, pace = sum(job.frames["waiting"] for job in ours.farm.jobs()), count // 10
-        click.echo(
-            f"{count:,} hosts, {hosts.pace(0).running:,} frames running, {waiting:,} waiting"
-        )
-        before = ours.dispatcher_seconds()
+        _describe(ours, hosts, count)
+        pace, before = count // 10, ours.dispatcher_seconds()
         _window(hosts, 0)
         share = (ours.dispatcher_seconds() - before) / _WINDOW_SECONDS
         report("With nothing ending, the dispatcher uses", "of a core", [share])
 
         with _busy(ours, hosts, pace):
-            before, seen = ours.dispatcher_seconds(), _window(hosts, pace)
-            share = (ours.dispatcher_seconds() - before) / _WINDOW_SECONDS
-            report(f"With {_WATCHERS} watchers", "frames/s", [seen.acknowledged / _WINDOW_SECONDS])
-            report("The dispatcher uses", "of a core", [share])
-            for percent in (50, 99):
-                delay = percentile(seen.rebooking_seconds, percent) * 1e3
-                report(f"A freed card is booked again, at p{percent}, in", "ms", [delay])
+            _report_rebooking(ours, hosts, pace)
             report("Listing jobs", "s", [timed(ours.farm.jobs) for _ in range(5)])
             report("The dispatcher's memory", "MB", [ours.dispatcher_mb()])
         report("Listing jobs with no watcher", "s", [_listing_later(ours) for _ in range(3)])

@@ -155,8 +155,9 @@ class _Server:
             Health(server).follow(dispatcher),
             poll_prometheus(dispatcher),
             service.forecaster.keep_up(),
+            collect_in_small_steps(lambda: dispatcher.farm.size if dispatcher.farm else 0),
         )
-        tasks = [*map(asyncio.create_task, [*duties, collect_in_small_steps()])]
+        tasks = [*map(asyncio.create_task, duties)]
         tasks.append(asyncio.create_task(count_bad_pictures(dispatcher, database)))
         for limit, command in self.seat_commands.items():
             polling = poll_seats(dispatcher, limit, command, self._seat_seconds)

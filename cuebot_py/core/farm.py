@@ -168,6 +168,8 @@ class Farm:
         """Each host's quick failures since its last success. They are not stored."""
         self._lingering: dict[Job, None] = {}
         """The finished jobs that an unfinished request has kept in memory."""
+        self._dropped: list[Job] = []
+        """The jobs that the last step dropped, and still needed whole to make their rows."""
         self.last_sequence = 0
         self.last_entry = 0
         self.clock = 0.0
@@ -182,6 +184,11 @@ class Farm:
     def own_settings(self) -> FarmSettings:
         settings: FarmSettings = self._meanings[FARM][FARM]
         return settings
+
+    @property
+    def size(self) -> int:
+        """The number of its hosts, cards, jobs and open attempts, which its memory follows."""
+        return len(self.hosts) + len(self.card_hosts) + len(self.jobs) + len(self.attempts)
 
     def configure(self, kind: str, name: str, settings: dict[str, str] | None) -> None:
         """Sets the settings of a pool, show or the like, or with None deletes it.
@@ -290,6 +297,8 @@ class Farm:
 
     def retire_finished_jobs(self, is_needed: Callable[[Job], bool]) -> None:
         """Dates the jobs that have finished, and drops from memory those that nothing needs."""
+        while self._dropped:
+            self._dropped.pop().undo_cycles()
         finished, self._lingering = [job for job in self._lingering if job.finished], {}
         for job in self.changes.jobs:
             if not job.finished:
@@ -310,6 +319,7 @@ class Farm:
             elif not self.dependencies.is_awaited(job):
                 del self.jobs[job.id]
                 self.dependencies.remove(job)
+                self._dropped.append(job)
                 awaited = filter(None, map(self.jobs.get, sorted(job.awaited_ids)))
                 finished += [each for each in awaited if each.finished]
 

@@ -398,6 +398,10 @@ class Job:
             )
         return by_layer
 
+    def undo_cycles(self) -> None:
+        """Lets go of the layers and rules, so that all is freed with no collection of garbage."""
+        self.layers, self.rules, self._by_name = [], [], {}
+
     def _has(self, *states: FrameState) -> bool:
         return any(map(self.counts.__getitem__, states))
 

@@ -1,6 +1,7 @@
 """The connected agents: their outboxes, and the readings and logs that bypass the engine."""
 
 import asyncio
+import copy
 import itertools
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -32,7 +33,7 @@ class AgentStream:
 
     async def next_orders(self) -> Orders:
         if isinstance(message := await self._outbox.get(), Error):
-            raise message
+            raise copy.copy(message)  # or it would be in a cycle with this frame
         return message
 
     async def read_log(self, log_name: str, user: str, offset: int, length: int | None) -> LogPart:

@@ -1,6 +1,7 @@
 """Checks what agents report and turns it into events, and gives them the dispatcher's orders."""
 
 import asyncio
+import copy
 import dataclasses
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any
@@ -68,7 +69,7 @@ class Agents:
             while True:
                 self._take(stream, await _next_report(reports))
         except Error as error:
-            stream.send(error)
+            stream.send(copy.copy(error))  # whose traceback would be in a cycle with the stream
 
     def _take(self, stream: AgentStream, report: Report) -> None:
         self._authenticator.token_with(CALLER.get().digest)  # it may have been revoked since
