@@ -7,6 +7,8 @@ OPENCUE_VENV := .venv-opencue
 BPY_VENV := .venv-bpy
 WINDOWS_VENV := .venv-windows
 STUBS_OUT ?= .
+# The tests start thousands of processes, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
 SITE_PACKAGES := slurmctld slurmd slurm-client munge systemd systemd-container iproute2 postgresql
 ONLY_LINUX := rqd_py/keeper/platforms/linux/% rqd_py/openjd/session.py rqd_py/trial/% rqd_py/gpus/mps.py rqd_py/gpus/sysfs.py
 ON_WINDOWS := $(filter-out $(ONLY_LINUX),$(shell find rqd_py -name '*.py'))

@@ -58,13 +58,14 @@ def test_what_is_not_known_is_null(shared):
 
 def test_hosts_show_what_is_booked(shared, tmp_path):
     job = shared.submit(gated(), cwd=tmp_path, cores=2.5, memory="3G")
-    assert shared.cli("hosts").stdout.split()[-6:] == [
+    assert shared.cli("hosts").stdout.split()[-7:] == [
         "a",
         "default",
         "up",
         "2.5/16",
         "3G/64G",
         "0/0",
+        "linux",
     ]
     with pytest.raises(cuefarm.Timeout):
         job.wait(timeout=0)
