@@ -24,7 +24,7 @@ class SavedWaits:
         """Takes up what the last dispatcher saved, once. The queues must have been filled."""
         if self._has_resumed:
             return
-        self._has_resumed, tickets = True, {}
+        self._has_resumed, tickets = True, dict[str, Ticket]()
         for ticket in self._queues.tickets():
             tickets |= {_name_of(ticket, layer.index): ticket for layer in ticket.layers}
             if since := ticket.layers[0].waiting_since:

@@ -42,7 +42,8 @@ class Report:
 
     def tell(self, complaint: str, *notes: str) -> None:
         lines = "\n".join(line.replace("\n", " ") for line in (complaint, *notes))
-        self._memory.write(lines.encode(errors="replace")[: REPORT_BYTES - 1])
+        text = lines.encode(errors="replace")[: REPORT_BYTES - 1] + b"\0"
+        self._memory[: len(text)] = text
 
     def tell_failure(self, error: Exception) -> int:
         """Tells why the command was never reached, and returns the code to exit with."""
@@ -97,6 +98,7 @@ def _enter_folder(task: Task, scratch: str) -> bool:
         with suppress(FileExistsError):  # from an earlier command of its slot
             os.mkdir(scratch, 0o700)
         os.chdir(scratch)
-        os.write(1, note_line(f"It runs in the scratch folder {scratch}, as {trouble}."))
+        why = trouble if task.cwd else "its job names no folder"
+        os.write(1, note_line(f"It runs in the scratch folder {scratch}, as {why}."))
         return False
     return True

@@ -35,7 +35,7 @@ class WindowsAgent:
         self.kill()
         for keeper in self.keepers():
             keeper.kill()
-        until(lambda: not wine_processes("platforms.windows.launcher") and not self.keepers())
+        until(lambda: not wine_processes("platforms.windows.first_process") and not self.keepers())
         print(*self.lines, sep="")
         assert not any("Traceback" in line for line in self.lines)
         assert (self.site.show / f"agent-{self.name}/agent/keeper.log").read_text() == ""

@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rqd_py.keeper.platforms.linux import machine
+from rqd_py.keeper.platforms.linux.child import figures_of
+from rqd_py.keeper.platforms.linux.launchers import LAUNCHERS
 from rqd_py.keeper.platforms.linux.processes import Processes
 from rqd_py.keeper.platforms.shared import Exit
 from rqd_py.keeper.spawn import MARKER, SPOOL_MARKER
@@ -23,6 +25,8 @@ if TYPE_CHECKING:
     from rqd_py.keeper.run import Run
 
 _FILES_PER_FRAME = 2
+_FILES_PER_LAUNCHER = 128
+"""One file in so many may be a launcher's socket."""
 _SPARE_FILES = 32
 
 
@@ -30,22 +34,24 @@ def make_room_for_frames() -> int:
     """Lifts the keeper's limit on open files. Returns how many frames it can then run."""
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    return (most - _SPARE_FILES) // _FILES_PER_FRAME
+    LAUNCHERS.most = most // _FILES_PER_LAUNCHER
+    return (most - _SPARE_FILES - LAUNCHERS.most) // _FILES_PER_FRAME
 
 
 def reap(runs: Collection["Run"]) -> bool:
     """Tells each run of its processes that have ended. Returns whether the keeper has children."""
+    LAUNCHERS.end_idle()
+    for run in runs:
+        if (launcher := run.processes.launcher) and (ended := launcher.ending()):
+            run.reaped(ended)
     try:
         while (child := os.wait4(-1, os.WNOHANG))[0]:
             pid, status, usage = child
+            LAUNCHERS.note_reaped(pid)
             for run in runs:
                 processes = run.processes
                 if pid in processes.members or pid == processes.first_pid:
-                    code, seconds = (
-                        os.waitstatus_to_exitcode(status),
-                        usage.ru_utime + usage.ru_stime,
-                    )
-                    run.reaped(Exit(pid, code, seconds, usage.ru_maxrss << 10))
+                    run.reaped(Exit(pid, *figures_of(status, usage)))
                 elif processes.chore and pid == processes.chore.pid:
                     processes.chore.pid = None
     except ChildProcessError:
@@ -61,6 +67,7 @@ def take_census(wanted: Collection["Run"], runs: dict[str, "Run"]) -> None:
             pids = {*each.cgroup.pids(), *filter(None, [each.first_pid])}
             # A cgroup stops listing a process that is exiting, while it still holds its memory.
             pids |= {m.pid for m in each.members.values() if m.pid not in pids and _lives(m)}
+            pids = each.without_launcher(pids)
             each.members = {pid: process for pid in pids if (process := machine.read_process(pid))}
         else:
             loose.append(each)
@@ -72,11 +79,12 @@ def take_census(wanted: Collection["Run"], runs: dict[str, "Run"]) -> None:
 
 
 def kill_leftovers() -> None:
-    """Kills the keeper's children. When no run is left, they are nobody's."""
-    for process in machine.all_processes():
-        if process.parent == os.getpid():
-            with suppress(OSError):
-                os.kill(process.pid, signal.SIGKILL)
+    """Kills the keeper's children, but for launchers. When no run is left, they are nobody's."""
+    if (children := machine.own_children()) is None:
+        children = {each.pid for each in machine.all_processes() if each.parent == os.getpid()}
+    for pid in children - LAUNCHERS.by_pid.keys():
+        with suppress(OSError):
+            os.kill(pid, signal.SIGKILL)
 
 
 def marked_attempts(spool: Path) -> set[str]:
@@ -116,7 +124,7 @@ def _trace_descent(runs: dict[str, "Run"]) -> None:
         each.members = {}
     chores = {each.chore.pid for each in owners if each.chore}
     for process in processes if anywhere else children[os.getpid()]:
-        if process.pid in chores:
+        if process.pid in chores or process.pid in LAUNCHERS.by_pid:
             continue
         owner = (
             known.get((process.pid, process.start_ticks))

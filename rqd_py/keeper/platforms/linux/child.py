@@ -55,30 +55,31 @@ class Child:
     The keeper does not wait for its exec, which a dead file server can delay for good.
     """
 
-    def __init__(self, task: Task, surroundings: Surroundings) -> None:
+    def __init__(self, task: Task, surroundings: Surroundings, report: Report | None) -> None:
+        """Takes the report of the launcher that is to start it, if it has one."""
         self.pid = 0
         self.findings = Findings(mmap.mmap(-1, mmap.PAGESIZE)) if task.has_patterns else None
-        self._task, self._surroundings = task, surroundings
-        self.report = Report(mmap.mmap(-1, REPORT_BYTES))
+        self.task, self.surroundings = task, surroundings
+        self.report = report or Report(mmap.mmap(-1, REPORT_BYTES))
 
     def fork(self) -> None:
         self.pid = os.fork()
         if self.pid == 0:
-            self._become(self._task)
+            self._become(self.task)
 
     def _become(self, task: Task) -> NoReturn:
         """Runs in the child: sets it up and executes the command, or says why it could not."""
         exit_code = CANNOT_RUN
         try:
-            _isolate(task, self._surroundings)
+            _isolate(task, self.surroundings)
             if task.private_mps:
                 _cap(lambda: caps.start_daemon(task.env))
             scratch = get_ready(
-                task, self._surroundings.scratch, self.report, accounts.variable_name
+                task, self.surroundings.scratch, self.report, accounts.variable_name
             )
             if task.required_files or self.findings:
                 self._supervise(task, Outputs(task, scratch))
-            _execute(task)
+            execute(task, os.execve)
         except Exception as error:
             exit_code = self.report.tell_failure(error)
         finally:
@@ -91,9 +92,9 @@ class Child:
         done here, since it must run as the files' owner and may hang.
         """
         signal.set_wakeup_fd(-1)
-        searched = self._surroundings.searched_pipe
+        searched = self.surroundings.searched_pipe
         shared = os.dup2(searched.descriptor, 3, inheritable=False) if searched else None
-        os.closerange(4 if shared else 3, _GIVEN_FILE_LIMITS[1])
+        close_files_from(4 if shared else 3)
         search = Searcher(task, self.findings, shared) if self.findings else None
         if not (command := os.fork()):
             if search:
@@ -126,6 +127,15 @@ def _isolate(task: Task, surroundings: Surroundings) -> None:
         _cap(lambda: caps.limit_cgroup(cgroups[0], task.claims))
     if cpus:
         machine.confine_to(cpus)
+    become_owner(task)
+
+
+def close_files_from(descriptor: int) -> None:
+    os.closerange(descriptor, _GIVEN_FILE_LIMITS[1])
+
+
+def become_owner(task: Task) -> None:
+    """Takes on the task's user, and the limit on open files that the agent was given."""
     if task.uid is not None:
         os.setgroups(task.gids)
         os.setgid(task.gids[0])
@@ -140,13 +150,19 @@ def _cap(set_up: Callable[[], str | None]) -> None:
         raise Complaint(f"{CANNOT_CAP}: {trouble}; run `cuefarm doctor --gpu-trial` there")
 
 
-def _execute(task: Task) -> None:
+def figures_of(status: int, usage: resource.struct_rusage) -> tuple[int, float, int]:
+    """Returns the exit code, CPU time and peak memory of a process that has been waited for."""
+    return os.waitstatus_to_exitcode(status), usage.ru_utime + usage.ru_stime, usage.ru_maxrss << 10
+
+
+def execute(task: Task, run: Callable[[str, list[str], dict[str, str]], int]) -> int:
+    """Finds the task's program, and gives `run` that, the command and the variables."""
     name = task.command[0]
     program = name if "/" in name else shutil.which(name, path=task.env.get("PATH", os.defpath))
     try:
         if program is None:
             raise FileNotFoundError
-        os.execve(program, task.command, task.env)
+        return run(program, task.command, task.env)
     except OSError as error:
         if program and (error.errno != errno.ENOENT or Path(program).exists()):
             raise Complaint(f"{name!r} cannot be run {_why_not(program, error)}") from None

@@ -57,9 +57,13 @@ class LogPipe:
     def inode(self) -> int:
         return os.fstat(self.descriptor).st_ino
 
+    def open_for_frame(self) -> int:
+        """Returns a descriptor to print to. It is opened anew, so that it blocks when full."""
+        return os.open(f"/proc/self/fd/{self.descriptor}", os.O_RDWR)
+
     def become_output(self) -> None:
-        """Makes it this process's standard output and error. Opened anew, it blocks when full."""
-        own = os.open(f"/proc/self/fd/{self.descriptor}", os.O_RDWR)
+        """Makes it this process's standard output and error."""
+        own = self.open_for_frame()
         os.dup2(own, 1)
         os.dup2(own, 2)
         os.close(own)

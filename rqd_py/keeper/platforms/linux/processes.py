@@ -15,6 +15,7 @@ from rqd_py.keeper.platforms.linux.cgroups import Cgroup
 from rqd_py.keeper.platforms.linux.child import Child, Surroundings
 from rqd_py.keeper.platforms.linux.chore import Chore
 from rqd_py.keeper.platforms.linux.freezer import Freezer
+from rqd_py.keeper.platforms.linux.launchers import LAUNCHERS, Launcher
 from rqd_py.keeper.platforms.linux.log_pipe import LogPipe
 from rqd_py.keeper.platforms.linux.tmp_folder import TmpFolder
 from rqd_py.keeper.processes import BaseProcesses, Note
@@ -27,16 +28,22 @@ _SCRATCH_ROOT = os.path.abspath(_TMPDIR) if os.path.isdir(_TMPDIR) else "/tmp"
 
 
 class Processes(BaseProcesses):
-    """The processes of a booking, with their cgroups. The keeper forks each command's first."""
+    """The processes of a booking, with their cgroups.
+
+    The keeper forks each command's first, unless a launcher starts it.
+    """
 
     def __init__(self, id: str) -> None:
         super().__init__(id, _SCRATCH_ROOT, TmpFolder)
         self.cgroup: Cgroup | None = None
+        self.launcher: Launcher | None = None
         self.sessions: list[int] = []
         """Those of the first command and of the latest."""
         self.start_ticks = machine.ticks_now()
         self.inherited = False
         """Whether they come from a keeper that was killed, and so are not ours to reap."""
+        self._task: Task | None = None
+        self._began_at = self._earlier_cpu_seconds = 0.0
         self._freezer: Freezer | None = None
         self._pipe_to_find: int | None = None
         """The inode of an earlier keeper's pipe, until the processes have been looked at."""
@@ -66,7 +73,12 @@ class Processes(BaseProcesses):
 
     def prepare(self, task: Task, spool: Spool, **more: object) -> None:
         """Makes the cgroups, the pipe and the folders, and a spool entry that also has `more`."""
-        self.cgroup = Cgroup.create(self._cgroup_name) if task.use_cgroup else None
+        self._task, self._began_at = task, time.monotonic()
+        if launcher := LAUNCHERS.take(task):
+            self.launcher, self.cgroup = launcher, launcher.cgroup
+            self._earlier_cpu_seconds = launcher.cgroup.cpu_seconds()
+        elif task.use_cgroup:
+            self.cgroup = Cgroup.create(self._cgroup_name)
         if task.limit_cgroup and not self.cgroup:
             raise OSError(errno.ENOTSUP, f"{CANNOT_CAP}, for lack of a cgroup")
         if task.denied_devices:
@@ -87,16 +99,21 @@ class Processes(BaseProcesses):
 
     def new_child(self, task: Task, searched_pipe: LogPipe | None = None) -> Child:
         assert self.pipe
-        cgroups = self._cgroups()
-        return Child(
-            task, Surroundings(self.pipe, cgroups, self.cpus, self._scratch, searched_pipe)
-        )
+        around = Surroundings(self.pipe, self._cgroups(), self.cpus, self._scratch, searched_pipe)
+        return Child(task, around, self.launcher.report if self.launcher else None)
 
     def fork(self, child: Child) -> None:
         """Starts a command, once the one before it has ended."""
-        child.fork()
-        self._first_group = self.first_pid = child.pid
-        self.sessions[1:], self.has_commands = [child.pid], True
+        if self.launcher and self.launcher.start(child.task, child.surroundings):
+            self.first_pid = self.launcher.pid
+        else:
+            child.fork()
+            self._first_group = self.first_pid = child.pid
+        self.sessions[1:], self.has_commands = [self.first_pid], True
+
+    def without_launcher(self, pids: Iterable[int]) -> set[int]:
+        """Leaves out a launcher that is to outlive these processes."""
+        return {*pids} - {self.launcher.pid if self.launcher and self.launcher.is_fit else 0}
 
     def orphans(self) -> set[int]:
         """Returns those whose parent has ended, and so is the keeper, apart from MPS's own."""
@@ -108,7 +125,7 @@ class Processes(BaseProcesses):
             machine.confine_threads(member.pid, cpus)
 
     def cpu_seconds(self) -> float:
-        exact = self.cgroup.cpu_seconds() if self.cgroup else 0
+        exact = self.cgroup.cpu_seconds() - self._earlier_cpu_seconds if self.cgroup else 0
         return exact or self.reaped_cpu_seconds + sum(m.cpu_seconds for m in self.members.values())
 
     def freeze(self) -> bool:
@@ -135,12 +152,15 @@ class Processes(BaseProcesses):
             self.pipe, self._pipe_to_find = LogPipe.find(self._pipe_to_find, self.members), None
         if not self._is_empty and self._press(self.alive, grace, note, self.cgroup):
             # A process that forks and exits in a loop is in no census.
-            self._is_empty = not (self.cgroup.pids() if self.cgroup else self._group_lives())
+            left = self.without_launcher(self.cgroup.pids()) if self.cgroup else self._group_lives()
+            self._is_empty = not left
         return self._is_empty and self._clear_folders(note)
 
     def release(self) -> None:
         """Removes the cgroups and closes the pipe, once no process is left."""
-        for cgroup in self._cgroups():
+        if self._task:
+            LAUNCHERS.note_end(self._task, time.monotonic() - self._began_at, self.launcher)
+        for cgroup in () if self.launcher else self._cgroups():
             cgroup.remove()
         if self.pipe:
             self.pipe.close()
@@ -171,10 +191,14 @@ class Processes(BaseProcesses):
         Parked ones are thawed for that, and are not restored, since their cards may be another's.
         """
         self.thaw()
+        # A launcher may hang before the command starts, or start it after the first signal.
+        is_launching = bool(self.launcher and self.first_pid and not (alive or self._last_signal))
         is_due = not self._last_signal or time.monotonic() >= self._force_at
         if is_due and self._end_gpu_work(alive, note):
-            if self._last_signal:
+            if self._last_signal or is_launching:
                 self._last_signal = signal.SIGKILL
+                if self.launcher:
+                    self.launcher.kill()
                 if cgroup:
                     cgroup.kill()
                 self._signal(signal.SIGKILL, alive)

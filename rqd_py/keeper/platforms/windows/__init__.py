@@ -1,1 +1,1 @@
-"""Frames on Windows: each in a Job Object, under a launcher, as the agent's own account."""
+"""Frames on Windows: each in a Job Object, under a small Python, as the agent's own account."""

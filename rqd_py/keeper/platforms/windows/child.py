@@ -1,4 +1,4 @@
-"""Starts a command's first process, which is `launcher.py`, and shares memory with it."""
+"""Starts a command's first process, which is `first_process.py`, and shares memory with it."""
 
 import mmap
 import os
@@ -14,7 +14,7 @@ from rqd_py.keeper.spawn import REPORT_BYTES, Report
 
 
 class SharedMemory(NamedTuple):
-    """What the keeper and one launcher both have."""
+    """What the keeper and one first process both have."""
 
     report: mmap.mmap
     findings: mmap.mmap
@@ -43,11 +43,11 @@ class Child:
         handles = self._searched.handles if self._searched else []
         for handle in handles:
             os.set_handle_inheritable(handle, True)
-        # With room for the whole task, so that a launcher that is slow never holds the keeper up.
+        # With room for the whole task, so that a slow process never holds the keeper up.
         self._input = LogPipe.holding(len(self._order) + mmap.PAGESIZE)
         try:
             return subprocess.Popen(
-                [*own_python("launcher"), self._name, self._scratch, *map(str, handles)],
+                [*own_python("first_process"), self._name, self._scratch, *map(str, handles)],
                 stdin=self._input.descriptor,
                 stdout=self._pipe.writer,
                 stderr=self._pipe.writer,

@@ -82,16 +82,16 @@ class Processes(BaseProcesses):
         if self._command_job:
             self._command_job.close()
         self._command_job = JobObject(kills_on_close=False) if self.is_slot else None
-        launcher, is_in_jobs = child.start(), False
+        first, is_in_jobs = child.start(), False
         try:
-            handle = HANDLE(checked(kernel32.OpenProcess(_TO_MANAGE, False, launcher.pid)))
-            self._take(launcher.pid, handle)
+            handle = HANDLE(checked(kernel32.OpenProcess(_TO_MANAGE, False, first.pid)))
+            self._take(first.pid, handle)
             for job in filter(None, (self._job, self._command_job)):
                 job.add(handle)
             is_in_jobs = True
         finally:
             child.release(with_task=is_in_jobs)
-        self._child, self.first_pid, self.has_commands = child, launcher.pid, True
+        self._child, self.first_pid, self.has_commands = child, first.pid, True
         self._force_at = None
 
     def look(self) -> None:
