@@ -34,7 +34,7 @@ def wine_processes(word=""):
         for each in psutil.process_iter(["environ", "cmdline", "status"])
         if (each.info["environ"] or {}).get("WINEPREFIX") == str(PREFIX)
         and each.info["status"] != psutil.STATUS_ZOMBIE
-        and word in " ".join(each.info["cmdline"])
+        and word in " ".join(each.info["cmdline"] or ())
     ]
 
 
