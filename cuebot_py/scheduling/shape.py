@@ -111,8 +111,7 @@ class Shape:
 
     def for_layouts(self) -> "Shape":
         """Returns the shape less what a host's layout does not decide, so that many become one."""
-        no_amounts = replace(self, millicores=0, memory_mib=0, whole_host=False)
-        return _interned(replace(no_amounts, distance=FAR, limits=(), refused_by=frozenset()))
+        return _for_layouts(self)
 
     @property
     def tenancy(self) -> Tenancy:
@@ -129,6 +128,12 @@ _FIELDS = operator.attrgetter(*(each.name for each in fields(Shape) if each.init
 def _interned(shape: Shape) -> Shape:
     """Interns a shape, since they are keys all over and a dictionary tests identity first."""
     return shape
+
+
+@functools.lru_cache(maxsize=10_000)
+def _for_layouts(shape: Shape) -> Shape:
+    no_amounts = replace(shape, millicores=0, memory_mib=0, whole_host=False)
+    return _interned(replace(no_amounts, distance=FAR, limits=(), refused_by=frozenset()))
 
 
 class Shapes:

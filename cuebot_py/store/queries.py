@@ -35,6 +35,24 @@ _IN_THOUSANDTHS = {
 }
 _JOBS = t.jobs.join(t.job_progress)
 _UNFINISHED = t.job_progress.c.finished_at.is_(None)
+_JOB_INFOS = (
+    sa.select(
+        *t.jobs.c["id", "name", "show", "shot", "submitted_at", "metadata"],
+        t.job_progress,
+        t.jobs.c.owner.label("user"),
+        sa.select(sa.func.jsonb_agg(t.layer_progress.c.counts))
+        .where(t.layer_progress.c.job_id == t.jobs.c.id)
+        .label("frames"),
+        sa.select(sa.func.coalesce(sa.func.sum(t.picture_counts.c.bad), 0))
+        .where(t.picture_counts.c.job_id == t.jobs.c.id)
+        .label("bad_pictures"),
+        sa.select(sa.func.max(t.layers.c.chunk) > 1)
+        .where(t.layers.c.job_id == t.jobs.c.id)
+        .label("chunked"),
+    )
+    .select_from(_JOBS)
+    .order_by(t.jobs.c.sequence)
+)
 
 
 def among(column: sa.ColumnElement[Any], values: Collection[object]) -> sa.ColumnElement[bool]:
@@ -145,22 +163,7 @@ def jobs_with(connection: sa.Connection, ids: Collection[str]) -> list[JobInfo]:
 
 
 def jobs_where(connection: sa.Connection, condition: sa.ColumnElement[bool]) -> list[JobInfo]:
-    counts = sa.select(sa.func.jsonb_agg(t.layer_progress.c.counts)).where(
-        t.layer_progress.c.job_id == t.jobs.c.id
-    )
-    bad_pictures = sa.select(sa.func.coalesce(sa.func.sum(t.picture_counts.c.bad), 0)).where(
-        t.picture_counts.c.job_id == t.jobs.c.id
-    )
-    chunked = sa.select(sa.func.max(t.layers.c.chunk) > 1).where(t.layers.c.job_id == t.jobs.c.id)
-    query = sa.select(
-        *t.jobs.c["id", "name", "show", "shot", "submitted_at", "metadata"],
-        t.job_progress,
-        t.jobs.c.owner.label("user"),
-        counts.scalar_subquery().label("frames"),
-        bad_pictures.scalar_subquery().label("bad_pictures"),
-        chunked.scalar_subquery().label("chunked"),
-    )
-    rows = fetch(connection, query.select_from(_JOBS).where(condition).order_by(t.jobs.c.sequence))
+    rows = fetch(connection, _JOB_INFOS.where(condition))
     for row in rows:
         total = dict.fromkeys(FRAME_STATES, 0)
         for of_layer in row["frames"]:

@@ -127,6 +127,9 @@ def every_server_setting(database):
         "opencue_allow": ["127.0.0.0/8"],
         "opencue_rqd_logs": "rqd-logs",
         "opencue_rqd_port": 18444,
+        "http": "127.0.0.1:0",
+        "http_url": "https://farm.example/cuefarm",
+        "providers": "providers.toml",
         "policy": "rules.py",
         "free_seats": ["nuke=echo 1"],
         "free_seats_every": "1m",
@@ -136,6 +139,7 @@ def every_server_setting(database):
     }
 
 
+PROVIDER = {"max_hosts": 1, "cores": 8, "memory": "30G", "start": ["true"], "stop": ["true"]}
 AGENT_SETTINGS = {
     "data": "agent",
     "name": "desk",

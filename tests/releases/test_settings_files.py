@@ -13,6 +13,7 @@ from tests.releases.samples import (
     AGENT_SETTINGS,
     DECLARED_CARDS,
     MEASURED_CARDS,
+    PROVIDER,
     every_server_setting,
     only,
     toml_text,
@@ -25,12 +26,13 @@ from tests.support.sysroot import Sysroot
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.e2e
+NO_SETTINGS = {"settings", "install_service", "service_account", "remove_service"}
 
 
 def keys_known_to(version, command):
     text = run_cli(command, "--help", program=version.program).stdout.partition("Options:")[2]
     options = re.findall(r"^  --([a-z-]+)", text, re.M)
-    return {option.replace("-", "_") for option in options} - {"settings"}
+    return {option.replace("-", "_") for option in options} - NO_SETTINGS
 
 
 def write_settings(version, folder, command, settings):
@@ -69,6 +71,7 @@ def test_the_deployed_settings_start_a_farm(release, tmp_path):
 def test_every_setting_of_a_server_and_every_key_of_a_client_is_read(release, tmp_path):
     make_certificate(tmp_path)
     (tmp_path / "rules.py").write_text("def submit(job, user): pass")
+    (tmp_path / "providers.toml").write_text(toml_text({"cloud": PROVIDER}))
     with Postgres() as postgres:
         settings = every_server_setting(postgres.url)
         file = write_settings(release, tmp_path, "server", settings)
