@@ -73,6 +73,14 @@ def _listing_later(ours: Bench) -> float:
     return timed(ours.farm.jobs)
 
 
+def _are_all_up(ours: Bench) -> bool:
+    try:
+        return all(host.state == "up" for host in ours.farm.hosts())
+    except cuefarm.Unreachable:
+        click.echo("  A listing gave up, behind the hosts that are returning.")
+        return False
+
+
 def rebooking_with(count: int) -> list[float]:
     with _full(count) as (ours, hosts), _busy(ours, hosts, count // 10):
         return _window(hosts, count // 10).rebooking_seconds
@@ -127,5 +135,5 @@ def full_farm(count: int) -> None:
         while not (launched_at := hosts.pace(pace).first_launch_at):
             time.sleep(0.5)
         report("After kill -9, the first frame is booked in", "s", [launched_at - killed_at])
-        until(lambda: all(host.state == "up" for host in ours.farm.hosts()), pause=2)
+        until(lambda: _are_all_up(ours), pause=2)
         report("and every host is back in", "s", [time.time() - killed_at])

@@ -1,27 +1,55 @@
-"""Encodes the farm's changes as `Changes` messages, which protobuf merges when they are joined."""
+"""Encodes the farm's jobs and changes as messages that protobuf merges when they are joined."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from cuefarm.model.records import GpuInfo, GpuReading, HistoryEntry, HostInfo
+from cuefarm.model.records import GpuInfo, GpuReading, HistoryEntry, HostInfo, JobInfo
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import encode
+
+_PAGE_BYTES = 2 << 20
+"""Half of what a gRPC client takes by default. Each page waits for a turn of the busy loop."""
+
+
+class EncodedJob(NamedTuple):
+    """A job as a part of each of the two messages that list many."""
+
+    in_page: bytes
+    in_changes: bytes
+
+    @classmethod
+    def of(cls, job: JobInfo) -> "EncodedJob":
+        jobs = [encode(job, pb.JobInfo)]
+        page, changes = pb.JobPage(items=jobs), pb.Changes(jobs=jobs)
+        return cls(page.SerializeToString(), changes.SerializeToString())
+
+
+def job_pages(jobs: Iterable[EncodedJob]) -> Iterator[bytes]:
+    page = bytearray()
+    for job in jobs:
+        page += job.in_page
+        if len(page) >= _PAGE_BYTES:
+            yield bytes(page)
+            page.clear()
+    if page:
+        yield bytes(page)
 
 
 class ProtobufChanges:
     """The farm feed's `ChangesEncoder` for gRPC."""
 
     def snapshot(
-        self, jobs: Sequence[pb.JobInfo], hosts: Sequence[HostInfo], gpus: Sequence[GpuInfo]
+        self, jobs: Sequence[EncodedJob], hosts: Sequence[HostInfo], gpus: Sequence[GpuInfo]
     ) -> bytes:
-        return pb.Changes(
+        rest = pb.Changes(
             snapshot=True,
-            jobs=jobs,
             hosts=[encode(host, pb.HostInfo) for host in hosts],
             gpus=[encode(gpu, pb.GpuInfo) for gpu in gpus],
-        ).SerializeToString()
+        )
+        return b"".join([rest.SerializeToString(), *map(self.job, jobs)])
 
-    def job(self, job: pb.JobInfo) -> bytes:
-        return pb.Changes(jobs=[job]).SerializeToString()
+    def job(self, job: EncodedJob) -> bytes:
+        return job.in_changes
 
     def host(self, host: HostInfo) -> bytes:
         return pb.Changes(hosts=[encode(host, pb.HostInfo)]).SerializeToString()

@@ -1,14 +1,12 @@
 """Puts the handlers of commands, queries and watches together as the clients' gRPC service."""
 
-from cuebot_py.rpc.changes import ProtobufChanges
+from cuebot_py.rpc.changes import EncodedJob, ProtobufChanges
 from cuebot_py.rpc.command_service import CommandCalls
 from cuebot_py.rpc.query_service import QueryCalls
 from cuebot_py.rpc.watch_service import WatchCalls
 from cuebot_py.service.job_board import JobBoard
 from cuebot_py.service.service import Service
-from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire import farm_pb2_grpc
-from cuefarm.wire.codec import encode
 
 
 class FarmService(CommandCalls, QueryCalls, WatchCalls, farm_pb2_grpc.FarmServicer):
@@ -20,5 +18,5 @@ class FarmService(CommandCalls, QueryCalls, WatchCalls, farm_pb2_grpc.FarmServic
         self._targets = service.targets
         self._sessions = service.sessions
         self._watches = service.watches
-        self._board = JobBoard(lambda job: encode(job, pb.JobInfo))
+        self._board = JobBoard(EncodedJob.of)
         self._feed = service.watches.new_farm_feed(self._board, ProtobufChanges())

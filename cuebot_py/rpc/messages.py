@@ -14,7 +14,7 @@ from cuefarm.wire.codec import encode, time_from
 
 _M = TypeVar("_M", bound=Message)
 
-PAGE_SIZE = 1000
+_PAGE_SIZE = 1000
 
 
 async def pages(
@@ -22,7 +22,7 @@ async def pages(
 ) -> AsyncIterator[_M]:
     """Encodes the records in a thread, a page at a time, so that the event loop stays free."""
     messages = (encode(record, item_type) for record in records)
-    while page := await asyncio.to_thread(lambda: list(itertools.islice(messages, PAGE_SIZE))):
+    while page := await asyncio.to_thread(lambda: list(itertools.islice(messages, _PAGE_SIZE))):
         yield page_type(items=page)
 
 

@@ -1,10 +1,11 @@
 """Translates the clients' queries."""
 
 from collections.abc import AsyncIterator
+from typing import Any
 
+from cuebot_py.rpc.changes import EncodedJob, job_pages
 from cuebot_py.rpc.guard import Context
 from cuebot_py.rpc.messages import (
-    PAGE_SIZE,
     optional,
     optional_day,
     optional_time,
@@ -25,7 +26,7 @@ class QueryCalls:
     _queries: Queries
     _targets: Targets
     _sessions: Sessions
-    _board: JobBoard[pb.JobInfo]
+    _board: JobBoard[EncodedJob]
 
     async def Ping(self, request: pb.PingRequest, context: Context) -> pb.PingReply:
         return pb.PingReply(version=self._queries.version())
@@ -52,13 +53,11 @@ class QueryCalls:
         address = await self._sessions.create_sign_in_link(optional(request, "job"))
         return pb.SignInLink(address=address)
 
-    async def ListJobs(
-        self, request: pb.ListJobsRequest, context: Context
-    ) -> AsyncIterator[pb.JobPage]:
+    async def ListJobs(self, request: pb.ListJobsRequest, context: Context) -> AsyncIterator[Any]:
         since = optional_time(request, "finished_since")
         jobs = await self._queries.list_jobs(self._board, request.include_finished, since)
-        for first in range(0, len(jobs), PAGE_SIZE):
-            yield pb.JobPage(items=jobs[first : first + PAGE_SIZE])
+        for page in job_pages(jobs):
+            yield page
 
     async def ListTokens(self, request: pb.Empty, context: Context) -> AsyncIterator[pb.TokenPage]:
         tokens = await self._queries.list_tokens()

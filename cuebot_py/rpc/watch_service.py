@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing
 from typing import Any
 
+from cuebot_py.rpc.changes import EncodedJob
 from cuebot_py.rpc.guard import Context
 from cuebot_py.rpc.messages import optional
 from cuebot_py.service.farm_feed import FarmFeed
@@ -18,7 +19,7 @@ class WatchCalls:
     """The handlers of the calls that `Watches` answers."""
 
     _watches: Watches
-    _feed: FarmFeed[pb.JobInfo]
+    _feed: FarmFeed[EncodedJob]
 
     async def WatchJob(self, request: pb.JobRequest, context: Context) -> AsyncIterator[pb.JobInfo]:
         async with aclosing(self._watches.watch_job(request.job)) as jobs:
