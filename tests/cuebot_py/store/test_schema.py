@@ -84,6 +84,9 @@ def test_a_filled_database_of_each_earlier_revision_comes_through_whole(
     rig.finish(outcome=Outcome.FAILED, log_tail="no")
     rig.command(events.AddDependencies, rig.submit(), (DependencySpec(on_job=first),))
     writer.lease.resign()
+    if revision < "0027":  # which is the first to know when a wait began
+        with database.begin() as connection:
+            connection.execute(sa.text("UPDATE layer_progress SET waiting_since = NULL"))
 
     migrate(old := make_database(), target=revision)
     (its_tables := sa.MetaData()).reflect(old, only=lambda name, _: name in metadata.tables)
