@@ -107,10 +107,12 @@ def _describe(ours: Bench, hosts: Hosts, count: int) -> int:
 def with_long_frames(count: int) -> None:
     with _full(count) as (ours, hosts):
         pace = _describe(ours, hosts, count) // _LONG_FRAME_SECONDS
+        report("The dispatcher's memory, before any watcher", "MB", [ours.dispatcher_mb()])
         with _busy(ours, hosts, pace):
             for _ in range(3):
                 _report_rebooking(ours, hosts, pace)
-        report("The dispatcher's memory, at its peak", "MB", [ours.dispatcher_peak_mb()])
+            report("The dispatcher's memory", "MB", [ours.dispatcher_mb()])
+        report("  and at its peak", "MB", [ours.dispatcher_peak_mb()])
 
 
 def full_farm(count: int) -> None:
