@@ -79,6 +79,15 @@ def test_a_frame_is_charged_for_no_other(launch):
     assert light.cpu_seconds < heavy.cpu_seconds
 
 
+def test_a_frame_that_ends_with_its_launcher_is_charged_for_no_other(launch, tmp_path):
+    job, *_ = launch(
+        "if mkdir used-$PPID; then dd if=/dev/zero of=/dev/null bs=100M count=1; rmdir taken; "
+        "else echo {frame} > light; kill -KILL $PPID; fi"
+    )
+    ended(job, number := number_in(tmp_path / "light"))
+    assert job.attempts(frames=str(number))[0].max_memory_mib < 100
+
+
 def test_what_a_frame_leaves_behind_is_ended_before_the_next(launch, tmp_path):
     job, number, _ = launch(f"{STUBBORN}; until [ -s daemon ]; do sleep 0.02; done")
     assert ended(job, number).state == "succeeded"

@@ -47,11 +47,14 @@ def reap(runs: Collection["Run"]) -> bool:
     try:
         while (child := os.wait4(-1, os.WNOHANG))[0]:
             pid, status, usage = child
+            ended = Exit(pid, *figures_of(status, usage))
+            if pid in LAUNCHERS.by_pid:  # whose figures cover all the frames that it has started
+                ended = Exit(pid, ended.code, 0, 0)
             LAUNCHERS.note_reaped(pid)
             for run in runs:
                 processes = run.processes
                 if pid in processes.members or pid == processes.first_pid:
-                    run.reaped(Exit(pid, *figures_of(status, usage)))
+                    run.reaped(ended)
                 elif processes.chore and pid == processes.chore.pid:
                     processes.chore.pid = None
     except ChildProcessError:
