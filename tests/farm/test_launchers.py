@@ -165,3 +165,15 @@ def test_the_next_keeper_ends_a_frame_that_has_a_launcher(shared, launch, tmp_pa
     assert ended(job, number).state == "succeeded"
     assert [each.outcome for each in job.attempts(frames=str(number))] == ["lost", "succeeded"]
     assert not any(map(is_alive, (pid, launcher)))
+
+
+def test_the_next_keeper_removes_the_cgroup_of_a_launcher_that_was_idle(shared, launch, tmp_path):
+    job, _, launcher = launch("exec sleep 600")
+    cgroup = Path(f"/proc/{launcher}/cgroup").read_text().rpartition("/")[2].strip()
+    job.kill()
+    job.wait(60)
+    next(iter(shared.agents.values())).keeper().kill()
+    until(lambda: not is_alive(launcher))
+    (later := tmp_path / "later").mkdir()
+    launch("true", later)
+    assert not (own_cgroup() / cgroup).exists()

@@ -17,7 +17,7 @@ from typing import NoReturn
 
 from rqd_py.keeper.messages import Task
 from rqd_py.keeper.platforms.linux import accounts, child, machine
-from rqd_py.keeper.platforms.linux.cgroups import Cgroup
+from rqd_py.keeper.platforms.linux.cgroups import Cgroup, own_cgroup
 from rqd_py.keeper.platforms.shared import Exit
 from rqd_py.keeper.spawn import CANNOT_RUN, REPORT_BYTES, Report, get_ready
 
@@ -129,7 +129,9 @@ class Launchers:
             launcher.kill()
 
     def _make(self, task: Task) -> Launcher | None:
-        if not (cgroup := Cgroup.create(f"cuefarm-launcher-{os.urandom(6).hex()}")):
+        if not self.by_pid:
+            _remove_abandoned_cgroups()
+        if not (cgroup := Cgroup.create(f"cuefarm-launcher-{os.getpid()}-{os.urandom(6).hex()}")):
             return None
         try:
             launcher = Launcher(task, cgroup)
@@ -142,6 +144,13 @@ class Launchers:
 
 LAUNCHERS = Launchers()
 """Those of this process, whose children they are."""
+
+
+def _remove_abandoned_cgroups() -> None:
+    """Removes those of a killed keeper's idle launchers, which are in no entry of the spool."""
+    for folder in parent.glob("cuefarm-launcher-*-*") if (parent := own_cgroup()) else ():
+        if not os.path.exists(f"/proc/{folder.name.split('-')[2]}"):
+            Cgroup(folder).remove()
 
 
 def _is_plain(task: Task) -> bool:
