@@ -10,7 +10,7 @@ from rqd_py.keeper.log import Log
 from rqd_py.keeper.messages import CardSample, Ending, Eviction, Meter, Task
 from rqd_py.keeper.platforms import Child, LogPipe, Processes, machine
 from rqd_py.keeper.platforms.shared import Exit
-from rqd_py.keeper.spawn import CANNOT_CAP, MARKER, SKIPPED
+from rqd_py.keeper.spawn import CANNOT_CAP, CANNOT_START, MARKER, SKIPPED
 from rqd_py.keeper.spool import Entry, Spool
 
 
@@ -246,7 +246,7 @@ class Run:
             remark = "its outputs were already there"
         if complaint and self._outcome == "succeeded":
             self._outcome = "failed"
-        elif complaint and complaint.startswith(CANNOT_CAP) and self._outcome == "failed":
+        elif self._outcome == "failed" and (complaint or "").startswith((CANNOT_CAP, CANNOT_START)):
             self._outcome = "refused"
         if self._outcome == "succeeded" and self.meter.progress is not None:
             self.meter.progress = 1
@@ -297,7 +297,7 @@ class Run:
 
     def _refuse(self, error: OSError) -> None:
         where = f" ({error.filename})" if error.filename else ""
-        self.stop("refused", f"the agent could not start it: {error.strerror}{where}")
+        self.stop("refused", f"{CANNOT_START}: {error.strerror}{where}")
 
     def _note_memory(self, used_bytes: int) -> None:
         self.meter.max_memory_mib = max(self.meter.max_memory_mib or 0, -(-used_bytes >> 20))

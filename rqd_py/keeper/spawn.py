@@ -22,7 +22,8 @@ CANNOT_RUN = 126
 _NOT_FOUND = 127
 
 CANNOT_CAP = "its GPU memory could not be capped"
-"""How a complaint begins that is the host's fault."""
+CANNOT_START = "the agent could not start it"
+"""A complaint that begins with one of these two is the host's fault."""
 REPORT_BYTES = 1 << 16
 
 

@@ -177,3 +177,11 @@ def test_the_next_keeper_removes_the_cgroup_of_a_launcher_that_was_idle(shared, 
     (later := tmp_path / "later").mkdir()
     launch("true", later)
     assert not (own_cgroup() / cgroup).exists()
+
+
+@as_root
+def test_a_host_with_no_room_for_another_process_costs_no_retry(studio):
+    studio.add_agent(wrapper=("prlimit", "--nproc=1"))  # which does not bind root
+    job = studio.submit(["true"], frames="1-100000", cores=16, retries=0, user="games", cwd="/")
+    until(lambda: "could not start it: Resource temporarily unavailable" in str(job.why()))
+    assert job.info().frames["dead"] == 0

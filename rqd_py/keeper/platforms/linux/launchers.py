@@ -5,6 +5,7 @@ file server can hang it. So a launcher calls it: a child of the keeper that is a
 in a cgroup, which it lends to one frame after another.
 """
 
+import errno
 import marshal
 import mmap
 import os
@@ -19,7 +20,7 @@ from rqd_py.keeper.messages import Task
 from rqd_py.keeper.platforms.linux import accounts, child, machine
 from rqd_py.keeper.platforms.linux.cgroups import Cgroup, own_cgroup
 from rqd_py.keeper.platforms.shared import Exit
-from rqd_py.keeper.spawn import CANNOT_RUN, REPORT_BYTES, Report, get_ready
+from rqd_py.keeper.spawn import CANNOT_RUN, CANNOT_START, REPORT_BYTES, Complaint, Report, get_ready
 
 _SHORT_SECONDS = 0.5
 _IDLE_SECONDS = 2.0
@@ -206,9 +207,18 @@ def _run(task: Task, output: int, scratch: str, report: Report) -> tuple[int, fl
     os.close(output)
     try:
         get_ready(task, scratch, report, accounts.variable_name)
-        pid = child.execute(task, lambda *words: os.posix_spawn(*words, setsid=True))
+        pid = child.execute(task, _spawn)
     except Exception as error:
         return report.tell_failure(error), 0, 0
     finally:
         os.chdir("/")
     return child.figures_of(*os.wait4(pid, 0)[1:])
+
+
+def _spawn(program: str, command: list[str], env: dict[str, str]) -> int:
+    try:
+        return os.posix_spawn(program, command, env, setsid=True)
+    except OSError as error:
+        if error.errno in (errno.EAGAIN, errno.ENOMEM):  # with which a fork would have failed
+            raise Complaint(f"{CANNOT_START}: {error.strerror}") from None
+        raise
