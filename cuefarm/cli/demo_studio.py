@@ -61,6 +61,7 @@ class DemoStudio:
     def _make_trouble(self) -> None:
         job = self._job("lookdev", "lookdev", priority=90)
         _add(job, "turntable", 3600, {"SIM_GPU": "idle"}, frames="1-2", gpus=1, gpu_model="*A100*")
+        _add(job, "swatches", 3600, gpus=0.25, gpu_model="*A100*")  # whose hosts cap shares
         self._farm.submit(job)
         job = self._job("volume", "fx", priority=90)
         _add(job, "pyro", 3600, {"SIM_GPU": "stray"}, cores=8, gpu_model="*4090*")
