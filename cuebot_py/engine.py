@@ -23,7 +23,7 @@ from cuebot_py.scheduling.scheduler import Scheduler
 from cuebot_py.store.restore import enter_jobs, load_jobs, restore_farm
 from cuebot_py.store.rows import Rows, changed_rows
 from cuefarm.errors import Error, pruned
-from cuefarm.model.records import Wait
+from cuefarm.model.records.jobs import Wait
 from cuefarm.model.spec import JobSpec
 
 _T = TypeVar("_T")

@@ -25,35 +25,25 @@ from cuefarm.errors import (
 from cuefarm.model.forecast import Forecast
 from cuefarm.model.host_health import HostHealth
 from cuefarm.model.pictures import PictureInfo, Thumbnail
-from cuefarm.model.records import (
-    AttemptInfo,
-    Changes,
+from cuefarm.model.records.changes import Changes, FramesInState, JobChanges
+from cuefarm.model.records.frames import AttemptInfo, Failure, FrameInfo, LogText, Output
+from cuefarm.model.records.hosts import GpuFrame, GpuInfo, GpuReading, HostInfo
+from cuefarm.model.records.jobs import (
     DependencyInfo,
-    Failure,
-    FarmSample,
-    FarmSettings,
-    FrameInfo,
-    FramesInState,
-    GpuFrame,
-    GpuInfo,
-    GpuReading,
-    HistoryEntry,
-    HostInfo,
-    JobChanges,
     JobDetails,
     JobInfo,
     LayerDetails,
     LayerInfo,
+    Wait,
+)
+from cuefarm.model.records.reports import FarmSample, HistoryEntry, UsageInfo, WasteInfo
+from cuefarm.model.records.settings import (
+    FarmSettings,
     LimitInfo,
-    LogText,
-    Output,
     PoolInfo,
     ServiceInfo,
     ShowInfo,
     TokenInfo,
-    UsageInfo,
-    Wait,
-    WasteInfo,
 )
 from cuefarm.model.targets import TargetInfo
 from cuefarm.model.tasks import Tasks

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from cuebot_py.core.providers import Provider
 from cuefarm.model.agent_messages import CardReading, Hello, Inventory, MoveMade, Result
 from cuefarm.model.forecast import Forecast
-from cuefarm.model.records import TokenInfo, Wait
+from cuefarm.model.records.jobs import Wait
+from cuefarm.model.records.settings import TokenInfo
 from cuefarm.model.spec import DependencySpec, JobSpec
 from cuefarm.values.ranges import FrameRange
 

@@ -20,14 +20,8 @@ from cuefarm.errors import Error, no_such
 from cuefarm.model.agent_messages import DEFAULT_POOL, Orders
 from cuefarm.model.needs import Needs
 from cuefarm.model.pictures import Inspection
-from cuefarm.model.records import (
-    FarmSample,
-    FarmSettings,
-    HistoryEntry,
-    LimitInfo,
-    PoolInfo,
-    TokenInfo,
-)
+from cuefarm.model.records.reports import FarmSample, HistoryEntry
+from cuefarm.model.records.settings import FarmSettings, LimitInfo, PoolInfo, TokenInfo
 from cuefarm.model.settings import FARM, PARSERS, HostSettings, Subscription
 from cuefarm.model.spec import DependencySpec
 from cuefarm.model.targets import EVENTS, JOB_EVENTS, TARGET, Target, farm_webhook

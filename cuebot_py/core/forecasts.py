@@ -6,7 +6,7 @@ from cuebot_py.core.events import ForecastMade
 from cuebot_py.core.farm import Farm, told_job
 from cuebot_py.core.jobs import Job
 from cuefarm.model.forecast import Forecast, is_late
-from cuefarm.model.records import SHORT_ID
+from cuefarm.model.records.jobs import SHORT_ID
 from cuefarm.values.units import format_duration
 
 _SAFE_AGAIN = 0.8

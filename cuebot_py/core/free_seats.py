@@ -7,7 +7,7 @@ from datetime import timedelta
 from cuebot_py.core.events import SeatsRead
 from cuebot_py.core.farm import Farm, SeatReading
 from cuebot_py.core.jobs import Attempt
-from cuefarm.model.records import LimitInfo
+from cuefarm.model.records.settings import LimitInfo
 
 CHECKOUT_TIME = timedelta(seconds=60)
 """A frame that has run for so long is taken to have its licence."""

@@ -16,7 +16,7 @@ from cuefarm.model.agent_messages import (
     OwnerTime,
     Reclaim,
 )
-from cuefarm.model.records import PoolInfo
+from cuefarm.model.records.settings import PoolInfo
 from cuefarm.model.spec import LINUX
 from cuefarm.values.units import MILLI
 

@@ -23,7 +23,7 @@ from cuebot_py.core.parking_state import NEVER_PARKED, Parking
 from cuefarm.errors import NotFound, suggestion
 from cuefarm.model.agent_messages import Result
 from cuefarm.model.needs import AUTO_SHARE, DEFAULT_MEMORY_MIB
-from cuefarm.model.records import SHORT_ID, JobInfo
+from cuefarm.model.records.jobs import SHORT_ID, JobInfo
 from cuefarm.model.spec import MAX_LAYERS, DependencySpec, JobSpec, LayerSpec
 from cuefarm.opencue.names import log_folder
 from cuefarm.values.ranges import FrameRange

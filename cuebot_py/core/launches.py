@@ -11,7 +11,7 @@ from cuebot_py.core.pictures import picture_files
 from cuefarm.model.agent_messages import CUDA_VARIABLE, FRAME_VARIABLES, Launch, SlotPlan, StepTask
 from cuefarm.model.capabilities import FAIL_PATTERN, PICTURES
 from cuefarm.model.pictures import PictureCheck
-from cuefarm.model.records import PoolInfo
+from cuefarm.model.records.settings import PoolInfo
 from cuefarm.model.spec import SHELL, WINDOWS, LayerSpec
 from cuefarm.model.systems import as_run_on, merged_env
 from cuefarm.values.templates import expand, expand_for_each, with_tokens_as_words

@@ -8,7 +8,7 @@ from cuebot_py.core.card_lessons import CardLesson, Measured
 from cuebot_py.core.hosts import Claim
 from cuebot_py.core.jobs import Attempt, Layer
 from cuefarm.model.agent_messages import Result, Shortage, Usage
-from cuefarm.model.records import PoolInfo
+from cuefarm.model.records.settings import PoolInfo
 from cuefarm.values.units import MILLI
 
 MostMemory = Callable[[Layer, bool], int]

@@ -8,7 +8,7 @@ from cuebot_py.core.hosts import Card, Claim, Host
 from cuebot_py.core.jobs import Attempt
 from cuebot_py.core.mps import cap_method_of
 from cuefarm.model.agent_messages import CardReading, Readings
-from cuefarm.model.records import GpuFrame
+from cuefarm.model.records.hosts import GpuFrame
 from cuefarm.values.units import MILLI
 
 

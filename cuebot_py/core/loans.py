@@ -29,7 +29,7 @@ from cuebot_py.core.providers import (
 )
 from cuefarm.errors import Refused
 from cuefarm.model.agent_messages import Outcome
-from cuefarm.model.records import TokenInfo
+from cuefarm.model.records.settings import TokenInfo
 from cuefarm.values.units import format_duration
 
 DOUBT_SECONDS = 20

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from cuebot_py.core.hosts import Booking, Host
 from cuebot_py.core.jobs import Attempt
 from cuefarm.model.agent_messages import MPS_MEMORY_VARIABLE, MPS_THREADS_VARIABLE
-from cuefarm.model.records import PoolInfo
+from cuefarm.model.records.settings import PoolInfo
 
 _PIPE = "CUDA_MPS_PIPE_DIRECTORY"
 _NO_DAEMON = "/nonexistent"

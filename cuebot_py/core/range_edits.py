@@ -19,7 +19,7 @@ from cuebot_py.core.jobs import FrameState, Job, Layer, Rule, Tries
 from cuebot_py.core.new_rules import layers_in_loops, refuse_excess
 from cuebot_py.core.ordering import rank_layers
 from cuefarm.errors import InvalidInput, NotFound, Refused
-from cuefarm.model.records import SHORT_ID
+from cuefarm.model.records.jobs import SHORT_ID
 from cuefarm.model.spec import JobSpec, check_job
 
 _GONE = -1

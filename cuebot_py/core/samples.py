@@ -6,7 +6,7 @@ from datetime import timedelta
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import HostState
 from cuebot_py.core.jobs import FrameState
-from cuefarm.model.records import FarmSample
+from cuefarm.model.records.reports import FarmSample
 from cuefarm.values.units import MILLI
 
 SAMPLE_SECONDS = 5

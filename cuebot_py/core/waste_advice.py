@@ -9,7 +9,7 @@ from cuebot_py.core.card_lessons import MARGIN_TO_RISE
 from cuebot_py.core.hosts import has_tags
 from cuebot_py.core.jobs import Lessons
 from cuefarm.model.needs import AUTO_SHARE, Needs
-from cuefarm.model.records import SHORT_ID
+from cuefarm.model.records.jobs import SHORT_ID
 from cuefarm.values.units import format_size
 
 _MOSTLY_USED = 0.7

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from cuebot_py.core.loans import token_name
 from cuebot_py.store.restore import from_row
 from cuebot_py.store.rows import Row
-from cuefarm.model.records import TokenInfo
+from cuefarm.model.records.settings import TokenInfo
 
 
 class Keyring:

@@ -7,7 +7,7 @@ from dataclasses import fields
 from datetime import UTC, datetime
 
 from cuefarm.model.agent_messages import CardReading
-from cuefarm.model.records import GpuReading
+from cuefarm.model.records.hosts import GpuReading
 
 _READINGS = 120
 # Packed, since as objects 40,000 cards' would take a gigabyte. The time, then the figures.

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from cuebot_py.store.rows import Rows
 from cuefarm.errors import Error
-from cuefarm.model.records import HistoryEntry
+from cuefarm.model.records.reports import HistoryEntry
 
 
 @dataclass(slots=True)

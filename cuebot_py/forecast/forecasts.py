@@ -18,7 +18,7 @@ from cuebot_py.forecast.sampler import Floats
 from cuebot_py.forecast.scenario import Draw, Scenario
 from cuefarm.errors import Refused
 from cuefarm.model.forecast import Forecast, is_late
-from cuefarm.model.records import SHORT_ID
+from cuefarm.model.records.jobs import SHORT_ID
 from cuefarm.values.units import MAX_SECONDS, counted
 
 _EFFORT, _COARSE_EFFORT = 64_000, 44_000

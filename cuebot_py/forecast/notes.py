@@ -2,7 +2,7 @@
 
 from cuebot_py.core.jobs import FrameState, Job
 from cuebot_py.forecast.scenario import Scenario
-from cuefarm.model.records import SHORT_ID
+from cuefarm.model.records.jobs import SHORT_ID
 from cuefarm.values.units import counted
 
 _NAMED = 3

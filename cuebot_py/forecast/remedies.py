@@ -14,7 +14,7 @@ from cuebot_py.forecast.play import Change, Play
 from cuebot_py.forecast.scenario import Draw, Scenario
 from cuebot_py.scheduling.shares import subscription
 from cuefarm.model.forecast import MAX_ADDED_HOSTS
-from cuefarm.model.records import SHORT_ID
+from cuefarm.model.records.jobs import SHORT_ID
 from cuefarm.model.spec import MAX_PRIORITY
 from cuefarm.values.units import MILLI, counted
 

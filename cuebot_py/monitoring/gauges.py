@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from cuebot_py.core.farm import Farm
 from cuebot_py.core.hosts import Card, HostState
 from cuefarm.model.agent_messages import CardReading, Readings
-from cuefarm.model.records import FRAME_STATES
+from cuefarm.model.records.jobs import FRAME_STATES
 from cuefarm.values.units import MILLI
 
 _MIB = 1 << 20

@@ -5,7 +5,7 @@ from typing import Any
 from cuebot_py.opencue.calls import Fields, serves
 from cuebot_py.opencue.units import epoch, id_of
 from cuebot_py.service.service import Service
-from cuefarm.model.records import HistoryEntry
+from cuefarm.model.records.reports import HistoryEntry
 
 _ENTRIES_SEARCHED = 10_000
 

@@ -14,7 +14,7 @@ from cuebot_py.opencue.layers import part_of
 from cuebot_py.service.service import Service
 from cuebot_py.store import queries, reports
 from cuefarm.errors import NotFound
-from cuefarm.model.records import DependencyInfo
+from cuefarm.model.records.jobs import DependencyInfo
 from cuefarm.model.spec import DependencySpec
 from cuefarm.opencue.depends import Side, rule_between, type_of
 from cuefarm.opencue.names import part_id, split_part_id

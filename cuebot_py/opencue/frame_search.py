@@ -19,7 +19,7 @@ from cuebot_py.store import frame_queries
 from cuebot_py.store.rows import Row
 from cuefarm.errors import InvalidInput
 from cuefarm.model.agent_messages import Readings
-from cuefarm.model.records import FrameInfo
+from cuefarm.model.records.frames import FrameInfo
 from cuefarm.opencue.names import frame_name, part_id
 from cuefarm.values.ranges import FrameRange
 from cuefarm.values.units import MILLI

@@ -17,7 +17,7 @@ from cuebot_py.store import host_queries, queries
 from cuebot_py.store.attempt_queries import with_usage
 from cuebot_py.store.rows import Row
 from cuefarm.errors import Refused
-from cuefarm.model.records import HostInfo
+from cuefarm.model.records.hosts import HostInfo
 from cuefarm.model.spec import LINUX
 from cuefarm.opencue.names import frame_name, part_id
 from cuefarm.values.checks import check_text, text_list

@@ -17,7 +17,7 @@ from cuebot_py.service.access import CALLER, Caller
 from cuebot_py.service.quotas import Quotas
 from cuebot_py.service.service import Service
 from cuefarm.errors import Error, Forbidden, InvalidInput
-from cuefarm.model.records import TokenInfo
+from cuefarm.model.records.settings import TokenInfo
 from cuefarm.wire.transport import MAX_REQUEST_BYTES, details_of, status_of
 
 _Address = ipaddress.IPv4Address | ipaddress.IPv6Address

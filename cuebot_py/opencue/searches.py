@@ -11,7 +11,7 @@ from cuebot_py.store.attempt_queries import ATTEMPT_COLUMNS
 from cuebot_py.store.queries import among, fetch, jobs_where
 from cuebot_py.store.rows import Row
 from cuefarm.errors import InvalidInput, NotFound
-from cuefarm.model.records import JobInfo
+from cuefarm.model.records.jobs import JobInfo
 from cuefarm.values.checks import check_text
 from cuefarm.values.units import MILLI
 

@@ -8,7 +8,7 @@ from cuebot_py.opencue.editing import configure, require_new
 from cuebot_py.opencue.units import id_of, kib, size_of
 from cuebot_py.service.service import Service
 from cuefarm.errors import Refused, no_such
-from cuefarm.model.records import LimitInfo, ServiceInfo
+from cuefarm.model.records.settings import LimitInfo, ServiceInfo
 from cuefarm.opencue.layers import any_of_tags
 
 

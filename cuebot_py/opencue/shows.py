@@ -14,7 +14,8 @@ from cuebot_py.opencue.jobs import job_message
 from cuebot_py.opencue.units import FACILITY, allocation_name, frame_counts, id_of, name_with
 from cuebot_py.service.service import Service
 from cuebot_py.store import queries
-from cuefarm.model.records import JobInfo, ShowInfo
+from cuefarm.model.records.jobs import JobInfo
+from cuefarm.model.records.settings import ShowInfo
 from cuefarm.values.units import MAX_CAP
 
 _HUNDREDTHS = 100

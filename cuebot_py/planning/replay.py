@@ -10,7 +10,7 @@ from cuebot_py.scheduling.host_costs import CostCache
 from cuebot_py.scheduling.packing import Mix
 from cuebot_py.scheduling.placement import Ranking
 from cuebot_py.scheduling.table import Table
-from cuefarm.model.records import PoolInfo
+from cuefarm.model.records.settings import PoolInfo
 
 
 @dataclass(frozen=True, slots=True)

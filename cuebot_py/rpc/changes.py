@@ -3,7 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from cuefarm.model.records import GpuInfo, GpuReading, HistoryEntry, HostInfo, JobInfo
+from cuefarm.model.records.hosts import GpuInfo, GpuReading, HostInfo
+from cuefarm.model.records.jobs import JobInfo
+from cuefarm.model.records.reports import HistoryEntry
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import encode
 

@@ -10,7 +10,7 @@ from cuebot_py.rpc.guard import Context
 from cuebot_py.rpc.messages import optional
 from cuebot_py.service.farm_feed import FarmFeed
 from cuebot_py.service.watches import Watches
-from cuefarm.model.records import FramesInState, JobChanges
+from cuefarm.model.records.changes import FramesInState, JobChanges
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import encode
 

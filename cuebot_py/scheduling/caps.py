@@ -17,7 +17,7 @@ from cuebot_py.scheduling.fit import Condition, Misfit, milli_to_book
 from cuebot_py.scheduling.shape import Shape, side_by_side
 from cuebot_py.scheduling.table import Mask, Numbers, View
 from cuefarm.model.needs import BY_MEMORY
-from cuefarm.model.records import LimitInfo
+from cuefarm.model.records.settings import LimitInfo
 from cuefarm.model.settings import Subscription
 from cuefarm.model.spec import JobSpec
 from cuefarm.values.units import MILLI

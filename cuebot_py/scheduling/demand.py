@@ -18,7 +18,7 @@ from cuebot_py.scheduling.shape import Shape
 from cuebot_py.scheduling.shares import subscription
 from cuebot_py.scheduling.table import Mask
 from cuebot_py.scheduling.uses import Use, frames_under
-from cuefarm.model.records import LimitInfo
+from cuefarm.model.records.settings import LimitInfo
 from cuefarm.values.units import MILLI
 
 _SLACK = 1e-6

@@ -25,7 +25,7 @@ from cuebot_py.scheduling.shares import best_serving_order
 from cuebot_py.scheduling.table import View
 from cuebot_py.scheduling.wording import Case, describe, hosts_of, remedy_for, share_booked
 from cuefarm.model.needs import FAR
-from cuefarm.model.records import SHORT_ID, Wait
+from cuefarm.model.records.jobs import SHORT_ID, Wait
 from cuefarm.values.ranges import FrameRange
 from cuefarm.values.units import MILLI, counted, format_duration, format_size
 

@@ -9,7 +9,7 @@ from cuebot_py.core.farm import Farm
 from cuebot_py.core.jobs import Attempt, Layer
 from cuebot_py.scheduling.fit import Misfit
 from cuebot_py.scheduling.scheduler import Scheduler
-from cuefarm.model.records import SHORT_ID, Wait
+from cuefarm.model.records.jobs import SHORT_ID, Wait
 
 _NAMED_HOSTS = 3
 _UNTIL = {

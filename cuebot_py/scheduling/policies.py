@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from cuebot_py.scheduling.table import Amounts, CardState, Load
-from cuefarm.model.records import PoolInfo
+from cuefarm.model.records.settings import PoolInfo
 
 Costs = tuple[float, ...]
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from cuebot_py.core.hosts import Booking, Card, Host, HostState
 from cuebot_py.core.load import FRESH_SECONDS
-from cuefarm.model.records import PoolInfo
+from cuefarm.model.records.settings import PoolInfo
 from cuefarm.values.units import MILLI
 
 Numbers = NDArray[np.int64]

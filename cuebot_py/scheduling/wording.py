@@ -14,7 +14,7 @@ from cuebot_py.scheduling.reservations import Reservation
 from cuebot_py.scheduling.shape import Shape, Shapes, Tenancy
 from cuebot_py.scheduling.shares import guaranteed, subscription
 from cuebot_py.scheduling.table import View
-from cuefarm.model.records import LimitInfo
+from cuefarm.model.records.settings import LimitInfo
 from cuefarm.model.settings import Subscription
 from cuefarm.model.spec import ANY_OS, LINUX, WINDOWS, JobSpec
 from cuefarm.values.units import MILLI, counted, format_size

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from typing import ParamSpec, TypeVar
 
 from cuefarm.errors import Forbidden
-from cuefarm.model.records import JobInfo, TokenInfo
+from cuefarm.model.records.jobs import JobInfo
+from cuefarm.model.records.settings import TokenInfo
 from cuefarm.model.spec import JobSpec
 from cuefarm.model.tokens import ROLES
 from cuefarm.values.checks import text_list

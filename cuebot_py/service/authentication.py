@@ -11,7 +11,7 @@ from cuebot_py.store.database import reading
 from cuebot_py.store.enrolment import token_rows
 from cuebot_py.store.rows import Row
 from cuefarm.errors import Unauthorized
-from cuefarm.model.records import TokenInfo
+from cuefarm.model.records.settings import TokenInfo
 from cuefarm.model.tokens import digest_of
 
 _REREAD_SECONDS = 1.0

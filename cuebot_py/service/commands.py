@@ -21,7 +21,8 @@ from cuebot_py.service.targets import check_new_url
 from cuebot_py.store import queries, reports
 from cuefarm.errors import InvalidInput, Refused, no_such
 from cuefarm.model.edits import edited_job
-from cuefarm.model.records import TokenInfo, Wait
+from cuefarm.model.records.jobs import Wait
+from cuefarm.model.records.settings import TokenInfo
 from cuefarm.model.settings import PARSERS
 from cuefarm.model.spec import DependencySpec, JobSpec, check_dependencies, check_job
 from cuefarm.model.targets import FARM_WEBHOOK, TARGET

@@ -22,7 +22,8 @@ from cuebot_py.service.access import checked_as
 from cuebot_py.service.job_board import JobBoard
 from cuebot_py.service.reader import Reader
 from cuebot_py.store import host_queries, queries, reports
-from cuefarm.model.records import GpuInfo, GpuReading, HistoryEntry, HostInfo
+from cuefarm.model.records.hosts import GpuInfo, GpuReading, HostInfo
+from cuefarm.model.records.reports import HistoryEntry
 
 _Job = TypeVar("_Job")
 _Job_contra = TypeVar("_Job_contra", contravariant=True)

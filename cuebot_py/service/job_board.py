@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 import sqlalchemy as sa
 
 from cuebot_py.store import queries
-from cuefarm.model.records import JobInfo
+from cuefarm.model.records.jobs import JobInfo
 
 _Job = TypeVar("_Job")
 

@@ -16,7 +16,8 @@ from cuebot_py.dispatch.watchers import Changed
 from cuebot_py.store import frame_queries, queries
 from cuefarm.errors import pruned
 from cuefarm.model.agent_messages import Readings
-from cuefarm.model.records import FramesInState, JobChanges, LayerInfo
+from cuefarm.model.records.changes import FramesInState, JobChanges
+from cuefarm.model.records.jobs import LayerInfo
 
 _PORTION = 1000
 _RUNNING_PORTION = 200

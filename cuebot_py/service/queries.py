@@ -29,11 +29,29 @@ from cuebot_py.store import (
 from cuebot_py.store.enrolment import farm_route, token_rows
 from cuebot_py.store.host_health import list_host_health
 from cuefarm.errors import NotFound
-from cuefarm.model import records
 from cuefarm.model.agent_messages import LOG_PART_BYTES
 from cuefarm.model.forecast import Forecast, check_what_if
 from cuefarm.model.host_health import HostHealth
 from cuefarm.model.pictures import PictureInfo, Thumbnail
+from cuefarm.model.records.frames import AttemptInfo, Failure, FrameInfo, LogText, Output
+from cuefarm.model.records.hosts import GpuInfo, GpuReading, HostInfo
+from cuefarm.model.records.jobs import (
+    FRAME_STATES,
+    DependencyInfo,
+    JobDetails,
+    JobInfo,
+    LayerInfo,
+    Wait,
+)
+from cuefarm.model.records.reports import FarmSample, HistoryEntry, UsageInfo, WasteInfo
+from cuefarm.model.records.settings import (
+    FarmSettings,
+    LimitInfo,
+    PoolInfo,
+    ServiceInfo,
+    ShowInfo,
+    TokenInfo,
+)
 from cuefarm.model.route import Route
 from cuefarm.values.checks import check_choice, check_metadata, check_text, check_whole
 
@@ -75,17 +93,17 @@ class Queries:
         return await self._read(query, *args, **kwargs)
 
     @checked_as("GetJob")
-    async def get_job(self, job: str) -> records.JobInfo:
+    async def get_job(self, job: str) -> JobInfo:
         return await self._read(queries.get_job, check_text(job, "job"))
 
     @checked_as("GetJobDetails")
-    async def get_job_details(self, job: str) -> records.JobDetails:
+    async def get_job_details(self, job: str) -> JobDetails:
         job_id = await self._reader.job_id(job)
         may_see = CALLER.get().may_see_variables(await self._read(queries.owner_of, job_id))
         return await self._read(frame_queries.job_details, job_id, may_see)
 
     @checked_as("ExplainJob")
-    async def explain_job(self, job: str) -> list[records.Wait]:
+    async def explain_job(self, job: str) -> list[Wait]:
         """Returns what the job's frames are waiting for."""
         info = await self._read(queries.get_job, check_text(job, "job"))
         if info.finished and not info.frames["depend"]:
@@ -95,7 +113,7 @@ class Queries:
         return waits
 
     @checked_as("GetSettings")
-    async def get_settings(self) -> records.FarmSettings:
+    async def get_settings(self) -> FarmSettings:
         return await self._read(reports.get_settings)
 
     @checked_as("GetRoute")
@@ -103,7 +121,7 @@ class Queries:
         return await self._read(farm_route, self._route)
 
     @checked_as("ListTokens")
-    async def list_tokens(self) -> list[records.TokenInfo]:
+    async def list_tokens(self) -> list[TokenInfo]:
         keyring = self._dispatcher.keyring
         keyring.merge(await self._read(token_rows))
         return keyring.listed()
@@ -118,19 +136,19 @@ class Queries:
     @checked_as("ListJobs")
     async def page_of_jobs(
         self, search: pages.JobSearch, cursor: int | None, limit: int
-    ) -> pages.Page[records.JobInfo]:
+    ) -> pages.Page[JobInfo]:
         check_text(search.words, "search", _LONGEST_SEARCH)
         check_metadata(search.filter.metadata)
         return await self._read(pages.page_of_jobs, search, cursor, limit)
 
     @checked_as("ListLayers")
-    async def list_layers(self, job: str) -> list[records.LayerInfo]:
+    async def list_layers(self, job: str) -> list[LayerInfo]:
         return await self._read(frame_queries.list_layers, await self._reader.job_id(job))
 
     @checked_as("ListFrames")
     async def list_frames(
         self, job: str, layer: str | None, frames: str | None
-    ) -> Iterator[records.FrameInfo]:
+    ) -> Iterator[FrameInfo]:
         selected = await self._select(job, layer, frames)
         states = self._dispatcher.frame_states(next(iter(selected)).job.id)
         readings = self._dispatcher.streams.readings
@@ -145,8 +163,8 @@ class Queries:
         states: Iterable[str],
         cursor: int | None,
         limit: int,
-    ) -> pages.Page[records.FrameInfo]:
-        words = {check_choice(each, "state", records.FRAME_STATES) for each in states}
+    ) -> pages.Page[FrameInfo]:
+        words = {check_choice(each, "state", FRAME_STATES) for each in states}
         selected, dispatcher = await self._select(job, layer, frames), self._dispatcher
         live = dispatcher.streams.readings, dispatcher.frame_states(next(iter(selected)).job.id)
         return await self._read(pages.page_of_frames, selected, words, *live, cursor, limit)
@@ -154,13 +172,13 @@ class Queries:
     @checked_as("ListAttempts")
     async def list_attempts(
         self, job: str, layer: str | None, frames: str | None
-    ) -> list[records.AttemptInfo]:
+    ) -> list[AttemptInfo]:
         selected = await self._select(job, layer, frames)
         readings = self._dispatcher.streams.readings
         return await self._read(attempt_queries.attempts_at, selected, readings)
 
     @checked_as("ListHostAttempts")
-    async def list_host_attempts(self, host: str, ended: int) -> list[records.AttemptInfo]:
+    async def list_host_attempts(self, host: str, ended: int) -> list[AttemptInfo]:
         """Returns the host's running attempts, and the newest `ended` of its others."""
         host, ended = check_text(host, "host"), check_whole(ended, "ended", 0, 10**6)
         readings = self._dispatcher.streams.readings
@@ -169,7 +187,7 @@ class Queries:
     @checked_as("ListOutputs")
     async def list_outputs(
         self, job: str, layer: str | None, frames: str | None
-    ) -> Iterator[records.Output]:
+    ) -> Iterator[Output]:
         return frame_queries.outputs_at(await self._select(job, layer, frames))
 
     @checked_as("ListPictures")
@@ -197,23 +215,23 @@ class Queries:
         raise NotFound(f"Frame {frame} has no such thumbnail. Its layer needs check_pictures.")
 
     @checked_as("ListReadings")
-    def list_readings(self, uuid: str) -> list[records.GpuReading]:
+    def list_readings(self, uuid: str) -> list[GpuReading]:
         return self._dispatcher.recent.readings(uuid)
 
     @checked_as("ListSamples")
-    async def list_samples(self, after: datetime | None) -> list[records.FarmSample]:
+    async def list_samples(self, after: datetime | None) -> list[FarmSample]:
         return await self._read(reports.list_samples, after)
 
     @checked_as("ListFailures")
-    async def list_failures(self, job: str) -> list[records.Failure]:
+    async def list_failures(self, job: str) -> list[Failure]:
         return await self._read(frame_queries.list_failures, check_text(job, "job"))
 
     @checked_as("ListDependencies")
-    async def list_dependencies(self, job: str) -> list[records.DependencyInfo]:
+    async def list_dependencies(self, job: str) -> list[DependencyInfo]:
         return await self._read(reports.list_dependencies, check_text(job, "job"))
 
     @checked_as("ListHosts")
-    async def list_hosts(self, host: str | None) -> list[records.HostInfo]:
+    async def list_hosts(self, host: str | None) -> list[HostInfo]:
         hosts = await self._read(host_queries.list_hosts, optional_text(host, "host"))
         caller = CALLER.get()
         return [each for each in hosts if caller.may_see(each.name)]
@@ -223,7 +241,7 @@ class Queries:
         return await self._read(list_host_health)
 
     @checked_as("ListGpus")
-    async def list_gpus(self, host: str | None, uuid: str | None) -> list[records.GpuInfo]:
+    async def list_gpus(self, host: str | None, uuid: str | None) -> list[GpuInfo]:
         """Returns the card with this UUID if one is given, or else the host's cards, or all."""
         dispatcher, caller = self._dispatcher, CALLER.get()
         host, uuid = optional_text(host, "host"), optional_text(uuid, "uuid")
@@ -235,26 +253,26 @@ class Queries:
         return [each for each in gpus if caller.may_see(each.host)]
 
     @checked_as("ListPools")
-    async def list_pools(self) -> list[records.PoolInfo]:
+    async def list_pools(self) -> list[PoolInfo]:
         return await self._read(reports.list_pools)
 
     @checked_as("ListServices")
-    async def list_services(self) -> list[records.ServiceInfo]:
+    async def list_services(self) -> list[ServiceInfo]:
         return await self._read(reports.list_services)
 
     @checked_as("ListShows")
-    async def list_shows(self) -> list[records.ShowInfo]:
+    async def list_shows(self) -> list[ShowInfo]:
         return await self._read(reports.list_shows)
 
     @checked_as("ListLimits")
-    async def list_limits(self) -> list[records.LimitInfo]:
+    async def list_limits(self) -> list[LimitInfo]:
         limits, farm = await self._read(reports.list_limits), self._dispatcher.farm
         return [with_reading(farm, limit) for limit in limits] if farm else limits
 
     @checked_as("ListHistory")
     async def list_history(
         self, job: str | None, host: str | None, count: int
-    ) -> list[records.HistoryEntry]:
+    ) -> list[HistoryEntry]:
         """Returns the newest `count` entries, oldest first."""
         job, host = optional_text(job, "job"), optional_text(host, "host")
         count = check_whole(count, "count", 1, 10**6)
@@ -263,12 +281,12 @@ class Queries:
     @checked_as("ListUsage")
     async def list_usage(
         self, by: Iterable[str], since: date | None, until: date | None
-    ) -> list[records.UsageInfo]:
+    ) -> list[UsageInfo]:
         groups = [check_choice(each, "by", reports.USAGE_GROUPS) for each in by]
         return await self._read(reports.list_usage, groups, since, until)
 
     @checked_as("ListWaste")
-    async def list_waste(self, by: str, since: date | None) -> list[records.WasteInfo]:
+    async def list_waste(self, by: str, since: date | None) -> list[WasteInfo]:
         return await self._read(waste.list_waste, check_choice(by, "by", waste.WASTE_GROUPS), since)
 
     @checked_as("ListForecasts")
@@ -288,7 +306,7 @@ class Queries:
     @checked_as("ReadLog")
     async def read_log(
         self, job: str, layer: str, frame: int, attempt: int, offset: int, length: int | None
-    ) -> records.LogText:
+    ) -> LogText:
         """Fetches a piece of an attempt's log from an agent, or gives its stored last lines."""
         offset = check_whole(offset, "offset", 0, 2**62)
         length = check_whole(LOG_PART_BYTES if length is None else length, "length", 0, 2**31)
@@ -299,7 +317,7 @@ class Queries:
         if stream := self._dispatcher.stream_for_logs(place.host, place.log_root):
             part = await stream.read_log(place.log_name, place.owner, offset, length)
             if part.error is None:
-                return records.LogText(part.data, part.size, place.ended, unavailable=None)
+                return LogText(part.data, part.size, place.ended, unavailable=None)
             if stream.host == place.host:
                 moved = place.log_root != place.present_log_root
                 cause = (
@@ -307,7 +325,7 @@ class Queries:
                 )
         trouble = f"{place.log_root}/{place.log_name} on {place.host}: {cause}"
         tail = (place.log_tail or "").encode()
-        return records.LogText(tail, size=0, ended=place.ended, unavailable=trouble)
+        return LogText(tail, size=0, ended=place.ended, unavailable=trouble)
 
     async def _select(
         self, job: str, layer: str | None, frames: str | None

@@ -15,7 +15,8 @@ from cuebot_py.service.job_board import JobBoard
 from cuebot_py.service.job_feed import JobFeed
 from cuebot_py.service.reader import Reader
 from cuebot_py.store import queries
-from cuefarm.model.records import FramesInState, JobChanges, JobInfo
+from cuefarm.model.records.changes import FramesInState, JobChanges
+from cuefarm.model.records.jobs import JobInfo
 
 _T = TypeVar("_T")
 

@@ -14,7 +14,7 @@ from cuebot_py.store.restore import from_row
 from cuebot_py.store.rows import Row, flat
 from cuefarm.errors import NotFound
 from cuefarm.model.agent_messages import Readings, Usage
-from cuefarm.model.records import AttemptInfo
+from cuefarm.model.records.frames import AttemptInfo
 from cuefarm.values.units import MILLI
 
 

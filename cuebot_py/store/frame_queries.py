@@ -22,15 +22,8 @@ from cuebot_py.store.rows import Row
 from cuefarm.errors import pruned
 from cuefarm.model.agent_messages import Readings
 from cuefarm.model.needs import AUTO_SHARE, Needs
-from cuefarm.model.records import (
-    FRAME_STATES,
-    Failure,
-    FrameInfo,
-    JobDetails,
-    LayerDetails,
-    LayerInfo,
-    Output,
-)
+from cuefarm.model.records.frames import Failure, FrameInfo, Output
+from cuefarm.model.records.jobs import FRAME_STATES, JobDetails, LayerDetails, LayerInfo
 from cuefarm.model.spec import LINUX
 from cuefarm.values.paths import joined
 from cuefarm.values.ranges import FrameRange

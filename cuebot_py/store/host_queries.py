@@ -9,7 +9,7 @@ from cuebot_py.store import tables as t
 from cuebot_py.store.queries import among, fetch
 from cuebot_py.store.rows import Row
 from cuefarm.errors import no_such
-from cuefarm.model.records import GpuInfo, HostInfo
+from cuefarm.model.records.hosts import GpuInfo, HostInfo
 from cuefarm.values.units import MILLI
 
 _PRESENT = t.hosts.c.state != "removed"

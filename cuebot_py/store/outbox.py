@@ -15,7 +15,7 @@ from cuebot_py.store import tables as t
 from cuebot_py.store.queries import among, fetch, jobs_with, settings_rows
 from cuebot_py.store.restore import from_row
 from cuebot_py.store.rows import Row, Rows
-from cuefarm.model.records import HistoryEntry
+from cuefarm.model.records.reports import HistoryEntry
 from cuefarm.model.settings import FARM, parse_farm
 from cuefarm.model.targets import (
     FARM_WEBHOOK,

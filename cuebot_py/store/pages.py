@@ -13,7 +13,8 @@ from cuebot_py.store.frame_queries import Selection, frames_at, present_states
 from cuebot_py.store.queries import among, jobs_with, listed
 from cuefarm.model.agent_messages import Readings
 from cuefarm.model.job_filter import JobFilter
-from cuefarm.model.records import FrameInfo, JobInfo
+from cuefarm.model.records.frames import FrameInfo
+from cuefarm.model.records.jobs import JobInfo
 
 _T = TypeVar("_T")
 

@@ -14,11 +14,7 @@ from cuebot_py.store.restore import from_row
 from cuebot_py.store.rows import Row, Rows
 from cuefarm.errors import NotFound, Refused, suggestion
 from cuefarm.model.needs import AUTO_SHARE, Needs
-from cuefarm.model.records import (
-    FRAME_STATES,
-    SHORT_ID,
-    JobInfo,
-)
+from cuefarm.model.records.jobs import FRAME_STATES, SHORT_ID, JobInfo
 from cuefarm.values.units import whole_units
 
 _ID_DIGITS = 32

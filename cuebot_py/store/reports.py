@@ -15,17 +15,9 @@ from cuebot_py.store.queries import fetch, find_job, needs_row, settings_rows
 from cuebot_py.store.restore import from_row
 from cuebot_py.store.rows import Row
 from cuefarm.model.agent_messages import DEFAULT_POOL
-from cuefarm.model.records import (
-    DependencyInfo,
-    FarmSample,
-    FarmSettings,
-    HistoryEntry,
-    LimitInfo,
-    PoolInfo,
-    ServiceInfo,
-    ShowInfo,
-    UsageInfo,
-)
+from cuefarm.model.records.jobs import DependencyInfo
+from cuefarm.model.records.reports import FarmSample, HistoryEntry, UsageInfo
+from cuefarm.model.records.settings import FarmSettings, LimitInfo, PoolInfo, ServiceInfo, ShowInfo
 from cuefarm.model.settings import (
     FARM,
     Subscription,

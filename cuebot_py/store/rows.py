@@ -17,7 +17,7 @@ from cuebot_py.core.parking_state import Parking
 from cuebot_py.core.samples import SAMPLE_SECONDS, SAMPLES_KEPT_FOR
 from cuebot_py.store.picture_rows import picture_rows
 from cuefarm.model.agent_messages import Usage
-from cuefarm.model.records import FarmSample, HistoryEntry
+from cuefarm.model.records.reports import FarmSample, HistoryEntry
 from cuefarm.model.spec import LayerSpec
 
 Row = dict[str, Any]

@@ -14,7 +14,7 @@ from cuebot_py.store.restore import from_row, lessons_from
 from cuebot_py.store.rows import Row
 from cuefarm.model.agent_messages import Outcome
 from cuefarm.model.needs import Needs
-from cuefarm.model.records import WasteInfo
+from cuefarm.model.records.reports import WasteInfo
 from cuefarm.values.units import MILLI
 
 WASTE_GROUPS = {

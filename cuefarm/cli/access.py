@@ -10,7 +10,7 @@ import click
 from cuefarm.cli.output import json_option, print_records, say
 from cuefarm.cli.repeats import list_option
 from cuefarm.client.farm import connect
-from cuefarm.model.records import TokenInfo
+from cuefarm.model.records.settings import TokenInfo
 from cuefarm.model.tokens import ROLES, check_grant, check_pool
 
 

@@ -10,7 +10,7 @@ from cuefarm.cli.output import json_option, print_records, say
 from cuefarm.cli.repeats import each_option, range_option
 from cuefarm.client.farm import connect
 from cuefarm.client.submitted import add_dependencies
-from cuefarm.model.records import DependencyInfo
+from cuefarm.model.records.jobs import DependencyInfo
 from cuefarm.model.spec import WHENS, DependencySpec
 from cuefarm.values.ranges import range_text
 

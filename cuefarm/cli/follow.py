@@ -14,7 +14,8 @@ from cuefarm.cli.pictures import say_bad_pictures
 from cuefarm.cli.repeats import single_option
 from cuefarm.client.farm import connect
 from cuefarm.client.submitted import SubmittedJob
-from cuefarm.model.records import SHORT_ID, Failure, frame_counts
+from cuefarm.model.records.frames import Failure
+from cuefarm.model.records.jobs import SHORT_ID, frame_counts
 from cuefarm.model.tasks import parameters_text
 from cuefarm.values.display import inert_log
 from cuefarm.values.units import counted

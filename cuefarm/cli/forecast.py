@@ -8,7 +8,7 @@ import click
 from cuefarm.cli.output import if_known, json_option, print_records, say
 from cuefarm.client.farm import connect
 from cuefarm.model.forecast import Forecast, effect_of
-from cuefarm.model.records import SHORT_ID
+from cuefarm.model.records.jobs import SHORT_ID
 from cuefarm.values.times import format_time
 from cuefarm.values.units import format_duration
 

@@ -11,7 +11,7 @@ from cuefarm.cli.listings import job_state
 from cuefarm.cli.options import job_argument
 from cuefarm.cli.output import if_known, jsonable
 from cuefarm.client.farm import connect
-from cuefarm.model.records import JobInfo, LayerInfo, frame_counts
+from cuefarm.model.records.jobs import JobInfo, LayerInfo, frame_counts
 from cuefarm.model.tasks import parameters_text
 from cuefarm.values.display import inert
 from cuefarm.values.times import format_time

@@ -11,19 +11,9 @@ from cuefarm.cli.options import frames_option, given, job_argument, layers_optio
 from cuefarm.cli.output import if_known, json_option, print_records, say, say_gpu_lessons
 from cuefarm.cli.repeats import pairs_option
 from cuefarm.client.farm import connect
-from cuefarm.model.records import (
-    JOB_STATES,
-    SHORT_ID,
-    FrameInfo,
-    GpuInfo,
-    HostInfo,
-    JobInfo,
-    Output,
-    frames_at_work,
-    frames_done,
-    loan_note,
-    shown_state,
-)
+from cuefarm.model.records.frames import FrameInfo, Output
+from cuefarm.model.records.hosts import GpuInfo, HostInfo, loan_note, shown_state
+from cuefarm.model.records.jobs import JOB_STATES, SHORT_ID, JobInfo, frames_at_work, frames_done
 from cuefarm.model.tasks import parameters_text
 from cuefarm.values.times import format_time
 from cuefarm.values.units import counted, format_duration, format_size

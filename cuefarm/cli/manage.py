@@ -12,7 +12,7 @@ from cuefarm.cli.repeats import each_option
 from cuefarm.client.farm import Farm, connect
 from cuefarm.model.agent_messages import DEFAULT_POOL
 from cuefarm.model.fields import NEEDS
-from cuefarm.model.records import FarmSettings, LimitInfo, PoolInfo, ServiceInfo, ShowInfo
+from cuefarm.model.records.settings import FarmSettings, LimitInfo, PoolInfo, ServiceInfo, ShowInfo
 from cuefarm.model.settings import POLICIES, preempt_text
 from cuefarm.values.units import format_duration, format_size
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import click
 from rich.cells import cell_len
 
-from cuefarm.model.records import LayerInfo
+from cuefarm.model.records.jobs import LayerInfo
 from cuefarm.values.display import inert
 
 _T = TypeVar("_T")

@@ -15,7 +15,7 @@ from cuefarm.client.farm import connect
 from cuefarm.client.submitted import SubmittedJob
 from cuefarm.errors import Error, InvalidInput
 from cuefarm.model.pictures import PictureInfo, Thumbnail
-from cuefarm.model.records import SHORT_ID
+from cuefarm.model.records.jobs import SHORT_ID
 from cuefarm.values.ranges import FrameRange
 from cuefarm.values.units import counted
 

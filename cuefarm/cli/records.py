@@ -15,7 +15,8 @@ from cuefarm.client.farm import Farm, connect
 from cuefarm.client.handles import Host
 from cuefarm.client.submitted import SubmittedJob
 from cuefarm.errors import InvalidInput
-from cuefarm.model.records import SHORT_ID, HistoryEntry, UsageInfo, WasteInfo
+from cuefarm.model.records.jobs import SHORT_ID
+from cuefarm.model.records.reports import HistoryEntry, UsageInfo, WasteInfo
 from cuefarm.values.checks import text_list
 from cuefarm.values.display import csv_cell
 

@@ -17,7 +17,7 @@ from cuefarm.client.farm import Farm, check_spec, connect, submit_spec
 from cuefarm.client.submitted import SubmittedJob
 from cuefarm.errors import InvalidInput
 from cuefarm.model.fields import JOB, LAYER
-from cuefarm.model.records import Wait
+from cuefarm.model.records.jobs import Wait
 from cuefarm.model.spec import DependencySpec, JobSpec
 from cuefarm.opencue.job_spec import alone, with_job_ids
 

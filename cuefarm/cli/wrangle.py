@@ -13,7 +13,7 @@ from cuefarm.cli.output import say
 from cuefarm.cli.repeats import each_option
 from cuefarm.client.submitted import SubmittedJob, no_such_cause
 from cuefarm.model.fields import JOB_EDITS, LAYER_EDITS
-from cuefarm.model.records import SHORT_ID
+from cuefarm.model.records.jobs import SHORT_ID
 from cuefarm.values.units import counted
 
 _NONE_DEAD = " None was dead: name others with --frames."

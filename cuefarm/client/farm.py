@@ -31,22 +31,17 @@ from cuefarm.model.capabilities import without_wishes
 from cuefarm.model.forecast import Forecast, check_what_if
 from cuefarm.model.host_health import HostHealth
 from cuefarm.model.job_filter import JobFilter
-from cuefarm.model.records import (
-    Changes,
-    FarmSample,
+from cuefarm.model.records.changes import Changes
+from cuefarm.model.records.hosts import GpuInfo, HostInfo
+from cuefarm.model.records.jobs import JobInfo, Wait
+from cuefarm.model.records.reports import FarmSample, HistoryEntry, UsageInfo, WasteInfo
+from cuefarm.model.records.settings import (
     FarmSettings,
-    GpuInfo,
-    HistoryEntry,
-    HostInfo,
-    JobInfo,
     LimitInfo,
     PoolInfo,
     ServiceInfo,
     ShowInfo,
     TokenInfo,
-    UsageInfo,
-    Wait,
-    WasteInfo,
 )
 from cuefarm.model.route import Route
 from cuefarm.model.settings import FARM

@@ -7,17 +7,10 @@ from typing import TYPE_CHECKING, ClassVar, TypeVar
 from cuefarm.client.connection import Connection
 from cuefarm.errors import MistakeWarning, NotFound, Refused, no_such
 from cuefarm.model.agent_messages import DEFAULT_POOL
-from cuefarm.model.records import (
-    AttemptInfo,
-    GpuInfo,
-    GpuReading,
-    HistoryEntry,
-    HostInfo,
-    LimitInfo,
-    PoolInfo,
-    ServiceInfo,
-    ShowInfo,
-)
+from cuefarm.model.records.frames import AttemptInfo
+from cuefarm.model.records.hosts import GpuInfo, GpuReading, HostInfo
+from cuefarm.model.records.reports import HistoryEntry
+from cuefarm.model.records.settings import LimitInfo, PoolInfo, ServiceInfo, ShowInfo
 from cuefarm.model.settings import setting_texts
 from cuefarm.model.targets import TARGET, TargetInfo
 from cuefarm.values.checks import check_name, check_text, check_whole, plain_int

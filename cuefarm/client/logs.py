@@ -7,7 +7,7 @@ from typing import Protocol
 
 from cuefarm.client.connection import Connection
 from cuefarm.errors import NotFound
-from cuefarm.model.records import FrameInfo
+from cuefarm.model.records.frames import FrameInfo
 from cuefarm.values.checks import check_whole
 from cuefarm.wire import farm_pb2 as pb
 

@@ -9,8 +9,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from cuefarm.errors import Unreachable
-from cuefarm.model.records import (
-    FrameInfo,
+from cuefarm.model.records.frames import FrameInfo
+from cuefarm.model.records.jobs import (
     JobInfo,
     LayerInfo,
     Wait,

@@ -30,20 +30,10 @@ from cuefarm.errors import (
 )
 from cuefarm.model.agent_messages import LOG_PART_BYTES
 from cuefarm.model.pictures import PictureInfo, Thumbnail
-from cuefarm.model.records import (
-    AttemptInfo,
-    DependencyInfo,
-    Failure,
-    FrameInfo,
-    HistoryEntry,
-    JobChanges,
-    JobDetails,
-    JobInfo,
-    LayerInfo,
-    LogText,
-    Output,
-    Wait,
-)
+from cuefarm.model.records.changes import JobChanges
+from cuefarm.model.records.frames import AttemptInfo, Failure, FrameInfo, LogText, Output
+from cuefarm.model.records.jobs import DependencyInfo, JobDetails, JobInfo, LayerInfo, Wait
+from cuefarm.model.records.reports import HistoryEntry
 from cuefarm.model.settings import setting_texts
 from cuefarm.model.spec import DependencySpec, check_dependencies
 from cuefarm.values.checks import check_flag, check_seconds, check_text, check_whole, plain_int

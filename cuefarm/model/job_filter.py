@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from cuefarm.model.records import FINISHED_JOB_STATES, JOB_STATES, JobInfo
+from cuefarm.model.records.jobs import FINISHED_JOB_STATES, JOB_STATES, JobInfo
 from cuefarm.values.checks import check_choice, check_text
 from cuefarm.values.faults import invalid
 

@@ -12,7 +12,7 @@ from typing import Any
 from cuefarm.errors import InvalidInput, suggestion
 from cuefarm.model.fields import JOB, LAYER, NEEDS, Form, parse_fields
 from cuefarm.model.needs import Needs, check_needs
-from cuefarm.model.records import FarmSettings, LimitInfo, PoolInfo
+from cuefarm.model.records.settings import FarmSettings, LimitInfo, PoolInfo
 from cuefarm.model.spec import MAX_PRIORITY
 from cuefarm.model.targets import TARGET, parse_target
 from cuefarm.values.checks import (

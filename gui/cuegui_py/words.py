@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 import cuefarm
 from cuefarm.model.forecast import effect_of
-from cuefarm.model.records import loan_note, shown_state
+from cuefarm.model.records.hosts import loan_note, shown_state
 from cuefarm.values.units import counted, format_duration, format_size
 
 __all__ = ["counted", "loan_note", "shown_state"]

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from cuefarm.model.records import FRAME_STATES
+from cuefarm.model.records.jobs import FRAME_STATES
 from cuegui_py.job.layers import layer_state
 
 

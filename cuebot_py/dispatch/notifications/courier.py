@@ -23,7 +23,7 @@ from cuebot_py.store.lease import NotLeading
 from cuebot_py.store.outbox import Notification
 from cuebot_py.store.picture_queries import current_counts
 from cuefarm.errors import NotFound
-from cuefarm.model.records import Failure
+from cuefarm.model.records.frames import Failure
 from cuefarm.model.targets import FARM_WEBHOOK, Target
 
 _MOST_IN_A_POST = 500

@@ -11,7 +11,7 @@ from cuebot_py.dispatch.notifications.links import WebPage
 from cuebot_py.dispatch.notifications.wording import FailuresOf, link_of, message_for
 from cuebot_py.store.outbox import Notification
 from cuefarm.errors import InvalidInput
-from cuefarm.model.records import HistoryEntry
+from cuefarm.model.records.reports import HistoryEntry
 from cuefarm.model.targets import FARM_WEBHOOK, Target
 
 

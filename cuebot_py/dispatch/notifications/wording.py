@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from cuebot_py.dispatch.notifications.links import WebPage
 from cuebot_py.store.outbox import Notification
-from cuefarm.model.records import SHORT_ID, Failure
+from cuefarm.model.records.frames import Failure
+from cuefarm.model.records.jobs import SHORT_ID
 from cuefarm.values.display import inert
 from cuefarm.values.units import counted
 

@@ -10,7 +10,8 @@ from cuebot_py.service.farm_feed import FarmFeed
 from cuebot_py.service.job_board import JobBoard
 from cuebot_py.service.service import Service
 from cuebot_py.web.site import HEARTBEAT_SECONDS, TheSite, event
-from cuefarm.model.records import GpuInfo, GpuReading, HistoryEntry, HostInfo
+from cuefarm.model.records.hosts import GpuInfo, GpuReading, HostInfo
+from cuefarm.model.records.reports import HistoryEntry
 
 router = APIRouter()
 

@@ -18,7 +18,7 @@ from cuefarm.authoring.job_file import read_posted_job
 from cuefarm.documents import parse_document
 from cuefarm.documents.nodes import Place
 from cuefarm.errors import MistakeWarning, NoFrameWarning
-from cuefarm.model.records import JobInfo
+from cuefarm.model.records.jobs import JobInfo
 from cuefarm.model.settings import setting_texts
 from cuefarm.model.spec import JobSpec
 from cuefarm.system.files import text_of

@@ -10,7 +10,7 @@ from cuebot_py.web.api.parameters import Frame, Job
 from cuebot_py.web.site import TheSite, in_turn
 from cuefarm.errors import NotFound, Unreachable
 from cuefarm.model.agent_messages import LOG_PART_BYTES
-from cuefarm.model.records import FrameInfo
+from cuefarm.model.records.frames import FrameInfo
 
 router = APIRouter(prefix="/jobs/{job}/layers/{layer}/frames/{frame}")
 

@@ -10,15 +10,18 @@ from cuebot_py.store.pages import JobSearch, page_of
 from cuebot_py.web.api.parameters import MOST_ON_A_PAGE, AnyOf, Cursor, Frames, Job, Layer, Limit
 from cuebot_py.web.site import TheSite, as_json, in_turn
 from cuefarm.errors import InvalidInput
-from cuefarm.model import records
 from cuefarm.model.forecast import Forecast
 from cuefarm.model.job_filter import JobFilter
 from cuefarm.model.pictures import PictureInfo
+from cuefarm.model.records.frames import Failure, FrameInfo
+from cuefarm.model.records.hosts import GpuInfo, HostInfo
+from cuefarm.model.records.jobs import JobInfo, LayerInfo, Wait
+from cuefarm.model.records.reports import HistoryEntry, UsageInfo
 
 router = APIRouter(dependencies=[Depends(in_turn)])
 
 
-@router.get("/jobs", response_model=list[records.JobInfo])
+@router.get("/jobs", response_model=list[JobInfo])
 async def list_jobs(
     site: TheSite,
     request: Request,
@@ -43,12 +46,12 @@ async def list_jobs(
     return site.listing(request, await site.service.queries.page_of_jobs(asked, cursor, limit))
 
 
-@router.get("/jobs/{job}", response_model=records.JobInfo)
+@router.get("/jobs/{job}", response_model=JobInfo)
 async def get_job(site: TheSite, job: Job) -> Response:
     return as_json(await site.service.queries.get_job(job))
 
 
-@router.get("/jobs/{job}/layers", response_model=list[records.LayerInfo])
+@router.get("/jobs/{job}/layers", response_model=list[LayerInfo])
 async def list_layers(
     site: TheSite, request: Request, job: Job, cursor: Cursor = None, limit: Limit = MOST_ON_A_PAGE
 ) -> Response:
@@ -56,7 +59,7 @@ async def list_layers(
     return site.listing(request, page_of(layers, cursor, limit))
 
 
-@router.get("/jobs/{job}/frames", response_model=list[records.FrameInfo])
+@router.get("/jobs/{job}/frames", response_model=list[FrameInfo])
 async def list_frames(
     site: TheSite,
     request: Request,
@@ -71,13 +74,13 @@ async def list_frames(
     return site.listing(request, page)
 
 
-@router.get("/jobs/{job}/why", response_model=list[records.Wait])
+@router.get("/jobs/{job}/why", response_model=list[Wait])
 async def explain_job(site: TheSite, job: Job) -> Response:
     """Says what the job's frames are waiting for."""
     return as_json(await site.service.queries.explain_job(job))
 
 
-@router.get("/jobs/{job}/failures", response_model=list[records.Failure])
+@router.get("/jobs/{job}/failures", response_model=list[Failure])
 async def list_failures(site: TheSite, job: Job) -> Response:
     """Groups the job's dead frames by their cause."""
     return as_json(await site.service.queries.list_failures(job))
@@ -99,7 +102,7 @@ async def list_pictures(
     return site.listing(request, page_of(listed, cursor, limit))
 
 
-@router.get("/jobs/{job}/history", response_model=list[records.HistoryEntry])
+@router.get("/jobs/{job}/history", response_model=list[HistoryEntry])
 async def list_history(site: TheSite, job: Job, limit: Limit = MOST_ON_A_PAGE) -> Response:
     """Lists the job's newest commands, comments and events, the oldest of them first."""
     return as_json(await site.service.queries.list_history(job, None, limit))
@@ -116,7 +119,7 @@ async def list_forecasts(
     return as_json(await site.service.queries.list_forecasts(job, priority, add_hosts))
 
 
-@router.get("/hosts", response_model=list[records.HostInfo])
+@router.get("/hosts", response_model=list[HostInfo])
 async def list_hosts(
     site: TheSite, request: Request, cursor: Cursor = None, limit: Limit = MOST_ON_A_PAGE
 ) -> Response:
@@ -124,7 +127,7 @@ async def list_hosts(
     return site.listing(request, page_of(hosts, cursor, limit))
 
 
-@router.get("/gpus", response_model=list[records.GpuInfo])
+@router.get("/gpus", response_model=list[GpuInfo])
 async def list_gpus(
     site: TheSite,
     request: Request,
@@ -136,7 +139,7 @@ async def list_gpus(
     return site.listing(request, page_of(gpus, cursor, limit))
 
 
-@router.get("/usage", response_model=list[records.UsageInfo])
+@router.get("/usage", response_model=list[UsageInfo])
 async def list_usage(
     site: TheSite,
     request: Request,

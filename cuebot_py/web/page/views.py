@@ -19,7 +19,7 @@ from cuebot_py.store.pages import JobSearch
 from cuebot_py.web.api.files import one_frame
 from cuefarm.errors import NotFound
 from cuefarm.model.job_filter import JobFilter
-from cuefarm.model.records import FINISHED_JOB_STATES
+from cuefarm.model.records.jobs import FINISHED_JOB_STATES
 from cuefarm.values.checks import check_text
 from cuefarm.values.ranges import MAX_FRAME_NUMBER
 

@@ -4,7 +4,7 @@ from cuebot_py.rpc.changes import EncodedJob, job_pages
 from cuebot_py.store.database import snapshot
 from cuebot_py.store.queries import get_job
 from cuebot_py.store.writer import Writer
-from cuefarm.model.records import JobInfo
+from cuefarm.model.records.jobs import JobInfo
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import decode
 from tests.support.rig import Rig

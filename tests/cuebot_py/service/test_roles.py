@@ -14,7 +14,7 @@ from cuebot_py.service.queries import Queries
 from cuebot_py.service.sessions import Sessions
 from cuebot_py.service.watches import Watches
 from cuefarm.errors import Forbidden
-from cuefarm.model.records import TokenInfo
+from cuefarm.model.records.settings import TokenInfo
 
 METHODS = [
     method

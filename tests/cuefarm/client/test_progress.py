@@ -1,7 +1,7 @@
 from types import SimpleNamespace
 
 from cuefarm.client.progress import JobProgress
-from cuefarm.model.records import Wait
+from cuefarm.model.records.jobs import Wait
 
 
 def test_layers_with_the_same_reason_share_a_line_that_is_printed_once(capsys):

@@ -16,7 +16,7 @@ from cuebot_py.dispatch.notifications.errors import Undelivered
 from cuebot_py.startup.tls import own_certificate
 from cuebot_py.store.outbox import Notification
 from cuefarm.errors import InvalidInput
-from cuefarm.model.records import HistoryEntry
+from cuefarm.model.records.reports import HistoryEntry
 from cuefarm.model.targets import EXAMPLES, parse_target
 from tests.support.receivers import SECRET, Mail, Web
 
