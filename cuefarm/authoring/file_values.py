@@ -6,6 +6,7 @@ import re
 from cuefarm.authoring.mistakes import names_itself
 from cuefarm.documents.nodes import Node, blaming, repeated
 from cuefarm.model.fields import JOB, LAYER, Field, Form
+from cuefarm.model.sweep import refuse_decimal_commas
 
 _LONE_BACKSLASH = re.compile(r"[\x00-\x08\x0b-\x1f]|\b[A-Z]:[\t\n](?=[a-z])|\\\w++\t")
 """What double quotes make of D:\\temp\\beauty. A script may hold other tabs and line ends."""
@@ -23,7 +24,7 @@ _NO_VARIABLES = {
 def value_of(node: Node, field: Field) -> object:
     """Returns the argument for a field, or None if it is left blank and keeps its default."""
     key = field.key
-    if node.value == "" or field.form is Form.NAME:
+    if node.value == "" or field.form is Form.NAME or key.endswith("_pattern"):
         _refuse_cut(node, key)
     if is_blank(node, field):
         return None
@@ -149,6 +150,9 @@ def _sweep(node: Node) -> dict[str, str | list[str]]:
     for name, item in _entries(node, "sweep", "name like gain: [0.5, 1]"):
         if isinstance(item.value, list):
             sweep[name] = [_exact(each, f"sweep {name!r}") for each in item.value]
+            if any(each.is_glued for each in item.value):
+                with blaming({}, item.place):
+                    refuse_decimal_commas(", ".join(_items(item.value, "sweep")))
         elif name in LAYER or name in JOB:
             raise item.place.fault(
                 f"{name} is a field, but stands inside sweep. Move it above sweep, or, if it is "

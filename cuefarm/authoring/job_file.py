@@ -39,6 +39,11 @@ _OTHER_NAMES = {
     "command": ("cmd", "script"),
     "frames": ("range", "start", "end", "step"),
     "after": ("depend", "depends", "depends_on", "dependencies"),
+    "show": ("project",),
+    "due": ("deadline", "due_date"),
+    "notify": ("email", "slack"),
+    "os": ("platform", "system"),
+    "teardown": ("cleanup",),
 }
 """What other farms call a field, where spelling would not lead to it."""
 _MISPLACED = {

@@ -36,6 +36,12 @@ _PASSING_ON = {
 }
 """The programs that succeed on any input, and so hide a failure before them in a pipeline."""
 _BEFORE_PROGRAM = re.compile(r"\w+=|-|(sudo|stdbuf|nice|env|command)\Z")
+_SETS_UP_A_SHELL = re.compile(
+    r"(?:^|[;&])[ \t]*+(cd|export|module load|\w*(?:conda|mamba) activate|source|\.)"
+    r" [^;&|\n]*+\s*+\Z",
+    re.M,
+)
+"""A script's last command, if all that it does ends with its shell."""
 _ATTRIBUTES = [key for key, field in JOB.items() if field.form is not Form.AFTER]
 
 _SOURCE = (
@@ -45,6 +51,14 @@ _SOURCE = (
 _PIPELINE = (
     "has a pipeline that ends in `{}`, so the frame succeeds even if a program before it fails. "
     "Run it with `bash -o pipefail -c`."
+)
+_LOST_SETTINGS = (
+    "the setup ends with `{}`, whose variables and folder do not reach the frames. Put that in "
+    'the command, or have the setup append NAME=value to "$CUE_ENV".'
+)
+_LINES_AS_WORDS = (
+    "is a list, so it would look for a program named {!r}. Give each word as an item of its own, "
+    "or write the lines as one text."
 )
 _CRLF = (
     "has CRLF line ends, as a file from Windows does. The shell takes each carriage return for "
@@ -61,8 +75,9 @@ def mistakes_in(job: JobSpec) -> list[str]:
         found = [
             f"the {key} {mistake}"
             for key, command in commands.items()
-            for mistake in _in_command(as_run_on(layer.os or LINUX, command))
+            for mistake in _in_words(as_run_on(layer.os or LINUX, command))
         ]
+        found += _in_setup(layer.setup)
         for mistake in dict.fromkeys([*found, *_in_env(layer.env)]):
             layers_by_mistake[mistake].append(layer.name)
     return [f"In job {job.name!r}, {mistake}" for mistake in _in_job(job)] + [
@@ -76,7 +91,7 @@ def mistakes_in_edit(edits: Mapping[str, str]) -> list[str]:
     command = command_from(edits.get("command", ""))
     words = (*SHELL, command) if isinstance(command, str) else command
     env = {} if is_unset(edits.get("env", "")) else variables_from(edits["env"])
-    found = [f"the command {mistake}" for mistake in _in_command(words)]
+    found = [f"the command {mistake}" for mistake in _in_words(words)]
     found += _in_env({name: value or "" for name, value in env.items()})
     return [f"In this edit, {mistake}" for mistake in dict.fromkeys(found)]
 
@@ -116,6 +131,18 @@ def _in_env(env: Mapping[str, str]) -> Iterator[str]:
                 f"env {name!r} names itself, but nothing is filled in, so frames get the text as "
                 f"it is. Write it out, or begin a shell command with {name}=..."
             )
+
+
+def _in_words(words: Sequence[str]) -> Iterator[str]:
+    if words and re.match(r"[\w.-]+ ", words[0]):
+        yield _LINES_AS_WORDS.format(words[0][:60])
+    yield from _in_command(words)
+
+
+def _in_setup(words: Sequence[str]) -> Iterator[str]:
+    script = "" if (index := script_index(words)) is None else words[index]
+    if "CUE_ENV" not in script and (last := _SETS_UP_A_SHELL.search(script)):
+        yield _LOST_SETTINGS.format(last[1])
 
 
 def _in_command(words: Sequence[str], has_pipefail: bool = False) -> Iterator[str]:

@@ -134,8 +134,8 @@ class Field:
         return dict(zip(names, stored, strict=True)) if len(names) > 1 else {names[0]: stored}
 
     def _choice(self, value: object) -> str:
-        # Tools that follow YAML 1.1 rewrite off as false.
-        if "off" in self.choices and str(value).lower() == "false":
+        # Tools that follow YAML 1.1 rewrite off as false, and people write no.
+        if "off" in self.choices and str(value).lower() in ("false", "no"):
             return "off"
         return check_choice(value, self.key, self.choices)
 

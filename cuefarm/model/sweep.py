@@ -7,11 +7,12 @@ frame is still known by its layer and its number, to every command and to releas
 import itertools
 import math
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from cuefarm.errors import InvalidInput
+from cuefarm.errors import InvalidInput, MistakeWarning
 from cuefarm.model.spec import MAX_LAYERS, SHELL, LayerSpec
 from cuefarm.model.systems import filled_for
 from cuefarm.values.checks import MAX_NAME_BYTES, check_text
@@ -21,7 +22,10 @@ from cuefarm.values.ranges import FrameRange
 
 Sweep = dict[str, tuple[str, ...]]
 
-_RANGE = re.compile(r"-?\d+--?\d+(x\d+)?", re.ASCII)
+_RANGE = re.compile(r"(-?\d+) ?[-\u2013] ?(-?\d+(?:x\d+)?)", re.ASCII)
+_SEVERAL_NUMBERS = re.compile(
+    r"-?\d[\d.]*+(?:(?: to |[ ;\u2013-]++)\d[\d.]*+)+(?:[x:][\d.]+)?|\d+\.\.\d+"
+)
 _FIT_FOR_A_NAME = re.compile(r"[\w.+-]{1,30}")
 _EXAMPLE = "gain=0.5,1; tile=0-15"
 
@@ -38,11 +42,29 @@ def sweep_from_text(text: str) -> list[tuple[str, str]]:
 
 def values_from_text(text: str) -> Iterator[str]:
     """Yields the values between commas, where a range such as 0-15 stands for its numbers."""
+    refuse_decimal_commas(text)
     for item in map(str.strip, text.split(",")):
-        if _RANGE.fullmatch(item):
-            yield from map(str, FrameRange.parse(item))
+        if ends := _RANGE.fullmatch(item):
+            if re.match(r"0\d", item):
+                warnings.warn(
+                    f"A sweep's range {item} gives its numbers without their zeros. To pad them, "
+                    f"write the token like {{name:0{len(ends[1])}}}.",
+                    MistakeWarning,
+                    stacklevel=2,
+                )
+            yield from map(str, FrameRange.parse("-".join(ends.groups())))
         elif item:
             yield item
+
+
+def refuse_decimal_commas(text: str) -> None:
+    """Refuses values such as `0,5, 1,5`, where some commas part them and others may not."""
+    if (glued := re.search(r"\d{1,20},\d{1,20}", text)) and re.search("[,;] ", text):
+        raise invalid(
+            "sweep",
+            f"has {glued[0]!r}, which could be one value or two. Write a fraction with a point, "
+            "or put a space after the comma.",
+        )
 
 
 def checked_sweep(entries: Iterable[tuple[str, Iterable[str]]]) -> Sweep:
@@ -90,7 +112,15 @@ def with_parameters(layer: LayerSpec) -> LayerSpec:
 
 
 def sweep_mistakes(layer: LayerSpec, sweep: Sweep) -> Iterator[str]:
-    """Yields a message for each name whose values would all do the same, or write the same file."""
+    """Yields a message for each name whose values would all do the same, write the same file, or
+    have been taken for one.
+    """
+    for name, (first, *others) in sweep.items():
+        if not others and _SEVERAL_NUMBERS.fullmatch(first):
+            yield (
+                f"sweeps {name!r} over the one value {first[:60]!r}. For several, put commas "
+                "between them. A range is of whole numbers, and stands outside brackets."
+            )
     commands = (*layer.wrapper, *layer.command, *layer.setup, *layer.teardown, *layer.env.values())
     for name in (name for name, values in sweep.items() if len(values) > 1):
         if not _mentions(commands, name):

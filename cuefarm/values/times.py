@@ -9,8 +9,12 @@ from cuefarm.values.units import parse_duration
 
 _YEARS = range(2000, 2200)
 _CLOCK = re.compile(
-    r"(?:(\d{4}-\d\d-\d\d)[ t]+)?(\d\d?):(\d\d)(?::(\d\d))? ?(?:([ap])m)?", re.ASCII
+    r"(?:(?P<day>\d{4}[-/]\d\d?[-/]\d\d?)[ t]+)?"
+    r"(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d))?)? ?(?:(?P<half>[ap])\.?m\.?)?",
+    re.ASCII,
 )
+_ISO = re.compile(r"\d{4}-\d\d-\d\d($|[ t]\d\d(?!(:\d\d)?[.,]))")
+"""The start of a time in ISO 8601. Python would read the 30 of 09.30 as a part of a second."""
 
 
 def parse_time(value: object, field: str) -> datetime:
@@ -43,23 +47,26 @@ def _read(text: str, field: str) -> datetime | None:
         seconds = 0 if text == "now" else parse_duration(text[1:], field)
         return datetime.now(UTC) + timedelta(seconds=seconds)
     with suppress(ValueError):
-        if clock := _CLOCK.fullmatch(text):
-            return _on_the_clock(*clock.groups())
-        if re.match(r"\d{4}-\d\d-\d\d", text):
+        if (clock := _CLOCK.fullmatch(text)) and (clock["minute"] or clock["half"]):
+            return _on_the_clock(**clock.groupdict())
+        if _ISO.match(text):
             return datetime.fromisoformat(text.upper())
     return None
 
 
 def _on_the_clock(
-    day: str | None, hour: str, minute: str, second: str | None, half: str | None
+    day: str | None, hour: str, minute: str | None, second: str | None, half: str | None
 ) -> datetime:
     """Returns a time of day. With no day, that is the next time that the clock shows it."""
     hours = int(hour)
+    if half == "a" and hours > 12:
+        raise ValueError("the hour is not in the morning")
     if half and hours <= 12:
         hours = hours % 12 + (12 if half == "p" else 0)
     now = datetime.now()  # noqa: DTZ005, since tomorrow may have another offset
-    at = time(hours, int(minute), int(second or 0))
-    moment = datetime.combine(date.fromisoformat(day) if day else now.date(), at)
+    at = time(hours, int(minute or 0), int(second or 0))
+    on = date(*map(int, re.split("[-/]", day))) if day else now.date()
+    moment = datetime.combine(on, at)
     # The minute that is under way has not passed.
     has_passed = not day and moment < now.replace(second=0, microsecond=0)
     return moment + timedelta(days=has_passed)

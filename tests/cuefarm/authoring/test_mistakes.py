@@ -64,6 +64,22 @@ def test_a_sound_command_draws_none(command):
     assert mistakes(command) == []
 
 
+def test_a_list_of_shell_lines_draws_a_warning():
+    [message] = mistakes(["cd /show", "render -f {frame}"])
+    assert "the command is a list, so it would look for a program named 'cd /show'" in message
+    assert mistakes(["/opt/Side Effects/husk", "a b"], setup=["C:\\Program Files\\x.exe"]) == []
+
+
+@pytest.mark.parametrize(
+    "setup", ["export A=1", "mkdir x && cd x", "serve &\n. ./env.sh\n", "module load houdini"]
+)
+def test_a_setup_whose_settings_would_end_with_it_draws_a_warning(setup):
+    [message] = mistakes(setup=setup)
+    assert "do not reach the frames" in message
+    assert mistakes(setup=f"{setup}\nserve --daemon") == []
+    assert mistakes(setup=f'env >> "$CUE_ENV"; {setup}') == []
+
+
 def test_the_examples_of_run_draw_none():
     lines = [line for line in run.help.splitlines() if line.endswith("'")]
     assert [mistakes(line.split("'")[1]) for line in lines] == [[]]

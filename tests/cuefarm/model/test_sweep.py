@@ -23,6 +23,7 @@ def layers(sweep, command="x {a} {b}", **fields):
     [
         {"a": [0.5, 1], "b": range(8, 10)},
         {"a": "0.5, 1", "b": "8-9"},
+        {"a": "0.5,1", "b": "8 \u2013 9"},
         {"a": ("0.5", "1"), "b": np.arange(8, 10)},
         " a=0.5,1; b = 8-9x1;",
     ],
@@ -87,6 +88,7 @@ def test_a_number_can_be_reckoned_with():
         ({"a": range(50), "b": range(50)}, "over 2,000 combinations"),
         ({"a": ["x" * 5000]}, "over 4,000 bytes"),
         ([1, 2], "not a mapping"),
+        ({"a": "0,5; 1,25"}, "'0,5', which could be one value or two"),
         ("a=1 b=2", "Write it like"),
         ("a=1; a=2", "'a' twice"),
     ],
@@ -104,3 +106,16 @@ def test_combinations_that_would_do_or_write_the_same_are_pointed_out():
         layers({"a": [1, 2]}, outputs="out.exr")
     with pytest.raises(cuefarm.InvalidInput, match="same outputs for each 'a'"):
         layers({"a": [1, 2]}, outputs="out.exr", skip_existing=True)
+
+
+@pytest.mark.parametrize("values", ["0.5 1 2", "0.1-0.5x0.1", "1..3", "1 to 3", "1; 2", ["1-3"]])
+def test_numbers_that_were_taken_for_one_value_are_pointed_out(values):
+    with pytest.warns(cuefarm.MistakeWarning, match="sweeps 'a' over the one value"):
+        assert len(layers({"a": values})) == 1
+
+
+def test_a_range_that_loses_its_zeros_is_pointed_out(recwarn):
+    layers({"a": "0-2", "b": ["1920x1080"]})
+    assert not recwarn
+    with pytest.warns(cuefarm.MistakeWarning, match="token like {name:03}"):
+        layers({"a": "010-030x10"})
