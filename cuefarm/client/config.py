@@ -46,11 +46,12 @@ def load_config(
     given = {key: os.environ.get(f"CUEFARM_{key.upper()}", "").strip() for key in _KEYS}
     given |= {key: value for key, value in (("address", address), ("token", token)) if value}
     given = {key: value for key, value in given.items() if value}
-    values = _beneath(given, path or find_config_file()) | given
+    values = _beneath(given, path := path or find_config_file()) | given
     if not (token := values.get("token", "").strip()):
+        cause = f", since {path} has no token" if path else ""
         raise Unauthorized(
-            "No farm is configured. Start one with `cuefarm up`, or set CUEFARM_CONFIG to the "
-            f"{CONFIG_NAME} that `cuefarm token create` printed."
+            f"No farm is configured{cause}. Start one with `cuefarm up`, or set CUEFARM_CONFIG to "
+            f"the {CONFIG_NAME} that `cuefarm token create` printed."
         )
     if not re.fullmatch(r"[!-~]+", token):
         raise InvalidInput("The token holds spaces or odd characters. Copy it again.")

@@ -32,7 +32,14 @@ def parse_document(text: str, top: Place, kind: str) -> Node:
             from cuefarm.documents.toml_text import read
         case _:
             from cuefarm.documents.yaml_text import read
+    if text.startswith("```"):
+        raise top.at(1).fault("it begins with Markdown's ```. Remove that line, and the last one.")
     try:
-        return read(_LAYOUT.sub(lambda layout: layout[0].replace("\xa0", " "), text), top)
+        return read(with_plain_layout(text), top)
     except RecursionError:
         raise top.fault("it is nested too deeply. Check its brackets.") from None
+
+
+def with_plain_layout(text: str) -> str:
+    """Turns the no-break spaces that indent a line, or follow its key, into plain ones."""
+    return _LAYOUT.sub(lambda layout: layout[0].replace("\xa0", " "), text)

@@ -15,6 +15,7 @@ from openjd.model import (
     preprocess_job_parameters,
 )
 
+from cuefarm.documents import with_plain_layout
 from cuefarm.errors import InvalidInput, suggestion
 from cuefarm.system.files import read_text
 
@@ -69,7 +70,7 @@ def read_template(path: Path, saved: Path | None, given: Mapping[str, object]) -
 
 def _read(path: Path) -> dict[str, Any]:
     kind = DocumentType.JSON if path.suffix.lower() == ".json" else DocumentType.YAML
-    text = read_text(path, most_bytes=_MOST_BYTES)
+    text = with_plain_layout(read_text(path, most_bytes=_MOST_BYTES))
     with _blaming(path):
         return document_string_to_object(document=text, document_type=kind)
 

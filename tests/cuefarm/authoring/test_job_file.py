@@ -304,6 +304,7 @@ def test_each_format_names_the_line(read, name, clean, typed, problem):
         ("a.yaml", "name: j\nlayers:\n  a: {command: x}", "line 3: .* Begin each layer with"),
         ("a.yaml", "name: j\ncwd: $HOME\nlayers: {name: a, command: x}", "line 2: .* variable"),
         ("a.toml", "name = 'j'\n[layers]\ntags = ['chunk']\nchunk = 'x'", "line 4: chunk"),
+        ("a.toml", "```toml\nname = 'j'\n```", "line 1: it begins with Markdown's"),
         ("a.yaml", "- name: a", "line 1: the job must be a mapping"),
         ("a.json", '{"name": "a",\n"name": "b"}', "line 2: name was already given on line 1"),
         ("a.json", '{"name": "a",\n}', "no last comma"),

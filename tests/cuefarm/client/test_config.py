@@ -64,3 +64,9 @@ def test_one_farms_plaintext_is_not_carried_over_to_another(path):
     path.write_text(f"{TEXT}tls = false")
     assert not load_config("farm:9000", "another").route.tls
     assert load_config("elsewhere", "another").route.tls
+
+
+def test_an_empty_file_is_named(path):
+    path.touch()
+    with pytest.raises(cuefarm.Unauthorized, match=r"client\.toml has no token"):
+        load_config()

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from openjd.model import StepParameterSpaceIterator, create_job, decode_job_template
@@ -152,3 +153,11 @@ def test_a_bundle_gives_values_and_the_services_settings(tmp_path):
 def test_a_step_that_is_too_large_is_refused(layer):
     with pytest.raises(cuefarm.InvalidInput, match=r"over 500,000 bytes\. Move embedded files"):
         layer(text="x" * 500_000)
+
+
+def test_a_template_may_be_copied_from_a_web_page(tmp_path):
+    clean = job_spec(cuefarm.read_job_file(path := save(tmp_path / "t.yaml", step())))
+    text = yaml.safe_dump(yaml.safe_load(path.read_text()))
+    path.write_text(text.replace("\n  ", "\n\xa0\xa0").replace("name: ", "name:\xa0"), "utf-8")
+    [pasted] = job_spec(cuefarm.read_job_file(path)).layers
+    assert json.loads(pasted.openjd) == json.loads(clean.layers[0].openjd)
