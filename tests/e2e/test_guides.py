@@ -36,24 +36,29 @@ def test_the_pipeline_runs_in_order_and_denoises_while_it_still_renders(studio):
     assert not list(studio.folder.glob("out/drops.*"))
 
 
-@pytest.mark.parametrize("guide", ["artists.md", "wranglers.md", "job-files.md"])
+@pytest.mark.parametrize("guide", ["artists.md", "wranglers.md", "job-files.md", "openjd.md"])
 def test_a_guides_examples_run(studio, guide):
     studio.add_agent("render01", "--gpus", "RTX 4090:24G*2")
     studio.add_agent("desk07", "--gpus", "RTX 4090:24G")
     follow(studio, guide)
 
 
-@pytest.fixture
-def ruled(tmp_path):
-    """A server with the pipeline page's policy."""
-    page = (ROOT / "docs/pipeline.md").read_text()
+def test_the_readmes_examples_run_on_the_cards_that_it_pretends(studio):
+    page = (ROOT / "README.md").read_text()
+    studio.add_agent("desk", "--gpus", re.findall(r"add --gpus '(.*)'", page)[0])
+    run_blocks(studio, page.partition("Then run your own frames")[2])
+    assert re.search(r"frame 3 sees GPU \d", "".join(studio.farm.job("echo").log(frame=3)))
+    assert studio.farm.job("lighting").info().state == "succeeded"
+
+
+def test_the_house_rules_do_what_their_page_says(tmp_path):
+    page = (ROOT / "docs/house-rules.md").read_text()
     (tmp_path / "rules.py").write_text(re.findall(r"^(# rules.py\n.*?)^```", page, re.M | re.S)[0])
-    with Studio(tmp_path, "--policy", tmp_path / "rules.py") as started:
-        yield started
+    with Studio(tmp_path, "--policy", tmp_path / "rules.py") as studio:
+        run_blocks(studio, page)
 
 
-def test_the_pipeline_pages_examples_run_and_its_container_gets_only_the_booked_cards(ruled):
-    studio = ruled
+def test_the_pipeline_pages_examples_run_and_its_container_gets_only_the_booked_cards(studio):
     (podman := studio.folder / "bin/podman").parent.mkdir()
     podman.write_text('#!/bin/sh\necho "called with $*"')
     podman.chmod(0o755)
@@ -115,8 +120,12 @@ def test_the_recipes_hand_each_renderer_its_frames_and_cards(studio):
 
 
 def follow(studio, guide):
+    run_blocks(studio, (ROOT / "docs" / guide).read_text())
+
+
+def run_blocks(studio, page):
     env = studio.env | {"PATH": f"{Path(sys.executable).parent}:{studio.env['PATH']}"}
-    blocks = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs" / guide).read_text(), re.M | re.S)
+    blocks = re.findall(r"^```(\w+)\n(.*?)^```", page, re.M | re.S)
     assert len(blocks) > 1
     for language, code in blocks:
         if language == "yaml":  # its first line is a comment with its name
