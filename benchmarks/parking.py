@@ -35,7 +35,7 @@ from cuefarm.model.agent_messages import (
     Result,
 )
 from cuefarm.model.capabilities import GPU_PARKING, PROVIDED
-from cuefarm.model.spec import check_job
+from cuefarm.model.spec_checks import check_job
 
 _HOUR = 3600
 _SEEDS = 3

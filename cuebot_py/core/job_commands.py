@@ -15,7 +15,8 @@ from cuebot_py.core.work import Work, off_loop
 from cuefarm.errors import InvalidInput, NotFound, Refused
 from cuefarm.model.edits import JOB_KEYS, check_edit_keys, edited_job, edited_layer, told_edit
 from cuefarm.model.fields import NEEDS
-from cuefarm.model.spec import JobSpec, LayerSpec, naming_layer
+from cuefarm.model.spec import JobSpec, LayerSpec
+from cuefarm.model.spec_checks import naming_layer
 from cuefarm.model.targets import require_targets
 from cuefarm.values.faults import naming_field
 from cuefarm.values.ranges import FrameRange

@@ -20,7 +20,8 @@ from cuebot_py.core.new_rules import layers_in_loops, refuse_excess
 from cuebot_py.core.ordering import rank_layers
 from cuefarm.errors import InvalidInput, NotFound, Refused
 from cuefarm.model.records.jobs import SHORT_ID
-from cuefarm.model.spec import JobSpec, check_job
+from cuefarm.model.spec import JobSpec
+from cuefarm.model.spec_checks import check_job
 
 _GONE = -1
 _DONE = FrameState.SUCCEEDED, FrameState.EATEN

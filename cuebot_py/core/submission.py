@@ -15,7 +15,8 @@ from cuebot_py.core.services import with_service
 from cuebot_py.core.work import Work, off_loop
 from cuefarm.errors import Refused
 from cuefarm.model.needs import Needs
-from cuefarm.model.spec import JobSpec, LayerSpec, naming_layer
+from cuefarm.model.spec import JobSpec, LayerSpec
+from cuefarm.model.spec_checks import naming_layer
 from cuefarm.model.targets import require_targets
 from cuefarm.values.faults import naming_field
 from cuefarm.values.ranges import FrameRange

@@ -20,7 +20,7 @@ from cuebot_py.house_rules.messages import (
 )
 from cuebot_py.house_rules.views import JobView, WrongField, result_of
 from cuefarm.errors import InvalidInput, Refused
-from cuefarm.model.spec import check_job
+from cuefarm.model.spec_checks import check_job
 
 _MODULE = "cuefarm_policy"
 """Not the file's own name, which may be that of a standard module, as site.py is."""

@@ -24,7 +24,8 @@ from cuefarm.model.edits import edited_job
 from cuefarm.model.records.jobs import Wait
 from cuefarm.model.records.settings import TokenInfo
 from cuefarm.model.settings import PARSERS
-from cuefarm.model.spec import DependencySpec, JobSpec, check_dependencies, check_job
+from cuefarm.model.spec import DependencySpec, JobSpec
+from cuefarm.model.spec_checks import check_dependencies, check_job
 from cuefarm.model.targets import FARM_WEBHOOK, TARGET
 from cuefarm.model.tokens import check_grant, check_pool, digest_of
 from cuefarm.values.checks import check_choice, check_name, check_text, check_whole

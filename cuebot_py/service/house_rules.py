@@ -11,7 +11,8 @@ from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.house_rules.messages import Edit, Submission, described
 from cuebot_py.house_rules.policy import Policy, blaming_policy
 from cuebot_py.service.access import CALLER
-from cuefarm.model.spec import JobSpec, check_job
+from cuefarm.model.spec import JobSpec
+from cuefarm.model.spec_checks import check_job
 from cuefarm.values.ranges import FrameRange
 
 

@@ -38,10 +38,8 @@ from cuefarm.model.fields import (
     SCENE,
     SCENE_LAYER,
 )
-from cuefarm.model.spec import (
-    DependencySpec,
-    JobSpec,
-    LayerSpec,
+from cuefarm.model.spec import DependencySpec, JobSpec, LayerSpec
+from cuefarm.model.spec_checks import (
     check_dependencies,
     check_job_fields,
     check_layer,

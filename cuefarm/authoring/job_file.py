@@ -19,14 +19,8 @@ from cuefarm.documents import read_document
 from cuefarm.documents.nodes import Node, Place, blaming, fields_of, letters_of
 from cuefarm.errors import InvalidInput, suggestion
 from cuefarm.model.fields import AFTER, JOB, LAYER, SCENE, SCENE_LAYER, Table
-from cuefarm.model.spec import (
-    MAX_JOB_FRAMES,
-    MAX_LAYERS,
-    DependencySpec,
-    JobSpec,
-    LayerSpec,
-    check_dependencies,
-)
+from cuefarm.model.spec import MAX_JOB_FRAMES, MAX_LAYERS, DependencySpec, JobSpec, LayerSpec
+from cuefarm.model.spec_checks import check_dependencies
 from cuefarm.values.faults import invalid
 from cuefarm.values.ranges import MAX_FRAMES, FrameRange, range_text
 

@@ -32,7 +32,7 @@ _MODULES = {
     "access": ("token",),
     "web": ("web",),
     "targets": ("target",),
-    "records": ("comment", "history", "usage", "waste", "watch"),
+    "reports": ("comment", "history", "usage", "waste", "watch"),
     "completion": ("completion",),
 }
 _COMMANDS = {name: module for module, names in _MODULES.items() for name in names}

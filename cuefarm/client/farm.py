@@ -45,7 +45,8 @@ from cuefarm.model.records.settings import (
 )
 from cuefarm.model.route import Route
 from cuefarm.model.settings import FARM
-from cuefarm.model.spec import JobSpec, check_job
+from cuefarm.model.spec import JobSpec
+from cuefarm.model.spec_checks import check_job
 from cuefarm.model.targets import TargetInfo
 from cuefarm.model.tokens import check_grant, check_pool, digest_of, new_token
 from cuefarm.values.checks import check_name, check_seconds, check_text, check_whole, text_list

@@ -35,7 +35,8 @@ from cuefarm.model.records.frames import AttemptInfo, Failure, FrameInfo, LogTex
 from cuefarm.model.records.jobs import DependencyInfo, JobDetails, JobInfo, LayerInfo, Wait
 from cuefarm.model.records.reports import HistoryEntry
 from cuefarm.model.settings import setting_texts
-from cuefarm.model.spec import DependencySpec, check_dependencies
+from cuefarm.model.spec import DependencySpec
+from cuefarm.model.spec_checks import check_dependencies
 from cuefarm.values.checks import check_flag, check_seconds, check_text, check_whole, plain_int
 from cuefarm.values.ranges import MAX_FRAME_NUMBER, Frames, range_text
 from cuefarm.wire import farm_pb2 as pb

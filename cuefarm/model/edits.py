@@ -12,7 +12,8 @@ from cuefarm.errors import InvalidInput, suggestion
 from cuefarm.model.fields import JOB_EDITS, LAYER_EDITS, NEEDS, Table, parse_fields
 from cuefarm.model.needs import Needs
 from cuefarm.model.settings import is_unset
-from cuefarm.model.spec import SHELL, JobSpec, LayerSpec, check_job_fields, check_layer
+from cuefarm.model.spec import SHELL, JobSpec, LayerSpec
+from cuefarm.model.spec_checks import check_job_fields, check_layer
 from cuefarm.model.systems import check_can_move, filled_for
 from cuefarm.values.faults import invalid
 from cuefarm.values.parameters import filled, filled_command

@@ -1,7 +1,7 @@
 """Declares each field of a job, of a layer and of a dependency, once.
 
 Job files, their schema, `Job`, the commands' options, edits and the GUI's forms read these tables.
-The rules that the dispatcher applies again to what is stored are in `spec.py`.
+The rules that the dispatcher applies again to what is stored are in `spec_checks.py`.
 """
 
 from collections.abc import Callable, Mapping

@@ -8,7 +8,8 @@ from dataclasses import replace
 from xml.etree.ElementTree import Element
 
 from cuefarm.errors import InvalidInput, suggestion
-from cuefarm.model.spec import DependencySpec, JobSpec, LayerSpec, check_job
+from cuefarm.model.spec import DependencySpec, JobSpec, LayerSpec
+from cuefarm.model.spec_checks import check_job
 from cuefarm.opencue import depends
 from cuefarm.opencue.document import Fields, is_true, parse
 from cuefarm.opencue.layers import is_post, read_env, read_layer

@@ -6,7 +6,8 @@ from collections.abc import Collection
 from xml.etree.ElementTree import Element
 
 from cuefarm.errors import InvalidInput
-from cuefarm.model.spec import LayerSpec, naming_layer
+from cuefarm.model.spec import LayerSpec
+from cuefarm.model.spec_checks import naming_layer
 from cuefarm.opencue.document import Fields, text_of
 from cuefarm.opencue.names import plain_name
 from cuefarm.values.checks import parse_whole

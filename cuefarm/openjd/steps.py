@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from cuefarm.errors import MistakeWarning
-from cuefarm.model.spec import naming_layer
+from cuefarm.model.spec_checks import naming_layer
 from cuefarm.model.tasks import Tasks
 from cuefarm.openjd.requirements import fields_for
 from cuefarm.openjd.spaces import tasks_of

@@ -22,7 +22,7 @@ from cuefarm.model.agent_messages import (
     Result,
 )
 from cuefarm.model.settings import setting_texts
-from cuefarm.model.spec import check_job
+from cuefarm.model.spec_checks import check_job
 from cuefarm.values.ranges import FrameRange
 from tests.support.memory_store import MemoryStore, check_loads_back, run_step
 

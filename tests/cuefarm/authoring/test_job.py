@@ -8,7 +8,8 @@ import cuefarm
 from cuefarm.authoring.job import job_spec
 from cuefarm.model.fields import JOB, LAYER, Form
 from cuefarm.model.settings import setting_texts
-from cuefarm.model.spec import JobSpec, check_job
+from cuefarm.model.spec import JobSpec
+from cuefarm.model.spec_checks import check_job
 from cuefarm.wire import farm_pb2
 from cuefarm.wire.codec import decode, encode
 

@@ -15,7 +15,7 @@ from cuebot_py.planning.sheets import read_sheet
 from cuefarm.authoring.job import job_spec
 from cuefarm.client.config import read_config_file
 from cuefarm.model.fields import AFTER, JOB, LAYER
-from cuefarm.model.spec import check_job
+from cuefarm.model.spec_checks import check_job
 from tests.cuefarm.authoring.test_job_file import FILES
 from tests.cuefarm.cli.test_settings_file import FILE as SETTINGS
 

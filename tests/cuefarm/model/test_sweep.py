@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import cuefarm
 from cuefarm.authoring.job import job_spec
-from cuefarm.model.spec import check_job
+from cuefarm.model.spec_checks import check_job
 from cuefarm.values.parameters import filled_command
 
 

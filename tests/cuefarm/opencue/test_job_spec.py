@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import cuefarm
 from cuebot_py.core import events
 from cuefarm.model.agent_messages import Outcome
-from cuefarm.model.spec import check_job
+from cuefarm.model.spec_checks import check_job
 from cuefarm.opencue.job_spec import read_spec, with_job_ids
 from cuefarm.opencue.names import part_id, split_part_id
 from cuefarm.values.templates import as_literal, expand
