@@ -10,6 +10,7 @@ from cuebot_py.store.schema import migrate
 from tests.support.nvml import FakeDriver, compile_library
 from tests.support.rig import Rig
 from tests.support.studio import Studio
+from tests.support.web import WebStudio
 
 settings.register_profile(
     "seeded",
@@ -45,6 +46,14 @@ def shared(tmp_path_factory):
         env = {"CUEFARM_TOKEN": started.token, "PRIVATE": "1", "OCIO_A": "1", "LC_ALL": "C"}
         options = ["--log-limit", "1M", "--pass-env", "OCIO_*,CUEFARM_*"]
         started.add_agent("a", *options, env=env)
+        yield started
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """A farm with a page, and the host `a`, which has two cards."""
+    with WebStudio(tmp_path_factory.mktemp("site")) as started:
+        started.add_agent("a", "--gpus", "RTX:24G*2")
         yield started
 
 

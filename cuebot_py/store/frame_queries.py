@@ -256,7 +256,10 @@ def _layer(row: Row) -> LayerInfo:
 
 def _touched(connection: sa.Connection, layer: Layer, positions: Sequence[int]) -> dict[int, Row]:
     """Returns the rows of those frames that have one, by position, each with its latest attempt."""
-    frames, latest = t.frames.select().where(*_of(t.frames, layer)), _of(t.attempts, layer)
+    frames, latest = (
+        t.frames.select().where(*of_layer(t.frames, layer)),
+        of_layer(t.attempts, layer),
+    )
     if len(positions) < len(layer.chunks):
         frames = frames.where(among(t.frames.c.position, positions))
         # Attempts are indexed by their frame's number.
@@ -269,7 +272,7 @@ def _touched(connection: sa.Connection, layer: Layer, positions: Sequence[int]) 
     return rows
 
 
-def _of(table: sa.Table, layer: Layer) -> list[sa.ColumnElement[bool]]:
+def of_layer(table: sa.Table, layer: Layer) -> list[sa.ColumnElement[bool]]:
     return [table.c.job_id == layer.job.id, table.c.layer_index == layer.index]
 
 

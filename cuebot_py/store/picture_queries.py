@@ -21,7 +21,7 @@ from cuebot_py.pictures.black import suggests_matte
 from cuebot_py.pictures.comparison import compare
 from cuebot_py.pictures.series import Indices, Series
 from cuebot_py.store import tables as t
-from cuebot_py.store.frame_queries import load_job
+from cuebot_py.store.frame_queries import load_job, of_layer
 from cuebot_py.store.queries import among, fetch
 from cuebot_py.store.rows import Row
 from cuefarm.model.pictures import PROBLEMS, SIGNATURE_BYTES, PictureInfo, Thumbnail, is_picture
@@ -85,7 +85,7 @@ def list_pictures(
     read = []
     for layer in _with_pictures(connection, layers):
         findings, wanted = _findings(connection, layer), _wanted(layer, frames)
-        query = sa.select(*_PICTURES[_LISTED]).where(*_of(t.pictures, layer))
+        query = sa.select(*_PICTURES[_LISTED]).where(*of_layer(t.pictures, layer))
         if only_bad or frames:
             numbers = {frame for _, frame in findings} if only_bad else wanted.tolist()
             query = query.where(among(_PICTURES.frame, numbers))
@@ -103,7 +103,7 @@ def thumbnail_pages(
     for layer in _with_pictures(connection, layers):
         wanted = _wanted(layer, frames)
         query = sa.select(stored.output, sa.func.array_agg(stored.frame)).group_by(stored.output)
-        query = query.where(*_of(t.thumbnails, layer), stored.jpeg.is_not(None))
+        query = query.where(*of_layer(t.thumbnails, layer), stored.jpeg.is_not(None))
         if frames:
             query = query.where(among(stored.frame, wanted.tolist()))
         for output, listed in connection.execute(query.order_by(stored.output)):
@@ -121,7 +121,7 @@ def thumbnails_on(connection: sa.Connection, page: ThumbnailPage) -> list[Thumbn
     )
     for table in (t.thumbnails, t.pictures):
         chosen = table.c.output == page.output, among(table.c.frame, page.frames)
-        query = query.where(*_of(table, layer), *chosen)
+        query = query.where(*of_layer(table, layer), *chosen)
     rows = connection.execute(query.where(stored.jpeg.is_not(None)).order_by(stored.frame))
     return [
         Thumbnail(layer.spec.name, frame, _full(layer, path), jpeg) for frame, path, jpeg in rows
@@ -163,7 +163,7 @@ def sample_pictures(
 
     Bad frames may fill half of the sample, and the rest are spread evenly from `first` to `last`.
     """
-    query = sa.select(sa.func.array_agg(_PICTURES.frame)).where(*_of(t.pictures, layer))
+    query = sa.select(sa.func.array_agg(_PICTURES.frame)).where(*of_layer(t.pictures, layer))
     stored = connection.scalar(query.where(_PICTURES.frame.between(first, last)))
     own = _wanted(layer, None)
     numbers = np.intersect1d(stored or [], own).astype(np.int64)
@@ -177,7 +177,7 @@ def sample_pictures(
             places //= 2
             spread = np.unique(places, return_index=True)[1]
         chosen = np.union1d(bad, numbers[spread]).astype(np.int64)
-    query = sa.select(*_PICTURES[_LISTED]).where(*_of(t.pictures, layer))
+    query = sa.select(*_PICTURES[_LISTED]).where(*of_layer(t.pictures, layer))
     query = query.where(among(_PICTURES.frame, chosen.tolist()))
     rows = fetch(connection, query.order_by(_PICTURES.frame, _PICTURES.output))
     of_frames = itertools.groupby((_picture(layer, row, findings) for row in rows), _FRAME)
@@ -318,7 +318,3 @@ def _picture(layer: Layer, row: Row, findings: _Findings) -> PictureInfo:
 
 def _full(layer: Layer, path: str) -> str:
     return joined(layer.job.spec.cwd, path)
-
-
-def _of(table: sa.Table, layer: Layer) -> list[sa.ColumnElement[bool]]:
-    return [table.c.job_id == layer.job.id, table.c.layer_index == layer.index]

@@ -142,7 +142,7 @@ def _job_row(job: JobInfo) -> dict[str, object]:
         "USER": job.user,
         "STATE": f"{job_state(job)}{', late' * job.late}",
         ">PRIORITY": job.priority,
-        ">DONE": f"{frames_done(job)}/{sum(job.frames.values())}",
+        ">DONE": f"{frames_done(job.frames)}/{sum(job.frames.values())}",
         ">RUNNING": f"{frames_at_work(job)}{parked}",
         ">DEAD": job.frames["dead"],
         ">CORES": f"{job.cores_booked:g}",

@@ -80,7 +80,9 @@ class JobProgress:
         )
         self._bar.update(self._task, status=status)
         if job:
-            self._bar.update(self._task, completed=frames_done(job), total=sum(job.frames.values()))
+            self._bar.update(
+                self._task, completed=frames_done(job.frames), total=sum(job.frames.values())
+            )
         due = now - self._printed_at >= _LINE_SECONDS or (job and job.finished)
         if not self._console.is_terminal and due and status != self._status:
             self._say(f"{self._job.name}: {status}")

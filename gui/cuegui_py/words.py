@@ -10,9 +10,10 @@ from datetime import UTC, datetime
 import cuefarm
 from cuefarm.model.forecast import effect_of
 from cuefarm.model.records.hosts import loan_note, shown_state
+from cuefarm.model.records.jobs import frames_done, job_counts, parked_apart
 from cuefarm.values.units import counted, format_duration, format_size
 
-__all__ = ["counted", "loan_note", "shown_state"]
+__all__ = ["counted", "frames_done", "job_counts", "loan_note", "parked_apart", "shown_state"]
 
 FRAME_STATES = ("succeeded", "eaten", "dead", "held", "running", "parked", "waiting", "depend")
 """The states that a frame is shown in, in the order of a progress bar.
@@ -76,20 +77,6 @@ def effect(forecast: cuefarm.Forecast) -> str:
 
 def frame_counts(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{counts[state]:,} {state}" for state in FRAME_STATES if counts.get(state))
-
-
-def frames_done(counts: Mapping[str, int]) -> int:
-    return counts["succeeded"] + counts["eaten"]
-
-
-def parked_apart(counts: Mapping[str, int], parked: int) -> dict[str, int]:
-    """Returns the farm's counts of frames, with the parked ones taken out of the running."""
-    parked = min(parked, counts["running"])
-    return {**counts, "running": counts["running"] - parked, "parked": parked}
-
-
-def job_counts(job: cuefarm.JobInfo) -> dict[str, int]:
-    return parked_apart(job.frames, job.frames_parked)
 
 
 def job_state(job: cuefarm.JobInfo) -> str:

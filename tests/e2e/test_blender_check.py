@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import cuefarm
-from tests.support.blender import EACH_BLENDER, Blender
+from tests.support.blender import EACH_BLENDER
 from tests.support.pictures import mean_colour
 
 MISSING_FILES = """
@@ -164,16 +164,6 @@ SCENES = {
     """,
     "output_off": "if hasattr(render, 'save_output'): render.save_output = False",
 }
-
-
-@pytest.fixture(scope="module", params=EACH_BLENDER)
-def blender(request):
-    return Blender(request.param)
-
-
-@pytest.fixture(scope="module")
-def scenes(blender, tmp_path_factory):
-    return blender.save(tmp_path_factory.mktemp("scenes"), **SCENES)
 
 
 @pytest.fixture

@@ -8,7 +8,6 @@ import pytest
 from PIL import Image, ImageChops
 
 import cuefarm
-from tests.support.blender import EACH_BLENDER, Blender
 from tests.support.waiting import until
 
 SMALL = """
@@ -50,11 +49,6 @@ def stall(scene, *_):
         time.sleep(1)
 bpy.app.handlers.render_pre.append(stall)
 """
-
-
-@pytest.fixture(params=EACH_BLENDER)
-def blender(request):
-    return Blender(request.param)
 
 
 @pytest.fixture

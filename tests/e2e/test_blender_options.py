@@ -6,7 +6,6 @@ import pytest
 from PIL import Image
 
 import cuefarm
-from tests.support.blender import EACH_BLENDER, Blender
 from tests.support.waiting import until
 
 SIMULATIONS = """
@@ -80,11 +79,6 @@ if IS_5:
 bpy.ops.render.render(animation=True); os.rename('a0002.png', 'own.png')
 os.remove('passes/depth0002.png')
 """
-
-
-@pytest.fixture(scope="module", params=EACH_BLENDER)
-def blender(request):
-    return Blender(request.param)
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import cuefarm
-from tests.support.blender import EACH_BLENDER, Blender
+from tests.support.blender import EACH_BLENDER
 from tests.support.pictures import mean_colour
 
 STEREO = "render.use_multiview = True; render.filepath = '//out/beauty.####'\n"
@@ -55,16 +55,6 @@ SCENES = {
     """,
     "movie": "scene.frame_end = 2",
 }
-
-
-@pytest.fixture(scope="module", params=EACH_BLENDER)
-def blender(request):
-    return Blender(request.param)
-
-
-@pytest.fixture(scope="module")
-def scenes(blender, tmp_path_factory):
-    return blender.save(tmp_path_factory.mktemp("scenes"), **SCENES)
 
 
 @pytest.fixture

@@ -2,9 +2,7 @@
 
 import numpy as np
 import OpenImageIO
-import pytest
 
-from tests.support.blender import EACH_BLENDER, Blender
 from tests.support.pictures import cut_short
 from tests.support.waiting import until
 
@@ -29,11 +27,6 @@ def plant(scene):
 import bpy
 bpy.app.handlers.frame_change_pre.append(plant)
 """
-
-
-@pytest.fixture(params=EACH_BLENDER)
-def blender(request):
-    return Blender(request.param)
 
 
 def test_four_planted_faults_are_found_and_a_clean_render_has_none(studio, blender):

@@ -15,10 +15,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.cuebot_py.opencue.test_rqd import free_port
 from tests.support.needs import need_program
 from tests.support.paths import ROOT
 from tests.support.pictures import mean_colour
+from tests.support.postgres import free_port
 from tests.support.studio import Studio
 from tests.support.web import Api
 

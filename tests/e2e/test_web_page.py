@@ -13,7 +13,6 @@ from tests.support.needs import need_program
 from tests.support.pictures import landscape, write_picture
 from tests.support.studio import gated
 from tests.support.waiting import until
-from tests.support.web import WebStudio
 
 pytestmark = pytest.mark.e2e
 
@@ -32,13 +31,6 @@ def chromium():
         browser = playwright.chromium.launch(executable_path=need_program("chromium"))
         yield browser
         browser.close()
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    with WebStudio(tmp_path_factory.mktemp("site")) as started:
-        started.add_agent("a", "--gpus", "RTX:24G*2")
-        yield started
 
 
 @pytest.fixture

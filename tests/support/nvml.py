@@ -29,7 +29,7 @@ SWITCH, NUMA_NODE, SYSTEM = 10, 40, 50
 PROHIBITED, EXCLUSIVE_PROCESS = 2, 3
 
 DRIVER_VERSION = "0.0-scripted"
-CONTEXT_MIB, MPS_CONTEXT_MIB = 518, 144
+CONTEXT_MIB = 518
 PASS_DRIVER = ("--pass-env", "LD_LIBRARY_PATH,FAKE_NVML_STATE")
 """The options with which an agent's frames find the fake driver."""
 

@@ -1,5 +1,6 @@
 """Records of jobs and their layers."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -58,17 +59,27 @@ class JobInfo:
         return self.state in FINISHED_JOB_STATES
 
 
-def frames_done(job: JobInfo) -> int:
-    return job.frames["succeeded"] + job.frames["eaten"]
+def frames_done(counts: Mapping[str, int]) -> int:
+    return counts["succeeded"] + counts["eaten"]
+
+
+def parked_apart(counts: Mapping[str, int], parked: int) -> dict[str, int]:
+    """Returns the farm's counts of frames, with the parked ones taken out of the running."""
+    parked = min(parked, counts["running"])
+    return {**counts, "running": counts["running"] - parked, "parked": parked}
+
+
+def job_counts(job: JobInfo) -> dict[str, int]:
+    return parked_apart(job.frames, job.frames_parked)
 
 
 def frames_at_work(job: JobInfo) -> int:
     """Returns how many frames are running and not parked."""
-    return max(job.frames["running"] - job.frames_parked, 0)
+    return job_counts(job)["running"]
 
 
 def frame_counts(job: JobInfo) -> str:
-    counts = job.frames | {"running": frames_at_work(job), "parked": job.frames_parked}
+    counts = job_counts(job)
     return ", ".join(f"{counts[s]:,} {s}" for s in (*FRAME_STATES, "parked") if counts[s])
 
 

@@ -164,13 +164,14 @@ def draw_advice(widget: QWidget, text: str) -> None:
 
 
 def row(*parts: QWidget | None, margins: tuple[int, int] = (8, 6), gap: int = 8) -> QFrame:
-    frame = _box(QBoxLayout.Direction.LeftToRight, parts, margins, gap)
+    _lay_out(frame := QFrame(), QBoxLayout.Direction.LeftToRight, parts, margins, gap)
     frame.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Maximum)
     return frame
 
 
 def column(*parts: QWidget | None, margins: tuple[int, int] = (0, 0), gap: int = 0) -> QFrame:
-    return _box(QBoxLayout.Direction.TopToBottom, parts, margins, gap)
+    _lay_out(frame := QFrame(), QBoxLayout.Direction.TopToBottom, parts, margins, gap)
+    return frame
 
 
 def fill(widget: QWidget, *parts: QWidget | None, margin: int = 0, gap: int = 0) -> None:
@@ -238,16 +239,6 @@ def focus_search(start: QWidget | None) -> None:
     if start:
         box.setFocus()
         box.selectAll()
-
-
-def _box(
-    direction: QBoxLayout.Direction,
-    parts: Iterable[QWidget | None],
-    margins: tuple[int, int],
-    gap: int,
-) -> QFrame:
-    _lay_out(frame := QFrame(), direction, parts, margins, gap)
-    return frame
 
 
 def _lay_out(

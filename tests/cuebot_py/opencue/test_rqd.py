@@ -2,7 +2,6 @@
 
 import os
 import signal
-import socket
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ import pytest
 
 from tests.cuebot_py.opencue.conftest import CLIENTS, OpenCue
 from tests.cuefarm.opencue.test_job_spec import job, layer, spec
+from tests.support.postgres import free_port
 from tests.support.studio import Studio
 from tests.support.waiting import is_alive, number_in, until
 
@@ -30,11 +30,6 @@ RQD_TAGS = old
 GPU = True
 """
 CARDS = "#!/bin/sh\nfor card in 0 1; do echo '24576 MiB, 24576 MiB, 2'; done\n"
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 @pytest.fixture

@@ -9,17 +9,9 @@ import cuefarm
 from cuebot_py.store import picture_queries, pruning, queries
 from cuebot_py.store import tables as t
 from cuebot_py.store.frame_queries import load_job
-from cuebot_py.store.writer import Writer
 from cuefarm.model.pictures import SIGNATURE_BYTES, Inspection, Inspections, Statistics
-from tests.support.rig import Rig
 
 FIELDS = {"outputs": ["a.{frame}.exr", "a.txt"], "check_pictures": "warn"}
-
-
-@pytest.fixture
-def rig(database):
-    (writer := Writer(database, "test")).lead()
-    return Rig(writer)
 
 
 def listed(database, job_id):

@@ -3,19 +3,11 @@ from datetime import date, timedelta
 import sqlalchemy as sa
 
 from cuebot_py.store.reports import list_limits, list_usage
-from cuebot_py.store.writer import Writer
 from cuefarm import UsageInfo
 from cuefarm.model.agent_messages import Usage
-from tests.support.rig import Rig
 
 
-def real_rig(database):
-    (writer := Writer(database, "test")).lead()
-    return Rig(writer)
-
-
-def test_an_attempt_that_spans_midnight_is_divided_between_its_days(database):
-    rig = real_rig(database)
+def test_an_attempt_that_spans_midnight_is_divided_between_its_days(database, rig):
     rig.join(cards=[24, 24])
     rig.now += timedelta(hours=23)
     rig.submit(show="dune", cores=2, gpus=2, gpu_share=0.5)
@@ -33,8 +25,7 @@ def test_an_attempt_that_spans_midnight_is_divided_between_its_days(database):
         assert (later.core_hours_booked, report.one()) == (6, ("dune", 2, 1, "succeeded"))
 
 
-def test_the_view_has_each_attempts_duty_for_one_card_and_its_energy(database):
-    rig = real_rig(database)
+def test_the_view_has_each_attempts_duty_for_one_card_and_its_energy(database, rig):
     rig.join(cards=[24, 24])
     rig.submit(gpus=2)
     rig.finish(usage=Usage(10, gpu_seconds=5, gpu_joules=900, gpu_time_source="process"))
@@ -45,8 +36,7 @@ def test_the_view_has_each_attempts_duty_for_one_card_and_its_energy(database):
         assert connection.execute(sa.text(query)).all() == [(None,) * 3, (0.25, 900, "process")]
 
 
-def test_seats_in_use_are_counted_in_each_limits_own_unit(database):
-    rig = real_rig(database)
+def test_seats_in_use_are_counted_in_each_limits_own_unit(database, rig):
     rig.join()
     for per in ("frame", "host"):
         rig.configure(per, "limit", seats=9, per=per)

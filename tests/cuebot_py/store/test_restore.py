@@ -2,19 +2,10 @@
 
 import json
 
-import pytest
 import sqlalchemy as sa
 
 from cuebot_py.core import events
 from cuebot_py.store.frame_queries import list_layers
-from cuebot_py.store.writer import Writer
-from tests.support.rig import Rig
-
-
-@pytest.fixture
-def rig(database):
-    (writer := Writer(database, "test")).lead()
-    return Rig(writer)
 
 
 def store(database, table, column, value):
