@@ -3,18 +3,22 @@
 import signal
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 
-from tests.support.waiting import until
+from tests.support.studio import processes_of
+from tests.support.waiting import is_alive, until
 
 _MAY_LOSE = {
     "the keeper process on its host was killed": {"keeper"},
     "its host restarted": {"power"},
     "its host came back with no record of it": {"power"},
     "its host was silent for 10.0s": {"power", "agent"},
+    # Its launch went astray, and it was to be parked or stopped before that could be sent again.
+    "it never started": {"power", "agent", "keeper", "dispatcher"},
 }
-"""By the reason for a loss: what must have been done to the attempt's host."""
+"""By the reason for a loss: what must have struck the attempt's host."""
 _NOTICED_SECONDS = 2
 """Until the dispatcher notices, it may still book on a host that has gone."""
 
@@ -38,17 +42,21 @@ class Faults:
             self.kill_a_keeper,
             self.reboot_a_host,
             self.abandon_a_host,
+            self.kill_a_slots_server,
         ]
 
     def kill_the_leader(self):
-        self._restart(self._farm.leader(), signal.SIGKILL)
+        with self._outage():
+            self._restart(self._farm.leader(), signal.SIGKILL)
 
     def stop_the_leader(self):
-        self._restart(self._farm.leader(), signal.SIGTERM)
+        with self._outage():
+            self._restart(self._farm.leader(), signal.SIGTERM)
 
     def freeze_the_leader(self):
-        (frozen := self._farm.leader()).signal(signal.SIGSTOP)
-        self._farm.leader(other_than=frozen)
+        with self._outage():
+            (frozen := self._farm.leader()).signal(signal.SIGSTOP)
+            self._farm.leader(other_than=frozen)
         self._linger()
         frozen.signal(signal.SIGCONT)
 
@@ -57,13 +65,15 @@ class Faults:
         self._restart(next(s for s in self._farm.studio.servers if s is not leader), signal.SIGKILL)
 
     def kill_postgresql(self):
-        self._farm.postgres.kill()
-        self._farm.postgres.start()
+        with self._outage():
+            self._farm.postgres.kill()
+            self._farm.postgres.start()
 
     def cut_a_commit(self):
         fate = self._rng.choice(["lost", "unanswered"])
-        self._farm.relay.trap(b'"log_name":', b"COMMIT", fate=fate)
-        assert self._farm.relay.sprung.wait(120)
+        with self._outage():
+            self._farm.relay.trap(b'"log_name":', b"COMMIT", fate=fate)
+            assert self._farm.relay.sprung.wait(120)
 
     def kill_an_agent(self):
         with self._blow("agent") as agent:
@@ -76,7 +86,9 @@ class Faults:
 
     def kill_a_keeper(self):
         with self._blow("keeper") as agent, suppress(psutil.NoSuchProcess):
-            until(agent.keeper).kill()
+            keeper = until(agent.keeper)
+            self._farm.note("keeper", agent.name, time.time())
+            keeper.kill()
 
     def reboot_a_host(self):
         with self._blow("power") as agent:
@@ -93,10 +105,15 @@ class Faults:
             until(lambda: self._farm.studio.host_state(agent.name) == "down")
         agent.start()
 
+    def kill_a_slots_server(self):
+        slot, pid = until(self._kill_a_server)
+        until(lambda: not is_alive(pid))
+        self._farm.note("killed", slot)
+
     def explain(self, lost):
         """Whether a fault that may lose an attempt struck its own host while it was open."""
         return any(
-            (host, kind in _MAY_LOSE[lost.reason]) == (lost.host, True)
+            (host, kind in _MAY_LOSE.get(lost.reason, ())) == (lost.host, True)
             and began <= lost.ended_at.timestamp()
             and lost.started_at.timestamp() <= ended + _NOTICED_SECONDS
             for host, kind, began, ended in self._blows
@@ -107,6 +124,27 @@ class Faults:
         agent, began = self._agent(), time.time()
         yield agent
         self._blows.append((agent.name, kind, began, time.time()))
+
+    @contextmanager
+    def _outage(self):
+        """Counts a fault of the dispatcher as a blow to every host, since all lose their stream."""
+        began = time.time()
+        yield
+        self._farm.leader()
+        agents = self._farm.studio.agents.values()
+        self._blows += [(agent.name, "dispatcher", began, time.time()) for agent in agents]
+
+    def _kill_a_server(self):
+        """Kills the server of a slot that has begun a frame, if any has. Returns it and its pid."""
+        starts = [x for x in self._farm.record.read_text().splitlines() if x.startswith("start")]
+        ways = {line.split()[-1] for line in starts[-200:]}
+        for process in processes_of(str(self._farm.studio.folder)):
+            slot = Path(process.info["environ"].get("CUE_ENV", "")).parent.name
+            with suppress(psutil.NoSuchProcess):
+                if slot in ways and process.name() == "tail":
+                    process.kill()
+                    return slot, process.pid
+        return None
 
     def _agent(self):
         return self._rng.choice(list(self._farm.studio.agents.values()))
