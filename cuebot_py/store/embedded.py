@@ -10,12 +10,12 @@ import pwd
 import shutil
 import signal
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import psycopg
 import sqlalchemy as sa
@@ -27,6 +27,26 @@ _ROLE = "cuefarm"
 _ACCOUNTS = ("cuefarm", "postgres", "nobody")
 _START_SECONDS = 600  # recovery after a crash replays the write-ahead log
 _STOP_SECONDS = 60
+_RUN_POSTGRES = """
+import os, sys
+uid, gid, program = int(sys.argv[1]), int(sys.argv[2]), sys.argv[3]
+try:
+    if os.geteuid() == 0:
+        os.setgroups([])
+        os.setgid(gid)
+        os.setuid(uid)
+    os.execve(program, sys.argv[3:], {"LC_ALL": "C", "PATH": os.defpath})
+except OSError as error:
+    sys.exit(
+        f"FATAL: Cannot run {program}: {error.strerror}. Set CUEFARM_POSTGRES to a bin folder "
+        "that every user can run, or to conda"
+    )
+"""
+"""Changes the account, and becomes one of PostgreSQL's programs.
+
+`Popen(user=...)` would make a full fork of the dispatcher, in which gRPC's fork handlers can hang
+or crash the child. Without that option it uses vfork, which runs no handlers.
+"""
 
 _log = logging.getLogger(__name__)
 
@@ -40,7 +60,7 @@ class EmbeddedPostgres:
         self._log_path = folder / "server.log"
         self._child: subprocess.Popen[bytes] | None = None
         folder.mkdir(mode=0o700, exist_ok=True)
-        self._as_account = _account_options(folder)
+        self._account = _account_for(folder)
         # Reaching the folder through a descriptor gets an unprivileged account past root's home,
         # and keeps the socket's path under the limit of 107 bytes.
         self._descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
@@ -100,24 +120,20 @@ class EmbeddedPostgres:
         os.fsync(self._descriptor)
 
     def _spawn(self, program: Path, *arguments: str) -> subprocess.Popen[bytes]:
+        runner = [sys.executable, "-IS", "-c", _RUN_POSTGRES, *map(str, self._account)]
         with self._log_path.open("ab") as log, _uninterrupted():
             try:
                 self._child = subprocess.Popen(
-                    [program, *arguments],
+                    [*runner, program, *arguments],
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
                     cwd="/",
-                    env={"LC_ALL": "C", "PATH": os.defpath},
                     pass_fds=[self._descriptor],
                     start_new_session=True,  # Ctrl-C is for the dispatcher, which stops it in turn
-                    **self._as_account,
                 )
             except OSError as error:
-                raise Error(
-                    f"Cannot run {program}: {error.strerror}. Set CUEFARM_POSTGRES to a bin folder "
-                    "that every user can run, or to conda."
-                ) from None
+                raise Error(f"Cannot start {program}: {error.strerror}.") from None
         return self._child
 
     def _answers(self) -> bool:
@@ -184,18 +200,16 @@ def _uninterrupted() -> Iterator[None]:
             signal.raise_signal(caught[0])
 
 
-def _account_options(folder: Path) -> dict[str, Any]:
-    """Returns the options with which `Popen` runs PostgreSQL as the folder's owner.
+def _account_for(folder: Path) -> tuple[int, int]:
+    """Returns the user and the group of the folder, as which root runs PostgreSQL.
 
     PostgreSQL refuses to run as root, so root hands the folder to another account.
     """
-    if os.geteuid() != 0:
-        return {}
-    if folder.stat().st_uid == 0:
+    if os.geteuid() == 0 and folder.stat().st_uid == 0:
         accounts = {account.pw_name: account for account in pwd.getpwall()}
         account = next((accounts[name] for name in _ACCOUNTS if name in accounts), None)
         if not account:
             raise Error("PostgreSQL cannot run as root. Make an account: useradd --system cuefarm")
         os.chown(folder, account.pw_uid, account.pw_gid)
     owner = folder.stat()
-    return {"user": owner.st_uid, "group": owner.st_gid, "extra_groups": []}
+    return owner.st_uid, owner.st_gid

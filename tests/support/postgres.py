@@ -30,17 +30,18 @@ def url_of(*ports):
 
 class Postgres:
     def __init__(self, standby_of=None, env=None):
-        self._env = os.environ | (env or {})
+        self._variables = [f"{name}={value}" for name, value in (env or {}).items()]
         self.port = free_port()
         self.url = url_of(self.port)
         self.process = None
         self._primary = standby_of
         self._folder = Path(tempfile.mkdtemp(prefix="cuefarm-test-"))  # pytest's is closed to it
-        self._account = {"user": "nobody"} if os.geteuid() == 0 else {}
+        # `Popen(user=...)` would run gRPC's fork handlers, which can hang or crash the child.
+        self._as_nobody = ["setpriv", "--reuid", "nobody"] if os.geteuid() == 0 else []
 
     def __enter__(self):
         (self._folder / "password").write_text(PASSWORD)
-        if self._account:
+        if self._as_nobody:
             shutil.chown(self._folder, "nobody")
         if self._primary:
             self._run("pg_basebackup", "-D", "data", "-R", "-c", "fast", "-d", self._primary.url)
@@ -88,6 +89,6 @@ class Postgres:
 
     def _spawn(self, program, *arguments):
         with (self._folder / "log").open("a") as log:
-            command = [find_programs(None) / program, *arguments]
-            options = {"env": self._env if program == "postgres" else None} | self._account
-            return subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log, **options)
+            env = ["env", *self._variables] if program == "postgres" else []
+            command = [*self._as_nobody, *env, find_programs(None) / program, *arguments]
+            return subprocess.Popen(command, cwd=self._folder, stdout=log, stderr=log)
