@@ -7,7 +7,7 @@ on the database's clock, only decides when a standby may try.
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 
@@ -41,11 +41,13 @@ _IF_OURS = t.leader.update().where(
     t.leader.c.epoch == sa.bindparam("own_epoch"), t.leader.c.holder == sa.bindparam("own_name")
 )
 # Matching the expiry that was last written detects a failover of the database that lost commits.
-_RENEW = (
-    _IF_OURS.where(t.leader.c.expires_at == sa.bindparam("own_expiry"))
-    .values(expires_at=_NOW + _LEASE)
-    .returning(t.leader.c.expires_at)
-)
+_RENEW = f"""
+    UPDATE leader SET expires_at = clock_timestamp() + interval '{LEASE_SECONDS} s'
+    WHERE epoch = %(own_epoch)s AND holder = %(own_name)s AND expires_at = %(own_expiry)s
+    RETURNING expires_at
+"""
+IF_RENEWED = "WHERE EXISTS (SELECT FROM renewed)"
+"""The condition that each write of `Lease.commit_at_once` must have."""
 
 
 class NotLeading(Exception):
@@ -106,6 +108,17 @@ class Lease:
             if time.monotonic() - began > RENEWAL_SECONDS:  # or it would commit an expired lease
                 self._renew(connection)
 
+    def commit_at_once(self, writes: str, values: Mapping[str, object]) -> None:
+        """Does what `fenced` does in one exchange with the database, where that takes four.
+
+        The writes are the parts of a WITH clause. They must be quick, since the lease is not
+        renewed after them.
+        """
+        statement = f"WITH renewed AS ({_RENEW}), {writes} SELECT expires_at FROM renewed"
+        with self._writing, self._database.connect() as connection:
+            connection.execution_options(isolation_level="AUTOCOMMIT")
+            self._renew(connection, statement, values)
+
     @contextmanager
     def checked(self) -> Iterator[sa.Connection]:
         """Yields a transaction if this dispatcher leads as it begins, or raises NotLeading.
@@ -139,8 +152,11 @@ class Lease:
         with self._database.begin() as connection:
             connection.execute(_IF_OURS.values(expires_at=sa.func.now()), self._own())
 
-    def _renew(self, connection: sa.Connection) -> None:
-        if (expiry := connection.scalar(_RENEW, self._own())) is None:
+    def _renew(
+        self, connection: sa.Connection, statement: str = _RENEW, values: Mapping[str, object] = {}
+    ) -> None:
+        expiry = connection.exec_driver_sql(statement, {**values, **self._own()}).scalar()
+        if expiry is None:
             raise NotLeading
         self._expiry = expiry
 

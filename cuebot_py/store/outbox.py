@@ -40,6 +40,10 @@ class Notification(NamedTuple):
     """Whether its receiver has refused it so often that later events go first."""
 
 
+COMPLETED_TABLES = "outbox", "settings"
+"""`complete` has work only in a step that has rows for one of these."""
+
+
 def complete(connection: sa.Connection, rows: Rows) -> None:
     """Finishes a step's transaction: new rows get their jobs, and deleted targets lose theirs."""
     new = [x for x in rows.get("outbox", ()) if x["job_id"] and x["target"] != FARM_WEBHOOK]

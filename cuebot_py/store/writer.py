@@ -10,10 +10,12 @@ import sqlalchemy as sa
 from cuebot_py.store import outbox
 from cuebot_py.store import tables as t
 from cuebot_py.store.database import snapshot
-from cuebot_py.store.lease import Lease
+from cuebot_py.store.lease import IF_RENEWED, Lease
 from cuebot_py.store.queries import among, fetch, job_rows, last_entry, settings_rows
 from cuebot_py.store.rows import DROPPED_CARDS, RENUMBERINGS, Rows
 
+_MOST_BYTES_AT_ONCE = 100_000
+_NEED_MORE_STATEMENTS = frozenset({RENUMBERINGS, DROPPED_CARDS, *outbox.COMPLETED_TABLES})
 _OF_LAYER = "job_id = %(job_id)s AND layer_index = %(layer_index)s"
 _LEFT = "position IN (SELECT unnest(%(left)s::int[]))"
 _RENUMBER = (
@@ -64,15 +66,20 @@ class Writer:
 
     def save(self, rows: Rows, expired_receipts: Sequence[str] = ()) -> None:
         """Commits a step's rows and renews the lease. If it raises, the commit is in doubt."""
+        tables = [table for table in rows if table in t.metadata.tables]
+        texts = {table: orjson.dumps(rows[table]).decode() for table in tables}
+        is_small = 0 < sum(map(len, texts.values())) <= _MOST_BYTES_AT_ONCE
+        if is_small and not expired_receipts and _NEED_MORE_STATEMENTS.isdisjoint(rows):
+            self.lease.commit_at_once(_upserts(IF_RENEWED, *texts), texts)
+            return
         with self.lease.fenced() as connection:
             for moves in rows.get(RENUMBERINGS, ()):
                 for statement in _RENUMBER:
                     connection.exec_driver_sql(statement, moves)
             if dropped := [row["uuid"] for row in rows.get(DROPPED_CARDS, ())]:
                 connection.execute(t.cards.delete().where(among(t.cards.c.uuid, dropped)))
-            tables = [table for table in rows if table in t.metadata.tables]
-            if texts := {table: orjson.dumps(rows[table]).decode() for table in tables}:
-                connection.exec_driver_sql(_upserts(*texts), texts)
+            if texts:
+                connection.exec_driver_sql(f"WITH {_upserts('', *texts)} SELECT", texts)
             outbox.complete(connection, rows)
             if expired_receipts:
                 expired = t.receipts.c.request_id == sa.any_(sa.literal(list(expired_receipts)))
@@ -108,18 +115,17 @@ def _closure(
 
 
 @functools.cache
-def _upserts(*tables: str) -> str:
-    """Returns one statement that upserts into these tables, with a JSON parameter for each."""
-    parts = (f"into_{name} AS ({_upsert(t.metadata.tables[name])})" for name in tables)
-    return f"WITH {', '.join(parts)} SELECT"
+def _upserts(condition: str, *tables: str) -> str:
+    """Returns a WITH clause's parts that upsert into these tables, each from a JSON parameter."""
+    return ", ".join(f"into_{x} AS ({_upsert(t.metadata.tables[x], condition)})" for x in tables)
 
 
-def _upsert(table: sa.Table) -> str:
+def _upsert(table: sa.Table, condition: str) -> str:
     keys = ", ".join(f'"{column.name}"' for column in table.primary_key)
     others = (column.name for column in table.columns if not column.primary_key)
     updates = ", ".join(f'"{name}" = excluded."{name}"' for name in others)
     return (
         f"INSERT INTO {table.name}"
         f" SELECT * FROM json_populate_recordset(NULL::{table.name}, %({table.name})s::json)"
-        f" ON CONFLICT ({keys}) DO UPDATE SET {updates}"
+        f" {condition} ON CONFLICT ({keys}) DO UPDATE SET {updates}"
     )

@@ -17,7 +17,9 @@ from tests.support.waiting import is_alive, number_in, until
 
 pytestmark = pytest.mark.e2e
 
-SUBMISSION = b"INSERT INTO jobs ", b"COMMIT"
+SUBMISSION = b'"name":"once"', b"COMMIT"
+# A step that changes settings takes a transaction of several statements.
+NEW_LIMIT = b'"name":"seats"', b"COMMIT"
 RESULT = b'"outcome":"succeeded"', b"COMMIT"
 
 
@@ -83,11 +85,13 @@ def test_a_leader_that_is_thawed_after_the_takeover_can_write_nothing(tmp_path, 
 
 def test_a_leader_that_is_cut_off_inside_a_transaction_is_replaced(tmp_path, postgres):
     with Relay(postgres.port) as relay, busy_farm(tmp_path, url_of(relay.port), postgres.url) as st:
-        relay.trap(*RESULT, fate="stuck")
-        (tmp_path / "open.1").touch()
-        assert relay.sprung.wait(60)
-        relay.partition()
-        books_on(st)
+        relay.trap(*NEW_LIMIT, fate="stuck")
+        with ThreadPoolExecutor() as pool:
+            setting = pool.submit(st.farm.limit("seats").set, seats=3)
+            assert relay.sprung.wait(60)
+            relay.partition()
+            books_on(st)
+            setting.result()
         relay.heal()
 
 
@@ -98,6 +102,9 @@ def test_a_connection_that_is_cut_during_commit_loses_and_repeats_nothing(tmp_pa
         job = studio.submit(["true"], name="once")
         assert (relay.sprung.is_set(), job.wait(60).state) == (True, "succeeded")
         assert [each.name for each in studio.farm.jobs(all=True)] == ["job", "once"]
+        relay.trap(*NEW_LIMIT, fate=fate)
+        studio.farm.limit("seats").set(seats=3)
+        assert (relay.sprung.is_set(), len(studio.farm.limits())) == (True, 1)
         relay.trap(*RESULT, fate=fate)
         books_on(studio)
         assert relay.sprung.is_set()

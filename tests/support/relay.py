@@ -31,7 +31,8 @@ class Relay:
         """Waits for a connection to send these in turn. The last of them then meets its fate.
 
         `lost` cuts it off. `unanswered` delivers it, and cuts off the answer. `stuck` and
-        `unheard` do the same, but leave the other side waiting for good.
+        `unheard` do the same, but leave the other side waiting for good. A statement that is sent
+        outside a transaction commits itself, and so counts as ending in COMMIT.
         """
         self.sprung.clear()
         self._trap = marks, fate
@@ -60,10 +61,13 @@ class Relay:
                     threading.Thread(target=direction, args=(near, far, fates), daemon=True).start()
 
     def _forward(self, near, far, fates):
-        seen = 0
+        seen, in_transaction = 0, False
         for data in self._chunks(near, far):
+            has_ended = b"COMMIT" in data or b"ROLLBACK" in data
+            said = data if in_transaction or b"BEGIN" in data else data + b"COMMIT"
+            in_transaction = (in_transaction or b"BEGIN" in data) and not has_ended
             marks, fate = self._trap or ((), None)
-            while seen < len(marks) and marks[seen] in data:
+            while seen < len(marks) and marks[seen] in said:
                 seen += 1
             if marks and seen >= len(marks):
                 self._trap, seen = None, 0

@@ -1,13 +1,18 @@
 import itertools
 import time
+from collections import Counter
+from contextlib import suppress
+from dataclasses import asdict
+from datetime import UTC, datetime
 
 import pytest
 import sqlalchemy as sa
 
+from cuebot_py.core.events import Receipt
 from cuebot_py.engine import Engine
 from cuebot_py.store.lease import LEASE_SECONDS, Lease, NotLeading
 from cuebot_py.store.schema import migrate
-from cuebot_py.store.tables import leader
+from cuebot_py.store.tables import leader, receipts
 from cuebot_py.store.writer import Writer
 from tests.simulation.cloud import CloudWorld
 from tests.simulation.world import World
@@ -62,6 +67,7 @@ def test_without_the_real_fencing_the_simulation_fails(make_database, monkeypatc
             database.dispose()
 
     monkeypatch.setattr(Lease, "fenced", lambda lease: lease._database.begin())
+    monkeypatch.setattr("cuebot_py.store.writer._MOST_BYTES_AT_ONCE", 0)
     broken = "stored twice|started twice|books leak|two current attempts|UniqueViolation"
     with pytest.raises((AssertionError, sa.exc.IntegrityError), match=broken):
         run_many()
@@ -96,6 +102,34 @@ def test_one_dispatcher_leads_and_a_deposed_one_cannot_write(database):
         first.save({})
     second.lease.resign()
     first.lead()
+
+
+@pytest.mark.parametrize("count", [1, 2000], ids=["one statement", "a transaction"])
+def test_only_the_leader_s_rows_are_stored(database, count):
+    def save(writer, name):
+        now = datetime.now(UTC)
+        writer.save({"receipts": [asdict(Receipt(f"{name} {n}", now)) for n in range(count)]})
+
+    first, second = Writer(database, "first"), Writer(database, "second")
+    first.lead()
+    save(first, "early")
+    expire_lease(database)
+    second.lead()
+    with pytest.raises(NotLeading):
+        save(first, "late")
+    save(second, "new")
+    stored = Counter(row["request_id"].split()[0] for row in second.load()[0]["receipts"])
+    assert stored == {"early": count, "new": count}
+
+
+def test_a_transaction_still_rolls_back_after_a_commit_in_one_statement(database):
+    (writer := Writer(database, "test")).lead()
+    writer.save({"receipts": [asdict(Receipt("kept", datetime.now(UTC)))]})
+    for _ in range(database.pool.checkedin()):  # the pool hands out each connection in turn
+        with suppress(ZeroDivisionError), writer.lease.checked() as connection:
+            connection.execute(receipts.delete())
+            raise ZeroDivisionError
+    assert len(writer.load()[0]["receipts"]) == 1
 
 
 @pytest.mark.e2e
