@@ -21,6 +21,9 @@ from cuefarm.model.targets import require_targets
 from cuefarm.values.faults import naming_field
 from cuefarm.values.ranges import FrameRange
 
+_FEW_LAYERS, _FEW_FRAMES = 4, 2000
+"""A job within these is built sooner than it could be handed to a thread and a later step."""
+
 
 class Draft(NamedTuple):
     """A job as it would be entered, with the gates of its rules."""
@@ -30,7 +33,7 @@ class Draft(NamedTuple):
 
 
 def draft_job(farm: Farm, job_id: str, spec: JobSpec, frames: Sequence[FrameRange]) -> Work[Draft]:
-    """Checks a job against the farm, and builds it off the loop. Changes nothing."""
+    """Checks a job against the farm, and builds it. Changes nothing."""
     services, others = dict(farm.services), farm.jobs_awaited_by(spec.dependencies)
 
     def build() -> Draft:
@@ -40,7 +43,8 @@ def draft_job(farm: Farm, job_id: str, spec: JobSpec, frames: Sequence[FrameRang
         job.rules = [Rule(job, number, each) for number, each in enumerate(rules, 1)]
         return Draft(job, checked_gates(farm.dependencies, job, job.rules, others))
 
-    draft = yield from off_loop(build)
+    is_small = len(frames) <= _FEW_LAYERS and sum(map(len, frames)) <= _FEW_FRAMES
+    draft = build() if is_small and not spec.dependencies else (yield from off_loop(build))
     _check_names(farm, spec)
     draft.job.sequence, draft.job.submitted_at = farm.last_sequence + 1, farm.now
     return draft

@@ -9,6 +9,9 @@ from cuefarm.model.spec import DependencySpec, JobSpec
 from cuefarm.wire import farm_pb2 as pb
 from cuefarm.wire.codec import decode, encode
 
+_SMALL_REQUEST_BYTES = 1000
+"""So much is decoded sooner than it could be handed to a thread."""
+
 
 class CommandCalls:
     """The handlers of the calls that `Commands` answers."""
@@ -16,12 +19,12 @@ class CommandCalls:
     _commands: Commands
 
     async def SubmitJob(self, request: pb.SubmitJobRequest, context: Context) -> pb.Receipt:
-        spec = await asyncio.to_thread(decode, request.job, JobSpec)
+        spec = await _spec_in(request)
         receipt = await self._commands.submit_job(spec, request_id=request.request_id)
         return encode(receipt, pb.Receipt)
 
     async def CheckJob(self, request: pb.SubmitJobRequest, context: Context) -> pb.Waits:
-        spec = await asyncio.to_thread(decode, request.job, JobSpec)
+        spec = await _spec_in(request)
         waits, changes = await self._commands.check_job(spec)
         return pb.Waits(
             items=[encode(wait, pb.Wait) for wait in waits], policy_changes=changes or None
@@ -177,3 +180,9 @@ class CommandCalls:
     async def RevokeToken(self, request: pb.RevokeTokenRequest, context: Context) -> pb.Receipt:
         receipt = await self._commands.revoke_token(request.name, request_id=request.request_id)
         return encode(receipt, pb.Receipt)
+
+
+async def _spec_in(request: pb.SubmitJobRequest) -> JobSpec:
+    if request.ByteSize() <= _SMALL_REQUEST_BYTES:
+        return decode(request.job, JobSpec)
+    return await asyncio.to_thread(decode, request.job, JobSpec)

@@ -227,7 +227,8 @@ def test_a_long_loop_of_layers_is_no_cycle_and_one_past_the_limit_is_told_the_li
 
 
 @pytest.fixture
-def threads(rig):
+def threads(rig, monkeypatch):
+    monkeypatch.setattr("cuebot_py.core.submission._FEW_LAYERS", 0)  # so that every job is large
     threads = Threads()
 
     def begin(*requests):
@@ -254,6 +255,17 @@ def test_frames_are_booked_while_a_request_is_off_the_loop(rig, threads):
     assert (rig.frames_running(), len(rig.farm.jobs)) == (["main.2"], 1)
     [answer] = threads.run_out()
     assert answer.receipt.job_id in rig.farm.jobs
+
+
+@pytest.mark.parametrize(
+    ("layers", "frames", "is_small"), [(4, "1-500", True), (5, "1", False), (1, "1-2001", False)]
+)
+def test_only_a_small_job_starts_in_the_step_that_takes_it(rig, layers, frames, is_small):
+    rig.join(cores=1)
+    rig.outside = {"compute": Threads().compute}
+    (job := draft(layers, frames)).paused = False
+    rig.step(submission(job, 99))
+    assert bool(rig.frames_running()) == is_small
 
 
 def test_a_submission_that_is_repeated_meanwhile_makes_one_job(rig, threads):
