@@ -33,6 +33,7 @@ from cuebot_py.core.farm import Farm
 from cuebot_py.core.live import LiveCard, live_cards
 from cuebot_py.core.samples import SAMPLE_SECONDS
 from cuebot_py.dispatch.agent_streams import AgentStream, AgentStreams
+from cuebot_py.dispatch.arrivals import Arrivals
 from cuebot_py.dispatch.counters import Counters
 from cuebot_py.dispatch.keyring import Keyring
 from cuebot_py.dispatch.notifications.notifier import Notifier
@@ -62,6 +63,7 @@ _EFFORT = 3000
 """About 50 ms of placement a step, so that filling a large farm keeps no caller waiting."""
 _REST_SECONDS = 0.005
 """Between the pieces of a large request, so that messages get in and out."""
+_CARDS_AT_ONCE = 2000
 _SUSPICION_SECONDS = 60.0
 _STALL_SECONDS = 10.0
 _OUTAGES = (NotLeading, *OUTAGES, Error)
@@ -99,6 +101,7 @@ class Dispatcher:
         self._revive_database = revive_database
         self._thread = ThreadPoolExecutor(1, "writer")
         self._request_threads = request_threads()
+        self.arrivals = Arrivals()
         self._queue: deque[Event] = deque()
         self._askers: dict[int, asyncio.Future[Answer]] = {}
         """Those who wait for an answer, by the `id` of their request."""
@@ -174,8 +177,16 @@ class Dispatcher:
         ]
         self.watchers.measured(readings.cards, intruded)
 
-    def live_cards(self, uuids: Collection[str] | None) -> dict[str, LiveCard]:
-        return live_cards(self._engine.farm, self.streams.readings, uuids) if self._engine else {}
+    async def live_cards(self, uuids: Collection[str] | None) -> dict[str, LiveCard]:
+        """Returns these cards, or all. Steps go on between the batches of a large farm's."""
+        if not (farm := self.farm):
+            return {}
+        wanted, live = [*(farm.card_hosts if uuids is None else uuids)], dict[str, LiveCard]()
+        for start in range(0, len(wanted), _CARDS_AT_ONCE):
+            if start:
+                await asyncio.sleep(0)
+            live |= live_cards(farm, self.streams.readings, wanted[start : start + _CARDS_AT_ONCE])
+        return live
 
     def cards_of(self, host: str) -> list[str]:
         found = self._engine.farm.hosts.get(host) if self._engine else None
@@ -278,7 +289,7 @@ class Dispatcher:
                 await self._finish_saving()
             self._batch_saving, self._batch = self._batch, []
             self._saving = asyncio.create_task(self._save(engine.farm, step))
-            await asyncio.sleep(0)
+            await self.arrivals.let_in(sum(step.seconds.values()))
             if engine.has_requests_ready:
                 asyncio.get_running_loop().call_later(_REST_SECONDS, self._wake.set)
             if not engine.is_loading and (pruning := self._retention.work_due(engine.farm)):

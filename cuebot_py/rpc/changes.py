@@ -41,14 +41,10 @@ class ProtobufChanges:
     """The farm feed's `ChangesEncoder` for gRPC."""
 
     def snapshot(
-        self, jobs: Sequence[EncodedJob], hosts: Sequence[HostInfo], gpus: Sequence[GpuInfo]
+        self, jobs: Sequence[EncodedJob], hosts: Sequence[HostInfo], gpus: Iterable[GpuInfo]
     ) -> bytes:
-        rest = pb.Changes(
-            snapshot=True,
-            hosts=[encode(host, pb.HostInfo) for host in hosts],
-            gpus=[encode(gpu, pb.GpuInfo) for gpu in gpus],
-        )
-        return b"".join([rest.SerializeToString(), *map(self.job, jobs)])
+        mark = pb.Changes(snapshot=True).SerializeToString()
+        return b"".join([mark, *map(self.host, hosts), *map(self.gpu, gpus), *map(self.job, jobs)])
 
     def job(self, job: EncodedJob) -> bytes:
         return job.in_changes

@@ -41,6 +41,7 @@ class Guard(grpc.aio.ServerInterceptor):
         continuation: Callable[[grpc.HandlerCallDetails], Awaitable[Any]],
         handler_call_details: grpc.HandlerCallDetails,
     ) -> Any:
+        self._dispatcher.arrivals.note()
         handler = await continuation(handler_call_details)
         if handler is None or handler_call_details.method in _OPEN_CALLS:
             return handler

@@ -8,7 +8,7 @@ import asyncio
 import itertools
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, Protocol, TypeVar
@@ -35,6 +35,7 @@ HEARTBEAT_SECONDS = 0.8
 _LONGEST_PAUSE_SECONDS = 0.15
 """It grows with the time that a read takes, so that placement comes first."""
 _ENTRIES_PER_MESSAGE = 5000
+_SNAPSHOT_BYTES_A_SECOND = 40e6
 
 
 class ChangesEncoder(Protocol[_Job_contra]):
@@ -44,7 +45,7 @@ class ChangesEncoder(Protocol[_Job_contra]):
     """
 
     def snapshot(
-        self, jobs: Sequence[_Job_contra], hosts: Sequence[HostInfo], gpus: Sequence[GpuInfo]
+        self, jobs: Sequence[_Job_contra], hosts: Sequence[HostInfo], gpus: Iterable[GpuInfo]
     ) -> bytes: ...
 
     def job(self, job: _Job_contra) -> bytes: ...
@@ -106,6 +107,7 @@ class FarmFeed(Generic[_Job]):
         self._turns = itertools.count(1)
         self._snapshot = _Snapshot()
         self._taking_snapshot = asyncio.Lock()
+        self._snapshots_sent_at = 0.0
 
     @checked_as("Watch")
     async def messages(
@@ -118,6 +120,7 @@ class FarmFeed(Generic[_Job]):
         heartbeat = HEARTBEAT_SECONDS if readings else heartbeat
         with self._open(readings) as (outbox, following):
             taken_at, body, newest = await self._shared_snapshot()
+            await self._turn_to_send(len(body))
             sent = newest if after_entry is None else after_entry
             while True:
                 newest = max(newest, self._history[-1].number if self._history else 0)
@@ -161,9 +164,15 @@ class FarmFeed(Generic[_Job]):
         async with self._taking_snapshot:
             if self._snapshot.turn < came_at:
                 cards = None if self._with_hosts else ()
-                turn, live = next(self._turns), self._dispatcher.live_cards(cards)
+                turn, live = next(self._turns), await self._dispatcher.live_cards(cards)
                 self._snapshot = await self._read(self._everything, live, turn)
             return self._snapshot
+
+    async def _turn_to_send(self, size: int) -> None:
+        """Spaces out large snapshots, since sending one holds copies until it has gone."""
+        begins_at = max(self._snapshots_sent_at, now := time.monotonic())
+        self._snapshots_sent_at = begins_at + size / _SNAPSHOT_BYTES_A_SECOND
+        await asyncio.sleep(begins_at - now)
 
     async def _history_after(self, number: int) -> list[HistoryEntry]:
         if self._history and self._history[0].number <= number + 1:
@@ -187,9 +196,8 @@ class FarmFeed(Generic[_Job]):
         if not self._with_hosts:
             changed = Changed(jobs=changed.jobs, history=changed.history)
         if changed.jobs or changed.hosts or changed.cards:
-            items = await self._read(
-                self._changes, changed, dispatcher.live_cards(changed.cards), turn
-            )
+            live = await dispatcher.live_cards(changed.cards)
+            items = await self._read(self._changes, changed, live, turn)
         measured = changed.measured if any(each.wants_readings for each in self._outboxes) else ()
         latest = (dispatcher.recent.readings(uuid, 1)[0] for uuid in measured)
         readings = {("reading", r.uuid): _Item(turn, self._encoder.reading(r)) for r in latest}
@@ -207,7 +215,7 @@ class FarmFeed(Generic[_Job]):
         encoded = self._encoder.snapshot(
             self._board.listing(connection, include_finished=False),
             host_queries.list_hosts(connection, None) if self._with_hosts else (),
-            host_queries.list_gpus(connection, None, live) if self._with_hosts else (),
+            host_queries.each_gpu(connection, live) if self._with_hosts else (),
         )
         return _Snapshot(turn, encoded, queries.last_entry(connection))
 

@@ -246,9 +246,10 @@ class Queries:
         dispatcher, caller = self._dispatcher, CALLER.get()
         host, uuid = optional_text(host, "host"), optional_text(uuid, "uuid")
         if uuid is not None:
-            gpus = await self._read(host_queries.gpus_with, [uuid], dispatcher.live_cards([uuid]))
+            live = await dispatcher.live_cards([uuid])
+            gpus = await self._read(host_queries.gpus_with, [uuid], live)
         else:
-            live = dispatcher.live_cards(None if host is None else dispatcher.cards_of(host))
+            live = await dispatcher.live_cards(None if host is None else dispatcher.cards_of(host))
             gpus = await self._read(host_queries.list_gpus, host, live)
         return [each for each in gpus if caller.may_see(each.host)]
 

@@ -1,6 +1,6 @@
 """Lists hosts and their cards."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import sqlalchemy as sa
 
@@ -12,6 +12,7 @@ from cuefarm.errors import no_such
 from cuefarm.model.records.hosts import GpuInfo, HostInfo
 from cuefarm.values.units import MILLI
 
+_ROWS_AT_ONCE = 2000
 _PRESENT = t.hosts.c.state != "removed"
 _OF_HOST = t.cards.c.host == t.hosts.c.name
 _ITS_LOAN = (t.loans.c.host == t.hosts.c.name) & t.loans.c.stopped_at.is_(None)
@@ -63,6 +64,13 @@ def list_gpus(
     if host is not None:
         query = query.where(t.cards.c.host == list_hosts(connection, host)[0].name)
     return [_gpu(row, live) for row in fetch(connection, query)]
+
+
+def each_gpu(connection: sa.Connection, live: Mapping[str, LiveCard]) -> Iterator[GpuInfo]:
+    """Yields all the farm's cards, without ever holding the rows of many."""
+    with connection.execute(_CARDS.execution_options(yield_per=_ROWS_AT_ONCE)) as rows:
+        for row in rows:
+            yield _gpu(row._asdict(), live)
 
 
 def gpus_with(

@@ -157,6 +157,20 @@ def test_nor_does_any_field_of_an_agents_report(studio):
     assert "not ready" not in studio.server.output()
 
 
+def test_a_farm_whose_cards_are_read_in_batches_lists_each_once_with_its_load(studio):
+    with grpc.insecure_channel(studio.address) as channel, ExitStack() as stack:
+        for name in "abcdefghi":
+            hello = Hello(name, name, inventory(name, cards=[24] * 256))
+            (sent := queue.SimpleQueue()).put(encode(Report(hello), agent_pb2.Report))
+            join = agent_pb2_grpc.AgentLinkStub(channel).Join
+            next(orders := join(iter(sent.get, None), metadata=call_metadata(studio.token)))
+            stack.callback(orders.cancel)
+            stack.callback(sent.put, None)
+        listed, snapshot = studio.farm.gpus(), next(studio.farm.watch())
+    assert list(snapshot.gpus) == listed
+    assert (len({gpu.uuid for gpu in listed}), {gpu.load for gpu in listed}) == (9 * 256, {0})
+
+
 def test_a_token_over_its_quota_is_told_so_and_starves_no_other(tmp_path):
     with Studio(tmp_path, "--max-rate", "3", "--max-watchers", "2") as studio, ExitStack() as stack:
         greedy = stack.enter_context(cuefarm.connect(config=studio.config_for("g", "viewer")))

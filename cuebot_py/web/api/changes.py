@@ -1,6 +1,6 @@
 """The stream of the farm's changes, as server-sent events."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated
 
 import orjson
@@ -23,9 +23,9 @@ class _Events:
     """The farm feed's `ChangesEncoder` for server-sent events."""
 
     def snapshot(
-        self, jobs: Sequence[orjson.Fragment], hosts: Sequence[HostInfo], gpus: Sequence[GpuInfo]
+        self, jobs: Sequence[orjson.Fragment], hosts: Sequence[HostInfo], gpus: Iterable[GpuInfo]
     ) -> bytes:
-        return event("snapshot", {"jobs": jobs, "hosts": hosts, "gpus": gpus})
+        return event("snapshot", {"jobs": jobs, "hosts": hosts, "gpus": [*gpus]})
 
     def job(self, job: orjson.Fragment) -> bytes:
         return event("job", job)
