@@ -1,9 +1,11 @@
 import itertools
+import subprocess
 
 import pytest
 import sqlalchemy as sa
 from hypothesis import HealthCheck, settings
 
+from cuebot_py.store import opening
 from cuebot_py.store.database import open_database
 from cuebot_py.store.embedded import EmbeddedPostgres
 from cuebot_py.store.schema import migrate
@@ -32,17 +34,32 @@ def make_driver(nvml_library, tmp_path):
     return lambda count, name="fake": FakeDriver(nvml_library, tmp_path / f"{name}.nvml", count)
 
 
+@pytest.fixture(scope="session")
+def with_database(tmp_path_factory):
+    """Gives a studio's folder a copy of an empty database, which is quicker than making one."""
+    empty = tmp_path_factory.mktemp("empty")
+    with opening.opened(empty, None, create=True) as (database, _):
+        migrate(database)
+
+    def copy_into(folder):
+        (data := folder / "server").mkdir()
+        subprocess.run(["cp", "--archive", empty / "postgres", data], check=True)
+        return folder
+
+    return copy_into
+
+
 @pytest.fixture
-def studio(tmp_path):
+def studio(tmp_path, with_database):
     """A server with no agent yet."""
-    with Studio(tmp_path) as started:
+    with Studio(with_database(tmp_path)) as started:
         yield started
 
 
 @pytest.fixture(scope="module")
-def shared(tmp_path_factory):
+def shared(tmp_path_factory, with_database):
     """A farm with the host `a`, for the tests of one module that leave it as they found it."""
-    with Studio(tmp_path_factory.mktemp("shared")) as started:
+    with Studio(with_database(tmp_path_factory.mktemp("shared"))) as started:
         env = {"CUEFARM_TOKEN": started.token, "PRIVATE": "1", "OCIO_A": "1", "LC_ALL": "C"}
         options = ["--log-limit", "1M", "--pass-env", "OCIO_*,CUEFARM_*"]
         started.add_agent("a", *options, env=env)
@@ -50,9 +67,9 @@ def shared(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
+def site(tmp_path_factory, with_database):
     """A farm with a page, and the host `a`, which has two cards."""
-    with WebStudio(tmp_path_factory.mktemp("site")) as started:
+    with WebStudio(with_database(tmp_path_factory.mktemp("site"))) as started:
         started.add_agent("a", "--gpus", "RTX:24G*2")
         yield started
 
