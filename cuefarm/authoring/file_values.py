@@ -2,11 +2,13 @@
 
 import itertools
 import re
+import warnings
 
 from cuefarm.authoring.mistakes import names_itself
 from cuefarm.documents.nodes import Node, blaming, repeated
+from cuefarm.errors import MistakeWarning
 from cuefarm.model.fields import JOB, LAYER, Field, Form
-from cuefarm.model.sweep import refuse_decimal_commas
+from cuefarm.model.sweep import warn_of_decimal_commas
 
 _LONE_BACKSLASH = re.compile(r"[\x00-\x08\x0b-\x1f]|\b[A-Z]:[\t\n](?=[a-z])|\\\w++\t")
 """What double quotes make of D:\\temp\\beauty. A script may hold other tabs and line ends."""
@@ -24,8 +26,10 @@ _NO_VARIABLES = {
 def value_of(node: Node, field: Field) -> object:
     """Returns the argument for a field, or None if it is left blank and keeps its default."""
     key = field.key
-    if node.value == "" or field.form is Form.NAME or key.endswith("_pattern"):
+    if node.value == "" or field.form is Form.NAME:
         _refuse_cut(node, key)
+    elif node.cut and key.endswith("_pattern"):  # a released file may have a comment there
+        warnings.warn(f"{node.place}: {_about_cut(node, key)}", MistakeWarning, stacklevel=2)
     if is_blank(node, field):
         return None
     several = node.value if isinstance(node.value, list) else None
@@ -88,10 +92,14 @@ def _items(nodes: list[Node], key: str) -> list[str]:
 
 def _refuse_cut(node: Node, key: str) -> None:
     if node.cut:
-        raise node.place.fault(
-            f"YAML would drop {node.cut[:40]!r} from {key} as a comment. Put the whole value in "
-            "'single quotes', or, if it is a comment, put a space after the #."
-        )
+        raise node.place.fault(_about_cut(node, key))
+
+
+def _about_cut(node: Node, key: str) -> str:
+    return (
+        f"YAML would drop {node.cut[:40]!r} from {key} as a comment. Put the whole value in "
+        "'single quotes', or, if it is a comment, put a space after the #."
+    )
 
 
 def _exact(node: Node, key: str, stray: re.Pattern[str] = _LONE_BACKSLASH) -> str:
@@ -151,8 +159,7 @@ def _sweep(node: Node) -> dict[str, str | list[str]]:
         if isinstance(item.value, list):
             sweep[name] = [_exact(each, f"sweep {name!r}") for each in item.value]
             if any(each.is_glued for each in item.value):
-                with blaming({}, item.place):
-                    refuse_decimal_commas(", ".join(_items(item.value, "sweep")))
+                warn_of_decimal_commas(", ".join(_items(item.value, "sweep")))
         elif name in LAYER or name in JOB:
             raise item.place.fault(
                 f"{name} is a field, but stands inside sweep. Move it above sweep, or, if it is "

@@ -37,11 +37,12 @@ _PASSING_ON = {
 """The programs that succeed on any input, and so hide a failure before them in a pipeline."""
 _BEFORE_PROGRAM = re.compile(r"\w+=|-|(sudo|stdbuf|nice|env|command)\Z")
 _SETS_UP_A_SHELL = re.compile(
-    r"(?:^|[;&])[ \t]*+(cd|export|module load|\w*(?:conda|mamba) activate|source|\.)"
+    r"(?:^|[;&])[ \t]*+(?!cd -|cd \.\.)"
+    r"(cd|export|module load|\w*(?:conda|mamba) activate|source|\.)"
     r" [^;&|\n]*+\s*+\Z",
     re.M,
 )
-"""A script's last command, if all that it does ends with its shell."""
+"""A script's last command, if all that it does ends with its shell. Going back is only tidy."""
 _ATTRIBUTES = [key for key, field in JOB.items() if field.form is not Form.AFTER]
 
 _SOURCE = (

@@ -22,7 +22,8 @@ from cuefarm.values.ranges import FrameRange
 
 Sweep = dict[str, tuple[str, ...]]
 
-_RANGE = re.compile(r"(-?\d+) ?[-\u2013] ?(-?\d+(?:x\d+)?)", re.ASCII)
+_RANGE = re.compile(r"(-?\d+)--?\d+(x\d+)?", re.ASCII)
+_DECIMAL_COMMA = re.compile(r"(?<![\w.,])\d{1,20},\d{1,20}(?![\w.]|,\d)")
 _SEVERAL_NUMBERS = re.compile(
     r"-?\d[\d.]*+(?:(?: to |[ ;\u2013-]++)\d[\d.]*+)+(?:[x:][\d.]+)?|\d+\.\.\d+"
 )
@@ -42,28 +43,29 @@ def sweep_from_text(text: str) -> list[tuple[str, str]]:
 
 def values_from_text(text: str) -> Iterator[str]:
     """Yields the values between commas, where a range such as 0-15 stands for its numbers."""
-    refuse_decimal_commas(text)
+    warn_of_decimal_commas(text)
     for item in map(str.strip, text.split(",")):
         if ends := _RANGE.fullmatch(item):
             if re.match(r"0\d", item):
                 warnings.warn(
-                    f"A sweep's range {item} gives its numbers without their zeros. To pad them, "
-                    f"write the token like {{name:0{len(ends[1])}}}.",
+                    f"A sweep's range {item} gives its numbers without their zeros. Leave those "
+                    f"out, and to pad the numbers write the token like {{name:0{len(ends[1])}}}.",
                     MistakeWarning,
                     stacklevel=2,
                 )
-            yield from map(str, FrameRange.parse("-".join(ends.groups())))
+            yield from map(str, FrameRange.parse(item))
         elif item:
             yield item
 
 
-def refuse_decimal_commas(text: str) -> None:
-    """Refuses values such as `0,5, 1,5`, where some commas part them and others may not."""
-    if (glued := re.search(r"\d{1,20},\d{1,20}", text)) and re.search("[,;] ", text):
-        raise invalid(
-            "sweep",
-            f"has {glued[0]!r}, which could be one value or two. Write a fraction with a point, "
-            "or put a space after the comma.",
+def warn_of_decimal_commas(text: str) -> None:
+    """Warns of values such as `0,5, 1,25`, where some commas part them and others may not."""
+    if (glued := _DECIMAL_COMMA.search(text)) and re.search("[,;] ", text):
+        warnings.warn(
+            f"A sweep's {glued[0]!r} is taken for two values. Write a fraction with a point, or "
+            "put a space after the comma.",
+            MistakeWarning,
+            stacklevel=2,
         )
 
 
@@ -119,7 +121,7 @@ def sweep_mistakes(layer: LayerSpec, sweep: Sweep) -> Iterator[str]:
         if not others and _SEVERAL_NUMBERS.fullmatch(first):
             yield (
                 f"sweeps {name!r} over the one value {first[:60]!r}. For several, put commas "
-                "between them. A range is of whole numbers, and stands outside brackets."
+                "between them. A range is of whole numbers, like 1-3, and stands outside brackets."
             )
     commands = (*layer.wrapper, *layer.command, *layer.setup, *layer.teardown, *layer.env.values())
     for name in (name for name, values in sweep.items() if len(values) > 1):

@@ -1,9 +1,11 @@
 """Moments as users type them, such as 22:00, 2027-01-05 09:00 or +2h."""
 
 import re
+import warnings
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 
+from cuefarm.errors import MistakeWarning
 from cuefarm.values.faults import invalid
 from cuefarm.values.units import parse_duration
 
@@ -13,8 +15,11 @@ _CLOCK = re.compile(
     r"(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d))?)? ?(?:(?P<half>[ap])\.?m\.?)?",
     re.ASCII,
 )
-_ISO = re.compile(r"\d{4}-\d\d-\d\d($|[ t]\d\d(?!(:\d\d)?[.,]))")
-"""The start of a time in ISO 8601. Python would read the 30 of 09.30 as a part of a second."""
+_ISO = re.compile(r"\d{4}-\d\d-\d\d($|[^+]\d\d(?!(:?\d\d)?[.,]0*[1-9]))")
+"""The start of a time in ISO 8601, with any sign between the day and the hour.
+
+Python would read the 30 of 09.30 as a part of a second, and a day's +01:00 as one o'clock.
+"""
 
 
 def parse_time(value: object, field: str) -> datetime:
@@ -60,7 +65,8 @@ def _on_the_clock(
     """Returns a time of day. With no day, that is the next time that the clock shows it."""
     hours = int(hour)
     if half == "a" and hours > 12:
-        raise ValueError("the hour is not in the morning")
+        message = f"Hour {hours} is not in the morning, so the time's am is ignored."
+        warnings.warn(message, MistakeWarning, stacklevel=2)
     if half and hours <= 12:
         hours = hours % 12 + (12 if half == "p" else 0)
     now = datetime.now()  # noqa: DTZ005, since tomorrow may have another offset

@@ -134,6 +134,7 @@ def test_however_it_was_spelt_too(read, name, clean, typed):
         ("retries: 010", "retries", 10),
         ("check_pictures: no", "check_pictures", None),
         ("sweep: {a: [1,2]}", "parameters", {"a": "1"}),
+        ("fail_pattern: Error # a comment", "fail_pattern", "Error"),
         ("order: Preview", "order", "preview"),
         ("tags: [no, 1.10]", "tags", ("no", "1.10")),
         ("env: {A: 010, B: null, on: }", "env", {"A": "010", "B": "null", "on": ""}),
@@ -238,8 +239,6 @@ def test_layers_can_share_fields(read):
         ("chunk: none", "must be a whole number"),
         ("env: {PATH: '$PATH:/opt'}", "'PATH' names itself"),
         ("outputs: a.exr, b.exr", "several paths"),
-        ("sweep: {gain: [0,5, 1,25]}", "'0,5', which could be one value or two"),
-        ("fail_pattern: Error #42", "drop '#42' from fail_pattern"),
         ("platform: windows", "Did you mean 'os'"),
         ("ram: 1G", "Did you mean 'memory'"),
         ("outputs: a.####.exr", "Write {frame:04}"),
@@ -357,3 +356,26 @@ def test_the_published_schema_passes_clean_files_and_marks_slips():
         wrong = CLEAN | {"layers": [CLEAN["layers"][0] | yaml.safe_load(slip)]}
         with pytest.raises(jsonschema.ValidationError):
             jsonschema.validate(wrong, schema)
+
+
+@pytest.mark.parametrize(
+    ("line", "warning", "field", "values"),
+    [
+        ("fail_pattern: Error #fatal", "line 5: .* drop '#fatal'", "fail_pattern", ["Error"]),
+        (
+            "sweep: {a: [1,2, 3]}\n    env: {A: '{a}'}",
+            "'1,2' is taken for two",
+            "env",
+            [{"A": n} for n in "123"],
+        ),
+    ],
+)
+def test_what_a_release_may_have_read_rightly_draws_only_a_warning(
+    tmp_path, line, warning, field, values
+):
+    (path := tmp_path / "a.yaml").write_text(
+        f"name: j\nlayers:\n  - name: a\n    command: x\n    {line}\n"
+    )
+    with pytest.warns(cuefarm.MistakeWarning, match=warning):
+        layers = job_spec(cuefarm.read_job_file(path)).layers
+    assert [getattr(layer, field) for layer in layers] == values

@@ -80,6 +80,11 @@ def test_a_setup_whose_settings_would_end_with_it_draws_a_warning(setup):
     assert mistakes(setup=f'env >> "$CUE_ENV"; {setup}') == []
 
 
+@pytest.mark.parametrize("back", ["-", ".."])
+def test_a_setup_that_goes_back_to_its_folder_draws_none(back):
+    assert mistakes(setup=f"cd cache && make && cd {back}") == []
+
+
 def test_the_examples_of_run_draw_none():
     lines = [line for line in run.help.splitlines() if line.endswith("'")]
     assert [mistakes(line.split("'")[1]) for line in lines] == [[]]

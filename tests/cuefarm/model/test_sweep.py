@@ -23,7 +23,7 @@ def layers(sweep, command="x {a} {b}", **fields):
     [
         {"a": [0.5, 1], "b": range(8, 10)},
         {"a": "0.5, 1", "b": "8-9"},
-        {"a": "0.5,1", "b": "8 \u2013 9"},
+        {"a": "0.5,1", "b": "8,9"},
         {"a": ("0.5", "1"), "b": np.arange(8, 10)},
         " a=0.5,1; b = 8-9x1;",
     ],
@@ -88,7 +88,6 @@ def test_a_number_can_be_reckoned_with():
         ({"a": range(50), "b": range(50)}, "over 2,000 combinations"),
         ({"a": ["x" * 5000]}, "over 4,000 bytes"),
         ([1, 2], "not a mapping"),
-        ({"a": "0,5; 1,25"}, "'0,5', which could be one value or two"),
         ("a=1 b=2", "Write it like"),
         ("a=1; a=2", "'a' twice"),
     ],
@@ -108,7 +107,9 @@ def test_combinations_that_would_do_or_write_the_same_are_pointed_out():
         layers({"a": [1, 2]}, outputs="out.exr", skip_existing=True)
 
 
-@pytest.mark.parametrize("values", ["0.5 1 2", "0.1-0.5x0.1", "1..3", "1 to 3", "1; 2", ["1-3"]])
+@pytest.mark.parametrize(
+    "values", ["0.5 1 2", "0.1-0.5x0.1", "1..3", "8 \u2013 9", "1 to 3", "1; 2", ["1-3"]]
+)
 def test_numbers_that_were_taken_for_one_value_are_pointed_out(values):
     with pytest.warns(cuefarm.MistakeWarning, match="sweeps 'a' over the one value"):
         assert len(layers({"a": values})) == 1
@@ -119,3 +120,14 @@ def test_a_range_that_loses_its_zeros_is_pointed_out(recwarn):
     assert not recwarn
     with pytest.warns(cuefarm.MistakeWarning, match="token like {name:03}"):
         layers({"a": "010-030x10"})
+
+
+@pytest.mark.parametrize("values", ["1,2,3", "1,2,3, 10,20,30", "0.5,1, 2", "0 0, 10 -5"])
+def test_values_that_commas_plainly_part_are_taken_as_typed(values, recwarn):
+    swept = [layer.parameters["a"] for layer in layers({"a": values})]
+    assert (swept, recwarn.list) == ([each.strip() for each in values.split(",")], [])
+
+
+def test_what_may_be_decimal_commas_is_pointed_out():
+    with pytest.warns(cuefarm.MistakeWarning, match="'0,5' is taken for two values"):
+        assert len(layers({"a": "0,5, 1,25"})) == 4

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from cuefarm import InvalidInput
+from cuefarm import InvalidInput, MistakeWarning
 from cuefarm.values.times import parse_time
 from tests.support.needs import need_program
 
@@ -21,6 +21,9 @@ BERLIN = "CET-1CEST,M3.5.0,M10.5.0/3"
         ("9am", "03-28 07:00"),
         ("2027/4/5 9 p.m.", "04-05 19:00"),
         ("2027-04-05T09:00:00.25Z", "04-05 09:00:00.25"),
+        ("2027-04-05_09:00", "04-05 07:00"),
+        ("2027-04-05-0900", "04-05 07:00"),
+        ("2027-04-05 09.00", "04-05 07:00"),
         ("20:00", "03-27 19:00"),
         ("9:00", "03-28 07:00"),
         ("2027-04-05  9:00", "04-05 07:00"),
@@ -48,10 +51,15 @@ def test_python_may_give_a_moment_or_a_delay():
 @pytest.mark.parametrize(
     "value",
     [
-        *("2h", "25:00", "2200", "9", "13:00 am", "+2", "tonight", 22),
-        *("05/01/2027", "2027-02-30", "0027-01-05", "2027-01-05 09.30", "2027-01-05-09"),
+        *("2h", "25:00", "2200", "9", "+2", "tonight", 22),
+        *("05/01/2027", "2027-02-30", "0027-01-05", "2027-01-05 09.30", "2027-01-05+01:00"),
     ],
 )
 def test_what_could_be_another_time_is_refused(value):
     with pytest.raises(InvalidInput, match="start_at"):
         parse_time(value, "start_at")
+
+
+def test_an_afternoon_s_hour_with_am_is_read_with_a_warning():
+    with pytest.warns(MistakeWarning, match="Hour 13 is not in the morning"):
+        assert parse_time("2027-01-05 13:00 am", "due") == parse_time("2027-01-05 13:00", "due")
