@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -70,9 +70,14 @@ def read_template(path: Path, saved: Path | None, given: Mapping[str, object]) -
 
 def _read(path: Path) -> dict[str, Any]:
     kind = DocumentType.JSON if path.suffix.lower() == ".json" else DocumentType.YAML
-    text = with_plain_layout(read_text(path, most_bytes=_MOST_BYTES))
+    text = read_text(path, most_bytes=_MOST_BYTES)
+    # A sound template is read as it is, since its embedded files may hold no-break spaces.
+    with suppress(InvalidInput), _blaming(path):
+        document = document_string_to_object(document=text, document_type=kind)
+        if not any("\xa0" in str(key) for key in document):
+            return document
     with _blaming(path):
-        return document_string_to_object(document=text, document_type=kind)
+        return document_string_to_object(document=with_plain_layout(text), document_type=kind)
 
 
 def _saved_values(path: Path) -> dict[str, Any]:

@@ -161,3 +161,24 @@ def test_a_template_may_be_copied_from_a_web_page(tmp_path):
     path.write_text(text.replace("\n  ", "\n\xa0\xa0").replace("name: ", "name:\xa0"), "utf-8")
     [pasted] = job_spec(cuefarm.read_job_file(path)).layers
     assert json.loads(pasted.openjd) == json.loads(clean.layers[0].openjd)
+
+
+def test_a_sound_template_keeps_the_no_break_spaces_in_its_text(tmp_path):
+    (path := tmp_path / "t.yaml").write_text(
+        """\
+specificationVersion: jobtemplate-2023-09
+name: slate
+steps:
+- name: a
+  script:
+    actions: {onRun: {command: cat, args: ["{{Task.File.slate}}"]}}
+    embeddedFiles:
+    - name: slate
+      type: TEXT
+      data: |
+        Plan\xa0: 12
+""",
+        "utf-8",
+    )
+    [layer] = job_spec(cuefarm.read_job_file(path)).layers
+    assert "Plan\xa0: 12" in json.dumps(json.loads(layer.openjd), ensure_ascii=False)
