@@ -21,7 +21,7 @@ from cuefarm.model.targets import require_targets
 from cuefarm.values.faults import naming_field
 from cuefarm.values.ranges import FrameRange
 
-_FEW_LAYERS, _FEW_FRAMES = 4, 2000
+_FEW_LAYERS, _FEW_FRAMES, _FEW_CHARACTERS = 4, 2000, 10_000
 """A job within these is built sooner than it could be handed to a thread and a later step."""
 
 
@@ -43,8 +43,7 @@ def draft_job(farm: Farm, job_id: str, spec: JobSpec, frames: Sequence[FrameRang
         job.rules = [Rule(job, number, each) for number, each in enumerate(rules, 1)]
         return Draft(job, checked_gates(farm.dependencies, job, job.rules, others))
 
-    is_small = len(frames) <= _FEW_LAYERS and sum(map(len, frames)) <= _FEW_FRAMES
-    draft = build() if is_small and not spec.dependencies else (yield from off_loop(build))
+    draft = build() if _is_small(spec, frames) else (yield from off_loop(build))
     _check_names(farm, spec)
     draft.job.sequence, draft.job.submitted_at = farm.last_sequence + 1, farm.now
     return draft
@@ -82,6 +81,15 @@ def copy_of(job: Job, now: datetime) -> Work[JobSpec]:
     )
     due = job.spec.due if job.spec.due and job.spec.due > now else None
     return replace(job.spec, layers=layers, dependencies=rules, due=due)
+
+
+def _is_small(spec: JobSpec, frames: Sequence[FrameRange]) -> bool:
+    if len(frames) > _FEW_LAYERS or sum(map(len, frames)) > _FEW_FRAMES:
+        return False
+    # A command is searched for tokens, and `first` may name a million frames that the layer lacks.
+    return not spec.dependencies and not any(
+        layer.first or sum(map(len, layer.command)) > _FEW_CHARACTERS for layer in spec.layers
+    )
 
 
 def _still_holds(rule: Rule) -> bool:

@@ -3,6 +3,7 @@
 import itertools
 import sys
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 
@@ -266,6 +267,15 @@ def test_only_a_small_job_starts_in_the_step_that_takes_it(rig, layers, frames, 
     (job := draft(layers, frames)).paused = False
     rig.step(submission(job, 99))
     assert bool(rig.frames_running()) == is_small
+
+
+@pytest.mark.parametrize("slow", [{"first": "1-1000000:9"}, {"command": ("x {frame}" * 9000,)}])
+def test_a_job_of_few_frames_that_is_slow_to_build_is_built_off_the_loop(rig, slow):
+    rig.outside = {"compute": Threads().compute}
+    request = submission(draft(1), 99)
+    layers = (replace(request.spec.layers[0], **slow),)
+    rig.step(replace(request, spec=replace(request.spec, layers=layers)))
+    assert not rig.farm.jobs
 
 
 def test_a_submission_that_is_repeated_meanwhile_makes_one_job(rig, threads):
