@@ -107,6 +107,7 @@ class FarmFeed(Generic[_Job]):
         self._turns = itertools.count(1)
         self._snapshot = _Snapshot()
         self._taking_snapshot = asyncio.Lock()
+        self._next_to_send = asyncio.Lock()
         self._snapshots_sent_at = 0.0
 
     @checked_as("Watch")
@@ -169,10 +170,13 @@ class FarmFeed(Generic[_Job]):
             return self._snapshot
 
     async def _turn_to_send(self, size: int) -> None:
-        """Spaces out large snapshots, since sending one holds copies until it has gone."""
-        begins_at = max(self._snapshots_sent_at, now := time.monotonic())
-        self._snapshots_sent_at = begins_at + size / _SNAPSHOT_BYTES_A_SECOND
-        await asyncio.sleep(begins_at - now)
+        """Spaces out large snapshots, since sending one holds copies until it has gone.
+
+        No time is set aside ahead, or watchers that give up and come again would keep all waiting.
+        """
+        async with self._next_to_send:
+            await asyncio.sleep(self._snapshots_sent_at - time.monotonic())
+            self._snapshots_sent_at = time.monotonic() + size / _SNAPSHOT_BYTES_A_SECOND
 
     async def _history_after(self, number: int) -> list[HistoryEntry]:
         if self._history and self._history[0].number <= number + 1:
