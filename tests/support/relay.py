@@ -63,7 +63,8 @@ class Relay:
     def _forward(self, near, far, fates):
         seen, in_transaction = 0, False
         for data in self._chunks(near, far):
-            has_ended = b"COMMIT" in data or b"ROLLBACK" in data
+            # The zero ends a statement. A transaction may begin with READ COMMITTED.
+            has_ended = b"COMMIT\0" in data or b"ROLLBACK\0" in data
             said = data if in_transaction or b"BEGIN" in data else data + b"COMMIT"
             in_transaction = (in_transaction or b"BEGIN" in data) and not has_ended
             marks, fate = self._trap or ((), None)

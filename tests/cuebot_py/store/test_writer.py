@@ -122,9 +122,13 @@ def test_only_the_leader_s_rows_are_stored(database, count):
     assert stored == {"early": count, "new": count}
 
 
-def test_a_transaction_still_rolls_back_after_a_commit_in_one_statement(database):
+@pytest.mark.parametrize("then_fails", [False, True])
+def test_a_transaction_still_rolls_back_after_a_commit_in_one_statement(database, then_fails):
     (writer := Writer(database, "test")).lead()
     writer.save({"receipts": [asdict(Receipt("kept", datetime.now(UTC)))]})
+    if then_fails:
+        with pytest.raises(sa.exc.IntegrityError):
+            writer.save({"receipts": [{"request_id": None}]})
     for _ in range(database.pool.checkedin()):  # the pool hands out each connection in turn
         with suppress(ZeroDivisionError), writer.lease.checked() as connection:
             connection.execute(receipts.delete())
