@@ -3,6 +3,7 @@
 import os
 import signal
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -117,6 +118,25 @@ def test_a_launcher_that_hangs_holds_up_neither_the_keeper_nor_a_kill(shared, la
     assert shared.run(["true"])[0].state == "succeeded"
     job.kill()
     assert (job.wait(60).state, is_alive(launcher)) == ("killed", False)
+
+
+def test_a_kill_gives_a_slow_launcher_the_grace_period(studio, tmp_path):
+    """Its command may be starting, which would otherwise get SIGKILL with no SIGTERM first."""
+    studio.add_agent("a", "--kill-grace", "600")
+    line = "echo $PPID > launcher; echo {frame} > frame; kill -STOP $PPID; exit 7"
+    command = f"grep -q launcher /proc/self/cgroup || exit 0; {line}"
+    job = studio.submit(command, frames="1-100000", cores=15, retries=0)
+    number, launcher = (
+        number_in(tmp_path / "frame"),
+        psutil.Process(number_in(tmp_path / "launcher")),
+    )
+    until(lambda: not any(is_alive(child.pid) for child in launcher.children()))
+    job.kill()
+    assert studio.run(["true"])[0].state == "succeeded"  # so the keeper has had the kill
+    with suppress(psutil.NoSuchProcess):
+        launcher.resume()
+    job.wait(60)
+    assert job.attempts(frames=str(number))[0].exit_code == 7
 
 
 def test_a_launcher_says_why_a_command_cannot_start_and_then_starts_the_next(shared, tmp_path):

@@ -191,9 +191,11 @@ class Processes(BaseProcesses):
         Parked ones are thawed for that, and are not restored, since their cards may be another's.
         """
         self.thaw()
-        # A launcher may hang before the command starts, or start it after the first signal.
+        # A launcher may be about to start the command, which is owed its SIGTERM, or it may hang.
         is_launching = bool(self.launcher and self.first_pid and not (alive or self._last_signal))
-        is_due = not self._last_signal or time.monotonic() >= self._force_at
+        if is_launching:
+            self._force_at = self._force_at or time.monotonic() + grace
+        is_due = not (self._last_signal or is_launching) or time.monotonic() >= self._force_at
         if is_due and self._end_gpu_work(alive, note):
             if self._last_signal or is_launching:
                 self._last_signal = signal.SIGKILL
