@@ -5,27 +5,30 @@ step in every turn, a client would wait for half a minute behind the hosts that 
 """
 
 import asyncio
+import math
 import time
 
 _LONG_STEP_SECONDS = 0.02
 _LULL_SECONDS = 0.001
+_RECENT_SECONDS = 2.0
+"""While calls wait, one gets in at least so often. Otherwise a rest would only delay booking."""
 
 
 class Arrivals:
-    """Counts the calls that arrive, so that the dispatcher can tell when none is left waiting."""
+    """Notes when calls arrive, so that the dispatcher can tell when none is left waiting."""
 
     def __init__(self) -> None:
-        self._count = 0
+        self._last_at = -math.inf
 
     def note(self) -> None:
-        self._count += 1
+        self._last_at = time.monotonic()
 
     async def let_in(self, step_seconds: float) -> None:
         """Yields to the loop. After a long step it goes on while calls come, for as long again."""
         ends_at = time.monotonic() + step_seconds
         await asyncio.sleep(0)
-        while step_seconds > _LONG_STEP_SECONDS and time.monotonic() < ends_at:
-            earlier = self._count
-            await asyncio.sleep(_LULL_SECONDS)
-            if self._count == earlier:
-                return
+        if step_seconds > _LONG_STEP_SECONDS and time.monotonic() - self._last_at < _RECENT_SECONDS:
+            while (began_at := time.monotonic()) < ends_at:
+                await asyncio.sleep(_LULL_SECONDS)
+                if self._last_at < began_at:
+                    return
