@@ -89,6 +89,7 @@ class Guard(grpc.aio.ServerInterceptor):
                             await context.write(reply)
                         except grpc.aio.InternalError:  # the caller has gone
                             return
+                        del reply  # a snapshot is large, and the next reply may be far off
 
         def serialize(reply: Message | bytes) -> bytes:
             """Encodes a reply. What goes to many callers comes encoded already."""

@@ -32,12 +32,9 @@ class WatchCalls:
             async for message in messages:
                 yield message
 
-    async def Watch(self, request: pb.WatchRequest, context: Context) -> AsyncIterator[Any]:
-        """Yields bytes, since the feed has encoded each change once for all its watchers."""
-        watch = self._feed.messages(request.readings, optional(request, "after_entry"))
-        async with aclosing(watch) as messages:
-            async for message in messages:
-                yield message
+    def Watch(self, request: pb.WatchRequest, context: Context) -> AsyncIterator[Any]:
+        """Gives bytes, since the feed has encoded each change once for all its watchers."""
+        return self._feed.messages(request.readings, optional(request, "after_entry"))
 
 
 def _job_changes(changes: JobChanges, states: Iterator[FramesInState]) -> bytes:
