@@ -136,17 +136,20 @@ def test_a_viewer_has_no_buttons_and_a_refusal_is_shown(page, site):
 
 
 def test_a_session_that_has_gone_leads_to_signing_in(page, site):
+    def click_with_no_cookie(locator):
+        element = locator.element_handle()
+        page.context.clear_cookies()  # as the browser does after 30 days
+        element.evaluate("it => it.click()")  # even if the page has noticed, and taken it away
+
     page.goto(site.farm.web(site.submit(":", gpus=8)))
     expect(page.get_by_label("Frame 1: waiting")).to_be_visible()
-    page.context.clear_cookies()
-    button(page, "Sign out").click()
+    click_with_no_cookie(button(page, "Sign out"))
     expect(page.get_by_role("heading", name="Sign in")).to_be_visible()
     expect(page.get_by_text("still signed in")).to_have_count(0)
 
     page.goto(site.farm.web())
     expect(rows(page).first).to_be_visible()
-    page.context.clear_cookies()  # as the browser does after 30 days
-    page.get_by_role("link", name="Farm").click()
+    click_with_no_cookie(page.get_by_role("link", name="Farm"))
     expect(page.get_by_text("The session has ended.")).to_be_visible()
 
 
