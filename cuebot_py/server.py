@@ -31,6 +31,7 @@ from cuebot_py.rpc.health import Health
 from cuebot_py.service.authentication import Authenticator
 from cuebot_py.service.quotas import Quotas
 from cuebot_py.service.service import Service
+from cuebot_py.startup.event_loop import EventLoop
 from cuebot_py.startup.garbage_collection import collect_in_small_steps
 from cuebot_py.startup.listening import (
     Endpoint,
@@ -94,7 +95,7 @@ def run_server(settings: Settings) -> None:
         first_events: list[Event] = [providers, *not_yet_read(server.seat_commands)]
         dispatcher = Dispatcher(Writer(writers_own, server.holder), revive, first_events)
         sys.setswitchinterval(0.001)  # a thread waits this long after each reply of the database
-        uvloop.run(server.serve(database, dispatcher))
+        uvloop.run(server.serve(database, dispatcher), loop_factory=EventLoop)
 
 
 class _Server:

@@ -10,6 +10,8 @@ import time
 
 _LONG_STEP_SECONDS = 0.02
 _LULL_SECONDS = 0.001
+_LULLS_PER_CALL = 3
+"""A call that waits gets in within so many, even if each lasts only one busy turn of the loop."""
 _RECENT_SECONDS = 2.0
 """While calls wait, one gets in at least so often. Otherwise a rest would only delay booking."""
 
@@ -28,7 +30,7 @@ class Arrivals:
         ends_at = time.monotonic() + step_seconds
         await asyncio.sleep(0)
         if step_seconds > _LONG_STEP_SECONDS and time.monotonic() - self._last_at < _RECENT_SECONDS:
-            while (began_at := time.monotonic()) < ends_at:
+            lulls = 0
+            while lulls < _LULLS_PER_CALL and (began_at := time.monotonic()) < ends_at:
                 await asyncio.sleep(_LULL_SECONDS)
-                if self._last_at < began_at:
-                    return
+                lulls = lulls + 1 if self._last_at < began_at else 0
