@@ -29,6 +29,9 @@ _COMMON_OPTIONS = [
     ("grpc.keepalive_timeout_ms", 20_000),
     ("grpc.http2.ping_timeout_ms", 20_000),
     ("grpc.http2.max_pings_without_data", 0),
+    # A fixed window. To size its own, gRPC would answer nearly every rare message with a ping.
+    ("grpc.http2.bdp_probe", 0),
+    ("grpc.http2.lookahead_bytes", 1024 * 1024),
 ]
 _CHANNEL_OPTIONS: list[tuple[str, int | str]] = [
     *_COMMON_OPTIONS,
