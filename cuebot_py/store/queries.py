@@ -53,7 +53,8 @@ _JOB_INFOS = (
 
 def among(column: sa.ColumnElement[Any], values: Collection[object]) -> sa.ColumnElement[bool]:
     """Returns `column IN values` as one parameter, however many values there are."""
-    return column == sa.any_(sa.literal(list(values), sa.ARRAY(column.type)))
+    # Unlike `sa.any_`, this makes no cycle, which would keep the values until a collection.
+    return column == sa.func.any(sa.literal(list(values), sa.ARRAY(column.type)))
 
 
 def fetch(connection: sa.Connection, query: sa.Executable) -> list[Row]:

@@ -85,3 +85,17 @@ def test_old_garbage_goes_once_the_heap_outgrows_the_farm(monkeypatch, farm_grow
         return not is_alive()
 
     assert asyncio.run(is_collected()) is not farm_grows_too
+
+
+@pytest.mark.parametrize(
+    ("costly_seconds", "garbage", "skipped"), [(1e-9, False, 9), (1e-9, True, 0), (60, False, 0)]
+)
+def test_only_a_costly_scan_that_finds_nothing_lets_others_be_skipped(
+    monkeypatch, costly_seconds, garbage, skipped
+):
+    monkeypatch.setattr(garbage_collection, "_COSTLY_SECONDS", costly_seconds)
+    gc.collect(0)
+    _alive = [[] for _ in range(10_000)]
+    if garbage:
+        Knot()
+    assert garbage_collection._collect_young() == skipped
