@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import itertools
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -22,6 +23,7 @@ class AgentStream:
         self.cards: set[str] = set()
         """Those that it offers, and so may speak of."""
         self.readings = Readings()
+        self.heard_at = time.monotonic()
         self.reads_logs = True
         self._outbox: asyncio.Queue[Orders | Error] = asyncio.Queue()
         self._read_ids = itertools.count(1)

@@ -3,6 +3,7 @@
 import asyncio
 import copy
 import dataclasses
+import time
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any
 
@@ -32,6 +33,7 @@ _MOST_CAPABILITIES = 100
 _MOST_WATTS = 1e6
 _LONGEST_STATUS = 200
 _MOST_SECONDS = 10_000 * MAX_SECONDS
+_SILENT = f"{NOT_READY} to wait any longer for this host's report."
 
 
 class Agents:
@@ -44,7 +46,7 @@ class Agents:
     @checked_as("Join")
     async def join(self, reports: AsyncIterator[Report]) -> AsyncGenerator[Orders, None]:
         """Takes in a host's reports and yields its orders. It is connected until this is closed."""
-        first = await _next_report(reports)
+        first = await _first_report(reports)
         if not first.hello:
             raise InvalidInput("An agent's first report must be a hello. Upgrade the agent.")
         check_name(first.hello.name, "host name")
@@ -58,21 +60,26 @@ class Agents:
         with self._dispatcher.join(first.hello, _card_readings(first), pool, ended) as stream:
             self._take(stream, first)
             listener = asyncio.create_task(self._listen(stream, reports))
+            timer = asyncio.create_task(_end_when_silent(stream))
             try:
                 while True:
                     yield await stream.next_orders()
             finally:
                 listener.cancel()
+                timer.cancel()
 
     async def _listen(self, stream: AgentStream, reports: AsyncIterator[Report]) -> None:
         try:
-            while True:
-                self._take(stream, await _next_report(reports))
+            async for report in reports:
+                self._take(stream, report)
+                del report  # its thumbnails may be large, and the next may be far off
+            stream.send(NotReady(_SILENT))
         except Error as error:
             stream.send(copy.copy(error))  # whose traceback would be in a cycle with the stream
 
     def _take(self, stream: AgentStream, report: Report) -> None:
         self._authenticator.token_with(CALLER.get().digest)  # it may have been revoked since
+        stream.heard_at = time.monotonic()
         if inventory := report.inventory or (report.hello and report.hello.inventory):
             check_inventory(inventory)
             stream.cards = {card.uuid for card in inventory.cards}
@@ -103,12 +110,19 @@ def _card_readings(report: Report) -> dict[str, CardReading]:
     return report.readings.cards if report.readings else {}
 
 
-async def _next_report(reports: AsyncIterator[Report]) -> Report:
+async def _first_report(reports: AsyncIterator[Report]) -> Report:
     try:
         async with asyncio.timeout(SILENCE_SECONDS):
             return await anext(reports)
     except (TimeoutError, StopAsyncIteration):
-        raise NotReady(f"{NOT_READY} to wait any longer for this host's report.") from None
+        raise NotReady(_SILENT) from None
+
+
+async def _end_when_silent(stream: AgentStream) -> None:
+    """Hangs up on an agent that has stopped reporting. A timer for each report would cost more."""
+    while (seconds := stream.heard_at + SILENCE_SECONDS - time.monotonic()) > 0:
+        await asyncio.sleep(seconds)
+    stream.send(NotReady(_SILENT))
 
 
 def storable(result: Result) -> Result:
