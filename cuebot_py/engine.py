@@ -110,7 +110,7 @@ class Engine:
             watch.charge("borrowed hosts")
         farm.settle()
         watch.charge("dependencies")
-        self.scheduler.place(farm)
+        self.scheduler.place(farm, outside.clock)
         slots.close_idle(farm, is_decided=not self.scheduler.is_behind)
         watch.charge("placement")
         answers += self._questions.run(outside.compute, watch)

@@ -58,10 +58,10 @@ class Ranking:
         self._unseen.update(rows)
         self.is_hopeful = bool(self._unseen or self._entries)
 
-    def forget(self, rows: Iterable[int]) -> None:
+    def forget(self, rows: set[int]) -> None:
         """Drops hosts that are known not to fit."""
-        for row in rows:
-            self._unseen.discard(row)
+        self._unseen -= rows
+        for row in rows if self._entries else ():
             self._entries.pop(row, None)
         self.is_hopeful = bool(self._unseen or self._entries)
 

@@ -3,6 +3,8 @@
 It passes every shape that fits, and some that a host's links or refusals rule out.
 """
 
+import itertools
+
 import numpy as np
 
 from cuebot_py.scheduling.fit import fitting_cards, fitting_hosts, left_over
@@ -20,6 +22,14 @@ class ShapePrefilter:
         self._shapes = Shapes(shapes)
         self._plain = Shapes([shape.for_layouts() for shape in shapes])
         self._by_layout: dict[int, Mask] = {}
+
+    def passing(self, rows: list[int]) -> list[frozenset[int]]:
+        """Returns, for each shape, those of these hosts that it may fit."""
+        # Most shapes fit the same few sets of hosts, so each set is made only once.
+        flags, width = self.passes(rows).tobytes(), len(rows)
+        patterns = [flags[start : start + width] for start in range(0, len(flags), width)]
+        sets = {each: frozenset(itertools.compress(rows, each)) for each in set(patterns)}
+        return [sets[each] for each in patterns]
 
     def passes(self, rows: list[int]) -> Mask:
         """Returns which shapes may fit which of these hosts, as (shapes, rows)."""

@@ -9,7 +9,7 @@ import heapq
 import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -50,6 +50,8 @@ _TICKETS_PER_EFFORT = 4
 _LETTERS_PER_EFFORT = 2000
 _WORDS_PER_EFFORT = 50
 """So much of a launch takes as long to make and send as one host does to look at."""
+_MOST_SECONDS = 0.05
+"""Placing for so long spends a step's effort, since a start can cost far more than it counts as."""
 _MIXES_KEPT = 8
 _FEW_SHAPES = 4
 """With more queued shapes than this, it pays to prefilter the hosts that have changed."""
@@ -60,6 +62,8 @@ With many shapes, further hosts are offered in turns: each shape ranks all that 
 long step would make the next one longer still.
 """
 _FEWEST_ON_OFFER = 8
+_ADDED_WHEN_BEHIND = 2
+"""While the last batch still has room, only so many hosts join it, or it would grow without end."""
 
 
 class Scheduler:
@@ -68,6 +72,8 @@ class Scheduler:
     def __init__(self, effort: float = math.inf) -> None:
         """Limits each call of `place` to looking at `effort` hosts. The next does the rest."""
         self._effort = self._effort_left = effort
+        self._clock: Callable[[], float] = lambda: 0.0
+        self._stops_at = math.inf
         self.table = Table()
         self.queues = Queues()
         self.reservations = Reservations(self.table)
@@ -94,19 +100,20 @@ class Scheduler:
         """Whether `place` has used up its effort, and so may have left frames that could start."""
         return self._effort_left <= 0
 
-    def place(self, farm: Farm) -> None:
+    def place(self, farm: Farm, clock: Callable[[], float] = lambda: 0.0) -> None:
         """Takes in the step's changes and starts what it can. At a tick it also reserves hosts."""
         was_behind, self._effort_left = self.is_behind, self._effort
         ticked = self.table.set_clock(farm.clock)
         self._unoffered |= dict.fromkeys(self._refresh(farm))
         self._saved_waits.resume(farm)
+        self._clock, self._stops_at = clock, clock() + _MOST_SECONDS
         is_due = was_behind or bool(
             farm.changes.jobs or farm.changes.settings or farm.changes.seats_read
         )
         while is_due or (self._unoffered and not self.is_behind):
-            self._wake(self._next_on_offer())
+            self._wake(self._next_on_offer(was_behind))
             self._start_all(farm)
-            is_due = False
+            is_due = was_behind = False
         if not self.is_behind:
             self._reserve_and_unpark(farm, ticked)
         self._saved_waits.note(farm)
@@ -171,10 +178,12 @@ class Scheduler:
         self._gpu_frames = None
         return sorted(changed)
 
-    def _next_on_offer(self) -> list[int]:
+    def _next_on_offer(self, was_behind: bool) -> list[int]:
         """Takes the next batch of changed hosts, and any changed host that is reserved."""
         shapes = len(self.queues.shapes)
         most = max(_MOST_PAIRS // shapes, _FEWEST_ON_OFFER) if shapes > _FEW_SHAPES else None
+        if most and was_behind:
+            most = _ADDED_WHEN_BEHIND
         rows = {*itertools.islice(self._unoffered, most)}
         rows |= self._unoffered.keys() & self.reservations.by_row.keys()  # or they would lapse
         for row in rows:
@@ -201,9 +210,10 @@ class Scheduler:
             for ranking in self._rankings.values():
                 ranking.consider(changed)
         elif changed:
-            by_shape = self._prefilter.passes(changed).tolist()
-            for ranking, fits in zip(self._rankings.values(), by_shape, strict=True):
-                ranking.consider(itertools.compress(changed, fits))
+            by_shape = self._prefilter.passing(changed)
+            for ranking, fitting in zip(self._rankings.values(), by_shape, strict=True):
+                if fitting:
+                    ranking.consider(fitting)
         for ranking in self._rankings.values() if self._unoffered else ():
             ranking.withhold(self._unoffered.keys())
         self._filled = set()
@@ -211,11 +221,11 @@ class Scheduler:
     def _prefilter_filled(self) -> None:
         """Drops the hosts that have just got frames from the rankings that they no longer fit."""
         if self._prefilter and self._filled:
-            rows, self._filled = sorted(self._filled), set()
-            misses = (~self._prefilter.passes(rows)).tolist()
-            for ranking, missed in zip(self._rankings.values(), misses, strict=True):
-                if ranking.is_hopeful:
-                    ranking.forget(itertools.compress(rows, missed))
+            filled, self._filled = self._filled, set()
+            by_shape = self._prefilter.passing(sorted(filled))
+            for ranking, fitting in zip(self._rankings.values(), by_shape, strict=True):
+                if ranking.is_hopeful and len(fitting) < len(filled):
+                    ranking.forget(filled - fitting)
 
     @property
     def _is_hopeful(self) -> bool:
@@ -305,6 +315,8 @@ class Scheduler:
         self._was_blocked |= bool(self.reservations.by_row)
         attempt = attempts.start(farm, layer, host, booking)
         self._effort_left -= _effort_of(farm.orders_for(host).launches[-1])
+        if self._clock() > self._stops_at:
+            self._effort_left = 0
         attempt.waited_since = ticket.since
         if idle:
             slots.let_go(farm, idle)

@@ -1,3 +1,4 @@
+import itertools
 from dataclasses import replace
 
 import pytest
@@ -133,6 +134,17 @@ def test_a_step_that_runs_out_of_effort_leaves_the_rest_to_the_next():
     assert len(rig.running) == 10
 
 
+def test_a_step_that_runs_out_of_time_leaves_the_rest_to_the_next():
+    rig = Rig()
+    rig.submit(frames="1-12")
+    rig.outside["clock"] = itertools.count(step=0.02).__next__
+    rig.join("a", cores=10)
+    assert len(rig.running) == 3
+    while rig.engine.scheduler.is_behind:
+        rig.step()
+    assert len(rig.running) == 10
+
+
 @pytest.fixture
 def in_turns(monkeypatch):
     """30 hosts, and the results that free them all in one step, among many shapes."""
@@ -152,6 +164,15 @@ def in_turns(monkeypatch):
 def test_hosts_that_are_offered_in_turns_are_all_filled_in_order_of_priority(in_turns):
     rig, jobs, results = in_turns
     rig.step(*results)
+    assert [rig.states(job).count("running") for job in jobs] == [0] * 4 + [2] + [4] * 7
+
+
+def test_hosts_are_offered_in_order_of_priority_when_each_step_starts_one_frame(in_turns):
+    rig, jobs, results = in_turns
+    rig.outside["clock"] = itertools.count().__next__
+    rig.step(*results)
+    while rig.engine.scheduler.is_behind:
+        rig.step()
     assert [rig.states(job).count("running") for job in jobs] == [0] * 4 + [2] + [4] * 7
 
 
