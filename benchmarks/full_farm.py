@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from typing import Any
 
 import click
+import psutil
 
 import cuefarm
-from benchmarks.harness import Bench, bench, percentile, report, timed, until
+from benchmarks.harness import READER, Bench, bench, cpu_seconds, percentile, report, timed, until
 from benchmarks.hosts import Hosts, Seen
 
 _SHAPES = 200
@@ -87,10 +88,18 @@ def rebooking_with(count: int) -> list[float]:
 
 
 def _report_rebooking(ours: Bench, hosts: Hosts, pace: int) -> None:
-    before, seen = ours.dispatcher_seconds(), _window(hosts, pace)
-    share = (ours.dispatcher_seconds() - before) / _WINDOW_SECONDS
+    def seconds() -> tuple[float, float, float]:
+        reading = sum(map(cpu_seconds, ours.helpers(READER)))
+        return ours.dispatcher_seconds(), reading, psutil.cpu_times().steal
+
+    before, seen = seconds(), _window(hosts, pace)
+    share, reading, stolen = (
+        (now - then) / _WINDOW_SECONDS for now, then in zip(seconds(), before, strict=True)
+    )
     report(f"With {_WATCHERS} watchers", "frames/s", [seen.acknowledged / _WINDOW_SECONDS])
     report("The dispatcher uses", "of a core", [share])
+    report("The process that reads for it uses", "of a core", [reading])
+    report("Other virtual machines take", "of a core", [stolen])
     for percent in (50, 99):
         delay = percentile(seen.rebooking_seconds, percent) * 1e3
         report(f"A freed card is booked again, at p{percent}, in", "ms", [delay])

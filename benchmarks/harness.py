@@ -23,6 +23,7 @@ from cuefarm.client.config import read_config_file
 Child = subprocess.Popen[bytes]
 
 THIS_PYTHON = (sys.executable,)
+READER = "cuebot_py.service.reading_process"
 
 
 class Bench:
@@ -73,11 +74,25 @@ class Bench:
         return cpu_seconds(int(pid))
 
     def dispatcher_mb(self) -> float:
-        return psutil.Process(self.server.pid).memory_info().rss / 1e6
+        """With that of the process that reads for it, as is its peak."""
+        return sum(_mb(each, "VmRSS") for each in (self.server.pid, *self.helpers(READER)))
 
     def dispatcher_peak_mb(self) -> float:
-        status = Path(f"/proc/{self.server.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+        return sum(_mb(each, "VmHWM") for each in (self.server.pid, *self.helpers(READER)))
+
+    def helpers(self, module: str) -> list[int]:
+        """Returns the ids of the server's own processes that run this module."""
+        found = []
+        for process in family(self.server.pid):
+            with suppress(psutil.NoSuchProcess):
+                if (words := process.cmdline())[-1:] == [module] and words[0] != "/bin/sh":
+                    found.append(process.pid)
+        return found
+
+
+def _mb(pid: int, figure: str) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition(f"{figure}:")[2].split()[0]) * 1024 / 1e6
 
 
 @contextmanager

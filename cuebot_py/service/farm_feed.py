@@ -8,25 +8,21 @@ import asyncio
 import itertools
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
-import sqlalchemy as sa
-
-from cuebot_py.core.live import LiveCard
 from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.dispatch.watchers import Changed
 from cuebot_py.service.access import checked_as
+from cuebot_py.service.feed_queries import ChangesEncoder, FeedQueries
 from cuebot_py.service.job_board import JobBoard
 from cuebot_py.service.reader import Reader
-from cuebot_py.store import host_queries, queries, reports
-from cuefarm.model.records.hosts import GpuInfo, GpuReading, HostInfo
+from cuebot_py.store import reports
 from cuefarm.model.records.reports import HistoryEntry
 
 _Job = TypeVar("_Job")
-_Job_contra = TypeVar("_Job_contra", contravariant=True)
 
 PAUSE_SECONDS = 0.05
 """So that a busy farm's changes come together."""
@@ -36,28 +32,6 @@ _LONGEST_PAUSE_SECONDS = 0.15
 """It grows with the time that a read takes, so that placement comes first."""
 _ENTRIES_PER_MESSAGE = 5000
 _SNAPSHOT_BYTES_A_SECOND = 40e6
-
-
-class ChangesEncoder(Protocol[_Job_contra]):
-    """How a transport writes the parts of a message. Parts must stay valid when they are joined.
-
-    Jobs come as the transport's `JobBoard` has encoded them.
-    """
-
-    def snapshot(
-        self, jobs: Sequence[_Job_contra], hosts: Sequence[HostInfo], gpus: Iterable[GpuInfo]
-    ) -> bytes: ...
-
-    def job(self, job: _Job_contra) -> bytes: ...
-
-    def host(self, host: HostInfo) -> bytes: ...
-
-    def gpu(self, gpu: GpuInfo) -> bytes: ...
-
-    def reading(self, reading: GpuReading) -> bytes: ...
-
-    def history(self, entries: Sequence[HistoryEntry], last_entry: int) -> bytes:
-        """Returns the part that ends every message, even one with no entries."""
 
 
 class _Item(NamedTuple):
@@ -99,8 +73,8 @@ class FarmFeed(Generic[_Job]):
         with_hosts: bool,
     ) -> None:
         self._pause, self._with_hosts = pause, with_hosts
-        self._dispatcher, self._read = dispatcher, reader.read
-        self._board, self._encoder = board, encoder
+        self._dispatcher, self._reader = dispatcher, reader
+        self._queries, self._encoder = FeedQueries(board, encoder), encoder
         self._outboxes: set[_Outbox] = set()
         self._following: asyncio.Task[None] | None = None
         self._history: deque[HistoryEntry] = deque(maxlen=_ENTRIES_PER_MESSAGE)
@@ -166,7 +140,10 @@ class FarmFeed(Generic[_Job]):
             if self._snapshot.turn < came_at:
                 cards = None if self._with_hosts else ()
                 turn, live = next(self._turns), await self._dispatcher.live_cards(cards)
-                self._snapshot = await self._read(self._everything, live, turn)
+                found = await self._reader.read_apart(
+                    self._queries.snapshot, self._with_hosts, live
+                )
+                self._snapshot = _Snapshot(turn, *found)
             return self._snapshot
 
     async def _turn_to_send(self, size: int) -> None:
@@ -182,7 +159,7 @@ class FarmFeed(Generic[_Job]):
         if self._history and self._history[0].number <= number + 1:
             newer = itertools.takewhile(lambda e: e.number > number, reversed(self._history))
             return list(newer)[::-1]
-        return await self._read(reports.history_after, number, _ENTRIES_PER_MESSAGE)
+        return await self._reader.read(reports.history_after, number, _ENTRIES_PER_MESSAGE)
 
     async def _follow(self) -> None:
         with self._dispatcher.watchers.open() as watcher:
@@ -201,7 +178,9 @@ class FarmFeed(Generic[_Job]):
             changed = Changed(jobs=changed.jobs, history=changed.history)
         if changed.jobs or changed.hosts or changed.cards:
             live = await dispatcher.live_cards(changed.cards)
-            items = await self._read(self._changes, changed, live, turn)
+            names = changed.jobs, changed.hosts, changed.cards
+            found = await self._reader.read_apart(self._queries.changes, *names, live)
+            items = {key: _Item(turn, encoded) for key, encoded in found.items()}
         measured = changed.measured if any(each.wants_readings for each in self._outboxes) else ()
         latest = (dispatcher.recent.readings(uuid, 1)[0] for uuid in measured)
         readings = {("reading", r.uuid): _Item(turn, self._encoder.reading(r)) for r in latest}
@@ -212,25 +191,3 @@ class FarmFeed(Generic[_Job]):
                 outbox.items |= readings
             if outbox.items or changed.history:
                 outbox.filled.set()
-
-    def _everything(
-        self, connection: sa.Connection, live: Mapping[str, LiveCard], turn: int
-    ) -> _Snapshot:
-        encoded = self._encoder.snapshot(
-            self._board.listing(connection, include_finished=False),
-            host_queries.list_hosts(connection, None) if self._with_hosts else (),
-            host_queries.each_gpu(connection, live) if self._with_hosts else (),
-        )
-        return _Snapshot(turn, encoded, queries.last_entry(connection))
-
-    def _changes(
-        self, connection: sa.Connection, changed: Changed, live: Mapping[str, LiveCard], turn: int
-    ) -> _Items:
-        encoder, items = self._encoder, {}
-        for id, job in self._board.by_id(connection, changed.jobs).items():
-            items["job", id] = _Item(turn, encoder.job(job))
-        for host in host_queries.hosts_with(connection, changed.hosts):
-            items["host", host.name] = _Item(turn, encoder.host(host))
-        for gpu in host_queries.gpus_with(connection, changed.cards, live):
-            items["gpu", gpu.uuid] = _Item(turn, encoder.gpu(gpu))
-        return items

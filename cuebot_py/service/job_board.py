@@ -3,9 +3,10 @@
 Each is kept with its row's version, so the database alone says whether it still holds.
 """
 
+import functools
 from collections.abc import Callable, Collection
 from datetime import datetime
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
 
@@ -26,6 +27,10 @@ class JobBoard(Generic[_Job]):
     def __init__(self, encode: Callable[[JobInfo], _Job]) -> None:
         self._encode = encode
         self._kept: dict[str, tuple[str, _Job]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickles it as the other process's own board for this encoding, which lasts there."""
+        return _board_for, (self._encode,)
 
     def listing(
         self, connection: sa.Connection, include_finished: bool, since: datetime | None = None
@@ -55,3 +60,8 @@ class JobBoard(Generic[_Job]):
             elif job.id in kept or len(kept) < _MOST_KEPT:
                 kept[job.id] = versions[job.id], encoded
         return found
+
+
+@functools.cache
+def _board_for(encode: Callable[[JobInfo], _Job]) -> JobBoard[_Job]:
+    return JobBoard(encode)

@@ -131,7 +131,7 @@ class Queries:
         self, board: JobBoard[_T], include_finished: bool, finished_since: datetime | None
     ) -> list[_T]:
         """Returns the jobs in the encoding of the transport's board, which keeps them for reuse."""
-        return await self._read(board.listing, include_finished, finished_since)
+        return await self._reader.read_apart(board.listing, include_finished, finished_since)
 
     @checked_as("ListJobs")
     async def page_of_jobs(

@@ -10,7 +10,8 @@ import sqlalchemy as sa
 from cuebot_py.dispatch.dispatcher import Dispatcher
 from cuebot_py.dispatch.watchers import Changed
 from cuebot_py.service.access import checked_as
-from cuebot_py.service.farm_feed import HEARTBEAT_SECONDS, PAUSE_SECONDS, ChangesEncoder, FarmFeed
+from cuebot_py.service.farm_feed import HEARTBEAT_SECONDS, PAUSE_SECONDS, FarmFeed
+from cuebot_py.service.feed_queries import ChangesEncoder
 from cuebot_py.service.job_board import JobBoard
 from cuebot_py.service.job_feed import JobFeed
 from cuebot_py.service.reader import Reader

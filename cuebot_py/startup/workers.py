@@ -1,17 +1,21 @@
-"""A process of the server's own that answers requests, one at a time. Both its ends are here.
+"""A process of the server's own that answers requests. Both its ends are here.
 
-Each message is pickled, and follows its length.
+Each message is pickled, and follows its length. A worker answers one request at a time, or else
+each in a thread and on a connection of its own.
 """
 
 import asyncio
 import faulthandler
 import logging
+import multiprocessing
 import os
 import pickle
 import socket
 import struct
 import sys
+import threading
 from collections.abc import Callable
+from multiprocessing.connection import Connection
 from typing import Any
 
 from cuebot_py.startup.children import Child
@@ -25,7 +29,7 @@ _log = logging.getLogger(__name__)
 
 
 class Worker:
-    """The server's end of a process that runs a module, which must call `serve`."""
+    """The server's end of a process that runs a module, which must call a `serve` function."""
 
     def __init__(self, who: str, module: str, *arguments: str) -> None:
         """`who` names it in the log, where what it prints goes."""
@@ -55,6 +59,18 @@ class Worker:
             raise ChildProcessError(f"its process ended, with status {status}") from None
         return await asyncio.to_thread(pickle.loads, body)
 
+    def exchange_among_others(self, request: object) -> Any:
+        """Returns the reply of a process that calls `serve_in_threads`. It blocks until then.
+
+        It raises `OSError` or `EOFError` if the process has ended, or has failed on the request.
+        """
+        ours, theirs = multiprocessing.Pipe()
+        with ours:
+            with theirs:
+                socket.send_fds(self._socket, [b"."], [theirs.fileno()])
+            ours.send(request)
+            return ours.recv()
+
     def end(self) -> None:
         self._printing.cancel()
         self._child.end()
@@ -80,15 +96,33 @@ class Worker:
 
 
 def serve(answer: Callable[[Any], object], greet: Callable[[], object] | None = None) -> None:
-    """Answers the server's requests until it hangs up. Its socket is this process's output."""
-    server = socket.socket(fileno=os.dup(1))
-    os.dup2(2, 1)
-    faulthandler.enable()
+    """Answers the server's requests, one at a time, until it hangs up."""
+    server = _take_socket()
     if greet:
         server.sendall(_packed(greet()))
     with server, server.makefile("rb") as requests:
         while head := requests.read(_LENGTH.size):
             server.sendall(_packed(answer(pickle.loads(requests.read(*_LENGTH.unpack(head))))))
+
+
+def serve_in_threads(answer: Callable[[Any], object]) -> None:
+    """Answers the server's requests side by side, until it hangs up."""
+
+    def answer_one(descriptor: int) -> None:
+        with Connection(descriptor) as caller:
+            caller.send(answer(caller.recv()))
+
+    with _take_socket() as server:
+        while descriptors := socket.recv_fds(server, 1, 1)[1]:
+            threading.Thread(target=answer_one, args=descriptors, daemon=True).start()
+
+
+def _take_socket() -> socket.socket:
+    """Returns the socket to the server, which this process was given as its output."""
+    server = socket.socket(fileno=os.dup(1))
+    os.dup2(2, 1)
+    faulthandler.enable()
+    return server
 
 
 def _packed(message: object) -> bytes:

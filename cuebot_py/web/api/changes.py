@@ -23,12 +23,13 @@ class _Events:
     """The farm feed's `ChangesEncoder` for server-sent events."""
 
     def snapshot(
-        self, jobs: Sequence[orjson.Fragment], hosts: Sequence[HostInfo], gpus: Iterable[GpuInfo]
+        self, jobs: Sequence[bytes], hosts: Sequence[HostInfo], gpus: Iterable[GpuInfo]
     ) -> bytes:
-        return event("snapshot", {"jobs": jobs, "hosts": hosts, "gpus": [*gpus]})
+        listed = [*map(orjson.Fragment, jobs)]
+        return event("snapshot", {"jobs": listed, "hosts": hosts, "gpus": [*gpus]})
 
-    def job(self, job: orjson.Fragment) -> bytes:
-        return event("job", job)
+    def job(self, job: bytes) -> bytes:
+        return event("job", orjson.Fragment(job))
 
     def host(self, host: HostInfo) -> bytes:
         return event("host", host)
@@ -44,9 +45,9 @@ class _Events:
         return b"".join([*told, b"id: %d\n\n" % last_entry])
 
 
-def feeds_of(service: Service) -> dict[bool, FarmFeed[orjson.Fragment]]:
+def feeds_of(service: Service) -> dict[bool, FarmFeed[bytes]]:
     """Makes the feed without hosts and the one with them. Each reads only while it is watched."""
-    board = JobBoard(lambda job: orjson.Fragment(orjson.dumps(job)))
+    board = JobBoard[bytes](orjson.dumps)
     return {
         with_hosts: service.watches.new_farm_feed(board, _Events(), pause, with_hosts)
         for with_hosts, pause in _PAUSE_SECONDS.items()
@@ -69,5 +70,5 @@ async def watch(
     Each new entry of the `history` is sent too, with its number as the event's id. With `hosts`
     there are the events `host` and `gpu`. A slow reader gets only the newest state of each.
     """
-    feed: FarmFeed[orjson.Fragment] = request.app.state.feeds[hosts]
+    feed: FarmFeed[bytes] = request.app.state.feeds[hosts]
     return await site.event_stream(feed.messages(False, last_event_id, HEARTBEAT_SECONDS))

@@ -1,11 +1,10 @@
 import asyncio
-from types import SimpleNamespace
 
 from cuebot_py.service.farm_feed import _SNAPSHOT_BYTES_A_SECOND, FarmFeed
 
 
 def test_watchers_that_leave_while_they_wait_for_a_snapshot_delay_no_other():
-    feed = FarmFeed(None, SimpleNamespace(read=None), None, None, pause=0, with_hosts=True)
+    feed = FarmFeed(None, None, None, None, pause=0, with_hosts=True)
 
     def turn(seconds):
         return asyncio.create_task(feed._turn_to_send(seconds * _SNAPSHOT_BYTES_A_SECOND))
