@@ -52,6 +52,8 @@ _WORDS_PER_EFFORT = 50
 """So much of a launch takes as long to make and send as one host does to look at."""
 _MOST_SECONDS = 0.05
 """Placing for so long spends a step's effort, since a start can cost far more than it counts as."""
+_MOST_TICKS_PUT_OFF = 5
+"""Reserving waits for placement to catch up, but a farm of very short frames may never let it."""
 _MIXES_KEPT = 8
 _FEW_SHAPES = 4
 """With more queued shapes than this, it pays to prefilter the hosts that have changed."""
@@ -70,10 +72,12 @@ class Scheduler:
     """Places the farm's waiting frames at each step, and keeps its rankings between steps."""
 
     def __init__(self, effort: float = math.inf) -> None:
-        """Limits each call of `place` to looking at `effort` hosts. The next does the rest."""
+        """Limits each `place` to looking at `effort` hosts, and in time. The next does the rest."""
         self._effort = self._effort_left = effort
         self._clock: Callable[[], float] = lambda: 0.0
         self._stops_at = math.inf
+        self._ticks_put_off = 0
+        """How many ticks have come since placement was last caught up."""
         self.table = Table()
         self.queues = Queues()
         self.reservations = Reservations(self.table)
@@ -114,8 +118,12 @@ class Scheduler:
             self._wake(self._next_on_offer(was_behind))
             self._start_all(farm)
             is_due = was_behind = False
+        self._ticks_put_off += ticked
         if not self.is_behind:
-            self._reserve_and_unpark(farm, ticked)
+            self._reserve_and_unpark(farm, ticked=self._ticks_put_off > 0)
+            self._ticks_put_off = 0
+        elif ticked and self._ticks_put_off > _MOST_TICKS_PUT_OFF:
+            self._reserve(farm)
         self._saved_waits.note(farm)
 
     def obstacles(self, farm: Farm, job: Job, shape: Shape, view: View) -> Iterator[Condition]:
@@ -143,11 +151,15 @@ class Scheduler:
         sizes = np.sort((view.cards.memory_mib * is_allowed)[:, suited], axis=0)
         return int(sizes[-shape.gpus :][:1].max(initial=0))
 
-    def _reserve_and_unpark(self, farm: Farm, ticked: bool) -> None:
-        if ticked and self.queues.by_show:
+    def _reserve(self, farm: Farm) -> None:
+        if self.queues.by_show:
             self.reservations.make_room(farm, self.queues.heads())
             if self.reservations.by_row:
                 self._start_all(farm)
+
+    def _reserve_and_unpark(self, farm: Farm, ticked: bool) -> None:
+        if ticked:
+            self._reserve(farm)
         for attempt in self.unparking.with_room(farm):
             self._unpark(farm, attempt)
             if self.is_behind:

@@ -146,6 +146,39 @@ def test_a_step_that_runs_out_of_time_leaves_the_rest_to_the_next():
 
 
 @pytest.fixture
+def behind_with_a_rush_job():
+    """A rush job waits for a full host, while each step starts one of 20 frames on another."""
+    rig = Rig()
+    rig.configure(preempt=True)
+    rig.join("a", cores=1, tags=["rare"])
+    rig.submit()
+    rig.submit(tags=["rare"], rush=True)
+    rig.submit(frames="1-20")
+    rig.outside["clock"] = itertools.count().__next__
+    rig.join("b", cores=20)
+    return rig
+
+
+def test_a_tick_that_comes_while_placement_is_behind_is_made_up_for(behind_with_a_rush_job):
+    rig = behind_with_a_rush_job
+    rig.pass_time(1)
+    assert not rig.stops
+    while rig.engine.scheduler.is_behind:
+        rig.step()
+    assert rig.stops == [rig.launched[0].attempt_id]
+
+
+def test_a_rush_job_preempts_although_placement_never_catches_up(behind_with_a_rush_job):
+    rig = behind_with_a_rush_job
+    for _ in range(10):
+        rig.pass_time(1)
+        assert rig.engine.scheduler.is_behind
+    assert rig.stops == [rig.launched[0].attempt_id]
+    rig.obey_stops()
+    assert rig.hosts_used().count("a") == 1
+
+
+@pytest.fixture
 def in_turns(monkeypatch):
     """30 hosts, and the results that free them all in one step, among many shapes."""
     monkeypatch.setattr("cuebot_py.scheduling.scheduler._MOST_PAIRS", 1)
