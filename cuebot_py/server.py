@@ -181,6 +181,7 @@ class _Server:
         finally:
             for task in tasks:
                 task.cancel()
+            service.close()
             await asyncio.gather(*(stop_serving() for stop_serving in stops))
             if policy:
                 policy.end_idle_workers()

@@ -13,6 +13,7 @@ _database_at = functools.cache(open_database)
 
 
 def answer(request: tuple[sa.URL, Callable[..., object], tuple[object, ...]]) -> object:
+    """Returns a query's result, or the `Error` that it raised."""
     url, query, arguments = request
     try:
         with reading(_database_at(url)) as connection:

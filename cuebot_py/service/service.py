@@ -41,3 +41,7 @@ class Service:
         self.watches = Watches(dispatcher, reader)
         self.sessions = Sessions(dispatcher, database, authenticator)
         self.agents = Agents(dispatcher, authenticator)
+        self._reader = reader
+
+    def close(self) -> None:
+        self._reader.end_process()

@@ -7,7 +7,6 @@ each in a thread and on a connection of its own.
 import asyncio
 import faulthandler
 import logging
-import multiprocessing
 import os
 import pickle
 import socket
@@ -15,7 +14,7 @@ import struct
 import sys
 import threading
 from collections.abc import Callable
-from multiprocessing.connection import Connection
+from contextlib import suppress
 from typing import Any
 
 from cuebot_py.startup.children import Child
@@ -37,7 +36,11 @@ class Worker:
         self._socket.setblocking(False)
         with theirs:
             command = [sys.executable, "-P", "-u", "-m", module, *arguments]
-            self._child = Child(command, theirs.fileno())
+            try:
+                self._child = Child(command, theirs.fileno())
+            except OSError:
+                self._socket.close()
+                raise
         self._printing = asyncio.create_task(self._log_prints(who))
 
     @property
@@ -59,17 +62,18 @@ class Worker:
             raise ChildProcessError(f"its process ended, with status {status}") from None
         return await asyncio.to_thread(pickle.loads, body)
 
-    def exchange_among_others(self, request: object) -> Any:
+    def exchange_among_others(self, request: object, seconds: float) -> Any:
         """Returns the reply of a process that calls `serve_in_threads`. It blocks until then.
 
-        It raises `OSError` or `EOFError` if the process has ended, or has failed on the request.
+        It raises `OSError` if the process ends, fails on the request, or is silent for `seconds`.
         """
-        ours, theirs = multiprocessing.Pipe()
+        ours, theirs = socket.socketpair()
         with ours:
             with theirs:
                 socket.send_fds(self._socket, [b"."], [theirs.fileno()])
-            ours.send(request)
-            return ours.recv()
+            ours.settimeout(seconds)
+            ours.sendall(_packed(request))
+            return _only_message(ours)
 
     def end(self) -> None:
         self._printing.cancel()
@@ -109,8 +113,8 @@ def serve_in_threads(answer: Callable[[Any], object]) -> None:
     """Answers the server's requests side by side, until it hangs up."""
 
     def answer_one(descriptor: int) -> None:
-        with Connection(descriptor) as caller:
-            caller.send(answer(caller.recv()))
+        with socket.socket(fileno=descriptor) as caller, suppress(ConnectionError):
+            caller.sendall(_packed(answer(_only_message(caller))))
 
     with _take_socket() as server:
         while descriptors := socket.recv_fds(server, 1, 1)[1]:
@@ -123,6 +127,16 @@ def _take_socket() -> socket.socket:
     os.dup2(2, 1)
     faulthandler.enable()
     return server
+
+
+def _only_message(connection: socket.socket) -> Any:
+    """Waits for the one message that a request's own connection carries each way."""
+    with connection.makefile("rb") as stream:
+        if len(head := stream.read(_LENGTH.size)) == _LENGTH.size:
+            [size] = _LENGTH.unpack(head)
+            if len(body := stream.read(size)) == size:
+                return pickle.loads(body)
+    raise ConnectionResetError("it hung up")
 
 
 def _packed(message: object) -> bytes:
