@@ -11,7 +11,7 @@ import time
 _LONG_STEP_SECONDS = 0.02
 _LULL_SECONDS = 0.001
 _LULLS_PER_CALL = 3
-"""A call that waits gets in within so many, even if each lasts only one busy turn of the loop."""
+"""A call that waits gets in within so many lulls, even if each is only one turn of the loop."""
 _RECENT_SECONDS = 2.0
 """While calls wait, one gets in at least so often. Otherwise a rest would only delay booking."""
 

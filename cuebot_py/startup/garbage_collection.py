@@ -5,6 +5,7 @@ them, so seconds' worth pile up unseen, and are then scanned in one pause of a f
 
 On a large farm most new objects are alive, in the hosts' open calls, and scanning them takes a
 tenth of the dispatcher's time. So a costly scan that finds no garbage lets the next few be skipped.
+Any garbage that is made meanwhile counts as old.
 
 A scan of the old objects stops a very large farm for seconds. So jobs and streams undo their own
 cycles when they end, and that scan waits until the heap has outgrown the farm.

@@ -29,7 +29,7 @@ _COMMON_OPTIONS = [
     ("grpc.keepalive_timeout_ms", 20_000),
     ("grpc.http2.ping_timeout_ms", 20_000),
     ("grpc.http2.max_pings_without_data", 0),
-    # A fixed window. To size its own, gRPC would answer nearly every rare message with a ping.
+    # The window is fixed, since gRPC sizes it with pings, and those double a farm's packets.
     ("grpc.http2.bdp_probe", 0),
     ("grpc.http2.lookahead_bytes", 1024 * 1024),
 ]
