@@ -2,8 +2,10 @@
 
 import errno
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Protocol
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from rqd_py.keeper.messages import Task
 from rqd_py.keeper.spawn import SPOOL_MARKER
@@ -19,16 +21,22 @@ Note = Callable[[str], None]
 """Adds a line to the log."""
 
 
-class Folder(Protocol):
+class Folder(ABC):
     """A folder that is one attempt's own."""
 
     path: str
 
+    @abstractmethod
     def make(self) -> None: ...
 
-    def remove_if_empty(self) -> bool: ...
-
+    @abstractmethod
     def begin_emptying(self) -> "Chore": ...
+
+    def remove_if_empty(self) -> bool:
+        """Returns whether it is gone."""
+        with suppress(OSError):
+            os.rmdir(self.path)
+        return not os.path.lexists(self.path)
 
 
 class BaseProcesses:

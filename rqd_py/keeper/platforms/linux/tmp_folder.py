@@ -6,12 +6,13 @@ import sys
 from contextlib import suppress
 
 from rqd_py.keeper.platforms.linux.chore import Chore
+from rqd_py.keeper.processes import Folder
 
 _REMOVAL_SECONDS = 600
 _DEEPEST = 1 << 16
 
 
-class TmpFolder:
+class TmpFolder(Folder):
     """A folder that only a frame's owner can enter. With no owner, that is the keeper's user."""
 
     def __init__(self, path: str, owner: list[int]) -> None:
@@ -23,12 +24,6 @@ class TmpFolder:
         os.mkdir(self.path, 0o700)
         if self.owner:
             os.chown(self.path, self.owner[0], self.owner[1], follow_symlinks=False)
-
-    def remove_if_empty(self) -> bool:
-        """Returns whether it is gone."""
-        with suppress(OSError):
-            os.rmdir(self.path)
-        return not os.path.lexists(self.path)
 
     def begin_emptying(self) -> Chore:
         return Chore(self._empty, _REMOVAL_SECONDS)

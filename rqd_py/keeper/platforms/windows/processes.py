@@ -3,7 +3,6 @@
 import os
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from ctypes import byref, c_size_t
 from ctypes.wintypes import DWORD, HANDLE
 
@@ -15,7 +14,7 @@ from rqd_py.keeper.platforms.windows.chore import Chore
 from rqd_py.keeper.platforms.windows.job_objects import JobObject
 from rqd_py.keeper.platforms.windows.log_pipe import LogPipe
 from rqd_py.keeper.platforms.windows.win32 import checked, kernel32, ntdll
-from rqd_py.keeper.processes import BaseProcesses, Note
+from rqd_py.keeper.processes import BaseProcesses, Folder, Note
 from rqd_py.keeper.spool import Entry, Spool
 
 _SCRATCH_ROOT = os.environ.get("TEMP") or os.path.join(os.environ["SYSTEMROOT"], "Temp")
@@ -25,7 +24,7 @@ _CONSOLE = "conhost.exe"
 _REMOVAL_SECONDS = 600
 
 
-class _TmpFolder:
+class _TmpFolder(Folder):
     """A folder that is one attempt's own. Its owner is the agent's account, as every frame's is."""
 
     def __init__(self, path: str, owner: list[int]) -> None:
@@ -33,11 +32,6 @@ class _TmpFolder:
 
     def make(self) -> None:
         os.mkdir(self.path)
-
-    def remove_if_empty(self) -> bool:
-        with suppress(OSError):
-            os.rmdir(self.path)
-        return not os.path.lexists(self.path)
 
     def begin_emptying(self) -> Chore:
         return Chore(lambda: files.remove_tree(self.path), _REMOVAL_SECONDS)
