@@ -122,6 +122,7 @@ def with_long_frames(count: int) -> None:
                 _report_rebooking(ours, hosts, pace)
             report("The dispatcher's memory", "MB", [ours.dispatcher_mb()])
         report("  and at its peak", "MB", [ours.dispatcher_peak_mb()])
+        report("The forecast's, at its peak", "MB", [ours.forecast_peak_mb()])
 
 
 def full_farm(count: int) -> None:
@@ -136,6 +137,7 @@ def full_farm(count: int) -> None:
             _report_rebooking(ours, hosts, pace)
             report("Listing jobs", "s", [timed(ours.farm.jobs) for _ in range(5)])
             report("The dispatcher's memory", "MB", [ours.dispatcher_mb()])
+        report("The forecast's, at its peak", "MB", [ours.forecast_peak_mb()])
         report("Listing jobs with no watcher", "s", [_listing_later(ours) for _ in range(3)])
 
         ours.server.kill()

@@ -80,6 +80,9 @@ class Bench:
     def dispatcher_peak_mb(self) -> float:
         return sum(_mb(each, "VmHWM") for each in (self.server.pid, *self.helpers(READER)))
 
+    def forecast_peak_mb(self) -> float:
+        return sum(_mb(each, "VmHWM") for each in self.helpers("cuebot_py.forecast"))
+
     def helpers(self, module: str) -> list[int]:
         """Returns the ids of the server's own processes that run this module."""
         found = []
