@@ -31,7 +31,7 @@ _COMMON_OPTIONS = [
     ("grpc.http2.max_pings_without_data", 0),
     # The window is fixed, since gRPC sizes it with pings, and those double a farm's packets.
     ("grpc.http2.bdp_probe", 0),
-    ("grpc.http2.lookahead_bytes", 1024 * 1024),
+    ("grpc.http2.lookahead_bytes", MAX_REQUEST_BYTES),
 ]
 _CHANNEL_OPTIONS: list[tuple[str, int | str]] = [
     *_COMMON_OPTIONS,
