@@ -3,7 +3,9 @@
 import shlex
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+
+import psutil
 
 from rqd_py.gpus import exercise
 from tests.support.studio import processes_of
@@ -100,5 +102,6 @@ def hasty_keeper(studio, driver=None, **limits):
             for agent in studio.agents.values():
                 agent.stop()
             for process in processes_of(str(folder)):
-                process.kill()
+                with suppress(psutil.NoSuchProcess):  # it ended with one that was killed before it
+                    process.kill()
             keeper.kill()
