@@ -10,9 +10,10 @@ setup)
     ;;
 watch)
     # It stays to note the slot's end, and lets the setup go on by closing its output.
+    now=$(date +%s) || exit  # A stop that ends `date` must not leave half a line.
     sleep 3600 > /dev/null &
     trap 'echo "gone $slot" >> record; exit 143' TERM
-    echo "setup $slot $CUE_JOB $SOAK_HOST $CUE_GPU_CORES/$CUE_GPU_SHARE $(date +%s)" >> record
+    echo "setup $slot $CUE_JOB $SOAK_HOST $CUE_GPU_CORES/$CUE_GPU_SHARE $now" >> record
     echo "$slot"
     exec > /dev/null
     wait

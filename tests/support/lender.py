@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import psutil
 
@@ -36,7 +36,8 @@ def lending_studio(folder, *options, env=None, **keys):
             yield studio
     finally:
         for process in (left := processes_in(folder)):
-            process.kill()
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
         until(lambda: not any(is_alive(process.pid) for process in left))
 
 
