@@ -155,7 +155,7 @@ class DispatcherStream:
 
     @asynccontextmanager
     async def _stub(self, address: str) -> AsyncIterator["AgentLinkAsyncStub"]:
-        route, options = self._route, channel_options(self._route)
+        route, options = self._route, channel_options(self._route, is_agent=True)
         async with (
             grpc.aio.secure_channel(address, credentials(route), options)
             if route.tls

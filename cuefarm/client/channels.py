@@ -15,7 +15,7 @@ class Channels:
     """One gRPC channel to each dispatcher, behind the two methods that a stub needs."""
 
     def __init__(self, route: Route) -> None:
-        options = channel_options(route, hasty=len(route.addresses) > 1)
+        options = channel_options(route)
         self.all = [
             grpc.secure_channel(address, credentials(route), options)
             if route.tls

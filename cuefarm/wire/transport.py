@@ -41,8 +41,8 @@ _CHANNEL_OPTIONS: list[tuple[str, int | str]] = [
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
 ]
-_HASTY_OPTIONS = {
-    "grpc.keepalive_time_ms": 2000,
+_CLIENT_OPTIONS = {"grpc.keepalive_time_ms": 2000}
+_HASTY_OPTIONS = _CLIENT_OPTIONS | {
     "grpc.keepalive_timeout_ms": 3000,
     "grpc.http2.ping_timeout_ms": 3000,
 }
@@ -72,12 +72,15 @@ NO_ANSWER = (
 )
 
 
-def channel_options(route: Route, *, hasty: bool = False) -> list[tuple[str, int | str]]:
+def channel_options(route: Route, *, is_agent: bool = False) -> list[tuple[str, int | str]]:
     """Returns gRPC's options for a route.
 
-    A hasty channel gives up on a silent dispatcher in seconds, since there is another to try.
+    A client gives up on a silent connection in time to repeat its call, and within seconds if there
+    is another dispatcher to try. Agents are too many to ping so often.
     """
-    options = dict(_CHANNEL_OPTIONS) | (_HASTY_OPTIONS if hasty else {})
+    options = dict(_CHANNEL_OPTIONS)
+    if not is_agent:
+        options |= _HASTY_OPTIONS if len(route.addresses) > 1 else _CLIENT_OPTIONS
     if route.server_name:
         options["grpc.ssl_target_name_override"] = route.server_name
     return list(options.items())
