@@ -1,7 +1,7 @@
 """A process of the server's own that answers requests. Both its ends are here.
 
-Each message is pickled, and follows its length. A worker answers one request at a time, or else
-each in a thread and on a connection of its own.
+Each message is pickled. A worker answers one request at a time, and each message then follows its
+length, or else it answers each in a thread and on a connection of its own.
 """
 
 import asyncio
@@ -72,7 +72,7 @@ class Worker:
             with theirs:
                 socket.send_fds(self._socket, [b"."], [theirs.fileno()])
             ours.settimeout(seconds)
-            ours.sendall(_packed(request))
+            _send_on(ours, request)
             return _only_message(ours)
 
     def end(self) -> None:
@@ -114,7 +114,7 @@ def serve_in_threads(answer: Callable[[Any], object]) -> None:
 
     def answer_one(descriptor: int) -> None:
         with socket.socket(fileno=descriptor) as caller, suppress(ConnectionError):
-            caller.sendall(_packed(answer(_only_message(caller))))
+            _send_on(caller, answer(_only_message(caller)))
 
     with _take_socket() as server:
         while descriptors := socket.recv_fds(server, 1, 1)[1]:
@@ -132,11 +132,16 @@ def _take_socket() -> socket.socket:
 def _only_message(connection: socket.socket) -> Any:
     """Waits for the one message that a request's own connection carries each way."""
     with connection.makefile("rb") as stream:
-        if len(head := stream.read(_LENGTH.size)) == _LENGTH.size:
-            [size] = _LENGTH.unpack(head)
-            if len(body := stream.read(size)) == size:
-                return pickle.loads(body)
-    raise ConnectionResetError("it hung up")
+        try:
+            return pickle.load(stream)
+        except (EOFError, pickle.UnpicklingError):
+            raise ConnectionResetError("it hung up") from None
+
+
+def _send_on(connection: socket.socket, message: object) -> None:
+    """Pickles straight into the connection, so that a snapshot of the farm is not copied."""
+    with connection.makefile("wb") as stream:
+        pickle.dump(message, stream)
 
 
 def _packed(message: object) -> bytes:
