@@ -76,7 +76,8 @@ def many_layers(trial: "Trial") -> None:
     send("ListOutputs", "", job.outputs)
     send("EditJob", "of first", lambda: job.edit(first=wide))
     send("EditJob", "of first, interleaved", lambda: job.edit(first=f"{wide}:10"))
-    send("EditJob", "of frames", lambda: job.edit(frames=f"2-{wide.partition('-')[2]},1"))
+    reordered = f"2-{trial.size(MAX_FRAMES)},1"
+    send("EditJob", "of frames", lambda: job.edit(layer="l0", frames=reordered))
     send("EditJob", "of tags", lambda: job.edit(tags="absent"))
     send("PauseJob", "to resume", job.resume)
     other = trial.farm.submit(_job("b", 1))
