@@ -7,6 +7,7 @@ each of the others, which is answered when that one takes over. This costs an id
 import asyncio
 import logging
 import random
+import time
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar, cast
@@ -146,6 +147,7 @@ class DispatcherStream:
         has_draft = asyncio.Event()
         self._has_draft = has_draft
         first, self._draft = in_pieces(encode(greeting(), pb.Report)), Report()
+        first[0].hello.made_at = time.monotonic()
         try:
             async with self._stub(address) as stub:
                 yield stub.Join(reports(), metadata=call_metadata(self._token))

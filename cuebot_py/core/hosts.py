@@ -227,6 +227,7 @@ class Host:
 
     # The rest is not stored: it starts afresh with each connection.
     stream_id: int | None = None
+    hello_made_at: float = 0
     silent_seconds: float = 0
     gpu_variable: str = CUDA_VARIABLE
     mps: Mps | None = None

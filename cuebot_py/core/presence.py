@@ -29,7 +29,8 @@ def host_joined(farm: Farm, event: HostJoined) -> None:
         return
     host = farm.hosts.setdefault(hello.name, Host(hello.name, hello.identity))
     is_the_same = (host.identity, host.boot) == (hello.identity, hello.boot)
-    if not is_the_same and (refusal := _refuse_namesake(farm, host, hello)):
+    refusal = _refuse_overtaken(host, hello) if is_the_same else _refuse_namesake(farm, host, hello)
+    if refusal:
         farm.effects.dismissals[event.stream_id] = refusal
         return
     if host.stream_id is not None:
@@ -39,7 +40,7 @@ def host_joined(farm: Farm, event: HostJoined) -> None:
         )
     note_return(farm, host)
     farm.hosts_by_stream[event.stream_id] = host
-    host.identity, host.boot = hello.identity, hello.boot
+    host.identity, host.boot, host.hello_made_at = hello.identity, hello.boot, hello.made_at
     host.os, host.capabilities = hello.os or LINUX, hello.capabilities
     host.stream_id, host.state = event.stream_id, HostState.UP
     if loan:
@@ -168,6 +169,15 @@ def _refuse_new_name(farm: Farm, hello: Hello) -> Error | None:
                 "and rename the host once it is locked and idle."
             )
     return None
+
+
+def _refuse_overtaken(host: Host, hello: Hello) -> Error | None:
+    """Refuses a hello that a later one has overtaken, since it lacks the frames started since."""
+    if not 0 < hello.made_at < host.hello_made_at:
+        return None
+    if host.state is HostState.DOWN:  # its clock may have gone back after all, as in a container
+        host.hello_made_at = 0
+    return NotReady(f"{NOT_READY} for this stream, since its host has opened a later one.")
 
 
 def _refuse_namesake(farm: Farm, host: Host, hello: Hello) -> Error | None:

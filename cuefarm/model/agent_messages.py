@@ -151,6 +151,8 @@ class Hello:
     """Its operating system, where None means Linux."""
     capabilities: tuple[str, ...] = ()
     """What it can do beyond what every agent can. See `capabilities.py`."""
+    made_at: float = 0
+    """When it was made, on a clock that never goes back within one boot. 0 means not known."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -90,10 +90,12 @@ class Hello(google.protobuf.message.Message):
     BOOT_FIELD_NUMBER: builtins.int
     OS_FIELD_NUMBER: builtins.int
     CAPABILITIES_FIELD_NUMBER: builtins.int
+    MADE_AT_FIELD_NUMBER: builtins.int
     name: builtins.str
     identity: builtins.str
     boot: builtins.str
     os: builtins.str
+    made_at: builtins.float
     @property
     def inventory(self) -> global___Inventory: ...
     @property
@@ -110,9 +112,10 @@ class Hello(google.protobuf.message.Message):
         boot: builtins.str = ...,
         os: builtins.str | None = ...,
         capabilities: collections.abc.Iterable[builtins.str] | None = ...,
+        made_at: builtins.float = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_os", b"_os", "inventory", b"inventory", "os", b"os"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_os", b"_os", "attempt_ids", b"attempt_ids", "boot", b"boot", "capabilities", b"capabilities", "identity", b"identity", "inventory", b"inventory", "name", b"name", "os", b"os"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_os", b"_os", "attempt_ids", b"attempt_ids", "boot", b"boot", "capabilities", b"capabilities", "identity", b"identity", "inventory", b"inventory", "made_at", b"made_at", "name", b"name", "os", b"os"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_os", b"_os"]) -> typing.Literal["os"] | None: ...
 
 global___Hello = Hello

@@ -122,7 +122,8 @@ class Machine:
         self.stream = Stream(stream_id)
         can = *PROVIDED, GPU_PARKING, *([OWNER_PARKING] if self.name != "cpu" else [])
         greeting = self.ledger.greeting(self.name, self.name, str(self.boots), self.inventory, can)
-        self.report(replace(greeting, readings=self.readings))
+        hello = replace(greeting.hello, made_at=stream_id)
+        self.report(replace(greeting, hello=hello, readings=self.readings))
         return self.stream
 
     def hang_up(self):

@@ -45,7 +45,7 @@ def test_they_hold_too_where_hosts_are_borrowed_and_none_is_forgotten(seed):
     assert any(row["host"][-1].isdigit() for row in world.store.rows("attempts"))
 
 
-@pytest.mark.parametrize("seed", [1037, 1065, 1625])
+@pytest.mark.parametrize("seed", [1037, 1065, 1625, 10714])
 def test_they_hold_for_seeds_at_which_the_soak_has_failed(seed):
     run_briefly(seed)
 

@@ -112,12 +112,13 @@ class Rig:
         offering=None,
         os=None,
         can=(),
+        made_at=0,
         **resources,
     ):
         stream_id = self.stream_ids[host] = next(self._numbers)
         knows = [id for id, (h, _) in self.running.items() if h == host] if knows is None else knows
         offering = offering or inventory(host, **resources)
-        hello = Hello(host, identity or host, offering, (*knows,), boot, os, (*can,))
+        hello = Hello(host, identity or host, offering, (*knows,), boot, os, (*can,), made_at)
         self.step(events.HostJoined(stream_id, hello))
         return stream_id
 

@@ -1,5 +1,7 @@
 from dataclasses import replace
 
+import pytest
+
 import cuefarm
 from cuebot_py.core.events import HostReported, KillFrames
 from cuebot_py.core.outcomes import FREE_LOSSES
@@ -18,6 +20,30 @@ def test_a_host_that_returns_in_time_keeps_its_frames(rig):
     rig.join()
     rig.finish()
     assert (rig.states(job), len(rig.launched), rig.stops) == (["succeeded"], 1, [])
+
+
+def test_a_hello_that_was_overtaken_frees_nothing_that_has_started_since(rig):
+    current = rig.join(made_at=2)
+    job = rig.submit()
+    rig.step(KillFrames("kill", job))
+    rig.join(made_at=1, knows=[])
+    assert rig.states(job) == ["running"]
+    assert rig.farm.hosts["a"].stream_id == current
+
+
+def test_a_host_whose_clock_went_back_joins_once_it_has_been_down(rig):
+    rig.join(made_at=100)
+    rig.leave()
+    rig.pass_time(GRACE_SECONDS)
+    streams = [(rig.join(made_at=at), rig.farm.hosts["a"].stream_id) for at in (1, 2)]
+    assert [ours == accepted for ours, accepted in streams] == [False, True]
+
+
+@pytest.mark.parametrize("hello", [{"made_at": 0}, {"made_at": 1, "boot": "another"}])
+def test_an_earlier_release_and_a_rebooted_host_join_at_once(rig, hello):
+    rig.join(made_at=100)
+    rig.leave()
+    assert rig.join(**hello) == rig.farm.hosts["a"].stream_id
 
 
 def test_a_late_result_never_overwrites_the_new_attempt(rig):
