@@ -1,8 +1,12 @@
 """Encodes the farm's jobs and changes as messages that protobuf merges when they are joined."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 from typing import NamedTuple
 
+import sqlalchemy as sa
+
+from cuebot_py.service.job_board import JobBoard
 from cuefarm.model.records.hosts import GpuInfo, GpuReading, HostInfo
 from cuefarm.model.records.jobs import JobInfo
 from cuefarm.model.records.reports import HistoryEntry
@@ -24,6 +28,16 @@ class EncodedJob(NamedTuple):
         jobs = [encode(job, pb.JobInfo)]
         page, changes = pb.JobPage(items=jobs), pb.Changes(jobs=jobs)
         return cls(page.SerializeToString(), changes.SerializeToString())
+
+
+def listed_pages(
+    board: JobBoard[EncodedJob],
+    connection: sa.Connection,
+    include_finished: bool,
+    since: datetime | None,
+) -> list[bytes]:
+    """Returns a listing as whole pages, which cost the loop far less to receive than its jobs."""
+    return [*job_pages(board.listing(connection, include_finished, since))]
 
 
 def job_pages(jobs: Iterable[EncodedJob]) -> Iterator[bytes]:

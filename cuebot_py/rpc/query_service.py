@@ -1,9 +1,10 @@
 """Translates the clients' queries."""
 
+import functools
 from collections.abc import AsyncIterator
 from typing import Any
 
-from cuebot_py.rpc.changes import EncodedJob, job_pages
+from cuebot_py.rpc.changes import EncodedJob, listed_pages
 from cuebot_py.rpc.guard import Context
 from cuebot_py.rpc.messages import (
     optional,
@@ -55,8 +56,8 @@ class QueryCalls:
 
     async def ListJobs(self, request: pb.ListJobsRequest, context: Context) -> AsyncIterator[Any]:
         since = optional_time(request, "finished_since")
-        jobs = await self._queries.list_jobs(self._board, request.include_finished, since)
-        for page in job_pages(jobs):
+        listing = functools.partial(listed_pages, self._board)
+        for page in await self._queries.list_jobs(listing, request.include_finished, since):
             yield page
 
     async def ListTokens(self, request: pb.Empty, context: Context) -> AsyncIterator[pb.TokenPage]:

@@ -14,7 +14,6 @@ from cuebot_py.forecast.forecasts import Question
 from cuebot_py.monitoring.forecaster import Forecaster
 from cuebot_py.service.access import CALLER, checked_as
 from cuebot_py.service.arguments import optional_frames, optional_text
-from cuebot_py.service.job_board import JobBoard
 from cuebot_py.service.reader import Reader
 from cuebot_py.store import (
     attempt_queries,
@@ -128,10 +127,13 @@ class Queries:
 
     @checked_as("ListJobs")
     async def list_jobs(
-        self, board: JobBoard[_T], include_finished: bool, finished_since: datetime | None
-    ) -> list[_T]:
-        """Returns the jobs in the encoding of the transport's board, which keeps them for reuse."""
-        return await self._reader.read_apart(board.listing, include_finished, finished_since)
+        self,
+        listing: Callable[[sa.Connection, bool, datetime | None], _T],
+        include_finished: bool,
+        finished_since: datetime | None,
+    ) -> _T:
+        """Returns the jobs as the transport's `listing` reads and encodes them. It must pickle."""
+        return await self._reader.read_apart(listing, include_finished, finished_since)
 
     @checked_as("ListJobs")
     async def page_of_jobs(
