@@ -64,7 +64,7 @@ class Reader:
         if farm and farm.size >= _LARGE_FARM and time.monotonic() >= self._rests_until:
             worker = self._worker
             try:
-                worker = self._worker = worker or Worker("The reader", _MODULE)
+                worker = self._worker = worker or Worker("The reader", _MODULE, niceness=0)
                 answer: _T | Error = await self._ask(worker, (self._database.url, query, args))
             except OSError as error:
                 if worker is self._worker:  # or another query has seen to it

@@ -10,12 +10,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
+LOW_PRIORITY = 10
+
 _POLL_SECONDS = 0.01
 # The server never writes to the shell's input, so `read` returns only once the server is gone.
 _END_WITH_SERVER = """
 exec 3<&0 </dev/null
 { read -r _ <&3; kill -KILL 0; } >/dev/null 2>&1 &
-nice "$@" 3<&-
+nice -n "$@" 3<&-
 status=$?
 { kill $!; wait; } 2>/dev/null
 exit $status
@@ -23,7 +25,7 @@ exit $status
 
 
 class Child:
-    """A program in a process group of its own, at a low priority.
+    """A program in a process group of its own, by default at a low priority.
 
     Its output and its standard error are pipes, unless a descriptor is given for them.
     """
@@ -35,16 +37,24 @@ class Child:
         stderr: int = subprocess.PIPE,
         env: Mapping[str, str] | None = None,
         cwd: Path | None = None,
+        *,
+        niceness: int = LOW_PRIORITY,
+        detached: bool = True,
     ) -> None:
+        """A `detached` one has its own session, so that it fails rather than asks on a terminal.
+
+        Linux may share the cores evenly between sessions, whatever their niceness.
+        """
         # Not the event loop's own subprocesses, whose fork is unsafe beside gRPC's threads.
         self._process = subprocess.Popen(
-            ["/bin/sh", "-c", _END_WITH_SERVER, "sh", *command],
+            ["/bin/sh", "-c", _END_WITH_SERVER, "sh", str(niceness), *command],
             stdin=subprocess.PIPE,
             stdout=stdout,
             stderr=stderr,
             env=env,
             cwd=cwd,
-            start_new_session=True,
+            start_new_session=detached,
+            process_group=None if detached else 0,
         )
         self._transports: list[asyncio.BaseTransport] = []
 

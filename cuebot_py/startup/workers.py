@@ -17,7 +17,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from cuebot_py.startup.children import Child
+from cuebot_py.startup.children import LOW_PRIORITY, Child
 
 _LENGTH = struct.Struct("!Q")
 _READ_BYTES = 65_536
@@ -30,14 +30,16 @@ _log = logging.getLogger(__name__)
 class Worker:
     """The server's end of a process that runs a module, which must call a `serve` function."""
 
-    def __init__(self, who: str, module: str, *arguments: str) -> None:
+    def __init__(
+        self, who: str, module: str, *arguments: str, niceness: int = LOW_PRIORITY
+    ) -> None:
         """`who` names it in the log, where what it prints goes."""
         self._socket, theirs = socket.socketpair()
         self._socket.setblocking(False)
         with theirs:
             command = [sys.executable, "-P", "-u", "-m", module, *arguments]
             try:
-                self._child = Child(command, theirs.fileno())
+                self._child = Child(command, theirs.fileno(), niceness=niceness, detached=False)
             except OSError:
                 self._socket.close()
                 raise

@@ -43,7 +43,7 @@ def test_a_refusal_comes_back_from_the_process(database, caplog):
     [
         ("cuebot_py.service.reader._MODULE", "absent"),
         ("cuebot_py.service.reader._SILENCE_SECONDS", 1e-6),
-        ("cuebot_py.startup.workers.Child", lambda *_: os.close(-1)),
+        ("cuebot_py.startup.workers.Child", lambda *_, **__: os.close(-1)),
     ],
     ids=["ends", "is silent", "cannot be started"],
 )
