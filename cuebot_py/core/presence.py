@@ -175,8 +175,8 @@ def _refuse_overtaken(host: Host, hello: Hello) -> Error | None:
     """Refuses a hello that a later one has overtaken, since it lacks the frames started since."""
     if not 0 < hello.made_at < host.hello_made_at:
         return None
-    if host.state is HostState.DOWN:  # its clock may have gone back after all, as in a container
-        host.hello_made_at = 0
+    if host.state in (HostState.DOWN, HostState.REMOVED):
+        host.hello_made_at = 0  # its clock may have gone back after all, as in a container
     return NotReady(f"{NOT_READY} for this stream, since its host has opened a later one.")
 
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 import cuefarm
-from cuebot_py.core.events import HostReported, KillFrames
+from cuebot_py.core.events import HostReported, KillFrames, RemoveHost
 from cuebot_py.core.outcomes import FREE_LOSSES
 from cuebot_py.core.presence import REFUSAL_SECONDS
 from cuefarm.model.agent_messages import Outcome, Result
@@ -31,10 +31,13 @@ def test_a_hello_that_was_overtaken_frees_nothing_that_has_started_since(rig):
     assert rig.farm.hosts["a"].stream_id == current
 
 
-def test_a_host_whose_clock_went_back_joins_once_it_has_been_down(rig):
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_a_host_whose_clock_went_back_joins_once_it_is_down_or_removed(rig, is_removed):
     rig.join(made_at=100)
     rig.leave()
     rig.pass_time(GRACE_SECONDS)
+    if is_removed:
+        rig.step(RemoveHost("remove", "a"))
     streams = [(rig.join(made_at=at), rig.farm.hosts["a"].stream_id) for at in (1, 2)]
     assert [ours == accepted for ours, accepted in streams] == [False, True]
 
