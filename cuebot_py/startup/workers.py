@@ -6,15 +6,18 @@ length, or else it answers each in a thread and on a connection of its own.
 
 import asyncio
 import faulthandler
+import fcntl
 import logging
 import os
 import pickle
 import socket
 import struct
 import sys
+import termios
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from cuebot_py.startup.children import LOW_PRIORITY, Child
@@ -103,6 +106,7 @@ class Worker:
 
 def serve(answer: Callable[[Any], object], greet: Callable[[], object] | None = None) -> None:
     """Answers the server's requests, one at a time, until it hangs up."""
+    _give_up_terminal()
     server = _take_socket()
     if greet:
         server.sendall(_packed(greet()))
@@ -118,9 +122,19 @@ def serve_in_threads(answer: Callable[[Any], object]) -> None:
         with socket.socket(fileno=descriptor) as caller, suppress(ConnectionError):
             _send_on(caller, answer(_only_message(caller)))
 
+    _give_up_terminal()
     with _take_socket() as server:
         while descriptors := socket.recv_fds(server, 1, 1)[1]:
             threading.Thread(target=answer_one, args=descriptors, daemon=True).start()
+
+
+def _give_up_terminal() -> None:
+    """Makes this process, and those that it starts, fail rather than ask on the server's terminal.
+
+    Asking would stop the whole process group, even the shell that ends it with the server.
+    """
+    with suppress(OSError), Path("/dev/tty").open("rb", buffering=0) as terminal:
+        fcntl.ioctl(terminal, termios.TIOCNOTTY)
 
 
 def _take_socket() -> socket.socket:
